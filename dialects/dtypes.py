@@ -1,0 +1,226 @@
+"""Element types, under their MindSpore, GE, NumPy and MLIR names, and GE's families of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StringAttr, TensorType
+from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+UNKNOWN_EXTENT = -1
+
+
+@irdl_attr_definition
+class OpaqueType(ParametrizedAttribute, TypeAttribute):
+    """A GE dtype that MLIR has no type for: `!ge.dtype<"DT_QINT8">`."""
+
+    name = "ge.dtype"
+    ge_name: StringAttr
+
+
+@irdl_attr_definition
+class StackType(ParametrizedAttribute, TypeAttribute):
+    """An immutable stack of tensors, on which a loop saves values for its gradient."""
+
+    name = "ge.stack"
+    item: Attribute
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DType:
+    """An element type. There is one object for each, so they compare by identity."""
+
+    name: str
+    ge_name: str
+    code: int
+    mlir: Attribute
+    storage: np.dtype[Any] | None = None
+    kind: str = "opaque"
+    item: Spec | None = None
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_code, (self.code,)
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        if self.storage is None:
+            raise NotImplementedError(f"tensors of {self.ge_name} can be verified but not run")
+        return self.storage
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("signed", "unsigned")
+
+    @property
+    def is_inexact(self) -> bool:
+        return self.kind in ("float", "complex")
+
+    @property
+    def bits(self) -> int:
+        return self.numpy.itemsize * 8
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """The values that are neutral for maximum and for minimum."""
+        if self.is_integer:
+            return int(np.iinfo(self.numpy).min), int(np.iinfo(self.numpy).max)
+        return (False, True) if self is BOOL else (-np.inf, np.inf)
+
+
+class Spec(NamedTuple):
+    """The type of a tensor or of a buffer."""
+
+    shape: Shape
+    dtype: DType
+
+    def __str__(self) -> str:
+        return f"Tensor(shape={self.shape}, dtype={self.dtype})"
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.numpy.itemsize
+
+    def reshaped(self, shape: Sequence[int]) -> Spec:
+        return Spec(tuple(shape), self.dtype)
+
+    def cast(self, dtype: DType) -> Spec:
+        return Spec(self.shape, dtype)
+
+
+def _integer(name: str, code: int) -> DType:
+    storage, unsigned = np.dtype(name.lower()), name.startswith("U")
+    signedness = builtin.Signedness.UNSIGNED if unsigned else builtin.Signedness.SIGNLESS
+    mlir = builtin.IntegerType(storage.itemsize * 8, signedness)
+    return DType(
+        name, f"DT_{name.upper()}", code, mlir, storage, "unsigned" if unsigned else "signed"
+    )
+
+
+def _complex(name: str, code: int, part: builtin.AnyFloat) -> DType:
+    mlir = builtin.ComplexType(part)
+    return DType(name, f"DT_{name.upper()}", code, mlir, np.dtype(name.lower()), "complex")
+
+
+def _opaque(name: str, code: int) -> DType:
+    return DType(f"DT_{name}", f"DT_{name}", code, OpaqueType(StringAttr(f"DT_{name}")))
+
+
+BOOL = DType("Bool", "DT_BOOL", 12, builtin.i1, np.dtype(bool), "bool")
+I8, I16, I32, I64 = map(_integer, ("Int8", "Int16", "Int32", "Int64"), (2, 6, 3, 9))
+U8, U16, U32, U64 = map(_integer, ("UInt8", "UInt16", "UInt32", "UInt64"), (4, 7, 8, 10))
+F16 = DType("Float16", "DT_FLOAT16", 1, builtin.f16, np.dtype(np.float16), "float")
+BF16 = DType("BFloat16", "DT_BF16", 27, builtin.bf16, np.dtype(ml_dtypes.bfloat16), "float")
+F32 = DType("Float32", "DT_FLOAT", 0, builtin.f32, np.dtype(np.float32), "float")
+F64 = DType("Float64", "DT_DOUBLE", 11, builtin.f64, np.dtype(np.float64), "float")
+C64, C128 = _complex("Complex64", 16, builtin.f32), _complex("Complex128", 17, builtin.f64)
+C32, STRING, RESOURCE = map(_opaque, ("COMPLEX32", "STRING", "RESOURCE"), (33, 13, 23))
+VARIANT, I4, U1 = map(_opaque, ("VARIANT", "INT4", "UINT1"), (26, 29, 30))
+QINT8, QINT16, QINT32 = map(_opaque, ("QINT8", "QINT16", "QINT32"), (18, 19, 20))
+QUINT8, QUINT16 = map(_opaque, ("QUINT8", "QUINT16"), (21, 22))
+
+SIGNED = frozenset({I8, I16, I32, I64})
+UNSIGNED = frozenset({U8, U16, U32, U64})
+INTEGER = SIGNED | UNSIGNED
+INDEX = frozenset({I32, I64})
+HALF = frozenset({F16, BF16})
+FLOAT = HALF | {F32}
+FLOATING = frozenset({F16, F32, F64})
+ANY_FLOAT = FLOAT | FLOATING
+COMPLEX = frozenset({C32, C64, C128})
+QUANTIZED = frozenset({QINT8, QINT16, QINT32, QUINT8, QUINT16})
+UNARY = ANY_FLOAT | COMPLEX
+REAL = ANY_FLOAT | INTEGER
+NUMBER = REAL | COMPLEX | {QINT8, QINT32, QUINT8}
+BASIC = NUMBER | QUANTIZED
+ORDINARY = REAL | COMPLEX | {BOOL}
+ALL = BASIC | {BOOL, STRING, RESOURCE}
+
+EVERY_DTYPE = ALL | {VARIANT, I4, U1}
+_BY_CODE = {dtype.code: dtype for dtype in EVERY_DTYPE}
+_BY_MLIR = {dtype.mlir: dtype for dtype in EVERY_DTYPE}
+_BY_NUMPY = {dtype.storage: dtype for dtype in EVERY_DTYPE if dtype.storage is not None}
+
+
+@cache
+def stack_of(item: Spec) -> DType:
+    """At run time a stack is a handle, so it is stored as an integer."""
+    return DType(
+        f"Stack[{item}]", "stack", -1, StackType(tensor_type(item)), I64.numpy, "stack", item
+    )
+
+
+def from_code(code: int) -> DType:
+    if code not in _BY_CODE:
+        raise ValueError(f"{code} is not the code of a DataType")
+    return _BY_CODE[code]
+
+
+def from_numpy(dtype: np.dtype[Any]) -> DType:
+    if dtype not in _BY_NUMPY:
+        raise TypeError(f"a Tensor cannot hold elements of NumPy type {dtype}")
+    return _BY_NUMPY[dtype]
+
+
+def from_mlir(element: Attribute) -> DType:
+    if isinstance(element, StackType):
+        return stack_of(spec_of(element.item))
+    if element not in _BY_MLIR:
+        raise TypeError(f"{element} is not an element type of GE")
+    return _BY_MLIR[element]
+
+
+def _extents(spec: Spec) -> list[int]:
+    return [DYNAMIC_INDEX if extent == UNKNOWN_EXTENT else extent for extent in spec.shape]
+
+
+@lru_cache(maxsize=8192)
+def tensor_type(spec: Spec) -> TensorType:
+    return TensorType(spec.dtype.mlir, _extents(spec))
+
+
+@lru_cache(maxsize=8192)
+def buffer_type(spec: Spec) -> MemRefType:
+    return MemRefType(I64.mlir if spec.dtype.item else spec.dtype.mlir, _extents(spec))
+
+
+def spec_of(type: Attribute) -> Spec:
+    """The shape and dtype of a ranked tensor or memref type."""
+    # Hashing an attribute costs more than decoding it, so the answer is kept on the object.
+    spec: Spec | None = vars(type).get("_spec")
+    if spec is None:
+        if not isinstance(type, TensorType | MemRefType):
+            raise TypeError(f"expected a ranked tensor or memref, got {type}")
+        shape = tuple(UNKNOWN_EXTENT if n == DYNAMIC_INDEX else n for n in type.get_shape())
+        spec = vars(type)["_spec"] = Spec(shape, from_mlir(type.element_type))
+    return spec
+
+
+def spec_of_array(array: Array) -> Spec:
+    return Spec(array.shape, from_numpy(array.dtype))

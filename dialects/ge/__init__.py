@@ -1,0 +1,23 @@
+"""The `ge` dialect: GE's operators on tensors, with value semantics."""
+
+from xdsl.ir import Dialect
+
+from msir.dialects.dtypes import OpaqueType, StackType
+from msir.dialects.ge.activation import *
+from msir.dialects.ge.contraction import *
+from msir.dialects.ge.differentiation import *
+from msir.dialects.ge.elementwise import *
+from msir.dialects.ge.graph import *
+from msir.dialects.ge.indexing import *
+from msir.dialects.ge.node import Node as Node
+from msir.dialects.ge.operator import OPERATORS as OPERATORS
+from msir.dialects.ge.operator import Operator as Operator
+from msir.dialects.ge.operator import constant_value as constant_value
+from msir.dialects.ge.reduction import *
+from msir.dialects.ge.shape import *
+from msir.dialects.ge.window import *
+
+
+def dialect() -> Dialect:
+    """Every operator that is declared so far."""
+    return Dialect("ge", list(OPERATORS.values()), [OpaqueType, StackType])

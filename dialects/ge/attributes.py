@@ -1,0 +1,106 @@
+"""The kinds of attribute that a prototype can declare, as Python values and in IR."""
+
+import math
+import operator
+import struct
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, StringAttr
+from xdsl.ir import Attribute
+from xdsl.printer import Printer
+
+from msir.dialects.dtypes import DType, from_mlir
+from msir.dialects.literals import array_of, dense, float_text, shortest
+
+
+class Kind(Enum):
+    INT = "Int"
+    FLOAT = "Float"
+    BOOL = "Bool"
+    STRING = "String"
+    TYPE = "Type"
+    TENSOR = "Tensor"
+    LIST_INT = "ListInt"
+    LIST_FLOAT = "ListFloat"
+    LIST_BOOL = "ListBool"
+    LIST_STRING = "ListString"
+    LIST_TYPE = "ListType"
+    LIST_LIST_INT = "ListListInt"
+
+    @property
+    def item(self) -> "Kind | None":
+        return Kind(self.value[4:]) if self.value.startswith("List") else None
+
+    def normalise(self, value: Any) -> Any:
+        """`value` in the one form that rules see; TypeError if it is of another kind."""
+        is_bool = isinstance(value, bool | np.bool_)
+        match self:
+            case Kind.INT if not is_bool and isinstance(value, int | np.integer):
+                return operator.index(value)
+            case Kind.FLOAT if not is_bool and isinstance(value, int | float | np.number):
+                return shortest(np.float32(value))
+            case Kind.BOOL if is_bool:
+                return bool(value)
+            case Kind.STRING if isinstance(value, str):
+                return value
+            case Kind.TYPE if isinstance(value, DType):
+                return value
+            case Kind.TENSOR if isinstance(value, np.ndarray):
+                return value
+        if self.item and isinstance(value, list | tuple):
+            return tuple(map(self.item.normalise, value))
+        raise TypeError(f"must be of kind {self.value}, got {value!r}")
+
+
+def encode(value: Any) -> Attribute:
+    match value:
+        case bool():
+            return IntegerAttr.from_bool(value)
+        case int():
+            return IntegerAttr(value, builtin.i64)
+        case float():
+            return FloatAttr(value, builtin.f32)
+        case str():
+            return StringAttr(value)
+        case DType():
+            return value.mlir
+        case tuple():
+            return ArrayAttr(map(encode, value))
+    return dense(value)
+
+
+def decode(attribute: Attribute) -> Any:
+    match attribute:
+        case IntegerAttr():
+            number = attribute.value.data
+            return bool(number) if attribute.type == builtin.i1 else number
+        case FloatAttr():
+            return attribute.value.data
+        case StringAttr():
+            return attribute.data
+        case ArrayAttr():
+            return tuple(map(decode, attribute.data))
+        case builtin.DenseArrayBase():
+            return tuple(attribute.iter_values())
+        case builtin.DenseIntOrFPElementsAttr():
+            return array_of(attribute)
+    return from_mlir(attribute)
+
+
+def print_bare(printer: Printer, attribute: Attribute) -> None:
+    """Print numbers without their types, which the prototype fixes."""
+    match attribute:
+        case IntegerAttr() if attribute.type == builtin.i64:
+            printer.print_string(str(attribute.value.data))
+        case FloatAttr() if math.isfinite(attribute.value.data):
+            printer.print_string(float_text(shortest(np.float32(attribute.value.data))))
+        case FloatAttr():
+            printer.print_string(f"0x{struct.pack('>f', attribute.value.data).hex().upper()} : f32")
+        case ArrayAttr():
+            with printer.in_square_brackets():
+                printer.print_list(attribute.data, lambda item: print_bare(printer, item))
+        case _:
+            printer.print_attribute(attribute)

@@ -1,0 +1,106 @@
+"""Operators that ask for gradients, and the stacks that the gradients of loops need."""
+
+from collections.abc import Sequence
+
+from xdsl.irdl import traits_def
+
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import DType, Shape, Spec, stack_of
+from msir.dialects.ge.attributes import Kind
+from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.prototype import Attr, DynamicInput, DynamicOutput, Input, Output
+
+__all__ = ["Gradient", "StackNew", "StackPop", "StackPush", "StopGradient", "Watch"]
+
+
+class StopGradient(Operator):
+    """`x`, with no gradient."""
+
+    T = t.INTEGER | t.FLOATING | {t.BOOL, t.STRING}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(x: Spec) -> Spec:
+        return x
+
+
+class Watch(Operator):
+    """`x` as an independent variable, which no rewrite may fold or merge with another."""
+
+    inputs = (Input("x", t.ORDINARY),)
+    outputs = (Output("y", t.ORDINARY),)
+    portable = False
+    traits = traits_def()
+
+    @staticmethod
+    def infer(x: Spec) -> Spec:
+        return x
+
+
+class Gradient(Operator):
+    """The gradient of `sum(y * dy)` with respect to each of `x`, through this block's ops."""
+
+    inputs = (
+        DynamicInput("y", t.ORDINARY),
+        DynamicInput("dy", t.ORDINARY),
+        DynamicInput("x", t.ORDINARY),
+    )
+    outputs = (DynamicOutput("dx", t.ORDINARY),)
+    portable = False
+
+    @staticmethod
+    def infer(y: Sequence[Spec], dy: Sequence[Spec], x: Sequence[Spec]) -> Sequence[Spec]:
+        if y != dy:
+            raise ValueError("needs a 'dy' of the shape and dtype of each 'y'")
+        return x
+
+
+def _item(stack: Spec) -> Spec:
+    if stack.dtype.item is None or stack.shape:
+        raise TypeError(f"needs a stack, got {stack}")
+    return stack.dtype.item
+
+
+class StackNew(Operator):
+    """An empty stack of tensors."""
+
+    outputs = (Output("stack", frozenset()),)
+    attrs = (Attr("shape", Kind.LIST_INT), Attr("dtype", Kind.TYPE))
+    portable = False
+
+    @staticmethod
+    def infer(shape: Shape, dtype: DType) -> Spec:
+        return Spec((), stack_of(Spec(shape, dtype)))
+
+
+class StackPush(Operator):
+    """`stack` with `x` on top."""
+
+    inputs = (Input("stack", frozenset()), Input("x", t.ORDINARY))
+    outputs = (Output("pushed", frozenset()),)
+    portable = False
+    takes_stacks = True
+
+    @staticmethod
+    def infer(stack: Spec, x: Spec) -> Spec:
+        if _item(stack) != x:
+            raise TypeError(f"cannot put {x} on a stack of {_item(stack)}")
+        return stack
+
+
+class StackPop(Operator):
+    """What lies under the top of `stack`, the top, and whether there was one.
+
+    An empty stack gives itself and zeros, which makes it the zero of gradients.
+    """
+
+    inputs = (Input("stack", frozenset()),)
+    outputs = (Output("rest", frozenset()), Output("top", t.ORDINARY), Output("found", {t.BOOL}))
+    portable = False
+    takes_stacks = True
+
+    @staticmethod
+    def infer(stack: Spec) -> list[Spec]:
+        return [stack, _item(stack), Spec((), t.BOOL)]

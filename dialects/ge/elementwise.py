@@ -1,0 +1,461 @@
+"""Operators that work element by element, with NumPy's broadcasting."""
+
+from collections.abc import Sequence
+
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import Spec
+from msir.dialects.ge.attributes import Kind
+from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.prototype import Attr, DynamicInput, Input, Output
+from msir.dialects.ge.shape import check_count, check_shape
+from msir.dialects.ge.shapes import broadcast
+
+__all__ = [
+    "Abs",
+    "Add",
+    "AddN",
+    "BitwiseAnd",
+    "BitwiseOr",
+    "BitwiseXor",
+    "Cast",
+    "Ceil",
+    "Cos",
+    "Equal",
+    "Erf",
+    "Exp",
+    "Expm1",
+    "Floor",
+    "FloorDiv",
+    "FloorMod",
+    "Greater",
+    "GreaterEqual",
+    "LeftShift",
+    "Less",
+    "LessEqual",
+    "Log",
+    "Log1p",
+    "LogicalAnd",
+    "LogicalNot",
+    "LogicalOr",
+    "Maximum",
+    "Minimum",
+    "Mod",
+    "Mul",
+    "Neg",
+    "NotEqual",
+    "Pow",
+    "RealDiv",
+    "RightShift",
+    "Round",
+    "SelectV2",
+    "Sign",
+    "Sin",
+    "Sqrt",
+    "Sub",
+    "Tanh",
+]
+
+
+class Unary(Operator):
+    also = t.ANY_FLOAT
+
+    @staticmethod
+    def infer(x: Spec) -> Spec:
+        return x
+
+
+class Binary(Operator):
+    agree = ("x1", "x2")
+    also = t.REAL
+
+    @staticmethod
+    def infer(x1: Spec, x2: Spec) -> Spec:
+        return x1.reshaped(broadcast(x1.shape, x2.shape))
+
+
+class Comparison(Operator):
+    agree = ("x1", "x2")
+    also = t.REAL | {t.BOOL}
+
+    @staticmethod
+    def infer(x1: Spec, x2: Spec) -> Spec:
+        return Spec(broadcast(x1.shape, x2.shape), t.BOOL)
+
+
+class Shift(Operator):
+    agree = ("x", "y")
+
+    @staticmethod
+    def infer(x: Spec, y: Spec) -> Spec:
+        return x.reshaped(broadcast(x.shape, y.shape))
+
+
+class Add(Binary):
+    """`x1 + x2`; of Bool, their or."""
+
+    T = t.UNARY | t.SIGNED | {t.U8, t.BOOL, t.STRING}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+    also = t.ORDINARY
+
+
+class Sub(Binary):
+    """`x1 - x2`; of Bool, their exclusive or."""
+
+    T = t.UNARY | t.SIGNED | {t.U8, t.U16, t.BOOL}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+    also = t.ORDINARY
+
+
+class Mul(Binary):
+    """`x1 * x2`; of Bool, their and."""
+
+    T = t.UNARY | t.SIGNED | {t.U8, t.U16, t.BOOL}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+    also = t.ORDINARY
+
+
+class RealDiv(Binary):
+    """`x1 / x2`. Integers truncate, and give 0 for a divisor of 0."""
+
+    T = t.SIGNED | t.FLOATING | {t.U8, t.U16, t.BOOL, t.C64, t.C128, t.BF16}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", t.SIGNED | t.FLOATING | {t.U8, t.U16, t.C64, t.C128, t.BF16}),)
+
+
+class FloorDiv(Binary):
+    """`x1 // x2`. Integers give 0 for a divisor of 0."""
+
+    T = t.SIGNED | t.FLOATING | {t.U8, t.U16, t.C64, t.C128, t.BF16}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+
+
+class FloorMod(Binary):
+    """The remainder with the sign of `x2`."""
+
+    T = t.FLOATING | t.INDEX | {t.BF16}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+
+
+class Mod(Binary):
+    """The remainder with the sign of `x1`."""
+
+    T = t.FLOATING | t.INDEX | {t.I8, t.U8, t.BF16}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+
+
+class Pow(Binary):
+    """`x1 ** x2`. A negative power of an integer truncates."""
+
+    T = t.SIGNED | t.FLOATING | {t.U8, t.C64, t.C128, t.BF16}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+
+
+class Maximum(Binary):
+    """The larger of the two, or NaN if either is."""
+
+    T = t.FLOATING | t.INDEX | {t.BF16}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+    also = t.REAL | {t.BOOL}
+
+
+class Minimum(Binary):
+    """The smaller of the two, or NaN if either is."""
+
+    T = t.FLOATING | t.INDEX | {t.BF16}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+    also = t.REAL | {t.BOOL}
+
+
+class LogicalAnd(Binary):
+    """`x1 and x2`."""
+
+    inputs = (Input("x1", {t.BOOL}), Input("x2", {t.BOOL}))
+    outputs = (Output("y", {t.BOOL}),)
+    also = frozenset()
+
+
+class LogicalOr(Binary):
+    """`x1 or x2`."""
+
+    inputs = (Input("x1", {t.BOOL}), Input("x2", {t.BOOL}))
+    outputs = (Output("y", {t.BOOL}),)
+    also = frozenset()
+
+
+class BitwiseAnd(Binary):
+    """`x1 & x2`."""
+
+    inputs = (Input("x1", t.INTEGER), Input("x2", t.INTEGER))
+    outputs = (Output("y", t.INTEGER),)
+    also = t.INTEGER | {t.BOOL}
+
+
+class BitwiseOr(Binary):
+    """`x1 | x2`."""
+
+    inputs = (Input("x1", t.INTEGER), Input("x2", t.INTEGER))
+    outputs = (Output("y", t.INTEGER),)
+    also = t.INTEGER | {t.BOOL}
+
+
+class BitwiseXor(Binary):
+    """`x1 ^ x2`."""
+
+    inputs = (Input("x1", t.INTEGER), Input("x2", t.INTEGER))
+    outputs = (Output("y", t.INTEGER),)
+    also = t.INTEGER | {t.BOOL}
+
+
+class LeftShift(Shift):
+    """`x << y`; 0 for a count outside the width."""
+
+    inputs = (Input("x", t.INTEGER), Input("y", t.INTEGER))
+    outputs = (Output("z", t.INTEGER),)
+
+
+class RightShift(Shift):
+    """`x >> y`; the sign alone for a count outside the width."""
+
+    inputs = (Input("x", t.INTEGER), Input("y", t.INTEGER))
+    outputs = (Output("z", t.INTEGER),)
+
+
+class Equal(Comparison):
+    """`x1 == x2`."""
+
+    T = (
+        t.SIGNED
+        | t.FLOATING
+        | {t.U8, t.BOOL, t.STRING, t.C64, t.C128, t.QINT8, t.QINT32, t.QUINT8, t.BF16}
+    )
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", {t.BOOL}),)
+    also = t.ORDINARY
+
+
+class NotEqual(Comparison):
+    """`x1 != x2`."""
+
+    inputs = (Input("x1", t.REAL), Input("x2", t.REAL))
+    outputs = (Output("y", {t.BOOL}),)
+    also = t.ORDINARY
+
+
+class Less(Comparison):
+    """`x1 < x2`."""
+
+    inputs = (Input("x1", t.REAL), Input("x2", t.REAL))
+    outputs = (Output("y", {t.BOOL}),)
+
+
+class LessEqual(Comparison):
+    """`x1 <= x2`."""
+
+    inputs = (Input("x1", t.REAL), Input("x2", t.REAL))
+    outputs = (Output("y", {t.BOOL}),)
+
+
+class Greater(Comparison):
+    """`x1 > x2`."""
+
+    inputs = (Input("x1", t.REAL), Input("x2", t.REAL))
+    outputs = (Output("y", {t.BOOL}),)
+
+
+class GreaterEqual(Comparison):
+    """`x1 >= x2`."""
+
+    inputs = (Input("x1", t.REAL), Input("x2", t.REAL))
+    outputs = (Output("y", {t.BOOL}),)
+
+
+class Neg(Unary):
+    """`-x`."""
+
+    T = t.FLOATING | t.INDEX | {t.I8, t.C64, t.C128, t.BF16}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+    also = t.REAL
+
+
+class Abs(Unary):
+    """`|x|`."""
+
+    T = t.SIGNED | t.FLOATING | {t.BF16}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+    also = t.REAL
+
+
+class Sign(Unary):
+    """-1, 0 or 1, or NaN."""
+
+    T = t.FLOATING | t.INDEX | {t.C64, t.C128, t.BF16}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+    also = t.REAL
+
+
+class Sqrt(Unary):
+    """The square root."""
+
+    T = t.FLOATING | {t.C64, t.C128, t.BF16}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+
+
+class Exp(Unary):
+    """`base ** (scale * x + shift)`; a `base` of -1 means e."""
+
+    inputs = (Input("x", t.UNARY),)
+    outputs = (Output("y", t.UNARY),)
+    attrs = (
+        Attr("base", Kind.FLOAT, -1.0),
+        Attr("scale", Kind.FLOAT, 1.0),
+        Attr("shift", Kind.FLOAT, 0.0),
+    )
+
+
+class Log1p(Unary):
+    """`log(1 + x)`."""
+
+    inputs = (Input("x", t.UNARY),)
+    outputs = (Output("y", t.UNARY),)
+
+
+class Expm1(Unary):
+    """`exp(x) - 1`."""
+
+    inputs = (Input("x", t.UNARY),)
+    outputs = (Output("y", t.UNARY),)
+
+
+class Sin(Unary):
+    """The sine."""
+
+    inputs = (Input("x", t.UNARY),)
+    outputs = (Output("y", t.UNARY),)
+
+
+class Cos(Unary):
+    """The cosine."""
+
+    inputs = (Input("x", t.UNARY),)
+    outputs = (Output("y", t.UNARY),)
+
+
+class Tanh(Unary):
+    """The hyperbolic tangent."""
+
+    inputs = (Input("x", t.UNARY),)
+    outputs = (Output("y", t.UNARY),)
+
+
+class Erf(Unary):
+    """The error function."""
+
+    T = t.FLOATING | {t.BF16}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+
+
+class Floor(Unary):
+    """The largest integer up to `x`."""
+
+    T = t.FLOATING | {t.BF16}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+
+
+class Ceil(Unary):
+    """The smallest integer from `x` on."""
+
+    T = t.FLOATING | {t.BF16}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+
+
+class Round(Unary):
+    """`x` to `decimals` places; halves go to even."""
+
+    T = t.FLOATING | t.INDEX | {t.C64, t.C128, t.BF16}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+    attrs = (Attr("decimals", Kind.INT, 0),)
+
+
+class LogicalNot(Unary):
+    """`not x`."""
+
+    inputs = (Input("x", {t.BOOL}),)
+    outputs = (Output("y", {t.BOOL}),)
+    also = frozenset()
+
+
+class Log(Unary):
+    """The logarithm to `base` of `scale * x + shift`; a `base` of -1 means e."""
+
+    inputs = (Input("x", t.SIGNED | t.FLOATING | {t.U8, t.BOOL, t.C64, t.C128, t.BF16}),)
+    outputs = (Output("y", t.UNARY),)
+    attrs = (
+        Attr("base", Kind.FLOAT, -1.0),
+        Attr("scale", Kind.FLOAT, 1.0),
+        Attr("shift", Kind.FLOAT, 0.0),
+    )
+
+    @staticmethod
+    def infer(x: Spec) -> Spec:
+        return x if x.dtype.is_inexact else x.cast(t.F32)
+
+
+class Cast(Operator):
+    """`x` in the dtype whose DataType code is `dst_type`."""
+
+    inputs = (Input("x", t.REAL | t.QUANTIZED | {t.BOOL, t.C64, t.C128, t.U1}),)
+    outputs = (Output("y", t.BASIC | {t.BOOL}),)
+    attrs = (Attr("dst_type", Kind.INT),)
+
+    @staticmethod
+    def infer(x: Spec, dst_type: int) -> Spec:
+        if (dtype := t.from_code(dst_type)) not in Cast.outputs[0].dtypes:
+            raise TypeError(f"cannot give {dtype}")
+        return x.cast(dtype)
+
+
+class SelectV2(Operator):
+    """`then` where `condition` holds, and `else` elsewhere."""
+
+    inputs = (Input("condition", {t.BOOL}), Input("then", t.BASIC), Input("else", t.BASIC))
+    outputs = (Output("result", t.BASIC),)
+    agree = ("then", "else")
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(condition: Spec, then: Spec, else_: Spec) -> Spec:
+        return then.reshaped(broadcast(condition.shape, then.shape, else_.shape))
+
+
+class AddN(Operator):
+    """The sum of `N` tensors of one shape."""
+
+    T = t.NUMBER | {t.VARIANT}
+    inputs = (DynamicInput("x", T),)
+    outputs = (Output("y", T),)
+    attrs = (Attr("N", Kind.INT),)
+    agree = ("x",)
+
+    @staticmethod
+    def infer(x: Sequence[Spec], N: int) -> Spec:
+        check_count(x, N)
+        for term in x:
+            check_shape("x", term.shape, x[0].shape)
+        return x[0]

@@ -1,0 +1,182 @@
+"""Operators that read or replace a part of a tensor."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import Shape, Spec
+from msir.dialects.ge.attributes import Kind
+from msir.dialects.ge.node import Node
+from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.prototype import Attr, Input, Output
+from msir.dialects.ge.shape import check_shape
+from msir.dialects.ge.shapes import as_tuple
+
+__all__ = ["GatherNd", "SliceUpdate", "StridedSlice", "TensorScatterAdd", "TensorScatterUpdate"]
+
+
+class Selection(NamedTuple):
+    """The positions that a basic index picks along each axis, and the shape it gives them."""
+
+    ranges: tuple[range, ...]
+    shape: Shape
+
+    @classmethod
+    def of(cls, key: Sequence[Any], shape: Shape) -> "Selection":
+        """Resolve a key of ints, slices, None and `...` as NumPy does."""
+        used = sum(item is not None and item is not ... for item in key)
+        if used > len(shape):
+            raise IndexError(f"too many indices for shape {shape}: {used}")
+        if sum(item is ... for item in key) > 1:
+            raise IndexError("an index can hold only one '...'")
+        ranges: list[range] = []
+        result = []
+        for item in key if ... in key else (*key, ...):
+            if item is None:
+                result.append(1)
+            elif item is ...:
+                skipped = shape[len(ranges) : len(ranges) + len(shape) - used]
+                ranges += map(range, skipped)
+                result += skipped
+            elif isinstance(item, slice):
+                ranges.append(range(shape[len(ranges)])[item])
+                result.append(len(ranges[-1]))
+            else:
+                axis, extent = len(ranges), shape[len(ranges)]
+                if not -extent <= item < extent:
+                    raise IndexError(
+                        f"index {item} is out of range for axis {axis} of extent {extent}"
+                    )
+                ranges.append(range(item % extent, item % extent + 1))
+        return cls(tuple(ranges), tuple(result))
+
+    @property
+    def extents(self) -> Shape:
+        return tuple(map(len, self.ranges))
+
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        return tuple(
+            slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0, 0)
+            for r in self.ranges
+        )
+
+
+class StridedSlice(Operator):
+    """NumPy's basic indexing. Bit `i` of a mask is about entry `i` of `begin`, `end`, `strides`."""
+
+    inputs = (
+        Input("x", t.BASIC),
+        Input("begin", t.INDEX, static=True),
+        Input("end", t.INDEX, static=True),
+        Input("strides", t.INDEX, static=True),
+    )
+    outputs = (Output("y", t.BASIC),)
+    attrs = (
+        Attr("begin_mask", Kind.INT, 0),
+        Attr("end_mask", Kind.INT, 0),
+        Attr("ellipsis_mask", Kind.INT, 0),
+        Attr("new_axis_mask", Kind.INT, 0),
+        Attr("shrink_axis_mask", Kind.INT, 0),
+    )
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(node: Node, x: Spec) -> Spec:
+        return x.reshaped(StridedSlice.selection(node, x.shape).shape)
+
+    @staticmethod
+    def selection(node: Node, shape: Shape) -> Selection:
+        begin, end, strides = (as_tuple(node.inputs[name]) for name in ("begin", "end", "strides"))
+        if not len(begin) == len(end) == len(strides):
+            raise ValueError("needs 'begin', 'end' and 'strides' of one length")
+
+        def entry(i: int) -> Any:
+            def masked(name: str) -> bool:
+                return bool(node.attrs[f"{name}_mask"] >> i & 1)
+
+            if masked("ellipsis"):
+                return ...
+            if masked("new_axis"):
+                return None
+            if masked("shrink_axis"):
+                return begin[i]
+            return slice(
+                None if masked("begin") else begin[i], None if masked("end") else end[i], strides[i]
+            )
+
+        return Selection.of([entry(i) for i in range(len(begin))], shape)
+
+
+class SliceUpdate(Operator):
+    """`x`, with `value[i]` in place of the element at `begin + i * strides`."""
+
+    inputs = (Input("x", t.ORDINARY), Input("value", t.ORDINARY))
+    outputs = (Output("y", t.ORDINARY),)
+    attrs = (Attr("begin", Kind.LIST_INT), Attr("strides", Kind.LIST_INT))
+    agree = ("x", "value")
+    portable = False
+
+    @staticmethod
+    def infer(x: Spec, value: Spec, begin: Shape, strides: Shape) -> Spec:
+        if not x.ndim == value.ndim == len(begin) == len(strides):
+            raise ValueError("needs 'x', 'value', 'begin' and 'strides' of one rank")
+        for positions, extent in zip(
+            SliceUpdate.selection(value.shape, begin, strides).ranges, x.shape
+        ):
+            if positions and not (0 <= positions[0] < extent and 0 <= positions[-1] < extent):
+                raise ValueError(f"writes {positions} of an axis of extent {extent}")
+        return x
+
+    @staticmethod
+    def selection(shape: Shape, begin: Shape, strides: Shape) -> Selection:
+        ranges = (range(b, b + n * step, step) for n, b, step in zip(shape, begin, strides))
+        return Selection(tuple(ranges), shape)
+
+
+def _addressed(x: Spec, indices: Spec) -> Shape:
+    """The shape of what the rows of `indices` pick from `x`."""
+    if not indices.shape or indices.shape[-1] > x.ndim:
+        raise ValueError(f"cannot index shape {x.shape} with 'indices' of shape {indices.shape}")
+    return indices.shape[:-1] + x.shape[indices.shape[-1] :]
+
+
+class GatherNd(Operator):
+    """`x[row]` for each row of `indices`. An index out of range is an IndexError."""
+
+    T = t.REAL | t.QUANTIZED | {t.BOOL, t.STRING, t.C64, t.C128}
+    inputs = (Input("x", T), Input("indices", t.INDEX))
+    outputs = (Output("y", T),)
+    attrs = (Attr("negative_index_support", Kind.BOOL, False),)
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(x: Spec, indices: Spec) -> Spec:
+        return x.reshaped(_addressed(x, indices))
+
+
+class Scatter(Operator):
+    agree = ("x", "updates")
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(x: Spec, indices: Spec, updates: Spec) -> Spec:
+        check_shape("updates", updates.shape, _addressed(x, indices))
+        return x
+
+
+class TensorScatterUpdate(Scatter):
+    """`x` with `updates` at the rows of `indices`. Of equal rows the last wins."""
+
+    T = t.BASIC | {t.BOOL, t.STRING}
+    inputs = (Input("x", T), Input("indices", t.INDEX), Input("updates", T))
+    outputs = (Output("y", T),)
+
+
+class TensorScatterAdd(Scatter):
+    """`x` plus `updates` at the rows of `indices`. Equal rows add up."""
+
+    T = {t.F32, t.F16, t.I8, t.I32, t.U8}
+    inputs = (Input("x", T), Input("indices", t.INDEX), Input("updates", T))
+    outputs = (Output("y", T),)
+    also = t.REAL | t.COMPLEX

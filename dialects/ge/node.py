@@ -1,0 +1,128 @@
+"""An operator applied to values, whatever those values are."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msir.dialects.dtypes import DType, Spec
+from msir.dialects.ge.prototype import REQUIRED, Port
+
+if TYPE_CHECKING:
+    from msir.dialects.ge.operator import Operator
+
+Result = TypeVar("Result")
+
+
+@dataclass(slots=True)
+class Node:
+    """What every rule about an operator is called on.
+
+    `inputs` holds a value for each port: None if it is unwired, a tuple if it is dynamic, and
+    plain integers if it is static. The others are Specs for inference, arrays for a kernel,
+    Tensors for a composite or a gradient, and so on.
+    """
+
+    operator: type[Operator]
+    inputs: dict[str, Any]
+    attrs: dict[str, Any]
+    formats: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        operator: type[Operator],
+        inputs: Sequence[Any],
+        attrs: Mapping[str, Any],
+        formats: Mapping[str, str] | None = None,
+    ) -> Node:
+        """Match inputs with ports by position, check the attributes, and fill in defaults."""
+        name = operator.__name__
+        wired = dict.fromkeys(port.name for port in operator.inputs)
+        wired.update(zip(wired, inputs))
+        for port in operator.inputs:
+            if port.kind == "required" and wired[port.name] is None:
+                raise TypeError(f"{name} needs its input '{port.name}'")
+        values = {}
+        for attr in operator.attrs:
+            if attr.name in attrs:
+                try:
+                    values[attr.name] = attr.kind.normalise(attrs[attr.name])
+                except TypeError as error:
+                    raise TypeError(f"{name}: attribute '{attr.name}' {error}") from None
+            elif attr.default is REQUIRED:
+                raise TypeError(f"{name} needs its attribute '{attr.name}'")
+            else:
+                values[attr.name] = attr.default
+        for unknown in attrs.keys() - values.keys():
+            raise TypeError(f"{name} has no attribute '{unknown}'")
+        return cls(operator, wired, values, formats or {})
+
+    def wired(self) -> list[tuple[Port, Any]]:
+        """Each value of a port that is not static, in the order of the operands."""
+        found = []
+        for port in self.operator.inputs:
+            value = self.inputs[port.name]
+            if port.kind == "dynamic":
+                found += [(port, item) for item in value]
+            elif value is not None and not port.static:
+                found.append((port, value))
+        return found
+
+    @property
+    def operands(self) -> list[Any]:
+        return [value for _, value in self.wired()]
+
+    def with_operands(self, operands: Iterable[Any]) -> Node:
+        supply, inputs = iter(operands), dict(self.inputs)
+        for port in self.operator.inputs:
+            if port.kind == "dynamic":
+                inputs[port.name] = tuple(next(supply) for _ in inputs[port.name])
+            elif inputs[port.name] is not None and not port.static:
+                inputs[port.name] = next(supply)
+        return Node(self.operator, inputs, self.attrs, self.formats)
+
+    def map(self, convert: Callable[[Any], Any]) -> Node:
+        return self.with_operands(map(convert, self.operands))
+
+    def call(self, rule: Callable[..., Result], **extra: Any) -> Result:
+        """Call `rule` with what its parameters name: ports, attributes, `extra`, or `node`.
+
+        A trailing underscore is dropped, for names such as `else`.
+        """
+        known = {"node": self, **extra, **self.attrs, **self.inputs}
+        return rule(*[known[name] for name in _parameters(rule)])
+
+    def infer(self) -> tuple[Spec, ...]:
+        """Check a node of Specs against its prototype, and give the types of its results."""
+        try:
+            self.check_dtypes()
+            inferred = self.call(self.operator.infer)
+        except (TypeError, ValueError, IndexError) as error:
+            raise type(error)(f"{self.operator.__name__} {error}") from None
+        return (inferred,) if isinstance(inferred, Spec) else tuple(inferred)
+
+    def check_dtypes(self) -> None:
+        operator = self.operator
+        agreed: tuple[str, DType] | None = None
+        for port, spec in self.wired():
+            allowed = operator.accepted[port.name]
+            if spec.dtype not in allowed and not (spec.dtype.item and operator.takes_stacks):
+                names = ", ".join(sorted(dtype.name for dtype in allowed if dtype.storage))
+                raise TypeError(f"does not take {spec.dtype} for '{port.name}'; it takes {names}")
+            if port.name not in operator.agree:
+                continue
+            agreed = agreed or (port.name, spec.dtype)
+            if spec.dtype is not agreed[1]:
+                raise TypeError(
+                    f"needs one dtype, but '{agreed[0]}' is {agreed[1]} and '{port.name}' is "
+                    f"{spec.dtype}; insert a Cast with dst_type = {agreed[1].code}"
+                )
+
+
+@cache
+def _parameters(rule: Callable[..., Any]) -> tuple[str, ...]:
+    return tuple(name.removesuffix("_") for name in inspect.signature(rule).parameters)

@@ -1,0 +1,275 @@
+"""The base of all `ge` operators: their one syntax and their one verifier."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from functools import lru_cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DenseArrayBase, DictionaryAttr, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, DType, Spec, spec_of, tensor_type
+from msir.dialects.ge.attributes import Kind, decode, encode, print_bare
+from msir.dialects.ge.node import Node
+from msir.dialects.ge.prototype import Attr, Port
+from msir.dialects.literals import array_of
+
+OPERATORS: dict[str, type[Operator]] = {}
+
+_SEGMENTS = "operandSegmentSizes"
+_FORMATS = "formats"
+
+
+class Operator(Operation):
+    """`%y = ge.Name(port = %x, dynamic = [%a, %b]) {attribute = 1} : tensor<2xf32>`
+
+    A subclass declares its prototype, and `infer`, a rule (see `Node.call`) from the Specs of
+    its inputs to those of its results. The messages of `infer` continue a sentence that begins
+    with the operator's name.
+    """
+
+    inputs: ClassVar[Sequence[Port]] = ()
+    outputs: ClassVar[Sequence[Port]] = ()
+    attrs: ClassVar[Sequence[Attr]] = ()
+    infer: ClassVar[Callable[..., Spec | Sequence[Spec]]]
+
+    agree: ClassVar[Sequence[str]] = ()
+    """The inputs that must share a dtype."""
+    also: ClassVar[Set[DType]] = frozenset()
+    """Dtypes beyond GE's lists that msir accepts on `agree`, or else on the first input."""
+    portable: ClassVar[bool] = True
+    """Whether GE itself has this operator."""
+    takes_stacks: ClassVar[bool] = False
+    accepted: ClassVar[Mapping[str, Set[DType]]]
+
+    traits = traits_def(Pure())
+
+    def __init_subclass__(cls) -> None:
+        if "inputs" not in vars(cls) and "outputs" not in vars(cls):
+            return
+        cls.name = f"ge.{cls.__name__}"
+        widened = cls.agree or [port.name for port in cls.inputs if not port.static][:1]
+        cls.accepted = {
+            port.name: port.dtypes | cls.also if port.name in widened else port.dtypes
+            for port in cls.inputs
+        }
+        OPERATORS[cls.__name__] = cls
+
+    @classmethod
+    def from_node(
+        cls, node: Node, ports: Sequence[Sequence[SSAValue]], results: Sequence[Spec]
+    ) -> Self:
+        """An op with the attributes of `node`, and the operands of each port in `ports`."""
+        attributes = {
+            attr.name: encode(value) if attr.kind is Kind.TENSOR else _encode(value, repr(value))
+            for attr in cls.attrs
+            if (value := node.attrs[attr.name]) is not attr.default
+            and (attr.kind is Kind.TENSOR or repr(value) != repr(attr.default))
+        }
+        if node.formats:
+            formats = {port: StringAttr(format) for port, format in node.formats.items()}
+            attributes[_FORMATS] = DictionaryAttr(formats)
+        return cls._from_ports(ports, attributes, [tensor_type(spec) for spec in results])
+
+    @classmethod
+    def _from_ports(
+        cls,
+        ports: Sequence[Sequence[SSAValue]],
+        attributes: Mapping[str, Attribute],
+        types: Sequence[Attribute],
+    ) -> Self:
+        ambiguous = sum(port.kind != "required" for port in cls.inputs) > 1
+        sizes = [len(values) for values in ports]
+        return cls.create(
+            operands=[value for values in ports for value in values],
+            result_types=types,
+            attributes=attributes,
+            properties={_SEGMENTS: DenseArrayBase.from_list(builtin.i32, sizes)}
+            if ambiguous
+            else {},
+        )
+
+    def ports(self) -> list[tuple[Port, Sequence[SSAValue]]]:
+        """The operands, grouped by input port."""
+        operands = list(self.operands)
+        segments = self.properties.get(_SEGMENTS) or self.attributes.get(_SEGMENTS)
+        sizes = [int(port.kind == "required") for port in self.inputs]
+        if segments is not None:
+            sizes = list(decode(segments))
+        elif 0 in sizes and len(operands) > sum(sizes):
+            for index, port in enumerate(self.inputs):
+                if port.kind != "required":
+                    spare = len(operands) - sum(sizes)
+                    sizes[index] = spare if port.kind == "dynamic" else min(spare, 1)
+        if (
+            len(sizes) != len(self.inputs)
+            or sum(sizes) != len(operands)
+            or min(sizes, default=0) < 0
+        ):
+            names = ", ".join(port.name for port in self.inputs)
+            raise VerifyException(f"{self.name} takes ({names}), got {len(operands)} operands")
+        grouped: list[tuple[Port, Sequence[SSAValue]]] = []
+        for port, size in zip(self.inputs, sizes):
+            if size > 1 and port.kind != "dynamic":
+                raise VerifyException(f"{self.name} takes one value for '{port.name}'")
+            grouped.append((port, operands[:size]))
+            del operands[:size]
+        return grouped
+
+    def _written_attributes(self) -> dict[str, Attribute]:
+        written = self.properties | self.attributes
+        written.pop(_SEGMENTS, None)
+        return written
+
+    def node(self) -> Node:
+        """This op as a node of SSA values. Its static inputs must be constants."""
+        node = self._unresolved_node()
+        for port in self.inputs:
+            if port.static and (value := node.inputs[port.name]) is not None:
+                if (array := constant_value(value)) is None:
+                    message = f"{type(self).__name__} needs a constant for '{port.name}'"
+                    raise refusal(TypeError(f"{message}, which decides the shape of its result"))
+                node.inputs[port.name] = _nested_tuples(array.tolist())
+        return node
+
+    def _unresolved_node(self) -> Node:
+        inputs = [
+            tuple(values) if port.kind == "dynamic" else next(iter(values), None)
+            for port, values in self.ports()
+        ]
+        written = self._written_attributes()
+        formats = written.pop(_FORMATS, None)
+        if not isinstance(formats, DictionaryAttr | None):
+            raise VerifyException(f'{self.name}: formats are written {{port = "NCHW"}}')
+        return Node.of(
+            type(self),
+            inputs,
+            {name: decode(value) for name, value in written.items()},
+            {port: decode(format) for port, format in formats.data.items()} if formats else None,
+        )
+
+    def verify_(self) -> None:
+        name = type(self).__name__
+        node = self._unresolved_node()
+        for unknown in node.formats.keys() - {port.name for port in (*self.inputs, *self.outputs)}:
+            raise VerifyException(f"{name} has no port '{unknown}' to give a format to")
+        if self.regions or not all(
+            isinstance(type, builtin.TensorType)
+            for type in (*self.operand_types, *self.result_types)
+        ):
+            raise VerifyException(f"{name} takes and gives ranked tensors, and has no regions")
+        static = [(port, value) for port, values in self.ports() for value in values if port.static]
+        for port, value in static:
+            if (dtype := spec_of(value.type).dtype) not in port.dtypes:
+                raise VerifyException(f"{name} does not take {dtype} for '{port.name}'")
+        specs = node.map(lambda value: spec_of(value.type))
+        if any(constant_value(value) is None for _, value in static) or any(
+            UNKNOWN_EXTENT in spec.shape for spec in specs.operands
+        ):
+            # The rest is checked once the graph is specialised.
+            try:
+                return specs.check_dtypes()
+            except TypeError as error:
+                raise VerifyException(f"{name} {error}") from None
+        inferred = self.node().with_operands(specs.operands).infer()
+        declared = [spec_of(type) for type in self.result_types]
+        if len(declared) != len(inferred) or not all(map(_refines, inferred, declared)):
+            got, wanted = (
+                ", ".join(str(tensor_type(spec)) for spec in specs)
+                for specs in (declared, inferred)
+            )
+            raise VerifyException(f"{name} gives ({wanted}), but is declared to give ({got})")
+
+    def print(self, printer: Printer) -> None:
+        def print_port(wired: tuple[Port, Sequence[SSAValue]]) -> None:
+            port, values = wired
+            printer.print_string(f"{port.name} = ")
+            if port.kind == "dynamic":
+                with printer.in_square_brackets():
+                    printer.print_list(values, printer.print_operand)
+            else:
+                printer.print_operand(values[0])
+
+        def print_attribute(entry: tuple[str, Attribute]) -> None:
+            printer.print_string(f"{entry[0]} = ")
+            print_bare(printer, entry[1])
+
+        with printer.in_parens():
+            printer.print_list([wired for wired in self.ports() if wired[1]], print_port)
+        if written := self._written_attributes():
+            with printer.delimited(" {", "}"):
+                printer.print_list(written.items(), print_attribute)
+        if self.results:
+            printer.print_string(" : ")
+            printer.print_list(self.result_types, printer.print_attribute)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        ports = {port.name: port for port in cls.inputs}
+        wired: dict[str, Sequence[SSAValue]] = {}
+
+        def parse_port() -> None:
+            start = parser.pos
+            name = parser.parse_identifier()
+            if name not in ports:
+                known = ", ".join(ports) or "none"
+                parser.raise_error(f"{cls.__name__} has no input '{name}'; it has {known}", start)
+            if name in wired:
+                parser.raise_error(f"input '{name}' is wired twice", start)
+            parser.parse_punctuation("=")
+            if ports[name].kind == "dynamic":
+                wired[name] = parser.parse_comma_separated_list(
+                    Parser.Delimiter.SQUARE, parser.parse_operand
+                )
+            else:
+                wired[name] = [parser.parse_operand()]
+
+        start = parser.pos
+        parser.parse_comma_separated_list(Parser.Delimiter.PAREN, parse_port)
+        for port in cls.inputs:
+            if port.kind == "required" and port.name not in wired:
+                parser.raise_error(f"{cls.__name__} needs its input '{port.name}'", start)
+        attributes = parser.parse_optional_attr_dict()
+        for attr in cls.attrs:
+            if attr.kind in (Kind.FLOAT, Kind.LIST_FLOAT) and attr.name in attributes:
+                attributes[attr.name] = encode(attr.kind.normalise(decode(attributes[attr.name])))
+        types = []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(Parser.Delimiter.NONE, parser.parse_type)
+        return cls._from_ports([wired.get(name, ()) for name in ports], attributes, types)
+
+
+def constant_value(value: SSAValue) -> Array | None:
+    """The array that `value` holds, if a Const gives it."""
+    op = value.owner
+    if isinstance(op, Operation) and op.name == "ge.Const":
+        attribute = op.attributes.get("value") or op.properties.get("value")
+        return np.zeros(0, np.float32) if attribute is None else array_of(attribute)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _encode(value: Any, _spelling: str) -> Attribute:
+    """The spelling keeps apart values that compare equal, such as 1, 1.0 and True."""
+    return encode(value)
+
+
+def _nested_tuples(value: Any) -> Any:
+    return tuple(map(_nested_tuples, value)) if isinstance(value, list) else value
+
+
+def _refines(inferred: Spec, declared: Spec) -> bool:
+    return (
+        inferred.dtype is declared.dtype
+        and inferred.ndim == declared.ndim
+        and all(d in (i, UNKNOWN_EXTENT) for i, d in zip(inferred.shape, declared.shape))
+    )

@@ -1,0 +1,168 @@
+"""Sliding windows, and pooling over them."""
+
+from typing import NamedTuple
+
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import Shape, Spec
+from msir.dialects.ge.attributes import Kind
+from msir.dialects.ge.contraction import spatial
+from msir.dialects.ge.node import Node
+from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.prototype import Attr, Input, Output
+from msir.dialects.ge.shape import check_shape
+from msir.dialects.ge.shapes import normal_axes, relaid, same_padding, window_count
+
+__all__ = ["MaxPoolV3", "MaxPoolV3Grad", "OverlapAdd", "Windows"]
+
+_SLIDING = (
+    Attr("axes", Kind.LIST_INT),
+    Attr("strides", Kind.LIST_INT),
+    Attr("dilations", Kind.LIST_INT),
+)
+
+
+class Windows(Operator):
+    """Each of `axes` counts window positions, and gains a trailing axis that runs over a window.
+
+    Along one axis, `y[i, k] = x[i * stride + k * dilation]`.
+    """
+
+    inputs = (Input("x", t.ORDINARY),)
+    outputs = (Output("y", t.ORDINARY),)
+    attrs = (Attr("sizes", Kind.LIST_INT), *_SLIDING)
+    portable = False
+
+    @staticmethod
+    def infer(x: Spec, sizes: Shape, axes: Shape, strides: Shape, dilations: Shape) -> Spec:
+        if not len(sizes) == len(axes) == len(strides) == len(dilations):
+            raise ValueError("needs a size, a stride and a dilation for each axis")
+        shape = list(x.shape)
+        for axis, *window in zip(normal_axes(axes, x.ndim), sizes, strides, dilations):
+            shape[axis] = window_count(shape[axis], *window)
+        return x.reshaped((*shape, *sizes))
+
+
+class OverlapAdd(Operator):
+    """The transpose of Windows: each element is added where Windows would have taken it from."""
+
+    inputs = (Input("x", t.REAL | t.COMPLEX),)
+    outputs = (Output("y", t.REAL | t.COMPLEX),)
+    attrs = (Attr("shape", Kind.LIST_INT), *_SLIDING)
+    portable = False
+
+    @staticmethod
+    def infer(x: Spec, shape: Shape, axes: Shape, strides: Shape, dilations: Shape) -> Spec:
+        result = x.reshaped(shape)
+        check_shape(
+            "x",
+            x.shape,
+            Windows.infer(result, x.shape[len(shape) :], axes, strides, dilations).shape,
+        )
+        return result
+
+
+class Pooling(NamedTuple):
+    """The geometry of a 2-D pooling. Pairs are (height, width)."""
+
+    layout: str
+    extents: Shape
+    sizes: Shape
+    strides: Shape
+    pads: tuple[tuple[int, int], ...]
+    overhang: Shape
+    """How far `ceil_mode` takes the last window past the padding."""
+
+    @classmethod
+    def of(cls, node: Node, x: Shape) -> "Pooling":
+        attrs = node.attrs
+        layout, mode = attrs["data_format"], attrs["padding_mode"]
+        if layout not in ("NCHW", "NHWC") or len(x) != 4:
+            raise ValueError(f"needs an input of rank 4 in NCHW or NHWC, got {x} in {layout}")
+        extents = relaid(x, layout, "HW")
+        if attrs["global_pooling"]:
+            return cls(layout, extents, extents, (1, 1), ((0, 0), (0, 0)), (0, 0))
+        sizes, strides = (spatial(attrs[name], layout, name) for name in ("ksize", "strides"))
+        if mode in ("SAME", "VALID"):
+            same = tuple(map(same_padding, extents, sizes, strides))
+            return cls(
+                layout,
+                extents,
+                sizes,
+                strides,
+                same if mode == "SAME" else ((0, 0), (0, 0)),
+                (0, 0),
+            )
+        if mode != "CALCULATED":
+            raise ValueError(f"needs a 'padding_mode' of CALCULATED, SAME or VALID, got {mode}")
+        if len(attrs["pads"]) != 4 or min(attrs["pads"]) < 0:
+            raise ValueError(f"needs 'pads' of top, bottom, left and right, got {attrs['pads']}")
+        pads = (attrs["pads"][:2], attrs["pads"][2:])
+        overhang = (
+            tuple(map(_overhang, extents, sizes, strides, pads)) if attrs["ceil_mode"] else (0, 0)
+        )
+        return cls(layout, extents, sizes, strides, pads, overhang)
+
+    @property
+    def axes(self) -> Shape:
+        return self.layout.index("H"), self.layout.index("W")
+
+    def result(self, x: Spec) -> Spec:
+        shape = list(x.shape)
+        for axis, size, stride, pads, more in zip(
+            self.axes, self.sizes, self.strides, self.pads, self.overhang
+        ):
+            shape[axis] = window_count(shape[axis] + sum(pads) + more, size, stride)
+        return x.reshaped(shape)
+
+
+def _overhang(extent: int, size: int, stride: int, pads: tuple[int, int]) -> int:
+    more = -(extent + sum(pads) - size) % stride
+    last_start = extent + sum(pads) + more - size
+    return more if last_start < extent + pads[0] else 0
+
+
+class MaxPoolV3(Operator):
+    """The largest element of each window."""
+
+    T = t.SIGNED | t.FLOATING | {t.U8, t.U16, t.QINT8}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+    attrs = (
+        Attr("ksize", Kind.LIST_INT),
+        Attr("strides", Kind.LIST_INT),
+        Attr("padding_mode", Kind.STRING, "CALCULATED"),
+        Attr("pads", Kind.LIST_INT, (0, 0, 0, 0)),
+        Attr("data_format", Kind.STRING, "NCHW"),
+        Attr("global_pooling", Kind.BOOL, False),
+        Attr("ceil_mode", Kind.BOOL, False),
+    )
+    also = t.REAL
+
+    @staticmethod
+    def infer(node: Node, x: Spec) -> Spec:
+        return Pooling.of(node, x.shape).result(x)
+
+
+class MaxPoolV3Grad(Operator):
+    """The gradient of MaxPoolV3, which goes to the first largest element of each window."""
+
+    inputs = (Input("orig_input", t.REAL), Input("orig_output", t.REAL), Input("grad", t.REAL))
+    outputs = (Output("out_grad", t.REAL),)
+    attrs = (
+        Attr("ksize", Kind.LIST_INT),
+        Attr("strides", Kind.LIST_INT),
+        Attr("padding_mode", Kind.STRING, "CALCULATED"),
+        Attr("pads", Kind.LIST_INT, (0, 0, 0, 0)),
+        Attr("data_format", Kind.STRING, "NCHW"),
+        Attr("global_pooling", Kind.BOOL, False),
+        Attr("ceil_mode", Kind.BOOL, False),
+    )
+    agree = ("orig_input", "orig_output", "grad")
+    also = t.REAL
+
+    @staticmethod
+    def infer(node: Node, orig_input: Spec, orig_output: Spec, grad: Spec) -> Spec:
+        pooled = Pooling.of(node, orig_input.shape).result(orig_input)
+        check_shape("orig_output", orig_output.shape, pooled.shape)
+        check_shape("grad", grad.shape, pooled.shape)
+        return orig_input

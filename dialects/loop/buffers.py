@@ -1,0 +1,205 @@
+"""Ops on whole buffers, which stand between the nests."""
+
+from string import Formatter
+from typing import Self
+
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import SSAValue
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import Array, Spec, spec_of_array
+from msir.dialects.literals import array_of
+from msir.dialects.loop.syntax import LoopOp, buffer_spec, require
+
+__all__ = [
+    "Alloc",
+    "Assert",
+    "Copy",
+    "Data",
+    "Message",
+    "Pop",
+    "Print",
+    "Push",
+    "Scan",
+    "Scatter",
+    "View",
+    "storage_of",
+]
+
+_HANDLE = Spec((), t.I64)
+_FLAG = Spec((), t.BOOL)
+
+
+class Alloc(LoopOp):
+    """A buffer with undefined contents. Memory planning gives it an `offset` in the arena."""
+
+    name = "loop.alloc"
+    result_count = 1
+
+    @property
+    def offset(self) -> int | None:
+        offset = self.attributes.get("offset")
+        return offset.value.data if isinstance(offset, IntegerAttr) else None
+
+    def check(self) -> None:
+        buffer_spec(self.result)
+        offset = self.offset or 0
+        require(
+            offset >= 0 and offset % 8 == 0, "an offset must be a multiple of 8, and not negative"
+        )
+
+
+class Data(LoopOp):
+    """A buffer that holds the constant `value`."""
+
+    name = "loop.data"
+    result_count = 1
+
+    @property
+    def value(self) -> Array:
+        return array_of(self.attributes["value"])
+
+    def check(self) -> None:
+        require(
+            "value" in self.attributes and spec_of_array(self.value) == buffer_spec(self.result),
+            "loop.data needs a value of its result's shape and dtype",
+        )
+
+
+class View(LoopOp):
+    """The memory of a buffer, under another shape."""
+
+    name = "loop.view"
+    arity = 1
+    result_count = 1
+
+    def check(self) -> None:
+        source, view = buffer_spec(self.operands[0]), buffer_spec(self.result)
+        require(
+            (source.size, source.dtype) == (view.size, view.dtype),
+            "loop.view keeps the size and the dtype",
+        )
+
+
+def storage_of(buffer: SSAValue) -> SSAValue:
+    """The buffer whose memory a view shows."""
+    owner = buffer.owner
+    return storage_of(owner.operands[0]) if isinstance(owner, View) else buffer
+
+
+class Copy(LoopOp):
+    """`loop.copy %source, %target`"""
+
+    name = "loop.copy"
+    arity = 2
+
+    def check(self) -> None:
+        source, target = map(buffer_spec, self.operands)
+        require(source == target, "loop.copy takes buffers of one type")
+
+
+class Scatter(LoopOp):
+    """`loop.scatter %updates, %rows, %target {combine = "add"}`
+
+    In order, row `n` of the updates is added to, or with "set" replaces, row `rows[n]` of the
+    target. Row numbers are clamped into the target.
+    """
+
+    name = "loop.scatter"
+    arity = 3
+
+    def check(self) -> None:
+        updates, rows, target = map(buffer_spec, self.operands)
+        require(self.string("combine") in ("add", "set"), "loop.scatter combines by add or set")
+        require(
+            updates.ndim == 2
+            and rows == Spec(updates.shape[:1], t.I64)
+            and target.size
+            and target == updates.reshaped((*target.shape[:1], updates.shape[1])),
+            "loop.scatter takes updates [n, m], i64 rows [n] and a target [r, m] that is not empty",
+        )
+
+
+class Scan(LoopOp):
+    """`loop.scan %buffer {combine = "add"}` accumulates in place along the middle of three axes."""
+
+    name = "loop.scan"
+    arity = 1
+
+    def check(self) -> None:
+        require(buffer_spec(self.operands[0]).ndim == 3, "loop.scan takes a buffer of rank 3")
+        require(self.string("combine") in ("add", "mul"), "loop.scan combines by add or mul")
+
+
+class Push(LoopOp):
+    """`loop.push %stack, %item, %pushed`. A stack is an i64 handle, and 0 is the empty one."""
+
+    name = "loop.push"
+    arity = 3
+
+    def check(self) -> None:
+        stack, _, pushed = map(buffer_spec, self.operands)
+        require(stack == pushed == _HANDLE, "a stack is a memref<i64>")
+
+
+class Pop(LoopOp):
+    """`loop.pop %stack, %rest, %top, %found`, with the meaning of `ge.StackPop`."""
+
+    name = "loop.pop"
+    arity = 4
+
+    def check(self) -> None:
+        stack, rest, _, found = map(buffer_spec, self.operands)
+        require(
+            stack == rest == _HANDLE and found == _FLAG,
+            "a stack is a memref<i64>, and a flag a memref<i1>",
+        )
+
+
+class Message(LoopOp):
+    """An op that renders `format` over some buffers, as `ge.Print` does."""
+
+    arity = None
+    skipped = 0
+
+    @property
+    def values(self) -> list[SSAValue]:
+        return list(self.operands[self.skipped :])
+
+    def check(self) -> None:
+        names = [str(position) for position, _ in enumerate(map(buffer_spec, self.values))]
+        for _, field, _, _ in Formatter().parse(self.string("format")):
+            require(
+                field is None or field in names, f"the format has a field '{field}' without a value"
+            )
+
+
+class Print(Message):
+    name = "loop.print"
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_operands(self.operands)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = parser.parse_comma_separated_list(Parser.Delimiter.PAREN, parser.parse_operand)
+        return cls.of(operands, None, **parser.parse_optional_attr_dict())
+
+
+class Assert(Message):
+    """`loop.assert %condition, %value {error = "IndexError", format = "..."}`"""
+
+    name = "loop.assert"
+    skipped = 1
+
+    def check(self) -> None:
+        super().check()
+        self.string("error")
+        require(
+            self.operands and buffer_spec(self.operands[0]) == _FLAG,
+            "loop.assert tests a memref<i1>",
+        )

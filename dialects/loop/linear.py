@@ -1,0 +1,82 @@
+"""Index arithmetic: sums of variables with integer coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+
+class Linear:
+    """`constant + sum(coefficient * variable)`. A variable is any hashable object."""
+
+    __slots__ = ("constant", "terms")
+
+    def __init__(self, terms: Mapping[Any, int] | None = None, constant: int = 0) -> None:
+        self.terms = {variable: factor for variable, factor in (terms or {}).items() if factor}
+        self.constant = constant
+
+    @classmethod
+    def of(cls, variable: Any) -> Linear:
+        return cls({variable: 1})
+
+    @classmethod
+    def total(cls, parts: Iterable[Linear]) -> Linear:
+        return sum(parts, cls())
+
+    def __add__(self, other: Linear | int) -> Linear:
+        if isinstance(other, int):
+            return Linear(self.terms, self.constant + other)
+        terms = dict(self.terms)
+        for variable, factor in other.terms.items():
+            terms[variable] = terms.get(variable, 0) + factor
+        return Linear(terms, self.constant + other.constant)
+
+    def __mul__(self, factor: int) -> Linear:
+        return Linear({v: c * factor for v, c in self.terms.items()}, self.constant * factor)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Linear) and (self.terms, self.constant) == (
+            other.terms,
+            other.constant,
+        )
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.terms.items()), self.constant))
+
+    def __getitem__(self, variable: Any) -> int:
+        return self.terms.get(variable, 0)
+
+    def substitute(self, replacements: Mapping[Any, Linear]) -> Linear:
+        kept = {v: c for v, c in self.terms.items() if v not in replacements}
+        replaced = (replacements[v] * c for v, c in self.terms.items() if v in replacements)
+        return sum(replaced, Linear(kept, self.constant))
+
+    def bounds(self, extent: Callable[[Any], int]) -> tuple[int, int]:
+        """The least and the greatest value, as each variable runs from 0 up to its extent."""
+        reaches = [factor * (extent(variable) - 1) for variable, factor in self.terms.items()]
+        return (
+            self.constant + sum(min(reach, 0) for reach in reaches),
+            self.constant + sum(max(reach, 0) for reach in reaches),
+        )
+
+    def text(self, name: Callable[[Any], str]) -> str:
+        parts = [
+            (c, name(v) if abs(c) == 1 else f"{abs(c)} * {name(v)}") for v, c in self.terms.items()
+        ]
+        if self.constant or not parts:
+            parts.append((self.constant, str(abs(self.constant))))
+        text = " ".join(f"{'-' if sign < 0 else '+'} {part}" for sign, part in parts)
+        return text.removeprefix("+ ")
+
+
+def strides_of(shape: Iterable[int]) -> list[int]:
+    """How many elements lie between neighbours along each axis of a row-major array."""
+    strides, stride = [], 1
+    for extent in reversed(tuple(shape)):
+        strides.append(stride)
+        stride *= extent
+    return strides[::-1]
+
+
+def flat_index(subscripts: Iterable[Linear], shape: Iterable[int]) -> Linear:
+    return Linear.total(index * stride for index, stride in zip(subscripts, strides_of(shape)))

@@ -1,0 +1,443 @@
+"""Loops, and the loads and stores inside them.
+
+Every index is a loop variable or a clamped value, so each has a known extent, and the verifier
+proves every access to be in bounds.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from xdsl.dialects.builtin import IndexType, StringAttr
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, NoTerminator
+
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import DType, spec_of
+from msir.dialects.loop.linear import Linear, flat_index
+from msir.dialects.loop.scalars import ARITHMETIC, Scalar, dtype_of
+from msir.dialects.loop.syntax import LoopOp, Numbers, buffer_spec, require
+
+__all__ = [
+    "INDEX",
+    "Access",
+    "Clamp",
+    "For",
+    "Index",
+    "Load",
+    "Loop",
+    "Parallel",
+    "Reduce",
+    "Store",
+    "Subscripted",
+    "Yield",
+    "accesses",
+    "extent_of",
+    "identity",
+    "kernels",
+]
+
+INDEX = IndexType()
+
+
+def extent_of(index: SSAValue) -> int:
+    """One more than the largest value that an index takes."""
+    if isinstance(index, BlockArgument) and isinstance(owner := index.block.parent_op(), Loop):
+        return owner.extents[index.index]
+    if isinstance(index.owner, Clamp):
+        return index.owner.extent
+    raise TypeError("an index must be a loop variable or the result of loop.clamp")
+
+
+def identity(combine: str, dtype: DType) -> Any:
+    """The value of a reduction over nothing."""
+    return (
+        {"add": 0, "mul": 1}[combine]
+        if combine in ("add", "mul")
+        else dtype.limits[combine == "min"]
+    )
+
+
+class Loop(LoopOp):
+    """`loop.parallel (%i, %j) in [128, 64] unroll [6, 1] lanes 32 threads 1 { ... }`
+
+    What follows the extents is the schedule, which changes speed alone. `lanes` points of the
+    last variable run as one vector. `unroll` gives each variable a number of points that run
+    in lockstep, through nested loops too. The first `threads` variables are shared out among
+    the thread pool.
+    """
+
+    region_count = 1
+
+    @classmethod
+    def over(
+        cls, extents: Sequence[int], type: Attribute | None = None, **attributes: Attribute
+    ) -> Self:
+        loop = cls.of((), type, extents=Numbers(tuple(extents)), **attributes)
+        loop.add_region(Region(Block(arg_types=[INDEX] * len(extents))))
+        return loop
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def variables(self) -> tuple[BlockArgument, ...]:
+        return self.body.args
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        return self.numbers("extents")
+
+    @property
+    def unroll(self) -> tuple[int, ...]:
+        return self.numbers("unroll") or (1,) * len(self.extents)
+
+    @property
+    def lanes(self) -> int:
+        return next(iter(self.numbers("lanes")), 1)
+
+    @property
+    def threads(self) -> int:
+        return next(iter(self.numbers("threads")), 0)
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """How many points of each variable one trip covers."""
+        return (*self.unroll[:-1], self.unroll[-1] * self.lanes) if self.extents else ()
+
+    def schedule(self, **entries: int | Sequence[int]) -> None:
+        for name, value in entries.items():
+            self.attributes[name] = Numbers((value,) if isinstance(value, int) else tuple(value))
+
+    def enclosing(self) -> Iterator["Loop"]:
+        parent = self.parent_op()
+        while isinstance(parent, Loop):
+            yield parent
+            parent = parent.parent_op()
+
+    def check(self) -> None:
+        rank, enclosing = len(self.extents), list(self.enclosing())
+        require(
+            self.body.arg_types == (INDEX,) * rank, f"{self.name} needs an index for each extent"
+        )
+        require(min(self.extents, default=0) >= 0, "an extent cannot be negative")
+        require(
+            enclosing or isinstance(self, Parallel), f"{self.name} must be inside loop.parallel"
+        )
+        require(
+            len(self.unroll) == rank and all(1 <= count <= 64 for count in self.unroll),
+            "unroll needs a count from 1 to 64 for each variable",
+        )
+        require(1 <= self.lanes <= 1024, "lanes must be from 1 to 1024")
+        if self.lanes > 1:
+            require(
+                rank and self.unroll[-1] == 1, "lanes need a last variable that is not unrolled"
+            )
+            require(all(loop.lanes == 1 for loop in enclosing), "loops with lanes cannot nest")
+        require(
+            0 <= self.threads <= (0 if enclosing else rank),
+            "threads count variables of an outermost loop",
+        )
+        for op in self.body.ops:
+            require(
+                isinstance(op, Scalar | Subscripted | Loop | Yield),
+                f"{op.name} cannot be inside a loop",
+            )
+            for operand in op.operands[isinstance(op, Access) :]:
+                block = operand.owner if isinstance(operand.owner, Block) else operand.owner.parent
+                require(
+                    block and isinstance(block.parent_op(), Loop),
+                    "only buffers may come from outside a nest",
+                )
+
+    def print(self, printer: Printer) -> None:
+        with printer.delimited(" (", ")"):
+            printer.print_list(self.variables, printer.print_ssa_value)
+        printer.print_string(f" in {list(self.extents)}")
+        if max(self.unroll, default=1) > 1:
+            printer.print_string(f" unroll {list(self.unroll)}")
+        if self.lanes > 1:
+            printer.print_string(f" lanes {self.lanes}")
+        if self.threads:
+            printer.print_string(f" threads {self.threads}")
+        self.print_type(printer)
+        printer.print_string(" ")
+        printer.print_region(self.regions[0], print_entry_block_args=False, print_empty_block=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def integers() -> Numbers:
+            return Numbers(
+                tuple(
+                    parser.parse_comma_separated_list(Parser.Delimiter.SQUARE, parser.parse_integer)
+                )
+            )
+
+        variables = parser.parse_comma_separated_list(
+            Parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False).resolve(INDEX)
+        )
+        parser.parse_keyword("in")
+        attributes = {"extents": integers()}
+        if parser.parse_optional_keyword("unroll"):
+            attributes["unroll"] = integers()
+        for word in ("lanes", "threads"):
+            if parser.parse_optional_keyword(word):
+                attributes[word] = Numbers((parser.parse_integer(),))
+        loop = cls.of((), cls.parse_type(parser), **attributes)
+        loop.add_region(parser.parse_region(variables))
+        return loop
+
+
+class Parallel(Loop):
+    """Points that may run in any order. An outermost one is a kernel."""
+
+    name = "loop.parallel"
+    traits = traits_def(NoTerminator())
+
+
+class For(Loop):
+    """Points that run one after the other."""
+
+    name = "loop.for"
+    traits = traits_def(NoTerminator())
+
+    def check(self) -> None:
+        super().check()
+        require(max(self.steps, default=1) == 1, "loop.for runs one point at a time")
+
+
+class Reduce(Loop):
+    """`%sum = loop.reduce add (%k) in [32] : f32 { ... loop.yield %term }`, in any order."""
+
+    name = "loop.reduce"
+    result_count = 1
+
+    @property
+    def combine(self) -> str:
+        return self.string("combine")
+
+    @property
+    def term(self) -> SSAValue:
+        assert self.body.last_op is not None
+        return self.body.last_op.operands[0]
+
+    def check(self) -> None:
+        super().check()
+        require(
+            self.combine in ("add", "mul", "max", "min"),
+            "loop.reduce combines by add, mul, max or min",
+        )
+        require(
+            dtype_of(self.result) in ARITHMETIC[self.combine].dtypes,
+            f"cannot reduce {self.result.type}",
+        )
+        require(self.term.type == self.result.type, "loop.reduce must yield its result's type")
+        require(max(self.unroll, default=1) == 1, "a reduction cannot be unrolled")
+        require(
+            not any(isinstance(op, Store | Parallel | For) for op in self.body.ops),
+            "a reduction cannot store",
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.combine}")
+        super().print(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        combine = StringAttr(parser.parse_identifier())
+        loop = super().parse(parser)
+        loop.attributes["combine"] = combine
+        return loop
+
+
+class Yield(LoopOp):
+    name = "loop.yield"
+    traits = traits_def(IsTerminator())
+    arity = 1
+
+    def check(self) -> None:
+        require(isinstance(self.parent_op(), Reduce), "loop.yield ends a loop.reduce")
+
+
+class Clamp(Scalar):
+    """`loop.clamp %value to 10 : index` is the index from 0 to 9 that is nearest to an i64."""
+
+    name = "loop.clamp"
+    arity = 1
+
+    @property
+    def extent(self) -> int:
+        return next(iter(self.numbers("extent")), 0)
+
+    def check(self) -> None:
+        require(
+            dtype_of(self.operands[0]) is t.I64 and self.result.type == INDEX,
+            "loop.clamp turns an i64 into an index",
+        )
+        require(self.extent > 0, "loop.clamp needs a positive extent")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_operand(self.operands[0])
+        printer.print_string(f" to {self.extent}")
+        self.print_type(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parser.parse_operand()
+        parser.parse_keyword("to")
+        extent = Numbers((parser.parse_integer(),))
+        return cls.of([value], cls.parse_type(parser), extent=extent)
+
+
+class Subscripted(LoopOp):
+    """An op that ends in `[2 * %i + 1, %j]`. Its indices follow its `leading` operands."""
+
+    arity = None
+    leading = 0
+
+    @classmethod
+    def at(
+        cls,
+        operands: Sequence[SSAValue],
+        subscripts: Sequence[Linear],
+        type: Attribute | None = None,
+    ) -> Self:
+        op = cls.of(operands, type)
+        op.subscripts = subscripts
+        return op
+
+    @property
+    def subscripts(self) -> Sequence[Linear]:
+        indices, rows = self.operands[self.leading :], self.numbers("subscripts")
+        width = len(indices) + 1
+        return [
+            Linear.total(Linear({index: c}) for index, c in zip(indices, rows[start:]))
+            + rows[start + width - 1]
+            for start in range(0, len(rows), width)
+        ]
+
+    @subscripts.setter
+    def subscripts(self, subscripts: Sequence[Linear]) -> None:
+        indices = list(dict.fromkeys(index for row in subscripts for index in row.terms))
+        self.operands = [*self.operands[: self.leading], *indices]
+        rows = ([*(row[index] for index in indices), row.constant] for row in subscripts)
+        self.attributes["subscripts"] = Numbers(tuple(number for row in rows for number in row))
+
+    def check(self) -> None:
+        require(len(self.operands) >= self.leading, f"{self.name} lacks an operand")
+        for index in self.operands[self.leading :]:
+            extent_of(index)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.operands[: self.leading][::-1], printer.print_operand)
+        rows = (row.text(lambda index: f"%{printer.ssa_values[index]}") for row in self.subscripts)
+        for index in self.operands[self.leading :]:
+            # Printed on its own, the op meets values that the printer has not named yet.
+            printer.ssa_values.setdefault(index, index.name_hint or "_")
+        printer.print_string(f"[{', '.join(rows)}]")
+        self.print_type(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def term() -> Linear:
+            factor = parser.parse_optional_integer()
+            if factor is None:
+                return Linear.of(parser.parse_operand())
+            if parser.parse_optional_punctuation("*"):
+                return Linear({parser.parse_operand(): factor})
+            return Linear(constant=factor)
+
+        def subscript() -> Linear:
+            total = term() * -1 if parser.parse_optional_punctuation("-") else term()
+            while sign := parser.parse_optional_punctuation(
+                "+"
+            ) or parser.parse_optional_punctuation("-"):
+                total += term() * (1 if sign == "+" else -1)
+            return total
+
+        operands: list[SSAValue] = []
+        for position in range(cls.leading):
+            if position:
+                parser.parse_punctuation(",")
+            operands.insert(0, parser.parse_operand())
+        subscripts = parser.parse_comma_separated_list(Parser.Delimiter.SQUARE, subscript)
+        return cls.at(operands, subscripts, cls.parse_type(parser))
+
+
+class Index(Subscripted):
+    """`loop.index [4 * %i + %j] : i64` is an index as a number."""
+
+    name = "loop.index"
+    result_count = 1
+
+    def check(self) -> None:
+        super().check()
+        require(
+            len(self.subscripts) == 1 and dtype_of(self.result) is t.I64, "loop.index gives one i64"
+        )
+
+
+class Access(Subscripted):
+    @property
+    def buffer(self) -> SSAValue:
+        return self.operands[0]
+
+    @property
+    def offset(self) -> Linear:
+        """The position in the buffer, in elements."""
+        return flat_index(self.subscripts, spec_of(self.buffer.type).shape)
+
+    def check(self) -> None:
+        super().check()
+        shape, dtype = buffer_spec(self.buffer)
+        element = self.results[0] if self.results else self.operands[1]
+        require(
+            dtype_of(element) is dtype, f"{self.name} of {element.type} on a buffer of {dtype.mlir}"
+        )
+        require(len(self.subscripts) == len(shape), f"{self.name} needs {len(shape)} subscript(s)")
+        if isinstance(parent := self.parent_op(), Loop) and any(
+            0 in loop.extents for loop in (parent, *parent.enclosing())
+        ):
+            return
+        for axis, (subscript, extent) in enumerate(zip(self.subscripts, shape)):
+            least, greatest = subscript.bounds(extent_of)
+            require(
+                least >= 0 and greatest < extent,
+                f"subscript {axis} runs from {least} to {greatest}, outside an extent of {extent}",
+            )
+
+
+class Load(Access):
+    """`%x = loop.load %buffer[%i, %j] : f32`. Outside a nest it reads the condition of `scf`."""
+
+    name = "loop.load"
+    leading = 1
+    result_count = 1
+
+
+class Store(Access):
+    """`loop.store %x, %buffer[%i, %j]`"""
+
+    name = "loop.store"
+    leading = 2
+
+    def check(self) -> None:
+        super().check()
+        require(isinstance(self.parent_op(), Loop), "loop.store must be inside loop.parallel")
+
+
+def kernels(root: Operation) -> list[Parallel]:
+    return [
+        op
+        for op in root.walk()
+        if isinstance(op, Parallel) and not isinstance(op.parent_op(), Loop)
+    ]
+
+
+def accesses(root: Operation) -> list[Access]:
+    return [op for op in root.walk() if isinstance(op, Access)]

@@ -1,0 +1,71 @@
+"""What a module's entry function takes and gives, the same in `ge` and in `loop`.
+
+Weights are arguments marked `{ge.weight = "name"}`; they follow the inputs. A result marked
+the same way is that weight's next value. In `loop`, results are trailing arguments marked
+`{loop.result}`.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Attribute
+
+from msir.dialects.diagnostics import locate
+from msir.dialects.dtypes import Spec, spec_of
+
+WEIGHT = "ge.weight"
+RESULT = "loop.result"
+
+
+class Slot(NamedTuple):
+    spec: Spec
+    weight: str | None = None
+
+
+class Signature(NamedTuple):
+    arguments: list[Slot]
+    results: list[Slot]
+
+
+def functions(module: ModuleOp) -> list[func.FuncOp]:
+    return [op for op in module.ops if isinstance(op, func.FuncOp)]
+
+
+def entry_function(module: ModuleOp) -> func.FuncOp:
+    """`@main`, or else the only function."""
+    found = functions(module)
+    if len(found) > 1:
+        found = [function for function in found if function.sym_name.data == "main"]
+    if not found:
+        raise locate(ValueError("the module needs a function @main"), module.location)
+    return found[0]
+
+
+def signature_of(function: func.FuncOp) -> Signature:
+    signature = Signature([], [])
+    type = function.function_type
+    for kinds, marks, slots in (
+        (type.inputs.data, function.arg_attrs, signature.arguments),
+        (type.outputs.data, function.res_attrs, signature.results),
+    ):
+        for position, kind in enumerate(kinds):
+            mark: Mapping[str, Attribute] = marks.data[position].data if marks else {}
+            weight = mark.get(WEIGHT)
+            slot = Slot(spec_of(kind), weight.data if isinstance(weight, StringAttr) else None)
+            (signature.results if RESULT in mark else slots).append(slot)
+    return signature
+
+
+def marks(
+    slots: Sequence[Slot], result_slots: Sequence[Slot] = ()
+) -> ArrayAttr[DictionaryAttr] | None:
+    """The argument or result attributes that `signature_of` reads back."""
+    entries: list[dict[str, Attribute]] = [
+        {} if slot.weight is None else {WEIGHT: StringAttr(slot.weight)}
+        for slot in (*slots, *result_slots)
+    ]
+    for entry in entries[len(slots) :]:
+        entry[RESULT] = UnitAttr()
+    return ArrayAttr(map(DictionaryAttr, entries)) if any(entries) else None

@@ -1,0 +1,93 @@
+"""Reading and writing IR."""
+
+import io
+import linecache
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects import builtin, func, scf, tensor
+from xdsl.ir import Attribute, Operation
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import ParseError
+
+from msir.dialects import ge, loop, pyfront
+from msir.dialects.diagnostics import Position, locate, location_at
+from msir.dialects.dtypes import from_mlir
+from msir.dialects.literals import dense_text
+from msir.dialects.verifier import InvalidIR, verify
+
+
+def new_context() -> Context:
+    context = Context()
+    upstream = (builtin.Builtin, func.Func, scf.Scf, tensor.Tensor)
+    for dialect in (*upstream, pyfront.PYFRONT, ge.dialect(), loop.LOOP):
+        context.load_dialect(dialect)
+    return context
+
+
+def parse(text: str, file: str = "<text>", context: Context | None = None) -> builtin.ModuleOp:
+    """Read and verify a module. Ops without a `loc(...)` are located where they stand."""
+    if file.startswith("<"):
+        linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+    parser = _LocatingParser(context or new_context(), text, file)
+    try:
+        module = parser.parse_module()
+    except ParseError as error:
+        raise locate(InvalidIR(error.msg), [parser.position(error.span.start)]) from None
+    except RecursionError:
+        raise locate(InvalidIR("nested too deeply"), [parser.position(parser.pos)]) from None
+    except Exception as error:
+        # xDSL lets several kinds of error out of malformed literals and attributes.
+        raise locate(InvalidIR(str(error)), [parser.position(parser.pos)]) from None
+    verify(module)
+    return module
+
+
+def to_text(op: Operation, *, generic: bool = False, locations: bool = False) -> str:
+    stream = io.StringIO()
+    _ExactPrinter(stream, print_generic_format=generic, print_debuginfo=locations).print_op(op)
+    return stream.getvalue() + "\n"
+
+
+class _ExactPrinter(Printer):
+    def print_attribute(self, attribute: Attribute) -> None:
+        if isinstance(attribute, builtin.DenseIntOrFPElementsAttr):
+            self.print_string(dense_text(attribute))
+        else:
+            super().print_attribute(attribute)
+
+
+class _LocatingParser(Parser):
+    @dataclass
+    class _TensorLiteralElement(AttrParser._TensorLiteralElement):
+        def to_type(self, parser: AttrParser, type: Any) -> Any:
+            """MLIR writes a float's bits in hex; xDSL would read them as an integer's value."""
+            if isinstance(type, builtin.AnyFloat) and self.span.text.lower().startswith("0x"):
+                dtype = from_mlir(type).numpy
+                return float(np.array(self.value, f"u{dtype.itemsize}").view(dtype))
+            return super().to_type(parser, type)
+
+    def __init__(self, context: Context, text: str, file: str) -> None:
+        self._file = file
+        self._line_starts = [0]
+        for line in text.split("\n"):
+            self._line_starts.append(self._line_starts[-1] + len(line) + 1)
+        try:
+            super().__init__(context, text, file)
+        except ParseError as error:
+            raise locate(InvalidIR(error.msg), [self.position(error.span.start)]) from None
+
+    def position(self, offset: int) -> Position:
+        line = bisect_right(self._line_starts, offset)
+        return Position(self._file, line, offset - self._line_starts[line - 1] + 1)
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        op = super().parse_operation()
+        if isinstance(op.location, builtin.UnknownLoc):
+            op.location = location_at(self.position(start))
+        return op

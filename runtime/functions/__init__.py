@@ -1,0 +1,1 @@
+"""MindSpore's operations on Tensors, as plain Python over `ge` operators."""

@@ -1,0 +1,100 @@
+"""Making Tensors."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import DType, Shape
+from msir.runtime import dispatch, number, support
+from msir.runtime.functions import promotion
+from msir.runtime.functions import shape as shapes
+from msir.runtime.tensor import Tensor, wrap
+
+
+def as_tensor(data: Any, dtype: Any = None) -> Tensor:
+    """`data` itself if it is a Tensor of the right dtype, and otherwise a new one."""
+    dtype = None if dtype is None else promotion.as_dtype(dtype)
+    if isinstance(data, Tensor):
+        return promotion.cast(data, dtype or data.dtype)
+    if isinstance(data, number.Number):
+        return number.as_scalar(data, dtype or promotion.weak_dtype(data))
+    if isinstance(data, tuple | list) and _holds_tensors(data):
+        items = [
+            as_tensor(item, dtype) if dtype or isinstance(item, tuple | list) else item
+            for item in data
+        ]
+        return shapes.stack(promotion.promote(*items))
+    if not promotion.is_operand(data) and not isinstance(data, range):
+        raise TypeError(f"cannot make a Tensor from {type(data).__name__}")
+    array = np.array(data, order="C")
+    if array.dtype.kind == "O" and isinstance(data, int) and dtype and dtype.is_inexact:
+        array = np.array(float(data))
+    array = (
+        array.astype(array.dtype.newbyteorder("="), copy=False)
+        if array.dtype.byteorder == ">"
+        else array
+    )
+    found = t.from_numpy(array.dtype)
+    if dtype is None:
+        narrowed = {t.F64: t.F32} if not isinstance(data, np.ndarray | np.generic) else {}
+        dtype = narrowed.get(found, found)
+    with np.errstate(all="ignore"):
+        return wrap(array if dtype is found else support.cast(array, dtype.numpy))
+
+
+def _holds_tensors(items: tuple[Any, ...] | list[Any]) -> bool:
+    return any(
+        isinstance(item, Tensor | number.Number)
+        or (isinstance(item, tuple | list) and _holds_tensors(item))
+        for item in items
+    )
+
+
+def as_shape(shape: Any) -> Shape:
+    if isinstance(shape, Tensor):
+        shape = shape._array("a shape").tolist()
+    return tuple(
+        map(
+            operator.index,
+            shape if isinstance(shape, tuple | list | range | np.ndarray) else [shape],
+        )
+    )
+
+
+def full(size: Any, fill_value: Any, dtype: DType | None = None) -> Tensor:
+    return dispatch.apply(ge.BroadcastTo, as_tensor(fill_value, dtype), as_shape(size))
+
+
+def zeros(size: Any, dtype: DType | None = None) -> Tensor:
+    return full(size, 0, dtype or t.F32)
+
+
+def ones(shape: Any, dtype: DType | None = None) -> Tensor:
+    return full(shape, 1, dtype or t.F32)
+
+
+def zeros_like(input: Tensor, *, dtype: DType | None = None) -> Tensor:
+    return full(input.shape, 0, dtype or input.dtype)
+
+
+def ones_like(input: Tensor, *, dtype: DType | None = None) -> Tensor:
+    return full(input.shape, 1, dtype or input.dtype)
+
+
+def iota(count: int) -> Tensor:
+    return dispatch.apply(ge.Iota, count=count)
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: DType | None = None) -> Tensor:
+    start, end = (0, start) if end is None else (start, end)
+    start, end, step = (np.asarray(bound).item() for bound in (start, end, step))
+    if step == 0:
+        raise ValueError("arange needs a step other than 0")
+    if all(isinstance(bound, int) for bound in (start, end, step)):
+        return (iota(len(range(start, end, step))) * step + start).astype(dtype or t.I64)
+    positions = iota(max(math.ceil((end - start) / step), 0)).astype(t.F64)
+    return (positions * step + start).astype(dtype or t.F32)

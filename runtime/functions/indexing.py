@@ -1,0 +1,262 @@
+"""`x[key]` and `x[key] = value`, by NumPy's rules."""
+
+import operator
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from types import CodeType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import Shape
+from msir.dialects.ge.indexing import Selection
+from msir.dialects.ge.shapes import broadcast
+from msir.runtime import control, dispatch
+from msir.runtime.functions import arithmetic, creation
+from msir.runtime.functions import shape as shapes
+from msir.runtime.tensor import Tensor, is_constant, overwrite, wrap
+
+_ALL = slice(None)
+
+
+class Origin(NamedTuple):
+    """Which instruction read a part out of which Tensor."""
+
+    whole: Tensor
+    key: Any
+    code: CodeType
+    offset: int
+
+
+def read(x: Tensor, key: Any) -> Tensor:
+    items = _items(key, x.shape)
+    if not any(isinstance(item, Tensor) for item in items):
+        return take(x, Selection.of(items, x.shape))
+    index = _Advanced.of(items, x.shape)
+    picked = dispatch.apply(
+        ge.GatherNd, take(x, index.selection).transpose(index.to_front), index.rows
+    )
+    return picked.transpose(index.placed(picked.ndim))
+
+
+def write(x: Tensor, key: Any, value: Any) -> None:
+    overwrite(x, _updated(x, _items(key, x.shape), creation.as_tensor(value, x.dtype)))
+
+
+def write_through(x: Tensor, key: Any, value: Any, code: CodeType, offset: int) -> None:
+    """A write that also reaches `t` in `t[i][j] = v`, though not in `row = t[i]; row[j] = v`.
+
+    In the first, the read and the write begin at the same place in the source.
+    """
+    write(x, key, value)
+    origin = x._taken_from
+    if (
+        origin
+        and origin.code is code
+        and _source_start(code, origin.offset) == _source_start(code, offset)
+    ):
+        write_through(origin.whole, origin.key, x, code, offset)
+
+
+@lru_cache(maxsize=1024)
+def _source_start(code: CodeType, offset: int) -> object:
+    line, _, column, _ = list(code.co_positions())[offset // 2]
+    return line, column
+
+
+def take(x: Tensor, selection: Selection) -> Tensor:
+    if selection.ranges != tuple(map(range, x.shape)):
+        parts = selection.slices
+        x = dispatch.apply(
+            ge.StridedSlice,
+            x,
+            tuple(part.start for part in parts),
+            tuple(part.stop or 0 for part in parts),
+            tuple(part.step or 1 for part in parts),
+            end_mask=sum(1 << axis for axis, part in enumerate(parts) if part.stop is None),
+        )
+    return x.reshape(selection.shape)
+
+
+def put(x: Tensor, selection: Selection, part: Tensor) -> Tensor:
+    begin, strides = [r.start for r in selection.ranges], [r.step for r in selection.ranges]
+    return dispatch.apply(
+        ge.SliceUpdate, x, part.reshape(selection.extents), begin=begin, strides=strides
+    )
+
+
+def checked(index: Tensor, extent: int, axis: int) -> Tensor:
+    """`index` as int64, counted from the front. Out of range it is an IndexError."""
+    index = index.astype(t.I64)
+    message = f"index {{0}} is out of range for axis {axis} of extent {extent}"
+    control.check((index >= -extent) & (index < extent), IndexError, message, index)
+    return arithmetic.where(index < 0, index + extent, index)
+
+
+def _item(item: Any) -> Any:
+    if item is None or item is ...:
+        return item
+    if isinstance(item, slice):
+        bounds = (item.start, item.stop, item.step)
+        return slice(*(None if bound is None else operator.index(bound) for bound in bounds))
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        return int(item)
+    try:
+        index = creation.as_tensor(
+            item, t.I64 if isinstance(item, list | tuple) and not item else None
+        )
+    except TypeError:
+        raise IndexError(f"a Tensor cannot be indexed by {type(item).__name__}") from None
+    if index.dtype.is_inexact:
+        raise IndexError(f"an index must hold integers or bools, not {index.dtype}")
+    return index
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Tensor) and item.dtype is t.BOOL
+
+
+def _axes_used(item: Any) -> int:
+    return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
+
+
+def _items(key: Any, shape: Shape) -> list[Any]:
+    """The entries of a key, with one `...` that is followed by slices for the axes it covers."""
+    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    spare = len(shape) - sum(map(_axes_used, items))
+    if spare < 0:
+        raise IndexError(f"too many indices for a Tensor of shape {shape}")
+    dots = [position for position, item in enumerate(items) if item is ...]
+    if len(dots) > 1:
+        raise IndexError("an index can hold only one '...'")
+    at = dots[0] if dots else len(items)
+    items[at : at + 1] = [..., *[_ALL] * spare]
+    axis = 0
+    for item in items:
+        if _is_mask(item) and item.shape != shape[axis : axis + item.ndim]:
+            raise IndexError(
+                f"a mask of shape {item.shape} does not fit axis {axis} of shape {shape}"
+            )
+        axis += _axes_used(item)
+    return items
+
+
+class _Advanced(NamedTuple):
+    """A key with Tensors in it: a basic selection, then a gather along some of its axes."""
+
+    selection: Selection
+    to_front: Shape
+    rows: Tensor
+    position: int
+    """Where the axes of the indices stand in the result."""
+
+    @classmethod
+    def of(cls, items: Sequence[Any], shape: Shape) -> "_Advanced":
+        basic: list[Any] = []
+        indices: dict[int, Tensor] = {}
+        axis = 0
+        for item in items:
+            if _is_mask(item):
+                for coordinates in np.nonzero(np.atleast_1d(_known_mask(item))):
+                    indices[len(basic)] = wrap(coordinates)
+                    basic.append(_ALL if item.ndim else None)
+            elif isinstance(item, Tensor | int):
+                indices[len(basic)] = checked(creation.as_tensor(item), shape[axis], axis)
+                basic.append(_ALL)
+            elif item is not ...:
+                basic.append(item)
+            axis += _axes_used(item)
+        try:
+            common = broadcast(*(index.shape for index in indices.values()))
+        except ValueError as error:
+            raise IndexError(f"the indices do not fit each other: {error}") from None
+        places = [at for at, item in enumerate(items) if isinstance(item, Tensor | int)]
+        adjacent = places[-1] - places[0] == len(places) - 1
+        return cls(
+            Selection.of(basic, shape),
+            (*indices, *(at for at in range(len(basic)) if at not in indices)),
+            shapes.stack([index.broadcast_to(common) for index in indices.values()], -1),
+            min(indices) if adjacent else 0,
+        )
+
+    def placed(self, rank: int) -> Shape:
+        """The permutation from what GatherNd gives to the result."""
+        count = self.rows.ndim - 1
+        return (
+            *range(count, count + self.position),
+            *range(count),
+            *range(count + self.position, rank),
+        )
+
+
+def _known_mask(mask: Tensor) -> Any:
+    if not is_constant(mask):
+        raise refusal(
+            TypeError(
+                "the shape of what a Bool Tensor selects depends on its data, so it cannot be compiled"
+            ),
+            "use ops.where(mask, x, 0) to keep the shape, or index in eager mode",
+        )
+    return mask._array()
+
+
+def _stretched(value: Tensor, shape: Shape) -> Tensor:
+    """NumPy lets an assigned value have spare leading axes of extent 1."""
+    spare = max(value.ndim - len(shape), 0)
+    fitting = value.reshape(value.shape[spare:]) if prod(value.shape[:spare]) == 1 else value
+    try:
+        return fitting.broadcast_to(shape)
+    except ValueError:
+        raise ValueError(
+            f"cannot assign a value of shape {value.shape} to a part of shape {shape}"
+        ) from None
+
+
+def inverse(perm: Sequence[int]) -> Shape:
+    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
+
+
+def _updated(x: Tensor, items: list[Any], value: Tensor) -> Tensor:
+    tensors = [item for item in items if isinstance(item, Tensor)]
+    if not tensors:
+        selection = Selection.of(items, x.shape)
+        return put(x, selection, _stretched(value, selection.shape))
+    if len(tensors) == 1 and _is_mask(tensors[0]) and not is_constant(tensors[0]):
+        return _masked(x, items, tensors[0], value)
+    index = _Advanced.of(items, x.shape)
+    part = take(x, index.selection).transpose(index.to_front)
+    gathered = index.rows.shape[:-1] + part.shape[index.rows.shape[-1] :]
+    placed = index.placed(len(gathered))
+    updates = _stretched(value, tuple(gathered[axis] for axis in placed)).transpose(inverse(placed))
+    part = dispatch.apply(ge.TensorScatterUpdate, part, index.rows, updates)
+    return put(x, index.selection, part.transpose(inverse(index.to_front)))
+
+
+def _masked(x: Tensor, items: list[Any], mask: Tensor, value: Tensor) -> Tensor:
+    """A write through a mask that is not known yet, which is a choice at every element."""
+    at = next(position for position, item in enumerate(items) if item is mask)
+    selection = Selection.of([*items[:at], *[_ALL] * mask.ndim, *items[at + 1 :]], x.shape)
+    start = sum(item is None or isinstance(item, slice) for item in items[:at])
+    before, after = selection.shape[:start], selection.shape[start + mask.ndim :]
+    part = take(x, selection).reshape((*before, mask.size, *after))
+    places = [place for place, item in enumerate(items) if isinstance(item, Tensor | int)]
+    axis = start if places[-1] - places[0] == len(places) - 1 else 0
+    others = (*before, *after)
+    count = value.shape[axis - part.ndim] if value.ndim >= part.ndim - axis else 1
+    value = _stretched(value, (*others[:axis], count, *others[axis:]))
+    order = [a for a in range(part.ndim) if a != axis]
+    value = value.transpose((*order[:start], axis, *order[start:]))
+    chosen = mask.flatten()
+    if count != 1:
+        message = f"cannot assign {count} values to the {{0}} that the mask selects"
+        control.check(chosen.sum() == count, ValueError, message, chosen.sum())
+        if count == 0:
+            return x
+        value = read(value, (*[_ALL] * start, arithmetic.maximum(chosen.cumsum() - 1, 0)))
+    return put(
+        x, selection, arithmetic.where(chosen.reshape((mask.size, *[1] * len(after))), value, part)
+    )

@@ -1,0 +1,78 @@
+"""Random numbers as a pure function of a key and a counter, so every back end draws the same."""
+
+import os
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import DType
+from msir.runtime.functions import arithmetic, creation
+from msir.runtime.functions.shape import unpacked
+from msir.runtime.graph import current_graph
+from msir.runtime.parameter import Parameter
+from msir.runtime.tensor import Tensor, overwrite
+
+# The increment and the two multipliers of the SplitMix64 generator.
+_GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_SIGNIFICAND_BITS = {t.BF16: 8, t.F16: 11, t.F32: 24, t.F64: 53}
+
+_state = Parameter(
+    np.frombuffer(os.urandom(8), np.uint64)[0], name="random_state", requires_grad=False
+)
+_host = [np.random.default_rng()]
+
+
+def set_seed(seed: int) -> None:
+    """Make initial weights and random operators repeatable. NumPy's global seed is set too."""
+    if isinstance(seed, bool) or not isinstance(seed, int):
+        raise TypeError(f"a seed must be an int, got {type(seed).__name__}")
+    if seed < 0:
+        raise ValueError(f"a seed cannot be negative, got {seed}")
+    _refuse_in_graph("set_seed")
+    _host[0] = np.random.default_rng(seed)
+    _state.set_data(Tensor(_host[0].integers(2**64, dtype=np.uint64)))
+    np.random.seed(seed % 2**32)
+
+
+def host_generator() -> np.random.Generator:
+    """The generator of initial weights."""
+    _refuse_in_graph("a random initialiser")
+    return _host[0]
+
+
+def _refuse_in_graph(what: str) -> None:
+    if current_graph() is not None:
+        raise refusal(
+            TypeError(f"{what} would run once, at compile time, instead of on every call"),
+            "move it out of the compiled function, such as to __init__",
+        )
+
+
+def bits(shape: tuple[int, ...]) -> Tensor:
+    """Fresh uint64 values."""
+    count = prod(shape)
+    z = _state + (creation.iota(count) + 1).astype(t.U64) * _GOLDEN
+    overwrite(_state, _state + count * _GOLDEN % 2**64)
+    z = (z ^ (z >> 30)) * _FIRST
+    z = (z ^ (z >> 27)) * _SECOND
+    return (z ^ (z >> 31)).reshape(shape)
+
+
+def rand(*size: Any, dtype: DType | None = None) -> Tensor:
+    """Uniform in [0, 1)."""
+    dtype = dtype or t.F32
+    if dtype not in _SIGNIFICAND_BITS:
+        raise TypeError(f"rand needs a float dtype, got {dtype}")
+    kept = _SIGNIFICAND_BITS[dtype]
+    whole = bits(creation.as_shape(unpacked(size))) >> (64 - kept)
+    return whole.astype(t.I64 if dtype is t.F64 else t.I32).astype(dtype) * 2.0**-kept
+
+
+def randn(*size: Any, dtype: DType | None = None) -> Tensor:
+    """Standard normal, by the Box-Muller transform."""
+    working = t.F64 if dtype is t.F64 else t.F32
+    radius = arithmetic.sqrt(-2 * arithmetic.log(1 - rand(*size, dtype=working)))
+    return (radius * arithmetic.cos(2 * np.pi * rand(*size, dtype=working))).astype(dtype or t.F32)

@@ -1,0 +1,84 @@
+"""Functions that combine the elements along some axes. No axes, or `()`, means all of them."""
+
+from typing import Any
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import DType, Shape
+from msir.dialects.ge.shapes import reduced
+from msir.runtime import dispatch
+from msir.runtime.functions import arithmetic, creation, promotion
+from msir.runtime.tensor import Axis, Tensor
+
+
+def axes_of(x: Tensor, axis: Any) -> Shape:
+    axes = () if axis is None else creation.as_shape(axis)
+    return () if not x.ndim and axes in ((0,), (-1,)) else axes or tuple(range(x.ndim))
+
+
+def reduce(operator: type[ge.Operator], x: Tensor, axis: Axis, keep_dims: bool) -> Tensor:
+    return dispatch.apply(operator, x, axes_of(x, axis), keep_dims=keep_dims)
+
+
+def sum(
+    input: Tensor, dim: Axis = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """Integers and bools add up in int64."""
+    widest = input.dtype if input.dtype.is_inexact or input.dtype is t.U64 else t.I64
+    return reduce(ge.ReduceSum, input.astype(dtype or widest), dim, keepdim)
+
+
+def prod(input: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:
+    return reduce(ge.ReduceProd, input, axis, keep_dims)
+
+
+def mean(x: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:
+    return reduce(ge.ReduceMean, x, axis, keep_dims)
+
+
+def amax(input: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    return reduce(ge.ReduceMax, input, axis, keepdims)
+
+
+def amin(input: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    return reduce(ge.ReduceMin, input, axis, keepdims)
+
+
+def all(input: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:
+    return reduce(ge.ReduceAll, promotion.cast(input, t.BOOL), axis, keep_dims)
+
+
+def any(input: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:
+    return reduce(ge.ReduceAny, promotion.cast(input, t.BOOL), axis, keep_dims)
+
+
+def var(input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    x = promotion.to_float(input)
+    wide = promotion.widened(x)
+    centred = wide - mean(wide, axis, True)
+    total = sum(centred * centred, axis, keepdims)
+    return (total / max(x.size // max(total.size, 1) - ddof, 0)).astype(x.dtype)
+
+
+def std(input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    return arithmetic.sqrt(var(input, axis, ddof, keepdims))
+
+
+def _position(operator: type[ge.Operator], x: Tensor, axis: int | None, keep_dims: bool) -> Tensor:
+    whole = axis is None or not x.ndim
+    found = dispatch.apply(operator, x.flatten(), 0) if whole else dispatch.apply(operator, x, axis)
+    return found.reshape(reduced(x.shape, axes_of(x, axis), keep_dims))
+
+
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return _position(ge.ArgMaxV2, input, dim, keepdim)
+
+
+def argmin(input: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    return _position(ge.ArgMin, input, axis, keepdims)
+
+
+def cumsum(x: Tensor, axis: int, dtype: DType | None = None) -> Tensor:
+    return dispatch.apply(
+        ge.Cumsum, x.astype(dtype or (t.I64 if x.dtype is t.BOOL else x.dtype)), axis
+    )

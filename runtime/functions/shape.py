@@ -1,0 +1,110 @@
+"""Functions that rearrange elements."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from msir.dialects import ge
+from msir.dialects.ge.shapes import normal_axes, normal_axis
+from msir.runtime import dispatch
+from msir.runtime.functions import creation, indexing, promotion
+from msir.runtime.tensor import Axis, Tensor
+
+
+def unpacked(arguments: tuple[Any, ...]) -> Any:
+    """Lets `x.reshape(2, 3)` mean `x.reshape((2, 3))`."""
+    return (
+        arguments[0]
+        if len(arguments) == 1 and isinstance(arguments[0], tuple | list | range | Tensor)
+        else arguments
+    )
+
+
+def reshape(input: Tensor, shape: Any) -> Tensor:
+    shape = creation.as_shape(shape)
+    return input.copy() if shape == input.shape else dispatch.apply(ge.Reshape, input, shape)
+
+
+def transpose(input: Tensor, input_perm: Any) -> Tensor:
+    perm = creation.as_shape(input_perm)
+    return (
+        input.copy()
+        if perm == tuple(range(input.ndim))
+        else dispatch.apply(ge.Transpose, input, perm)
+    )
+
+
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    perm = list(range(input.ndim))
+    first, second = (normal_axis(axis, input.ndim) for axis in (axis0, axis1))
+    perm[first], perm[second] = second, first
+    return transpose(input, perm)
+
+
+def broadcast_to(input: Tensor, shape: Any) -> Tensor:
+    """An extent of -1 keeps that of `input`."""
+    shape = creation.as_shape(shape)
+    kept = (-1,) * (len(shape) - input.ndim) + input.shape
+    shape = tuple(old if new == -1 else new for new, old in zip(shape, kept))
+    return input.copy() if shape == input.shape else dispatch.apply(ge.BroadcastTo, input, shape)
+
+
+def expand_dims(input_x: Tensor, axis: int) -> Tensor:
+    axis = normal_axis(axis, input_x.ndim + 1)
+    return reshape(input_x, (*input_x.shape[:axis], 1, *input_x.shape[axis:]))
+
+
+def squeeze(input: Tensor, axis: Axis = None) -> Tensor:
+    """As in MindSpore, a longer axis stays even if it is named."""
+    axes = range(input.ndim) if axis is None or axis == () else normal_axes(axis, input.ndim)
+    return reshape(input, [n for at, n in enumerate(input.shape) if n != 1 or at not in axes])
+
+
+def flatten(input: Tensor, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
+    if order not in ("C", "F"):
+        raise ValueError(f"flatten needs an order of 'C' or 'F', got {order!r}")
+    if input.ndim <= 1:
+        return reshape(input, (input.size,))
+    x = input.T if order == "F" else input
+    start, end = normal_axis(start_dim, x.ndim), normal_axis(end_dim, x.ndim)
+    if start > end:
+        raise ValueError(f"flatten needs start_dim {start_dim} not to follow end_dim {end_dim}")
+    return reshape(x, (*x.shape[:start], prod(x.shape[start : end + 1]), *x.shape[end + 1 :]))
+
+
+def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+    if not len(tensors):
+        raise ValueError("needs at least one Tensor to join")
+    parts = promotion.promote(*tensors)
+    return (
+        parts[0].copy()
+        if len(parts) == 1
+        else dispatch.apply(ge.ConcatV2, tuple(parts), axis, N=len(parts))
+    )
+
+
+def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+    return concat([expand_dims(tensor, axis) for tensor in tensors], axis)
+
+
+def pad(x: Tensor, pads: Sequence[tuple[int, int]], value: Any = 0) -> Tensor:
+    """`pads` gives the cells before and after each axis. A negative count cuts cells off."""
+    if not np.any(pads):
+        return x.copy()
+    if np.min(pads) < 0:
+        x = indexing.read(
+            x,
+            tuple(
+                slice(max(-before, 0), n - max(-after, 0))
+                for n, (before, after) in zip(x.shape, pads)
+            ),
+        )
+        return pad(x, [(max(before, 0), max(after, 0)) for before, after in pads], value)
+    canvas = creation.full(
+        [n + sum(pair) for n, pair in zip(x.shape, pads, strict=True)], value, x.dtype
+    )
+    return dispatch.apply(
+        ge.SliceUpdate, canvas, x, begin=[before for before, _ in pads], strides=[1] * x.ndim
+    )

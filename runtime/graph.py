@@ -1,0 +1,182 @@
+"""The graph under construction. While there is one, operators append `ge` ops to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from xdsl.dialects import scf
+from xdsl.dialects import tensor as tensor_dialect
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, i1
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from msir.dialects import ge
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import I32, Array, Spec, spec_of, spec_of_array, tensor_type
+from msir.dialects.literals import is_splat
+
+if TYPE_CHECKING:
+    from msir.runtime.tensor import Tensor
+
+Contents = Array | SSAValue
+Op = TypeVar("Op", bound=Operation)
+
+_current: ContextVar[Graph | None] = ContextVar("graph", default=None)
+current_graph = _current.get
+
+
+@contextmanager
+def building(graph: Graph | None) -> Iterator[None]:
+    token = _current.set(graph)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+class Graph:
+    """Builds into a block. The partial evaluator's subclass adds state and the user's code."""
+
+    def __init__(
+        self, block: Block, before: Operation | None = None, location: LocationAttr = UNKNOWN_LOC
+    ) -> None:
+        self.block = block
+        self._before = before
+        self._location = location
+        self._constants: dict[Block, dict[tuple[Spec, bytes], SSAValue]] = {block: {}}
+
+    @property
+    def location(self) -> LocationAttr:
+        return self._location
+
+    @contextmanager
+    def at(self, location: LocationAttr) -> Iterator[None]:
+        outer, self._location = self._location, location
+        try:
+            yield
+        finally:
+            self._location = outer
+
+    def insert(self, op: Op, location: LocationAttr | None = None) -> Op:
+        op.location = location or self.location
+        if self._before is not None and self._before.parent is self.block:
+            self.block.insert_op_before(op, self._before)
+        else:
+            self.block.add_op(op)
+        return op
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        """Build at the end of `block`, which will be nested where building now stands."""
+        outer, self.block = self.block, block
+        self._constants[block] = {}
+        try:
+            yield block
+        finally:
+            del self._constants[block]
+            self.block = outer
+
+    def is_open(self, block: Block | None) -> bool:
+        return block in self._constants
+
+    def read(self, tensor: Tensor) -> Contents:
+        return tensor._data
+
+    def write(self, tensor: Tensor, contents: Contents) -> None:
+        tensor._data = contents
+
+    def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    def may_raise(self, error: type[BaseException]) -> None:
+        """Hear that the op about to be built can fail at run time."""
+
+    def operand(self, contents: Contents) -> SSAValue:
+        return contents if isinstance(contents, SSAValue) else self.constant(contents)
+
+    def constant(self, array: Array) -> SSAValue:
+        spec = spec_of_array(array)
+        if array.size > 1 and is_splat(array):
+            scalar = self.constant(np.asarray(array.flat[0]))
+            return self.emit(ge.Node.of(ge.BroadcastTo, [scalar, spec.shape], {}), [spec])[0]
+        return self.literal(array)
+
+    def literal(self, array: Array) -> SSAValue:
+        spec = spec_of_array(array)
+        key = spec, array.tobytes()
+        for known in self._constants.values():
+            if key in known:
+                return known[key]
+        (value,) = self.emit(ge.Node.of(ge.Const, [], {"value": array}), [spec])
+        self._constants[self.block][key] = value
+        return value
+
+    def emit(self, node: ge.Node, results: Sequence[Spec]) -> Sequence[SSAValue]:
+        """Append a node whose operands are SSA values."""
+        ports: list[Sequence[SSAValue]] = []
+        for port in node.operator.inputs:
+            value = node.inputs[port.name]
+            if value is not None and port.static:
+                numbers = np.array(value, np.int64)
+                narrow = numbers.astype(np.int32)
+                value = self.literal(
+                    narrow if I32 in port.dtypes and (narrow == numbers).all() else numbers
+                )
+            ports.append(value if port.kind == "dynamic" else [] if value is None else [value])
+        return self.insert(node.operator.from_node(node, ports, results)).results
+
+    def flag(self, condition: SSAValue) -> SSAValue:
+        """`scf` tests an `i1`, not a tensor of one."""
+        return self.insert(tensor_dialect.ExtractOp(condition, [], i1)).result
+
+    def finish(self, block: Block, results: Sequence[Contents]) -> Sequence[SSAValue]:
+        with self.inside(block):
+            return self.insert(scf.YieldOp(*map(self.operand, results))).operands
+
+    def if_(
+        self, condition: SSAValue, *arms: tuple[Block, Sequence[Contents]]
+    ) -> Sequence[SSAValue]:
+        """An `scf.if` from its two unfinished blocks, each with what it yields."""
+        types = [[value.type for value in self.finish(*arm)] for arm in arms]
+        assert types[0] == types[1]
+        regions = [Region(block) for block, _ in arms]
+        return self.insert(scf.IfOp(self.flag(condition), types[0], *regions)).results
+
+    def while_(
+        self, initial: Sequence[Contents], body: Block, following: Sequence[Contents]
+    ) -> Sequence[SSAValue]:
+        """An `scf.while` from its unfinished body, which takes the carried values.
+
+        `initial` and `following` begin with whether to go on, and then give those values.
+        """
+        operands = [self.operand(contents) for contents in initial]
+        self.finish(body, following)
+        with self.inside(Block(arg_types=[value.type for value in operands])) as test:
+            self.insert(scf.ConditionOp(self.flag(test.args[0]), *test.args[1:]))
+        return self.insert(
+            scf.WhileOp(operands, body.arg_types, Region(test), Region(body))
+        ).results
+
+
+def new_block(specs: Sequence[Spec] = ()) -> Block:
+    return Block(arg_types=[tensor_type(spec) for spec in specs])
+
+
+def spec_of_contents(contents: Contents) -> Spec:
+    return spec_of(contents.type) if isinstance(contents, SSAValue) else spec_of_array(contents)
+
+
+def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """How the library calls a function that it was given, so that the user's code is compiled."""
+    graph = current_graph()
+    return function(*args, **kwargs) if graph is None else graph.call(function, *args, **kwargs)
+
+
+def not_constant(what: str) -> TypeError:
+    return refusal(
+        TypeError(f"{what} needs a constant, but this value is only known when the graph runs"),
+        "keep the value a Tensor, or do this outside the compiled function",
+    )

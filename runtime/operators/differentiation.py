@@ -1,0 +1,32 @@
+"""How gradients pass through the operators that serve differentiation."""
+
+from msir.dialects import ge
+from msir.dialects.dtypes import Array
+from msir.runtime.dispatch import apply, apply_all
+from msir.runtime.rules import gradient, kernel
+from msir.runtime.tensor import Tensor
+
+
+@kernel(ge.StopGradient)
+def stop_gradient(x: Array) -> Array:
+    return x
+
+
+@gradient(ge.StopGradient)
+def no_gradient() -> None:
+    return None
+
+
+@gradient(ge.Watch)
+def watch_gradient(dy: Tensor) -> Tensor:
+    return dy
+
+
+@gradient(ge.StackPush)
+def push_gradient(dy: Tensor) -> tuple[Tensor, ...]:
+    return apply_all(ge.StackPop, dy)[:2]
+
+
+@gradient(ge.StackPop)
+def pop_gradient(dy: tuple[Tensor, ...]) -> Tensor:
+    return apply(ge.StackPush, dy[0], dy[1])

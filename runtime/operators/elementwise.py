@@ -1,0 +1,231 @@
+"""Elementwise operators."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from msir.dialects import ge
+from msir.dialects.dtypes import Array, Spec
+from msir.runtime import support
+from msir.runtime.dispatch import apply
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.rules import composite, core_when, gradient, kernel
+from msir.runtime.scalars import FUNCTIONS, POINTWISE
+from msir.runtime.tensor import Tensor
+
+Pair = tuple[Tensor | None, Tensor | None]
+
+
+@kernel(*POINTWISE)
+def pointwise(node: ge.Node) -> Any:
+    return FUNCTIONS[POINTWISE[node.operator]](*node.operands)
+
+
+@kernel(ge.Cast)
+def cast(x: Array, result: Spec) -> Any:
+    return support.cast(x, result.dtype.numpy)
+
+
+@kernel(ge.SelectV2)
+def select(condition: Array, then: Array, else_: Array) -> Array:
+    return np.where(condition, then, else_)
+
+
+@core_when(ge.Exp, ge.Log)
+def is_natural(x: Spec, base: float, scale: float, shift: float) -> bool:
+    return (base, scale, shift) == (-1, 1, 0) and x.dtype.is_inexact
+
+
+def _log_of_base(base: float) -> float:
+    if base != -1 and base <= 0:
+        raise ValueError(f"Exp and Log need a 'base' of -1 or above 0, got {base}")
+    return 1 if base == -1 else math.log(base)
+
+
+@composite(ge.Exp)
+def scaled_exp(x: Tensor, base: float, scale: float, shift: float) -> Tensor:
+    return f.exp((widened(x) * scale + shift) * _log_of_base(base)).astype(x.dtype)
+
+
+@composite(ge.Log)
+def scaled_log(x: Tensor, base: float, scale: float, shift: float, result: Spec) -> Tensor:
+    return (f.log(widened(to_float(x)) * scale + shift) / _log_of_base(base)).astype(result.dtype)
+
+
+@core_when(ge.Round)
+def is_to_integer(x: Spec, decimals: int) -> bool:
+    return decimals == 0 and x.dtype.is_float
+
+
+@composite(ge.Round)
+def round_to_decimals(x: Tensor, decimals: int) -> Tensor:
+    unit = 10.0 ** abs(decimals)
+    if decimals >= 0:
+        return (f.round(widened(x) * unit) / unit).astype(x.dtype) if x.dtype.is_float else x
+    return (f.round(x.astype(np.float64) / unit) * unit).astype(x.dtype)
+
+
+@composite(ge.Greater)
+def greater(x1: Tensor, x2: Tensor) -> Tensor:
+    return apply(ge.Less, x2, x1)
+
+
+@composite(ge.GreaterEqual)
+def greater_equal(x1: Tensor, x2: Tensor) -> Tensor:
+    return apply(ge.LessEqual, x2, x1)
+
+
+@composite(ge.LogicalAnd)
+def logical_and(x1: Tensor, x2: Tensor) -> Tensor:
+    return x1 & x2
+
+
+@composite(ge.LogicalOr)
+def logical_or(x1: Tensor, x2: Tensor) -> Tensor:
+    return x1 | x2
+
+
+@composite(ge.LogicalNot)
+def logical_not(x: Tensor) -> Tensor:
+    return x ^ True
+
+
+@composite(ge.Sign)
+def sign(x: Tensor) -> Tensor:
+    return f.where(x != x, x, (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
+
+
+@composite(ge.AddN)
+def add_n(x: Sequence[Tensor]) -> Tensor:
+    return reduce(f.add, x)
+
+
+@gradient(
+    ge.Floor,
+    ge.Ceil,
+    ge.Round,
+    ge.Sign,
+    ge.FloorDiv,
+    ge.BitwiseAnd,
+    ge.BitwiseOr,
+    ge.BitwiseXor,
+    ge.LeftShift,
+    ge.RightShift,
+)
+def step_gradient(node: ge.Node) -> list[None]:
+    return [None] * len(node.operands)
+
+
+@gradient(ge.Cast)
+def cast_gradient(dy: Tensor) -> Tensor:
+    return dy
+
+
+@gradient(ge.Add)
+def add_gradient(dy: Tensor) -> Pair:
+    return dy, dy
+
+
+@gradient(ge.Sub)
+def sub_gradient(dy: Tensor) -> Pair:
+    return dy, -dy
+
+
+@gradient(ge.Mul)
+def mul_gradient(dy: Tensor, x1: Tensor, x2: Tensor) -> Pair:
+    return dy * x2, dy * x1
+
+
+@gradient(ge.RealDiv)
+def div_gradient(dy: Tensor, x2: Tensor, y: Tensor) -> Pair:
+    return dy / x2, -(dy / x2) * y
+
+
+@gradient(ge.FloorMod)
+def floor_mod_gradient(dy: Tensor, x1: Tensor, x2: Tensor) -> Pair:
+    return dy, -dy * (x1 // x2)
+
+
+@gradient(ge.Mod)
+def mod_gradient(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Pair:
+    return dy, -dy * f.round((x1 - y) / x2)
+
+
+@gradient(ge.Pow)
+def pow_gradient(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Pair:
+    # At an exponent of 0 the first, and at a base of 0 the second, would be 0 * inf.
+    lowered = f.where((x2 == 0) & (x1 == 0), x2, x2 - 1)
+    return dy * x2 * x1**lowered, dy * y * f.log(f.where(x1 == 0, 1, x1))
+
+
+@gradient(ge.Maximum, ge.Minimum)
+def extremum_gradient(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Pair:
+    share = f.where(x1 == x2, dy / 2, dy)
+    return f.where((x1 == y) | (x1 != x1), share, 0), f.where((x2 == y) | (x2 != x2), share, 0)
+
+
+@gradient(ge.SelectV2)
+def select_gradient(dy: Tensor, condition: Tensor) -> tuple[None, Tensor, Tensor]:
+    return None, f.where(condition, dy, 0), f.where(condition, 0, dy)
+
+
+@gradient(ge.Neg)
+def neg_gradient(dy: Tensor) -> Tensor:
+    return -dy
+
+
+@gradient(ge.Abs)
+def abs_gradient(dy: Tensor, x: Tensor) -> Tensor:
+    return dy * f.sign(x)
+
+
+@gradient(ge.Sqrt)
+def sqrt_gradient(dy: Tensor, y: Tensor) -> Tensor:
+    return dy / (2 * y)
+
+
+@gradient(ge.Exp)
+def exp_gradient(dy: Tensor, y: Tensor, base: float, scale: float) -> Tensor:
+    factor = scale * _log_of_base(base)
+    return dy * y if factor == 1 else dy * y * factor
+
+
+@gradient(ge.Log)
+def log_gradient(dy: Tensor, x: Tensor, base: float, scale: float, shift: float) -> Tensor:
+    if (base, scale, shift) == (-1, 1, 0):
+        return dy / x
+    return dy * (scale / _log_of_base(base)) / (x * scale + shift)
+
+
+@gradient(ge.Expm1)
+def expm1_gradient(dy: Tensor, x: Tensor) -> Tensor:
+    return dy * f.exp(x)
+
+
+@gradient(ge.Log1p)
+def log1p_gradient(dy: Tensor, x: Tensor) -> Tensor:
+    return dy / (1 + x)
+
+
+@gradient(ge.Sin)
+def sin_gradient(dy: Tensor, x: Tensor) -> Tensor:
+    return dy * f.cos(x)
+
+
+@gradient(ge.Cos)
+def cos_gradient(dy: Tensor, x: Tensor) -> Tensor:
+    return -dy * f.sin(x)
+
+
+@gradient(ge.Tanh)
+def tanh_gradient(dy: Tensor, y: Tensor) -> Tensor:
+    return dy * (1 - y * y)
+
+
+@gradient(ge.Erf)
+def erf_gradient(dy: Tensor, x: Tensor) -> Tensor:
+    return dy * (2 / math.sqrt(math.pi)) * f.exp(-x * x)

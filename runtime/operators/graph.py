@@ -1,0 +1,18 @@
+"""Inputs and constants."""
+
+import numpy as np
+
+from msir.dialects import ge
+from msir.dialects.dtypes import Array
+from msir.runtime.rules import composite, kernel
+from msir.runtime.tensor import Tensor
+
+
+@composite(ge.Data, ge.Identity)
+def identity(x: Tensor) -> Tensor:
+    return x
+
+
+@kernel(ge.Const)
+def const(value: Array | None) -> Array:
+    return np.zeros(0, np.float32) if value is None else value

@@ -1,0 +1,135 @@
+"""Reductions and scans. Half precision accumulates in float32."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import Array, DType, Spec
+from msir.dialects.ge.shapes import Axes, as_tuple, normal_axes, normal_axis, reduced
+from msir.runtime.dispatch import apply
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions.creation import iota
+from msir.runtime.functions.promotion import widened
+from msir.runtime.functions.shape import pad
+from msir.runtime.rules import composite, core_when, gradient, kernel
+from msir.runtime.scalars import FUNCTIONS, REDUCTIONS
+from msir.runtime.tensor import Tensor
+
+
+@kernel(*REDUCTIONS)
+def reduce(node: ge.Node, x: Array, axes: Axes, keep_dims: bool, result: Spec) -> Any:
+    combine: Any = FUNCTIONS[REDUCTIONS[node.operator]]
+    # NumPy sums pairwise only along the last axis; along others float32 would drift.
+    wide = (
+        np.float64
+        if result.dtype.is_float and combine is np.add
+        else np.float32
+        if result.dtype in t.HALF
+        else x.dtype
+    )
+    return np.asarray(
+        combine.reduce(x, normal_axes(axes, x.ndim), wide, keepdims=keep_dims), x.dtype
+    )
+
+
+@composite(ge.ReduceAll)
+def reduce_all(x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
+    return ~apply(ge.ReduceAny, ~x, axes, keep_dims=keep_dims)
+
+
+@composite(ge.ReduceAny)
+def reduce_any(x: Tensor, axes: Axes, keep_dims: bool, result: Spec) -> Tensor:
+    if not x.size:
+        return Tensor(False).broadcast_to(result.shape)
+    return apply(ge.ReduceMax, x.astype(t.BOOL), axes, keep_dims=keep_dims).astype(result.dtype)
+
+
+@composite(ge.ReduceMean)
+def reduce_mean(x: Tensor, axes: Axes, keep_dims: bool, noop_with_empty_axes: bool) -> Tensor:
+    axes = normal_axes(axes if as_tuple(axes) or noop_with_empty_axes else range(x.ndim), x.ndim)
+    wide = x.astype(t.I64) if x.dtype.is_integer and x.dtype.bits < 64 else widened(x)
+    total = apply(ge.ReduceSum, wide, axes, keep_dims=keep_dims)
+    return apply(ge.RealDiv, total, Tensor(prod(x.shape[a] for a in axes), total.dtype)).astype(
+        x.dtype
+    )
+
+
+def positions_along(x: Tensor, axis: int) -> Tensor:
+    """0, 1, ... along `axis`, ready to broadcast against `x`."""
+    return iota(x.shape[axis]).reshape((x.shape[axis], *[1] * (x.ndim - axis - 1)))
+
+
+@composite(ge.ArgMaxV2, ge.ArgMin)
+def arg_extremum(node: ge.Node, x: Tensor, dimension: Axes, dtype: DType) -> Tensor:
+    axis = normal_axis(dimension, x.ndim)
+    best = apply(
+        ge.ReduceMin if node.operator is ge.ArgMin else ge.ReduceMax, x, axis, keep_dims=True
+    )
+    candidates = f.where((x == best) | (x != x), positions_along(x, axis), x.shape[axis])
+    return apply(ge.ReduceMin, candidates, axis).astype(dtype)
+
+
+def _restored(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    return y.reshape(reduced(x.shape, axes, keep_dims=True))
+
+
+@gradient(ge.ReduceSum)
+def sum_gradient(dy: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    return _restored(dy, x, axes).broadcast_to(x.shape)
+
+
+@gradient(ge.ReduceMax, ge.ReduceMin)
+def extremum_gradient(dy: Tensor, y: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    winners = (x == _restored(y, x, axes)) | (x != x)
+    ties = apply(ge.ReduceSum, winners.astype(t.I64), axes, keep_dims=True)
+    return f.where(winners, _restored(dy, x, axes) / ties, 0)
+
+
+@gradient(ge.ReduceProd)
+def prod_gradient(dy: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    """The product of all other elements, found without dividing, since some may be 0."""
+    others = _restored(dy, x, axes)
+    for axis in normal_axes(axes, x.ndim):
+        others = others * _running_product(x, axis, 1) * _running_product(x, axis, -1)
+        x = apply(ge.ReduceProd, x, axis, keep_dims=True)
+    return others
+
+
+def _running_product(x: Tensor, axis: int, direction: int) -> Tensor:
+    """The product of the elements before each one, or after it, by doubling the reach."""
+
+    def shifted(x: Tensor, by: int) -> Tensor:
+        return pad(x, [(by, -by) if a == axis else (0, 0) for a in range(x.ndim)], 1)
+
+    product, reach = shifted(x, direction) if x.size else x, 1
+    while reach < x.shape[axis] - 1:
+        product, reach = product * shifted(product, reach * direction), reach * 2
+    return product
+
+
+@core_when(ge.Cumsum)
+def is_plain(x: Spec, exclusive: bool, reverse: bool) -> bool:
+    return not exclusive and not reverse and x.dtype not in t.HALF
+
+
+@kernel(ge.Cumsum)
+def cumsum(x: Array, axis: Axes) -> Array:
+    return np.cumsum(x, normal_axis(axis, x.ndim), x.dtype)
+
+
+@composite(ge.Cumsum)
+def general_cumsum(x: Tensor, axis: Axes, exclusive: bool, reverse: bool) -> Tensor:
+    axis = normal_axis(axis, x.ndim)
+    order = (*[slice(None)] * axis, slice(None, None, -1 if reverse else 1))
+    sums = apply(ge.Cumsum, widened(x)[order], axis)
+    if exclusive and x.size:
+        sums = pad(sums, [(1, -1) if a == axis else (0, 0) for a in range(x.ndim)])
+    return sums[order].astype(x.dtype)
+
+
+@gradient(ge.Cumsum)
+def cumsum_gradient(dy: Tensor, axis: Axes, exclusive: bool, reverse: bool) -> Tensor:
+    return apply(ge.Cumsum, dy, axis, exclusive=exclusive, reverse=not reverse)

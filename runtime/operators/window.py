@@ -1,0 +1,104 @@
+"""Sliding windows, and pooling over them."""
+
+from typing import Any
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import Array, Shape, Spec
+from msir.dialects.ge.shapes import normal_axes
+from msir.dialects.ge.window import Pooling
+from msir.runtime.dispatch import apply
+from msir.runtime.functions.arithmetic import where
+from msir.runtime.functions.creation import iota
+from msir.runtime.functions.shape import pad
+from msir.runtime.rules import composite, gradient, kernel
+from msir.runtime.tensor import Tensor
+
+
+@kernel(ge.Windows)
+def windows(x: Array, axes: Shape, strides: Shape, dilations: Shape, result: Spec) -> Array:
+    steps, axes = list(x.strides), normal_axes(axes, x.ndim)
+    within = [steps[axis] * dilation for axis, dilation in zip(axes, dilations)]
+    for axis, stride in zip(axes, strides):
+        steps[axis] *= stride
+    raw = np.lib.stride_tricks.as_strided(
+        x.view(f"u{x.itemsize}") if x.dtype == t.BF16.numpy else x, result.shape, (*steps, *within)
+    )
+    return raw.view(x.dtype)
+
+
+@gradient(ge.Windows)
+def windows_gradient(
+    dy: Tensor, x: Tensor, axes: Shape, strides: Shape, dilations: Shape
+) -> Tensor:
+    return apply(ge.OverlapAdd, dy, shape=x.shape, axes=axes, strides=strides, dilations=dilations)
+
+
+@kernel(ge.OverlapAdd)
+def overlap_add(x: Array, shape: Shape, axes: Shape, strides: Shape, dilations: Shape) -> Array:
+    total = np.zeros(shape, x.dtype)
+    targets = windows(total, axes, strides, dilations, t.spec_of_array(x))
+    for offset in np.ndindex(x.shape[len(shape) :]):
+        targets[(..., *offset)] += x[(..., *offset)]
+    return total
+
+
+@gradient(ge.OverlapAdd)
+def overlap_add_gradient(
+    dy: Tensor, x: Tensor, axes: Shape, strides: Shape, dilations: Shape
+) -> Tensor:
+    return apply(
+        ge.Windows, dy, sizes=x.shape[dy.ndim :], axes=axes, strides=strides, dilations=dilations
+    )
+
+
+def pooling_pads(pool: Pooling) -> list[tuple[int, int]]:
+    pads = dict(
+        zip(
+            pool.axes,
+            ((before, after + more) for (before, after), more in zip(pool.pads, pool.overhang)),
+        )
+    )
+    return [pads.get(axis, (0, 0)) for axis in range(4)]
+
+
+def pooling_windows(x: Tensor, pool: Pooling, fill: Any) -> Tensor:
+    padded = pad(x, pooling_pads(pool), fill)
+    return apply(
+        ge.Windows, padded, sizes=pool.sizes, axes=pool.axes, strides=pool.strides, dilations=(1, 1)
+    )
+
+
+def unpooled(windows: Tensor, pool: Pooling, shape: Shape) -> Tensor:
+    """The transpose of `pooling_windows`."""
+    pads = pooling_pads(pool)
+    padded = [extent + sum(pair) for extent, pair in zip(shape, pads)]
+    total = apply(
+        ge.OverlapAdd, windows, shape=padded, axes=pool.axes, strides=pool.strides, dilations=(1, 1)
+    )
+    return pad(total, [(-before, -after) for before, after in pads])
+
+
+@composite(ge.MaxPoolV3)
+def max_pool(node: ge.Node, x: Tensor) -> Tensor:
+    return apply(
+        ge.ReduceMax, pooling_windows(x, Pooling.of(node, x.shape), x.dtype.limits[0]), (4, 5)
+    )
+
+
+@gradient(ge.MaxPoolV3)
+def max_pool_gradient(node: ge.Node, dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return apply(ge.MaxPoolV3Grad, x, y, dy, **node.attrs)
+
+
+@composite(ge.MaxPoolV3Grad)
+def max_pool_grad(node: ge.Node, orig_input: Tensor, orig_output: Tensor, grad: Tensor) -> Tensor:
+    pool = Pooling.of(node, orig_input.shape)
+    values = pooling_windows(orig_input, pool, orig_input.dtype.limits[0])
+    rows, columns = pool.sizes
+    order = (iota(rows)[:, None] * columns + iota(columns)).astype(t.I32)
+    winners = (values == orig_output[..., None, None]) | (values != values)
+    first = apply(ge.ReduceMin, where(winners, order, order.size), (4, 5), keep_dims=True)
+    return unpooled(where(order == first, grad[..., None, None], 0), pool, orig_input.shape)

@@ -1,0 +1,43 @@
+"""The tables that give `ge` operators their meaning. Rules are called by `Node.call`.
+
+A core operator has a kernel and a gradient here, and a lowering in `msir.lowering.to_loop`.
+A composite gets all three from one function, and may have a gradient of its own.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msir.dialects.ge import Node, Operator
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+
+class Table(dict[type[Operator], Callable[..., Any]]):
+    def __call__(self, *operators: type[Operator]) -> Callable[[Rule], Rule]:
+        def register(rule: Rule) -> Rule:
+            self.update(dict.fromkeys(operators, rule))
+            return rule
+
+        return register
+
+
+kernel = Table()
+"""From NumPy arrays to arrays, which must not change its inputs. `result` is the first Spec."""
+
+composite = Table()
+"""From Tensors to Tensors, through other operators. `result` is the first Spec."""
+
+gradient = Table()
+"""From Tensors to a gradient or None for each operand, before any broadcast is summed away.
+
+`y` is the result and `dy` its gradient; they are tuples if the operator has several outputs.
+They are also named `result` and `cotangent`, for operators whose inputs take those names.
+"""
+
+core_when = Table()
+"""For an operator with both a kernel and a composite: whether a node of Specs is core."""
+
+
+def is_composite(node: Node) -> bool:
+    operator = node.operator
+    return operator in composite and not (operator in core_when and node.call(core_when[operator]))

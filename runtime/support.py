@@ -1,0 +1,168 @@
+"""What running IR needs beyond NumPy's own functions.
+
+The `numpy` back end copies these functions into the modules that it prints, so each may use
+only the imports below and other functions of this file.
+"""
+
+import builtins
+import json
+import math
+import string
+from typing import Any
+
+import numpy as np
+
+
+def divide(a: Any, b: Any) -> Any:
+    """Division, which for integers truncates."""
+    if np.result_type(a, b).kind not in "iu":
+        return np.divide(a, b)
+    return np.floor_divide(a - np.fmod(a, b), b)
+
+
+def power(a: Any, b: Any) -> Any:
+    """`a ** b`. A negative power of an integer truncates."""
+    if np.result_type(a, b).kind != "i":
+        # With a scalar exponent NumPy takes short cuts, which are wrong at -0.0 and -inf.
+        return (
+            np.power(*map(np.array, np.broadcast_arrays(a, b)))
+            if np.any(b == 0.5)
+            else np.power(a, b)
+        )
+    return np.power(a, np.where(b < 0, b & 1, b)) * ((b >= 0) | (a == 1) | (a == -1))
+
+
+def subtract(a: Any, b: Any) -> Any:
+    """`a - b`, for bools too."""
+    return np.not_equal(a, b) if np.result_type(a, b).kind == "b" else np.subtract(a, b)
+
+
+def erf(x: Any) -> Any:
+    x = np.asarray(x)
+    values = map(math.erf, x.astype(np.float64).ravel().tolist())
+    return np.fromiter(values, np.float64, x.size).reshape(x.shape).astype(x.dtype)
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    """`x` in another dtype. Floats reach the integers by way of int64, and then wrap around."""
+    x, dtype = np.asarray(x), np.dtype(dtype)
+    if x.dtype.kind == "c" and dtype.kind not in "cb":
+        x = x.real
+    if x.dtype.kind not in "biu" and dtype.kind in "iu" and dtype not in (np.int32, np.uint64):
+        x = x.astype(np.int64)
+    return x.astype(dtype)
+
+
+def scatter(target: Any, rows: Any, updates: Any, combine: str) -> None:
+    rows = np.clip(rows, 0, len(target) - 1)
+    if combine == "add":
+        np.add.at(target, rows, updates)
+    else:
+        rows, last = np.unique(rows[::-1], return_index=True)
+        target[rows] = updates[::-1][last]
+
+
+def strided(array: Any, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+    """A view of a contiguous array, with its offset and strides counted in elements."""
+    size = array.itemsize
+    return np.ndarray(
+        shape, array.dtype, array.view(f"V{size}"), offset * size, [s * size for s in strides]
+    )
+
+
+def push(heap: list[Any], stack: Any, item: Any) -> int:
+    heap.append((int(stack), item.copy()))
+    return len(heap)
+
+
+def pop(heap: list[Any], stack: Any) -> tuple[int, Any, bool]:
+    return (*heap[int(stack) - 1], True) if 0 < stack <= len(heap) else (0, 0, False)
+
+
+def dtype_name(array: Any) -> str:
+    return str(array.dtype.name.title().replace("Uint", "UInt").replace("Bfloat", "BFloat"))
+
+
+def tensor_repr(array: Any) -> str:
+    """What MindSpore's `repr` of a Tensor shows."""
+    is_float = "float" in array.dtype.name
+    if array.ndim == 0:
+        value = f"{float(array):g}" if is_float else str(array)
+    elif array.size == 0:
+        value = ""
+    else:
+        digits = 8 if array.itemsize > 2 else 4
+        value = np.array2string(
+            array.astype(np.float64) if is_float else array,
+            max_line_width=120,
+            separator=", ",
+            threshold=36 if array.ndim > 1 else 1024,
+            formatter={"float_kind": lambda x: f"{x:{digits + 7}.{digits}e}"},
+        )
+    gap = "\n" if array.ndim > 1 else " "
+    return f"Tensor(shape={list(array.shape)}, dtype={dtype_name(array)}, value={gap}{value})"
+
+
+def tensor_format(array: Any, spec: str) -> str:
+    return (
+        format(array.item(), spec)
+        if spec and array.size == 1
+        else format(array, spec)
+        if spec
+        else str(array)
+    )
+
+
+def render(template: str, values: Any) -> str:
+    """Fill in the format of a Print or an Assert."""
+    text = []
+    for literal, field, spec, conversion in string.Formatter().parse(template):
+        text.append(literal)
+        if field is None:
+            continue
+        value = values[int(field)]
+        if conversion is None:
+            text.append(tensor_format(value, spec or ""))
+            continue
+        if conversion == "n":
+            value = value.item()
+        elif conversion == "r":
+            value = tensor_repr(value)
+        elif conversion == "p" and value.ndim:
+            gap = "\n" if value.ndim > 1 else " "
+            value = (
+                f"Tensor(shape={list(value.shape)}, dtype={dtype_name(value)}, value={gap}{value})"
+            )
+        else:
+            value = str(value)
+        text.append(format(value, spec or ""))
+    return "".join(text)
+
+
+def failure(error: str, message: str, where: Any) -> Exception:
+    """The exception of a failed Assert. `where` lists (file, line, column), callers last."""
+    kind = getattr(builtins, error.partition("#")[0], None)
+    if not (isinstance(kind, type) and issubclass(kind, Exception)) or issubclass(
+        kind, UnicodeError | ExceptionGroup
+    ):
+        kind = RuntimeError
+    exception: Exception = kind(message)
+    vars(exception).update(_where=list(where), _assertion=error)
+    return exception
+
+
+def load_weights(path: str) -> dict[str, Any]:
+    """The arrays of a safetensors file, by name."""
+    with open(path, "rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        data = file.read()
+    header.pop("__metadata__", None)
+    kinds = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint", "C": "complex", "BOOL": "bool"}
+    weights = {}
+    for name, entry in header.items():
+        kind = entry["dtype"].rstrip(string.digits)
+        dtype = kinds[kind] + entry["dtype"][len(kind) :]
+        weights[name] = np.frombuffer(data[slice(*entry["data_offsets"])], dtype).reshape(
+            entry["shape"]
+        )
+    return weights
