@@ -62,6 +62,30 @@ def scatter(target: Any, rows: Any, updates: Any, combine: str) -> None:
         target[rows] = updates[::-1][last]
 
 
+def scan(buffer: Any, combine: str) -> None:
+    (np.add if combine == "add" else np.multiply).accumulate(buffer, 1, buffer.dtype, buffer)
+
+
+def contract(a: Any, b: Any, batch: int, summed: int) -> Any:
+    """The product of `a[batch..., rows..., summed...]` and `b[batch..., summed..., columns...]`."""
+    lead, rows, columns = (
+        a.shape[:batch],
+        a.shape[batch : a.ndim - summed],
+        b.shape[batch + summed :],
+    )
+    product = a.reshape(*lead, math.prod(rows), -1) @ b.reshape(*lead, -1, math.prod(columns))
+    return product.reshape(*lead, *rows, *columns)
+
+
+def checked(array: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    array = np.asarray(array, order="C")
+    if array.shape != shape or array.dtype != dtype:
+        raise TypeError(
+            f"expected {np.dtype(dtype)} of shape {shape}, got {array.dtype} of shape {array.shape}"
+        )
+    return array
+
+
 def strided(array: Any, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
     """A view of a contiguous array, with its offset and strides counted in elements."""
     size = array.itemsize

@@ -124,8 +124,10 @@ class Convolution(NamedTuple):
     def of(cls, node: Node, x: Shape, filter: Shape) -> "Convolution":
         """A port's format wins over `data_format`; a filter without one is laid out like `x`."""
         attrs = node.attrs
-        layout = node.formats.get("x", attrs["data_format"])
-        filter_layout = node.formats.get("filter", layout)
+        # In a gradient, the result stands for what it is the gradient of.
+        x_port, filter_port = (name if name in node.inputs else "y" for name in ("x", "filter"))
+        layout = node.formats.get(x_port, attrs["data_format"])
+        filter_layout = node.formats.get(filter_port, layout)
         if layout not in ("NCHW", "NHWC"):
             raise ValueError(f"needs 'x' in format NCHW or NHWC, got {layout}")
         if filter_layout not in ("NCHW", "NHWC", "HWCN"):

@@ -335,10 +335,9 @@ class Subscripted(LoopOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_list(self.operands[: self.leading][::-1], printer.print_operand)
-        rows = (row.text(lambda index: f"%{printer.ssa_values[index]}") for row in self.subscripts)
-        for index in self.operands[self.leading :]:
-            # Printed on its own, the op meets values that the printer has not named yet.
-            printer.ssa_values.setdefault(index, index.name_hint or "_")
+        # Printed on its own, the op meets values that the printer has not named.
+        names = printer._ssa_values
+        rows = (row.text(lambda index: f"%{names.get(index, '_')}") for row in self.subscripts)
         printer.print_string(f"[{', '.join(rows)}]")
         self.print_type(printer)
 

@@ -110,10 +110,19 @@ def conv2d_gradient(
 ) -> list[Tensor]:
     attrs = {name: value for name, value in node.attrs.items() if name != "offset_x"}
     conv = Convolution.of(node, x.shape, filter.shape)
-    attrs |= {"data_format": conv.layout, "formats": {"filter": conv.filter_layout}}
+    attrs["data_format"] = conv.layout
     gradients = [
-        apply(ge.Conv2DBackpropInput, x.shape, filter, dy, **attrs),
-        apply(ge.Conv2DBackpropFilter, x, filter.shape, dy, **attrs),
+        apply(
+            ge.Conv2DBackpropInput,
+            x.shape,
+            filter,
+            dy,
+            formats={"filter": conv.filter_layout},
+            **attrs,
+        ),
+        apply(
+            ge.Conv2DBackpropFilter, x, filter.shape, dy, formats={"y": conv.filter_layout}, **attrs
+        ),
     ]
     return gradients if bias is None else [*gradients, dy.sum(permutation(conv.layout, "NHW"))]
 

@@ -1,0 +1,51 @@
+"""`ge-cse`"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DictionaryAttr, ModuleOp
+from xdsl.ir import Attribute, Block, Operation
+from xdsl.passes import ModulePass
+
+from msir.dialects import ge
+from msir.dialects.dtypes import spec_of
+from msir.dialects.ge.attributes import decode
+from msir.lowering.rewriting import replace
+
+
+@dataclass(frozen=True)
+class EliminateCommonSubexpressions(ModulePass):
+    """Reuse the results of an equal operator that stands earlier, here or in an enclosing block."""
+
+    name = "ge-cse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _merge(op.body.block, {})
+
+
+def _merge(block: Block, known: dict[Hashable, Operation]) -> None:
+    added = []
+    for op in list(block.ops):
+        for region in op.regions:
+            for inner in region.blocks:
+                _merge(inner, {} if isinstance(op, func.FuncOp) else known)
+        if not isinstance(op, ge.Operator) or isinstance(op, ge.Print | ge.Watch):
+            continue
+        written = sorted((op.properties | op.attributes).items())
+        key = type(op), tuple(op.operands), *((name, _exact(value)) for name, value in written)
+        earlier = known.setdefault(key, op)
+        if earlier is op:
+            added.append(key)
+        else:
+            replace(op, earlier.results)
+    for key in added:
+        del known[key]
+
+
+def _exact(attribute: Attribute) -> Hashable:
+    """A key that keeps 0.0 and -0.0 apart."""
+    if isinstance(attribute, DenseIntOrFPElementsAttr):
+        return spec_of(attribute.type), attribute.data.data
+    return attribute if isinstance(attribute, DictionaryAttr) else repr(decode(attribute))

@@ -1,0 +1,344 @@
+"""`ge-differentiate`: reverse-mode differentiation, through control flow and calls.
+
+The backward pass of a branch, of a trip or of a call first computes its forward values again,
+without their effects. So a loop saves only what it carries from trip to trip.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import func, scf, tensor
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, TensorType
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import ge
+from msir.dialects.diagnostics import located, refusal
+from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.signature import functions
+from msir.lowering.ge_passes.decompose import expand, is_composite
+from msir.lowering.rewriting import (
+    before,
+    inputs_of,
+    operators,
+    replace,
+    tensor_of,
+    terminator,
+    value_of,
+)
+from msir.runtime import backprop, rules
+from msir.runtime.backprop import Gradients, or_zeros
+from msir.runtime.dispatch import apply, apply_all
+from msir.runtime.graph import Graph, building, new_block
+from msir.runtime.tensor import Tensor, contents, wrap
+
+Values = Sequence[SSAValue]
+
+
+@dataclass(frozen=True)
+class Differentiate(ModulePass):
+    """Replace each `ge.Gradient` by the operators that compute it, and remove `ge.Watch`."""
+
+    name = "ge-differentiate"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        derived: dict[Any, func.FuncOp] = {}
+        # Callees stand after their callers, and must be free of requests before they are copied.
+        for function in reversed(functions(op)):
+            for request in [inner for inner in function.walk() if isinstance(inner, ge.Gradient)]:
+                with before(request) as graph:
+                    _Differentiator(op, graph, derived).answer(request)
+        for watch in operators(op):
+            if isinstance(watch, ge.Watch):
+                replace(watch, watch.operands)
+
+
+def _spec(value: SSAValue) -> Spec:
+    return spec_of(value.type)
+
+
+@dataclass
+class _Differentiator:
+    module: ModuleOp
+    graph: Graph
+    derived: dict[Any, func.FuncOp]
+
+    def answer(self, request: ge.Gradient) -> None:
+        inputs = request.node().inputs
+        seeds = [tensor_of(dy) for dy in inputs["dy"]]
+        found = self.gradients(inputs["y"], seeds, inputs["x"], end=request)
+        # Decomposing may have replaced operands of the request, but never one of `x`.
+        replace(request, [value_of(or_zeros(dx, _spec(x))) for dx, x in zip(found, inputs["x"])])
+
+    def gradients(
+        self, ys: Values, dys: Gradients, xs: Values, end: Operation | None = None
+    ) -> Gradients:
+        """Differentiate through the ops of the block that is being built, up to `end`."""
+        block = self.graph.block
+        ys, active = list(ys), set(xs)
+        steps: list[backprop.Step] = []
+        op = block.first_op
+        while op is not None and op is not end:
+            following = op.next_op
+            inputs = inputs_of(op) if op.regions else op.operands
+            sources = [_spec(value).dtype for value in inputs if value in active]
+            reached = [
+                result
+                for result in (op.results if sources else ())
+                if isinstance(result.type, TensorType)
+                and result not in active
+                and backprop.carries_gradient(_spec(result).dtype, sources)
+            ]
+            if (
+                reached
+                and isinstance(op, ge.Operator)
+                and type(op) not in rules.gradient
+                and is_composite(op.node())
+            ):
+                previous = op.prev_op
+                # Standing as operands, `ys` follow the replacement.
+                holder = scf.YieldOp(*ys)
+                expand(op)
+                ys, holder.operands = list(holder.operands), []
+                following = previous.next_op if previous else block.first_op
+            elif reached:
+                active.update(reached)
+                steps.append(
+                    self._step(
+                        op, [value for value in dict.fromkeys(inputs) if value in active], reached
+                    )
+                )
+            op = following
+        totals = backprop.backpropagate(steps, zip(ys, dys), active)
+        return [totals.get(x) for x in xs]
+
+    def _step(self, op: Operation, sources: Values, reached: Values) -> backprop.Step:
+        pull: backprop.Pullback
+        match op:
+            case ge.Operator():
+                node = op.node()
+                sources = node.operands
+                pull = backprop.operator_pullback(
+                    node.map(tensor_of), [wrap(y) for y in op.results]
+                )
+            case scf.IfOp():
+                pull = partial(self._pull_if, op, sources)
+            case scf.WhileOp():
+                pull = partial(self._pull_while, op, sources)
+            case func.CallOp():
+                wanted = [
+                    position for position, value in enumerate(op.operands) if value in sources
+                ]
+                sources = [op.operands[position] for position in wanted]
+                pull = partial(self._pull_call, op, wanted)
+            case _:
+                raise refusal(NotImplementedError(f"{op.name} has no gradient"))
+
+        def pull_in_place(dys: Gradients) -> Gradients:
+            with self.graph.at(op.location), located(op.location):
+                return pull(dys)
+
+        return backprop.Step(
+            sources, [y if y in reached else None for y in op.results], pull_in_place
+        )
+
+    def _recompute(self, block: Block, arguments: Iterable[SSAValue] = ()) -> list[SSAValue]:
+        """Copy the ops of `block` without their effects, and give what it hands on."""
+        mapping = dict(zip(block.args, arguments))
+        for op in list(block.ops)[:-1]:
+            if op.results:
+                self._silence(self.graph.insert(op.clone(mapping), op.location))
+        return [mapping.get(value, value) for value in terminator(block).operands]
+
+    def _silence(self, root: Operation) -> None:
+        for op in list(root.walk()):
+            if isinstance(op, ge.Print | ge.Assert):
+                replace(op, [])
+            elif isinstance(op, func.CallOp):
+                op.callee = SymbolRefAttr(self._quiet(self._callee(op)).sym_name)
+
+    def _callee(self, call: func.CallOp) -> func.FuncOp:
+        return next(
+            f for f in functions(self.module) if f.sym_name.data == call.callee.string_value()
+        )
+
+    def _declare(
+        self, key: Any, name: str, inputs: Sequence[Spec], outputs: Sequence[Spec]
+    ) -> func.FuncOp:
+        block, types = new_block(inputs), new_block(outputs).arg_types
+        function = func.FuncOp(
+            f"{name}_{len(self.derived)}", (block.arg_types, types), Region(block), "private"
+        )
+        function.location = self.graph.location
+        self.module.body.block.add_op(function)
+        self.derived[key] = function
+        return function
+
+    def _quiet(self, function: func.FuncOp) -> func.FuncOp:
+        if function in self.derived.values():
+            return function
+        if function not in self.derived:
+            source = function.body.block
+            specs = (
+                [_spec(value) for value in values]
+                for values in (source.args, terminator(source).operands)
+            )
+            block = self._declare(function, f"{function.sym_name.data}_quiet", *specs).body.block
+            inner = _Differentiator(
+                self.module, Graph(block, location=function.location), self.derived
+            )
+            inner.graph.insert(func.ReturnOp(*inner._recompute(source, block.args)))
+        return self.derived[function]
+
+    def _pull_call(self, op: func.CallOp, wanted: Sequence[int], dys: Gradients) -> Gradients:
+        callee = self._quiet(self._callee(op))
+        seeded = [position for position, dy in enumerate(dys) if dy is not None]
+        key = callee, tuple(wanted), tuple(seeded)
+        operands = [*op.operands, *(value_of(dy) for dy in dys if dy is not None)]
+        results = [op.operands[position] for position in wanted]
+        if key not in self.derived:
+            specs = ([_spec(value) for value in values] for values in (operands, results))
+            block = self._declare(key, f"{callee.sym_name.data}_gradient", *specs).body.block
+            inner = _Differentiator(
+                self.module, Graph(block, location=callee.location), self.derived
+            )
+            with building(inner.graph):
+                ys = inner._recompute(callee.body.block, block.args)
+                xs = [block.args[position] for position in wanted]
+                seeds = [wrap(dy) for dy in block.args[len(op.operands) :]]
+                dxs = inner.gradients([ys[position] for position in seeded], seeds, xs)
+                inner.graph.insert(
+                    func.ReturnOp(*(value_of(or_zeros(dx, _spec(x))) for dx, x in zip(dxs, xs)))
+                )
+        call = func.CallOp(
+            self.derived[key].sym_name.data, operands, [value.type for value in results]
+        )
+        return [wrap(dx) for dx in self.graph.insert(call).results]
+
+    def _condition(self, flag: SSAValue) -> SSAValue:
+        if not isinstance(flag.owner, tensor.ExtractOp) or _spec(flag.owner.tensor).shape:
+            raise refusal(
+                NotImplementedError("a condition must be the tensor.extract of a tensor<i1>")
+            )
+        return flag.owner.tensor
+
+    def _pull_if(self, op: scf.IfOp, sources: Values, dys: Gradients) -> Gradients:
+        found = []
+        for region in op.regions:
+            with self.graph.inside(new_block()) as block:
+                found.append((block, self.gradients(self._recompute(region.block), dys, sources)))
+        some = [
+            position
+            for position in range(len(sources))
+            if any(dxs[position] is not None for _, dxs in found)
+        ]
+        arms = []
+        for block, dxs in found:
+            with self.graph.inside(block):
+                arms.append(
+                    (block, [contents(or_zeros(dxs[at], _spec(sources[at]))) for at in some])
+                )
+        results = dict(zip(some, map(wrap, self.graph.if_(self._condition(op.cond), *arms))))
+        return [results.get(position) for position in range(len(sources))]
+
+    def _test(self, op: scf.WhileOp, state: Values) -> list[SSAValue]:
+        flag, *carried = self._recompute(op.before_region.block, state)
+        return [self._condition(flag), *carried]
+
+    def _trip(self, op: scf.WhileOp, carried: Values) -> list[SSAValue]:
+        return self._test(op, self._recompute(op.after_region.block, carried))
+
+    def _history(self, op: scf.WhileOp) -> Values:
+        """Run the loop again: the count of its trips, then a stack of each value that it carries."""
+        going, *carried = self._test(op, op.operands)
+        specs = [_spec(value) for value in carried]
+        records = [
+            Tensor(0),
+            *(apply(ge.StackNew, shape=spec.shape, dtype=spec.dtype) for spec in specs),
+        ]
+        with self.graph.inside(new_block([*specs, *(record._spec for record in records)])) as body:
+            values = body.args[: len(specs)]
+            count, *stacks = map(wrap, body.args[len(specs) :])
+            pushed = [
+                apply(ge.StackPush, stack, wrap(value)) for stack, value in zip(stacks, values)
+            ]
+            following = [*self._trip(op, values), *map(contents, (count + 1, *pushed))]
+        return self.graph.while_([going, *carried, *map(contents, records)], body, following)[
+            len(specs) :
+        ]
+
+    def _pull_while(self, op: scf.WhileOp, sources: Values, dys: Gradients) -> Gradients:
+        history = self._history(op)
+        kinds = [_spec(source).dtype for source in sources]
+        varying = [
+            at
+            for at, y in enumerate(op.results)
+            if backprop.carries_gradient(_spec(y).dtype, kinds)
+        ]
+        nested = {
+            value for region in op.regions for inner in region.walk() for value in inner.operands
+        }
+        captured = [source for source in sources if source in nested]
+        # A value whose gradient is known to be zero gets none, since 0 * inf would spread NaN.
+        seeded = [at for at in varying if dys[at] is not None]
+        while True:
+            totals = [*(op.results[at] for at in seeded), *captured]
+            with self.graph.inside(
+                new_block([_spec(value) for value in (*history, *totals)])
+            ) as body:
+                count, *stacks = map(wrap, body.args[: len(history)])
+                running = [wrap(total) for total in body.args[len(history) :]]
+                popped = [apply_all(ge.StackPop, stack) for stack in stacks]
+                carried = [value_of(top) for _, top, _ in popped]
+                ys = self._trip(op, carried)[1:]
+                found = self.gradients(
+                    [ys[at] for at in seeded],
+                    running,
+                    [*(carried[at] for at in varying), *captured],
+                )
+                earlier = dict(zip(varying, found))
+                more = [at for at in varying if earlier[at] is not None and at not in seeded]
+                if not more:
+                    sums = zip(running[len(seeded) :], found[len(varying) :])
+                    following = [
+                        count > 1,
+                        count - 1,
+                        *(rest for rest, _, _ in popped),
+                        *(or_zeros(earlier[at], _spec(carried[at])) for at in seeded),
+                        *(
+                            total if term is None else backprop.add(total, term)
+                            for total, term in sums
+                        ),
+                    ]
+                    break
+            body.drop_all_references()
+            seeded += more
+        seeds = [
+            or_zeros(dy, _spec(y))
+            for dy, y in zip([*(dys[at] for at in seeded), *[None] * len(captured)], totals)
+        ]
+        initial = [contents(wrap(history[0]) > 0), *history, *map(contents, seeds)]
+        results = self.graph.while_(initial, body, [contents(value) for value in following])
+        return self._pull_entry(
+            op, sources, seeded, captured, [wrap(dx) for dx in results[len(history) :]]
+        )
+
+    def _pull_entry(
+        self,
+        op: scf.WhileOp,
+        sources: Values,
+        seeded: Sequence[int],
+        captured: Values,
+        dys: Gradients,
+    ) -> Gradients:
+        """Go back through the test that precedes the first trip."""
+        with self.graph.inside(new_block()) as block:
+            first = self._test(op, op.operands)[1:]
+            found = self.gradients([*(first[at] for at in seeded), *captured], dys, sources)
+        for inner in list(block.ops):
+            inner.detach()
+            self.graph.insert(inner, inner.location)
+        return found

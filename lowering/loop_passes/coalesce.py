@@ -1,0 +1,67 @@
+"""`loop-coalesce`"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from msir.dialects import loop
+from msir.dialects.loop import Linear
+from msir.lowering.loop_passes.restructure import (
+    flatten,
+    is_scheduled,
+    kernel_of,
+    reindexed,
+    subscripted,
+)
+
+
+@dataclass(frozen=True)
+class Coalesce(ModulePass):
+    """Merge neighbouring variables wherever every access walks them as one, for longer vectors."""
+
+    name = "loop-coalesce"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in loop.kernels(op):
+            if not is_scheduled(kernel):
+                for inner in [inner for inner in kernel.walk() if isinstance(inner, loop.Loop)][
+                    ::-1
+                ]:
+                    coalesce(inner)
+
+
+def coalesce(op: loop.Loop) -> None:
+    if len(op.extents) < 2 or 0 in op.extents:
+        return
+    users = subscripted(op)
+    offsets = [
+        user.offset if isinstance(user, loop.Access) else user.subscripts[0] for user in users
+    ]
+    variables, extents = op.variables, op.extents
+    absorbed = [
+        axis
+        for axis in range(len(extents) - 1)
+        if all(
+            offset[variables[axis]] == offset[variables[axis + 1]] * extents[axis + 1]
+            for offset in offsets
+        )
+    ]
+    if not absorbed:
+        return
+    for user, offset in zip(users, offsets):
+        if isinstance(user, loop.Access) and any(offset[variables[axis]] for axis in absorbed):
+            flatten(user, kernel_of(op))
+    kept = [axis for axis in range(len(extents)) if axis not in absorbed]
+    merged = list(extents)
+    for axis in absorbed:
+        merged[axis + 1] *= merged[axis]
+    # The innermost variable of a run takes over its whole range, and the others stay at 0.
+    reindexed(
+        op,
+        [merged[axis] for axis in kept],
+        lambda new: [
+            new[kept.index(axis)] if axis in kept else Linear() for axis in range(len(extents))
+        ],
+    )

@@ -1,0 +1,129 @@
+"""What the passes on loops share: new variables for a loop, and the target's registers."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import TypeVar
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import loop
+from msir.dialects.dtypes import Spec, buffer_type, spec_of
+from msir.dialects.loop import Linear
+from msir.lowering.rewriting import replace
+from msir.runtime.backends.native.target import Vectors, host
+
+AnyLoop = TypeVar("AnyLoop", bound=loop.Loop)
+Op = TypeVar("Op", bound=Operation)
+
+
+@dataclass(frozen=True)
+class VectorPass(ModulePass):
+    """A pass for `registers` vector registers of `bits` each. The defaults are this machine's."""
+
+    bits: int | None = None
+    registers: int | None = None
+
+    @property
+    def vectors(self) -> Vectors:
+        found = Vectors(
+            self.bits or host().vectors.bits, self.registers or host().vectors.registers
+        )
+        if found.bits not in (128, 256, 512) or not 8 <= found.registers <= 64:
+            raise ValueError(f"{self.name} needs 128, 256 or 512 bits, and 8 to 64 registers")
+        return found
+
+
+def is_scheduled(kernel: Operation) -> bool:
+    return any(
+        isinstance(op, loop.Loop) and (op.threads or max(op.steps, default=1) > 1)
+        for op in kernel.walk()
+    )
+
+
+def subscripted(root: Operation) -> list[loop.Subscripted]:
+    return [op for op in root.walk() if isinstance(op, loop.Subscripted)]
+
+
+def inner_loops(op: loop.Loop) -> list[loop.Loop]:
+    return [inner for inner in op.body.ops if isinstance(inner, loop.Loop)]
+
+
+def points(variables: Iterable[SSAValue]) -> int:
+    return prod(map(loop.extent_of, variables))
+
+
+def insert_before(anchor: Operation, op: Op) -> Op:
+    assert anchor.parent is not None
+    op.location = anchor.location
+    anchor.parent.insert_op_before(op, anchor)
+    return op
+
+
+def reindexed(
+    op: AnyLoop, extents: Sequence[int], old_index: Callable[[Sequence[Linear]], Sequence[Linear]]
+) -> AnyLoop:
+    """Replace `op` by a loop over `extents`. `old_index` gives its variables from the new ones."""
+    kept = {
+        name: value
+        for name, value in op.attributes.items()
+        if name not in ("extents", "unroll", "threads")
+    }
+    new = insert_before(op, op.over(extents, next(iter(op.result_types), None), **kept))
+    replacements = dict(
+        zip(
+            op.variables,
+            old_index([Linear.of(variable) for variable in new.variables]),
+            strict=True,
+        )
+    )
+    for user in {use.operation for variable in op.variables for use in variable.uses}:
+        assert isinstance(user, loop.Subscripted)
+        user.subscripts = [subscript.substitute(replacements) for subscript in user.subscripts]
+    for inner in list(op.body.ops):
+        inner.detach()
+        new.body.add_op(inner)
+    replace(op, new.results)
+    return new
+
+
+def reordered(op: AnyLoop, order: Sequence[SSAValue]) -> AnyLoop:
+    old = list(op.variables)
+    if list(order) == old:
+        return op
+    return reindexed(
+        op, [loop.extent_of(v) for v in order], lambda new: [new[order.index(v)] for v in old]
+    )
+
+
+def split(op: AnyLoop, axis: int, size: int) -> tuple[AnyLoop, AnyLoop | None]:
+    """A loop whose variable at `axis` has become (block, point in it), and one for any rest."""
+    extents = list(op.extents)
+    blocks, rest = divmod(extents[axis], size)
+    tail = None
+    if rest:
+        copy = insert_before(op, op.clone())
+        extents[axis] = rest
+        tail = reindexed(
+            copy, extents, lambda new: [*new[:axis], new[axis] + blocks * size, *new[axis + 1 :]]
+        )
+    extents[axis : axis + 1] = blocks, size
+    return reindexed(
+        op, extents, lambda new: [*new[:axis], new[axis] * size + new[axis + 1], *new[axis + 2 :]]
+    ), tail
+
+
+def kernel_of(op: loop.Loop) -> loop.Loop:
+    return [op, *op.enclosing()][-1]
+
+
+def flatten(access: loop.Access, kernel: Operation) -> None:
+    """Make `access` go through a view of rank 1."""
+    spec, offset = spec_of(access.buffer.type), access.offset
+    if spec.ndim > 1:
+        type = buffer_type(Spec((spec.size,), spec.dtype))
+        access.operands[0] = insert_before(
+            kernel, loop.View.of([loop.storage_of(access.buffer)], type)
+        ).result
+        access.subscripts = [offset]

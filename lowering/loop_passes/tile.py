@@ -1,0 +1,252 @@
+"""`loop-tile`: register tiles for matrix products, convolutions and all that is like them.
+
+Such a kernel is a reduction in which some load ignores some parallel variable. Unrolling that
+variable lets one load serve many accumulators. Costs are estimates in cycles.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from msir.dialects import loop
+from msir.dialects.dtypes import Spec, buffer_type, spec_of
+from msir.dialects.loop import Linear, extent_of
+from msir.lowering.loop_passes.coalesce import coalesce
+from msir.lowering.loop_passes.restructure import (
+    VectorPass,
+    inner_loops,
+    insert_before,
+    is_scheduled,
+    points,
+    reordered,
+    split,
+)
+from msir.runtime.backends.native.kernels import vector_lanes
+from msir.runtime.backends.native.target import Vectors
+
+_MOST_ROWS = 12
+_ACCUMULATORS_TO_HIDE_LATENCY = 6
+_STRIDED_ELEMENT = 1.5
+_HORIZONTAL_SUM = 6
+_CACHED_BYTES = 256 << 10
+"""An operand of this size stays in the second-level cache beside the rest."""
+
+
+@dataclass(frozen=True)
+class Tile(VectorPass):
+    """Give contractions a register tile, and pack the operands that it reads as vectors."""
+
+    name = "loop-tile"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in loop.kernels(op):
+            if not is_scheduled(kernel) and _is_contraction(kernel):
+                tiling = min(
+                    _Options(kernel, self.vectors), key=lambda option: option.cost, default=None
+                )
+                if tiling is not None:
+                    _apply(kernel, tiling)
+
+
+class Tiling(NamedTuple):
+    cost: float
+    across: SSAValue
+    """The variable that lanes run over: a parallel one, or for dot products a reduced one."""
+    lanes: int
+    unroll: dict[SSAValue, int]
+    packed: Sequence[int] = ()
+    """Which of the reduction's loads read a packed copy."""
+
+
+def _reduction(kernel: loop.Loop) -> loop.Reduce:
+    (reduction,) = inner_loops(kernel)
+    assert isinstance(reduction, loop.Reduce)
+    return reduction
+
+
+def _is_contraction(kernel: loop.Parallel) -> bool:
+    nested = inner_loops(kernel)
+    if len(nested) != 1 or not isinstance(nested[0], loop.Reduce) or inner_loops(nested[0]):
+        return False
+    loads = loop.accesses(nested[0])
+    return (
+        0 not in (*kernel.extents, *nested[0].extents)
+        and len(loads) > 1
+        and not any(
+            isinstance(index.owner, loop.Clamp) for load in loads for index in load.operands[1:]
+        )
+        and any(not load.offset[variable] for load in loads for variable in kernel.variables)
+    )
+
+
+def _balanced(extent: int, most: int) -> int:
+    """The step of at most `most` that leaves the fullest last trip."""
+    return ceil(extent / ceil(extent / max(most, 1)))
+
+
+class _Options:
+    def __init__(self, kernel: loop.Parallel, vectors: Vectors) -> None:
+        self.kernel, self.reduction, self.registers = kernel, _reduction(kernel), vectors.registers
+        self.width = vector_lanes(kernel, vectors)
+        self.loads = [load.offset for load in loop.accesses(self.reduction)]
+        self.epilogue = [op.offset for op in kernel.body.ops if isinstance(op, loop.Access)]
+        self.item_bytes = loop.dtype_of(self.reduction.result).bits // 8
+        self.outputs = points(kernel.variables)
+
+    def __iter__(self) -> Iterator[Tiling]:
+        for across in self.kernel.variables:
+            yield from self._outer_products(across)
+        for across in self.reduction.variables:
+            if all(load[across] in (0, 1) for load in self.loads):
+                yield self._dot_products(across)
+
+    def _cycles(self, across: SSAValue, pieces: int, unroll: dict[SSAValue, int]) -> float:
+        """Each step waits for the slowest of its multiplications, its loads and their latency."""
+        tile = {across: pieces, **unroll}
+        accumulators, loads = _product(tile, None), sum(_product(tile, load) for load in self.loads)
+        steps = self.outputs * points(self.reduction.variables)
+        for variable, count in tile.items():
+            step = count * (self.width if variable is across else 1)
+            steps = steps // extent_of(variable) * ceil(extent_of(variable) / step)
+        return steps * (max(accumulators, loads, _ACCUMULATORS_TO_HIDE_LATENCY) + loads / 8)
+
+    def _outer_products(self, across: SSAValue) -> Iterator[Tiling]:
+        extent = extent_of(across)
+        vectors = [load for load in self.loads if load[across]]
+        rows = [
+            v
+            for v in self.kernel.variables
+            if v is not across and not all(load[v] for load in vectors)
+        ]
+        strided = (
+            sum(abs(access[across]) > 1 for access in self.epilogue)
+            * self.outputs
+            * _STRIDED_ELEMENT
+        )
+        for pieces in range(min(self.registers // 8, ceil(extent / self.width)), 0, -1):
+            packed = [
+                n for n, load in enumerate(self.loads) if self._wants_packing(load, across, pieces)
+            ]
+            packing = sum(
+                points(self.loads[n].terms)
+                * (_STRIDED_ELEMENT if self.loads[n][across] != 1 else 2 / self.width)
+                for n in packed
+            )
+            most = min((self.registers - pieces - 2) // pieces, _MOST_ROWS)
+            for unroll in [{row: _balanced(extent_of(row), most)} for row in rows[::-1]] or [{}]:
+                yield Tiling(
+                    self._cycles(across, pieces, unroll) + packing + strided,
+                    across,
+                    min(pieces * self.width, extent),
+                    unroll,
+                    packed,
+                )
+
+    def _wants_packing(self, load: Linear, across: SSAValue, pieces: int) -> bool:
+        if load[across] != 1:
+            return load[across] != 0
+        # The rows of a wide operand lie so far apart that they compete for the same cache sets.
+        reuse = points(v for v in self.kernel.variables if not load[v])
+        is_wide = extent_of(across) > pieces * self.width
+        return is_wide and reuse >= 32 and points(load.terms) * self.item_bytes > _CACHED_BYTES
+
+    def _dot_products(self, across: SSAValue) -> Tiling:
+        sharing = [v for v in self.kernel.variables if not all(load[v] for load in self.loads)][-2:]
+        unroll: dict[SSAValue, int] = {}
+        for variable in sharing:
+            room = self.registers // 2 // _product(unroll, None)
+            unroll[variable] = _balanced(
+                extent_of(variable), min(room, 4 if len(sharing) > 1 else 8)
+            )
+        cost = self._cycles(across, 1, unroll) + self.outputs * _HORIZONTAL_SUM
+        return Tiling(cost, across, min(self.width, extent_of(across)), unroll)
+
+
+def _product(tile: dict[SSAValue, int], load: Linear | None) -> int:
+    total = 1
+    for variable, count in tile.items():
+        total *= count if load is None or load[variable] else 1
+    return total
+
+
+def _apply(kernel: loop.Parallel, tiling: Tiling) -> None:
+    reduction = _reduction(kernel)
+    unroll = [tiling.unroll.get(variable, 1) for variable in kernel.variables]
+    if tiling.across in reduction.variables:
+        order = sorted(reduction.variables, key=lambda variable: variable is tiling.across)
+        reordered(reduction, order).schedule(lanes=tiling.lanes)
+        kernel.schedule(unroll=unroll)
+        return
+    unpacked = [
+        load.offset for n, load in enumerate(loop.accesses(reduction)) if n not in tiling.packed
+    ]
+    reordered(
+        reduction,
+        sorted(reduction.variables, key=lambda v: [-abs(offset[v]) for offset in unpacked]),
+    )
+    axis = kernel.variables.index(tiling.across)
+    if kernel.extents[axis] <= tiling.lanes:
+        return _finish(kernel, axis, None, unroll, tiling.packed)
+    whole, tail = split(kernel, axis, tiling.lanes)
+    _finish(whole, axis + 1, axis, [*unroll[:axis], 1, *unroll[axis:]], tiling.packed)
+    if tail is not None:
+        _finish(tail, axis, None, unroll, tiling.packed)
+
+
+def _finish(
+    kernel: loop.Parallel,
+    axis: int,
+    panel_axis: int | None,
+    unroll: Sequence[int],
+    packed: Sequence[int],
+) -> None:
+    """Order the loops so that a panel of the vector operand is used up while it is in cache."""
+    across = kernel.variables[axis]
+    counts = dict(zip(kernel.variables, unroll))
+    vectors = [load for load in loop.accesses(_reduction(kernel)) if load.offset[across]]
+    fits = (
+        sum(points(load.offset.terms) * loop.dtype_of(load.result).bits // 8 for load in vectors)
+        <= _CACHED_BYTES
+    )
+
+    def place(variable: SSAValue) -> int:
+        if variable is across:
+            return 4
+        if panel_axis is not None and variable is kernel.variables[panel_axis]:
+            return 3 if fits else 1
+        return 0 if all(load.offset[variable] for load in vectors) else 2
+
+    order = sorted(kernel.variables, key=place)
+    unroll = [counts[variable] for variable in order]
+    kernel = reordered(kernel, order)
+    kernel.schedule(unroll=unroll, lanes=kernel.extents[-1])
+    loads = loop.accesses(_reduction(kernel))
+    for number in packed:
+        _pack(kernel, loads[number])
+    coalesce(_reduction(kernel))
+
+
+def _pack(kernel: loop.Parallel, load: loop.Access) -> None:
+    """Copy what `load` reads, beforehand, into the order in which it reads it."""
+    *outer, across = kernel.variables
+    variables = [v for v in (*outer, *_reduction(kernel).variables, across) if load.offset[v]]
+    spec = Spec(tuple(map(extent_of, variables)), spec_of(load.buffer.type).dtype)
+    panel = insert_before(kernel, loop.Alloc.of((), buffer_type(spec))).result
+    packing = insert_before(kernel, loop.Parallel.over(spec.shape))
+    index = [Linear.of(variable) for variable in packing.variables]
+    renamed = dict(zip(variables, index))
+    read = loop.Load.at(
+        [load.buffer],
+        [subscript.substitute(renamed) for subscript in load.subscripts],
+        load.result.type,
+    )
+    write = loop.Store.at([panel, read.result], index)
+    read.location = write.location = load.location
+    packing.body.add_ops([read, write])
+    load.operands[0] = panel
+    load.subscripts = [Linear.of(variable) for variable in variables]

@@ -1,0 +1,97 @@
+"""`loop-vectorize`. Costs are estimates in cycles."""
+
+from dataclasses import dataclass
+from math import ceil, prod
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from msir.dialects import loop
+from msir.dialects.loop import extent_of
+from msir.lowering.loop_passes.restructure import VectorPass, inner_loops, is_scheduled, reordered
+from msir.runtime.backends.native.kernels import vector_lanes
+from msir.runtime.backends.native.target import Vectors
+
+_GATHERED_LANE, _SCATTERED_LANE = 1.0, 1.5
+_HORIZONTAL_SUM = 8
+_SHORT_BODY = 12
+
+Choice = list[tuple[loop.Loop, SSAValue]]
+
+
+@dataclass(frozen=True)
+class Vectorize(VectorPass):
+    """Give lanes to the variables along which a kernel's accesses are most nearly contiguous."""
+
+    name = "loop-vectorize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        vectors = self.vectors
+        for kernel in loop.kernels(op):
+            if not is_scheduled(kernel):
+                for chosen, across in _best(kernel, vectors)[1]:
+                    lanes = min(vector_lanes(chosen, vectors) * _pieces(chosen), extent_of(across))
+                    reordered(chosen, sorted(chosen.variables, key=lambda v: v is across)).schedule(
+                        lanes=lanes
+                    )  # noqa: B023
+
+
+def _pieces(op: loop.Loop) -> int:
+    """A reduction needs several accumulators, to hide the latency of adding to one."""
+    ops = list(op.walk())
+    if not any(isinstance(inner, loop.Reduce) for inner in ops):
+        return 1
+    return (
+        4
+        if len(ops) <= _SHORT_BODY
+        and not any(inner.name in ("loop.exp", "loop.log", "loop.tanh") for inner in ops)
+        else 2
+    )
+
+
+def _best(op: loop.Loop, vectors: Vectors) -> tuple[float, Choice]:
+    """The cheaper of lanes for one variable of `op`, and the best for each loop inside."""
+    nested = [_best(inner, vectors) for inner in inner_loops(op)]
+    own = sum(not isinstance(inner, loop.Loop | loop.Constant) for inner in op.body.ops)
+    options = [
+        (
+            prod(op.extents) * (own + sum(cost for cost, _ in nested)),
+            [pair for _, choice in nested for pair in choice],
+        )
+    ]
+    width = vector_lanes(op, vectors)
+    for across in () if isinstance(op, loop.For) else op.variables[::-1]:
+        if (extent := extent_of(across)) > 1:
+            trips = prod(op.extents) // extent * ceil(extent / width)
+            closing = _HORIZONTAL_SUM if isinstance(op, loop.Reduce) else 0
+            options.append(
+                (
+                    trips * _vector_trip(op, {across}, across, min(width, extent)) + closing,
+                    [(op, across)],
+                )
+            )
+    return min(options, key=lambda option: option[0])
+
+
+def _vector_trip(op: loop.Loop, varying: set[SSAValue], across: SSAValue, lanes: int) -> float:
+    cost = 0.0
+    for inner in op.body.ops:
+        if isinstance(inner, loop.Loop):
+            cost += prod(inner.extents) * _vector_trip(inner, varying, across, lanes)
+        elif isinstance(inner, loop.Access):
+            computed = any(
+                index in varying and index is not across
+                for index in inner.operands[inner.leading :]
+            )
+            strided = computed or inner.offset[across] not in (0, 1)
+            cost += (
+                lanes * (_SCATTERED_LANE if isinstance(inner, loop.Store) else _GATHERED_LANE)
+                if strided
+                else 1
+            )
+        elif not isinstance(inner, loop.Constant):
+            cost += 1
+        if any(value in varying for nested in inner.walk() for value in nested.operands):
+            varying.update(inner.results)
+    return cost

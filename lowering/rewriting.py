@@ -1,0 +1,86 @@
+"""Rewriting `ge` ops with functions on Tensors."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from msir.dialects import ge
+from msir.dialects.diagnostics import located
+from msir.dialects.dtypes import Spec, spec_of
+from msir.runtime import dispatch
+from msir.runtime.graph import Graph, building, current_graph
+from msir.runtime.tensor import Tensor, contents, wrap
+
+Rewrite = Callable[[ge.Node], Sequence[Tensor] | Tensor | None]
+"""From a node of Tensors to what replaces its results, or None to leave it."""
+
+
+def tensor_of(value: SSAValue) -> Tensor:
+    """A small constant comes as its array, so that what is computed from it folds."""
+    small = spec_of(value.type).size <= dispatch.LARGEST_FOLDED
+    array = ge.constant_value(value) if small else None
+    return wrap(value if array is None else array)
+
+
+def value_of(tensor: Tensor) -> SSAValue:
+    graph = current_graph()
+    assert graph is not None
+    return graph.operand(contents(tensor))
+
+
+def result_specs(op: Operation) -> list[Spec]:
+    return [spec_of(type) for type in op.result_types]
+
+
+@contextmanager
+def before(op: Operation, kind: type[Graph] = Graph) -> Iterator[Graph]:
+    """Stage operators in front of `op`, at its location."""
+    assert op.parent is not None
+    graph = kind(op.parent, op, op.location)
+    with building(graph), located(op.location):
+        yield graph
+
+
+def replace(op: Operation, values: Sequence[SSAValue]) -> None:
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    op.detach()
+    op.erase()
+
+
+def rewrite(op: ge.Operator, rule: Rewrite, kind: type[Graph] = Graph) -> bool:
+    """Replace `op` by what `rule` stages, and tell whether it did."""
+    with before(op, kind):
+        results = rule(op.node().map(tensor_of))
+        if results is None:
+            return False
+        replace(
+            op,
+            [
+                value_of(result)
+                for result in ([results] if isinstance(results, Tensor) else results)
+            ],
+        )
+    return True
+
+
+def operators(root: Operation) -> list[ge.Operator]:
+    return [op for op in root.walk() if isinstance(op, ge.Operator)]
+
+
+def block_of(value: SSAValue) -> Block | None:
+    return value.owner if isinstance(value.owner, Block) else value.owner.parent
+
+
+def inputs_of(op: Operation) -> list[SSAValue]:
+    """The operands of `op`, and what its regions use from outside, each once."""
+    nested = list(op.walk())
+    inside = {block for inner in nested for region in inner.regions for block in region.blocks}
+    used = (value for inner in nested for value in inner.operands)
+    return list(dict.fromkeys(value for value in used if block_of(value) not in inside))
+
+
+def terminator(block: Block) -> Operation:
+    assert block.last_op is not None
+    return block.last_op

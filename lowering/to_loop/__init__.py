@@ -1,0 +1,1 @@
+"""`convert-ge-to-loop`: `fusion` plans the nests, and `conversion` writes them out."""

@@ -1,0 +1,46 @@
+"""Making explicit what gathers and scatters do before they move data."""
+
+from math import prod
+
+import numpy as np
+from xdsl.ir import Operation
+
+from msir.dialects import ge
+from msir.dialects.dtypes import I64
+from msir.dialects.loop.linear import strides_of
+from msir.lowering.ge_passes.decompose import CoreGraph
+from msir.lowering.rewriting import before, operators, rewrite, tensor_of
+from msir.runtime.dispatch import apply, apply_all
+from msir.runtime.operators.indexing import SCATTERS, out_of_range
+from msir.runtime.tensor import Tensor, is_constant, wrap
+
+
+def check_indices(root: Operation) -> None:
+    """Assert that indices are in range, and leave each scatter with one index into a matrix."""
+    for op in operators(root):
+        if isinstance(op, ge.GatherNd) or type(op) in SCATTERS:
+            with before(op, CoreGraph):
+                _assert_in_range(op.node().map(tensor_of))
+        if type(op) in SCATTERS:
+            rewrite(op, _scatter_rows, CoreGraph)
+
+
+def _assert_in_range(node: ge.Node) -> None:
+    x, indices = node.inputs["x"], node.inputs["indices"].astype(I64)
+    extents = wrap(np.array(x.shape[: indices.shape[-1]], np.int64))
+    valid = ((indices >= 0) & (indices < extents)).all()
+    if not (is_constant(valid) and valid):
+        apply_all(ge.Assert, valid, (), error="IndexError", format=out_of_range(node, x.shape))
+
+
+def _scatter_rows(node: ge.Node) -> Tensor:
+    x: Tensor = node.inputs["x"]
+    indices, updates = node.inputs["indices"], node.inputs["updates"]
+    if not x.size or not updates.size:
+        return x
+    depth = indices.shape[-1]
+    width = prod(x.shape[depth:])
+    rows = (indices.astype(I64) * wrap(np.array(strides_of(x.shape[:depth]), np.int64))).sum(-1)
+    return apply(
+        node.operator, x.reshape(-1, width), rows.reshape(-1, 1), updates.reshape(-1, width)
+    ).reshape(x.shape)

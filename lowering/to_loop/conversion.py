@@ -1,0 +1,288 @@
+"""`convert-ge-to-loop`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects import func, scf, tensor
+from xdsl.dialects.builtin import ModuleOp, StringAttr, TensorType, i1
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import ge, loop
+from msir.dialects.diagnostics import located, refusal
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Shape, buffer_type, spec_of
+from msir.dialects.ge.shapes import normal_axis
+from msir.dialects.literals import dense
+from msir.dialects.signature import functions, marks, signature_of
+from msir.lowering.ge_passes.decompose import Decompose
+from msir.lowering.rewriting import block_of, terminator
+from msir.lowering.to_loop import rules
+from msir.lowering.to_loop.checks import check_indices
+from msir.lowering.to_loop.expressions import Element
+from msir.lowering.to_loop.fusion import Plan
+from msir.lowering.to_loop.nests import Buffer, best_layout, write_nest
+from msir.runtime.operators.indexing import SCATTERS
+
+Op = TypeVar("Op", bound=Operation)
+
+
+@dataclass(frozen=True)
+class ConvertGeToLoop(ModulePass):
+    """Turn tensors into buffers and operators into fused nests.
+
+    A function takes its results as further buffers, and `scf` carries no values.
+    """
+
+    name = "convert-ge-to-loop"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        pending = [function for function in functions(op) if is_on_tensors(function)]
+        for function in pending:
+            _check_types(function)
+        Decompose().apply(ctx, op)
+        check_indices(op)
+        for function in pending:
+            op.body.block.insert_op_before(_Conversion(function).converted, function)
+            op.body.block.erase_op(function)
+
+
+def is_on_tensors(function: func.FuncOp) -> bool:
+    type = function.function_type
+    return any(isinstance(kind, TensorType) for kind in (*type.inputs, *type.outputs)) or any(
+        isinstance(op, ge.Operator) for op in function.walk()
+    )
+
+
+def _check_types(function: func.FuncOp) -> None:
+    for op in function.walk():
+        arguments = [
+            argument for region in op.regions for block in region.blocks for argument in block.args
+        ]
+        with located(op.location):
+            for value in () if isinstance(op, tensor.ExtractOp) else (*op.results, *arguments):
+                spec = spec_of(value.type)
+                if UNKNOWN_EXTENT in spec.shape:
+                    raise refusal(TypeError(f"code needs static shapes, but this is {value.type}"))
+                _ = spec.dtype.numpy
+
+
+class _Conversion:
+    def __init__(self, function: func.FuncOp) -> None:
+        self._plan = Plan(function)
+        self._buffers: dict[SSAValue, Buffer] = {}
+        self._offered: dict[SSAValue, SSAValue] = {}
+        """Memory in which a tensor is wanted, which saves a copy if it is computed there."""
+        self._flags: dict[SSAValue, SSAValue] = {}
+        self._location = function.location
+        arguments, results = signature_of(function)
+        self._block = block = Block(
+            arg_types=[buffer_type(slot.spec) for slot in (*arguments, *results)]
+        )
+        self._bind(function.body.block.args, block.args)
+        self._lower(function.body.block, block.args[len(arguments) :])
+        self._add(func.ReturnOp())
+        self.converted = func.FuncOp(
+            function.sym_name.data,
+            (block.arg_types, []),
+            Region(block),
+            function.sym_visibility,
+            arg_attrs=marks(arguments, results),
+        )
+        self.converted.location = function.location
+
+    def _add(self, op: Op) -> Op:
+        op.location = self._location
+        self._block.add_op(op)
+        return op
+
+    def _bind(self, values: Sequence[SSAValue], buffers: Sequence[SSAValue]) -> None:
+        self._buffers.update(zip(values, map(Buffer.row_major, buffers)))
+
+    def _memory(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        return [self._buffers[value].value for value in values]
+
+    def _fresh(self, type: Attribute) -> SSAValue:
+        return self._add(loop.Alloc.of((), buffer_type(spec_of(type)))).result
+
+    def _view(self, buffer: SSAValue, shape: Shape) -> SSAValue:
+        spec = spec_of(buffer.type)
+        if spec.shape == shape:
+            return buffer
+        return self._add(
+            loop.View.of([loop.storage_of(buffer)], buffer_type(spec.reshaped(shape)))
+        ).result
+
+    def _allocate(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        buffers = [
+            self._view(self._offered[value], spec_of(value.type).shape)
+            if value in self._offered
+            else self._fresh(value.type)
+            for value in values
+        ]
+        self._bind(values, buffers)
+        return buffers
+
+    def _copy(self, sources: Sequence[SSAValue], targets: Sequence[SSAValue]) -> None:
+        """All at once: a source that is also a target is saved first."""
+        moves = [
+            pair
+            for pair in zip(sources, targets)
+            if loop.storage_of(pair[0]) is not loop.storage_of(pair[1])
+        ]
+        overwritten = {loop.storage_of(target) for _, target in moves}
+        for position, (source, target) in enumerate(moves):
+            if loop.storage_of(source) in overwritten:
+                moves[position] = (
+                    self._add(loop.Copy.of([source, self._fresh(source.type)])).operands[1],
+                    target,
+                )
+        for move in moves:
+            self._add(loop.Copy.of(move))
+
+    def _lower(self, block: Block, targets: Sequence[SSAValue], offer: bool = True) -> None:
+        """Lower the ops of `block`, and leave in `targets` the last values that it hands on."""
+        end = terminator(block)
+        handed = end.operands[len(end.operands) - len(targets) :]
+        for value, target in zip(handed, targets if offer else ()):
+            while isinstance(value.owner, ge.Reshape):
+                value = value.owner.operands[0]
+            if block_of(value) is block:
+                self._offered.setdefault(value, target)
+        for op in list(block.ops)[:-1]:
+            self._location = op.location
+            with located(op.location):
+                self._lower_op(op)
+        self._location = end.location
+        self._copy(self._memory(handed), targets)
+
+    def _region(self, source: Region, targets: Sequence[SSAValue], offer: bool = True) -> Region:
+        outer, location, self._block = self._block, self._location, Block()
+        end = terminator(source.block) if source.blocks else None
+        if end is not None:
+            self._lower(source.block, targets, offer)
+        self._add(
+            scf.ConditionOp(self._flags[end.operands[0]])
+            if isinstance(end, scf.ConditionOp)
+            else scf.YieldOp()
+        )
+        region, self._block, self._location = Region(self._block), outer, location
+        return region
+
+    def _lower_op(self, op: Operation) -> None:
+        match op:
+            case _ if type(op) in rules.element or type(op) in rules.parts:
+                assert isinstance(op, ge.Operator)
+                if self._plan.is_stored(op.results[0]):
+                    self._store(op, op.results[0])
+            case tensor.ExtractOp() if not op.indices and op.result.type == i1:
+                self._flags[op.result] = self._add(
+                    loop.Load.at(self._memory(op.operands), [], i1)
+                ).result
+            case scf.IfOp():
+                results = self._allocate(op.results)
+                self._add(
+                    scf.IfOp(
+                        self._flags[op.cond], [], *(self._region(r, results) for r in op.regions)
+                    )
+                )
+            case scf.WhileOp():
+                self._lower_while(op)
+            case func.CallOp():
+                self._add(
+                    func.CallOp(
+                        op.callee, [*self._memory(op.operands), *self._allocate(op.results)], []
+                    )
+                )
+            case ge.Print() | ge.Assert():
+                texts = {name: StringAttr(text) for name, text in op.node().attrs.items()}
+                self._add(
+                    (loop.Print if isinstance(op, ge.Print) else loop.Assert).of(
+                        self._memory(op.operands), None, **texts
+                    )
+                )
+            case ge.StackNew():
+                self._lower_empty_stack(op.results[0])
+            case ge.StackPush() | ge.StackPop():
+                kind = loop.Push if isinstance(op, ge.StackPush) else loop.Pop
+                self._add(kind.of([*self._memory(op.operands), *self._allocate(op.results)]))
+            case _:
+                hints = ["run ge-differentiate first"] if isinstance(op, ge.Gradient) else []
+                raise refusal(NotImplementedError(f"{op.name} cannot be compiled to loops"), *hints)
+
+    def _lower_empty_stack(self, stack: SSAValue) -> None:
+        spec = spec_of(stack.type)
+        data = loop.Data.of((), buffer_type(spec), value=dense(spec.dtype.numpy.type(0)[...]))
+        self._bind([stack], [self._add(data).result])
+
+    def _lower_while(self, op: scf.WhileOp) -> None:
+        test, body = op.before_region.block, op.after_region.block
+        state = [self._fresh(argument.type) for argument in test.args]
+        self._bind(test.args, state)
+        self._copy(self._memory(op.operands), state)
+        forwarded = [
+            self._buffers[value].value if value.owner is test else self._fresh(value.type)
+            for value in terminator(test).operands[1:]
+        ]
+        self._bind(body.args, forwarded)
+        self._bind(op.results, forwarded)
+        # The body reads the state to its end, so it cannot compute the next one in place.
+        regions = (
+            self._region(op.before_region, forwarded),
+            self._region(op.after_region, state, offer=False),
+        )
+        self._add(scf.WhileOp([], [], *regions))
+
+    def _lookup(self, views: dict[Element, Buffer], element: Element) -> Buffer:
+        buffer = self._buffers[element.value]
+        if element.view is not None and element not in views:
+            views[element] = Buffer.row_major(self._view(buffer.value, element.view))
+        return views.get(element, buffer)
+
+    def _store(self, op: ge.Operator, value: SSAValue) -> None:
+        spec, nests = spec_of(value.type), self._plan.nests.get(value, [])
+        lookup = partial(self._lookup, {})
+        if isinstance(op, ge.Const) and spec.size:
+            return self._bind(
+                [value],
+                [
+                    self._add(
+                        loop.Data.of((), buffer_type(spec), value=dense(op.node().attrs["value"]))
+                    ).result
+                ],
+            )
+        if isinstance(op, ge.Reshape) and spec.size:
+            return self._bind(
+                [value], [self._view(self._buffers[op.operands[0]].value, spec.shape)]
+            )
+        if value in self._plan.pinned:
+            self._allocate([value])
+        else:
+            reading = max(
+                reversed(nests),
+                key=lambda nest: (
+                    any(e.inlined is None for e in nest.elements.values()),
+                    nest.size,
+                ),
+            )
+            layout = best_layout(reading, lookup)
+            memory = self._fresh(buffer_type(spec.reshaped([spec.shape[axis] for axis in layout])))
+            self._buffers[value] = Buffer(memory, layout)
+        target = self._buffers[value]
+        for nest in nests:
+            self._add(write_nest(nest, lookup, target))
+        if isinstance(op, ge.Cumsum) and spec.size:
+            axis = normal_axis(op.node().inputs["axis"], spec.ndim)
+            shape = prod(spec.shape[:axis]), spec.shape[axis], prod(spec.shape[axis + 1 :])
+            self._add(loop.Scan.of([self._view(target.value, shape)], combine=StringAttr("add")))
+        elif type(op) in SCATTERS and spec.size:
+            rows, updates = self._memory(op.operands[1:])
+            rows = self._view(rows, spec_of(rows.type).shape[:1])
+            self._add(
+                loop.Scatter.of(
+                    [updates, rows, target.value], combine=StringAttr(SCATTERS[type(op)])
+                )
+            )

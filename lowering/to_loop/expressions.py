@@ -1,0 +1,189 @@
+"""Scalar expressions over loop variables: a nest before it is IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import SSAValue
+
+from msir.dialects import loop
+from msir.dialects.dtypes import BOOL, I64, DType, Shape, spec_of
+from msir.dialects.loop import Linear
+
+Index = Sequence[Linear]
+
+
+@dataclass(eq=False)
+class Variable:
+    """A variable of a nest, of a reduction in it, or with `source` a computed index."""
+
+    extent: int
+    trips: int
+    """How often what depends on it is evaluated."""
+    source: Expression | None = None
+
+
+@dataclass(eq=False)
+class Expression:
+    dtype: DType
+    location: LocationAttr
+
+
+@dataclass(eq=False)
+class Literal(Expression):
+    value: Any
+
+
+@dataclass(eq=False)
+class Position(Expression):
+    index: Linear
+
+
+@dataclass(eq=False)
+class Applied(Expression):
+    op: type[loop.Scalar]
+    operands: Sequence[Expression]
+
+
+@dataclass(eq=False)
+class Reduction(Expression):
+    combine: str
+    outer: Index
+    variables: Sequence[Variable]
+    term: Expression
+
+
+@dataclass(eq=False)
+class Element(Expression):
+    """A demand for one element of a tensor. Fusion answers it with `inlined`, or else it loads."""
+
+    nest: Nest
+    value: SSAValue
+    index: Index
+    depth: int
+    view: Shape | None = None
+    """The shape that `index` is about, if the tensor is read as reshaped memory."""
+    inlined: Expression | None = None
+
+
+def variables_of(index: Index) -> list[Variable]:
+    return list(dict.fromkeys(variable for subscript in index for variable in subscript.terms))
+
+
+def index_over(shape: Iterable[int], trips: int) -> list[Linear]:
+    """A fresh variable for each axis that needs one."""
+    return [Linear() if extent == 1 else Linear.of(Variable(extent, trips)) for extent in shape]
+
+
+@dataclass(eq=False)
+class Nest:
+    """`target[subscripts] = value` at every point of `variables`."""
+
+    variables: list[Variable]
+    subscripts: Index
+    location: LocationAttr
+    value: Expression = field(init=False)
+    elements: dict[Any, Element] = field(default_factory=dict)
+    cuts: set[int] = field(default_factory=set)
+    """Loops end after these counts of variables, so that a reduction can stand between them."""
+    product_order: list[Variable] | None = None
+    """If the nest holds a contraction, the variables in the order of its result."""
+    offsets: Sequence[Variable] = ()
+    """Variables whose points reach the same elements. They run in turn, and add up."""
+
+    @property
+    def size(self) -> int:
+        return prod(variable.extent for variable in self.variables)
+
+    def prefix(self, index: Index) -> int | None:
+        """How many leading variables `index` needs; None if it needs others."""
+        used = variables_of(index)
+        if not all(variable in self.variables for variable in used):
+            return None
+        return max((self.variables.index(variable) + 1 for variable in used), default=0)
+
+    def trips(self, index: Index) -> int:
+        """How often an expression of `index` is evaluated."""
+        prefix = self.prefix(index)
+        if prefix is None:
+            own = [variable for variable in variables_of(index) if variable not in self.variables]
+            return max(variable.trips for variable in own)
+        end = min(cut for cut in (*self.cuts, len(self.variables)) if cut >= prefix)
+        return prod(variable.extent for variable in self.variables[:end])
+
+
+@dataclass
+class Site:
+    """Where a rule builds its expression."""
+
+    nest: Nest
+    location: LocationAttr
+    depth: int
+    demand: Callable[[Element], None]
+
+    def element(self, value: SSAValue, index: Index, view: Shape | None = None) -> Expression:
+        key = value, tuple(index), view
+        if key not in self.nest.elements:
+            element = Element(
+                spec_of(value.type).dtype,
+                self.location,
+                self.nest,
+                value,
+                index,
+                self.depth + 1,
+                view,
+            )
+            self.nest.elements[key] = element
+            self.demand(element)
+        return self.nest.elements[key]
+
+    def broadcast(self, value: SSAValue, index: Index) -> Expression:
+        shape = spec_of(value.type).shape
+        own = index[len(index) - len(shape) :]
+        return self.element(value, [Linear() if n == 1 else at for n, at in zip(shape, own)])
+
+    def literal(self, value: Any, dtype: DType) -> Expression:
+        return Literal(dtype, self.location, value)
+
+    def position(self, index: Linear) -> Expression:
+        return Position(I64, self.location, index)
+
+    def apply(self, function: str, *operands: Expression) -> Expression:
+        op = loop.ARITHMETIC[function]
+        return Applied(BOOL if op.compares else operands[0].dtype, self.location, op, operands)
+
+    def select(self, *operands: Expression) -> Expression:
+        return Applied(operands[1].dtype, self.location, loop.Select, operands)
+
+    def cast(self, operand: Expression, dtype: DType) -> Expression:
+        return (
+            operand
+            if operand.dtype is dtype
+            else Applied(dtype, self.location, loop.Cast, [operand])
+        )
+
+    def clamp(self, operand: Expression, extent: int, outer: Index) -> Linear:
+        return Linear.of(Variable(extent, self.nest.trips(outer), self.cast(operand, I64)))
+
+    def reduce(
+        self,
+        combine: str,
+        dtype: DType,
+        outer: Index,
+        extents: Shape,
+        term: Callable[[Index], Expression],
+    ) -> Expression:
+        """Combine `term` over `extents`. Beside its own index, it may use that of `outer`."""
+        if 0 in extents:
+            return self.literal(loop.identity(combine, dtype), dtype)
+        inner = index_over(extents, self.nest.trips(outer) * prod(extents))
+        variables = variables_of(inner)
+        return (
+            Reduction(dtype, self.location, combine, outer, variables, term(inner))
+            if variables
+            else term(inner)
+        )

@@ -1,0 +1,196 @@
+"""Deciding which tensors are stored, and which are computed where they are used.
+
+Ops are visited last to first, so all demands on a result are known when its turn comes.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.dialects import func
+from xdsl.ir import Block, Operation, SSAValue
+
+from msir.dialects import ge
+from msir.dialects.diagnostics import located
+from msir.dialects.dtypes import spec_of
+from msir.dialects.literals import is_splat
+from msir.lowering.to_loop import rules
+from msir.lowering.to_loop.expressions import Element, Expression, Index, Nest, Site, variables_of
+from msir.runtime.operators.indexing import SCATTERS
+from msir.runtime.scalars import REDUCTIONS
+
+_DEEPEST_EXPRESSION = 64
+_MOST_ELEMENTS = 256
+_MOST_REPEATS = 3
+"""Within one nest the operands are still in cache, so computing again beats storing."""
+
+
+class Plan:
+    """The nests that fill each stored tensor of a function."""
+
+    def __init__(self, function: func.FuncOp) -> None:
+        self.nests: dict[SSAValue, list[Nest]] = {}
+        self.pinned: set[SSAValue] = set()
+        """Tensors that must be stored in row-major order."""
+        self._demands: dict[SSAValue, list[Element]] = defaultdict(list)
+        self._blocks: dict[Nest, Block | None] = {}
+        ops = list(function.body.walk())
+        self._statistics = _statistics(ops)
+        for op in reversed(ops):
+            with located(op.location):
+                self._visit(op)
+
+    def is_stored(self, value: SSAValue) -> bool:
+        return value in self.nests or value in self.pinned
+
+    def _demand(self, element: Element) -> None:
+        if element.view is None:
+            self._demands[element.value].append(element)
+        else:
+            self.pinned.add(element.value)
+
+    def _visit(self, op: Operation) -> None:
+        if not isinstance(op, ge.Operator) or (
+            type(op) not in rules.element and type(op) not in rules.parts
+        ):
+            self.pinned.update(op.operands)
+            return
+        (value,) = op.results
+        demands = self._demands.pop(value, [])
+        if not demands and value not in self.pinned:
+            return
+        node, spec = op.node(), spec_of(value.type)
+        if not spec.size or (isinstance(op, ge.Const) and not is_splat(node.attrs["value"])):
+            self.pinned.add(value)
+        elif type(op) in rules.parts:
+            self._store_parts(op, node)
+        elif self._inline(op, node, demands) and value not in self.pinned:
+            return
+        elif isinstance(op, ge.Reshape):
+            self.pinned.update((value, node.inputs["x"]))
+        elif isinstance(op, ge.Const):
+            self.pinned.add(value)
+        else:
+            part = rules.whole(None, spec.shape)
+            site = self._nest(op, part)
+            site.nest.value = self._expression(op, node, site, part.index)
+
+    def _nest(self, op: Operation, part: rules.Part) -> Site:
+        nest = Nest(
+            variables_of(part.index),
+            part.subscripts,
+            op.location,
+            offsets=variables_of(part.offsets),
+        )
+        self.nests.setdefault(op.results[0], []).append(nest)
+        self._blocks[nest] = op.parent
+        return Site(nest, op.location, 0, self._demand)
+
+    def _store_parts(self, op: ge.Operator, node: ge.Node) -> None:
+        spec = spec_of(op.result_types[0])
+        if isinstance(op, ge.Cumsum) or type(op) in SCATTERS:
+            self.pinned.update([op.results[0], *node.operands[1:]])
+        for part in node.call(rules.parts[type(op)], result=spec):
+            if all(variable.extent for variable in variables_of(part.index)):
+                site = self._nest(op, part)
+                site.nest.value = (
+                    site.literal(0, spec.dtype)
+                    if part.source is None
+                    else site.element(part.source, part.index)
+                )
+
+    def _expression(self, op: Operation, node: ge.Node, site: Site, index: Index) -> Expression:
+        expression: Expression = node.call(
+            rules.element[node.operator], site=site, index=index, result=spec_of(op.result_types[0])
+        )
+        return expression
+
+    def _inline(self, op: ge.Operator, node: ge.Node, demands: Sequence[Element]) -> bool:
+        """Answer all demands with expressions, or none."""
+        if not self._pays_to_inline(op, demands):
+            return False
+        for demand in demands:
+            if cut := self._cut(demand):
+                demand.nest.cuts.add(cut)
+            site = Site(demand.nest, op.location, demand.depth, self._demand)
+            demand.inlined = self._expression(op, node, site, demand.index)
+        return True
+
+    def _cut(self, demand: Element) -> int | None:
+        """Where to part the loops of a nest, so that a statistic is computed once for a row."""
+        nest = demand.nest
+        prefix = nest.prefix(demand.index)
+        free = nest.product_order is None and not nest.offsets
+        return (
+            prefix
+            if demand.value in self._statistics and free and prefix != len(nest.variables)
+            else None
+        )
+
+    def _trips(self, demand: Element) -> int:
+        if cut := self._cut(demand):
+            return prod(variable.extent for variable in demand.nest.variables[:cut])
+        return demand.nest.trips(demand.index)
+
+    def _pays_to_inline(self, op: ge.Operator, demands: Sequence[Element]) -> bool:
+        (value,) = op.results
+        if isinstance(op, ge.Const | ge.Iota | ge.BroadcastTo):
+            return True
+        if value in self.pinned or any(demand.depth > _DEEPEST_EXPRESSION for demand in demands):
+            return False
+        if isinstance(op, rules.VIEWS):
+            return True
+        nests = {demand.nest for demand in demands}
+        if any(
+            self._blocks[nest] is not op.parent or len(nest.elements) > _MOST_ELEMENTS
+            for nest in nests
+        ):
+            return False
+        repeats = sum(map(self._trips, demands)) / spec_of(value.type).size
+        if isinstance(op, ge.Contract):
+            return (
+                repeats <= 1 and all(map(_can_hold_product, demands)) and len(nests) == len(demands)
+            )
+        if type(op) in REDUCTIONS:
+            # A reduction that stands alone is scheduled for its own loads.
+            return repeats <= 1 and all(nest.product_order is None for nest in nests)
+        beside_product = any(
+            nest.product_order is not None and nest.prefix(d.index) is None
+            for d in demands
+            for nest in [d.nest]
+        )
+        return repeats <= 1 or (len(nests) == 1 and repeats <= _MOST_REPEATS and not beside_product)
+
+
+def _can_hold_product(demand: Element) -> bool:
+    """Register tiling needs the nest to run over the result of one contraction, and no more."""
+    nest = demand.nest
+    return (
+        nest.product_order is None
+        and not nest.cuts
+        and not nest.offsets
+        and set(variables_of(demand.index)) == set(nest.variables)
+        and all(
+            nest.prefix(element.index) is not None
+            or element.inlined is None
+            and _is_gathered(element)
+            for element in nest.elements.values()
+        )
+    )
+
+
+def _is_gathered(element: Element) -> bool:
+    return any(variable.source for variable in variables_of(element.index))
+
+
+def _statistics(ops: Sequence[Operation]) -> set[SSAValue]:
+    """The results of reductions, and what is computed from them at the same size."""
+    found: set[SSAValue] = set()
+    for op in ops:
+        if type(op) in REDUCTIONS:
+            found.add(op.results[0])
+        elif type(op) in rules.element and not isinstance(op, ge.Contract):
+            size = spec_of(op.result_types[0]).size
+            if any(x in found and spec_of(x.type).size == size for x in op.operands):
+                found.add(op.results[0])
+    return found

@@ -1,0 +1,233 @@
+"""The lowerings of the core operators, called by `Node.call` on nodes of SSA values."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import Array, Shape, Spec, spec_of
+from msir.dialects.ge.shapes import Axes, normal_axes, normal_axis
+from msir.dialects.loop.linear import Linear, flat_index, strides_of
+from msir.lowering.to_loop.expressions import Expression, Index, Site, index_over, variables_of
+from msir.runtime.operators.indexing import SCATTERS
+from msir.runtime.rules import Table
+from msir.runtime.scalars import POINTWISE, REDUCTIONS
+
+element = Table()
+"""From `site` and `index` to the expression for that element of `result`."""
+
+parts = Table()
+"""For an operator that is always stored: the Parts that fill `result`, in order."""
+
+VIEWS = (
+    ge.Const,
+    ge.Iota,
+    ge.BroadcastTo,
+    ge.Reshape,
+    ge.Transpose,
+    ge.StridedSlice,
+    ge.Windows,
+    ge.StopGradient,
+    ge.Watch,
+)
+"""Operators that compute nothing, so reading through them is free."""
+
+
+class Part(NamedTuple):
+    """`result[subscripts] = source[index]`, or zeros without a source. See `Nest.offsets`."""
+
+    source: SSAValue | None
+    index: Index
+    subscripts: Index
+    offsets: Index = ()
+
+
+def _shape(value: SSAValue) -> Shape:
+    return spec_of(value.type).shape
+
+
+def whole(source: SSAValue | None, shape: Shape) -> Part:
+    index = index_over(shape, 0)
+    return Part(source, index, index)
+
+
+@element(ge.Const)
+def const(site: Site, value: Array, result: Spec) -> Expression:
+    return site.literal(value.flat[0], result.dtype)
+
+
+@element(ge.Iota)
+def iota(site: Site, index: Index) -> Expression:
+    return site.position(index[0])
+
+
+@element(ge.BroadcastTo, ge.StopGradient, ge.Watch)
+def identity(site: Site, index: Index, x: SSAValue) -> Expression:
+    return site.broadcast(x, index)
+
+
+@element(*POINTWISE)
+def pointwise(site: Site, index: Index, node: ge.Node) -> Expression:
+    return site.apply(POINTWISE[node.operator], *(site.broadcast(x, index) for x in node.operands))
+
+
+@element(ge.Cast)
+def cast(site: Site, index: Index, x: SSAValue, result: Spec) -> Expression:
+    return site.cast(site.element(x, index), result.dtype)
+
+
+@element(ge.SelectV2)
+def select(site: Site, index: Index, node: ge.Node) -> Expression:
+    return site.select(*(site.broadcast(x, index) for x in node.operands))
+
+
+@element(ge.Transpose)
+def transpose(site: Site, index: Index, x: SSAValue, perm: Axes) -> Expression:
+    source = dict(zip(normal_axes(perm, len(index)), index))
+    return site.element(x, [source[axis] for axis in range(len(index))])
+
+
+@element(ge.Reshape)
+def reshape(site: Site, index: Index, x: SSAValue, result: Spec) -> Expression:
+    source = _unflattened(flat_index(index, result.shape), _shape(x))
+    return site.element(x, index, view=result.shape) if source is None else site.element(x, source)
+
+
+def _unflattened(flat: Linear, shape: Shape) -> Index | None:
+    """The subscripts of a flat position, if they can be had without dividing a variable."""
+    index = []
+    for extent, stride in zip(shape, strides_of(shape)):
+        terms = {v: c // stride for v, c in flat.terms.items() if c % stride == 0 and extent > 1}
+        rest = Linear({v: c for v, c in flat.terms.items() if v not in terms}, flat.constant)
+        least, greatest = rest.bounds(lambda variable: variable.extent)
+        if least // stride != greatest // stride:
+            return None
+        index.append(Linear(terms, least // stride))
+        flat = rest + -(least // stride * stride)
+    return index
+
+
+@element(ge.StridedSlice)
+def strided_slice(site: Site, index: Index, node: ge.Node, x: SSAValue, result: Spec) -> Expression:
+    moving = iter(at for at, extent in zip(index, result.shape) if extent != 1)
+    ranges = ge.StridedSlice.selection(node, _shape(x)).ranges
+    return site.element(
+        x, [(next(moving) * r.step if len(r) > 1 else Linear()) + r.start for r in ranges]
+    )
+
+
+def _slid(index: Index, rank: int, axes: Shape, strides: Shape, dilations: Shape) -> Index:
+    source = list(index[:rank])
+    for axis, stride, dilation, offset in zip(
+        normal_axes(axes, rank), strides, dilations, index[rank:]
+    ):
+        source[axis] = source[axis] * stride + offset * dilation
+    return source
+
+
+@element(ge.Windows)
+def windows(
+    site: Site, index: Index, x: SSAValue, axes: Shape, strides: Shape, dilations: Shape
+) -> Expression:
+    return site.element(x, _slid(index, len(_shape(x)), axes, strides, dilations))
+
+
+@element(ge.GatherNd)
+def gather(site: Site, index: Index, x: SSAValue, indices: SSAValue, result: Spec) -> Expression:
+    *batch, depth = _shape(indices)
+    row, within = index[: len(batch)], index[len(batch) :]
+    if 0 in _shape(x):
+        # The check that precedes the gather has failed by now.
+        return site.literal(0, result.dtype)
+    picked = [
+        site.clamp(site.element(indices, [*row, Linear(constant=axis)]), extent, row)
+        if extent > 1
+        else Linear()
+        for axis, extent in enumerate(_shape(x)[:depth])
+    ]
+    return site.element(x, [*picked, *within])
+
+
+@element(*REDUCTIONS)
+def reduction(
+    site: Site, index: Index, node: ge.Node, x: SSAValue, axes: Axes, keep_dims: bool, result: Spec
+) -> Expression:
+    shape = _shape(x)
+    gone = sorted(normal_axes(axes, len(shape)))
+    kept = dict(
+        enumerate(index)
+        if keep_dims
+        else zip((a for a in range(len(shape)) if a not in gone), index)
+    )
+    wide = t.F32 if result.dtype in t.HALF else result.dtype
+
+    def term(inner: Index) -> Expression:
+        source = kept | dict(zip(gone, inner))
+        return site.cast(site.element(x, [source[axis] for axis in range(len(shape))]), wide)
+
+    extents = tuple(shape[axis] for axis in gone)
+    return site.cast(
+        site.reduce(REDUCTIONS[node.operator], wide, index, extents, term), result.dtype
+    )
+
+
+@element(ge.Contract)
+def contract(
+    site: Site, index: Index, x1: SSAValue, x2: SSAValue, equation: str, result: Spec
+) -> Expression:
+    left, right, free = ge.Contract.terms(equation)
+    summed = {letter: extent for letter, extent in zip(left, _shape(x1)) if letter not in free}
+    site.nest.product_order = variables_of(index)
+
+    def term(inner: Index) -> Expression:
+        at = dict(zip((*free, *summed), (*index, *inner)))
+        return site.apply(
+            "mul", site.element(x1, [at[c] for c in left]), site.element(x2, [at[c] for c in right])
+        )
+
+    return site.reduce("add", result.dtype, index, tuple(summed.values()), term)
+
+
+@parts(ge.Cumsum, *SCATTERS)
+def start_from_x(x: SSAValue, result: Spec) -> list[Part]:
+    return [whole(x, result.shape)]
+
+
+@parts(ge.SliceUpdate)
+def slice_update(
+    x: SSAValue, value: SSAValue, begin: Shape, strides: Shape, result: Spec
+) -> list[Part]:
+    index = index_over(_shape(value), 0)
+    update = Part(
+        value, index, [at * stride + start for at, stride, start in zip(index, strides, begin)]
+    )
+    return [update] if _shape(value) == result.shape else [whole(x, result.shape), update]
+
+
+@parts(ge.ConcatV2)
+def concat(x: Sequence[SSAValue], concat_dim: Axes, result: Spec) -> list[Part]:
+    axis = normal_axis(concat_dim, result.ndim)
+    found = []
+    for piece, start in zip(x, accumulate((_shape(piece)[axis] for piece in x), initial=0)):
+        index = index_over(_shape(piece), 0)
+        found.append(
+            Part(piece, index, [at + (start if a == axis else 0) for a, at in enumerate(index)])
+        )
+    return found
+
+
+@parts(ge.OverlapAdd)
+def overlap_add(
+    x: SSAValue, axes: Shape, strides: Shape, dilations: Shape, result: Spec
+) -> list[Part]:
+    index = index_over(_shape(x), 0)
+    windows = zip(index[result.ndim :], _shape(x)[result.ndim :], strides, dilations)
+    overlapping = [
+        offset for offset, size, stride, dilation in windows if (size - 1) * dilation >= stride
+    ]
+    spread = Part(x, index, _slid(index, result.ndim, axes, strides, dilations), overlapping)
+    covers = not overlapping and spec_of(x.type).size == result.size
+    return [spread] if covers else [whole(None, result.shape), spread]

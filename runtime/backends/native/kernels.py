@@ -1,0 +1,377 @@
+"""A scheduled nest as an LLVM function `void (ptr buffers, i64 first_trip, i64 end_trip)`.
+
+Unrolled variables and vector lanes make several points run in lockstep. A value is computed
+once for each combination of the points that it depends on, when it is first needed.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from msir.dialects import dtypes as t
+from msir.dialects import loop
+from msir.dialects.diagnostics import located
+from msir.dialects.loop import Linear
+from msir.runtime.backends.native import arithmetic
+from msir.runtime.backends.native.builder import Builder, Value, constant, i64, vector
+from msir.runtime.backends.native.target import Vectors
+
+
+class Piece(NamedTuple):
+    """Points of a variable from `offset` on: one, or the first `active` of a vector's `lanes`."""
+
+    offset: int
+    lanes: int = 1
+    active: int = 1
+
+    @property
+    def mask(self) -> Value:
+        return vector([lane < self.active for lane in range(self.lanes)], "i1")
+
+
+Point = dict[SSAValue, Piece]
+State = Sequence[Value]
+
+
+class Kernel(NamedTuple):
+    body: str
+    buffers: list[SSAValue]
+    trips: int
+    """What threads share out. Without threads there is one."""
+
+
+def vector_lanes(op: loop.Loop, vectors: Vectors) -> int:
+    """How many lanes one register has for the widest data in `op`."""
+    values = [
+        inner.operands[1] if isinstance(inner, loop.Store) else inner.results[0]
+        for inner in op.walk()
+        if inner.results or isinstance(inner, loop.Store)
+    ]
+    floats = [
+        dtype.bits
+        for value in values
+        if value.type != loop.INDEX and (dtype := loop.dtype_of(value)).is_float
+    ]
+    others = [loop.dtype_of(value).bits for value in values if value.type != loop.INDEX]
+    return max(vectors.lanes(max(floats or others, default=32)), 2)
+
+
+def print_kernel(op: loop.Parallel, vectors: Vectors, declarations: dict[str, str]) -> Kernel:
+    return _Printer(op, vectors, declarations).print()
+
+
+class _Printer:
+    def __init__(
+        self, kernel: loop.Parallel, vectors: Vectors, declarations: dict[str, str]
+    ) -> None:
+        self._kernel, self._vectors = kernel, vectors
+        self._b = Builder(declarations)
+        self._pointers: dict[SSAValue, Value] = {}
+        self._bases: dict[SSAValue, Value] = {}
+        self._pieces: dict[SSAValue, list[Piece]] = {}
+        self._known: dict[Any, Value] = {}
+        self._needs: dict[SSAValue, tuple[SSAValue, ...]] = {}
+        """The variables in lockstep that each value depends on."""
+        self._offsets: dict[Operation, Linear] = {}
+        self._analyse(kernel)
+
+    def _analyse(self, op: Operation) -> tuple[SSAValue, ...]:
+        used = [variable for value in op.operands for variable in self._needs.get(value, ())]
+        if isinstance(op, loop.Loop):
+            self._needs.update({v: (v,) for v, step in zip(op.variables, op.steps) if step > 1})
+            used = [
+                v for inner in op.body.ops for v in self._analyse(inner) if v not in op.variables
+            ]
+        elif isinstance(op, loop.Subscripted):
+            self._offsets[op] = op.offset if isinstance(op, loop.Access) else op.subscripts[0]
+        needs = tuple(dict.fromkeys(used))
+        self._needs.update(dict.fromkeys(op.results, needs))
+        return needs
+
+    def print(self) -> Kernel:
+        b, kernel = self._b, self._kernel
+        for access in loop.accesses(kernel):
+            if access.buffer not in self._pointers:
+                slot = b.offset(Value("%buffers", "ptr"), "ptr", i64(len(self._pointers)))
+                self._pointers[access.buffer] = b.load(slot, "ptr")
+        counts = [-(-extent // step) for extent, step in zip(kernel.extents, kernel.steps)][
+            : kernel.threads
+        ]
+        if counts and 0 not in kernel.extents:
+            b.repeat(
+                Value("%first", "i64"),
+                Value("%end", "i64"),
+                1,
+                [],
+                lambda trip, _: self._shared(trip, counts),
+            )
+        else:
+            self._run(kernel, 0, [], self._statements(kernel.body))
+        b.do("ret void")
+        return Kernel("\n".join(b.lines), list(self._pointers), max(prod(counts), 1))
+
+    def _shared(self, trip: Value, counts: Sequence[int], axis: int = 0) -> State:
+        """Run one of the trips that threads share out."""
+        b, kernel = self._b, self._kernel
+        if axis == len(counts):
+            return self._run(kernel, axis, [], self._statements(kernel.body))
+        step = kernel.steps[axis]
+        full, rest = divmod(kernel.extents[axis], step)
+        own = (
+            b.op("urem", b.op("udiv", trip, prod(counts[axis + 1 :])), counts[axis])
+            if counts[1:]
+            else trip
+        )
+        base = b.op("mul", own, step)
+
+        def run(points: int) -> None:
+            self._at(kernel, axis, base, points, lambda: self._shared(trip, counts, axis + 1))
+
+        if full and rest:
+            b.branch(b.op("icmp ult", own, full), lambda: run(step), lambda: run(rest))
+        else:
+            run(rest or step)
+        return []
+
+    def _at(
+        self, op: loop.Loop, axis: int, base: Value, points: int, body: Callable[[], State]
+    ) -> State:
+        """Run `body` on `points` values of a variable in lockstep, from `base` on."""
+        variable, known = op.variables[axis], len(self._known)
+        self._bases[variable] = base
+        if op.lanes > 1 and axis == len(op.extents) - 1:
+            lanes = self._width(op)
+            self._pieces[variable] = [
+                Piece(at, lanes, min(lanes, points - at)) for at in range(0, points, lanes)
+            ]
+        else:
+            self._pieces[variable] = [Piece(at) for at in range(points)]
+        state = body()
+        while len(self._known) > known:
+            self._known.popitem()
+        return state
+
+    def _width(self, op: loop.Loop) -> int:
+        needed = 1 << (min(op.lanes, op.extents[-1]) - 1).bit_length()
+        return max(min(vector_lanes(op, self._vectors), needed), 2)
+
+    def _run(self, op: loop.Loop, axis: int, state: State, body: Callable[[State], State]) -> State:
+        """Loop over the variables of `op` from `axis` on. A last, partial trip gets its own code."""
+        if 0 in op.extents:
+            return state
+        if axis == len(op.extents):
+            return body(state)
+        step = op.steps[axis]
+        full, rest = divmod(op.extents[axis], step)
+
+        def trip(base: Value, state: State, points: int = step) -> State:
+            return self._at(op, axis, base, points, lambda: self._run(op, axis + 1, state, body))
+
+        if full:
+            state = (
+                trip(i64(0), state)
+                if full == 1
+                else self._b.repeat(i64(0), i64(full * step), step, state, trip)
+            )
+        return trip(i64(full * step), state, rest) if rest else state
+
+    def _points(self, variables: Sequence[SSAValue]) -> Iterator[Point]:
+        return (
+            dict(zip(variables, pieces))
+            for pieces in product(*(self._pieces[v] for v in variables))
+        )
+
+    def _statements(self, block: Block) -> Callable[[State], State]:
+        def run(state: State) -> State:
+            self._evaluate(block)
+            return state
+
+        return run
+
+    def _evaluate(self, block: Block) -> None:
+        """Run the loops and stores of `block`. Before each, compute what it must not overtake."""
+        pending: list[SSAValue] = []
+        for op in block.ops:
+            if isinstance(op, loop.Loop) or (isinstance(op, loop.Store) and op.next_op):
+                inside = {value for inner in op.walk() for value in inner.operands}
+                for value in pending:
+                    if value in inside or not isinstance(op, loop.Reduce):
+                        for point in self._points(self._needs[value]):
+                            self._value(value, point)
+            if isinstance(op, loop.Reduce):
+                self._reduce(op)
+            elif isinstance(op, loop.Loop):
+                self._run(op, 0, [], self._statements(op.body))
+            elif isinstance(op, loop.Store):
+                needs = dict.fromkeys(
+                    v for value in op.operands[::-1] for v in self._needs.get(value, ())
+                )
+                for point in self._points(sorted(needs, key=lambda v: self._pieces[v][0].lanes)):
+                    self._store(op, point)
+            else:
+                pending += op.results
+
+    def _key(self, value: SSAValue, point: Point) -> Any:
+        return value, *[point[variable] for variable in self._needs[value]]
+
+    def _value(self, value: SSAValue, point: Point) -> Value:
+        key = self._key(value, point)
+        if key not in self._known:
+            assert isinstance(value.owner, Operation)
+            with located(value.owner.location):
+                self._known[key] = self._compute(value.owner, point)
+        return self._known[key]
+
+    def _compute(self, op: Operation, point: Point) -> Value:
+        b = self._b
+        if isinstance(op, loop.Constant):
+            return arithmetic.literal(op.value, loop.dtype_of(op.result))
+        if isinstance(op, loop.Load):
+            return self._load(op, point)
+        if isinstance(op, loop.Index):
+            base, fixed, spread = self._position(op, point)
+            return b.op("add", b.op("add", base, fixed), spread or 0)
+        operands = [self._value(value, point) for value in op.operands]
+        if isinstance(op, loop.Clamp):
+            return b.intrinsic("smin", b.intrinsic("smax", operands[0], 0), op.extent - 1)
+        if isinstance(op, loop.Select):
+            return b.select(*operands)
+        dtype = loop.dtype_of(op.operands[0])
+        if isinstance(op, loop.Cast):
+            return arithmetic.cast(b, operands[0], dtype, loop.dtype_of(op.result))
+        assert isinstance(op, loop.Arithmetic)
+        return arithmetic.compute(b, op.function, dtype, operands)
+
+    def _position(self, op: Operation, point: Point) -> tuple[Value, int, Value | None]:
+        """An offset in three parts: one that all points share, a constant, and one for each lane."""
+        b, offset = self._b, self._offsets[op]
+        base, fixed, spread = i64(0), offset.constant, None
+        for variable, factor in offset.terms.items():
+            term = self._bases.get(variable) or self._value(variable, point)
+            piece = point.get(variable, Piece(0))
+            fixed += piece.offset * factor
+            if term.lanes == 1:
+                base = self._once(
+                    ("index", base, term, factor),
+                    lambda: b.op("add nsw", base, b.op("mul nsw", term, factor)),
+                )  # noqa: B023
+            if term.lanes > 1 or piece.lanes > 1:
+                steps = (
+                    b.op("mul", term, factor)
+                    if term.lanes > 1
+                    else vector(range(0, piece.lanes * factor, factor), "i64")
+                )
+                spread = b.op("add", spread, steps) if spread else steps
+        return base, fixed, spread
+
+    def _once(self, key: Any, build: Callable[[], Value]) -> Value:
+        if key not in self._known:
+            self._known[key] = build()
+        return self._known[key]
+
+    def _address(self, op: loop.Access, point: Point) -> tuple[Value, Piece]:
+        """A pointer to the first lane if the lanes are contiguous, and else one for each."""
+        b, element = self._b, arithmetic.memory_type(t.spec_of(op.buffer.type).dtype)
+        base, fixed, spread = self._position(op, point)
+        buffer = self._pointers[op.buffer]
+        pointer = b.offset(
+            self._once((buffer, base), lambda: b.offset(buffer, element, base)), element, i64(fixed)
+        )
+        if spread is None:
+            return pointer, Piece(0)
+        piece = next(piece for piece in point.values() if piece.lanes > 1)
+        return pointer if spread == vector(range(piece.lanes), "i64") else b.offset(
+            pointer, element, spread
+        ), piece
+
+    def _load(self, op: loop.Load, point: Point) -> Value:
+        dtype = loop.dtype_of(op.result)
+        pointer, piece = self._address(op, point)
+        zeros = constant(0, arithmetic.memory_type(dtype), piece.lanes)
+        if pointer.lanes == 1 and piece.active == piece.lanes:
+            stored = self._b.load(pointer, zeros.element, piece.lanes)
+        else:
+            name = _masked("load" if pointer.lanes == 1 else "gather", zeros, pointer)
+            stored = self._b.call(
+                name, [pointer, constant(1, "i32"), piece.mask, zeros], zeros.element, piece.lanes
+            )
+        return arithmetic.from_memory(self._b, stored, dtype)
+
+    def _store(self, op: loop.Store, point: Point) -> None:
+        b = self._b
+        value = arithmetic.to_memory(
+            b, self._value(op.operands[1], point), loop.dtype_of(op.operands[1])
+        )
+        pointer, piece = self._address(op, point)
+        value = b.shuffle(value, [0]) if value.lanes > piece.lanes else b.splat(value, piece.lanes)
+        if pointer.lanes == 1 and piece.active == piece.lanes:
+            b.store(value, pointer)
+        else:
+            name = _masked("store" if pointer.lanes == 1 else "scatter", value, pointer)
+            b.call(name, [value, pointer, constant(1, "i32"), piece.mask])
+
+    def _reduce(self, op: loop.Reduce) -> None:
+        b, dtype = self._b, loop.dtype_of(op.result)
+        points = list(
+            self._points(sorted(self._needs[op.result], key=lambda v: self._pieces[v][0].lanes))
+        )
+        across = op.variables[-1] if op.lanes > 1 and op.extents[-1] else None
+        width = self._width(op) if across else 1
+        shares = -(-min(op.lanes, op.extents[-1]) // width) if across else 1
+        neutral = loop.identity(op.combine, dtype)
+
+        def accumulate(state: State) -> State:
+            self._evaluate(op.body)
+            totals = list(state)
+            for number, point in enumerate(points):
+                for share, piece in enumerate(self._pieces[across] if across else [Piece(0)]):
+                    total = totals[number * shares + share]
+                    updated = self._combine(op, total, point | {across: piece} if across else point)
+                    totals[number * shares + share] = (
+                        b.select(piece.mask, updated, total)
+                        if piece.active < piece.lanes
+                        else updated
+                    )
+            return totals
+
+        lanes = [max([width, *(piece.lanes for piece in point.values())]) for point in points]
+        known = len(self._known)
+        totals = self._run(
+            op,
+            0,
+            [arithmetic.literal(neutral, dtype, n) for n in lanes for _ in range(shares)],
+            accumulate,
+        )
+        while len(self._known) > known:
+            self._known.popitem()
+        for number, point in enumerate(points):
+            total, *others = totals[number * shares : (number + 1) * shares]
+            for other in others:
+                total = arithmetic.compute(b, op.combine, dtype, [total, other])
+            while across and total.lanes > 1:
+                halves = range(total.lanes // 2), range(total.lanes // 2, total.lanes)
+                total = arithmetic.compute(
+                    b, op.combine, dtype, [b.shuffle(total, half) for half in halves]
+                )
+            self._known[self._key(op.result, point)] = total
+
+    def _combine(self, op: loop.Reduce, total: Value, point: Point) -> Value:
+        dtype, term = loop.dtype_of(op.result), op.term.owner
+        if (
+            op.combine == "add"
+            and dtype in (t.F32, t.F64)
+            and isinstance(term, loop.ARITHMETIC["mul"])
+        ):
+            return self._b.intrinsic(
+                "fmuladd", *(self._value(factor, point) for factor in term.operands), total
+            )
+        return arithmetic.compute(self._b, op.combine, dtype, [total, self._value(op.term, point)])
+
+
+def _masked(action: str, data: Value, pointer: Value) -> str:
+    return (
+        f"llvm.masked.{action}.{data.suffix}.{'' if pointer.lanes == 1 else f'v{pointer.lanes}'}p0"
+    )

@@ -1,0 +1,97 @@
+"""From LLVM text to code in this process."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from itertools import count
+from typing import Any
+
+import llvmlite
+from llvmlite import binding
+
+from msir.runtime.backends.native.cache import cached
+from msir.runtime.backends.native.target import Machine, host, thread_count
+
+_SUPPORT = (
+    "msir_run",
+    "msir_announce",
+    "msir_poll",
+    "msir_allocate",
+    "msir_push",
+    "msir_pop",
+    "msir_start",
+    "msir_parallel",
+)
+_library_numbers = count()
+_lock = threading.RLock()
+# A child must not inherit this lock, or LLVM's own, from a thread that it does not have.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+@cache
+def _target_machine(machine: Machine) -> Any:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    target = binding.Target.from_triple(machine.triple)
+    return target.create_target_machine(
+        machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+def object_code(text: str, machine: Machine) -> bytes:
+    """Code generation alone: the text is vectorised already, and LLVM's optimiser gains little."""
+    with _lock:
+        module = binding.parse_assembly(text, binding.create_context())
+        module.triple, module.data_layout = (
+            machine.triple,
+            str(_target_machine(machine).target_data),
+        )
+        module.verify()
+        return bytes(_target_machine(machine).emit_object(module))
+
+
+@cache
+def _jit() -> Any:
+    _target_machine(host())
+    jit = binding.create_lljit_compiler(use_jit_link=True)
+    # Freeing it at exit would unmap the code in which the pool's threads wait.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(jit))
+    return jit
+
+
+def _link(text: str, exports: Sequence[str], imports: dict[str, int]) -> Any:
+    code = cached(f"{llvmlite.__version__} {host()} {text}", lambda: object_code(text, host()))
+    library = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in imports.items():
+        library.import_symbol(name, address)
+    for name in exports:
+        library.export_symbol(name)
+    return library.link(_jit(), f"library{next(_library_numbers)}")
+
+
+@cache
+def _support() -> dict[str, int]:
+    threads = thread_count()
+    text = "\n".join((files(__package__) / name).read_text() for name in ("support.ll", "pool.ll"))
+    library = _link(text, _SUPPORT, {})
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    start = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library["msir_start"])
+    start(threads)
+    os.register_at_fork(after_in_child=lambda: start(threads))
+    return {name: library[name] for name in _SUPPORT}
+
+
+def link(text: str, entry: str) -> tuple[Any, Any]:
+    """A library, whose code lives as long as it does, and `msir_run` to enter it."""
+    with _lock:
+        support = _support()
+        # This kind of function holds the GIL, and raises the exception that the code has set.
+        run = ctypes.PYFUNCTYPE(
+            None, ctypes.c_void_p, ctypes.py_object, ctypes.py_object, ctypes.c_int64
+        )
+        return _link(text, [entry], support), run(support["msir_run"])

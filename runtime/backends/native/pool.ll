@@ -1,0 +1,208 @@
+; The thread pool. One job runs at a time; a caller that finds the pool busy works alone.
+;
+; A job's trips are cut into one share for each thread, and each share into chunks. A thread
+; takes chunks from its own share first, so that from kernel to kernel it meets the data that is
+; in its cache, and then from the others. A job's fields are read only after a chunk is won, and
+; cannot change until that chunk is done.
+
+@kernel = internal global ptr null, align 64
+@buffers = internal global ptr null
+@trips = internal global i64 0
+@threads = internal global i64 1
+@busy = internal global i64 0, align 64
+@generation = internal global i64 0, align 64
+@unfinished = internal global i64 0, align 64
+@sleepers = internal global i64 0, align 64
+; The chunks left in each share, a cache line apart.
+@left = internal global [1024 x [8 x i64]] zeroinitializer, align 64
+@mutex = internal global [128 x i8] zeroinitializer, align 64
+@wakeup = internal global [128 x i8] zeroinitializer, align 64
+
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_broadcast(ptr)
+declare i32 @sched_yield()
+
+; Start the workers. After a fork this starts afresh, as the child has none.
+; If a thread cannot be made, the others take its share.
+define void @msir_start(i64 %count) {
+entry:
+  %thread = alloca [2 x i64]
+  store i64 %count, ptr @threads
+  store i64 0, ptr @busy
+  store i64 0, ptr @sleepers
+  store [8 x i64] zeroinitializer, ptr @left
+  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
+  call i32 @pthread_cond_init(ptr @wakeup, ptr null)
+  call void @deal(i64 0)
+  br label %test
+test:
+  %number = phi i64 [1, %entry], [%next, %create]
+  %more = icmp slt i64 %number, %count
+  br i1 %more, label %create, label %done
+create:
+  %argument = inttoptr i64 %number to ptr
+  call i32 @pthread_create(ptr %thread, ptr null, ptr @worker, ptr %argument)
+  %next = add i64 %number, 1
+  br label %test
+done:
+  ret void
+}
+
+define internal void @deal(i64 %chunks) {
+entry:
+  %count = load i64, ptr @threads
+  br label %next
+next:
+  %share = phi i64 [0, %entry], [%following, %next]
+  %field = getelementptr [8 x i64], ptr @left, i64 %share
+  store atomic i64 %chunks, ptr %field release, align 8
+  %following = add i64 %share, 1
+  %more = icmp slt i64 %following, %count
+  br i1 %more, label %next, label %done
+done:
+  ret void
+}
+
+define void @msir_parallel(ptr %job, ptr %arguments, i64 %total) {
+entry:
+  %count = load i64, ptr @threads
+  %single = icmp eq i64 %count, 1
+  br i1 %single, label %alone, label %claim
+claim:
+  %was_busy = atomicrmw xchg ptr @busy, i64 1 acquire
+  %free = icmp eq i64 %was_busy, 0
+  br i1 %free, label %publish, label %alone
+alone:
+  call void %job(ptr %arguments, i64 0, i64 %total)
+  ret void
+publish:
+  store ptr %job, ptr @kernel
+  store ptr %arguments, ptr @buffers
+  store i64 %total, ptr @trips
+  %chunks = mul i64 %count, 8
+  store atomic i64 %chunks, ptr @unfinished monotonic, align 8
+  call void @deal(i64 8)
+  atomicrmw add ptr @generation, i64 1 seq_cst
+  %asleep = load atomic i64, ptr @sleepers seq_cst, align 8
+  %all_awake = icmp eq i64 %asleep, 0
+  br i1 %all_awake, label %help, label %wake
+wake:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  call i32 @pthread_cond_broadcast(ptr @wakeup)
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  br label %help
+help:
+  call void @work(i64 0)
+  br label %wait
+wait:
+  %spins = phi i64 [0, %help], [%spun, %pause]
+  %pending = load atomic i64, ptr @unfinished acquire, align 8
+  %finished = icmp eq i64 %pending, 0
+  br i1 %finished, label %done, label %pause
+pause:
+  %spun = call i64 @spin(i64 %spins)
+  br label %wait
+done:
+  store atomic i64 0, ptr @busy release, align 8
+  ret void
+}
+
+; Count a spin, and now and then let another thread have the CPU.
+define internal i64 @spin(i64 %spins) {
+  %next = add i64 %spins, 1
+  %phase = and i64 %next, 1023
+  %due = icmp eq i64 %phase, 0
+  br i1 %due, label %yield, label %done
+yield:
+  call i32 @sched_yield()
+  br label %done
+done:
+  ret i64 %next
+}
+
+define internal void @work(i64 %own) {
+entry:
+  %count = load i64, ptr @threads
+  br label %next_share
+next_share:
+  %visited = phi i64 [0, %entry], [%following, %exhausted]
+  %unwrapped = add i64 %own, %visited
+  %share = urem i64 %unwrapped, %count
+  %field = getelementptr [8 x i64], ptr @left, i64 %share
+  br label %look
+look:
+  %remaining = load atomic i64, ptr %field monotonic, align 8
+  %none = icmp eq i64 %remaining, 0
+  br i1 %none, label %exhausted, label %claim
+claim:
+  %fewer = sub i64 %remaining, 1
+  %swap = cmpxchg ptr %field, i64 %remaining, i64 %fewer acquire monotonic
+  %won = extractvalue { i64, i1 } %swap, 1
+  br i1 %won, label %measure, label %look
+measure:
+  %total = load i64, ptr @trips
+  %chunks = mul i64 %count, 8
+  %share_start = mul i64 %share, 8
+  %taken = sub i64 8, %remaining
+  %chunk = add i64 %share_start, %taken
+  %scaled_first = mul i64 %chunk, %total
+  %scaled_end = add i64 %scaled_first, %total
+  %first = udiv i64 %scaled_first, %chunks
+  %end = udiv i64 %scaled_end, %chunks
+  %empty = icmp eq i64 %first, %end
+  br i1 %empty, label %finish, label %run
+run:
+  %job = load ptr, ptr @kernel
+  %arguments = load ptr, ptr @buffers
+  call void %job(ptr %arguments, i64 %first, i64 %end)
+  br label %finish
+finish:
+  atomicrmw sub ptr @unfinished, i64 1 release
+  br label %look
+exhausted:
+  %following = add i64 %visited, 1
+  %more = icmp slt i64 %following, %count
+  br i1 %more, label %next_share, label %done
+done:
+  ret void
+}
+
+; Spin for some hundreds of microseconds after a job, and then sleep until the next.
+define internal ptr @worker(ptr %argument) {
+entry:
+  %own = ptrtoint ptr %argument to i64
+  br label %job
+job:
+  %seen = load atomic i64, ptr @generation acquire, align 8
+  call void @work(i64 %own)
+  br label %watch
+watch:
+  %spins = phi i64 [0, %job], [%spun, %pause]
+  %now = load atomic i64, ptr @generation monotonic, align 8
+  %same = icmp eq i64 %now, %seen
+  br i1 %same, label %pause, label %job
+pause:
+  %spun = call i64 @spin(i64 %spins)
+  %patient = icmp slt i64 %spun, 200000
+  br i1 %patient, label %watch, label %rest
+rest:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  atomicrmw add ptr @sleepers, i64 1 seq_cst
+  br label %check
+check:
+  %later = load atomic i64, ptr @generation seq_cst, align 8
+  %still = icmp eq i64 %later, %seen
+  br i1 %still, label %sleep, label %rise
+sleep:
+  call i32 @pthread_cond_wait(ptr @wakeup, ptr @mutex)
+  br label %check
+rise:
+  atomicrmw sub ptr @sleepers, i64 1 seq_cst
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  br label %job
+}
