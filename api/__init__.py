@@ -1,0 +1,45 @@
+"""msir offers MindSpore's names, and compiles the programs that use them for any CPU.
+
+Names load on first use, so that importing one layer does not import those above it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from msir.common import *
+    from msir.context import *
+
+__version__ = "0.1.0"
+
+_SUBMODULES = {
+    "common": "common",
+    "context": "context",
+    "dtype": "common.dtype",
+    "nn": "nn",
+    "ops": "ops",
+}
+_EXPORTERS = ("context", "common")
+"""The submodules whose public names are also this module's."""
+
+
+def __getattr__(name: str) -> Any:
+    exporters = (import_module(f"msir.{exporter}") for exporter in _EXPORTERS)
+    if name == "__all__":
+        return sorted(
+            {*_SUBMODULES, *(public for module in exporters for public in module.__all__)}
+        )
+    if name in _SUBMODULES:
+        value: Any = import_module(f"msir.{_SUBMODULES[name]}")
+    elif name.startswith("_") or name in ("dialects", "lowering", "runtime", "tools"):
+        raise AttributeError(f"module 'msir' has no attribute '{name}'")
+    elif module := next((module for module in exporters if name in module.__all__), None):
+        value = getattr(module, name)
+    else:
+        raise import_module("msir.dialects.diagnostics").unknown_name("msir", name, __dir__())
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__getattr__("__all__"))

@@ -6,8 +6,9 @@ attributes, so that any layer can add to them and one place prints them.
 
 import linecache
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
@@ -104,6 +105,25 @@ def refusal(error: Error, *hints: str) -> Error:
 
 def is_refusal(error: BaseException) -> bool:
     return "_refusal" in vars(error)
+
+
+@contextmanager
+def annotated() -> Iterator[None]:
+    """Let Python's own traceback show the place and the hints of an error, as a note."""
+    try:
+        yield
+    except Exception as error:
+        if where_raised(error) and "_annotated" not in vars(error):
+            vars(error)["_annotated"] = True
+            error.add_note(render(error))
+        raise
+
+
+def unknown_name(owner: str, name: str, known: Iterable[str]) -> AttributeError:
+    guesses = "".join(
+        f"; the nearest name is '{guess}'" for guess in get_close_matches(name, list(known), 1)
+    )
+    return AttributeError(f"{owner} does not offer '{name}'{guesses}")
 
 
 def render(error: BaseException, headline: str | None = None) -> str:

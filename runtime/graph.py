@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -88,8 +88,20 @@ class Graph:
     def write(self, tensor: Tensor, contents: Contents) -> None:
         tensor._data = contents
 
-    def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
+
+    def call_on_constants(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Run `function` as plain Python, now."""
+        with building(None):
+            return function(*args, **kwargs)
+
+    def varies(self, *values: Any) -> bool:
+        """Whether something in `values` is only known at run time."""
+        return True
+
+    def differentiates(self, function: Any, kwargs: Mapping[str, Any]) -> None:
+        """Hear that `function` is about to be called for its gradient."""
 
     def may_raise(self, error: type[BaseException]) -> None:
         """Hear that the op about to be built can fail at run time."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+from msir.runtime.tensor import clock
 
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
@@ -12,7 +14,21 @@ class Versioned:
     """Counts the changes to its attributes, so that one guard covers them all."""
 
     _version = 0
+    _born: int
     _unversioned: ClassVar[Set[str]] = frozenset()
+    """Attributes that compiled code does not depend on."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        made = super().__new__(cls)
+        vars(made)["_born"] = next(clock)
+        return made
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name != "_born" and name not in self._unversioned
+        }
 
     def __setattr__(self, name: str, value: Any) -> None:
         changed = name not in self._unversioned and vars(self).get(name, self) is not value

@@ -70,6 +70,10 @@ def is_recording() -> bool:
     return bool(_tapes.get())
 
 
+def is_tracked(tensor: Tensor) -> bool:
+    return any(tape.tracks(tensor) for tape in _tapes.get())
+
+
 def record(
     inputs: Sequence[Tensor],
     compute: Callable[[], Sequence[Tensor]],

@@ -1,0 +1,1 @@
+"""The commands `ms-opt` and `ms-run`."""

@@ -57,7 +57,11 @@ class Print(Operator):
     """
 
     inputs = (DynamicInput("x", t.ORDINARY),)
-    attrs = (Attr("format", Kind.STRING),)
+    attrs = (
+        Attr("format", Kind.STRING),
+        Attr("end", Kind.STRING, "\n"),
+        Attr("flush", Kind.BOOL, False),
+    )
     portable = False
     traits = traits_def()
 

@@ -1,7 +1,7 @@
 """Ops on whole buffers, which stand between the nests."""
 
 from string import Formatter
-from typing import Self
+from typing import Any, Self
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import SSAValue
@@ -178,6 +178,12 @@ class Message(LoopOp):
 
 class Print(Message):
     name = "loop.print"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments for Python's `print`."""
+        ending = {"end": self.string("end")} if "end" in self.attributes else {}
+        return ending | ({"flush": True} if self.attributes.get("flush") else {})
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

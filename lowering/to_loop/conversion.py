@@ -198,7 +198,15 @@ class _Conversion:
                     )
                 )
             case ge.Print() | ge.Assert():
-                texts = {name: StringAttr(text) for name, text in op.node().attrs.items()}
+                texts = (
+                    op.properties
+                    | op.attributes
+                    | {
+                        name: StringAttr(op.node().attrs[name])
+                        for name in ("format", "error")
+                        if name in op.node().attrs
+                    }
+                )
                 self._add(
                     (loop.Print if isinstance(op, ge.Print) else loop.Assert).of(
                         self._memory(op.operands), None, **texts

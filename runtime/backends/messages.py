@@ -14,7 +14,8 @@ def announcement(op: loop.Message) -> Announcement:
     """A function of the op's values that prints them, or raises. It does not keep the IR alive."""
     template = op.string("format")
     if isinstance(op, loop.Print):
-        return lambda values: print(support.render(template, values))
+        options = op.options
+        return lambda values: print(support.render(template, values), **options)
     error, where = op.string("error"), positions(op.location)
 
     def fail(values: Sequence[Array]) -> None:

@@ -160,7 +160,7 @@ class _FunctionPrinter:
             case loop.Message():
                 text = f"render({op.string('format')!r}, [{', '.join(names[op.skipped :])}])"
                 if isinstance(op, loop.Print):
-                    yield f"print({text})"
+                    yield f"print({', '.join([text, *(f'{name}={value!r}' for name, value in op.options.items())])})"
                 else:
                     where = [tuple(position) for position in positions(op.location)]
                     yield from (

@@ -1,0 +1,20 @@
+"""Operators, as functions and as Primitives."""
+
+from typing import NoReturn
+
+from msir.dialects.diagnostics import unknown_name
+from msir.ops import composite, function, operations, primitive
+from msir.ops.composite import *
+from msir.ops.function import *
+from msir.ops.operations import *
+from msir.ops.primitive import *
+
+__all__ = []
+__all__ += composite.__all__
+__all__ += function.__all__
+__all__ += operations.__all__
+__all__ += primitive.__all__
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise unknown_name(__name__, name, __all__)

@@ -1,0 +1,34 @@
+"""Updating Parameters, and cutting gradients."""
+
+from typing import Any
+
+from msir.common._autodiff import map_tensors
+from msir.dialects import ge
+from msir.runtime.dispatch import apply
+from msir.runtime.functions.creation import as_tensor
+from msir.runtime.tensor import Tensor, overwrite
+
+__all__ = ["assign", "assign_add", "assign_sub", "stop_gradient"]
+
+
+def assign(variable: Tensor, value: Any) -> Tensor:
+    """Write `value` into `variable`, which keeps its dtype."""
+    new = as_tensor(value, variable.dtype)
+    if new.shape != variable.shape and (new.size, variable.size) != (1, 1):
+        raise ValueError(
+            f"cannot assign a value of shape {new.shape} to a Tensor of shape {variable.shape}"
+        )
+    overwrite(variable, new.reshape(variable.shape))
+    return variable
+
+
+def assign_add(variable: Tensor, value: Any) -> Tensor:
+    return assign(variable, variable + value)
+
+
+def assign_sub(variable: Tensor, value: Any) -> Tensor:
+    return assign(variable, variable - value)
+
+
+def stop_gradient(value: Any) -> Any:
+    return map_tensors(lambda x: apply(ge.StopGradient, x), value)

@@ -1,0 +1,1 @@
+"""From Python source to `pyfront`, and from there to `ge`."""

@@ -1,0 +1,131 @@
+"""`pyfront-desugar`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import pyfront as py
+from msir.lowering.rewriting import replace, terminator
+
+
+@dataclass(frozen=True)
+class Desugar(ModulePass):
+    """Say `and`, `or`, chained comparisons, comprehensions and `assert` with simpler ops.
+
+    The truth of a choice becomes a choice of truths, so in a condition its sides need not join.
+    """
+
+    name = "pyfront-desugar"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in reversed(list(op.walk())):
+            match inner:
+                case py.ShortCircuit():
+                    right = _taken(inner, 0)
+                    _substitute(
+                        inner,
+                        _short_circuit(inner, inner.label, inner.operands[0], right, marked=True),
+                    )
+                case py.Chain():
+                    blocks = [_taken(inner, number) for number in range(len(inner.regions))]
+                    _substitute(
+                        inner, _chain(inner, inner.operands[0], inner.option("operators"), blocks)
+                    )
+                case py.Comprehension():
+                    _substitute(inner, _comprehension(inner))
+                case py.Assert():
+                    _substitute(inner, [_assertion(inner)])
+        for inner in list(op.walk()):
+            if isinstance(inner, py.Truth):
+                _sink(inner)
+
+
+def _taken(op: Operation, number: int) -> Block:
+    return op.regions[number].detach_block(0)
+
+
+def _substitute(op: Operation, ops: Sequence[Operation]) -> None:
+    assert op.parent is not None
+    op.parent.insert_ops_before(ops, op)
+    replace(op, ops[-1].results)
+
+
+def _unwrapped(block: Block) -> tuple[list[Operation], SSAValue]:
+    """The ops of a block that yields, and what it yields."""
+    (value,) = terminator(block).operands
+    block.erase_op(terminator(block))
+    return [block.detach_op(op) for op in list(block.ops)], value
+
+
+def _short_circuit(
+    op: Operation, word: str, left: SSAValue, right: Block, marked: bool = False
+) -> list[Operation]:
+    truth = py.Truth.of(op.location, left)
+    blocks = [right, Block([py.Yield.of(op.location, left)])][:: 1 if word == "and" else -1]
+    return [truth, py.Choose.of(op.location, truth.result, blocks=blocks, logic=[word] * marked)]
+
+
+def _chain(
+    op: Operation, left: SSAValue, symbols: Sequence[str], blocks: Sequence[Block]
+) -> list[Operation]:
+    ops, right = _unwrapped(blocks[0])
+    ops.append(py.Binary.of(op.location, left, right, label=symbols[0]))
+    if len(symbols) == 1:
+        return ops
+    rest = _chain(op, right, symbols[1:], blocks[1:])
+    return ops + _short_circuit(
+        op, "and", ops[-1].results[0], Block([*rest, py.Yield.of(op.location, rest[-1].results[0])])
+    )
+
+
+def _comprehension(op: py.Comprehension) -> list[Operation]:
+    kind, body = op.label, _taken(op, 0)
+    items = (
+        py.Dict.of(op.location)
+        if kind == "dict"
+        else py.Collect.of(op.location, label="set" if kind == "set" else "list")
+    )
+    for element in [inner for inner in body.walk() if isinstance(inner, py.Element)]:
+        _substitute(element, [py.Append.of(element.location, items.result, *element.operands)])
+    body.add_op(py.Yield.of(op.location, items.result))
+    scope = py.Scope.of(op.location, blocks=[body], locals=op.option("locals"))
+    return [
+        items,
+        scope,
+        *([py.Iterator.of(op.location, scope.result)] if kind == "generator" else []),
+    ]
+
+
+def _assertion(op: py.Assert) -> Operation:
+    ops, message = _unwrapped(op.blocks[0]) if op.blocks[0].first_op else ([], None)
+    kind = py.Load.of(op.location, label="AssertionError")
+    error = py.Call.of(op.location, kind.result, *([message] if message else []))
+    return py.If.of(
+        op.location,
+        *op.operands,
+        blocks=[Block(), Block([*ops, kind, error, py.Raise.of(op.location, error.result)])],
+    )
+
+
+def _sink(truth: py.Truth) -> None:
+    choice = truth.operands[0].owner
+    if not isinstance(choice, py.Choose) or not choice.result.has_one_use():
+        return
+    tested = choice.operands[0].owner
+    for block, known in zip(choice.blocks, ("True", "False")):
+        end = terminator(block)
+        decided = isinstance(tested, py.Truth) and tested.operands[0] is end.operands[0]
+        inner = (
+            py.Constant.of(end.location, label=known)
+            if decided
+            else py.Truth.of(end.location, *end.operands)
+        )
+        block.insert_op_before(inner, end)
+        end.operands = [inner.result]
+        if isinstance(inner, py.Truth):
+            _sink(inner)
+    replace(truth, choice.results)

@@ -1,0 +1,182 @@
+"""`pyfront-lower-jumps`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+from xdsl.ir import Block, Operation
+from xdsl.passes import ModulePass
+
+from msir.dialects import pyfront as py
+from msir.lowering.rewriting import replace
+
+RETURNED, VALUE = "$returned", "$value"
+
+
+@dataclass(frozen=True)
+class LowerJumps(ModulePass):
+    """Turn `return`, `break` and `continue` into flags that guard what would follow.
+
+    Afterwards each function ends by yielding its value, and no loop has an `else`.
+    """
+
+    name = "pyfront-lower-jumps"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in [inner for inner in op.walk() if isinstance(inner, py.Function)]:
+            if not isinstance(function.blocks[0].last_op, py.Yield):
+                _Lowering(function).run()
+
+
+def _set(op: Operation, flag: str, value: bool | None) -> list[Operation]:
+    constant = py.Constant.of(op.location, label=repr(value))
+    return [constant, py.Store.of(op.location, constant.result, label=flag)]
+
+
+def _drain(block: Block, after: Operation | None = None) -> list[Operation]:
+    ops = []
+    while block.last_op is not None and block.last_op is not after:
+        ops.append(block.detach_op(block.last_op))
+    return ops[::-1]
+
+
+def _guarded(anchor: Operation, flags: Sequence[str], block: Block) -> list[Operation]:
+    for flag in flags if block.first_op else ():
+        block = Block([py.Unless.of(anchor.location, label=flag, blocks=[block])])
+    return _drain(block)
+
+
+def _is_endless(op: Operation) -> bool:
+    first = op.regions[0].block.first_op if isinstance(op, py.While) else None
+    return (
+        isinstance(first, py.Constant) and bool(first.value) and len(op.regions[0].block.ops) == 3
+    )
+
+
+class _Lowering:
+    def __init__(self, function: py.Function) -> None:
+        self._function = function
+        self._loops: list[int] = []
+        self._names: list[str] = []
+        self._count = 0
+        self._cleanups = 0
+        """How many `finally` clauses may still read variables after a return."""
+
+    def run(self) -> None:
+        function, body = self._function, self._function.blocks[0]
+        if not any(
+            isinstance(op, py.Return | py.Raise | py.Unsupported) and self._owns(op)
+            for op in body.walk()
+        ):
+            function.attributes["returns"] = ArrayAttr([StringAttr("never")])
+        if not isinstance(body.last_op, py.Return):
+            nothing = py.Constant.of(function.location, label="None")
+            body.add_ops([nothing, py.Return.of(function.location, nothing.result)])
+        last = body.last_op
+        assert last is not None
+        if any(
+            isinstance(op, py.Return) and op is not last and self._owns(op) for op in body.walk()
+        ):
+            self._lower(body)
+            body.insert_ops_before(_set(function, RETURNED, False), body.first_op or last)
+            value = py.Load.of(last.location, label=VALUE)
+            body.add_ops([value, py.Yield.of(last.location, value.result)])
+            self._names += [RETURNED, VALUE]
+        else:
+            body.insert_op_before(py.Yield.of(last.location, *last.operands), last)
+            replace(last, [])
+            self._lower(body)
+        if names := [*function.option("locals"), *self._names]:
+            function.attributes["locals"] = ArrayAttr(map(StringAttr, dict.fromkeys(names)))
+
+    def _owns(self, op: Operation) -> bool:
+        parent = op.parent_op()
+        return (
+            parent is self._function
+            if isinstance(parent, py.Function | None)
+            else self._owns(parent)
+        )
+
+    def _lower(self, block: Block) -> list[str]:
+        """Lower the statements of `block`, and give the flags that they may set."""
+        for op in list(block.ops):
+            if not isinstance(
+                op,
+                py.Return | py.Break | py.Continue | py.While | py.For | py.If | py.With | py.Try,
+            ):
+                continue
+            ending = (
+                [block.detach_op(block.last_op)]
+                if isinstance(block.last_op, py.Yield) and block.parent_op() is not self._function
+                else []
+            )
+            rest = Block(_drain(block, after=op))
+            flags, falls_through = self._statement(op, block)
+            if not falls_through and not isinstance(rest.last_op, py.Yield):
+                rest.drop_all_references()
+                return flags
+            if flags:
+                later = self._lower(rest)
+                block.add_ops([*_guarded(op, flags, rest), *ending])
+                return list(dict.fromkeys([*flags, *later]))
+            block.add_ops([*_drain(rest), *ending])
+        return []
+
+    def _statement(self, op: py.PyOp, block: Block) -> tuple[list[str], bool]:
+        """Lower the last op of `block`: the flags that it may set, and whether it can set none."""
+        if isinstance(op, py.Return | py.Break | py.Continue):
+            if isinstance(op, py.Return):
+                flag = RETURNED
+                block.add_op(py.Store.of(op.location, *op.operands, label=VALUE))
+                block.add_ops([] if self._cleanups else [py.Forget.of(op.location)])
+            elif self._loops:
+                flag = f"${'broke' if isinstance(op, py.Break) else 'continued'}{self._loops[-1]}"
+            else:
+                raise ValueError(f"{op.name} is outside a loop")
+            block.add_ops(_set(op, flag, True))
+            replace(op, [])
+            return [flag], False
+        if isinstance(op, py.While | py.For):
+            return self._loop(op, block)
+        if isinstance(op, py.Try):
+            return self._try(op), True
+        return list(dict.fromkeys(flag for inner in op.blocks for flag in self._lower(inner))), True
+
+    def _loop(self, op: py.While | py.For, block: Block) -> tuple[list[str], bool]:
+        *_, body, otherwise = op.blocks
+        self._count += 1
+        broke, continued = f"$broke{self._count}", f"$continued{self._count}"
+        self._loops.append(self._count)
+        flags = self._lower(body)
+        self._loops.pop()
+        if continued in flags:
+            assert body.first_op is not None
+            body.insert_ops_before(_set(op, continued, False), body.first_op)
+        if broke in flags:
+            block.insert_ops_before(_set(op, broke, False), op)
+        self._names += [flag for flag in flags if flag != RETURNED]
+        if until := [flag for flag in flags if flag != continued]:
+            op.attributes["until"] = ArrayAttr(map(StringAttr, until))
+        escaping = [*(flag for flag in flags if flag == RETURNED), *self._lower(otherwise)]
+        block.add_ops(_guarded(op, until, Block(_drain(otherwise))))
+        return list(dict.fromkeys(escaping)), broke in flags or not _is_endless(op)
+
+    def _try(self, op: py.Try) -> list[str]:
+        body, otherwise, cleanup, *handlers = op.blocks
+        has_cleanup = cleanup.first_op is not None
+        self._cleanups += has_cleanup
+        skipping = self._lower(body)
+        flags = [
+            *skipping,
+            *(flag for block in (otherwise, *handlers[1::2]) for flag in self._lower(block)),
+        ]
+        self._cleanups -= has_cleanup
+        otherwise.add_ops(_guarded(op, skipping, Block(_drain(otherwise))))
+        if self._lower(cleanup):
+            assert cleanup.first_op is not None
+            cleanup.insert_op_before(
+                py.Unsupported.of(op.location, label="a jump out of a finally clause"),
+                cleanup.first_op,
+            )
+        return list(dict.fromkeys(flags))

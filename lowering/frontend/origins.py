@@ -1,0 +1,89 @@
+"""Whose code a function is, which decides whether it is evaluated, called, or refused."""
+
+import sys
+import sysconfig
+from types import FunctionType
+from typing import Any
+
+from msir.lowering.frontend.guards import class_attribute
+from msir.lowering.frontend.values import Closure
+
+_STANDARD = sysconfig.get_path("stdlib")
+_IMPURE_PACKAGES = frozenset({
+    "random", "_random", "secrets", "uuid", "time", "os", "posix", "io", "_io", "sys", "logging", "subprocess",
+    "socket", "_socket", "threading", "_thread", "queue", "_queue", "pathlib", "shutil", "tempfile", "tqdm", "pprint",
+})  # fmt: skip
+_IMPURE_NAMES = frozenset({
+    "open", "input", "eval", "exec", "locals", "globals", "id", "breakpoint", "__import__", "delattr",
+    "now", "utcnow", "today", "load", "loadtxt", "save", "savez", "savetxt", "fromfile", "tofile", "dump",
+})  # fmt: skip
+
+
+def module_of(value: Any) -> str:
+    owner = getattr(value, "__self__", None)
+    found = (
+        value.__globals__.get("__name__")
+        if isinstance(value, FunctionType)
+        else getattr(value, "__module__", None)
+    )
+    return (
+        found
+        if isinstance(found, str)
+        else (
+            owner if isinstance(owner, type) else type(value if owner is None else owner)
+        ).__module__
+    )
+
+
+def is_library(module: str) -> bool:
+    """Whether a module is msir's, NumPy's or Python's own, whose code is called directly."""
+    package = module.partition(".")[0]
+    if package in ("msir", "numpy", "ml_dtypes"):
+        return True
+    file = getattr(sys.modules.get(package), "__file__", None) or _STANDARD
+    return package in sys.stdlib_module_names and file.startswith(_STANDARD)
+
+
+def is_installed(function: FunctionType) -> bool:
+    return any(
+        folder in function.__code__.co_filename for folder in ("site-packages", "dist-packages")
+    )
+
+
+def is_generated(function: FunctionType) -> bool:
+    """A method that `dataclass` or `namedtuple` wrote."""
+    return (
+        function.__code__.co_filename == "<string>"
+        and function.__name__.startswith("__")
+        and "." in function.__qualname__
+    )
+
+
+def is_users(function: Any) -> bool:
+    if isinstance(function, FunctionType):
+        return not is_library(module_of(function)) and not is_generated(function)
+    return isinstance(function, Closure)
+
+
+def user_method(value: Any, name: str) -> Any:
+    """The special method `name` of `value`, if the user wrote it."""
+    kind = type(value)
+    if is_library(kind.__module__):
+        return None
+    method = class_attribute(kind, name)
+    return method if is_users(method) else None
+
+
+def is_impure(function: Any) -> bool:
+    """Whether calling it once, at compile time, would differ from calling it on every run."""
+    module = module_of(function)
+    if (
+        module.startswith("msir")
+        or isinstance(function, type)
+        and issubclass(function, BaseException)
+    ):
+        return False
+    named = is_library(module) and getattr(function, "__name__", "") in _IMPURE_NAMES
+    return (
+        named or module.partition(".")[0] in _IMPURE_PACKAGES or module.startswith("numpy.random")
+    )

@@ -1,0 +1,139 @@
+"""The objects that exist before a graph does: guarding what is read of them, and passing weights."""
+
+import builtins
+from collections import deque
+from collections.abc import Iterator, Set
+from functools import partial
+from types import BuiltinMethodType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.ir import Block, SSAValue
+
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import Array, tensor_type
+from msir.lowering.frontend.guards import Guards, cell_value
+from msir.lowering.frontend.values import ATOMS, UNBOUND, members
+from msir.runtime.dispatch import LARGEST_FOLDED
+from msir.runtime.graph import Contents
+from msir.runtime.parameter import Parameter
+from msir.runtime.state import Versioned
+from msir.runtime.tensor import Tensor, wrap
+
+CONTAINERS = (list, dict, set, deque)
+
+
+class Weight(NamedTuple):
+    name: str
+    tensor: Tensor
+    argument: SSAValue
+
+
+class Outside:
+    def __init__(self, entry: Block, variables: Set[Tensor]) -> None:
+        self.guards = Guards()
+        self.weights: dict[int, Weight] = {}
+        self.constants: set[Tensor] = set()
+        self._entry, self._variables = entry, variables
+        self._names: dict[int, tuple[Any, str]] = {}
+        self._taken: set[str] = set()
+
+    def __contains__(self, value: Any) -> bool:
+        return id(value) in self._names
+
+    def name_of(self, value: Any) -> str:
+        return self._names[id(value)][1] if value in self else type(value).__name__
+
+    def adopt(self, value: Any, name: str) -> Any:
+        """Note that `value` comes from outside, and guard what any code could read of it unseen."""
+        pending = [(value, name)]
+        while pending:
+            item, path = pending.pop()
+            if isinstance(item, ATOMS) or item in self:
+                continue
+            self._names[id(item)] = item, path
+            if isinstance(item, CONTAINERS):
+                self.guards.require(
+                    f"the items of {path}", "holds({}, {})", item, tuple(members(item))
+                )
+            elif isinstance(item, np.ndarray):
+                self.guards.require(
+                    f"the elements of {path}", "has_elements({}, {})", item, item.copy()
+                )
+            elif isinstance(item, Versioned):
+                self.guards.require(
+                    f"an attribute of {path}", f"{{}}._version == {item._version}", item
+                )
+                # Only the user's own code reads an array in a Cell, and that adopts it.
+                pending += [
+                    (part, f"{path}.{key}")
+                    for key, part in vars(item).items()
+                    if not isinstance(part, np.ndarray)
+                ]
+            elif isinstance(item, MethodType | BuiltinMethodType) and not isinstance(
+                item.__self__, ModuleType
+            ):
+                pending.append((item.__self__, "self"))
+            elif isinstance(item, partial):
+                pending.append(((item.func, item.args, item.keywords), path))
+            keyed = item.items() if isinstance(item, dict) else enumerate(members(item))
+            pending += [
+                (part, f"{path}[{key if isinstance(key, int | str) else '...'!r}]")
+                for key, part in keyed
+            ]
+            pending += [(key, path) for key in item] if isinstance(item, dict) else []
+        return value
+
+    def read_global(self, namespace: dict[str, Any], name: str) -> Any:
+        value = namespace.get(name, UNBOUND)
+        self.guards.expect(f"the global {name}", value, "{}.get({}, UNBOUND)", namespace, name)
+        if value is UNBOUND:
+            return vars(namespace.get("__restricted__", builtins)).get(name, UNBOUND)
+        return self.adopt(value, name)
+
+    def read_cell(self, cell: Any, name: str) -> Any:
+        value = cell_value(cell)
+        self.guards.expect(f"the enclosing variable {name}", value, "cell_value({})", cell)
+        return self.adopt(value, name)
+
+    def check_usable(self, value: Any) -> None:
+        if value in self and isinstance(value, Iterator):
+            raise refusal(
+                TypeError(
+                    f"the iterator {self.name_of(value)} would advance at compile time, instead of on every call"
+                ),
+                "take its items outside the compiled function, and pass them in",
+            )
+
+    def contents(self, tensor: Tensor) -> Contents:
+        """A Parameter is an argument of the graph; another Tensor is a guarded constant."""
+        if not isinstance(tensor._data, np.ndarray):
+            raise refusal(
+                RuntimeError(
+                    "this Tensor was left over from compiling another graph, and has no value"
+                )
+            )
+        if isinstance(tensor, Parameter):
+            return self._weight(id(tensor), tensor.name, tensor)
+        if tensor in self._variables:
+            return self._weight(id(tensor), self.name_of(tensor), tensor)
+        if tensor not in self.constants:
+            self.constants.add(tensor)
+            self.guards.require(
+                f"the elements of {self.name_of(tensor)}", "{}._data is {}", tensor, tensor._data
+            )
+        return tensor._data
+
+    def large_constant(self, array: Array) -> SSAValue | None:
+        if array.size <= LARGEST_FOLDED:
+            return None
+        self._names.setdefault(id(array), (array, "a constant"))
+        return self._weight(id(array), "constant", wrap(np.asarray(array, order="C")))
+
+    def _weight(self, key: int, name: str, tensor: Tensor) -> SSAValue:
+        if key not in self.weights:
+            unique = name if name not in self._taken else f"{name}#{len(self.weights)}"
+            self._taken.add(unique)
+            argument = self._entry.insert_arg(tensor_type(tensor._spec), len(self._entry.args))
+            self.weights[key] = Weight(unique, tensor, argument)
+        return self.weights[key].argument

@@ -1,0 +1,133 @@
+"""Finding the syntax tree of a live function."""
+
+import ast
+import dis
+import linecache
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from msir.dialects.diagnostics import refusal
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+class Source(NamedTuple):
+    node: Definition
+    file: str
+    lines: list[str]
+    class_name: str | None
+    """The innermost enclosing class, after which private names are mangled."""
+
+
+class _File(NamedTuple):
+    definitions: dict[tuple[str, int], list[tuple[Definition, str | None]]]
+    codes: dict[tuple[str, int], list[CodeType]]
+
+
+def has_source(function: FunctionType) -> bool:
+    return bool(linecache.getlines(function.__code__.co_filename, function.__globals__))
+
+
+def find_source(function: FunctionType) -> Source:
+    code = function.__code__
+    if not has_source(function):
+        raise refusal(
+            OSError(
+                f"cannot compile '{function.__qualname__}': Python has no source for {code.co_filename}"
+            ),
+            "define the function in a file or a notebook cell",
+        )
+    found = _look_up(function)
+    if found is None:
+        linecache.checkcache(code.co_filename)
+        found = _look_up(function)
+    if found is None:
+        raise refusal(
+            OSError(
+                f"cannot compile '{function.__qualname__}': {code.co_filename} has changed since it was loaded"
+            ),
+            "restart the program, or reload the module",
+        )
+    return found
+
+
+def _look_up(function: FunctionType) -> Source | None:
+    code = function.__code__
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    file, key = _parsed("".join(lines)), (code.co_name, code.co_firstlineno)
+    if key not in file.definitions or not any(
+        _agree(code, other) for other in file.codes.get(key, ())
+    ):
+        return None
+    node, class_name = max(file.definitions[key], key=lambda candidate: _fit(code, candidate[0]))
+    return Source(node, code.co_filename, lines, class_name)
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: str) -> _File:
+    file = _File({}, {})
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text.removeprefix("\ufeff"))
+            module = compile(
+                tree, "<source>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True
+            )
+    except (SyntaxError, ValueError):
+        return file
+    pending: list[tuple[ast.AST, str | None]] = [(tree, None)]
+    while pending:
+        node, class_name = pending.pop()
+        if isinstance(node, Definition):
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            file.definitions.setdefault((getattr(node, "name", "<lambda>"), first), []).append(
+                (node, class_name)
+            )
+        inner = node.name if isinstance(node, ast.ClassDef) else class_name
+        pending += [(child, inner) for child in ast.iter_child_nodes(node)]
+    for code in _codes(module):
+        file.codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
+    return file
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _agree(live: CodeType, fresh: CodeType) -> bool:
+    """Whether the source still says what was loaded."""
+    if live == fresh:
+        return True
+    # An import hook that rewrites code, as one does for asserts, uses names that source cannot.
+    rewritten = any(
+        not name.isidentifier() and name[0] != "."
+        for code in _codes(live)
+        for name in code.co_names
+    )
+    return rewritten or list(_gist(live)) == list(_gist(fresh))
+
+
+def _gist(root: CodeType) -> Iterator[Any]:
+    """The instructions, without what depends on how the rest of the file was compiled."""
+    for code in _codes(root):
+        for instruction in dis.get_instructions(code):
+            name, argument = instruction.opname, instruction.argval
+            if name not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
+                plain = instruction.opcode not in dis.hasjrel and not isinstance(argument, CodeType)
+                yield name.replace("METHOD", "ATTR"), (type(argument), argument) if plain else None
+
+
+def _fit(code: CodeType, node: Definition) -> tuple[int, int]:
+    """Of several lambdas on a line, the smallest whose body holds the most of the instructions."""
+    body = node.body if isinstance(node, ast.Lambda) else node
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    inside = sum(
+        start <= (line or 0, column or 0) and (end_line or 0, end_column or 0) <= end
+        for line, end_line, column, end_column in code.co_positions()
+    )
+    return inside, node.col_offset

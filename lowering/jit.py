@@ -1,0 +1,251 @@
+"""Compiling a live function for its arguments, and knowing when to compile it again."""
+
+import copy
+import inspect
+import itertools
+import re
+import warnings
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from msir.dialects.diagnostics import annotated, locate, refusal, where_raised
+from msir.dialects.text import to_text
+from msir.dialects.verifier import verify
+from msir.lowering import passes
+from msir.lowering.frontend.arguments import Flattened, Identity, differences
+from msir.lowering.frontend.conversion import Program
+from msir.lowering.frontend.journal import refill
+from msir.lowering.frontend.results import Outcome
+from msir.lowering.frontend.values import Template
+from msir.lowering.runnable import Runnable
+from msir.runtime.state import settings
+
+MOST_CACHED = 64
+"""How many compilations of one function are kept."""
+_WARNED_AT = 24
+_dump_numbers = itertools.count()
+
+
+@dataclass(frozen=True)
+class Options:
+    """None stands for the process-wide setting."""
+
+    backend: str | None = None
+    strict: bool | None = None
+    passes: tuple[ModulePass, ...] = ()
+
+
+class Lowered:
+    """A function at each stage, for given arguments. Each stage is made when it is first read."""
+
+    def __init__(self, program: Program, extra: Sequence[ModulePass]) -> None:
+        self._program, self._extra = program, extra
+
+    @cached_property
+    def pyfront(self) -> ModuleOp:
+        return self._program.to_pyfront(spell_imports=True)
+
+    @cached_property
+    def ge(self) -> ModuleOp:
+        return _to_ge(self._program, self._extra, None)
+
+    @cached_property
+    def loop(self) -> ModuleOp:
+        return passes.run([passes.ToLoop()], self.ge.clone())
+
+    @cached_property
+    def numpy(self) -> str:
+        from msir.runtime.backends.numpy import to_python
+
+        return to_python(self.loop)
+
+    @cached_property
+    def llvm(self) -> str:
+        from msir.runtime.backends.native import to_llvm
+
+        return to_llvm(passes.run([passes.ToNative()], self.loop.clone()))
+
+
+def _to_ge(
+    program: Program, extra: Sequence[ModulePass], after: passes.Observer | None
+) -> ModuleOp:
+    with annotated():
+        module = passes.run([passes.ToGe()], program.to_pyfront(), after=after)
+        for step in extra:
+            verify(passes.run([step], module, after=after))
+    return module
+
+
+def _dumper(program: Program) -> passes.Observer | None:
+    if settings.dump_directory is None:
+        return None
+    name = re.sub(r"\W", "_", getattr(program.function, "__qualname__", "function"))
+    folder, steps = (
+        Path(settings.dump_directory) / f"{next(_dump_numbers):03}_{name}",
+        itertools.count(),
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def dump(stage: str, module: ModuleOp) -> None:
+        (folder / f"{next(steps):02}_{stage}.mlir").write_text(
+            to_text(module, locations=True), encoding="utf-8"
+        )
+
+    dump("pyfront", program.to_pyfront(spell_imports=True))
+    return lambda step, module: dump(step.name, module)
+
+
+class _Compiled:
+    def __init__(self, program: Program, options: Options) -> None:
+        after = _dumper(program)
+        module = _to_ge(program, options.passes, after)
+        assert program.interface is not None and options.backend is not None
+        self.interface = program.interface
+        self.is_valid = self.interface.guards.compile()
+        self._weights = [weight.tensor for weight in self.interface.weights]
+        self._rivals = frozenset(self.interface.rivals)
+        with annotated():
+            self._run = Runnable(module, options.backend, after)
+
+    def __call__(self, arguments: Flattened) -> Any:
+        interface = self.interface
+        if self._rivals and not self._rivals.isdisjoint(arguments.tensors):
+            message = "a Tensor is both an argument and read from outside, in a graph that writes to Tensors or compares them with `is`"
+            raise refusal(TypeError(message), "reach it in one way only, or make it a Parameter")
+        try:
+            results = self._run([*arguments.tensors, *self._weights])
+        except Exception as error:
+            with annotated():
+                raise self._as_raised(error) from None
+        outcome = Outcome(results, arguments.objects)
+        for target, position in interface.updates:
+            target(outcome)._data = results[position]._data
+        for target, contents in interface.refills:
+            refill(target(outcome), contents(outcome))
+        return interface.result(outcome)
+
+    def _as_raised(self, error: Exception) -> BaseException:
+        """The program's own exception, for the one that stands for it in IR."""
+        _, _, number = vars(error).get("_assertion", "").partition("#")
+        if not number:
+            return error
+        original = self.interface.exceptions[int(number)]
+        raised = type(original).__new__(type(original))
+        vars(raised).update({name: copy.copy(value) for name, value in vars(original).items()})
+        raised.args = tuple(
+            error.args[0] if isinstance(part, Template) else part for part in original.args
+        )
+        return locate(raised, where_raised(error))
+
+
+class Cache:
+    """The compilations of one function, the oldest of which make way for new ones."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._entries: dict[Hashable, list[_Compiled]] = {}
+        self._order: deque[tuple[Any, _Compiled]] = deque()
+        self._reasons: deque[str] = deque(maxlen=MOST_CACHED)
+        self._count = self._repeats = 0
+
+    def sibling(self) -> "Cache":
+        """An empty cache with the same options."""
+        return Cache(self._options)
+
+    def _program(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Program:
+        return Program(
+            function,
+            args,
+            kwargs,
+            settings.strict if self._options.strict is None else self._options.strict,
+        )
+
+    def lower(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Lowered:
+        return Lowered(self._program(function, args, kwargs), self._options.passes)
+
+    def call(
+        self,
+        function: Callable[..., Any],
+        owner: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        """`owner` is the object whose method `function` is, if several share this cache."""
+        arguments = Flattened(args, kwargs)
+        key = (
+            arguments.key,
+            owner is not None and Identity(owner),
+            settings.strict,
+            settings.backend,
+        )
+        for entry in self._entries.get(key, ()):
+            if entry.is_valid():
+                return entry(arguments)
+        return self._compile(self._program(function, args, kwargs), key)(arguments)
+
+    def _compile(self, program: Program, key: Any) -> _Compiled:
+        with passes.compiling():
+            for entry in self._entries.get(key, ()):
+                if entry.is_valid():
+                    return entry
+            reason = self._reason(program, key)
+            entry = _Compiled(
+                program, replace(self._options, backend=self._options.backend or settings.backend)
+            )
+            self._count += 1
+            self._reasons.append(f"{self._count}: {reason}")
+            self._repeats += any(key[1] == other[1] for other, _ in self._order)
+            self._entries[key] = [entry, *self._entries.get(key, ())]
+            self._order.append((key, entry))
+            if len(self._order) > MOST_CACHED:
+                oldest, dropped = self._order.popleft()
+                self._entries[oldest] = [
+                    other for other in self._entries[oldest] if other is not dropped
+                ]
+                if not self._entries[oldest]:
+                    del self._entries[oldest]
+        if self._repeats == _WARNED_AT:
+            self._repeats += 1
+            name = getattr(program.function, "__qualname__", "a function")
+            advice = "explain() lists the causes; pass a number that changes as a Tensor or with mutable()"
+            warnings.warn(
+                f"{name} has been compiled {self._count} times, now because {reason}. {advice}",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+        return entry
+
+    def _reason(self, program: Program, key: Any) -> str:
+        if not self._order:
+            return "the first call"
+        if key in self._entries:
+            return f"{', '.join(dict.fromkeys(self._entries[key][0].interface.guards.broken()))} changed"
+        last, _ = self._order[-1]
+        try:
+            names = [
+                p.name
+                for p in inspect.signature(program.function).parameters.values()
+                if p.kind <= p.POSITIONAL_OR_KEYWORD
+            ]
+        except (TypeError, ValueError):
+            names = []
+        others = [
+            f"the {what} changed"
+            for what, old, new in zip(("object", "syntax level", "back end"), last[1:], key[1:])
+            if old != new
+        ]
+        return "; ".join([*differences(last[0], key[0], names), *others])
+
+    def explain(self) -> str:
+        return "\n".join(self._reasons) or "not compiled yet"

@@ -1,0 +1,145 @@
+"""Every pass by name, and the pipelines that take IR from any stage to a later one."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import parse_pipeline
+
+from msir.dialects import pyfront
+from msir.dialects.diagnostics import hint
+from msir.dialects.signature import functions
+from msir.lowering.frontend.calls import simplifying_passes
+from msir.lowering.frontend.conversion import ConvertPyfrontToGe, compiling, is_strict
+from msir.lowering.frontend.desugar import Desugar
+from msir.lowering.frontend.jumps import LowerJumps
+from msir.lowering.frontend.strict import CheckStrict
+from msir.lowering.ge_passes.cse import EliminateCommonSubexpressions
+from msir.lowering.ge_passes.dce import EliminateDeadCode
+from msir.lowering.ge_passes.decompose import Decompose
+from msir.lowering.ge_passes.differentiate import Differentiate
+from msir.lowering.ge_passes.fold import FoldConstants
+from msir.lowering.loop_passes.coalesce import Coalesce
+from msir.lowering.loop_passes.plan_memory import PlanMemory
+from msir.lowering.loop_passes.restructure import VectorPass
+from msir.lowering.loop_passes.split_sums import SplitSums
+from msir.lowering.loop_passes.thread import Thread
+from msir.lowering.loop_passes.tile import Tile
+from msir.lowering.loop_passes.vectorize import Vectorize
+from msir.lowering.to_loop.conversion import ConvertGeToLoop, is_on_tensors
+from msir.runtime.graph import building
+
+Observer = Callable[[ModulePass, ModuleOp], None]
+
+
+class Pipeline(ModulePass):
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        """The passes to run. Each has run before the next is asked for."""
+        raise NotImplementedError
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        run(self.passes(op), op, ctx)
+
+
+def _is_ge(module: ModuleOp) -> bool:
+    return any(map(is_on_tensors, functions(module)))
+
+
+_CLEANUP = (FoldConstants(), EliminateCommonSubexpressions(), EliminateDeadCode())
+
+
+@dataclass(frozen=True)
+class ToGe(Pipeline):
+    """Take IR as far as optimised `ge`."""
+
+    name = "to-ge"
+
+    strict: bool = False
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        if any(isinstance(op, pyfront.Entry) for op in module.ops):
+            yield from simplifying_passes(self.strict or is_strict(module))
+            yield ConvertPyfrontToGe(self.strict)
+        if _is_ge(module):
+            yield from (Differentiate(), *_CLEANUP)
+
+
+@dataclass(frozen=True)
+class ToLoop(Pipeline):
+    """Take IR as far as fused `loop` nests, which every back end runs."""
+
+    name = "to-loop"
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield ToGe()
+        if _is_ge(module):
+            yield from (Decompose(), *_CLEANUP, ConvertGeToLoop())
+
+
+@dataclass(frozen=True)
+class ToNative(Pipeline, VectorPass):
+    """Take IR as far as `loop` nests with a schedule and a memory plan."""
+
+    name = "to-native"
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield from (
+            ToLoop(),
+            Coalesce(),
+            Tile(self.bits, self.registers),
+            Vectorize(self.bits, self.registers),
+        )
+        yield from (SplitSums(), Thread(), PlanMemory())
+
+
+PASSES: dict[str, type[ModulePass]] = {
+    kind.name: kind
+    for kind in (
+        *(ToGe, ToLoop, ToNative),
+        *(CheckStrict, Desugar, LowerJumps, ConvertPyfrontToGe),
+        *(
+            Differentiate,
+            Decompose,
+            FoldConstants,
+            EliminateCommonSubexpressions,
+            EliminateDeadCode,
+        ),
+        *(ConvertGeToLoop, Coalesce, Tile, Vectorize, SplitSums, Thread, PlanMemory),
+    )
+}
+
+
+def parse_passes(text: str) -> list[ModulePass]:
+    """The passes of a text such as `ge-cse,loop-tile{bits=256}`."""
+    found = []
+    for spec in parse_pipeline(text):
+        if spec.name not in PASSES:
+            guesses = [f"did you mean {name}?" for name in get_close_matches(spec.name, PASSES, 1)]
+            raise hint(ValueError(f"there is no pass '{spec.name}'"), *guesses)
+        found.append(PASSES[spec.name].from_spec(spec))
+    return found
+
+
+def run(
+    passes: Iterable[ModulePass],
+    module: ModuleOp,
+    context: Context | None = None,
+    after: Observer | None = None,
+) -> ModuleOp:
+    """Run passes on `module`, in place. `after` sees each that is not a pipeline."""
+    with compiling(), building(None):
+        for step in passes:
+            if isinstance(step, Pipeline):
+                run(step.passes(module), module, context, after)
+            else:
+                step.apply(context or Context(), module)
+                if after is not None:
+                    after(step, module)
+    return module
+
+
+def for_backend(backend: str) -> ModulePass:
+    return ToNative() if backend == "native" else ToLoop()

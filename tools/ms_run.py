@@ -1,0 +1,53 @@
+"""`ms-run`: `python`, with `mindspore` resolving to `msir`."""
+
+import argparse
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+
+from msir.runtime import backends
+from msir.runtime.state import settings
+from msir.tools import alias
+from msir.tools.reporting import run_command
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ms-run",
+        usage="%(prog)s [options] (SCRIPT | -m MODULE) [ARG ...]",
+        description="Run a MindSpore program on msir.",
+    )
+    parser.add_argument("--strict", action="store_true", help="compile at the STRICT syntax level")
+    parser.add_argument("--backend", choices=backends.NAMES, default=settings.backend)
+    parser.add_argument(
+        "--dump-ir", metavar="DIR", help="write the IR after each pass to this folder"
+    )
+    parser.add_argument(
+        "-m", dest="module", nargs=argparse.REMAINDER, help="run a module as a script"
+    )
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="the script, and its arguments")
+    return parser
+
+
+def _run_script(path: str) -> None:
+    os.stat(path)
+    sys.path[0] = os.path.dirname(os.path.realpath(path))
+    runpy.run_path(path, run_name="__main__")
+
+
+def _run_module(name: str) -> None:
+    sys.path[0] = os.getcwd()
+    runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_args(argv)
+    sys.argv = [*(options.module or ()), *options.script]
+    if not sys.argv:
+        parser.error("give a script, or -m and a module")
+    settings.strict, settings.backend = options.strict, options.backend
+    settings.dump_directory = options.dump_ir and os.path.abspath(options.dump_ir)
+    alias.install()
+    return run_command(lambda: (_run_module if options.module else _run_script)(sys.argv[0]))

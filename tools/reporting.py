@@ -1,0 +1,56 @@
+"""Telling the user what went wrong, in terms of their own files."""
+
+import linecache
+import sys
+import traceback
+from collections.abc import Callable
+from types import TracebackType
+
+from msir.dialects.diagnostics import Position, locate, render, where_raised
+from msir.dialects.verifier import InvalidIR
+
+
+def _user_positions(trace: TracebackType | None) -> list[Position]:
+    """The frames of a traceback that are not msir's, innermost first."""
+    found = []
+    for (frame, _), summary in zip(traceback.walk_tb(trace), traceback.extract_tb(trace)):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in (
+            "msir",
+            "xdsl",
+            "numpy",
+            *sys.stdlib_module_names,
+        ) and not summary.filename.startswith("<"):
+            line = linecache.getline(summary.filename, summary.lineno or 0)
+            column = len(line.encode()[: summary.colno or 0].decode(errors="ignore"))
+            found.append(Position(summary.filename, summary.lineno or 1, column + 1))
+    return found[::-1]
+
+
+def report(error: Exception) -> str:
+    if isinstance(error, SyntaxError) and error.filename:
+        return render(
+            locate(error, [Position(error.filename, error.lineno or 1, error.offset or 1)]),
+            f"{type(error).__name__}: {error.msg}",
+        )
+    vars(error)["_where"] = [*where_raised(error), *_user_positions(error.__traceback__)]
+    if isinstance(error, OSError) and error.filename and not where_raised(error):
+        return render(error, f"{error.filename}: {error.strerror}")
+    return render(
+        error, str(error) if isinstance(error, InvalidIR) or not where_raised(error) else None
+    )
+
+
+def run_command(command: Callable[[], object]) -> int:
+    """The exit status of `command`, with its error on standard error."""
+    try:
+        command()
+    except BrokenPipeError:
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        sys.stdout.flush()
+        print(report(error), file=sys.stderr)
+        return 1
+    return 0
