@@ -4,6 +4,7 @@ Names load on first use, so that importing one layer does not import those above
 """
 
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,12 +14,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _SUBMODULES = {
-    "common": "common",
-    "context": "context",
-    "dtype": "common.dtype",
-    "nn": "nn",
-    "ops": "ops",
+    module.name: module.name for module in iter_modules(__path__) if not module.name.startswith("_")
 }
+_SUBMODULES["dtype"] = "common.dtype"
 _EXPORTERS = ("context", "common")
 """The submodules whose public names are also this module's."""
 

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
+    ArrayAttr,
     CallSiteLoc,
     FileLineColLoc,
     FusedLoc,
@@ -58,12 +59,11 @@ def positions(location: Attribute) -> list[Position]:
         location = location.caller
     match location:
         case FileLineColLoc():
-            file, line, column = location.filename, location.line, location.column
-            found.append(Position(file.data, line.data, column.data))
+            found.append(Position(location.filename.data, location.line.data, location.column.data))
         case NameLoc():
             found += positions(location.location)
-        case FusedLoc() if location.locations.data:
-            found += positions(location.locations.data[0])
+        case FusedLoc(locations=ArrayAttr(data=[first, *_])):
+            found += positions(first)
     return found
 
 

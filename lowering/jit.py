@@ -20,7 +20,7 @@ from msir.dialects.text import to_text
 from msir.dialects.verifier import verify
 from msir.lowering import passes
 from msir.lowering.frontend.arguments import Flattened, Identity, differences
-from msir.lowering.frontend.conversion import Program
+from msir.lowering.frontend.conversion import Program, compiling
 from msir.lowering.frontend.journal import refill
 from msir.lowering.frontend.results import Outcome
 from msir.lowering.frontend.values import Template
@@ -195,7 +195,7 @@ class Cache:
         return self._compile(self._program(function, args, kwargs), key)(arguments)
 
     def _compile(self, program: Program, key: Any) -> _Compiled:
-        with passes.compiling():
+        with compiling():
             for entry in self._entries.get(key, ()):
                 if entry.is_valid():
                     return entry

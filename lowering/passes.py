@@ -22,13 +22,8 @@ from msir.lowering.ge_passes.dce import EliminateDeadCode
 from msir.lowering.ge_passes.decompose import Decompose
 from msir.lowering.ge_passes.differentiate import Differentiate
 from msir.lowering.ge_passes.fold import FoldConstants
-from msir.lowering.loop_passes.coalesce import Coalesce
-from msir.lowering.loop_passes.plan_memory import PlanMemory
+from msir.lowering.loop_passes import pipeline as loop_pipeline
 from msir.lowering.loop_passes.restructure import VectorPass
-from msir.lowering.loop_passes.split_sums import SplitSums
-from msir.lowering.loop_passes.thread import Thread
-from msir.lowering.loop_passes.tile import Tile
-from msir.lowering.loop_passes.vectorize import Vectorize
 from msir.lowering.to_loop.conversion import ConvertGeToLoop, is_on_tensors
 from msir.runtime.graph import building
 
@@ -76,7 +71,7 @@ class ToLoop(Pipeline):
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         yield ToGe()
         if _is_ge(module):
-            yield from (Decompose(), *_CLEANUP, ConvertGeToLoop())
+            yield from (Decompose(), *_CLEANUP, ConvertGeToLoop(), *loop_pipeline.simplifications())
 
 
 @dataclass(frozen=True)
@@ -86,13 +81,7 @@ class ToNative(Pipeline, VectorPass):
     name = "to-native"
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
-        yield from (
-            ToLoop(),
-            Coalesce(),
-            Tile(self.bits, self.registers),
-            Vectorize(self.bits, self.registers),
-        )
-        yield from (SplitSums(), Thread(), PlanMemory())
+        yield from (ToLoop(), *loop_pipeline.schedule(self.bits, self.registers))
 
 
 PASSES: dict[str, type[ModulePass]] = {
@@ -107,7 +96,8 @@ PASSES: dict[str, type[ModulePass]] = {
             EliminateCommonSubexpressions,
             EliminateDeadCode,
         ),
-        *(ConvertGeToLoop, Coalesce, Tile, Vectorize, SplitSums, Thread, PlanMemory),
+        ConvertGeToLoop,
+        *map(type, (*loop_pipeline.simplifications(), *loop_pipeline.schedule())),
     )
 }
 

@@ -10,6 +10,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
 from msir.dialects.signature import entry_function
 from msir.lowering import passes
+from msir.lowering.frontend.conversion import compiling
 from msir.lowering.ge_passes.differentiate import Differentiate
 from msir.runtime import backends, backprop, tape
 from msir.runtime.backprop import Gradients
@@ -24,7 +25,7 @@ class Runnable:
         self, module: ModuleOp, backend: str, after: passes.Observer | None = None
     ) -> None:
         self._module, self._backend = module, backend
-        with passes.compiling():
+        with compiling():
             self._execute = backends.load(
                 passes.run([passes.for_backend(backend)], module.clone(), after=after), backend
             )
@@ -49,7 +50,7 @@ class Runnable:
     ) -> backprop.Gradients:
         key = wanted, tuple(at for at, dy in enumerate(dys) if dy is not None)
         if key not in self._pullbacks:
-            with passes.compiling():
+            with compiling():
                 self._pullbacks[key] = Runnable(_pullback(self._module, *key), self._backend)
         found = dict(
             zip(wanted, self._pullbacks[key]([*inputs, *(dy for dy in dys if dy is not None)]))

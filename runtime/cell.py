@@ -44,6 +44,9 @@ class CellBase(Versioned):
             value.update_parameters_name(f"{name}.")
         super().__setattr__(name, value)
 
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define construct")
+
     @property
     def cls_name(self) -> str:
         return type(self).__name__

@@ -154,8 +154,8 @@ class Graph:
         """An `scf.if` from its two unfinished blocks, each with what it yields."""
         types = [[value.type for value in self.finish(*arm)] for arm in arms]
         assert types[0] == types[1]
-        regions = [Region(block) for block, _ in arms]
-        return self.insert(scf.IfOp(self.flag(condition), types[0], *regions)).results
+        then, otherwise = (Region(block) for block, _ in arms)
+        return self.insert(scf.IfOp(self.flag(condition), types[0], then, otherwise)).results
 
     def while_(
         self, initial: Sequence[Contents], body: Block, following: Sequence[Contents]

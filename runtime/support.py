@@ -99,7 +99,7 @@ def push(heap: list[Any], stack: Any, item: Any) -> int:
     return len(heap)
 
 
-def pop(heap: list[Any], stack: Any) -> tuple[int, Any, bool]:
+def pop(heap: list[Any], stack: Any) -> tuple[Any, ...]:
     return (*heap[int(stack) - 1], True) if 0 < stack <= len(heap) else (0, 0, False)
 
 

@@ -48,7 +48,7 @@ class Tape:
             keys = (
                 [id(t._data) if self.tracks(t) else None for t in ts] for ts in (inputs, outputs)
             )
-            self._steps.append(backprop.Step(*keys, pull))  # type: ignore[call-arg]
+            self._steps.append(backprop.Step(next(keys), next(keys), pull))
 
 
 @contextmanager

@@ -18,7 +18,8 @@ def write(path: str | None, data: bytes) -> None:
     if path is None or path == "-":
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
-        return sys.stdout.flush()
+        sys.stdout.flush()
+        return
     target = Path(path).resolve()
     if os.path.exists(path) and not os.path.isfile(path):
         Path(path).write_bytes(data)

@@ -60,7 +60,7 @@ def read_python(path: str, entry: str | None, arguments: Sequence[str], strict: 
 
 def _function(value: Any, name: str) -> Any:
     value = value() if isinstance(value, type) and issubclass(value, CellBase) else value
-    value = value.construct if isinstance(value, CellBase) else value  # type: ignore[attr-defined]
+    value = value.construct if isinstance(value, CellBase) else value
     if not callable(value) or isinstance(value, type):
         raise TypeError(f"'{name}' is not a function, a Cell or a Cell class")
     return value._function if isinstance(value, CompiledFunction) else value

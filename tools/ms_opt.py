@@ -12,6 +12,7 @@ from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.text import new_context, to_text
 from msir.dialects.verifier import verify
 from msir.lowering import passes
+from msir.lowering.frontend.conversion import compiling
 from msir.runtime import backends, support
 from msir.runtime.backends.native import to_llvm
 from msir.runtime.backends.numpy import to_python
@@ -124,7 +125,7 @@ def _run(source: inputs.Source, options: argparse.Namespace) -> None:
 def _main(options: argparse.Namespace) -> None:
     _check_combination(options)
     steps = [step for text in options.passes for step in passes.parse_passes(text)]
-    with passes.compiling():
+    with compiling():
         if (options.file or "").endswith(".py"):
             source = inputs.read_python(options.file, options.entry, options.arg, options.strict)
         else:

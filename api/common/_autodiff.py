@@ -49,7 +49,7 @@ class Recording:
         return apply(ge.Watch, x) if self._tape is None else self._tape.watch(x)
 
     def run(
-        self, function: Callable[[], Any], weights: Sequence[Parameter]
+        self, function: Callable[[], Any], weights: Sequence[Tensor]
     ) -> tuple[Any, list[Tensor]]:
         """The function's result, and what stood for each weight in it."""
         saved = {weight: (weight.copy(), self.watch(weight)) for weight in weights}
@@ -151,7 +151,11 @@ class _Gradient(Versioned):
         return (gradients, tuple(value[1:])) if self._has_aux else gradients
 
 
-_shared = lru_cache(maxsize=32)(lambda *key: _Gradient(*key[:2], key[2].value, *key[3:]))
+@lru_cache(maxsize=32)
+def _shared(
+    fn: Any, positions: Any, weights: "_Weights", has_aux: bool, with_value: bool
+) -> _Gradient:
+    return _Gradient(fn, positions, weights.value, has_aux, with_value)
 
 
 def _gradient(fn: Any, positions: Any, weights: Any, has_aux: bool, with_value: bool) -> _Gradient:

@@ -110,7 +110,7 @@ def _compiled(function: Any, options: Options) -> Any:
         function.construct
         if isinstance(function, CellBase) and not hasattr(function, "bprop")
         else function
-    )  # type: ignore[attr-defined]
+    )
     inner = inner._function if isinstance(inner, CompiledFunction) else inner
     return update_wrapper(CompiledFunction(inner, Cache(options)), inner, updated=())
 

@@ -17,9 +17,6 @@ class Cell(CellBase):
     _unversioned = frozenset({"_compiled"})
     _compiled: CompiledFunction | None = None
 
-    def construct(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} does not define construct")
-
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if hasattr(self, "bprop"):
             raise refusal(NotImplementedError("a Cell's own bprop is not supported"))

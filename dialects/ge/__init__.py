@@ -15,6 +15,7 @@ from msir.dialects.ge.operator import Operator as Operator
 from msir.dialects.ge.operator import constant_value as constant_value
 from msir.dialects.ge.reduction import *
 from msir.dialects.ge.shape import *
+from msir.dialects.ge.sorting import *
 from msir.dialects.ge.window import *
 
 

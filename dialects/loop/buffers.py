@@ -24,6 +24,7 @@ __all__ = [
     "Push",
     "Scan",
     "Scatter",
+    "Sort",
     "View",
     "storage_of",
 ]
@@ -131,6 +132,20 @@ class Scan(LoopOp):
     def check(self) -> None:
         require(buffer_spec(self.operands[0]).ndim == 3, "loop.scan takes a buffer of rank 3")
         require(self.string("combine") in ("add", "mul"), "loop.scan combines by add or mul")
+
+
+class Sort(LoopOp):
+    """`loop.sort %keys, %order`, with the meaning of `ge.SortOrder`."""
+
+    name = "loop.sort"
+    arity = 2
+
+    def check(self) -> None:
+        keys, order = map(buffer_spec, self.operands)
+        require(
+            keys.ndim and keys.dtype in (t.I64, t.F64) and order == keys.cast(t.I64),
+            "loop.sort takes i64 or f64 keys, and an i64 order of their shape",
+        )
 
 
 class Push(LoopOp):

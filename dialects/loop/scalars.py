@@ -130,5 +130,7 @@ ARITHMETIC = (
     | _declare("neg", 1, t.REAL | t.COMPLEX)
     | _declare("abs", 1, t.REAL)
     | _declare("sqrt exp expm1 log log1p sin cos tanh", 1, t.UNARY)
+    | _declare("tan asin acos atan sinh cosh asinh acosh atanh", 1, t.UNARY)
+    | _declare("atan2", 2, t.ANY_FLOAT)
     | _declare("erf floor ceil round", 1, t.ANY_FLOAT)
 )

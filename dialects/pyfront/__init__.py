@@ -7,4 +7,4 @@ from msir.dialects.pyfront.syntax import OBJECT as OBJECT
 from msir.dialects.pyfront.syntax import ObjectType
 from msir.dialects.pyfront.syntax import PyOp as PyOp
 
-PYFRONT = Dialect("pyfront", PyOp.__subclasses__(), [ObjectType])
+PYFRONT = Dialect("pyfront", [*PyOp.__subclasses__()], [ObjectType])

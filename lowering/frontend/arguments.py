@@ -64,7 +64,7 @@ class Flattened:
             tuple([(name, self._visit(value)) for name, value in kwargs.items()]),
         )
 
-    def _visit(self, value: Any) -> Hashable:
+    def _visit(self, value: Any) -> Any:
         kind = type(value)
         if isinstance(value, Tensor):
             if isinstance(value, Parameter):
@@ -130,7 +130,7 @@ class StandIns:
             if kind is list:
                 made[:] = map(self, value)
             elif not isinstance(value, Tensor | np.ndarray):
-                entries = made if kind is dict else vars(made)
+                entries: Any = made if kind is dict else vars(made)
                 entries.update({key: self(item) for key, item in entries.items()})
         return self._copies[id(value)]
 

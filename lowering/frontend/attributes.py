@@ -53,7 +53,7 @@ def _from_namespace(machine: Machine, owner: Any, name: str) -> Any:
 
 
 def _from_object(machine: Machine, owner: Any, name: str) -> Any:
-    instance = owner.__self__ if isinstance(owner, super) else owner
+    instance = owner.__self__ if isinstance(owner, super) else owner  # type: ignore[attr-defined]
     kind = instance if isinstance(instance, type) else type(instance)
     if isinstance(owner, super):
         later = kind.__mro__[kind.__mro__.index(owner.__thisclass__) + 1 :]  # type: ignore[attr-defined]
@@ -78,7 +78,7 @@ def _from_object(machine: Machine, owner: Any, name: str) -> Any:
             if isinstance(declared, cached_property) and own is UNBOUND
             else None
         )
-        if is_users(getter):
+        if getter and is_users(getter):
             return machine.call(getter, instance)
     is_outside = instance in machine.outside
     if is_outside and isinstance(declared, MemberDescriptorType) and not isinstance(instance, type):
@@ -112,7 +112,7 @@ def write(machine: Machine, owner: Any, name: str, value: Any) -> None:
     declared = class_attribute(type(owner), name)
     present = getattr(owner, "__dict__", {}).get(name)
     is_outside = machine.is_outside(owner) or id(owner) in machine.inputs
-    if isinstance(declared, property) and is_users(declared.fset):
+    if isinstance(declared, property) and declared.fset and is_users(declared.fset):
         machine.call(declared.fset, owner, value)
     elif isinstance(present, Parameter) and is_outside:
         machine.check(strict.parameter_assignment, owner, name, machine.frames[-1].receiver)

@@ -223,16 +223,14 @@ def distribute(machine: Machine, choice: Choice, function: Callable[[Any], Any])
 
 def resolving(machine: Machine, values: Sequence[Any], function: Callable[..., Any]) -> Any:
     """`function(*values)`, once no value is a Choice."""
-    for at, value in enumerate(values):
-        if isinstance(value, Choice):
-            return distribute(
-                machine,
-                value,
-                lambda option, at=at: resolving(
-                    machine, [*values[:at], option, *values[at + 1 :]], function
-                ),
-            )  # type: ignore[misc]
-    return function(*values)
+    at = next((at for at, value in enumerate(values) if isinstance(value, Choice)), None)
+    if at is None:
+        return function(*values)
+    return distribute(
+        machine,
+        values[at],
+        lambda option: resolving(machine, [*values[:at], option, *values[at + 1 :]], function),
+    )
 
 
 def repeat(
@@ -247,7 +245,7 @@ def repeat(
 
     An `optional` loop could be unrolled instead, so it fails as soon as it would lose anything.
     """
-    journal, entry = machine.journal, Sketcher(machine, Trial())
+    entry = Sketcher(machine, Trial())
     places: dict[int, Any] = {}
     patterns: dict[int, Sketch] = {}
     widenings: dict[int, int] = {}

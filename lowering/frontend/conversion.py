@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -70,13 +70,11 @@ class Program:
 
     @property
     def source_function(self) -> FunctionType | None:
-        function = (
-            self.function.__func__ if isinstance(self.function, MethodType) else self.function
-        )
+        function = getattr(self.function, "__func__", self.function)
         return function if isinstance(function, FunctionType) and is_users(function) else None
 
     def to_pyfront(self, spell_imports: bool = False) -> ModuleOp:
-        function = self.source_function
+        function: Any = self.source_function
         block = import_function(find_source(function)) if function else None
         ops = [block.detach_op(op) for op in list(block.ops)] if block else []
         location = ops[-1].location if ops else UNKNOWN_LOC

@@ -113,7 +113,11 @@ class _Importer:
         return block
 
     def _suite(self, statements: Sequence[ast.stmt]) -> Block:
-        return self.block(lambda: [self._statement(statement) for statement in statements])
+        return self.block(lambda: self._statements(statements))
+
+    def _statements(self, statements: Sequence[ast.stmt]) -> None:
+        for statement in statements:
+            self._statement(statement)
 
     def _yielding(
         self, node: ast.expr, evaluate: Callable[[ast.expr], SSAValue] | None = None
@@ -242,9 +246,7 @@ class _Importer:
                 )
             case ast.For():
                 items = self._value(node.iter)
-                name, body = self._binding(
-                    node.target, lambda: [self._statement(inner) for inner in node.body]
-                )
+                name, body = self._binding(node.target, lambda: self._statements(node.body))
                 self._add(py.For, node, items, label=name, blocks=[body, self._suite(node.orelse)])
             case ast.With():
                 self._with(node, node.items)
@@ -317,11 +319,7 @@ class _Importer:
         manager = self._value(items[0].context_expr)
         name, body = self._binding(
             items[0].optional_vars,
-            lambda: (
-                self._with(node, items[1:])
-                if items[1:]
-                else [self._statement(inner) for inner in node.body]
-            ),
+            lambda: self._with(node, items[1:]) if items[1:] else self._statements(node.body),
         )
         self._add(py.With, node, manager, label=name, blocks=[body])
 

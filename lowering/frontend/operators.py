@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -39,15 +40,16 @@ _MIRRORS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "l
 _UNARY = {"+": "pos", "-": "neg", "~": "invert"}
 
 
-def truth(machine: Machine, value: Any) -> Condition:
+def truth(machine: Machine, value: Any) -> Any:
+    """A bool, or a Number that is one."""
     if isinstance(value, Choice):
-        return control.distribute(machine, value, lambda option: truth(machine, option))  # type: ignore[no-any-return]
+        return control.distribute(machine, value, lambda option: truth(machine, option))
     if isinstance(value, Number) and number.kind_of(value) is bool:
         return value
     if isinstance(value, Number | Tensor):
         return number.from_tensor(
             arithmetic.truth(value if isinstance(value, Tensor) else value._tensor)
-        )  # type: ignore[no-any-return]
+        )
     for name in ("__bool__", "__len__"):
         if method := user_method(value, name):
             return truth(machine, machine.call(method, value))
@@ -113,6 +115,8 @@ def binary(machine: Machine, symbol: str, left: Any, right: Any) -> Any:
         ):
             return result
     _check_operands(name, left, right)
+    # Beside a Tensor a list is an operand of arithmetic, so `+=` does not extend it.
+    in_place &= not (isinstance(left, list) and isinstance(right, Tensor))
     if in_place and isinstance(left, PLACES):
         machine.touch(left)
         machine.changed(left)
@@ -153,7 +157,7 @@ def _identical(machine: Machine, left: Any, right: Any) -> Condition:
             return False
         if python_type(left) is not bool:
             raise not_constant("`is` between numbers")
-        return left == right  # type: ignore[no-any-return]
+        return negation(left != right)
     machine.compares_identity |= isinstance(left, Tensor) and isinstance(right, Tensor)
     found: Condition = False
     for other, conditions in machine.aliases.of(left):
@@ -185,13 +189,13 @@ def _equal_containers(machine: Machine, left: Any, right: Any) -> Condition:
     return negation(
         some(
             machine,
-            (lambda key=key: equals(machine, left[key], right[key]) for key in keys),
+            (partial(equals, machine, left[key], right[key]) for key in keys),
             wanted=False,
         )
-    )  # type: ignore[misc]
+    )
 
 
-def contains(machine: Machine, container: Any, value: Any) -> Condition:
+def contains(machine: Machine, container: Any, value: Any) -> Any:
     if method := user_method(container, "__contains__"):
         return truth(machine, machine.call(method, container, value))
     if isinstance(container, Tensor):
@@ -202,8 +206,8 @@ def contains(machine: Machine, container: Any, value: Any) -> Condition:
         return value in container
     return some(
         machine,
-        (lambda item=item: equals(machine, item, value) for item in items(machine, container)),
-    )  # type: ignore[misc]
+        (partial(equals, machine, item, value) for item in items(machine, container)),
+    )
 
 
 def iterate(machine: Machine, value: Any) -> Iterable[Any]:
@@ -219,7 +223,8 @@ def iterate(machine: Machine, value: Any) -> Iterable[Any]:
         return _steps(lambda position: getitem(machine, value, position), IndexError)
     if isinstance(value, Number):
         raise TypeError(f"'{python_type(value).__name__}' object is not iterable")
-    return iter(value)  # type: ignore[no-any-return]
+    iterator: Iterable[Any] = iter(value)
+    return iterator
 
 
 def _steps(step: Callable[[int], Any], end: type[Exception]) -> Iterable[Any]:

@@ -179,6 +179,6 @@ def close(functions: Sequence[func.FuncOp]) -> None:
                     for op in calls:
                         if op.callee.string_value() == function.sym_name.data:
                             op.operands = [*op.operands, value]
-            for op in function.walk():
-                op.operands = [known.get(value, value) for value in op.operands]
+            for user in function.walk():
+                user.operands = [known.get(value, value) for value in user.operands]
             function.update_function_type()

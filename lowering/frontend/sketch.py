@@ -146,7 +146,7 @@ class Sketcher:
 
 def is_record(value: Any) -> bool:
     """Whether `value` is an instance whose whole state is its `__dict__`."""
-    kind = type(value)
+    kind: Any = type(value)
     plain = (
         kind.__new__ is object.__new__
         and hasattr(value, "__dict__")

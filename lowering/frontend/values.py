@@ -252,7 +252,8 @@ def python_type(value: Any) -> type:
     """The type that `value` has when the program runs."""
     if isinstance(value, Number):
         return kind_of(value)
-    return {Template: str, Span: range, Closure: type(same)}.get(type(value), type(value))
+    stand_ins: dict[type, type] = {Template: str, Span: range, Closure: type(same)}
+    return stand_ins.get(type(value), type(value))
 
 
 def describe(value: Any) -> str:

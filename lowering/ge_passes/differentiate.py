@@ -147,7 +147,7 @@ class _Differentiator:
 
     def _recompute(self, block: Block, arguments: Iterable[SSAValue] = ()) -> list[SSAValue]:
         """Copy the ops of `block` without their effects, and give what it hands on."""
-        mapping = dict(zip(block.args, arguments))
+        mapping: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments))
         for op in list(block.ops)[:-1]:
             if op.results:
                 self._silence(self.graph.insert(op.clone(mapping), op.location))

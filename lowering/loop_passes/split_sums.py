@@ -5,6 +5,7 @@ from math import ceil, prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from msir.dialects import loop
@@ -52,7 +53,7 @@ def _peeled(op: loop.Reduce) -> tuple[loop.Reduce, loop.Reduce]:
         op, loop.Reduce.over(op.extents[:1], op.result.type, combine=op.attributes["combine"])
     )
     op.result.replace_all_uses_with(outer.result)
-    op.detach()
+    Operation.detach(op)
     end = loop.Yield.of(op.results)
     end.location = op.location
     outer.body.add_ops([op, end])

@@ -118,7 +118,7 @@ class _Options:
     def _outer_products(self, across: SSAValue) -> Iterator[Tiling]:
         extent = extent_of(across)
         vectors = [load for load in self.loads if load[across]]
-        rows = [
+        rows: list[SSAValue] = [
             v
             for v in self.kernel.variables
             if v is not across and not all(load[v] for load in vectors)

@@ -32,9 +32,9 @@ class Vectorize(VectorPass):
             if not is_scheduled(kernel):
                 for chosen, across in _best(kernel, vectors)[1]:
                     lanes = min(vector_lanes(chosen, vectors) * _pieces(chosen), extent_of(across))
-                    reordered(chosen, sorted(chosen.variables, key=lambda v: v is across)).schedule(
-                        lanes=lanes
-                    )  # noqa: B023
+                    reordered(
+                        chosen, [*(v for v in chosen.variables if v is not across), across]
+                    ).schedule(lanes=lanes)
 
 
 def _pieces(op: loop.Loop) -> int:

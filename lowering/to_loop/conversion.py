@@ -184,11 +184,8 @@ class _Conversion:
                 ).result
             case scf.IfOp():
                 results = self._allocate(op.results)
-                self._add(
-                    scf.IfOp(
-                        self._flags[op.cond], [], *(self._region(r, results) for r in op.regions)
-                    )
-                )
+                then, otherwise = (self._region(region, results) for region in op.regions)
+                self._add(scf.IfOp(self._flags[op.cond], [], then, otherwise))
             case scf.WhileOp():
                 self._lower_while(op)
             case func.CallOp():
@@ -212,6 +209,8 @@ class _Conversion:
                         self._memory(op.operands), None, **texts
                     )
                 )
+            case ge.SortOrder():
+                self._add(loop.Sort.of([*self._memory(op.operands), *self._allocate(op.results)]))
             case ge.StackNew():
                 self._lower_empty_stack(op.results[0])
             case ge.StackPush() | ge.StackPop():

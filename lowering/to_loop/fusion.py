@@ -73,11 +73,11 @@ class Plan:
         else:
             part = rules.whole(None, spec.shape)
             site = self._nest(op, part)
-            site.nest.value = self._expression(op, node, site, part.index)
+            site.nest.value = self._expression(op, node, site, part.at)
 
     def _nest(self, op: Operation, part: rules.Part) -> Site:
         nest = Nest(
-            variables_of(part.index),
+            variables_of(part.at),
             part.subscripts,
             op.location,
             offsets=variables_of(part.offsets),
@@ -91,12 +91,12 @@ class Plan:
         if isinstance(op, ge.Cumsum) or type(op) in SCATTERS:
             self.pinned.update([op.results[0], *node.operands[1:]])
         for part in node.call(rules.parts[type(op)], result=spec):
-            if all(variable.extent for variable in variables_of(part.index)):
+            if all(variable.extent for variable in variables_of(part.at)):
                 site = self._nest(op, part)
                 site.nest.value = (
                     site.literal(0, spec.dtype)
                     if part.source is None
-                    else site.element(part.source, part.index)
+                    else site.element(part.source, part.at)
                 )
 
     def _expression(self, op: Operation, node: ge.Node, site: Site, index: Index) -> Expression:

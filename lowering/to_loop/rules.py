@@ -37,10 +37,10 @@ VIEWS = (
 
 
 class Part(NamedTuple):
-    """`result[subscripts] = source[index]`, or zeros without a source. See `Nest.offsets`."""
+    """`result[subscripts] = source[at]`, or zeros without a source. See `Nest.offsets`."""
 
     source: SSAValue | None
-    index: Index
+    at: Index
     subscripts: Index
     offsets: Index = ()
 

@@ -113,6 +113,8 @@ class _Interpreter:
                 support.scatter(buffers[2], buffers[1], buffers[0], op.string("combine"))
             case loop.Scan():
                 support.scan(buffers[0], op.string("combine"))
+            case loop.Sort():
+                buffers[1][...] = np.argsort(buffers[0], kind="stable")
             case loop.Push():
                 buffers[2][...] = support.push(self._heap, *buffers[:2])
             case loop.Pop():

@@ -95,6 +95,6 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: DType | Non
     if step == 0:
         raise ValueError("arange needs a step other than 0")
     if all(isinstance(bound, int) for bound in (start, end, step)):
-        return (iota(len(range(start, end, step))) * step + start).astype(dtype or t.I64)
+        return as_tensor(iota(len(range(start, end, step))) * step + start, dtype or t.I64)
     positions = iota(max(math.ceil((end - start) / step), 0)).astype(t.F64)
-    return (positions * step + start).astype(dtype or t.F32)
+    return as_tensor(positions * step + start, dtype or t.F32)

@@ -9,5 +9,6 @@ from msir.runtime.operators import (  # noqa: F401
     indexing,
     reduction,
     shape,
+    sorting,
     window,
 )

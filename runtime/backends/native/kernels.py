@@ -254,10 +254,7 @@ class _Printer:
             piece = point.get(variable, Piece(0))
             fixed += piece.offset * factor
             if term.lanes == 1:
-                base = self._once(
-                    ("index", base, term, factor),
-                    lambda: b.op("add nsw", base, b.op("mul nsw", term, factor)),
-                )  # noqa: B023
+                base = self._advanced(base, term, factor)
             if term.lanes > 1 or piece.lanes > 1:
                 steps = (
                     b.op("mul", term, factor)
@@ -266,6 +263,12 @@ class _Printer:
                 )
                 spread = b.op("add", spread, steps) if spread else steps
         return base, fixed, spread
+
+    def _advanced(self, base: Value, term: Value, factor: int) -> Value:
+        b = self._b
+        return self._once(
+            (base, term, factor), lambda: b.op("add nsw", base, b.op("mul nsw", term, factor))
+        )
 
     def _once(self, key: Any, build: Callable[[], Value]) -> Value:
         if key not in self._known:

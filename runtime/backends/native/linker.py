@@ -22,6 +22,7 @@ _SUPPORT = (
     "msir_allocate",
     "msir_push",
     "msir_pop",
+    "msir_sort",
     "msir_start",
     "msir_parallel",
 )

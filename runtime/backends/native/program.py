@@ -18,7 +18,7 @@ from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.signature import entry_function, functions
 from msir.runtime.backends.messages import Announcement, announcement
 from msir.runtime.backends.native import arithmetic
-from msir.runtime.backends.native.builder import Builder, Value, i64
+from msir.runtime.backends.native.builder import Builder, Value, constant, i64
 from msir.runtime.backends.native.kernels import print_kernel
 from msir.runtime.backends.native.target import Vectors
 
@@ -175,13 +175,14 @@ class _Function:
                     b.offset(self._pointer(op.buffer), "i8", i64(op.offset.constant))
                 )
             case loop.Copy():
-                self._copy(
-                    *map(self._pointer, op.operands[::-1]), spec_of(op.operands[0].type).nbytes
-                )
+                source, target = map(self._pointer, op.operands)
+                self._copy(target, source, spec_of(op.operands[0].type).nbytes)
             case loop.Scatter():
                 self._scatter(op)
             case loop.Scan():
                 self._scan(op)
+            case loop.Sort():
+                self._sort(op)
             case loop.Push():
                 self._support(
                     "msir_push",
@@ -209,7 +210,7 @@ class _Function:
                 b.branch(
                     self._flags[op.cond],
                     lambda: self._block(op.true_region.block),
-                    lambda: [self._block(block) for block in op.false_region.blocks],
+                    lambda: self._block(op.false_region.first_block or Block()),
                 )
             case scf.WhileOp():
                 self._while(op)
@@ -321,6 +322,20 @@ class _Function:
             )
 
         self._each(0, spec_of(rows.type).size, scatter_row)
+
+    def _sort(self, op: loop.Sort) -> None:
+        spec = spec_of(op.operands[0].type)
+        length, are_floats = spec.shape[-1], constant(spec.dtype.is_float, "i1")
+
+        def sort_row(row: Value) -> None:
+            self._support(
+                "msir_sort",
+                *(self._row(buffer, row) for buffer in op.operands),
+                i64(length),
+                are_floats,
+            )
+
+        self._each(0, spec.size // max(length, 1), sort_row)
 
     def _scan(self, op: loop.Scan) -> None:
         b, (buffer,) = self._b, op.operands

@@ -153,6 +153,8 @@ class _FunctionPrinter:
                 yield f"scatter({names[2]}, {names[1]}, {names[0]}, {op.string('combine')!r})"
             case loop.Scan():
                 yield f"scan({names[0]}, {op.string('combine')!r})"
+            case loop.Sort():
+                yield f'{names[1]}[...] = np.argsort({names[0]}, kind="stable")'
             case loop.Push():
                 yield f"{names[2]}[...] = push(heap, {names[0]}, {names[1]})"
             case loop.Pop():

@@ -179,10 +179,9 @@ class NestPrinter:
 
     def _arithmetic(self, op: loop.Arithmetic, operands: list[str], axes: Axes) -> Term:
         dtype = loop.dtype_of(op.operands[0])
-        function = (
-            {"sub": np.subtract, "div": np.divide}.get(op.function) if dtype.is_inexact else None
-        )
-        function = function or FUNCTIONS[op.function]
+        function = FUNCTIONS[op.function]
+        if dtype.is_inexact and op.function in ("sub", "div"):
+            function = np.subtract if op.function == "sub" else np.divide
         constants = [isinstance(value.owner, loop.Constant) for value in op.operands]
         if (
             constants.count(False) == 1

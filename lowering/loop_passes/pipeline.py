@@ -1,0 +1,26 @@
+"""The passes on `loop`, in the order in which they run."""
+
+from xdsl.passes import ModulePass
+
+from msir.lowering.loop_passes.coalesce import Coalesce
+from msir.lowering.loop_passes.plan_memory import PlanMemory
+from msir.lowering.loop_passes.split_sums import SplitSums
+from msir.lowering.loop_passes.thread import Thread
+from msir.lowering.loop_passes.tile import Tile
+from msir.lowering.loop_passes.vectorize import Vectorize
+
+
+def simplifications() -> list[ModulePass]:
+    """Those that serve every back end."""
+    return []
+
+
+def schedule(bits: int | None = None, registers: int | None = None) -> list[ModulePass]:
+    return [
+        Coalesce(),
+        Tile(bits, registers),
+        Vectorize(bits, registers),
+        SplitSums(),
+        Thread(),
+        PlanMemory(),
+    ]

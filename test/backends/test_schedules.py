@@ -1,0 +1,90 @@
+"""Tiles, lanes, tails and threads, at each vector width, against NumPy in float64."""
+
+import numpy as np
+import pytest
+from harness import assert_close, normal, tensors
+from numpy.lib.stride_tricks import sliding_window_view
+
+import msir as ms
+from msir import nn, ops
+from msir.dialects.verifier import verify
+from msir.lowering import passes
+from msir.runtime.backends import interp, native
+from msir.runtime.backends.native.linker import object_code
+from msir.runtime.backends.native.target import Machine, Vectors
+
+MACHINES = [
+    Machine("x86_64-unknown-linux-gnu", "x86-64", "+sse2"),
+    Machine("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma"),
+    Machine("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"),
+    Machine("aarch64-unknown-linux-gnu", "generic", "+neon"),
+]
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+CASES = {
+    "product": (lambda a, b: a @ b, None, [(67, 45), (45, 131)]),
+    "transposed product": (lambda a, b: a.T @ b.T + 1, None, [(33, 70), (83, 33)]),
+    "matrix and vector": (lambda a, b: a @ b, None, [(37, 301), (301,)]),
+    "batched product": (lambda a, b: a @ b.swapaxes(1, 2), None, [(3, 17, 9), (3, 21, 9)]),
+    "distances": (lambda a, b: ((a[:, None] - b) ** 2).sum(2), None, [(101, 19), (7, 19)]),
+    "column sums": (lambda a: a.sum(0), None, [(1001, 77)]),
+    "long sum": (lambda a: (a * a).sum(), None, [(300_007,)]),
+    "transpose": (lambda a: a.T * 2, None, [(301, 259)]),
+    "softmax": (lambda a: ops.softmax(a), softmax, [(301, 133)]),
+}
+
+
+def scheduled(function, arrays, vectors):
+    module = passes.run([passes.ToNative(*vectors)], ms.jit(function).lower(*tensors(*arrays)).loop)
+    verify(module)
+    return module
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.cpu)
+@pytest.mark.parametrize("case", CASES)
+def test_each_targets_schedule_compiles_for_it_and_is_right_here(case, machine):
+    function, reference, shapes = CASES[case]
+    arrays = [normal(*shape) for shape in shapes]
+    module = scheduled(function, arrays, machine.vectors)
+    expected = (reference or function)(*(array.astype(np.float64) for array in arrays))
+    assert_close(native.load(module, machine.vectors)(arrays), [expected.astype(np.float32)])
+    assert object_code(native.to_llvm(module, machine.vectors), machine).startswith(b"\x7fELF")
+
+
+def test_the_interpreter_runs_tiled_nests():
+    a, b = normal(13, 5), normal(21, 5)
+    assert_close(
+        interp.load(scheduled(lambda a, b: a @ b.T, [a, b], Vectors(128, 16)))([a, b]), [a @ b.T]
+    )
+
+
+@pytest.mark.parametrize(
+    ("channels", "group", "stride", "dilation"),
+    [((3, 19), 1, 1, 1), ((6, 4), 2, 2, 1), ((18, 18), 18, 1, 2)],
+)
+def test_convolution_and_its_gradients(channels, group, stride, dilation, backend):
+    x, w = normal(2, channels[0], 7, 6), normal(channels[1], channels[0] // group, 3, 3)
+
+    def convolve(x, w):
+        windows = sliding_window_view(
+            np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), [2 * dilation + 1] * 2, (2, 3)
+        )
+        windows = windows[:, :, ::stride, ::stride, ::dilation, ::dilation]
+        grouped = windows.reshape(2, group, -1, *windows.shape[2:])
+        y = np.einsum("ngchwij,gocij->ngohw", grouped, w.reshape(group, -1, *w.shape[1:]))
+        return y.reshape(2, -1, *y.shape[3:])
+
+    conv = nn.Conv2d(*channels, 3, stride, "pad", 1, dilation, group, weight_init=ms.Tensor(w))
+    dy = normal(*convolve(x, w).shape)
+    loss = ms.grad(lambda x: conv(x) * ms.Tensor(dy), 0, conv.weight)
+    y, (dx, dw) = ms.jit(lambda x: (conv(x), loss(x)))(ms.Tensor(x))
+    assert_close(y, convolve(x, w))
+    # A convolution is linear in each operand, so its gradients are its transposes.
+    u, v = normal(*x.shape, seed=1), normal(*w.shape, seed=1)
+    assert np.vdot(dx, u) == pytest.approx(np.vdot(dy, convolve(u, w)), rel=1e-4)
+    assert np.vdot(dw, v) == pytest.approx(np.vdot(dy, convolve(x, v)), rel=1e-4)

@@ -1,0 +1,15 @@
+// RUN: ms-opt "%s" -p ge-decompose | filecheck "%s"
+
+// CHECK-LABEL: @a_composite_becomes_its_definition
+// CHECK-NEXT: ge.Contract(x1 = %a, x2 = %b) {equation = "ik,jk->ij"}
+func.func @a_composite_becomes_its_definition(%a: tensor<2x3xf32>, %b: tensor<4x3xf32>) -> tensor<2x4xf32> {
+  %y = ge.MatMul(x1 = %a, x2 = %b) {transpose_x2 = true} : tensor<2x4xf32>
+  func.return %y : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @a_core_operator_stays
+// CHECK-NEXT: %y = ge.Exp(x = %x) : tensor<2xf32>
+func.func @a_core_operator_stays(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %y = ge.Exp(x = %x) : tensor<2xf32>
+  func.return %y : tensor<2xf32>
+}

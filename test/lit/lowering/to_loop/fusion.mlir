@@ -1,0 +1,44 @@
+// RUN: ms-opt "%s" -p convert-ge-to-loop | filecheck "%s"
+
+// CHECK-LABEL: @a_product_and_its_epilogue_are_one_nest
+// CHECK-NEXT: loop.parallel
+// CHECK-NEXT: loop.reduce add
+// CHECK: loop.tanh
+// CHECK-NOT: loop.parallel
+func.func @a_product_and_its_epilogue_are_one_nest(%a: tensor<8x5xf32>, %b: tensor<5x7xf32>) -> tensor<8x7xf32> {
+  %p = ge.MatMul(x1 = %a, x2 = %b) : tensor<8x7xf32>
+  %y = ge.Tanh(x = %p) : tensor<8x7xf32>
+  func.return %y : tensor<8x7xf32>
+}
+
+// CHECK-LABEL: @softmax_is_one_nest
+// CHECK-NEXT: loop.parallel (%{{.*}}) in [8] {
+// CHECK-NEXT: loop.reduce max
+// CHECK: loop.reduce add
+// CHECK-NOT: loop.alloc
+func.func @softmax_is_one_nest(%x: tensor<8x5xf32>) -> tensor<8x5xf32> {
+  %y = ge.SoftmaxV2(x = %x) : tensor<8x5xf32>
+  func.return %y : tensor<8x5xf32>
+}
+
+// CHECK-LABEL: @a_transpose_is_a_subscript
+// CHECK-NEXT: loop.parallel (%[[I:.*]], %[[J:.*]]) in [5, 8]
+// CHECK-NEXT: loop.load %{{.*}}[%[[J]], %[[I]]]
+// CHECK-NEXT: loop.exp
+func.func @a_transpose_is_a_subscript(%x: tensor<8x5xf32>) -> tensor<5x8xf32> {
+  %perm = ge.Const() {value = dense<[1, 0]> : tensor<2xi32>} : tensor<2xi32>
+  %t = ge.Transpose(x = %x, perm = %perm) : tensor<5x8xf32>
+  %y = ge.Exp(x = %t) : tensor<5x8xf32>
+  func.return %y : tensor<5x8xf32>
+}
+
+// CHECK-LABEL: @what_a_product_reads_often_is_stored
+// CHECK-NEXT: %[[STORED:.*]] = loop.alloc
+// CHECK: loop.exp
+// CHECK: loop.reduce add
+// CHECK-NEXT: loop.load %[[STORED]]
+func.func @what_a_product_reads_often_is_stored(%a: tensor<8x5xf32>, %b: tensor<5x7xf32>) -> tensor<8x7xf32> {
+  %e = ge.Exp(x = %a) : tensor<8x5xf32>
+  %y = ge.MatMul(x1 = %e, x2 = %b) : tensor<8x7xf32>
+  func.return %y : tensor<8x7xf32>
+}
