@@ -97,7 +97,7 @@ PASSES: dict[str, type[ModulePass]] = {
             EliminateDeadCode,
         ),
         ConvertGeToLoop,
-        *map(type, (*loop_pipeline.simplifications(), *loop_pipeline.schedule())),
+        *(type(step) for step in (*loop_pipeline.simplifications(), *loop_pipeline.schedule())),
     )
 }
 

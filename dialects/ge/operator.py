@@ -22,6 +22,7 @@ from msir.dialects.ge.attributes import Kind, decode, encode, print_bare
 from msir.dialects.ge.node import Node
 from msir.dialects.ge.prototype import Attr, Port
 from msir.dialects.literals import array_of
+from msir.dialects.operands import parse_operand
 
 OPERATORS: dict[str, type[Operator]] = {}
 
@@ -228,10 +229,10 @@ class Operator(Operation):
             parser.parse_punctuation("=")
             if ports[name].kind == "dynamic":
                 wired[name] = parser.parse_comma_separated_list(
-                    Parser.Delimiter.SQUARE, parser.parse_operand
+                    Parser.Delimiter.SQUARE, lambda: parse_operand(parser)
                 )
             else:
-                wired[name] = [parser.parse_operand()]
+                wired[name] = [parse_operand(parser)]
 
         start = parser.pos
         parser.parse_comma_separated_list(Parser.Delimiter.PAREN, parse_port)

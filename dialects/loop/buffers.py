@@ -12,6 +12,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.literals import array_of
 from msir.dialects.loop.syntax import LoopOp, buffer_spec, require
+from msir.dialects.operands import parse_operand
 
 __all__ = [
     "Alloc",
@@ -207,7 +208,9 @@ class Print(Message):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands = parser.parse_comma_separated_list(Parser.Delimiter.PAREN, parser.parse_operand)
+        operands = parser.parse_comma_separated_list(
+            Parser.Delimiter.PAREN, lambda: parse_operand(parser)
+        )
         return cls.of(operands, None, **parser.parse_optional_attr_dict())
 
 

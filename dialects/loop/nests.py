@@ -19,6 +19,7 @@ from msir.dialects.dtypes import DType, spec_of
 from msir.dialects.loop.linear import Linear, flat_index
 from msir.dialects.loop.scalars import ARITHMETIC, Scalar, dtype_of
 from msir.dialects.loop.syntax import LoopOp, Numbers, buffer_spec, require
+from msir.dialects.operands import parse_operand
 
 __all__ = [
     "INDEX",
@@ -287,7 +288,7 @@ class Clamp(Scalar):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
+        value = parse_operand(parser)
         parser.parse_keyword("to")
         extent = Numbers((parser.parse_integer(),))
         return cls.of([value], cls.parse_type(parser), extent=extent)
@@ -346,9 +347,9 @@ class Subscripted(LoopOp):
         def term() -> Linear:
             factor = parser.parse_optional_integer()
             if factor is None:
-                return Linear.of(parser.parse_operand())
+                return Linear.of(parse_operand(parser))
             if parser.parse_optional_punctuation("*"):
-                return Linear({parser.parse_operand(): factor})
+                return Linear({parse_operand(parser): factor})
             return Linear(constant=factor)
 
         def subscript() -> Linear:
@@ -363,7 +364,7 @@ class Subscripted(LoopOp):
         for position in range(cls.leading):
             if position:
                 parser.parse_punctuation(",")
-            operands.insert(0, parser.parse_operand())
+            operands.insert(0, parse_operand(parser))
         subscripts = parser.parse_comma_separated_list(Parser.Delimiter.SQUARE, subscript)
         return cls.at(operands, subscripts, cls.parse_type(parser))
 

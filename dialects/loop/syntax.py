@@ -11,6 +11,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of
+from msir.dialects.operands import parse_operand
 
 
 @irdl_attr_definition
@@ -107,7 +108,7 @@ class LoopOp(Operation):
         operands = []
         if cls.arity != 0:
             operands = parser.parse_comma_separated_list(
-                Parser.Delimiter.NONE, parser.parse_operand
+                Parser.Delimiter.NONE, lambda: parse_operand(parser)
             )
         attributes = parser.parse_optional_attr_dict()
         return cls.of(operands, cls.parse_type(parser), **attributes)

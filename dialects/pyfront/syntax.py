@@ -20,6 +20,8 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
+from msir.dialects.operands import parse_operand
+
 
 @irdl_attr_definition
 class ObjectType(ParametrizedAttribute, TypeAttribute):
@@ -161,7 +163,7 @@ class PyOp(Operation):
 
         label = {"label": StringAttr(parser.parse_str_literal())} if cls.labelled else {}
         operands = parser.parse_optional_comma_separated_list(
-            Parser.Delimiter.PAREN, parser.parse_operand
+            Parser.Delimiter.PAREN, lambda: parse_operand(parser)
         )
         options = parser.parse_optional_comma_separated_list(Parser.Delimiter.ANGLE, parse_option)
         regions: list[Region] = []
