@@ -1,10 +1,11 @@
 """What `ms-opt` reads: IR text, or a function of a Python file."""
 
-import runpy
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from importlib.util import decode_source
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,7 +13,6 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.common.api import CompiledFunction
 from msir.dialects.diagnostics import unknown_name
 from msir.dialects.dtypes import Array
-from msir.dialects.text import parse
 from msir.lowering.frontend.conversion import Program, parse_argument
 from msir.runtime.cell import CellBase
 from msir.tools import alias
@@ -33,28 +33,55 @@ class Source(NamedTuple):
         )
 
 
-def read_text(path: str | None) -> Source:
+class Text(NamedTuple):
+    """All or part of an input. Blank lines stand for what comes before it, so positions hold."""
+
+    file: str
+    content: str
+
+    @property
+    def is_python(self) -> bool:
+        return self.file.endswith(".py")
+
+    @property
+    def separator(self) -> str:
+        return "# -----" if self.is_python else "// -----"
+
+    def split(self) -> list["Text"]:
+        parts: list[list[str]] = [[]]
+        for number, line in enumerate(self.content.split("\n"), 1):
+            if line.strip() == self.separator:
+                parts.append([""] * number)
+            else:
+                parts[-1].append(line)
+        return [Text(self.file, "\n".join(lines)) for lines in parts]
+
+
+def read_text(path: str | None) -> Text:
     data = sys.stdin.buffer.read() if path is None else Path(path).read_bytes()
     try:
-        text = data.decode("utf-8-sig")
+        text = decode_source(data) if (path or "").endswith(".py") else data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError(f"{path or 'standard input'} is not UTF-8 text") from None
-    return Source(parse(text.replace("\r\n", "\n"), path or "<stdin>"))
+    return Text(path or "<stdin>", text.replace("\r\n", "\n"))
 
 
-def read_python(path: str, entry: str | None, arguments: Sequence[str], strict: bool) -> Source:
+def from_python(text: Text, entry: str | None, arguments: Sequence[str], strict: bool) -> Source:
     if entry is None:
         raise ValueError("a Python input needs --entry NAME: a function, a Cell, or a Cell class")
     values = tuple(map(parse_argument, arguments))
     alias.install()
-    sys.path.insert(0, str(Path(path).resolve().parent))
-    sys.argv = [path]
+    sys.path.insert(0, str(Path(text.file).resolve().parent))
+    sys.argv = [text.file]
+    module = ModuleType(f"{Path(text.file).stem}_")
+    module.__file__ = text.file
+    sys.modules[module.__name__] = module
     # Standard output is for the IR.
     with redirect_stdout(sys.stderr):
-        namespace = runpy.run_path(path, run_name=f"{Path(path).stem}_")
-        if entry not in namespace:
-            raise unknown_name(path, entry, namespace)
-        program = Program(_function(namespace[entry], entry), values, strict=strict)
+        exec(compile(text.content, text.file, "exec"), vars(module))
+        if entry not in vars(module):
+            raise unknown_name(text.file, entry, vars(module))
+        program = Program(_function(vars(module)[entry], entry), values, strict=strict)
     return Source(program.to_pyfront(spell_imports=True), program)
 
 

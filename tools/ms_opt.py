@@ -1,6 +1,7 @@
 """`ms-opt`: read IR or Python, run passes, and print or run the result."""
 
 import argparse
+import sys
 from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
@@ -9,16 +10,16 @@ from xdsl.passes import ModulePass
 from msir.dialects.diagnostics import hint
 from msir.dialects.dtypes import Array, spec_of_array, tensor_type
 from msir.dialects.signature import entry_function, signature_of
-from msir.dialects.text import new_context, to_text
+from msir.dialects.text import new_context, parse, to_text
 from msir.dialects.verifier import verify
 from msir.lowering import passes
 from msir.lowering.frontend.conversion import compiling
 from msir.runtime import backends, support
 from msir.runtime.backends.native import to_llvm
 from msir.runtime.backends.numpy import to_python
-from msir.tools import files, inputs
+from msir.tools import expectations, files, inputs
 from msir.tools.dot import to_dot
-from msir.tools.reporting import run_command
+from msir.tools.reporting import report, run_command
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -43,6 +44,8 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", dest="out", metavar="OUT", help="write it to this file")
     add("--print-debuginfo", action="store_true", help="print source locations")
     add("--print-op-generic", action="store_true", help="print MLIR's generic form")
+    add("--split-input-file", action="store_true", help="treat each part between // ----- alone")
+    add("--verify-diagnostics", action="store_true", help="match errors with expected-error")
     add = parser.add_argument_group("Python input").add_argument
     add("--entry", metavar="NAME", help="a function, a Cell, or a Cell class without arguments")
     add("--arg", action="append", default=[], help="a type such as tensor<2x3xf32>, or a literal")
@@ -122,24 +125,45 @@ def _run(source: inputs.Source, options: argparse.Namespace) -> None:
         print(support.render(f"arr_{position} = {{0!p}}", [result]))
 
 
-def _main(options: argparse.Namespace) -> None:
-    _check_combination(options)
-    steps = [step for text in options.passes for step in passes.parse_passes(text)]
+def _process(text: inputs.Text, steps: Sequence[ModulePass], options: argparse.Namespace) -> str:
     with compiling():
-        if (options.file or "").endswith(".py"):
-            source = inputs.read_python(options.file, options.entry, options.arg, options.strict)
+        if text.is_python:
+            source = inputs.from_python(text, options.entry, options.arg, options.strict)
         else:
-            source = inputs.read_text(None if options.file == "-" else options.file)
+            source = inputs.Source(parse(text.content, text.file))
         _transform(source.module, steps)
-        text = None if options.run else _print(source.module, options)
+        printed = "" if options.run else _print(source.module, options)
         if options.save_weights:
             # Written first, so that a later command in a pipe finds them.
             _transform(source.module, [passes.ToGe()])
             files.write_weights(options.save_weights, source.weights)
-    if text is None:
+    if options.run:
         _run(source, options)
-    else:
-        files.write(options.out, text.encode())
+    return printed
+
+
+def _main(options: argparse.Namespace) -> int:
+    _check_combination(options)
+    steps = [step for text in options.passes for step in passes.parse_passes(text)]
+    whole = inputs.read_text(None if options.file == "-" else options.file)
+    outputs, problems = [], []
+    for text in whole.split() if options.split_input_file else [whole]:
+        expected = expectations.read(text.content, text.file) if options.verify_diagnostics else []
+        error = None
+        try:
+            outputs.append(_process(text, steps, options))
+        except Exception as raised:
+            error = raised
+            outputs.append("")
+        if options.verify_diagnostics:
+            problems += expectations.complaints(expected, error, text.file)
+        elif error is not None:
+            problems.append(report(error))
+    for problem in problems:
+        print(problem, file=sys.stderr)
+    if not options.run and not (problems and (options.out or len(outputs) == 1)):
+        files.write(options.out, "// -----\n".join(outputs).encode())
+    return 1 if problems else 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:

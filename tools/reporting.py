@@ -41,10 +41,10 @@ def report(error: Exception) -> str:
     )
 
 
-def run_command(command: Callable[[], object]) -> int:
+def run_command(command: Callable[[], int | None]) -> int:
     """The exit status of `command`, with its error on standard error."""
     try:
-        command()
+        return command() or 0
     except BrokenPipeError:
         return 1
     except KeyboardInterrupt:
@@ -53,4 +53,3 @@ def run_command(command: Callable[[], object]) -> int:
         sys.stdout.flush()
         print(report(error), file=sys.stderr)
         return 1
-    return 0
