@@ -14,7 +14,7 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
-from msir.dialects import ge, loop, pyfront
+from msir.dialects import ge, loop, plugins, pyfront
 from msir.dialects.diagnostics import Position, locate, location_at
 from msir.dialects.dtypes import from_mlir
 from msir.dialects.literals import dense_text
@@ -24,7 +24,7 @@ from msir.dialects.verifier import InvalidIR, verify
 def new_context() -> Context:
     context = Context()
     upstream = (builtin.Builtin, func.Func, scf.Scf, tensor.Tensor)
-    for dialect in (*upstream, pyfront.PYFRONT, ge.dialect(), loop.LOOP):
+    for dialect in (*upstream, pyfront.PYFRONT, ge.dialect(), loop.LOOP, *plugins.DIALECTS.values()):
         context.load_dialect(dialect)
     return context
 

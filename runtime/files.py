@@ -1,0 +1,29 @@
+"""Writing a file so that it is never seen half written."""
+
+import os
+import secrets
+import shutil
+from errno import EACCES
+from pathlib import Path
+
+
+def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
+    """Write all of `data`, or leave what was there. Links are followed, and permissions kept."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        # A device or a pipe cannot be replaced.
+        Path(path).write_bytes(data)
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".msir-{secrets.token_hex(8)}")
+    try:
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(EACCES, os.strerror(EACCES))
+        try:
+            draft.write_bytes(data)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
