@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from msir.dialects.dtypes import Spec
-from msir.dialects.ge import Node, Operator
+from msir.dialects.ge import BroadcastTo, Node, Operator, Windows
 from msir.runtime import rules, tape
 from msir.runtime.graph import Graph, current_graph
+from msir.runtime.memory import check_fits
 from msir.runtime.tensor import Tensor, contents, wrap
 
 LARGEST_FOLDED = 4096
@@ -67,6 +68,8 @@ def _compute(node: Node, typed: Node, specs: Sequence[Spec]) -> tuple[Tensor, ..
         return expand(node, specs)
     if node.operator not in rules.kernel:
         raise NotImplementedError(f"{node.operator.__name__} cannot run outside a compiled graph")
+    if specs[0].size > LARGEST_FOLDED and node.operator not in (BroadcastTo, Windows):
+        check_fits(specs[0].nbytes, f"the result of {node.operator.__name__}")
     with np.errstate(all="ignore"):
         arrays = node.map(Tensor._array).call(rules.kernel[node.operator], result=specs[0])
     results = tuple(wrap(np.asarray(array)) for array in (arrays if len(specs) > 1 else [arrays]))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from xdsl.passes import ModulePass
 
 from msir import context
-from msir.lowering.frontend.arguments import MutableFloat, MutableInt
+from msir.lowering.frontend.arguments import MutableBool, MutableFloat, MutableInt
 from msir.lowering.jit import Cache, Lowered, Options
 from msir.lowering.passes import parse_passes
 from msir.runtime import graph
@@ -131,16 +131,17 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
         return {key: mutable(value) for key, value in input_data.items()}
     if isinstance(input_data, tuple | list):
         return type(input_data)(map(mutable, input_data))
-    if isinstance(input_data, bool | Tensor | Number):
+    if isinstance(input_data, Tensor | Number):
         return input_data
     if not isinstance(input_data, int | float):
         raise TypeError(
             f"mutable takes numbers, Tensors, and tuples, lists and dicts of them, got {type(input_data).__name__}"
         )
-    return (
-        input_data
-        if graph.current_graph()
-        else MutableInt(input_data)
+    kind = (
+        MutableBool
+        if isinstance(input_data, bool)
+        else MutableInt
         if isinstance(input_data, int)
-        else MutableFloat(input_data)
+        else MutableFloat
     )
+    return input_data if graph.current_graph() else kind(input_data)

@@ -1,66 +1,66 @@
 """Which objects may be one and the same when the graph runs.
 
 A join makes a new object that stands for one of its sources. A write to either must then show
-through the other, on those runs where they are the same.
+through the other, on those runs where they are the same. So a joined Tensor carries a run-time
+identity, which is dead code unless something is written or compared with `is`.
 """
 
+import weakref
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msir.runtime.tensor import Tensor
 
-Conditions = tuple[tuple[Tensor, bool], ...] | None
-"""Bool scalars with the values that they must have; None if it is not known when."""
+TRIP = 1 << 32
+"""The identity of a Tensor is when it was made, plus this for each trip that loops had begun."""
 
-_MOST_CONDITIONS = 4
-
-_Links = dict[int, list[tuple[Any, Conditions]]]
+_Links = dict[int, list[tuple[int, bool]]]
 
 
 class Aliases:
     def __init__(self) -> None:
         self._sources: _Links = defaultdict(list)
         self._joins: _Links = defaultdict(list)
+        self._objects: dict[int, Callable[[], Any]] = {}
 
-    def link(self, joined: Any, source: Any, conditions: Conditions) -> None:
-        self._sources[id(joined)].append((source, conditions))
-        self._joins[id(source)].append((joined, conditions))
+    def link(self, joined: Any, source: Any, tracked: bool = True) -> None:
+        """Note that `joined` may be `source`. If `tracked`, their identities tell when it is."""
+        for value in (joined, source):
+            # A Tensor that the program has let go of needs no updates.
+            self._objects[_key(value)] = (
+                weakref.ref(value) if isinstance(value, Tensor) else _holder(value)
+            )
+        self._sources[_key(joined)].append((_key(source), tracked))
+        self._joins[_key(source)].append((_key(joined), tracked))
 
-    def of(self, value: Any) -> list[tuple[Any, Conditions]]:
-        """Each other object that may be `value`, with one way in which it is."""
-        if id(value) not in self._sources and id(value) not in self._joins:
+    def of(self, value: Any) -> list[tuple[Any, bool]]:
+        """Each other object that may be `value`, and whether their identities tell when it is."""
+        if _key(value) not in self._objects:
             return []
-        sources = list(_follow(self._sources, [(value, ())]))
+        found = _follow(self._joins, _follow(self._sources, [(_key(value), True)]).items())
+        others = ((self._objects[key](), tracked) for key, tracked in found.items())
         return [
-            (other, conditions)
-            for other, conditions in _follow(self._joins, sources)
-            if other is not value
+            (other, tracked)
+            for other, tracked in others
+            if other is not None and other is not value
         ]
 
 
-def _follow(
-    links: _Links, starts: list[tuple[Any, Conditions]]
-) -> Iterator[tuple[Any, Conditions]]:
-    seen: dict[int, list[Conditions]] = defaultdict(list)
-    pending = list(reversed(starts))
+def _key(value: Any) -> int:
+    return value._born if isinstance(value, Tensor) else -id(value)
+
+
+def _holder(value: Any) -> Callable[[], Any]:
+    return lambda: value
+
+
+def _follow(links: _Links, starts: Iterable[tuple[int, bool]]) -> dict[int, bool]:
+    reached: dict[int, bool] = {}
+    pending = list(starts)
     while pending:
-        value, conditions = pending.pop()
-        known = seen[id(value)]
-        if any(earlier is None or _implies(conditions, earlier) for earlier in known):
-            continue
-        known.append(conditions)
-        yield value, conditions
-        for other, more in links.get(id(value), ()):
-            if conditions is None or more is None:
-                pending.insert(0, (other, None))
-            elif not any(_implies(conditions, ((flag, not wanted),)) for flag, wanted in more):
-                both = conditions + tuple(
-                    item for item in more if not _implies(conditions, (item,))
-                )
-                pending.insert(0, (other, both if len(both) <= _MOST_CONDITIONS else None))
-
-
-def _implies(known: Conditions, wanted: Conditions) -> bool:
-    facts = {(id(flag), value) for flag, value in known or ()}
-    return wanted is not None and all((id(flag), value) in facts for flag, value in wanted)
+        key, tracked = pending.pop()
+        if key not in reached or reached[key] > tracked:
+            reached[key] = tracked
+            pending += [(other, tracked and also) for other, also in links.get(key, ())]
+    return reached

@@ -23,8 +23,19 @@ class MutableInt(int, Mutable):
     pass
 
 
+class MutableBool(MutableInt):
+    """Python allows no subclass of bool."""
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
 class MutableFloat(float, Mutable):
     pass
+
+
+def _scalar(value: Mutable) -> Tensor:
+    return number.as_scalar(bool(value) if isinstance(value, MutableBool) else value)
 
 
 class Identity:
@@ -70,8 +81,8 @@ class Flattened:
             if isinstance(value, Parameter):
                 return Identity(value)
         elif isinstance(value, Mutable):
-            self.tensors.append(number.as_scalar(value))
-            return "mutable", number.kind_of(value)
+            self.tensors.append(_scalar(value))
+            return "mutable", self.tensors[-1].dtype
         elif isinstance(value, ATOMS):
             return kind, repr(value) if isinstance(
                 value, float | complex | np.generic | range
@@ -111,7 +122,7 @@ class StandIns:
     def __call__(self, value: Any) -> Any:
         kind = type(value)
         if isinstance(value, Mutable):
-            return number.Number(wrap(self._new_input(number.as_scalar(value)._spec)))
+            return number.Number(wrap(self._new_input(_scalar(value)._spec)))
         if isinstance(value, tuple):
             return tuple.__new__(kind, map(self, value))
         if isinstance(value, slice):

@@ -2,7 +2,7 @@
 special methods. The others are simply called. Each takes the Machine first.
 """
 
-import math
+import dataclasses
 import operator
 import sys
 from collections.abc import Callable
@@ -14,7 +14,7 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.lowering.frontend import attributes, control, operators, strict, strings
+from msir.lowering.frontend import attributes, control, mathematics, operators, strict, strings
 from msir.lowering.frontend.machine import Machine
 from msir.lowering.frontend.operators import items, truth
 from msir.lowering.frontend.origins import user_method
@@ -36,7 +36,7 @@ from msir.runtime.tensor import Tensor
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+FUNCTIONS: dict[Any, Callable[..., Any]] = dict(mathematics.FUNCTIONS)
 METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
 
 
@@ -378,51 +378,40 @@ def _divmod(machine: Machine, left: Any, right: Any, /) -> Any:
     )
 
 
-def _math(
-    function: Callable[..., Any], formula: Callable[[Tensor], Tensor], kind: type = float
-) -> Callable[..., Any]:
-    def apply(machine: Machine, *args: Any) -> Any:
-        if len(args) != 1 or not is_run_time(args[0]):
-            return function(*args)
-        if kind is int and python_type(args[0]) is int:
-            return args[0]
-        x = number.as_scalar(number.convert(args[0], float))
-        y = formula(x)
-        if kind is float:
-            overflows = function in (math.exp, math.expm1)
-            is_fine = (x != x) | ((y == y) & ((abs(y) < math.inf) | (abs(x) == math.inf)))
-            checks.check(
-                is_fine,
-                OverflowError if overflows else ValueError,
-                f"math {'range' if overflows else 'domain'} error",
-            )
-        return number.convert(y, kind)
-
-    return apply
-
-
-FUNCTIONS |= {
-    getattr(math, name): _math(getattr(math, name), getattr(arithmetic, name))
-    for name in ("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf")
-} | {
-    math.fabs: _math(math.fabs, arithmetic.abs),
-    math.tan: _math(math.tan, lambda x: arithmetic.sin(x) / arithmetic.cos(x)),
-    math.floor: _math(math.floor, arithmetic.floor, int),
-    math.ceil: _math(math.ceil, arithmetic.ceil, int),
-    math.trunc: _math(math.trunc, lambda x: x, int),
-    math.isnan: _math(math.isnan, lambda x: x != x, bool),
-    math.isinf: _math(math.isinf, lambda x: abs(x) == math.inf, bool),
-    math.isfinite: _math(math.isfinite, lambda x: abs(x) < math.inf, bool),
-}
-
-
 def _count(machine: Machine, sequence: Any, value: Any, /) -> Any:
     machine.check(strict.list_count, sequence, value)
     return sum(operators.equals(machine, item, value) for item in sequence)
 
 
+def _index(
+    machine: Machine, sequence: Any, value: Any, start: int = 0, stop: int = sys.maxsize, /
+) -> Any:
+    def search(positions: range) -> Any:
+        for step, at in enumerate(positions, 1):
+            if (found := operators.equals(machine, sequence[at], value)) is not False:
+                return control.branch(
+                    machine, found, partial(int, at), partial(search, positions[step:])
+                )
+        raise ValueError(f"the value is not in the {type(sequence).__name__}")
+
+    return search(range(len(sequence))[start:stop])
+
+
+@_replaces(dataclasses.replace)
+def _replace(machine: Machine, record: Any, /, **changes: Any) -> Any:
+    kept = (
+        field.name
+        for field in dataclasses.fields(record)
+        if field.init and field.name not in changes
+    )
+    return machine.call(
+        type(record), **{name: attributes.read(machine, record, name) for name in kept}, **changes
+    )
+
+
 def _format_method(machine: Machine, template: str, /, *args: Any, **kwargs: Any) -> Any:
     machine.check(strict.string_format, args, kwargs)
+    machine.expose([args, kwargs])
     return (
         strings.format_method(machine, template, *args, **kwargs)
         if varies(args, kwargs)
@@ -462,6 +451,8 @@ class Keys(tuple[Any, ...]):
 METHODS |= {
     (list, "count"): _count,
     (tuple, "count"): _count,
+    (list, "index"): _index,
+    (tuple, "index"): _index,
     (str, "format"): _format_method,
     (str, "join"): _join,
     (dict, "get"): _get,

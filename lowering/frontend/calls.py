@@ -21,7 +21,6 @@ from msir.lowering.frontend.jumps import LowerJumps
 from msir.lowering.frontend.machine import Machine
 from msir.lowering.frontend.source import find_source
 from msir.lowering.frontend.values import (
-    ATOMS,
     Choice,
     Closure,
     Cursor,
@@ -99,6 +98,11 @@ def bind(closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> di
     return dict(bound.arguments)
 
 
+def _has_users_initialiser(kind: type) -> bool:
+    initialisers = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
+    return any(map(origins.is_users, initialisers)) and not issubclass(kind, BaseException)
+
+
 class Evaluator(Machine):
     definitions: dict[CodeType, py.Function]
     """Functions that are in the module already, as the passes before have left them."""
@@ -118,9 +122,7 @@ class Evaluator(Machine):
                 return self._inline(function, args, kwargs)
             case FunctionType() if self._is_evaluated(function, args, kwargs):
                 return self._inline(self._closure(function), args, kwargs)
-            case type() if origins.is_users(
-                class_attribute(function, "__init__")
-            ) and not issubclass(function, BaseException):
+            case type() if _has_users_initialiser(function):
                 return self._instantiate(function, args, kwargs)
         if method := origins.user_method(function, "__call__"):
             return self.call(method, function, *args, **kwargs)
@@ -203,12 +205,21 @@ class Evaluator(Machine):
         new: Any = kind.__new__
         instance = new(kind) if new is object.__new__ else self.call(new, kind, *args, **kwargs)
         self.own(instance)
-        self.call(class_attribute(kind, "__init__"), instance, *args, **kwargs)
+        initialise, finish = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
+        # The `__init__` that dataclass writes runs as plain Python, and finds this one first.
+        state = getattr(instance, "__dict__", {})
+        if origins.is_users(finish) and not origins.is_users(initialise):
+            state["__post_init__"] = partial(self.call, finish, instance)
+        self.call(initialise, instance, *args, **kwargs)
+        state.pop("__post_init__", None)
         return instance
 
     def _call_directly(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         owner = function.__self__ if isinstance(function, BuiltinMethodType) else None
-        if isinstance(function, type | BuiltinMethodType) and function in builtins.FUNCTIONS:
+        if (
+            isinstance(function, type | BuiltinMethodType | FunctionType)
+            and function in builtins.FUNCTIONS
+        ):
             return builtins.FUNCTIONS[function](self, *args, **kwargs)
         for kind in type(owner).__mro__:
             if rule := builtins.METHODS.get((kind, getattr(function, "__name__", ""))):
@@ -225,7 +236,7 @@ class Evaluator(Machine):
             if function.__name__ in _CHANGING_METHODS or not isinstance(owner, list | dict | set):
                 operators.mutate(self, self.usable(owner))
         else:
-            self._expose([owner, *args, *kwargs.values()], is_ours)
+            self.expose([owner, *args, *kwargs.values()], is_ours)
         if not is_ours and not isinstance(function, type):
             kwargs = {
                 name: self._compiled(value) if name == "key" else value
@@ -254,24 +265,6 @@ class Evaluator(Machine):
             partial(self.call, value) if callable(value) and not isinstance(value, type) else value
         )
 
-    def _expose(self, values: Sequence[Any], is_ours: bool) -> None:
-        """Code that the evaluator does not see is about to read `values`, and may change them."""
-        for value in reachable(values):
-            self.usable(value)
-            self.outside.check_usable(value)
-            if is_ours or isinstance(value, ATOMS):
-                continue
-            if isinstance(value, PLACES):
-                self.touch(value)
-            elif (
-                not isinstance(value, Tensor | type | ModuleType | Versioned)
-                and not callable(value)
-                and type(state := getattr(value, "__dict__", None)) is dict
-            ):
-                if value in self.outside:
-                    self.outside.adopt(state, f"vars({self.outside.name_of(value)})")
-                self.touch(state)
-
     def varies(self, *values: Any) -> bool:
         return varies(*values)
 
@@ -281,32 +274,9 @@ class Evaluator(Machine):
     def call_on_constants(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if varies(args, kwargs):
             raise not_constant(f"the constexpr function '{function.__name__}'")
-        self._guard_globals(function, set())
-        self._expose([args, kwargs], is_ours=False)
+        self.outside.guard_globals(function)
+        self.expose([args, kwargs])
         with building(None):
             result = function(*args, **kwargs)
         self.own(result)
         return result
-
-    def _guard_globals(self, function: Any, seen: set[Any]) -> None:
-        """Guard what plain Python may read through `function`."""
-        if (
-            isinstance(function, FunctionType)
-            and origins.is_users(function)
-            and not origins.is_installed(function)
-            and function not in seen
-        ):
-            seen.add(function)
-            code = function.__code__
-            names = [
-                name
-                for part in (code, *code.co_consts)
-                for name in getattr(part, "co_names", ())
-                if name in function.__globals__
-            ]
-            values = [self.outside.read_global(function.__globals__, name) for name in names]
-            for value in (
-                *values,
-                *map(self.outside.read_cell, function.__closure__ or (), code.co_freevars),
-            ):
-                self._guard_globals(value, seen)

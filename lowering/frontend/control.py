@@ -1,8 +1,10 @@
 """Branches and loops on conditions that are only known at run time."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from xdsl.ir import Block
@@ -18,7 +20,7 @@ from msir.dialects.diagnostics import (
 )
 from msir.lowering.frontend import sketch as sk
 from msir.lowering.frontend import strict
-from msir.lowering.frontend.aliases import Conditions
+from msir.lowering.frontend.aliases import TRIP
 from msir.lowering.frontend.journal import Trial
 from msir.lowering.frontend.jumps import VALUE
 from msir.lowering.frontend.machine import Machine
@@ -29,10 +31,12 @@ from msir.runtime.graph import Contents, new_block
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor, contents
 
+_DEEPEST_CONDITION = 200
 _MOST_WIDENINGS = 12
 """A value whose sketch has changed this often in a loop will not settle."""
 
 Condition = bool | Number
+_Matches = dict[int, list[tuple[Any, Contents | None]]]
 
 
 @dataclass
@@ -48,6 +52,10 @@ class Arm:
 @contextmanager
 def conditional(machine: Machine, block: Block) -> Iterator[Arm]:
     """Evaluate into `block`. An exception becomes code that raises it."""
+    if machine.conditions >= _DEEPEST_CONDITION:
+        raise refusal(
+            RuntimeError(f"variable conditions are nested more than {_DEEPEST_CONDITION} deep")
+        )
     arm = Arm(block)
     frame = machine.frames[-1]
     op = frame.op
@@ -129,7 +137,7 @@ def _install(
     made: list[Any] = []
     remaining = iter(supply)
     for place, pattern in zip(places, patterns):
-        value = sk.build(pattern, remaining, made)
+        value = sk.build(machine, pattern, remaining, made)
         if isinstance(value, Conflict) and not isinstance(place, Variable | Tensor):
             machine.spoil(place, value.error)
         else:
@@ -141,15 +149,11 @@ def _install(
     return made
 
 
-def _link(
-    machine: Machine,
-    made: Sequence[Any],
-    sources: Sequence[tuple[Any, Any]],
-    conditions: Conditions,
-) -> None:
-    for joined, (source, _) in zip(made, sources, strict=True):
-        if source is not None:
-            machine.aliases.link(joined, source, conditions)
+def _link(machine: Machine, made: Sequence[Any], *sides: Iterable[tuple[Any, Any]]) -> None:
+    for sources in sides:
+        for joined, (source, _) in zip(made, sources, strict=True):
+            if source is not None:
+                machine.aliases.link(joined, source)
 
 
 def branch(
@@ -199,8 +203,7 @@ def branch(
     if all(arm.raised for arm in arms):
         raise Unreachable
     made = _install(machine, places, patterns, values)
-    for pairs, taken in zip(sources, (True, False)):
-        _link(machine, made, pairs, ((flag, taken),))
+    _link(machine, made, *sources)
     return machine.usable(result.value)
 
 
@@ -245,90 +248,118 @@ def repeat(
 
     An `optional` loop could be unrolled instead, so it fails as soon as it would lose anything.
     """
-    entry = Sketcher(machine, Trial())
-    places: dict[int, Any] = {}
-    patterns: dict[int, Sketch] = {}
-    widenings: dict[int, int] = {}
-    earlier: dict[int, list[tuple[Any, Any]]] = {}
-    complaint = "{} is {} before a trip of a variable `while` or `for`, and {} after it"
+    state = _LoopState(machine, optional, is_while)
     while True:
-        initial = {
-            key: list(sk.match(patterns[key], entry.of_place(place)))
-            for key, place in places.items()
-        }
-        with conditional(
-            machine,
-            new_block([spec for pattern in patterns.values() for spec in sk.specs(pattern)]),
-        ) as arm:
-            carried = _install(machine, places.values(), patterns.values(), arm.block.args)
-            _link(machine, carried, [pair for pairs in initial.values() for pair in pairs], None)
-            _link_loosely(machine, carried, initial, earlier)
-            arm.value = contents(number.as_scalar(trip()))
-        if arm.raised and optional:
-            arm.block.drop_all_references()
-            raise refusal(TypeError("the loop cannot be rolled"))
-        settled, ending = True, Sketcher(machine, arm.trial)
-        places |= {key: change.place for key, change in arm.trial.changes.items() if not arm.raised}
-        finals = {
-            key: NOTHING if arm.raised else ending.of_place(place) for key, place in places.items()
-        }
-        for key, place in places.items():
-            before = patterns.get(key) or entry.of_place(place)
-            if is_while and key not in patterns:
-                machine.check(strict.loop_update, place)
-            after = _merged(machine, place, before, finals[key], complaint)
-            if key not in patterns or not after.equals(before):
-                settled, widenings[key] = False, widenings.get(key, 0) + 1
-                patterns[key] = (
-                    after if widenings[key] < _MOST_WIDENINGS else _unsettled(machine, place)
-                )
-            if optional and isinstance(patterns[key].value, Conflict):
-                arm.block.drop_all_references()
-                raise patterns[key].value.error
-        with machine.inside(arm.block):
-            earlier = {key: list(sk.match(patterns[key], finals[key])) for key in places}
-        if arm.block.args:
-            _link_loosely(machine, carried, initial, earlier)
-        if settled:
-            break
-        arm.block.drop_all_references()
-    first, last = (
-        [pair for pairs in side.values() for pair in pairs] for side in (initial, earlier)
+        first = state.matched(state.entry.of_place)
+        block, depth = (
+            new_block([spec for pattern in state.patterns.values() for spec in sk.specs(pattern)]),
+            len(machine.epochs),
+        )
+        try:
+            with conditional(machine, block) as arm:
+                state.begin_trip(arm, first)
+                arm.value = contents(number.as_scalar(trip()))
+            if state.end_trip(arm):
+                break
+        except BaseException:
+            block.drop_all_references()
+            raise
+        finally:
+            del machine.epochs[depth:]
+        block.drop_all_references()
+    before, after = (
+        [pair for pairs in side.values() for pair in pairs] for side in (first, state.last)
     )
-    flag = number.as_scalar(going)
     following = contents(Tensor(False)) if arm.raised else arm.value
     values = machine.while_(
-        [contents(flag), *_filled(first)], arm.block, [following, *_filled(last)]
+        [contents(number.as_scalar(going)), *_filled(before)], block, [following, *_filled(after)]
     )
-    made = _install(machine, places.values(), patterns.values(), values)
-    if going is not True:
-        _link(machine, made, first, ((flag, False),))
-    _link(machine, made, last, ((flag, True),))
+    _link(
+        machine,
+        _install(machine, state.places.values(), state.patterns.values(), values),
+        before,
+        after,
+    )
 
 
-def _link_loosely(
-    machine: Machine,
-    carried: Sequence[Any],
-    initial: dict[int, list[tuple[Any, Any]]],
-    finals: dict[int, list[tuple[Any, Any]]],
-) -> None:
-    """What a trip starts with may be what any trip ended with."""
-    objects = iter(carried)
-    for key, pairs in initial.items():
-        for joined in [next(objects) for _ in pairs]:
-            for source, _ in finals.get(key, ()):
+class _LoopState:
+    """The places that a loop writes, and the pattern of each, which widens until it settles."""
+
+    def __init__(self, machine: Machine, optional: bool, is_while: bool) -> None:
+        self._machine, self._optional, self._is_while = machine, optional, is_while
+        self.entry = Sketcher(machine, Trial())
+        self.places: dict[int, Any] = {}
+        self.patterns: dict[int, Sketch] = {}
+        self.last: _Matches = {}
+        """What the latest trip ended with."""
+        self._carried: dict[int, list[Any]] = {}
+        self._widenings: Counter[int] = Counter()
+
+    def matched(self, sketch: Callable[[Any], Sketch]) -> _Matches:
+        return {
+            key: list(sk.match(self.patterns[key], sketch(place)))
+            for key, place in self.places.items()
+        }
+
+    def begin_trip(self, arm: Arm, first: _Matches) -> None:
+        machine = self._machine
+        made = _install(machine, self.places.values(), self.patterns.values(), arm.block.args)
+        _link(machine, made, [pair for pairs in first.values() for pair in pairs])
+        remaining = iter(made)
+        self._carried = {key: [next(remaining) for _ in pairs] for key, pairs in first.items()}
+        self._link_trips()
+        epoch = number.as_scalar(machine.trips.value) + TRIP
+        machine.journal.write(machine.trips, Number(epoch))
+        machine.epochs.append((arm.trial.start, epoch))
+
+    def _link_trips(self) -> None:
+        """What a trip starts with may be what any trip ended with."""
+        for key, carried in self._carried.items():
+            for joined, (source, _) in product(carried, self.last.get(key, ())):
                 if _form(source) == _form(joined):
-                    machine.aliases.link(joined, source, None)
+                    self._machine.aliases.link(joined, source)
+
+    def end_trip(self, arm: Arm) -> bool:
+        """Widen the patterns to hold what the trip ended with, and tell whether they did already."""
+        machine = self._machine
+        if arm.raised and self._optional:
+            raise refusal(TypeError("the loop cannot be rolled"))
+        self.places |= {
+            key: change.place for key, change in arm.trial.changes.items() if not arm.raised
+        }
+        ending = Sketcher(machine, arm.trial)
+        finals = {
+            key: NOTHING if arm.raised else ending.of_place(place)
+            for key, place in self.places.items()
+        }
+        changed = [self._widen(place, finals[key]) for key, place in self.places.items()]
+        with machine.inside(arm.block):
+            self.last = self.matched(lambda place: finals[id(place)])
+        self._link_trips()
+        return not any(changed)
+
+    def _widen(self, place: Any, final: Sketch) -> bool:
+        machine, key = self._machine, id(place)
+        known = self.patterns.get(key)
+        if self._is_while and known is None:
+            machine.check(strict.loop_update, place)
+        complaint = "{} is {} before a trip of a variable `while` or `for`, and {} after it"
+        merged = _merged(machine, place, known or self.entry.of_place(place), final, complaint)
+        if known is not None and merged.equals(known):
+            return False
+        self._widenings[key] += 1
+        if self._widenings[key] >= _MOST_WIDENINGS:
+            error = refusal(
+                TypeError(
+                    f"{_subject(place)} takes a new form on every trip of a variable `while` or `for`"
+                )
+            )
+            merged = Sketch(Conflict(locate(error, machine.location)), True)
+        if self._optional and isinstance(merged.value, Conflict):
+            raise merged.value.error
+        self.patterns[key] = merged
+        return True
 
 
 def _form(value: Any) -> object:
     return value._spec if isinstance(value, Tensor) else type(value)
-
-
-def _unsettled(machine: Machine, place: Any) -> Sketch:
-    error = refusal(
-        TypeError(
-            f"{_subject(place)} takes a new form on every trip of a variable `while` or `for`"
-        )
-    )
-    return Sketch(Conflict(locate(error, machine.location)), True)

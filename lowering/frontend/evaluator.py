@@ -67,6 +67,7 @@ def run(machine: Machine, block: Block) -> Any:
     try:
         for op in block.ops:
             frame.op = op
+            machine.count_steps(1)
             if type(op) not in _RULES:
                 raise refusal(
                     NotImplementedError(f"{op.name} cannot be evaluated"),

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 from xdsl.dialects import func
@@ -15,15 +16,18 @@ from msir.dialects.diagnostics import called_from, refusal
 from msir.dialects.dtypes import Array
 from msir.dialects.literals import is_splat
 from msir.lowering.frontend import strict
-from msir.lowering.frontend.aliases import Aliases, Conditions
+from msir.lowering.frontend.aliases import Aliases
 from msir.lowering.frontend.journal import PLACES, Journal
 from msir.lowering.frontend.outside import Outside
 from msir.lowering.frontend.values import Closure, Conflict, Variable, reachable
 from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
-from msir.runtime.graph import Contents, Graph
+from msir.runtime.graph import Contents, Graph, Op
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, clock, wrap
+
+MOST_STEPS = 2_000_000
+MOST_OPERATORS = 150_000
 
 
 @dataclass(frozen=True)
@@ -81,8 +85,15 @@ class Machine(Graph):
         self.outlines: list[Any] = []
         self.inputs: dict[int, int] = {}
         """The position among the call's objects of each that stands for one."""
+        self.identities: dict[int, Tensor] = {}
+        """Those of joined Tensors, by when they were made."""
+        self.trips = Variable("$trips", 0)
+        self.epochs: list[tuple[int, Tensor]] = []
+        """For each enclosing variable loop: when its trip began, and `trips` at that time."""
+        self._steps = self._operators = 0
         self.has_rolled = False
         self.compares_identity = False
+        self._elders: dict[int, int] = {}
         self._spoiled: dict[int, tuple[Any, Exception]] = {}
 
     @property
@@ -97,6 +108,25 @@ class Machine(Graph):
     @property
     def call_site(self) -> LocationAttr:
         return self.location if self.frames else UNKNOWN_LOC
+
+    def count_steps(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MOST_STEPS:
+            raise refusal(
+                RuntimeError(
+                    f"compiling has evaluated {MOST_STEPS} steps of Python, and has not ended"
+                ),
+                "compute it outside, or in an ops.constexpr function",
+            )
+
+    def insert(self, op: Op, location: LocationAttr | None = None) -> Op:
+        self._operators += 1
+        if self._operators > MOST_OPERATORS:
+            raise refusal(
+                RuntimeError(f"the graph has grown past {MOST_OPERATORS} operators"),
+                "loop over a range or a Tensor, so that the loop can stay one",
+            )
+        return super().insert(op, location)
 
     def check(self, rule: Callable[..., strict.Verdict], *arguments: Any) -> None:
         if self.mode.strict:
@@ -143,25 +173,53 @@ class Machine(Graph):
         return contents
 
     def write(self, tensor: Tensor, contents: Contents) -> None:
-        for other, conditions in self.aliases.of(tensor):
+        for other, tracked in self.aliases.of(tensor):
             present = self.raw(other, self.journal.written.get(other))
-            if self.is_live(present):
-                self.journal.write(other, self._written_if(conditions, contents, present))
+            if (
+                self.is_live(present)
+                and self.is_live(other._data)
+                and self.is_live(self.identity(other)._data)
+            ):
+                updated = where(
+                    self.identity(tensor) == self.identity(other), wrap(contents), wrap(present)
+                )
+                self.journal.write(
+                    other,
+                    self.read(updated) if tracked else Conflict(_ambiguous("Tensor", "x.copy()")),
+                )
         # Putting back what was there undoes the write, so that a weight does not become a result.
         self.journal.write(tensor, None if contents is self.raw(tensor, None) else contents)
 
-    def _written_if(
-        self, conditions: Conditions, new: Contents, old: Contents
-    ) -> Contents | Conflict:
-        if conditions is None or not all(self.is_live(flag._data) for flag, _ in conditions):
-            return Conflict(_ambiguous("Tensor", "x.copy()"))
-        chosen = wrap(new)
-        for flag, wanted in conditions:
-            chosen = where(flag, chosen, wrap(old)) if wanted else where(flag, wrap(old), chosen)
-        return self.read(chosen)
+    def identity(self, tensor: Tensor) -> Tensor:
+        if tensor._born in self.identities:
+            return self.identities[tensor._born]
+        serial = Tensor(
+            tensor._born - self.started
+            if tensor._born > self.started
+            else -self._elders.setdefault(tensor._born, len(self._elders))
+        )
+        epoch = next(
+            (epoch for start, epoch in reversed(self.epochs) if start < tensor._born), None
+        )
+        return serial if epoch is None else serial + epoch
 
     def touch(self, place: Any) -> None:
         self.journal.touch(place)
+
+    def expose(self, values: Iterable[Any], is_ours: bool = False) -> None:
+        """Code that the evaluator does not see is about to read `values`, and may change them."""
+        for value in reachable(values):
+            self.outside.check_usable(self.usable(value))
+            if is_ours or isinstance(value, Tensor | ModuleType | Versioned):
+                continue
+            if isinstance(value, PLACES):
+                self.touch(value)
+                continue
+            self.outside.guard_globals(value)
+            if not callable(value) and type(state := getattr(value, "__dict__", None)) is dict:
+                if value in self.outside:
+                    self.outside.adopt(state, f"vars({self.outside.name_of(value)})")
+                self.touch(state)
 
     def changed(self, container: Any) -> None:
         """Hear that the program changed a container, which may be another one too."""

@@ -115,6 +115,9 @@ def binary(machine: Machine, symbol: str, left: Any, right: Any) -> Any:
         ):
             return result
     _check_operands(name, left, right)
+    machine.expose(
+        side for side in (left, right) if not isinstance(side, (*PLACES, tuple)) or name in _MIRRORS
+    )
     # Beside a Tensor a list is an operand of arithmetic, so `+=` does not extend it.
     in_place &= not (isinstance(left, list) and isinstance(right, Tensor))
     if in_place and isinstance(left, PLACES):
@@ -135,6 +138,9 @@ def _check_operands(name: str, left: Any, right: Any) -> None:
             and len(sequence) * count > LONGEST_SEQUENCE
         ):
             raise too_long()
+    sequences = isinstance(left, str | tuple | list) and isinstance(right, str | tuple | list)
+    if name == "add" and sequences and len(left) + len(right) > LONGEST_SEQUENCE:
+        raise too_long()
     if isinstance(left, int) and isinstance(right, int):
         bits = {
             "pow": (abs(left).bit_length() - 1) * right,
@@ -159,18 +165,14 @@ def _identical(machine: Machine, left: Any, right: Any) -> Condition:
             raise not_constant("`is` between numbers")
         return negation(left != right)
     machine.compares_identity |= isinstance(left, Tensor) and isinstance(right, Tensor)
-    found: Condition = False
-    for other, conditions in machine.aliases.of(left):
+    for other, tracked in machine.aliases.of(left):
         if other is right:
-            if conditions is None or not all(machine.is_live(flag._data) for flag, _ in conditions):
+            if not (tracked and isinstance(left, Tensor)):
                 raise not_constant(
-                    "`is` between objects that a variable loop may have made the same"
+                    "`is` between objects that a variable condition may have made the same"
                 )
-            holds: Condition = True
-            for flag, wanted in conditions:
-                holds = holds & number.from_tensor(flag if wanted else ~flag)
-            found = found | holds
-    return found
+            return negation(truth(machine, machine.identity(left) != machine.identity(right)))
+    return False
 
 
 def equals(machine: Machine, left: Any, right: Any) -> Condition:
@@ -236,6 +238,8 @@ def _steps(step: Callable[[int], Any], end: type[Exception]) -> Iterable[Any]:
 
 
 def items(machine: Machine, value: Any) -> list[Any]:
+    if isinstance(value, range) and value[LONGEST_SEQUENCE:]:
+        raise too_long()
     found = list(islice(iterate(machine, value), LONGEST_SEQUENCE + 1))
     if len(found) > LONGEST_SEQUENCE:
         raise too_long()

@@ -4,7 +4,7 @@ import builtins
 from collections import deque
 from collections.abc import Iterator, Set
 from functools import partial
-from types import BuiltinMethodType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from xdsl.ir import Block, SSAValue
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, tensor_type
 from msir.lowering.frontend.guards import Guards, cell_value
+from msir.lowering.frontend.origins import is_installed, is_library, module_of
 from msir.lowering.frontend.values import ATOMS, UNBOUND, members
 from msir.runtime.dispatch import LARGEST_FOLDED
 from msir.runtime.graph import Contents
@@ -37,6 +38,7 @@ class Outside:
         self._entry, self._variables = entry, variables
         self._names: dict[int, tuple[Any, str]] = {}
         self._taken: set[str] = set()
+        self._run_plainly: set[FunctionType | type] = set()
 
     def __contains__(self, value: Any) -> bool:
         return id(value) in self._names
@@ -95,6 +97,42 @@ class Outside:
         value = cell_value(cell)
         self.guards.expect(f"the enclosing variable {name}", value, "cell_value({})", cell)
         return self.adopt(value, name)
+
+    def guard_globals(self, value: Any) -> None:
+        """Guard what a function, or the methods of an object, may read when run as plain Python."""
+        subject = value if isinstance(value, FunctionType | type) else type(value)
+        if subject in self._run_plainly or is_library(module_of(subject)):
+            return
+        self._run_plainly.add(subject)
+        if isinstance(subject, type):
+            members_ = (
+                member
+                for base in subject.__mro__
+                for name, member in vars(base).items()
+                if name.startswith("__")
+            )
+            found = [
+                member
+                for member in members_
+                if isinstance(member, FunctionType) and member.__name__ != "__init__"
+            ]
+        elif is_installed(subject):
+            return
+        else:
+            code, namespace = subject.__code__, subject.__globals__
+            names = [
+                name
+                for part in (code, *code.co_consts)
+                for name in getattr(part, "co_names", ())
+                if name in namespace
+            ]
+            found = [
+                *(self.read_global(namespace, name) for name in names),
+                *map(self.read_cell, subject.__closure__ or (), code.co_freevars),
+            ]
+        for member in found:
+            if isinstance(member, FunctionType):
+                self.guard_globals(member)
 
     def check_usable(self, value: Any) -> None:
         if value in self and isinstance(value, Iterator):

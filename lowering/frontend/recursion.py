@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from xdsl.dialects import func
@@ -16,7 +17,7 @@ from msir.lowering.frontend.evaluator import run_function
 from msir.lowering.frontend.journal import Trial
 from msir.lowering.frontend.machine import Machine
 from msir.lowering.frontend.sketch import NOTHING, Mismatch, Sketch, Sketcher
-from msir.lowering.frontend.values import DEAD, Closure, Unreachable, same
+from msir.lowering.frontend.values import DEAD, Closure, Unreachable, reachable, same
 from msir.lowering.rewriting import inputs_of
 from msir.runtime.graph import new_block
 from msir.runtime.tensor import Tensor
@@ -49,7 +50,7 @@ def call(machine: Machine, closure: Closure, arguments: dict[str, Any]) -> Any:
     )
     if active is not None and active.conditions < machine.conditions:
         trial = Trial()
-        sketch = Sketcher(machine, trial)
+        sketch = Sketcher(machine, trial, identifies=False)
         try:
             pattern = sk.merge(sketch(tuple(active.arguments.values())), sketch(given))
         except Mismatch:
@@ -77,7 +78,7 @@ def _widened(outline: _Outline, what: str, known: Sketch, new: Sketch) -> Sketch
 
 
 def _call_again(machine: Machine, outline: _Outline, given: tuple[Any, ...]) -> Any:
-    sketch = Sketcher(machine, Trial(outline.trial.start))(given)
+    sketch = Sketcher(machine, Trial(outline.trial.start), identifies=False)(given)
 
     outline.arguments = _widened(outline, "an argument", outline.arguments, sketch)
     if not outline.settled:
@@ -96,16 +97,15 @@ def _emit_call(machine: Machine, outline: _Outline, sketch: Sketch) -> Any:
     if outline.result.value is DEAD:
         raise Unreachable
     made: list[Any] = []
-    value = sk.build(outline.result, iter(op.results), made)
+    value = sk.build(machine, outline.result, iter(op.results), made)
     machine.own(*made)
-    for joined in made:
-        for source, _ in given:
-            if (
-                isinstance(source, Tensor)
-                and isinstance(joined, Tensor)
-                and source._spec == joined._spec
-            ):
-                machine.aliases.link(joined, source, None)
+    for joined, source in product(made, [*made, *reachable([sketch.value])]):
+        if (
+            isinstance(source, Tensor)
+            and isinstance(joined, Tensor)
+            and source._spec == joined._spec
+        ):
+            machine.aliases.link(joined, source, tracked=False)
     return machine.usable(value)
 
 
@@ -134,18 +134,22 @@ def _define(machine: Machine, outline: _Outline, names: Sequence[str]) -> None:
 def _attempt(machine: Machine, outline: _Outline, names: Sequence[str], block: Block) -> bool:
     outline.settled = True
     made: list[Any] = []
-    values = sk.build(outline.arguments, iter(block.args), made)
+    values = sk.build(machine, outline.arguments, iter(block.args), made)
     machine.own(*made)
     with control.conditional(machine, block) as arm:
         arm.value = run_function(machine, outline.closure, dict(zip(names, values)))
-    if arm.trial.changes and not arm.raised:
+    if arm.trial.changes.keys() - {id(machine.trips)} and not arm.raised:
         raise refusal(
             TypeError(
                 f"'{outline.closure.op.label}' recurses under a variable condition, so it cannot change its arguments or anything outside"
             ),
             "pass the state in, and return the new one",
         )
-    sketch = NOTHING if arm.raised else Sketcher(machine, Trial(outline.trial.start))(arm.value)
+    sketch = (
+        NOTHING
+        if arm.raised
+        else Sketcher(machine, Trial(outline.trial.start), identifies=False)(arm.value)
+    )
     outline.result = _widened(outline, "the result", outline.result, sketch)
     with machine.inside(block):
         machine.insert(

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import partial
 from typing import Any
 
 from msir.dialects.dtypes import I64, DType, Spec
@@ -48,7 +49,8 @@ class Mismatch(Exception):
 class Sketch:
     """Sketches merge if they agree in `kind` and `key`. If `kept`, `value` needs no rebuilding.
 
-    A Tensor is a slot, with its Spec for a key. What cannot be taken apart has no kind.
+    A Tensor is a slot, with its Spec for a key. If the program can see it, its one part is its
+    identity. What cannot be taken apart has no kind.
     """
 
     value: Any
@@ -89,6 +91,7 @@ class Sketcher:
 
     machine: Machine
     trial: Trial
+    identifies: bool = True
 
     def state(self, place: Any) -> Any:
         change = self.trial.changes.get(id(place))
@@ -98,7 +101,7 @@ class Sketcher:
         state = self.state(place)
         # The state goes into an object of its own, which is no alias of the place.
         if isinstance(place, Tensor) and not isinstance(state, Conflict):
-            return self(wrap(self.machine.raw(place, state)))
+            return self._slot(wrap(self.machine.raw(place, state)))
         if isinstance(place, dict | list):
             return replace(
                 self._container(dict(state) if isinstance(place, dict) else list(state), state),
@@ -109,10 +112,13 @@ class Sketcher:
     def __call__(self, value: Any) -> Sketch:
         machine = self.machine
         if isinstance(value, Tensor):
-            held = machine.raw(value, self.state(value))
-            if isinstance(held, Conflict) and value._born > self.trial.start:
-                return self(held)
-            return Sketch(value, value._born < self.trial.start, Tensor, value._spec, contents=held)
+            slot = self._slot(value)
+            if isinstance(slot.contents, Conflict) and not slot.kept:
+                return self(slot.contents)
+            identity = Sketch(
+                None, False, Tensor, _SELECTOR, contents=partial(machine.identity, value)
+            )
+            return replace(slot, parts=[identity] * self.identifies)
         if type(value) in (bool, int, float):
             return Sketch(
                 value,
@@ -121,22 +127,27 @@ class Sketcher:
                 parts=[Sketch(value, False, Tensor, Spec((), number.DTYPES[type(value)]))],
             )
         if isinstance(value, number.Number):
-            return self._frozen(value, number.kind_of(value), None, [value._tensor])
+            return self._frozen(value, number.kind_of(value), None, [self._slot(value._tensor)])
         if isinstance(value, Template):
-            return self._frozen(value, Template, value.text, value.tensors)
+            return self._frozen(value, Template, value.text, list(map(self._slot, value.tensors)))
         if isinstance(value, Choice):
-            return self._frozen(value, Choice, None, [value.selector, *value.options])
+            return self._frozen(
+                value, Choice, None, [self._slot(value.selector), *map(self, value.options)]
+            )
         if isinstance(value, tuple) and not isinstance(value, Conflict):
-            return self._frozen(value, type(value), None, value)
+            return self._frozen(value, type(value), None, list(map(self, value)))
         if type(value) in (list, dict):
             return self._container(machine.usable(value), self.state(value))
         if is_record(value) and not machine.is_outside(value):
             return self._container(machine.usable(value), self.state(vars(value)))
         return Sketch(value, True)
 
-    def _frozen(self, value: Any, kind: type, key: Any, parts: Sequence[Any]) -> Sketch:
-        sketches = [self(part) for part in parts]
-        return Sketch(value, all(sketch.kept for sketch in sketches), kind, key, sketches)
+    def _slot(self, tensor: Tensor) -> Sketch:
+        held = self.machine.raw(tensor, self.state(tensor))
+        return Sketch(tensor, tensor._born < self.trial.start, Tensor, tensor._spec, contents=held)
+
+    def _frozen(self, value: Any, kind: type, key: Any, parts: Sequence[Sketch]) -> Sketch:
+        return Sketch(value, all(part.kept for part in parts), kind, key, parts)
 
     def _container(self, value: Any, state: Any) -> Sketch:
         keys, items = (tuple(state), state.values()) if isinstance(state, dict) else (None, state)
@@ -245,11 +256,12 @@ def match(pattern: Sketch, sketch: Sketch) -> Iterator[tuple[Any, Contents | Non
     elif pattern.kind is Tensor:
         if isinstance(sketch.contents, Conflict):
             raise sketch.contents.error
+        for identity in sketch.parts:
+            yield None, contents(identity.contents())
         is_number = sketch.contents is None
         yield (
-            (None, contents(number.as_scalar(sketch.value)))
-            if is_number
-            else (sketch.value, sketch.contents)
+            sketch.value if sketch.parts else None,
+            contents(number.as_scalar(sketch.value)) if is_number else sketch.contents,
         )
     elif pattern.kind is Choice:
         positions = [_position(pattern.parts[1:], option) for option in _options(sketch)]
@@ -273,12 +285,12 @@ def match(pattern: Sketch, sketch: Sketch) -> Iterator[tuple[Any, Contents | Non
             yield sketch.value, None
 
 
-def build(pattern: Sketch, supply: Iterator[Contents], made: list[Any]) -> Any:
+def build(machine: Machine, pattern: Sketch, supply: Iterator[Contents], made: list[Any]) -> Any:
     """A value of the pattern, from the contents of its Tensors. `made` gets each slot's object."""
     kind: Any = pattern.kind
     if pattern.kept:
         return pattern.value
-    parts = [build(part, supply, made) for part in pattern.parts]
+    parts = [build(machine, part, supply, made) for part in pattern.parts]
     if kind in number.DTYPES:
         return number.Number(parts[0])
     if kind is Choice:
@@ -296,6 +308,7 @@ def build(pattern: Sketch, supply: Iterator[Contents], made: list[Any]) -> Any:
     value: Any
     if kind is Tensor:
         value = wrap(next(supply))
+        machine.identities.update(zip([value._born], parts))
     elif kind is list:
         value = parts
     else:

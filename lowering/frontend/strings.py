@@ -57,6 +57,7 @@ def text_of(machine: Machine, value: Any, conversion: str = "", spec: Any = "") 
             )
         if getattr(type(value), name) is not getattr(object, name):
             break
+    machine.expose([value])
     return format(Formatter().convert_field(value, conversion.replace("p", "s") or None), spec)
 
 

@@ -25,6 +25,7 @@ from msir.lowering.to_loop.checks import check_indices
 from msir.lowering.to_loop.expressions import Element
 from msir.lowering.to_loop.fusion import Plan
 from msir.lowering.to_loop.nests import Buffer, best_layout, write_nest
+from msir.runtime.memory import check_fits
 from msir.runtime.operators.indexing import SCATTERS
 
 Op = TypeVar("Op", bound=Operation)
@@ -252,6 +253,7 @@ class _Conversion:
     def _store(self, op: ge.Operator, value: SSAValue) -> None:
         spec, nests = spec_of(value.type), self._plan.nests.get(value, [])
         lookup = partial(self._lookup, {})
+        check_fits(spec.nbytes, f"a Tensor of shape {spec.shape}")
         if isinstance(op, ge.Const) and spec.size:
             return self._bind(
                 [value],

@@ -13,6 +13,7 @@ from msir.dialects.signature import entry_function, signature_of
 from msir.runtime.backends.native.linker import link
 from msir.runtime.backends.native.program import ALIGNMENT, ENTRY, Site, print_program
 from msir.runtime.backends.native.target import Vectors
+from msir.runtime.memory import check_fits
 
 _OBJECT_HEADER = ctypes.c_int64(object.__basicsize__)
 _RECYCLED_BYTES = 1 << 16
@@ -22,6 +23,8 @@ _RECYCLED_BYTES = 1 << 16
 class NativeExecutable:
     def __init__(self, module: ModuleOp, vectors: Vectors) -> None:
         program = print_program(module, vectors)
+        results = signature_of(entry_function(module)).results
+        check_fits(program.arena_bytes + sum(slot.spec.nbytes for slot in results), "this graph")
         self._library, self._run = link(program.text, ENTRY)
         self._entry = ctypes.c_void_p(self._library[ENTRY])
         self._callback = partial(_announce, program.sites)
@@ -31,7 +34,7 @@ class NativeExecutable:
             _Recycler(slot.spec)
             if slot.spec.nbytes >= _RECYCLED_BYTES
             else partial(np.empty, slot.spec.shape, slot.spec.dtype.numpy)
-            for slot in signature_of(entry_function(module)).results
+            for slot in results
         ]
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:

@@ -43,7 +43,7 @@ def to_python(module: ModuleOp) -> str:
         )
     code += _helpers("\n".join(code) + ("load_weights(" if weights else ""))
     text = "\n\n\n".join(part for part in ("\n".join(constants), *code) if part)
-    imports = [f"import {name}" for name in _IMPORTS if re.search(rf"\b{name}\.\w", text)]
+    imports = [f"import {name}" for name in _IMPORTS if re.search(rf"\b{name}(\.\w|,)", text)]
     imports += ["import ml_dtypes"] * _uses_bfloat16(module) + ["import numpy as np"]
     return "\n".join([_HEADER, *imports, "", text, ""])
 

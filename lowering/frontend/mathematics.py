@@ -1,0 +1,93 @@
+"""The functions of `math`, on numbers that are only known at run time."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from msir.dialects import ge
+from msir.lowering.frontend.machine import Machine
+from msir.lowering.frontend.values import python_type, varies
+from msir.runtime import control, number
+from msir.runtime.dispatch import apply
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.tensor import Tensor
+
+_OVERFLOWING = (math.exp, math.expm1, math.sinh, math.cosh)
+
+
+def _lifted(
+    function: Callable[..., Any], formula: Callable[..., Any], kind: type = float
+) -> Callable[..., Any]:
+    """`formula` is `function` on float64 Tensors, and `kind` the type of its result."""
+
+    def compute(machine: Machine, *args: Any) -> Any:
+        if not varies(*args):
+            return function(*args)
+        if kind is int and python_type(args[0]) is int:
+            return args[0]
+        xs = [number.as_scalar(number.convert(value, float)) for value in args]
+        y = formula(*xs)
+        if kind is float:
+            had_nan, had_inf = (
+                reduce(f.logical_or, tests)
+                for tests in ([x != x for x in xs], [abs(x) == math.inf for x in xs])
+            )
+            control.check(had_nan | (y == y), ValueError, "math domain error")
+            overflows = function in _OVERFLOWING
+            control.check(
+                had_inf | (abs(y) != math.inf),
+                *(
+                    (OverflowError, "math range error")
+                    if overflows
+                    else (ValueError, "math domain error")
+                ),
+            )
+        return number.convert(y, kind)
+
+    return compute
+
+
+def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
+    def formula(x: Tensor) -> Tensor:
+        # Python's is exact at the powers of its base, which a quotient of logarithms can miss.
+        estimate = f.log(x) / math.log(base)
+        return f.where(base ** f.round(estimate) == x, f.round(estimate), estimate)
+
+    return formula
+
+
+def _power(machine: Machine, base: Any, exponent: Any, /) -> Any:
+    if not varies(base, exponent):
+        return math.pow(base, exponent)
+    return number.convert(base, float) ** number.convert(exponent, float)
+
+
+def _operator(name: str) -> Callable[..., Tensor]:
+    return lambda *xs: apply(ge.OPERATORS[name.title()], *xs)
+
+
+_OPERATORS = (
+    "sqrt exp expm1 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf"
+)
+_FLOATS: dict[Callable[..., Any], Callable[..., Any]] = {
+    **{getattr(math, name): _operator(name) for name in _OPERATORS.split()},
+    math.log: lambda x, base=None: f.log(x) if base is None else f.log(x) / f.log(base),
+    math.log2: _logarithm(2),
+    math.log10: _logarithm(10),
+    math.fabs: f.abs,
+    math.fmod: f.fmod,
+    math.degrees: lambda x: x * (180 / math.pi),
+    math.radians: lambda x: x * (math.pi / 180),
+}
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{function: _lifted(function, formula) for function, formula in _FLOATS.items()},
+    math.pow: _power,
+    math.floor: _lifted(math.floor, f.floor, int),
+    math.ceil: _lifted(math.ceil, f.ceil, int),
+    math.trunc: _lifted(math.trunc, lambda x: x, int),
+    math.isnan: _lifted(math.isnan, lambda x: x != x, bool),
+    math.isinf: _lifted(math.isinf, lambda x: abs(x) == math.inf, bool),
+    math.isfinite: _lifted(math.isfinite, lambda x: abs(x) < math.inf, bool),
+}
