@@ -10,13 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from msir.dialects.diagnostics import refusal
+from msir.dialects import ge
+from msir.dialects.diagnostics import refusal, unknown_name
 from msir.dialects.dtypes import BF16, Array, DType, Shape, Spec
 from msir.runtime import support
+from msir.runtime.functions.spelling import any_spelling
 from msir.runtime.graph import Contents, current_graph, not_constant, spec_of_contents
 
 clock = itertools.count()
 """Tells which of two objects was made first."""
+
+_DLPACK_CPU = 1
 
 Axis = int | Sequence[int] | None
 
@@ -32,8 +36,32 @@ def _operator(name: str) -> tuple[Callable[[Tensor, Any], Tensor], Callable[[Ten
     return method, lambda self, other: method(self, other, reflected=True)
 
 
-class Tensor:
-    """An n-dimensional array. Python floats become float32 and ints int64; NumPy data is copied."""
+method_loaders: list[Callable[[], object]] = []
+"""A higher layer has most of Tensor's methods, and adds them when one of these is called."""
+
+
+def _load_methods(name: str) -> bool:
+    """Whether Tensor has `name` once its methods are all there."""
+    if name.startswith("_"):
+        return False
+    for load in method_loaders:
+        load()
+    return name in vars(Tensor)
+
+
+class _TensorClass(type):
+    def __getattr__(cls, name: str) -> Any:
+        if not _load_methods(name):
+            raise unknown_name(cls.__name__, name, dir(cls))
+        return getattr(cls, name)
+
+
+class Tensor(metaclass=_TensorClass):
+    """An n-dimensional array. Python floats become float32 and ints int64; NumPy data is copied.
+
+    Instead of data it takes a `shape`, a `dtype` and an initializer. With `const_arg`, a compiled
+    function that is given it may treat it as a constant, which changes no result.
+    """
 
     # Makes NumPy's operators defer to ours.
     __array_priority__ = 1000
@@ -43,8 +71,33 @@ class Tensor:
     _born: int
     _taken_from: indexing.Origin | None = None
 
-    def __init__(self, input_data: Any = None, dtype: DType | None = None) -> None:
+    def __init__(self, input_data: Any = None, dtype: DType | None = None, shape: Any = None, init: Callable[[Array], object] | None = None, const_arg: bool = False, device: str | None = None) -> None:
+        if shape is not None or init is not None:
+            input_data = creation.initialised(input_data, shape, dtype, init)
         self._hold(contents(creation.as_tensor(input_data, dtype)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
+        if not _load_methods(name) and not hasattr(type(self), name):
+            raise unknown_name(type(self).__name__, name, dir(self))
+        return object.__getattribute__(self, name)
+
+    @staticmethod
+    def from_numpy(array: Array) -> Tensor:
+        """A copy: a Tensor's contents never change behind its back."""
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"from_numpy needs a NumPy array, got {type(array).__name__}")
+        return Tensor(array)
+
+    @staticmethod
+    def from_dlpack(source: Any) -> Tensor:
+        """A copy of any CPU array that has `__dlpack__`."""
+        return Tensor(np.from_dlpack(source))
+
+    def init_data(self) -> Tensor:
+        """An initializer runs when the Tensor is made, so there is nothing left to do."""
+        return self
 
     def _hold(self, data: Contents) -> None:
         self._data, self._spec, self._born = data, spec_of_contents(data), next(clock)
@@ -104,6 +157,15 @@ class Tensor:
         if copy is False:
             raise ValueError("a Tensor does not share its memory")
         return np.array(self._array("NumPy"), dtype, order="C")
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if copy is False or self.dtype is BF16:
+            raise BufferError("DLPack gets a copy of a Tensor, in a dtype that NumPy has")
+        options = {name: value for name, value in options.items() if value is not None}
+        return self.__array__().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU, 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return wrap, (self._array("pickling"),)
@@ -213,56 +275,80 @@ class Tensor:
     view = reshape
 
     def transpose(self, *axes: Any) -> Tensor:
+        """Permute the axes, or reverse them. Two ints that cannot be a permutation are swapped."""
+        if len(axes) == 2 != self.ndim:
+            return self.swapaxes(*axes)
         return shapes.transpose(self, shapes.unpacked(axes) or range(self.ndim)[::-1])
 
     def swapaxes(self, axis0: int, axis1: int) -> Tensor:
         return shapes.swapaxes(self, axis0, axis1)
 
-    def flatten(self, order: str = "C", *, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-        return shapes.flatten(self, order, start_dim=start_dim, end_dim=end_dim)
+    def flatten(self, *args: Any, **kwargs: Any) -> Tensor:
+        """`flatten(order="C", *, start_dim=0, end_dim=-1)`, or `flatten(start_dim, end_dim=-1)`."""
+        if args and not isinstance(args[0], str):
+            named = dict(zip(("start_dim", "end_dim")[: len(args)], args, strict=True))
+            return self.flatten(**named, **kwargs)
+        return shapes.flatten(self, *args, **{"start_dim": 0} | kwargs)
 
+    @any_spelling
     def squeeze(self, axis: Axis = None) -> Tensor:
         return shapes.squeeze(self, axis)
 
     def expand_dims(self, axis: int) -> Tensor:
         return shapes.expand_dims(self, axis)
 
-    def broadcast_to(self, shape: Sequence[int]) -> Tensor:
+    def broadcast_to(self, shape: Any) -> Tensor:
         return shapes.broadcast_to(self, shape)
 
-    def sum(self, axis: Axis = None, dtype: DType | None = None, keepdims: bool = False) -> Tensor:
-        return reduction.sum(self, axis, keepdims, dtype=dtype)
+    @any_spelling
+    def sum(self, axis: Axis = None, dtype: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
+        """A bool in the place of `dtype` is `keepdims`."""
+        dtype, keepdims = (None, dtype) if isinstance(dtype, bool) else (dtype, keepdims)
+        total = reduction.sum(self, axis, keepdims, dtype=dtype)
+        return total if initial is None else total + creation.as_tensor(initial, total.dtype)
 
-    def prod(self, axis: Axis = None, keep_dims: bool = False) -> Tensor:
-        return reduction.prod(self, axis, keep_dims)
+    @any_spelling
+    def prod(self, axis: Axis = None, keep_dims: bool = False, dtype: DType | None = None) -> Tensor:
+        return reduction.prod(self, axis, keep_dims, dtype)
 
-    def mean(self, axis: Axis = None, keep_dims: bool = False) -> Tensor:
-        return reduction.mean(self, axis, keep_dims)
+    @any_spelling
+    def mean(self, axis: Axis = None, keep_dims: bool = False, *, dtype: DType | None = None) -> Tensor:
+        return reduction.mean(creation.as_tensor(self, dtype), axis, keep_dims)
 
-    def var(self, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-        return reduction.var(self, axis, ddof, keepdims)
+    def var(self, *args: Any, **kwargs: Any) -> Tensor:
+        """`var(axis=None, ddof=0, keepdims=False)`, or `var(dim, *, correction=1, keepdim=False)`."""
+        if kwargs.keys() & {"dim", "correction", "keepdim"}:
+            kwargs = {"ddof": kwargs.pop("correction", 1)} | kwargs
+        return any_spelling(reduction.var)(self, *args, **kwargs)
 
-    def std(self, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-        return reduction.std(self, axis, ddof, keepdims)
+    def std(self, *args: Any, **kwargs: Any) -> Tensor:
+        return arithmetic.sqrt(self.var(*args, **kwargs))
 
-    def max(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
-        return reduction.amax(self, axis, keepdims)
+    def max(self, *args: Any, **kwargs: Any) -> Any:
+        """As `ops.amax`. With `return_indices`, or an axis named `dim`, as `ops.max`."""
+        return reduction.extreme_method(ge.ArgMaxV2, self, *args, **kwargs)
 
-    def min(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
-        return reduction.amin(self, axis, keepdims)
+    def min(self, *args: Any, **kwargs: Any) -> Any:
+        """As `ops.amin`. With `return_indices`, or an axis named `dim`, as `ops.min`."""
+        return reduction.extreme_method(ge.ArgMin, self, *args, **kwargs)
 
+    @any_spelling
     def all(self, axis: Axis = None, keep_dims: bool = False) -> Tensor:
         return reduction.all(self, axis, keep_dims)
 
+    @any_spelling
     def any(self, axis: Axis = None, keep_dims: bool = False) -> Tensor:
         return reduction.any(self, axis, keep_dims)
 
+    @any_spelling
     def argmax(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
         return reduction.argmax(self, axis, keepdims)
 
+    @any_spelling
     def argmin(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
         return reduction.argmin(self, axis, keepdims)
 
+    @any_spelling
     def cumsum(self, axis: int | None = None, dtype: DType | None = None) -> Tensor:
         return reduction.cumsum(self.flatten() if axis is None else self, axis or 0, dtype)
 

@@ -3,7 +3,9 @@
 from typing import NoReturn
 
 from msir.dialects.diagnostics import unknown_name
+from msir.ops import _methods as _methods
 from msir.ops import composite, function, operations, primitive
+from msir.ops import functional as functional
 from msir.ops.composite import *
 from msir.ops.function import *
 from msir.ops.operations import *

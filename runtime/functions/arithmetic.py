@@ -45,7 +45,7 @@ def _roomy(x: Any, other: Any) -> Any:
     return x
 
 
-def _of_floats(operator: type[ge.Operator]) -> Unary:
+def of_floats(operator: type[ge.Operator]) -> Unary:
     def function(input: Any) -> Tensor:
         return dispatch.apply(operator, promotion.to_float(creation.as_tensor(input)))
 
@@ -90,16 +90,16 @@ relu = _unary(ge.Relu)
 floor = _unary(ge.Floor, keeps_integers=True)
 ceil = _unary(ge.Ceil, keeps_integers=True)
 round = _unary(ge.Round, keeps_integers=True)
-sqrt = _of_floats(ge.Sqrt)
-exp = _of_floats(ge.Exp)
-expm1 = _of_floats(ge.Expm1)
-log = _of_floats(ge.Log)
-log1p = _of_floats(ge.Log1p)
-sin = _of_floats(ge.Sin)
-cos = _of_floats(ge.Cos)
-tanh = _of_floats(ge.Tanh)
-erf = _of_floats(ge.Erf)
-sigmoid = _of_floats(ge.Sigmoid)
+sqrt = of_floats(ge.Sqrt)
+exp = of_floats(ge.Exp)
+expm1 = of_floats(ge.Expm1)
+log = of_floats(ge.Log)
+log1p = of_floats(ge.Log1p)
+sin = of_floats(ge.Sin)
+cos = of_floats(ge.Cos)
+tanh = of_floats(ge.Tanh)
+erf = of_floats(ge.Erf)
+sigmoid = of_floats(ge.Sigmoid)
 
 
 def div(input: Any, other: Any) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import DType, Shape
+from msir.dialects.dtypes import Array, DType, Shape
 from msir.runtime import dispatch, number, support
 from msir.runtime.functions import promotion
 from msir.runtime.functions import shape as shapes
@@ -63,6 +63,17 @@ def as_shape(shape: Any) -> Shape:
             shape if isinstance(shape, tuple | list | range | np.ndarray) else [shape],
         )
     )
+
+
+def initialised(data: Any, shape: Any, dtype: DType | None, init: Any) -> Array:
+    """The contents of `Tensor(shape=..., dtype=..., init=...)`. An initializer fills an array."""
+    if data is not None:
+        raise ValueError("a Tensor takes either data, or a shape and an initializer")
+    if shape is None or dtype is None or not callable(init):
+        raise ValueError("a Tensor without data needs a shape, a dtype and an initializer as `init`")
+    array = np.zeros(as_shape(shape), dtype.numpy)
+    init(array)
+    return array
 
 
 def full(size: Any, fill_value: Any, dtype: DType | None = None) -> Tensor:

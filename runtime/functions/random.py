@@ -11,7 +11,7 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
 from msir.runtime.functions import arithmetic, creation
 from msir.runtime.functions.shape import unpacked
-from msir.runtime.graph import current_graph
+from msir.runtime.graph import building, current_graph
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, overwrite
 
@@ -23,6 +23,9 @@ _state = Parameter(
     np.frombuffer(os.urandom(8), np.uint64)[0], name="random_state", requires_grad=False
 )
 _host = [np.random.default_rng()]
+_seed: list[int | None] = [None]
+_streams: dict[int, Parameter] = {}
+"""The state of each stream that an operator has asked for by a seed of its own."""
 
 
 def set_seed(seed: int) -> None:
@@ -35,6 +38,31 @@ def set_seed(seed: int) -> None:
     _host[0] = np.random.default_rng(seed)
     _state.set_data(Tensor(_host[0].integers(2**64, dtype=np.uint64)))
     np.random.seed(seed % 2**32)
+    _seed[0] = seed
+    for own, stream in _streams.items():
+        stream.set_data(_start(own))
+
+
+def get_seed() -> int | None:
+    return _seed[0]
+
+
+def _start(seed: int) -> Tensor:
+    return Tensor(np.random.default_rng([_seed[0] or 0, seed]).integers(2**64, dtype=np.uint64))
+
+
+def _stream(seed: int | None) -> Parameter:
+    if seed is None:
+        return _state
+    if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
+        raise ValueError("a seed must be a constant int of 0 or more")
+    if seed not in _streams:
+        with building(None):
+            stream = Parameter(_start(seed), name=f"random_state_{seed}", requires_grad=False)
+        # The graph that first uses a stream must see it as older than itself, and so as state.
+        vars(stream)["_born"] = -1 - len(_streams)
+        _streams[seed] = stream
+    return _streams[seed]
 
 
 def host_generator() -> np.random.Generator:
@@ -51,28 +79,28 @@ def _refuse_in_graph(what: str) -> None:
         )
 
 
-def bits(shape: tuple[int, ...]) -> Tensor:
+def bits(shape: tuple[int, ...], seed: int | None = None) -> Tensor:
     """Fresh uint64 values."""
-    count = prod(shape)
-    z = _state + (creation.iota(count) + 1).astype(t.U64) * _GOLDEN
-    overwrite(_state, _state + count * _GOLDEN % 2**64)
+    count, state = prod(shape), _stream(seed)
+    z = state + (creation.iota(count) + 1).astype(t.U64) * _GOLDEN
+    overwrite(state, state + count * _GOLDEN % 2**64)
     z = (z ^ (z >> 30)) * _FIRST
     z = (z ^ (z >> 27)) * _SECOND
     return (z ^ (z >> 31)).reshape(shape)
 
 
-def rand(*size: Any, dtype: DType | None = None) -> Tensor:
+def rand(*size: Any, dtype: DType | None = None, seed: int | None = None) -> Tensor:
     """Uniform in [0, 1)."""
     dtype = dtype or t.F32
     if dtype not in _SIGNIFICAND_BITS:
         raise TypeError(f"rand needs a float dtype, got {dtype}")
     kept = _SIGNIFICAND_BITS[dtype]
-    whole = bits(creation.as_shape(unpacked(size))) >> (64 - kept)
+    whole = bits(creation.as_shape(unpacked(size)), seed) >> (64 - kept)
     return whole.astype(t.I64 if dtype is t.F64 else t.I32).astype(dtype) * 2.0**-kept
 
 
-def randn(*size: Any, dtype: DType | None = None) -> Tensor:
+def randn(*size: Any, dtype: DType | None = None, seed: int | None = None) -> Tensor:
     """Standard normal, by the Box-Muller transform."""
     working = t.F64 if dtype is t.F64 else t.F32
-    radius = arithmetic.sqrt(-2 * arithmetic.log(1 - rand(*size, dtype=working)))
-    return (radius * arithmetic.cos(2 * np.pi * rand(*size, dtype=working))).astype(dtype or t.F32)
+    radius = arithmetic.sqrt(-2 * arithmetic.log(1 - rand(*size, dtype=working, seed=seed)))
+    return (radius * arithmetic.cos(2 * np.pi * rand(*size, dtype=working, seed=seed))).astype(dtype or t.F32)

@@ -5,9 +5,10 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
-from msir.dialects.ge.shapes import reduced
+from msir.dialects.ge.shapes import normal_axis, reduced
 from msir.runtime import dispatch
 from msir.runtime.functions import arithmetic, creation, promotion
+from msir.runtime.functions.spelling import any_spelling
 from msir.runtime.tensor import Axis, Tensor
 
 
@@ -28,20 +29,52 @@ def sum(
     return reduce(ge.ReduceSum, input.astype(dtype or widest), dim, keepdim)
 
 
-def prod(input: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:
-    return reduce(ge.ReduceProd, input, axis, keep_dims)
+def prod(input: Tensor, axis: Axis = None, keep_dims: bool = False, dtype: DType | None = None) -> Tensor:
+    return reduce(ge.ReduceProd, creation.as_tensor(input, dtype), axis, keep_dims)
 
 
 def mean(x: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:
     return reduce(ge.ReduceMean, x, axis, keep_dims)
 
 
-def amax(input: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
-    return reduce(ge.ReduceMax, input, axis, keepdims)
+def _masked(x: Tensor, initial: Any, where: Any) -> Tensor:
+    if where is None or where is True:
+        return x
+    if initial is None:
+        raise ValueError("a maximum or a minimum with `where` needs `initial`")
+    return arithmetic.where(where, x, creation.as_tensor(initial, x.dtype))
 
 
-def amin(input: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
-    return reduce(ge.ReduceMin, input, axis, keepdims)
+def amax(input: Tensor, axis: Axis = None, keepdims: bool = False, *, initial: Any = None, where: Any = None) -> Tensor:
+    y = reduce(ge.ReduceMax, _masked(input, initial, where), axis, keepdims)
+    return y if initial is None else arithmetic.maximum(y, creation.as_tensor(initial, y.dtype))
+
+
+def amin(input: Tensor, axis: Axis = None, keepdims: bool = False, *, initial: Any = None, where: Any = None) -> Tensor:
+    y = reduce(ge.ReduceMin, _masked(input, initial, where), axis, keepdims)
+    return y if initial is None else arithmetic.minimum(y, creation.as_tensor(initial, y.dtype))
+
+
+def extreme_with_index(operator: type[ge.Operator], x: Tensor, axis: Any, keepdims: bool, initial: Any = None, where: Any = None) -> tuple[Tensor, Tensor]:
+    """What ArgMaxV2 or ArgMin finds, and where. Of equal elements the first gets all the gradient."""
+    extreme = amax if operator is ge.ArgMaxV2 else amin
+    if axis is None or not x.ndim:
+        return extreme(x, axis, keepdims, initial=initial, where=where), creation.zeros((), t.I64)
+    x, axis = _masked(x, initial, where), normal_axis(axis, x.ndim)
+    index = _position(operator, x, axis, True)
+    order = creation.iota(x.shape[axis]).reshape((x.shape[axis], *[1] * (x.ndim - axis - 1)))
+    alone = arithmetic.where(order == index, x, x.dtype.limits[extreme is amin])
+    values = extreme(alone, axis, keepdims, initial=initial)
+    return values, index.reshape(values.shape)
+
+
+def extreme_method(operator: type[ge.Operator], x: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
+    def with_index(axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None) -> tuple[Tensor, Tensor]:
+        return extreme_with_index(operator, x, axis, keepdims, initial, where)
+
+    if return_indices or kwargs.keys() & {"dim", "keepdim"}:
+        return any_spelling(with_index)(*args, **kwargs)
+    return (amax if operator is ge.ArgMaxV2 else amin)(x, *args, **kwargs)
 
 
 def all(input: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:

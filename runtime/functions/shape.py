@@ -108,3 +108,20 @@ def pad(x: Tensor, pads: Sequence[tuple[int, int]], value: Any = 0) -> Tensor:
     return dispatch.apply(
         ge.SliceUpdate, canvas, x, begin=[before for before, _ in pads], strides=[1] * x.ndim
     )
+
+
+def as_pads(paddings: Any, rank: int) -> list[tuple[int, int]]:
+    """From a constant table with a row for each axis."""
+    table = np.asarray(paddings)
+    if table.shape != (rank, 2) or table.dtype.kind not in "iu":
+        raise ValueError(f"paddings needs a pair of ints for each of {rank} axes, got {table.tolist()}")
+    return [(before, after) for before, after in table.tolist()]
+
+
+def pad_from_edges(x: Tensor, pads: Sequence[tuple[int, int]], mode: Any) -> Tensor:
+    """As `pad`, with copies of cells: `mode` is NumPy's edge, reflect, symmetric or wrap."""
+    for axis, (before, after) in enumerate(pads):
+        if before > 0 or after > 0:
+            sources = np.pad(np.arange(x.shape[axis]), (max(before, 0), max(after, 0)), mode)
+            x = indexing.read(x, (*[slice(None)] * axis, sources))
+    return pad(x, [(min(before, 0), min(after, 0)) for before, after in pads])

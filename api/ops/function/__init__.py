@@ -1,27 +1,76 @@
 """Operators as functions, by family."""
 
+from typing import NoReturn
+
+from msir.dialects.diagnostics import unknown_name
 from msir.ops.function import (
     _activation,
+    _comparison,
+    _convolution,
     _creation,
+    _diagonal,
     _elementwise,
+    _graph,
+    _image,
     _indexing,
+    _joining,
+    _linalg,
+    _loss,
+    _normalization,
+    _padding,
+    _pooling,
+    _random,
     _reduction,
+    _scatter,
     _shape,
+    _sorting,
     _state,
 )
 from msir.ops.function._activation import *
+from msir.ops.function._comparison import *
+from msir.ops.function._convolution import *
 from msir.ops.function._creation import *
+from msir.ops.function._diagonal import *
 from msir.ops.function._elementwise import *
+from msir.ops.function._graph import *
+from msir.ops.function._image import *
 from msir.ops.function._indexing import *
+from msir.ops.function._joining import *
+from msir.ops.function._linalg import *
+from msir.ops.function._loss import *
+from msir.ops.function._normalization import *
+from msir.ops.function._padding import *
+from msir.ops.function._pooling import *
+from msir.ops.function._random import *
 from msir.ops.function._reduction import *
+from msir.ops.function._scatter import *
 from msir.ops.function._shape import *
+from msir.ops.function._sorting import *
 from msir.ops.function._state import *
 
 __all__ = []
 __all__ += _activation.__all__
+__all__ += _comparison.__all__
+__all__ += _convolution.__all__
 __all__ += _creation.__all__
+__all__ += _diagonal.__all__
 __all__ += _elementwise.__all__
+__all__ += _graph.__all__
+__all__ += _image.__all__
 __all__ += _indexing.__all__
+__all__ += _joining.__all__
+__all__ += _linalg.__all__
+__all__ += _loss.__all__
+__all__ += _normalization.__all__
+__all__ += _padding.__all__
+__all__ += _pooling.__all__
+__all__ += _random.__all__
 __all__ += _reduction.__all__
+__all__ += _scatter.__all__
 __all__ += _shape.__all__
+__all__ += _sorting.__all__
 __all__ += _state.__all__
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise unknown_name(__name__, name, __all__)

@@ -3,16 +3,147 @@
 from typing import Any
 
 from msir.dialects import ge
+from msir.dialects.dtypes import DType
+from msir.dialects.ge.shapes import normal_axis
 from msir.runtime.dispatch import apply
-from msir.runtime.functions.arithmetic import relu, sigmoid
-from msir.runtime.functions.creation import as_shape
-from msir.runtime.tensor import Tensor
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions.arithmetic import sigmoid
+from msir.runtime.functions.creation import as_shape, as_tensor
+from msir.runtime.functions.promotion import to_float
+from msir.runtime.functions.windows import per_channel
+from msir.runtime.tensor import Tensor, overwrite
 
-__all__ = ["log_softmax", "relu", "sigmoid", "softmax"]
+__all__ = [
+    "celu", "elu", "fast_gelu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
+    "leaky_relu", "log_softmax", "logsigmoid", "mish", "prelu", "relu", "relu6", "selu", "sigmoid",
+    "silu", "soft_shrink", "softmax", "softmin", "softplus", "softshrink", "softsign", "swiglu",
+    "tanhshrink", "threshold",
+]  # fmt: skip
 
 
-def softmax(input: Tensor, axis: Any = -1) -> Tensor:
-    return apply(ge.SoftmaxV2, input, axes=as_shape(axis))
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    y = f.relu(input)
+    if not inplace:
+        return y
+    overwrite(input, y)
+    return input
+
+
+def relu6(x: Tensor) -> Tensor:
+    return apply(ge.Relu6, x)
+
+
+def leaky_relu(input: Tensor, alpha: Any = 0.2) -> Tensor:
+    if isinstance(alpha, int | float) and input.dtype.is_float:
+        return apply(ge.LeakyRelu, input, negative_slope=float(alpha))
+    return f.where(input > 0, input, input * as_tensor(alpha, input.dtype))
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    slope = weight.reshape(()) if weight.size == 1 else per_channel(weight, input)
+    return f.where(input > 0, input, input * slope)
+
+
+def elu(input_x: Tensor, alpha: float = 1.0) -> Tensor:
+    return apply(ge.Elu, input_x, alpha=float(alpha))
+
+
+def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    if alpha == 0:
+        raise ValueError("celu needs an alpha other than 0")
+    return f.where(x > 0, x, alpha * f.expm1(f.where(x > 0, 0, x) / alpha))
+
+
+def selu(input_x: Tensor) -> Tensor:
+    return apply(ge.Selu, input_x)
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    return apply(ge.GeluV2, input, approximate=approximate)
+
+
+def fast_gelu(x: Tensor) -> Tensor:
+    return x * sigmoid(1.702 * x)
+
+
+def silu(input: Tensor) -> Tensor:
+    return apply(ge.Swish, input)
+
+
+def mish(x: Tensor) -> Tensor:
+    return x * f.tanh(apply(ge.Softplus, x))
+
+
+def hardsigmoid(input: Tensor) -> Tensor:
+    return apply(ge.HardSigmoid, to_float(input), alpha=1 / 6).astype(input.dtype)
+
+
+def hardswish(input: Tensor) -> Tensor:
+    return apply(ge.HardSwish, to_float(input)).astype(input.dtype)
+
+
+def hardtanh(input: Tensor, min_val: Any = -1.0, max_val: Any = 1.0) -> Tensor:
+    return f.where(input <= min_val, min_val, f.where(input >= max_val, max_val, input)).astype(input.dtype)
+
+
+def hardshrink(input: Tensor, lambd: Any = 0.5) -> Tensor:
+    return f.where(abs(input) <= lambd, 0, input)
+
+
+def softshrink(input: Tensor, lambd: Any = 0.5) -> Tensor:
+    return f.where(abs(input) <= lambd, 0, input - f.sign(input) * lambd)
+
+
+soft_shrink = softshrink
+
+
+def tanhshrink(input: Tensor) -> Tensor:
+    return input - f.tanh(input)
+
+
+def threshold(input: Tensor, thr: Any, value: Any) -> Tensor:
+    return f.where(input > thr, input, as_tensor(value, input.dtype))
+
+
+def softplus(input: Tensor, beta: Any = 1, threshold: Any = 20) -> Tensor:
+    scaled = to_float(input) * beta
+    return f.where(scaled > threshold, input, apply(ge.Softplus, scaled) / beta)
+
+
+def softsign(x: Tensor) -> Tensor:
+    return x / (1 + abs(x))
+
+
+def logsigmoid(x: Tensor) -> Tensor:
+    return -apply(ge.Softplus, -x)
+
+
+def glu(x: Tensor, axis: int = -1) -> Tensor:
+    values, gates = _halves(x, axis)
+    return values * sigmoid(gates)
+
+
+def swiglu(input: Tensor, dim: int = -1) -> Tensor:
+    gates, values = _halves(input, dim)
+    return silu(gates) * values
+
+
+def _halves(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    axis = normal_axis(axis, x.ndim)
+    half, odd = divmod(x.shape[axis], 2)
+    if odd:
+        raise ValueError(f"a gate needs an even extent along axis {axis}, got shape {x.shape}")
+    before = (slice(None),) * axis
+    return x[(*before, slice(half))], x[(*before, slice(half, None))]
+
+
+def softmax(input: Tensor, axis: Any = -1, *, dtype: DType | None = None) -> Tensor:
+    x = as_tensor(input, dtype)
+    return apply(ge.SoftmaxV2, x if x.ndim else x.flatten(), axes=as_shape(axis)).reshape(x.shape)
+
+
+def softmin(x: Tensor, axis: Any = -1, *, dtype: DType | None = None) -> Tensor:
+    return softmax(-as_tensor(x, dtype), axis)
 
 
 def log_softmax(logits: Tensor, axis: int = -1) -> Tensor:

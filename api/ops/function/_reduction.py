@@ -1,5 +1,121 @@
-"""Combining the elements along some axes."""
+"""Combining the elements along some axes. No axes, or `()`, means all of them."""
 
-from msir.runtime.functions.reduction import argmax, argmin, cumsum, mean, sum
+from math import inf
+from typing import Any
 
-__all__ = ["argmax", "argmin", "cumsum", "mean", "sum"]
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import DType
+from msir.dialects.ge.shapes import normal_axis
+from msir.ops.function._shape import movedim
+from msir.runtime.dispatch import apply
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions import reduction
+from msir.runtime.functions import shape as shapes
+from msir.runtime.functions.creation import as_tensor, iota
+from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.functions.reduction import all, amax, amin, any, argmax, argmin, cumsum, mean, prod, std, sum, var
+from msir.runtime.tensor import Axis, Tensor
+
+__all__ = [
+    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "cummax",
+    "cummin", "cumprod", "cumsum", "diff", "logsumexp", "max", "mean", "min", "nanmean", "nansum",
+    "prod", "reduce_max", "reduce_mean", "reduce_min", "reduce_sum", "std", "std_mean", "sum",
+    "var", "var_mean",
+]  # fmt: skip
+
+
+def reduce_sum(x: Tensor, axis: Axis = ()) -> Tensor:
+    """Unlike `sum`, this keeps an integer dtype."""
+    return reduction.reduce(ge.ReduceSum, x, axis, False)
+
+
+def reduce_mean(x: Tensor, axis: Axis = ()) -> Tensor:
+    return mean(x, axis)
+
+
+def reduce_max(x: Tensor, axis: Axis = ()) -> Tensor:
+    return amax(x, axis)
+
+
+def reduce_min(x: Tensor, axis: Axis = ()) -> Tensor:
+    return amin(x, axis)
+
+
+def max(input: Tensor, axis: int | None = None, keepdims: bool = False, *, initial: Any = None, where: Any = None) -> tuple[Tensor, Tensor]:
+    """The values and their positions. Without an axis, the position is always 0."""
+    return reduction.extreme_with_index(ge.ArgMaxV2, input, axis, keepdims, initial, where)
+
+
+def min(input: Tensor, axis: int | None = None, keepdims: bool = False, *, initial: Any = None, where: Any = None) -> tuple[Tensor, Tensor]:
+    """The values and their positions. Without an axis, the position is always 0."""
+    return reduction.extreme_with_index(ge.ArgMin, input, axis, keepdims, initial, where)
+
+
+def aminmax(input: Tensor, *, axis: Axis = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    return amin(input, axis, keepdims), amax(input, axis, keepdims)
+
+
+def var_mean(input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    return var(input, axis, ddof, keepdims), mean(input, axis, keepdims)
+
+
+def std_mean(input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    return std(input, axis, ddof, keepdims), mean(input, axis, keepdims)
+
+
+def logsumexp(input: Tensor, dim: Axis, keepdim: bool = False) -> Tensor:
+    x = to_float(input)
+    peak = apply(ge.StopGradient, amax(widened(x), dim, True))
+    shift = f.where(abs(peak) < inf, peak, 0)
+    total = f.log(sum(f.exp(x - shift), dim, keepdim))
+    return (total + shift.reshape(total.shape)).astype(x.dtype)
+
+
+def count_nonzero(x: Tensor, axis: Axis = (), keep_dims: bool = False, dtype: DType = t.I32) -> Tensor:
+    return sum(x != 0, axis, keep_dims).astype(dtype)
+
+
+def nansum(input: Tensor, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None) -> Tensor:
+    return sum(f.where(input == input, input, 0), axis, keepdims, dtype=dtype)
+
+
+def nanmean(input: Tensor, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None) -> Tensor:
+    return nansum(input, axis, keepdims, dtype=dtype) / sum(input == input, axis, keepdims)
+
+
+def cumprod(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
+    return apply(ge.Cumprod, as_tensor(input, dtype), dim)
+
+
+def _running(beats: f.Binary, x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The best element so far and its position, by a scan whose reach doubles with each step."""
+    values = movedim(x, axis, 0)
+    places = iota(len(values)).reshape((len(values), *[1] * (x.ndim - 1))).broadcast_to(values.shape)
+    reach = 1
+    while reach < len(values):
+        later = values[reach:]
+        wins = beats(later, values[:-reach]) | (later != later)
+        values, places = (shapes.concat([own[:reach], f.where(wins, own[reach:], own[:-reach])]) for own in (values, places))
+        reach *= 2
+    return movedim(values, 0, axis), movedim(places, 0, axis)
+
+
+def cummax(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    return _running(f.greater_equal, input, axis)
+
+
+def cummin(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    values, places = _running(f.less_equal, input, axis)
+    return values, places.astype(t.I32)
+
+
+def diff(x: Tensor, n: int = 1, axis: int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+    if n < 0:
+        raise ValueError(f"diff needs an order of 0 or more, got {n}")
+    before = (slice(None),) * normal_axis(axis, x.ndim)
+    x = shapes.concat([part for part in (prepend, x, append) if part is not None], axis)
+    for _ in range(n):
+        later, earlier = x[(*before, slice(1, None))], x[(*before, slice(-1))]
+        x = later != earlier if x.dtype is t.BOOL else later - earlier
+    return x

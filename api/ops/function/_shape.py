@@ -1,23 +1,166 @@
-"""Rearranging elements."""
+"""Asking for a shape, and rearranging elements."""
 
-from msir.runtime.functions.shape import (
-    broadcast_to,
-    concat,
-    expand_dims,
-    flatten,
-    reshape,
-    squeeze,
-    stack,
-    transpose,
-)
+from typing import Any
+
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import Shape
+from msir.dialects.ge.shapes import normal_axes, normal_axis
+from msir.runtime.functions import shape as shapes
+from msir.runtime.functions.creation import as_shape, as_tensor
+from msir.runtime.functions.shape import broadcast_to, expand_dims, flatten, reshape, squeeze, swapaxes
+from msir.runtime.tensor import Tensor
 
 __all__ = [
-    "broadcast_to",
-    "concat",
-    "expand_dims",
-    "flatten",
-    "reshape",
-    "squeeze",
-    "stack",
-    "transpose",
-]
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "dyn_shape", "expand_as",
+    "expand_dims", "flatten", "flip", "fliplr", "flipud", "moveaxis", "movedim", "numel", "permute",
+    "rank", "ravel", "repeat_elements", "repeat_interleave", "reshape", "reverse", "roll", "rot90",
+    "shape", "size", "squeeze", "swapaxes", "swapdims", "tile", "transpose", "unsqueeze", "view_as",
+]  # fmt: skip
+
+
+def shape(input_x: Tensor) -> Shape:
+    return input_x.shape
+
+
+def dyn_shape(input_x: Tensor) -> Tensor:
+    return as_tensor(input_x.shape, t.I64)
+
+
+def rank(input_x: Tensor) -> int:
+    return input_x.ndim
+
+
+def size(input_x: Tensor) -> int:
+    return input_x.size
+
+
+def numel(input: Tensor) -> int:
+    return input.size
+
+
+def ravel(input: Tensor) -> Tensor:
+    return input.flatten()
+
+
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    return expand_dims(input, dim)
+
+
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    return reshape(input, other.shape)
+
+
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    return broadcast_to(input, other.shape)
+
+
+def transpose(input: Tensor, dims: Any) -> Tensor:
+    return shapes.transpose(input, dims)
+
+
+def permute(input: Tensor, axis: Any) -> Tensor:
+    return shapes.transpose(input, axis)
+
+
+def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    return swapaxes(input, dim0, dim1)
+
+
+def movedim(x: Tensor, source: Any, destination: Any) -> Tensor:
+    sources, targets = (normal_axes(as_shape(axes), x.ndim) for axes in (source, destination))
+    if len(sources) != len(targets):
+        raise ValueError(f"needs as many sources as destinations, got {source} and {destination}")
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for target, axis in sorted(zip(targets, sources)):
+        order.insert(target, axis)
+    return shapes.transpose(x, order)
+
+
+moveaxis = movedim
+
+
+def _along(axis: int, part: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, part)
+
+
+def flip(input: Tensor, dims: Any) -> Tensor:
+    axes = normal_axes(as_shape(dims), input.ndim)
+    return input[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(input.ndim))]
+
+
+def reverse(x: Tensor, axis: Any) -> Tensor:
+    return flip(x, axis)
+
+
+def fliplr(input: Tensor) -> Tensor:
+    return flip(input, 1)
+
+
+def flipud(input: Tensor) -> Tensor:
+    return flip(input, 0)
+
+
+def rot90(input: Tensor, k: int, dims: Any) -> Tensor:
+    first, second = normal_axes(as_shape(dims), input.ndim)
+    flipped = flip(input, [(), (second,), (first, second), (first,)][k % 4])
+    return swapaxes(flipped, first, second) if k % 2 else flipped
+
+
+def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
+    if dims is None:
+        return roll(input.flatten(), sum(as_shape(shifts)), 0).reshape(input.shape)
+    steps, axes = as_shape(shifts), as_shape(dims)
+    if len(steps) != len(axes):
+        raise ValueError(f"roll needs a shift for each axis, got {shifts} and {dims}")
+    x = input.copy()
+    for step, named in zip(steps, axes):
+        axis = normal_axis(named, x.ndim)
+        if cut := -step % max(x.shape[axis], 1):
+            x = shapes.concat([x[_along(axis, slice(cut, None))], x[_along(axis, slice(cut))]], axis)
+    return x
+
+
+def tile(input: Tensor, dims: Any) -> Tensor:
+    counts = as_shape(dims)
+    counts, extents = ((1,) * (max(len(counts), input.ndim) - len(own)) + own for own in (counts, input.shape))
+    spaced = input.reshape([n for extent in extents for n in (1, extent)])
+    if min(counts, default=0) < 0:
+        raise ValueError(f"tile cannot repeat a negative number of times, got {dims}")
+    copies = spaced.broadcast_to([n for pair in zip(counts, extents) for n in pair])
+    return copies.reshape([count * extent for count, extent in zip(counts, extents)])
+
+
+def repeat_interleave(input: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
+    """Repeat each slice in place, all alike or each by its own count."""
+    x = input.flatten() if axis is None else input
+    axis, counts = normal_axis(axis or 0, x.ndim), as_shape(repeats)
+    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if len(counts) not in (1, extent) or min(counts, default=0) < 0:
+        raise ValueError(f"needs 1 or {extent} counts of 0 or more, got {counts}")
+    if len(counts) != 1:
+        return x[_along(axis, [at for at, count in enumerate(counts) for _ in range(count)])]
+    copies = x.expand_dims(axis + 1).broadcast_to((*before, extent, *counts, *after))
+    return copies.reshape((*before, extent * counts[0], *after))
+
+
+def repeat_elements(x: Tensor, rep: int, axis: int = 0) -> Tensor:
+    return repeat_interleave(x, rep, axis)
+
+
+def atleast_1d(inputs: Any) -> Any:
+    return _at_least(inputs, 1)
+
+
+def atleast_2d(inputs: Any) -> Any:
+    return _at_least(inputs, 2)
+
+
+def atleast_3d(inputs: Any) -> Any:
+    return _at_least(inputs, 3)
+
+
+def _at_least(x: Any, rank: int) -> Any:
+    if not isinstance(x, Tensor):
+        return tuple(_at_least(item, rank) for item in x)
+    front = (1,) * (min(rank, 2) - x.ndim) + x.shape
+    return x.reshape(front + (1,) * (rank - len(front)))

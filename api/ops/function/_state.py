@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msir.common._autodiff import map_tensors
+from msir.common._recording import map_tensors
 from msir.dialects import ge
 from msir.runtime.dispatch import apply
 from msir.runtime.functions.creation import as_tensor

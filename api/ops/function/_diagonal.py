@@ -1,0 +1,66 @@
+"""The diagonals and triangles of matrices."""
+
+from msir.dialects.ge.shapes import normal_axes
+from msir.ops.function._shape import movedim
+from msir.runtime.functions import shape as shapes
+from msir.runtime.functions.arithmetic import where
+from msir.runtime.functions.creation import iota, zeros
+from msir.runtime.tensor import Tensor
+
+__all__ = [
+    "diag", "diag_embed", "diagflat", "diagonal", "matrix_band_part", "trace", "tril", "triu",
+]  # fmt: skip
+
+
+def _offsets(x: Tensor) -> Tensor:
+    """How far above the main diagonal each cell of a matrix lies."""
+    if x.ndim < 2:
+        raise ValueError(f"needs matrices, got shape {x.shape}")
+    return iota(x.shape[-1]) - iota(x.shape[-2])[:, None]
+
+
+def _only(kept: Tensor, x: Tensor) -> Tensor:
+    return where(kept, x, zeros((), x.dtype))
+
+
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    return _only(_offsets(input) <= diagonal, input)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    return _only(_offsets(input) >= diagonal, input)
+
+
+def matrix_band_part(x: Tensor, lower: int, upper: int) -> Tensor:
+    """A negative count keeps that whole triangle."""
+    offsets = _offsets(x)
+    return _only(((offsets >= -lower) | (lower < 0)) & ((offsets <= upper) | (upper < 0)), x)
+
+
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    matrices = movedim(input, normal_axes((dim1, dim2), input.ndim), (-2, -1))
+    matrices = matrices[..., max(-offset, 0) :, max(offset, 0) :]
+    *batch, rows, columns = matrices.shape
+    return matrices.reshape((*batch, rows * columns))[..., :: columns + 1][..., : min(rows, columns)]
+
+
+def trace(input: Tensor) -> Tensor:
+    if input.ndim != 2:
+        raise ValueError(f"trace needs a matrix, got shape {input.shape}")
+    return diagonal(input).sum(dtype=input.dtype)
+
+
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    before = max(-offset, 0)
+    column = shapes.pad(input, [*[(0, 0)] * (input.ndim - 1), (before, abs(offset) - before)])
+    order = iota(column.shape[-1])
+    return movedim(_only(order - order[:, None] == offset, column[..., None]), (-2, -1), (dim1, dim2))
+
+
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    return diag_embed(input.flatten(), offset)
+
+
+def diag(input: Tensor) -> Tensor:
+    """`y[i..., i...] = input[i...]`, with zeros elsewhere: the rank doubles."""
+    return diagflat(input).reshape(input.shape * 2)

@@ -1,0 +1,138 @@
+"""Resizing, warping and rearranging images."""
+
+from itertools import product
+from math import floor
+from typing import Any
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.runtime.dispatch import apply
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions import shape as shapes
+from msir.runtime.functions.creation import as_shape, as_tensor, iota, zeros
+from msir.runtime.functions.pooling import adaptive_avg_pool
+from msir.runtime.functions.promotion import widened
+from msir.runtime.functions.resampling import resample, taps
+from msir.runtime.functions.windows import per_axis
+from msir.runtime.tensor import Tensor
+
+__all__ = [
+    "affine_grid", "channel_shuffle", "grid_sample", "interpolate", "pixel_shuffle",
+    "pixel_unshuffle", "upsample",
+]  # fmt: skip
+
+_RANKS = {"nearest": (3, 4, 5), "nearest-exact": (3, 4, 5), "area": (3, 4, 5), "linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
+
+
+def interpolate(input: Tensor, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None) -> Tensor:
+    """Resize the axes after the batch and the channel."""
+    if mode not in _RANKS:
+        raise ValueError(f"mode must be one of {', '.join(_RANKS)}, got {mode!r}")
+    if input.ndim not in _RANKS[mode]:
+        raise ValueError(f"mode {mode!r} needs a rank in {_RANKS[mode]}, got shape {input.shape}")
+    if (size is None) == (scale_factor is None):
+        raise ValueError("interpolate needs exactly one of size and scale_factor")
+    if align_corners is not None and mode.startswith(("nearest", "area")):
+        raise ValueError(f"mode {mode!r} takes no align_corners")
+    if recompute_scale_factor and size is not None:
+        raise ValueError("recompute_scale_factor needs a scale_factor, not a size")
+    count, steps = input.ndim - 2, None
+    if size is None:
+        factors = scale_factor if isinstance(scale_factor, tuple | list) else [scale_factor] * count
+        if len(factors) != count:
+            raise ValueError(f"scale_factor must be one number or {count} of them, got {scale_factor}")
+        size = [floor(extent * factor) for extent, factor in zip(input.shape[2:], factors)]
+        steps = None if recompute_scale_factor else [1 / factor for factor in factors]
+    sizes = per_axis(size, count, "size")
+    if mode == "area":
+        return adaptive_avg_pool(input, sizes, count)
+    if mode.startswith("nearest"):
+        return resample(input, sizes, "nearest", False, mode == "nearest-exact", steps)
+    kind = "cubic" if mode == "bicubic" else "linear"
+    return resample(input, sizes, kind, bool(align_corners), not align_corners, steps)
+
+
+upsample = interpolate
+
+
+def affine_grid(theta: Tensor, size: Any, align_corners: bool = False) -> Tensor:
+    """The points, for `grid_sample`, to which each matrix maps the cells of an image."""
+    batch, _, *extents = as_shape(size)
+    count = len(extents)
+    if theta.shape != (batch, count, count + 1):
+        raise ValueError(f"theta must have shape {(batch, count, count + 1)}, got {theta.shape}")
+    axes = [(2 * np.arange(n) + 1 - n) / (max(n - 1, 1) if align_corners else n) for n in extents]
+    points = np.stack([*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(extents)], -1)
+    mapped = as_tensor(points.reshape(-1, count + 1), theta.dtype) @ theta.swapaxes(1, 2)
+    return mapped.reshape((batch, *extents, count))
+
+
+def _folded(point: Tensor, extent: int, padding_mode: str, align_corners: bool) -> Tensor:
+    """Where a point outside the image reads."""
+    if padding_mode == "zeros":
+        return point
+    low, span = (0, extent - 1) if align_corners else (-0.5, extent)
+    if padding_mode == "reflection" and span:
+        point = low + span - abs((point - low) % (2 * span) - span)
+    return f.where(point <= 0, 0, f.where(point >= extent - 1, extent - 1, point))
+
+
+def grid_sample(input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None) -> Tensor:
+    """Read `input` at the points of `grid`, whose coordinates run from -1 to 1, last axis first."""
+    if mode not in ("bilinear", "nearest", "bicubic"):
+        raise ValueError(f"mode must be bilinear, nearest or bicubic, got {mode!r}")
+    if padding_mode not in ("zeros", "border", "reflection"):
+        raise ValueError(f"padding_mode must be zeros, border or reflection, got {padding_mode!r}")
+    if input.ndim not in (4, 5) or grid.ndim != input.ndim or (len(grid), grid.shape[-1]) != (len(input), input.ndim - 2):
+        raise ValueError(f"a grid of shape {grid.shape} does not fit an input of shape {input.shape}")
+    aligned, extents = bool(align_corners), input.shape[2:]
+
+    def neighbours(coordinate: Tensor, n: int) -> list[tuple[Tensor, Any]]:
+        point = (coordinate + 1) * (n - 1) / 2 if aligned else ((coordinate + 1) * n - 1) / 2
+        if mode != "bicubic":
+            point = _folded(point, n, padding_mode, aligned)
+        if mode == "nearest":
+            return [(f.round(point), 1)]
+        cell = f.floor(point)
+        if mode == "bilinear":
+            return [(cell + offset, w) for offset, w in taps("linear", point - cell).items()]
+        return [(_folded(cell + offset, n, padding_mode, aligned), w) for offset, w in taps("cubic", point - cell).items()]
+
+    cells_last = widened(input).transpose((0, *range(2, input.ndim), 1))
+    sample = iota(len(input)).reshape((len(input), *[1] * len(extents))).broadcast_to(grid.shape[:-1])
+    total = zeros((), cells_last.dtype)
+    for corner in product(*(neighbours(widened(grid)[..., -1 - at], n) for at, n in enumerate(extents))):
+        index, weight, inside = [sample], as_tensor(1, total.dtype), as_tensor(True)
+        for (cell, share), n in zip(corner, extents):
+            fits = (cell >= 0) & (cell < n)
+            index.append(f.where(fits, cell, 0).astype(t.I64))
+            weight, inside = weight * share, inside & fits
+        values = apply(ge.GatherNd, cells_last, shapes.stack(index, -1))
+        total = total + f.where(inside[..., None], values, 0) * weight[..., None]
+    return total.transpose((0, -1, *range(1, input.ndim - 1))).astype(input.dtype)
+
+
+def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
+    r = upscale_factor
+    if input.ndim < 3 or r < 1 or input.shape[-3] % r**2:
+        raise ValueError(f"pixel_shuffle needs a multiple of {r}**2 channels, got shape {input.shape}")
+    *batch, channels, height, width = input.shape
+    blocks = input.reshape(-1, r, r, height, width).transpose(0, 3, 1, 4, 2)
+    return blocks.reshape((*batch, channels // r**2, height * r, width * r))
+
+
+def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
+    r = downscale_factor
+    if input.ndim < 3 or r < 1 or input.shape[-2] % r or input.shape[-1] % r:
+        raise ValueError(f"pixel_unshuffle needs a height and a width that {r} divides, got shape {input.shape}")
+    *batch, channels, height, width = input.shape
+    blocks = input.reshape(-1, height // r, r, width // r, r).transpose(0, 2, 4, 1, 3)
+    return blocks.reshape((*batch, channels * r**2, height // r, width // r))
+
+
+def channel_shuffle(x: Tensor, groups: int) -> Tensor:
+    if x.ndim < 3 or groups < 1 or x.shape[1] % groups:
+        raise ValueError(f"the channels of shape {x.shape} do not divide into {groups} groups")
+    return x.reshape((len(x), groups, x.shape[1] // groups, *x.shape[2:])).swapaxes(1, 2).reshape(x.shape)

@@ -1,0 +1,92 @@
+"""Joining Tensors, and splitting them."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from msir.dialects.ge.shapes import normal_axis
+from msir.ops.function._shape import atleast_1d, atleast_2d, atleast_3d
+from msir.runtime.functions.creation import as_shape
+from msir.runtime.functions.shape import concat, stack
+from msir.runtime.tensor import Tensor
+
+__all__ = [
+    "cat", "chunk", "column_stack", "concat", "dsplit", "dstack", "hsplit", "hstack", "split",
+    "stack", "tensor_split", "unbind", "unstack", "vsplit", "vstack",
+]  # fmt: skip
+
+cat = concat
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    parts = atleast_1d(tuple(tensors))
+    return concat(parts, 1 if parts and parts[0].ndim > 1 else 0)
+
+
+def vstack(inputs: Sequence[Tensor]) -> Tensor:
+    return concat(atleast_2d(tuple(inputs)), 0)
+
+
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    return concat(atleast_3d(tuple(tensors)), 2)
+
+
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    return concat([x if x.ndim > 1 else x.reshape(x.size, 1) for x in tensors], 1)
+
+
+def _extent(x: Tensor, axis: int) -> int:
+    return x.shape[normal_axis(axis, x.ndim)]
+
+
+def _cut(x: Tensor, cuts: Sequence[int], axis: int) -> tuple[Tensor, ...]:
+    before = (slice(None),) * normal_axis(axis, x.ndim)
+    return tuple(x[(*before, slice(start, stop))] for start, stop in pairwise([0, *cuts, None]))
+
+
+def split(tensor: Tensor, split_size_or_sections: Any, axis: int = 0) -> tuple[Tensor, ...]:
+    """Into pieces of one size, of which the last may be shorter, or of the listed sizes."""
+    extent, sizes = _extent(tensor, axis), as_shape(split_size_or_sections)
+    if not isinstance(split_size_or_sections, tuple | list) and sizes[0] > 0:
+        return _cut(tensor, range(sizes[0], extent, sizes[0]), axis)
+    if sum(sizes) != extent or min(sizes, default=0) < 0:
+        raise ValueError(f"cannot split an axis of extent {extent} into pieces of {split_size_or_sections}")
+    return _cut(tensor, list(accumulate(sizes))[:-1], axis)
+
+
+def chunk(input: Tensor, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
+    """Into at most `chunks` pieces of one size, of which the last may be shorter."""
+    if chunks < 1:
+        raise ValueError(f"chunks must be positive, got {chunks}")
+    return split(input, max(-(-_extent(input, axis) // chunks), 1), axis)
+
+
+def tensor_split(input: Tensor, indices_or_sections: Any, axis: int = 0) -> tuple[Tensor, ...]:
+    """At the listed positions, or into so many pieces whose sizes differ by at most 1."""
+    if isinstance(indices_or_sections, tuple | list):
+        return _cut(input, indices_or_sections, axis)
+    if indices_or_sections < 1:
+        raise ValueError(f"needs a positive number of pieces, got {indices_or_sections}")
+    size, longer = divmod(_extent(input, axis), indices_or_sections)
+    return _cut(input, [at * size + min(at, longer) for at in range(1, indices_or_sections)], axis)
+
+
+def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    return tensor_split(input, indices_or_sections, 0)
+
+
+def hsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    return tensor_split(input, indices_or_sections, min(input.ndim - 1, 1))
+
+
+def dsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    return tensor_split(input, indices_or_sections, 2)
+
+
+def unstack(input_x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
+    before = (slice(None),) * normal_axis(axis, input_x.ndim)
+    return tuple(input_x[(*before, at)] for at in range(input_x.shape[axis]))
+
+
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    return unstack(input, dim)

@@ -1,0 +1,150 @@
+"""Losses."""
+
+from math import log, pi
+from typing import Any
+
+from msir.dialects import ge
+from msir.ops.function._activation import log_softmax, logsigmoid
+from msir.ops.function._linalg import cosine_similarity, vector_norm
+from msir.runtime import control
+from msir.runtime.dispatch import apply
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions.creation import iota
+from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.functions.windows import per_channel
+from msir.runtime.tensor import Tensor
+
+__all__ = [
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss",
+    "cross_entropy", "gaussian_nll_loss", "hinge_embedding_loss", "huber_loss", "kl_div", "l1_loss",
+    "margin_ranking_loss", "mse_loss", "multilabel_soft_margin_loss", "nll_loss", "smooth_l1_loss",
+    "soft_margin_loss", "triplet_margin_loss",
+]  # fmt: skip
+
+
+def _reduced(losses: Tensor, reduction: str) -> Tensor:
+    if reduction not in ("none", "mean", "sum"):
+        raise ValueError(f"reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
+    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
+
+
+def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+    return _reduced(f.square(to_float(input - target)), reduction)
+
+
+def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+    return _reduced(abs(input - target), reduction)
+
+
+def smooth_l1_loss(input: Tensor, target: Tensor, beta: float = 1.0, reduction: str = "none") -> Tensor:
+    if beta < 0:
+        raise ValueError(f"beta cannot be negative, got {beta}")
+    error = input - target
+    losses = f.where(abs(error) < beta, error * error / (2 * beta), abs(error) - beta / 2) if beta else abs(error)
+    return _reduced(losses, reduction)
+
+
+def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    if delta <= 0:
+        raise ValueError(f"delta must be positive, got {delta}")
+    return smooth_l1_loss(input, target, delta, reduction) * delta
+
+
+def binary_cross_entropy(logits: Tensor, labels: Tensor, weight: Tensor | None = None, reduction: str = "mean") -> Tensor:
+    """`logits` are probabilities, despite their name."""
+    p = widened(logits)
+    losses = -(labels * f.log(p + 1e-12) + (1 - labels) * f.log(1 - p + 1e-12))
+    return _reduced(losses if weight is None else losses * weight, reduction).astype(logits.dtype)
+
+
+def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tensor | None = None, pos_weight: Tensor | None = None, reduction: str = "mean") -> Tensor:
+    positive = target if pos_weight is None else target * pos_weight
+    losses = -(positive * logsigmoid(input) + (1 - target) * logsigmoid(-input))
+    return _reduced(losses if weight is None else losses * weight, reduction)
+
+
+def nll_loss(inputs: Tensor, target: Tensor, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> Tensor:
+    """`inputs` are log-probabilities, with the classes along axis 1."""
+    if inputs.ndim == 1:
+        losses = nll_loss(inputs[None], target.reshape(1), weight, ignore_index, reduction, label_smoothing)
+        return losses.reshape(target.shape) if reduction == "none" else losses
+    if not target.dtype.is_integer:
+        raise TypeError(f"class numbers must be integers, got {target.dtype}")
+    if target.shape != inputs.shape[:1] + inputs.shape[2:]:
+        raise ValueError(f"a target of shape {target.shape} does not fit scores of shape {inputs.shape}")
+    classes, counted = inputs.shape[1], target != ignore_index
+    known = (target >= 0) & (target < classes)
+    control.check(known | ~counted, IndexError, f"a target is out of range for {classes} classes")
+    chosen = (target.expand_dims(1) == per_channel(iota(classes), inputs)) & counted.expand_dims(1)
+    weights = 1 if weight is None else per_channel(weight, inputs)
+    costs = -widened(inputs) * weights
+    losses = f.where(chosen, costs, 0).sum(1)
+    if label_smoothing:
+        spread = f.where(counted, costs.mean(1), 0)
+        losses = (1 - label_smoothing) * losses + label_smoothing * spread
+    if reduction == "mean":
+        total = counted.sum() if weight is None else f.where(chosen, weights, 0).sum()
+        return (losses.sum() / total).astype(inputs.dtype)
+    return _reduced(losses, reduction).astype(inputs.dtype)
+
+
+def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> Tensor:
+    """`target` holds class numbers, or probabilities in the shape of `input`."""
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing}")
+    axis = min(input.ndim - 1, 1)
+    scores = log_softmax(input, axis)
+    if target.shape != input.shape or not target.dtype.is_float:
+        return nll_loss(scores, target, weight, ignore_index, reduction, label_smoothing)
+    if label_smoothing:
+        target = target * (1 - label_smoothing) + label_smoothing / input.shape[axis]
+    if weight is not None:
+        scores = scores * (per_channel(weight, input) if axis else weight)
+    return _reduced(-(scores * target).sum(axis), reduction)
+
+
+def kl_div(logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
+    """`logits` are log-probabilities. 'batchmean' divides the sum by the first extent."""
+    present = labels > 0
+    losses = f.where(present, labels * (f.log(f.where(present, labels, 1)) - logits), 0)
+    if reduction == "batchmean":
+        return losses.sum() / (len(logits) if logits.ndim else 1)
+    return _reduced(losses, reduction)
+
+
+def soft_margin_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+    return _reduced(apply(ge.Softplus, -input * target), reduction)
+
+
+def multilabel_soft_margin_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: str = "mean") -> Tensor:
+    return _reduced(binary_cross_entropy_with_logits(input, target, weight, None, "none").mean(-1), reduction)
+
+
+def margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: Any = 0.0, reduction: str = "mean") -> Tensor:
+    return _reduced(f.relu(margin - target * (input1 - input2)), reduction)
+
+
+def hinge_embedding_loss(inputs: Tensor, targets: Tensor, margin: Any = 1.0, reduction: str = "mean") -> Tensor:
+    losses = f.where(targets == 1, inputs, 0) + f.where(targets == -1, f.relu(margin - inputs), 0)
+    return _reduced(losses, reduction)
+
+
+def cosine_embedding_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: Any = 0.0, reduction: str = "mean") -> Tensor:
+    cosine = cosine_similarity(input1, input2, -1, 0)
+    losses = f.where(target == 1, 1 - cosine, 0) + f.where(target == -1, f.relu(cosine - margin), 0)
+    return _reduced(losses, reduction)
+
+
+def triplet_margin_loss(anchor: Tensor, positive: Tensor, negative: Tensor, margin: Any = 1.0, p: float = 2, eps: Any = 1e-6, swap: bool = False, reduction: str = "mean") -> Tensor:
+    def distance(a: Tensor, b: Tensor) -> Tensor:
+        return vector_norm(a - b + eps, p, 1)
+
+    far = distance(anchor, negative)
+    far = f.minimum(far, distance(positive, negative)) if swap else far
+    return _reduced(f.relu(distance(anchor, positive) - far + margin), reduction)
+
+
+def gaussian_nll_loss(x: Tensor, target: Tensor, var: Tensor, full: bool = False, eps: Any = 1e-6, reduction: str = "mean") -> Tensor:
+    variance = f.maximum(var, eps)
+    losses = (f.log(variance) + f.square(x - target) / variance) / 2
+    return _reduced(losses + log(2 * pi) / 2 if full else losses, reduction)

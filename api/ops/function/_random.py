@@ -1,0 +1,137 @@
+"""Random Tensors, and dropout. A `seed` names a stream of its own, which every call advances."""
+
+from typing import Any
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import DType, Shape
+from msir.dialects.ge.shapes import broadcast, normal_axis
+from msir.ops.function._activation import softmax
+from msir.runtime import control
+from msir.runtime.dispatch import apply
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions import random
+from msir.runtime.functions.creation import as_shape, as_tensor, iota
+from msir.runtime.functions.promotion import widened
+from msir.runtime.functions.random import rand, randn
+from msir.runtime.tensor import Tensor
+
+__all__ = [
+    "bernoulli", "dropout", "dropout1d", "dropout2d", "dropout3d", "gumbel_softmax", "multinomial",
+    "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
+    "shuffle", "standard_normal", "uniform",
+]  # fmt: skip
+
+
+def rand_like(input: Tensor, seed: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    return rand(input.shape, dtype=dtype or input.dtype, seed=seed)
+
+
+def randn_like(input: Tensor, seed: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    return randn(input.shape, dtype=dtype or input.dtype, seed=seed)
+
+
+def randint(low: Any, high: Any, size: Any, seed: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """Uniform from `low` up to, but not including, `high`."""
+    if dtype is not None and not dtype.is_integer:
+        raise TypeError(f"randint needs an integer dtype, got {dtype}")
+    first, stop = as_tensor(low, t.I64), as_tensor(high, t.I64)
+    control.check(first < stop, ValueError, "randint needs low < high, got {0} and {1}", first, stop)
+    offsets = random.bits(as_shape(size), seed) % (stop - first).astype(t.U64)
+    return (first + offsets.astype(t.I64)).astype(dtype or t.I64)
+
+
+def randint_like(input: Tensor, low: Any, high: Any, seed: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    return randint(low, high, input.shape, seed, dtype=dtype or input.dtype)
+
+
+def _covering(shape: Any, *parameters: Any) -> Shape:
+    return broadcast(as_shape(shape), *(as_tensor(value).shape for value in parameters))
+
+
+def standard_normal(shape: Any, seed: int | None = None) -> Tensor:
+    return randn(as_shape(shape), seed=seed)
+
+
+def normal(shape: Any, mean: Any, stddev: Any, seed: int | None = None) -> Tensor:
+    return randn(_covering(shape, mean, stddev), seed=seed) * stddev + mean
+
+
+def uniform(shape: Any, minval: Any, maxval: Any, seed: int | None = None, dtype: DType = t.F32) -> Tensor:
+    shape = _covering(shape, minval, maxval)
+    if dtype.is_integer:
+        return randint(minval, maxval, shape, seed, dtype=dtype)
+    return (rand(shape, dtype=dtype, seed=seed) * (maxval - minval) + minval).astype(dtype)
+
+
+def bernoulli(input: Tensor, p: Any = 0.5, seed: int | None = None) -> Tensor:
+    """Ones with probability `p`, in the shape and dtype of `input`."""
+    return (rand(input.shape, seed=seed) < p).astype(input.dtype)
+
+
+def randperm(n: Any, seed: int = 0, offset: int = 0, dtype: DType = t.I64) -> Tensor:
+    """A seed of 0 or -1 means the global stream. `offset` skips that many of its values."""
+    (count,) = as_shape(n)
+    keys = random.bits((offset + count,), seed if seed > 0 else None)[offset:]
+    return apply(ge.SortOrder, keys).astype(dtype)
+
+
+def shuffle(x: Tensor, seed: int | None = None) -> Tensor:
+    return x[apply(ge.SortOrder, random.bits((len(x),), seed))]
+
+
+def _gumbel(shape: Shape, seed: int | None = None) -> Tensor:
+    return -f.log(-f.log(f.maximum(rand(shape, seed=seed), 2.0**-25)))
+
+
+def multinomial(input: Tensor, num_samples: int, replacement: bool = True, seed: int | None = None) -> Tensor:
+    """Draw positions along the last axis, in proportion to its weights."""
+    if input.ndim not in (1, 2) or num_samples < 1 or (not replacement and num_samples > input.shape[-1]):
+        raise ValueError(f"cannot draw {num_samples} samples from weights of shape {input.shape}")
+    weights = widened(input)
+    usable = (weights >= 0).all() & ((weights > 0).sum(-1) >= (1 if replacement else num_samples)).all()
+    control.check(usable, ValueError, "multinomial needs enough positive weights, and no negative one")
+    scores = f.log(weights)
+    if not replacement:
+        order = apply(ge.SortOrder, -(scores + _gumbel(input.shape, seed)))
+        return order[..., :num_samples].astype(t.I32)
+    noise = _gumbel((*input.shape[:-1], num_samples, input.shape[-1]), seed)
+    return (scores.expand_dims(-2) + noise).argmax(-1).astype(t.I32)
+
+
+def gumbel_softmax(logits: Tensor, tau: Any = 1.0, hard: bool = False, dim: int = -1) -> Tensor:
+    """With `hard` the result is one-hot, and has the gradient of the soft one."""
+    soft = softmax((logits + _gumbel(logits.shape).astype(logits.dtype)) / tau, dim)
+    if not hard:
+        return soft
+    axis = normal_axis(dim, soft.ndim)
+    order = iota(soft.shape[axis]).reshape((-1, *[1] * (soft.ndim - axis - 1)))
+    return (order == soft.argmax(axis, True)) + (soft - apply(ge.StopGradient, soft))
+
+
+def _dropped(x: Tensor, p: float, training: bool, shared: int, seed: int | None = None) -> Tensor:
+    """The last `shared` axes are kept or dropped as one."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"the probability of dropping must be from 0 to 1, got {p}")
+    if shared and x.ndim - shared not in (1, 2):
+        raise ValueError(f"dropout{shared}d needs an input of rank {shared + 1} or {shared + 2}, got shape {x.shape}")
+    if not training or p == 0:
+        return x.copy()
+    kept = rand(x.shape[: x.ndim - shared] + (1,) * shared, seed=seed) >= p
+    return f.where(kept, x * (1 / (1 - p) if p < 1 else 0), 0)
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, seed: int | None = None) -> Tensor:
+    return _dropped(input, p, training, 0, seed)
+
+
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    return _dropped(input, p, training, 1)
+
+
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    return _dropped(input, p, training, 2)
+
+
+def dropout3d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    return _dropped(input, p, training, 3)

@@ -1,0 +1,132 @@
+"""Pooling over the last axes of a Tensor."""
+
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import Array, Shape
+from msir.runtime.dispatch import apply
+from msir.runtime.functions.arithmetic import where
+from msir.runtime.functions.creation import as_tensor, iota
+from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.functions.windows import Pads, windows
+from msir.runtime.tensor import Tensor
+
+
+def _check_rank(x: Tensor, count: int) -> None:
+    if x.ndim - count not in (1, 2):
+        raise ValueError(f"a {count}-D pooling needs an input of rank {count + 1} or {count + 2}, got shape {x.shape}")
+
+
+def _with_overhang(extents: Shape, spans: Shape, strides: Shape, pads: Pads) -> Pads:
+    """The padding of `ceil_mode`, which keeps a last window that starts inside the input."""
+    longer = []
+    for extent, span, stride, (before, after) in zip(extents, spans, strides, pads):
+        more = -(extent + before + after - span) % stride
+        longer.append((before, after + (more if after + more < span else 0)))
+    return longer
+
+
+def _planar(operator: type[ge.Operator], x: Tensor, sizes: Shape, strides: Shape, pads: Pads, **attrs: Any) -> Tensor:
+    """One of GE's 2-D poolings, on an input with or without its batch and height axes."""
+    count, lead = len(sizes), x.shape[: -len(sizes)]
+    ones = (1,) * (4 - count)
+    y = apply(
+        operator, x.reshape((*ones[: 2 - len(lead)], *lead, *ones[2:], *x.shape[-count:])),
+        ksize=(*ones, *sizes), strides=(*ones, *strides), pads=[side for pair in [(0, 0), *pads][-2:] for side in pair], **attrs
+    )
+    return y.reshape((*lead, *y.shape[-count:]))
+
+
+def _first_largest(values: Tensor, places: Tensor, count: int, return_indices: bool) -> Any:
+    """Over the last `count` axes. Padding has a negative place, and never wins."""
+    axes = tuple(range(-count, 0))
+    peak = apply(ge.StopGradient, values).max(axes, True)
+    winners = ((values == peak) | (values != values)) & (places >= 0)
+    first = where(winners, places, places.dtype.limits[1]).min(axes, True)
+    chosen = where(places == first, values, values.dtype.limits[0]).max(axes)
+    return (chosen, first.reshape(chosen.shape)) if return_indices else chosen
+
+
+def max_pool(x: Tensor, sizes: Shape, strides: Shape, pads: Pads, dilations: Shape | None = None, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+    """The indices count the cells of one channel."""
+    count = len(sizes)
+    _check_rank(x, count)
+    extents, dilations = x.shape[-count:], dilations or (1,) * count
+    if ceil_mode:
+        spans = tuple((size - 1) * dilation + 1 for size, dilation in zip(sizes, dilations))
+        pads = _with_overhang(extents, spans, strides, pads)
+    if count < 3 and max(dilations) == 1 and not return_indices:
+        return _planar(ge.MaxPoolV3, x, sizes, strides, pads)
+    values = windows(x, sizes, strides, pads, dilations, x.dtype.limits[0])
+    places = windows(iota(prod(extents)).reshape(extents), sizes, strides, pads, dilations, -1)
+    return _first_largest(values, places, count, return_indices)
+
+
+def avg_pool(x: Tensor, sizes: Shape, strides: Shape, pads: Pads, ceil_mode: bool = False, count_include_pad: bool = True, divisor: int | None = None) -> Tensor:
+    count = len(sizes)
+    _check_rank(x, count)
+    extents = x.shape[-count:]
+    reach = _with_overhang(extents, sizes, strides, pads) if ceil_mode else pads
+    x = to_float(x)
+    patches = windows(widened(x), sizes, strides, reach, (1,) * count)
+    total = patches.sum(tuple(range(-count, 0)))
+    if divisor:
+        return (total / divisor).astype(x.dtype)
+    cells = []
+    for n, extent, size, stride, (before, after) in zip(total.shape[-count:], extents, sizes, strides, pads):
+        starts = np.arange(n) * stride - before
+        low, high = (-before, extent + after) if count_include_pad else (0, extent)
+        cells.append(np.minimum(starts + size, high) - np.maximum(starts, low))
+    return (total / as_tensor(reduce(np.multiply.outer, cells), total.dtype)).astype(x.dtype)
+
+
+def _bins(extent: int, count: int) -> tuple[Array, Array]:
+    """The positions that each adaptive window covers, filled up to one length, and which are real."""
+    order = np.arange(count)[:, None]
+    starts, stops = order * extent // count, -(-(order + 1) * extent // count)
+    positions = starts + np.arange((stops - starts).max())
+    return np.minimum(positions, stops - 1), positions < stops
+
+
+def _binned(x: Tensor, counts: Shape, fill: Any) -> Tensor:
+    """The adaptive counterpart of `windows`."""
+    first = x.ndim - len(counts)
+    for axis, count in enumerate(counts, first):
+        before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+        if extent % count == 0:
+            x = x.reshape((*before, count, extent // count, *after))
+        else:
+            positions, real = _bins(extent, count)
+            picked = x[(*[slice(None)] * axis, positions)]
+            x = where(real.reshape(*real.shape, *[1] * len(after)), picked, fill)
+        x = x.transpose((*range(axis + 1), *range(axis + 2, x.ndim), axis + 1))
+    return x
+
+
+def _counts(x: Tensor, output_size: Any, count: int) -> Shape:
+    _check_rank(x, count)
+    sizes = tuple(output_size) if isinstance(output_size, tuple | list) else (output_size,) * count
+    if len(sizes) != count or any(size is not None and size < 1 for size in sizes):
+        raise ValueError(f"output_size must be one positive int or {count} of them, got {output_size}")
+    return tuple(size or extent for size, extent in zip(sizes, x.shape[-count:]))
+
+
+def adaptive_avg_pool(x: Tensor, output_size: Any, count: int) -> Tensor:
+    counts, x = _counts(x, output_size, count), to_float(x)
+    axes = tuple(range(-count, 0))
+    if max(counts) == 1:
+        return x.mean(axes, True)
+    cells = [_bins(extent, n)[1].sum(1) for extent, n in zip(x.shape[-count:], counts)]
+    total = _binned(widened(x), counts, 0).sum(axes)
+    return (total / as_tensor(reduce(np.multiply.outer, cells), total.dtype)).astype(x.dtype)
+
+
+def adaptive_max_pool(x: Tensor, output_size: Any, count: int, return_indices: bool = False) -> Any:
+    counts, extents = _counts(x, output_size, count), x.shape[-count:]
+    places = _binned(iota(prod(extents)).astype(t.I64).reshape(extents), counts, -1)
+    return _first_largest(_binned(x, counts, x.dtype.limits[0]), places, count, return_indices)

@@ -1,0 +1,48 @@
+"""Reading a Tensor between its cells: the weights of each kind of interpolation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from msir.dialects.dtypes import Shape
+from msir.runtime.functions.creation import as_tensor
+from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.tensor import Tensor
+
+
+def taps(kind: str, fraction: Any) -> dict[int, Any]:
+    """The weight of each cell, by its offset from the last one at or before the point."""
+    if kind == "linear":
+        return {0: 1 - fraction, 1: fraction}
+    # Keys' cubic kernel, with a = -3/4.
+    near = [(1.25 * d - 2.25) * d * d + 1 for d in (fraction, 1 - fraction)]
+    far = [((3.75 - 0.75 * d) * d - 6) * d + 3 for d in (1 + fraction, 2 - fraction)]
+    return {-1: far[0], 0: near[0], 1: near[1], 2: far[1]}
+
+
+def resample(x: Tensor, sizes: Shape, kind: str, align_corners: bool, half_pixel: bool, steps: Sequence[float] | None = None) -> Tensor:
+    """Resize the last axes by "nearest", "linear" or "cubic" interpolation.
+
+    `steps` are the distances between samples, where they are not the ratios of the extents.
+    """
+    y = x if kind == "nearest" else widened(to_float(x))
+    for at, size in enumerate(sizes):
+        axis = x.ndim - len(sizes) + at
+        extent, before = x.shape[axis], (slice(None),) * axis
+        step = (extent - 1) / max(size - 1, 1) if align_corners else steps[at] if steps else extent / size
+        order = np.arange(size) + (0.5 if half_pixel else 0)
+        if kind == "nearest":
+            # MindSpore finds the cell in float32, which decides the points that fall on an edge.
+            points = order.astype(np.float32) * np.float32(step) + np.float32(0.5 * align_corners)
+            y = y[(*before, np.minimum(points.astype(np.int64), extent - 1))]
+            continue
+        points = order * step - (0.5 if half_pixel else 0)
+        cells = np.floor(points).astype(np.int64)
+        first, *rest = (
+            y[(*before, np.clip(cells + offset, 0, extent - 1))]
+            * as_tensor(weights.reshape(size, *[1] * (x.ndim - axis - 1)), y.dtype)
+            for offset, weights in taps(kind, points - cells).items()
+        )
+        y = sum(rest, first)
+    return y.astype(x.dtype) if x.dtype.is_inexact else y
