@@ -1,24 +1,29 @@
-"""Sums of products: matrix products and convolutions."""
+"""Sums of products: matrix products and Einstein sums."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from string import ascii_letters
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, Shape, Spec
 from msir.dialects.ge.attributes import Kind
-from msir.dialects.ge.node import Node
+from msir.dialects.ge.inference import (
+    AnyFloat,
+    check_count,
+    check_shape,
+)
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
-from msir.dialects.ge.shape import check_shape
-from msir.dialects.ge.shapes import broadcast, relaid, window_count
+from msir.dialects.ge.prototype import (
+    Attr,
+    DynamicInput,
+    Input,
+    OptionalInput,
+    Output,
+)
+from msir.dialects.ge.shapes import (
+    broadcast,
+)
 
-__all__ = [
-    "BatchMatMul",
-    "Contract",
-    "Conv2D",
-    "Conv2DBackpropFilter",
-    "Conv2DBackpropInput",
-    "MatMul",
-]
+__all__ = ["BatchMatMul", "BatchMatMulV2", "Contract", "Einsum", "MatMul", "MatMulV2"]
 
 
 class Contract(Operator):
@@ -54,6 +59,10 @@ class Contract(Operator):
         operands, _, result = equation.partition("->")
         left, _, right = operands.partition(",")
         return left, right, result
+
+
+def accumulator(dtype: DType) -> DType:
+    return t.I32 if dtype is t.I8 else dtype
 
 
 def _product_shape(x1: Spec, x2: Spec, transpose_x1: bool, transpose_x2: bool) -> Shape:
@@ -106,160 +115,139 @@ class BatchMatMul(Operator):
         return x1.reshaped(_product_shape(x1, x2, adj_x1, adj_x2))
 
 
-class Convolution(NamedTuple):
-    """The geometry of a 2-D convolution or of its gradient. Pairs are (height, width)."""
+def accumulated(x: Spec, offset_w: Spec | None, offset_x: int) -> DType:
+    if offset_w is not None or offset_x:
+        raise ValueError("reserves 'offset_w' and 'offset_x', which must stay unwired and 0")
+    return accumulator(x.dtype)
 
-    layout: str
-    filter_layout: str
-    x: Shape
-    """NHWC."""
-    filter: Shape
-    """NCHW: outputs, inputs of a group, height, width."""
-    strides: Shape
-    dilations: Shape
-    pads: tuple[tuple[int, int], tuple[int, int]]
-    groups: int
 
-    @classmethod
-    def of(cls, node: Node, x: Shape, filter: Shape) -> "Convolution":
-        """A port's format wins over `data_format`; a filter without one is laid out like `x`."""
-        attrs = node.attrs
-        # In a gradient, the result stands for what it is the gradient of.
-        x_port, filter_port = (name if name in node.inputs else "y" for name in ("x", "filter"))
-        layout = node.formats.get(x_port, attrs["data_format"])
-        filter_layout = node.formats.get(filter_port, layout)
-        if layout not in ("NCHW", "NHWC"):
-            raise ValueError(f"needs 'x' in format NCHW or NHWC, got {layout}")
-        if filter_layout not in ("NCHW", "NHWC", "HWCN"):
-            raise ValueError(f"needs 'filter' in format NCHW, NHWC or HWCN, got {filter_layout}")
-        if len(x) != 4 or len(filter) != 4:
-            raise ValueError(f"needs 'x' and 'filter' of rank 4, got shapes {x} and {filter}")
-        pads = attrs["pads"]
-        if len(pads) != 4 or min(pads) < 0:
-            raise ValueError(
-                f"needs 'pads' of top, bottom, left and right, none negative, got {pads}"
-            )
-        x, filter = relaid(x, layout, "NHWC"), relaid(filter, filter_layout, "NCHW")
-        groups = attrs["groups"]
-        if groups < 1 or filter[0] % groups or x[3] != filter[1] * groups:
-            raise ValueError(
-                f"cannot apply {filter[0]} filters over {filter[1]} channels "
-                f"to an input of {x[3]} channels in {groups} group(s)"
-            )
-        strides, dilations = (
-            spatial(attrs[name], layout, name) for name in ("strides", "dilations")
-        )
-        return cls(
-            layout, filter_layout, x, filter, strides, dilations, (pads[:2], pads[2:]), groups
+def _biased(product: Spec, bias: Spec | None) -> Spec:
+    if bias is not None:
+        check_bias(bias, product.shape[-1], product.dtype)
+    return product
+
+
+def check_bias(bias: Spec, count: int, dtype: DType) -> None:
+    """Half precision may have its bias in Float32."""
+    check_shape("bias", bias.shape, (count,))
+    if bias.dtype is not dtype and not (dtype in t.HALF and bias.dtype is t.F32):
+        raise TypeError(
+            f"needs a 'bias' of {dtype}, got {bias.dtype}; insert a Cast with dst_type = {dtype.code}"
         )
 
-    @property
-    def padded(self) -> Shape:
-        return tuple(extent + sum(pads) for extent, pads in zip(self.x[1:3], self.pads))
 
-    @property
-    def result_shape(self) -> Shape:
-        counts = map(window_count, self.padded, self.filter[2:], self.strides, self.dilations)
-        return relaid((self.x[0], *counts, self.filter[0]), "NHWC", self.layout)
+class MatMulV2(AnyFloat):
+    """MatMul, in which Int8 gives Int32."""
 
-
-def spatial(values: Shape, layout: str, what: str) -> Shape:
-    """The entries for H and W of an attribute with one for each axis."""
-    batch, channel, *rest = relaid(values, layout, "NCHW")
-    if (batch, channel) != (1, 1) or min(rest) < 1:
-        raise ValueError(f"needs positive '{what}' with 1 for N and C of {layout}, got {values}")
-    return tuple(rest)
-
-
-def _accumulator(dtype: DType) -> DType:
-    return t.I32 if dtype is t.I8 else dtype
-
-
-class Conv2D(Operator):
-    """Cross-correlation over H and W, plus `bias`. Int8 gives Int32, and pads with `offset_x`."""
-
-    T = t.FLOAT | {t.I8}
+    T = t.FLOAT | {t.I32, t.I4, t.I8}
     inputs = (
-        Input("x", T),
-        Input("filter", T),
-        OptionalInput("bias", {t.F32, t.F16, t.I32}),
-        OptionalInput("offset_w", {t.I8}),
+        Input("x1", T),
+        Input("x2", T),
+        OptionalInput("bias", t.FLOAT | {t.I32}),
+        OptionalInput("offset_w", {t.I4, t.I8}),
     )
     outputs = (Output("y", t.FLOAT | {t.I32}),)
     attrs = (
-        Attr("strides", Kind.LIST_INT),
-        Attr("pads", Kind.LIST_INT),
-        Attr("dilations", Kind.LIST_INT, (1, 1, 1, 1)),
-        Attr("groups", Kind.INT, 1),
-        Attr("data_format", Kind.STRING, "NHWC"),
+        Attr("transpose_x1", Kind.BOOL, False),
+        Attr("transpose_x2", Kind.BOOL, False),
         Attr("offset_x", Kind.INT, 0),
     )
-    agree = ("x", "filter")
+    agree = ("x1", "x2")
 
     @staticmethod
     def infer(
-        node: Node, x: Spec, filter: Spec, bias: Spec | None, offset_w: Spec | None, offset_x: int
+        x1: Spec,
+        x2: Spec,
+        bias: Spec | None,
+        offset_w: Spec | None,
+        transpose_x1: bool,
+        transpose_x2: bool,
+        offset_x: int,
     ) -> Spec:
-        geometry = Convolution.of(node, x.shape, filter.shape)
-        dtype = _accumulator(x.dtype)
-        if offset_w is not None:
-            raise ValueError("reserves 'offset_w', which must stay unwired")
-        if offset_x and (x.dtype is not t.I8 or not -128 <= offset_x <= 127):
-            raise ValueError(f"takes an 'offset_x' from -128 to 127, for Int8 only, got {offset_x}")
-        if bias is not None:
-            check_shape("bias", bias.shape, geometry.filter[:1])
-            if bias.dtype is not (expected := t.F32 if dtype is t.BF16 else dtype):
-                raise TypeError(
-                    f"needs a 'bias' of {expected} for 'x' of {x.dtype}, got {bias.dtype}"
-                )
-        return Spec(geometry.result_shape, dtype)
+        product = MatMul.infer(x1, x2, None, transpose_x1, transpose_x2)
+        return _biased(product.cast(accumulated(x1, offset_w, offset_x)), bias)
 
 
-class Conv2DBackpropInput(Operator):
-    """The gradient of Conv2D with respect to `x`."""
+class BatchMatMulV2(AnyFloat):
+    """BatchMatMul, plus `bias` on each row. Int8 gives Int32."""
 
-    T = t.FLOATING | {t.BF16}
+    T = t.FLOAT | {t.I32, t.I4, t.I8}
     inputs = (
-        Input("input_size", {t.I32}, static=True),
-        Input("filter", T),
-        Input("out_backprop", T),
+        Input("x1", T),
+        Input("x2", T),
+        OptionalInput("bias", t.FLOAT | {t.I32}),
+        OptionalInput("offset_w", {t.I4, t.I8}),
     )
+    outputs = (Output("y", t.FLOAT | {t.I32}),)
+    attrs = (
+        Attr("adj_x1", Kind.BOOL, False),
+        Attr("adj_x2", Kind.BOOL, False),
+        Attr("offset_x", Kind.INT, 0),
+    )
+    agree = ("x1", "x2")
+
+    @staticmethod
+    def infer(
+        x1: Spec,
+        x2: Spec,
+        bias: Spec | None,
+        offset_w: Spec | None,
+        adj_x1: bool,
+        adj_x2: bool,
+        offset_x: int,
+    ) -> Spec:
+        product = BatchMatMul.infer(x1, x2, adj_x1, adj_x2)
+        return _biased(product.cast(accumulated(x1, offset_w, offset_x)), bias)
+
+
+class Einsum(Operator):
+    """NumPy's `einsum` of `N` operands, which are contracted from left to right."""
+
+    T = {t.F16, t.F32, t.I32}
+    inputs = (DynamicInput("x", T),)
     outputs = (Output("y", T),)
-    attrs = (
-        Attr("strides", Kind.LIST_INT),
-        Attr("pads", Kind.LIST_INT),
-        Attr("dilations", Kind.LIST_INT, (1, 1, 1, 1)),
-        Attr("groups", Kind.INT, 1),
-        Attr("data_format", Kind.STRING, "NHWC"),
-    )
-    agree = ("filter", "out_backprop")
-    also = t.FLOAT
+    attrs = (Attr("equation", Kind.STRING), Attr("N", Kind.INT))
+    agree = ("x",)
+    also = t.REAL | t.COMPLEX
 
     @staticmethod
-    def infer(node: Node, input_size: Shape, filter: Spec, out_backprop: Spec) -> Spec:
-        geometry = Convolution.of(node, input_size, filter.shape)
-        check_shape("out_backprop", out_backprop.shape, geometry.result_shape)
-        return Spec(input_size, _accumulator(filter.dtype))
-
-
-class Conv2DBackpropFilter(Operator):
-    """The gradient of Conv2D with respect to `filter`. Half inputs give Float32."""
-
-    T = t.FLOATING | {t.BF16}
-    inputs = (Input("x", T), Input("filter_size", {t.I32}, static=True), Input("out_backprop", T))
-    outputs = (Output("y", t.FLOATING),)
-    attrs = (
-        Attr("strides", Kind.LIST_INT),
-        Attr("pads", Kind.LIST_INT),
-        Attr("dilations", Kind.LIST_INT, (1, 1, 1, 1)),
-        Attr("groups", Kind.INT, 1),
-        Attr("data_format", Kind.STRING, "NHWC"),
-    )
-    agree = ("x", "out_backprop")
-    also = t.FLOAT
+    def infer(x: Sequence[Spec], equation: str, N: int) -> Spec:
+        check_count(x, N)
+        _, result, extents = Einsum.parse_equation(equation, [operand.shape for operand in x])
+        return x[0].reshaped([extents[letter] for letter in result])
 
     @staticmethod
-    def infer(node: Node, x: Spec, filter_size: Shape, out_backprop: Spec) -> Spec:
-        geometry = Convolution.of(node, x.shape, filter_size)
-        check_shape("out_backprop", out_backprop.shape, geometry.result_shape)
-        return Spec(filter_size, t.F32 if x.dtype in t.HALF else x.dtype)
+    def parse_equation(
+        equation: str, shapes: Sequence[Shape]
+    ) -> tuple[list[str], str, dict[str, int]]:
+        """The terms and the result, with `...` spelt out in spare letters, and each letter's extent."""
+        misfit = ValueError(f'cannot apply "{equation}" to shapes {", ".join(map(str, shapes))}')
+        operands, arrow, result = equation.replace(" ", "").partition("->")
+        written = operands.split(",")
+        if len(written) != len(shapes):
+            raise misfit
+        spare = "".join(letter for letter in ascii_letters if letter not in equation)
+        counts = [
+            max(len(shape) - len(term) + 3, 0) if "..." in term else 0
+            for term, shape in zip(written, shapes)
+        ]
+        batch = spare[: max(counts)]
+        terms = [
+            term.replace("...", batch[len(batch) - count :], 1)
+            for term, count in zip(written, counts)
+        ]
+        single = "".join(sorted(c for c in ascii_letters if operands.count(c) == 1))
+        result = result.replace("...", batch, 1) if arrow else batch + single
+        extents: dict[str, int] = {}
+        for term, shape in zip(terms, shapes):
+            own = dict(zip(term, shape))
+            if tuple(map(own.get, term)) != shape or set(term) - set(ascii_letters):
+                raise misfit
+            for letter, extent in own.items():
+                known = extents.get(letter, 1)
+                if len({known, extent} - {1}) > 1:
+                    raise misfit
+                extents[letter] = extent if known == 1 else known
+        if len(set(result)) != len(result) or set(result) - set(extents):
+            raise misfit
+        return terms, result, extents

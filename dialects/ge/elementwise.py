@@ -5,21 +5,37 @@ from collections.abc import Sequence
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge.attributes import Kind
+from msir.dialects.ge.inference import (
+    channel_axis,
+    check_count,
+    check_shape,
+)
+from msir.dialects.ge.node import Node
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import Attr, DynamicInput, Input, Output
-from msir.dialects.ge.shape import check_count, check_shape
-from msir.dialects.ge.shapes import broadcast
+from msir.dialects.ge.prototype import (
+    Attr,
+    DynamicInput,
+    Input,
+    Output,
+)
+from msir.dialects.ge.shapes import (
+    broadcast,
+)
 
 __all__ = [
     "Abs",
     "Add",
     "AddN",
+    "BiasAdd",
+    "BiasAddGrad",
     "BitwiseAnd",
     "BitwiseOr",
     "BitwiseXor",
     "Cast",
     "Ceil",
+    "ClipByValue",
     "Cos",
+    "Div",
     "Equal",
     "Erf",
     "Exp",
@@ -29,6 +45,10 @@ __all__ = [
     "FloorMod",
     "Greater",
     "GreaterEqual",
+    "Invert",
+    "IsFinite",
+    "IsInf",
+    "IsNan",
     "LeftShift",
     "Less",
     "LessEqual",
@@ -45,14 +65,20 @@ __all__ = [
     "NotEqual",
     "Pow",
     "RealDiv",
+    "Reciprocal",
     "RightShift",
     "Round",
+    "Rsqrt",
+    "Select",
     "SelectV2",
     "Sign",
     "Sin",
     "Sqrt",
+    "Square",
+    "SquaredDifference",
     "Sub",
     "Tanh",
+    "Trunc",
 ]
 
 
@@ -118,11 +144,16 @@ class Mul(Binary):
 
 
 class RealDiv(Binary):
-    """`x1 / x2`. Integers truncate, and give 0 for a divisor of 0."""
+    """`x1 / x2`. Integers truncate, and give 0 for a divisor of 0. Bool gives Float32."""
 
     T = t.SIGNED | t.FLOATING | {t.U8, t.U16, t.BOOL, t.C64, t.C128, t.BF16}
     inputs = (Input("x1", T), Input("x2", T))
     outputs = (Output("y", t.SIGNED | t.FLOATING | {t.U8, t.U16, t.C64, t.C128, t.BF16}),)
+
+    @staticmethod
+    def infer(x1: Spec, x2: Spec) -> Spec:
+        quotient = Binary.infer(x1, x2)
+        return quotient.cast(t.F32) if x1.dtype is t.BOOL else quotient
 
 
 class FloorDiv(Binary):
@@ -459,3 +490,152 @@ class AddN(Operator):
         for term in x:
             check_shape("x", term.shape, x[0].shape)
         return x[0]
+
+
+class Div(Binary):
+    """`x1 / x2`. Integers floor, and give 0 for a divisor of 0."""
+
+    T = t.UNARY | t.SIGNED | {t.U16, t.U8}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+
+
+class SquaredDifference(Binary):
+    """`(x1 - x2) ** 2`."""
+
+    T = t.ANY_FLOAT | t.INDEX | {t.C128, t.C64}
+    inputs = (Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+
+
+class Reciprocal(Unary):
+    """`1 / x`. Integers truncate, and give 0 for 0."""
+
+    T = t.ANY_FLOAT | t.INDEX | {t.C128, t.C64}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+
+
+class Square(Unary):
+    """`x * x`."""
+
+    T = t.ANY_FLOAT | t.INDEX | {t.C128, t.C64}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+    also = t.REAL
+
+
+class Rsqrt(Unary):
+    """`1 / sqrt(x)`."""
+
+    inputs = (Input("x", t.UNARY),)
+    outputs = (Output("y", t.UNARY),)
+
+
+class Trunc(Operator):
+    """`input_x`, rounded towards 0."""
+
+    T = t.FLOAT | {t.I32, t.I8, t.U8}
+    inputs = (Input("input_x", T),)
+    outputs = (Output("output_y", T),)
+    also = t.REAL
+
+    @staticmethod
+    def infer(input_x: Spec) -> Spec:
+        return input_x
+
+
+class Predicate(Operator):
+    @staticmethod
+    def infer(x: Spec) -> Spec:
+        return x.cast(t.BOOL)
+
+
+class IsNan(Predicate):
+    """Whether `x` is NaN."""
+
+    inputs = (Input("x", t.ANY_FLOAT),)
+    outputs = (Output("y", {t.BOOL}),)
+
+
+class IsInf(Predicate):
+    """Whether `x` is an infinity."""
+
+    inputs = (Input("x", t.ANY_FLOAT),)
+    outputs = (Output("y", {t.BOOL}),)
+
+
+class IsFinite(Predicate):
+    """Whether `x` is neither an infinity nor NaN."""
+
+    inputs = (Input("x", t.ANY_FLOAT),)
+    outputs = (Output("y", {t.BOOL}),)
+
+
+class Invert(Unary):
+    """`x` with every bit flipped."""
+
+    inputs = (Input("x", t.INTEGER),)
+    outputs = (Output("y", t.INTEGER),)
+    also = frozenset()
+
+
+class Select(Operator):
+    """`x1` where `condition` holds, and `x2` elsewhere.
+
+    `x1` and `x2` have one shape. `condition` has it too, or is a scalar, or chooses whole rows.
+    """
+
+    T = t.BASIC | {t.BOOL, t.STRING}
+    inputs = (Input("condition", {t.BOOL}), Input("x1", T), Input("x2", T))
+    outputs = (Output("y", T),)
+    agree = ("x1", "x2")
+
+    @staticmethod
+    def infer(condition: Spec, x1: Spec, x2: Spec) -> Spec:
+        check_shape("x2", x2.shape, x1.shape)
+        if condition.shape not in ((), x1.shape[:1]):
+            check_shape("condition", condition.shape, x1.shape)
+        return x1
+
+
+class ClipByValue(Operator):
+    """`max(min(x, clip_value_max), clip_value_min)`. At a bound, the gradient goes to `x`."""
+
+    inputs = (
+        Input("x", t.NUMBER),
+        Input("clip_value_min", t.NUMBER),
+        Input("clip_value_max", t.NUMBER),
+    )
+    outputs = (Output("y", t.NUMBER),)
+    agree = ("x", "clip_value_min", "clip_value_max")
+
+    @staticmethod
+    def infer(x: Spec, clip_value_min: Spec, clip_value_max: Spec) -> Spec:
+        return x.reshaped(broadcast(x.shape, clip_value_min.shape, clip_value_max.shape))
+
+
+class BiasAdd(Operator):
+    """`x` plus one `bias` for each channel."""
+
+    inputs = (Input("x", t.NUMBER), Input("bias", t.NUMBER))
+    outputs = (Output("y", t.NUMBER),)
+    attrs = (Attr("data_format", Kind.STRING, "NHWC"),)
+    agree = ("x", "bias")
+
+    @staticmethod
+    def infer(node: Node, x: Spec, bias: Spec) -> Spec:
+        check_shape("bias", bias.shape, (x.shape[channel_axis(node, "x", x.shape)],))
+        return x
+
+
+class BiasAddGrad(Operator):
+    """The sum over every axis but the channels."""
+
+    inputs = (Input("x", t.NUMBER),)
+    outputs = (Output("y", t.NUMBER),)
+    attrs = (Attr("data_format", Kind.STRING, "NHWC"),)
+
+    @staticmethod
+    def infer(node: Node, x: Spec) -> Spec:
+        return x.reshaped([x.shape[channel_axis(node, "x", x.shape)]])

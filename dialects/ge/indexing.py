@@ -6,13 +6,34 @@ from typing import Any, NamedTuple
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
+from msir.dialects.ge.inference import (
+    check_shape,
+)
 from msir.dialects.ge.node import Node
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import Attr, Input, Output
-from msir.dialects.ge.shape import check_shape
-from msir.dialects.ge.shapes import as_tuple
+from msir.dialects.ge.prototype import (
+    Attr,
+    Input,
+    OptionalInput,
+    Output,
+)
+from msir.dialects.ge.shapes import (
+    Axes,
+    as_extents,
+    as_tuple,
+    normal_axes,
+)
 
-__all__ = ["GatherNd", "SliceUpdate", "StridedSlice", "TensorScatterAdd", "TensorScatterUpdate"]
+__all__ = [
+    "GatherNd",
+    "Slice",
+    "SliceUpdate",
+    "StridedSlice",
+    "StridedSliceGrad",
+    "StridedSliceV2",
+    "TensorScatterAdd",
+    "TensorScatterUpdate",
+]
 
 
 class Selection(NamedTuple):
@@ -62,6 +83,32 @@ class Selection(NamedTuple):
         )
 
 
+def _key(node: Node) -> list[Any]:
+    """The NumPy index that the entries and the masks of a strided slice spell."""
+    begin, end = as_tuple(node.inputs["begin"]), as_tuple(node.inputs["end"])
+    strides = (
+        (1,) * len(begin) if node.inputs["strides"] is None else as_tuple(node.inputs["strides"])
+    )
+    if not len(begin) == len(end) == len(strides):
+        raise ValueError("needs 'begin', 'end' and 'strides' of one length")
+
+    def entry(i: int) -> Any:
+        def masked(name: str) -> bool:
+            return bool(node.attrs[f"{name}_mask"] >> i & 1)
+
+        if masked("ellipsis"):
+            return ...
+        if masked("new_axis"):
+            return None
+        if masked("shrink_axis"):
+            return begin[i]
+        return slice(
+            None if masked("begin") else begin[i], None if masked("end") else end[i], strides[i]
+        )
+
+    return [entry(i) for i in range(len(begin))]
+
+
 class StridedSlice(Operator):
     """NumPy's basic indexing. Bit `i` of a mask is about entry `i` of `begin`, `end`, `strides`."""
 
@@ -87,25 +134,7 @@ class StridedSlice(Operator):
 
     @staticmethod
     def selection(node: Node, shape: Shape) -> Selection:
-        begin, end, strides = (as_tuple(node.inputs[name]) for name in ("begin", "end", "strides"))
-        if not len(begin) == len(end) == len(strides):
-            raise ValueError("needs 'begin', 'end' and 'strides' of one length")
-
-        def entry(i: int) -> Any:
-            def masked(name: str) -> bool:
-                return bool(node.attrs[f"{name}_mask"] >> i & 1)
-
-            if masked("ellipsis"):
-                return ...
-            if masked("new_axis"):
-                return None
-            if masked("shrink_axis"):
-                return begin[i]
-            return slice(
-                None if masked("begin") else begin[i], None if masked("end") else end[i], strides[i]
-            )
-
-        return Selection.of([entry(i) for i in range(len(begin))], shape)
+        return Selection.of(_key(node), shape)
 
 
 class SliceUpdate(Operator):
@@ -180,3 +209,88 @@ class TensorScatterAdd(Scatter):
     inputs = (Input("x", T), Input("indices", t.INDEX), Input("updates", T))
     outputs = (Output("y", T),)
     also = t.REAL | t.COMPLEX
+
+
+class Slice(Operator):
+    """`size` elements from `offsets` on, along each axis. A size of -1 takes the rest."""
+
+    inputs = (
+        Input("x", t.BASIC),
+        Input("offsets", t.INDEX, static=True),
+        Input("size", t.INDEX, static=True),
+    )
+    outputs = (Output("y", t.BASIC),)
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(x: Spec, offsets: Axes, size: Axes) -> Spec:
+        starts, sizes = as_tuple(offsets), as_tuple(size)
+        shape = [
+            n - start if count == -1 else count for n, start, count in zip(x.shape, starts, sizes)
+        ]
+        if not len(starts) == len(sizes) == x.ndim or not all(
+            0 <= start <= start + count <= n for n, start, count in zip(x.shape, starts, shape)
+        ):
+            raise ValueError(f"cannot take {sizes} elements from {starts} on, of shape {x.shape}")
+        return x.reshaped(shape)
+
+
+class StridedSliceV2(Operator):
+    """StridedSlice whose entries are about `axes`, if given, and whose `strides` default to 1."""
+
+    inputs = (
+        Input("x", t.BASIC | {t.BOOL}),
+        Input("begin", t.INDEX, static=True),
+        Input("end", t.INDEX, static=True),
+        OptionalInput("axes", t.INDEX, static=True),
+        OptionalInput("strides", t.INDEX, static=True),
+    )
+    outputs = (Output("y", t.BASIC),)
+    attrs = (
+        Attr("begin_mask", Kind.INT, 0),
+        Attr("end_mask", Kind.INT, 0),
+        Attr("ellipsis_mask", Kind.INT, 0),
+        Attr("new_axis_mask", Kind.INT, 0),
+        Attr("shrink_axis_mask", Kind.INT, 0),
+    )
+
+    @staticmethod
+    def infer(node: Node, x: Spec) -> Spec:
+        return x.reshaped(StridedSliceV2.selection(node, x.shape).shape)
+
+    @staticmethod
+    def selection(node: Node, shape: Shape) -> Selection:
+        key = _key(node)
+        if node.inputs["axes"] is None:
+            return Selection.of(key, shape)
+        axes = normal_axes(node.inputs["axes"], len(shape))
+        if len(axes) != len(key) or None in key or ... in key:
+            raise ValueError("needs one of 'axes' for each entry, and then no ellipsis or new axis")
+        entries = dict(zip(axes, key))
+        return Selection.of([entries.get(axis, slice(None)) for axis in range(len(shape))], shape)
+
+
+class StridedSliceGrad(Operator):
+    """Zeros of `shape`, with `dy` where StridedSlice would read."""
+
+    inputs = (
+        Input("shape", t.INDEX, static=True),
+        Input("begin", t.INDEX, static=True),
+        Input("end", t.INDEX, static=True),
+        Input("strides", t.INDEX, static=True),
+        Input("dy", t.BASIC),
+    )
+    outputs = (Output("output", t.BASIC),)
+    attrs = (
+        Attr("begin_mask", Kind.INT, 0),
+        Attr("end_mask", Kind.INT, 0),
+        Attr("ellipsis_mask", Kind.INT, 0),
+        Attr("new_axis_mask", Kind.INT, 0),
+        Attr("shrink_axis_mask", Kind.INT, 0),
+    )
+
+    @staticmethod
+    def infer(node: Node, shape: Axes, dy: Spec) -> Spec:
+        extents = as_extents("shape", shape)
+        check_shape("dy", dy.shape, StridedSlice.selection(node, extents).shape)
+        return dy.reshaped(extents)

@@ -4,12 +4,23 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import Attr, Input, Output
-from msir.dialects.ge.shapes import Axes, as_tuple, normal_axes, normal_axis, reduced
+from msir.dialects.ge.prototype import (
+    Attr,
+    Input,
+    Output,
+)
+from msir.dialects.ge.shapes import (
+    Axes,
+    as_tuple,
+    normal_axes,
+    normal_axis,
+    reduced,
+)
 
 __all__ = [
     "ArgMaxV2",
     "ArgMin",
+    "Cumprod",
     "Cumsum",
     "ReduceAll",
     "ReduceAny",
@@ -139,3 +150,12 @@ class Cumsum(Operator):
     def infer(x: Spec, axis: Axes) -> Spec:
         normal_axis(axis, x.ndim)
         return x
+
+
+class Cumprod(Operator):
+    """The running product along `axis`."""
+
+    inputs = (Input("x", t.NUMBER), Input("axis", t.INDEX, static=True))
+    outputs = (Output("y", t.NUMBER),)
+    attrs = (Attr("exclusive", Kind.BOOL, False), Attr("reverse", Kind.BOOL, False))
+    infer = staticmethod(Cumsum.infer)

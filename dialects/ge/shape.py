@@ -6,11 +6,53 @@ from math import prod
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
+from msir.dialects.ge.inference import (
+    check_choice,
+    check_count,
+    check_shape,
+    layout_of,
+)
+from msir.dialects.ge.node import Node
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import Attr, DynamicInput, DynamicOutput, Input, Output
-from msir.dialects.ge.shapes import Axes, as_tuple, broadcast, normal_axes, normal_axis, with_extent
+from msir.dialects.ge.prototype import (
+    Attr,
+    DynamicInput,
+    DynamicOutput,
+    Input,
+    Output,
+)
+from msir.dialects.ge.shapes import (
+    Axes,
+    as_tuple,
+    broadcast,
+    normal_axes,
+    normal_axis,
+    one_number,
+    reduced,
+    relaid,
+    with_extent,
+)
 
-__all__ = ["BroadcastTo", "ConcatV2", "Iota", "Reshape", "Split", "Transpose"]
+__all__ = [
+    "BroadcastTo",
+    "ConcatV2",
+    "DepthToSpace",
+    "ExpandDims",
+    "Flatten",
+    "Iota",
+    "Pack",
+    "Reshape",
+    "ReverseV2",
+    "SpaceToDepth",
+    "Split",
+    "SplitV",
+    "Squeeze",
+    "Tile",
+    "TransData",
+    "Transpose",
+    "Unpack",
+    "Unsqueeze",
+]
 
 
 class Reshape(Operator):
@@ -116,11 +158,236 @@ class Split(Operator):
         return [x.reshaped(with_extent(x.shape, axis, x.shape[axis] // num_split))] * num_split
 
 
-def check_count(x: Sequence[Spec], count: int) -> None:
-    if count != len(x) or not x:
-        raise ValueError(f"needs N = {count} inputs for 'x', and at least one, got {len(x)}")
+class Flatten(Operator):
+    """A matrix whose rows run over the axes before `axis`."""
+
+    T = t.INTEGER | t.FLOAT
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+    attrs = (Attr("axis", Kind.INT, 1),)
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(x: Spec, axis: int) -> Spec:
+        split = axis if axis == x.ndim else normal_axis(axis, x.ndim)
+        return x.reshaped((prod(x.shape[:split]), prod(x.shape[split:])))
 
 
-def check_shape(what: str, found: Shape, expected: Shape) -> None:
-    if found != expected:
-        raise ValueError(f"needs '{what}' of shape {expected}, got {found}")
+class Squeeze(Operator):
+    """`x` without the axes `axis`, which have extent 1; by default without all such axes."""
+
+    inputs = (Input("x", t.ALL),)
+    outputs = (Output("y", t.ALL),)
+    attrs = (Attr("axis", Kind.LIST_INT, ()),)
+
+    @staticmethod
+    def infer(x: Spec, axis: Shape) -> Spec:
+        gone = normal_axes(axis, x.ndim) or [a for a, extent in enumerate(x.shape) if extent == 1]
+        if any(x.shape[a] != 1 for a in gone):
+            raise ValueError(f"needs extent 1 along axes {axis}, got shape {x.shape}")
+        return x.reshaped(reduced(x.shape, gone, keep_dims=False))
+
+
+class Unsqueeze(Operator):
+    """`x` with new axes of extent 1, which are `axes` of the result."""
+
+    inputs = (Input("x", t.ALL),)
+    outputs = (Output("y", t.ALL),)
+    attrs = (Attr("axes", Kind.LIST_INT, ()),)
+
+    @staticmethod
+    def infer(x: Spec, axes: Shape) -> Spec:
+        rank, extents = x.ndim + len(axes), iter(x.shape)
+        new = normal_axes(axes, rank)
+        return x.reshaped([1 if axis in new else next(extents) for axis in range(rank)])
+
+
+class ExpandDims(Operator):
+    """`x` with a new axis of extent 1."""
+
+    T = t.REAL | {t.BOOL, t.STRING}
+    inputs = (Input("x", T), Input("axis", t.INDEX, static=True))
+    outputs = (Output("y", T),)
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(x: Spec, axis: Axes) -> Spec:
+        return Unsqueeze.infer(x, (one_number("axis", axis),))
+
+
+class ReverseV2(Operator):
+    """`x` backwards along each of the axes `axis`."""
+
+    T = t.SIGNED | t.ANY_FLOAT | {t.BOOL, t.C128, t.C64, t.STRING, t.U16, t.U8}
+    inputs = (Input("x", T), Input("axis", t.INDEX, static=True))
+    outputs = (Output("y", T),)
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(x: Spec, axis: Axes) -> Spec:
+        normal_axes(axis, x.ndim)
+        return x
+
+
+class Tile(Operator):
+    """`x` repeated `multiples` times along each axis. The shorter of the two gains leading 1s."""
+
+    T = t.REAL | t.QUANTIZED | {t.BOOL, t.C128, t.C64}
+    inputs = (Input("x", T), Input("multiples", t.INDEX, static=True))
+    outputs = (Output("y", T),)
+
+    @staticmethod
+    def infer(x: Spec, multiples: Axes) -> Spec:
+        if min(as_tuple(multiples), default=0) < 0:
+            raise ValueError(f"needs 'multiples' of 0 or more, got {multiples}")
+        return x.reshaped(list(map(prod, Tile.pairs(x.shape, multiples))))
+
+    @staticmethod
+    def pairs(shape: Shape, multiples: Axes) -> list[tuple[int, int]]:
+        """The count and the extent of each axis."""
+        counts = as_tuple(multiples)
+        spare = len(counts) - len(shape)
+        return list(zip((1,) * -spare + counts, (1,) * spare + shape))
+
+
+class Pack(Operator):
+    """`N` tensors of one shape, side by side along a new `axis`."""
+
+    T = t.BASIC | {t.BOOL, t.STRING}
+    inputs = (DynamicInput("x", T),)
+    outputs = (Output("y", T),)
+    attrs = (Attr("axis", Kind.INT, 0), Attr("N", Kind.INT, 1))
+    agree = ("x",)
+
+    @staticmethod
+    def infer(x: Sequence[Spec], axis: int, N: int) -> Spec:
+        check_count(x, N)
+        for part in x:
+            check_shape("x", part.shape, x[0].shape)
+        at = normal_axis(axis, x[0].ndim + 1)
+        return x[0].reshaped((*x[0].shape[:at], N, *x[0].shape[at:]))
+
+
+class Unpack(Operator):
+    """The `num` items of `x` along `axis`."""
+
+    inputs = (Input("x", t.BASIC),)
+    outputs = (DynamicOutput("y", t.BASIC),)
+    attrs = (Attr("num", Kind.INT), Attr("axis", Kind.INT, 0))
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(x: Spec, num: int, axis: int) -> list[Spec]:
+        if x.shape[normal_axis(axis, x.ndim)] != num or num < 1:
+            raise ValueError(
+                f"needs num = {num} items, at least one, along axis {axis} of shape {x.shape}"
+            )
+        return [x.reshaped(reduced(x.shape, axis, keep_dims=False))] * num
+
+
+class SplitV(Operator):
+    """Parts of the extents `size_splits` along `split_dim`. One may be -1, for the rest."""
+
+    T = t.REAL | t.QUANTIZED | {t.BOOL, t.C128, t.C64, t.STRING}
+    inputs = (
+        Input("x", T),
+        Input("size_splits", t.INDEX, static=True),
+        Input("split_dim", t.INDEX, static=True),
+    )
+    outputs = (DynamicOutput("y", T),)
+    attrs = (Attr("num_split", Kind.INT),)
+
+    @staticmethod
+    def infer(x: Spec, size_splits: Axes, split_dim: Axes, num_split: int) -> list[Spec]:
+        axis, sizes = normal_axis(split_dim, x.ndim), as_tuple(size_splits)
+        if sizes.count(-1) == 1:
+            sizes = with_extent(sizes, sizes.index(-1), x.shape[axis] - sum(sizes) - 1)
+        if len(sizes) != num_split or min(sizes, default=-1) < 0 or sum(sizes) != x.shape[axis]:
+            raise ValueError(
+                f"cannot cut axis {axis} of shape {x.shape} into {num_split} parts of extents {size_splits}"
+            )
+        return [x.reshaped(with_extent(x.shape, axis, size)) for size in sizes]
+
+
+class DepthToSpace(Operator):
+    """Channels become squares of `block_size` pixels a side.
+
+    In `mode` "DCR" the result's channel varies fastest among those of `x`, and in "CRD" slowest.
+    """
+
+    inputs = (Input("x", t.BASIC),)
+    outputs = (Output("y", t.BASIC),)
+    attrs = (
+        Attr("block_size", Kind.INT),
+        Attr("mode", Kind.STRING, "DCR"),
+        Attr("data_format", Kind.STRING, "NHWC"),
+    )
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(node: Node, x: Spec, block_size: int, mode: str) -> Spec:
+        check_choice("mode", mode, ("DCR", "CRD"))
+        layout = layout_of(node, "x", x.shape)
+        batch, height, width, channels = relaid(x.shape, layout, "NHWC")
+        if block_size < 1 or channels % block_size**2:
+            raise ValueError(f"cannot make squares of side {block_size} from {channels} channels")
+        shape = batch, height * block_size, width * block_size, channels // block_size**2
+        return x.reshaped(relaid(shape, "NHWC", layout))
+
+
+class SpaceToDepth(Operator):
+    """The inverse of DepthToSpace in mode "DCR"."""
+
+    inputs = (Input("x", t.BASIC),)
+    outputs = (Output("y", t.BASIC),)
+    attrs = (Attr("block_size", Kind.INT), Attr("data_format", Kind.STRING, "NHWC"))
+    also = t.ORDINARY
+
+    @staticmethod
+    def infer(node: Node, x: Spec, block_size: int) -> Spec:
+        layout = layout_of(node, "x", x.shape)
+        batch, height, width, channels = relaid(x.shape, layout, "NHWC")
+        if block_size < 1 or height % block_size or width % block_size:
+            raise ValueError(
+                f"cannot cut {height}x{width} pixels into squares of side {block_size}"
+            )
+        shape = batch, height // block_size, width // block_size, channels * block_size**2
+        return x.reshaped(relaid(shape, "NHWC", layout))
+
+
+class TransData(Operator):
+    """`src` in another format of the same axes, such as from "NCHW" to "NHWC".
+
+    The blocked formats, which subformats and `groups` describe, are refused.
+    """
+
+    inputs = (Input("src", t.BASIC),)
+    outputs = (Output("dst", t.BASIC),)
+    attrs = (
+        Attr("src_format", Kind.STRING),
+        Attr("dst_format", Kind.STRING),
+        Attr("src_subformat", Kind.INT, 0),
+        Attr("dst_subformat", Kind.INT, 0),
+        Attr("groups", Kind.INT, 1),
+    )
+
+    @staticmethod
+    def infer(
+        src: Spec,
+        src_format: str,
+        dst_format: str,
+        src_subformat: int,
+        dst_subformat: int,
+        groups: int,
+    ) -> Spec:
+        if (src_subformat, dst_subformat, groups) != (0, 0, 1):
+            raise ValueError(
+                "takes subformats and 'groups' only with blocked formats, which are refused"
+            )
+        if src_format == dst_format == "ND":
+            return src
+        volumes = ("NCDHW", "NDHWC", "DHWCN", "DHWNC")
+        formats = volumes if src.ndim == 5 else ("NCHW", "NHWC", "HWCN", "CHWN")
+        check_choice("src_format", src_format, formats)
+        check_choice("dst_format", dst_format, formats)
+        return src.reshaped(relaid(src.shape, src_format, dst_format))

@@ -24,6 +24,19 @@ def as_tuple(values: Axes) -> tuple[int, ...]:
     return (values,) if isinstance(values, int) else tuple(values)
 
 
+def one_number(what: str, values: Axes) -> int:
+    """GE writes it as a scalar or as a list of one."""
+    if len(as_tuple(values)) != 1:
+        raise ValueError(f"needs one number for '{what}', got {values}")
+    return as_tuple(values)[0]
+
+
+def as_extents(what: str, values: Axes) -> Shape:
+    if min(as_tuple(values), default=0) < 0:
+        raise ValueError(f"needs extents of 0 or more for '{what}', got {values}")
+    return as_tuple(values)
+
+
 def normal_axis(axis: Axes, rank: int) -> int:
     """One axis, counted from the front. GE writes it as a scalar or as a list of one."""
     if len(as_tuple(axis)) != 1:

@@ -1,11 +1,22 @@
-"""The one operator that sorts."""
+"""Sorting."""
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Spec
+from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import Input, Output
+from msir.dialects.ge.prototype import (
+    Attr,
+    Input,
+    Output,
+)
+from msir.dialects.ge.shapes import (
+    Axes,
+    normal_axis,
+    one_number,
+    with_extent,
+)
 
-__all__ = ["SortOrder"]
+__all__ = ["Sort", "SortOrder", "TopKV2"]
 
 
 class SortOrder(Operator):
@@ -20,3 +31,42 @@ class SortOrder(Operator):
         if not x.shape:
             raise ValueError("needs a tensor of rank 1 or more")
         return x.cast(t.I64)
+
+
+class Sort(Operator):
+    """The elements in order along `axis`, and their positions. Always stable; NaN is largest."""
+
+    T = t.SIGNED | t.FLOAT | {t.U8}
+    inputs = (Input("x", T),)
+    outputs = (Output("y1", T), Output("y2", {t.I32}))
+    attrs = (
+        Attr("axis", Kind.INT, -1),
+        Attr("descending", Kind.BOOL, False),
+        Attr("stable", Kind.BOOL, False),
+    )
+    also = t.REAL | {t.BOOL}
+
+    @staticmethod
+    def infer(x: Spec, axis: int) -> list[Spec]:
+        normal_axis(axis, x.ndim)
+        return [x, x.cast(t.I32)]
+
+
+class TopKV2(Operator):
+    """The first `k` results of Sort along `dim`, which are in order whether or not `sorted`."""
+
+    inputs = (Input("x", t.REAL), Input("k", {t.I32}, static=True))
+    outputs = (Output("values", t.REAL), Output("indices", {t.I32}))
+    attrs = (
+        Attr("sorted", Kind.BOOL, True),
+        Attr("dim", Kind.INT, -1),
+        Attr("largest", Kind.BOOL, True),
+    )
+
+    @staticmethod
+    def infer(x: Spec, k: Axes, dim: int) -> list[Spec]:
+        axis, count = normal_axis(dim, x.ndim), one_number("k", k)
+        if not 0 <= count <= x.shape[axis]:
+            raise ValueError(f"cannot take {count} elements from axis {axis} of shape {x.shape}")
+        values = x.reshaped(with_extent(x.shape, axis, count))
+        return [values, values.cast(t.I32)]

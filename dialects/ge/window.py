@@ -5,14 +5,39 @@ from typing import NamedTuple
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
-from msir.dialects.ge.contraction import spatial
+from msir.dialects.ge.convolution import spatial
+from msir.dialects.ge.inference import (
+    AnyFloat,
+    check_choice,
+    check_shape,
+    layout_of,
+)
 from msir.dialects.ge.node import Node
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import Attr, Input, Output
-from msir.dialects.ge.shape import check_shape
-from msir.dialects.ge.shapes import normal_axes, relaid, same_padding, window_count
+from msir.dialects.ge.prototype import (
+    Attr,
+    Input,
+    Output,
+)
+from msir.dialects.ge.shapes import (
+    normal_axes,
+    relaid,
+    same_padding,
+    window_count,
+)
 
-__all__ = ["MaxPoolV3", "MaxPoolV3Grad", "OverlapAdd", "Windows"]
+__all__ = [
+    "AvgPool",
+    "AvgPoolGrad",
+    "AvgPoolV2",
+    "AvgPoolV2Grad",
+    "MaxPool",
+    "MaxPoolGrad",
+    "MaxPoolV3",
+    "MaxPoolV3Grad",
+    "OverlapAdd",
+    "Windows",
+]
 
 _SLIDING = (
     Attr("axes", Kind.LIST_INT),
@@ -75,11 +100,12 @@ class Pooling(NamedTuple):
     @classmethod
     def of(cls, node: Node, x: Shape) -> "Pooling":
         attrs = node.attrs
-        layout, mode = attrs["data_format"], attrs["padding_mode"]
-        if layout not in ("NCHW", "NHWC") or len(x) != 4:
-            raise ValueError(f"needs an input of rank 4 in NCHW or NHWC, got {x} in {layout}")
+        layout = layout_of(node, node.wired()[0][0].name, x)
+        mode = attrs.get("padding_mode", attrs.get("padding"))
+        if "padding" in attrs:
+            check_choice("padding", mode, ("SAME", "VALID"))
         extents = relaid(x, layout, "HW")
-        if attrs["global_pooling"]:
+        if attrs.get("global_pooling"):
             return cls(layout, extents, extents, (1, 1), ((0, 0), (0, 0)), (0, 0))
         sizes, strides = (spatial(attrs[name], layout, name) for name in ("ksize", "strides"))
         if mode in ("SAME", "VALID"):
@@ -166,3 +192,114 @@ class MaxPoolV3Grad(Operator):
         check_shape("orig_output", orig_output.shape, pooled.shape)
         check_shape("grad", grad.shape, pooled.shape)
         return orig_input
+
+
+class MaxPool(Operator):
+    """MaxPoolV3 whose `padding` is SAME or VALID."""
+
+    T = t.SIGNED | t.FLOATING | {t.QINT8, t.U16, t.U8}
+    inputs = (Input("x", T),)
+    outputs = (Output("y", T),)
+    attrs = (
+        Attr("ksize", Kind.LIST_INT),
+        Attr("strides", Kind.LIST_INT),
+        Attr("padding", Kind.STRING),
+        Attr("data_format", Kind.STRING, "NHWC"),
+    )
+    also = t.REAL
+    infer = staticmethod(MaxPoolV3.infer)
+
+
+class MaxPoolGrad(Operator):
+    """MaxPoolV3Grad for MaxPool, whose input is `x1` and whose result is `x2`."""
+
+    inputs = (Input("x1", t.REAL), Input("x2", t.REAL), Input("grad", t.REAL))
+    outputs = (Output("y", t.REAL),)
+    attrs = (
+        Attr("ksize", Kind.LIST_INT),
+        Attr("strides", Kind.LIST_INT),
+        Attr("padding", Kind.STRING),
+        Attr("data_format", Kind.STRING, "NHWC"),
+    )
+    agree = ("x1", "x2", "grad")
+
+    @staticmethod
+    def infer(node: Node, x1: Spec, x2: Spec, grad: Spec) -> Spec:
+        pooled = MaxPoolV3.infer(node, x1)
+        check_shape("x2", x2.shape, pooled.shape)
+        check_shape("grad", grad.shape, pooled.shape)
+        return x1
+
+
+class AvgPool(AnyFloat):
+    """The mean of each window, without its padding, which is SAME or VALID."""
+
+    inputs = (Input("x", t.FLOATING),)
+    outputs = (Output("y", t.FLOATING),)
+    attrs = (
+        Attr("ksize", Kind.LIST_INT),
+        Attr("strides", Kind.LIST_INT),
+        Attr("padding", Kind.STRING),
+        Attr("data_format", Kind.STRING, "NHWC"),
+    )
+    infer = staticmethod(MaxPoolV3.infer)
+
+
+class AvgPoolV2(AnyFloat):
+    """The sum of each window, divided by `divisor_override` or else by the number of its cells.
+
+    Padding counts unless `exclusive`. What `ceil_mode` adds beyond the padding never does.
+    """
+
+    inputs = (Input("x", t.FLOATING),)
+    outputs = (Output("y", t.FLOATING),)
+    attrs = (
+        Attr("ksize", Kind.LIST_INT),
+        Attr("strides", Kind.LIST_INT),
+        Attr("padding_mode", Kind.STRING, "CALCULATED"),
+        Attr("pads", Kind.LIST_INT, (0, 0, 0, 0)),
+        Attr("data_format", Kind.STRING, "NCHW"),
+        Attr("global_pooling", Kind.BOOL, False),
+        Attr("ceil_mode", Kind.BOOL, False),
+        Attr("exclusive", Kind.BOOL, True),
+        Attr("divisor_override", Kind.INT, 0),
+    )
+    infer = staticmethod(MaxPoolV3.infer)
+
+
+class AveragePoolGradient(AnyFloat):
+    @staticmethod
+    def infer(node: Node, orig_input_shape: Shape, input_grad: Spec) -> Spec:
+        x = input_grad.reshaped(orig_input_shape)
+        check_shape("input_grad", input_grad.shape, MaxPoolV3.infer(node, x).shape)
+        return x
+
+
+class AvgPoolGrad(AveragePoolGradient):
+    """The gradient of AvgPool."""
+
+    inputs = (Input("orig_input_shape", {t.I32}, static=True), Input("input_grad", t.FLOATING))
+    outputs = (Output("out_grad", t.FLOATING),)
+    attrs = (
+        Attr("ksize", Kind.LIST_INT),
+        Attr("strides", Kind.LIST_INT),
+        Attr("padding", Kind.STRING),
+        Attr("data_format", Kind.STRING, "NHWC"),
+    )
+
+
+class AvgPoolV2Grad(AveragePoolGradient):
+    """The gradient of AvgPoolV2."""
+
+    inputs = (Input("orig_input_shape", {t.I32}, static=True), Input("input_grad", t.FLOATING))
+    outputs = (Output("out_grad", t.FLOATING),)
+    attrs = (
+        Attr("ksize", Kind.LIST_INT),
+        Attr("strides", Kind.LIST_INT),
+        Attr("padding_mode", Kind.STRING, "CALCULATED"),
+        Attr("pads", Kind.LIST_INT, (0, 0, 0, 0)),
+        Attr("data_format", Kind.STRING, "NCHW"),
+        Attr("global_pooling", Kind.BOOL, False),
+        Attr("ceil_mode", Kind.BOOL, False),
+        Attr("exclusive", Kind.BOOL, True),
+    )

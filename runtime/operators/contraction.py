@@ -1,5 +1,6 @@
-"""Matrix products and convolutions, which all come down to Contract."""
+"""Matrix products and Einstein sums, which all come down to Contract."""
 
+from collections.abc import Sequence
 from string import ascii_lowercase
 from typing import Any
 
@@ -7,12 +8,16 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Array, Shape, Spec
-from msir.dialects.ge.contraction import Convolution
-from msir.dialects.ge.shapes import permutation
+from msir.dialects.dtypes import Array, Spec
+from msir.dialects.ge.shapes import (
+    permutation,
+)
 from msir.runtime.dispatch import apply
 from msir.runtime.functions.promotion import widened
-from msir.runtime.functions.shape import pad
+from msir.runtime.operators.axes import (
+    other_axes,
+    total,
+)
 from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.tensor import Tensor
 
@@ -68,101 +73,45 @@ def batch_matmul(x1: Tensor, x2: Tensor, adj_x1: bool, adj_x2: bool, result: Spe
     return contract(f"{left},{right}->{''.join(batch)}IJ", a, b)
 
 
-# In the equations below: n batch, h and w position, g group, c input channel of a group,
-# o output channel of a group, i and j offset within a window.
+@composite(ge.MatMulV2, ge.BatchMatMulV2)
+def matmul_v2(node: ge.Node, x1: Tensor, x2: Tensor, bias: Tensor | None, result: Spec) -> Tensor:
+    operator = ge.MatMul if node.operator is ge.MatMulV2 else ge.BatchMatMul
+    flags = {attr.name: node.attrs[attr.name] for attr in operator.attrs}
+    product = apply(operator, accumulating(x1), accumulating(x2), **flags)
+    return (product if bias is None else product + bias).astype(result.dtype)
 
 
-def _relaid(x: Tensor, source: str, target: str) -> Tensor:
-    return x.transpose(permutation(source, target))
-
-
-def _grouped(x: Tensor, axis: int, groups: int) -> Tensor:
-    return x.reshape((*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :]))
-
-
-def _patches(x: Tensor, sizes: Shape, strides: Shape, dilations: Shape) -> Tensor:
-    return apply(ge.Windows, x, sizes=sizes, axes=(1, 2), strides=strides, dilations=dilations)
-
-
-def _input_patches(x: Tensor, conv: Convolution, fill: int = 0) -> Tensor:
-    padded = pad(_relaid(x, conv.layout, "NHWC"), [(0, 0), *conv.pads, (0, 0)], fill)
-    return _patches(_grouped(padded, 3, conv.groups), conv.filter[2:], conv.strides, conv.dilations)
-
-
-def _accumulating(x: Tensor) -> Tensor:
+def accumulating(x: Tensor) -> Tensor:
     return x.astype(t.I32) if x.dtype is t.I8 else widened(x)
 
 
-@composite(ge.Conv2D)
-def conv2d(
-    node: ge.Node, x: Tensor, filter: Tensor, bias: Tensor | None, offset_x: int, result: Spec
-) -> Tensor:
-    conv = Convolution.of(node, x.shape, filter.shape)
-    weights = _grouped(_relaid(_accumulating(filter), conv.filter_layout, "NCHW"), 0, conv.groups)
-    y = contract("nhwgcij,gocij->nhwgo", _input_patches(_accumulating(x), conv, offset_x), weights)
-    y = y.reshape((*y.shape[:3], conv.filter[0]))
-    return _relaid(y if bias is None else y + bias, "NHWC", conv.layout).astype(result.dtype)
+@composite(ge.Einsum)
+def general_einsum(x: Sequence[Tensor], equation: str) -> Tensor:
+    terms, result, extents = ge.Einsum.parse_equation(equation, [operand.shape for operand in x])
+    operands = [_distinct_axes(term, widened(operand), extents) for term, operand in zip(terms, x)]
+    (left, product), *rest = operands
+    for at, (right, operand) in enumerate(rest, 1):
+        later = result + "".join(term for term, _ in rest[at:])
+        left, product = _summed_to(right + later, left, product)
+        right, operand = _summed_to(left + later, right, operand)
+        kept = "".join(c for c in dict.fromkeys(later) if c in left + right)
+        left, product = kept, contract(f"{left},{right}->{kept}", product, operand)
+    left, product = _summed_to(result, left, product)
+    return product.transpose(permutation(left, result)).astype(x[0].dtype)
 
 
-@gradient(ge.Conv2D)
-def conv2d_gradient(
-    node: ge.Node, dy: Tensor, x: Tensor, filter: Tensor, bias: Tensor | None
-) -> list[Tensor]:
-    attrs = {name: value for name, value in node.attrs.items() if name != "offset_x"}
-    conv = Convolution.of(node, x.shape, filter.shape)
-    attrs["data_format"] = conv.layout
-    gradients = [
-        apply(
-            ge.Conv2DBackpropInput,
-            x.shape,
-            filter,
-            dy,
-            formats={"filter": conv.filter_layout},
-            **attrs,
-        ),
-        apply(
-            ge.Conv2DBackpropFilter, x, filter.shape, dy, formats={"y": conv.filter_layout}, **attrs
-        ),
-    ]
-    return gradients if bias is None else [*gradients, dy.sum(permutation(conv.layout, "NHW"))]
+def _distinct_axes(term: str, x: Tensor, extents: dict[str, int]) -> tuple[str, Tensor]:
+    """Takes the diagonal of a repeated letter, and leaves out an axis that is broadcast."""
+    while repeated := next((c for c in term if term.count(c) > 1), None):
+        pair = term.index(repeated), term.rindex(repeated)
+        others, extent = other_axes(x.ndim, *pair), x.shape[pair[0]]
+        square = x.transpose((*others, *pair))
+        x = square.reshape((*square.shape[:-2], extent * extent))[..., :: extent + 1]
+        term = "".join(term[axis] for axis in others) + repeated
+    kept = "".join(c for c, extent in zip(term, x.shape) if extent == extents[c])
+    return kept, x.reshape([extents[c] for c in kept])
 
 
-@composite(ge.Conv2DBackpropInput)
-def conv2d_backprop_input(
-    node: ge.Node, input_size: Shape, filter: Tensor, out_backprop: Tensor, result: Spec
-) -> Tensor:
-    conv = Convolution.of(node, input_size, filter.shape)
-    weights = _grouped(_relaid(_accumulating(filter), conv.filter_layout, "NCHW"), 0, conv.groups)
-    dy = _relaid(_accumulating(out_backprop), conv.layout, "NHWC")
-    if conv.strides == (1, 1):
-        # Without strides this is itself a convolution, with the filter turned round.
-        reaches = [(size - 1) * dilation for size, dilation in zip(conv.filter[2:], conv.dilations)]
-        pads = [
-            (reach - before, reach - after) for reach, (before, after) in zip(reaches, conv.pads)
-        ]
-        padded = _grouped(pad(dy, [(0, 0), *pads, (0, 0)]), 3, conv.groups)
-        patches = _patches(padded, conv.filter[2:], (1, 1), conv.dilations)
-        dx = contract("nhwgoij,gocij->nhwgc", patches, weights[..., ::-1, ::-1])
-    else:
-        spread = contract("nhwgo,gocij->nhwgcij", _grouped(dy, 3, conv.groups), weights)
-        shape = (conv.x[0], *conv.padded, conv.groups, conv.filter[1])
-        dx = apply(
-            ge.OverlapAdd,
-            spread,
-            shape=shape,
-            axes=(1, 2),
-            strides=conv.strides,
-            dilations=conv.dilations,
-        )
-        dx = pad(dx, [(0, 0), *((-before, -after) for before, after in conv.pads), (0, 0), (0, 0)])
-    return _relaid(dx.reshape(conv.x), "NHWC", conv.layout).astype(result.dtype)
-
-
-@composite(ge.Conv2DBackpropFilter)
-def conv2d_backprop_filter(
-    node: ge.Node, x: Tensor, filter_size: Shape, out_backprop: Tensor
-) -> Tensor:
-    conv = Convolution.of(node, x.shape, filter_size)
-    dy = _grouped(_relaid(widened(out_backprop), conv.layout, "NHWC"), 3, conv.groups)
-    weights = contract("nhwgcij,nhwgo->gocij", _input_patches(widened(x), conv), dy)
-    return _relaid(weights.reshape(conv.filter), "NCHW", conv.filter_layout)
+def _summed_to(needed: str, term: str, x: Tensor) -> tuple[str, Tensor]:
+    gone = [axis for axis, letter in enumerate(term) if letter not in needed]
+    return "".join(c for c in term if c in needed), total(x, gone, keep_dims=False) if gone else x

@@ -7,15 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec
+from msir.dialects.ge.inference import channel_axis
 from msir.runtime import support
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.operators.axes import (
+    along,
+    other_axes,
+    total,
+)
+from msir.runtime.operators.complex_numbers import direction, parts
 from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.scalars import FUNCTIONS, POINTWISE
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, wrap
 
 Pair = tuple[Tensor | None, Tensor | None]
 
@@ -63,6 +71,9 @@ def is_to_integer(x: Spec, decimals: int) -> bool:
 
 @composite(ge.Round)
 def round_to_decimals(x: Tensor, decimals: int) -> Tensor:
+    if x.dtype.kind == "complex":
+        real, imaginary = (apply(ge.Round, part, decimals=decimals) for part in parts(x))
+        return real + imaginary * 1j
     unit = 10.0 ** abs(decimals)
     if decimals >= 0:
         return (f.round(widened(x) * unit) / unit).astype(x.dtype) if x.dtype.is_float else x
@@ -96,6 +107,8 @@ def logical_not(x: Tensor) -> Tensor:
 
 @composite(ge.Sign)
 def sign(x: Tensor) -> Tensor:
+    if x.dtype.kind == "complex":
+        return direction(x)
     return f.where(x != x, x, (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
 
 
@@ -229,3 +242,97 @@ def tanh_gradient(dy: Tensor, y: Tensor) -> Tensor:
 @gradient(ge.Erf)
 def erf_gradient(dy: Tensor, x: Tensor) -> Tensor:
     return dy * (2 / math.sqrt(math.pi)) * f.exp(-x * x)
+
+
+@core_when(ge.RealDiv)
+def has_numbers(x1: Spec) -> bool:
+    return x1.dtype is not t.BOOL
+
+
+@composite(ge.RealDiv)
+def divide_bools(x1: Tensor, x2: Tensor) -> Tensor:
+    return x1 / x2
+
+
+@composite(ge.Div)
+def div(x1: Tensor, x2: Tensor) -> Tensor:
+    return x1 // x2 if x1.dtype.is_integer else x1 / x2
+
+
+@composite(ge.SquaredDifference)
+def squared_difference(x1: Tensor, x2: Tensor) -> Tensor:
+    return f.square(widened(x1) - widened(x2)).astype(x1.dtype)
+
+
+@composite(ge.Reciprocal)
+def reciprocal(x: Tensor) -> Tensor:
+    return apply(ge.RealDiv, Tensor(1, x.dtype), x)
+
+
+@composite(ge.Square)
+def square(x: Tensor) -> Tensor:
+    return x * x
+
+
+@composite(ge.Rsqrt)
+def rsqrt(x: Tensor) -> Tensor:
+    return (1 / f.sqrt(widened(x))).astype(x.dtype)
+
+
+@gradient(ge.Rsqrt)
+def rsqrt_gradient(dy: Tensor, y: Tensor) -> Tensor:
+    return dy * -0.5 * y * y * y
+
+
+@composite(ge.Trunc)
+def trunc(input_x: Tensor) -> Tensor:
+    return f.where(input_x < 0, f.ceil(input_x), f.floor(input_x))
+
+
+@composite(ge.IsNan)
+def is_nan(x: Tensor) -> Tensor:
+    return x != x
+
+
+@composite(ge.IsInf)
+def is_inf(x: Tensor) -> Tensor:
+    return abs(x) == math.inf
+
+
+@composite(ge.IsFinite)
+def is_finite(x: Tensor) -> Tensor:
+    return abs(x) < math.inf
+
+
+@composite(ge.Invert)
+def invert(x: Tensor) -> Tensor:
+    return x ^ wrap(np.asarray(~np.zeros((), x.dtype.numpy)))
+
+
+@composite(ge.Select)
+def select_rows(condition: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
+    return f.where(along(condition, 0, x1.ndim) if condition.ndim == 1 else condition, x1, x2)
+
+
+@composite(ge.ClipByValue)
+def clip(x: Tensor, clip_value_min: Tensor, clip_value_max: Tensor) -> Tensor:
+    return f.maximum(f.minimum(x, clip_value_max), clip_value_min)
+
+
+@gradient(ge.ClipByValue)
+def clip_gradient(
+    dy: Tensor, x: Tensor, clip_value_min: Tensor, clip_value_max: Tensor
+) -> list[Tensor]:
+    low = f.minimum(x, clip_value_max) < clip_value_min
+    high = (x > clip_value_max) & ~low
+    return [f.where(low | high, 0, dy), f.where(low, dy, 0), f.where(high, dy, 0)]
+
+
+@composite(ge.BiasAdd)
+def bias_add(node: ge.Node, x: Tensor, bias: Tensor) -> Tensor:
+    return x + along(bias, channel_axis(node, "x", x.shape), x.ndim)
+
+
+@composite(ge.BiasAddGrad)
+def bias_add_grad(node: ge.Node, x: Tensor) -> Tensor:
+    return total(x, other_axes(x.ndim, channel_axis(node, "x", x.shape)), keep_dims=False)

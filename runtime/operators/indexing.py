@@ -6,6 +6,10 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Shape, Spec
+from msir.dialects.ge.shapes import (
+    Axes,
+    as_tuple,
+)
 from msir.runtime import support
 from msir.runtime.dispatch import apply
 from msir.runtime.functions.arithmetic import where
@@ -112,3 +116,18 @@ def scatter_update_gradient(
     kept = kept.reshape(kept.shape + (1,) * (updates.ndim - kept.ndim))
     untouched = apply(ge.TensorScatterUpdate, dy, indices, zeros_like(updates))
     return untouched, None, where(kept, apply(ge.GatherNd, dy, indices), 0)
+
+
+@composite(ge.Slice)
+def slice_from(x: Tensor, offsets: Axes, result: Spec) -> Tensor:
+    return x[tuple(slice(start, start + n) for start, n in zip(as_tuple(offsets), result.shape))]
+
+
+@composite(ge.StridedSliceV2)
+def strided_slice_v2(node: ge.Node, x: Tensor) -> Tensor:
+    return take(x, ge.StridedSliceV2.selection(node, x.shape))
+
+
+@composite(ge.StridedSliceGrad)
+def strided_slice_grad(node: ge.Node, dy: Tensor, result: Spec) -> Tensor:
+    return put(full(result.shape, 0, dy.dtype), ge.StridedSlice.selection(node, result.shape), dy)

@@ -8,12 +8,20 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Spec
-from msir.dialects.ge.shapes import Axes, as_tuple, normal_axes, normal_axis, reduced
+from msir.dialects.ge.shapes import (
+    Axes,
+    as_tuple,
+    normal_axes,
+    normal_axis,
+    reduced,
+)
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
-from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import widened
-from msir.runtime.functions.shape import pad
+from msir.runtime.operators.axes import (
+    positions_along,
+    shifted,
+)
 from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.scalars import FUNCTIONS, REDUCTIONS
 from msir.runtime.tensor import Tensor
@@ -57,11 +65,6 @@ def reduce_mean(x: Tensor, axes: Axes, keep_dims: bool, noop_with_empty_axes: bo
     )
 
 
-def positions_along(x: Tensor, axis: int) -> Tensor:
-    """0, 1, ... along `axis`, ready to broadcast against `x`."""
-    return iota(x.shape[axis]).reshape((x.shape[axis], *[1] * (x.ndim - axis - 1)))
-
-
 @composite(ge.ArgMaxV2, ge.ArgMin)
 def arg_extremum(node: ge.Node, x: Tensor, dimension: Axes, dtype: DType) -> Tensor:
     axis = normal_axis(dimension, x.ndim)
@@ -101,12 +104,9 @@ def prod_gradient(dy: Tensor, x: Tensor, axes: Axes) -> Tensor:
 def _running_product(x: Tensor, axis: int, direction: int) -> Tensor:
     """The product of the elements before each one, or after it, by doubling the reach."""
 
-    def shifted(x: Tensor, by: int) -> Tensor:
-        return pad(x, [(by, -by) if a == axis else (0, 0) for a in range(x.ndim)], 1)
-
-    product, reach = shifted(x, direction) if x.size else x, 1
+    product, reach = shifted(x, axis, direction, 1) if x.size else x, 1
     while reach < x.shape[axis] - 1:
-        product, reach = product * shifted(product, reach * direction), reach * 2
+        product, reach = product * shifted(product, axis, reach * direction, 1), reach * 2
     return product
 
 
@@ -126,10 +126,17 @@ def general_cumsum(x: Tensor, axis: Axes, exclusive: bool, reverse: bool) -> Ten
     order = (*[slice(None)] * axis, slice(None, None, -1 if reverse else 1))
     sums = apply(ge.Cumsum, widened(x)[order], axis)
     if exclusive and x.size:
-        sums = pad(sums, [(1, -1) if a == axis else (0, 0) for a in range(x.ndim)])
+        sums = shifted(sums, axis, 1, 0)
     return sums[order].astype(x.dtype)
 
 
 @gradient(ge.Cumsum)
 def cumsum_gradient(dy: Tensor, axis: Axes, exclusive: bool, reverse: bool) -> Tensor:
     return apply(ge.Cumsum, dy, axis, exclusive=exclusive, reverse=not reverse)
+
+
+@composite(ge.Cumprod)
+def cumprod(x: Tensor, axis: Axes, exclusive: bool, reverse: bool) -> Tensor:
+    wide = widened(x)
+    before = _running_product(wide, normal_axis(axis, x.ndim), -1 if reverse else 1)
+    return (before if exclusive else before * wide).astype(x.dtype)

@@ -6,9 +6,16 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from msir.dialects import ge
-from msir.dialects.dtypes import Array, Spec
-from msir.dialects.ge.shapes import Axes, normal_axes, normal_axis
+from msir.dialects.dtypes import Array, Shape, Spec
+from msir.dialects.ge.inference import layout_of
+from msir.dialects.ge.shapes import (
+    Axes,
+    normal_axes,
+    normal_axis,
+    permutation,
+)
 from msir.runtime.functions.indexing import inverse, read
+from msir.runtime.functions.shape import stack
 from msir.runtime.rules import composite, gradient, kernel
 from msir.runtime.tensor import Tensor
 
@@ -68,3 +75,80 @@ def concat_gradient(dy: Tensor, x: Sequence[Tensor], concat_dim: Axes) -> list[T
 def split(split_dim: Axes, x: Tensor, num_split: int) -> list[Tensor]:
     axis = normal_axis(split_dim, x.ndim)
     return pieces(x, axis, [x.shape[axis] // num_split] * num_split)
+
+
+@composite(ge.Flatten, ge.Squeeze, ge.Unsqueeze, ge.ExpandDims)
+def reshaped(x: Tensor, result: Spec) -> Tensor:
+    return x.reshape(result.shape)
+
+
+@composite(ge.ReverseV2)
+def reverse(x: Tensor, axis: Axes) -> Tensor:
+    axes = normal_axes(axis, x.ndim)
+    return read(x, tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim)))
+
+
+@composite(ge.Tile)
+def tile(x: Tensor, multiples: Axes, result: Spec) -> Tensor:
+    pairs = ge.Tile.pairs(x.shape, multiples)
+    spaced = x.reshape([n for _, extent in pairs for n in (1, extent)])
+    return spaced.broadcast_to([n for pair in pairs for n in pair]).reshape(result.shape)
+
+
+@composite(ge.Pack)
+def pack(x: Sequence[Tensor], axis: int) -> Tensor:
+    return stack(x, axis)
+
+
+@composite(ge.Unpack)
+def unpack(x: Tensor, num: int, axis: int, result: Spec) -> list[Tensor]:
+    return [item.reshape(result.shape) for item in pieces(x, normal_axis(axis, x.ndim), [1] * num)]
+
+
+@composite(ge.SplitV)
+def split_v(x: Tensor, size_splits: Axes, split_dim: Axes, num_split: int) -> list[Tensor]:
+    axis = normal_axis(split_dim, x.ndim)
+    parts = ge.SplitV.infer(x._spec, size_splits, split_dim, num_split)
+    return pieces(x, axis, [part.shape[axis] for part in parts])
+
+
+def _regrouped(
+    x: Tensor, source: str, target: str, extents: dict[str, int], shape: Shape
+) -> Tensor:
+    """Splits the axes of `x` into the letters of `source`, and joins those of `target` into `shape`."""
+    return (
+        x.reshape([extents[c] for c in source])
+        .transpose(permutation(source, target))
+        .reshape(shape)
+    )
+
+
+def _block_letters(
+    layout: str, channels: str, deep: Shape, block_size: int
+) -> tuple[str, str, dict[str, int]]:
+    """The axes of the deep and of the wide tensor, where i and j run over a block, and their extents."""
+    extents = dict(zip(layout, deep), i=block_size, j=block_size)
+    extents["C"] //= block_size**2
+    return layout.replace("C", channels), layout.replace("HW", "HiWj"), extents
+
+
+@composite(ge.DepthToSpace)
+def depth_to_space(node: ge.Node, x: Tensor, block_size: int, mode: str, result: Spec) -> Tensor:
+    channels = "ijC" if mode == "DCR" else "Cij"
+    deep, wide, extents = _block_letters(
+        layout_of(node, "x", x.shape), channels, x.shape, block_size
+    )
+    return _regrouped(x, deep, wide, extents, result.shape)
+
+
+@composite(ge.SpaceToDepth)
+def space_to_depth(node: ge.Node, x: Tensor, block_size: int, result: Spec) -> Tensor:
+    deep, wide, extents = _block_letters(
+        layout_of(node, "x", x.shape), "ijC", result.shape, block_size
+    )
+    return _regrouped(x, wide, deep, extents, result.shape)
+
+
+@composite(ge.TransData)
+def trans_data(src: Tensor, src_format: str, dst_format: str) -> Tensor:
+    return src if src_format == dst_format else src.transpose(permutation(src_format, dst_format))

@@ -1,11 +1,15 @@
-"""The one operator that sorts."""
+"""Sorting, which all comes down to SortOrder."""
 
 import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec
+from msir.dialects.ge.shapes import (
+    normal_axis,
+)
 from msir.runtime.dispatch import apply
+from msir.runtime.operators.gathering import flat_positions, gather_flat
 from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.tensor import Tensor
 
@@ -29,3 +33,24 @@ def sort_order_of_wide_keys(x: Tensor) -> Tensor:
 @gradient(ge.SortOrder)
 def no_gradient() -> None:
     return None
+
+
+def _first_in_order(x: Tensor, axis: int, descending: bool, count: int) -> list[Tensor]:
+    keys = x.swapaxes(axis, -1)
+    if descending:
+        # Turning the keys round as well as the order keeps ties as they were.
+        order = x.shape[axis] - 1 - apply(ge.SortOrder, keys[..., ::-1])[..., ::-1]
+    else:
+        order = apply(ge.SortOrder, keys)
+    positions = order[..., :count].swapaxes(axis, -1)
+    return [gather_flat(x, flat_positions(x.shape, axis, positions)), positions.astype(t.I32)]
+
+
+@composite(ge.Sort)
+def sort(x: Tensor, axis: int, descending: bool) -> list[Tensor]:
+    return _first_in_order(x, normal_axis(axis, x.ndim), descending, x.shape[axis])
+
+
+@composite(ge.TopKV2)
+def top_k(x: Tensor, dim: int, largest: bool, result: Spec) -> list[Tensor]:
+    return _first_in_order(x, normal_axis(dim, x.ndim), largest, result.shape[dim])

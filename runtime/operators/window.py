@@ -6,13 +6,20 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Array, Shape, Spec
-from msir.dialects.ge.shapes import normal_axes
+from msir.dialects.dtypes import Array, DType, Shape, Spec
+from msir.dialects.ge.shapes import (
+    normal_axes,
+)
 from msir.dialects.ge.window import Pooling
 from msir.runtime.dispatch import apply
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import iota
+from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.shape import pad
+from msir.runtime.operators.axes import (
+    along,
+    total,
+)
 from msir.runtime.rules import composite, gradient, kernel
 from msir.runtime.tensor import Tensor
 
@@ -81,16 +88,19 @@ def unpooled(windows: Tensor, pool: Pooling, shape: Shape) -> Tensor:
     return pad(total, [(-before, -after) for before, after in pads])
 
 
-@composite(ge.MaxPoolV3)
+@composite(ge.MaxPoolV3, ge.MaxPool)
 def max_pool(node: ge.Node, x: Tensor) -> Tensor:
     return apply(
         ge.ReduceMax, pooling_windows(x, Pooling.of(node, x.shape), x.dtype.limits[0]), (4, 5)
     )
 
 
-@gradient(ge.MaxPoolV3)
+@gradient(ge.MaxPoolV3, ge.MaxPool)
 def max_pool_gradient(node: ge.Node, dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return apply(ge.MaxPoolV3Grad, x, y, dy, **node.attrs)
+    operator = ge.MaxPoolGrad if node.operator is ge.MaxPool else ge.MaxPoolV3Grad
+    return apply(
+        operator, x, y, dy, **node.attrs | {"data_format": Pooling.of(node, x.shape).layout}
+    )
 
 
 @composite(ge.MaxPoolV3Grad)
@@ -102,3 +112,44 @@ def max_pool_grad(node: ge.Node, orig_input: Tensor, orig_output: Tensor, grad: 
     winners = (values == orig_output[..., None, None]) | (values != values)
     first = apply(ge.ReduceMin, where(winners, order, order.size), (4, 5), keep_dims=True)
     return unpooled(where(order == first, grad[..., None, None], 0), pool, orig_input.shape)
+
+
+@composite(ge.MaxPoolGrad)
+def plain_max_pool_grad(node: ge.Node, x1: Tensor, x2: Tensor, grad: Tensor) -> Tensor:
+    return max_pool_grad(node, x1, x2, grad)
+
+
+def _divisors(node: ge.Node, pool: Pooling, dtype: DType) -> Tensor:
+    """How many cells of each window count, ready to broadcast against the pooled tensor."""
+    if override := node.attrs.get("divisor_override"):
+        return Tensor(override, dtype)
+    cells = Tensor(1, dtype)
+    for axis, extent, size, stride, (before, after), more in zip(
+        pool.axes, pool.extents, pool.sizes, pool.strides, pool.pads, pool.overhang
+    ):
+        starts = np.arange(-before, extent + after + more - size + 1, stride)
+        low, high = (0, extent) if node.attrs.get("exclusive", True) else (-before, extent + after)
+        counts = np.clip(starts + size, low, high) - np.clip(starts, low, high)
+        cells = cells * along(
+            Tensor(counts[:1] if len(set(counts)) == 1 else counts, dtype), axis, 4
+        )
+    return cells
+
+
+@composite(ge.AvgPool, ge.AvgPoolV2)
+def average_pool(node: ge.Node, x: Tensor) -> Tensor:
+    pool, wide = Pooling.of(node, x.shape), widened(x)
+    if pool.sizes == pool.extents and not np.any(pooling_pads(pool)):
+        sums = total(wide, pool.axes)
+    else:
+        sums = total(pooling_windows(wide, pool, 0), (4, 5), keep_dims=False)
+    return (sums / _divisors(node, pool, wide.dtype)).astype(x.dtype)
+
+
+@composite(ge.AvgPoolGrad, ge.AvgPoolV2Grad)
+def average_pool_grad(node: ge.Node, input_grad: Tensor, result: Spec) -> Tensor:
+    pool, wide = Pooling.of(node, result.shape), widened(input_grad)
+    shares = (wide / _divisors(node, pool, wide.dtype))[..., None, None]
+    return unpooled(shares.broadcast_to(wide.shape + pool.sizes), pool, result.shape).astype(
+        result.dtype
+    )

@@ -1,0 +1,26 @@
+"""The parts of complex numbers, for which GE's operators here have only Cast."""
+
+from msir.dialects import dtypes as t
+from msir.runtime.functions.arithmetic import where
+from msir.runtime.tensor import Tensor
+
+
+def parts(z: Tensor) -> tuple[Tensor, Tensor]:
+    """The real and the imaginary part of a finite `z`."""
+    dtype = t.F32 if z.dtype is t.C64 else t.F64
+    return z.astype(dtype), (z * -1j).astype(dtype)
+
+
+def conjugate(z: Tensor) -> Tensor:
+    if z.dtype.kind != "complex":
+        return z
+    real, imaginary = parts(z)
+    return real - imaginary * 1j
+
+
+def direction(z: Tensor) -> Tensor:
+    """`z / |z|`, or 0. Scaling first keeps the squares from overflowing."""
+    real, imaginary = parts(z)
+    scale = where(abs(real) > abs(imaginary), abs(real), abs(imaginary))
+    real, imaginary = real / scale, imaginary / scale
+    return where(z == 0, z, (real + imaginary * 1j) / (real * real + imaginary * imaginary) ** 0.5)

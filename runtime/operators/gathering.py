@@ -1,0 +1,122 @@
+"""Gathers and scatters, through GatherNd and the two TensorScatters."""
+
+from math import prod
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import Array, DType, Shape, Spec
+from msir.dialects.ge.shapes import (
+    Axes,
+    normal_axis,
+    with_extent,
+)
+from msir.runtime import control
+from msir.runtime.dispatch import apply
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions.creation import full
+from msir.runtime.functions.indexing import checked
+from msir.runtime.functions.promotion import widened
+from msir.runtime.functions.shape import stack
+from msir.runtime.operators.axes import (
+    other_axes,
+    positions_along,
+    shifted,
+)
+from msir.runtime.rules import composite, kernel
+from msir.runtime.tensor import Tensor
+
+
+@composite(ge.GatherV2)
+def gather(
+    x: Tensor, indices: Tensor, axis: Axes, batch_dims: int, negative_index_support: bool
+) -> Tensor:
+    axis = normal_axis(axis, x.ndim)
+    batch = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
+    shared = [positions_along(indices, a).broadcast_to(indices.shape) for a in range(batch)]
+    addressed = (*range(batch), axis)
+    picked = apply(
+        ge.GatherNd,
+        x.transpose((*addressed, *other_axes(x.ndim, *addressed))),
+        stack([*shared, indices], -1),
+        negative_index_support=negative_index_support,
+    )
+    between = range(indices.ndim, indices.ndim + axis - batch)
+    return picked.transpose(
+        (*range(batch), *between, *range(batch, indices.ndim), *range(between.stop, picked.ndim))
+    )
+
+
+def flat_positions(shape: Shape, axis: int, index: Tensor) -> Tensor:
+    """Where each element of `index` points, once a tensor of `shape` is flattened."""
+    flat = index * prod(shape[axis + 1 :])
+    for other in other_axes(len(shape), axis):
+        flat = flat + positions_along(index, other) * prod(shape[other + 1 :])
+    return flat
+
+
+def gather_flat(x: Tensor, positions: Tensor) -> Tensor:
+    return apply(ge.GatherNd, x.reshape(x.size), positions.expand_dims(-1))
+
+
+def _checked_positions(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    axis = normal_axis(axis, x.ndim)
+    return flat_positions(x.shape, axis, checked(index, x.shape[axis], axis))
+
+
+@composite(ge.GatherElements)
+def gather_elements(x: Tensor, index: Tensor, dim: int) -> Tensor:
+    return gather_flat(x, _checked_positions(x, dim, index))
+
+
+@composite(ge.ScatterElements)
+def scatter_elements(
+    data: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str
+) -> Tensor:
+    flat, values = data.reshape(data.size), updates.reshape(updates.size)
+    positions = _checked_positions(data, axis, indices).reshape(indices.size)
+    if combine := {"mul": f.mul, "max": f.maximum, "min": f.minimum}.get(reduction):
+        positions, values = _combined_so_far(positions, values, combine)
+        values = combine(gather_flat(flat, positions), values)
+    operator = ge.TensorScatterAdd if reduction == "add" else ge.TensorScatterUpdate
+    return apply(operator, flat, positions.expand_dims(1), values).reshape(data.shape)
+
+
+def _combined_so_far(positions: Tensor, values: Tensor, combine: f.Binary) -> tuple[Tensor, Tensor]:
+    """Both sorted by position, where the last value for a position combines all those for it."""
+    order = apply(ge.SortOrder, positions)
+    positions, values, reach = gather_flat(positions, order), gather_flat(values, order), 1
+    while reach < positions.size:
+        same = shifted(positions, 0, reach, -1) == positions
+        values, reach = (
+            f.where(same, combine(values, shifted(values, 0, reach, 0)), values),
+            reach * 2,
+        )
+    return positions, values
+
+
+@composite(ge.ScatterNd)
+def scatter_nd(indices: Tensor, x: Tensor, result: Spec) -> Tensor:
+    wide = widened(x)
+    return apply(ge.TensorScatterAdd, full(result.shape, 0, wide.dtype), indices, wide).astype(
+        x.dtype
+    )
+
+
+@composite(ge.UnsortedSegmentSum)
+def segment_sum(
+    x: Tensor, segment_ids: Tensor, is_preprocessed: bool, check_ids: bool, result: Spec
+) -> Tensor:
+    count, ids = result.shape[0], segment_ids.astype(t.I64)
+    valid = (ids < count) & (ids >= 0) if check_ids or is_preprocessed else ids < count
+    control.check(valid, IndexError, f"segment id {{0}} is out of range for {count} segments", ids)
+    # Dropped items are added up in a spare first row.
+    rows = (f.maximum(ids, -1) + 1).expand_dims(-1)
+    return apply(ge.ScatterNd, rows, x, with_extent(result.shape, 0, count + 1))[1:]
+
+
+@kernel(ge.NonZero)
+def non_zero(x: Array, transpose: bool, dtype: DType) -> Array:
+    rows = np.argwhere(x != 0).astype(dtype.numpy)
+    return rows.T if transpose else rows

@@ -1,0 +1,120 @@
+"""Resizing, one axis at a time. Enlarging by a whole factor needs only slices and broadcasts."""
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import Array, Shape, Spec
+from msir.dialects.ge.inference import layout_of
+from msir.dialects.ge.shapes import (
+    permutation,
+    with_extent,
+)
+from msir.runtime.dispatch import apply
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions.indexing import inverse
+from msir.runtime.functions.promotion import widened
+from msir.runtime.operators.axes import (
+    along,
+    gather_along,
+    other_axes,
+    sliced,
+)
+from msir.runtime.operators.padding import extended
+from msir.runtime.rules import composite
+from msir.runtime.tensor import Tensor, wrap
+
+
+def _image_axes(node: ge.Node, x: Tensor) -> Shape:
+    return permutation(layout_of(node, node.operator.inputs[0].name, x.shape), "HW")
+
+
+def _whole_factor(node: ge.Node, extent: int, count: int) -> int | None:
+    return None if count % extent or node.attrs["align_corners"] else count // extent
+
+
+def _nearest(node: ge.Node, extent: int, count: int) -> Array:
+    """In integers, so that no rounding moves a sample that lies on a border between pixels."""
+    at = np.arange(count)
+    if node.attrs["align_corners"] and count > 1:
+        return (2 * at * (extent - 1) + count - 1) // (2 * (count - 1))
+    return (2 * at + int(node.attrs["half_pixel_centers"])) * extent // (2 * count)
+
+
+def _neighbours(node: ge.Node, extent: int, count: int) -> tuple[Array, Array, Array]:
+    """The pixels before and after each sample, and the weight of the second."""
+    at, shift = np.arange(count), 0.5 * node.attrs["half_pixel_centers"]
+    if node.attrs["align_corners"] and count > 1:
+        samples = at * (extent - 1) / (count - 1)
+    else:
+        samples = np.clip((at + shift) * extent / count - shift, 0, extent - 1)
+    low = np.floor(samples).astype(np.int64)
+    return low, np.ceil(samples).astype(np.int64), samples - low
+
+
+def _interpolated(node: ge.Node, x: Tensor, axis: int, count: int) -> Tensor:
+    extent = x.shape[axis]
+    if extent == count:
+        return x
+    if factor := _whole_factor(node, extent, count):
+        shift = 0.5 * node.attrs["half_pixel_centers"]
+        offsets = along(Tensor((np.arange(factor) + shift) / factor - shift, x.dtype), axis + 1, 5)
+        padded = extended(x, axis, 1, 1, "edge").expand_dims(axis + 1)
+        before, own, after = (sliced(padded, axis, start, start + extent) for start in range(3))
+        y = own + (f.where(offsets < 0, before, after) - own) * abs(offsets)
+        return y.reshape(with_extent(x.shape, axis, count))
+    low, high, weight = _neighbours(node, extent, count)
+    first, second = (gather_along(x, axis, wrap(positions)) for positions in (low, high))
+    return first + (second - first) * along(Tensor(weight, x.dtype), axis, 4)
+
+
+def _added_at(x: Tensor, axis: int, positions: Array, extent: int) -> Tensor:
+    """The transpose of `gather_along`."""
+    to_front = (axis, *other_axes(x.ndim, axis))
+    rows = x.transpose(to_front)
+    sums = apply(ge.ScatterNd, wrap(positions[:, None]), rows, (extent, *rows.shape[1:]))
+    return sums.transpose(inverse(to_front))
+
+
+@composite(ge.ResizeBilinearV2)
+def resize_bilinear(node: ge.Node, x: Tensor, result: Spec) -> Tensor:
+    y = x.astype(t.F64 if t.F64 in (x.dtype, result.dtype) else t.F32)
+    for axis in reversed(_image_axes(node, x)):
+        y = _interpolated(node, y, axis, result.shape[axis])
+    return y.astype(result.dtype)
+
+
+@composite(ge.ResizeBilinearV2Grad)
+def resize_bilinear_grad(node: ge.Node, grads: Tensor, result: Spec) -> Tensor:
+    dx = widened(grads)
+    for axis in _image_axes(node, grads):
+        extent = result.shape[axis]
+        low, high, weight = _neighbours(node, extent, dx.shape[axis])
+        share = along(Tensor(weight, dx.dtype), axis, 4)
+        dx = _added_at(dx * (1 - share), axis, low, extent) + _added_at(
+            dx * share, axis, high, extent
+        )
+    return dx.astype(result.dtype)
+
+
+@composite(ge.ResizeNearestNeighborV2)
+def resize_nearest(node: ge.Node, x: Tensor, result: Spec) -> Tensor:
+    for axis in _image_axes(node, x):
+        extent, count = x.shape[axis], result.shape[axis]
+        if factor := _whole_factor(node, extent, count):
+            spaced = x.expand_dims(axis + 1)
+            x = spaced.broadcast_to(with_extent(spaced.shape, axis + 1, factor)).reshape(
+                with_extent(x.shape, axis, count)
+            )
+        else:
+            x = gather_along(x, axis, wrap(_nearest(node, extent, count)))
+    return x
+
+
+@composite(ge.ResizeNearestNeighborV2Grad)
+def resize_nearest_grad(node: ge.Node, grads: Tensor, result: Spec) -> Tensor:
+    dx = widened(grads)
+    for axis in _image_axes(node, grads):
+        extent = result.shape[axis]
+        dx = _added_at(dx, axis, _nearest(node, extent, dx.shape[axis]), extent)
+    return dx.astype(result.dtype)

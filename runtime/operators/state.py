@@ -1,0 +1,37 @@
+"""The next values of variables. Whoever builds the graph threads them from update to update."""
+
+from msir.dialects import ge
+from msir.dialects.dtypes import Array
+from msir.runtime.functions.promotion import widened
+from msir.runtime.rules import composite
+from msir.runtime.tensor import Tensor, wrap
+
+
+@composite(ge.Variable)
+def variable(x: Tensor | None, value: Array) -> Tensor:
+    return wrap(value) if x is None else x
+
+
+@composite(ge.Assign)
+def assign(value: Tensor) -> Tensor:
+    return value
+
+
+@composite(ge.AssignAdd)
+def assign_add(ref: Tensor, value: Tensor) -> Tensor:
+    return ref + value
+
+
+@composite(ge.AssignSub)
+def assign_sub(var: Tensor, value: Tensor) -> Tensor:
+    return var - value
+
+
+@composite(ge.ApplyGradientDescent)
+def gradient_descent(var: Tensor, alpha: Tensor, delta: Tensor) -> Tensor:
+    return (var - widened(alpha).reshape(()) * delta).astype(var.dtype)
+
+
+@composite(ge.NoOp)
+def no_op() -> list[Tensor]:
+    return []
