@@ -162,7 +162,26 @@ BASIC = NUMBER | QUANTIZED
 ORDINARY = REAL | COMPLEX | {BOOL}
 ALL = BASIC | {BOOL, STRING, RESOURCE}
 
-EVERY_DTYPE = ALL | {VARIANT, I4, U1}
+_RARE_CODES = {
+    "DUAL_SUB_INT8": 14,
+    "DUAL_SUB_UINT8": 15,
+    "STRING_REF": 24,
+    "DUAL": 25,
+    "UNDEFINED": 28,
+    "INT2": 31,
+    "UINT2": 32,
+    "HIFLOAT8": 34,
+    "FLOAT8_E5M2": 35,
+    "FLOAT8_E4M3FN": 36,
+    "FLOAT8_E8M0": 37,
+    "FLOAT6_E3M2": 38,
+    "FLOAT6_E2M3": 39,
+    "FLOAT4_E2M1": 40,
+    "FLOAT4_E1M2": 41,
+    "HIFLOAT4": 42,
+}
+EVERY_DTYPE = ALL | {VARIANT, I4, U1, *map(_opaque, _RARE_CODES, _RARE_CODES.values())}
+BY_GE_NAME = {dtype.ge_name: dtype for dtype in sorted(EVERY_DTYPE, key=lambda dtype: dtype.code)}
 _BY_CODE = {dtype.code: dtype for dtype in EVERY_DTYPE}
 _BY_MLIR = {dtype.mlir: dtype for dtype in EVERY_DTYPE}
 _BY_NUMPY = {dtype.storage: dtype for dtype in EVERY_DTYPE if dtype.storage is not None}

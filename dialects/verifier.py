@@ -1,6 +1,6 @@
 """Verifying a module: each op's own rules, and the structure that xDSL leaves unchecked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects import builtin, func, scf
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -14,30 +14,45 @@ class InvalidIR(ValueError):
     """IR that does not parse or does not verify."""
 
 
-def verify(module: builtin.ModuleOp) -> None:
+Mender = Callable[[Operation], None]
+"""May repair an op that stands in a sound structure, just before its own rules are checked."""
+
+
+def verify(module: builtin.ModuleOp, mend: Mender | None = None) -> None:
     """Raise `InvalidIR`, located at the first op that breaks a rule."""
-    _verify_op(module, set())
+    _verify_op(module, set(), mend)
 
 
-def _verify_op(op: Operation, defined: set[SSAValue]) -> None:
+def node_name(op: Operation) -> str | None:
+    """What the builder, or else the text, calls a `ge` op."""
+    if isinstance(op.location, builtin.NameLoc):
+        return op.location.desc.data
+    return op.results[0].name_hint if op.results and op.name.startswith("ge.") else None
+
+
+def _verify_op(op: Operation, defined: set[SSAValue], mend: Mender | None) -> None:
     try:
         if not defined.issuperset(op.operands):
             raise VerifyException(f"{op.name} uses a value before its definition")
         _verify_structure(op)
         for region in op.regions:
             for block in region.blocks:
-                _verify_block(block, set() if op.has_trait(IsolatedFromAbove) else defined)
+                _verify_block(block, set() if op.has_trait(IsolatedFromAbove) else defined, mend)
+        if mend is not None:
+            mend(op)
         op.verify_()
     except InvalidIR:
         raise
     except (VerifyException, TypeError, ValueError, IndexError) as error:
-        raise locate(InvalidIR(str(error)), op.location) from None
+        name = node_name(op)
+        message = f"{error} (node '{name}')" if name else str(error)
+        raise locate(InvalidIR(message), op.location) from None
 
 
-def _verify_block(block: Block, defined: set[SSAValue]) -> None:
+def _verify_block(block: Block, defined: set[SSAValue], mend: Mender | None) -> None:
     defined.update(block.args)
     for op in block.ops:
-        _verify_op(op, defined)
+        _verify_op(op, defined, mend)
         defined.update(op.results)
     defined.difference_update(block.args, *(op.results for op in block.ops))
 

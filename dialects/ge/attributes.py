@@ -4,11 +4,12 @@ import math
 import operator
 import struct
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, IntegerAttr, StringAttr
 from xdsl.ir import Attribute
 from xdsl.printer import Printer
 
@@ -29,9 +30,23 @@ class Kind(Enum):
     LIST_STRING = "ListString"
     LIST_TYPE = "ListType"
     LIST_LIST_INT = "ListListInt"
+    LIST_LIST_FLOAT = "ListListFloat"
+    LIST_TENSOR = "ListTensor"
+    BYTES = "Bytes"
+    ASCEND_STRING = "AscendString"
+    LIST_ASCEND_STRING = "ListAscendString"
+    NAMED_ATTRS = "NamedAttrs"
+    LIST_NAMED_ATTRS = "ListNamedAttrs"
 
-    @property
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether values can be hashed, and told apart by their `repr`."""
+        return not self.value.endswith(("Tensor", "NamedAttrs"))
+
+    @cached_property
     def item(self) -> "Kind | None":
+        if self is Kind.BYTES:
+            return Kind.INT
         return Kind(self.value[4:]) if self.value.startswith("List") else None
 
     def normalise(self, value: Any) -> Any:
@@ -39,13 +54,20 @@ class Kind(Enum):
         is_bool = isinstance(value, bool | np.bool_)
         match self:
             case Kind.INT if not is_bool and isinstance(value, int | np.integer):
-                return operator.index(value)
+                if not -(2**63) <= (number := operator.index(value)) < 2**63:
+                    raise TypeError(f"must fit in 64 bits, got {number}")
+                return number
             case Kind.FLOAT if not is_bool and isinstance(value, int | float | np.number):
-                return shortest(np.float32(value))
+                with np.errstate(over="ignore"):
+                    return shortest(np.float32(value))
             case Kind.BOOL if is_bool:
                 return bool(value)
-            case Kind.STRING if isinstance(value, str):
+            case Kind.STRING | Kind.ASCEND_STRING if isinstance(value, str):
                 return value
+            case Kind.BYTES if isinstance(value, bytes):
+                return tuple(value)
+            case Kind.NAMED_ATTRS if isinstance(value, dict):
+                return dict(value)
             case Kind.TYPE if isinstance(value, DType):
                 return value
             case Kind.TENSOR if isinstance(value, np.ndarray):
@@ -67,8 +89,10 @@ def encode(value: Any) -> Attribute:
             return StringAttr(value)
         case DType():
             return value.mlir
-        case tuple():
+        case tuple() | list():
             return ArrayAttr(map(encode, value))
+        case dict():
+            return DictionaryAttr({name: encode(item) for name, item in value.items()})
     return dense(value)
 
 
@@ -83,6 +107,8 @@ def decode(attribute: Attribute) -> Any:
             return attribute.data
         case ArrayAttr():
             return tuple(map(decode, attribute.data))
+        case DictionaryAttr():
+            return {name: decode(item) for name, item in attribute.data.items()}
         case builtin.DenseArrayBase():
             return tuple(attribute.iter_values())
         case builtin.DenseIntOrFPElementsAttr():

@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from msir.dialects.dtypes import DType, Spec
+from msir.dialects.dtypes import F32, DType, Spec
 from msir.dialects.ge.prototype import REQUIRED, Port
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class Node:
             else:
                 values[attr.name] = attr.default
         for unknown in attrs.keys() - values.keys():
-            raise TypeError(f"{name} has no attribute '{unknown}'")
+            raise TypeError(f"{name} has no attribute '{unknown}'{nearest(unknown, values)}")
         return cls(operator, wired, values, formats or {})
 
     def wired(self) -> list[tuple[Port, Any]]:
@@ -93,7 +94,8 @@ class Node:
 
         A trailing underscore is dropped, for names such as `else`.
         """
-        known = {"node": self, **extra, **self.attrs, **self.inputs}
+        # A loaded operator may have a port called `node`.
+        known = {"node": self, **extra, **self.attrs, **self.inputs, "_node": self}
         return rule(*[known[name] for name in _parameters(rule)])
 
     def infer(self) -> tuple[Spec, ...]:
@@ -107,20 +109,48 @@ class Node:
 
     def check_dtypes(self) -> None:
         operator = self.operator
-        agreed: tuple[str, DType] | None = None
-        for port, spec in self.wired():
+        wired = self.wired()
+        firsts: dict[str, int] = {}
+        for at, (port, spec) in enumerate(wired):
             allowed = operator.accepted[port.name]
             if spec.dtype not in allowed and not (spec.dtype.item and operator.takes_stacks):
-                names = ", ".join(sorted(dtype.name for dtype in allowed if dtype.storage))
-                raise TypeError(f"does not take {spec.dtype} for '{port.name}'; it takes {names}")
-            if port.name not in operator.agree:
+                raise TypeError(self._refused_dtype(at))
+            if (group := operator.groups.get(port.name)) is None:
                 continue
-            agreed = agreed or (port.name, spec.dtype)
-            if spec.dtype is not agreed[1]:
+            first = firsts.setdefault(group, at)
+            if spec.dtype is not (agreed := wired[first][1].dtype):
                 raise TypeError(
-                    f"needs one dtype, but '{agreed[0]}' is {agreed[1]} and '{port.name}' is "
-                    f"{spec.dtype}; insert a Cast with dst_type = {agreed[1].code}"
+                    f"needs one dtype, but '{self.slot_name(first)}' is {agreed} and "
+                    f"'{self.slot_name(at)}' is {spec.dtype}{_cast_advice(agreed)}"
                 )
+
+    def slot_name(self, at: int) -> str:
+        """GE's name for operand `at`, which is numbered if its port is dynamic."""
+        ports = [port for port, _ in self.wired()]
+        port = ports[at]
+        return f"{port.name}{at - ports.index(port)}" if port.kind == "dynamic" else port.name
+
+    def _refused_dtype(self, at: int) -> str:
+        groups, wired = self.operator.groups, self.wired()
+        port, spec = wired[at]
+        allowed = sorted(self.operator.accepted[port.name], key=lambda dtype: dtype.name)
+        listed = [dtype for dtype in allowed if dtype.storage] or allowed
+        group = groups.get(port.name)
+        siblings = [other.dtype for each, other in wired if group and groups.get(each.name) == group]
+        targets = [dtype for dtype in (*siblings, F32, *listed) if dtype in allowed]
+        return (
+            f"does not take {spec.dtype} for '{self.slot_name(at)}'; "
+            f"it takes {', '.join(map(str, listed)) or 'a stack'}"
+        ) + "".join(map(_cast_advice, targets[:1]))
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    return "".join(f"; did you mean '{guess}'?" for guess in get_close_matches(name, list(known), 1))
+
+
+def _cast_advice(target: DType) -> str:
+    return f"; insert a Cast with dst_type = {target.code} ({target.ge_name})"
 
 
 @cache

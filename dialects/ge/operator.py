@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from xdsl.dialects import builtin
+from xdsl.dialects import builtin, func
 from xdsl.dialects.builtin import DenseArrayBase, DictionaryAttr, StringAttr
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -17,14 +18,17 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, DType, Spec, spec_of, tensor_type
+from msir.dialects.dtypes import Array, DType, Spec, spec_of, tensor_type
 from msir.dialects.ge.attributes import Kind, decode, encode, print_bare
-from msir.dialects.ge.node import Node
-from msir.dialects.ge.prototype import Attr, Port
+from msir.dialects.ge.checks import check_formats, check_results, check_sources
+from msir.dialects.ge.node import Node, nearest
+from msir.dialects.ge.prototype import Attr, Port, Subgraph
 from msir.dialects.literals import array_of
 from msir.dialects.operands import parse_operand
 
 OPERATORS: dict[str, type[Operator]] = {}
+WITH_SUBGRAPHS: dict[str, type[Operator]] = {}
+"""The operators that only the builder knows."""
 
 _SEGMENTS = "operandSegmentSizes"
 _FORMATS = "formats"
@@ -41,6 +45,7 @@ class Operator(Operation):
     inputs: ClassVar[Sequence[Port]] = ()
     outputs: ClassVar[Sequence[Port]] = ()
     attrs: ClassVar[Sequence[Attr]] = ()
+    subgraphs: ClassVar[Sequence[Subgraph]] = ()
     infer: ClassVar[Callable[..., Spec | Sequence[Spec]]]
 
     agree: ClassVar[Sequence[str]] = ()
@@ -50,7 +55,14 @@ class Operator(Operation):
     portable: ClassVar[bool] = True
     """Whether GE itself has this operator."""
     takes_stacks: ClassVar[bool] = False
+    header: ClassVar[str | None] = None
+    """The file of a loaded operator, which has no `infer` until it is given a meaning."""
+
     accepted: ClassVar[Mapping[str, Set[DType]]]
+    groups: ClassVar[Mapping[str, str]]
+    """A label for each input that shares its dtype with the others of that label."""
+    in_place: ClassVar[Set[str]]
+    """The inputs that an output of the same name updates."""
 
     traits = traits_def(Pure())
 
@@ -63,7 +75,14 @@ class Operator(Operation):
             port.name: port.dtypes | cls.also if port.name in widened else port.dtypes
             for port in cls.inputs
         }
-        OPERATORS[cls.__name__] = cls
+        cls.groups = {port.name: port.symbol for port in cls.inputs if port.symbol}
+        cls.groups = {**cls.groups, **dict.fromkeys(cls.agree, "agree")}
+        cls.in_place = {port.name for port in cls.inputs} & {port.name for port in cls.outputs}
+        (WITH_SUBGRAPHS if cls.subgraphs else OPERATORS)[cls.__name__] = cls
+
+    @classmethod
+    def has_meaning(cls) -> bool:
+        return hasattr(cls, "infer")
 
     @classmethod
     def from_node(
@@ -71,10 +90,10 @@ class Operator(Operation):
     ) -> Self:
         """An op with the attributes of `node`, and the operands of each port in `ports`."""
         attributes = {
-            attr.name: encode(value) if attr.kind is Kind.TENSOR else _encode(value, repr(value))
+            attr.name: _encode(value, repr(value)) if attr.kind.is_plain else encode(value)
             for attr in cls.attrs
             if (value := node.attrs[attr.name]) is not attr.default
-            and (attr.kind is Kind.TENSOR or repr(value) != repr(attr.default))
+            and (not attr.kind.is_plain or repr(value) != repr(attr.default))
         }
         if node.formats:
             formats = {port: StringAttr(format) for port, format in node.formats.items()}
@@ -102,7 +121,7 @@ class Operator(Operation):
     def ports(self) -> list[tuple[Port, Sequence[SSAValue]]]:
         """The operands, grouped by input port."""
         operands = list(self.operands)
-        segments = self.properties.get(_SEGMENTS) or self.attributes.get(_SEGMENTS)
+        segments = self.properties.get(_SEGMENTS, self.attributes.get(_SEGMENTS))
         sizes = [int(port.kind == "required") for port in self.inputs]
         if segments is not None:
             sizes = list(decode(segments))
@@ -133,16 +152,26 @@ class Operator(Operation):
 
     def node(self) -> Node:
         """This op as a node of SSA values. Its static inputs must be constants."""
-        node = self._unresolved_node()
+        node = self.unresolved_node()
         for port in self.inputs:
             if port.static and (value := node.inputs[port.name]) is not None:
                 if (array := constant_value(value)) is None:
                     message = f"{type(self).__name__} needs a constant for '{port.name}'"
                     raise refusal(TypeError(f"{message}, which decides the shape of its result"))
-                node.inputs[port.name] = _nested_tuples(array.tolist())
+                node.inputs[port.name] = static_value(array)
         return node
 
-    def _unresolved_node(self) -> Node:
+    def typed_node(self) -> Node:
+        """This op as a node of Specs. A static input that is no constant is its Spec too."""
+        node = self.unresolved_node().map(lambda value: spec_of(value.type))
+        for port in self.inputs:
+            if port.static and (value := node.inputs[port.name]) is not None:
+                array = constant_value(value)
+                node.inputs[port.name] = spec_of(value.type) if array is None else static_value(array)
+        return node
+
+    def unresolved_node(self) -> Node:
+        """This op as a node of SSA values, its static inputs included."""
         inputs = [
             tuple(values) if port.kind == "dynamic" else next(iter(values), None)
             for port, values in self.ports()
@@ -160,35 +189,24 @@ class Operator(Operation):
 
     def verify_(self) -> None:
         name = type(self).__name__
-        node = self._unresolved_node()
-        for unknown in node.formats.keys() - {port.name for port in (*self.inputs, *self.outputs)}:
-            raise VerifyException(f"{name} has no port '{unknown}' to give a format to")
         if self.regions or not all(
             isinstance(type, builtin.TensorType)
             for type in (*self.operand_types, *self.result_types)
         ):
             raise VerifyException(f"{name} takes and gives ranked tensors, and has no regions")
-        static = [(port, value) for port, values in self.ports() for value in values if port.static]
-        for port, value in static:
-            if (dtype := spec_of(value.type).dtype) not in port.dtypes:
-                raise VerifyException(f"{name} does not take {dtype} for '{port.name}'")
-        specs = node.map(lambda value: spec_of(value.type))
-        if any(constant_value(value) is None for _, value in static) or any(
-            UNKNOWN_EXTENT in spec.shape for spec in specs.operands
-        ):
-            # The rest is checked once the graph is specialised.
-            try:
-                return specs.check_dtypes()
-            except TypeError as error:
-                raise VerifyException(f"{name} {error}") from None
-        inferred = self.node().with_operands(specs.operands).infer()
-        declared = [spec_of(type) for type in self.result_types]
-        if len(declared) != len(inferred) or not all(map(_refines, inferred, declared)):
-            got, wanted = (
-                ", ".join(str(tensor_type(spec)) for spec in specs)
-                for specs in (declared, inferred)
-            )
-            raise VerifyException(f"{name} gives ({wanted}), but is declared to give ({got})")
+        node = self.typed_node()
+        check_formats(node)
+        check_sources(type(self), self.ports())
+        if name == "Data":
+            self._check_argument(node.attrs["index"])
+        check_results(node, [spec_of(type) for type in self.result_types])
+
+    def _check_argument(self, index: int) -> None:
+        (x,) = self.operands
+        if not isinstance(x, BlockArgument) or not isinstance(x.block.parent_op(), func.FuncOp):
+            raise VerifyException("Data needs an argument of the function for 'x'")
+        if index >= 0 and x.index != index:
+            raise VerifyException(f"Data has index = {index}, but its 'x' is argument {x.index}")
 
     def print(self, printer: Printer) -> None:
         def print_port(wired: tuple[Port, Sequence[SSAValue]]) -> None:
@@ -223,7 +241,8 @@ class Operator(Operation):
             name = parser.parse_identifier()
             if name not in ports:
                 known = ", ".join(ports) or "none"
-                parser.raise_error(f"{cls.__name__} has no input '{name}'; it has {known}", start)
+                message = f"has no input '{name}'; it has {known}{nearest(name, ports)}"
+                parser.raise_error(f"{cls.__name__} {message}", start)
             if name in wired:
                 parser.raise_error(f"input '{name}' is wired twice", start)
             parser.parse_punctuation("=")
@@ -242,7 +261,10 @@ class Operator(Operation):
         attributes = parser.parse_optional_attr_dict()
         for attr in cls.attrs:
             if attr.kind in (Kind.FLOAT, Kind.LIST_FLOAT) and attr.name in attributes:
-                attributes[attr.name] = encode(attr.kind.normalise(decode(attributes[attr.name])))
+                # The verifier reports a value of another kind.
+                with suppress(TypeError):
+                    value = attr.kind.normalise(decode(attributes[attr.name]))
+                    attributes[attr.name] = encode(value)
         types = []
         if parser.parse_optional_punctuation(":"):
             types = parser.parse_comma_separated_list(Parser.Delimiter.NONE, parser.parse_type)
@@ -253,7 +275,7 @@ def constant_value(value: SSAValue) -> Array | None:
     """The array that `value` holds, if a Const gives it."""
     op = value.owner
     if isinstance(op, Operation) and op.name == "ge.Const":
-        attribute = op.attributes.get("value") or op.properties.get("value")
+        attribute = op.attributes.get("value", op.properties.get("value"))
         return np.zeros(0, np.float32) if attribute is None else array_of(attribute)
     return None
 
@@ -264,13 +286,10 @@ def _encode(value: Any, _spelling: str) -> Attribute:
     return encode(value)
 
 
+def static_value(array: Array) -> Any:
+    """What rules receive for a static input."""
+    return _nested_tuples(array.tolist())
+
+
 def _nested_tuples(value: Any) -> Any:
     return tuple(map(_nested_tuples, value)) if isinstance(value, list) else value
-
-
-def _refines(inferred: Spec, declared: Spec) -> bool:
-    return (
-        inferred.dtype is declared.dtype
-        and inferred.ndim == declared.ndim
-        and all(d in (i, UNKNOWN_EXTENT) for i, d in zip(inferred.shape, declared.shape))
-    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from msir.dialects.dtypes import DType
 from msir.dialects.ge.attributes import Kind
@@ -15,12 +15,13 @@ class Port:
     """An input or an output.
 
     A `static` input decides the shape of a result, so it must be a constant. Rules receive it
-    as a Python int, or as nested tuples of them.
+    as a Python int, or as nested tuples of them. Ports with the same `symbol` share a dtype.
     """
 
     name: str
     dtypes: Set[DType]
     static: bool = False
+    symbol: str | None = None
     kind: ClassVar[str] = "required"
 
 
@@ -42,6 +43,11 @@ class Output(Port):
 
 class DynamicOutput(Port):
     kind = "dynamic"
+
+
+class Subgraph(NamedTuple):
+    name: str
+    kind: str = "required"
 
 
 @dataclass(frozen=True)

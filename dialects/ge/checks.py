@@ -1,0 +1,109 @@
+"""The rules that an operator must meet beyond its own inference, in IR and in the builder."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from xdsl.ir import Operation, SSAValue
+
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of, tensor_type
+from msir.dialects.ge.extents import compatible, is_known, possible_results, unknown_statics
+from msir.dialects.ge.formats import check_format
+from msir.dialects.ge.node import Node, nearest
+from msir.dialects.ge.prototype import Port
+
+if TYPE_CHECKING:
+    from msir.dialects.ge.operator import Operator
+
+
+def check_formats(node: Node) -> None:
+    operator, formats = node.operator, node.formats
+    for port, format in formats.items():
+        known = [each.name for each in (*operator.inputs, *operator.outputs)]
+        if port not in known:
+            message = f"has no port '{port}' to give a format to{nearest(port, known)}"
+            raise ValueError(f"{operator.__name__} {message}")
+        try:
+            check_format(port, format)
+        except ValueError as error:
+            raise ValueError(f"{operator.__name__} {error}") from None
+    if "y" in formats and "filter" in node.inputs and "x" in node.inputs:
+        layout = formats.get("x", node.attrs.get("data_format"))
+        if {layout, formats["y"]} == {"NCHW", "NHWC"}:
+            message = f"gives 'y' in the format of 'x', {layout}, but 'y' has {formats['y']}"
+            raise ValueError(f"{operator.__name__} {message}")
+
+
+def check_sources(
+    operator: type[Operator], ports: Sequence[tuple[Port, Sequence[SSAValue]]]
+) -> None:
+    name = operator.__name__
+    for port, values in ports:
+        for value in values:
+            if port.static and (dtype := spec_of(value.type).dtype) not in port.dtypes:
+                listed = sorted(port.dtypes, key=lambda dtype: dtype.code)
+                raise TypeError(
+                    f"{name} does not take {dtype} for '{port.name}'; it takes "
+                    f"{', '.join(map(str, listed))}; insert a Cast with dst_type = {listed[0].code}"
+                )
+            source = value.owner if port.name in operator.in_place else None
+            if isinstance(source, Operation) and source.name == "ge.Const":
+                raise ValueError(
+                    f"{name} updates '{port.name}' in place, so a Const must not feed it; "
+                    "use a Variable"
+                )
+
+
+def check_results(node: Node, declared: Sequence[Spec]) -> None:
+    """Check a node of Specs, and that it gives what is declared."""
+    if not node.operator.has_meaning():
+        return _check_against_prototype(node, declared)
+    exact = not unknown_statics(node) and all(map(is_known, node.operands))
+    outcomes = possible_results(node)
+    inferred = next(outcomes)
+    for specs in chain([inferred], outcomes):
+        if not exact:
+            # Extents are compared once the graph is specialised.
+            specs = tuple(spec.reshaped([UNKNOWN_EXTENT] * spec.ndim) for spec in specs)
+            inferred = specs if len(specs) == len(inferred) else inferred
+        if len(specs) == len(declared) and all(map(compatible, specs, declared)):
+            return
+    wanted, got = (", ".join(str(tensor_type(s)) for s in specs) for specs in (inferred, declared))
+    raise TypeError(f"{node.operator.__name__} gives ({wanted}), but is declared to give ({got})")
+
+
+def output_ports(operator: type[Operator], count: int) -> list[Port | None]:
+    """The port of each of `count` results, or None where several dynamic ports leave it open."""
+    dynamic = sum(port.kind == "dynamic" for port in operator.outputs)
+    spare = count - (len(operator.outputs) - dynamic)
+    if spare < 0 or (spare and not dynamic):
+        names = ", ".join(port.name for port in operator.outputs)
+        raise TypeError(f"gives ({names}), but has {count} results")
+    if dynamic > 1:
+        return [None] * count
+    return [p for p in operator.outputs for _ in range(spare if p.kind == "dynamic" else 1)]
+
+
+def check_output_dtypes(node: Node, results: Sequence[Spec]) -> None:
+    """The message continues a sentence that begins with the operator's name."""
+    bound = {port.symbol: (port.name, spec.dtype) for port, spec in node.wired() if port.symbol}
+    for port, spec in zip(output_ports(node.operator, len(results)), results):
+        if port is None:
+            continue
+        if spec.dtype not in port.dtypes:
+            listed = ", ".join(sorted(dtype.name for dtype in port.dtypes))
+            raise TypeError(f"does not give {spec.dtype} for '{port.name}'; it gives {listed}")
+        if port.symbol in bound and (source := bound[port.symbol])[1] is not spec.dtype:
+            raise TypeError(
+                f"gives '{port.name}' in the dtype of '{source[0]}', {source[1]}, not {spec.dtype}"
+            )
+
+
+def _check_against_prototype(node: Node, declared: Sequence[Spec]) -> None:
+    try:
+        node.check_dtypes()
+        check_output_dtypes(node, declared)
+    except TypeError as error:
+        raise TypeError(f"{node.operator.__name__} {error}") from None

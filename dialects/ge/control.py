@@ -1,0 +1,31 @@
+"""Operators with subgraphs. They exist in the builder only: in IR they are `scf`."""
+
+from msir.dialects import dtypes as t
+from msir.dialects.ge.attributes import Kind
+from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.prototype import Attr, DynamicInput, DynamicOutput, Input, Subgraph
+
+
+class If(Operator):
+    """One of two subgraphs on `input`. A scalar holds if non-zero, any other tensor if non-empty."""
+
+    inputs = (Input("cond", t.ALL), DynamicInput("input", t.ALL))
+    outputs = (DynamicOutput("output", t.ALL),)
+    subgraphs = (Subgraph("then_branch"), Subgraph("else_branch"))
+
+
+class While(Operator):
+    """`body` on `input`, again and again while `cond` holds in the sense of If."""
+
+    inputs = (DynamicInput("input", t.ALL),)
+    outputs = (DynamicOutput("output", t.ALL),)
+    attrs = (Attr("parallel_iterations", Kind.INT, 10),)
+    subgraphs = (Subgraph("cond"), Subgraph("body"))
+
+
+class Case(Operator):
+    """Subgraph `branch_index` on `input`, or the last one if the index is out of range."""
+
+    inputs = (Input("branch_index", {t.I32}), DynamicInput("input", t.ALL))
+    outputs = (DynamicOutput("output", t.ALL),)
+    subgraphs = (Subgraph("branches", "dynamic"),)
