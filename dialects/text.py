@@ -29,7 +29,7 @@ def new_context() -> Context:
     return context
 
 
-def parse(text: str, file: str = "<text>", context: Context | None = None) -> builtin.ModuleOp:
+def parse(text: str, file: str = "<text>", context: Context | None = None, *, verified: bool = True) -> builtin.ModuleOp:
     """Read and verify a module. Ops without a `loc(...)` are located where they stand."""
     if file.startswith("<"):
         linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
@@ -43,17 +43,18 @@ def parse(text: str, file: str = "<text>", context: Context | None = None) -> bu
     except Exception as error:
         # xDSL lets several kinds of error out of malformed literals and attributes.
         raise locate(InvalidIR(str(error)), [parser.position(parser.pos)]) from None
-    verify(module)
+    if verified:
+        verify(module)
     return module
 
 
 def to_text(op: Operation, *, generic: bool = False, locations: bool = False) -> str:
     stream = io.StringIO()
-    _ExactPrinter(stream, print_generic_format=generic, print_debuginfo=locations).print_op(op)
+    ExactPrinter(stream, print_generic_format=generic, print_debuginfo=locations).print_op(op)
     return stream.getvalue() + "\n"
 
 
-class _ExactPrinter(Printer):
+class ExactPrinter(Printer):
     def print_attribute(self, attribute: Attribute) -> None:
         if isinstance(attribute, builtin.DenseIntOrFPElementsAttr):
             self.print_string(dense_text(attribute))

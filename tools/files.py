@@ -1,16 +1,18 @@
 """The arrays and weights that `ms-opt` reads and writes."""
 
 import io
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
+from safetensors import SafetensorError, deserialize
 from safetensors import numpy as safetensors
 
-from msir.dialects.dtypes import BF16, Array
+from msir.dialects.diagnostics import hint
+from msir.dialects.dtypes import BF16, Array, spec_of_array, tensor_type
+from msir.dialects.signature import Slot
+from msir.runtime.files import write_whole
 
 
 def write(path: str | None, data: bytes) -> None:
@@ -19,49 +21,72 @@ def write(path: str | None, data: bytes) -> None:
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
         sys.stdout.flush()
-        return
-    target = Path(path).resolve()
-    if os.path.exists(path) and not os.path.isfile(path):
-        Path(path).write_bytes(data)
-        return
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(data)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    else:
+        write_whole(path, data)
+
+
+def read(path: str | None) -> bytes:
+    """A file, or standard input."""
+    data = sys.stdin.buffer.read() if path is None else Path(path).read_bytes()
+    if not data:
+        raise ValueError(f"{path or 'standard input'} is empty")
+    return data
 
 
 def read_array(path: str) -> Array:
-    with open(path, "rb") as file:
-        try:
-            array: Array = np.lib.format.read_array(file, allow_pickle=False)
-        except (ValueError, EOFError, MemoryError) as error:
-            raise ValueError(f"{path} is not a whole .npy file: {error}") from None
-    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    data = read(path)
+    if not data.startswith(np.lib.format.MAGIC_PREFIX[: len(data)]):
+        kind = "a .npz archive; give each array as a .npy file" if data.startswith(b"PK") else "not a .npy file"
+        raise ValueError(f"{path} is {kind}")
+    try:
+        array: Array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:
+        # A damaged header lets out the errors of Python's tokenizer and parser too.
+        raise ValueError(f"{path} is not a whole .npy file of numbers: {' '.join(str(error).split())}") from None
+    array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    try:
+        spec_of_array(array)
+    except TypeError as error:
+        raise TypeError(f"{path}: {error}") from None
+    return array
+
+
+def storable(array: Array) -> Array:
+    """NumPy's files have no bfloat16, so it travels as float32."""
+    return array.astype(np.float32) if array.dtype == BF16.numpy else array
 
 
 def write_arrays(path: str, arrays: Sequence[Array]) -> None:
     buffer = io.BytesIO()
-    np.savez(
-        buffer,
-        *(array.astype(np.float32) if array.dtype == BF16.numpy else array for array in arrays),
-    )
+    np.savez(buffer, *map(storable, arrays))
     write(path, buffer.getvalue())
 
 
 def read_weights(path: str) -> dict[str, Array]:
-    os.stat(path)
+    if not Path(path).is_file() or not Path(path).stat().st_size:
+        read(path)
     try:
         return dict(safetensors.load_file(path))
-    except SafetensorError as error:
+    except (SafetensorError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is not a whole safetensors file: {error}") from None
 
 
 def write_weights(path: str, weights: Mapping[str, Array]) -> None:
-    write(
-        path,
-        safetensors.save({name: np.asarray(array, order="C") for name, array in weights.items()}),
-    )
+    write(path, safetensors.save({name: np.asarray(array, order="C") for name, array in weights.items()}))
+
+
+def arguments_for(slots: Sequence[Slot], inputs: Sequence[Array], weights: Mapping[str, Array], paths: Sequence[str] = ()) -> list[Array]:
+    """An array for each slot. `paths` name the inputs in messages."""
+    if (count := sum(slot.weight is None for slot in slots)) != len(inputs):
+        raise ValueError(f"the function takes {count} --input, got {len(inputs)}")
+    supply, arrays = iter(zip(paths or [f"input {n}" for n in range(count)], inputs)), []
+    for spec, weight in slots:
+        if weight is not None and weight not in weights:
+            raise hint(ValueError(f"the weight '{weight}' is missing"), "write it with --save-weights, and give it with --weights")
+        name, array = next(supply) if weight is None else (f"the weight '{weight}'", weights[weight])
+        if spec.dtype is BF16 and array.dtype == np.float32 and weight is None:
+            array = array.astype(BF16.numpy)
+        if (found := spec_of_array(array)) != spec:
+            raise ValueError(f"{name} is a {tensor_type(found)}, but the function takes a {tensor_type(spec)}")
+        arrays.append(array)
+    return arrays

@@ -1,7 +1,10 @@
 """What `ms-opt` reads: IR text, or a function of a Python file."""
 
+import codecs
+import linecache
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from importlib.util import decode_source
 from pathlib import Path
@@ -10,26 +13,29 @@ from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.common.api import CompiledFunction
 from msir.dialects.diagnostics import unknown_name
-from msir.dialects.dtypes import Array
+from msir.dialects.dtypes import Array, Spec
 from msir.lowering.frontend.conversion import Program, parse_argument
 from msir.runtime.cell import CellBase
-from msir.tools import alias
+from msir.runtime.tensor import Tensor
+from msir.tools import alias, files
+
+_COMMENT_OPENED = re.compile(rb'(?:[^"]|"(?:[^"\\]|\\.)*")*?//')
 
 
 class Source(NamedTuple):
     module: ModuleOp
     program: Program | None = None
+    stored: Mapping[str, Array] = {}
 
     @property
     def weights(self) -> dict[str, Array]:
-        """Those of a Python input, once it is converted to `ge`."""
+        """Those of a model file, or of a Python input once it is converted to `ge`."""
         interface = self.program.interface if self.program else None
         return (
             {weight.name: weight.tensor._array() for weight in interface.weights}
             if interface
-            else {}
+            else dict(self.stored)
         )
 
 
@@ -58,12 +64,37 @@ class Text(NamedTuple):
 
 
 def read_text(path: str | None) -> Text:
-    data = sys.stdin.buffer.read() if path is None else Path(path).read_bytes()
-    try:
-        text = decode_source(data) if (path or "").endswith(".py") else data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError(f"{path or 'standard input'} is not UTF-8 text") from None
-    return Text(path or "<stdin>", text.replace("\r\n", "\n"))
+    data, name = files.read(path), path or "standard input"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not name.endswith(".py"):
+        # PowerShell's `>` writes this.
+        data = data.decode("utf-16", errors="replace").encode()
+    if b"\0" in data:
+        raise ValueError(f"{name} is not UTF-8 text")
+    if name.endswith(".py"):
+        try:
+            return Text(name, decode_source(data))
+        except (SyntaxError, UnicodeDecodeError):
+            raise ValueError(f"{name} is not UTF-8 text, and does not declare its encoding") from None
+    lines = []
+    for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+        try:
+            lines.append(line.decode())
+        except UnicodeDecodeError as error:
+            # A comment may be in any encoding.
+            if not _COMMENT_OPENED.match(line[: error.start]):
+                raise ValueError(f"{name} is not UTF-8 text at line {number}") from None
+            lines.append(line.decode(errors="replace"))
+    file = path or "<stdin>"
+    # Diagnostics quote what was read, whatever its encoding, and though a pipe is read only once.
+    linecache.cache[file] = (len(data), None, [f"{line}\n" for line in lines], file)
+    return Text(file, "\n".join(lines))
+
+
+def parse_spec(text: str) -> Spec:
+    value = parse_argument(text)
+    if not isinstance(value, Tensor):
+        raise ValueError(f"--arg must be a type such as tensor<2x3xf32> for this input, got {text!r}")
+    return value._spec
 
 
 def from_python(text: Text, entry: str | None, arguments: Sequence[str], strict: bool) -> Source:
@@ -86,6 +117,8 @@ def from_python(text: Text, entry: str | None, arguments: Sequence[str], strict:
 
 
 def _function(value: Any, name: str) -> Any:
+    from msir.common.api import CompiledFunction
+
     value = value() if isinstance(value, type) and issubclass(value, CellBase) else value
     value = value.construct if isinstance(value, CellBase) else value
     if not callable(value) or isinstance(value, type):

@@ -6,6 +6,7 @@ import runpy
 import sys
 from collections.abc import Sequence
 
+from msir.dialects import plugins
 from msir.runtime import backends
 from msir.runtime.state import settings
 from msir.tools import alias
@@ -19,7 +20,8 @@ def _parser() -> argparse.ArgumentParser:
         description="Run a MindSpore program on msir.",
     )
     parser.add_argument("--strict", action="store_true", help="compile at the STRICT syntax level")
-    parser.add_argument("--backend", choices=backends.NAMES, default=settings.backend)
+    parser.add_argument("--backend", default=settings.backend, help="interp, numpy, native, or that of a plug-in")
+    parser.add_argument("--load-plugin", action="append", default=[], metavar="FILE.py", help="import a plug-in first")
     parser.add_argument(
         "--dump-ir", metavar="DIR", help="write the IR after each pass to this folder"
     )
@@ -47,7 +49,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     sys.argv = [*(options.module or ()), *options.script]
     if not sys.argv:
         parser.error("give a script, or -m and a module")
-    settings.strict, settings.backend = options.strict, options.backend
+    settings.strict = options.strict
     settings.dump_directory = options.dump_ir and os.path.abspath(options.dump_ir)
     alias.install()
-    return run_command(lambda: (_run_module if options.module else _run_script)(sys.argv[0]))
+
+    def command() -> None:
+        for path in options.load_plugin:
+            plugins.load_file(path)
+        settings.backend = backends.checked(options.backend)
+        (_run_module if options.module else _run_script)(sys.argv[0])
+
+    return run_command(command)

@@ -8,6 +8,7 @@ from types import TracebackType
 
 from msir.dialects.diagnostics import Position, locate, render, where_raised
 from msir.dialects.verifier import InvalidIR
+from msir.tools import terminal
 
 
 def _user_positions(trace: TracebackType | None) -> list[Position]:
@@ -51,5 +52,5 @@ def run_command(command: Callable[[], int | None]) -> int:
         return 130
     except Exception as error:
         sys.stdout.flush()
-        print(report(error), file=sys.stderr)
+        terminal.complain(report(error))
         return 1

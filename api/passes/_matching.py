@@ -1,0 +1,91 @@
+"""Looking at where the Tensors in a rewrite come from."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from xdsl.ir import OpResult, SSAValue
+
+from msir.dialects import ge
+from msir.dialects.diagnostics import unknown_name
+from msir.dialects.dtypes import Array, spec_of
+from msir.dialects.ge.prototype import REQUIRED
+from msir.lowering.rewriting import tensor_of
+from msir.runtime.tensor import Tensor, contents
+
+
+class Match:
+    """An operator's inputs and attributes, by name."""
+
+    def __init__(self, op: ge.Operator) -> None:
+        node = op.node().map(tensor_of)
+        self._name, self._parts = op.name, node.attrs | node.inputs
+
+    def __getattr__(self, name: str) -> Any:
+        if name.removesuffix("_") not in self._parts:
+            raise unknown_name(self._name, name, self._parts)
+        return self._parts[name.removesuffix("_")]
+
+
+def check_names(operator: type[ge.Operator], names: Collection[str]) -> None:
+    known = [*(port.name for port in operator.inputs), *(attr.name for attr in operator.attrs), "node"]
+    for name in names:
+        if name not in known:
+            raise TypeError(f"{operator.name} has no input or attribute '{name}'; it has {', '.join(known[:-1])}")
+
+
+def is_plain(op: ge.Operator, handled: Collection[str]) -> bool:
+    """Whether all that is optional about `op`, and is not `handled`, is left at its default."""
+    if not all(ge.constant_value(value) is not None for port, values in op.ports() if port.static for value in values):
+        return False
+    node = op.node()
+    return "node" in handled or (
+        not node.formats
+        and all(port.kind != "optional" or port.name in handled or node.inputs[port.name] is None for port in op.inputs)
+        and all(
+            attr.default is REQUIRED or attr.name in handled or _equal(node.attrs[attr.name], attr.default)
+            for attr in op.attrs
+        )
+    )
+
+
+def _equal(value: Any, default: Any) -> bool:
+    if isinstance(default, float):
+        return bool(np.float32(value) == np.float32(default))
+    return not isinstance(value, np.ndarray) and value == (tuple(default) if isinstance(default, list) else default)
+
+
+def producer(tensor: Tensor, operator: type[ge.Operator], *handled: str) -> Match | None:
+    """The op whose first result `tensor` is, if it is an `operator`.
+
+    Its optional inputs and attributes must be at their defaults, except those named in `handled`.
+    """
+    check_names(operator, handled)
+    value = contents(tensor)
+    if isinstance(value, OpResult) and value.index == 0 and isinstance(value.op, operator) and is_plain(value.op, handled):
+        return Match(value.op)
+    return None
+
+
+def constant(tensor: Tensor) -> Array | None:
+    """The value of a constant, or of a constant that is broadcast."""
+    value = contents(tensor)
+    if not isinstance(value, SSAValue):
+        return value
+    source = value.owner.operands[0] if isinstance(value.owner, ge.BroadcastTo) else value
+    array = ge.constant_value(source)
+    return None if array is None else np.broadcast_to(array, spec_of(value.type).shape)
+
+
+def same(first: Tensor, second: Tensor) -> bool:
+    """Whether two Tensors are one value, or constants with the same bits. `==` would stage an op."""
+    a, b = contents(first), contents(second)
+    if isinstance(a, SSAValue) or isinstance(b, SSAValue):
+        return a is b
+    return (a.shape, a.dtype, a.tobytes()) == (b.shape, b.dtype, b.tobytes())
+
+
+def use_count(tensor: Tensor) -> int:
+    """How many operands `tensor` is. A small constant is copied where it is used, and counts 1."""
+    value = contents(tensor)
+    return sum(1 for _ in value.uses) if isinstance(value, SSAValue) else 1

@@ -1,0 +1,63 @@
+"""Making a plug-in's parts known, and running passes from Python."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Dialect
+from xdsl.passes import ModulePass
+
+from msir.dialects import plugins, text
+from msir.dialects.verifier import verify
+from msir.lowering import passes
+from msir.lowering.frontend.conversion import compiling
+from msir.runtime import backends
+
+Part = TypeVar("Part", bound=type[ModulePass] | Dialect)
+Loader = TypeVar("Loader", bound=Callable[[ModuleOp], backends.Executable])
+
+
+def register(part: Part) -> Part:
+    """Make a pass or a dialect known by its name. It also serves as a decorator."""
+    if isinstance(part, Dialect):
+        if any(part.name == dialect.name for dialect in text.new_context().loaded_dialects):
+            raise ValueError(f"there is a dialect '{part.name}' already")
+        plugins.DIALECTS[part.name] = part
+    elif isinstance(part, type) and issubclass(part, ModulePass):
+        if not re.fullmatch(r"[A-Za-z][\w-]*", part.name, re.ASCII):
+            raise ValueError(f"the name of a pass is made of letters, digits and hyphens, got {part.name!r}")
+        if passes.PASSES.setdefault(part.name, part) is not part:
+            raise ValueError(f"there is a pass '{part.name}' already")
+    else:
+        raise TypeError(f"register takes a pass class or a Dialect, got {part!r}")
+    return part
+
+
+def register_backend(name: str) -> Callable[[Loader], Loader]:
+    """Decorate a function that turns a module of unscheduled `loop` IR into an Executable."""
+
+    def decorate(load: Loader) -> Loader:
+        if name in backends.NAMES or backends.ADDED.setdefault(name, load) is not load:
+            raise ValueError(f"there is a back end '{name}' already")
+        return load
+
+    return decorate
+
+
+def parse(source: str, file: str = "<text>") -> ModuleOp:
+    """Read and verify IR, in msir's dialects and those of plug-ins."""
+    plugins.load_installed()
+    with compiling():
+        return text.parse(source, file)
+
+
+def run(module: ModuleOp, *steps: ModulePass | type[ModulePass] | str) -> ModuleOp:
+    """Run passes on `module` in place, and verify it after each. A string is read as `-p` reads it."""
+    plugins.load_installed()
+    chosen = [
+        step
+        for item in steps
+        for step in (passes.parse_passes(item) if isinstance(item, str) else [item() if isinstance(item, type) else item])
+    ]
+    return passes.run(chosen, module, text.new_context(), after=lambda _, changed: verify(changed))

@@ -1,0 +1,133 @@
+"""Passes made of short functions on Tensors."""
+
+import inspect
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.traits import Pure
+
+from msir.dialects import ge
+from msir.dialects.diagnostics import hint, locate
+from msir.lowering.rewriting import before, replace, tensor_of, value_of
+from msir.passes._matching import check_names, is_plain
+from msir.runtime.tensor import Tensor
+
+Function = Callable[..., Tensor | Sequence[Tensor] | None]
+
+_MOST_REWRITES_OF_ONE_OP = 1000
+
+
+class _Rule(NamedTuple):
+    kind: type[Operation]
+    function: Function
+    parameters: tuple[str, ...]
+
+    def __call__(self, op: Operation) -> Tensor | Sequence[Tensor] | None:
+        if not isinstance(op, ge.Operator):
+            return self.function(*(op if name == "op" else _staged(getattr(op, name)) for name in self.parameters))
+        return op.node().map(tensor_of).call(self.function) if is_plain(op, self.parameters) else None
+
+
+def _staged(part: Any) -> Any:
+    if isinstance(part, tuple):
+        return tuple(map(_staged, part))
+    return tensor_of(part) if isinstance(part, SSAValue) else part
+
+
+@dataclass(frozen=True)
+class Rewrites(ModulePass):
+    """A pass that applies its rules until none matches, and removes what they leave unused."""
+
+    _rules: ClassVar[Sequence[_Rule]] = ()
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        table: dict[type[Operation], list[_Rule]] = defaultdict(list)
+        for rule in self._rules:
+            table[rule.kind].append(rule)
+        # Counted by the op that set the rewrites off, so that a cycle shows soon in any module.
+        counts: dict[Operation, int] = defaultdict(int)
+        for root in list(op.walk()):
+            pending = deque([root])
+            while pending:
+                current = pending.popleft()
+                for rule in table.get(type(current), ()) if current.parent else ():
+                    if (fresh := _apply(rule, current)) is not None:
+                        pending.extend(fresh)
+                        counts[root] += 1
+                        break
+                if counts[root] > _MOST_REWRITES_OF_ONE_OP:
+                    error = RuntimeError(f"the rewrite {rule.function.__name__} does not settle")
+                    raise locate(hint(error, "return None when there is nothing to improve"), root.location)
+
+
+def _apply(rule: _Rule, op: Operation) -> list[Operation] | None:
+    """Replace `op`, and give the new ops; or leave no trace, and give None."""
+    assert op.parent is not None
+    block, previous = op.parent, op.prev_op
+    with before(op):
+        results = rule(op)
+        if isinstance(results, Tensor):
+            results = [results]
+        if not isinstance(results, tuple | list | None) or not all(isinstance(part, Tensor) for part in results or ()):
+            raise TypeError(f"the rewrite {rule.function.__name__} must return Tensors or None, got {results!r}")
+        values = None if results is None else [value_of(result) for result in results]
+        if values is not None and [value.type for value in values] != list(op.result_types):
+            got, wanted = (", ".join(str(value.type) for value in group) for group in (values, op.results))
+            raise TypeError(f"the rewrite {rule.function.__name__} gives ({got}) for a {op.name} that gives ({wanted})")
+    fresh = []
+    staged = previous.next_op if previous else block.first_op
+    while staged is not None and staged is not op:
+        fresh.append(staged)
+        staged = staged.next_op
+    if values is None:
+        for staged in reversed(fresh):
+            block.erase_op(staged)
+        return None
+    feeding = [value.owner for value in op.operands]
+    replace(op, values)
+    _remove_unused([*feeding, *fresh])
+    return [inner for staged in fresh for inner in staged.walk()]
+
+
+def _remove_unused(candidates: Iterable[object]) -> None:
+    pending = list(candidates)
+    while pending:
+        op = pending.pop()
+        if isinstance(op, Operation) and op.parent and op.has_trait(Pure) and not any(result.first_use for result in op.results):
+            pending += [value.owner for value in op.operands]
+            op.parent.erase_op(op)
+
+
+def _pass_of(name: str, summary: str | None, rules: Sequence[_Rule]) -> type[Rewrites]:
+    return type(name, (Rewrites,), {"name": name, "__doc__": summary or "", "_rules": rules})
+
+
+def rewrite(*kinds: type[Operation]) -> Callable[[Function], type[Rewrites]]:
+    """Make a pass of a function from an op's inputs and attributes to its results, or to None.
+
+    The function takes what its parameters name. A `ge` operator matches only if the optional
+    inputs and attributes that are not named are at their defaults, unless `node` is named.
+    """
+    if not kinds or not all(isinstance(kind, type) and issubclass(kind, Operation) for kind in kinds):
+        raise TypeError("rewrite takes the classes of the ops to match, as in @rewrite(ge.Mul)")
+
+    def decorate(function: Function) -> type[Rewrites]:
+        parameters = tuple(name.removesuffix("_") for name in inspect.signature(function).parameters)
+        for kind in kinds:
+            if issubclass(kind, ge.Operator):
+                check_names(kind, parameters)
+        rules = [_Rule(kind, function, parameters) for kind in kinds]
+        return _pass_of(function.__name__.strip("_").replace("_", "-"), function.__doc__, rules)
+
+    return decorate
+
+
+def combine(name: str, summary: str, *rewrites: type[Rewrites]) -> type[Rewrites]:
+    """One pass of several rewrites. Where two match an op, the earlier wins."""
+    return _pass_of(name, summary, [rule for kind in rewrites for rule in kind._rules])

@@ -1,0 +1,138 @@
+"""Text whose lines know which lines of source they came from."""
+
+import io
+import linecache
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from msir.dialects import loop
+from msir.dialects.diagnostics import Position, location_at, positions
+from msir.dialects.text import ExactPrinter
+
+Origin = tuple[str, int]
+"""A file and a line."""
+
+_LONGEST_LINE = 400
+_LINES_BRIDGED = 6
+
+
+class Line(NamedTuple):
+    text: str
+    origins: tuple[Origin, ...] = ()
+    number: int | None = None
+
+
+def origins_of(*ops: Operation) -> tuple[Origin, ...]:
+    """The line of each op, followed by those of its callers."""
+    return tuple(dict.fromkeys((place.file, place.line) for op in ops for place in positions(op.location)))
+
+
+def _shortened(lines: Iterable[Line]) -> list[Line]:
+    return [
+        line if len(line.text) <= _LONGEST_LINE else line._replace(text=f"{line.text[: _LONGEST_LINE - 60]} … {line.text[-57:]}")
+        for line in lines
+    ]
+
+
+class _TracingPrinter(ExactPrinter):
+    def __init__(self, names: dict[SSAValue, str]) -> None:
+        self.output = io.StringIO()
+        super().__init__(self.output)
+        self.starts: dict[int, Operation] = {}
+        self._names = names
+
+    def print_op(self, op: Operation) -> None:
+        self.starts[self.output.tell()] = op
+        super().print_op(op)
+
+    def print_ssa_value(self, value: SSAValue) -> str:
+        name = self._names.setdefault(value, f"{value.name_hint or ''}{len(self._names)}")
+        self.print_string(f"%{name}")
+        return name
+
+
+def of_module(module: ModuleOp, names: dict[SSAValue, str]) -> list[Line]:
+    """Values keep their `names` from one listing to the next, so that a diff shows real changes."""
+    printer = _TracingPrinter(names)
+    printer.print_op(module)
+    lines, offset = [], 0
+    for text in printer.output.getvalue().split("\n"):
+        op = printer.starts.get(offset + len(text) - len(text.lstrip()))
+        lines.append(Line(text, origins_of(op) if op and op is not module else ()))
+        offset += len(text) + 1
+    return _shortened(lines)
+
+
+def of_source(origins: Iterable[Origin]) -> dict[str, list[Line]]:
+    """For each file, the stretches that `origins` name."""
+    named: dict[str, set[int]] = defaultdict(set)
+    for file, number in origins:
+        # IR text can name any file, and the page is made to be passed on.
+        if file.endswith((".py", ".mlir", ">")) and linecache.getline(file, number):
+            named[file].add(number)
+    listings: dict[str, list[Line]] = {}
+    for file, numbers in named.items():
+        lines = listings[file] = []
+        previous = None
+        for number in sorted(numbers):
+            is_near = previous is not None and number - previous <= _LINES_BRIDGED
+            if previous and not is_near:
+                lines.append(Line(""))
+            for shown in range(previous + 1 if previous and is_near else number, number + 1):
+                lines.append(Line(linecache.getline(file, shown).rstrip(), ((file, shown),) if shown in numbers else (), shown))
+            previous = number
+    return {file: _shortened(lines) for file, lines in listings.items()}
+
+
+def _kernels(module: ModuleOp) -> list[loop.Parallel]:
+    return [op for op in module.walk() if isinstance(op, loop.Parallel) and not isinstance(op.parent_op(), loop.Loop)]
+
+
+def of_numpy(module: ModuleOp) -> list[Line]:
+    """The back end heads each kernel with its location, so each is given one that numbers it."""
+    from msir.runtime.backends.numpy import to_python
+
+    module = module.clone()
+    kernels = _kernels(module)
+    origins = [origins_of(*kernel.walk()) for kernel in kernels]
+    for number, kernel in enumerate(kernels):
+        kernel.location = location_at(Position("kernel", number, 1))
+    lines: list[Line] = []
+    current: tuple[Origin, ...] = ()
+    margin = ""
+    for text in to_python(module).splitlines():
+        if head := re.fullmatch(r"( +)# kernel:(\d+)", text):
+            margin, current = head[1], origins[int(head[2])]
+            text = f"{margin}# kernel {head[2]}"
+        elif not text.startswith(margin) or re.match(r"(return|del|if|while|print)\b|b\d+ = ", text[len(margin) :]):
+            current = ()
+        lines.append(Line(text, current))
+    return _shortened(lines)
+
+
+def of_llvm(module: ModuleOp) -> list[Line]:
+    """Kernels are called in the order of the IR, and equal ones share a definition."""
+    from msir.runtime.backends.native import to_llvm
+
+    try:
+        texts = to_llvm(module).splitlines()
+    except NotImplementedError as error:
+        return [Line(f"; {error}")]
+    symbol = re.compile(r"@kernel\d+\b")
+    calls = {at: found[0] for at, text in enumerate(texts) if text.startswith(" ") and (found := symbol.search(text))}
+    called = dict(zip(calls, (origins_of(*kernel.walk()) for kernel in _kernels(module)), strict=True))
+    shared: dict[str, tuple[Origin, ...]] = defaultdict(tuple)
+    for at, name in calls.items():
+        shared[name] = tuple(dict.fromkeys(shared[name] + called[at]))
+    lines: list[Line] = []
+    current: tuple[Origin, ...] = ()
+    for at, text in enumerate(texts):
+        if not text or text.startswith("define"):
+            current = shared[found[0]] if (found := symbol.search(text)) else ()
+        lines.append(Line(text, called.get(at, current)))
+    return _shortened(lines)

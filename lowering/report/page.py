@@ -1,0 +1,171 @@
+"""Putting the page together. Every string that a user chose passes through `escape`."""
+
+import os
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from html import escape
+from importlib.resources import files
+from pathlib import PurePath
+from string import Template
+
+from pygments.lexer import Lexer
+from pygments.lexers.python import PythonLexer
+from pygments.token import STANDARD_TYPES
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from msir.dialects.signature import functions
+from msir.lowering import passes
+from msir.lowering.frontend.conversion import compiling
+from msir.lowering.report import listings, pictures, timing
+from msir.lowering.report.listings import Line, Origin
+from msir.lowering.report.recording import Change, Recording
+from msir.lowering.report.syntax import IRLexer
+from msir.runtime.files import write_whole
+
+_LINES_IN_A_CHUNK = 100
+
+
+@dataclass(frozen=True)
+class Report:
+    """A page, which a notebook displays."""
+
+    html: str = field(repr=False)
+
+    @classmethod
+    def of(cls, recording: Recording, module: ModuleOp, title: str, timed_on: str | None) -> "Report":
+        """Lower `module` the rest of the way, in place. `timed_on` names a back end."""
+        with compiling():
+            passes.run([passes.ToLoop()], module, after=recording)
+            unscheduled = recording.unscheduled or module
+            if not any(change.step == "loop-plan-memory" for change in recording.changes):
+                passes.run([passes.ToNative()], module, after=recording)
+            code = {"NumPy": listings.of_numpy(unscheduled), "LLVM": listings.of_llvm(module)}
+            timings = [*timing.measure(module if timed_on == "native" else unscheduled, timed_on)] if timed_on else []
+            return cls(_Page().html(title, recording, code, module, timings, timed_on))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_whole(path, self.html.encode(errors="replace"))
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's style and script apart from the notebook's.
+        return f'<iframe sandbox="allow-scripts" style="width:100%;height:640px;border:0" srcdoc="{escape(self.html)}"></iframe>'
+
+
+def report_on(module: ModuleOp, title: str, extra: Sequence[ModulePass] = (), timed_on: str | None = None) -> Report:
+    """Compile `module` in place, with `extra` passes on its `ge`, and describe that."""
+    with compiling():
+        recording = Recording(module)
+        passes.run([passes.ToGe(), *extra], module, after=recording)
+        return Report.of(recording, module, title, timed_on)
+
+
+class _Page:
+    def __init__(self) -> None:
+        self._numbers: dict[Origin, int] = {}
+
+    def html(
+        self,
+        title: str,
+        recording: Recording,
+        code: dict[str, list[Line]],
+        module: ModuleOp,
+        timings: Sequence[timing.Timing],
+        timed_on: str | None,
+    ) -> str:
+        stages = recording.stages | code
+        sources = listings.of_source(origin for lines in stages.values() for line in lines for origin in line.origins)
+        panes = {
+            "Source": "".join(
+                f'<h3 title="{escape(file)}">{escape(PurePath(file).name)}</h3>{self._listing(lines, not file.endswith((".mlir", "<stdin>", "<text>")))}'
+                for file, lines in sources.items()
+            )
+        }
+        panes |= {name: self._listing(lines, name == "NumPy") for name, lines in stages.items()}
+        assets = {name: files(__package__).joinpath(f"page.{name}").read_text("utf-8") for name in ("html", "css", "js")}
+        return Template(assets["html"]).substitute(
+            title=escape(title),
+            style=assets["css"],
+            script=assets["js"],
+            script_hash=b64encode(sha256(assets["js"].encode()).digest()).decode(),
+            switches="".join(
+                f'<label><input type="checkbox" value="{name}"{" checked" * (name != "NumPy")}>{name}</label>' for name in panes
+            ),
+            panes="".join(
+                f'<article id="{name}"{" hidden" * (name == "NumPy")}><h2>{name}</h2><div class="scrolls">{body}</div></article>'
+                for name, body in panes.items()
+            ),
+            passes="".join(map(_change, recording.changes)),
+            graph=self._each_function(recording.graph, pictures.graph) if recording.graph else "<p>The input holds no ge operators.</p>",
+            memory=self._each_function(module, pictures.memory),
+            time=self._times(timings, timed_on) if timed_on else "<p>Nothing was run. Add <code>--run</code>, or <code>timed=True</code>, to time the kernels.</p>",
+        )
+
+    def _tag(self, origins: Iterable[Origin]) -> str:
+        numbers = [str(self._numbers.setdefault(origin, len(self._numbers))) for origin in origins]
+        return f' data-from="{" ".join(numbers)}"' if numbers else ""
+
+    def _each_function(self, module: ModuleOp, draw: Callable[[func.FuncOp, pictures.Tag], str]) -> str:
+        return "".join(f"<h3>@{escape(function.sym_name.data)}</h3>{draw(function, self._tag)}" for function in functions(module))
+
+    def _listing(self, lines: Sequence[Line], is_python: bool) -> str:
+        lexer = PythonLexer() if is_python else IRLexer()
+        rows = [
+            f"<div{self._tag(line.origins)}>{f'<i>{line.number}</i>' if line.number else ''}{html or ' '}</div>"
+            for line, html in zip(lines, _highlighted(lines, lexer))
+        ]
+        # The browser lays out only the chunks that are in view.
+        chunks = (rows[at : at + _LINES_IN_A_CHUNK] for at in range(0, len(rows), _LINES_IN_A_CHUNK))
+        return "".join(
+            f'<div class="code" style="--lines:{len(chunk)};--columns:{max(len(line.text) for line in lines) + 6}">{"".join(chunk)}</div>'
+            for chunk in chunks
+        )
+
+    def _times(self, timings: Sequence[timing.Timing], backend: str) -> str:
+        total = sum(one.seconds for one in timings)
+        groups: dict[tuple[Origin, ...], list[timing.Timing]] = {}
+        for one in timings:
+            groups.setdefault(tuple(sorted(one.lines)), []).append(one)
+        rows = []
+        for lines, group in sorted(groups.items(), key=lambda item: -sum(one.seconds for one in item[1])):
+            seconds = sum(one.seconds for one in group)
+            source = "\n".join(
+                f"{PurePath(file).name}:{line.number}  {line.text.strip()}"
+                for file, shown in listings.of_source(lines).items()
+                for line in shown
+                if line.origins
+            )
+            kernels = "\n".join(f"{one.seconds * 1e6:9.1f} µs  {one.kernel}" for one in group)
+            rows.append(
+                f"<tr{self._tag(dict.fromkeys(origin for one in group for origin in one.origins))}><td>{seconds * 1e6:.1f} µs</td>"
+                f'<td><meter value="{seconds / total:.3f}"></meter> {seconds / total:.0%}</td><td>{escape(source)}</td><td>{kernels}</td></tr>'
+            )
+        return (
+            f"<p>Each kernel ran alone on the {escape(backend)} back end, on made-up data. These are the best times of one call, "
+            "with the cost of calling from Python. A kernel in a loop or a branch counts once.</p>"
+            f"<table><tr><th>Time</th><th>Share</th><th>Source</th><th>Kernels</th></tr>{''.join(rows)}</table>"
+        )
+
+
+def _highlighted(lines: Sequence[Line], lexer: Lexer) -> Iterator[str]:
+    pieces: list[str] = []
+    for _, kind, text in lexer.get_tokens_unprocessed("".join(f"{line.text}\n" for line in lines)):
+        style = STANDARD_TYPES.get(kind, "")
+        for at, part in enumerate(text.split("\n")):
+            if at:
+                yield "".join(pieces)
+                pieces.clear()
+            is_plain = style in ("", "n", "o", "p", "w") or not part
+            pieces.append(escape(part) if is_plain else f'<b class="{style}">{escape(part)}</b>')
+
+
+def _change(change: Change) -> str:
+    added, removed = (sum(line.startswith(sign) for line in change.diff) for sign in "+-")
+    if not change.diff:
+        return f'<p class="unchanged">{escape(change.step)}: no change</p>'
+    tags = {"+": "ins", "-": "del", "@": "small", " ": "span"}
+    lines = "".join(f"<{tags[line[0]]}>{escape(line)}</{tags[line[0]]}>" for line in change.diff)
+    return f"<details><summary>{escape(change.step)} <ins>+{added}</ins> <del>−{removed}</del></summary><pre>{lines}</pre></details>"

@@ -1,0 +1,64 @@
+"""The time of each kernel, found by running it as a module of its own."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.ir import Block, Operation, Region
+
+from msir.dialects import loop
+from msir.dialects.dtypes import spec_of
+from msir.dialects.text import to_text
+from msir.lowering.report.listings import Origin, origins_of
+from msir.runtime import backends
+
+_SECONDS_EACH = 0.02
+
+
+class Timing(NamedTuple):
+    kernel: str
+    origins: tuple[Origin, ...]
+    lines: tuple[Origin, ...]
+    """Those of `origins` that are not callers."""
+    seconds: float
+
+
+def measure(module: ModuleOp, backend: str) -> Iterator[Timing]:
+    known: dict[str, float] = {}
+    for op in module.walk():
+        if isinstance(op, loop.Parallel | loop.Copy | loop.Scatter | loop.Scan | loop.Sort) and not isinstance(op.parent_op(), loop.Loop):
+            alone = _alone(op)
+            if (text := to_text(alone)) not in known:
+                known[text] = _best_time(_runner(alone, backend))
+            name = f"{op.name} {list(op.extents)}" if isinstance(op, loop.Loop) else op.name
+            lines = dict.fromkeys(origin for inner in op.walk() for origin in origins_of(inner)[:1])
+            yield Timing(name, origins_of(*op.walk()), tuple(lines), known[text])
+
+
+def _alone(op: Operation) -> ModuleOp:
+    buffers = dict.fromkeys(value for inner in op.walk() for value in inner.operands if isinstance(value.type, MemRefType))
+    block = Block(arg_types=[buffer.type for buffer in buffers])
+    block.add_ops([op.clone(dict(zip(buffers, block.args))), func.ReturnOp()])
+    return ModuleOp([func.FuncOp("main", (block.arg_types, []), Region(block))])
+
+
+def _runner(module: ModuleOp, backend: str) -> Callable[[], object]:
+    (function,) = module.ops
+    numbers = np.random.default_rng(0)
+    specs = [spec_of(type) for type in function.regions[0].block.arg_types]
+    # Ordinary magnitudes, since zeros and subnormal numbers take paths of their own.
+    arrays = [np.array(numbers.random(shape, np.float32) + 0.5, dtype.numpy) for shape, dtype in specs]
+    run = backends.load(module, backend)
+    return lambda: run(arrays)
+
+
+def _best_time(run: Callable[[], object]) -> float:
+    times: list[float] = []
+    while len(times) < 2 or (sum(times) < _SECONDS_EACH and len(times) < 200):
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return min(times)

@@ -1,0 +1,194 @@
+"""What `ms-opt` does with its options."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+import msir
+from msir.dialects import plugins
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Spec, spec_of, spec_of_array
+from msir.dialects.signature import entry_function, functions, signature_of
+from msir.dialects.text import parse, to_text
+from msir.lowering import passes
+from msir.lowering.frontend.conversion import compiling
+from msir.runtime import backends, support
+from msir.tools import expectations, files, inputs, terminal
+from msir.tools.pass_manager import IRPrinter, PassManager
+from msir.tools.reporting import report
+
+
+def drive(options: Namespace) -> int:
+    plugins.load_installed()
+    for path in options.load_plugin:
+        plugins.load_file(path)
+    for path in options.load_ops:
+        msir.ge.load_ops(path)
+    if options.list_passes:
+        from msir.tools.catalogue import describe_passes
+
+        print(*describe_passes(), sep="\n")
+        return 0
+    if options.describe_ops is not None:
+        for description in msir.ge.describe_ops(options.describe_ops):
+            print(json.dumps(description))
+        return 0
+    if options.backend:
+        backends.checked(options.backend)
+    return _Driver(options).run()
+
+
+class _Driver:
+    def __init__(self, options: Namespace) -> None:
+        self._options = options
+        self._steps = [step for text in options.passes for step in passes.parse_passes(text)]
+        self._backend: str = options.backend or "native"
+        self._inputs = [files.read_array(path) for path in options.input]
+        loading = [
+            part
+            for flag, paths in (("--load-plugin", options.load_plugin), ("--load-ops", options.load_ops))
+            for path in paths
+            for part in (flag, str(Path(path).resolve()))
+        ]
+        self._manager = PassManager(loading, keeps_reproducers=not options.verify_diagnostics)
+
+    def run(self) -> int:
+        options = self._options
+        if (options.file or "").endswith(".onnx"):
+            whole = inputs.Text(options.file, "")
+        else:
+            whole = inputs.read_text(None if options.file == "-" else options.file)
+        outputs, problems = [], []
+        for text in whole.split() if options.split_input_file else [whole]:
+            expected = expectations.read(text.content, text.file) if options.verify_diagnostics else []
+            error = None
+            try:
+                outputs.append(self._process(text))
+            except BrokenPipeError:
+                raise
+            except Exception as raised:
+                error = raised
+                outputs.append(b"")
+            if options.verify_diagnostics:
+                problems += expectations.complaints(expected, error, text.file)
+            elif error is not None:
+                problems.append(report(error))
+        sys.stdout.flush()
+        for problem in problems:
+            terminal.complain(problem)
+        if options.time_passes:
+            print(self._manager.times(), file=sys.stderr)
+        if not options.run and not (problems and (options.out or len(outputs) == 1)):
+            files.write(options.out, b"// -----\n".join(outputs))
+        return 1 if problems else 0
+
+    def _process(self, text: inputs.Text) -> bytes:
+        options, manager = self._options, self._manager
+        with compiling():
+            source = self._read(text)
+            module = source.module
+            manager.observers = []
+            if options.print_ir_after_all or options.print_ir_after_change:
+                only_changes = not options.print_ir_after_all
+                manager.observers.append(IRPrinter(module, only_changes, options.print_op_generic, options.print_debuginfo))
+            if options.check_semantics:
+                from msir.tools.semantics import SemanticsChecker
+
+                flags = ["--check-semantics", "--backend", self._backend]
+                flags += [] if options.tolerance is None else ["--tolerance", str(options.tolerance)]
+                checker = SemanticsChecker(
+                    source, self._backend, self._inputs or None, self._weights(source), options.tolerance,
+                    lambda step, before: manager.reproducer(step, before, *flags),
+                )
+                manager.observers.append(checker)
+            if options.report:
+                from msir.lowering.report import Recording, Report
+
+                manager.observers.append(recording := Recording(module))
+            manager.run(module, [*self._steps, *self._needed()])
+            if options.check_semantics:
+                checker.finish()
+            if options.reduce:
+                from msir.tools.reduce import reduce
+
+                module = reduce(module, options.reduce)
+            printed = b"" if options.run else self._print(module, source)
+            if options.save_weights:
+                # Written first, so that a later command in a pipe finds them.
+                passes.run([passes.ToGe()], module, after=recording if options.report else None)
+                files.write_weights(options.save_weights, source.weights)
+        if options.run:
+            self._execute(source)
+        if options.report:
+            title = options.entry or Path(text.file).name
+            Report.of(recording, module, title, self._backend if options.run else None).save(options.report)
+        return printed
+
+    def _read(self, text: inputs.Text) -> inputs.Source:
+        options = self._options
+        if text.is_python:
+            return inputs.from_python(text, options.entry, options.arg, options.strict)
+        specs = [*map(inputs.parse_spec, options.arg)] or [*map(spec_of_array, self._inputs)]
+        if text.file.endswith(".onnx"):
+            module, weights = msir.onnx.read_module(text.file, specs or None)
+            return inputs.Source(module, stored=weights)
+        # A pass that repairs IR has to be handed what does not verify yet.
+        repairs = any(getattr(step, "verifies_input", False) for step in self._steps[:1])
+        module = parse(text.content, text.file, verified=not repairs)
+        if options.arg or (specs and _has_unknown_extents(module)):
+            from msir.lowering.ge_passes.specialize import specialize
+
+            specialize(module, specs)
+        return inputs.Source(module)
+
+    def _needed(self) -> list[ModulePass]:
+        """The passes that the chosen output needs."""
+        if self._options.run:
+            return [passes.for_backend(self._backend)]
+        pipelines = {"numpy": passes.ToLoop, "llvm": passes.ToNative, "onnx": passes.ToGe}
+        return [pipelines[self._options.target]()] if self._options.target in pipelines else []
+
+    def _print(self, module: ModuleOp, source: inputs.Source) -> bytes:
+        options = self._options
+        match options.target:
+            case "onnx":
+                return msir.onnx.write_module(module, self._weights(source))
+            case "numpy":
+                from msir.runtime.backends.numpy import to_python
+
+                text = to_python(module)
+            case "llvm":
+                from msir.runtime.backends.native import to_llvm
+
+                text = to_llvm(module)
+            case "dot":
+                from msir.tools.dot import to_dot
+
+                text = to_dot(module)
+            case _:
+                text = to_text(module, generic=options.print_op_generic, locations=options.print_debuginfo)
+        if options.out in (None, "-"):
+            text = terminal.highlighted(text, sys.stdout, options.target == "numpy")
+        return text.encode(errors="replace")
+
+    def _weights(self, source: inputs.Source) -> dict[str, Array]:
+        path = self._options.weights
+        return source.weights | (files.read_weights(path) if path else {})
+
+    def _execute(self, source: inputs.Source) -> None:
+        slots = signature_of(entry_function(source.module)).arguments
+        arguments = files.arguments_for(slots, self._inputs, self._weights(source), self._options.input)
+        results = backends.load(source.module, self._backend)(arguments)
+        if self._options.output:
+            return files.write_arrays(self._options.output, results)
+        for position, result in enumerate(results):
+            print(support.render(f"arr_{position} = {{0!p}}", [result]))
+
+
+def _has_unknown_extents(module: ModuleOp) -> bool:
+    return any(UNKNOWN_EXTENT in slot.spec.shape for slot in signature_of(entry_function(module)).arguments)
