@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from msir.runtime.parameter import UNNAMED, Parameter, ParameterTuple
@@ -20,14 +20,22 @@ class Primitive(Versioned):
         return f"Prim[{self.name}]"
 
 
+def _joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
 class CellBase(Versioned):
     """A tree of Cells and Parameters. `msir.nn.Cell` adds calling."""
 
     training = False
-    auto_prefix = True
+    _auto_prefix = True
+    _prefix = ""
+    """What `update_parameters_name` last put before the names of this Cell's own Parameters."""
+    _member_names: Mapping[str, tuple[str, ...]] = {}
+    """For each ParameterTuple attribute, what its members were called when it was set."""
 
     def __init__(self, auto_prefix: bool = True) -> None:
-        self.auto_prefix = auto_prefix
+        self._auto_prefix = auto_prefix
 
     def __setattr__(self, name: str, value: Any) -> None:
         present = vars(self).get(name)
@@ -40,9 +48,28 @@ class CellBase(Versioned):
             return
         if isinstance(value, Parameter) and value.name == UNNAMED:
             value.name = name
-        elif isinstance(value, CellBase) and self.auto_prefix:
+        elif isinstance(value, ParameterTuple):
+            self._name_members(name, value)
+        elif isinstance(value, CellBase) and self._auto_prefix:
             value.update_parameters_name(f"{name}.")
+        if present is None and isinstance(value, Parameter | ParameterTuple | CellBase):
+            # A placeholder of None holds no place in the order of Parameters.
+            vars(self).pop(name, None)
         super().__setattr__(name, value)
+
+    def _name_members(self, attribute: str, members: ParameterTuple) -> None:
+        taken = sum(
+            name.startswith(f"{UNNAMED}$")
+            for names in self._member_names.values()
+            for name in names
+        )
+        unnamed = (member for member in members if member.name == UNNAMED)
+        for number, member in enumerate(unnamed, taken + 1):
+            member.name = f"{UNNAMED}${number}"
+        self._member_names = {
+            **self._member_names,
+            attribute: tuple(member.name for member in members),
+        }
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define construct")
@@ -51,15 +78,17 @@ class CellBase(Versioned):
     def cls_name(self) -> str:
         return type(self).__name__
 
+    @property
+    def _cells(self) -> dict[str, CellBase]:
+        """The direct children under each of their names. Many programs read this in MindSpore."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, CellBase)}
+
     def name_cells(self) -> dict[str, CellBase]:
         """The direct children, each once."""
-        children = {
-            id(value): (name, value)
-            for name, value in reversed(vars(self).items())
-            if isinstance(value, CellBase)
-        }
-        order = list(vars(self))
-        return dict(sorted(children.values(), key=lambda child: order.index(child[0])))
+        first: dict[int, tuple[str, CellBase]] = {}
+        for name, child in self._cells.items():
+            first.setdefault(id(child), (name, child))
+        return dict(first.values())
 
     def cells(self) -> list[CellBase]:
         return list(self.name_cells().values())
@@ -73,44 +102,84 @@ class CellBase(Versioned):
             return
         seen.add(self)
         yield name_prefix, self
-        for name, child in self.name_cells().items():
-            yield from child.cells_and_names(seen, f"{name_prefix}.{name}" if name_prefix else name)
+        for name, child in self._cells.items():
+            yield from child.cells_and_names(seen, _joined(name_prefix, name))
 
-    def _own_parameters(self) -> Iterator[tuple[str, Parameter, bool]]:
-        """Each with its attribute's name, and whether it keeps its own name instead."""
-        for name, value in vars(self).items():
+    def get_sub_cell(self, target: str) -> CellBase:
+        cell = self
+        for name in target.split(".") if target else ():
+            if name not in cell._cells:
+                raise AttributeError(f"{cell.cls_name} has no Cell called '{name}'")
+            cell = cell._cells[name]
+        return cell
+
+    def apply(self, fn: Callable[[CellBase], Any]) -> Self:
+        """Call `fn` on every Cell of the tree, children first."""
+        for child in self.cells():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def insert_child_to_cell(self, child_name: str, child_cell: CellBase | None) -> None:
+        """Add a child, leaving its Parameters' names as they are."""
+        self._check_new_name(child_name, CellBase)
+        if not isinstance(child_cell, CellBase | None):
+            raise TypeError(f"a child must be a Cell, got {type(child_cell).__name__}")
+        Versioned.__setattr__(self, child_name, child_cell)
+
+    def insert_param_to_cell(
+        self, param_name: str, param: Parameter | None, check_name_contain_dot: bool = True
+    ) -> None:
+        self._check_new_name(param_name, Parameter, allow_dots=not check_name_contain_dot)
+        if not isinstance(param, Parameter | None):
+            raise TypeError(f"expected a Parameter, got {type(param).__name__}")
+        setattr(self, param_name, param)
+
+    def _check_new_name(self, name: str, kind: type, allow_dots: bool = False) -> None:
+        if not name or ("." in name and not allow_dots):
+            raise KeyError(f"a name cannot be empty or hold a dot, got {name!r}")
+        if not isinstance(getattr(self, name, None), kind | None):
+            raise KeyError(f"{self.cls_name} already has another kind of attribute called '{name}'")
+
+    def _own_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        for name, value in list(vars(self).items()):
             if isinstance(value, Parameter):
-                yield name, value, False
+                yield name, value
             elif isinstance(value, ParameterTuple):
-                yield from ((member.name, member, True) for member in value)
-
-    def _parameters(self, expand: bool) -> Iterator[tuple[str, Parameter, bool]]:
-        seen: set[int] = set()
-        for path, cell in self.cells_and_names() if expand else [("", self)]:
-            for name, parameter, keeps_name in cell._own_parameters():
-                if id(parameter) not in seen:
-                    seen.add(id(parameter))
-                    yield f"{path}.{name}" if path else name, parameter, keeps_name
+                yield from zip(self._member_names[name], value)
 
     def parameters_and_names(
         self, name_prefix: str = "", expand: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        for path, parameter, _ in self._parameters(expand):
-            yield f"{name_prefix}.{path}" if name_prefix else path, parameter
+        """Each Parameter once, with its path. A Cell's own come before its children's."""
+        seen: set[int] = set()
+        for path, cell in (
+            self.cells_and_names(None, name_prefix) if expand else [(name_prefix, self)]
+        ):
+            for name, parameter in cell._own_parameters():
+                if id(parameter) not in seen:
+                    seen.add(id(parameter))
+                    yield _joined(path, name), parameter
 
     def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
-        return (parameter for _, parameter, _ in self._parameters(expand))
+        return (parameter for _, parameter in self.parameters_and_names(expand=expand))
 
     def trainable_params(self, recurse: bool = True) -> list[Parameter]:
         return [parameter for parameter in self.get_parameters(recurse) if parameter.requires_grad]
+
+    def untrainable_params(self, recurse: bool = True) -> list[Parameter]:
+        return [
+            parameter for parameter in self.get_parameters(recurse) if not parameter.requires_grad
+        ]
 
     def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
         return {parameter.name: parameter for parameter in self.get_parameters(recurse)}
 
     def update_parameters_name(self, prefix: str = "", recurse: bool = True) -> None:
-        for path, parameter, keeps_name in self._parameters(recurse):
-            if not keeps_name:
-                parameter.name = prefix + path
+        for path, parameter in self.parameters_and_names(expand=recurse):
+            parameter.name = prefix + path
+        for path, cell in self.cells_and_names() if recurse else [("", self)]:
+            vars(cell)["_prefix"] = f"{prefix}{path}." if path else prefix
 
     def set_train(self, mode: bool = True) -> Self:
         for _, cell in self.cells_and_names():

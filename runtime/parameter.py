@@ -1,9 +1,11 @@
 """Parameters: the Tensors that a compiled graph reads afresh on every call, and may update."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any, Self
 
 from msir.runtime.functions.creation import as_tensor
+from msir.runtime.graph import current_graph
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, overwrite
 
@@ -11,41 +13,77 @@ UNNAMED = "Parameter"
 
 
 class Parameter(Tensor, Versioned):
-    """A weight or another piece of state."""
+    """A weight or another piece of state. The arguments after `requires_grad` concern devices."""
 
     _unversioned = frozenset({"_data"})
 
     def __init__(
-        self, default_input: Any, name: str | None = None, requires_grad: bool = True
+        self,
+        default_input: Any,
+        name: str | None = None,
+        requires_grad: bool = True,
+        layerwise_parallel: bool = False,
+        parallel_optimizer: bool = True,
+        storage_format: str = "",
+        device: str | None = None,
     ) -> None:
+        if not isinstance(name, str | None):
+            raise TypeError(f"a Parameter's name must be a str, got {type(name).__name__}")
         super().__init__(default_input)
         self.name = name or UNNAMED
         self.requires_grad = requires_grad
+        self.layerwise_parallel, self.parallel_optimizer = layerwise_parallel, parallel_optimizer
 
     @property
     def data(self) -> Self:
         return self
 
+    @data.setter
+    def data(self, data: Any) -> None:
+        self.set_data(data)
+
     def value(self) -> Tensor:
         return self.copy()
 
-    def set_data(self, data: Any) -> Self:
-        """Replace the contents, keeping the shape and the dtype."""
+    def init_data(self, layout: None = None, set_sliced: bool = False) -> Self:
+        """A Parameter has its value from the start."""
+        return self
+
+    def set_data(self, data: Any, slice_shape: bool = False) -> Self:
+        """Replace the contents, keeping the dtype, and the shape too unless `slice_shape`."""
         value = as_tensor(data, self.dtype)
-        if value.shape != self.shape and value.size != 1:
+        if value.shape == self.shape:
+            overwrite(self, value)
+        elif slice_shape and current_graph() is None:
+            self._data, self._spec = value._data, value._spec
+        elif value.size == 1:
+            overwrite(self, value.reshape(()).broadcast_to(self.shape))
+        else:
             raise ValueError(
                 f"cannot store a value of shape {value.shape} in '{self.name}' of shape {self.shape}"
             )
-        overwrite(
-            self, value if value.shape == self.shape else value.reshape(()).broadcast_to(self.shape)
-        )
         return self
 
+    def clone(self, init: Any = "same") -> Self:
+        """A Parameter like this one. `init` is "same", or whatever `initializer` takes."""
+        twin = copy.deepcopy(self)
+        if isinstance(init, str) and init == "same":
+            return twin
+        # The initializers draw on a generator whose own state is a Parameter.
+        from msir.runtime.initializer import initializer
+
+        return twin.set_data(initializer(init, self.shape, self.dtype))
+
+    def _public_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._array("pickling"), self.name, self.requires_grad)
+        return type(self), (self._array("pickling"),), self._public_attributes()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return type(self)(self, self.name, self.requires_grad)
+        twin = memo[id(self)] = type(self)(self)
+        vars(twin).update(copy.deepcopy(self._public_attributes(), memo))
+        return twin
 
     def __repr__(self) -> str:
         return f"Parameter (name={self.name}, shape={self.shape}, dtype={self.dtype}, requires_grad={self.requires_grad})"
@@ -62,3 +100,10 @@ class ParameterTuple(tuple[Parameter, ...]):
             if not isinstance(item, Parameter):
                 raise TypeError(f"a ParameterTuple holds Parameters, got {type(item).__name__}")
         return parameters
+
+    def clone(self, prefix: str, init: Any = "same") -> Self:
+        """A clone of each member, called `prefix.name`."""
+        twins = type(self)(member.clone(init) for member in self)
+        for twin in twins:
+            twin.name = f"{prefix}.{twin.name}"
+        return twins

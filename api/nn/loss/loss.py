@@ -1,27 +1,131 @@
-"""Losses."""
+"""Losses as Cells."""
+
+from typing import Any
 
 from msir import ops
+from msir.dialects.dtypes import F32
+from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.runtime import control
+from msir.runtime.graph import call
 from msir.runtime.tensor import Tensor
 
-__all__ = ["CrossEntropyLoss", "LossBase", "MSELoss"]
+__all__ = [
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "CosineEmbeddingLoss",
+    "CrossEntropyLoss",
+    "DiceLoss",
+    "HingeEmbeddingLoss",
+    "HuberLoss",
+    "KLDivLoss",
+    "L1Loss",
+    "LossBase",
+    "MAELoss",
+    "MSELoss",
+    "MarginRankingLoss",
+    "MultiLabelSoftMarginLoss",
+    "NLLLoss",
+    "RMSELoss",
+    "SmoothL1Loss",
+    "SoftMarginLoss",
+    "SoftmaxCrossEntropyWithLogits",
+]
 
 
 class LossBase(Cell):
+    """A subclass computes a loss for each element, and may reduce them with `get_loss`."""
+
     def __init__(self, reduction: str = "mean") -> None:
         super().__init__()
-        if reduction not in ("mean", "sum", "none"):
-            raise ValueError(f"reduction must be mean, sum or none, got {reduction!r}")
+        _checks.one_of(("mean", "sum", "none"), reduction=reduction)
         self.reduction = reduction
+        # Subclasses written for MindSpore use these without making them.
+        self.average, self.reduce = reduction != "sum", reduction != "none"
+        # WAIT self.reduce_mean, self.reduce_sum, self.mul = ops.ReduceMean(), ops.ReduceSum(), ops.Mul()
 
-    def get_loss(self, x: Tensor) -> Tensor:
-        return x if self.reduction == "none" else x.mean() if self.reduction == "mean" else x.sum()
+    def get_axis(self, x: Tensor) -> tuple[int, ...]:
+        return tuple(range(x.ndim))
+
+    def get_loss(self, x: Tensor, weights: Any = 1.0) -> Tensor:
+        losses = x.astype(F32) if x.dtype.numpy.itemsize < 4 or not x.dtype.is_float else x
+        if not (isinstance(weights, float) and weights == 1):
+            losses = losses * weights
+        if self.reduce:
+            axes = call(self.get_axis, x)
+            losses = losses.mean(axes) if self.average else losses.sum(axes)
+        return losses.astype(x.dtype) if x.dtype.is_float else losses
+
+
+_Loss = LossBase
+"""Its name in MindSpore 1."""
 
 
 class MSELoss(LossBase):
+    def construct(self, logits: Tensor, labels: Tensor) -> Any:
+        return call(self.get_loss, ops.square(logits - labels))
+
+
+class RMSELoss(LossBase):
+    def __init__(self) -> None:
+        super().__init__()
+
+    def construct(self, logits: Tensor, label: Tensor) -> Tensor:
+        return ops.sqrt(ops.mse_loss(logits, label))
+
+
+class L1Loss(LossBase):
+    def construct(self, logits: Tensor, labels: Tensor) -> Any:
+        return call(self.get_loss, abs(logits - labels))
+
+
+class MAELoss(LossBase):
+    def construct(self, logits: Tensor, label: Tensor) -> Any:
+        return call(self.get_loss, abs(logits - label))
+
+
+class SmoothL1Loss(LossBase):
+    def __init__(self, beta: float = 1.0, reduction: str = "none") -> None:
+        super().__init__(reduction)
+        self.beta = beta
+
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.get_loss(ops.square(logits - labels))
+        return ops.smooth_l1_loss(logits, labels, self.beta, self.reduction)
+
+
+class HuberLoss(LossBase):
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction)
+        self.delta = delta
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return ops.huber_loss(logits, labels, self.reduction, self.delta)
+
+
+class SoftmaxCrossEntropyWithLogits(LossBase):
+    """Of logits (batch, classes), and of labels that are classes if `sparse`, or else probabilities."""
+
+    def __init__(self, sparse: bool = False, reduction: str = "none") -> None:
+        super().__init__(reduction)
+        self.sparse = sparse
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Any:
+        _checks.rank(self, logits, 2)
+        expected = logits.shape[:1] if self.sparse else logits.shape
+        if labels.shape != expected:
+            raise ValueError(
+                f"with sparse={self.sparse}, labels must have shape {expected}, got {labels.shape}"
+            )
+        scores = ops.log_softmax(logits, 1)
+        if self.sparse and self.reduction == "mean":
+            # MindSpore checks the labels for this reduction alone.
+            known = (labels >= 0) & (labels < logits.shape[1])
+            control.check(known, IndexError, f"a label is not one of the {logits.shape[1]} classes")
+        if self.sparse:
+            picked = ops.where(ops.one_hot(labels, logits.shape[1]) != 0, scores, 0)
+        else:
+            picked = scores * labels
+        return call(self.get_loss, -picked.sum(1))
 
 
 class CrossEntropyLoss(LossBase):
@@ -35,39 +139,107 @@ class CrossEntropyLoss(LossBase):
         label_smoothing: float = 0.0,
     ) -> None:
         super().__init__(reduction)
+        _checks.fractions(label_smoothing=label_smoothing)
         self.weight, self.ignore_index, self.label_smoothing = weight, ignore_index, label_smoothing
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        axis = min(logits.ndim - 1, 1)
-        classes, smoothing = logits.shape[axis], self.label_smoothing
-        along = (classes, *[1] * (logits.ndim - axis - 1))
-        weight = 1 if self.weight is None else self.weight.reshape(along)
-        costs = -ops.log_softmax(logits, axis) * weight
-        if labels.dtype.is_float and labels.shape == logits.shape:
-            return self.get_loss(
-                (costs * (labels * (1 - smoothing) + smoothing / classes)).sum(axis)
-            )
-        if (
-            not labels.dtype.is_integer
-            or labels.shape != logits.shape[:axis] + logits.shape[axis + 1 :]
-        ):
-            raise ValueError(
-                f"labels of {labels.dtype} and shape {labels.shape} do not fit logits of shape {logits.shape}"
-            )
-        counted = labels != self.ignore_index
-        control.check(
-            ~counted | ((labels >= 0) & (labels < classes)),
-            IndexError,
-            f"a label is not one of the {classes} classes",
+        return ops.cross_entropy(
+            logits, labels, self.weight, self.ignore_index, self.reduction, self.label_smoothing
         )
-        chosen = (
-            labels.expand_dims(axis) == ops.arange(classes).reshape(along)
-        ) & counted.expand_dims(axis)
-        losses = ops.where(chosen, costs, 0).sum(axis)
-        if smoothing:
-            losses = losses * (1 - smoothing) + ops.where(counted, costs.mean(axis), 0) * smoothing
-        return (
-            losses.sum() / (chosen * weight).sum()
-            if self.reduction == "mean"
-            else self.get_loss(losses)
+
+
+class NLLLoss(LossBase):
+    def __init__(
+        self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
+        super().__init__(reduction)
+        self.weight, self.ignore_index = weight, ignore_index
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return ops.nll_loss(logits, labels, self.weight, self.ignore_index, self.reduction)
+
+
+class _Weighted(LossBase):
+    def __init__(self, weight: Tensor | None = None, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.weight = weight
+
+
+class BCELoss(_Weighted):
+    """`logits` are probabilities, despite their name."""
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return ops.binary_cross_entropy(logits, labels, self.weight, self.reduction)
+
+
+class MultiLabelSoftMarginLoss(_Weighted):
+    def construct(self, x: Tensor, target: Tensor) -> Tensor:
+        return ops.multilabel_soft_margin_loss(x, target, self.weight, self.reduction)
+
+
+class BCEWithLogitsLoss(LossBase):
+    def __init__(
+        self,
+        reduction: str = "mean",
+        weight: Tensor | None = None,
+        pos_weight: Tensor | None = None,
+    ) -> None:
+        super().__init__(reduction)
+        self.weight, self.pos_weight = weight, pos_weight
+
+    def construct(self, input: Tensor, target: Tensor) -> Tensor:
+        return ops.binary_cross_entropy_with_logits(
+            input, target, self.weight, self.pos_weight, self.reduction
         )
+
+
+class KLDivLoss(LossBase):
+    def __init__(self, reduction: str = "mean") -> None:
+        super().__init__("sum" if reduction == "batchmean" else reduction)
+        self.reduction = reduction
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return ops.kl_div(logits, labels, self.reduction)
+
+
+class DiceLoss(LossBase):
+    def __init__(self, smooth: float = 1e-5) -> None:
+        super().__init__()
+        _checks.positive(smooth=smooth)
+        self.smooth = smooth
+
+    def construct(self, logits: Tensor, label: Tensor) -> Tensor:
+        if logits.shape != label.shape:
+            raise ValueError(f"DiceLoss needs equal shapes, got {logits.shape} and {label.shape}")
+        return 1 - 2 * (logits * label).sum() / (
+            (logits * logits + label * label).sum() + self.smooth
+        )
+
+
+class SoftMarginLoss(LossBase):
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return ops.soft_margin_loss(logits, labels, self.reduction)
+
+
+class _Margin(LossBase):
+    def __init__(self, margin: float = 0.0, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.margin = margin
+
+
+class MarginRankingLoss(_Margin):
+    def construct(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
+        return ops.margin_ranking_loss(input1, input2, target, self.margin, self.reduction)
+
+
+class CosineEmbeddingLoss(_Margin):
+    def construct(self, logits_x1: Tensor, logits_x2: Tensor, labels: Tensor) -> Tensor:
+        return ops.cosine_embedding_loss(logits_x1, logits_x2, labels, self.margin, self.reduction)
+
+
+class HingeEmbeddingLoss(_Margin):
+    def __init__(self, margin: float = 1.0, reduction: str = "mean") -> None:
+        super().__init__(margin, reduction)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return ops.hinge_embedding_loss(logits, labels, self.margin, self.reduction)

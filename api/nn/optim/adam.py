@@ -1,40 +1,120 @@
-"""Adam."""
+"""Adam and its variants."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import Any
 
 from msir import ops
-from msir.nn.optim.optimizer import Optimizer
-from msir.runtime.parameter import Parameter
+from msir.nn import _checks
+from msir.nn.optim.optimizer import Gradients, Optimizer, _blend, _scalar
 from msir.runtime.tensor import Tensor
 
-__all__ = ["Adam"]
+__all__ = ["AdaMax", "Adam", "AdamWeightDecay"]
 
 
-class Adam(Optimizer):
+class _TwoMoments(Optimizer):
+    def _set_constants(self, beta1: float, beta2: float, eps: float) -> None:
+        if not (0 <= beta1 < 1 and 0 <= beta2 < 1):
+            raise ValueError(f"beta1 and beta2 must be in [0, 1), got {beta1} and {beta2}")
+        _checks.positive(eps=eps)
+        self.beta1, self.beta2, self.eps = beta1, beta2, eps
+
+    def _track(self, mean: Any, square: Any, gradient: Tensor) -> None:
+        _blend(mean, gradient, self.beta1)
+        _blend(square, gradient * gradient, self.beta2)
+
+
+class Adam(_TwoMoments):
+    """`use_locking` concerns devices."""
+
     def __init__(
         self,
-        params: Iterable[Parameter],
-        learning_rate: float = 1e-3,
+        params: Iterable[Any],
+        learning_rate: Any = 1e-3,
         beta1: float = 0.9,
         beta2: float = 0.999,
         eps: float = 1e-8,
-        *,
-        weight_decay: float = 0.0,
+        use_locking: bool = False,
+        use_nesterov: bool = False,
+        weight_decay: Any = 0.0,
+        loss_scale: float = 1.0,
+        use_amsgrad: bool = False,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay, loss_scale)
+        self._set_constants(beta1, beta2, eps)
+        if use_nesterov and use_amsgrad:
+            raise ValueError("Adam cannot combine use_nesterov and use_amsgrad")
+        self.use_nesterov, self.use_amsgrad = use_nesterov, use_amsgrad
+        self.beta1_power, self.beta2_power = _scalar("beta1_power", 1), _scalar("beta2_power", 1)
+        self.moment1, self.moment2 = self._state("moment1"), self._state("moment2")
+        self.vhat = self._state("vhat") if use_amsgrad else self.moment2
+
+    def construct(self, gradients: Gradients) -> bool:
+        steps = self._begin_step(gradients, self.moment1, self.moment2, self.vhat)
+        ops.assign(self.beta1_power, self.beta1_power * self.beta1)
+        ops.assign(self.beta2_power, self.beta2_power * self.beta2)
+        correction = ops.sqrt(1 - self.beta2_power) / (1 - self.beta1_power)
+        for parameter, gradient, rate, mean, square, largest in steps:
+            self._track(mean, square, gradient)
+            if self.use_amsgrad:
+                ops.assign(largest, ops.maximum(largest, square))
+            direction = (
+                mean * self.beta1 + gradient * (1 - self.beta1) if self.use_nesterov else mean
+            )
+            ops.assign_sub(
+                parameter, rate * correction * direction / (ops.sqrt(largest) + self.eps)
+            )
+        return True
+
+
+class AdamWeightDecay(_TwoMoments):
+    """The decay bypasses the moments, whose bias is not corrected."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        learning_rate: Any = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-6,
+        weight_decay: Any = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay)
+        self._set_constants(beta1, beta2, eps)
+        self.moments1, self.moments2 = self._state("adam_m"), self._state("adam_v")
+
+    def construct(self, gradients: Gradients) -> bool:
+        for parameter, gradient, rate, mean, square, decay in self._begin_step(
+            gradients, self.moments1, self.moments2, self._decays(), add_decay=False
+        ):
+            self._track(mean, square, gradient)
+            update = mean / (ops.sqrt(square) + self.eps)
+            ops.assign_sub(
+                parameter, rate * (update if decay is None else update + decay * parameter)
+            )
+        return True
+
+
+class AdaMax(_TwoMoments):
+    def __init__(
+        self,
+        params: Iterable[Any],
+        learning_rate: Any = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        weight_decay: Any = 0.0,
         loss_scale: float = 1.0,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
-        self.beta1, self.beta2, self.eps = beta1, beta2, eps
-        self.beta1_power = Parameter(Tensor(1.0), "beta1_power", requires_grad=False)
-        self.beta2_power = Parameter(Tensor(1.0), "beta2_power", requires_grad=False)
+        self._set_constants(beta1, beta2, eps)
+        self.beta1_power = _scalar("beta1_power", [1])
         self.moment1, self.moment2 = self._state("moment1"), self._state("moment2")
 
-    def construct(self, gradients: Sequence[Tensor]) -> None:
+    def construct(self, gradients: Gradients) -> bool:
+        steps = self._begin_step(gradients, self.moment1, self.moment2)
         ops.assign(self.beta1_power, self.beta1_power * self.beta1)
-        ops.assign(self.beta2_power, self.beta2_power * self.beta2)
-        rate = self.learning_rate * ops.sqrt(1 - self.beta2_power) / (1 - self.beta1_power)
-        for parameter, mean, square, gradient in zip(
-            self.parameters, self.moment1, self.moment2, self._begin_step(gradients)
-        ):
-            ops.assign_add(mean, (gradient - mean) * (1 - self.beta1))
-            ops.assign_add(square, (gradient * gradient - square) * (1 - self.beta2))
-            ops.assign_sub(parameter, rate * mean / (ops.sqrt(square) + self.eps))
+        for parameter, gradient, rate, mean, peak in steps:
+            _blend(mean, gradient, self.beta1)
+            ops.assign(peak, ops.maximum(peak * self.beta2, abs(gradient)))
+            ops.assign_sub(parameter, rate / (1 - self.beta1_power) * mean / (peak + self.eps))
+        return True

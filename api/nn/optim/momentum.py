@@ -1,11 +1,11 @@
 """Gradient descent with momentum."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import Any
 
 from msir import ops
-from msir.nn.optim.optimizer import Optimizer
-from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor
+from msir.nn import _checks
+from msir.nn.optim.optimizer import Gradients, Optimizer, _scalar
 
 __all__ = ["Momentum"]
 
@@ -13,24 +13,23 @@ __all__ = ["Momentum"]
 class Momentum(Optimizer):
     def __init__(
         self,
-        params: Iterable[Parameter],
-        learning_rate: float,
+        params: Iterable[Any],
+        learning_rate: Any,
         momentum: float,
-        weight_decay: float = 0.0,
+        weight_decay: Any = 0.0,
         loss_scale: float = 1.0,
         use_nesterov: bool = False,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
-        self.momentum, self.use_nesterov = momentum, use_nesterov
-        self.moments = self._state("moments")
+        _checks.not_negative(momentum=momentum)
+        self.momentum, self.use_nesterov = _scalar("momentum", momentum), use_nesterov
+        self.params, self.moments = self.parameters, self._state("moments")
 
-    def construct(self, gradients: Sequence[Tensor]) -> None:
-        for parameter, moment, gradient in zip(
-            self.parameters, self.moments, self._begin_step(gradients)
-        ):
+    def construct(self, gradients: Gradients) -> bool:
+        for parameter, gradient, rate, moment in self._begin_step(gradients, self.moments):
             ops.assign(moment, moment * self.momentum + gradient)
             ops.assign_sub(
                 parameter,
-                self.learning_rate
-                * (gradient + moment * self.momentum if self.use_nesterov else moment),
+                rate * (gradient + moment * self.momentum if self.use_nesterov else moment),
             )
+        return True

@@ -1,55 +1,229 @@
 """What optimizers share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from msir import ops
 from msir.dialects.dtypes import F32, I32
+from msir.nn import _checks
 from msir.nn.cell import Cell
+from msir.nn.layer.container import CellList
+from msir.nn.optim import _groups
+from msir.runtime.graph import call
 from msir.runtime.parameter import Parameter, ParameterTuple
 from msir.runtime.tensor import Tensor
 
 __all__ = ["Optimizer"]
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+Gradients = Sequence[Tensor]
+
+
+def opt_init_args_register(fn: Function) -> Function:
+    """Decorates an `__init__` in MindSpore, to rebuild the optimizer on other devices."""
+    return fn
+
 
 class Optimizer(Cell):
-    """Called with a gradient for each of `parameters`, it updates them in place."""
+    """Called with a gradient for each of `parameters`, it updates them in place.
+
+    `parameters` may be groups, which are dicts. Without groups, weight decay spares the
+    Parameters that have "beta" or "gamma" in their names.
+    """
+
+    use_parallel = False
+    learning_rate: Any
+    weight_decay: Any
 
     def __init__(
         self,
-        learning_rate: float,
-        parameters: Iterable[Parameter],
-        weight_decay: float = 0.0,
+        learning_rate: Any,
+        parameters: Iterable[Any],
+        weight_decay: Any = 0.0,
         loss_scale: float = 1.0,
     ) -> None:
         super().__init__(auto_prefix=False)
-        self.parameters = ParameterTuple(parameters)
-        if not self.parameters or learning_rate < 0 or weight_decay < 0 or loss_scale <= 0:
-            raise ValueError(
-                "an optimizer needs Parameters, a positive loss_scale, and no negative learning_rate or weight_decay"
-            )
-        self.learning_rate = Parameter(
-            Tensor(learning_rate, F32), "learning_rate", requires_grad=False
+        _checks.positive(loss_scale=loss_scale)
+        given = list(parameters)
+        rate, decay = (
+            _groups.rate_of(learning_rate, "learning_rate"),
+            _groups.checked_decay(weight_decay),
         )
+        self.is_group = any(isinstance(item, Mapping) for item in given)
+        self.is_group_lr = self.is_group and any("lr" in group for group in given)
+        members = _groups.members(given if self.is_group else [{"params": given}], rate, decay)
+        if not members:
+            raise ValueError("an optimizer needs at least one Parameter")
+        self.loss_scale, self.reciprocal_scale = loss_scale, Tensor(1 / loss_scale, F32)
         self.global_step = Parameter(Tensor([0], I32), "global_step", requires_grad=False)
-        self.weight_decay, self.loss_scale = weight_decay, loss_scale
+        self._set_rates([member.rate for member in members] if self.is_group_lr else [rate])
+        self.parameters = self._parameters = ParameterTuple(member.parameter for member in members)
+        self._set_decays(members)
+        self.grad_centralization_flags = tuple(member.is_centred for member in members)
+        self._target = "CPU"
+        # Subclasses written for MindSpore use these without making them.
+        self.param_length, self.optim_filter = len(members), (True,) * len(members)
+        # WAIT self.assignadd, self.global_step_increase_tensor = ops.AssignAdd(), Tensor([1], I32)
+        self.map_, self.hyper_map = ops.Map(), ops.HyperMap()
 
-    def _state(self, prefix: str) -> ParameterTuple:
-        return ParameterTuple(
-            Parameter(ops.zeros_like(p), f"{prefix}.{p.name}", requires_grad=False)
-            for p in self.parameters
+    def _set_rates(self, rates: list[Any]) -> None:
+        self.dynamic_lr = any(isinstance(rate, Cell) for rate in rates)
+        if not self.is_group_lr:
+            self.learning_rate = rates[0]
+        elif not self.dynamic_lr:
+            self.learning_rate = ParameterTuple(rates)
+        else:
+            cells = {
+                id(rate): rate if isinstance(rate, Cell) else _groups.FixedRate(rate)
+                for rate in rates
+            }
+            self.learning_rate = CellList([cells[id(rate)] for rate in rates], auto_prefix=False)
+
+    def _set_decays(self, members: list[_groups.Member]) -> None:
+        """A fixed decay is kept times `loss_scale`, since it is added to scaled gradients."""
+        decays = tuple(
+            member.decay
+            if isinstance(member.decay, Cell)
+            else Tensor(member.decay * self.loss_scale, F32)
+            for member in members
+        )
+        self.weight_decay = decays if self.is_group else decays[0]
+        self.dynamic_weight_decay = any(isinstance(decay, Cell) for decay in decays)
+        self.exec_weight_decay = any(member.decay != 0 for member in members)
+        self.decay_flags = tuple(
+            member.decay != 0
+            if self.is_group
+            else "beta" not in member.parameter.name and "gamma" not in member.parameter.name
+            for member in members
         )
 
-    def _begin_step(self, gradients: Sequence[Tensor]) -> list[Tensor]:
-        """Count a step, and give the gradients unscaled and with decay, which spares `beta` and `gamma`."""
+    @property
+    def target(self) -> str:
+        """The device on which MindSpore would update sparse weights."""
+        return self._target
+
+    @target.setter
+    def target(self, value: str) -> None:
+        self._set_base_target(value)
+
+    def _set_base_target(self, value: str) -> None:
+        _checks.one_of(("CPU", "GPU", "Ascend"), target=value)
+        self._target = value
+
+    def _is_dynamic_lr_or_weight_decay(self) -> bool:
+        return self.dynamic_lr or self.dynamic_weight_decay
+
+    def _current(self, settings: Iterable[Any]) -> tuple[Tensor, ...]:
+        """The values of Tensors and schedules at this step. Each schedule is asked once."""
+        distinct = {id(setting): setting for setting in settings}
+        values = {
+            key: ops.cast(call(setting, self.global_step.value()), F32).reshape(())
+            if isinstance(setting, Cell)
+            else setting
+            for key, setting in distinct.items()
+        }
+        return tuple(values[id(setting)] for setting in settings)
+
+    def get_lr(self) -> Any:
+        """The rate of the coming step: one for each Parameter if a group has its own."""
+        return (
+            self._current(self.learning_rate)
+            if self.is_group_lr
+            else self._current([self.learning_rate])[0]
+        )
+
+    def get_weight_decay(self) -> Any:
+        """The decay of the coming step: one for each Parameter if there are groups."""
+        return (
+            self._current(self.weight_decay)
+            if self.is_group
+            else self._current([self.weight_decay])[0]
+        )
+
+    def get_lr_parameter(self, param: Parameter | list[Parameter]) -> Any:
+        """The Parameter or the schedule that holds the rate of `param`."""
+        if isinstance(param, list):
+            return [self.get_lr_parameter(each) for each in param]
+        for position, parameter in enumerate(self.parameters):
+            if parameter is param:
+                return self.learning_rate[position] if self.is_group_lr else self.learning_rate
+        raise ValueError(f"this optimizer does not update '{param.name}'")
+
+    def _decays(self) -> list[Tensor | None]:
+        if not self.exec_weight_decay:
+            return [None] * len(self.parameters)
+        decay = call(self.get_weight_decay)
+        decays = decay if self.is_group else [decay] * len(self.parameters)
+        return [decay if flag else None for decay, flag in zip(decays, self.decay_flags)]
+
+    def decay_weight(self, gradients: Gradients) -> Gradients:
+        return tuple(
+            gradient if decay is None else gradient + parameter * decay.astype(parameter.dtype)
+            for gradient, parameter, decay in zip(
+                self._checked(gradients), self.parameters, self._decays()
+            )
+        )
+
+    def gradients_centralization(self, gradients: Gradients) -> Gradients:
+        """Where a group asks for it, each output channel of a gradient loses its mean."""
+        return tuple(
+            gradient - gradient.mean(tuple(range(1, gradient.ndim)), True)
+            if flag and gradient.ndim > 1 and gradient.shape[1] % 16 == 0
+            else gradient
+            for gradient, flag in zip(self._checked(gradients), self.grad_centralization_flags)
+        )
+
+    def scale_grad(self, gradients: Gradients) -> Gradients:
+        return tuple(
+            gradient if self.loss_scale == 1 else gradient / self.loss_scale
+            for gradient in gradients
+        )
+
+    def flatten_gradients(self, gradients: Gradients) -> Gradients:
+        """Weights are never merged into one buffer, so neither are their gradients."""
+        return gradients
+
+    def _grad_sparse_indices_deduplicate(self, gradients: Gradients) -> Gradients:
+        """Gradients are always dense."""
+        return gradients
+
+    def _checked(self, gradients: Gradients) -> Gradients:
+        if isinstance(gradients, Tensor):
+            raise TypeError("an optimizer takes a tuple of gradients, not a Tensor")
         if len(gradients) != len(self.parameters):
             raise ValueError(f"expected {len(self.parameters)} gradients, got {len(gradients)}")
-        ops.assign_add(self.global_step, 1)
-        unscaled = [g if self.loss_scale == 1 else g / self.loss_scale for g in gradients]
-        decays = (
-            self.weight_decay and "beta" not in p.name and "gamma" not in p.name
+        for gradient, parameter in zip(gradients, self.parameters):
+            if gradient.shape != parameter.shape:
+                raise ValueError(
+                    f"a gradient of shape {gradient.shape} does not fit '{parameter.name}' of shape {parameter.shape}"
+                )
+        return gradients
+
+    def _state(self, prefix: str, value: float = 0) -> ParameterTuple:
+        return ParameterTuple(
+            Parameter(
+                ops.full(p.shape, value, dtype=p.dtype), f"{prefix}.{p.name}", requires_grad=False
+            )
             for p in self.parameters
         )
-        return [
-            g + self.weight_decay * p if decay else g
-            for g, p, decay in zip(unscaled, self.parameters, decays)
-        ]
+
+    def _begin_step(
+        self, gradients: Gradients, *states: Iterable[Any], add_decay: bool = True
+    ) -> Iterator[tuple[Any, ...]]:
+        """Count a step. Gives each Parameter, its gradient, its rate, and its item of each state."""
+        if add_decay:
+            gradients = call(self.decay_weight, gradients)
+        gradients = call(self.scale_grad, call(self.gradients_centralization, gradients))
+        rate = call(self.get_lr)
+        rates = rate if self.is_group_lr else [rate] * len(self.parameters)
+        ops.assign_add(self.global_step, 1)
+        return zip(self.parameters, gradients, rates, *states)
+
+
+def _scalar(name: str, value: Any) -> Parameter:
+    return Parameter(Tensor(value, F32), name, requires_grad=False)
+
+
+def _blend(average: Parameter, sample: Tensor, kept: float) -> None:
+    """Move a running average, which keeps the share `kept` of its value."""
+    ops.assign_add(average, (sample - average) * (1 - kept))

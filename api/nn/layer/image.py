@@ -1,0 +1,159 @@
+"""Resizing, rearranging and comparing images."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from msir import ops
+from msir.dialects import ge
+from msir.dialects.dtypes import F32
+
+from msir.nn import _checks
+from msir.nn.cell import Cell
+from msir.runtime.dispatch import apply
+from msir.runtime.functions.windows import mode_pads
+from msir.runtime.tensor import Tensor
+
+__all__ = [
+    "PSNR",
+    "ChannelShuffle",
+    "PixelShuffle",
+    "PixelUnshuffle",
+    "ResizeBilinear",
+    "Unfold",
+    "Upsample",
+]
+
+
+class Upsample(Cell):
+    def __init__(
+        self,
+        size: Any = None,
+        scale_factor: Any = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+    ) -> None:
+        super().__init__()
+        self.size, self.scale_factor, self.mode = size, scale_factor, mode
+        self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.interpolate(
+            x,
+            self.size,
+            self.scale_factor,
+            self.mode,
+            self.align_corners,
+            self.recompute_scale_factor,
+        )
+
+
+class ResizeBilinear(Cell):
+    """A layer of MindSpore 1, which takes its size in the call."""
+
+    def __init__(self, half_pixel_centers: bool = False) -> None:
+        super().__init__()
+        self.half_pixel_centers = half_pixel_centers
+
+    def construct(
+        self,
+        x: Tensor,
+        size: Sequence[int] | None = None,
+        scale_factor: int | None = None,
+        align_corners: bool = False,
+    ) -> Any:
+        if size is None and scale_factor is not None:
+            size = [extent * scale_factor for extent in x.shape[2:]]
+        elif size is None or scale_factor is not None:
+            raise ValueError("ResizeBilinear needs either size or scale_factor")
+        return ops.ResizeBilinearV2(align_corners, self.half_pixel_centers)(x, tuple(size))
+
+
+class PixelShuffle(Cell):
+    def __init__(self, upscale_factor: int) -> None:
+        super().__init__()
+        self.upscale_factor = upscale_factor
+
+    def construct(self, input: Tensor) -> Tensor:
+        return ops.pixel_shuffle(input, self.upscale_factor)
+
+
+class PixelUnshuffle(Cell):
+    def __init__(self, downscale_factor: int) -> None:
+        super().__init__()
+        self.downscale_factor = downscale_factor
+
+    def construct(self, input: Tensor) -> Tensor:
+        return ops.pixel_unshuffle(input, self.downscale_factor)
+
+
+class ChannelShuffle(Cell):
+    def __init__(self, groups: int) -> None:
+        super().__init__()
+        _checks.sizes(groups=groups)
+        self.groups = groups
+
+    def construct(self, x: Tensor) -> Tensor:
+        batch, channels, *rest = x.shape
+        if channels % self.groups:
+            raise ValueError(f"{channels} channels do not divide into {self.groups} groups")
+        return (
+            x.reshape(batch, self.groups, channels // self.groups, *rest)
+            .swapaxes(1, 2)
+            .reshape(x.shape)
+        )
+
+
+class Unfold(Cell):
+    """Moves each window of an NCHW image into the channels, ordered by row, column and channel."""
+
+    def __init__(
+        self,
+        ksizes: Sequence[int],
+        strides: Sequence[int],
+        rates: Sequence[int],
+        padding: str = "valid",
+    ) -> None:
+        super().__init__()
+        _checks.one_of(("same", "valid"), padding=padding.lower())
+        for given in ksizes, strides, rates:
+            if len(given) != 4 or given[0] != 1 or given[3] != 1:
+                raise ValueError(
+                    f"Unfold takes lists of the form [1, rows, columns, 1], got {given}"
+                )
+        self.ksizes, self.strides, self.rates = (
+            tuple(given[1:3]) for given in (ksizes, strides, rates)
+        )
+        self.padding = padding.lower()
+
+    def construct(self, input_x: Tensor) -> Tensor:
+        _checks.rank(self, input_x, 4)
+        rows, columns = mode_pads(
+            self.padding, 0, input_x.shape[2:], self.ksizes, self.strides, self.rates
+        )
+        windows = apply(
+            ge.Windows,
+            ops.pad(input_x, (*columns, *rows)),
+            sizes=self.ksizes,
+            axes=(2, 3),
+            strides=self.strides,
+            dilations=self.rates,
+        )
+        return windows.transpose(0, 4, 5, 1, 2, 3).flatten(start_dim=1, end_dim=3)
+
+
+class PSNR(Cell):
+    """The peak signal-to-noise ratio of each pair of images, in decibels."""
+
+    def __init__(self, max_val: float = 1.0) -> None:
+        super().__init__()
+        _checks.positive(max_val=max_val)
+        self.max_val = max_val
+
+    def construct(self, img1: Tensor, img2: Tensor) -> Tensor:
+        _checks.rank(self, img1, 4)
+        if img1.shape != img2.shape:
+            raise ValueError(f"PSNR needs equal shapes, got {img1.shape} and {img2.shape}")
+        error = ops.square(img1.astype(F32) - img2.astype(F32)).mean((1, 2, 3))
+        return ops.log(self.max_val**2 / error) * (10 / math.log(10))

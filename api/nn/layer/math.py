@@ -1,0 +1,67 @@
+"""Small pieces of arithmetic as Cells."""
+
+from typing import Any
+
+from msir import ops
+from msir.dialects.dtypes import F32
+from msir.nn.cell import Cell
+from msir.runtime.tensor import Tensor
+
+__all__ = ["ClipByNorm", "MatMul", "Moments", "Norm", "Tril", "Triu"]
+
+
+class MatMul(Cell):
+    def __init__(self, transpose_x1: bool = False, transpose_x2: bool = False) -> None:
+        super().__init__()
+        self.transpose_x1, self.transpose_x2 = transpose_x1, transpose_x2
+
+    def construct(self, x1: Tensor, x2: Tensor) -> Tensor:
+        x1 = x1.swapaxes(-1, -2) if self.transpose_x1 and x1.ndim > 1 else x1
+        x2 = x2.swapaxes(-1, -2) if self.transpose_x2 and x2.ndim > 1 else x2
+        return x1 @ x2
+
+
+class ClipByNorm(Cell):
+    """Scales `x` down so that its L2 norm over `axis` is at most `clip_norm`."""
+
+    def __init__(self, axis: Any = None) -> None:
+        super().__init__()
+        self.axis = axis
+
+    def construct(self, x: Tensor, clip_norm: Any) -> Tensor:
+        x = x.astype(F32)
+        squares = ops.square(x).sum(self.axis, keepdims=True)
+        # The maximum comes first so that the root, and its gradient, never meet zero.
+        return (x * clip_norm / ops.sqrt(ops.maximum(squares, clip_norm * clip_norm))).reshape(
+            x.shape
+        )
+
+
+class Norm(Cell):
+    def __init__(self, axis: Any = (), keep_dims: bool = False) -> None:
+        super().__init__()
+        self.axis, self.keep_dims = axis, keep_dims
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.sqrt(ops.square(x).sum(self.axis, keepdims=self.keep_dims))
+
+
+class Moments(Cell):
+    """The mean and the variance."""
+
+    def __init__(self, axis: Any = None, keep_dims: bool | None = None) -> None:
+        super().__init__()
+        self.axis, self.keep_dims = axis, bool(keep_dims)
+
+    def construct(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x.mean(self.axis, self.keep_dims), x.var(self.axis, keepdims=self.keep_dims)
+
+
+class Tril(Cell):
+    def construct(self, x: Tensor, k: int = 0) -> Tensor:
+        return ops.tril(x, k)
+
+
+class Triu(Cell):
+    def construct(self, x: Tensor, k: int = 0) -> Tensor:
+        return ops.triu(x, k)

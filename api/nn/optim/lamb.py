@@ -1,0 +1,55 @@
+"""Lamb."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msir import ops
+from msir.dialects.dtypes import F32
+from msir.nn.optim.adam import _TwoMoments
+from msir.nn.optim.optimizer import Gradients
+from msir.runtime.tensor import Tensor
+
+__all__ = ["Lamb"]
+
+_LARGEST_TRUST = 10
+
+
+def _norm(x: Tensor) -> Tensor:
+    return ops.sqrt(ops.square(x).sum())
+
+
+class Lamb(_TwoMoments):
+    """Adam, with each Parameter's step scaled to that Parameter's norm."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        learning_rate: Any,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-6,
+        weight_decay: Any = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay)
+        self._set_constants(beta1, beta2, eps)
+        self.params = self.parameters
+        self.moments1, self.moments2 = self._state("lamb_m"), self._state("lamb_v")
+
+    def construct(self, gradients: Gradients) -> bool:
+        steps = self._begin_step(
+            gradients, self.moments1, self.moments2, self._decays(), add_decay=False
+        )
+        count = self.global_step.astype(F32).reshape(())
+        for parameter, gradient, rate, mean, square, decay in steps:
+            self._track(mean, square, gradient)
+            direction, spread = mean / (1 - self.beta1**count), square / (1 - self.beta2**count)
+            pull = 0 if decay is None else decay * parameter
+            size = _norm(parameter)
+            trust = size / _norm(direction / ops.sqrt(spread + self.eps) + pull)
+            trust = ops.where(
+                (size > 0) & (_norm(gradient) > 0), ops.minimum(trust, _LARGEST_TRUST), 1
+            )
+            ops.assign_sub(
+                parameter, rate * trust * (direction / (ops.sqrt(spread) + self.eps) + pull)
+            )
+        return True
