@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from msir.common import *
+    from msir.common.tensor import *
     from msir.context import *
+    from msir.ops import constexpr as constexpr
+    from msir.train import *
 
 __version__ = "0.1.0"
 
@@ -17,18 +20,21 @@ _SUBMODULES = {
     module.name: module.name for module in iter_modules(__path__) if not module.name.startswith("_")
 }
 _SUBMODULES["dtype"] = "common.dtype"
-_EXPORTERS = ("context", "common")
-"""The submodules whose public names are also this module's."""
+_EXPORTERS = ("context", "common", "common.tensor", "train")
+"""The submodules whose public names are also this module's, the lightest first."""
+_BORROWED = {"constexpr": "ops"}
 
 
 def __getattr__(name: str) -> Any:
     exporters = (import_module(f"msir.{exporter}") for exporter in _EXPORTERS)
     if name == "__all__":
         return sorted(
-            {*_SUBMODULES, *(public for module in exporters for public in module.__all__)}
+            {*_SUBMODULES, *_BORROWED, *(public for module in exporters for public in module.__all__)}
         )
     if name in _SUBMODULES:
         value: Any = import_module(f"msir.{_SUBMODULES[name]}")
+    elif name in _BORROWED:
+        value = getattr(import_module(f"msir.{_BORROWED[name]}"), name)
     elif name.startswith("_") or name in ("dialects", "lowering", "runtime", "tools"):
         raise AttributeError(f"module 'msir' has no attribute '{name}'")
     elif module := next((module for module in exporters if name in module.__all__), None):

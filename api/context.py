@@ -11,7 +11,11 @@ __all__ = [
     "LAX",
     "PYNATIVE_MODE",
     "STRICT",
+    "ParallelMode",
+    "get_auto_parallel_context",
     "get_context",
+    "reset_auto_parallel_context",
+    "set_auto_parallel_context",
     "set_context",
     "set_device",
 ]
@@ -26,6 +30,47 @@ _WITHOUT_EFFECT = frozenset({
     "pynative_synchronize", "runtime_num_threads", "variable_memory_max_size",
 })  # fmt: skip
 _noted: dict[str, Any] = {"device_target": "CPU", "device_id": 0, "save_graphs_path": "."}
+
+
+class ParallelMode:
+    STAND_ALONE = "stand_alone"
+    DATA_PARALLEL = "data_parallel"
+    HYBRID_PARALLEL = "hybrid_parallel"
+    SEMI_AUTO_PARALLEL = "semi_auto_parallel"
+    AUTO_PARALLEL = "auto_parallel"
+    MODE_LIST = (STAND_ALONE, DATA_PARALLEL, HYBRID_PARALLEL, SEMI_AUTO_PARALLEL, AUTO_PARALLEL)
+
+
+# On one device, every way of sharing out the work computes the same.
+_PARALLEL_DEFAULTS: dict[str, Any] = {
+    "all_reduce_fusion_config": [], "comm_fusion": {}, "dataset_strategy": "data_parallel", "device_num": 1,
+    "enable_alltoall": False, "enable_parallel_optimizer": False, "full_batch": False, "global_rank": 0,
+    "gradient_fp32_sync": True, "gradients_mean": False, "loss_repeated_mean": True,
+    "parallel_mode": ParallelMode.STAND_ALONE, "parameter_broadcast": False, "pipeline_stages": 1,
+    "search_mode": "recursive_programming",
+}  # fmt: skip
+_parallel: dict[str, Any] = {}
+
+
+def set_auto_parallel_context(**kwargs: Any) -> None:
+    """Note how work is shared among devices. More than one device is an error."""
+    for key, value in kwargs.items():
+        get_auto_parallel_context(key)
+        if key in ("device_num", "global_rank", "pipeline_stages") and value != _PARALLEL_DEFAULTS[key]:
+            raise NotImplementedError(f"msir runs as one process, but {key} is {value}")
+        if key == "parallel_mode" and value not in ParallelMode.MODE_LIST:
+            raise ValueError(f"there is no parallel_mode {value!r}")
+    _parallel.update(kwargs)
+
+
+def get_auto_parallel_context(attr_key: str) -> Any:
+    if attr_key not in _PARALLEL_DEFAULTS:
+        raise ValueError(f"the parallel context has no setting '{attr_key}'")
+    return (_PARALLEL_DEFAULTS | _parallel)[attr_key]
+
+
+def reset_auto_parallel_context() -> None:
+    _parallel.clear()
 
 
 def _is_strict(level: Any) -> bool:
@@ -44,9 +89,7 @@ def _is_strict(level: Any) -> bool:
 
 def _backend(name: str | None) -> str | None:
     """None for MindSpore's own names, which leave the choice to the process."""
-    if name not in (*backends.NAMES, None, "", "ms_backend", "GE"):
-        raise ValueError(f"backend must be one of {', '.join(backends.NAMES)}, got {name!r}")
-    return name if name in backends.NAMES else None
+    return None if not name or name in ("ms_backend", "GE") else backends.checked(name)
 
 
 def set_context(**kwargs: Any) -> None:

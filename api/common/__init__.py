@@ -1,15 +1,27 @@
 """Tensors, Parameters, dtypes, compiling and differentiating."""
 
-from msir.common import _autodiff, api, dtype
+from typing import Any
+
+from msir._names import submodule
+from msir.common import _autodiff, _custom, _vmap, api, dtype, parameter, seed
 from msir.common._autodiff import *
+from msir.common._custom import *
+from msir.common._vmap import *
 from msir.common.api import *
 from msir.common.dtype import *
-from msir.runtime.functions.random import set_seed
-from msir.runtime.parameter import Parameter, ParameterTuple
-from msir.runtime.sparse import COOTensor, CSRTensor
-from msir.runtime.tensor import Tensor
+from msir.common.parameter import *
+from msir.common.seed import *
+from msir.common.tensor import COOTensor, CSRTensor, RowTensor, Tensor
 
-__all__ = ["COOTensor", "CSRTensor", "Parameter", "ParameterTuple", "Tensor", "set_seed"]
+__all__ = ["COOTensor", "CSRTensor", "RowTensor", "Tensor"]
 __all__ += _autodiff.__all__
+__all__ += _custom.__all__
+__all__ += _vmap.__all__
 __all__ += api.__all__
 __all__ += dtype.__all__
+__all__ += parameter.__all__
+__all__ += seed.__all__
+
+
+def __getattr__(name: str) -> Any:
+    return submodule(__name__, name, __all__)

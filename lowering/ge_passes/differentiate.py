@@ -22,6 +22,7 @@ from msir.dialects.signature import functions
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.rewriting import (
     before,
+    block_of,
     inputs_of,
     operators,
     replace,
@@ -60,6 +61,18 @@ def _spec(value: SSAValue) -> Spec:
     return spec_of(value.type)
 
 
+def _nesting(op: Operation) -> list[Operation]:
+    """The ops that enclose `op` in its function, from the outermost, and then `op`."""
+    parent = op.parent_op()
+    return [op] if parent is None or isinstance(parent, func.FuncOp) else [*_nesting(parent), op]
+
+
+def _is_custom_rule(op: Operation) -> bool:
+    """Whether `op` is a branch that only a backward pass takes, so its effects are yet to come."""
+    flag = op.cond.owner if isinstance(op, scf.IfOp) else None
+    return isinstance(flag, tensor.ExtractOp) and isinstance(flag.tensor.owner, ge.BackwardPass)
+
+
 @dataclass
 class _Differentiator:
     module: ModuleOp
@@ -68,17 +81,29 @@ class _Differentiator:
 
     def answer(self, request: ge.Gradient) -> None:
         inputs = request.node().inputs
-        seeds = [tensor_of(dy) for dy in inputs["dy"]]
-        found = self.gradients(inputs["y"], seeds, inputs["x"], end=request)
+        ys, xs = list(inputs["y"]), inputs["x"]
+        active, steps = set(xs), []
+        # A pullback may be called in a branch or a loop, outside which its function ran.
+        for end in _nesting(request):
+            assert end.parent is not None
+            if steps or end is request or any(block_of(x) is end.parent for x in xs):
+                steps += self._steps(end.parent, end, ys, active)
         # Decomposing may have replaced operands of the request, but never one of `x`.
-        replace(request, [value_of(or_zeros(dx, _spec(x))) for dx, x in zip(found, inputs["x"])])
+        seeds = map(tensor_of, request.node().inputs["dy"])
+        totals = backprop.backpropagate(steps, zip(ys, seeds), active)
+        replace(request, [value_of(or_zeros(totals.get(x), _spec(x))) for x in xs])
 
-    def gradients(
-        self, ys: Values, dys: Gradients, xs: Values, end: Operation | None = None
-    ) -> Gradients:
-        """Differentiate through the ops of the block that is being built, up to `end`."""
-        block = self.graph.block
+    def gradients(self, ys: Values, dys: Gradients, xs: Values) -> Gradients:
+        """Differentiate through the ops of the block that is being built."""
         ys, active = list(ys), set(xs)
+        steps = self._steps(self.graph.block, None, ys, active)
+        totals = backprop.backpropagate(steps, zip(ys, dys), active)
+        return [totals.get(x) for x in xs]
+
+    def _steps(
+        self, block: Block, end: Operation | None, ys: list[SSAValue], active: set[SSAValue]
+    ) -> list[backprop.Step]:
+        """A step for each op before `end` that `active` reaches. It and `ys` are kept up to date."""
         steps: list[backprop.Step] = []
         op = block.first_op
         while op is not None and op is not end:
@@ -92,9 +117,12 @@ class _Differentiator:
                 and result not in active
                 and backprop.carries_gradient(_spec(result).dtype, sources)
             ]
-            if (
+            if isinstance(op, ge.BackwardPass):
+                pass
+            elif (
                 reached
                 and isinstance(op, ge.Operator)
+                and not isinstance(op, ge.CustomGradient)
                 and type(op) not in rules.gradient
                 and is_composite(op.node())
             ):
@@ -102,7 +130,7 @@ class _Differentiator:
                 # Standing as operands, `ys` follow the replacement.
                 holder = scf.YieldOp(*ys)
                 expand(op)
-                ys, holder.operands = list(holder.operands), []
+                ys[:], holder.operands = list(holder.operands), []
                 following = previous.next_op if previous else block.first_op
             elif reached:
                 active.update(reached)
@@ -112,12 +140,14 @@ class _Differentiator:
                     )
                 )
             op = following
-        totals = backprop.backpropagate(steps, zip(ys, dys), active)
-        return [totals.get(x) for x in xs]
+        return steps
 
     def _step(self, op: Operation, sources: Values, reached: Values) -> backprop.Step:
         pull: backprop.Pullback
         match op:
+            case ge.CustomGradient():
+                sources = op.node().inputs["x"]
+                pull = partial(self._pull_custom, op)
             case ge.Operator():
                 node = op.node()
                 sources = node.operands
@@ -145,6 +175,21 @@ class _Differentiator:
             sources, [y if y in reached else None for y in op.results], pull_in_place
         )
 
+    def _pull_custom(self, op: ge.CustomGradient, dys: Gradients) -> Gradients:
+        """Copy the program's own rule, effects and all, for these gradients."""
+        inputs = op.node().inputs
+        start = inputs["running"].owner
+        if not isinstance(start, ge.BackwardPass) or start.parent is not op.parent:
+            raise refusal(ValueError("CustomGradient needs 'running' from a BackwardPass in its block"))
+        seeds = [value_of(or_zeros(dy, _spec(y))) for dy, y in zip(dys, op.results)]
+        mapping: dict[SSAValue, SSAValue] = dict(zip(start.results, [value_of(Tensor(True)), *op.results, *seeds], strict=True))
+        inner = start.next_op
+        while inner is not None and inner is not op:
+            if any(value in mapping for value in inputs_of(inner)):
+                self.graph.insert(inner.clone(mapping), inner.location)
+            inner = inner.next_op
+        return [wrap(mapping.get(dx, dx)) for dx in inputs["dx"]]
+
     def _recompute(self, block: Block, arguments: Iterable[SSAValue] = ()) -> list[SSAValue]:
         """Copy the ops of `block` without their effects, and give what it hands on."""
         mapping: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments))
@@ -155,6 +200,8 @@ class _Differentiator:
 
     def _silence(self, root: Operation) -> None:
         for op in list(root.walk()):
+            if any(map(_is_custom_rule, _nesting(op))):
+                continue
             if isinstance(op, ge.Print | ge.Assert):
                 replace(op, [])
             elif isinstance(op, func.CallOp):

@@ -1,0 +1,112 @@
+"""Gradients that the program gives itself: a Cell's `bprop`, and `custom_vjp`."""
+
+from collections.abc import Callable, Sequence
+from functools import update_wrapper
+from typing import Any
+
+from msir.common._recording import map_tensors, matched, refilled, tensors_in
+from msir.dialects import ge
+from msir.dialects.diagnostics import refusal
+from msir.lowering.frontend.machine import Machine
+from msir.runtime import backprop, control, tape
+from msir.runtime.dispatch import apply_all
+from msir.runtime.functions.creation import zeros_like
+from msir.runtime.graph import Graph, call, current_graph
+from msir.runtime.state import Versioned
+from msir.runtime.tensor import Tensor, contents, wrap
+
+__all__ = ["custom_vjp"]
+
+Rule = Callable[[Any, Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
+"""From the structure of a result, its Tensors and their gradients, to the inputs' gradients."""
+
+
+def call_with_bprop(cell: Any, construct: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """`construct(*args)`, whose gradient is `cell.bprop(*args, out, dout)`.
+
+    If the Cell lists `internal_params`, `bprop` gives a pair: the gradients of the arguments,
+    and a dict of those Parameters' gradients. Other Parameters get none.
+    """
+    return _call(construct, cell.bprop, args, kwargs, tuple(getattr(cell, "internal_params", ())))
+
+
+def _call(forward: Callable[..., Any], backward: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], weights: Sequence[Tensor] = ()) -> Any:
+    graph = current_graph()
+    if graph is None and not tape.is_recording():
+        return forward(*args, **kwargs)
+    if tensors_in(kwargs):
+        raise refusal(TypeError("a function with its own gradient takes Tensors by position only"))
+    saved = map_tensors(Tensor.copy, tuple(args))
+    xs = [*tensors_in(saved), *(weight.copy() for weight in weights)]
+
+    def rule(result: Any, ys: Sequence[Tensor], dys: Sequence[Tensor]) -> list[Tensor]:
+        given = map_tensors(Tensor.copy, (*saved, refilled(result, ys), refilled(result, dys)))
+        found, by_weight = call(backward, *given, **kwargs), {}
+        if weights:
+            if not (isinstance(found, tuple | list) and len(found) == 2 and isinstance(found[1], dict)):
+                raise TypeError("with internal_params, bprop must give the inputs' gradients and a dict")
+            found, by_weight = found
+        return [
+            *matched(saved, found, "what bprop gives"),
+            *matched(weights, [by_weight.get(weight) for weight in weights], "a Parameter's gradient"),
+        ]
+
+    if graph is None:
+        return _on_tape(lambda: forward(*args, **kwargs), xs, rule)
+    return _in_graph(graph, call(forward, *args, **kwargs), xs, rule)
+
+
+def _on_tape(forward: Callable[[], Any], xs: Sequence[Tensor], rule: Rule) -> Any:
+    result: list[Any] = []
+
+    def compute() -> list[Tensor]:
+        result.append(forward())
+        return tensors_in(result)
+
+    def pullback(ys: Sequence[Tensor]) -> backprop.Pullback:
+        return lambda dys: rule(result[0], ys, [backprop.or_zeros(dy, y._spec) for dy, y in zip(dys, ys)])
+
+    ys = tape.record(xs, compute, pullback)
+    return refilled(result[0], ys)
+
+
+def _in_graph(graph: Graph, result: Any, xs: Sequence[Tensor], rule: Rule) -> Any:
+    ys = tensors_in(result)
+    if not xs or not ys:
+        return map_tensors(lambda y: apply_all(ge.StopGradient, y)[0], result)
+
+    def staged(operator: type[ge.Operator], *inputs: Any) -> list[Tensor]:
+        """Unlike `apply`, this never folds constants."""
+        node = ge.Node.of(operator, inputs, {})
+        specs = node.map(lambda x: x._spec).infer()
+        return list(map(wrap, graph.emit(node.map(lambda x: graph.operand(contents(x))), specs)))
+
+    running, *values = staged(ge.BackwardPass, tuple(ys))
+    assert isinstance(graph, Machine)
+    with graph.journal.trial() as trial:
+        dxs = control.cond(
+            running,
+            lambda: rule(result, values[: len(ys)], values[len(ys) :]),
+            lambda: [zeros_like(x) for x in xs],
+        )
+    if any(change.place is not graph.trips for change in trial.changes.values()):
+        raise refusal(TypeError("a compiled bprop cannot draw random numbers, or change anything outside itself"), "do that in the forward pass, and give it to bprop as a result")
+    return refilled(result, staged(ge.CustomGradient, running, tuple(ys), tuple(xs), tuple(dxs)))
+
+
+class custom_vjp(Versioned):
+    """A decorator. `defbwd(bwd)` then makes `bwd(*args, out, dout)` the function's gradient."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        update_wrapper(self, fn, updated=())
+        self.fwd = fn
+        self.bwd: Callable[..., Any] | None = None
+
+    def defbwd(self, bwd: Callable[..., Any]) -> Callable[..., Any]:
+        self.bwd = bwd
+        return bwd
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.bwd is None:
+            return call(self.fwd, *args, **kwargs)
+        return _call(self.fwd, self.bwd, args, kwargs)

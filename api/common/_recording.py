@@ -1,0 +1,130 @@
+"""Watching Tensors and asking for gradients: on a tape in eager mode, by `ge.Gradient` in a graph."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from msir.dialects import ge
+from msir.runtime import tape
+from msir.runtime.dispatch import apply, apply_all
+from msir.runtime.functions.creation import as_tensor, ones_like
+from msir.runtime.graph import call, current_graph
+from msir.runtime.tensor import Tensor, contents, overwrite
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    if isinstance(value, tuple | list | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return [tensor for item in items for tensor in tensors_in(item)]
+    return [value] if isinstance(value, Tensor) else []
+
+
+def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
+    if not tensors_in(value):
+        return value
+    if isinstance(value, dict):
+        return {key: map_tensors(function, item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        items = [map_tensors(function, item) for item in value]
+        return items if isinstance(value, list) else tuple.__new__(type(value), items)
+    return function(value)
+
+
+def refilled(structure: Any, items: Iterable[Any]) -> Any:
+    """`structure` with the next of `items` in the place of each Tensor."""
+    supply = iter(items)
+    return map_tensors(lambda _: next(supply), structure)
+
+
+def matched(structure: Any, given: Any, what: str) -> list[Tensor]:
+    """From `given`, a Tensor like each in `structure`. None is zero, and one element is spread."""
+    if not tensors_in(structure):
+        return []
+    if isinstance(structure, Tensor):
+        if isinstance(given, tuple | list) and len(given) == 1:
+            (given,) = given
+        if isinstance(given, tuple | list | dict):
+            raise ValueError(f"{what} must be one Tensor, got {len(given)} values")
+        tensor = as_tensor(0 if given is None else given, structure.dtype)
+        if tensor.shape == structure.shape:
+            return [tensor]
+        if tensor.size != 1:
+            raise ValueError(f"{what} must have the shape {structure.shape}, got {tensor.shape}")
+        return [tensor.reshape(()).broadcast_to(structure.shape)]
+    if isinstance(structure, dict):
+        if isinstance(given, dict) and given.keys() == structure.keys():
+            given = [given[key] for key in structure]
+        structure = list(structure.values())
+    parts = given if isinstance(given, tuple | list) else [given]
+    if len(parts) != len(structure):
+        raise ValueError(f"{what} must hold {len(structure)} value(s), got {len(parts)}")
+    return [tensor for pair in zip(structure, parts) for tensor in matched(*pair, what)]
+
+
+class Recording:
+    """A call on watched Tensors, whose gradients can be asked for any number of times.
+
+    `inputs` holds the watched arguments by position, and `weights` what stood for each weight.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        positions: Iterable[int],
+        weights: Sequence[Tensor] = (),
+        has_aux: bool = False,
+    ) -> None:
+        self._tape = tape.Tape() if current_graph() is None else None
+        self.inputs = {at: map_tensors(self._watch, args[at]) for at in positions if tensors_in(args[at])}
+        # The function gets copies, since it may write to its arguments.
+        given = [map_tensors(Tensor.copy, self.inputs[at]) if at in self.inputs else value for at, value in enumerate(args)]
+        self.value, self.weights = self._run(lambda: call(function, *given, **kwargs), weights)
+        if has_aux and not (isinstance(self.value, tuple | list) and len(self.value) > 1):
+            raise ValueError("with has_aux, the function must give more than one value")
+        # The caller may write to the results before it asks for gradients.
+        self.outputs = map_tensors(Tensor.copy, self.value[0] if has_aux else self.value)
+
+    def _watch(self, x: Tensor) -> Tensor:
+        return apply(ge.Watch, x) if self._tape is None else self._tape.watch(x)
+
+    def _run(self, function: Callable[[], Any], weights: Sequence[Tensor]) -> tuple[Any, list[Tensor]]:
+        saved = {weight: (weight.copy(), self._watch(weight)) for weight in weights}
+        try:
+            for weight, (_, watched) in saved.items():
+                overwrite(weight, watched)
+            if self._tape is None:
+                result = function()
+            else:
+                with tape.recording(self._tape):
+                    result = function()
+            # A result that is a weight itself must keep what stood for it.
+            result = map_tensors(lambda y: y.copy() if y in saved else y, result)
+            return result, [saved[weight][1] for weight in weights]
+        finally:
+            for weight, (original, watched) in saved.items():
+                if contents(weight) is contents(watched):
+                    overwrite(weight, original)
+
+    @property
+    def aux(self) -> Any:
+        """The results after the first: one bare, or several as a tuple."""
+        return self.value[1] if len(self.value) == 2 else tuple(self.value[1:])
+
+    def pull(self, dys: Sequence[Tensor] | None = None) -> tuple[dict[int, Any], tuple[Tensor, ...]]:
+        """The gradients of `inputs` and `weights`, from that of each output Tensor or from ones."""
+        ys, xs = tensors_in(self.outputs), [*tensors_in(self.inputs), *self.weights]
+        dys = [ones_like(y) for y in ys] if dys is None else dys
+        found: Sequence[Tensor]
+        if self._tape is not None:
+            found = self._tape.gradients(ys, dys, xs)
+        else:
+            found = apply_all(ge.Gradient, tuple(ys), tuple(dys), tuple(xs)) if xs else ()
+        # Gradients may be one another, or a seed, and a write to one must not reach the rest.
+        supply = (dx.copy() for dx in found)
+        return refilled(self.inputs, supply), tuple(supply)
+
+    def transposed(self) -> "Recording":
+        """A recording of `pull`. That is linear, so its own `pull` pushes tangents forward."""
+        seeds = map_tensors(ones_like, self.outputs)
+        return Recording(lambda dys: self.pull(tensors_in(dys))[0], [seeds], {}, [0])

@@ -1,0 +1,146 @@
+"""Where rows come from."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from types import GeneratorType
+from typing import Any
+
+import numpy as np
+
+from msir._names import Unsupported, refuse_options
+from msir.dataset._pipeline import Columns, Dataset, Row, as_names, as_row
+from msir.dataset._samplers import DistributedSampler, RandomSampler, SequentialSampler
+from msir.runtime.functions.promotion import as_dtype
+
+__all__ = ["Cifar10Dataset", "Cifar100Dataset", "GeneratorDataset", "ImageFolderDataset", "MindDataset", "MnistDataset", "NumpySlicesDataset"]
+
+
+class GeneratorDataset(Dataset):
+    """Rows from a sequence, which is shuffled unless told not to be, an iterable or a function that gives one."""
+
+    def __init__(
+        self,
+        source: Any,
+        column_names: Columns = None,
+        column_types: Any = None,
+        schema: None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int = 1,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        python_multiprocessing: bool = True,
+        max_rowsize: int | None = None,
+        batch_sampler: None = None,
+        collate_fn: None = None,
+    ) -> None:
+        refuse_options("GeneratorDataset", schema=schema, batch_sampler=batch_sampler, collate_fn=collate_fn)
+        if not column_names:
+            raise ValueError("GeneratorDataset needs column_names")
+        if (num_shards is None) != (shard_id is None):
+            raise ValueError("num_shards and shard_id go together")
+        if sampler is not None and (shuffle, num_shards, num_samples) != (None, None, None):
+            raise ValueError("a sampler leaves no choice of shuffle, num_shards or num_samples")
+        is_indexed = hasattr(source, "__getitem__") and isinstance(source, Sized)
+        if not is_indexed and (sampler is not None or (num_shards or 1) > 1):
+            raise ValueError("a sampler or shards need a source with __getitem__ and __len__")
+        if is_indexed and sampler is None:
+            if num_shards is not None and shard_id is not None:
+                sampler = DistributedSampler(num_shards, shard_id, shuffle is not False, num_samples)
+            else:
+                sampler = (SequentialSampler if shuffle is False else RandomSampler)(num_samples=num_samples)
+        # An iterator can be read only once, and every epoch needs its rows.
+        self._source = itertools.tee(source, 1)[0] if _is_spent_by_reading(source) else source
+        self._is_replayed, self._sampler, self._limit = self._source is not source, sampler, num_samples or None
+        self._types, self._epochs = column_types, itertools.count()
+        super().__init__(as_names(column_names), self._read, self._counted)
+
+    def _indices(self, epoch: int) -> Iterable[int]:
+        sampler = self._sampler
+        return sampler._indices(len(self._source), epoch) if hasattr(sampler, "_indices") else sampler  # type: ignore[no-any-return]
+
+    def _counted(self) -> int:
+        if isinstance(self._sampler, RandomSampler):
+            # Asking for the size must not use up random numbers.
+            wanted = self._sampler.num_samples or len(self._source)
+            return wanted if self._sampler.replacement else min(wanted, len(self._source))
+        if self._sampler is not None:
+            return sum(1 for _ in self._indices(0))
+        if isinstance(self._source, Sized):
+            return min(len(self._source), self._limit or len(self._source))
+        return sum(1 for _ in self._read())
+
+    def _read(self) -> Iterator[Row]:
+        source = self._source
+        if self._sampler is not None:
+            items = (source[int(at)] for at in self._indices(next(self._epochs)))
+        else:
+            items = source.__copy__() if self._is_replayed else source() if callable(source) else source
+        for item in itertools.islice(items, self._limit):
+            is_spread = isinstance(item, list) and len(self._names) > 1
+            row = as_row(self._names, tuple(item) if is_spread else item, "the source")
+            for (name, array), wanted in zip(row.items(), self._types or ()):
+                if array.dtype != as_dtype(wanted).numpy:
+                    raise TypeError(f"the column '{name}' is {array.dtype}, but column_types says {wanted}")
+            yield row
+
+
+def _is_spent_by_reading(source: Any) -> bool:
+    return isinstance(source, GeneratorType | map | zip | filter)
+
+
+class _Slices:
+    def __init__(self, columns: Iterable[Any]) -> None:
+        self._columns = [np.asarray(column) for column in columns]
+        if len(lengths := {len(column) for column in self._columns}) != 1:
+            raise ValueError(f"columns must have one length, got {sorted(lengths)}")
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        return tuple(column[index] for column in self._columns)
+
+
+class NumpySlicesDataset(GeneratorDataset):
+    """Rows along the first axis of an array, or of each array in a tuple or a dict."""
+
+    def __init__(
+        self,
+        data: Any,
+        column_names: Columns = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int = 1,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+    ) -> None:
+        if not isinstance(data, Mapping):
+            data = {f"column_{at}": column for at, column in enumerate(data if isinstance(data, tuple) else [data])}
+        super().__init__(_Slices(data.values()), column_names or list(data), num_samples=num_samples, shuffle=shuffle, sampler=sampler, num_shards=num_shards, shard_id=shard_id)
+
+
+class _FromFiles(Unsupported):
+    advice = "read the files in Python, and give them to GeneratorDataset or NumpySlicesDataset"
+
+
+class Cifar10Dataset(_FromFiles):
+    pass
+
+
+class Cifar100Dataset(_FromFiles):
+    pass
+
+
+class ImageFolderDataset(_FromFiles):
+    pass
+
+
+class MindDataset(_FromFiles):
+    pass
+
+
+class MnistDataset(_FromFiles):
+    pass

@@ -1,0 +1,24 @@
+"""Training loops, callbacks, metrics and checkpoints."""
+
+from typing import Any
+
+from msir._names import submodule
+from msir.train import callback, loss_scale_manager, metrics, model, serialization
+from msir.train.amp import build_train_network
+from msir.train.callback import *
+from msir.train.loss_scale_manager import *
+from msir.train.metrics import *
+from msir.train.model import *
+from msir.train.serialization import *
+from msir.train.summary import SummaryRecord
+
+__all__ = ["SummaryRecord", "build_train_network"]
+__all__ += callback.__all__
+__all__ += loss_scale_manager.__all__
+__all__ += metrics.__all__
+__all__ += model.__all__
+__all__ += serialization.__all__
+
+
+def __getattr__(name: str) -> Any:
+    return submodule(__name__, name, __all__)

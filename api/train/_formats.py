@@ -1,0 +1,127 @@
+"""Reading and writing named arrays as `.ckpt` or safetensors files. Neither format holds code."""
+
+import io
+import zlib
+from collections.abc import Iterator, Mapping
+from functools import cache
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from msir.dialects import dtypes
+from msir.dialects.dtypes import Array
+
+Entries = Mapping[str, Array | str]
+
+_ENTRY_TAG = b"\x0a"
+"""Field 1, of a stated length: a `.ckpt` file is a message that repeats it."""
+_LARGEST_PIECE = 512 << 20
+"""A message cannot reach 2 GiB, so a larger array is several entries of one name."""
+_CRC_MARK, _CRC_SIZE = b"crc_num", 10
+_TEXT = "str"
+_DTYPES = {str(dtype): dtype.numpy for dtype in dtypes.ORDINARY if dtype.storage and dtype.numpy.kind not in "OU"}
+
+
+@cache
+def _entry_class() -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="checkpoint.proto", syntax="proto2")
+    array, entry = file.message_type.add(name="Array"), file.message_type.add(name="Entry")
+    array.field.add(name="dims", number=1, type=field.TYPE_INT64, label=field.LABEL_REPEATED)
+    array.field.add(name="dtype", number=2, type=field.TYPE_STRING, label=field.LABEL_OPTIONAL)
+    array.field.add(name="data", number=3, type=field.TYPE_BYTES, label=field.LABEL_OPTIONAL)
+    entry.field.add(name="name", number=1, type=field.TYPE_STRING, label=field.LABEL_OPTIONAL)
+    entry.field.add(name="array", number=2, type=field.TYPE_MESSAGE, type_name="Array", label=field.LABEL_OPTIONAL)
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Entry"))
+
+
+def encode_ckpt(entries: Entries, with_crc: bool) -> bytes:
+    from google.protobuf import proto
+
+    stream = io.BytesIO()
+    for name, value in entries.items():
+        if isinstance(value, str):
+            dims, dtype, data = (1,), _TEXT, value.encode("utf-32-le")
+        else:
+            dims, dtype, data = value.shape, str(dtypes.spec_of_array(value).dtype), value.tobytes()  # type: ignore[assignment]
+        for start in range(0, len(data) or 1, _LARGEST_PIECE):
+            piece = {"dims": dims, "dtype": dtype, "data": data[start : start + _LARGEST_PIECE]}
+            stream.write(_ENTRY_TAG)
+            proto.serialize_length_prefixed(_entry_class()(name=name, array=piece), stream)
+    if with_crc:
+        stream.write(_CRC_MARK + zlib.crc32(stream.getvalue()).to_bytes(_CRC_SIZE, "big"))
+    return stream.getvalue()
+
+
+def _without_crc(data: bytes, must_have: bool) -> bytes:
+    end = len(data) - _CRC_SIZE - len(_CRC_MARK)
+    if end < 0 or not data.startswith(_CRC_MARK, end):
+        if must_have:
+            raise ValueError("it has no checksum")
+        return data
+    if zlib.crc32(memoryview(data)[:end]) != int.from_bytes(data[-_CRC_SIZE:], "big"):
+        raise ValueError("its checksum is wrong")
+    return data[:end]
+
+
+def _messages(data: bytes) -> Iterator[Any]:
+    from google.protobuf import message, proto
+
+    stream = io.BytesIO(data)
+    while tag := stream.read(1):
+        start = stream.tell() - 1
+        try:
+            entry = proto.parse_length_prefixed(_entry_class(), stream) if tag == _ENTRY_TAG else None
+        except (message.DecodeError, ValueError, OverflowError, IndexError):
+            entry = None
+        if entry is None or not isinstance(entry.name, str) or not (entry.HasField("name") and entry.array.HasField("data")):
+            raise ValueError(f"there is no whole tensor at byte {start} of {len(data)}")
+        yield entry
+
+
+def _decoded(name: str, dims: tuple[int, ...], dtype: str, data: bytes) -> Array | str:
+    if dtype == _TEXT:
+        return data.decode("utf-32-le").rstrip("\0")
+    if dtype not in _DTYPES:
+        raise ValueError(f"'{name}' has the dtype {dtype!r}, which msir lacks")
+    # Older releases of MindSpore give a scalar the dims [0].
+    shape = () if dims == (0,) and data else dims
+    if min(shape, default=0) < 0 or prod(shape) * _DTYPES[dtype].itemsize != len(data):
+        raise ValueError(f"'{name}' has {len(data)} bytes for a {dtype} tensor of shape {shape}")
+    return np.frombuffer(data, _DTYPES[dtype]).reshape(shape)
+
+
+def read_ckpt(path: Path, check_crc: bool) -> Entries:
+    found: dict[str, tuple[tuple[int, ...], str, list[bytes]]] = {}
+    for entry in _messages(_without_crc(path.read_bytes(), check_crc)):
+        array = entry.array
+        found.setdefault(entry.name, (tuple(array.dims), array.dtype, []))[2].append(array.data)
+    if not found:
+        raise ValueError("it is empty")
+    return {name: _decoded(name, dims, dtype, b"".join(pieces)) for name, (dims, dtype, pieces) in found.items()}
+
+
+def encode_safetensors(entries: Entries) -> bytes:
+    from safetensors.numpy import save
+
+    texts = {name: value for name, value in entries.items() if isinstance(value, str)}
+    arrays = {name: np.asarray(value, order="C") for name, value in entries.items() if name not in texts}
+    return save(arrays, texts or None)
+
+
+def read_safetensors(path: Path) -> Entries:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, framework="np") as file:
+            # Libraries sign their files with a "format", which is no entry.
+            texts = {name: text for name, text in (file.metadata() or {}).items() if name != "format"}
+            return texts | {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, TypeError, AttributeError) as error:
+        raise ValueError(str(error)) from None

@@ -1,0 +1,64 @@
+"""Callbacks that change the course of training."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msir.train.callback._base import Callback, RunContext, loss_of
+
+__all__ = ["EarlyStopping", "LearningRateScheduler"]
+
+
+class LearningRateScheduler(Callback):
+    """After each step, sets the rate to `learning_rate_function(rate, step)`."""
+
+    def __init__(self, learning_rate_function: Callable[[Any, int], Any]) -> None:
+        self.learning_rate_function = learning_rate_function
+
+    def on_train_step_end(self, run_context: RunContext) -> None:
+        progress = run_context.original_args()
+        rate = progress.optimizer.learning_rate
+        rate.set_data(self.learning_rate_function(float(rate), progress.cur_step_num))
+
+
+class EarlyStopping(Callback):
+    """Stops once `monitor` has gone `patience` epochs without improving by `min_delta`.
+
+    It is "loss", "eval_loss" or a metric's name. "auto" takes a loss as better when lower.
+    """
+
+    def __init__(self, monitor: str = "eval_loss", min_delta: float = 0, patience: int = 0, verbose: bool = False, mode: str = "auto", baseline: float | None = None, restore_best_weights: bool = False) -> None:
+        if mode not in ("auto", "min", "max"):
+            raise ValueError(f"mode must be auto, min or max, got {mode!r}")
+        self.monitor, self.min_delta, self.patience = monitor, abs(min_delta), patience
+        self.verbose, self.baseline, self.restore_best_weights = verbose, baseline, restore_best_weights
+        self._sign = -1 if mode == "min" or (mode == "auto" and "loss" in monitor) else 1
+
+    def on_train_begin(self, run_context: RunContext) -> None:
+        self.wait = self.stopped_epoch = 0
+        self.best = -self._sign * float("inf")
+        self._best_weights: list[tuple[Any, Any]] = []
+
+    def _beats(self, value: float, other: float | None) -> bool:
+        return other is None or self._sign * (value - other) > self.min_delta
+
+    def on_train_epoch_end(self, run_context: RunContext) -> None:
+        progress = run_context.original_args()
+        known = {"loss": loss_of(progress), **progress.get("eval_results", {})}
+        if self.monitor not in known:
+            if progress.get("valid_dataset") is not None and "eval_results" not in progress:
+                return
+            raise ValueError(f"EarlyStopping cannot monitor '{self.monitor}'; there are {', '.join(known)}")
+        value = known[self.monitor]
+        self.wait += 1
+        if self._beats(value, self.best):
+            self.best = value
+            self.wait = 0 if self._beats(value, self.baseline) else self.wait
+            if self.restore_best_weights:
+                self._best_weights = [(p, p.copy()) for p in progress.train_network.get_parameters()]
+        if self.wait >= max(self.patience, 1):
+            self.stopped_epoch = progress.cur_epoch_num
+            run_context.request_stop()
+            for parameter, weight in self._best_weights:
+                parameter.set_data(weight)
+            if self.verbose:
+                print(f"Epoch {self.stopped_epoch}: early stopping")

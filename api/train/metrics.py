@@ -1,0 +1,7 @@
+"""The metrics of `nn`, under their other path."""
+
+from msir.nn import metrics as _metrics
+from msir.nn.metrics import *  # noqa: F403
+
+__all__ = []
+__all__ += _metrics.__all__

@@ -1,0 +1,219 @@
+"""The loops of training and of evaluation."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from msir import nn
+from msir._names import refuse_options
+from msir.common import Tensor
+from msir.nn.metrics import Loss, Metric, get_metric_fn
+from msir.nn.wrap import WithEvalCell, WithLossCell
+from msir.train.amp import auto_mixed_precision, build_train_network
+from msir.train.callback._base import Callback, Progress, RunContext, loss_of
+
+__all__ = ["Model"]
+
+Callbacks = Callback | Sequence[Callback] | None
+
+
+class _Run(RunContext):
+    def __init__(self, progress: Progress, callbacks: Sequence[Any], is_nested: bool = False) -> None:
+        super().__init__(progress)
+        self.callbacks, self._is_nested = callbacks, is_nested
+
+    def tell(self, event: str) -> None:
+        name = f"on_{self._progress.mode}_{event}"
+        for callback in self.callbacks:
+            hook = getattr(callback, name)
+            # A `step_end` that was written for training must not hear the validation within it.
+            if not (self._is_nested and getattr(hook, "__func__", None) is getattr(Callback, name)):
+                hook(self)
+
+
+@contextmanager
+def _entered(callbacks: Callbacks) -> Iterator[list[Any]]:
+    listed = [] if callbacks is None else [callbacks] if isinstance(callbacks, Callback) else list(callbacks)
+    with ExitStack() as stack:
+        for callback in listed:
+            if not isinstance(callback, Callback):
+                raise TypeError(f"callbacks must be Callbacks, got {type(callback).__name__}")
+            stack.enter_context(callback)
+        yield listed
+
+
+def _batches(dataset: Any) -> Iterator[list[Tensor]]:
+    """One pass over a Dataset, or over anything else that yields tuples of arrays."""
+    count = 0
+    for batch in dataset:
+        count += 1
+        columns = batch if isinstance(batch, tuple | list) else [batch]
+        yield [column if isinstance(column, Tensor) else Tensor(column) for column in columns]
+    if not count:
+        raise ValueError("the dataset has no batches")
+    if hasattr(dataset, "reset"):
+        dataset.reset()
+
+
+def _length(dataset: Any) -> int:
+    return int(dataset.get_dataset_size()) if hasattr(dataset, "get_dataset_size") else len(dataset)
+
+
+def _metrics(metrics: Any) -> dict[str, Metric]:
+    if isinstance(metrics, Mapping) and all(isinstance(metric, Metric) for metric in metrics.values()):
+        return dict(metrics)
+    if not isinstance(metrics, set | None):
+        raise TypeError("metrics must be a dict of Metrics, or a set of their names")
+    return {name: get_metric_fn(name) for name in sorted(metrics or ())}
+
+
+class Model:
+    """A network with its loss, optimizer and metrics. In graph mode each step is one graph.
+
+    Without `loss_fn` the network gives the loss, and without `optimizer` it is the whole step.
+    `eval_indexes` says which outputs of `eval_network` are the loss, the prediction and the label.
+    """
+
+    def __init__(
+        self,
+        network: nn.Cell,
+        loss_fn: Any = None,
+        optimizer: Any = None,
+        metrics: Any = None,
+        eval_network: nn.Cell | None = None,
+        eval_indexes: Sequence[int] | None = None,
+        amp_level: str = "O0",
+        boost_level: str = "O0",
+        **kwargs: Any,
+    ) -> None:
+        self._loss_fn, self._optimizer, self._metrics = loss_fn, optimizer, _metrics(metrics)
+        self._network = auto_mixed_precision(network, amp_level)
+        self.predict_network = self._network
+        self.train_network: nn.Cell
+        if optimizer is not None:
+            self.train_network = build_train_network(network, optimizer, loss_fn, amp_level, boost_level, **kwargs)
+        else:
+            refuse_options("a Model without an optimizer", boost_level=boost_level != "O0", **kwargs)
+            self.train_network = self._network if loss_fn is None else WithLossCell(self._network, loss_fn)
+        if eval_indexes is not None and len(eval_indexes) != 3:
+            raise ValueError(f"eval_indexes must hold three positions, got {eval_indexes!r}")
+        if eval_network is None and loss_fn is not None:
+            eval_network, eval_indexes = WithEvalCell(self._network, loss_fn), (0, 1, 2)
+        if eval_network is None and self._metrics:
+            raise ValueError("metrics need a loss_fn or an eval_network")
+        self.eval_network, self._eval_indexes = eval_network, eval_indexes
+
+    def _progress(self, mode: str, dataset: Any, callbacks: list[Any]) -> Progress:
+        return Progress(
+            mode=mode, network=self._network, train_network=self.train_network, eval_network=self.eval_network,
+            loss_fn=self._loss_fn, optimizer=self._optimizer, list_callback=callbacks, batch_num=_length(dataset),
+            cur_epoch_num=0, cur_step_num=0, dataset_sink_mode=False, parallel_mode="stand_alone", device_number=1,
+        )  # fmt: skip
+
+    def train(self, epoch: int, train_dataset: Any, callbacks: Callbacks = None, dataset_sink_mode: bool = False, sink_size: int = -1, initial_epoch: int = 0) -> None:
+        """Train until epoch number `epoch`. In sink mode, a `sink_size` is the length of an epoch."""
+        self.fit(epoch, train_dataset, None, 1, callbacks, dataset_sink_mode, False, sink_size, initial_epoch)
+
+    def fit(
+        self,
+        epoch: int,
+        train_dataset: Any,
+        valid_dataset: Any = None,
+        valid_frequency: int | Sequence[int] = 1,
+        callbacks: Callbacks = None,
+        dataset_sink_mode: bool = False,
+        valid_dataset_sink_mode: bool = False,
+        sink_size: int = -1,
+        initial_epoch: int = 0,
+    ) -> None:
+        """As `train`, evaluating after every `valid_frequency` epochs, or after those that it lists."""
+        if not 0 <= initial_epoch < epoch:
+            raise ValueError(f"epoch must be above initial_epoch, got {epoch} and {initial_epoch}")
+        if valid_dataset is not None:
+            self._check_metrics()
+        validated = range(0, epoch + 1, valid_frequency) if isinstance(valid_frequency, int) else valid_frequency
+        with _entered(callbacks) as listed:
+            progress = self._progress("train", train_dataset, listed)
+            progress.update(epoch_num=epoch, train_dataset=train_dataset, valid_dataset=valid_dataset)
+            endless = None
+            if dataset_sink_mode and sink_size > 0:
+                progress.batch_num = sink_size
+                endless = itertools.chain.from_iterable(map(_batches, itertools.repeat(train_dataset)))
+            progress.cur_step_num = initial_epoch * progress.batch_num
+            run = _Run(progress, listed)
+            run.tell("begin")
+            for number in range(initial_epoch + 1, epoch + 1):
+                progress.cur_epoch_num = number
+                for stale in ("metrics", "eval_results"):
+                    progress.pop(stale, None)
+                run.tell("epoch_begin")
+                self._train_epoch(run, _batches(train_dataset) if endless is None else itertools.islice(endless, sink_size))
+                if valid_dataset is not None and number in validated:
+                    results = self._evaluate(valid_dataset, listed, is_nested=True)
+                    progress.update(metrics=results.metrics, eval_results=results.eval_results)
+                run.tell("epoch_end")
+                if run.get_stop_requested():
+                    break
+            run.tell("end")
+
+    def _train_epoch(self, run: _Run, batches: Iterator[list[Tensor]]) -> None:
+        progress = run.original_args()
+        cells = [cell for _, cell in self.train_network.cells_and_names()]
+        for batch in batches:
+            if self._loss_fn is not None and len(batch) != 2:
+                raise ValueError(f"with a loss_fn, a batch must be data and a label, got {len(batch)} column(s)")
+            progress.cur_step_num += 1
+            progress.train_dataset_element = batch
+            run.tell("step_begin")
+            # A callback may have evaluated the network.
+            if not all(cell.training for cell in cells):
+                self.train_network.set_train()
+            progress.net_outputs = self.train_network(*batch)
+            run.tell("step_end")
+            if run.get_stop_requested():
+                return
+
+    def _check_metrics(self) -> None:
+        if not self._metrics:
+            raise ValueError("evaluating needs a Model with metrics")
+
+    def eval(self, valid_dataset: Any, callbacks: Callbacks = None, dataset_sink_mode: bool = False) -> dict[str, Any]:
+        """Each metric over the dataset, by name."""
+        self._check_metrics()
+        with _entered(callbacks) as listed:
+            return dict(self._evaluate(valid_dataset, listed).metrics)
+
+    def _evaluate(self, dataset: Any, callbacks: list[Any], is_nested: bool = False) -> Progress:
+        assert self.eval_network is not None
+        progress = self._progress("eval", dataset, callbacks)
+        progress.update(epoch_num=1, cur_epoch_num=1, valid_dataset=dataset)
+        run, losses = _Run(progress, callbacks, is_nested), []
+        self.eval_network.set_train(False)
+        for metric in self._metrics.values():
+            metric.clear()
+        run.tell("begin")
+        run.tell("epoch_begin")
+        for batch in _batches(dataset):
+            progress.cur_step_num += 1
+            progress.eval_dataset_element = batch
+            run.tell("step_begin")
+            progress.net_outputs = outputs = self.eval_network(*batch)
+            outputs = outputs if isinstance(outputs, tuple | list) else (outputs,)
+            if self._eval_indexes is not None:
+                outputs = [outputs[at] for at in self._eval_indexes]
+                losses.append(loss_of(Progress(net_outputs=outputs)))
+            for metric in self._metrics.values():
+                metric.update(*(outputs if self._eval_indexes is None else outputs[:1] if isinstance(metric, Loss) else outputs[1:]))
+            run.tell("step_end")
+            if run.get_stop_requested():
+                break
+        progress.metrics = {name: metric.eval() for name, metric in self._metrics.items()}
+        progress.eval_results = progress.metrics | ({"eval_loss": sum(losses) / len(losses)} if losses else {})
+        run.tell("epoch_end")
+        run.tell("end")
+        return progress
+
+    def predict(self, *predict_data: Any) -> Any:
+        """The network's outputs, with training switched off."""
+        return self.predict_network.set_train(False)(*predict_data)

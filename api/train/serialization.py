@@ -1,0 +1,162 @@
+"""Saving and loading weights."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from msir import log
+from msir._names import refuse_options
+from msir.dialects.dtypes import Array
+from msir.runtime.cell import CellBase
+from msir.runtime.files import write_whole
+from msir.runtime.parameter import Parameter
+from msir.runtime.tensor import Tensor, wrap
+from msir.train import _formats
+
+__all__ = ["load_checkpoint", "load_param_into_net", "save_checkpoint"]
+
+_FORMATS = ("ckpt", "safetensors")
+FileName = str | os.PathLike[str]
+
+
+def _format_of(path: Path, format: str) -> str:
+    if format not in _FORMATS:
+        raise ValueError(f"format must be ckpt or safetensors, got {format!r}")
+    return "safetensors" if path.suffix == ".safetensors" else format
+
+
+def _named_values(save_obj: Any) -> Iterable[tuple[str, Any]]:
+    if isinstance(save_obj, CellBase):
+        return ((parameter.name, parameter) for parameter in save_obj.get_parameters())
+    if isinstance(save_obj, Mapping):
+        return save_obj.items()
+    if not isinstance(save_obj, list | tuple):
+        raise TypeError(f"save_checkpoint takes a Cell, a list or a dict, got {type(save_obj).__name__}")
+    return ((item.name, item) if isinstance(item, Parameter) else (item["name"], item["data"]) for item in save_obj)
+
+
+def _stored(name: Any, value: Any) -> Array | str:
+    if not isinstance(name, str) or not isinstance(value, Tensor | str | int | float):
+        raise TypeError(f"a checkpoint holds Tensors, numbers and strs under str names, got {name!r}: {type(value).__name__}")
+    return value if isinstance(value, str) else Tensor(value)._array("save_checkpoint")
+
+
+def save_checkpoint(
+    save_obj: Any,
+    ckpt_file_name: FileName,
+    integrated_save: bool = True,
+    async_save: bool | str = False,
+    append_dict: Mapping[str, Any] | None = None,
+    enc_key: bytes | None = None,
+    enc_mode: str = "AES-GCM",
+    choice_func: Callable[[str], bool] | None = None,
+    crc_check: bool = False,
+    format: str = "ckpt",
+) -> None:
+    """Save a Cell, a dict, or a list of Parameters or of {"name": ..., "data": ...}.
+
+    The file is whole when this returns, `async_save` or not, and an older one stays until then.
+    """
+    path = Path(ckpt_file_name)
+    format = _format_of(path, format)
+    refuse_options("save_checkpoint", enc_key=enc_key, crc_check=crc_check and format != "ckpt")
+    chosen = [pair for pair in _named_values(save_obj) if choice_func is None or choice_func(pair[0])]
+    entries: dict[str, Array | str] = {}
+    for name, value in (*chosen, *(append_dict or {}).items()):
+        if name in entries:
+            raise ValueError(f"two of the values to save are called '{name}'")
+        entries[name] = _stored(name, value)
+    if not entries:
+        raise ValueError("there is nothing to save")
+    if path.suffix != f".{format}":
+        path = path.with_name(f"{path.name}.{format}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, _formats.encode_ckpt(entries, crc_check) if format == "ckpt" else _formats.encode_safetensors(entries))
+
+
+def _prefixes(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
+
+
+def load_checkpoint(
+    ckpt_file_name: FileName,
+    net: CellBase | None = None,
+    strict_load: bool = False,
+    filter_prefix: str | Iterable[str] | None = None,
+    dec_key: bytes | None = None,
+    dec_mode: str = "AES-GCM",
+    specify_prefix: str | Iterable[str] | None = None,
+    choice_func: Callable[[str], bool] | None = None,
+    crc_check: bool = False,
+    remove_redundancy: bool = False,
+    format: str = "ckpt",
+) -> dict[str, Any]:
+    """A file's Parameters by name, loaded into `net` too if there is one."""
+    path = Path(ckpt_file_name)
+    format = _format_of(path, format)
+    refuse_options("load_checkpoint", dec_key=dec_key, crc_check=crc_check and format != "ckpt")
+    if not path.is_file():
+        raise ValueError(f"there is no checkpoint file {path}")
+    try:
+        entries = _formats.read_ckpt(path, crc_check) if format == "ckpt" else _formats.read_safetensors(path)
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged, or is not a {format} file: {error}") from None
+    wanted, unwanted = _prefixes(specify_prefix) or ("",), _prefixes(filter_prefix)
+    loaded = {
+        name: value if isinstance(value, str) else Parameter(wrap(value), name)
+        for name, value in entries.items()
+        if name.startswith(wanted) and not name.startswith(unwanted) and (choice_func is None or choice_func(name))
+    }
+    if not loaded:
+        raise ValueError(f"none of the {len(entries)} entries of {path} is chosen")
+    if net is not None:
+        load_param_into_net(net, loaded, strict_load)
+    return loaded
+
+
+def _sources(names: set[str], keys: Iterable[str], strict: bool) -> dict[str, str]:
+    """The checkpoint's name for each of the network's: its own, or that behind a prefix."""
+    spare = [key for key in keys if key not in names]
+    sources = {key: key for key in keys if key in names}
+    while not strict:
+        missing = names - sources.keys()
+        votes = Counter(key[: at + 1] for key in spare for at, letter in enumerate(key) if letter == "." and key[at + 1 :] in missing)
+        if not votes:
+            break
+        ((prefix, _),) = votes.most_common(1)
+        log.warning("loading parameters from the names that begin with '%s'", prefix)
+        sources |= {name: prefix + name for name in missing if prefix + name in spare}
+        spare = [key for key in spare if key not in sources.values()]
+    return sources
+
+
+def _fitted(value: Any, parameter: Parameter, strict: bool) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"the checkpoint has a {type(value).__name__} for '{parameter.name}'")
+    if value.shape != parameter.shape and {value.shape, parameter.shape} != {(), (1,)}:
+        raise RuntimeError(f"'{parameter.name}' has the shape {parameter.shape} in the network, and {value.shape} in the checkpoint")
+    if value.dtype is not parameter.dtype and (strict or value.dtype.is_inexact != parameter.dtype.is_inexact):
+        raise RuntimeError(f"'{parameter.name}' is {parameter.dtype} in the network, and {value.dtype} in the checkpoint")
+    return value.astype(parameter.dtype).reshape(parameter.shape)
+
+
+def load_param_into_net(net: CellBase, parameter_dict: Mapping[str, Any], strict_load: bool = False, remove_redundancy: bool = False) -> tuple[list[str], list[str]]:
+    """Give the names that the network did not get, and those that it did not use.
+
+    Unless `strict_load`, names may have a prefix in the checkpoint, and precisions may differ.
+    If one value does not fit, none is loaded.
+    """
+    if not isinstance(net, CellBase) or not isinstance(parameter_dict, Mapping):
+        raise TypeError(f"load_param_into_net takes a Cell and a dict, got {type(net).__name__} and {type(parameter_dict).__name__}")
+    parameters = list(net.get_parameters())
+    sources = _sources({parameter.name for parameter in parameters}, parameter_dict, strict_load)
+    values = [(p, _fitted(parameter_dict[sources[p.name]], p, strict_load)) for p in parameters if p.name in sources]
+    for parameter, value in values:
+        parameter.set_data(value)
+    missing = [parameter.name for parameter in parameters if parameter.name not in sources]
+    if missing:
+        log.warning("the checkpoint lacks %d parameter(s): %s", len(missing), ", ".join(missing))
+    used = set(sources.values())
+    return missing, [key for key in parameter_dict if key not in used]

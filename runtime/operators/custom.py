@@ -1,0 +1,15 @@
+"""What encloses a program's own gradient rule means outside a backward pass."""
+
+from msir.dialects import ge
+from msir.runtime.rules import composite
+from msir.runtime.tensor import Tensor
+
+
+@composite(ge.BackwardPass)
+def backward_pass(y: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return Tensor(False), *y, *y
+
+
+@composite(ge.CustomGradient)
+def custom_gradient(y: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return y
