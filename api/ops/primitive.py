@@ -2,12 +2,44 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
-from msir.runtime.cell import Primitive
+from msir.runtime import cell
 from msir.runtime.graph import current_graph
 
 __all__ = ["Primitive", "constexpr"]
+
+
+class Primitive(cell.Primitive):
+    """An operator as an object: its attributes go to `__init__`, and its inputs to the call.
+
+    `shard`, `recompute` and `set_device` say how a device should run it, and change no result.
+    """
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        setattr(self, name, value)
+        return self
+
+    def del_prim_attr(self, name: str) -> Self:
+        if name in self.attrs:
+            delattr(self, name)
+        return self
+
+    def set_prim_instance_name(self, instance_name: str) -> Self:
+        return self.add_prim_attr("instance_name", instance_name)
+
+    def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
+        return self.add_prim_attr("in_strategy", in_strategy).add_prim_attr("out_strategy", out_strategy)
+
+    def recompute(self, mode: bool = True) -> Self:
+        return self.add_prim_attr("recomputed", mode)
+
+    def set_device(self, device_target: str) -> Self:
+        return self.add_prim_attr("primitive_target", device_target)
 
 
 def constexpr(

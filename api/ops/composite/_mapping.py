@@ -33,7 +33,8 @@ class MultitypeFuncGraph(Versioned):
         self.name, self._read_value = name, read_value
         self._entries: tuple[tuple[tuple[str, ...], Callable[..., Any]], ...] = ()
 
-    def register(self, *type_names: str) -> Callable[[Function], Function]:
+    def register(self, *types: Any) -> Callable[[Function], Function]:
+        type_names = tuple("Tensor" if kind is Tensor else kind for kind in types)
         for unknown in set(type_names) - _TYPES.keys():
             raise ValueError(f"there is no type '{unknown}'; there are {', '.join(_TYPES)}")
 

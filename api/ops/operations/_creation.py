@@ -1,0 +1,134 @@
+"""Primitives that make Tensors, at random too."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import DType
+from msir.ops import function as ops
+from msir.ops.operations._plain import plain, stream
+from msir.ops.primitive import Primitive
+from msir.runtime.functions.creation import as_shape
+from msir.runtime.tensor import Tensor
+
+__all__ = [
+    "Dropout", "Dropout2D", "Dropout3D", "Eye", "Fill", "FillV2", "LinSpace", "Meshgrid",
+    "Multinomial", "OneHot", "Ones", "OnesLike", "Range", "ScalarToTensor", "StandardNormal",
+    "TupleToArray", "UniformInt", "UniformReal", "Zeros", "ZerosLike",
+]  # fmt: skip
+
+Zeros = plain("Zeros", ops.zeros)
+Ones = plain("Ones", ops.ones)
+ZerosLike = plain("ZerosLike", ops.zeros_like)
+OnesLike = plain("OnesLike", ops.ones_like)
+Fill = plain("Fill", ops.fill)
+FillV2 = plain("FillV2", ops.full)
+Eye = plain("Eye", ops.eye)
+LinSpace = plain("LinSpace", ops.linspace)
+ScalarToTensor = plain("ScalarToTensor", ops.scalar_to_tensor)
+TupleToArray = plain("TupleToArray", ops.tuple_to_array)
+
+
+
+
+class Range(Primitive):
+    def __init__(self, maxlen: int = 1000000) -> None:
+        self.maxlen = maxlen
+
+    def __call__(self, start: Any, end: Any, step: Any) -> Tensor:
+        return ops.range(start, end, step, self.maxlen)
+
+
+
+
+class Meshgrid(Primitive):
+    def __init__(self, indexing: str = "xy") -> None:
+        self.indexing = indexing
+
+    def __call__(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return ops.meshgrid(*inputs, indexing=self.indexing)
+
+
+
+
+class OneHot(Primitive):
+    def __init__(self, axis: int = -1) -> None:
+        self.axis = axis
+
+    def __call__(self, indices: Tensor, depth: Any, on_value: Any, off_value: Any) -> Tensor:
+        return ops.one_hot(indices, depth, on_value, off_value, self.axis)
+
+
+
+
+class UniformReal(Primitive):
+    def __init__(self, seed: int = 0, seed2: int = 0) -> None:
+        self.seed, self.seed2 = seed, seed2
+
+    def __call__(self, shape: Any) -> Tensor:
+        return ops.rand(as_shape(shape), seed=stream(self.seed, self.seed2))
+
+
+
+
+class StandardNormal(Primitive):
+    def __init__(self, seed: int = 0, seed2: int = 0) -> None:
+        self.seed, self.seed2 = seed, seed2
+
+    def __call__(self, shape: Any) -> Tensor:
+        return ops.standard_normal(shape, stream(self.seed, self.seed2))
+
+
+
+
+class UniformInt(Primitive):
+    def __init__(self, seed: int = 0, seed2: int = 0) -> None:
+        self.seed, self.seed2 = seed, seed2
+
+    def __call__(self, shape: Any, minval: Any, maxval: Any) -> Tensor:
+        return ops.randint(minval, maxval, shape, stream(self.seed, self.seed2), dtype=t.I32)
+
+
+
+
+class Multinomial(Primitive):
+    def __init__(self, seed: int = 0, seed2: int = 0, dtype: DType = t.I32) -> None:
+        self.seed, self.seed2, self.dtype = seed, seed2, dtype
+
+    def __call__(self, x: Tensor, num_samples: int) -> Tensor:
+        return ops.multinomial(x, num_samples, True, stream(self.seed, self.seed2)).astype(self.dtype)
+
+
+
+
+class Dropout(Primitive):
+    """The result, and ones where it kept an element."""
+
+    def __init__(self, keep_prob: float = 0.5, Seed0: int = 0, Seed1: int = 0) -> None:
+        self.keep_prob, self.Seed0, self.Seed1 = keep_prob, Seed0, Seed1
+
+    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        scale = ops.dropout(ops.ones_like(x), 1 - self.keep_prob, True, stream(self.Seed0, self.Seed1))
+        return ops.where(scale != 0, x * scale, 0), (scale != 0).astype(x.dtype)
+
+
+
+
+class Dropout2D(Primitive):
+    def __init__(self, keep_prob: float = 0.5) -> None:
+        self.keep_prob = keep_prob
+
+    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        scale = ops.dropout2d(ops.ones_like(x), 1 - self.keep_prob)
+        return ops.where(scale != 0, x * scale, 0), scale != 0
+
+
+
+
+class Dropout3D(Primitive):
+    def __init__(self, keep_prob: float = 0.5) -> None:
+        self.keep_prob = keep_prob
+
+    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        scale = ops.dropout3d(ops.ones_like(x), 1 - self.keep_prob)
+        return ops.where(scale != 0, x * scale, 0), scale != 0

@@ -1,0 +1,23 @@
+"""Making the Primitives that have no attributes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msir.ops.primitive import Primitive
+
+
+class Plain(Primitive):
+    __call__: Callable[..., Any]
+
+    def __init__(self) -> None:
+        """Without this, stray arguments would pass unnoticed."""
+
+
+def plain(name: str, function: Callable[..., Any]) -> type[Plain]:
+    members = {"__call__": staticmethod(function), "__doc__": function.__doc__, "__module__": "msir.ops.operations"}
+    return type(name, (Plain,), members)
+
+
+def stream(seed: int, seed2: int) -> int | None:
+    """The one seed of a function, for the two of a Primitive. Two zeros mean the global stream."""
+    return (seed % 2**32) << 32 | seed2 % 2**32 or None
