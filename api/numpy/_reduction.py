@@ -1,0 +1,139 @@
+"""Reductions, running totals and products of arrays."""
+
+from typing import Any
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.ge.shapes import with_extent
+from msir.numpy._arrays import operand
+from msir.ops import function as ops
+from msir.runtime.functions.creation import as_tensor
+from msir.runtime.functions.promotion import to_float
+from msir.runtime.functions.reduction import axes_of, reduce
+from msir.runtime.tensor import Axis, Tensor
+
+__all__ = [
+    "amax", "amin", "argmax", "argmin", "average", "count_nonzero", "cumprod", "cumsum", "diff",
+    "dot", "inner", "kron", "max", "mean", "min", "nanmean", "nansum", "norm", "outer", "ptp",
+    "std", "sum", "tensordot", "trace", "var",
+]  # fmt: skip
+
+
+def _summable(a: Any, dtype: Any) -> Tensor:
+    """Bools and short integers add up in int32."""
+    x = operand(a, dtype)
+    return x.astype(t.I32) if dtype is None and not x.dtype.is_inexact and x.dtype.bits < 32 else x
+
+
+def sum(a: Any, axis: Axis = None, dtype: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
+    x = operand(a)
+    return x.sum(axis, None if dtype is None else operand(0, dtype).dtype, keepdims, initial)
+
+
+def mean(a: Any, axis: Axis = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
+    return as_tensor(to_float(operand(a)).mean(axis, keepdims), dtype)
+
+
+def average(x: Any, axis: Axis = None, weights: Any = None, returned: bool = False) -> Any:
+    values = to_float(operand(x))
+    shares = operand(1 if weights is None else weights, values.dtype)
+    if shares.ndim == 1 < values.ndim:
+        if not isinstance(axis, int):
+            raise ValueError("weights of another shape than the array need one axis")
+        shares = shares.reshape((shares.size, *[1] * (values.ndim - axis % values.ndim - 1)))
+    total = shares.broadcast_to(values.shape).sum(axis)
+    result = (values * shares).sum(axis) / total
+    return (result, total) if returned else result
+
+
+def var(x: Any, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    return ops.var(operand(x), axis, ddof, keepdims)
+
+
+def std(x: Any, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    return ops.std(operand(x), axis, ddof, keepdims)
+
+
+def amax(a: Any, axis: Axis = None, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
+    return ops.amax(operand(a), axis, keepdims, initial=initial, where=where)
+
+
+def amin(a: Any, axis: Axis = None, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
+    return ops.amin(operand(a), axis, keepdims, initial=initial, where=where)
+
+
+max, min = amax, amin
+
+
+def ptp(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    return amax(x, axis, keepdims) - amin(x, axis, keepdims)
+
+
+def argmax(a: Any, axis: int | None = None) -> Tensor:
+    return ops.argmax(operand(a), axis)
+
+
+def argmin(a: Any, axis: int | None = None) -> Tensor:
+    return ops.argmin(operand(a), axis)
+
+
+def count_nonzero(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    return ops.count_nonzero(operand(x), axis, keepdims)
+
+
+def nansum(a: Any, axis: Axis = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    return as_tensor(ops.nansum(operand(a), axis, keepdims), dtype)
+
+
+def nanmean(a: Any, axis: Axis = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    return as_tensor(ops.nanmean(operand(a), axis, keepdims), dtype)
+
+
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    return _summable(a, dtype).cumsum(axis)
+
+
+def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    x = _summable(a, dtype)
+    return ops.cumprod(x.flatten() if axis is None else x, axis or 0)
+
+
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    x = operand(a)
+
+    def edge(value: Any) -> Tensor | None:
+        part = None if value is None else operand(value)
+        return part if part is None or part.ndim else part.broadcast_to(with_extent(x.shape, axis % x.ndim, 1))
+
+    return ops.diff(x, n, axis, edge(prepend), edge(append))
+
+
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Tensor:
+    return reduce(ge.ReduceSum, ops.diagonal(_summable(a, dtype), offset, axis1, axis2), -1, False)
+
+
+def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    values = operand(x)
+    if ord is not None and len(axes_of(values, axis)) > 2:
+        raise ValueError(f"a norm of order {ord!r} needs one axis or two")
+    return ops.norm(values, ord, axis, keepdims)
+
+
+def dot(a: Any, b: Any) -> Tensor:
+    return ops.dot(operand(a), operand(b))
+
+
+def inner(a: Any, b: Any) -> Tensor:
+    return ops.inner(operand(a), operand(b))
+
+
+def outer(a: Any, b: Any) -> Tensor:
+    return ops.outer(operand(a).flatten(), operand(b).flatten())
+
+
+def kron(a: Any, b: Any) -> Tensor:
+    return ops.kron(operand(a), operand(b))
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
+    return ops.tensor_dot(operand(a), operand(b), axes)
