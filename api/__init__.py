@@ -29,7 +29,11 @@ def __getattr__(name: str) -> Any:
     exporters = (import_module(f"msir.{exporter}") for exporter in _EXPORTERS)
     if name == "__all__":
         return sorted(
-            {*_SUBMODULES, *_BORROWED, *(public for module in exporters for public in module.__all__)}
+            {
+                *_SUBMODULES,
+                *_BORROWED,
+                *(public for module in exporters for public in module.__all__),
+            }
         )
     if name in _SUBMODULES:
         value: Any = import_module(f"msir.{_SUBMODULES[name]}")

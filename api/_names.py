@@ -21,7 +21,9 @@ class Unsupported:
     advice: ClassVar[str]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise refusal(NotImplementedError(f"msir does not support {type(self).__name__}: {self.advice}"))
+        raise refusal(
+            NotImplementedError(f"msir does not support {type(self).__name__}: {self.advice}")
+        )
 
 
 def refuse_options(owner: str, **options: Any) -> None:

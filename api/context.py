@@ -27,7 +27,9 @@ _WITHOUT_EFFECT = frozenset({
     "ascend_config", "check_bprop", "compile_cache_path", "deterministic", "device_id", "device_target",
     "enable_compile_cache", "enable_graph_kernel", "gpu_config", "graph_kernel_flags", "jit_config",
     "max_call_depth", "max_device_memory", "memory_optimize_level", "mempool_block_size",
-    "pynative_synchronize", "runtime_num_threads", "variable_memory_max_size",
+    "pynative_synchronize", "runtime_num_threads", "variable_memory_max_size", "debug_level",
+    "disable_format_transform", "enable_reduce_precision", "exec_order", "inter_op_parallel_num",
+    "memory_offload", "op_timeout", "reserve_class_name_in_scope",
 })  # fmt: skip
 _noted: dict[str, Any] = {"device_target": "CPU", "device_id": 0, "save_graphs_path": "."}
 
@@ -56,7 +58,10 @@ def set_auto_parallel_context(**kwargs: Any) -> None:
     """Note how work is shared among devices. More than one device is an error."""
     for key, value in kwargs.items():
         get_auto_parallel_context(key)
-        if key in ("device_num", "global_rank", "pipeline_stages") and value != _PARALLEL_DEFAULTS[key]:
+        if (
+            key in ("device_num", "global_rank", "pipeline_stages")
+            and value != _PARALLEL_DEFAULTS[key]
+        ):
             raise NotImplementedError(f"msir runs as one process, but {key} is {value}")
         if key == "parallel_mode" and value not in ParallelMode.MODE_LIST:
             raise ValueError(f"there is no parallel_mode {value!r}")

@@ -10,9 +10,10 @@ from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
 from msir.dialects.signature import entry_function
 from msir.lowering import passes
+from msir.lowering.executables import make_executable
 from msir.lowering.frontend.conversion import compiling
 from msir.lowering.ge_passes.differentiate import Differentiate
-from msir.runtime import backends, backprop, tape
+from msir.runtime import backprop, tape
 from msir.runtime.backprop import Gradients
 from msir.runtime.graph import Graph, new_block
 from msir.runtime.tensor import Tensor, wrap
@@ -26,9 +27,7 @@ class Runnable:
     ) -> None:
         self._module, self._backend = module, backend
         with compiling():
-            self._execute = backends.load(
-                passes.run([passes.for_backend(backend)], module.clone(), after=after), backend
-            )
+            self._execute = make_executable(module.clone(), backend, after)
         self._pullbacks: dict[tuple[Positions, Positions], Runnable] = {}
 
     def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:

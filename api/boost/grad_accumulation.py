@@ -12,7 +12,9 @@ from msir.runtime.graph import call
 __all__ = ["GradientAccumulation", "gradient_accumulation_op", "gradient_clear_op"]
 
 
-def gradient_accumulation_op(accumulation_step: int, cumulative_grad: Parameter, grad: Tensor) -> Tensor:
+def gradient_accumulation_op(
+    accumulation_step: int, cumulative_grad: Parameter, grad: Tensor
+) -> Tensor:
     return cumulative_grad.set_data(cumulative_grad + grad / accumulation_step)
 
 
@@ -28,7 +30,9 @@ class GradientAccumulation(Cell):
         self._max_accumulation_step, self.optimizer = max_accumulation_step, optimizer
         self.weights, self.hyper_map = optimizer.parameters, HyperMap()
         self._grad_accumulation = self.weights.clone("grad_accumulation", "zeros")
-        self._accumulation_step = Parameter(Tensor(0, int32), "accumulation_step", requires_grad=False)
+        self._accumulation_step = Parameter(
+            Tensor(0, int32), "accumulation_step", requires_grad=False
+        )
 
     def construct(self, loss: Any, grads: Sequence[Tensor]) -> Any:
         for total, gradient in zip(self._grad_accumulation, grads, strict=True):

@@ -15,20 +15,28 @@ ALL = "all"
 
 
 def checked_positions(positions: Any) -> tuple[int, ...]:
-    listed = positions if isinstance(positions, tuple) else () if positions is None else (positions,)
+    listed = (
+        positions if isinstance(positions, tuple) else () if positions is None else (positions,)
+    )
     if not all(type(at) is int and at >= 0 for at in listed) or len(set(listed)) < len(listed):
-        raise ValueError(f"grad_position must be None, a position, or a tuple of different positions, got {positions!r}")
+        raise ValueError(
+            f"grad_position must be None, a position, or a tuple of different positions, got {positions!r}"
+        )
     return listed
 
 
 def check_reach(positions: Sequence[int], args: Sequence[Any]) -> None:
     if max(positions, default=-1) >= len(args):
-        raise IndexError(f"grad_position has {max(positions)}, but the function is called with {len(args)} positional argument(s)")
+        raise IndexError(
+            f"grad_position has {max(positions)}, but the function is called with {len(args)} positional argument(s)"
+        )
 
 
 def checked_weights(weights: Any) -> Parameter | tuple[Parameter, ...] | None:
     listed = tuple(weights) if isinstance(weights, list | tuple) else None
-    if weights is not None and not all(isinstance(item, Parameter) for item in ([weights] if listed is None else listed)):
+    if weights is not None and not all(
+        isinstance(item, Parameter) for item in ([weights] if listed is None else listed)
+    ):
         raise TypeError("weights must be a Parameter, or a sequence of Parameters")
     return weights if listed is None else listed
 
@@ -49,7 +57,7 @@ class Gradient(Transform):
         super().__init__(fn)
         if positions is None and weights is None:
             raise ValueError("grad_position and weights cannot both be None")
-        if positions is not ALL:
+        if positions != ALL:
             checked_positions(positions)
         self._positions, self._weights, self._form = positions, weights, form
 
@@ -59,15 +67,19 @@ class Gradient(Transform):
             sens = kwargs.pop("sens")
         elif form.with_sens:
             if not args:
-                raise TypeError("with sens_param, the last argument must be the gradient of the result")
+                raise TypeError(
+                    "with sens_param, the last argument must be the gradient of the result"
+                )
             args, sens = args[:-1], args[-1]
         if graph := current_graph():
             graph.differentiates(self._fn, kwargs)
-        if self._positions is ALL or (self._positions == 0 and not args):
+        if self._positions == ALL or (self._positions == 0 and not args):
             positions = tuple(range(len(args)))
         else:
             check_reach(positions := checked_positions(self._positions), args)
-        recording = Recording(self._fn, args, kwargs, positions, tensors_in(self._weights), form.has_aux)
+        recording = Recording(
+            self._fn, args, kwargs, positions, tensors_in(self._weights), form.has_aux
+        )
         seeds = matched(recording.outputs, sens, "sens") if form.with_sens else None
         gradients = self._arranged(*recording.pull(seeds), len(positions))
         if form.with_value:
@@ -76,7 +88,7 @@ class Gradient(Transform):
 
     def _arranged(self, inputs: dict[int, Any], weights: tuple[Any, ...], asked: int) -> Any:
         by_input: Any = tuple(inputs.items() if self._form.with_ids else inputs.values())
-        if self._positions is not ALL and asked == len(by_input) == 1:
+        if self._positions != ALL and asked == len(by_input) == 1:
             (by_input,) = by_input
         if self._weights is None:
             return by_input
@@ -86,19 +98,37 @@ class Gradient(Transform):
         return by_weight if self._positions is None else (by_input, by_weight)
 
 
-def grad(fn: Callable[..., Any], grad_position: Any = 0, weights: Any = None, has_aux: bool = False, return_ids: bool = False, sens_param: bool = False) -> Callable[..., Any]:
+def grad(
+    fn: Callable[..., Any],
+    grad_position: Any = 0,
+    weights: Any = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
+) -> Callable[..., Any]:
     """The gradient of the sum of `fn`'s results, by the inputs at `grad_position` and by `weights`.
 
     With `has_aux` only the first result counts, and the others come back beside the gradient.
     `return_ids` pairs each gradient with its position or name. With `sens_param` one more
     argument gives the gradient of the results.
     """
-    return Gradient.of(fn, grad_position, checked_weights(weights), Form(False, has_aux, return_ids, sens_param))
+    return Gradient.of(
+        fn, grad_position, checked_weights(weights), Form(False, has_aux, return_ids, sens_param)
+    )
 
 
-def value_and_grad(fn: Callable[..., Any], grad_position: Any = 0, weights: Any = None, has_aux: bool = False, return_ids: bool = False, sens_param: bool = False) -> Callable[..., Any]:
+def value_and_grad(
+    fn: Callable[..., Any],
+    grad_position: Any = 0,
+    weights: Any = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
+) -> Callable[..., Any]:
     """As `grad`, giving `fn`'s results too."""
-    return Gradient.of(fn, grad_position, checked_weights(weights), Form(True, has_aux, return_ids, sens_param))
+    return Gradient.of(
+        fn, grad_position, checked_weights(weights), Form(True, has_aux, return_ids, sens_param)
+    )
 
 
 def get_grad(gradients: Any, identifier: int | Parameter) -> Any:
@@ -114,7 +144,9 @@ def get_grad(gradients: Any, identifier: int | Parameter) -> Any:
     raise RuntimeError(f"there is no gradient for {key!r}; they must be made with return_ids=True")
 
 
-def vjp(fn: Callable[..., Any], *inputs: Any, weights: Any = None, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(
+    fn: Callable[..., Any], *inputs: Any, weights: Any = None, has_aux: bool = False
+) -> tuple[Any, ...]:
     """`fn(*inputs)`, and a function from the gradients of its results to those of the inputs.
 
     With `weights` that function gives their gradients too. With `has_aux` only the first result
@@ -145,7 +177,11 @@ class _Jvp(Transform):
         tangents = matched(inputs, v, "v")
         recording = Recording(self._fn, inputs, {}, range(len(inputs)), has_aux=self._has_aux)
         pushed = recording.transposed().pull(tangents)[0].get(0, ())
-        return (recording.value[0], pushed, recording.aux) if self._has_aux else (recording.value, pushed)
+        return (
+            (recording.value[0], pushed, recording.aux)
+            if self._has_aux
+            else (recording.value, pushed)
+        )
 
 
 def jvp(fn: Callable[..., Any], inputs: Any, v: Any, has_aux: bool = False) -> Any:

@@ -21,7 +21,9 @@ Rule = Callable[[Any, Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
 """From the structure of a result, its Tensors and their gradients, to the inputs' gradients."""
 
 
-def call_with_bprop(cell: Any, construct: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def call_with_bprop(
+    cell: Any, construct: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
     """`construct(*args)`, whose gradient is `cell.bprop(*args, out, dout)`.
 
     If the Cell lists `internal_params`, `bprop` gives a pair: the gradients of the arguments,
@@ -30,7 +32,13 @@ def call_with_bprop(cell: Any, construct: Callable[..., Any], args: Sequence[Any
     return _call(construct, cell.bprop, args, kwargs, tuple(getattr(cell, "internal_params", ())))
 
 
-def _call(forward: Callable[..., Any], backward: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], weights: Sequence[Tensor] = ()) -> Any:
+def _call(
+    forward: Callable[..., Any],
+    backward: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    weights: Sequence[Tensor] = (),
+) -> Any:
     graph = current_graph()
     if graph is None and not tape.is_recording():
         return forward(*args, **kwargs)
@@ -43,12 +51,18 @@ def _call(forward: Callable[..., Any], backward: Callable[..., Any], args: Seque
         given = map_tensors(Tensor.copy, (*saved, refilled(result, ys), refilled(result, dys)))
         found, by_weight = call(backward, *given, **kwargs), {}
         if weights:
-            if not (isinstance(found, tuple | list) and len(found) == 2 and isinstance(found[1], dict)):
-                raise TypeError("with internal_params, bprop must give the inputs' gradients and a dict")
+            if not (
+                isinstance(found, tuple | list) and len(found) == 2 and isinstance(found[1], dict)
+            ):
+                raise TypeError(
+                    "with internal_params, bprop must give the inputs' gradients and a dict"
+                )
             found, by_weight = found
         return [
             *matched(saved, found, "what bprop gives"),
-            *matched(weights, [by_weight.get(weight) for weight in weights], "a Parameter's gradient"),
+            *matched(
+                weights, [by_weight.get(weight) for weight in weights], "a Parameter's gradient"
+            ),
         ]
 
     if graph is None:
@@ -64,7 +78,9 @@ def _on_tape(forward: Callable[[], Any], xs: Sequence[Tensor], rule: Rule) -> An
         return tensors_in(result)
 
     def pullback(ys: Sequence[Tensor]) -> backprop.Pullback:
-        return lambda dys: rule(result[0], ys, [backprop.or_zeros(dy, y._spec) for dy, y in zip(dys, ys)])
+        return lambda dys: rule(
+            result[0], ys, [backprop.or_zeros(dy, y._spec) for dy, y in zip(dys, ys)]
+        )
 
     ys = tape.record(xs, compute, pullback)
     return refilled(result[0], ys)
@@ -90,7 +106,12 @@ def _in_graph(graph: Graph, result: Any, xs: Sequence[Tensor], rule: Rule) -> An
             lambda: [zeros_like(x) for x in xs],
         )
     if any(change.place is not graph.trips for change in trial.changes.values()):
-        raise refusal(TypeError("a compiled bprop cannot draw random numbers, or change anything outside itself"), "do that in the forward pass, and give it to bprop as a result")
+        raise refusal(
+            TypeError(
+                "a compiled bprop cannot draw random numbers, or change anything outside itself"
+            ),
+            "do that in the forward pass, and give it to bprop as a result",
+        )
     return refilled(result, staged(ge.CustomGradient, running, tuple(ys), tuple(xs), tuple(dxs)))
 
 

@@ -8,6 +8,7 @@ from msir.runtime import tape
 from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions.creation import as_tensor, ones_like
 from msir.runtime.graph import call, current_graph
+from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, contents, overwrite
 
 
@@ -76,10 +77,19 @@ class Recording:
         has_aux: bool = False,
     ) -> None:
         self._tape = tape.Tape() if current_graph() is None else None
-        self.inputs = {at: map_tensors(self._watch, args[at]) for at in positions if tensors_in(args[at])}
-        # The function gets copies, since it may write to its arguments.
-        given = [map_tensors(Tensor.copy, self.inputs[at]) if at in self.inputs else value for at, value in enumerate(args)]
+        self.inputs = {
+            at: map_tensors(self._watch, args[at]) for at in positions if tensors_in(args[at])
+        }
+        # The function gets copies, since it may write to them. Only Parameters keep such writes.
+        given = [
+            map_tensors(Tensor.copy, self.inputs[at]) if at in self.inputs else value
+            for at, value in enumerate(args)
+        ]
         self.value, self.weights = self._run(lambda: call(function, *given, **kwargs), weights)
+        for at, watched in self.inputs.items():
+            for original, before, after in zip(*map(tensors_in, (args[at], watched, given[at]))):
+                if isinstance(original, Parameter) and contents(after) is not contents(before):
+                    overwrite(original, after)
         if has_aux and not (isinstance(self.value, tuple | list) and len(self.value) > 1):
             raise ValueError("with has_aux, the function must give more than one value")
         # The caller may write to the results before it asks for gradients.
@@ -88,7 +98,9 @@ class Recording:
     def _watch(self, x: Tensor) -> Tensor:
         return apply(ge.Watch, x) if self._tape is None else self._tape.watch(x)
 
-    def _run(self, function: Callable[[], Any], weights: Sequence[Tensor]) -> tuple[Any, list[Tensor]]:
+    def _run(
+        self, function: Callable[[], Any], weights: Sequence[Tensor]
+    ) -> tuple[Any, list[Tensor]]:
         saved = {weight: (weight.copy(), self._watch(weight)) for weight in weights}
         try:
             for weight, (_, watched) in saved.items():
@@ -111,7 +123,9 @@ class Recording:
         """The results after the first: one bare, or several as a tuple."""
         return self.value[1] if len(self.value) == 2 else tuple(self.value[1:])
 
-    def pull(self, dys: Sequence[Tensor] | None = None) -> tuple[dict[int, Any], tuple[Tensor, ...]]:
+    def pull(
+        self, dys: Sequence[Tensor] | None = None
+    ) -> tuple[dict[int, Any], tuple[Tensor, ...]]:
         """The gradients of `inputs` and `weights`, from that of each output Tensor or from ones."""
         ys, xs = tensors_in(self.outputs), [*tensors_in(self.inputs), *self.weights]
         dys = [ones_like(y) for y in ys] if dys is None else dys

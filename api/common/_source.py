@@ -5,7 +5,7 @@ from typing import Any
 
 from msir.lowering.frontend.calls import Evaluator
 from msir.runtime.graph import current_graph
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, contents, wrap
 
 
 def _as_source(function: Any, *args: Any) -> Any:
@@ -35,4 +35,8 @@ def _fold(step: Callable[[Tensor, Any], Any], index: Tensor, stop: int, state: A
 
 def fold(step: Callable[[Tensor, Any], Any], start: int, stop: int, state: Any) -> Any:
     """`state = step(index, state)` for each index of a range, as one loop in a graph."""
-    return _as_source(_fold, step, Tensor(start), stop, state)
+    index = Tensor(start)
+    if graph := current_graph():
+        # The evaluator would unroll a loop on a constant.
+        index = wrap(graph.operand(contents(index)))
+    return _as_source(_fold, step, index, stop, state)

@@ -42,7 +42,9 @@ class Transform(Versioned):
         if current_graph() is not None or (settings.mode != GRAPH_MODE and cache is None):
             return self._compute(*args, **kwargs)
         if self._compiled is None:
-            self._compiled = CompiledFunction(self._compute, Cache(Options()) if cache is None else cache.sibling())
+            self._compiled = CompiledFunction(
+                self._compute, Cache(Options()) if cache is None else cache.sibling()
+            )
         return self._compiled(*args, **kwargs)
 
 

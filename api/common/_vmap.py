@@ -89,25 +89,34 @@ class _Mapped(Transform):
         xs = [x if axis is None else _moved(x, axis, 0) for x, axis in zip(tensors_in(args), axes)]
         sizes = {len(x) for x, axis in zip(xs, axes) if axis is not None} | ({len(cells)} - {0})
         if len(sizes) != 1 or 0 in sizes:
-            raise ValueError(f"vmap needs mapped axes of one length above 0, got lengths {sorted(sizes)}")
+            raise ValueError(
+                f"vmap needs mapped axes of one length above 0, got lengths {sorted(sizes)}"
+            )
 
         def item(index: Any) -> Any:
             parts = [x if axis is None else indexing.read(x, index) for x, axis in zip(xs, axes)]
             mapped = [(part, contents(part)) for part, axis in zip(parts, axes) if axis is not None]
             result = call(cells[index] if cells else self._fn, *refilled(args, parts), **kwargs)
             if any(contents(part) is not before for part, before in mapped):
-                raise refusal(TypeError("a function under vmap cannot write to a mapped argument"), "write to a copy, and return it")
+                raise refusal(
+                    TypeError("a function under vmap cannot write to a mapped argument"),
+                    "write to a copy, and return it",
+                )
             return _as_tensors(result)
 
         results = _stacked(item, sizes.pop(), unroll=bool(cells))
         placed = zip(tensors_in(results), _axes(results, self._out_axes, "out_axes"))
-        return refilled(results, (_unmapped(y) if axis is None else _moved(y, 0, axis) for y, axis in placed))
+        return refilled(
+            results, (_unmapped(y) if axis is None else _moved(y, 0, axis) for y, axis in placed)
+        )
 
 
 def _unmapped(y: Tensor) -> Tensor:
     first = indexing.read(y, 0)
     same = (y == first) | ((y != y) & (first != first))
-    control.check(same, ValueError, "out_axes is None for a result that varies along the mapped axis")
+    control.check(
+        same, ValueError, "out_axes is None for a result that varies along the mapped axis"
+    )
     return first
 
 
@@ -131,7 +140,9 @@ def _rows(recording: Recording) -> list[list[Tensor]]:
         count = ys[which].size
         if not count:
             return [creation.zeros((0, x.size), x.dtype) for x in xs]
-        rows = _stacked(lambda index: tensors_in(recording.pull(_basis(ys, which, index))[0]), count)
+        rows = _stacked(
+            lambda index: tensors_in(recording.pull(_basis(ys, which, index))[0]), count
+        )
         return [block.reshape(count, x.size) for block, x in zip(rows, xs)]
 
     return [of(which) for which in range(len(ys))]
@@ -142,7 +153,11 @@ class _Jacobian(Transform):
 
     def __init__(self, fn: Any, positions: Any, has_aux: bool, forward: bool) -> None:
         super().__init__(fn)
-        self._positions, self._has_aux, self._forward = checked_positions(positions), has_aux, forward
+        self._positions, self._has_aux, self._forward = (
+            checked_positions(positions),
+            has_aux,
+            forward,
+        )
 
     def _compute(self, /, *args: Any, **kwargs: Any) -> Any:
         check_reach(self._positions, args)
@@ -164,11 +179,15 @@ class _Jacobian(Transform):
         return (jacobian, recording.aux) if self._has_aux else jacobian
 
 
-def jacrev(fn: Callable[..., Any], grad_position: Any = 0, has_aux: bool = False) -> Callable[..., Any]:
+def jacrev(
+    fn: Callable[..., Any], grad_position: Any = 0, has_aux: bool = False
+) -> Callable[..., Any]:
     """The Jacobian of each result by each input, a row at a time. The result's axes come first."""
     return _Jacobian.of(fn, grad_position, has_aux, False)
 
 
-def jacfwd(fn: Callable[..., Any], grad_position: Any = 0, has_aux: bool = False) -> Callable[..., Any]:
+def jacfwd(
+    fn: Callable[..., Any], grad_position: Any = 0, has_aux: bool = False
+) -> Callable[..., Any]:
     """As `jacrev`, a column at a time, which is quicker if the inputs are the smaller."""
     return _Jacobian.of(fn, grad_position, has_aux, True)

@@ -2,7 +2,17 @@
 
 import os
 
-__all__ = ["HCCL_WORLD_COMM_GROUP", "NCCL_WORLD_COMM_GROUP", "GlobalComm", "get_group_size", "get_local_rank", "get_local_rank_size", "get_rank", "init", "release"]
+__all__ = [
+    "HCCL_WORLD_COMM_GROUP",
+    "NCCL_WORLD_COMM_GROUP",
+    "GlobalComm",
+    "get_group_size",
+    "get_local_rank",
+    "get_local_rank_size",
+    "get_rank",
+    "init",
+    "release",
+]
 
 HCCL_WORLD_COMM_GROUP, NCCL_WORLD_COMM_GROUP = "hccl_world_group", "nccl_world_group"
 _LAUNCHERS = ("RANK_SIZE", "MS_WORKER_NUM", "OMPI_COMM_WORLD_SIZE")
@@ -17,7 +27,9 @@ def init(backend_name: str | None = None) -> None:
     """Join a world of one. Under a launcher of several processes this is an error."""
     for variable in _LAUNCHERS:
         if os.environ.get(variable, "1") != "1":
-            raise NotImplementedError(f"msir runs as one process, but {variable} is {os.environ[variable]}")
+            raise NotImplementedError(
+                f"msir runs as one process, but {variable} is {os.environ[variable]}"
+            )
     GlobalComm.INITED = True
 
 

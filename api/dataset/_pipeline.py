@@ -23,7 +23,10 @@ def as_row(names: Sequence[str], values: Any, what: str) -> Row:
     values = values if isinstance(values, tuple) else (values,)
     if len(values) != len(names):
         raise ValueError(f"{what} gave {len(values)} value(s) for the columns {list(names)}")
-    return {name: value.asnumpy() if isinstance(value, Tensor) else np.array(value) for name, value in zip(names, values)}
+    return {
+        name: value.asnumpy() if isinstance(value, Tensor) else np.array(value)
+        for name, value in zip(names, values)
+    }
 
 
 def as_names(columns: Columns) -> list[str]:
@@ -36,7 +39,9 @@ def _check_count(name: str, value: Any, least: int = 1) -> None:
 
 
 def _refuse_others(owner: str, options: dict[str, Any]) -> None:
-    refuse_options(owner, **{name: value for name, value in options.items() if name not in _WORKER_OPTIONS})
+    refuse_options(
+        owner, **{name: value for name, value in options.items() if name not in _WORKER_OPTIONS}
+    )
 
 
 class _Epochs:
@@ -64,7 +69,13 @@ class _Epochs:
 class Dataset:
     """Rows with named columns. Each method gives a new dataset, and nothing is read until then."""
 
-    def __init__(self, names: Sequence[str], rows: Callable[[], Iterable[Row]], count: Callable[[], int] | None = None, parent: "Dataset | None" = None) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        rows: Callable[[], Iterable[Row]],
+        count: Callable[[], int] | None = None,
+        parent: "Dataset | None" = None,
+    ) -> None:
         if len(set(names)) < len(names):
             raise ValueError(f"columns need different names, got {list(names)}")
         self._names, self._rows, self._count = list(names), rows, count
@@ -83,7 +94,14 @@ class Dataset:
             return outputs + [name for name in self._names if name not in inputs]
         return [dict(zip(inputs, outputs)).get(name, name) for name in self._names]
 
-    def map(self, operations: Any, input_columns: Columns = None, output_columns: Columns = None, num_parallel_workers: int | None = None, **kwargs: Any) -> "Dataset":
+    def map(
+        self,
+        operations: Any,
+        input_columns: Columns = None,
+        output_columns: Columns = None,
+        num_parallel_workers: int | None = None,
+        **kwargs: Any,
+    ) -> "Dataset":
         """Pass `input_columns`, by default the first, through one function or several in turn."""
         _refuse_others("map", kwargs)
         inputs = self._checked(input_columns) or self._names[:1]
@@ -101,9 +119,18 @@ class Dataset:
 
         return Dataset(names, lambda: map(mapped, self._rows()), self.__len__, self)
 
-    def filter(self, predicate: Callable[..., Any], input_columns: Columns = None, num_parallel_workers: int | None = None) -> "Dataset":
+    def filter(
+        self,
+        predicate: Callable[..., Any],
+        input_columns: Columns = None,
+        num_parallel_workers: int | None = None,
+    ) -> "Dataset":
         inputs = self._checked(input_columns) or self._names
-        return Dataset(self._names, lambda: (row for row in self._rows() if predicate(*(row[name] for name in inputs))), parent=self)
+        return Dataset(
+            self._names,
+            lambda: (row for row in self._rows() if predicate(*(row[name] for name in inputs))),
+            parent=self,
+        )
 
     def shuffle(self, buffer_size: int) -> "Dataset":
         """Draw each row at random from the next `buffer_size`."""
@@ -120,7 +147,13 @@ class Dataset:
 
         return Dataset(self._names, rows, self.__len__, self)
 
-    def batch(self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: int | None = None, **kwargs: Any) -> "Dataset":
+    def batch(
+        self,
+        batch_size: int,
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        **kwargs: Any,
+    ) -> "Dataset":
         """Stack every `batch_size` rows along a new first axis."""
         _refuse_others("batch", kwargs)
         _check_count("batch_size", batch_size)
@@ -128,7 +161,9 @@ class Dataset:
 
         def stacked(group: list[Row], name: str) -> Array:
             if len(shapes := {row[name].shape for row in group}) > 1:
-                raise ValueError(f"cannot batch the column '{name}', whose rows have the shapes {sorted(shapes)}")
+                raise ValueError(
+                    f"cannot batch the column '{name}', whose rows have the shapes {sorted(shapes)}"
+                )
             return np.stack([row[name] for row in group])
 
         def rows() -> Iterator[Row]:
@@ -136,7 +171,9 @@ class Dataset:
             while len(group := list(itertools.islice(source, batch_size))) >= least:
                 yield {name: stacked(group, name) for name in self._names}
 
-        batched = Dataset(self._names, rows, lambda: (len(self) + batch_size - least) // batch_size, self)
+        batched = Dataset(
+            self._names, rows, lambda: (len(self) + batch_size - least) // batch_size, self
+        )
         batched._batch_size = batch_size
         return batched
 
@@ -161,15 +198,30 @@ class Dataset:
         if count == -1:
             return self
         _check_count("count", count)
-        return Dataset(self._names, lambda: itertools.islice(self._rows(), count), lambda: count if self._repeats == -1 else min(len(self), count), self)
+        return Dataset(
+            self._names,
+            lambda: itertools.islice(self._rows(), count),
+            lambda: count if self._repeats == -1 else min(len(self), count),
+            self,
+        )
 
     def skip(self, count: int) -> "Dataset":
         _check_count("count", count, 0)
-        return Dataset(self._names, lambda: itertools.islice(self._rows(), count, None), lambda: max(len(self) - count, 0), self)
+        return Dataset(
+            self._names,
+            lambda: itertools.islice(self._rows(), count, None),
+            lambda: max(len(self) - count, 0),
+            self,
+        )
 
     def project(self, columns: Columns) -> "Dataset":
         names = self._checked(columns)
-        return Dataset(names, lambda: ({name: row[name] for name in names} for row in self._rows()), self.__len__, self)
+        return Dataset(
+            names,
+            lambda: ({name: row[name] for name in names} for row in self._rows()),
+            self.__len__,
+            self,
+        )
 
     def rename(self, input_columns: Columns, output_columns: Columns) -> "Dataset":
         return self.map([], input_columns, output_columns)
@@ -178,7 +230,12 @@ class Dataset:
         parts = [self, *([datasets] if isinstance(datasets, Dataset) else datasets)]
         if any(part._names != self._names for part in parts):
             raise ValueError("concat needs datasets with the same columns")
-        return Dataset(self._names, lambda: (row for part in parts for row in part._rows()), lambda: sum(map(len, parts)), self)
+        return Dataset(
+            self._names,
+            lambda: (row for part in parts for row in part._rows()),
+            lambda: sum(map(len, parts)),
+            self,
+        )
 
     __add__ = concat
 
@@ -212,12 +269,22 @@ class Dataset:
         for row in self._rows():
             yield row if output_numpy else {name: Tensor(array) for name, array in row.items()}
 
-    def create_dict_iterator(self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False) -> Iterator[dict[str, Any]]:
+    def create_dict_iterator(
+        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
+    ) -> Iterator[dict[str, Any]]:
         return _Epochs(lambda: self._converted(output_numpy), num_epochs)
 
-    def create_tuple_iterator(self, columns: Columns = None, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False) -> Iterator[list[Any]]:
+    def create_tuple_iterator(
+        self,
+        columns: Columns = None,
+        num_epochs: int = -1,
+        output_numpy: bool = False,
+        do_copy: bool = False,
+    ) -> Iterator[list[Any]]:
         chosen = self if columns is None else self.project(columns)
-        return _Epochs(lambda: (list(row.values()) for row in chosen._converted(output_numpy)), num_epochs)
+        return _Epochs(
+            lambda: (list(row.values()) for row in chosen._converted(output_numpy)), num_epochs
+        )
 
     def __iter__(self) -> Iterator[list[Any]]:
         return self.create_tuple_iterator(num_epochs=1)

@@ -26,7 +26,11 @@ class RandomSampler:
 
     def _indices(self, size: int, epoch: int) -> Sequence[int]:
         generator, count = config._generator(), self.num_samples or size
-        drawn = generator.integers(size, size=count) if self.replacement else generator.permutation(size)[:count]
+        drawn = (
+            generator.integers(size, size=count)
+            if self.replacement
+            else generator.permutation(size)[:count]
+        )
         return list(map(int, drawn))
 
 
@@ -41,7 +45,9 @@ class DistributedSampler:
 
     def __post_init__(self) -> None:
         if not 0 <= self.shard_id < self.num_shards:
-            raise ValueError(f"shard_id must be from 0 to below num_shards, got {self.shard_id} of {self.num_shards}")
+            raise ValueError(
+                f"shard_id must be from 0 to below num_shards, got {self.shard_id} of {self.num_shards}"
+            )
 
     def _indices(self, size: int, epoch: int) -> Sequence[int]:
         # Shards must agree on the order, so it depends on the epoch alone.

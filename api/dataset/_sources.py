@@ -12,7 +12,15 @@ from msir.dataset._pipeline import Columns, Dataset, Row, as_names, as_row
 from msir.dataset._samplers import DistributedSampler, RandomSampler, SequentialSampler
 from msir.runtime.functions.promotion import as_dtype
 
-__all__ = ["Cifar10Dataset", "Cifar100Dataset", "GeneratorDataset", "ImageFolderDataset", "MindDataset", "MnistDataset", "NumpySlicesDataset"]
+__all__ = [
+    "Cifar10Dataset",
+    "Cifar100Dataset",
+    "GeneratorDataset",
+    "ImageFolderDataset",
+    "MindDataset",
+    "MnistDataset",
+    "NumpySlicesDataset",
+]
 
 
 class GeneratorDataset(Dataset):
@@ -35,7 +43,9 @@ class GeneratorDataset(Dataset):
         batch_sampler: None = None,
         collate_fn: None = None,
     ) -> None:
-        refuse_options("GeneratorDataset", schema=schema, batch_sampler=batch_sampler, collate_fn=collate_fn)
+        refuse_options(
+            "GeneratorDataset", schema=schema, batch_sampler=batch_sampler, collate_fn=collate_fn
+        )
         if not column_names:
             raise ValueError("GeneratorDataset needs column_names")
         if (num_shards is None) != (shard_id is None):
@@ -47,18 +57,28 @@ class GeneratorDataset(Dataset):
             raise ValueError("a sampler or shards need a source with __getitem__ and __len__")
         if is_indexed and sampler is None:
             if num_shards is not None and shard_id is not None:
-                sampler = DistributedSampler(num_shards, shard_id, shuffle is not False, num_samples)
+                sampler = DistributedSampler(
+                    num_shards, shard_id, shuffle is not False, num_samples
+                )
             else:
-                sampler = (SequentialSampler if shuffle is False else RandomSampler)(num_samples=num_samples)
+                sampler = (SequentialSampler if shuffle is False else RandomSampler)(
+                    num_samples=num_samples
+                )
         # An iterator can be read only once, and every epoch needs its rows.
         self._source = itertools.tee(source, 1)[0] if _is_spent_by_reading(source) else source
-        self._is_replayed, self._sampler, self._limit = self._source is not source, sampler, num_samples or None
+        self._is_replayed, self._sampler, self._limit = (
+            self._source is not source,
+            sampler,
+            num_samples or None,
+        )
         self._types, self._epochs = column_types, itertools.count()
         super().__init__(as_names(column_names), self._read, self._counted)
 
     def _indices(self, epoch: int) -> Iterable[int]:
         sampler = self._sampler
-        return sampler._indices(len(self._source), epoch) if hasattr(sampler, "_indices") else sampler  # type: ignore[no-any-return]
+        return (
+            sampler._indices(len(self._source), epoch) if hasattr(sampler, "_indices") else sampler
+        )  # type: ignore[no-any-return]
 
     def _counted(self) -> int:
         if isinstance(self._sampler, RandomSampler):
@@ -76,13 +96,17 @@ class GeneratorDataset(Dataset):
         if self._sampler is not None:
             items = (source[int(at)] for at in self._indices(next(self._epochs)))
         else:
-            items = source.__copy__() if self._is_replayed else source() if callable(source) else source
+            items = (
+                source.__copy__() if self._is_replayed else source() if callable(source) else source
+            )
         for item in itertools.islice(items, self._limit):
             is_spread = isinstance(item, list) and len(self._names) > 1
             row = as_row(self._names, tuple(item) if is_spread else item, "the source")
             for (name, array), wanted in zip(row.items(), self._types or ()):
                 if array.dtype != as_dtype(wanted).numpy:
-                    raise TypeError(f"the column '{name}' is {array.dtype}, but column_types says {wanted}")
+                    raise TypeError(
+                        f"the column '{name}' is {array.dtype}, but column_types says {wanted}"
+                    )
             yield row
 
 
@@ -118,8 +142,19 @@ class NumpySlicesDataset(GeneratorDataset):
         shard_id: int | None = None,
     ) -> None:
         if not isinstance(data, Mapping):
-            data = {f"column_{at}": column for at, column in enumerate(data if isinstance(data, tuple) else [data])}
-        super().__init__(_Slices(data.values()), column_names or list(data), num_samples=num_samples, shuffle=shuffle, sampler=sampler, num_shards=num_shards, shard_id=shard_id)
+            data = {
+                f"column_{at}": column
+                for at, column in enumerate(data if isinstance(data, tuple) else [data])
+            }
+        super().__init__(
+            _Slices(data.values()),
+            column_names or list(data),
+            num_samples=num_samples,
+            shuffle=shuffle,
+            sampler=sampler,
+            num_shards=num_shards,
+            shard_id=shard_id,
+        )
 
 
 class _FromFiles(Unsupported):

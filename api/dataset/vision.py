@@ -41,7 +41,9 @@ class Normalize:
 
     def __call__(self, image: Any) -> Array:
         shape = (-1,) if self.is_hwc else (-1, 1, 1)
-        mean, std = (np.array(values, np.float32).reshape(shape) for values in (self.mean, self.std))
+        mean, std = (
+            np.array(values, np.float32).reshape(shape) for values in (self.mean, self.std)
+        )
         return (np.asarray(image, np.float32) - mean) / std
 
 

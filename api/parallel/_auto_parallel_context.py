@@ -20,7 +20,11 @@ class _AutoParallelContext:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         verb, _, key = name.partition("_")
         if verb not in ("get", "set") or key not in context._PARALLEL_DEFAULTS:
-            raise unknown_name("auto_parallel_context()", name, [f"get_{key}" for key in context._PARALLEL_DEFAULTS])
+            raise unknown_name(
+                "auto_parallel_context()",
+                name,
+                [f"get_{key}" for key in context._PARALLEL_DEFAULTS],
+            )
         if verb == "get":
             return partial(context.get_auto_parallel_context, key)
         return lambda value: context.set_auto_parallel_context(**{key: value})

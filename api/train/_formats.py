@@ -21,7 +21,11 @@ _LARGEST_PIECE = 512 << 20
 """A message cannot reach 2 GiB, so a larger array is several entries of one name."""
 _CRC_MARK, _CRC_SIZE = b"crc_num", 10
 _TEXT = "str"
-_DTYPES = {str(dtype): dtype.numpy for dtype in dtypes.ORDINARY if dtype.storage and dtype.numpy.kind not in "OU"}
+_DTYPES = {
+    str(dtype): dtype.numpy
+    for dtype in dtypes.ORDINARY
+    if dtype.storage and dtype.numpy.kind not in "OU"
+}
 
 
 @cache
@@ -35,7 +39,13 @@ def _entry_class() -> Any:
     array.field.add(name="dtype", number=2, type=field.TYPE_STRING, label=field.LABEL_OPTIONAL)
     array.field.add(name="data", number=3, type=field.TYPE_BYTES, label=field.LABEL_OPTIONAL)
     entry.field.add(name="name", number=1, type=field.TYPE_STRING, label=field.LABEL_OPTIONAL)
-    entry.field.add(name="array", number=2, type=field.TYPE_MESSAGE, type_name="Array", label=field.LABEL_OPTIONAL)
+    entry.field.add(
+        name="array",
+        number=2,
+        type=field.TYPE_MESSAGE,
+        type_name="Array",
+        label=field.LABEL_OPTIONAL,
+    )
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Entry"))
@@ -47,7 +57,7 @@ def encode_ckpt(entries: Entries, with_crc: bool) -> bytes:
     stream = io.BytesIO()
     for name, value in entries.items():
         if isinstance(value, str):
-            dims, dtype, data = (1,), _TEXT, value.encode("utf-32-le")
+            dims, dtype, data = (0,), _TEXT, value.encode("utf-32-le")
         else:
             dims, dtype, data = value.shape, str(dtypes.spec_of_array(value).dtype), value.tobytes()  # type: ignore[assignment]
         for start in range(0, len(data) or 1, _LARGEST_PIECE):
@@ -77,10 +87,16 @@ def _messages(data: bytes) -> Iterator[Any]:
     while tag := stream.read(1):
         start = stream.tell() - 1
         try:
-            entry = proto.parse_length_prefixed(_entry_class(), stream) if tag == _ENTRY_TAG else None
+            entry = (
+                proto.parse_length_prefixed(_entry_class(), stream) if tag == _ENTRY_TAG else None
+            )
         except (message.DecodeError, ValueError, OverflowError, IndexError):
             entry = None
-        if entry is None or not isinstance(entry.name, str) or not (entry.HasField("name") and entry.array.HasField("data")):
+        if (
+            entry is None
+            or not isinstance(entry.name, str)
+            or not (entry.HasField("name") and entry.array.HasField("data"))
+        ):
             raise ValueError(f"there is no whole tensor at byte {start} of {len(data)}")
         yield entry
 
@@ -104,14 +120,19 @@ def read_ckpt(path: Path, check_crc: bool) -> Entries:
         found.setdefault(entry.name, (tuple(array.dims), array.dtype, []))[2].append(array.data)
     if not found:
         raise ValueError("it is empty")
-    return {name: _decoded(name, dims, dtype, b"".join(pieces)) for name, (dims, dtype, pieces) in found.items()}
+    return {
+        name: _decoded(name, dims, dtype, b"".join(pieces))
+        for name, (dims, dtype, pieces) in found.items()
+    }
 
 
 def encode_safetensors(entries: Entries) -> bytes:
     from safetensors.numpy import save
 
     texts = {name: value for name, value in entries.items() if isinstance(value, str)}
-    arrays = {name: np.asarray(value, order="C") for name, value in entries.items() if name not in texts}
+    arrays = {
+        name: np.asarray(value, order="C") for name, value in entries.items() if name not in texts
+    }
     return save(arrays, texts or None)
 
 
@@ -121,7 +142,9 @@ def read_safetensors(path: Path) -> Entries:
     try:
         with safe_open(path, framework="np") as file:
             # Libraries sign their files with a "format", which is no entry.
-            texts = {name: text for name, text in (file.metadata() or {}).items() if name != "format"}
+            texts = {
+                name: text for name, text in (file.metadata() or {}).items() if name != "format"
+            }
             return texts | {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, TypeError, AttributeError) as error:
         raise ValueError(str(error)) from None

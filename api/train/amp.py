@@ -32,7 +32,9 @@ class _Float32Outputs(nn.Cell):
 
 def _lowered(network: nn.Cell, level: str, dtype: DType, keep_norms: bool | None = None) -> nn.Cell:
     if level not in ("O0", "O2", "O3"):
-        raise NotImplementedError(f"msir supports the precision levels O0, O2 and O3, not {level!r}")
+        raise NotImplementedError(
+            f"msir supports the precision levels O0, O2 and O3, not {level!r}"
+        )
     if level == "O0":
         return network
     network.to_float(dtype)
@@ -43,7 +45,9 @@ def _lowered(network: nn.Cell, level: str, dtype: DType, keep_norms: bool | None
     return _Float32Outputs(network)
 
 
-def auto_mixed_precision(network: nn.Cell, amp_level: str = "O0", dtype: DType = float16) -> nn.Cell:
+def auto_mixed_precision(
+    network: nn.Cell, amp_level: str = "O0", dtype: DType = float16
+) -> nn.Cell:
     """O3 computes in `dtype`, and O2 too except for batch and layer norms. Outputs are float32."""
     return _lowered(network, amp_level, dtype)
 

@@ -40,10 +40,18 @@ class FixedLossScaleManager(LossScaleManager):
 class DynamicLossScaleManager(LossScaleManager):
     """Divides the scale on overflow, and multiplies it after `scale_window` steps without one."""
 
-    def __init__(self, init_loss_scale: float = 2**24, scale_factor: float = 2, scale_window: int = 2000) -> None:
+    def __init__(
+        self, init_loss_scale: float = 2**24, scale_factor: float = 2, scale_window: int = 2000
+    ) -> None:
         if init_loss_scale < 1 or scale_factor <= 0 or scale_window < 1:
-            raise ValueError("init_loss_scale and scale_window must be at least 1, and scale_factor positive")
-        self._scale, self.scale_factor, self.scale_window = init_loss_scale, scale_factor, scale_window
+            raise ValueError(
+                "init_loss_scale and scale_window must be at least 1, and scale_factor positive"
+            )
+        self._scale, self.scale_factor, self.scale_window = (
+            init_loss_scale,
+            scale_factor,
+            scale_window,
+        )
         self._good_steps = 0
 
     def update_loss_scale(self, overflow: bool) -> None:

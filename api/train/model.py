@@ -19,7 +19,9 @@ Callbacks = Callback | Sequence[Callback] | None
 
 
 class _Run(RunContext):
-    def __init__(self, progress: Progress, callbacks: Sequence[Any], is_nested: bool = False) -> None:
+    def __init__(
+        self, progress: Progress, callbacks: Sequence[Any], is_nested: bool = False
+    ) -> None:
         super().__init__(progress)
         self.callbacks, self._is_nested = callbacks, is_nested
 
@@ -34,7 +36,13 @@ class _Run(RunContext):
 
 @contextmanager
 def _entered(callbacks: Callbacks) -> Iterator[list[Any]]:
-    listed = [] if callbacks is None else [callbacks] if isinstance(callbacks, Callback) else list(callbacks)
+    listed = (
+        []
+        if callbacks is None
+        else [callbacks]
+        if isinstance(callbacks, Callback)
+        else list(callbacks)
+    )
     with ExitStack() as stack:
         for callback in listed:
             if not isinstance(callback, Callback):
@@ -61,7 +69,9 @@ def _length(dataset: Any) -> int:
 
 
 def _metrics(metrics: Any) -> dict[str, Metric]:
-    if isinstance(metrics, Mapping) and all(isinstance(metric, Metric) for metric in metrics.values()):
+    if isinstance(metrics, Mapping) and all(
+        isinstance(metric, Metric) for metric in metrics.values()
+    ):
         return dict(metrics)
     if not isinstance(metrics, set | None):
         raise TypeError("metrics must be a dict of Metrics, or a set of their names")
@@ -92,10 +102,16 @@ class Model:
         self.predict_network = self._network
         self.train_network: nn.Cell
         if optimizer is not None:
-            self.train_network = build_train_network(network, optimizer, loss_fn, amp_level, boost_level, **kwargs)
+            self.train_network = build_train_network(
+                network, optimizer, loss_fn, amp_level, boost_level, **kwargs
+            )
         else:
-            refuse_options("a Model without an optimizer", boost_level=boost_level != "O0", **kwargs)
-            self.train_network = self._network if loss_fn is None else WithLossCell(self._network, loss_fn)
+            refuse_options(
+                "a Model without an optimizer", boost_level=boost_level != "O0", **kwargs
+            )
+            self.train_network = (
+                self._network if loss_fn is None else WithLossCell(self._network, loss_fn)
+            )
         if eval_indexes is not None and len(eval_indexes) != 3:
             raise ValueError(f"eval_indexes must hold three positions, got {eval_indexes!r}")
         if eval_network is None and loss_fn is not None:
@@ -111,9 +127,27 @@ class Model:
             cur_epoch_num=0, cur_step_num=0, dataset_sink_mode=False, parallel_mode="stand_alone", device_number=1,
         )  # fmt: skip
 
-    def train(self, epoch: int, train_dataset: Any, callbacks: Callbacks = None, dataset_sink_mode: bool = False, sink_size: int = -1, initial_epoch: int = 0) -> None:
+    def train(
+        self,
+        epoch: int,
+        train_dataset: Any,
+        callbacks: Callbacks = None,
+        dataset_sink_mode: bool = False,
+        sink_size: int = -1,
+        initial_epoch: int = 0,
+    ) -> None:
         """Train until epoch number `epoch`. In sink mode, a `sink_size` is the length of an epoch."""
-        self.fit(epoch, train_dataset, None, 1, callbacks, dataset_sink_mode, False, sink_size, initial_epoch)
+        self.fit(
+            epoch,
+            train_dataset,
+            None,
+            1,
+            callbacks,
+            dataset_sink_mode,
+            False,
+            sink_size,
+            initial_epoch,
+        )
 
     def fit(
         self,
@@ -132,14 +166,22 @@ class Model:
             raise ValueError(f"epoch must be above initial_epoch, got {epoch} and {initial_epoch}")
         if valid_dataset is not None:
             self._check_metrics()
-        validated = range(0, epoch + 1, valid_frequency) if isinstance(valid_frequency, int) else valid_frequency
+        validated = (
+            range(0, epoch + 1, valid_frequency)
+            if isinstance(valid_frequency, int)
+            else valid_frequency
+        )
         with _entered(callbacks) as listed:
             progress = self._progress("train", train_dataset, listed)
-            progress.update(epoch_num=epoch, train_dataset=train_dataset, valid_dataset=valid_dataset)
+            progress.update(
+                epoch_num=epoch, train_dataset=train_dataset, valid_dataset=valid_dataset
+            )
             endless = None
             if dataset_sink_mode and sink_size > 0:
                 progress.batch_num = sink_size
-                endless = itertools.chain.from_iterable(map(_batches, itertools.repeat(train_dataset)))
+                endless = itertools.chain.from_iterable(
+                    map(_batches, itertools.repeat(train_dataset))
+                )
             progress.cur_step_num = initial_epoch * progress.batch_num
             run = _Run(progress, listed)
             run.tell("begin")
@@ -148,7 +190,12 @@ class Model:
                 for stale in ("metrics", "eval_results"):
                     progress.pop(stale, None)
                 run.tell("epoch_begin")
-                self._train_epoch(run, _batches(train_dataset) if endless is None else itertools.islice(endless, sink_size))
+                self._train_epoch(
+                    run,
+                    _batches(train_dataset)
+                    if endless is None
+                    else itertools.islice(endless, sink_size),
+                )
                 if valid_dataset is not None and number in validated:
                     results = self._evaluate(valid_dataset, listed, is_nested=True)
                     progress.update(metrics=results.metrics, eval_results=results.eval_results)
@@ -162,7 +209,9 @@ class Model:
         cells = [cell for _, cell in self.train_network.cells_and_names()]
         for batch in batches:
             if self._loss_fn is not None and len(batch) != 2:
-                raise ValueError(f"with a loss_fn, a batch must be data and a label, got {len(batch)} column(s)")
+                raise ValueError(
+                    f"with a loss_fn, a batch must be data and a label, got {len(batch)} column(s)"
+                )
             progress.cur_step_num += 1
             progress.train_dataset_element = batch
             run.tell("step_begin")
@@ -178,7 +227,9 @@ class Model:
         if not self._metrics:
             raise ValueError("evaluating needs a Model with metrics")
 
-    def eval(self, valid_dataset: Any, callbacks: Callbacks = None, dataset_sink_mode: bool = False) -> dict[str, Any]:
+    def eval(
+        self, valid_dataset: Any, callbacks: Callbacks = None, dataset_sink_mode: bool = False
+    ) -> dict[str, Any]:
         """Each metric over the dataset, by name."""
         self._check_metrics()
         with _entered(callbacks) as listed:
@@ -204,12 +255,22 @@ class Model:
                 outputs = [outputs[at] for at in self._eval_indexes]
                 losses.append(loss_of(Progress(net_outputs=outputs)))
             for metric in self._metrics.values():
-                metric.update(*(outputs if self._eval_indexes is None else outputs[:1] if isinstance(metric, Loss) else outputs[1:]))
+                metric.update(
+                    *(
+                        outputs
+                        if self._eval_indexes is None
+                        else outputs[:1]
+                        if isinstance(metric, Loss)
+                        else outputs[1:]
+                    )
+                )
             run.tell("step_end")
             if run.get_stop_requested():
                 break
         progress.metrics = {name: metric.eval() for name, metric in self._metrics.items()}
-        progress.eval_results = progress.metrics | ({"eval_loss": sum(losses) / len(losses)} if losses else {})
+        progress.eval_results = progress.metrics | (
+            {"eval_loss": sum(losses) / len(losses)} if losses else {}
+        )
         run.tell("epoch_end")
         run.tell("end")
         return progress

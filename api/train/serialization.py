@@ -33,13 +33,20 @@ def _named_values(save_obj: Any) -> Iterable[tuple[str, Any]]:
     if isinstance(save_obj, Mapping):
         return save_obj.items()
     if not isinstance(save_obj, list | tuple):
-        raise TypeError(f"save_checkpoint takes a Cell, a list or a dict, got {type(save_obj).__name__}")
-    return ((item.name, item) if isinstance(item, Parameter) else (item["name"], item["data"]) for item in save_obj)
+        raise TypeError(
+            f"save_checkpoint takes a Cell, a list or a dict, got {type(save_obj).__name__}"
+        )
+    return (
+        (item.name, item) if isinstance(item, Parameter) else (item["name"], item["data"])
+        for item in save_obj
+    )
 
 
 def _stored(name: Any, value: Any) -> Array | str:
     if not isinstance(name, str) or not isinstance(value, Tensor | str | int | float):
-        raise TypeError(f"a checkpoint holds Tensors, numbers and strs under str names, got {name!r}: {type(value).__name__}")
+        raise TypeError(
+            f"a checkpoint holds Tensors, numbers and strs under str names, got {name!r}: {type(value).__name__}"
+        )
     return value if isinstance(value, str) else Tensor(value)._array("save_checkpoint")
 
 
@@ -62,7 +69,9 @@ def save_checkpoint(
     path = Path(ckpt_file_name)
     format = _format_of(path, format)
     refuse_options("save_checkpoint", enc_key=enc_key, crc_check=crc_check and format != "ckpt")
-    chosen = [pair for pair in _named_values(save_obj) if choice_func is None or choice_func(pair[0])]
+    chosen = [
+        pair for pair in _named_values(save_obj) if choice_func is None or choice_func(pair[0])
+    ]
     entries: dict[str, Array | str] = {}
     for name, value in (*chosen, *(append_dict or {}).items()):
         if name in entries:
@@ -73,7 +82,12 @@ def save_checkpoint(
     if path.suffix != f".{format}":
         path = path.with_name(f"{path.name}.{format}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, _formats.encode_ckpt(entries, crc_check) if format == "ckpt" else _formats.encode_safetensors(entries))
+    write_whole(
+        path,
+        _formats.encode_ckpt(entries, crc_check)
+        if format == "ckpt"
+        else _formats.encode_safetensors(entries),
+    )
 
 
 def _prefixes(given: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -100,14 +114,20 @@ def load_checkpoint(
     if not path.is_file():
         raise ValueError(f"there is no checkpoint file {path}")
     try:
-        entries = _formats.read_ckpt(path, crc_check) if format == "ckpt" else _formats.read_safetensors(path)
+        entries = (
+            _formats.read_ckpt(path, crc_check)
+            if format == "ckpt"
+            else _formats.read_safetensors(path)
+        )
     except ValueError as error:
         raise ValueError(f"{path} is damaged, or is not a {format} file: {error}") from None
     wanted, unwanted = _prefixes(specify_prefix) or ("",), _prefixes(filter_prefix)
     loaded = {
         name: value if isinstance(value, str) else Parameter(wrap(value), name)
         for name, value in entries.items()
-        if name.startswith(wanted) and not name.startswith(unwanted) and (choice_func is None or choice_func(name))
+        if name.startswith(wanted)
+        and not name.startswith(unwanted)
+        and (choice_func is None or choice_func(name))
     }
     if not loaded:
         raise ValueError(f"none of the {len(entries)} entries of {path} is chosen")
@@ -122,7 +142,12 @@ def _sources(names: set[str], keys: Iterable[str], strict: bool) -> dict[str, st
     sources = {key: key for key in keys if key in names}
     while not strict:
         missing = names - sources.keys()
-        votes = Counter(key[: at + 1] for key in spare for at, letter in enumerate(key) if letter == "." and key[at + 1 :] in missing)
+        votes = Counter(
+            key[: at + 1]
+            for key in spare
+            for at, letter in enumerate(key)
+            if letter == "." and key[at + 1 :] in missing
+        )
         if not votes:
             break
         ((prefix, _),) = votes.most_common(1)
@@ -136,23 +161,40 @@ def _fitted(value: Any, parameter: Parameter, strict: bool) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"the checkpoint has a {type(value).__name__} for '{parameter.name}'")
     if value.shape != parameter.shape and {value.shape, parameter.shape} != {(), (1,)}:
-        raise RuntimeError(f"'{parameter.name}' has the shape {parameter.shape} in the network, and {value.shape} in the checkpoint")
-    if value.dtype is not parameter.dtype and (strict or value.dtype.is_inexact != parameter.dtype.is_inexact):
-        raise RuntimeError(f"'{parameter.name}' is {parameter.dtype} in the network, and {value.dtype} in the checkpoint")
+        raise RuntimeError(
+            f"'{parameter.name}' has the shape {parameter.shape} in the network, and {value.shape} in the checkpoint"
+        )
+    if value.dtype is not parameter.dtype and (
+        strict or value.dtype.is_inexact != parameter.dtype.is_inexact
+    ):
+        raise RuntimeError(
+            f"'{parameter.name}' is {parameter.dtype} in the network, and {value.dtype} in the checkpoint"
+        )
     return value.astype(parameter.dtype).reshape(parameter.shape)
 
 
-def load_param_into_net(net: CellBase, parameter_dict: Mapping[str, Any], strict_load: bool = False, remove_redundancy: bool = False) -> tuple[list[str], list[str]]:
+def load_param_into_net(
+    net: CellBase,
+    parameter_dict: Mapping[str, Any],
+    strict_load: bool = False,
+    remove_redundancy: bool = False,
+) -> tuple[list[str], list[str]]:
     """Give the names that the network did not get, and those that it did not use.
 
     Unless `strict_load`, names may have a prefix in the checkpoint, and precisions may differ.
     If one value does not fit, none is loaded.
     """
     if not isinstance(net, CellBase) or not isinstance(parameter_dict, Mapping):
-        raise TypeError(f"load_param_into_net takes a Cell and a dict, got {type(net).__name__} and {type(parameter_dict).__name__}")
+        raise TypeError(
+            f"load_param_into_net takes a Cell and a dict, got {type(net).__name__} and {type(parameter_dict).__name__}"
+        )
     parameters = list(net.get_parameters())
     sources = _sources({parameter.name for parameter in parameters}, parameter_dict, strict_load)
-    values = [(p, _fitted(parameter_dict[sources[p.name]], p, strict_load)) for p in parameters if p.name in sources]
+    values = [
+        (p, _fitted(parameter_dict[sources[p.name]], p, strict_load))
+        for p in parameters
+        if p.name in sources
+    ]
     for parameter, value in values:
         parameter.set_data(value)
     missing = [parameter.name for parameter in parameters if parameter.name not in sources]

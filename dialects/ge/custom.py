@@ -36,7 +36,12 @@ class BackwardPass(Operator):
 class CustomGradient(Operator):
     """`y`, whose gradient goes to `x` alone, and is `dx` while the backward pass is `running`."""
 
-    inputs = (Input("running", {t.BOOL}), DynamicInput("y", t.ORDINARY), DynamicInput("x", t.ORDINARY), DynamicInput("dx", t.ORDINARY))
+    inputs = (
+        Input("running", {t.BOOL}),
+        DynamicInput("y", t.ORDINARY),
+        DynamicInput("x", t.ORDINARY),
+        DynamicInput("dx", t.ORDINARY),
+    )
     outputs = (DynamicOutput("z", t.ORDINARY),)
     portable = False
     traits = traits_def()

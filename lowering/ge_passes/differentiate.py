@@ -180,9 +180,13 @@ class _Differentiator:
         inputs = op.node().inputs
         start = inputs["running"].owner
         if not isinstance(start, ge.BackwardPass) or start.parent is not op.parent:
-            raise refusal(ValueError("CustomGradient needs 'running' from a BackwardPass in its block"))
+            raise refusal(
+                ValueError("CustomGradient needs 'running' from a BackwardPass in its block")
+            )
         seeds = [value_of(or_zeros(dy, _spec(y))) for dy, y in zip(dys, op.results)]
-        mapping: dict[SSAValue, SSAValue] = dict(zip(start.results, [value_of(Tensor(True)), *op.results, *seeds], strict=True))
+        mapping: dict[SSAValue, SSAValue] = dict(
+            zip(start.results, [value_of(Tensor(True)), *op.results, *seeds], strict=True)
+        )
         inner = start.next_op
         while inner is not None and inner is not op:
             if any(value in mapping for value in inputs_of(inner)):

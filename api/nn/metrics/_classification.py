@@ -7,14 +7,29 @@ import numpy as np
 from msir.dialects.dtypes import Array
 from msir.nn.metrics.metric import _Totals
 
-__all__ = ["F1", "Accuracy", "Fbeta", "Precision", "Recall", "Top1CategoricalAccuracy", "Top5CategoricalAccuracy", "TopKCategoricalAccuracy"]
+__all__ = [
+    "F1",
+    "Accuracy",
+    "Fbeta",
+    "Precision",
+    "Recall",
+    "Top1CategoricalAccuracy",
+    "Top5CategoricalAccuracy",
+    "TopKCategoricalAccuracy",
+]
 
 
 def _labels(scores: Array, labels: Array) -> Array:
-    if labels.shape == scores.shape and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
+    if (
+        labels.shape == scores.shape
+        and np.isin(labels, (0, 1)).all()
+        and (labels.sum(1) == 1).all()
+    ):
         return np.asarray(labels.argmax(1))
     if labels.shape != scores.shape[:1] + scores.shape[2:]:
-        raise ValueError(f"labels of shape {labels.shape} do not fit scores of shape {scores.shape}")
+        raise ValueError(
+            f"labels of shape {labels.shape} do not fit scores of shape {scores.shape}"
+        )
     return labels
 
 
@@ -61,7 +76,7 @@ class Accuracy(_Typed):
 
 
 class Precision(_Typed):
-    """For each class, the share of its predictions that are right. Multilabel: a mean over samples."""
+    """For each class, the share of its predictions that are right. Multilabel: for each sample."""
 
     _whole = 0
     """Which input the hits are a share of."""
@@ -71,16 +86,16 @@ class Precision(_Typed):
             hits, *wholes, count = _per_class(*arrays)
             return hits, wholes[self._whole], count
         sets = self._sets(*arrays)
-        hits, whole = (sets[0] & sets[1]).sum(1), sets[self._whole].sum(1)
-        return _ratio(hits, whole).sum(), len(hits), len(hits)
+        # Adding lists joins them.
+        return list((sets[0] & sets[1]).sum(1)), list(sets[self._whole].sum(1)), len(sets[0])
 
     def eval(self, average: bool = False) -> Any:
-        hits, whole, _ = self._sums()
+        hits, whole, _ = map(np.asarray, self._sums())
         return _ratio(hits, whole).mean() if average else _ratio(hits, whole)
 
 
 class Recall(Precision):
-    """For each class, the share of its samples that are found. Multilabel: a mean over samples."""
+    """For each class, the share of its samples that are found. Multilabel: for each sample."""
 
     _whole = 1
 

@@ -1,5 +1,6 @@
 """The base class of metrics."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import wraps
@@ -50,7 +51,9 @@ def rearrange_inputs(func: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(func)
     def update(self: Metric, *inputs: Any) -> Any:
-        return func(self, *(inputs if self.indexes is None else [inputs[at] for at in self.indexes]))
+        return func(
+            self, *(inputs if self.indexes is None else [inputs[at] for at in self.indexes])
+        )
 
     return update
 
@@ -72,9 +75,11 @@ class _Totals(Metric):
     @rearrange_inputs
     def update(self, *inputs: Any) -> None:
         if len(inputs) != self._arity:
-            raise ValueError(f"{type(self).__name__} takes {self._arity} input(s), got {len(inputs)}")
+            raise ValueError(
+                f"{type(self).__name__} takes {self._arity} input(s), got {len(inputs)}"
+            )
         terms = self._terms(*map(self._convert_data, inputs))
-        self._totals = tuple(map(np.add, self._totals, terms)) if self._totals else terms
+        self._totals = tuple(map(operator.add, self._totals, terms)) if self._totals else terms
 
     def _sums(self) -> tuple[Any, ...]:
         if not self._totals or not self._totals[-1]:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from msir.common import Parameter, ParameterTuple, Tensor, float32
-from msir.common._recording import Recording, map_tensors, tensors_in
 from msir.common._autodiff import ALL, Form, Gradient, checked_weights
+from msir.common._recording import Recording, map_tensors, tensors_in
 from msir.context import ParallelMode
 from msir.nn.cell import Cell
 from msir.nn.wrap.grad_reducer import DistributedGradReducer
@@ -13,7 +13,14 @@ from msir.ops.composite._grad import GradOperation
 from msir.runtime.functions.creation import ones_like
 from msir.runtime.graph import call
 
-__all__ = ["ForwardValueAndGrad", "ParameterUpdate", "TrainOneStepCell", "WithEvalCell", "WithGradCell", "WithLossCell"]
+__all__ = [
+    "ForwardValueAndGrad",
+    "ParameterUpdate",
+    "TrainOneStepCell",
+    "WithEvalCell",
+    "WithGradCell",
+    "WithLossCell",
+]
 
 
 class WithLossCell(Cell):
@@ -34,21 +41,27 @@ class WithLossCell(Cell):
 class WithEvalCell(Cell):
     """Gives the loss, the network's outputs and the label."""
 
-    def __init__(self, network: Cell, loss_fn: Callable[..., Any], add_cast_fp32: bool = False) -> None:
+    def __init__(
+        self, network: Cell, loss_fn: Callable[..., Any], add_cast_fp32: bool = False
+    ) -> None:
         super().__init__(auto_prefix=False)
         self._network, self._loss_fn, self.add_cast_fp32 = network, loss_fn, add_cast_fp32
 
     def construct(self, data: Any, label: Any) -> tuple[Any, Any, Any]:
         outputs = call(self._network, data)
         if self.add_cast_fp32:
-            outputs, label = map_tensors(lambda x: x.astype(float32) if x.dtype.is_inexact else x, (outputs, label))
+            outputs, label = map_tensors(
+                lambda x: x.astype(float32) if x.dtype.is_inexact else x, (outputs, label)
+            )
         return call(self._loss_fn, outputs, label), outputs, label
 
 
 class WithGradCell(Cell):
     """Gives the gradients of the network's trainable Parameters."""
 
-    def __init__(self, network: Cell, loss_fn: Callable[..., Any] | None = None, sens: Any = None) -> None:
+    def __init__(
+        self, network: Cell, loss_fn: Callable[..., Any] | None = None, sens: Any = None
+    ) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.loss_fn, self.sens = network, loss_fn, sens
         self.weights = ParameterTuple(network.trainable_params())
@@ -63,7 +76,14 @@ class WithGradCell(Cell):
 class ForwardValueAndGrad(Cell):
     """Gives the network's result beside what `GradOperation` would give."""
 
-    def __init__(self, network: Callable[..., Any], weights: Any = None, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False) -> None:
+    def __init__(
+        self,
+        network: Callable[..., Any],
+        weights: Any = None,
+        get_all: bool = False,
+        get_by_list: bool = False,
+        sens_param: bool = False,
+    ) -> None:
         super().__init__(auto_prefix=False)
         if get_by_list and weights is None:
             raise TypeError("with get_by_list, ForwardValueAndGrad needs weights")
@@ -96,7 +116,9 @@ class ParameterUpdate(Cell):
 class TrainOneStepCell(Cell):
     """Runs `network` for its loss, and `optimizer` on the gradients, scaled by `sens`."""
 
-    def __init__(self, network: Cell, optimizer: Any, sens: float | None = None, return_grad: bool = False) -> None:
+    def __init__(
+        self, network: Cell, optimizer: Any, sens: float | None = None, return_grad: bool = False
+    ) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.optimizer, self.weights = network, optimizer, optimizer.parameters
         self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
@@ -106,7 +128,9 @@ class TrainOneStepCell(Cell):
         self.grad_reducer = DistributedGradReducer(self.weights)
         self.reducer_flag, self.parallel_mode = False, ParallelMode.STAND_ALONE
 
-    def _loss_and_gradients(self, inputs: Sequence[Any], scale: Any) -> tuple[Any, tuple[Tensor, ...]]:
+    def _loss_and_gradients(
+        self, inputs: Sequence[Any], scale: Any
+    ) -> tuple[Any, tuple[Tensor, ...]]:
         recording = Recording(self.network, inputs, {}, (), self.weights)
         seeds = [(ones_like(y) * scale).astype(y.dtype) for y in tensors_in(recording.outputs)]
         return recording.value, call(self.grad_reducer, recording.pull(seeds)[1])

@@ -12,7 +12,11 @@ from msir.nn.wrap.cell_wrapper import TrainOneStepCell
 from msir.runtime.functions.arithmetic import maximum, where
 from msir.runtime.graph import call
 
-__all__ = ["DynamicLossScaleUpdateCell", "FixedLossScaleUpdateCell", "TrainOneStepWithLossScaleCell"]
+__all__ = [
+    "DynamicLossScaleUpdateCell",
+    "FixedLossScaleUpdateCell",
+    "TrainOneStepWithLossScaleCell",
+]
 
 
 def _all_finite(inputs: Any) -> Tensor:
@@ -40,13 +44,17 @@ class DynamicLossScaleUpdateCell(FixedLossScaleUpdateCell):
         super().__init__(loss_scale_value)
         self.scale_factor, self.scale_window = scale_factor, scale_window
         self.cur_iter = Parameter(Tensor(1, int32), "current_iterator_step", requires_grad=False)
-        self.last_overflow_iter = Parameter(Tensor(0, int32), "last_overflow_iterator_step", requires_grad=False)
+        self.last_overflow_iter = Parameter(
+            Tensor(0, int32), "last_overflow_iterator_step", requires_grad=False
+        )
 
     def construct(self, loss_scale: Parameter, overflow: Tensor) -> Tensor:
         is_due = self.cur_iter - self.last_overflow_iter >= self.scale_window
         raised = where(is_due, loss_scale * self.scale_factor, loss_scale)
         loss_scale.set_data(where(overflow, maximum(loss_scale / self.scale_factor, 1.0), raised))
-        self.last_overflow_iter.set_data(where(is_due | overflow, self.cur_iter, self.last_overflow_iter))
+        self.last_overflow_iter.set_data(
+            where(is_due | overflow, self.cur_iter, self.last_overflow_iter)
+        )
         self.cur_iter.set_data(self.cur_iter + 1)
         return overflow
 
@@ -59,7 +67,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
         super().__init__(network, optimizer)
         if not isinstance(scale_sense, Cell | Tensor):
-            raise TypeError(f"scale_sense must be a Cell or a Tensor, got {type(scale_sense).__name__}")
+            raise TypeError(
+                f"scale_sense must be a Cell or a Tensor, got {type(scale_sense).__name__}"
+            )
         manager: Any = scale_sense if isinstance(scale_sense, Cell) else None
         scale = Tensor(scale_sense if manager is None else manager.get_loss_scale(), float32)
         if scale.size != 1:

@@ -3,13 +3,34 @@
 from collections.abc import Callable
 from typing import Any
 
-from msir.common._autodiff import ALL, Form, Gradient, checked_weights, get_grad, grad, jvp, value_and_grad, vjp
+from msir.common._autodiff import (
+    ALL,
+    Form,
+    Gradient,
+    checked_weights,
+    get_grad,
+    grad,
+    jvp,
+    value_and_grad,
+    vjp,
+)
 from msir.common._custom import custom_vjp
 from msir.common._vmap import jacfwd, jacrev, vmap
 from msir.runtime.cell import CellBase
 from msir.runtime.state import Versioned
 
-__all__ = ["GradOperation", "custom_vjp", "get_grad", "grad", "jacfwd", "jacrev", "jvp", "value_and_grad", "vjp", "vmap"]
+__all__ = [
+    "GradOperation",
+    "custom_vjp",
+    "get_grad",
+    "grad",
+    "jacfwd",
+    "jacrev",
+    "jvp",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]
 
 
 class GradOperation(Versioned):
@@ -18,7 +39,9 @@ class GradOperation(Versioned):
     With `sens_param` they take one more argument, the gradient of the results.
     """
 
-    def __init__(self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False) -> None:
+    def __init__(
+        self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False
+    ) -> None:
         if not all(isinstance(flag, bool) for flag in (get_all, get_by_list, sens_param)):
             raise TypeError("GradOperation takes bools for get_all, get_by_list and sens_param")
         self.get_all, self.get_by_list, self.sens_param = get_all, get_by_list, sens_param
@@ -28,7 +51,9 @@ class GradOperation(Versioned):
             weights = None
         elif weights is None:
             if not isinstance(fn, CellBase):
-                raise TypeError("with get_by_list, GradOperation needs weights, or a Cell that has them")
+                raise TypeError(
+                    "with get_by_list, GradOperation needs weights, or a Cell that has them"
+                )
             weights = fn.trainable_params()
         positions = ALL if self.get_all else None if self.get_by_list else 0
         return Gradient.of(fn, positions, checked_weights(weights), Form(with_sens=self.sens_param))

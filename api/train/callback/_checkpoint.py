@@ -40,12 +40,18 @@ class CheckpointConfig:
 
     def __post_init__(self) -> None:
         by_minutes = bool(self.keep_checkpoint_per_n_minutes and not self.keep_checkpoint_max)
-        refuse_options("CheckpointConfig", enc_key=self.enc_key, keep_checkpoint_per_n_minutes=by_minutes)
+        refuse_options(
+            "CheckpointConfig", enc_key=self.enc_key, keep_checkpoint_per_n_minutes=by_minutes
+        )
         if not (self.save_checkpoint_steps or self.save_checkpoint_seconds):
-            raise ValueError("one of save_checkpoint_steps and save_checkpoint_seconds must be above 0")
+            raise ValueError(
+                "one of save_checkpoint_steps and save_checkpoint_seconds must be above 0"
+            )
         for item in self.append_info or ():
             if not isinstance(item, dict) and item not in ("epoch_num", "step_num"):
-                raise ValueError(f"append_info holds 'epoch_num', 'step_num' and dicts, got {item!r}")
+                raise ValueError(
+                    f"append_info holds 'epoch_num', 'step_num' and dicts, got {item!r}"
+                )
 
 
 class ModelCheckpoint(Callback):
@@ -54,7 +60,12 @@ class ModelCheckpoint(Callback):
     If an earlier run has used the prefix, a number is added to it, so those files stay.
     """
 
-    def __init__(self, prefix: str = "CKP", directory: str | Path | None = None, config: CheckpointConfig | None = None) -> None:
+    def __init__(
+        self,
+        prefix: str = "CKP",
+        directory: str | Path | None = None,
+        config: CheckpointConfig | None = None,
+    ) -> None:
         if not isinstance(prefix, str) or "/" in prefix:
             raise ValueError(f"prefix must be a str without '/', got {prefix!r}")
         self._prefix, self._directory = prefix, Path(directory or ".").resolve()
@@ -98,9 +109,14 @@ class ModelCheckpoint(Callback):
         extras: dict[str, Any] = {}
         for item in config.append_info or ():
             extras |= item if isinstance(item, dict) else {item: counts[item]}
-        path = self._directory / f"{self._prefix}-{progress.cur_epoch_num}_{step_in_epoch(progress)}{ending}.{config.format}"
+        path = (
+            self._directory
+            / f"{self._prefix}-{progress.cur_epoch_num}_{step_in_epoch(progress)}{ending}.{config.format}"
+        )
         network = progress.train_network if config.saved_network is None else config.saved_network
-        save_checkpoint(network, path, append_dict=extras, crc_check=config.crc_check, format=config.format)
+        save_checkpoint(
+            network, path, append_dict=extras, crc_check=config.crc_check, format=config.format
+        )
         self._kept = deque([*(kept for kept in self._kept if kept != path), path])
         while config.keep_checkpoint_max and len(self._kept) > config.keep_checkpoint_max:
             self._kept.popleft().unlink(missing_ok=True)

@@ -15,12 +15,17 @@ class LossMonitor(Callback):
 
     def __init__(self, per_print_times: int = 1) -> None:
         if not isinstance(per_print_times, int) or per_print_times < 0:
-            raise ValueError(f"per_print_times must be an int of at least 0, got {per_print_times!r}")
+            raise ValueError(
+                f"per_print_times must be an int of at least 0, got {per_print_times!r}"
+            )
         self._per_print_times = per_print_times
 
     def step_end(self, run_context: RunContext) -> None:
         progress = run_context.original_args()
-        place, loss = f"epoch: {progress.cur_epoch_num} step: {step_in_epoch(progress)}", loss_of(progress)
+        place, loss = (
+            f"epoch: {progress.cur_epoch_num} step: {step_in_epoch(progress)}",
+            loss_of(progress),
+        )
         if not math.isfinite(loss):
             raise ValueError(f"the loss is {loss} at {place}")
         if self._per_print_times and progress.cur_step_num % self._per_print_times == 0:
@@ -46,7 +51,10 @@ class TimeMonitor(Callback):
     def epoch_end(self, run_context: RunContext) -> None:
         progress, spent = run_context.original_args(), (time.time() - self.epoch_time) * 1000
         steps = progress.get("batch_num") or self.data_size
-        print(f"{progress.mode.title()} epoch time: {spent:5.3f} ms, per step time: {spent / steps:5.3f} ms", flush=True)
+        print(
+            f"{progress.mode.title()} epoch time: {spent:5.3f} ms, per step time: {spent / steps:5.3f} ms",
+            flush=True,
+        )
 
 
 class History(Callback):
@@ -59,5 +67,8 @@ class History(Callback):
     def epoch_end(self, run_context: RunContext) -> None:
         progress = run_context.original_args()
         self.epoch["epoch"].append(progress.cur_epoch_num)
-        for name, value in {"net_output": loss_of(progress), **(progress.get("metrics") or {})}.items():
+        for name, value in {
+            "net_output": loss_of(progress),
+            **(progress.get("metrics") or {}),
+        }.items():
             self.history.setdefault(name, []).append(value)

@@ -26,11 +26,24 @@ class EarlyStopping(Callback):
     It is "loss", "eval_loss" or a metric's name. "auto" takes a loss as better when lower.
     """
 
-    def __init__(self, monitor: str = "eval_loss", min_delta: float = 0, patience: int = 0, verbose: bool = False, mode: str = "auto", baseline: float | None = None, restore_best_weights: bool = False) -> None:
+    def __init__(
+        self,
+        monitor: str = "eval_loss",
+        min_delta: float = 0,
+        patience: int = 0,
+        verbose: bool = False,
+        mode: str = "auto",
+        baseline: float | None = None,
+        restore_best_weights: bool = False,
+    ) -> None:
         if mode not in ("auto", "min", "max"):
             raise ValueError(f"mode must be auto, min or max, got {mode!r}")
         self.monitor, self.min_delta, self.patience = monitor, abs(min_delta), patience
-        self.verbose, self.baseline, self.restore_best_weights = verbose, baseline, restore_best_weights
+        self.verbose, self.baseline, self.restore_best_weights = (
+            verbose,
+            baseline,
+            restore_best_weights,
+        )
         self._sign = -1 if mode == "min" or (mode == "auto" and "loss" in monitor) else 1
 
     def on_train_begin(self, run_context: RunContext) -> None:
@@ -47,14 +60,18 @@ class EarlyStopping(Callback):
         if self.monitor not in known:
             if progress.get("valid_dataset") is not None and "eval_results" not in progress:
                 return
-            raise ValueError(f"EarlyStopping cannot monitor '{self.monitor}'; there are {', '.join(known)}")
+            raise ValueError(
+                f"EarlyStopping cannot monitor '{self.monitor}'; there are {', '.join(known)}"
+            )
         value = known[self.monitor]
         self.wait += 1
         if self._beats(value, self.best):
             self.best = value
             self.wait = 0 if self._beats(value, self.baseline) else self.wait
             if self.restore_best_weights:
-                self._best_weights = [(p, p.copy()) for p in progress.train_network.get_parameters()]
+                self._best_weights = [
+                    (p, p.copy()) for p in progress.train_network.get_parameters()
+                ]
         if self.wait >= max(self.patience, 1):
             self.stopped_epoch = progress.cur_epoch_num
             run_context.request_stop()

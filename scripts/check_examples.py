@@ -1,0 +1,54 @@
+"""Check the two pretrained examples against PyTorch: ms-run scripts/check_examples.py
+
+It needs the `examples` extra, and downloads the weights. The expected values come from
+PyTorch 2.13: timm's resnet18 on the same pixels, and Transformers' greedy `generate`.
+"""
+
+import sys
+from pathlib import Path
+
+import mindspore as ms
+from PIL import Image
+from sklearn.datasets import load_sample_image
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "examples"))
+
+import classify_photo  # noqa: E402
+import gpt2  # noqa: E402
+import resnet  # noqa: E402
+
+BEST_CLASSES = {"china.jpg": [442, 483, 698, 663, 437], "flower.jpg": [108, 599, 506, 985, 393]}
+CONTINUATIONS = {
+    (464, 717, 17050, 373, 3194): [
+        287, 262, 1903, 8069, 82, 11, 290, 340, 373, 257, 845, 922, 17050, 13, 632, 373, 257, 845, 922, 17050,
+        13, 632, 373, 257, 845, 922, 17050, 13, 632, 373, 257, 845, 922, 17050, 13, 632, 373, 257, 845, 922,
+    ],
+    (818, 257, 7404, 416, 262, 5417, 11, 612): [
+        318, 257, 1402, 7404, 1444, 262, 509, 1000, 71, 11, 543, 318, 257, 1402, 7404, 1444, 262, 509, 1000, 71,
+        13, 383, 7404, 318, 1444, 262, 509, 1000, 71, 13, 383, 7404, 318, 1444, 262, 509, 1000, 71, 13, 383,
+    ],
+}  # fmt: skip
+
+
+def comparisons():
+    classify = ms.jit(resnet.load())
+    for name, expected in BEST_CLASSES.items():
+        pixels = classify_photo.prepared(Image.fromarray(load_sample_image(name)))
+        logits = classify(ms.Tensor(pixels)).asnumpy()[0]
+        yield f"ResNet-18 on {name}", (-logits).argsort()[:5].tolist(), expected
+    net = gpt2.load()
+    for prompt, expected in CONTINUATIONS.items():
+        tokens, length = net.generate(ms.Tensor(prompt), len(expected))
+        yield (
+            f"distilgpt2 after {len(prompt)} tokens",
+            tokens.tolist()[len(prompt) : int(length)],
+            expected,
+        )
+
+
+if __name__ == "__main__":
+    failures = 0
+    for title, found, expected in comparisons():
+        print(f"{title}: {'as PyTorch' if found == expected else f'{found}, not {expected}'}")
+        failures += found != expected
+    sys.exit(failures)

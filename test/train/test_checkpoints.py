@@ -1,0 +1,142 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from harness import ROOT
+
+import msir as ms
+from msir import nn
+from msir.train import _formats
+
+THEIRS = ROOT / "test/data/training_record.ckpt"
+
+
+@pytest.fixture
+def assorted(load_program):
+    return load_program("test/data/training_record.py").assorted()
+
+
+def described(values):
+    return {
+        name: value if isinstance(value, str) else (value.dtype, value.tolist())
+        for name, value in values.items()
+    }
+
+
+def test_a_file_of_mindspore_is_read(assorted):
+    expected = assorted | {"note": "naïve", "epoch": ms.Tensor(3)}
+    assert described(ms.load_checkpoint(THEIRS, crc_check=True)) == described(expected)
+
+
+def test_a_file_is_written_byte_for_byte_as_mindspore_writes_it(assorted, tmp_path):
+    ms.save_checkpoint(
+        assorted, tmp_path / "ours", append_dict={"note": "naïve", "epoch": 3}, crc_check=True
+    )
+    assert (tmp_path / "ours.ckpt").read_bytes() == THEIRS.read_bytes()
+
+
+@pytest.mark.parametrize("format", ["ckpt", "safetensors"])
+def test_values_survive(format, assorted, tmp_path, monkeypatch):
+    monkeypatch.setattr(_formats, "_LARGEST_PIECE", 10)
+    values = assorted | {
+        "transposed": assorted["Int64"].T,
+        "empty": ms.Tensor(np.ones((0, 2))),
+        "note": "é",
+    }
+    ms.save_checkpoint(values, tmp_path / "new/values", format=format)
+    assert described(ms.load_checkpoint(tmp_path / f"new/values.{format}")) == described(values)
+
+
+def test_the_safetensors_library_reads_our_file(tmp_path):
+    ms.save_checkpoint(nn.Dense(2, 1, "ones", "zeros"), tmp_path / "net.safetensors")
+    found = safetensors.numpy.load_file(tmp_path / "net.safetensors")
+    assert {name: array.tolist() for name, array in found.items()} == {
+        "weight": [[1, 1]],
+        "bias": [0],
+    }
+
+
+@pytest.mark.parametrize("format", ["ckpt", "safetensors"])
+def test_a_file_cut_anywhere_is_refused(format, tmp_path):
+    path, net = tmp_path / f"net.{format}", nn.Dense(40, 1, "zeros", has_bias=False)
+    ms.save_checkpoint(nn.Dense(40, 1, "ones", has_bias=False), path)
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match=f"is damaged, or is not a {format} file"):
+            ms.load_checkpoint(path, net)
+    assert not net.weight.asnumpy().any()
+
+
+@pytest.mark.parametrize("format", ["ckpt", "safetensors"])
+@pytest.mark.parametrize(
+    "data",
+    [pickle.dumps({"weight": [1.0]}), b"\n\nsome text\n", b"PK\x03\x04" * 9, b"\n" + b"\xff" * 20],
+)
+def test_a_foreign_file_is_refused(data, format, tmp_path):
+    (path := tmp_path / f"net.{format}").write_bytes(data)
+    with pytest.raises(ValueError, match="is damaged"):
+        ms.load_checkpoint(path)
+
+
+def test_a_changed_byte_fails_the_checksum(tmp_path):
+    data = bytearray(THEIRS.read_bytes())
+    data[40] ^= 1
+    (path := tmp_path / "net.ckpt").write_bytes(data)
+    with pytest.raises(ValueError, match="checksum is wrong"):
+        ms.load_checkpoint(path)
+
+
+def test_a_failed_save_leaves_the_older_file(tmp_path, monkeypatch):
+    ms.save_checkpoint({"x": 1}, path := tmp_path / "x.ckpt")
+    write = Path.write_bytes
+
+    def full_disk(self, data):
+        write(self, data[:5])
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        ms.save_checkpoint({"x": 2}, path)
+    assert (int(ms.load_checkpoint(path)["x"]), list(tmp_path.iterdir())) == (1, [path])
+
+
+def test_one_misfit_leaves_the_whole_network_as_it_was():
+    net = nn.Dense(2, 1, "zeros")
+    with pytest.raises(
+        RuntimeError, match=r"'bias' has the shape \(1,\) in the network, and \(2,\)"
+    ):
+        ms.load_param_into_net(net, {"weight": ms.ops.ones((1, 2)), "bias": ms.ops.ones(2)})
+    assert net.weight.tolist() == [[0, 0]]
+
+
+def test_a_prefix_and_a_precision_are_forgiven_unless_strict():
+    net, values = (
+        nn.Dense(2, 1, "zeros"),
+        {"net.weight": ms.ops.ones((1, 2), ms.float16), "step": ms.Tensor(1)},
+    )
+    assert ms.load_param_into_net(net, values, strict_load=True) == (
+        ["weight", "bias"],
+        list(values),
+    )
+    assert ms.load_param_into_net(net, values) == (["bias"], ["step"])
+    assert (net.weight.dtype, net.weight.tolist()) == (ms.float32, [[1, 1]])
+    with pytest.raises(RuntimeError, match="is Float32 in the network, and Float16"):
+        ms.load_param_into_net(net, {"weight": values["net.weight"]}, strict_load=True)
+
+
+def test_names_can_be_chosen():
+    found = ms.load_checkpoint(
+        THEIRS,
+        specify_prefix=["Float", "Int"],
+        filter_prefix="Float1",
+        choice_func=lambda name: "64" not in name,
+    )
+    assert list(found) == ["Float32", "Int8"]
+
+
+def test_encryption_is_refused_rather_than_skipped(tmp_path):
+    with pytest.raises(NotImplementedError, match="enc_key"):
+        ms.save_checkpoint({"x": 1}, tmp_path / "x", enc_key=b"0" * 16)

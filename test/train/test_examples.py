@@ -1,0 +1,26 @@
+"""The examples' networks at a small size. scripts/check_examples.py checks the public weights."""
+
+import pytest
+from harness import ROOT
+
+import msir as ms
+
+
+def test_a_tiny_gpt2_gives_the_greedy_tokens_of_pytorch(load_program):
+    """The weights are random ones of Transformers' GPT2LMHeadModel, whose `generate` gave these."""
+    ms.set_context(backend="numpy")
+    net = load_program("examples/gpt2.py").load(ROOT / "test/data/tiny_gpt2")
+    for expected in (
+        [3, 1, 4, 18, 8, 8, 21, 8, 8, 8, 21, 0, 0],
+        [2, 7, 1, 18, 18, 8, 0, 8, 8, 8, 8, 23],
+    ):
+        tokens, length = net.generate(ms.Tensor(expected[:3]), 10)
+        assert tokens.tolist()[: int(length)] == expected
+    assert net.generate.explain() == "1: the first call"
+    with pytest.raises(ValueError, match="to 16 in all"):
+        net.generate(ms.Tensor([1, 2]), 15)
+
+
+def test_resnet18_has_the_published_number_of_weights(load_program):
+    net = load_program("examples/resnet.py").ResNet18()
+    assert sum(weight.size for weight in net.trainable_params()) == 11_689_512
