@@ -38,6 +38,15 @@ core_when = Table()
 """For an operator with both a kernel and a composite: whether a node of Specs is core."""
 
 
+stateful: set[type[Operator]] = set()
+"""Composites that read and advance state, so they expand where that state is carried."""
+
+
 def is_composite(node: Node) -> bool:
+    """A node of dtypes that have no storage is left as it is, to be refused by their names."""
     operator = node.operator
-    return operator in composite and not (operator in core_when and node.call(core_when[operator]))
+    return (
+        operator in composite
+        and all(spec.dtype.storage is not None for spec in node.operands)
+        and not (operator in core_when and node.call(core_when[operator]))
+    )

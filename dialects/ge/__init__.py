@@ -13,6 +13,7 @@ from msir.dialects.ge.elementwise import *
 from msir.dialects.ge.gathering import *
 from msir.dialects.ge.graph import *
 from msir.dialects.ge.indexing import *
+from msir.dialects.ge.logic import *
 from msir.dialects.ge.loss import *
 from msir.dialects.ge.node import Node as Node
 from msir.dialects.ge.normalization import *
@@ -21,6 +22,7 @@ from msir.dialects.ge.operator import Operator as Operator
 from msir.dialects.ge.operator import constant_value as constant_value
 from msir.dialects.ge.padding import *
 from msir.dialects.ge.quantization import *
+from msir.dialects.ge.random import *
 from msir.dialects.ge.reduction import *
 from msir.dialects.ge.resizing import *
 from msir.dialects.ge.shape import *

@@ -1,14 +1,29 @@
 """Operators that make a tensor from a shape, from bounds or from positions."""
 
+from math import ceil
+
+import numpy as np
+
 from msir.dialects import dtypes as t
-from msir.dialects.dtypes import DType, Spec
+from msir.dialects.dtypes import Array, DType, Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.inference import check_choice, check_rank
 from msir.dialects.ge.operator import Operator
 from msir.dialects.ge.prototype import Attr, Input, Output
-from msir.dialects.ge.shapes import Axes, as_extents, normal_axis, one_number
+from msir.dialects.ge.shapes import Axes, as_extents, broadcast, normal_axis, one_number
 
-__all__ = ["Fill", "OneHot", "OnesLike", "Shape", "Size", "Tril", "Triu", "ZerosLike"]
+__all__ = [
+    "BroadcastGradientArgs",
+    "Fill",
+    "OneHot",
+    "OnesLike",
+    "Range",
+    "Shape",
+    "Size",
+    "Tril",
+    "Triu",
+    "ZerosLike",
+]
 
 
 def _index_dtype(code: int) -> DType:
@@ -125,3 +140,67 @@ class OneHot(Operator):
             raise ValueError("needs one element each for 'on_value' and 'off_value'")
         at, extent = normal_axis(axis, x.ndim + 1), as_extents("depth", one_number("depth", depth))
         return on_value.reshaped(x.shape[:at] + extent + x.shape[at:])
+
+
+class Range(Operator):
+    """From `start`, in steps of `delta`, up to but not including `limit`."""
+
+    T = t.ANY_FLOAT | t.INDEX
+    inputs = (
+        Input("start", T, static=True),
+        Input("limit", T, static=True),
+        Input("delta", T, static=True),
+    )
+    outputs = (Output("y", T),)
+    keeps_static_arrays = True
+
+    @staticmethod
+    def infer(start: Array, limit: Array, delta: Array) -> Spec:
+        dtype = _common_dtype(start, limit, delta)
+        if any(np.size(bound) != 1 for bound in (start, limit, delta)):
+            raise ValueError("needs one element each for 'start', 'limit' and 'delta'")
+        first, last, step = (np.asarray(bound).item() for bound in (start, limit, delta))
+        if not step or not 0 <= (steps := (last - first) / step) < np.inf:
+            raise ValueError(f"cannot go from {first} to {last} in steps of {step}")
+        if dtype.is_integer:
+            return Spec((len(range(first, last, step)),), dtype)
+        # As in TensorFlow, the quotient has the precision of the bounds: 0.3 / 0.1 must not pass 3.
+        precise = np.float64 if dtype is t.F64 else np.float32
+        return Spec((ceil(precise(steps)),), dtype)
+
+
+class BroadcastGradientArgs(Operator):
+    """The axes to sum over to undo the broadcast of the shapes `x1` and `x2`, for each of them.
+
+    As in TensorFlow, they include those where both have extent 1, unless the shapes are equal.
+    """
+
+    inputs = (Input("x1", t.INDEX, static=True), Input("x2", t.INDEX, static=True))
+    outputs = (Output("y1", t.INDEX), Output("y2", t.INDEX))
+    keeps_static_arrays = True
+
+    @staticmethod
+    def infer(x1: Array, x2: Array) -> list[Spec]:
+        dtype = _common_dtype(x1, x2)
+        return [Spec((len(axes),), dtype) for axes in BroadcastGradientArgs.axes(x1, x2)]
+
+    @staticmethod
+    def axes(x1: Array, x2: Array) -> list[list[int]]:
+        first, second = (
+            as_extents(name, np.ravel(x).tolist()) for name, x in (("x1", x1), ("x2", x2))
+        )
+        rank = len(broadcast(first, second))
+        aligned = [(1,) * (rank - len(shape)) + shape for shape in (first, second)]
+        return [
+            [axis for axis in range(rank) if shape[axis] == 1 and first != second]
+            for shape in aligned
+        ]
+
+
+def _common_dtype(*arrays: Array) -> DType:
+    first, *others = (t.from_numpy(np.asarray(array).dtype) for array in arrays)
+    for other in set(others) - {first}:
+        raise TypeError(
+            f"needs one dtype, got {first} and {other}; insert a Cast with dst_type = {first.code}"
+        )
+    return first

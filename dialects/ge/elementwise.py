@@ -28,49 +28,29 @@ __all__ = [
     "AddN",
     "BiasAdd",
     "BiasAddGrad",
-    "BitwiseAnd",
-    "BitwiseOr",
-    "BitwiseXor",
     "Cast",
     "Ceil",
     "ClipByValue",
     "Cos",
     "Div",
-    "Equal",
     "Erf",
     "Exp",
     "Expm1",
     "Floor",
     "FloorDiv",
     "FloorMod",
-    "Greater",
-    "GreaterEqual",
-    "Invert",
-    "IsFinite",
-    "IsInf",
-    "IsNan",
-    "LeftShift",
-    "Less",
-    "LessEqual",
     "Log",
     "Log1p",
-    "LogicalAnd",
-    "LogicalNot",
-    "LogicalOr",
     "Maximum",
     "Minimum",
     "Mod",
     "Mul",
     "Neg",
-    "NotEqual",
     "Pow",
     "RealDiv",
     "Reciprocal",
-    "RightShift",
     "Round",
     "Rsqrt",
-    "Select",
-    "SelectV2",
     "Sign",
     "Sin",
     "Sqrt",
@@ -97,23 +77,6 @@ class Binary(Operator):
     @staticmethod
     def infer(x1: Spec, x2: Spec) -> Spec:
         return x1.reshaped(broadcast(x1.shape, x2.shape))
-
-
-class Comparison(Operator):
-    agree = ("x1", "x2")
-    also = t.REAL | {t.BOOL}
-
-    @staticmethod
-    def infer(x1: Spec, x2: Spec) -> Spec:
-        return Spec(broadcast(x1.shape, x2.shape), t.BOOL)
-
-
-class Shift(Operator):
-    agree = ("x", "y")
-
-    @staticmethod
-    def infer(x: Spec, y: Spec) -> Spec:
-        return x.reshaped(broadcast(x.shape, y.shape))
 
 
 class Add(Binary):
@@ -157,7 +120,7 @@ class RealDiv(Binary):
 
 
 class FloorDiv(Binary):
-    """`x1 // x2`. Integers give 0 for a divisor of 0."""
+    """`x1 // x2`. Integers give 0 for a divisor of 0, and complex numbers the real part's floor."""
 
     T = t.SIGNED | t.FLOATING | {t.U8, t.U16, t.C64, t.C128, t.BF16}
     inputs = (Input("x1", T), Input("x2", T))
@@ -206,109 +169,6 @@ class Minimum(Binary):
     also = t.REAL | {t.BOOL}
 
 
-class LogicalAnd(Binary):
-    """`x1 and x2`."""
-
-    inputs = (Input("x1", {t.BOOL}), Input("x2", {t.BOOL}))
-    outputs = (Output("y", {t.BOOL}),)
-    also = frozenset()
-
-
-class LogicalOr(Binary):
-    """`x1 or x2`."""
-
-    inputs = (Input("x1", {t.BOOL}), Input("x2", {t.BOOL}))
-    outputs = (Output("y", {t.BOOL}),)
-    also = frozenset()
-
-
-class BitwiseAnd(Binary):
-    """`x1 & x2`."""
-
-    inputs = (Input("x1", t.INTEGER), Input("x2", t.INTEGER))
-    outputs = (Output("y", t.INTEGER),)
-    also = t.INTEGER | {t.BOOL}
-
-
-class BitwiseOr(Binary):
-    """`x1 | x2`."""
-
-    inputs = (Input("x1", t.INTEGER), Input("x2", t.INTEGER))
-    outputs = (Output("y", t.INTEGER),)
-    also = t.INTEGER | {t.BOOL}
-
-
-class BitwiseXor(Binary):
-    """`x1 ^ x2`."""
-
-    inputs = (Input("x1", t.INTEGER), Input("x2", t.INTEGER))
-    outputs = (Output("y", t.INTEGER),)
-    also = t.INTEGER | {t.BOOL}
-
-
-class LeftShift(Shift):
-    """`x << y`; 0 for a count outside the width."""
-
-    inputs = (Input("x", t.INTEGER), Input("y", t.INTEGER))
-    outputs = (Output("z", t.INTEGER),)
-
-
-class RightShift(Shift):
-    """`x >> y`; the sign alone for a count outside the width."""
-
-    inputs = (Input("x", t.INTEGER), Input("y", t.INTEGER))
-    outputs = (Output("z", t.INTEGER),)
-
-
-class Equal(Comparison):
-    """`x1 == x2`."""
-
-    T = (
-        t.SIGNED
-        | t.FLOATING
-        | {t.U8, t.BOOL, t.STRING, t.C64, t.C128, t.QINT8, t.QINT32, t.QUINT8, t.BF16}
-    )
-    inputs = (Input("x1", T), Input("x2", T))
-    outputs = (Output("y", {t.BOOL}),)
-    also = t.ORDINARY
-
-
-class NotEqual(Comparison):
-    """`x1 != x2`."""
-
-    inputs = (Input("x1", t.REAL), Input("x2", t.REAL))
-    outputs = (Output("y", {t.BOOL}),)
-    also = t.ORDINARY
-
-
-class Less(Comparison):
-    """`x1 < x2`."""
-
-    inputs = (Input("x1", t.REAL), Input("x2", t.REAL))
-    outputs = (Output("y", {t.BOOL}),)
-
-
-class LessEqual(Comparison):
-    """`x1 <= x2`."""
-
-    inputs = (Input("x1", t.REAL), Input("x2", t.REAL))
-    outputs = (Output("y", {t.BOOL}),)
-
-
-class Greater(Comparison):
-    """`x1 > x2`."""
-
-    inputs = (Input("x1", t.REAL), Input("x2", t.REAL))
-    outputs = (Output("y", {t.BOOL}),)
-
-
-class GreaterEqual(Comparison):
-    """`x1 >= x2`."""
-
-    inputs = (Input("x1", t.REAL), Input("x2", t.REAL))
-    outputs = (Output("y", {t.BOOL}),)
-
-
 class Neg(Unary):
     """`-x`."""
 
@@ -344,7 +204,12 @@ class Sqrt(Unary):
     outputs = (Output("y", T),)
 
 
-class Exp(Unary):
+def _check_base(base: float) -> None:
+    if base != -1 and not base > 0:
+        raise ValueError(f"needs a 'base' of -1 or above 0, got {base}")
+
+
+class Exp(Operator):
     """`base ** (scale * x + shift)`; a `base` of -1 means e."""
 
     inputs = (Input("x", t.UNARY),)
@@ -354,6 +219,11 @@ class Exp(Unary):
         Attr("scale", Kind.FLOAT, 1.0),
         Attr("shift", Kind.FLOAT, 0.0),
     )
+
+    @staticmethod
+    def infer(x: Spec, base: float) -> Spec:
+        _check_base(base)
+        return x
 
 
 class Log1p(Unary):
@@ -424,15 +294,7 @@ class Round(Unary):
     attrs = (Attr("decimals", Kind.INT, 0),)
 
 
-class LogicalNot(Unary):
-    """`not x`."""
-
-    inputs = (Input("x", {t.BOOL}),)
-    outputs = (Output("y", {t.BOOL}),)
-    also = frozenset()
-
-
-class Log(Unary):
+class Log(Operator):
     """The logarithm to `base` of `scale * x + shift`; a `base` of -1 means e."""
 
     inputs = (Input("x", t.SIGNED | t.FLOATING | {t.U8, t.BOOL, t.C64, t.C128, t.BF16}),)
@@ -444,7 +306,8 @@ class Log(Unary):
     )
 
     @staticmethod
-    def infer(x: Spec) -> Spec:
+    def infer(x: Spec, base: float) -> Spec:
+        _check_base(base)
         return x if x.dtype.is_inexact else x.cast(t.F32)
 
 
@@ -460,19 +323,6 @@ class Cast(Operator):
         if (dtype := t.from_code(dst_type)) not in Cast.outputs[0].dtypes:
             raise TypeError(f"cannot give {dtype}")
         return x.cast(dtype)
-
-
-class SelectV2(Operator):
-    """`then` where `condition` holds, and `else` elsewhere."""
-
-    inputs = (Input("condition", {t.BOOL}), Input("then", t.BASIC), Input("else", t.BASIC))
-    outputs = (Output("result", t.BASIC),)
-    agree = ("then", "else")
-    also = t.ORDINARY
-
-    @staticmethod
-    def infer(condition: Spec, then: Spec, else_: Spec) -> Spec:
-        return then.reshaped(broadcast(condition.shape, then.shape, else_.shape))
 
 
 class AddN(Operator):
@@ -543,60 +393,6 @@ class Trunc(Operator):
     @staticmethod
     def infer(input_x: Spec) -> Spec:
         return input_x
-
-
-class Predicate(Operator):
-    @staticmethod
-    def infer(x: Spec) -> Spec:
-        return x.cast(t.BOOL)
-
-
-class IsNan(Predicate):
-    """Whether `x` is NaN."""
-
-    inputs = (Input("x", t.ANY_FLOAT),)
-    outputs = (Output("y", {t.BOOL}),)
-
-
-class IsInf(Predicate):
-    """Whether `x` is an infinity."""
-
-    inputs = (Input("x", t.ANY_FLOAT),)
-    outputs = (Output("y", {t.BOOL}),)
-
-
-class IsFinite(Predicate):
-    """Whether `x` is neither an infinity nor NaN."""
-
-    inputs = (Input("x", t.ANY_FLOAT),)
-    outputs = (Output("y", {t.BOOL}),)
-
-
-class Invert(Unary):
-    """`x` with every bit flipped."""
-
-    inputs = (Input("x", t.INTEGER),)
-    outputs = (Output("y", t.INTEGER),)
-    also = frozenset()
-
-
-class Select(Operator):
-    """`x1` where `condition` holds, and `x2` elsewhere.
-
-    `x1` and `x2` have one shape. `condition` has it too, or is a scalar, or chooses whole rows.
-    """
-
-    T = t.BASIC | {t.BOOL, t.STRING}
-    inputs = (Input("condition", {t.BOOL}), Input("x1", T), Input("x2", T))
-    outputs = (Output("y", T),)
-    agree = ("x1", "x2")
-
-    @staticmethod
-    def infer(condition: Spec, x1: Spec, x2: Spec) -> Spec:
-        check_shape("x2", x2.shape, x1.shape)
-        if condition.shape not in ((), x1.shape[:1]):
-            check_shape("condition", condition.shape, x1.shape)
-        return x1
 
 
 class ClipByValue(Operator):

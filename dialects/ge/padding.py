@@ -24,7 +24,7 @@ class Padding(Operator):
     also = t.ORDINARY
 
     @staticmethod
-    def infer(node: Node, x: Spec) -> Spec:
+    def padded(node: Node, x: Spec) -> Spec:
         pairs = Padding.pairs(node, x.ndim)
         if any(
             n + min(before, 0) + min(after, 0) < 0 for n, (before, after) in zip(x.shape, pairs)
@@ -51,6 +51,8 @@ class Pad(Padding):
     inputs = (Input("x", t.BASIC), Input("paddings", t.INDEX, static=True))
     outputs = (Output("y", t.BASIC),)
 
+    infer = staticmethod(Padding.padded)
+
 
 class PadV3(Padding):
     """Pad, filling with `constant_values`, or in `mode` "reflect" or "edge".
@@ -76,4 +78,4 @@ class PadV3(Padding):
             needed = {"constant": 0, "reflect": max(pair) + 1, "edge": 1}[mode]
             if max(pair) > 0 and extent < needed:
                 raise ValueError(f"cannot pad an axis of extent {extent} by {pair} in mode {mode}")
-        return Padding.infer(node, x)
+        return Padding.padded(node, x)

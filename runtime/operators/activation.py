@@ -82,7 +82,7 @@ def relu_grad(gradients: Tensor, features: Tensor) -> Tensor:
 @composite(ge.SigmoidGrad, ge.TanhGrad)
 def squashing_grad(node: ge.Node, y: Tensor, dy: Tensor, complex_conj: bool) -> Tensor:
     wide = widened(conjugate(y) if complex_conj else y)
-    slope = wide * (1 - wide) if node.operator is ge.SigmoidGrad else 1 - wide * wide
+    slope = wide * (1 - wide) if node.operator is ge.SigmoidGrad else (1 - wide) * (1 + wide)
     return (dy * slope).astype(dy.dtype)
 
 

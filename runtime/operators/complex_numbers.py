@@ -1,7 +1,7 @@
 """The parts of complex numbers, for which GE's operators here have only Cast."""
 
 from msir.dialects import dtypes as t
-from msir.runtime.functions.arithmetic import where
+from msir.runtime.functions.arithmetic import maximum, minimum, where
 from msir.runtime.tensor import Tensor
 
 
@@ -24,3 +24,19 @@ def direction(z: Tensor) -> Tensor:
     scale = where(abs(real) > abs(imaginary), abs(real), abs(imaginary))
     real, imaginary = real / scale, imaginary / scale
     return where(z == 0, z, (real + imaginary * 1j) / (real * real + imaginary * imaginary) ** 0.5)
+
+
+def precedes(a: Tensor, b: Tensor) -> Tensor:
+    """`a < b`. As in NumPy, complex numbers are ordered by real and then by imaginary part."""
+    if a.dtype.kind != "complex":
+        return a < b
+    (a_real, a_imaginary), (b_real, b_imaginary) = parts(a), parts(b)
+    return (a_real < b_real) | ((a_real == b_real) & (a_imaginary < b_imaginary))
+
+
+def larger(a: Tensor, b: Tensor) -> Tensor:
+    return where(precedes(a, b), b, a) if a.dtype.kind == "complex" else maximum(a, b)
+
+
+def smaller(a: Tensor, b: Tensor) -> Tensor:
+    return where(precedes(b, a), b, a) if a.dtype.kind == "complex" else minimum(a, b)

@@ -4,7 +4,7 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Spec
+from msir.dialects.dtypes import Array, Spec
 from msir.dialects.ge.shapes import (
     normal_axis,
 )
@@ -51,3 +51,16 @@ def one_hot(x: Tensor, on_value: Tensor, off_value: Tensor, axis: int, result: S
     classes = along(iota(result.shape[axis]), normal_axis(axis, result.ndim), result.ndim)
     hot = x.expand_dims(axis) == classes.astype(t.I64 if x.dtype is t.I64 else t.I32)
     return f.where(hot, on_value.reshape(()), off_value.reshape(()))
+
+
+@composite(ge.Range)
+def evenly_spaced(start: Array, delta: Array, result: Spec) -> Tensor:
+    steps = iota(result.size).astype(t.I64 if result.dtype.is_integer else t.F64)
+    return f.add(steps * np.asarray(delta).item(), np.asarray(start).item()).astype(result.dtype)
+
+
+@composite(ge.BroadcastGradientArgs)
+def broadcast_axes(x1: Array, x2: Array, result: Spec) -> list[Tensor]:
+    return [
+        wrap(np.array(axes, result.dtype.numpy)) for axes in ge.BroadcastGradientArgs.axes(x1, x2)
+    ]

@@ -20,10 +20,10 @@ from msir.runtime.operators.axes import (
     other_axes,
     total,
 )
-from msir.runtime.operators.complex_numbers import direction, parts
+from msir.runtime.operators.complex_numbers import direction, larger, parts, precedes, smaller
 from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.scalars import FUNCTIONS, POINTWISE
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor
 
 Pair = tuple[Tensor | None, Tensor | None]
 
@@ -38,19 +38,12 @@ def cast(x: Array, result: Spec) -> Any:
     return support.cast(x, result.dtype.numpy)
 
 
-@kernel(ge.SelectV2)
-def select(condition: Array, then: Array, else_: Array) -> Array:
-    return np.where(condition, then, else_)
-
-
 @core_when(ge.Exp, ge.Log)
 def is_natural(x: Spec, base: float, scale: float, shift: float) -> bool:
     return (base, scale, shift) == (-1, 1, 0) and x.dtype.is_inexact
 
 
 def _log_of_base(base: float) -> float:
-    if base != -1 and base <= 0:
-        raise ValueError(f"Exp and Log need a 'base' of -1 or above 0, got {base}")
     return 1 if base == -1 else math.log(base)
 
 
@@ -78,31 +71,6 @@ def round_to_decimals(x: Tensor, decimals: int) -> Tensor:
     if decimals >= 0:
         return (f.round(widened(x) * unit) / unit).astype(x.dtype) if x.dtype.is_float else x
     return (f.round(x.astype(np.float64) / unit) * unit).astype(x.dtype)
-
-
-@composite(ge.Greater)
-def greater(x1: Tensor, x2: Tensor) -> Tensor:
-    return apply(ge.Less, x2, x1)
-
-
-@composite(ge.GreaterEqual)
-def greater_equal(x1: Tensor, x2: Tensor) -> Tensor:
-    return apply(ge.LessEqual, x2, x1)
-
-
-@composite(ge.LogicalAnd)
-def logical_and(x1: Tensor, x2: Tensor) -> Tensor:
-    return x1 & x2
-
-
-@composite(ge.LogicalOr)
-def logical_or(x1: Tensor, x2: Tensor) -> Tensor:
-    return x1 | x2
-
-
-@composite(ge.LogicalNot)
-def logical_not(x: Tensor) -> Tensor:
-    return x ^ True
 
 
 @composite(ge.Sign)
@@ -181,11 +149,6 @@ def extremum_gradient(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Pair:
     return f.where((x1 == y) | (x1 != x1), share, 0), f.where((x2 == y) | (x2 != x2), share, 0)
 
 
-@gradient(ge.SelectV2)
-def select_gradient(dy: Tensor, condition: Tensor) -> tuple[None, Tensor, Tensor]:
-    return None, f.where(condition, dy, 0), f.where(condition, 0, dy)
-
-
 @gradient(ge.Neg)
 def neg_gradient(dy: Tensor) -> Tensor:
     return -dy
@@ -254,6 +217,16 @@ def divide_bools(x1: Tensor, x2: Tensor) -> Tensor:
     return x1 / x2
 
 
+@core_when(ge.FloorDiv)
+def is_real(x1: Spec) -> bool:
+    return x1.dtype.kind != "complex"
+
+
+@composite(ge.FloorDiv)
+def floor_of_real_part(x1: Tensor, x2: Tensor) -> Tensor:
+    return f.floor(parts(x1 / x2)[0]).astype(x1.dtype)
+
+
 @composite(ge.Div)
 def div(x1: Tensor, x2: Tensor) -> Tensor:
     return x1 // x2 if x1.dtype.is_integer else x1 / x2
@@ -289,42 +262,17 @@ def trunc(input_x: Tensor) -> Tensor:
     return f.where(input_x < 0, f.ceil(input_x), f.floor(input_x))
 
 
-@composite(ge.IsNan)
-def is_nan(x: Tensor) -> Tensor:
-    return x != x
-
-
-@composite(ge.IsInf)
-def is_inf(x: Tensor) -> Tensor:
-    return abs(x) == math.inf
-
-
-@composite(ge.IsFinite)
-def is_finite(x: Tensor) -> Tensor:
-    return abs(x) < math.inf
-
-
-@composite(ge.Invert)
-def invert(x: Tensor) -> Tensor:
-    return x ^ wrap(np.asarray(~np.zeros((), x.dtype.numpy)))
-
-
-@composite(ge.Select)
-def select_rows(condition: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
-    return f.where(along(condition, 0, x1.ndim) if condition.ndim == 1 else condition, x1, x2)
-
-
 @composite(ge.ClipByValue)
 def clip(x: Tensor, clip_value_min: Tensor, clip_value_max: Tensor) -> Tensor:
-    return f.maximum(f.minimum(x, clip_value_max), clip_value_min)
+    return larger(smaller(x, clip_value_max), clip_value_min)
 
 
 @gradient(ge.ClipByValue)
 def clip_gradient(
     dy: Tensor, x: Tensor, clip_value_min: Tensor, clip_value_max: Tensor
 ) -> list[Tensor]:
-    low = f.minimum(x, clip_value_max) < clip_value_min
-    high = (x > clip_value_max) & ~low
+    low = precedes(smaller(x, clip_value_max), clip_value_min)
+    high = precedes(clip_value_max, x) & ~low
     return [f.where(low | high, 0, dy), f.where(low, dy, 0), f.where(high, dy, 0)]
 
 

@@ -24,6 +24,7 @@ from msir.runtime.operators.axes import (
     positions_along,
     shifted,
 )
+from msir.runtime.operators.complex_numbers import larger, smaller
 from msir.runtime.rules import composite, kernel
 from msir.runtime.tensor import Tensor
 
@@ -76,7 +77,9 @@ def scatter_elements(
 ) -> Tensor:
     flat, values = data.reshape(data.size), updates.reshape(updates.size)
     positions = _checked_positions(data, axis, indices).reshape(indices.size)
-    if combine := {"mul": f.mul, "max": f.maximum, "min": f.minimum}.get(reduction):
+    if reduction == "add" and data.dtype is t.BOOL:
+        reduction = "max"
+    if combine := {"mul": f.mul, "max": larger, "min": smaller}.get(reduction):
         positions, values = _combined_so_far(positions, values, combine)
         values = combine(gather_flat(flat, positions), values)
     operator = ge.TensorScatterAdd if reduction == "add" else ge.TensorScatterUpdate

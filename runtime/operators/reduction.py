@@ -22,6 +22,7 @@ from msir.runtime.operators.axes import (
     positions_along,
     shifted,
 )
+from msir.runtime.operators.complex_numbers import parts
 from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.scalars import FUNCTIONS, REDUCTIONS
 from msir.runtime.tensor import Tensor
@@ -41,6 +42,20 @@ def reduce(node: ge.Node, x: Array, axes: Axes, keep_dims: bool, result: Spec) -
     return np.asarray(
         combine.reduce(x, normal_axes(axes, x.ndim), wide, keepdims=keep_dims), x.dtype
     )
+
+
+@core_when(ge.ReduceMax, ge.ReduceMin)
+def is_real(x: Spec) -> bool:
+    return x.dtype.kind != "complex"
+
+
+@composite(ge.ReduceMax, ge.ReduceMin)
+def complex_extremum(node: ge.Node, x: Tensor, axes: Axes, result: Spec) -> Tensor:
+    """By real part, and among equals by imaginary part."""
+    real, imaginary = parts(x)
+    best = apply(node.operator, real, axes, keep_dims=True)
+    rivals = f.where(real == best, imaginary, real.dtype.limits[node.operator is ge.ReduceMin])
+    return (best + apply(node.operator, rivals, axes, keep_dims=True) * 1j).reshape(result.shape)
 
 
 @composite(ge.ReduceAll)

@@ -13,7 +13,7 @@ from msir.dialects.ge.shapes import (
 from msir.dialects.ge.window import Pooling
 from msir.runtime.dispatch import apply
 from msir.runtime.functions.arithmetic import where
-from msir.runtime.functions.creation import iota
+from msir.runtime.functions.creation import full, iota
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.shape import pad
 from msir.runtime.operators.axes import (
@@ -98,9 +98,8 @@ def max_pool(node: ge.Node, x: Tensor) -> Tensor:
 @gradient(ge.MaxPoolV3, ge.MaxPool)
 def max_pool_gradient(node: ge.Node, dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
     operator = ge.MaxPoolGrad if node.operator is ge.MaxPool else ge.MaxPoolV3Grad
-    return apply(
-        operator, x, y, dy, **node.attrs | {"data_format": Pooling.of(node, x.shape).layout}
-    )
+    attrs: dict[str, Any] = node.attrs | {"data_format": Pooling.of(node, x.shape).layout}
+    return apply(operator, x, y, dy, **attrs)
 
 
 @composite(ge.MaxPoolV3Grad)
@@ -110,6 +109,10 @@ def max_pool_grad(node: ge.Node, orig_input: Tensor, orig_output: Tensor, grad: 
     rows, columns = pool.sizes
     order = (iota(rows)[:, None] * columns + iota(columns)).astype(t.I32)
     winners = (values == orig_output[..., None, None]) | (values != values)
+    if np.any(pooling_pads(pool)):
+        # Padding equals the least value that an element can have, and must not win over it.
+        plane = [extent if axis in pool.axes else 1 for axis, extent in enumerate(orig_input.shape)]
+        winners = winners & pooling_windows(full(plane, True), pool, False)
     first = apply(ge.ReduceMin, where(winners, order, order.size), (4, 5), keep_dims=True)
     return unpooled(where(order == first, grad[..., None, None], 0), pool, orig_input.shape)
 

@@ -1,0 +1,165 @@
+"""How a row of the table is written."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.runtime.tensor import wrap
+
+CASES = defaultdict(list)
+
+
+@dataclass(frozen=True)
+class Random:
+    """An operand of the dtype under test, or of the one that `dtype` makes of it."""
+
+    shape: tuple
+    low: float
+    high: float
+    dtype: Callable | None
+
+    def __call__(self, dtype, rng, earlier):
+        dtype = self.dtype(dtype) if self.dtype else dtype
+        if dtype is t.BOOL:
+            return np.asarray(rng.random(self.shape) < 0.5)
+        if dtype.is_integer:
+            low = max(np.ceil(self.low), dtype.limits[0])
+            return rng.integers(low, np.floor(self.high), self.shape, endpoint=True).astype(
+                dtype.numpy
+            )
+        real, imaginary = rng.uniform(self.low, self.high, (2, *self.shape))
+        return np.asarray(real if dtype.is_float else real + 1j * imaginary).astype(dtype.numpy)
+
+
+def x(*shape, low=-4, high=4, dtype=None):
+    return Random(shape, low, high, dtype)
+
+
+def given(values):
+    """These values, in the dtype under test."""
+    return lambda dtype, rng, earlier: np.array(values).astype(dtype.numpy)
+
+
+def derived(function, to=None):
+    """An operand that is a function of those before it."""
+    return lambda dtype, rng, earlier: np.asarray(function(*map(exact, earlier))).astype(
+        (to(dtype) if to else dtype).numpy
+    )
+
+
+def exact(value):
+    """References compute in double precision."""
+    if isinstance(value, list):
+        return list(map(exact, value))
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "biu":
+        return value.astype(np.complex128 if value.dtype.kind == "c" else np.float64)
+    return value
+
+
+def single(dtype):
+    return t.F32 if dtype in t.HALF else dtype
+
+
+def accumulated(dtype):
+    return t.I32 if dtype is t.I8 else dtype
+
+
+def same(dtype):
+    return dtype
+
+
+class Case(NamedTuple):
+    operator: Any
+    reference: Callable
+    inputs: tuple
+    attrs: dict
+    formats: dict | None
+    dtypes: list
+    gives: tuple
+    varied: tuple | None
+    least_tolerance: float
+
+    def arrays(self, dtype):
+        rng, made = np.random.default_rng(7), []
+
+        def make(item):
+            if isinstance(item, list):
+                return list(map(make, item))
+            return item(dtype, rng, made) if callable(item) else item
+
+        for item in self.inputs:
+            made.append(make(item))
+        return made
+
+    def node(self, dtype):
+        """A node of Tensors."""
+        inputs = [
+            value
+            if port.static or value is None
+            else tuple(map(wrap, value))
+            if port.kind == "dynamic"
+            else wrap(value)
+            for port, value in zip(self.operator.inputs, self.arrays(dtype))
+        ]
+        return ge.Node.of(self.operator, inputs, self.attrs, self.formats)
+
+    def expected(self, dtype):
+        with np.errstate(all="ignore"):
+            values = self.reference(*map(exact, self.arrays(dtype)))
+            values = values if isinstance(values, tuple | list) else [values]
+            kinds = [*self.gives, *self.gives[-1:] * len(values)]
+            return [
+                np.asarray(value).astype((kind(dtype) if callable(kind) else kind).numpy)
+                for value, kind in zip(values, kinds)
+            ]
+
+
+def case(
+    operator,
+    reference,
+    *inputs,
+    formats=None,
+    only=t.ORDINARY,
+    gives=same,
+    varied=None,
+    least_tolerance=0,
+    **attrs,
+):
+    """A row, for each dtype of `only` that the first port with a made-up operand accepts.
+
+    Inputs go by position; a list fills a dynamic port. `gives` is the dtype of each result, or a
+    function of the dtype under test, and its last entry stands for the rest. `varied` names the
+    operands in which the operator is differentiable, if not all are.
+    """
+    free = [
+        port.name
+        for port, item in zip(operator.inputs, inputs)
+        if callable(item) or isinstance(item, list)
+    ]
+    accepted = operator.accepted[free[0]] & only if free else {t.F32}
+    dtypes = sorted((dtype for dtype in accepted if dtype.storage), key=lambda dtype: dtype.code)
+    assert dtypes, operator
+    gives = gives if isinstance(gives, tuple) else (gives,)
+    CASES[operator.__name__].append(
+        Case(operator, reference, inputs, attrs, formats, dtypes, gives, varied, least_tolerance)
+    )
+
+
+def pulled_back(function, point, dy, step=1e-5):
+    """The gradient of `sum(function(point) * dy)` by central differences; exact if it is linear."""
+    point = np.asarray(point, np.float64)
+    gradient = np.zeros(point.shape)
+    for at in np.ndindex(point.shape):
+        nudge = np.zeros(point.shape)
+        nudge[at] = step
+        gradient[at] = np.sum((function(point + nudge) - function(point - nudge)) * dy) / (2 * step)
+    return gradient
+
+
+def transposed(linear, shape, dy):
+    return pulled_back(linear, np.zeros(shape), dy, step=1)
