@@ -29,7 +29,10 @@ def load_installed() -> None:
 
 def load_file(path: str) -> None:
     file = Path(path).resolve()
-    if any(getattr(module, "__dict__", {}).get("__file__") == str(file) for module in [*sys.modules.values()]):
+    if any(
+        getattr(module, "__dict__", {}).get("__file__") == str(file)
+        for module in [*sys.modules.values()]
+    ):
         return
     Path(path).stat()
     name = f"{file.stem}_plugin{len(sys.modules)}"

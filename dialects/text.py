@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import builtin, func, scf, tensor
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, BlockArgument, Operation
+from xdsl.irdl import ConstraintContext, IRDLOperation, OptionalDef
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
@@ -24,12 +25,20 @@ from msir.dialects.verifier import InvalidIR, verify
 def new_context() -> Context:
     context = Context()
     upstream = (builtin.Builtin, func.Func, scf.Scf, tensor.Tensor)
-    for dialect in (*upstream, pyfront.PYFRONT, ge.dialect(), loop.LOOP, *plugins.DIALECTS.values()):
+    for dialect in (
+        *upstream,
+        pyfront.PYFRONT,
+        ge.dialect(),
+        loop.LOOP,
+        *plugins.DIALECTS.values(),
+    ):
         context.load_dialect(dialect)
     return context
 
 
-def parse(text: str, file: str = "<text>", context: Context | None = None, *, verified: bool = True) -> builtin.ModuleOp:
+def parse(
+    text: str, file: str = "<text>", context: Context | None = None, *, verified: bool = True
+) -> builtin.ModuleOp:
     """Read and verify a module. Ops without a `loc(...)` are located where they stand."""
     if file.startswith("<"):
         linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
@@ -37,12 +46,22 @@ def parse(text: str, file: str = "<text>", context: Context | None = None, *, ve
     try:
         module = parser.parse_module()
     except ParseError as error:
-        raise locate(InvalidIR(error.msg), [parser.position(error.span.start)]) from None
+        is_cut_short = "\n" not in text[error.span.start :].strip() and text.count(
+            "{"
+        ) > text.count("}")
+        message = (
+            f"{error.msg.removesuffix('.')}; the text ends before its braces close"
+            if is_cut_short
+            else error.msg
+        )
+        raise locate(InvalidIR(message), [parser.position(error.span.start)]) from None
     except RecursionError:
         raise locate(InvalidIR("nested too deeply"), [parser.position(parser.pos)]) from None
     except Exception as error:
         # xDSL lets several kinds of error out of malformed literals and attributes.
         raise locate(InvalidIR(str(error)), [parser.position(parser.pos)]) from None
+    if isinstance(module.location, builtin.UnknownLoc):
+        module.location = location_at(parser.position(0))
     if verified:
         verify(module)
     return module
@@ -60,6 +79,23 @@ class ExactPrinter(Printer):
             self.print_string(dense_text(attribute))
         else:
             super().print_attribute(attribute)
+
+    def print_string_literal(self, string: str) -> None:
+        """Letters of any script stay readable."""
+
+        def spelt(letter: str) -> str:
+            if letter.isprintable() and letter != '"':
+                return "\\\\" if letter == "\\" else letter
+            return "".join(f"\\{byte:02X}" for byte in letter.encode(errors="surrogatepass"))
+
+        self.print_string(f'"{"".join(map(spelt, string))}"')
+
+    def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
+        """An unknown location is left out, as `scf.while` could not read it back."""
+        wanted = self.print_debuginfo
+        self.print_debuginfo = wanted and not isinstance(arg.location, builtin.UnknownLoc)
+        super().print_block_argument(arg, print_type)
+        self.print_debuginfo = wanted
 
 
 class _LocatingParser(Parser):
@@ -86,9 +122,29 @@ class _LocatingParser(Parser):
         line = bisect_right(self._line_starts, offset)
         return Position(self._file, line, offset - self._line_starts[line - 1] + 1)
 
+    def parse_optional_str_literal(self) -> str | None:
+        """xDSL takes a string with an escape and a letter beyond ASCII for bytes."""
+        start = self.pos
+        if (data := self.parse_optional_bytes_literal()) is None:
+            return super().parse_optional_str_literal()
+        try:
+            return data.decode(errors="surrogatepass")
+        except UnicodeDecodeError:
+            self.raise_error("a string must be UTF-8", start)
+
+    def _check_properties(self, op: IRDLOperation, start: int) -> None:
+        """The generic form can leave out or mistype what the verifiers of nested ops rely on."""
+        for name, definition in op.get_irdl_definition().properties.items():
+            if name in op.properties:
+                definition.constr.verify(op.properties[name], ConstraintContext())
+            elif not isinstance(definition, OptionalDef):
+                self.raise_error(f"{op.name} needs its property '{name}'", start)
+
     def parse_operation(self) -> Operation:
         start = self.pos
         op = super().parse_operation()
+        if isinstance(op, IRDLOperation):
+            self._check_properties(op, start)
         if isinstance(op.location, builtin.UnknownLoc):
             op.location = location_at(self.position(start))
         return op

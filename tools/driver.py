@@ -2,9 +2,8 @@
 
 import json
 import sys
+import warnings
 from argparse import Namespace
-from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,8 +11,8 @@ from xdsl.passes import ModulePass
 
 import msir
 from msir.dialects import plugins
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Spec, spec_of, spec_of_array
-from msir.dialects.signature import entry_function, functions, signature_of
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, spec_of_array
+from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.text import parse, to_text
 from msir.lowering import passes
 from msir.lowering.frontend.conversion import compiling
@@ -24,6 +23,16 @@ from msir.tools.reporting import report
 
 
 def drive(options: Namespace) -> int:
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        return _drive(options)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], filename: str, lineno: int, file: object = None, line: object = None) -> None:
+    terminal.complain(f"{filename}:{lineno}: warning: {message}")
+
+
+def _drive(options: Namespace) -> int:
     plugins.load_installed()
     for path in options.load_plugin:
         plugins.load_file(path)
@@ -51,7 +60,10 @@ class _Driver:
         self._inputs = [files.read_array(path) for path in options.input]
         loading = [
             part
-            for flag, paths in (("--load-plugin", options.load_plugin), ("--load-ops", options.load_ops))
+            for flag, paths in (
+                ("--load-plugin", options.load_plugin),
+                ("--load-ops", options.load_ops),
+            )
             for path in paths
             for part in (flag, str(Path(path).resolve()))
         ]
@@ -63,9 +75,12 @@ class _Driver:
             whole = inputs.Text(options.file, "")
         else:
             whole = inputs.read_text(None if options.file == "-" else options.file)
-        outputs, problems = [], []
+        outputs: list[bytes] = []
+        problems: list[str] = []
         for text in whole.split() if options.split_input_file else [whole]:
-            expected = expectations.read(text.content, text.file) if options.verify_diagnostics else []
+            expected = (
+                expectations.read(text.content, text.file) if options.verify_diagnostics else []
+            )
             error = None
             try:
                 outputs.append(self._process(text))
@@ -95,14 +110,24 @@ class _Driver:
             manager.observers = []
             if options.print_ir_after_all or options.print_ir_after_change:
                 only_changes = not options.print_ir_after_all
-                manager.observers.append(IRPrinter(module, only_changes, options.print_op_generic, options.print_debuginfo))
+                manager.observers.append(
+                    IRPrinter(
+                        module, only_changes, options.print_op_generic, options.print_debuginfo
+                    )
+                )
             if options.check_semantics:
                 from msir.tools.semantics import SemanticsChecker
 
                 flags = ["--check-semantics", "--backend", self._backend]
-                flags += [] if options.tolerance is None else ["--tolerance", str(options.tolerance)]
+                flags += (
+                    [] if options.tolerance is None else ["--tolerance", str(options.tolerance)]
+                )
                 checker = SemanticsChecker(
-                    source, self._backend, self._inputs or None, self._weights(source), options.tolerance,
+                    source,
+                    self._backend,
+                    self._inputs or None,
+                    self._weights(source),
+                    options.tolerance,
                     lambda step, before: manager.reproducer(step, before, *flags),
                 )
                 manager.observers.append(checker)
@@ -126,7 +151,9 @@ class _Driver:
             self._execute(source)
         if options.report:
             title = options.entry or Path(text.file).name
-            Report.of(recording, module, title, self._backend if options.run else None).save(options.report)
+            Report.of(recording, module, title, self._backend if options.run else None).save(
+                options.report
+            )
         return printed
 
     def _read(self, text: inputs.Text) -> inputs.Source:
@@ -157,7 +184,7 @@ class _Driver:
         options = self._options
         match options.target:
             case "onnx":
-                return msir.onnx.write_module(module, self._weights(source))
+                return bytes(msir.onnx.write_module(module, self._weights(source)))
             case "numpy":
                 from msir.runtime.backends.numpy import to_python
 
@@ -171,7 +198,9 @@ class _Driver:
 
                 text = to_dot(module)
             case _:
-                text = to_text(module, generic=options.print_op_generic, locations=options.print_debuginfo)
+                text = to_text(
+                    module, generic=options.print_op_generic, locations=options.print_debuginfo
+                )
         if options.out in (None, "-"):
             text = terminal.highlighted(text, sys.stdout, options.target == "numpy")
         return text.encode(errors="replace")
@@ -182,7 +211,9 @@ class _Driver:
 
     def _execute(self, source: inputs.Source) -> None:
         slots = signature_of(entry_function(source.module)).arguments
-        arguments = files.arguments_for(slots, self._inputs, self._weights(source), self._options.input)
+        arguments = files.arguments_for(
+            slots, self._inputs, self._weights(source), self._options.input
+        )
         results = backends.load(source.module, self._backend)(arguments)
         if self._options.output:
             return files.write_arrays(self._options.output, results)
@@ -191,4 +222,6 @@ class _Driver:
 
 
 def _has_unknown_extents(module: ModuleOp) -> bool:
-    return any(UNKNOWN_EXTENT in slot.spec.shape for slot in signature_of(entry_function(module)).arguments)
+    return any(
+        UNKNOWN_EXTENT in slot.spec.shape for slot in signature_of(entry_function(module)).arguments
+    )

@@ -23,7 +23,9 @@ class Expectation(NamedTuple):
 
 def read(text: str, file: str) -> list[Expectation]:
     lines = text.split("\n")
-    directives = {number: found for number, line in enumerate(lines, 1) if (found := _DIRECTIVE.search(line))}
+    directives = {
+        number: found for number, line in enumerate(lines, 1) if (found := _DIRECTIVE.search(line))
+    }
 
     def nearest(number: int, step: int) -> int:
         number += step
@@ -46,7 +48,9 @@ def read(text: str, file: str) -> list[Expectation]:
             case offset:
                 line = number + int(offset or 0)
         try:
-            pattern = _pattern(parts["text"]) if parts["regex"] else re.compile(re.escape(parts["text"]))
+            pattern = (
+                _pattern(parts["text"]) if parts["regex"] else re.compile(re.escape(parts["text"]))
+            )
         except re.error as error:
             raise locate(ValueError(f"bad regular expression: {error.msg}"), [position]) from None
         expectations.append(Expectation(position, line, parts["text"], pattern))
@@ -56,10 +60,14 @@ def read(text: str, file: str) -> list[Expectation]:
 def _pattern(text: str) -> re.Pattern[str]:
     """Text is literal, except between `{{` and `}}`."""
     pieces = re.split(r"\{\{(.*?)\}\}", text)
-    return re.compile("".join(f"(?:{piece})" if at % 2 else re.escape(piece) for at, piece in enumerate(pieces)))
+    return re.compile(
+        "".join(f"(?:{piece})" if at % 2 else re.escape(piece) for at, piece in enumerate(pieces))
+    )
 
 
-def complaints(expectations: list[Expectation], error: Exception | None, file: str) -> Iterator[str]:
+def complaints(
+    expectations: list[Expectation], error: Exception | None, file: str
+) -> Iterator[str]:
     """A report of the error unless it is expected, and of each expectation that it leaves unmet."""
     met = []
     if error is not None:
@@ -72,4 +80,7 @@ def complaints(expectations: list[Expectation], error: Exception | None, file: s
             yield shown.replace("error: ", "error: unexpected error: ", 1)
     for one in expectations:
         if one not in met:
-            yield render(locate(ValueError(), [one.written_at]), f'expected error "{one.text}" was not produced')
+            yield render(
+                locate(ValueError(), [one.written_at]),
+                f'expected error "{one.text}" was not produced',
+            )

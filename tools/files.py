@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, deserialize
+from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from msir.dialects.diagnostics import hint
@@ -36,13 +36,19 @@ def read(path: str | None) -> bytes:
 def read_array(path: str) -> Array:
     data = read(path)
     if not data.startswith(np.lib.format.MAGIC_PREFIX[: len(data)]):
-        kind = "a .npz archive; give each array as a .npy file" if data.startswith(b"PK") else "not a .npy file"
+        kind = (
+            "a .npz archive; give each array as a .npy file"
+            if data.startswith(b"PK")
+            else "not a .npy file"
+        )
         raise ValueError(f"{path} is {kind}")
     try:
         array: Array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     except Exception as error:
         # A damaged header lets out the errors of Python's tokenizer and parser too.
-        raise ValueError(f"{path} is not a whole .npy file of numbers: {' '.join(str(error).split())}") from None
+        raise ValueError(
+            f"{path} is not a whole .npy file of numbers: {' '.join(str(error).split())}"
+        ) from None
     array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     try:
         spec_of_array(array)
@@ -72,21 +78,36 @@ def read_weights(path: str) -> dict[str, Array]:
 
 
 def write_weights(path: str, weights: Mapping[str, Array]) -> None:
-    write(path, safetensors.save({name: np.asarray(array, order="C") for name, array in weights.items()}))
+    write(
+        path,
+        safetensors.save({name: np.asarray(array, order="C") for name, array in weights.items()}),
+    )
 
 
-def arguments_for(slots: Sequence[Slot], inputs: Sequence[Array], weights: Mapping[str, Array], paths: Sequence[str] = ()) -> list[Array]:
+def arguments_for(
+    slots: Sequence[Slot],
+    inputs: Sequence[Array],
+    weights: Mapping[str, Array],
+    paths: Sequence[str] = (),
+) -> list[Array]:
     """An array for each slot. `paths` name the inputs in messages."""
     if (count := sum(slot.weight is None for slot in slots)) != len(inputs):
         raise ValueError(f"the function takes {count} --input, got {len(inputs)}")
     supply, arrays = iter(zip(paths or [f"input {n}" for n in range(count)], inputs)), []
     for spec, weight in slots:
         if weight is not None and weight not in weights:
-            raise hint(ValueError(f"the weight '{weight}' is missing"), "write it with --save-weights, and give it with --weights")
-        name, array = next(supply) if weight is None else (f"the weight '{weight}'", weights[weight])
+            raise hint(
+                ValueError(f"the weight '{weight}' is missing"),
+                "write it with --save-weights, and give it with --weights",
+            )
+        name, array = (
+            next(supply) if weight is None else (f"the weight '{weight}'", weights[weight])
+        )
         if spec.dtype is BF16 and array.dtype == np.float32 and weight is None:
             array = array.astype(BF16.numpy)
         if (found := spec_of_array(array)) != spec:
-            raise ValueError(f"{name} is a {tensor_type(found)}, but the function takes a {tensor_type(spec)}")
+            raise ValueError(
+                f"{name} is a {tensor_type(found)}, but the function takes a {tensor_type(spec)}"
+            )
         arrays.append(array)
     return arrays

@@ -1,12 +1,9 @@
 """What `ms-opt` reads: IR text, or a function of a Python file."""
 
-import codecs
 import linecache
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
-from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -18,9 +15,7 @@ from msir.dialects.dtypes import Array, Spec
 from msir.lowering.frontend.conversion import Program, parse_argument
 from msir.runtime.cell import CellBase
 from msir.runtime.tensor import Tensor
-from msir.tools import alias, files
-
-_COMMENT_OPENED = re.compile(rb'(?:[^"]|"(?:[^"\\]|\\.)*")*?//')
+from msir.tools import alias, decoding, files
 
 
 class Source(NamedTuple):
@@ -65,35 +60,25 @@ class Text(NamedTuple):
 
 def read_text(path: str | None) -> Text:
     data, name = files.read(path), path or "standard input"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not name.endswith(".py"):
-        # PowerShell's `>` writes this.
-        data = data.decode("utf-16", errors="replace").encode()
-    if b"\0" in data:
-        raise ValueError(f"{name} is not UTF-8 text")
     if name.endswith(".py"):
-        try:
-            return Text(name, decode_source(data))
-        except (SyntaxError, UnicodeDecodeError):
-            raise ValueError(f"{name} is not UTF-8 text, and does not declare its encoding") from None
-    lines = []
-    for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
-        try:
-            lines.append(line.decode())
-        except UnicodeDecodeError as error:
-            # A comment may be in any encoding.
-            if not _COMMENT_OPENED.match(line[: error.start]):
-                raise ValueError(f"{name} is not UTF-8 text at line {number}") from None
-            lines.append(line.decode(errors="replace"))
-    file = path or "<stdin>"
+        return Text(name, decoding.python_text(data, name))
+    text = Text(path or "<stdin>", decoding.ir_text(data, name))
     # Diagnostics quote what was read, whatever its encoding, and though a pipe is read only once.
-    linecache.cache[file] = (len(data), None, [f"{line}\n" for line in lines], file)
-    return Text(file, "\n".join(lines))
+    linecache.cache[text.file] = (
+        len(data),
+        None,
+        [f"{line}\n" for line in text.content.split("\n")],
+        text.file,
+    )
+    return text
 
 
 def parse_spec(text: str) -> Spec:
     value = parse_argument(text)
     if not isinstance(value, Tensor):
-        raise ValueError(f"--arg must be a type such as tensor<2x3xf32> for this input, got {text!r}")
+        raise ValueError(
+            f"--arg must be a type such as tensor<2x3xf32> for this input, got {text!r}"
+        )
     return value._spec
 
 

@@ -7,23 +7,62 @@ import msir
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="ms-opt", description="Transform, print and run msir's IR.")
+    parser = argparse.ArgumentParser(
+        prog="ms-opt", description="Transform, print and run msir's IR."
+    )
 
     add = parser.add_argument
     add("file", nargs="?", help="a .mlir, .py or .onnx file; standard input if left out")
-    add("-p", "--passes", action="append", default=[], help="passes and pipelines, as NAME,NAME{option=1}")
-    add("-t", "--target", choices=("mlir", "numpy", "llvm", "dot", "onnx"), help="what to print (default: mlir)")
+    add(
+        "-p",
+        "--passes",
+        action="append",
+        default=[],
+        help="passes and pipelines, as NAME,NAME{option=1}",
+    )
+    add(
+        "-t",
+        "--target",
+        choices=("mlir", "numpy", "llvm", "dot", "onnx"),
+        help="what to print (default: mlir)",
+    )
     add("-o", dest="out", metavar="OUT", help="write it to this file")
     add("--print-debuginfo", action="store_true", help="print source locations")
     add("--print-op-generic", action="store_true", help="print MLIR's generic form")
     add("--list-passes", action="store_true", help="list the passes and their options")
-    add("--describe-ops", nargs="*", metavar="FILE.h", help="print ge's prototypes, or those of headers, as JSON lines")
-    add("--load-ops", action="append", default=[], metavar="FILE.h", help="declare the REG_OP prototypes of a header")
-    add("--load-plugin", action="append", default=[], metavar="FILE.py", help="import passes, dialects, operators and back ends")
+    add(
+        "--describe-ops",
+        nargs="*",
+        metavar="FILE.h",
+        help="print ge's prototypes, or those of headers, as JSON lines",
+    )
+    add(
+        "--load-ops",
+        action="append",
+        default=[],
+        metavar="FILE.h",
+        help="declare the REG_OP prototypes of a header",
+    )
+    add(
+        "--load-plugin",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="import passes, dialects, operators and back ends",
+    )
     add("--version", action="version", version=f"%(prog)s {msir.__version__}")
     add = parser.add_argument_group("the input").add_argument
-    add("--entry", metavar="NAME", help="in a .py file: a function, a Cell, or a Cell class without arguments")
-    add("--arg", action="append", default=[], help="the next argument: a type such as tensor<2x3xf32>, or for Python a literal")
+    add(
+        "--entry",
+        metavar="NAME",
+        help="in a .py file: a function, a Cell, or a Cell class without arguments",
+    )
+    add(
+        "--arg",
+        action="append",
+        default=[],
+        help="the next argument: a type such as tensor<2x3xf32>, or for Python a literal",
+    )
     add("--strict", action="store_true", help="compile Python at the STRICT syntax level")
     add("--save-weights", metavar="W.safetensors", help="write the weights that the IR names")
     add = parser.add_argument_group("running").add_argument
@@ -31,17 +70,53 @@ def _parser() -> argparse.ArgumentParser:
     add("--input", action="append", default=[], metavar="X.npy", help="the next input")
     add("--weights", metavar="W.safetensors", help="the weights that the IR names")
     add("--backend", help="interp, numpy, native (the default), or that of a plug-in")
-    add("--output", metavar="OUT.npz", help="save the results as arr_0, arr_1, ... instead of printing them")
+    add(
+        "--output",
+        metavar="OUT.npz",
+        help="save the results as arr_0, arr_1, ... instead of printing them",
+    )
     add = parser.add_argument_group("testing and debugging passes").add_argument
-    add("--split-input-file", action="store_true", help="treat each part between lines of // ----- alone")
-    add("--verify-diagnostics", action="store_true", help="match errors with expected-error comments")
-    add("--print-ir-after-all", action="store_true", help="print the IR to standard error after each pass")
-    add("--print-ir-after-change", action="store_true", help="the same, only for passes that change it")
+    add(
+        "--split-input-file",
+        action="store_true",
+        help="treat each part between lines of // ----- alone",
+    )
+    add(
+        "--verify-diagnostics",
+        action="store_true",
+        help="match errors with expected-error comments",
+    )
+    add(
+        "--print-ir-after-all",
+        action="store_true",
+        help="print the IR to standard error after each pass",
+    )
+    add(
+        "--print-ir-after-change",
+        action="store_true",
+        help="the same, only for passes that change it",
+    )
     add("--time-passes", action="store_true", help="print the time of each pass to standard error")
-    add("--check-semantics", action="store_true", help="run the IR after each pass, and name the first that changes a result")
-    add("--tolerance", type=float, help="the change that is allowed, as a share of a result's largest element")
-    add("--reduce", metavar="COMMAND", help="shrink the IR while a shell command fails on it; {} stands for the file")
-    add("--report", metavar="OUT.html", help="write a page that shows each stage; with --run, also the kernels' times")
+    add(
+        "--check-semantics",
+        action="store_true",
+        help="run the IR after each pass, and name the first that changes a result",
+    )
+    add(
+        "--tolerance",
+        type=float,
+        help="the change that is allowed, as a share of a result's largest element",
+    )
+    add(
+        "--reduce",
+        metavar="COMMAND",
+        help="shrink the IR while a shell command fails on it; {} stands for the file",
+    )
+    add(
+        "--report",
+        metavar="OUT.html",
+        help="write a page that shows each stage; with --run, also the kernels' times",
+    )
     return parser
 
 
@@ -52,7 +127,9 @@ def _check_combination(options: argparse.Namespace) -> None:
     def forbid(names: Sequence[str], reason: str) -> None:
         for name in names:
             if name in given:
-                flag = {"out": "-o", "target": "-t", "passes": "-p", "file": "an input file"}.get(name, f"--{name.replace('_', '-')}")
+                flag = {"out": "-o", "target": "-t", "passes": "-p", "file": "an input file"}.get(
+                    name, f"--{name.replace('_', '-')}"
+                )
                 raise ValueError(f"{flag} {reason}")
 
     for query in ("list_passes", "describe_ops"):
@@ -64,17 +141,25 @@ def _check_combination(options: argparse.Namespace) -> None:
     else:
         forbid(["output"], "needs --run")
     if not (options.run or options.check_semantics):
-        forbid(("input", "backend", *["weights"] * (options.target != "onnx")), "needs --run or --check-semantics")
+        forbid(
+            ("input", "backend", *["weights"] * (options.target != "onnx")),
+            "needs --run or --check-semantics",
+        )
     if not options.check_semantics:
         forbid(["tolerance"], "needs --check-semantics")
     elif not 0 <= (options.tolerance or 0) < float("inf"):
         raise ValueError(f"--tolerance must be 0 or more, got {options.tolerance}")
     if options.target not in (None, "mlir"):
         forbid(["reduce"], "prints IR, so it does not go with -t")
-    if (options.run or options.target not in (None, "mlir")) and not (options.print_ir_after_all or options.print_ir_after_change):
+    if (options.run or options.target not in (None, "mlir")) and not (
+        options.print_ir_after_all or options.print_ir_after_change
+    ):
         forbid(("print_debuginfo", "print_op_generic"), "has no IR to print")
     if options.split_input_file:
-        forbid(("output", "report", "reduce", "save_weights"), "takes one module, so it does not go with --split-input-file")
+        forbid(
+            ("output", "report", "reduce", "save_weights"),
+            "takes one module, so it does not go with --split-input-file",
+        )
     if options.reduce:
         forbid(("report", "save_weights"), "does not go with --reduce")
     file = options.file or ""

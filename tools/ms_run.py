@@ -4,12 +4,15 @@ import argparse
 import os
 import runpy
 import sys
+import zipfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from msir.dialects import plugins
 from msir.runtime import backends
 from msir.runtime.state import settings
 from msir.tools import alias
+from msir.tools.decoding import python_text
 from msir.tools.reporting import run_command
 
 
@@ -20,8 +23,16 @@ def _parser() -> argparse.ArgumentParser:
         description="Run a MindSpore program on msir.",
     )
     parser.add_argument("--strict", action="store_true", help="compile at the STRICT syntax level")
-    parser.add_argument("--backend", default=settings.backend, help="interp, numpy, native, or that of a plug-in")
-    parser.add_argument("--load-plugin", action="append", default=[], metavar="FILE.py", help="import a plug-in first")
+    parser.add_argument(
+        "--backend", default=settings.backend, help="interp, numpy, native, or that of a plug-in"
+    )
+    parser.add_argument(
+        "--load-plugin",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="import a plug-in first",
+    )
     parser.add_argument(
         "--dump-ir", metavar="DIR", help="write the IR after each pass to this folder"
     )
@@ -34,6 +45,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run_script(path: str) -> None:
     os.stat(path)
+    if os.path.isfile(path) and not zipfile.is_zipfile(path) and not path.endswith(".pyc"):
+        python_text(Path(path).read_bytes(), path)
     sys.path[0] = os.path.dirname(os.path.realpath(path))
     runpy.run_path(path, run_name="__main__")
 

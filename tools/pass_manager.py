@@ -51,7 +51,9 @@ class PassManager:
             verify(module)
         except Exception as error:
             if self._keeps_reproducers and _is_crash(error, original):
-                fault = "left IR that does not verify" if isinstance(error, InvalidIR) else "crashed"
+                fault = (
+                    "left IR that does not verify" if isinstance(error, InvalidIR) else "crashed"
+                )
                 hint(error, f"{step.name} {fault}; {self._write_reproducer(step, original)}")
             raise
 
@@ -76,7 +78,13 @@ class PassManager:
             f"{seconds * 1e3:10.2f} {seconds / total:6.1%} {self._runs[name]:5}  {name}"
             for name, seconds in self._seconds.items()
         ]
-        return "\n".join([f"{'ms':>10} {'share':>6} {'runs':>5}  pass", *rows, f"{total * 1e3:10.2f} {'':12}  total"])
+        return "\n".join(
+            [
+                f"{'ms':>10} {'share':>6} {'runs':>5}  pass",
+                *rows,
+                f"{total * 1e3:10.2f} {'':12}  total",
+            ]
+        )
 
 
 def _is_crash(error: Exception, original: ModuleOp) -> bool:
@@ -90,7 +98,9 @@ def _is_crash(error: Exception, original: ModuleOp) -> bool:
 class IRPrinter:
     """An observer that prints the module after each pass, or after each that changes it."""
 
-    def __init__(self, module: ModuleOp, only_changes: bool, generic: bool, locations: bool) -> None:
+    def __init__(
+        self, module: ModuleOp, only_changes: bool, generic: bool, locations: bool
+    ) -> None:
         self._only_changes, self._generic, self._locations = only_changes, generic, locations
         self._latest = self._text(module)
 
@@ -100,4 +110,6 @@ class IRPrinter:
     def __call__(self, step: ModulePass, module: ModuleOp) -> None:
         before, self._latest = self._latest, self._text(module)
         if not self._only_changes or self._latest != before:
-            sys.stderr.write(terminal.highlighted(f"// ----- IR after {step}\n{self._latest}", sys.stderr))
+            sys.stderr.write(
+                terminal.highlighted(f"// ----- IR after {step}\n{self._latest}", sys.stderr)
+            )

@@ -29,14 +29,20 @@ def reduce(module: ModuleOp, command: str) -> ModuleOp:
         folder, start = Path(name), time.monotonic()
         original = _run(command, to_text(module), folder, None)
         if original is None or original.status == 0:
-            raise hint(ValueError("the command succeeds on the input, so there is nothing to reduce"), "it must exit with a status other than 0")
+            raise hint(
+                ValueError("the command succeeds on the input, so there is nothing to reduce"),
+                "it must exit with a status other than 0",
+            )
         if original.status in (126, 127):
             raise ValueError(f"the shell cannot run the command {command!r}")
         # An edit can make a loop endless.
         limit = 10 * (time.monotonic() - start) + 5
         small = shrink(module, lambda text: _run(command, text, folder, limit) == original)
         if _run(command, "builtin.module {}\n", folder, limit) == original:
-            raise hint(ValueError("the command fails in the same way on an empty module"), f"it says: {original.message or 'nothing'}")
+            raise hint(
+                ValueError("the command fails in the same way on an empty module"),
+                f"it says: {original.message or 'nothing'}",
+            )
     before, after = (sum(1 for _ in one.walk()) - 1 for one in (module, small))
     terminal.complain(f"note: reduced from {before} ops to {after}")
     return small

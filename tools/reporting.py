@@ -1,6 +1,7 @@
 """Telling the user what went wrong, in terms of their own files."""
 
 import linecache
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -47,6 +48,8 @@ def run_command(command: Callable[[], int | None]) -> int:
     try:
         return command() or 0
     except BrokenPipeError:
+        # Python would complain once more when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         return 130

@@ -46,7 +46,12 @@ def shrink(module: ModuleOp, keeps_property: Callable[[str], bool]) -> ModuleOp:
 
     size = None
     while size != (size := _size(module)):
-        for edit in (partial(_remove, stand_in=_argument), partial(_remove, stand_in=_zeros), _flatten, _drop_arguments):
+        for edit in (
+            partial(_remove, stand_in=_argument),
+            partial(_remove, stand_in=_zeros),
+            _flatten,
+            _drop_arguments,
+        ):
             # Halves first, then quarters, and so on down to single ops, always from the end.
             length = _size(module)[0]
             while length := length // 2:
@@ -62,7 +67,9 @@ def shrink(module: ModuleOp, keeps_property: Callable[[str], bool]) -> ModuleOp:
 
 def _size(module: ModuleOp) -> tuple[int, int]:
     ops = list(module.walk())
-    return len(ops), sum(len(op.operands) + (len(op.args) if isinstance(op, func.FuncOp) else 0) for op in ops)
+    return len(ops), sum(
+        len(op.operands) + (len(op.args) if isinstance(op, func.FuncOp) else 0) for op in ops
+    )
 
 
 def _ancestors(op: Operation) -> Iterator[Operation]:
@@ -78,7 +85,9 @@ def _free_function(op: Operation) -> func.FuncOp | None:
     function = inner[-1]
     if not isinstance(function, func.FuncOp):
         return None
-    calls = (other.callee.string_value() for other in module.walk() if isinstance(other, func.CallOp))
+    calls = (
+        other.callee.string_value() for other in module.walk() if isinstance(other, func.CallOp)
+    )
     return None if function.sym_name.data in calls else function
 
 
@@ -122,11 +131,17 @@ def _remove(op: Operation, stand_in: StandIn) -> None:
             continue
         if isinstance(op, ge.Const) and any(_is_static(result, user) for user in users):
             return
-        if all(isinstance(user, func.ReturnOp) for user in users) and (function := _free_function(op)):
+        if all(isinstance(user, func.ReturnOp) for user in users) and (
+            function := _free_function(op)
+        ):
             # Returning the operands keeps what computes them alive.
             for end in users:
                 kept = [value for value in end.operands if value is not result]
-                end.operands = list(dict.fromkeys([*kept, *(v for v in op.operands if isinstance(v.type, TensorType))]))
+                end.operands = list(
+                    dict.fromkeys(
+                        [*kept, *(v for v in op.operands if isinstance(v.type, TensorType))]
+                    )
+                )
             function.res_attrs = None
             _retype(function)
         elif (replacement := stand_in(result, op)) is not None:
@@ -137,7 +152,9 @@ def _remove(op: Operation, stand_in: StandIn) -> None:
 
 
 def _is_static(value: SSAValue, user: Operation) -> bool:
-    return isinstance(user, ge.Operator) and any(port.static and value in values for port, values in user.ports())
+    return isinstance(user, ge.Operator) and any(
+        port.static and value in values for port, values in user.ports()
+    )
 
 
 def _flatten(op: Operation) -> None:
@@ -166,7 +183,9 @@ def _drop_arguments(op: Operation) -> None:
     if not isinstance(op, func.FuncOp) or _free_function(op) is None:
         return
     if op.arg_attrs is not None:
-        kept: list[Any] = [mark for mark, argument in zip(op.arg_attrs, op.args) if argument.first_use]
+        kept: list[Any] = [
+            mark for mark, argument in zip(op.arg_attrs, op.args) if argument.first_use
+        ]
         op.arg_attrs = ArrayAttr(kept) if kept else None
     for argument in reversed(op.args):
         if not argument.first_use:

@@ -5,21 +5,26 @@ import re
 import sys
 from typing import TextIO
 
-_STYLES = {"error": "1;31", "note": "1;36", "help": "1;32"}
-_HEADLINE = re.compile(r"^(?! +\d* \|)(.*?:\d+:\d+: )?(error|note|help):", re.MULTILINE)
+_STYLES = {"error": "1;31", "warning": "1;35", "note": "1;36", "help": "1;32"}
+_HEADLINE = re.compile(r"^(?! +\d* \|)(.*?:\d+: )?(error|warning|note|help):", re.MULTILINE)
 _CARET = re.compile(r"^( +\| +)\^$", re.MULTILINE)
 
 
 def has_colour(stream: TextIO) -> bool:
     if os.environ.get("NO_COLOR"):
         return False
-    return bool(os.environ.get("FORCE_COLOR")) or (stream.isatty() and os.environ.get("TERM") != "dumb")
+    return bool(os.environ.get("FORCE_COLOR")) or (
+        stream.isatty() and os.environ.get("TERM") != "dumb"
+    )
 
 
 def complain(message: str) -> None:
     """Print a diagnostic to standard error."""
     if has_colour(sys.stderr):
-        message = _HEADLINE.sub(lambda found: f"\033[1m{found[1] or ''}\033[{_STYLES[found[2]]}m{found[2]}:\033[0m", message)
+        message = _HEADLINE.sub(
+            lambda found: f"\033[1m{found[1] or ''}\033[{_STYLES[found[2]]}m{found[2]}:\033[0m",
+            message,
+        )
         message = _CARET.sub("\\1\033[1;32m^\033[0m", message)
     print(message, file=sys.stderr)
 

@@ -16,6 +16,10 @@ def _giving(part: Part) -> Callable[[], Part]:
 
 
 UNIVERSE = Universe(
-    all_dialects={"ge": ge.dialect, "loop": _giving(loop.LOOP), "pyfront": _giving(pyfront.PYFRONT)},
+    all_dialects={
+        "ge": ge.dialect,
+        "loop": _giving(loop.LOOP),
+        "pyfront": _giving(pyfront.PYFRONT),
+    },
     all_passes={name: _giving(kind) for name, kind in PASSES.items()},
 )

@@ -28,7 +28,9 @@ def _commands(text: str) -> Iterator[tuple[str, str]]:
     for line in joined.splitlines():
         if parts := re.fullmatch(r"(.*)\|\s*filecheck\b([^|]*)", line, re.IGNORECASE):
             if "--check-prefixes" in parts[2]:
-                raise ValueError("checks that several RUN lines share cannot be written; use --check-prefix")
+                raise ValueError(
+                    "checks that several RUN lines share cannot be written; use --check-prefix"
+                )
             prefix = re.search(r"--check-prefix[= ]\s*([\w-]+)", parts[2])
             yield prefix[1] if prefix else "CHECK", parts[1]
 
@@ -40,15 +42,21 @@ def _output(command: str, path: Path) -> str:
         search_path = sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", "")
         run = subprocess.run(
             ["bash", "-o", "pipefail", "-c", f'not() {{ ! "$@"; }}; {command}'],
-            capture_output=True, encoding="utf-8", env=os.environ | {"PATH": search_path, "NO_COLOR": "1"},
+            capture_output=True,
+            encoding="utf-8",
+            env=os.environ | {"PATH": search_path, "NO_COLOR": "1"},
         )
     if run.returncode or not run.stdout.strip():
-        raise ValueError(f"{path}: `{command.strip()}` {'failed' if run.returncode else 'printed nothing'}\n{run.stderr}".rstrip())
+        raise ValueError(
+            f"{path}: `{command.strip()}` {'failed' if run.returncode else 'printed nothing'}\n{run.stderr}".rstrip()
+        )
     return run.stdout
 
 
 def _literal(text: str) -> str:
-    return re.sub(r"\[\[+|\{\{+", lambda found: "{{" + "".join(f"\\{sign}" for sign in found[0]) + "}}", text)
+    return re.sub(
+        r"\[\[+|\{\{+", lambda found: "{{" + "".join(f"\\{sign}" for sign in found[0]) + "}}", text
+    )
 
 
 def _patterns(lines: Sequence[str]) -> Iterator[str]:
@@ -64,9 +72,19 @@ def _patterns(lines: Sequence[str]) -> Iterator[str]:
             elif piece in variables:
                 pieces.append(f"%[[{variables[piece]}]]")
             else:
-                stem = piece[1:] if piece[1].isalpha() else maker[1] if maker and line.index(piece) < line.index("=") else "ARG" if _FUNCTION.match(line) else "I"
+                stem = (
+                    piece[1:]
+                    if piece[1].isalpha()
+                    else maker[1]
+                    if maker and line.index(piece) < line.index("=")
+                    else "ARG"
+                    if _FUNCTION.match(line)
+                    else "I"
+                )
                 stem = re.sub(r"[^A-Z0-9]", "_", stem.upper())
-                while (name := f"{stem}_{counts[stem]}" if counts[stem] else stem) in variables.values():
+                while (
+                    name := f"{stem}_{counts[stem]}" if counts[stem] else stem
+                ) in variables.values():
                     counts[stem] += 1
                 variables[piece] = name
                 pieces.append(f"%[[{name}:.*]]")
@@ -85,8 +103,15 @@ def _groups(output: str, prefix: str) -> Iterator[tuple[str | None, list[str]]]:
         first, *rest = _patterns(part)
         function = _FUNCTION.match(part[0])
         # A label cannot hold variables, so the arguments follow on a line of their own.
-        head = [f"{prefix}-LABEL: {function[0]}", f"{prefix}-SAME: {first[function.end():]}"] if function else [f"{prefix}: {first}"]
-        yield function[1] if function else None, [*head, *(f"{prefix}-NEXT: {line}" for line in rest)]
+        head = (
+            [f"{prefix}-LABEL: {function[0]}", f"{prefix}-SAME: {first[function.end() :]}"]
+            if function
+            else [f"{prefix}: {first}"]
+        )
+        yield (
+            function[1] if function else None,
+            [*head, *(f"{prefix}-NEXT: {line}" for line in rest)],
+        )
 
 
 def updated(path: Path) -> str:
@@ -97,7 +122,9 @@ def updated(path: Path) -> str:
         commands.setdefault(prefix, command)
     if not commands:
         raise ValueError(f"{path} has no RUN line that ends in `| filecheck %s`")
-    old = re.compile(rf"\s*{comment}\s*(?:{'|'.join(map(re.escape, commands))})(?:-[A-Z]+(?:-\d+)?)?(?:\{{LITERAL\}})?:")
+    old = re.compile(
+        rf"\s*{comment}\s*(?:{'|'.join(map(re.escape, commands))})(?:-[A-Z]+(?:-\d+)?)?(?:\{{LITERAL\}})?:"
+    )
     lines = [line for line in text.split("\n") if not old.match(line)]
     while lines and not lines[-1].strip():
         lines.pop()
@@ -105,16 +132,25 @@ def updated(path: Path) -> str:
     for prefix, command in commands.items():
         at = -1
         for name, checks in _groups(_output(command, path), prefix):
-            defining = (n for n in range(at + 1, len(lines)) if (found := _FUNCTION.match(lines[n])) and found[1] == name)
+            defining = (
+                n
+                for n in range(at + 1, len(lines))
+                if (found := _FUNCTION.match(lines[n])) and found[1] == name
+            )
             at = next(defining, len(lines))
             places.setdefault(at, []).extend(f"{comment} {check}" for check in checks)
     if len(lines) in places:
         places[len(lines)].insert(0, "")
-    return "\n".join(line for at, kept in enumerate([*lines, ""]) for line in (*places.get(at, ()), kept))
+    return "\n".join(
+        line for at, kept in enumerate([*lines, ""]) for line in (*places.get(at, ()), kept)
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m msir.tools.update_checks", description="Write or refresh the CHECK lines of lit tests.")
+    parser = argparse.ArgumentParser(
+        prog="python -m msir.tools.update_checks",
+        description="Write or refresh the CHECK lines of lit tests.",
+    )
     parser.add_argument("files", nargs="+", type=Path)
     paths = parser.parse_args(argv).files
 

@@ -4,19 +4,60 @@ from msir.dialects import dtypes, ge, loop
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.ge import Operator
 from msir.dialects.ge.attributes import Kind
-from msir.dialects.ge.prototype import Attr, DynamicInput, DynamicOutput, Input, OptionalInput, Output
+from msir.dialects.ge.prototype import (
+    Attr,
+    DynamicInput,
+    DynamicOutput,
+    Input,
+    OptionalInput,
+    Output,
+)
 from msir.dialects.text import to_text
 from msir.dialects.verifier import InvalidIR, verify
-from msir.passes._matching import Match, constant, producer, same, use_count
+from msir.lowering.rewriting import value_of
+from msir.passes._matching import Match, constant, owner, producer, same, use_count
 from msir.passes._registry import parse, register, register_backend, run
-from msir.passes._rewrites import Rewrites, combine, rewrite
-from msir.runtime.backends import Executable
+from msir.passes._rewrites import Rewrites, combine, insert, rewrite
+from msir.runtime.backends import Executable, load
 from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.rules import composite, gradient
 
 __all__ = [
-    "Attr", "DynamicInput", "DynamicOutput", "Executable", "Input", "InvalidIR", "Kind", "Match", "Operator",
-    "OptionalInput", "Output", "Rewrites", "Spec", "apply", "apply_all", "combine", "composite", "constant", "dtypes",
-    "ge", "gradient", "loop", "parse", "producer", "register", "register_backend", "rewrite", "run", "same", "spec_of",
-    "to_text", "use_count", "verify",
+    "Attr",
+    "DynamicInput",
+    "DynamicOutput",
+    "Executable",
+    "Input",
+    "InvalidIR",
+    "Kind",
+    "Match",
+    "Operator",
+    "OptionalInput",
+    "Output",
+    "Rewrites",
+    "Spec",
+    "apply",
+    "apply_all",
+    "combine",
+    "composite",
+    "constant",
+    "dtypes",
+    "ge",
+    "gradient",
+    "insert",
+    "load",
+    "loop",
+    "owner",
+    "parse",
+    "producer",
+    "register",
+    "register_backend",
+    "rewrite",
+    "run",
+    "same",
+    "spec_of",
+    "to_text",
+    "use_count",
+    "value_of",
+    "verify",
 ]

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from xdsl.ir import OpResult, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import unknown_name
@@ -28,22 +28,38 @@ class Match:
 
 
 def check_names(operator: type[ge.Operator], names: Collection[str]) -> None:
-    known = [*(port.name for port in operator.inputs), *(attr.name for attr in operator.attrs), "node"]
+    known = [
+        *(port.name for port in operator.inputs),
+        *(attr.name for attr in operator.attrs),
+        "node",
+    ]
     for name in names:
         if name not in known:
-            raise TypeError(f"{operator.name} has no input or attribute '{name}'; it has {', '.join(known[:-1])}")
+            raise TypeError(
+                f"{operator.name} has no input or attribute '{name}'; it has {', '.join(known[:-1])}"
+            )
 
 
 def is_plain(op: ge.Operator, handled: Collection[str]) -> bool:
     """Whether all that is optional about `op`, and is not `handled`, is left at its default."""
-    if not all(ge.constant_value(value) is not None for port, values in op.ports() if port.static for value in values):
+    if not all(
+        ge.constant_value(value) is not None
+        for port, values in op.ports()
+        if port.static
+        for value in values
+    ):
         return False
     node = op.node()
     return "node" in handled or (
         not node.formats
-        and all(port.kind != "optional" or port.name in handled or node.inputs[port.name] is None for port in op.inputs)
         and all(
-            attr.default is REQUIRED or attr.name in handled or _equal(node.attrs[attr.name], attr.default)
+            port.kind != "optional" or port.name in handled or node.inputs[port.name] is None
+            for port in op.inputs
+        )
+        and all(
+            attr.default is REQUIRED
+            or attr.name in handled
+            or _equal(node.attrs[attr.name], attr.default)
             for attr in op.attrs
         )
     )
@@ -52,7 +68,9 @@ def is_plain(op: ge.Operator, handled: Collection[str]) -> bool:
 def _equal(value: Any, default: Any) -> bool:
     if isinstance(default, float):
         return bool(np.float32(value) == np.float32(default))
-    return not isinstance(value, np.ndarray) and value == (tuple(default) if isinstance(default, list) else default)
+    return not isinstance(value, np.ndarray) and value == (
+        tuple(default) if isinstance(default, list) else default
+    )
 
 
 def producer(tensor: Tensor, operator: type[ge.Operator], *handled: str) -> Match | None:
@@ -62,9 +80,20 @@ def producer(tensor: Tensor, operator: type[ge.Operator], *handled: str) -> Matc
     """
     check_names(operator, handled)
     value = contents(tensor)
-    if isinstance(value, OpResult) and value.index == 0 and isinstance(value.op, operator) and is_plain(value.op, handled):
+    if (
+        isinstance(value, OpResult)
+        and value.index == 0
+        and isinstance(value.op, operator)
+        and is_plain(value.op, handled)
+    ):
         return Match(value.op)
     return None
+
+
+def owner(tensor: Tensor) -> Operation | None:
+    """The op of any dialect that gives `tensor`. An argument and a small constant have none."""
+    value = contents(tensor)
+    return value.op if isinstance(value, OpResult) else None
 
 
 def constant(tensor: Tensor) -> Array | None:

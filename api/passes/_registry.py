@@ -26,7 +26,9 @@ def register(part: Part) -> Part:
         plugins.DIALECTS[part.name] = part
     elif isinstance(part, type) and issubclass(part, ModulePass):
         if not re.fullmatch(r"[A-Za-z][\w-]*", part.name, re.ASCII):
-            raise ValueError(f"the name of a pass is made of letters, digits and hyphens, got {part.name!r}")
+            raise ValueError(
+                f"the name of a pass is made of letters, digits and hyphens, got {part.name!r}"
+            )
         if passes.PASSES.setdefault(part.name, part) is not part:
             raise ValueError(f"there is a pass '{part.name}' already")
     else:
@@ -58,6 +60,10 @@ def run(module: ModuleOp, *steps: ModulePass | type[ModulePass] | str) -> Module
     chosen = [
         step
         for item in steps
-        for step in (passes.parse_passes(item) if isinstance(item, str) else [item() if isinstance(item, type) else item])
+        for step in (
+            passes.parse_passes(item)
+            if isinstance(item, str)
+            else [item() if isinstance(item, type) else item]
+        )
     ]
     return passes.run(chosen, module, text.new_context(), after=lambda _, changed: verify(changed))

@@ -16,6 +16,7 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import hint, locate
 from msir.lowering.rewriting import before, replace, tensor_of, value_of
 from msir.passes._matching import check_names, is_plain
+from msir.runtime.graph import current_graph
 from msir.runtime.tensor import Tensor
 
 Function = Callable[..., Tensor | Sequence[Tensor] | None]
@@ -30,8 +31,12 @@ class _Rule(NamedTuple):
 
     def __call__(self, op: Operation) -> Tensor | Sequence[Tensor] | None:
         if not isinstance(op, ge.Operator):
-            return self.function(*(op if name == "op" else _staged(getattr(op, name)) for name in self.parameters))
-        return op.node().map(tensor_of).call(self.function) if is_plain(op, self.parameters) else None
+            return self.function(
+                *(op if name == "op" else _staged(getattr(op, name)) for name in self.parameters)
+            )
+        return (
+            op.node().map(tensor_of).call(self.function) if is_plain(op, self.parameters) else None
+        )
 
 
 def _staged(part: Any) -> Any:
@@ -63,7 +68,9 @@ class Rewrites(ModulePass):
                         break
                 if counts[root] > _MOST_REWRITES_OF_ONE_OP:
                     error = RuntimeError(f"the rewrite {rule.function.__name__} does not settle")
-                    raise locate(hint(error, "return None when there is nothing to improve"), root.location)
+                    raise locate(
+                        hint(error, "return None when there is nothing to improve"), root.location
+                    )
 
 
 def _apply(rule: _Rule, op: Operation) -> list[Operation] | None:
@@ -74,12 +81,20 @@ def _apply(rule: _Rule, op: Operation) -> list[Operation] | None:
         results = rule(op)
         if isinstance(results, Tensor):
             results = [results]
-        if not isinstance(results, tuple | list | None) or not all(isinstance(part, Tensor) for part in results or ()):
-            raise TypeError(f"the rewrite {rule.function.__name__} must return Tensors or None, got {results!r}")
+        if not isinstance(results, tuple | list | None) or not all(
+            isinstance(part, Tensor) for part in results or ()
+        ):
+            raise TypeError(
+                f"the rewrite {rule.function.__name__} must return Tensors or None, got {results!r}"
+            )
         values = None if results is None else [value_of(result) for result in results]
         if values is not None and [value.type for value in values] != list(op.result_types):
-            got, wanted = (", ".join(str(value.type) for value in group) for group in (values, op.results))
-            raise TypeError(f"the rewrite {rule.function.__name__} gives ({got}) for a {op.name} that gives ({wanted})")
+            got, wanted = (
+                ", ".join(str(value.type) for value in group) for group in (values, op.results)
+            )
+            raise TypeError(
+                f"the rewrite {rule.function.__name__} gives ({got}) for a {op.name} that gives ({wanted})"
+            )
     fresh = []
     staged = previous.next_op if previous else block.first_op
     while staged is not None and staged is not op:
@@ -99,7 +114,12 @@ def _remove_unused(candidates: Iterable[object]) -> None:
     pending = list(candidates)
     while pending:
         op = pending.pop()
-        if isinstance(op, Operation) and op.parent and op.has_trait(Pure) and not any(result.first_use for result in op.results):
+        if (
+            isinstance(op, Operation)
+            and op.parent
+            and op.has_trait(Pure)
+            and not any(result.first_use for result in op.results)
+        ):
             pending += [value.owner for value in op.operands]
             op.parent.erase_op(op)
 
@@ -114,11 +134,15 @@ def rewrite(*kinds: type[Operation]) -> Callable[[Function], type[Rewrites]]:
     The function takes what its parameters name. A `ge` operator matches only if the optional
     inputs and attributes that are not named are at their defaults, unless `node` is named.
     """
-    if not kinds or not all(isinstance(kind, type) and issubclass(kind, Operation) for kind in kinds):
+    if not kinds or not all(
+        isinstance(kind, type) and issubclass(kind, Operation) for kind in kinds
+    ):
         raise TypeError("rewrite takes the classes of the ops to match, as in @rewrite(ge.Mul)")
 
     def decorate(function: Function) -> type[Rewrites]:
-        parameters = tuple(name.removesuffix("_") for name in inspect.signature(function).parameters)
+        parameters = tuple(
+            name.removesuffix("_") for name in inspect.signature(function).parameters
+        )
         for kind in kinds:
             if issubclass(kind, ge.Operator):
                 check_names(kind, parameters)
@@ -126,6 +150,13 @@ def rewrite(*kinds: type[Operation]) -> Callable[[Function], type[Rewrites]]:
         return _pass_of(function.__name__.strip("_").replace("_", "-"), function.__doc__, rules)
 
     return decorate
+
+
+def insert(op: Operation) -> list[Tensor]:
+    """Within a rewrite, add an op of any dialect, and give its results."""
+    if (graph := current_graph()) is None:
+        raise RuntimeError("insert works only while a rewrite runs")
+    return [tensor_of(result) for result in graph.insert(op).results]
 
 
 def combine(name: str, summary: str, *rewrites: type[Rewrites]) -> type[Rewrites]:

@@ -29,12 +29,16 @@ class Line(NamedTuple):
 
 def origins_of(*ops: Operation) -> tuple[Origin, ...]:
     """The line of each op, followed by those of its callers."""
-    return tuple(dict.fromkeys((place.file, place.line) for op in ops for place in positions(op.location)))
+    return tuple(
+        dict.fromkeys((place.file, place.line) for op in ops for place in positions(op.location))
+    )
 
 
 def _shortened(lines: Iterable[Line]) -> list[Line]:
     return [
-        line if len(line.text) <= _LONGEST_LINE else line._replace(text=f"{line.text[: _LONGEST_LINE - 60]} … {line.text[-57:]}")
+        line
+        if len(line.text) <= _LONGEST_LINE
+        else line._replace(text=f"{line.text[: _LONGEST_LINE - 60]} … {line.text[-57:]}")
         for line in lines
     ]
 
@@ -52,8 +56,8 @@ class _TracingPrinter(ExactPrinter):
 
     def print_ssa_value(self, value: SSAValue) -> str:
         name = self._names.setdefault(value, f"{value.name_hint or ''}{len(self._names)}")
-        self.print_string(f"%{name}")
-        return name
+        self._ssa_values[value] = name
+        return super().print_ssa_value(value)
 
 
 def of_module(module: ModuleOp, names: dict[SSAValue, str]) -> list[Line]:
@@ -84,13 +88,23 @@ def of_source(origins: Iterable[Origin]) -> dict[str, list[Line]]:
             if previous and not is_near:
                 lines.append(Line(""))
             for shown in range(previous + 1 if previous and is_near else number, number + 1):
-                lines.append(Line(linecache.getline(file, shown).rstrip(), ((file, shown),) if shown in numbers else (), shown))
+                lines.append(
+                    Line(
+                        linecache.getline(file, shown).rstrip(),
+                        ((file, shown),) if shown in numbers else (),
+                        shown,
+                    )
+                )
             previous = number
     return {file: _shortened(lines) for file, lines in listings.items()}
 
 
 def _kernels(module: ModuleOp) -> list[loop.Parallel]:
-    return [op for op in module.walk() if isinstance(op, loop.Parallel) and not isinstance(op.parent_op(), loop.Loop)]
+    return [
+        op
+        for op in module.walk()
+        if isinstance(op, loop.Parallel) and not isinstance(op.parent_op(), loop.Loop)
+    ]
 
 
 def of_numpy(module: ModuleOp) -> list[Line]:
@@ -109,7 +123,9 @@ def of_numpy(module: ModuleOp) -> list[Line]:
         if head := re.fullmatch(r"( +)# kernel:(\d+)", text):
             margin, current = head[1], origins[int(head[2])]
             text = f"{margin}# kernel {head[2]}"
-        elif not text.startswith(margin) or re.match(r"(return|del|if|while|print)\b|b\d+ = ", text[len(margin) :]):
+        elif not text.startswith(margin) or re.match(
+            r"(return|del|if|while|print)\b|b\d+ = ", text[len(margin) :]
+        ):
             current = ()
         lines.append(Line(text, current))
     return _shortened(lines)
@@ -124,8 +140,14 @@ def of_llvm(module: ModuleOp) -> list[Line]:
     except NotImplementedError as error:
         return [Line(f"; {error}")]
     symbol = re.compile(r"@kernel\d+\b")
-    calls = {at: found[0] for at, text in enumerate(texts) if text.startswith(" ") and (found := symbol.search(text))}
-    called = dict(zip(calls, (origins_of(*kernel.walk()) for kernel in _kernels(module)), strict=True))
+    calls = {
+        at: found[0]
+        for at, text in enumerate(texts)
+        if text.startswith(" ") and (found := symbol.search(text))
+    }
+    called = dict(
+        zip(calls, (origins_of(*kernel.walk()) for kernel in _kernels(module)), strict=True)
+    )
     shared: dict[str, tuple[Origin, ...]] = defaultdict(tuple)
     for at, name in calls.items():
         shared[name] = tuple(dict.fromkeys(shared[name] + called[at]))

@@ -36,7 +36,9 @@ class Report:
     html: str = field(repr=False)
 
     @classmethod
-    def of(cls, recording: Recording, module: ModuleOp, title: str, timed_on: str | None) -> "Report":
+    def of(
+        cls, recording: Recording, module: ModuleOp, title: str, timed_on: str | None
+    ) -> "Report":
         """Lower `module` the rest of the way, in place. `timed_on` names a back end."""
         with compiling():
             passes.run([passes.ToLoop()], module, after=recording)
@@ -44,7 +46,11 @@ class Report:
             if not any(change.step == "loop-plan-memory" for change in recording.changes):
                 passes.run([passes.ToNative()], module, after=recording)
             code = {"NumPy": listings.of_numpy(unscheduled), "LLVM": listings.of_llvm(module)}
-            timings = [*timing.measure(module if timed_on == "native" else unscheduled, timed_on)] if timed_on else []
+            timings = (
+                [*timing.measure(module if timed_on == "native" else unscheduled, timed_on)]
+                if timed_on
+                else []
+            )
             return cls(_Page().html(title, recording, code, module, timings, timed_on))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -55,7 +61,9 @@ class Report:
         return f'<iframe sandbox="allow-scripts" style="width:100%;height:640px;border:0" srcdoc="{escape(self.html)}"></iframe>'
 
 
-def report_on(module: ModuleOp, title: str, extra: Sequence[ModulePass] = (), timed_on: str | None = None) -> Report:
+def report_on(
+    module: ModuleOp, title: str, extra: Sequence[ModulePass] = (), timed_on: str | None = None
+) -> Report:
     """Compile `module` in place, with `extra` passes on its `ge`, and describe that."""
     with compiling():
         recording = Recording(module)
@@ -77,7 +85,9 @@ class _Page:
         timed_on: str | None,
     ) -> str:
         stages = recording.stages | code
-        sources = listings.of_source(origin for lines in stages.values() for line in lines for origin in line.origins)
+        sources = listings.of_source(
+            origin for lines in stages.values() for line in lines for origin in line.origins
+        )
         panes = {
             "Source": "".join(
                 f'<h3 title="{escape(file)}">{escape(PurePath(file).name)}</h3>{self._listing(lines, not file.endswith((".mlir", "<stdin>", "<text>")))}'
@@ -85,31 +95,44 @@ class _Page:
             )
         }
         panes |= {name: self._listing(lines, name == "NumPy") for name, lines in stages.items()}
-        assets = {name: files(__package__).joinpath(f"page.{name}").read_text("utf-8") for name in ("html", "css", "js")}
+        assets = {
+            name: files(__package__).joinpath(f"page.{name}").read_text("utf-8")
+            for name in ("html", "css", "js")
+        }
         return Template(assets["html"]).substitute(
             title=escape(title),
             style=assets["css"],
             script=assets["js"],
             script_hash=b64encode(sha256(assets["js"].encode()).digest()).decode(),
             switches="".join(
-                f'<label><input type="checkbox" value="{name}"{" checked" * (name != "NumPy")}>{name}</label>' for name in panes
+                f'<label><input type="checkbox" value="{name}"{" checked" * (name != "NumPy")}>{name}</label>'
+                for name in panes
             ),
             panes="".join(
                 f'<article id="{name}"{" hidden" * (name == "NumPy")}><h2>{name}</h2><div class="scrolls">{body}</div></article>'
                 for name, body in panes.items()
             ),
             passes="".join(map(_change, recording.changes)),
-            graph=self._each_function(recording.graph, pictures.graph) if recording.graph else "<p>The input holds no ge operators.</p>",
+            graph=self._each_function(recording.graph, pictures.graph)
+            if recording.graph
+            else "<p>The input holds no ge operators.</p>",
             memory=self._each_function(module, pictures.memory),
-            time=self._times(timings, timed_on) if timed_on else "<p>Nothing was run. Add <code>--run</code>, or <code>timed=True</code>, to time the kernels.</p>",
+            time=self._times(timings, timed_on)
+            if timed_on
+            else "<p>Nothing was run. Add <code>--run</code>, or <code>timed=True</code>, to time the kernels.</p>",
         )
 
     def _tag(self, origins: Iterable[Origin]) -> str:
         numbers = [str(self._numbers.setdefault(origin, len(self._numbers))) for origin in origins]
         return f' data-from="{" ".join(numbers)}"' if numbers else ""
 
-    def _each_function(self, module: ModuleOp, draw: Callable[[func.FuncOp, pictures.Tag], str]) -> str:
-        return "".join(f"<h3>@{escape(function.sym_name.data)}</h3>{draw(function, self._tag)}" for function in functions(module))
+    def _each_function(
+        self, module: ModuleOp, draw: Callable[[func.FuncOp, pictures.Tag], str]
+    ) -> str:
+        return "".join(
+            f"<h3>@{escape(function.sym_name.data)}</h3>{draw(function, self._tag)}"
+            for function in functions(module)
+        )
 
     def _listing(self, lines: Sequence[Line], is_python: bool) -> str:
         lexer = PythonLexer() if is_python else IRLexer()
@@ -118,9 +141,12 @@ class _Page:
             for line, html in zip(lines, _highlighted(lines, lexer))
         ]
         # The browser lays out only the chunks that are in view.
-        chunks = (rows[at : at + _LINES_IN_A_CHUNK] for at in range(0, len(rows), _LINES_IN_A_CHUNK))
+        columns = max(len(line.text) for line in lines) + 6
+        chunks = (
+            rows[at : at + _LINES_IN_A_CHUNK] for at in range(0, len(rows), _LINES_IN_A_CHUNK)
+        )
         return "".join(
-            f'<div class="code" style="--lines:{len(chunk)};--columns:{max(len(line.text) for line in lines) + 6}">{"".join(chunk)}</div>'
+            f'<div class="code" style="--lines:{len(chunk)};--columns:{columns}">{"".join(chunk)}</div>'
             for chunk in chunks
         )
 
@@ -130,7 +156,9 @@ class _Page:
         for one in timings:
             groups.setdefault(tuple(sorted(one.lines)), []).append(one)
         rows = []
-        for lines, group in sorted(groups.items(), key=lambda item: -sum(one.seconds for one in item[1])):
+        for lines, group in sorted(
+            groups.items(), key=lambda item: -sum(one.seconds for one in item[1])
+        ):
             seconds = sum(one.seconds for one in group)
             source = "\n".join(
                 f"{PurePath(file).name}:{line.number}  {line.text.strip()}"

@@ -70,7 +70,8 @@ def _layout(sources: dict[_Vertex, list[_Vertex]]) -> dict[_Vertex, tuple[float,
     places: dict[_Vertex, tuple[float, int]] = {}
     for row in sorted(rows):
         wishes = {
-            vertex: fmean([places[s][0] for s in sources[vertex] if sources[s]] or [0]) for vertex in rows[row]
+            vertex: fmean([places[s][0] for s in sources[vertex] if sources[s]] or [0])
+            for vertex in rows[row]
         }
         free = 0.0
         for vertex in sorted(wishes, key=lambda v: (not sources[v], wishes[v])):
@@ -81,7 +82,10 @@ def _layout(sources: dict[_Vertex, list[_Vertex]]) -> dict[_Vertex, tuple[float,
 
 def graph(function: func.FuncOp, tag: Tag) -> str:
     sources = _sources(function)
-    places = {vertex: (column * _COLUMN + 4, row * _ROW + 4) for vertex, (column, row) in _layout(sources).items()}
+    places = {
+        vertex: (column * _COLUMN + 4, row * _ROW + 4)
+        for vertex, (column, row) in _layout(sources).items()
+    }
     names = {
         argument: slot.weight or f"input {argument.index}"
         for argument, slot in zip(function.args, signature_of(function).arguments)
@@ -99,11 +103,19 @@ def graph(function: func.FuncOp, tag: Tag) -> str:
     def box(vertex: _Vertex) -> str:
         op = vertex if isinstance(vertex, Operation) else vertex.owner
         types = vertex.result_types if isinstance(vertex, Operation) else [vertex.type]
-        detail = ", ".join(str(type)[7:-1] if isinstance(type, TensorType) else str(type) for type in types)
+        detail = ", ".join(
+            str(type)[7:-1] if isinstance(type, TensorType) else str(type) for type in types
+        )
         if isinstance(op, Operation):
-            name, attributes = op.name.removeprefix("ge.") if op is vertex else f"end of {op.name}", tag(origins_of(op))
+            name, attributes = (
+                op.name.removeprefix("ge.") if op is vertex else f"end of {op.name}",
+                tag(origins_of(op)),
+            )
         else:
-            name, attributes = next(name for value, name in names.items() if value is vertex), ' class="given"'
+            name, attributes = (
+                next(name for value, name in names.items() if value is vertex),
+                ' class="given"',
+            )
         x, y = places[vertex]
         return (
             f'<g transform="translate({x:.0f} {y})"{attributes}><title>{escape(name)}: {escape(detail)}</title>'

@@ -36,7 +36,9 @@ class Recording:
         self._is_decomposed |= step.name == "ge-decompose"
         self._is_scheduled |= step.name in {other.name for other in schedule()}
         before, self._latest = self._latest, self._keep(module)
-        self.changes.append(Change(str(step), list(unified_diff(before, self._latest, lineterm="", n=2))[2:]))
+        self.changes.append(
+            Change(str(step), list(unified_diff(before, self._latest, lineterm="", n=2))[2:])
+        )
 
     def _keep(self, module: ModuleOp) -> list[str]:
         lines = listings.of_module(module, self._names)

@@ -12,7 +12,10 @@ class IRLexer(RegexLexer):
             (r'"(?:[^"\\\n]|\\.)*"', String),
             (r"%[\w.$#]+", Name.Variable),
             (r"@[\w.$]+", Name.Function),
-            (r"(?:tensor|memref)<[^<>\n]*>|(?:u?i|b?f)\d+\b|(?:index|ptr|float|double)\b", Keyword.Type),
+            (
+                r"(?:tensor|memref)<[^<>\n]*>|(?:u?i|b?f)\d+\b|(?:index|ptr|float|double)\b",
+                Keyword.Type,
+            ),
             (r"[a-z_]\w*\.[\w.]+", Keyword),
             (r"-?\d[\w.]*(?:[+-]\d+)?", Number),
             (r'\w+|[^\w"%@/-]+|.', Text),

@@ -29,7 +29,9 @@ class Timing(NamedTuple):
 def measure(module: ModuleOp, backend: str) -> Iterator[Timing]:
     known: dict[str, float] = {}
     for op in module.walk():
-        if isinstance(op, loop.Parallel | loop.Copy | loop.Scatter | loop.Scan | loop.Sort) and not isinstance(op.parent_op(), loop.Loop):
+        if isinstance(
+            op, loop.Parallel | loop.Copy | loop.Scatter | loop.Scan | loop.Sort
+        ) and not isinstance(op.parent_op(), loop.Loop):
             alone = _alone(op)
             if (text := to_text(alone)) not in known:
                 known[text] = _best_time(_runner(alone, backend))
@@ -39,7 +41,12 @@ def measure(module: ModuleOp, backend: str) -> Iterator[Timing]:
 
 
 def _alone(op: Operation) -> ModuleOp:
-    buffers = dict.fromkeys(value for inner in op.walk() for value in inner.operands if isinstance(value.type, MemRefType))
+    buffers = dict.fromkeys(
+        value
+        for inner in op.walk()
+        for value in inner.operands
+        if isinstance(value.type, MemRefType)
+    )
     block = Block(arg_types=[buffer.type for buffer in buffers])
     block.add_ops([op.clone(dict(zip(buffers, block.args))), func.ReturnOp()])
     return ModuleOp([func.FuncOp("main", (block.arg_types, []), Region(block))])
@@ -50,7 +57,9 @@ def _runner(module: ModuleOp, backend: str) -> Callable[[], object]:
     numbers = np.random.default_rng(0)
     specs = [spec_of(type) for type in function.regions[0].block.arg_types]
     # Ordinary magnitudes, since zeros and subnormal numbers take paths of their own.
-    arrays = [np.array(numbers.random(shape, np.float32) + 0.5, dtype.numpy) for shape, dtype in specs]
+    arrays = [
+        np.array(numbers.random(shape, np.float32) + 0.5, dtype.numpy) for shape, dtype in specs
+    ]
     run = backends.load(module, backend)
     return lambda: run(arrays)
 

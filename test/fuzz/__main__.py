@@ -31,7 +31,9 @@ for seed in count(options.seed):
             print(f"=== seed {seed}: {fault}\n", flush=True)
     if time.monotonic() > end:
         break
-print(f"{seed + 1 - options.seed} cases in {time.process_time():.0f} s of CPU, {kinds.total()} faults")
+print(
+    f"{seed + 1 - options.seed} cases in {time.process_time():.0f} s of CPU, {kinds.total()} faults"
+)
 for kind, times in kinds.most_common():
     print(f"{times:6} {kind}")
 sys.exit(bool(kinds))

@@ -27,13 +27,25 @@ def routes(draw):
     yield [passes.ToLoop()], "numpy"
     yield [passes.ToNative()], "native"
     optimisations = [
-        kind() for name, kind in passes.PASSES.items()
-        if name.startswith("ge-") and "check" not in name
+        kind()
+        for name, kind in passes.PASSES.items()
+        if name.startswith("ge-")
+        and "check" not in name
         and all(field.default is not dataclasses.MISSING for field in dataclasses.fields(kind))
     ]
-    schedule = [*pipeline.simplifications(), *pipeline.schedule(draw.choice((128, 256, 512)), draw.choice((16, 32)))]
-    schedule = [passes.PASSES[step.name](least_work=1) if step.name == "loop-thread" else step for step in schedule]
-    steps = [*draw.choices(optimisations, k=draw.randint(0, 5)), convert, *(step for step in schedule if draw.random() < 0.7)]
+    schedule = [
+        *pipeline.simplifications(),
+        *pipeline.schedule(draw.choice((128, 256, 512)), draw.choice((16, 32))),
+    ]
+    schedule = [
+        passes.PASSES[step.name](least_work=1) if step.name == "loop-thread" else step
+        for step in schedule
+    ]
+    steps = [
+        *draw.choices(optimisations, k=draw.randint(0, 5)),
+        convert,
+        *(step for step in schedule if draw.random() < 0.7),
+    ]
     yield steps, draw.choice(("interp", "numpy", "native", "native"))
 
 
@@ -42,7 +54,9 @@ def differs(found, expected, spread):
         return np.ones(expected.shape, bool)
     if found.dtype.kind in "biu":
         return found != expected
-    return ~np.isclose(found.astype(float), expected.astype(float), 0, SPREADS_ALLOWED * spread, equal_nan=True)
+    return ~np.isclose(
+        found.astype(float), expected.astype(float), 0, SPREADS_ALLOWED * spread, equal_nan=True
+    )
 
 
 def fault_of(outputs, seed):

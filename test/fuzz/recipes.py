@@ -26,14 +26,79 @@ from msir.runtime.tensor import wrap
 
 MOST_ELEMENTS = 2500
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 33, 70)
-DTYPES = (*[t.F32] * 9, t.F64, t.F16, t.BF16, t.I32, t.I32, t.I64, t.I8, t.U8, t.I16, t.U32, t.U64, t.BOOL)
-MOVING = """Reshape Transpose BroadcastTo ConcatV2 Split StridedSlice SliceUpdate GatherNd Windows
-    TensorScatterUpdate SelectV2 Identity Neg Abs Relu Maximum Minimum ReduceMax ReduceMin MaxPoolV3""".split()
-EXACT = {*MOVING, *"Add Sub Mul Floor Ceil Round Sign Cast".split()}
+DTYPES = (
+    *[t.F32] * 9,
+    t.F64,
+    t.F16,
+    t.BF16,
+    t.I32,
+    t.I32,
+    t.I64,
+    t.I8,
+    t.U8,
+    t.I16,
+    t.U32,
+    t.U64,
+    t.BOOL,
+)
+MOVING = [
+    "Reshape",
+    "Transpose",
+    "BroadcastTo",
+    "ConcatV2",
+    "Split",
+    "StridedSlice",
+    "SliceUpdate",
+    "GatherNd",
+    "Windows",
+    "TensorScatterUpdate",
+    "SelectV2",
+    "Identity",
+    "Neg",
+    "Abs",
+    "Relu",
+    "Maximum",
+    "Minimum",
+    "ReduceMax",
+    "ReduceMin",
+    "MaxPoolV3",
+]
+EXACT = {*MOVING, *["Add", "Sub", "Mul", "Floor", "Ceil", "Round", "Sign", "Cast"]}
 """Operators that give the same bits everywhere."""
-SUMMING = """MatMul BatchMatMul Conv2D Conv2DBackpropInput Conv2DBackpropFilter ReduceSum ReduceMean
-    ReduceProd Cumsum AddN OverlapAdd TensorScatterAdd SoftmaxV2 LogSoftmaxV2""".split()
-SMOOTH = {*MOVING, *SUMMING, *"Add Sub Mul RealDiv Exp Tanh Sigmoid Sin Cos Erf Softplus Sqrt".split()}
+SUMMING = [
+    "MatMul",
+    "BatchMatMul",
+    "Conv2D",
+    "Conv2DBackpropInput",
+    "Conv2DBackpropFilter",
+    "ReduceSum",
+    "ReduceMean",
+    "ReduceProd",
+    "Cumsum",
+    "AddN",
+    "OverlapAdd",
+    "TensorScatterAdd",
+    "SoftmaxV2",
+    "LogSoftmaxV2",
+]
+SMOOTH = {
+    *MOVING,
+    *SUMMING,
+    *[
+        "Add",
+        "Sub",
+        "Mul",
+        "RealDiv",
+        "Exp",
+        "Tanh",
+        "Sigmoid",
+        "Sin",
+        "Cos",
+        "Erf",
+        "Softplus",
+        "Sqrt",
+    ],
+}
 """Operators that may take a value whose last bits are uncertain."""
 
 
@@ -61,7 +126,9 @@ class Value:
     def spread(self):
         if not self.dtype.is_float:
             return 0
-        return max(_largest(shadow.astype(float) - self.array.astype(float)) for shadow in self.shadows)
+        return max(
+            _largest(shadow.astype(float) - self.array.astype(float)) for shadow in self.shadows
+        )
 
     def ancestry(self, found):
         if self not in found:
@@ -100,7 +167,9 @@ def stage(outputs):
         results = [value_of(tensors[output]) for output in outputs]
     graph.insert(func.ReturnOp(*results))
     types = graph.block.arg_types, [result.type for result in results]
-    return ModuleOp([func.FuncOp("main", types, Region(graph.block))]), [value.array for value in inputs]
+    return ModuleOp([func.FuncOp("main", types, Region(graph.block))]), [
+        value.array for value in inputs
+    ]
 
 
 class Recipe:
@@ -115,7 +184,10 @@ class Recipe:
         for _ in range(200):
             if len(self.values) < wanted:
                 # Steps are drawn freely, and the operators' own checks turn down the ill-typed.
-                with suppress(Unsuitable, TypeError, ValueError, IndexError, NotImplementedError), np.errstate(all="ignore"):
+                with (
+                    suppress(Unsuitable, TypeError, ValueError, IndexError, NotImplementedError),
+                    np.errstate(all="ignore"),
+                ):
                     random.choice(steps)(self.pick())
         computed = [value for value in self.values if value.function] or self.values
         used = {operand for value in computed for operand in value.operands}
@@ -164,8 +236,14 @@ class Recipe:
 
     def like(self, shape, dtype):
         """A value of this type, an earlier one if possible."""
-        known = [value for value in self.values if (value.shape, value.dtype) == (tuple(shape), dtype)]
-        return self.random.choice(known) if known and self.random.random() < 0.7 else self.leaf(tuple(shape), dtype)
+        known = [
+            value for value in self.values if (value.shape, value.dtype) == (tuple(shape), dtype)
+        ]
+        return (
+            self.random.choice(known)
+            if known and self.random.random() < 0.7
+            else self.leaf(tuple(shape), dtype)
+        )
 
     def partner(self, x, dtype=None):
         """A value that broadcasts with `x`."""
@@ -182,10 +260,15 @@ class Recipe:
         dtype = t.from_numpy(array.dtype)
         if array.size > MOST_ELEMENTS or array.ndim > 6 or dtype.kind == "complex":
             raise Unsuitable
-        shadows = [function(*(wrap(operand.shadows[n]) for operand in operands))._array() for n in range(3)]
+        shadows = [
+            function(*(wrap(operand.shadows[n]) for operand in operands))._array() for n in range(3)
+        ]
         if dtype.is_float and not (EXACT.issuperset(names) and not any(o.spread for o in operands)):
             shadows = self._blurred(names, array, shadows, operands)
-        if not all(np.array_equal(_pattern(array), _pattern(shadow), equal_nan=dtype.is_float) for shadow in shadows):
+        if not all(
+            np.array_equal(_pattern(array), _pattern(shadow), equal_nan=dtype.is_float)
+            for shadow in shadows
+        ):
             raise Unsuitable
         value = Value(array, shadows, function, operands)
         if value.spread > 0.03 * _largest(array):
@@ -198,22 +281,37 @@ class Recipe:
         scale = max([_largest(array), *sizes, *([] if SMOOTH.issuperset(names) else [1])])
         if set(names) & set(SUMMING):
             scale = max(scale, prod(sizes[:2]))
-            overflows = all(np.isfinite(operand.array).all() for operand in operands) and not np.isfinite(array).all()
+            overflows = (
+                all(np.isfinite(operand.array).all() for operand in operands)
+                and not np.isfinite(array).all()
+            )
             if overflows or scale > float(info.max) / 100:
                 raise Unsuitable
         noise = float(info.eps) * scale + float(info.tiny)
         signs = (1, -1, self.numbers.choice((-1, 1), array.shape))
-        return [np.asarray(shadow.astype(float) + noise * sign).astype(array.dtype) for shadow, sign in zip(shadows, signs)]
+        return [
+            np.asarray(shadow.astype(float) + noise * sign).astype(array.dtype)
+            for shadow, sign in zip(shadows, signs)
+        ]
 
     def use(self, operator, *inputs, **attrs):
         """Record an operator. Its inputs are Values, lists of them, or static numbers."""
-        operands = [part for item in inputs for part in (item if isinstance(item, list) else [item]) if isinstance(part, Value)]
+        operands = [
+            part
+            for item in inputs
+            for part in (item if isinstance(item, list) else [item])
+            if isinstance(part, Value)
+        ]
         choice = self.random.randrange(12)
 
         def function(*tensors):
             supply = iter(tensors)
             wired = [
-                next(supply) if isinstance(item, Value) else tuple(next(supply) for _ in item) if isinstance(item, list) else item
+                next(supply)
+                if isinstance(item, Value)
+                else tuple(next(supply) for _ in item)
+                if isinstance(item, list)
+                else item
                 for item in inputs
             ]
             try:
@@ -227,20 +325,26 @@ class Recipe:
 
     def step_any(self, x):
         """Any operator that needs only tensors, so that new ones are covered unasked."""
-        operator = self.random.choice([
-            operator for operator in ge.OPERATORS.values()
-            if (operator in rules.kernel or operator in rules.composite)
-            and operator.inputs and operator.__module__.startswith("msir.dialects")
-            and not any(port.static or port.kind == "dynamic" for port in operator.inputs)
-            and not any(attr.default is REQUIRED for attr in operator.attrs)
-        ])
+        operator = self.random.choice(
+            [
+                operator
+                for operator in ge.OPERATORS.values()
+                if (operator in rules.kernel or operator in rules.composite)
+                and operator.inputs
+                and operator.__module__.startswith("msir.dialects")
+                and not any(port.static or port.kind == "dynamic" for port in operator.inputs)
+                and not any(attr.default is REQUIRED for attr in operator.attrs)
+            ]
+        )
         others = [self.partner(x) for port in operator.inputs[1:] if port.kind == "required"]
         self.use(operator, x, *others)
 
     def step_arithmetic(self, x):
         if self.random.random() < 0.3:
             return self.use(self.random.choice((ge.Relu, ge.Neg, ge.Exp, ge.Tanh, ge.Sigmoid)), x)
-        operator = self.random.choice((ge.Add, ge.Add, ge.Mul, ge.Mul, ge.Sub, ge.RealDiv, ge.Maximum))
+        operator = self.random.choice(
+            (ge.Add, ge.Add, ge.Mul, ge.Mul, ge.Sub, ge.RealDiv, ge.Maximum)
+        )
         self.use(operator, *self.random.sample([x, self.partner(x)], 2))
 
     def step_select(self, x):
@@ -267,7 +371,11 @@ class Recipe:
 
     def step_broadcast(self, x):
         lead = self.shape(self.random.randint(0, 1))
-        self.use(ge.BroadcastTo, x, (*lead, *(self.random.randint(1, 4) if n == 1 else n for n in x.shape)))
+        self.use(
+            ge.BroadcastTo,
+            x,
+            (*lead, *(self.random.randint(1, 4) if n == 1 else n for n in x.shape)),
+        )
 
     def step_concatenate(self, x):
         axis = self.axis(x)
@@ -286,40 +394,65 @@ class Recipe:
         begin = tuple(self.random.randint(-n, n - 1) for n in x.shape)
         end = tuple(self.random.randint(-n - 1, n + 1) for n in x.shape)
         ones = 2 ** len(x.shape) - 1
-        masks = {name: self.random.randint(0, ones) | self.random.randint(0, ones) for name in ("begin_mask", "end_mask")}
+        masks = {
+            name: self.random.randint(0, ones) | self.random.randint(0, ones)
+            for name in ("begin_mask", "end_mask")
+        }
         self.use(ge.StridedSlice, x, begin, end, strides, **masks)
 
     def step_update(self, x):
         strides = [self.random.choice((1, 1, 2)) for _ in x.shape]
         begin = [self.random.randrange(n) for n in x.shape]
-        shape = [self.random.randint(1, len(range(start, n, step))) for start, n, step in zip(begin, x.shape, strides)]
+        shape = [
+            self.random.randint(1, len(range(start, n, step)))
+            for start, n, step in zip(begin, x.shape, strides)
+        ]
         self.use(ge.SliceUpdate, x, self.like(shape, x.dtype), begin=begin, strides=strides)
 
     def step_index(self, x):
         depth, count = self.random.randint(1, len(x.shape)), self.random.randint(1, 6)
-        indices = self.given(self.numbers.integers(0, x.shape[:depth], (count, depth)).astype(self.random.choice(("i4", "i8"))))
+        indices = self.given(
+            self.numbers.integers(0, x.shape[:depth], (count, depth)).astype(
+                self.random.choice(("i4", "i8"))
+            )
+        )
         if self.flip():
             return self.use(ge.GatherNd, x, indices)
         operator = self.random.choice((ge.TensorScatterAdd, ge.TensorScatterUpdate))
         self.use(operator, x, indices, self.like((count, *x.shape[depth:]), x.dtype))
 
     def step_reduce(self, x):
-        operator = self.random.choice((ge.ReduceSum, ge.ReduceSum, ge.ReduceMean, ge.ReduceMax, ge.ReduceMin, ge.ReduceAny))
-        self.use(operator, x, tuple({self.axis(x) % len(x.shape) for _ in range(self.random.randint(1, 3))}), keep_dims=self.flip())
+        operator = self.random.choice(
+            (ge.ReduceSum, ge.ReduceSum, ge.ReduceMean, ge.ReduceMax, ge.ReduceMin, ge.ReduceAny)
+        )
+        self.use(
+            operator,
+            x,
+            tuple({self.axis(x) % len(x.shape) for _ in range(self.random.randint(1, 3))}),
+            keep_dims=self.flip(),
+        )
 
     def step_along_axis(self, x):
         match self.random.randrange(3):
             case 0:
                 self.use(ge.Cumsum, x, self.axis(x), exclusive=self.flip(), reverse=self.flip())
             case 1:
-                self.use(self.random.choice((ge.SoftmaxV2, ge.LogSoftmaxV2)), x, axes=[self.axis(x)])
+                self.use(
+                    self.random.choice((ge.SoftmaxV2, ge.LogSoftmaxV2)), x, axes=[self.axis(x)]
+                )
             case _:
                 self.use(self.random.choice((ge.ArgMaxV2, ge.ArgMin)), x, self.axis(x))
 
     def step_matmul(self, x):
         left, right, columns = self.flip(), self.flip(), self.extent()
         inner = x.shape[-2 if left else -1]
-        other = self.like((*x.shape[self.random.randint(0, len(x.shape) - 2) : -2], *((columns, inner) if right else (inner, columns))), x.dtype)
+        other = self.like(
+            (
+                *x.shape[self.random.randint(0, len(x.shape) - 2) : -2],
+                *((columns, inner) if right else (inner, columns)),
+            ),
+            x.dtype,
+        )
         if len(x.shape) > 2:
             return self.use(ge.BatchMatMul, x, other, adj_x1=left, adj_x2=right)
         bias = self.like([columns], x.dtype) if self.flip() else None
@@ -327,21 +460,46 @@ class Recipe:
 
     def step_window(self, x):
         if len(x.shape) != 4:
-            x = self.leaf((self.random.randint(1, 2), self.random.choice((1, 2, 3, 4, 8)), self.random.randint(1, 9), self.random.randint(1, 9)), t.F32)
+            x = self.leaf(
+                (
+                    self.random.randint(1, 2),
+                    self.random.choice((1, 2, 3, 4, 8)),
+                    self.random.randint(1, 9),
+                    self.random.randint(1, 9),
+                ),
+                t.F32,
+            )
 
         def pair(most):
             return [self.random.randint(1, most) for _ in range(2)]
 
-        common = {"strides": [1, 1, *pair(2)], "pads": [self.random.randint(0, 1) for _ in range(4)], "data_format": "NCHW"}
+        common = {
+            "strides": [1, 1, *pair(2)],
+            "pads": [self.random.randint(0, 1) for _ in range(4)],
+            "data_format": "NCHW",
+        }
         if self.random.random() < 0.25:
-            return self.use(ge.MaxPoolV3, x, ksize=[1, 1, *pair(3)], padding_mode="CALCULATED", **common)
+            return self.use(
+                ge.MaxPoolV3, x, ksize=[1, 1, *pair(3)], padding_mode="CALCULATED", **common
+            )
         groups = self.random.choice((1, 1, 2, x.shape[1] or 1))
-        filter = self.like((groups * self.random.choice((1, 2, 3, 9)), x.shape[1] // groups, *pair(3)), x.dtype)
+        filter = self.like(
+            (groups * self.random.choice((1, 2, 3, 9)), x.shape[1] // groups, *pair(3)), x.dtype
+        )
         # Whether padding times infinity is NaN depends on how the padding is made.
-        if not np.isfinite(filter.array).all() or x.array.size * filter.array.size > 30_000 * x.shape[1]:
+        if (
+            not np.isfinite(filter.array).all()
+            or x.array.size * filter.array.size > 30_000 * x.shape[1]
+        ):
             raise Unsuitable
         common |= {"dilations": [1, 1, *pair(2)], "groups": groups}
-        self.use(ge.Conv2D, x, filter, self.like(filter.shape[:1], x.dtype) if self.flip() else None, **common)
+        self.use(
+            ge.Conv2D,
+            x,
+            filter,
+            self.like(filter.shape[:1], x.dtype) if self.flip() else None,
+            **common,
+        )
         dy = self.values[-1]
         if self.flip() and np.isfinite(dy.array).all():
             if self.flip():
@@ -349,7 +507,15 @@ class Recipe:
             self.use(ge.Conv2DBackpropFilter, x, filter.shape, dy, **common)
 
     def step_branch(self, x):
-        arms = self.random.sample([lambda a, b: apply(ge.Add, a, b), lambda a, b: a, lambda a, b: b, lambda a, b: apply(ge.Maximum, a, b)], 2)
+        arms = self.random.sample(
+            [
+                lambda a, b: apply(ge.Add, a, b),
+                lambda a, b: a,
+                lambda a, b: b,
+                lambda a, b: apply(ge.Maximum, a, b),
+            ],
+            2,
+        )
 
         def function(condition, *tensors):
             if (graph := current_graph()) is None:
@@ -364,12 +530,14 @@ class Recipe:
 
     def step_loop(self, x):
         kept, backwards = self.random.randrange(2), tuple(reversed(range(len(x.shape))))
-        body = self.random.choice([
-            lambda a, b: (b, a),
-            lambda a, b: (b, apply(ge.Add, a, b)),
-            lambda a, b: (apply(ge.Sub, a, b), b),
-            lambda a, b: (apply(ge.Reshape, apply(ge.Transpose, a, backwards), x.shape), a),
-        ])
+        body = self.random.choice(
+            [
+                lambda a, b: (b, a),
+                lambda a, b: (b, apply(ge.Add, a, b)),
+                lambda a, b: (apply(ge.Sub, a, b), b),
+                lambda a, b: (apply(ge.Reshape, apply(ge.Transpose, a, backwards), x.shape), a),
+            ]
+        )
 
         def function(trips, *state):
             if (graph := current_graph()) is None:
@@ -381,7 +549,16 @@ class Recipe:
             with graph.inside(new_block([tensor._spec for tensor in (trips, *state)])) as block:
                 left, *carried = map(wrap, block.args)
                 left = apply(ge.Sub, left, one)
-                following = [value_of(tensor) for tensor in (apply(ge.Less, zero, left), left, *body(*carried))]
+                following = [
+                    value_of(tensor)
+                    for tensor in (apply(ge.Less, zero, left), left, *body(*carried))
+                ]
             return wrap(graph.while_(initial, block, following)[1 + kept])
 
-        self.add(["Add"], function, self.given(np.array(self.random.randint(0, 3), np.int32)), x, self.like(x.shape, x.dtype))
+        self.add(
+            ["Add"],
+            function,
+            self.given(np.array(self.random.randint(0, 3), np.int32)),
+            x,
+            self.like(x.shape, x.dtype),
+        )

@@ -18,11 +18,62 @@ from msir.runtime.tensor import Tensor
 
 TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[%@^#!]?[A-Za-z_][\w.]*|%?-?\d+(?:\.\d+)?|\s+|.')
 STRANGE = (
-    *"0 1 -1 2 64 65 4294967296 9223372036854775808 1e999 0.5 0x7FC00000 ? * [] {} () true unit".split(),
-    *'"" "{" "{0.x}" "\\00" "\\FF" "é" f16 i1 i7 ui64 index f80 complex<f32> tensor<*xf32>'.split(),
-    *"tensor<0xf32> tensor<?xf32> memref<f32> dense<> dense<1> loc(unknown) [[1]] @main ^bb1".split(),
+    *[
+        "0",
+        "1",
+        "-1",
+        "2",
+        "64",
+        "65",
+        "4294967296",
+        "9223372036854775808",
+        "1e999",
+        "0.5",
+        "0x7FC00000",
+        "?",
+        "*",
+        "[]",
+        "{}",
+        "()",
+        "true",
+        "unit",
+    ],
+    *[
+        '""',
+        '"{"',
+        '"{0.x}"',
+        '"\\00"',
+        '"\\FF"',
+        '"é"',
+        "f16",
+        "i1",
+        "i7",
+        "ui64",
+        "index",
+        "f80",
+        "complex<f32>",
+        "tensor<*xf32>",
+    ],
+    *[
+        "tensor<0xf32>",
+        "tensor<?xf32>",
+        "memref<f32>",
+        "dense<>",
+        "dense<1>",
+        "loc(unknown)",
+        "[[1]]",
+        "@main",
+        "^bb1",
+    ],
 )
-CRASHES = (AssertionError, AttributeError, KeyError, StopIteration, RecursionError, UnboundLocalError)
+CRASHES = (
+    AssertionError,
+    AttributeError,
+    KeyError,
+    StopIteration,
+    RecursionError,
+    UnboundLocalError,
+)
 
 
 def program(x, n=2, *rest, flag=None):
@@ -45,19 +96,36 @@ def program(x, n=2, *rest, flag=None):
 @cache
 def corpus():
     modules = [Program(program, (Tensor([1.0, 2.0]),)).to_pyfront(spell_imports=True)]
-    modules.append(passes.run([passes.PASSES["pyfront-desugar"](), passes.PASSES["pyfront-lower-jumps"]()], modules[0].clone()))
-    modules.append(passes.run([passes.ToGe()], Program(program, (Tensor([1.0, 2.0]),)).to_pyfront()))
+    modules.append(
+        passes.run(
+            [passes.PASSES["pyfront-desugar"](), passes.PASSES["pyfront-lower-jumps"]()],
+            modules[0].clone(),
+        )
+    )
+    modules.append(
+        passes.run([passes.ToGe()], Program(program, (Tensor([1.0, 2.0]),)).to_pyfront())
+    )
     for seed in range(12):
         modules.append(stage(Recipe(random.Random(seed)).outputs[:2])[0])
         modules.append(passes.run([passes.ToNative()], modules[-1].clone()))
-    texts = [to_text(module, generic=generic) for module in modules for generic in (False, False, True)]
+    texts = [
+        to_text(module, generic=generic) for module in modules for generic in (False, False, True)
+    ]
     for path in sorted((Path(__file__).parent.parent / "lit").rglob("*.mlir")):
         texts += [re.sub(r"//.*\n", "", part) for part in path.read_text().split("// -----")[:3]]
     return [text for text in texts if len(text) < 12_000 and text.strip()]
 
 
 def sort_of(token):
-    return "number" if re.match(r"-?\d", token) else token.partition(".")[0] if "." in token else token[0] if token[0] in '%@"' else token.isidentifier()
+    return (
+        "number"
+        if re.match(r"-?\d", token)
+        else token.partition(".")[0]
+        if "." in token
+        else token[0]
+        if token[0] in '%@"'
+        else token.isidentifier()
+    )
 
 
 def damaged(draw):
@@ -75,13 +143,18 @@ def damaged(draw):
             case 4:
                 lines = "".join(tokens).splitlines(keepends=True)
                 line = draw.randrange(len(lines))
-                lines.insert(draw.randrange(len(lines)), draw.choice((lines[line], " ", lines.pop(line) if lines[1:] else " ")))
+                lines.insert(
+                    draw.randrange(len(lines)),
+                    draw.choice((lines[line], " ", lines.pop(line) if lines[1:] else " ")),
+                )
                 tokens = TOKEN.findall("".join(lines))
             case 5:
                 tokens[at] = draw.choice(TOKEN.findall(draw.choice(corpus())))
             case _:
                 # A token of the same sort usually parses, and so reaches the verifier.
-                tokens[at] = draw.choice([tokens[n] for n in words if sort_of(tokens[n]) == sort_of(tokens[at])])
+                tokens[at] = draw.choice(
+                    [tokens[n] for n in words if sort_of(tokens[n]) == sort_of(tokens[at])]
+                )
     return "".join(tokens)
 
 
@@ -111,7 +184,9 @@ def check(seed):
     try:
         if is_python:
             # Evaluation runs the damaged program, which may raise anything or never end.
-            passes.run([passes.PASSES["pyfront-desugar"](), passes.PASSES["pyfront-lower-jumps"]()], module)
+            passes.run(
+                [passes.PASSES["pyfront-desugar"](), passes.PASSES["pyfront-lower-jumps"]()], module
+            )
             return verify(module)
         passes.run([passes.ToNative()], module, after=lambda _, changed: verify(changed))
         for backend in ("numpy", "native"):

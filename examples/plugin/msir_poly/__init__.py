@@ -1,0 +1,10 @@
+"""Importing this package adds the `poly` dialect and its passes to msir."""
+
+from msir import passes
+from msir_poly.dialect import POLY
+from msir_poly.lowering import convert_poly_to_ge
+from msir_poly.optimise import poly_combine
+
+passes.register(POLY)
+passes.register(poly_combine)
+passes.register(convert_poly_to_ge)
