@@ -3,6 +3,7 @@
 import copy
 import inspect
 import itertools
+import os
 import re
 import warnings
 from collections import deque
@@ -10,12 +11,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from msir.dialects.diagnostics import annotated, locate, refusal, where_raised
+from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.text import to_text
 from msir.dialects.verifier import verify
 from msir.lowering import passes
@@ -23,9 +26,16 @@ from msir.lowering.frontend.arguments import Flattened, Identity, differences
 from msir.lowering.frontend.conversion import Program, compiling
 from msir.lowering.frontend.journal import refill
 from msir.lowering.frontend.results import Outcome
+from msir.lowering.frontend.shortcut import Shortcut, make_shortcut
 from msir.lowering.frontend.values import Template
 from msir.lowering.runnable import Runnable
+from msir.runtime import tape
+from msir.runtime.parameter import Parameter
 from msir.runtime.state import settings
+from msir.runtime.tensor import Tensor
+
+if TYPE_CHECKING:
+    from msir.lowering.report import Report
 
 MOST_CACHED = 64
 """How many compilations of one function are kept."""
@@ -72,6 +82,27 @@ class Lowered:
 
         return to_llvm(passes.run([passes.ToNative()], self.loop.clone()))
 
+    def report(
+        self, path: str | os.PathLike[str] | None = None, *, timed: bool = False
+    ) -> "Report":
+        """A page that shows every stage. `timed` also runs each kernel."""
+        from msir.lowering.report import report_on
+
+        title = getattr(self._program.function, "__qualname__", "function")
+        with annotated():
+            page = report_on(
+                self._program.to_pyfront(spell_imports=True),
+                title,
+                self._extra,
+                "native" if timed else None,
+            )
+        if path is not None:
+            page.save(path)
+        return page
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
+
 
 def _to_ge(
     program: Program, extra: Sequence[ModulePass], after: passes.Observer | None
@@ -111,20 +142,47 @@ class _Compiled:
         self.is_valid = self.interface.guards.compile()
         self._weights = [weight.tensor for weight in self.interface.weights]
         self._rivals = frozenset(self.interface.rivals)
+        self._shortcut: Shortcut | None = None
+        self._specs = [slot.spec for slot in signature_of(entry_function(module)).results]
+        for weight in self._weights if not tape.is_recording() else ():
+            # Or else every call would make this copy.
+            weight._data = (
+                np.asarray(weight._data, order="C")
+                if isinstance(weight, Parameter)
+                else weight._data
+            )
         with annotated():
             self._run = Runnable(module, options.backend, after)
 
     def __call__(self, arguments: Flattened) -> Any:
-        interface = self.interface
         if self._rivals and not self._rivals.isdisjoint(arguments.tensors):
             message = "a Tensor is both an argument and read from outside, in a graph that writes to Tensors or compares them with `is`"
             raise refusal(TypeError(message), "reach it in one way only, or make it a Parameter")
         try:
             results = self._run([*arguments.tensors, *self._weights])
         except Exception as error:
-            with annotated():
-                raise self._as_raised(error) from None
-        outcome = Outcome(results, arguments.objects)
+            self._fail(error)
+        return self._finish(results, arguments.objects)
+
+    def shortcut(self, owner: Any, tensors: Sequence[Tensor]) -> Shortcut | None:
+        if self._shortcut is None and not self._rivals:
+            self._shortcut = make_shortcut(
+                self.interface,
+                owner,
+                tensors,
+                self._run._execute,
+                self._specs,
+                self._finish,
+                self._fail,
+            )
+        return self._shortcut
+
+    def _fail(self, error: Exception) -> NoReturn:
+        with annotated():
+            raise self._as_raised(error) from None
+
+    def _finish(self, results: Sequence[Tensor], objects: Sequence[Any]) -> Any:
+        interface, outcome = self.interface, Outcome(results, objects)
         for target, position in interface.updates:
             target(outcome)._data = results[position]._data
         for target, contents in interface.refills:
@@ -154,6 +212,7 @@ class Cache:
         self._order: deque[tuple[Any, _Compiled]] = deque()
         self._reasons: deque[str] = deque(maxlen=MOST_CACHED)
         self._count = self._repeats = 0
+        self.recent: Shortcut | None = None
 
     def sibling(self) -> "Cache":
         """An empty cache with the same options."""
@@ -191,6 +250,12 @@ class Cache:
         )
         for entry in self._entries.get(key, ()):
             if entry.is_valid():
+                if (
+                    all(type(value) is Tensor for value in args)
+                    and len(arguments.tensors) == len(args)
+                    and not kwargs
+                ):
+                    self.recent = entry.shortcut(owner, args)
                 return entry(arguments)
         return self._compile(self._program(function, args, kwargs), key)(arguments)
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from msir.dialects.dtypes import Spec
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec
 from msir.dialects.ge import BroadcastTo, Node, Operator, Windows
 from msir.runtime import rules, tape
 from msir.runtime.graph import Graph, current_graph
@@ -37,6 +38,15 @@ def evaluate(node: Node) -> tuple[Tensor, ...]:
     graph = current_graph()
     if graph is not None:
         if not _folds(node, specs, graph):
+            if any(UNKNOWN_EXTENT in spec.shape for spec in specs) and not any(
+                UNKNOWN_EXTENT in spec.shape for spec in typed.operands
+            ):
+                raise refusal(
+                    TypeError(
+                        f"the shape of what {node.operator.__name__} gives depends on its data, so it cannot be compiled"
+                    ),
+                    "use it in eager mode",
+                )
             staged = node.map(lambda tensor: graph.operand(graph.read(tensor)))
             return tuple(map(wrap, graph.emit(staged, specs)))
     elif tape.is_recording() and (node.operator in rules.gradient or not rules.is_composite(typed)):
@@ -56,6 +66,9 @@ def expand(node: Node, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
 def _folds(node: Node, specs: Sequence[Spec], graph: Graph) -> bool:
     if node.operator not in rules.kernel and node.operator not in rules.composite:
         return False
+    if node.operator in rules.stateful:
+        # These are expanded now, while the state that they draw on can still be reached.
+        return True
     operands = node.operands
     if not all(isinstance(graph.read(tensor), np.ndarray) for tensor in operands):
         return False
@@ -73,5 +86,8 @@ def _compute(node: Node, typed: Node, specs: Sequence[Spec]) -> tuple[Tensor, ..
     with np.errstate(all="ignore"):
         arrays = node.map(Tensor._array).call(rules.kernel[node.operator], result=specs[0])
     results = tuple(wrap(np.asarray(array)) for array in (arrays if len(specs) > 1 else [arrays]))
-    assert [result._spec for result in results] == list(specs), node.operator.name
+    assert all(
+        y._spec == spec or UNKNOWN_EXTENT in spec.shape
+        for y, spec in zip(results, specs, strict=True)
+    ), node.operator.name
     return results

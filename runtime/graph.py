@@ -131,7 +131,9 @@ class Graph:
         ports: list[Sequence[SSAValue]] = []
         for port in node.operator.inputs:
             value = node.inputs[port.name]
-            if value is not None and port.static:
+            if isinstance(value, np.ndarray) and port.static:
+                value = self.literal(value)
+            elif value is not None and port.static:
                 numbers = np.array(value, np.int64)
                 narrow = numbers.astype(np.int32)
                 value = self.literal(

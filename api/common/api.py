@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, update_wrapper
 from types import MethodType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from xdsl.passes import ModulePass
 
@@ -51,6 +51,13 @@ class CompiledFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if graph.current_graph() is not None:
             return graph.call(self._function, *args, **kwargs)
+        recent = self._cache.recent
+        if (
+            recent is not None
+            and not kwargs
+            and (results := recent(self._owner, args)) is not NotImplemented
+        ):
+            return results
         return self._cache.call(self._function, self._owner, args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> "CompiledFunction":
@@ -106,11 +113,7 @@ def _compiled(function: Any, options: Options) -> Any:
         return function
     if not callable(function) or isinstance(function, type):
         raise TypeError(f"jit takes a function, a method or a Cell, got {function!r}")
-    inner = (
-        function.construct
-        if isinstance(function, CellBase) and not hasattr(function, "bprop")
-        else function
-    )
+    inner = cast(Any, function)._entry() if isinstance(function, CellBase) else function
     inner = inner._function if isinstance(inner, CompiledFunction) else inner
     return update_wrapper(CompiledFunction(inner, Cache(options)), inner, updated=())
 

@@ -4,15 +4,19 @@ from string import Formatter
 from typing import Any, Self
 
 from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import SSAValue
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, SSAValue
+from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import NoTerminator
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Array, Spec, spec_of_array
-from msir.dialects.literals import array_of
+from msir.dialects.literals import array_of, dense_text
 from msir.dialects.loop.syntax import LoopOp, buffer_spec, require
 from msir.dialects.operands import parse_operand
+from msir.dialects.signature import signature_of
 
 __all__ = [
     "Alloc",
@@ -20,6 +24,7 @@ __all__ = [
     "Copy",
     "Data",
     "Message",
+    "Once",
     "Pop",
     "Print",
     "Push",
@@ -27,6 +32,7 @@ __all__ = [
     "Scatter",
     "Sort",
     "View",
+    "steady_weights",
     "storage_of",
 ]
 
@@ -62,6 +68,11 @@ class Data(LoopOp):
     @property
     def value(self) -> Array:
         return array_of(self.attributes["value"])
+
+    def print(self, printer: Printer) -> None:
+        value: Any = self.attributes["value"]
+        printer.print_string(f" {{value = {dense_text(value)}}}")
+        self.print_type(printer)
 
     def check(self) -> None:
         require(
@@ -227,3 +238,44 @@ class Assert(Message):
             self.operands and buffer_spec(self.operands[0]) == _FLAG,
             "loop.assert tests a memref<i1>",
         )
+
+
+class Once(LoopOp):
+    """`loop.once { ... }` may be skipped while the weights are the arrays that it last ran on.
+
+    It stands directly in the entry function. The buffers that it writes keep their contents from
+    call to call, so nothing else may write them.
+    """
+
+    name = "loop.once"
+    traits = traits_def(NoTerminator())
+    region_count = 1
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    def check(self) -> None:
+        require(
+            isinstance(self.parent_op(), FuncOp) and not self.body.args,
+            "loop.once stands directly in a function",
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_region(self.regions[0], print_empty_block=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(regions=[parser.parse_region()])
+
+
+def steady_weights(function: FuncOp) -> set[SSAValue]:
+    """The weights that `function` does not give a next value."""
+    arguments, results = signature_of(function)
+    updated = {slot.weight for slot in results}
+    return {
+        value
+        for value, slot in zip(function.args, arguments)
+        if slot.weight is not None and slot.weight not in updated
+    }

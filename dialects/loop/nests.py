@@ -5,6 +5,8 @@ proves every access to be in bounds.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from operator import mul
 from typing import Any, Self
 
 from xdsl.dialects.builtin import IndexType, StringAttr
@@ -16,7 +18,7 @@ from xdsl.traits import IsTerminator, NoTerminator
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, spec_of
-from msir.dialects.loop.linear import Linear, flat_index
+from msir.dialects.loop.linear import Linear, strides_of
 from msir.dialects.loop.scalars import ARITHMETIC, Scalar, dtype_of
 from msir.dialects.loop.syntax import LoopOp, Numbers, buffer_spec, require
 from msir.dialects.operands import parse_operand
@@ -313,13 +315,8 @@ class Subscripted(LoopOp):
 
     @property
     def subscripts(self) -> Sequence[Linear]:
-        indices, rows = self.operands[self.leading :], self.numbers("subscripts")
-        width = len(indices) + 1
-        return [
-            Linear.total(Linear({index: c}) for index, c in zip(indices, rows[start:]))
-            + rows[start + width - 1]
-            for start in range(0, len(rows), width)
-        ]
+        rows, width = self.numbers("subscripts"), len(self.operands) - self.leading + 1
+        return [self._linear(rows[start : start + width]) for start in range(0, len(rows), width)]
 
     @subscripts.setter
     def subscripts(self, subscripts: Sequence[Linear]) -> None:
@@ -327,6 +324,12 @@ class Subscripted(LoopOp):
         self.operands = [*self.operands[: self.leading], *indices]
         rows = ([*(row[index] for index in indices), row.constant] for row in subscripts)
         self.attributes["subscripts"] = Numbers(tuple(number for row in rows for number in row))
+
+    def _linear(self, row: Sequence[int]) -> Linear:
+        terms: dict[SSAValue, int] = {}
+        for index, factor in zip(self.operands[self.leading :], row):
+            terms[index] = terms.get(index, 0) + factor
+        return Linear(terms, row[len(self.operands) - self.leading])
 
     def check(self) -> None:
         require(len(self.operands) >= self.leading, f"{self.name} lacks an operand")
@@ -382,6 +385,11 @@ class Index(Subscripted):
         )
 
 
+@lru_cache(maxsize=4096)
+def _flattened(rows: tuple[int, ...], width: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(sum(map(mul, rows[column::width], strides_of(shape))) for column in range(width))
+
+
 class Access(Subscripted):
     @property
     def buffer(self) -> SSAValue:
@@ -390,7 +398,10 @@ class Access(Subscripted):
     @property
     def offset(self) -> Linear:
         """The position in the buffer, in elements."""
-        return flat_index(self.subscripts, spec_of(self.buffer.type).shape)
+        width = len(self.operands) - self.leading + 1
+        return self._linear(
+            _flattened(self.numbers("subscripts"), width, spec_of(self.buffer.type).shape)
+        )
 
     def check(self) -> None:
         super().check()
@@ -432,10 +443,15 @@ class Store(Access):
 
 
 def kernels(root: Operation) -> list[Parallel]:
+    if isinstance(root, Parallel):
+        return [root]
     return [
-        op
-        for op in root.walk()
-        if isinstance(op, Parallel) and not isinstance(op.parent_op(), Loop)
+        kernel
+        for region in root.regions
+        for block in region.blocks
+        for op in block.ops
+        if op.regions
+        for kernel in kernels(op)
     ]
 
 

@@ -1,6 +1,8 @@
 """`convert-pyfront-to-ge`"""
 
 import ast
+import gc
+import os
 import sys
 import threading
 import weakref
@@ -39,6 +41,9 @@ from msir.runtime.graph import building
 from msir.runtime.tensor import Tensor, wrap
 
 _lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=lambda: _lock.release()
+)
 _PYTHON_FRAMES = 30_000
 
 
@@ -54,6 +59,8 @@ class Interface:
     refills: Sequence[tuple[Maker, Maker]]
     """Containers that the graph changes, each with its new contents."""
     exceptions: Sequence[BaseException]
+    is_plain: bool
+    """Whether the one result of the graph is all that the function gives and does."""
     rivals: Sequence[Tensor]
     """Tensors from outside that the graph takes to be none of its arguments."""
 
@@ -133,14 +140,20 @@ def parse_argument(text: str) -> Any:
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Evaluation changes the program's objects for a while, and nests deeper than the program."""
+    """Evaluation changes the program's objects for a while, and nests deeper than the program.
+
+    The garbage collector waits, or it would walk the growing IR again and again.
+    """
     with _lock:
-        limit = sys.getrecursionlimit()
+        limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+        gc.disable()
         sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
+            if was_collecting:
+                gc.enable()
 
 
 @dataclass(frozen=True)
@@ -237,8 +250,14 @@ def _evaluate(machine: Evaluator, program: Program) -> list[func.FuncOp]:
         updates, refills, names = _effects(machine, results, list(trial.changes.values()))
     weights = list(outside.weights.values())
     rivals = [*outside.constants] if updates or machine.compares_identity else []
+    is_fresh = (
+        isinstance(value, Tensor)
+        and not machine.is_outside(value)
+        and id(value) not in machine.inputs
+    )
+    is_plain = is_fresh and not updates and not refills
     program.interface = Interface(
-        outside.guards, weights, result, updates, refills, machine.exceptions, rivals
+        outside.guards, weights, result, updates, refills, machine.exceptions, is_plain, rivals
     )
     machine.insert(func.ReturnOp(*results.values))
     main = func.FuncOp(

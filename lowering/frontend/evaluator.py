@@ -22,6 +22,7 @@ from msir.lowering.frontend.values import (
     Variable,
     varies,
 )
+from msir.lowering.rewriting import terminator
 from msir.runtime import control as checks
 from msir.runtime.cell import CellBase
 from msir.runtime.graph import new_block
@@ -431,16 +432,34 @@ def _unless(machine: Machine, op: py.Unless) -> None:
 @_rule(py.While)
 def _while(machine: Machine, op: py.While) -> None:
     test, body, _ = op.blocks
+
+    def tests_a_tensor() -> bool:
+        return (
+            isinstance(_tested(machine, terminator(test).operands[0]), Tensor)
+            and not machine.mode.strict
+        )
+
     loops.run_while(
         machine,
         op.option("until"),
         lambda: operators.truth(machine, run(machine, test)),
         lambda: run(machine, body),
+        tests_a_tensor,
     )
 
 
 @_rule(py.For)
 def _for(machine: Machine, op: py.For, values: Any) -> None:
+    writes = (
+        inner
+        for inner in op.walk()
+        if isinstance(inner, py.Store | py.Delete | py.For | py.With) and inner is not op
+    )
+    keeps_item = op.label not in {
+        *(inner.label for inner in writes),
+        *machine.frames[-1].closure.op.option("captured"),
+    }
+
     def loop(items: Any) -> None:
         loops.run_for(
             machine,
@@ -448,6 +467,7 @@ def _for(machine: Machine, op: py.For, values: Any) -> None:
             items,
             lambda item: _bind(machine, op.label, item),
             lambda: run(machine, op.blocks[0]),
+            keeps_item,
         )
 
     control.resolving(machine, [values], loop)

@@ -97,7 +97,9 @@ def run_while(
     until: Sequence[str],
     condition: Callable[[], Condition],
     body: Callable[[], None],
+    tests_a_tensor: Callable[[], bool],
 ) -> None:
+    """A condition on Tensors asks for a loop in the graph, even while they are constant."""
     loop = _Loop(machine, until, body)
 
     def trip() -> Condition:
@@ -110,7 +112,8 @@ def run_while(
             is_jumping = any(isinstance(flag.value, Number) for flag in loop.flags)
             return control.repeat(machine, going, trip, is_while=not is_jumping)
         if loop.rolled(
-            trips > _LONG_LOOP, lambda: control.repeat(machine, True, trip, optional=True)
+            trips > _LONG_LOOP or tests_a_tensor(),
+            lambda: control.repeat(machine, True, trip, optional=True),
         ):
             return
         going, trips = trip(), trips + 1
@@ -122,7 +125,9 @@ def run_for(
     values: Any,
     bind: Callable[[Any], None],
     body: Callable[[], None],
+    keeps_item: bool,
 ) -> None:
+    """If the body `keeps_item`, the loop's name holds the last item afterwards."""
     loop = _Loop(machine, until, body)
     if isinstance(values, Span):
         return _count(
@@ -147,7 +152,7 @@ def run_for(
 
         def roll(position: int = position) -> None:
             _count(loop, position, length, lambda at: bind(item_at(at)), optional=True)
-            if not until:
+            if keeps_item and not until:
                 bind(values[-1])
 
         def trip(item: Any = item) -> None:

@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.signature import functions
+from msir.lowering.loop_passes.effects import effects_of, users
 from msir.runtime.backends.native.program import aligned
 
 
@@ -36,7 +37,7 @@ def lifetimes(function: func.FuncOp) -> dict[loop.Alloc, tuple[int, int]]:
         outer = set()
         for op in block.ops:
             start = next(clock)
-            users = (
+            parts = (
                 op.walk()
                 if isinstance(op, loop.Loop)
                 else []
@@ -45,7 +46,7 @@ def lifetimes(function: func.FuncOp) -> dict[loop.Alloc, tuple[int, int]]:
             )
             used = {
                 owner
-                for user in users
+                for user in parts
                 for value in user.operands
                 if isinstance(owner := loop.storage_of(value).owner, loop.Alloc)
             }
@@ -60,6 +61,13 @@ def lifetimes(function: func.FuncOp) -> dict[loop.Alloc, tuple[int, int]]:
         return outer
 
     visit(function.body.block)
+    # What `loop.once` makes for the rest of the function must last until the next call.
+    for once in (op for op in function.body.ops if isinstance(op, loop.Once)):
+        for buffer in effects_of(once).writes:
+            if isinstance(buffer.owner, loop.Alloc) and not all(
+                map(once.is_ancestor, users(buffer))
+            ):
+                spans[buffer.owner] = 0, next(clock)
     return {op: spans.get(op, (0, 0)) for op in function.walk() if isinstance(op, loop.Alloc)}
 
 

@@ -6,7 +6,8 @@ variable lets one load serve many accumulators. Costs are estimates in cycles.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import ceil
+from itertools import product
+from math import ceil, prod
 from typing import NamedTuple
 
 from xdsl.context import Context
@@ -17,6 +18,7 @@ from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type, spec_of
 from msir.dialects.loop import Linear, extent_of
 from msir.lowering.loop_passes.coalesce import coalesce
+from msir.lowering.loop_passes.effects import is_steady
 from msir.lowering.loop_passes.restructure import (
     VectorPass,
     inner_loops,
@@ -30,9 +32,13 @@ from msir.runtime.backends.native.kernels import vector_lanes
 from msir.runtime.backends.native.target import Vectors
 
 _MOST_ROWS = 12
-_ACCUMULATORS_TO_HIDE_LATENCY = 6
+_ACCUMULATORS_TO_HIDE_LATENCY = 10
 _STRIDED_ELEMENT = 1.5
+_TRANSPOSED_ELEMENT = 0.4
 _HORIZONTAL_SUM = 6
+_HOISTED = 0.1
+"""A copy that is made once still takes memory, and time in the first call."""
+_UNCACHED_PANEL = 1.2
 _CACHED_BYTES = 256 << 10
 """An operand of this size stays in the second-level cache beside the rest."""
 
@@ -89,11 +95,17 @@ def _balanced(extent: int, most: int) -> int:
     return ceil(extent / ceil(extent / max(most, 1)))
 
 
+def _trips(extent: int, step: int) -> list[tuple[int, int]]:
+    """The sizes of a loop's trips, each with how many there are."""
+    return [(step, extent // step), (extent % step, extent % step > 0)]
+
+
 class _Options:
     def __init__(self, kernel: loop.Parallel, vectors: Vectors) -> None:
         self.kernel, self.reduction, self.registers = kernel, _reduction(kernel), vectors.registers
         self.width = vector_lanes(kernel, vectors)
         self.loads = [load.offset for load in loop.accesses(self.reduction)]
+        self.steady = [is_steady(load.buffer, kernel) for load in loop.accesses(self.reduction)]
         self.epilogue = [op.offset for op in kernel.body.ops if isinstance(op, loop.Access)]
         self.item_bytes = loop.dtype_of(self.reduction.result).bits // 8
         self.outputs = points(kernel.variables)
@@ -107,13 +119,17 @@ class _Options:
 
     def _cycles(self, across: SSAValue, pieces: int, unroll: dict[SSAValue, int]) -> float:
         """Each step waits for the slowest of its multiplications, its loads and their latency."""
-        tile = {across: pieces, **unroll}
-        accumulators, loads = _product(tile, None), sum(_product(tile, load) for load in self.loads)
-        steps = self.outputs * points(self.reduction.variables)
-        for variable, count in tile.items():
-            step = count * (self.width if variable is across else 1)
-            steps = steps // extent_of(variable) * ceil(extent_of(variable) / step)
-        return steps * (max(accumulators, loads, _ACCUMULATORS_TO_HIDE_LATENCY) + loads / 8)
+        whole, total = {across: pieces, **unroll}, 0.0
+        sizes = [
+            _trips(ceil(extent_of(v) / (self.width if v is across else 1)), count)
+            for v, count in whole.items()
+        ]
+        for shape in product(*sizes):
+            tile = {variable: size for variable, (size, _) in zip(whole, shape)}
+            loads = sum(_product(tile, load) for load in self.loads)
+            cycles = max(_product(tile, None), loads, _ACCUMULATORS_TO_HIDE_LATENCY) + loads / 8
+            total += cycles * prod(trips for _, trips in shape)
+        return total * self.outputs * points(self.reduction.variables) / points(whole)
 
     def _outer_products(self, across: SSAValue) -> Iterator[Tiling]:
         extent = extent_of(across)
@@ -129,31 +145,58 @@ class _Options:
             * _STRIDED_ELEMENT
         )
         for pieces in range(min(self.registers // 8, ceil(extent / self.width)), 0, -1):
-            packed = [
-                n for n, load in enumerate(self.loads) if self._wants_packing(load, across, pieces)
-            ]
-            packing = sum(
-                points(self.loads[n].terms)
-                * (_STRIDED_ELEMENT if self.loads[n][across] != 1 else 2 / self.width)
-                for n in packed
+            packed = [n for n in range(len(self.loads)) if self._wants_packing(n, across, pieces)]
+            panel = (
+                sum(points(v for v in self.reduction.variables if load[v]) for load in vectors)
+                * pieces
+                * self.width
+                * self.item_bytes
             )
+            spilling = _UNCACHED_PANEL if panel > 2.5 * _CACHED_BYTES and rows else 1
+            packing = sum(self._packing_cycles(n, across) for n in packed)
             most = min((self.registers - pieces - 2) // pieces, _MOST_ROWS)
             for unroll in [{row: _balanced(extent_of(row), most)} for row in rows[::-1]] or [{}]:
                 yield Tiling(
-                    self._cycles(across, pieces, unroll) + packing + strided,
+                    self._cycles(across, pieces, unroll) * spilling + packing + strided,
                     across,
                     min(pieces * self.width, extent),
                     unroll,
                     packed,
                 )
 
-    def _wants_packing(self, load: Linear, across: SSAValue, pieces: int) -> bool:
+    def _packing_cycles(self, number: int, across: SSAValue) -> float:
+        load = self.loads[number]
+        transposes = any(
+            factor == 1 and extent_of(v) >= self.width for v, factor in load.terms.items()
+        )
+        each = (
+            2 / self.width
+            if load[across] == 1
+            else _TRANSPOSED_ELEMENT
+            if transposes
+            else _STRIDED_ELEMENT
+        )
+        return points(load.terms) * each * (_HOISTED if self.steady[number] else 1)
+
+    def _wants_packing(self, number: int, across: SSAValue, pieces: int) -> bool:
+        load = self.loads[number]
+        if not load[across]:
+            # Read down its columns, a large operand takes a cache line for every few elements.
+            steps = [abs(load[v]) for v in self.reduction.variables if load[v]]
+            is_columns = (
+                len(steps) == 1 and steps[0] >= 128 and extent_of(across) >= 4 * pieces * self.width
+            )
+            return is_columns and points(load.terms) * self.item_bytes > 2 * _CACHED_BYTES
         if load[across] != 1:
-            return load[across] != 0
+            return True
         # The rows of a wide operand lie so far apart that they compete for the same cache sets.
         reuse = points(v for v in self.kernel.variables if not load[v])
         is_wide = extent_of(across) > pieces * self.width
-        return is_wide and reuse >= 32 and points(load.terms) * self.item_bytes > _CACHED_BYTES
+        return (
+            is_wide
+            and reuse >= 32
+            and (self.steady[number] or points(load.terms) * self.item_bytes > _CACHED_BYTES)
+        )
 
     def _dot_products(self, across: SSAValue) -> Tiling:
         sharing = [v for v in self.kernel.variables if not all(load[v] for load in self.loads)][-2:]

@@ -32,9 +32,32 @@ class Vectorize(VectorPass):
             if not is_scheduled(kernel):
                 for chosen, across in _best(kernel, vectors)[1]:
                     lanes = min(vector_lanes(chosen, vectors) * _pieces(chosen), extent_of(across))
-                    reordered(
-                        chosen, [*(v for v in chosen.variables if v is not across), across]
-                    ).schedule(lanes=lanes)
+                    order = [*(v for v in chosen.variables if v is not across), across]
+                    along = _transposed_with(chosen, across, lanes)
+                    unroll = [lanes if variable is along else 1 for variable in order]
+                    reordered(chosen, order).schedule(
+                        lanes=lanes, **({"unroll": unroll} if along else {})
+                    )
+
+
+def _transposed_with(op: loop.Loop, across: SSAValue, lanes: int) -> SSAValue | None:
+    """A variable to unroll, so that loads along it, transposed in registers, replace a gather."""
+    if (
+        isinstance(op, loop.Parallel)
+        and not inner_loops(op)
+        and len(op.body.ops) <= _SHORT_BODY
+        and lanes >= 4
+    ):
+        for load in loop.accesses(op):
+            if (
+                isinstance(load, loop.Load)
+                and load.offset[across] not in (0, 1)
+                and lanes.bit_count() == 1
+            ):
+                return next(
+                    (v for v in op.variables if load.offset[v] == 1 and extent_of(v) >= lanes), None
+                )
+    return None
 
 
 def _pieces(op: loop.Loop) -> int:

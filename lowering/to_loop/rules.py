@@ -1,6 +1,6 @@
 """The lowerings of the core operators, called by `Node.call` on nodes of SSA values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -34,6 +34,10 @@ VIEWS = (
     ge.Watch,
 )
 """Operators that compute nothing, so reading through them is free."""
+
+
+_LARGE = 1 << 15
+"""From this many elements on, not writing most of them twice pays for a further kernel."""
 
 
 class Part(NamedTuple):
@@ -204,7 +208,31 @@ def slice_update(
     update = Part(
         value, index, [at * stride + start for at, stride, start in zip(index, strides, begin)]
     )
-    return [update] if _shape(value) == result.shape else [whole(x, result.shape), update]
+    is_large_box = set(strides) <= {1} and _LARGE <= result.size < 2 * spec_of(value.type).size
+    if is_large_box or _shape(value) == result.shape:
+        return [
+            *_border(x, result.shape, _shape(value), begin if is_large_box else [0] * result.ndim),
+            update,
+        ]
+    return [whole(x, result.shape), update]
+
+
+def _border(x: SSAValue, shape: Shape, box: Shape, begin: Sequence[int]) -> Iterator[Part]:
+    """What of `x` lies around a box. Two sides of one thickness are one Part."""
+    for axis, (extent, inner, before) in enumerate(zip(shape, box, begin)):
+        after = extent - inner - before
+        for sides, thickness, start in (
+            [(2, before, 0)] if before == after else [(1, before, 0), (1, after, before + inner)]
+        ):
+            if thickness:
+                index = index_over((*box[:axis], sides, thickness, *shape[axis + 1 :]), 0)
+                across = index[axis] * (before + inner) + index[axis + 1] + start
+                at = [
+                    *(position + first for position, first in zip(index[:axis], begin)),
+                    across,
+                    *index[axis + 2 :],
+                ]
+                yield Part(x, at, at)
 
 
 @parts(ge.ConcatV2)

@@ -15,7 +15,7 @@ from msir.dialects.dtypes import Array, spec_of
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.runtime import support
 from msir.runtime.backends import Executable
-from msir.runtime.backends.messages import announcement
+from msir.runtime.backends.messages import Announcement
 from msir.runtime.scalars import FUNCTIONS
 
 Values = dict[SSAValue, Any]
@@ -123,10 +123,12 @@ class _Interpreter:
                 )
             case loop.Message():
                 if isinstance(op, loop.Print) or not buffers[0]:
-                    announcement(op)(buffers[op.skipped :])
+                    Announcement.of(op).make(buffers[op.skipped :])
             case scf.IfOp():
                 for block in (op.true_region if buffers[0] else op.false_region).blocks:
                     self._run(block, values)
+            case loop.Once():
+                self._run(op.body, values)
             case scf.WhileOp():
                 while self._run(op.before_region.block, values):
                     self._run(op.after_region.block, values)

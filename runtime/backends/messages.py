@@ -1,24 +1,30 @@
 """What `loop.print` and `loop.assert` do on the host."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from msir.dialects import loop
 from msir.dialects.diagnostics import positions
 from msir.dialects.dtypes import Array
 from msir.runtime import support
 
-Announcement = Callable[[Sequence[Array]], None]
 
+class Announcement(NamedTuple):
+    """Plain data, so that it can be stored beside code. Without an `error` it prints."""
 
-def announcement(op: loop.Message) -> Announcement:
-    """A function of the op's values that prints them, or raises. It does not keep the IR alive."""
-    template = op.string("format")
-    if isinstance(op, loop.Print):
-        options = op.options
-        return lambda values: print(support.render(template, values), **options)
-    error, where = op.string("error"), positions(op.location)
+    template: str
+    error: str | None = None
+    where: Sequence[Any] = ()
+    options: dict[str, Any] | None = None
 
-    def fail(values: Sequence[Array]) -> None:
-        raise support.failure(error, support.render(template, values), where)
+    @classmethod
+    def of(cls, op: loop.Message) -> "Announcement":
+        if isinstance(op, loop.Print):
+            return cls(op.string("format"), options=op.options)
+        return cls(op.string("format"), op.string("error"), positions(op.location))
 
-    return fail
+    def make(self, values: Sequence[Array]) -> None:
+        text = support.render(self.template, values)
+        if self.error is not None:
+            raise support.failure(self.error, text, self.where)
+        print(text, **self.options or {})

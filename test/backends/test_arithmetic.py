@@ -104,3 +104,15 @@ def test_sorting_is_stable_with_nan_last(dtype, backend):
         )
         for row in x
     ]
+
+
+@pytest.mark.parametrize("length", [17, 33, 34])
+@pytest.mark.parametrize("dtype", [ms.bfloat16, ms.int8, ms.bool_])
+def test_a_tail_of_narrow_elements_writes_only_its_own(dtype, length):
+    def fill(x, y):
+        x = x + x
+        x[:, :length] = y.astype(dtype)
+        return x
+
+    x, y = ops.ones((3, length + 3), dtype), ops.zeros((3, length), ms.int32)
+    assert ms.jit(fill)(x, y).tolist() == [[0] * length + [1 if dtype is ms.bool_ else 2] * 3] * 3

@@ -16,8 +16,8 @@ from msir import ops
 from msir.dialects.text import parse
 from msir.lowering.frontend import loops, machine
 from msir.runtime import backends
-from msir.runtime.backends import native
 from msir.runtime.backends.native import cache
+from msir.runtime.backends.native.executable import NativeExecutable
 
 
 def run_script(source, folder, prefix=""):
@@ -164,11 +164,11 @@ def test_results_are_not_overwritten_while_a_part_of_them_lives():
 
 
 def test_memory_stays_flat_and_code_is_freed(monkeypatch):
-    load, loaded = native.load, []
+    start, loaded = NativeExecutable.__init__, []
     monkeypatch.setattr(
-        native,
-        "load",
-        lambda module: (executable := load(module), loaded.append(weakref.ref(executable)))[0],
+        NativeExecutable,
+        "__init__",
+        lambda self, image: loaded.append(weakref.ref(self)) or start(self, image),
     )
     compiled, x = ms.jit(lambda x: x + 1), ops.ones(8)
     compiled(x)

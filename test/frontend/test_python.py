@@ -308,6 +308,13 @@ def long_loops(n, v):
 
 
 @program
+def a_long_loop_that_assigns_its_name(n, v):
+    for i in range(40):
+        v, i = v + i, 7
+    return v, i
+
+
+@program
 def a_long_loop_that_decides_a_shape(n, v):
     size = 0
     for _ in range(40):

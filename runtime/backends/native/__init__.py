@@ -1,12 +1,14 @@
 """The back end that compiles scheduled `loop` IR to SIMD, threaded machine code."""
 
+from collections.abc import Callable
+
 from xdsl.dialects.builtin import ModuleOp
 
 from msir.runtime.backends import Executable
 from msir.runtime.backends.native.program import print_program
 from msir.runtime.backends.native.target import Vectors, host
 
-__all__ = ["load", "to_llvm"]
+__all__ = ["load", "load_cached", "to_llvm"]
 
 
 def to_llvm(module: ModuleOp, vectors: Vectors | None = None) -> str:
@@ -16,5 +18,16 @@ def to_llvm(module: ModuleOp, vectors: Vectors | None = None) -> str:
 def load(module: ModuleOp, vectors: Vectors | None = None) -> Executable:
     # Imported here, as the other back ends and the schedules do without LLVM's code generator.
     from msir.runtime.backends.native.executable import NativeExecutable
+    from msir.runtime.backends.native.image import Image
 
-    return NativeExecutable(module, vectors or host().vectors)
+    return NativeExecutable(Image.of(module, vectors or host().vectors)).run
+
+
+def load_cached(key: str, make_module: Callable[[], ModuleOp]) -> Executable:
+    """As `load`, unless the code cache has something under `key`."""
+    from msir.runtime.backends.native.executable import NativeExecutable
+    from msir.runtime.backends.native.image import Image
+    from msir.runtime.backends.native.linker import cached_for_host
+
+    stored = cached_for_host(key, lambda: Image.of(make_module(), host().vectors).to_bytes())
+    return NativeExecutable(Image.from_bytes(stored)).run

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -51,12 +52,14 @@ def constant(number: float, element: str, lanes: int = 1) -> Value:
     return Value(text if lanes == 1 else f"splat ({element} {text})", element, lanes)
 
 
-def vector(numbers: Sequence[int], element: str) -> Value:
+@lru_cache(maxsize=1024)
+def vector(numbers: tuple[int, ...] | range, element: str) -> Value:
     return Value(
         f"<{', '.join(str(constant(n, element)) for n in numbers)}>", element, len(numbers)
     )
 
 
+@lru_cache(maxsize=4096)
 def i64(number: int) -> Value:
     return constant(number, "i64")
 
@@ -98,10 +101,25 @@ class Builder:
         if len(lanes) == 1:
             return self.let(f"extractelement {value}, i32 {lanes[0]}", value.element)
         return self.let(
-            f"shufflevector {value}, {value.type} poison, {vector(lanes, 'i32')}",
+            f"shufflevector {value}, {value.type} poison, {vector(tuple(lanes), 'i32')}",
             value.element,
             len(lanes),
         )
+
+    def transposed(self, rows: Sequence[Value]) -> Sequence[Value]:
+        """Interleaving the two halves of a square log2(n) times transposes it."""
+        half = len(rows) // 2
+        orders = [
+            vector(tuple(start + at // 2 + at % 2 * len(rows) for at in range(len(rows))), "i32")
+            for start in (0, half)
+        ]
+        for _ in range(half.bit_length()):
+            rows = [
+                self.let(f"shufflevector {a}, {b}, {order}", a.element, a.lanes)
+                for a, b in zip(rows, rows[half:])
+                for order in orders
+            ]
+        return rows
 
     def _matched(self, operands: Sequence[Operand], lanes: int = 1) -> list[Value]:
         values = [operand for operand in operands if isinstance(operand, Value)]

@@ -4,48 +4,46 @@ import ctypes
 import sys
 from collections.abc import Sequence
 from functools import partial
+from operator import call, is_
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects.dtypes import Array, Spec
-from msir.dialects.signature import entry_function, signature_of
+from msir.runtime.backends.native.image import Image
 from msir.runtime.backends.native.linker import link
-from msir.runtime.backends.native.program import ALIGNMENT, ENTRY, Site, print_program
-from msir.runtime.backends.native.target import Vectors
+from msir.runtime.backends.native.program import ALIGNMENT, ENTRY, Site
 from msir.runtime.memory import check_fits
 
-_OBJECT_HEADER = ctypes.c_int64(object.__basicsize__)
 _RECYCLED_BYTES = 1 << 16
 """From about this size on, fresh memory costs page faults, and alignment pays."""
 
 
 class NativeExecutable:
-    def __init__(self, module: ModuleOp, vectors: Vectors) -> None:
-        program = print_program(module, vectors)
-        results = signature_of(entry_function(module)).results
-        check_fits(program.arena_bytes + sum(slot.spec.nbytes for slot in results), "this graph")
-        self._library, self._run = link(program.text, ENTRY)
-        self._entry = ctypes.c_void_p(self._library[ENTRY])
-        self._callback = partial(_announce, program.sites)
-        self._arena_bytes = program.arena_bytes
-        self._idle_arenas: list[Array] = []
+    def __init__(self, image: Image) -> None:
+        check_fits(image.arena_bytes + sum(spec.nbytes for spec in image.results), "this graph")
+        self._run = link(image.code, ENTRY, partial(_announce, image.sites))
+        self._arena_bytes, self._steady = image.arena_bytes, image.steady
+        self._idle_arenas: list[tuple[Array, Sequence[Array]]] = []
+        """Each with the weights that `loop.once` last ran on in it."""
         self._makers = [
-            _Recycler(slot.spec)
-            if slot.spec.nbytes >= _RECYCLED_BYTES
-            else partial(np.empty, slot.spec.shape, slot.spec.dtype.numpy)
-            for slot in results
+            _Recycler(spec)
+            if spec.nbytes >= _RECYCLED_BYTES
+            else partial(np.empty, spec.shape, spec.dtype.numpy)
+            for spec in image.results
         ]
 
-    def __call__(self, arguments: Sequence[Array]) -> list[Array]:
-        results = [make() for make in self._makers]
+    def run(self, arguments: Sequence[Array]) -> list[Array]:
+        results = [*map(call, self._makers)]
         try:
-            arena = self._idle_arenas.pop()
+            arena, weights = self._idle_arenas.pop()
         except IndexError:
-            arena = _aligned(np.empty(self._arena_bytes + ALIGNMENT, np.uint8))
-        contiguous = [np.asarray(array, order="C") for array in arguments]
-        self._run(self._entry, (arena, *contiguous, *results), self._callback, _OBJECT_HEADER)
-        self._idle_arenas.append(arena)
+            arena, weights = _aligned(np.empty(self._arena_bytes + 1 + ALIGNMENT, np.uint8)), ()
+        if self._steady:
+            earlier, weights = weights, [arguments[at] for at in self._steady]
+            arena[self._arena_bytes] = bool(earlier) and all(map(is_, earlier, weights))
+        if not self._run((arena, *arguments, *results)):
+            self._run((arena, *(np.asarray(array, order="C") for array in arguments), *results))
+        self._idle_arenas.append((arena, weights))
         return results
 
 
@@ -78,9 +76,9 @@ class _Recycler:
 
 
 def _announce(sites: Sequence[Site], number: int, slots: int) -> None:
-    specs, announce = sites[number]
+    specs, announcement = sites[number]
     addresses = (ctypes.c_void_p * len(specs)).from_address(slots)
-    announce(
+    announcement.make(
         [
             np.frombuffer(ctypes.string_at(address, spec.nbytes), spec.dtype.numpy).reshape(
                 spec.shape

@@ -19,6 +19,8 @@ from msir.runtime.backends.native import arithmetic
 from msir.runtime.backends.native.builder import Builder, Value, constant, i64, vector
 from msir.runtime.backends.native.target import Vectors
 
+_PREFETCHED_BYTES = 512 << 10
+
 
 class Piece(NamedTuple):
     """Points of a variable from `offset` on: one, or the first `active` of a vector's `lanes`."""
@@ -29,7 +31,7 @@ class Piece(NamedTuple):
 
     @property
     def mask(self) -> Value:
-        return vector([lane < self.active for lane in range(self.lanes)], "i1")
+        return vector((1,) * self.active + (0,) * (self.lanes - self.active), "i1")
 
 
 Point = dict[SSAValue, Piece]
@@ -292,6 +294,8 @@ class _Printer:
 
     def _load(self, op: loop.Load, point: Point) -> Value:
         dtype = loop.dtype_of(op.result)
+        if self._load_transposed(op, point):
+            return self._known[self._key(op.result, point)]
         pointer, piece = self._address(op, point)
         zeros = constant(0, arithmetic.memory_type(dtype), piece.lanes)
         if pointer.lanes == 1 and piece.active == piece.lanes:
@@ -303,14 +307,40 @@ class _Printer:
             )
         return arithmetic.from_memory(self._b, stored, dtype)
 
+    def _load_transposed(self, op: loop.Load, point: Point) -> bool:
+        """If the points in lockstep make a square whose rows are contiguous, load all of it."""
+        b, offset, needs = self._b, self._offsets[op], self._needs[op.result]
+        across = next((v for v in needs if point[v].lanes > 1), None)
+        if (
+            across is None
+            or offset[across] in (0, 1)
+            or not all(v in self._bases for v in offset.terms)
+        ):
+            return False
+        start, lanes, active = point[across]
+        along = next((v for v in needs if offset[v] == 1 and len(self._pieces[v]) == lanes), None)
+        if along is None or active < lanes:
+            return False
+        dtype, rows = loop.dtype_of(op.result), []
+        for lane in range(lanes):
+            pointer, _ = self._address(op, point | {across: Piece(start + lane), along: Piece(0)})
+            rows.append(b.load(pointer, arithmetic.memory_type(dtype), lanes))
+        for piece, column in zip(self._pieces[along], b.transposed(rows)):
+            self._known[self._key(op.result, point | {along: piece})] = arithmetic.from_memory(
+                b, column, dtype
+            )
+        return True
+
     def _store(self, op: loop.Store, point: Point) -> None:
         b = self._b
         value = arithmetic.to_memory(
             b, self._value(op.operands[1], point), loop.dtype_of(op.operands[1])
         )
         pointer, piece = self._address(op, point)
-        value = b.shuffle(value, [0]) if value.lanes > piece.lanes else b.splat(value, piece.lanes)
-        if pointer.lanes == 1 and piece.active == piece.lanes:
+        # LLVM 22 widens a masked store of one truncated lane, which then writes past its element.
+        lanes = 1 if pointer.lanes == piece.active == 1 else piece.lanes
+        value = b.shuffle(value, [0]) if value.lanes > lanes else b.splat(value, lanes)
+        if pointer.lanes == 1 and piece.active == lanes:
             b.store(value, pointer)
         else:
             name = _masked("store" if pointer.lanes == 1 else "scatter", value, pointer)
@@ -328,6 +358,7 @@ class _Printer:
 
         def accumulate(state: State) -> State:
             self._evaluate(op.body)
+            self._prefetch(op)
             totals = list(state)
             for number, point in enumerate(points):
                 for share, piece in enumerate(self._pieces[across] if across else [Piece(0)]):
@@ -360,6 +391,30 @@ class _Printer:
                     b, op.combine, dtype, [b.shuffle(total, half) for half in halves]
                 )
             self._known[self._key(op.result, point)] = total
+
+    def _prefetch(self, op: loop.Reduce) -> None:
+        """Fetch the next tile of a large operand whose rows the hardware sees as short streams."""
+        for load in op.body.ops:
+            if (
+                isinstance(load, loop.Load)
+                and len(op.extents) == op.lanes == 1
+                and len(needs := self._needs[load.result]) == 1
+            ):
+                offset, rows, spec = (
+                    self._offsets[load],
+                    self._pieces[needs[0]],
+                    t.spec_of(load.buffer.type),
+                )
+                is_dense = offset[op.variables[0]] == 1 and offset[needs[0]] == op.extents[0]
+                if is_dense and rows[0].lanes == 1 and spec.nbytes > _PREFETCHED_BYTES:
+                    b, (pointer, _) = self._b, self._address(load, {needs[0]: rows[0]})
+                    ahead = b.op(
+                        "add",
+                        b.op("mul", self._bases[op.variables[0]], len(rows) - 1),
+                        len(rows) * op.extents[0],
+                    )
+                    target = b.offset(pointer, arithmetic.memory_type(spec.dtype), ahead)
+                    b.call("llvm.prefetch.p0", [target, *(constant(n, "i32") for n in (0, 2, 1))])
 
     def _combine(self, op: loop.Reduce, total: Value, point: Point) -> Value:
         dtype, term = loop.dtype_of(op.result), op.term.owner

@@ -3,13 +3,14 @@
 import ctypes
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.resources import files
 from itertools import count
 from typing import Any
 
 import llvmlite
+import numpy as np
 from llvmlite import binding
 
 from msir.runtime.backends.native.cache import cached
@@ -65,8 +66,11 @@ def _jit() -> Any:
     return jit
 
 
-def _link(text: str, exports: Sequence[str], imports: dict[str, int]) -> Any:
-    code = cached(f"{llvmlite.__version__} {host()} {text}", lambda: object_code(text, host()))
+def cached_for_host(key: str, make: Callable[[], bytes]) -> bytes:
+    return cached(f"{llvmlite.__version__} {host()} {key}", make)
+
+
+def _link(code: bytes, exports: Sequence[str], imports: dict[str, int]) -> Any:
     library = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name, address in imports.items():
         library.import_symbol(name, address)
@@ -79,7 +83,7 @@ def _link(text: str, exports: Sequence[str], imports: dict[str, int]) -> Any:
 def _support() -> dict[str, int]:
     threads = thread_count()
     text = "\n".join((files(__package__) / name).read_text() for name in ("support.ll", "pool.ll"))
-    library = _link(text, _SUPPORT, {})
+    library = _link(cached_for_host(text, lambda: object_code(text, host())), _SUPPORT, {})
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     start = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library["msir_start"])
     start(threads)
@@ -87,12 +91,40 @@ def _support() -> dict[str, int]:
     return {name: library[name] for name in _SUPPORT}
 
 
-def link(text: str, entry: str) -> tuple[Any, Any]:
-    """A library, whose code lives as long as it does, and `msir_run` to enter it."""
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("code", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_ONE_ARGUMENT = 0x0008
+
+
+@cache
+def _definition() -> _MethodDefinition:
+    definition = _MethodDefinition(b"msir_run", _support()["msir_run"], _ONE_ARGUMENT, None)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
+    return definition
+
+
+def link(
+    code: bytes, entry: str, callback: Callable[[int, int], None]
+) -> Callable[[tuple[Any, ...]], bool]:
+    """`msir_run` on `entry`, as a built-in function: ctypes would cost more than a small graph.
+
+    The code lives as long as the function does.
+    """
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+        ("PyCFunction_NewEx", ctypes.pythonapi)
+    )
     with _lock:
-        support = _support()
-        # This kind of function holds the GIL, and raises the exception that the code has set.
-        run = ctypes.PYFUNCTYPE(
-            None, ctypes.c_void_p, ctypes.py_object, ctypes.py_object, ctypes.c_int64
+        library = _link(code, [entry], _support())
+        run: Callable[[tuple[Any, ...]], bool] = make(
+            ctypes.addressof(_definition()),
+            (library[entry], callback, object.__basicsize__, np.ndarray, library),
+            None,
         )
-        return _link(text, [entry], support), run(support["msir_run"])
+    return run

@@ -16,7 +16,7 @@ from msir.dialects import loop
 from msir.dialects.diagnostics import located
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.signature import entry_function, functions
-from msir.runtime.backends.messages import Announcement, announcement
+from msir.runtime.backends.messages import Announcement
 from msir.runtime.backends.native import arithmetic
 from msir.runtime.backends.native.builder import Builder, Value, constant, i64
 from msir.runtime.backends.native.kernels import print_kernel
@@ -33,12 +33,13 @@ class Site(NamedTuple):
     """A place where the code calls back into Python, with buffers of these types."""
 
     specs: Sequence[Spec]
-    announce: Announcement
+    announcement: Announcement
 
 
 class Program(NamedTuple):
     text: str
     arena_bytes: int
+    """One more byte follows them, which the caller sets if `loop.once` can be skipped."""
     sites: Sequence[Site]
 
 
@@ -72,10 +73,6 @@ def _arena(function: func.FuncOp) -> tuple[dict[Operation, int], int]:
     return offsets, size
 
 
-def _too_deep(_: object) -> None:
-    raise RecursionError(f"compiled calls are nested more than {DEEPEST_CALL} deep")
-
-
 class _Module:
     def __init__(self, module: ModuleOp, vectors: Vectors) -> None:
         self.vectors, self.main = vectors, entry_function(module)
@@ -87,7 +84,14 @@ class _Module:
         self.declarations: dict[str, str] = {}
         self.kernels: dict[str, str] = {}
         self.constants: dict[bytes, str] = {}
-        self.sites = [Site([], _too_deep)]
+        self.sites = [
+            Site(
+                [],
+                Announcement(
+                    f"compiled calls are nested more than {DEEPEST_CALL} deep", "RecursionError"
+                ),
+            )
+        ]
 
     def print(self) -> Program:
         parts = [_Function(self, function).print() for function in self.symbols]
@@ -212,6 +216,13 @@ class _Function:
                     lambda: self._block(op.true_region.block),
                     lambda: self._block(op.false_region.first_block or Block()),
                 )
+            case loop.Once() if self._function is self._module.main:
+                prepared = b.offset(
+                    Value("%arena", "ptr"), "i8", i64(self._module.arenas[self._function][1])
+                )
+                b.branch(self._flag(prepared), lambda: None, lambda: self._block(op.body))
+            case loop.Once():
+                self._block(op.body)
             case scf.WhileOp():
                 self._while(op)
             case func.CallOp():
@@ -240,7 +251,7 @@ class _Function:
 
     def _announce(self, op: loop.Message) -> None:
         sites = self._module.sites
-        sites.append(Site([spec_of(value.type) for value in op.values], announcement(op)))
+        sites.append(Site([spec_of(value.type) for value in op.values], Announcement.of(op)))
         self._support("msir_announce", i64(len(sites) - 1), self._pass(op.values))
 
     def _while(self, op: scf.WhileOp) -> None:

@@ -14,23 +14,47 @@ declare i32 @PyErr_CheckSignals()
 declare void @Py_DecRef(ptr)
 declare i64 @PyTuple_Size(ptr)
 declare ptr @PyTuple_GetItem(ptr, i64)
+declare ptr @PyLong_AsVoidPtr(ptr)
+declare i64 @PyLong_AsLongLong(ptr)
+declare ptr @PyBool_FromLong(i64)
+declare i32 @PyObject_IsInstance(ptr, ptr)
 declare ptr @realloc(ptr, i64)
 declare void @free(ptr)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 
-; Run `main` on a tuple of NumPy arrays, the first of which is the arena. An array keeps the
-; address of its data `header` bytes into the object.
-define void @msir_run(ptr %main, ptr %arrays, ptr %callback, i64 %header) {
+; A built-in function that runs code on a tuple of NumPy arrays, the first of which is the arena.
+; It gives False, and does nothing, if one is not contiguous. `self` holds the address of the code,
+; the callback, the size of an object's header, and the type of arrays. After its header an array
+; has the address of its data, and 48 bytes further its flags.
+define ptr @msir_run(ptr %self, ptr %arrays) {
 entry:
   %call = alloca %Call
+  %boxed_main = call ptr @PyTuple_GetItem(ptr %self, i64 0)
+  %main = call ptr @PyLong_AsVoidPtr(ptr %boxed_main)
+  %callback = call ptr @PyTuple_GetItem(ptr %self, i64 1)
+  %boxed_header = call ptr @PyTuple_GetItem(ptr %self, i64 2)
+  %header = call i64 @PyLong_AsLongLong(ptr %boxed_header)
   %count = call i64 @PyTuple_Size(ptr %arrays)
   %addresses = alloca ptr, i64 %count
   br label %next
 next:
-  %i = phi i64 [0, %entry], [%i1, %next]
+  %i = phi i64 [0, %entry], [%i1, %take]
   %array = call ptr @PyTuple_GetItem(ptr %arrays, i64 %i)
+  %boxed_type = call ptr @PyTuple_GetItem(ptr %self, i64 3)
+  %is_array = call i32 @PyObject_IsInstance(ptr %array, ptr %boxed_type)
+  %usable = icmp eq i32 %is_array, 1
+  br i1 %usable, label %inspect, label %decline
+inspect:
   %field = getelementptr i8, ptr %array, i64 %header
+  %flags_field = getelementptr i8, ptr %field, i64 48
+  %flags = load i32, ptr %flags_field
+  %contiguous = trunc i32 %flags to i1
+  br i1 %contiguous, label %take, label %decline
+decline:
+  %false = call ptr @PyBool_FromLong(i64 0)
+  ret ptr %false
+take:
   %data = load ptr, ptr %field
   %slot = getelementptr ptr, ptr %addresses, i64 %i
   store ptr %data, ptr %slot
@@ -43,12 +67,17 @@ run:
   call void @leave_python(ptr %call)
   %arena = load ptr, ptr %addresses
   %buffers = getelementptr ptr, ptr %addresses, i64 1
-  call i1 %main(ptr %call, ptr %arena, ptr %buffers, i64 0)
+  %succeeded = call i1 %main(ptr %call, ptr %arena, ptr %buffers, i64 0)
   %heap_field = getelementptr %Call, ptr %call, i32 0, i32 3
   %heap = load ptr, ptr %heap_field
   call void @free(ptr %heap)
   call void @enter_python(ptr %call)
-  ret void
+  br i1 %succeeded, label %done, label %raise
+raise:
+  ret ptr null
+done:
+  %true = call ptr @PyBool_FromLong(i64 1)
+  ret ptr %true
 }
 
 define internal void @leave_python(ptr %call) {

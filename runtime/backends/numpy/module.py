@@ -176,6 +176,8 @@ class _FunctionPrinter:
                     line for block in op.false_region.blocks for line in self._block(block)
                 ]:
                     yield from ("else:", *indented(otherwise))
+            case loop.Once():
+                yield from self._block(op.body)
             case scf.WhileOp():
                 yield "while True:"
                 yield from indented(

@@ -1,0 +1,315 @@
+"""The workloads in JAX, with channels last, and weights as arguments."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import workloads as w
+from jax import lax
+
+
+def runner(function, *arrays):
+    compiled, inputs = jax.jit(function), jax.device_put(arrays)
+    return lambda: compiled(*inputs).block_until_ready()
+
+
+def draw_dense(draws, inputs, outputs):
+    weight, bias = draws.dense(inputs, outputs)
+    return weight.T.copy(), bias
+
+
+def dense(x, layer):
+    return x @ layer[0] + layer[1]
+
+
+def norm(x, layer):
+    centred = x - x.mean(-1, keepdims=True)
+    return (
+        centred / jnp.sqrt((centred * centred).mean(-1, keepdims=True) + 1e-5) * layer[0] + layer[1]
+    )
+
+
+def draw_conv(draws, inputs, outputs, size):
+    return draws.weight(outputs, inputs, size, size).transpose(2, 3, 1, 0).copy()
+
+
+def conv(x, weight, stride=1, padding=0):
+    groups = x.shape[3] // weight.shape[2]
+    return lax.conv_general_dilated(
+        x,
+        weight,
+        (stride, stride),
+        [(padding, padding)] * 2,
+        None,
+        None,
+        ("NHWC", "HWIO", "NHWC"),
+        groups,
+    )
+
+
+def draw_conv_norm(draws, inputs, outputs, size):
+    return draw_conv(draws, inputs, outputs, size), *draws.batch_norm(outputs)
+
+
+def conv_norm(x, layer, stride=1):
+    weight, scale, shift, mean, variance = layer
+    return (conv(x, weight, stride, len(weight) // 2) - mean) * (
+        scale * lax.rsqrt(variance + 1e-5)
+    ) + shift
+
+
+def max_pool(x, size, padding=0):
+    return lax.reduce_window(
+        x,
+        -jnp.inf,
+        lax.max,
+        (1, size, size, 1),
+        (1, 2, 2, 1),
+        [(0, 0), *[(padding, padding)] * 2, (0, 0)],
+    )
+
+
+def images(draws, *shape):
+    return draws.array(*shape).transpose(0, 2, 3, 1).copy()
+
+
+def gelu(draws):
+    return runner(
+        lambda x, bias, residual: jax.nn.gelu(x + bias) + residual,
+        draws.array(2048, 2048),
+        draws.array(2048),
+        draws.array(2048, 2048),
+    )
+
+
+def softmax(draws):
+    return runner(jax.nn.softmax, draws.array(4096, 1024))
+
+
+def layer_norm(draws):
+    return runner(norm, draws.array(4096, 512), draws.norm(512))
+
+
+def nearest_centroid(draws):
+    return runner(
+        lambda points, centroids: ((points[:, None] - centroids) ** 2).sum(-1).argmin(1),
+        draws.array(16384, 64),
+        draws.array(32, 64),
+    )
+
+
+def draw_perceptron(draws, *widths):
+    return [draw_dense(draws, *pair) for pair in zip(widths, widths[1:])]
+
+
+def perceptron(layers, x):
+    for layer in layers[:-1]:
+        x = jax.nn.relu(dense(x, layer))
+    return dense(x, layers[-1])
+
+
+def mlp(draws):
+    return runner(
+        perceptron, draw_perceptron(draws, 1024, 1024, 1024, 1024), draws.array(256, 1024)
+    )
+
+
+def draw_block(draws, inputs, outputs, stride):
+    shapes = [(inputs, outputs, 3), (outputs, outputs, 3), (inputs, outputs, 1)]
+    return [draw_conv_norm(draws, *shape) for shape in shapes[: stride + 1]]
+
+
+def basic_block(layers, x):
+    stride = len(layers) - 1
+    y = conv_norm(jax.nn.relu(conv_norm(x, layers[0], stride)), layers[1])
+    return jax.nn.relu(y + (conv_norm(x, layers[2], stride) if stride > 1 else x))
+
+
+def residual_block(draws):
+    return runner(
+        lambda layers, x: basic_block(layers, x).transpose(0, 3, 1, 2),
+        draw_block(draws, 64, 64, 1),
+        images(draws, 8, 64, 56, 56),
+    )
+
+
+def resnet18(draws):
+    def function(stem, blocks, head, x):
+        x = max_pool(jax.nn.relu(conv_norm(x, stem, 2)), 3, 1)
+        for block in blocks:
+            x = basic_block(block, x)
+        return dense(x.mean((1, 2)), head)
+
+    stem, blocks = (
+        draw_conv_norm(draws, 3, 64, 7),
+        [draw_block(draws, *stage) for stage in w.RESNET_STAGES],
+    )
+    return runner(
+        function, stem, blocks, draw_dense(draws, 512, 1000), images(draws, 1, 3, 224, 224)
+    )
+
+
+def draw_mobilenet(draws):
+    stem, blocks = draw_conv_norm(draws, 3, 32, 3), []
+    for inputs, expansion, outputs, _ in w.mobilenet_blocks():
+        wide = inputs * expansion
+        shapes = [(inputs, wide, 1), (1, wide, 3), (wide, outputs, 1)][expansion == 1 :]
+        blocks.append([draw_conv_norm(draws, *shape) for shape in shapes])
+    return stem, blocks, draw_conv_norm(draws, 320, 1280, 1), draw_dense(draws, 1280, 1000)
+
+
+def mobilenet_v2(draws):
+    def function(stem, blocks, last, head, x):
+        x = jax.nn.relu6(conv_norm(x, stem, 2))
+        for (*expand, spatial, project), (*_, stride) in zip(blocks, w.mobilenet_blocks()):
+            y = jax.nn.relu6(conv_norm(x, *expand)) if expand else x
+            y = conv_norm(jax.nn.relu6(conv_norm(y, spatial, stride)), project)
+            x = x + y if x.shape == y.shape else y
+        return dense(jax.nn.relu6(conv_norm(x, last)).mean((1, 2)), head)
+
+    return runner(function, *draw_mobilenet(draws), images(draws, 1, 3, 224, 224))
+
+
+def draw_layer(draws, width):
+    shapes = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
+    return [*(draw_dense(draws, *shape) for shape in shapes), draws.norm(width), draws.norm(width)]
+
+
+def encode(layer, x):
+    qkv, out, up, down, first, second = layer
+    query, key, value = dense(x, qkv).reshape(8, 128, 3, 8, 64).transpose(2, 0, 3, 1, 4)
+    attended = jax.nn.softmax(query @ key.mT / 8) @ value
+    x = norm(x + dense(attended.swapaxes(1, 2).reshape(x.shape), out), first)
+    return norm(x + perceptron([up, down], x), second)
+
+
+def encoder(draws):
+    return runner(encode, draw_layer(draws, 512), draws.array(8, 128, 512))
+
+
+def stateful(step, state, *arrays):
+    """`step` gives a result and the next state, in the memory of the last."""
+    step, state, inputs = (
+        jax.jit(step, donate_argnums=0),
+        jax.device_put(state),
+        jax.device_put(arrays),
+    )
+
+    def run():
+        nonlocal state
+        result, state = step(state, *inputs)
+        return result.block_until_ready()
+
+    return run
+
+
+def gpt2_step(draws):
+    def step(caches, words, places, layers, last, word, position):
+        x, updated = (words[word] + places[position])[None], []
+        for (qkv, out, up, down, first, second), (keys, values) in zip(layers, caches):
+            query, key, value = dense(norm(x, first), qkv).reshape(3, w.GPT_HEADS, 64)
+            keys, values = keys.at[position].set(key), values.at[position].set(value)
+            attention = jax.nn.softmax(
+                jnp.einsum("hd,thd->ht", query, keys) / 8,
+                where=jnp.arange(w.GPT_CONTEXT) <= position,
+            )
+            x = x + dense(jnp.einsum("ht,thd->hd", attention, values).reshape(x.shape), out)
+            x = x + dense(jax.nn.gelu(dense(norm(x, second), up)), down)
+            updated.append([keys, values])
+        return norm(x, last) @ words.T, updated
+
+    tables = draws.weight(w.GPT_WORDS, w.GPT_WIDTH), draws.weight(w.GPT_CONTEXT, w.GPT_WIDTH)
+    parts = [
+        (
+            draw_layer(draws, w.GPT_WIDTH),
+            [draws.array(w.GPT_CONTEXT, w.GPT_HEADS, 64) for _ in "kv"],
+        )
+        for _ in range(w.GPT_LAYERS)
+    ]
+    layers, caches = map(list, zip(*parts))
+    return stateful(step, caches, *tables, layers, draws.norm(w.GPT_WIDTH), 17, 100)
+
+
+def cross_entropy(logits, labels):
+    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
+
+
+def mlp_adam(draws):
+    def step(state, x, labels):
+        layers, means, squares, count = state
+        loss, gradients = jax.value_and_grad(
+            lambda layers: cross_entropy(perceptron(layers, x), labels)
+        )(layers)
+        means = jax.tree.map(lambda mean, g: 0.9 * mean + 0.1 * g, means, gradients)
+        squares = jax.tree.map(lambda square, g: 0.999 * square + 0.001 * g * g, squares, gradients)
+        rate = w.LEARNING_RATE * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+        layers = jax.tree.map(
+            lambda p, mean, square: p - rate * mean / (jnp.sqrt(square) + 1e-8),
+            layers,
+            means,
+            squares,
+        )
+        return loss, (layers, means, squares, count + 1)
+
+    layers = draw_perceptron(draws, 784, 512, 256, 10)
+    zeros = [jax.tree.map(jnp.zeros_like, layers) for _ in range(2)]
+    return stateful(
+        step, (layers, *zeros, jnp.float32(1)), draws.array(128, 784), draws.labels(128)
+    )
+
+
+def descend(loss_fn, layers, x, y):
+    loss, gradients = jax.value_and_grad(loss_fn)(layers, x, y)
+    return loss, jax.tree.map(lambda p, g: p - w.LEARNING_RATE * g, layers, gradients)
+
+
+def lenet_step(draws):
+    def loss(layers, x, labels):
+        for weight in layers[:2]:
+            x = max_pool(jax.nn.relu(conv(x, weight)), 2)
+        return cross_entropy(
+            perceptron(layers[2:], x.transpose(0, 3, 1, 2).reshape(64, -1)), labels
+        )
+
+    layers = [
+        draw_conv(draws, 1, 6, 5),
+        draw_conv(draws, 6, 16, 5),
+        *draw_perceptron(draws, 400, 120, 84, 10),
+    ]
+    return stateful(partial(descend, loss), layers, images(draws, 64, 1, 32, 32), draws.labels(64))
+
+
+def encoder_step(draws):
+    step = partial(descend, lambda layer, x, y: ((encode(layer, x) - y) ** 2).mean())
+    return stateful(
+        step, draw_layer(draws, 512), draws.array(8, 128, 512), draws.array(8, 128, 512)
+    )
+
+
+def jacobi(draws):
+    def sweep(state):
+        grid, _ = state
+        inner = (grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]) * 0.25
+        return grid.at[1:-1, 1:-1].set(inner), jnp.abs(inner - grid[1:-1, 1:-1]).max()
+
+    return runner(
+        lambda grid: lax.while_loop(
+            lambda state: state[1] > w.JACOBI_TOLERANCE, sweep, (grid, 1.0)
+        )[0],
+        draws.plate(),
+    )
+
+
+def rnn(draws):
+    def function(inputs, from_input, from_state):
+        return lax.scan(
+            lambda state, x: (jnp.tanh(x @ from_input + state @ from_state), None),
+            jnp.zeros((1, 64)),
+            inputs,
+        )[0]
+
+    return runner(function, draws.array(1000, 1, 64), draws.weight(64, 64), draws.weight(64, 64))
+
+
+def tiny(draws):
+    return runner(lambda x, y: jnp.tanh(x * y + 1), draws.array(8), draws.array(8))

@@ -1,0 +1,120 @@
+"""`loop-fuse`"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import loop
+from msir.lowering.loop_passes.effects import Effects, effects_of, users
+from msir.lowering.loop_passes.restructure import is_scheduled
+from msir.lowering.rewriting import replace
+
+_MOST_OPS = 96
+_LOOK_BACK = 8
+
+
+@dataclass(frozen=True)
+class Fuse(ModulePass):
+    """Merge elementwise kernels over the same points, so that what they share is read once."""
+
+    name = "loop-fuse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in dict.fromkeys(kernel.parent for kernel in loop.kernels(op)):
+            assert block is not None
+            _fuse_block(block)
+
+
+def _is_elementwise(op: Operation) -> bool:
+    return (
+        isinstance(op, loop.Parallel)
+        and not any(isinstance(inner, loop.Loop | loop.Clamp) for inner in op.body.ops)
+        and not is_scheduled(op)
+    )
+
+
+def _conflicts(a: Effects, b: Effects) -> set[SSAValue]:
+    return (a.writes & b.touched) | (b.writes & a.reads)
+
+
+def _fuse_block(block: Block) -> None:
+    earlier: list[tuple[Operation, Effects]] = []
+    for op in list(block.ops):
+        if isinstance(op, loop.Alloc | loop.View | loop.Data):
+            continue
+        effects = effects_of(op)
+        for back in range(1, min(len(earlier), _LOOK_BACK) + 1) if _is_elementwise(op) else ():
+            other, theirs = earlier[-back]
+            # The earlier kernel moves down, since the buffers of the later one may not exist yet.
+            if any(_conflicts(theirs, passed) for _, passed in earlier[len(earlier) - back + 1 :]):
+                continue
+            if (
+                isinstance(other, loop.Parallel)
+                and isinstance(op, loop.Parallel)
+                and _can_fuse(other, op, theirs, effects)
+            ):
+                _prepend(other, op)
+                effects = effects_of(op)
+                del earlier[-back]
+                break
+        earlier.append((op, effects))
+
+
+def _place(access: loop.Access, kernel: loop.Loop) -> tuple[int, ...]:
+    offset = access.offset
+    return offset.constant, *(offset[variable] for variable in kernel.variables)
+
+
+def _can_fuse(first: loop.Parallel, second: loop.Parallel, theirs: Effects, ours: Effects) -> bool:
+    if (
+        first.extents != second.extents
+        or not _is_elementwise(first)
+        or len(first.body.ops) + len(second.body.ops) > _MOST_OPS
+    ):
+        return False
+    shared = theirs.touched & ours.touched
+    places: dict[SSAValue, set[tuple[int, ...]]] = {buffer: set() for buffer in shared}
+    for kernel in (first, second):
+        for access in loop.accesses(kernel):
+            places.get(loop.storage_of(access.buffer), set()).add(_place(access, kernel))
+    own_element = {
+        buffer for buffer, found in places.items() if len(found) == 1 and all(next(iter(found))[1:])
+    }
+    return _conflicts(theirs, ours) <= own_element and bool(own_element or not first.extents)
+
+
+def _prepend(first: loop.Parallel, second: loop.Parallel) -> None:
+    """Move the body of `first` into `second`, which then takes stored values from registers."""
+    for old, new in zip(first.variables, second.variables):
+        old.replace_all_uses_with(new)
+    moved = [first.body.detach_op(op) for op in list(first.body.ops)]
+    second.body.insert_ops_before(
+        moved, second.body.first_op
+    ) if second.body.first_op else second.body.add_ops(moved)
+    replace(first, [])
+    stores: dict[tuple[SSAValue, tuple[int, ...]], loop.Store] = {}
+    for access in loop.accesses(second):
+        key = loop.storage_of(access.buffer), _place(access, second)
+        if isinstance(access, loop.Store):
+            stores = {other: store for other, store in stores.items() if other[0] is not key[0]} | {
+                key: access
+            }
+        elif key in stores:
+            replace(access, [stores[key].operands[1]])
+    for (buffer, _), store in stores.items():
+        if isinstance(buffer.owner, loop.Alloc) and list(users(buffer)) == [store]:
+            viewed = store.buffer
+            replace(store, [])
+            _discard(viewed)
+
+
+def _discard(buffer: SSAValue) -> None:
+    owner = buffer.owner
+    if isinstance(owner, loop.Alloc | loop.View) and not buffer.uses and owner.parent is not None:
+        sources = list(owner.operands)
+        owner.parent.erase_op(owner)
+        for source in sources:
+            _discard(source)

@@ -1,0 +1,119 @@
+"""`loop-hoist`"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func, scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import loop
+from msir.dialects.signature import functions
+from msir.lowering.loop_passes.effects import effects_of
+from msir.lowering.loop_passes.restructure import insert_before
+
+
+@dataclass(frozen=True)
+class Hoist(ModulePass):
+    """Move kernels whose inputs do not change out of `scf.while`, and into `loop.once`."""
+
+    name = "loop-hoist"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for repeated in [inner for inner in op.walk() if isinstance(inner, scf.WhileOp)][::-1]:
+            _out_of_loop(repeated)
+        for function in functions(op):
+            _into_once(function)
+
+
+def _invariant(block: Block, is_steady: Callable[[SSAValue], bool]) -> list[Operation]:
+    """The kernels of `block` that make its own buffers from steady ones, before any is read."""
+    effects = {
+        op: effects_of(op)
+        for op in block.ops
+        if not isinstance(op, loop.Alloc | loop.View | loop.Data)
+    }
+    writers: dict[SSAValue, list[Operation]] = defaultdict(list)
+    read, spoiled = set[SSAValue](), set[SSAValue]()
+    for op, (reads, writes) in effects.items():
+        spoiled |= writes & (read | reads)
+        read |= reads
+        for buffer in writes:
+            writers[buffer].append(op)
+    steady = {
+        b for b in writers if isinstance(b.owner, loop.Alloc) and b.owner.parent is block
+    } - spoiled
+    known = {op for op in effects if isinstance(op, loop.Once)}
+    while True:
+        before = len(steady)
+        for op, (reads, writes) in effects.items():
+            inputs_hold = all(
+                b in steady if b in writers else isinstance(b.owner, loop.Data) or is_steady(b)
+                for b in reads
+            )
+            if op not in known and not (
+                isinstance(op, loop.Parallel) and inputs_hold and writes <= steady
+            ):
+                steady -= writes
+        if len(steady) == before:
+            return [
+                op
+                for op, (_, writes) in effects.items()
+                if op not in known and writes and writes <= steady
+            ]
+
+
+def _lift_buffers(kernel: Operation, anchor: Operation) -> None:
+    """Define the buffers of `kernel` in front of `anchor`, if they stand beside the kernel."""
+
+    def lift(buffer: SSAValue) -> None:
+        owner = buffer.owner
+        if isinstance(owner, Operation) and owner.parent is kernel.parent and owner not in lifted:
+            lifted.add(owner)
+            for source in owner.operands:
+                lift(source)
+            location = owner.location
+            owner.detach()
+            insert_before(anchor, owner).location = location
+
+    lifted: set[Operation] = set()
+    for access in loop.accesses(kernel):
+        lift(access.buffer)
+
+
+def _out_of_loop(repeated: scf.WhileOp) -> None:
+    written = effects_of(repeated).writes
+
+    def outside(buffer: SSAValue) -> bool:
+        return buffer not in written and not (
+            isinstance(buffer.owner, Operation) and repeated.is_ancestor(buffer.owner)
+        )
+
+    for region in repeated.regions:
+        for kernel in _invariant(region.block, outside):
+            _lift_buffers(kernel, repeated)
+            location = kernel.location
+            kernel.detach()
+            insert_before(repeated, kernel).location = location
+
+
+def _into_once(function: func.FuncOp) -> None:
+    block, weights = function.body.block, loop.steady_weights(function)
+    if not weights or not (kernels := _invariant(block, weights.__contains__)):
+        return
+    once = next((op for op in block.ops if isinstance(op, loop.Once)), None)
+    if once is None:
+        once = loop.Once.create(regions=[Region(Block())], location=function.location)
+    else:
+        block.detach_op(once)
+    declarations = [
+        block.detach_op(op)
+        for op in list(block.ops)
+        if isinstance(op, loop.Alloc | loop.View | loop.Data)
+    ]
+    assert block.first_op is not None
+    block.insert_ops_before([*declarations, once], block.first_op)
+    once.body.add_ops([block.detach_op(kernel) for kernel in kernels])

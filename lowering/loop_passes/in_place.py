@@ -1,0 +1,133 @@
+"""`loop-update-in-place`"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import loop
+from msir.dialects.dtypes import spec_of
+from msir.lowering.loop_passes.effects import effects_of, users
+from msir.lowering.loop_passes.restructure import insert_before
+from msir.lowering.rewriting import replace
+
+
+@dataclass(frozen=True)
+class UpdateInPlace(ModulePass):
+    """Let a buffer that starts or ends as a copy of another be that one, if nobody can tell.
+
+    So writing a row of a tensor that a loop carries costs a row, and not the whole tensor.
+    """
+
+    name = "loop-update-in-place"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in [
+            block
+            for inner in op.walk()
+            if not isinstance(inner, loop.Loop)
+            for region in inner.regions
+            for block in region.blocks
+        ]:
+            if any(isinstance(inner, loop.Alloc) for inner in block.ops):
+                _Merger(block).run()
+
+
+def _copied(op: Operation) -> tuple[SSAValue, SSAValue] | None:
+    """The source and the target, if `op` only copies elements to the same offsets."""
+    if isinstance(op, loop.Copy):
+        return loop.storage_of(op.operands[0]), loop.storage_of(op.operands[1])
+    load, store = (
+        (op.body.first_op, op.body.last_op) if isinstance(op, loop.Parallel) else (None, None)
+    )
+    if isinstance(load, loop.Load) and isinstance(store, loop.Store) and load.next_op is store:
+        source, target = (loop.storage_of(access.buffer) for access in (load, store))
+        if load.offset == store.offset and spec_of(source.type).size == spec_of(target.type).size:
+            return source, target
+    return None
+
+
+def _reads_where_it_writes(op: Operation, source: SSAValue, target: SSAValue) -> bool:
+    if not isinstance(op, loop.Parallel):
+        return False
+    accesses = [
+        access for access in loop.accesses(op) if loop.storage_of(access.buffer) in (source, target)
+    ]
+    *loads, store = accesses
+    distinct = (
+        isinstance(store, loop.Store)
+        and store.parent is op.body
+        and all(store.offset[v] for v in op.variables)
+    )
+    return distinct and all(
+        isinstance(load, loop.Load) and load.offset == store.offset for load in loads
+    )
+
+
+class _Merger:
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._order = {op: position for position, op in enumerate(block.ops)}
+
+    def _statements(self, buffer: SSAValue) -> list[Operation]:
+        """The ops of the block in which `buffer` is used, in order."""
+        found = {self._block.find_ancestor_op_in_block(op) for op in users(buffer)}
+        return sorted((op for op in found if op is not None), key=self._order.__getitem__)
+
+    def _is_local(self, buffer: SSAValue) -> bool:
+        return isinstance(buffer.owner, loop.Alloc) and buffer.owner.parent is self._block
+
+    def run(self) -> None:
+        for op in list(self._block.ops):
+            if op.parent is not None and (pair := _copied(op)) and pair[0] is not pair[1]:
+                source, target = pair
+                if (
+                    self._is_local(source)
+                    and self._statements(target)[0] is op
+                    and self._can_share(source, target, None)
+                ):
+                    # The source ends here, and the target begins.
+                    self._merge(source, target)
+                elif (
+                    isinstance(op, loop.Copy)
+                    and self._is_local(source)
+                    and self._can_share(target, source, op)
+                ):
+                    # The source is the next value of the target.
+                    self._merge(source, target)
+
+    def _can_share(self, old: SSAValue, new: SSAValue, commit: Operation | None) -> bool:
+        """Whether nothing needs `old` once `new` differs from it. `commit` copies `new` back."""
+        statements = self._statements(new)
+        if commit is not None and statements[-1] is not commit:
+            return False
+        if commit is None and not (
+            self._is_local(new) or (isinstance(new.owner, Block) and new.owner is self._block)
+        ):
+            return False
+        first = next((op for op in statements if _copied(op) != (old, new)), None)
+        start, end = self._order[statements[0]], self._order[commit] if commit else len(self._order)
+        for op in self._statements(old):
+            if start <= self._order[op] < end:
+                early = first is None or self._order[op] < self._order[first]
+                if old in effects_of(op).writes or not (
+                    early or (op is first and _reads_where_it_writes(op, old, new))
+                ):
+                    return False
+        return True
+
+    def _merge(self, local: SSAValue, other: SSAValue) -> None:
+        """Let `other` stand for `local`, and drop the copies between them."""
+        if self._is_local(other) and self._order[other.owner] > self._order[local.owner]:  # type: ignore[index]
+            local, other = other, local
+        for op in self._statements(local):
+            if _copied(op) in ((local, other), (other, local)):
+                self._block.erase_op(op)
+        alloc = local.owner
+        assert isinstance(alloc, Operation)
+        if local.type != other.type:
+            view = insert_before(alloc, loop.View.of([other], local.type))
+            self._order[view], other = self._order[alloc], view.result
+        replace(alloc, [other])

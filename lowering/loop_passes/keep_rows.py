@@ -1,0 +1,105 @@
+"""`loop-keep-rows`"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import loop
+from msir.dialects.loop import Linear
+from msir.lowering.loop_passes.effects import effects_of
+from msir.lowering.loop_passes.restructure import inner_loops, insert_before, is_scheduled
+from msir.lowering.rewriting import replace
+
+_DEAR = ("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow")
+
+
+@dataclass(frozen=True)
+class KeepRows(ModulePass):
+    """If a row's reduction and its result share a dear value, compute it once, into the result's row."""
+
+    name = "loop-keep-rows"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in loop.kernels(op):
+            *reductions, row = inner_loops(kernel) or [kernel]
+            if reductions and isinstance(row, loop.Parallel) and not is_scheduled(kernel):
+                _keep(kernel, reductions, row)
+
+
+def _dear_values(op: loop.Loop) -> dict[Hashable, Operation]:
+    """Each under a key that is the same for the same formula in another loop."""
+    keys: dict[SSAValue, Hashable] = {variable: variable.index for variable in op.variables}
+    found: dict[Hashable, Operation] = {}
+    for inner in op.body.ops:
+        if inner.results and not inner.regions:
+            key = keys[inner.results[0]] = (
+                inner.name,
+                inner.result_types[0],
+                *inner.attributes.values(),
+                *(keys.get(v, v) for v in inner.operands),
+            )
+            if isinstance(inner, loop.Arithmetic) and inner.function in _DEAR:
+                found[key] = inner
+    return found
+
+
+def _keep(kernel: loop.Parallel, reductions: list[loop.Loop], row: loop.Parallel) -> None:
+    stores = [op for op in kernel.walk() if isinstance(op, loop.Store)]
+    if (
+        len(stores) != 1
+        or stores[0].parent is not row.body
+        or loop.storage_of(stores[0].buffer) in effects_of(kernel).reads
+    ):
+        return
+    (store,), wanted = stores, _dear_values(row)
+    if inner_loops(row) or not all(store.offset[variable] for variable in row.variables):
+        return
+    for reduction in reductions:
+        for key, first in reversed(_dear_values(reduction).items()):
+            if (
+                reduction.extents == row.extents
+                and key in wanted
+                and first.results[0].type == store.operands[1].type
+                and not inner_loops(reduction)
+            ):
+                _fill(reduction, first, row, store)
+                _reload(reduction, first, row, store)
+                _reload(row, wanted[key], row, store)
+                return
+
+
+def _subscripts(store: loop.Store, row: loop.Loop, op: loop.Loop) -> list[Linear]:
+    renamed = {old: Linear.of(new) for old, new in zip(row.variables, op.variables)}
+    return [subscript.substitute(renamed) for subscript in store.subscripts]
+
+
+def _fill(reduction: loop.Loop, value: Operation, row: loop.Loop, store: loop.Store) -> None:
+    fill = insert_before(reduction, loop.Parallel.over(reduction.extents))
+    mapping: dict[SSAValue, SSAValue] = dict(zip(reduction.variables, fill.variables))
+    fill.body.add_ops([op.clone(mapping) for op in list(reduction.body.ops)[:-1]])
+    keeping = loop.Store.at(
+        [store.buffer, mapping[value.results[0]]], _subscripts(store, row, fill)
+    )
+    keeping.location = value.location
+    fill.body.add_op(keeping)
+    _prune(fill)
+
+
+def _reload(op: loop.Loop, value: Operation, row: loop.Loop, store: loop.Store) -> None:
+    replace(
+        value,
+        insert_before(
+            value, loop.Load.at([store.buffer], _subscripts(store, row, op), value.results[0].type)
+        ).results,
+    )
+    _prune(op)
+
+
+def _prune(op: loop.Loop) -> None:
+    for inner in reversed(list(op.body.ops)):
+        if inner.results and not inner.results[0].uses:
+            op.body.erase_op(inner)
