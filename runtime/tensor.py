@@ -71,7 +71,15 @@ class Tensor(metaclass=_TensorClass):
     _born: int
     _taken_from: indexing.Origin | None = None
 
-    def __init__(self, input_data: Any = None, dtype: DType | None = None, shape: Any = None, init: Callable[[Array], object] | None = None, const_arg: bool = False, device: str | None = None) -> None:
+    def __init__(
+        self,
+        input_data: Any = None,
+        dtype: DType | None = None,
+        shape: Any = None,
+        init: Callable[[Array], object] | None = None,
+        const_arg: bool = False,
+        device: str | None = None,
+    ) -> None:
         if shape is not None or init is not None:
             input_data = creation.initialised(input_data, shape, dtype, init)
         self._hold(contents(creation.as_tensor(input_data, dtype)))
@@ -301,18 +309,24 @@ class Tensor(metaclass=_TensorClass):
         return shapes.broadcast_to(self, shape)
 
     @any_spelling
-    def sum(self, axis: Axis = None, dtype: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
+    def sum(
+        self, axis: Axis = None, dtype: Any = None, keepdims: bool = False, initial: Any = None
+    ) -> Tensor:
         """A bool in the place of `dtype` is `keepdims`."""
         dtype, keepdims = (None, dtype) if isinstance(dtype, bool) else (dtype, keepdims)
         total = reduction.sum(self, axis, keepdims, dtype=dtype)
         return total if initial is None else total + creation.as_tensor(initial, total.dtype)
 
     @any_spelling
-    def prod(self, axis: Axis = None, keep_dims: bool = False, dtype: DType | None = None) -> Tensor:
+    def prod(
+        self, axis: Axis = None, keep_dims: bool = False, dtype: DType | None = None
+    ) -> Tensor:
         return reduction.prod(self, axis, keep_dims, dtype)
 
     @any_spelling
-    def mean(self, axis: Axis = None, keep_dims: bool = False, *, dtype: DType | None = None) -> Tensor:
+    def mean(
+        self, axis: Axis = None, keep_dims: bool = False, *, dtype: DType | None = None
+    ) -> Tensor:
         return reduction.mean(creation.as_tensor(self, dtype), axis, keep_dims)
 
     def var(self, *args: Any, **kwargs: Any) -> Tensor:

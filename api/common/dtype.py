@@ -42,7 +42,12 @@ all_types = (bool_, *number_type)
 
 tensor_type = TensorType = Tensor
 
-_OF_PYTHON = {builtins.bool: bool_, builtins.int: int64, builtins.float: float64, complex: complex128}
+_OF_PYTHON = {
+    builtins.bool: bool_,
+    builtins.int: int64,
+    builtins.float: float64,
+    complex: complex128,
+}
 
 
 def dtype_to_nptype(type_: Type) -> type:

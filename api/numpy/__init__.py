@@ -3,7 +3,23 @@
 from math import inf, nan, pi
 from typing import NoReturn
 
-from msir.common.dtype import bool_, float16, float32, float64, float_, int8, int16, int32, int64, int_, uint, uint8, uint16, uint32, uint64
+from msir.common.dtype import (
+    bool_,
+    float16,
+    float32,
+    float64,
+    float_,
+    int8,
+    int16,
+    int32,
+    int64,
+    int_,
+    uint,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
 from msir.dialects.diagnostics import unknown_name
 from msir.numpy import _creation, _elementwise, _reduction, _shape
 from msir.numpy._creation import *

@@ -11,7 +11,9 @@ _NARROWER = {t.I64: t.I32, t.F64: t.F32}
 
 
 def _holds_tensor(data: Any) -> bool:
-    return isinstance(data, Tensor) or (isinstance(data, tuple | list) and any(map(_holds_tensor, data)))
+    return isinstance(data, Tensor) or (
+        isinstance(data, tuple | list) and any(map(_holds_tensor, data))
+    )
 
 
 def operand(data: Any, dtype: Any = None) -> Tensor:

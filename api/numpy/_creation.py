@@ -71,7 +71,15 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
     return values.astype(t.I32) if dtype is None and values.dtype.is_integer else values
 
 
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, axis: int = 0) -> Any:
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
     first = creation.as_tensor(start, t.F64)
     span = creation.as_tensor(stop, t.F64) - first
     intervals = max(num - endpoint, 1)
@@ -80,8 +88,18 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, retste
     return (values, (span / intervals).astype(t.F32)) if retstep else values
 
 
-def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0) -> Tensor:
-    return ops.pow(base, linspace(start, stop, num, endpoint, False, t.F64, axis)).astype(_dtype(dtype) or t.F32)
+def logspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Tensor:
+    return ops.pow(base, linspace(start, stop, num, endpoint, False, t.F64, axis)).astype(
+        _dtype(dtype) or t.F32
+    )
 
 
 def _offsets(rows: int, columns: int | None) -> Tensor:
@@ -124,7 +142,9 @@ def meshgrid(*xi: Tensor, sparse: bool = False, indexing: str = "xy") -> list[Te
     if not sparse:
         return grids
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
-    return [x.reshape([x.size if at == own else 1 for at in range(len(xi))]) for x, own in zip(xi, axes)]
+    return [
+        x.reshape([x.size if at == own else 1 for at in range(len(xi))]) for x, own in zip(xi, axes)
+    ]
 
 
 def rand(*shape: Any, dtype: Any = t.F32) -> Tensor:

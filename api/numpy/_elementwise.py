@@ -65,7 +65,7 @@ logical_not = _unary(ops.logical_not)
 negative = _unary(ops.negative)
 positive = _unary(ops.positive)
 rad2deg = _unary(ops.rad2deg)
-reciprocal = _unary(ops.reciprocal)
+reciprocal = _unary(lambda x: ops.reciprocal(x).astype(x.dtype))
 rint = _unary(ops.round)
 sign = _unary(ops.sign)
 signbit = _unary(ops.signbit)
@@ -106,7 +106,6 @@ multiply = _binary(ops.multiply)
 not_equal = _binary(ops.not_equal)
 power = _binary(ops.pow)
 subtract = _binary(ops.sub)
-
 
 
 def around(a: Any, decimals: int = 0) -> Tensor:

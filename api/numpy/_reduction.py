@@ -25,13 +25,15 @@ def _summable(a: Any, dtype: Any) -> Tensor:
     return x.astype(t.I32) if dtype is None and not x.dtype.is_inexact and x.dtype.bits < 32 else x
 
 
-def sum(a: Any, axis: Axis = None, dtype: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
+def sum(
+    a: Any, axis: Axis = None, dtype: Any = None, keepdims: bool = False, initial: Any = None
+) -> Tensor:
     x = operand(a)
     return x.sum(axis, None if dtype is None else operand(0, dtype).dtype, keepdims, initial)
 
 
 def mean(a: Any, axis: Axis = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
-    return as_tensor(to_float(operand(a)).mean(axis, keepdims), dtype)
+    return as_tensor(operand(a).mean(axis, keepdims), dtype)
 
 
 def average(x: Any, axis: Axis = None, weights: Any = None, returned: bool = False) -> Any:
@@ -54,11 +56,15 @@ def std(x: Any, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Ten
     return ops.std(operand(x), axis, ddof, keepdims)
 
 
-def amax(a: Any, axis: Axis = None, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
+def amax(
+    a: Any, axis: Axis = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Tensor:
     return ops.amax(operand(a), axis, keepdims, initial=initial, where=where)
 
 
-def amin(a: Any, axis: Axis = None, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
+def amin(
+    a: Any, axis: Axis = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Tensor:
     return ops.amin(operand(a), axis, keepdims, initial=initial, where=where)
 
 
@@ -95,7 +101,7 @@ def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
 
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     x = _summable(a, dtype)
-    return ops.cumprod(x.flatten() if axis is None else x, axis or 0)
+    return ops.cumprod(x.flatten() if axis is None else x, axis or 0, x.dtype)
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
@@ -103,7 +109,11 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
     def edge(value: Any) -> Tensor | None:
         part = None if value is None else operand(value)
-        return part if part is None or part.ndim else part.broadcast_to(with_extent(x.shape, axis % x.ndim, 1))
+        return (
+            part
+            if part is None or part.ndim
+            else part.broadcast_to(with_extent(x.shape, axis % x.ndim, 1))
+        )
 
     return ops.diff(x, n, axis, edge(prepend), edge(append))
 

@@ -100,7 +100,9 @@ def rot90(a: Tensor, k: int = 1, axes: Any = (0, 1)) -> Tensor:
 def roll(a: Tensor, shift: Any, axis: Axis = None) -> Tensor:
     if axis is None:
         return ops.roll(a, shift)
-    return ops.roll(a, *(own.tolist() for own in np.broadcast_arrays(as_shape(shift), as_shape(axis))))
+    return ops.roll(
+        a, *(own.tolist() for own in np.broadcast_arrays(as_shape(shift), as_shape(axis)))
+    )
 
 
 def tile(a: Any, reps: Any) -> Tensor:
@@ -147,7 +149,9 @@ def split(x: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     """At the listed positions, or into so many equal pieces."""
     parts = array_split(x, indices_or_sections, axis)
     if isinstance(indices_or_sections, int) and parts[0].shape != parts[-1].shape:
-        raise ValueError(f"axis {axis} of shape {x.shape} does not split into {indices_or_sections} equal pieces")
+        raise ValueError(
+            f"axis {axis} of shape {x.shape} does not split into {indices_or_sections} equal pieces"
+        )
     return parts
 
 
@@ -163,20 +167,37 @@ def dsplit(x: Tensor, indices_or_sections: Any) -> list[Tensor]:
     return split(x, indices_or_sections, 2)
 
 
-def pad(arr: Tensor, pad_width: Any, mode: str = "constant", stat_length: None = None, constant_values: Any = 0, end_values: Any = 0, reflect_type: str = "even") -> Tensor:
+def pad(
+    arr: Tensor,
+    pad_width: Any,
+    mode: str = "constant",
+    stat_length: None = None,
+    constant_values: Any = 0,
+    end_values: Any = 0,
+    reflect_type: str = "even",
+) -> Tensor:
     """The modes are constant, edge, reflect, symmetric and wrap."""
     pads = shapes.as_pads(np.broadcast_to(np.asarray(pad_width), (arr.ndim, 2)), arr.ndim)
     if any(min(pair) < 0 for pair in pads):
         raise ValueError(f"pad_width cannot be negative, got {pad_width}")
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or (stat_length, end_values, reflect_type) != (None, 0, "even"):
-        raise NotImplementedError("pad has the modes constant, edge, reflect, symmetric and wrap, with no option but constant_values")
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or (
+        stat_length,
+        end_values,
+        reflect_type,
+    ) != (None, 0, "even"):
+        raise NotImplementedError(
+            "pad has the modes constant, edge, reflect, symmetric and wrap, with no option but constant_values"
+        )
     if mode != "constant":
         return shapes.pad_from_edges(arr, pads, mode)
     fills = operand(constant_values, arr.dtype)
     if not fills.ndim:
         return shapes.pad(arr, pads, fills)
     for axis, (pair, (first, last)) in enumerate(zip(pads, fills.broadcast_to((arr.ndim, 2)))):
-        before, after = (ops.full(with_extent(arr.shape, axis, n), fill) for n, fill in zip(pair, (first, last)))
+        before, after = (
+            fill.broadcast_to(with_extent(arr.shape, axis, n))
+            for n, fill in zip(pair, (first, last))
+        )
         arr = ops.concat([before, arr, after], axis)
     return arr
 
@@ -195,7 +216,9 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: int | None) -> Tensor:
     if indices.ndim != x.ndim:
         raise ValueError(f"indices of shape {indices.shape} need the rank of shape {x.shape}")
     shape = broadcast(with_extent(x.shape, axis, 1), with_extent(indices.shape, axis, 1))
-    x, indices = (own.broadcast_to(with_extent(shape, axis, own.shape[axis])) for own in (x, indices))
+    x, indices = (
+        own.broadcast_to(with_extent(shape, axis, own.shape[axis])) for own in (x, indices)
+    )
     return ops.gather_elements(x, axis, indices)
 
 

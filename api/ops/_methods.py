@@ -71,7 +71,9 @@ class _OwnSignatures(Tensor):
     def to(self, dtype: Any) -> Tensor:
         """A device's name changes nothing, since there is only the CPU."""
         is_device = isinstance(dtype, str) and dtype.partition(":")[0] in ("CPU", "GPU", "Ascend")
-        return self.astype(self.dtype if is_device else dtype.dtype if isinstance(dtype, Tensor) else dtype)
+        return self.astype(
+            self.dtype if is_device else dtype.dtype if isinstance(dtype, Tensor) else dtype
+        )
 
     def type(self, dtype: Any = None) -> Any:
         return str(self.dtype) if dtype is None else self.astype(dtype)
@@ -85,7 +87,9 @@ class _OwnSignatures(Tensor):
     def softmax(self, axis: int, dtype: DType | None = None) -> Tensor:
         return ops.softmax(self, axis, dtype=dtype)
 
-    def allclose(self, other: Tensor, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    def allclose(
+        self, other: Tensor, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+    ) -> Any:
         return ops.isclose(self, other, rtol, atol, equal_nan).all().item()
 
     def where(self, condition: Tensor, y: Any) -> Tensor:
@@ -107,7 +111,9 @@ class _OwnSignatures(Tensor):
         if axis is not None:
             return ops.repeat_interleave(self, unpacked(repeats), axis)
         if len(unpacked(repeats)) < self.ndim:
-            raise ValueError(f"repeat needs a count for each axis of shape {self.shape}, got {unpacked(repeats)}")
+            raise ValueError(
+                f"repeat needs a count for each axis of shape {self.shape}, got {unpacked(repeats)}"
+            )
         return ops.tile(self, unpacked(repeats))
 
     def split(self, split_size: Any, axis: int = 0) -> tuple[Tensor, ...]:
@@ -116,7 +122,11 @@ class _OwnSignatures(Tensor):
     def gather(self, *args: Any, **kwargs: Any) -> Tensor:
         """`gather(input_indices, axis, batch_dims=0)`, or `gather(dim, index)` of elements."""
         by_element = "index" in kwargs or (bool(args) and isinstance(args[0], int))
-        return ops.gather_elements(self, *args, **kwargs) if by_element else ops.gather(self, *args, **kwargs)
+        return (
+            ops.gather_elements(self, *args, **kwargs)
+            if by_element
+            else ops.gather(self, *args, **kwargs)
+        )
 
     def select(self, *args: Any, **kwargs: Any) -> Tensor:
         """`select(condition, y)`, or `select(dim, index)` of one slice."""
@@ -131,10 +141,16 @@ class _OwnSignatures(Tensor):
         """`scatter_add(indices, updates)`, or `scatter_add(dim, index, src)` of elements."""
 
         def of_elements(dim: int, index: Tensor, src: Tensor) -> Tensor:
-            return ops.tensor_scatter_elements(self, index, src[tuple(map(slice, index.shape))], dim, "add")
+            return ops.tensor_scatter_elements(
+                self, index, src[tuple(map(slice, index.shape))], dim, "add"
+            )
 
         by_element = len(args) + len(kwargs) == 3
-        return of_elements(*args, **kwargs) if by_element else ops.tensor_scatter_add(self, *args, **kwargs)
+        return (
+            of_elements(*args, **kwargs)
+            if by_element
+            else ops.tensor_scatter_add(self, *args, **kwargs)
+        )
 
     def take(self, indices: Any, axis: int | None = None, mode: str = "clip") -> Tensor:
         """`mode` says what an index out of range does: "clip", "wrap" or "raise"."""
@@ -143,19 +159,25 @@ class _OwnSignatures(Tensor):
         if mode not in ("clip", "wrap", "raise"):
             raise ValueError(f"mode must be 'clip', 'wrap' or 'raise', got {mode!r}")
         if mode != "raise":
-            positions = positions % extent if mode == "wrap" else ops.clamp(positions, 0, extent - 1)
+            positions = (
+                positions if mode == "wrap" else ops.clamp(positions, -extent, extent - 1)
+            ) % extent
         return ops.gather(x, positions, axis or 0)
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
         return ops.diagonal(self, offset, axis1, axis2)
 
-    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType | None = None) -> Tensor:
+    def trace(
+        self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType | None = None
+    ) -> Tensor:
         return ops.diagonal(self, offset, axis1, axis2).sum(-1, dtype)
 
     def ptp(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
         return ops.amax(self, axis, keepdims) - ops.amin(self, axis, keepdims)
 
-    def count_nonzero(self, axis: Axis = (), keep_dims: bool = False, dtype: DType = dtypes.I32) -> Tensor:
+    def count_nonzero(
+        self, axis: Axis = (), keep_dims: bool = False, dtype: DType = dtypes.I32
+    ) -> Tensor:
         return ops.count_nonzero(self, axis, keep_dims, dtype)
 
     def argmax_with_value(self, axis: int = 0, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
@@ -219,7 +241,9 @@ def _methods() -> dict[str, Any]:
     found |= {name: getattr(ops, function) for name, function in _RENAMED.items()}
     found |= {name: _conversion(dtype) for name, dtype in _CONVERSIONS.items()}
     found |= {name: member for name, member in vars(_OwnSignatures).items() if name[0] != "_"}
-    found = {name: any_spelling(member) if callable(member) else member for name, member in found.items()}
+    found = {
+        name: any_spelling(member) if callable(member) else member for name, member in found.items()
+    }
     return found | {f"{name}_": _in_place(found[name]) for name in _IN_PLACE.split()}
 
 

@@ -33,7 +33,9 @@ class Primitive(cell.Primitive):
         return self.add_prim_attr("instance_name", instance_name)
 
     def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
-        return self.add_prim_attr("in_strategy", in_strategy).add_prim_attr("out_strategy", out_strategy)
+        return self.add_prim_attr("in_strategy", in_strategy).add_prim_attr(
+            "out_strategy", out_strategy
+        )
 
     def recompute(self, mode: bool = True) -> Self:
         return self.add_prim_attr("recomputed", mode)

@@ -17,7 +17,13 @@ _POSITION, _OFFSET = "xyz", "ijk"
 
 
 def _attributes(strides: Shape, pads: Pads, dilations: Shape, groups: int) -> dict[str, Any]:
-    return {"strides": (1, 1, *strides), "pads": (*pads[0], *pads[1]), "dilations": (1, 1, *dilations), "groups": groups, "data_format": "NCHW"}
+    return {
+        "strides": (1, 1, *strides),
+        "pads": (*pads[0], *pads[1]),
+        "dilations": (1, 1, *dilations),
+        "groups": groups,
+        "data_format": "NCHW",
+    }
 
 
 def _grouped(x: Tensor, axis: int, groups: int) -> Tensor:
@@ -32,32 +38,61 @@ def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
     return y if bias is None else y + per_channel(bias.astype(y.dtype), y)
 
 
-def _operands(x: Tensor, weight: Tensor, count: int, groups: int, transposed: bool) -> tuple[Tensor, Tensor]:
+def _operands(
+    x: Tensor, weight: Tensor, count: int, groups: int, transposed: bool
+) -> tuple[Tensor, Tensor]:
     check_rank(x, count, f"a {count}-D convolution")
-    if (weight.ndim != x.ndim or groups < 1 or weight.shape[0] % groups
-        or x.shape[1] != (weight.shape[0] if transposed else weight.shape[1] * groups)):
-        raise ValueError(f"a weight of shape {weight.shape} does not fit an input of shape {x.shape} in {groups} group(s)")
+    if (
+        weight.ndim != x.ndim
+        or groups < 1
+        or weight.shape[0] % groups
+        or x.shape[1] != (weight.shape[0] if transposed else weight.shape[1] * groups)
+    ):
+        raise ValueError(
+            f"a weight of shape {weight.shape} does not fit an input of shape {x.shape} in {groups} group(s)"
+        )
     x, weight = promote(x, weight)
     return x, weight
 
 
-def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, strides: Shape, pads: Pads, dilations: Shape, groups: int) -> Tensor:
+def convolve(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    strides: Shape,
+    pads: Pads,
+    dilations: Shape,
+    groups: int,
+) -> Tensor:
     """`weight` is (outputs, inputs of a group, *window)."""
     count = len(strides)
     x, weight = _operands(x, weight, count, groups, transposed=False)
     if count == 1:
         lifted = x.expand_dims(2), weight.expand_dims(2)
-        return convolve(*lifted, bias, (1, *strides), [(0, 0), *pads], (1, *dilations), groups).squeeze(2)
+        return convolve(
+            *lifted, bias, (1, *strides), [(0, 0), *pads], (1, *dilations), groups
+        ).squeeze(2)
     if count == 2 and x.dtype in t.FLOAT:
         bias = None if bias is None else bias.astype(t.F32 if x.dtype is t.BF16 else x.dtype)
         return apply(ge.Conv2D, x, weight, bias, **_attributes(strides, pads, dilations, groups))
     position, offset = _POSITION[:count], _OFFSET[:count]
     patches = windows(_grouped(x, 1, groups), weight.shape[2:], strides, pads, dilations)
     equation = f"ngc{position}{offset},goc{offset}->ngo{position}"
-    return _biased(_ungrouped(apply(ge.Contract, patches, _grouped(weight, 0, groups), equation=equation)), bias)
+    return _biased(
+        _ungrouped(apply(ge.Contract, patches, _grouped(weight, 0, groups), equation=equation)),
+        bias,
+    )
 
 
-def convolve_transposed(x: Tensor, weight: Tensor, bias: Tensor | None, strides: Shape, pads: Pads, dilations: Shape, groups: int) -> Tensor:
+def convolve_transposed(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    strides: Shape,
+    pads: Pads,
+    dilations: Shape,
+    groups: int,
+) -> Tensor:
     """`weight` is (inputs, outputs of a group, *window).
 
     `pads` are cut off the cells that the windows reach. A negative count adds cells.
@@ -66,21 +101,33 @@ def convolve_transposed(x: Tensor, weight: Tensor, bias: Tensor | None, strides:
     x, weight = _operands(x, weight, count, groups, transposed=True)
     if count == 1:
         lifted = x.expand_dims(2), weight.expand_dims(2)
-        return convolve_transposed(*lifted, bias, (1, *strides), [(0, 0), *pads], (1, *dilations), groups).squeeze(2)
+        return convolve_transposed(
+            *lifted, bias, (1, *strides), [(0, 0), *pads], (1, *dilations), groups
+        ).squeeze(2)
     cuts = [(max(before, 0), max(after, 0)) for before, after in pads]
     extents = tuple(
         (n - 1) * stride + (size - 1) * dilation + 1 - sum(cut)
-        for n, size, stride, dilation, cut in zip(x.shape[2:], weight.shape[2:], strides, dilations, cuts)
+        for n, size, stride, dilation, cut in zip(
+            x.shape[2:], weight.shape[2:], strides, dilations, cuts
+        )
     )
     if min(extents) < 1:
         raise ValueError(f"a padding of {list(pads)} leaves nothing of the result")
     if count == 2 and x.dtype.is_float:
         shape = (x.shape[0], weight.shape[1] * groups, *extents)
-        y = apply(ge.Conv2DBackpropInput, shape, weight, x, **_attributes(strides, cuts, dilations, groups))
+        y = apply(
+            ge.Conv2DBackpropInput,
+            shape,
+            weight,
+            x,
+            **_attributes(strides, cuts, dilations, groups),
+        )
     else:
         position, offset = _POSITION[:count], _OFFSET[:count]
         equation = f"ngc{position},gco{offset}->ngo{position}{offset}"
-        spread = apply(ge.Contract, _grouped(x, 1, groups), _grouped(weight, 0, groups), equation=equation)
+        spread = apply(
+            ge.Contract, _grouped(x, 1, groups), _grouped(weight, 0, groups), equation=equation
+        )
         y = overlap_add(_ungrouped(spread), extents, strides, cuts, dilations)
     added = [(max(-before, 0), max(-after, 0)) for before, after in pads]
     return _biased(pad(y, [(0, 0), (0, 0), *added]), bias)

@@ -70,7 +70,9 @@ def initialised(data: Any, shape: Any, dtype: DType | None, init: Any) -> Array:
     if data is not None:
         raise ValueError("a Tensor takes either data, or a shape and an initializer")
     if shape is None or dtype is None or not callable(init):
-        raise ValueError("a Tensor without data needs a shape, a dtype and an initializer as `init`")
+        raise ValueError(
+            "a Tensor without data needs a shape, a dtype and an initializer as `init`"
+        )
     array = np.zeros(as_shape(shape), dtype.numpy)
     init(array)
     return array

@@ -19,7 +19,9 @@ from msir.runtime.tensor import Tensor
 
 def _check_rank(x: Tensor, count: int) -> None:
     if x.ndim - count not in (1, 2):
-        raise ValueError(f"a {count}-D pooling needs an input of rank {count + 1} or {count + 2}, got shape {x.shape}")
+        raise ValueError(
+            f"a {count}-D pooling needs an input of rank {count + 1} or {count + 2}, got shape {x.shape}"
+        )
 
 
 def _with_overhang(extents: Shape, spans: Shape, strides: Shape, pads: Pads) -> Pads:
@@ -31,13 +33,19 @@ def _with_overhang(extents: Shape, spans: Shape, strides: Shape, pads: Pads) -> 
     return longer
 
 
-def _planar(operator: type[ge.Operator], x: Tensor, sizes: Shape, strides: Shape, pads: Pads, **attrs: Any) -> Tensor:
+def _planar(
+    operator: type[ge.Operator], x: Tensor, sizes: Shape, strides: Shape, pads: Pads, **attrs: Any
+) -> Tensor:
     """One of GE's 2-D poolings, on an input with or without its batch and height axes."""
     count, lead = len(sizes), x.shape[: -len(sizes)]
     ones = (1,) * (4 - count)
     y = apply(
-        operator, x.reshape((*ones[: 2 - len(lead)], *lead, *ones[2:], *x.shape[-count:])),
-        ksize=(*ones, *sizes), strides=(*ones, *strides), pads=[side for pair in [(0, 0), *pads][-2:] for side in pair], **attrs
+        operator,
+        x.reshape((*ones[: 2 - len(lead)], *lead, *ones[2:], *x.shape[-count:])),
+        ksize=(*ones, *sizes),
+        strides=(*ones, *strides),
+        pads=[side for pair in [(0, 0), *pads][-2:] for side in pair],
+        **attrs,
     )
     return y.reshape((*lead, *y.shape[-count:]))
 
@@ -52,7 +60,15 @@ def _first_largest(values: Tensor, places: Tensor, count: int, return_indices: b
     return (chosen, first.reshape(chosen.shape)) if return_indices else chosen
 
 
-def max_pool(x: Tensor, sizes: Shape, strides: Shape, pads: Pads, dilations: Shape | None = None, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+def max_pool(
+    x: Tensor,
+    sizes: Shape,
+    strides: Shape,
+    pads: Pads,
+    dilations: Shape | None = None,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
     """The indices count the cells of one channel."""
     count = len(sizes)
     _check_rank(x, count)
@@ -67,7 +83,15 @@ def max_pool(x: Tensor, sizes: Shape, strides: Shape, pads: Pads, dilations: Sha
     return _first_largest(values, places, count, return_indices)
 
 
-def avg_pool(x: Tensor, sizes: Shape, strides: Shape, pads: Pads, ceil_mode: bool = False, count_include_pad: bool = True, divisor: int | None = None) -> Tensor:
+def avg_pool(
+    x: Tensor,
+    sizes: Shape,
+    strides: Shape,
+    pads: Pads,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor: int | None = None,
+) -> Tensor:
     count = len(sizes)
     _check_rank(x, count)
     extents = x.shape[-count:]
@@ -78,7 +102,9 @@ def avg_pool(x: Tensor, sizes: Shape, strides: Shape, pads: Pads, ceil_mode: boo
     if divisor:
         return (total / divisor).astype(x.dtype)
     cells = []
-    for n, extent, size, stride, (before, after) in zip(total.shape[-count:], extents, sizes, strides, pads):
+    for n, extent, size, stride, (before, after) in zip(
+        total.shape[-count:], extents, sizes, strides, pads
+    ):
         starts = np.arange(n) * stride - before
         low, high = (-before, extent + after) if count_include_pad else (0, extent)
         cells.append(np.minimum(starts + size, high) - np.maximum(starts, low))
@@ -112,7 +138,9 @@ def _counts(x: Tensor, output_size: Any, count: int) -> Shape:
     _check_rank(x, count)
     sizes = tuple(output_size) if isinstance(output_size, tuple | list) else (output_size,) * count
     if len(sizes) != count or any(size is not None and size < 1 for size in sizes):
-        raise ValueError(f"output_size must be one positive int or {count} of them, got {output_size}")
+        raise ValueError(
+            f"output_size must be one positive int or {count} of them, got {output_size}"
+        )
     return tuple(size or extent for size, extent in zip(sizes, x.shape[-count:]))
 
 

@@ -103,4 +103,6 @@ def randn(*size: Any, dtype: DType | None = None, seed: int | None = None) -> Te
     """Standard normal, by the Box-Muller transform."""
     working = t.F64 if dtype is t.F64 else t.F32
     radius = arithmetic.sqrt(-2 * arithmetic.log(1 - rand(*size, dtype=working, seed=seed)))
-    return (radius * arithmetic.cos(2 * np.pi * rand(*size, dtype=working, seed=seed))).astype(dtype or t.F32)
+    return (radius * arithmetic.cos(2 * np.pi * rand(*size, dtype=working, seed=seed))).astype(
+        dtype or t.F32
+    )

@@ -21,16 +21,22 @@ def reduce(operator: type[ge.Operator], x: Tensor, axis: Axis, keep_dims: bool) 
     return dispatch.apply(operator, x, axes_of(x, axis), keep_dims=keep_dims)
 
 
+def total_dtype(x: Tensor) -> DType:
+    return x.dtype if x.dtype.is_inexact or x.dtype is t.U64 else t.I64
+
+
 def sum(
     input: Tensor, dim: Axis = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """Integers and bools add up in int64."""
-    widest = input.dtype if input.dtype.is_inexact or input.dtype is t.U64 else t.I64
-    return reduce(ge.ReduceSum, input.astype(dtype or widest), dim, keepdim)
+    return reduce(ge.ReduceSum, input.astype(dtype or total_dtype(input)), dim, keepdim)
 
 
-def prod(input: Tensor, axis: Axis = None, keep_dims: bool = False, dtype: DType | None = None) -> Tensor:
-    return reduce(ge.ReduceProd, creation.as_tensor(input, dtype), axis, keep_dims)
+def prod(
+    input: Tensor, axis: Axis = None, keep_dims: bool = False, dtype: DType | None = None
+) -> Tensor:
+    """Integers and bools multiply in int64."""
+    return reduce(ge.ReduceProd, input.astype(dtype or total_dtype(input)), axis, keep_dims)
 
 
 def mean(x: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:
@@ -45,17 +51,38 @@ def _masked(x: Tensor, initial: Any, where: Any) -> Tensor:
     return arithmetic.where(where, x, creation.as_tensor(initial, x.dtype))
 
 
-def amax(input: Tensor, axis: Axis = None, keepdims: bool = False, *, initial: Any = None, where: Any = None) -> Tensor:
+def amax(
+    input: Tensor,
+    axis: Axis = None,
+    keepdims: bool = False,
+    *,
+    initial: Any = None,
+    where: Any = None,
+) -> Tensor:
     y = reduce(ge.ReduceMax, _masked(input, initial, where), axis, keepdims)
     return y if initial is None else arithmetic.maximum(y, creation.as_tensor(initial, y.dtype))
 
 
-def amin(input: Tensor, axis: Axis = None, keepdims: bool = False, *, initial: Any = None, where: Any = None) -> Tensor:
+def amin(
+    input: Tensor,
+    axis: Axis = None,
+    keepdims: bool = False,
+    *,
+    initial: Any = None,
+    where: Any = None,
+) -> Tensor:
     y = reduce(ge.ReduceMin, _masked(input, initial, where), axis, keepdims)
     return y if initial is None else arithmetic.minimum(y, creation.as_tensor(initial, y.dtype))
 
 
-def extreme_with_index(operator: type[ge.Operator], x: Tensor, axis: Any, keepdims: bool, initial: Any = None, where: Any = None) -> tuple[Tensor, Tensor]:
+def extreme_with_index(
+    operator: type[ge.Operator],
+    x: Tensor,
+    axis: Any,
+    keepdims: bool,
+    initial: Any = None,
+    where: Any = None,
+) -> tuple[Tensor, Tensor]:
     """What ArgMaxV2 or ArgMin finds, and where. Of equal elements the first gets all the gradient."""
     extreme = amax if operator is ge.ArgMaxV2 else amin
     if axis is None or not x.ndim:
@@ -68,8 +95,12 @@ def extreme_with_index(operator: type[ge.Operator], x: Tensor, axis: Any, keepdi
     return values, index.reshape(values.shape)
 
 
-def extreme_method(operator: type[ge.Operator], x: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
-    def with_index(axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None) -> tuple[Tensor, Tensor]:
+def extreme_method(
+    operator: type[ge.Operator], x: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any
+) -> Any:
+    def with_index(
+        axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
+    ) -> tuple[Tensor, Tensor]:
         return extreme_with_index(operator, x, axis, keepdims, initial, where)
 
     if return_indices or kwargs.keys() & {"dim", "keepdim"}:
@@ -108,7 +139,8 @@ def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 
 def argmin(input: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    return _position(ge.ArgMin, input, axis, keepdims)
+    """In int32, unlike `argmax`."""
+    return _position(ge.ArgMin, input, axis, keepdims).astype(t.I32)
 
 
 def cumsum(x: Tensor, axis: int, dtype: DType | None = None) -> Tensor:

@@ -114,7 +114,9 @@ def as_pads(paddings: Any, rank: int) -> list[tuple[int, int]]:
     """From a constant table with a row for each axis."""
     table = np.asarray(paddings)
     if table.shape != (rank, 2) or table.dtype.kind not in "iu":
-        raise ValueError(f"paddings needs a pair of ints for each of {rank} axes, got {table.tolist()}")
+        raise ValueError(
+            f"paddings needs a pair of ints for each of {rank} axes, got {table.tolist()}"
+        )
     return [(before, after) for before, after in table.tolist()]
 
 

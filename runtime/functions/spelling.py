@@ -12,7 +12,14 @@ _SYNONYMS = (("axis", "dim", "dims"), ("keepdims", "keep_dims", "keepdim"))
 def any_spelling(function: Callable[..., Result]) -> Callable[..., Result]:
     code = function.__code__
     own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    renamed = {other: name for group in _SYNONYMS for name in group if name in own for other in group if other not in own}
+    renamed = {
+        other: name
+        for group in _SYNONYMS
+        for name in group
+        if name in own
+        for other in group
+        if other not in own
+    }
     if not renamed:
         return function
 

@@ -29,12 +29,16 @@ def explicit_pads(padding: Any, count: int) -> Pads:
     """From one int, one for each axis, or two for each axis."""
     values = as_shape(padding)
     if len(values) not in (1, count, 2 * count) or min(values) < 0:
-        raise ValueError(f"padding must be 1, {count} or {2 * count} ints of 0 or more, got {padding}")
+        raise ValueError(
+            f"padding must be 1, {count} or {2 * count} ints of 0 or more, got {padding}"
+        )
     sides = [side for side in values for _ in range(2 * count // len(values))]
     return list(zip(sides[::2], sides[1::2]))
 
 
-def mode_pads(pad_mode: str, padding: Any, extents: Shape, sizes: Shape, strides: Shape, dilations: Shape) -> Pads:
+def mode_pads(
+    pad_mode: str, padding: Any, extents: Shape, sizes: Shape, strides: Shape, dilations: Shape
+) -> Pads:
     mode = pad_mode.lower()
     if mode not in ("same", "valid", "pad"):
         raise ValueError(f"pad_mode must be same, valid or pad, got {pad_mode!r}")
@@ -50,7 +54,9 @@ def check_rank(x: Tensor, count: int, what: str) -> None:
         raise ValueError(f"{what} needs an input of rank {count + 2}, got shape {x.shape}")
 
 
-def windows(x: Tensor, sizes: Shape, strides: Shape, pads: Pads, dilations: Shape, fill: Any = 0) -> Tensor:
+def windows(
+    x: Tensor, sizes: Shape, strides: Shape, pads: Pads, dilations: Shape, fill: Any = 0
+) -> Tensor:
     """Slide over the last axes of `x`, which each gain a trailing axis that runs over a window."""
     first = x.ndim - len(sizes)
     padded = pad(x, [*[(0, 0)] * first, *pads], fill)
@@ -58,17 +64,23 @@ def windows(x: Tensor, sizes: Shape, strides: Shape, pads: Pads, dilations: Shap
     return apply(ge.Windows, padded, sizes=sizes, axes=axes, strides=strides, dilations=dilations)
 
 
-def overlap_add(patches: Tensor, extents: Shape, strides: Shape, pads: Pads, dilations: Shape) -> Tensor:
+def overlap_add(
+    patches: Tensor, extents: Shape, strides: Shape, pads: Pads, dilations: Shape
+) -> Tensor:
     """The transpose of `windows`, for an input whose last axes have these extents."""
     first = patches.ndim - 2 * len(extents)
     shape = (*patches.shape[:first], *(n + sum(pair) for n, pair in zip(extents, pads)))
     axes = tuple(range(first, len(shape)))
-    total = apply(ge.OverlapAdd, patches, shape=shape, axes=axes, strides=strides, dilations=dilations)
+    total = apply(
+        ge.OverlapAdd, patches, shape=shape, axes=axes, strides=strides, dilations=dilations
+    )
     return pad(total, [*[(0, 0)] * first, *((-before, -after) for before, after in pads)])
 
 
 def per_channel(values: Tensor, x: Tensor) -> Tensor:
     """`values`, shaped to broadcast along axis 1 of `x`."""
     if values.shape != x.shape[1:2]:
-        raise ValueError(f"needs one value for each channel of shape {x.shape}, got shape {values.shape}")
+        raise ValueError(
+            f"needs one value for each channel of shape {x.shape}, got shape {values.shape}"
+        )
     return values.reshape((values.size, *[1] * (x.ndim - 2)))

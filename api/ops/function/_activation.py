@@ -34,9 +34,11 @@ def relu6(x: Tensor) -> Tensor:
 
 
 def leaky_relu(input: Tensor, alpha: Any = 0.2) -> Tensor:
-    if isinstance(alpha, int | float) and input.dtype.is_float:
-        return apply(ge.LeakyRelu, input, negative_slope=float(alpha))
-    return f.where(input > 0, input, input * as_tensor(alpha, input.dtype))
+    """At 0 the gradient is the mean of the two slopes, as in MindSpore."""
+    slope = as_tensor(alpha, input.dtype)
+    return input * f.where(input > 0, 1, f.where(input == 0, (1 + slope) / 2, slope)).astype(
+        input.dtype
+    )
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -83,7 +85,7 @@ def hardswish(input: Tensor) -> Tensor:
 
 
 def hardtanh(input: Tensor, min_val: Any = -1.0, max_val: Any = 1.0) -> Tensor:
-    return f.where(input <= min_val, min_val, f.where(input >= max_val, max_val, input)).astype(input.dtype)
+    return f.minimum(f.maximum(input, min_val), max_val).astype(input.dtype)
 
 
 def hardshrink(input: Tensor, lambd: Any = 0.5) -> Tensor:

@@ -4,7 +4,18 @@ from math import inf
 from typing import Any
 
 from msir.dialects import dtypes as t
-from msir.runtime.functions.arithmetic import equal, greater, greater_equal, less, less_equal, logical_and, logical_not, logical_or, not_equal, where
+from msir.runtime.functions.arithmetic import (
+    equal,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    not_equal,
+    where,
+)
 from msir.runtime.functions.creation import as_tensor
 from msir.runtime.functions.promotion import promote, to_float
 from msir.runtime.tensor import Tensor
@@ -48,7 +59,9 @@ def isfinite(input: Tensor) -> Tensor:
     return abs(to_float(input)) < inf
 
 
-def isclose(input: Tensor, other: Tensor, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
+def isclose(
+    input: Tensor, other: Tensor, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> Tensor:
     a, b = (x if x.dtype.is_inexact else x.astype(t.F64) for x in promote(input, other))
     close = (a == b) | (isfinite(b) & (abs(a - b) <= atol + rtol * abs(b)))
     return close | (isnan(a) & isnan(b)) if equal_nan else close

@@ -18,22 +18,62 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _convolution(count: int, x: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, pad_mode: str, padding: Any, dilation: Any, groups: int) -> Tensor:
+def _convolution(
+    count: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Any,
+    pad_mode: str,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+) -> Tensor:
     w.check_rank(x, count, f"conv{count}d")
-    strides, dilations = w.per_axis(stride, count, "stride"), w.per_axis(dilation, count, "dilation")
+    strides, dilations = (
+        w.per_axis(stride, count, "stride"),
+        w.per_axis(dilation, count, "dilation"),
+    )
     pads = w.mode_pads(pad_mode, padding, x.shape[2:], weight.shape[2:], strides, dilations)
     return convolve(x, weight, bias, strides, pads, dilations, groups)
 
 
-def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0, dilation: Any = 1, groups: int = 1) -> Tensor:
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    pad_mode: str = "valid",
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
     return _convolution(1, input, weight, bias, stride, pad_mode, padding, dilation, groups)
 
 
-def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0, dilation: Any = 1, groups: int = 1) -> Tensor:
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    pad_mode: str = "valid",
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
     return _convolution(2, input, weight, bias, stride, pad_mode, padding, dilation, groups)
 
 
-def conv3d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0, dilation: Any = 1, groups: int = 1) -> Tensor:
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    pad_mode: str = "valid",
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
     return _convolution(3, input, weight, bias, stride, pad_mode, padding, dilation, groups)
 
 
@@ -42,27 +82,60 @@ def _extended(pads: w.Pads, output_padding: Any) -> w.Pads:
     return [(before, after - more) for (before, after), (_, more) in zip(pads, extra)]
 
 
-def conv_transpose2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Any = 1, padding: Any = 0, output_padding: Any = 0, groups: int = 1, dilation: Any = 1) -> Tensor:
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Tensor:
     pads = _extended(w.explicit_pads(padding, 2), output_padding)
-    return convolve_transposed(input, weight, bias, w.per_axis(stride, 2, "stride"), pads, w.per_axis(dilation, 2, "dilation"), groups)
+    return convolve_transposed(
+        input,
+        weight,
+        bias,
+        w.per_axis(stride, 2, "stride"),
+        pads,
+        w.per_axis(dilation, 2, "dilation"),
+        groups,
+    )
 
 
-def conv3d_transpose(inputs: Tensor, weight: Tensor, pad_mode: str = "valid", padding: Any = 0, stride: Any = 1, dilation: Any = 1, group: int = 1, output_padding: Any = 0) -> Tensor:
+def conv3d_transpose(
+    inputs: Tensor,
+    weight: Tensor,
+    pad_mode: str = "valid",
+    padding: Any = 0,
+    stride: Any = 1,
+    dilation: Any = 1,
+    group: int = 1,
+    output_padding: Any = 0,
+) -> Tensor:
     w.check_rank(inputs, 3, "conv3d_transpose")
     strides, dilations = w.per_axis(stride, 3, "stride"), w.per_axis(dilation, 3, "dilation")
     extents = tuple(n * step for n, step in zip(inputs.shape[2:], strides))
     pads = w.mode_pads(pad_mode, padding, extents, weight.shape[2:], strides, dilations)
     if pad_mode.lower() != "pad":
         # A stride longer than the window leaves cells at the end that no window reaches.
-        gaps = [max(step - (size - 1) * gap - 1, 0) for step, size, gap in zip(strides, weight.shape[2:], dilations)]
+        gaps = [
+            max(step - (size - 1) * gap - 1, 0)
+            for step, size, gap in zip(strides, weight.shape[2:], dilations)
+        ]
         pads = _extended(pads, gaps)
-    return convolve_transposed(inputs, weight, None, strides, _extended(pads, output_padding), dilations, group)
+    return convolve_transposed(
+        inputs, weight, None, strides, _extended(pads, output_padding), dilations, group
+    )
 
 
 def dense(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`."""
     if weight.ndim not in (1, 2) or input.shape[-1:] != weight.shape[-1:]:
-        raise ValueError(f"dense cannot apply a weight of shape {weight.shape} to an input of shape {input.shape}")
+        raise ValueError(
+            f"dense cannot apply a weight of shape {weight.shape} to an input of shape {input.shape}"
+        )
     if weight.ndim == 1:
         y = matmul(input, weight)
     else:
@@ -83,22 +156,44 @@ def bias_add(input_x: Tensor, bias: Tensor) -> Tensor:
     return input_x + w.per_channel(bias, input_x)
 
 
-def unfold(input: Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Tensor:
+def unfold(
+    input: Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
+) -> Tensor:
     """Each window as a column: (N, C, H, W) to (N, C * window, positions)."""
     w.check_rank(input, 2, "unfold")
-    patches = w.windows(input, w.per_axis(kernel_size, 2, "kernel_size"), w.per_axis(stride, 2, "stride"), w.explicit_pads(padding, 2), w.per_axis(dilation, 2, "dilation"))
+    patches = w.windows(
+        input,
+        w.per_axis(kernel_size, 2, "kernel_size"),
+        w.per_axis(stride, 2, "stride"),
+        w.explicit_pads(padding, 2),
+        w.per_axis(dilation, 2, "dilation"),
+    )
     batch, channels, rows, columns, height, width = patches.shape
-    return patches.transpose(0, 1, 4, 5, 2, 3).reshape(batch, channels * height * width, rows * columns)
+    return patches.transpose(0, 1, 4, 5, 2, 3).reshape(
+        batch, channels * height * width, rows * columns
+    )
 
 
-def fold(input: Tensor, output_size: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Tensor:
+def fold(
+    input: Tensor,
+    output_size: Any,
+    kernel_size: Any,
+    dilation: Any = 1,
+    padding: Any = 0,
+    stride: Any = 1,
+) -> Tensor:
     """The transpose of `unfold`: overlapping cells add up."""
-    extents, sizes = w.per_axis(output_size, 2, "output_size"), w.per_axis(kernel_size, 2, "kernel_size")
+    extents, sizes = (
+        w.per_axis(output_size, 2, "output_size"),
+        w.per_axis(kernel_size, 2, "kernel_size"),
+    )
     strides, dilations = w.per_axis(stride, 2, "stride"), w.per_axis(dilation, 2, "dilation")
     pads = w.explicit_pads(padding, 2)
     padded = [extent + sum(pair) for extent, pair in zip(extents, pads)]
     counts = tuple(map(window_count, padded, sizes, strides, dilations))
     if input.ndim != 3 or input.shape[1] % prod(sizes) or input.shape[2] != prod(counts):
-        raise ValueError(f"fold needs a shape (N, C * {prod(sizes)}, {prod(counts)}), got {input.shape}")
+        raise ValueError(
+            f"fold needs a shape (N, C * {prod(sizes)}, {prod(counts)}), got {input.shape}"
+        )
     patches = input.reshape((len(input), input.shape[1] // prod(sizes), *sizes, *counts))
     return w.overlap_add(patches.transpose(0, 1, 4, 5, 2, 3), extents, strides, pads, dilations)

@@ -9,7 +9,16 @@ from msir.dialects.dtypes import DType
 from msir.dialects.ge.shapes import normal_axis
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import creation
-from msir.runtime.functions.creation import arange, as_shape, as_tensor, iota, ones, ones_like, zeros, zeros_like
+from msir.runtime.functions.creation import (
+    arange,
+    as_shape,
+    as_tensor,
+    iota,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
 from msir.runtime.functions.promotion import promote
 from msir.runtime.tensor import Tensor
 
@@ -21,7 +30,8 @@ __all__ = [
 
 
 def full(size: Any, fill_value: Any, *, dtype: DType | None = None) -> Tensor:
-    return creation.full(size, fill_value, dtype)
+    """As in MindSpore, the dtype is int64 unless it is given, whatever the value."""
+    return creation.full(size, fill_value, dtype or t.I64)
 
 
 def full_like(input: Tensor, fill_value: Any, *, dtype: DType | None = None) -> Tensor:
@@ -49,7 +59,9 @@ def linspace(start: Any, end: Any, steps: Any) -> Tensor:
     given = [bound.dtype for bound in (start, end) if isinstance(bound, Tensor)]
     first, last = (as_tensor(bound, t.F64).reshape(()) for bound in (start, end))
     share = iota(count).astype(t.F64) / max(count - 1, 1)
-    return (first * (1 - share) + last * share).astype(given[0] if given and given[0].is_float else t.F32)
+    return (first * (1 - share) + last * share).astype(
+        given[0] if given and given[0].is_float else t.F32
+    )
 
 
 def logspace(start: Any, end: Any, steps: int, base: Any = 10, *, dtype: DType = t.F32) -> Tensor:
@@ -62,11 +74,18 @@ def meshgrid(*inputs: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:
     if not all(isinstance(x, Tensor) and x.ndim <= 1 for x in inputs):
         raise TypeError("meshgrid needs Tensors of rank 0 or 1, each as an argument of its own")
     shape = [x.size for x in inputs]
-    grids = [x.reshape((x.size, *[1] * len(inputs[axis + 1 :]))).broadcast_to(shape) for axis, x in enumerate(inputs)]
-    return tuple(grid.swapaxes(0, 1) if indexing == "xy" and len(inputs) > 1 else grid for grid in grids)
+    grids = [
+        x.reshape((x.size, *[1] * len(inputs[axis + 1 :]))).broadcast_to(shape)
+        for axis, x in enumerate(inputs)
+    ]
+    return tuple(
+        grid.swapaxes(0, 1) if indexing == "xy" and len(inputs) > 1 else grid for grid in grids
+    )
 
 
-def one_hot(indices: Tensor, depth: Any, on_value: Any = 1, off_value: Any = 0, axis: int = -1) -> Tensor:
+def one_hot(
+    indices: Tensor, depth: Any, on_value: Any = 1, off_value: Any = 0, axis: int = -1
+) -> Tensor:
     """An index outside `range(depth)` gives a row that is all off."""
     if not indices.dtype.is_integer:
         raise TypeError(f"one_hot needs integer indices, got {indices.dtype}")

@@ -11,7 +11,37 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
-from msir.runtime.functions.arithmetic import abs, add, bitwise_and, bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor, ceil, cos, erf, exp, expm1, floor, floor_divide, fmod, log, log1p, maximum, minimum, mul, neg, pow, remainder, sign, sin, sqrt, square, sub, tanh
+from msir.runtime.functions.arithmetic import (
+    abs,
+    add,
+    bitwise_and,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+    ceil,
+    cos,
+    erf,
+    exp,
+    expm1,
+    floor,
+    floor_divide,
+    fmod,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    mul,
+    neg,
+    pow,
+    remainder,
+    sign,
+    sin,
+    sqrt,
+    square,
+    sub,
+    tanh,
+)
 from msir.runtime.functions.creation import as_tensor
 from msir.runtime.functions.promotion import promote, to_float, widened
 from msir.runtime.tensor import Tensor
@@ -31,17 +61,17 @@ __all__ = [
     "trunc", "truncate_div", "truncate_mod", "xdivy", "xlogy",
 ]  # fmt: skip
 
-tan = lambda input: f.of_floats(ge.Tan)(input)
-asin = arcsin = lambda input: f.of_floats(ge.Asin)(input)
-acos = arccos = lambda input: f.of_floats(ge.Acos)(input)
-atan = arctan = lambda input: f.of_floats(ge.Atan)(input)
-sinh = lambda input: f.of_floats(ge.Sinh)(input)
-cosh = lambda input: f.of_floats(ge.Cosh)(input)
-asinh = arcsinh = lambda input: f.of_floats(ge.Asinh)(input)
-acosh = arccosh = lambda input: f.of_floats(ge.Acosh)(input)
-atanh = arctanh = lambda input: f.of_floats(ge.Atanh)(input)
-rsqrt = lambda input: f.of_floats(ge.Rsqrt)(input)
-reciprocal = inv = lambda input: f.of_floats(ge.Reciprocal)(input)
+tan = f.of_floats(ge.Tan)
+asin = arcsin = f.of_floats(ge.Asin)
+acos = arccos = f.of_floats(ge.Acos)
+atan = arctan = f.of_floats(ge.Atan)
+sinh = f.of_floats(ge.Sinh)
+cosh = f.of_floats(ge.Cosh)
+asinh = arcsinh = f.of_floats(ge.Asinh)
+acosh = arccosh = f.of_floats(ge.Acosh)
+atanh = arctanh = f.of_floats(ge.Atanh)
+rsqrt = f.of_floats(ge.Rsqrt)
+reciprocal = inv = f.of_floats(ge.Reciprocal)
 
 absolute, negative = abs, neg
 multiply = tensor_mul = mul
@@ -117,7 +147,9 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
         return f.round(input)
     x = widened(input) if input.dtype.is_float else input.astype(t.F64)
     scale = 10.0 ** math.fabs(decimals)
-    return (f.round(x * scale) / scale if decimals > 0 else f.round(x / scale) * scale).astype(input.dtype)
+    return (f.round(x * scale) / scale if decimals > 0 else f.round(x / scale) * scale).astype(
+        input.dtype
+    )
 
 
 def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:

@@ -23,10 +23,25 @@ __all__ = [
     "pixel_unshuffle", "upsample",
 ]  # fmt: skip
 
-_RANKS = {"nearest": (3, 4, 5), "nearest-exact": (3, 4, 5), "area": (3, 4, 5), "linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
+_RANKS = {
+    "nearest": (3, 4, 5),
+    "nearest-exact": (3, 4, 5),
+    "area": (3, 4, 5),
+    "linear": (3,),
+    "bilinear": (4,),
+    "bicubic": (4,),
+    "trilinear": (5,),
+}
 
 
-def interpolate(input: Tensor, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None) -> Tensor:
+def interpolate(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+) -> Tensor:
     """Resize the axes after the batch and the channel."""
     if mode not in _RANKS:
         raise ValueError(f"mode must be one of {', '.join(_RANKS)}, got {mode!r}")
@@ -42,7 +57,9 @@ def interpolate(input: Tensor, size: Any = None, scale_factor: Any = None, mode:
     if size is None:
         factors = scale_factor if isinstance(scale_factor, tuple | list) else [scale_factor] * count
         if len(factors) != count:
-            raise ValueError(f"scale_factor must be one number or {count} of them, got {scale_factor}")
+            raise ValueError(
+                f"scale_factor must be one number or {count} of them, got {scale_factor}"
+            )
         size = [floor(extent * factor) for extent, factor in zip(input.shape[2:], factors)]
         steps = None if recompute_scale_factor else [1 / factor for factor in factors]
     sizes = per_axis(size, count, "size")
@@ -79,14 +96,26 @@ def _folded(point: Tensor, extent: int, padding_mode: str, align_corners: bool) 
     return f.where(point <= 0, 0, f.where(point >= extent - 1, extent - 1, point))
 
 
-def grid_sample(input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None) -> Tensor:
+def grid_sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+) -> Tensor:
     """Read `input` at the points of `grid`, whose coordinates run from -1 to 1, last axis first."""
     if mode not in ("bilinear", "nearest", "bicubic"):
         raise ValueError(f"mode must be bilinear, nearest or bicubic, got {mode!r}")
     if padding_mode not in ("zeros", "border", "reflection"):
         raise ValueError(f"padding_mode must be zeros, border or reflection, got {padding_mode!r}")
-    if input.ndim not in (4, 5) or grid.ndim != input.ndim or (len(grid), grid.shape[-1]) != (len(input), input.ndim - 2):
-        raise ValueError(f"a grid of shape {grid.shape} does not fit an input of shape {input.shape}")
+    if (
+        input.ndim not in (4, 5)
+        or grid.ndim != input.ndim
+        or (len(grid), grid.shape[-1]) != (len(input), input.ndim - 2)
+    ):
+        raise ValueError(
+            f"a grid of shape {grid.shape} does not fit an input of shape {input.shape}"
+        )
     aligned, extents = bool(align_corners), input.shape[2:]
 
     def neighbours(coordinate: Tensor, n: int) -> list[tuple[Tensor, Any]]:
@@ -98,12 +127,19 @@ def grid_sample(input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mod
         cell = f.floor(point)
         if mode == "bilinear":
             return [(cell + offset, w) for offset, w in taps("linear", point - cell).items()]
-        return [(_folded(cell + offset, n, padding_mode, aligned), w) for offset, w in taps("cubic", point - cell).items()]
+        return [
+            (_folded(cell + offset, n, padding_mode, aligned), w)
+            for offset, w in taps("cubic", point - cell).items()
+        ]
 
     cells_last = widened(input).transpose((0, *range(2, input.ndim), 1))
-    sample = iota(len(input)).reshape((len(input), *[1] * len(extents))).broadcast_to(grid.shape[:-1])
+    sample = (
+        iota(len(input)).reshape((len(input), *[1] * len(extents))).broadcast_to(grid.shape[:-1])
+    )
     total = zeros((), cells_last.dtype)
-    for corner in product(*(neighbours(widened(grid)[..., -1 - at], n) for at, n in enumerate(extents))):
+    for corner in product(
+        *(neighbours(widened(grid)[..., -1 - at], n) for at, n in enumerate(extents))
+    ):
         index, weight, inside = [sample], as_tensor(1, total.dtype), as_tensor(True)
         for (cell, share), n in zip(corner, extents):
             fits = (cell >= 0) & (cell < n)
@@ -117,7 +153,9 @@ def grid_sample(input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mod
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     r = upscale_factor
     if input.ndim < 3 or r < 1 or input.shape[-3] % r**2:
-        raise ValueError(f"pixel_shuffle needs a multiple of {r}**2 channels, got shape {input.shape}")
+        raise ValueError(
+            f"pixel_shuffle needs a multiple of {r}**2 channels, got shape {input.shape}"
+        )
     *batch, channels, height, width = input.shape
     blocks = input.reshape(-1, r, r, height, width).transpose(0, 3, 1, 4, 2)
     return blocks.reshape((*batch, channels // r**2, height * r, width * r))
@@ -126,7 +164,9 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     r = downscale_factor
     if input.ndim < 3 or r < 1 or input.shape[-2] % r or input.shape[-1] % r:
-        raise ValueError(f"pixel_unshuffle needs a height and a width that {r} divides, got shape {input.shape}")
+        raise ValueError(
+            f"pixel_unshuffle needs a height and a width that {r} divides, got shape {input.shape}"
+        )
     *batch, channels, height, width = input.shape
     blocks = input.reshape(-1, height // r, r, width // r, r).transpose(0, 2, 4, 1, 3)
     return blocks.reshape((*batch, channels * r**2, height // r, width // r))
@@ -135,4 +175,8 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
 def channel_shuffle(x: Tensor, groups: int) -> Tensor:
     if x.ndim < 3 or groups < 1 or x.shape[1] % groups:
         raise ValueError(f"the channels of shape {x.shape} do not divide into {groups} groups")
-    return x.reshape((len(x), groups, x.shape[1] // groups, *x.shape[2:])).swapaxes(1, 2).reshape(x.shape)
+    return (
+        x.reshape((len(x), groups, x.shape[1] // groups, *x.shape[2:]))
+        .swapaxes(1, 2)
+        .reshape(x.shape)
+    )

@@ -53,8 +53,12 @@ def gather_nd(input_x: Tensor, indices: Tensor) -> Tensor:
 def _element_rows(x: Tensor, axis: int, index: Tensor) -> Tensor:
     """For each element of `index`, its own coordinates with its value in place of that on `axis`."""
     axis = normal_axis(axis, x.ndim)
-    if index.ndim != x.ndim or any(index.shape[at] > x.shape[at] for at in range(x.ndim) if at != axis):
-        raise ValueError(f"an index of shape {index.shape} does not fit shape {x.shape} along axis {axis}")
+    if index.ndim != x.ndim or any(
+        index.shape[at] > x.shape[at] for at in range(x.ndim) if at != axis
+    ):
+        raise ValueError(
+            f"an index of shape {index.shape} does not fit shape {x.shape} along axis {axis}"
+        )
     columns = [iota(n).reshape((n, *[1] * (x.ndim - at - 1))) for at, n in enumerate(index.shape)]
     columns[axis] = indexing.checked(_positions(index), x.shape[axis], axis)
     return shapes.stack([column.broadcast_to(index.shape) for column in columns], -1)
@@ -69,7 +73,14 @@ def gather_d(x: Tensor, dim: Any, index: Tensor) -> Tensor:
     return gather_elements(x, dim, index)
 
 
-def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None, max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False) -> Tensor:
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+) -> Tensor:
     """The rows of `weight`. Those longer than `max_norm` are first shortened, in `weight` itself."""
     if max_norm is not None:
         table = apply(ge.StopGradient, weight)
@@ -77,14 +88,26 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None, max
         norms = (abs(rows) ** norm_type).sum(-1, None, True) ** (1 / norm_type)
         table[input] = f.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
         # The shortened values, with the gradient of the table as it was.
-        result = embedding(input, weight - apply(ge.StopGradient, weight) + table, padding_idx, None, norm_type, scale_grad_by_freq)
+        result = embedding(
+            input,
+            weight - apply(ge.StopGradient, weight) + table,
+            padding_idx,
+            None,
+            norm_type,
+            scale_grad_by_freq,
+        )
         overwrite(weight, table)
         return result
     rows = gather(weight, input, 0)
     fixed = apply(ge.StopGradient, rows)
     if scale_grad_by_freq:
         ones = as_tensor(1, t.I32).broadcast_to(input.shape)
-        counts = apply(ge.TensorScatterAdd, as_tensor(0, t.I32).broadcast_to(len(weight)), input[..., None] % len(weight), ones)
+        counts = apply(
+            ge.TensorScatterAdd,
+            as_tensor(0, t.I32).broadcast_to(len(weight)),
+            input[..., None] % len(weight),
+            ones,
+        )
         rows = fixed + (rows - fixed) / counts[input][..., None]
     if padding_idx is not None:
         rows = f.where(input[..., None] == padding_idx % len(weight), fixed, rows)
@@ -97,7 +120,9 @@ def narrow(input: Tensor, axis: int, start: Any, length: int) -> Tensor:
     extent, start = input.shape[axis], as_tensor(start, t.I64).reshape(())
     first = f.where(start < 0, start + extent, start)
     message = f"{length} slices from {{0}} do not fit axis {axis} of shape {input.shape}"
-    control.check((first >= 0) & (first + length <= extent) & (length >= 0), ValueError, message, start)
+    control.check(
+        (first >= 0) & (first + length <= extent) & (length >= 0), ValueError, message, start
+    )
     known = from_tensor(first)
     part = builtins.slice(known, known + length) if isinstance(known, int) else first + iota(length)
     return indexing.read(input, (*[_ALL] * axis, part))
@@ -107,7 +132,9 @@ def slice(input_x: Tensor, begin: Any, size: Any) -> Tensor:
     """A size of -1 reaches to the end."""
     sizes = as_shape(size)
     if not len(begin) == len(sizes) == input_x.ndim:
-        raise ValueError(f"slice needs a beginning and a size for each axis of shape {input_x.shape}")
+        raise ValueError(
+            f"slice needs a beginning and a size for each axis of shape {input_x.shape}"
+        )
     x = input_x.copy()
     for axis, (start, length) in enumerate(zip(begin, sizes)):
         x = narrow(x, axis, start, x.shape[axis] - int(start) if length == -1 else length)
@@ -117,8 +144,27 @@ def slice(input_x: Tensor, begin: Any, size: Any) -> Tensor:
 tensor_slice = slice
 
 
-def strided_slice(input_x: Tensor, begin: Any, end: Any, strides: Any, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0) -> Tensor:
-    return apply(ge.StridedSlice, input_x, *map(as_shape, (begin, end, strides)), begin_mask=begin_mask, end_mask=end_mask, ellipsis_mask=ellipsis_mask, new_axis_mask=new_axis_mask, shrink_axis_mask=shrink_axis_mask)
+def strided_slice(
+    input_x: Tensor,
+    begin: Any,
+    end: Any,
+    strides: Any,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Tensor:
+    return apply(
+        ge.StridedSlice,
+        input_x,
+        *map(as_shape, (begin, end, strides)),
+        begin_mask=begin_mask,
+        end_mask=end_mask,
+        ellipsis_mask=ellipsis_mask,
+        new_axis_mask=new_axis_mask,
+        shrink_axis_mask=shrink_axis_mask,
+    )
 
 
 def reverse_sequence(x: Tensor, seq_lengths: Tensor, seq_dim: int, batch_dim: int = 0) -> Tensor:
@@ -128,4 +174,6 @@ def reverse_sequence(x: Tensor, seq_lengths: Tensor, seq_dim: int, batch_dim: in
         return values.reshape((values.size, *[1] * (x.ndim - normal_axis(axis, x.ndim) - 1)))
 
     steps, lengths = along(iota(x.shape[seq_dim]), seq_dim), along(seq_lengths, batch_dim)
-    return gather_elements(x, seq_dim, f.where(steps < lengths, lengths - 1 - steps, steps).broadcast_to(x.shape))
+    return gather_elements(
+        x, seq_dim, f.where(steps < lengths, lengths - 1 - steps, steps).broadcast_to(x.shape)
+    )

@@ -50,7 +50,9 @@ def split(tensor: Tensor, split_size_or_sections: Any, axis: int = 0) -> tuple[T
     if not isinstance(split_size_or_sections, tuple | list) and sizes[0] > 0:
         return _cut(tensor, range(sizes[0], extent, sizes[0]), axis)
     if sum(sizes) != extent or min(sizes, default=0) < 0:
-        raise ValueError(f"cannot split an axis of extent {extent} into pieces of {split_size_or_sections}")
+        raise ValueError(
+            f"cannot split an axis of extent {extent} into pieces of {split_size_or_sections}"
+        )
     return _cut(tensor, list(accumulate(sizes))[:-1], axis)
 
 

@@ -25,7 +25,9 @@ __all__ = [
 
 def _check_ranks(name: str, ranks: Shape, *operands: Tensor) -> None:
     if tuple(x.ndim for x in operands) != ranks:
-        raise ValueError(f"{name} needs ranks {ranks}, got shapes {tuple(x.shape for x in operands)}")
+        raise ValueError(
+            f"{name} needs ranks {ranks}, got shapes {tuple(x.shape for x in operands)}"
+        )
 
 
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
@@ -65,10 +67,14 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, beta: Any = 1, alpha:
 def tensor_dot(x1: Tensor, x2: Tensor, axes: Any) -> Tensor:
     """Sum products over the last `axes` axes of `x1` and the first of `x2`, or over two lists."""
     named = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    left, right = (normal_axes(as_shape(own), x.ndim) for own, x in zip(named, (x1, x2), strict=True))
+    left, right = (
+        normal_axes(as_shape(own), x.ndim) for own, x in zip(named, (x1, x2), strict=True)
+    )
     inner = [x1.shape[axis] for axis in left]
     if inner != [x2.shape[axis] for axis in right]:
-        raise ValueError(f"axes {left} of shape {x1.shape} do not match axes {right} of shape {x2.shape}")
+        raise ValueError(
+            f"axes {left} of shape {x1.shape} do not match axes {right} of shape {x2.shape}"
+        )
     rows, columns = reduced(x1.shape, left, False), reduced(x2.shape, right, False)
     a = x1.transpose((*(axis for axis in range(x1.ndim) if axis not in left), *left))
     b = x2.transpose((*right, *(axis for axis in range(x2.ndim) if axis not in right)))
@@ -94,7 +100,9 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
 def kron(input: Tensor, other: Tensor) -> Tensor:
     rank = max(input.ndim, other.ndim)
     left, right = ((1,) * (rank - x.ndim) + x.shape for x in (input, other))
-    blocks = input.reshape([n for extent in left for n in (extent, 1)]) * other.reshape([n for extent in right for n in (1, extent)])
+    blocks = input.reshape([n for extent in left for n in (extent, 1)]) * other.reshape(
+        [n for extent in right for n in (1, extent)]
+    )
     return blocks.reshape([a * b for a, b in zip(left, right)])
 
 
@@ -103,14 +111,20 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     if dim is None and 3 in input.shape:
         dim = input.shape.index(3)
     if dim is None or (input.shape[dim], other.shape[dim]) != (3, 3):
-        raise ValueError(f"cross needs an axis of extent 3, got shapes {input.shape} and {other.shape}")
+        raise ValueError(
+            f"cross needs an axis of extent 3, got shapes {input.shape} and {other.shape}"
+        )
     a, b = (list(x.swapaxes(dim, 0)) for x in (input, other))
-    return shapes.stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]).swapaxes(dim, 0)
+    return shapes.stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]).swapaxes(
+        dim, 0
+    )
 
 
 def matrix_power(input: Tensor, n: int) -> Tensor:
     if input.ndim < 2 or input.shape[-1] != input.shape[-2] or n < 0:
-        raise ValueError(f"matrix_power needs square matrices and a power of 0 or more, got shape {input.shape} and {n}")
+        raise ValueError(
+            f"matrix_power needs square matrices and a power of 0 or more, got shape {input.shape} and {n}"
+        )
     if n == 0:
         order = iota(input.shape[-1])
         return (order[:, None] == order).astype(input.dtype).broadcast_to(input.shape)
@@ -120,7 +134,14 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
     return even @ input if n % 2 else even
 
 
-def vector_norm(x: Tensor, ord: float = 2, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None) -> Tensor:
+def vector_norm(
+    x: Tensor,
+    ord: float = 2,
+    axis: Axis = None,
+    keepdims: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
     x = to_float(as_tensor(x, dtype))
     size = abs(widened(x))
     if ord in (inf, -inf):
@@ -131,24 +152,42 @@ def vector_norm(x: Tensor, ord: float = 2, axis: Axis = None, keepdims: bool = F
         total = (size**ord).sum(axis, None, keepdims)
         # The root is infinitely steep at 0, where the gradient of a norm is taken to be 0.
         safe = f.where(total == 0, 1, total)
-        result = f.where(total == 0, 0 if ord > 0 else inf, f.sqrt(safe) if ord == 2 else safe ** (1 / ord))
+        result = f.where(
+            total == 0, 0 if ord > 0 else inf, f.sqrt(safe) if ord == 2 else safe ** (1 / ord)
+        )
     return result.astype(x.dtype) if x.dtype.is_float else result
 
 
-def matrix_norm(A: Tensor, ord: Any = "fro", axis: Sequence[int] = (-2, -1), keepdims: bool = False, *, dtype: DType | None = None) -> Tensor:
+def matrix_norm(
+    A: Tensor,
+    ord: Any = "fro",
+    axis: Sequence[int] = (-2, -1),
+    keepdims: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
     x = to_float(as_tensor(A, dtype))
     rows, columns = normal_axes(axis, x.ndim)
     if ord == "fro":
         return vector_norm(x, 2, axis, keepdims)
     if ord in (2, -2, "nuc"):
-        raise NotImplementedError(f"the matrix norm of order {ord!r} needs singular values, which msir does not compute")
+        raise NotImplementedError(
+            f"the matrix norm of order {ord!r} needs singular values, which msir does not compute"
+        )
     if ord not in (1, -1, inf, -inf):
         raise ValueError(f"there is no matrix norm of order {ord!r}")
     sums = abs(x).sum(rows if abs(ord) == 1 else columns, None, True)
     return sums.max(axis, keepdims) if ord > 0 else sums.min(axis, keepdims)
 
 
-def norm(A: Tensor, ord: Any = None, dim: Axis = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+def norm(
+    A: Tensor,
+    ord: Any = None,
+    dim: Axis = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
     """A vector norm over one axis, or a matrix norm over two. By default, the root of the squares."""
     axes = axes_of(A, dim)
     if ord is None:

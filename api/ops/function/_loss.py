@@ -36,42 +36,69 @@ def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     return _reduced(abs(input - target), reduction)
 
 
-def smooth_l1_loss(input: Tensor, target: Tensor, beta: float = 1.0, reduction: str = "none") -> Tensor:
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, beta: float = 1.0, reduction: str = "none"
+) -> Tensor:
     if beta < 0:
         raise ValueError(f"beta cannot be negative, got {beta}")
     error = input - target
-    losses = f.where(abs(error) < beta, error * error / (2 * beta), abs(error) - beta / 2) if beta else abs(error)
+    losses = (
+        f.where(abs(error) < beta, error * error / (2 * beta), abs(error) - beta / 2)
+        if beta
+        else abs(error)
+    )
     return _reduced(losses, reduction)
 
 
-def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
     if delta <= 0:
         raise ValueError(f"delta must be positive, got {delta}")
     return smooth_l1_loss(input, target, delta, reduction) * delta
 
 
-def binary_cross_entropy(logits: Tensor, labels: Tensor, weight: Tensor | None = None, reduction: str = "mean") -> Tensor:
+def binary_cross_entropy(
+    logits: Tensor, labels: Tensor, weight: Tensor | None = None, reduction: str = "mean"
+) -> Tensor:
     """`logits` are probabilities, despite their name."""
     p = widened(logits)
     losses = -(labels * f.log(p + 1e-12) + (1 - labels) * f.log(1 - p + 1e-12))
     return _reduced(losses if weight is None else losses * weight, reduction).astype(logits.dtype)
 
 
-def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tensor | None = None, pos_weight: Tensor | None = None, reduction: str = "mean") -> Tensor:
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    pos_weight: Tensor | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     positive = target if pos_weight is None else target * pos_weight
     losses = -(positive * logsigmoid(input) + (1 - target) * logsigmoid(-input))
     return _reduced(losses if weight is None else losses * weight, reduction)
 
 
-def nll_loss(inputs: Tensor, target: Tensor, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> Tensor:
+def nll_loss(
+    inputs: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
     """`inputs` are log-probabilities, with the classes along axis 1."""
     if inputs.ndim == 1:
-        losses = nll_loss(inputs[None], target.reshape(1), weight, ignore_index, reduction, label_smoothing)
+        losses = nll_loss(
+            inputs[None], target.reshape(1), weight, ignore_index, reduction, label_smoothing
+        )
         return losses.reshape(target.shape) if reduction == "none" else losses
     if not target.dtype.is_integer:
         raise TypeError(f"class numbers must be integers, got {target.dtype}")
     if target.shape != inputs.shape[:1] + inputs.shape[2:]:
-        raise ValueError(f"a target of shape {target.shape} does not fit scores of shape {inputs.shape}")
+        raise ValueError(
+            f"a target of shape {target.shape} does not fit scores of shape {inputs.shape}"
+        )
     classes, counted = inputs.shape[1], target != ignore_index
     known = (target >= 0) & (target < classes)
     control.check(known | ~counted, IndexError, f"a target is out of range for {classes} classes")
@@ -88,7 +115,14 @@ def nll_loss(inputs: Tensor, target: Tensor, weight: Tensor | None = None, ignor
     return _reduced(losses, reduction).astype(inputs.dtype)
 
 
-def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> Tensor:
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
     """`target` holds class numbers, or probabilities in the shape of `input`."""
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing}")
@@ -116,26 +150,45 @@ def soft_margin_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> 
     return _reduced(apply(ge.Softplus, -input * target), reduction)
 
 
-def multilabel_soft_margin_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: str = "mean") -> Tensor:
-    return _reduced(binary_cross_entropy_with_logits(input, target, weight, None, "none").mean(-1), reduction)
+def multilabel_soft_margin_loss(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: str = "mean"
+) -> Tensor:
+    return _reduced(
+        binary_cross_entropy_with_logits(input, target, weight, None, "none").mean(-1), reduction
+    )
 
 
-def margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: Any = 0.0, reduction: str = "mean") -> Tensor:
+def margin_ranking_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: Any = 0.0, reduction: str = "mean"
+) -> Tensor:
     return _reduced(f.relu(margin - target * (input1 - input2)), reduction)
 
 
-def hinge_embedding_loss(inputs: Tensor, targets: Tensor, margin: Any = 1.0, reduction: str = "mean") -> Tensor:
+def hinge_embedding_loss(
+    inputs: Tensor, targets: Tensor, margin: Any = 1.0, reduction: str = "mean"
+) -> Tensor:
     losses = f.where(targets == 1, inputs, 0) + f.where(targets == -1, f.relu(margin - inputs), 0)
     return _reduced(losses, reduction)
 
 
-def cosine_embedding_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: Any = 0.0, reduction: str = "mean") -> Tensor:
+def cosine_embedding_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: Any = 0.0, reduction: str = "mean"
+) -> Tensor:
     cosine = cosine_similarity(input1, input2, -1, 0)
     losses = f.where(target == 1, 1 - cosine, 0) + f.where(target == -1, f.relu(cosine - margin), 0)
     return _reduced(losses, reduction)
 
 
-def triplet_margin_loss(anchor: Tensor, positive: Tensor, negative: Tensor, margin: Any = 1.0, p: float = 2, eps: Any = 1e-6, swap: bool = False, reduction: str = "mean") -> Tensor:
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: Any = 1.0,
+    p: float = 2,
+    eps: Any = 1e-6,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
     def distance(a: Tensor, b: Tensor) -> Tensor:
         return vector_norm(a - b + eps, p, 1)
 
@@ -144,7 +197,14 @@ def triplet_margin_loss(anchor: Tensor, positive: Tensor, negative: Tensor, marg
     return _reduced(f.relu(distance(anchor, positive) - far + margin), reduction)
 
 
-def gaussian_nll_loss(x: Tensor, target: Tensor, var: Tensor, full: bool = False, eps: Any = 1e-6, reduction: str = "mean") -> Tensor:
+def gaussian_nll_loss(
+    x: Tensor,
+    target: Tensor,
+    var: Tensor,
+    full: bool = False,
+    eps: Any = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
     variance = f.maximum(var, eps)
     losses = (f.log(variance) + f.square(x - target) / variance) / 2
     return _reduced(losses + log(2 * pi) / 2 if full else losses, reduction)

@@ -27,7 +27,9 @@ def _moments(x: Tensor, axes: Axis) -> tuple[Tensor, Tensor]:
     return mean, f.square(wide - mean).mean(axes, True)
 
 
-def _standardised(x: Tensor, mean: Tensor, variance: Tensor, eps: Any, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+def _standardised(
+    x: Tensor, mean: Tensor, variance: Tensor, eps: Any, weight: Tensor | None, bias: Tensor | None
+) -> Tensor:
     y = (widened(x) - mean) * (1 / f.sqrt(variance + eps))
     y = y if weight is None else y * weight
     return (y if bias is None else y + bias).astype(x.dtype)
@@ -37,33 +39,64 @@ def _by_channel(x: Tensor, *values: Tensor | None) -> list[Tensor | None]:
     return [None if value is None else per_channel(value, x) for value in values]
 
 
-def batch_norm(input_x: Tensor, running_mean: Tensor, running_var: Tensor, weight: Tensor | None, bias: Tensor | None, training: bool = False, momentum: Any = 0.1, eps: Any = 1e-5) -> Tensor:
+def batch_norm(
+    input_x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool = False,
+    momentum: Any = 0.1,
+    eps: Any = 1e-5,
+) -> Tensor:
     """Training moves the running statistics by `momentum` towards those of the batch."""
     x = input_x
     mean, variance = (widened(per_channel(value, x)) for value in (running_mean, running_var))
     if training:
         mean, variance = _moments(x, (0, *range(2, x.ndim)))
         count = x.size // max(x.shape[1], 1)
-        for running, seen in (running_mean, mean), (running_var, variance * (count / max(count - 1, 1))):
+        for running, seen in (
+            (running_mean, mean),
+            (running_var, variance * (count / max(count - 1, 1))),
+        ):
             moved = running * (1 - momentum) + seen.flatten() * momentum
             overwrite(running, apply(ge.StopGradient, moved.astype(running.dtype)))
     return _standardised(x, mean, variance, eps, *_by_channel(x, weight, bias))
 
 
-def layer_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None, bias: Tensor | None = None, eps: Any = 1e-5) -> Tensor:
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Any,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: Any = 1e-5,
+) -> Tensor:
     shape = as_shape(normalized_shape)
     if input.shape[-len(shape) :] != shape:
         raise ValueError(f"layer_norm needs a shape that ends in {shape}, got {input.shape}")
     return _standardised(input, *_moments(input, tuple(range(-len(shape), 0))), eps, weight, bias)
 
 
-def group_norm(input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: Any = 1e-5) -> Tensor:
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: Any = 1e-5,
+) -> Tensor:
     if input.ndim < 2 or num_groups < 1 or input.shape[1] % num_groups:
-        raise ValueError(f"the channels of shape {input.shape} do not divide into {num_groups} groups")
+        raise ValueError(
+            f"the channels of shape {input.shape} do not divide into {num_groups} groups"
+        )
     batch, channels, *space = input.shape
     width = channels // num_groups
     moments = _moments(input.reshape((batch, num_groups, width, prod(space))), (2, 3))
-    mean, variance = (moment.broadcast_to((batch, num_groups, width, 1)).reshape((batch, channels, *[1] * len(space))) for moment in moments)
+    mean, variance = (
+        moment.broadcast_to((batch, num_groups, width, 1)).reshape(
+            (batch, channels, *[1] * len(space))
+        )
+        for moment in moments
+    )
     return _standardised(input, mean, variance, eps, *_by_channel(input, weight, bias))
 
 
@@ -74,7 +107,14 @@ def rms_norm(x: Tensor, gamma: Tensor, epsilon: Any = 1e-6) -> tuple[Tensor, Ten
     return (wide * scale * gamma).astype(x.dtype), scale
 
 
-def lrn(x: Tensor, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5, norm_region: str = "ACROSS_CHANNELS") -> Tensor:
+def lrn(
+    x: Tensor,
+    depth_radius: int = 5,
+    bias: float = 1.0,
+    alpha: float = 1.0,
+    beta: float = 0.5,
+    norm_region: str = "ACROSS_CHANNELS",
+) -> Tensor:
     if norm_region != "ACROSS_CHANNELS":
         raise ValueError(f"norm_region must be 'ACROSS_CHANNELS', got {norm_region!r}")
     squares = f.square(widened(x)).swapaxes(1, -1)
@@ -93,10 +133,14 @@ def clip_by_global_norm(x: Any, clip_norm: Any = 1.0, use_norm: None = None) -> 
     return tuple((part * scale).astype(part.dtype) for part in x)
 
 
-def clip_by_norm(x: Any, max_norm: Any, norm_type: float = 2.0, error_if_nonfinite: bool = False) -> Any:
+def clip_by_norm(
+    x: Any, max_norm: Any, norm_type: float = 2.0, error_if_nonfinite: bool = False
+) -> Any:
     if isinstance(x, Tensor):
         return clip_by_norm([x], max_norm, norm_type, error_if_nonfinite)[0]
-    total = vector_norm(shapes.stack([vector_norm(widened(part), norm_type) for part in x]), norm_type)
+    total = vector_norm(
+        shapes.stack([vector_norm(widened(part), norm_type) for part in x]), norm_type
+    )
     if error_if_nonfinite:
         control.check(total < float("inf"), RuntimeError, "cannot clip by a norm of {0}", total)
     scale = f.minimum(max_norm / (total + 1e-6), 1)

@@ -15,10 +15,14 @@ def pad(input_x: Tensor, padding: Any, mode: str = "constant", value: Any = None
     """`padding` gives the cells before and after the last axis, then the one before it, and so on."""
     sides = as_shape(padding)
     if len(sides) % 2 or len(sides) > 2 * input_x.ndim:
-        raise ValueError(f"padding needs a pair for each of the last axes of shape {input_x.shape}, got {sides}")
+        raise ValueError(
+            f"padding needs a pair for each of the last axes of shape {input_x.shape}, got {sides}"
+        )
     pads = [(0, 0)] * (input_x.ndim - len(sides) // 2) + list(zip(sides[::2], sides[1::2]))[::-1]
     if mode == "constant":
-        return shapes.pad(input_x, pads, as_tensor(0 if value is None else value, input_x.dtype).reshape(()))
+        return shapes.pad(
+            input_x, pads, as_tensor(0 if value is None else value, input_x.dtype).reshape(())
+        )
     if mode not in _NUMPY_MODES:
         raise ValueError(f"mode must be constant, reflect, replicate or circular, got {mode!r}")
     if value is not None:

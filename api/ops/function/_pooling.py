@@ -13,35 +13,95 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _average(count: int, x: Tensor, kernel_size: Any, stride: Any, padding: Any, *options: Any) -> Tensor:
+def _average(
+    count: int, x: Tensor, kernel_size: Any, stride: Any, padding: Any, *options: Any
+) -> Tensor:
     sizes = per_axis(kernel_size, count, "kernel_size")
     strides = sizes if stride is None else per_axis(stride, count, "stride")
     return pooling.avg_pool(x, sizes, strides, explicit_pads(padding, count), *options)
 
 
-def _largest(count: int, x: Tensor, kernel_size: Any, stride: Any, padding: Any, dilation: Any, *options: bool) -> Any:
+def _largest(
+    count: int,
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    *options: bool,
+) -> Any:
     sizes = per_axis(kernel_size, count, "kernel_size")
     strides = sizes if stride is None else per_axis(stride, count, "stride")
-    return pooling.max_pool(x, sizes, strides, explicit_pads(padding, count), per_axis(dilation, count, "dilation"), *options)
+    return pooling.max_pool(
+        x,
+        sizes,
+        strides,
+        explicit_pads(padding, count),
+        per_axis(dilation, count, "dilation"),
+        *options,
+    )
 
 
-def avg_pool1d(input_x: Tensor, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, ceil_mode: bool = False, count_include_pad: bool = True) -> Tensor:
+def avg_pool1d(
+    input_x: Tensor,
+    kernel_size: Any = 1,
+    stride: Any = 1,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
     return _average(1, input_x, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 
-def avg_pool2d(input_x: Tensor, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = 0) -> Tensor:
-    return _average(2, input_x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+def avg_pool2d(
+    input_x: Tensor,
+    kernel_size: Any = 1,
+    stride: Any = 1,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = 0,
+) -> Tensor:
+    return _average(
+        2, input_x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    )
 
 
-def avg_pool3d(input_x: Tensor, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = 0) -> Tensor:
-    return _average(3, input_x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+def avg_pool3d(
+    input_x: Tensor,
+    kernel_size: Any = 1,
+    stride: Any = 1,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = 0,
+) -> Tensor:
+    return _average(
+        3, input_x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    )
 
 
-def max_pool2d(x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, return_indices: bool = False, ceil_mode: bool = False) -> Any:
+def max_pool2d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    return_indices: bool = False,
+    ceil_mode: bool = False,
+) -> Any:
     return _largest(2, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
-def max_pool3d(x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+def max_pool3d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
     return _largest(3, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 

@@ -31,17 +31,23 @@ def randn_like(input: Tensor, seed: int | None = None, *, dtype: DType | None = 
     return randn(input.shape, dtype=dtype or input.dtype, seed=seed)
 
 
-def randint(low: Any, high: Any, size: Any, seed: int | None = None, *, dtype: DType | None = None) -> Tensor:
+def randint(
+    low: Any, high: Any, size: Any, seed: int | None = None, *, dtype: DType | None = None
+) -> Tensor:
     """Uniform from `low` up to, but not including, `high`."""
     if dtype is not None and not dtype.is_integer:
         raise TypeError(f"randint needs an integer dtype, got {dtype}")
     first, stop = as_tensor(low, t.I64), as_tensor(high, t.I64)
-    control.check(first < stop, ValueError, "randint needs low < high, got {0} and {1}", first, stop)
+    control.check(
+        first < stop, ValueError, "randint needs low < high, got {0} and {1}", first, stop
+    )
     offsets = random.bits(as_shape(size), seed) % (stop - first).astype(t.U64)
     return (first + offsets.astype(t.I64)).astype(dtype or t.I64)
 
 
-def randint_like(input: Tensor, low: Any, high: Any, seed: int | None = None, *, dtype: DType | None = None) -> Tensor:
+def randint_like(
+    input: Tensor, low: Any, high: Any, seed: int | None = None, *, dtype: DType | None = None
+) -> Tensor:
     return randint(low, high, input.shape, seed, dtype=dtype or input.dtype)
 
 
@@ -57,7 +63,9 @@ def normal(shape: Any, mean: Any, stddev: Any, seed: int | None = None) -> Tenso
     return randn(_covering(shape, mean, stddev), seed=seed) * stddev + mean
 
 
-def uniform(shape: Any, minval: Any, maxval: Any, seed: int | None = None, dtype: DType = t.F32) -> Tensor:
+def uniform(
+    shape: Any, minval: Any, maxval: Any, seed: int | None = None, dtype: DType = t.F32
+) -> Tensor:
     shape = _covering(shape, minval, maxval)
     if dtype.is_integer:
         return randint(minval, maxval, shape, seed, dtype=dtype)
@@ -84,13 +92,23 @@ def _gumbel(shape: Shape, seed: int | None = None) -> Tensor:
     return -f.log(-f.log(f.maximum(rand(shape, seed=seed), 2.0**-25)))
 
 
-def multinomial(input: Tensor, num_samples: int, replacement: bool = True, seed: int | None = None) -> Tensor:
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = True, seed: int | None = None
+) -> Tensor:
     """Draw positions along the last axis, in proportion to its weights."""
-    if input.ndim not in (1, 2) or num_samples < 1 or (not replacement and num_samples > input.shape[-1]):
+    if (
+        input.ndim not in (1, 2)
+        or num_samples < 1
+        or (not replacement and num_samples > input.shape[-1])
+    ):
         raise ValueError(f"cannot draw {num_samples} samples from weights of shape {input.shape}")
     weights = widened(input)
-    usable = (weights >= 0).all() & ((weights > 0).sum(-1) >= (1 if replacement else num_samples)).all()
-    control.check(usable, ValueError, "multinomial needs enough positive weights, and no negative one")
+    usable = (weights >= 0).all() & (
+        (weights > 0).sum(-1) >= (1 if replacement else num_samples)
+    ).all()
+    control.check(
+        usable, ValueError, "multinomial needs enough positive weights, and no negative one"
+    )
     scores = f.log(weights)
     if not replacement:
         order = apply(ge.SortOrder, -(scores + _gumbel(input.shape, seed)))
@@ -114,14 +132,18 @@ def _dropped(x: Tensor, p: float, training: bool, shared: int, seed: int | None 
     if not 0 <= p <= 1:
         raise ValueError(f"the probability of dropping must be from 0 to 1, got {p}")
     if shared and x.ndim - shared not in (1, 2):
-        raise ValueError(f"dropout{shared}d needs an input of rank {shared + 1} or {shared + 2}, got shape {x.shape}")
+        raise ValueError(
+            f"dropout{shared}d needs an input of rank {shared + 1} or {shared + 2}, got shape {x.shape}"
+        )
     if not training or p == 0:
         return x.copy()
     kept = rand(x.shape[: x.ndim - shared] + (1,) * shared, seed=seed) >= p
     return f.where(kept, x * (1 / (1 - p) if p < 1 else 0), 0)
 
 
-def dropout(input: Tensor, p: float = 0.5, training: bool = True, seed: int | None = None) -> Tensor:
+def dropout(
+    input: Tensor, p: float = 0.5, training: bool = True, seed: int | None = None
+) -> Tensor:
     return _dropped(input, p, training, 0, seed)
 
 

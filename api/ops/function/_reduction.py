@@ -14,7 +14,20 @@ from msir.runtime.functions import reduction
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_tensor, iota
 from msir.runtime.functions.promotion import to_float, widened
-from msir.runtime.functions.reduction import all, amax, amin, any, argmax, argmin, cumsum, mean, prod, std, sum, var
+from msir.runtime.functions.reduction import (
+    all,
+    amax,
+    amin,
+    any,
+    argmax,
+    argmin,
+    cumsum,
+    mean,
+    prod,
+    std,
+    sum,
+    var,
+)
 from msir.runtime.tensor import Axis, Tensor
 
 __all__ = [
@@ -42,12 +55,26 @@ def reduce_min(x: Tensor, axis: Axis = ()) -> Tensor:
     return amin(x, axis)
 
 
-def max(input: Tensor, axis: int | None = None, keepdims: bool = False, *, initial: Any = None, where: Any = None) -> tuple[Tensor, Tensor]:
+def max(
+    input: Tensor,
+    axis: int | None = None,
+    keepdims: bool = False,
+    *,
+    initial: Any = None,
+    where: Any = None,
+) -> tuple[Tensor, Tensor]:
     """The values and their positions. Without an axis, the position is always 0."""
     return reduction.extreme_with_index(ge.ArgMaxV2, input, axis, keepdims, initial, where)
 
 
-def min(input: Tensor, axis: int | None = None, keepdims: bool = False, *, initial: Any = None, where: Any = None) -> tuple[Tensor, Tensor]:
+def min(
+    input: Tensor,
+    axis: int | None = None,
+    keepdims: bool = False,
+    *,
+    initial: Any = None,
+    where: Any = None,
+) -> tuple[Tensor, Tensor]:
     """The values and their positions. Without an axis, the position is always 0."""
     return reduction.extreme_with_index(ge.ArgMin, input, axis, keepdims, initial, where)
 
@@ -56,11 +83,15 @@ def aminmax(input: Tensor, *, axis: Axis = 0, keepdims: bool = False) -> tuple[T
     return amin(input, axis, keepdims), amax(input, axis, keepdims)
 
 
-def var_mean(input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+def var_mean(
+    input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False
+) -> tuple[Tensor, Tensor]:
     return var(input, axis, ddof, keepdims), mean(input, axis, keepdims)
 
 
-def std_mean(input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+def std_mean(
+    input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False
+) -> tuple[Tensor, Tensor]:
     return std(input, axis, ddof, keepdims), mean(input, axis, keepdims)
 
 
@@ -72,31 +103,42 @@ def logsumexp(input: Tensor, dim: Axis, keepdim: bool = False) -> Tensor:
     return (total + shift.reshape(total.shape)).astype(x.dtype)
 
 
-def count_nonzero(x: Tensor, axis: Axis = (), keep_dims: bool = False, dtype: DType = t.I32) -> Tensor:
+def count_nonzero(
+    x: Tensor, axis: Axis = (), keep_dims: bool = False, dtype: DType = t.I32
+) -> Tensor:
     return sum(x != 0, axis, keep_dims).astype(dtype)
 
 
-def nansum(input: Tensor, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None) -> Tensor:
-    return sum(f.where(input == input, input, 0), axis, keepdims, dtype=dtype)
+def nansum(
+    input: Tensor, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    return sum(f.where(input == input, input, 0), axis, keepdims, dtype=dtype or input.dtype)
 
 
-def nanmean(input: Tensor, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None) -> Tensor:
+def nanmean(
+    input: Tensor, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     return nansum(input, axis, keepdims, dtype=dtype) / sum(input == input, axis, keepdims)
 
 
 def cumprod(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    return apply(ge.Cumprod, as_tensor(input, dtype), dim)
+    return apply(ge.Cumprod, as_tensor(input, dtype or reduction.total_dtype(input)), dim)
 
 
 def _running(beats: f.Binary, x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """The best element so far and its position, by a scan whose reach doubles with each step."""
     values = movedim(x, axis, 0)
-    places = iota(len(values)).reshape((len(values), *[1] * (x.ndim - 1))).broadcast_to(values.shape)
+    places = (
+        iota(len(values)).reshape((len(values), *[1] * (x.ndim - 1))).broadcast_to(values.shape)
+    )
     reach = 1
     while reach < len(values):
         later = values[reach:]
         wins = beats(later, values[:-reach]) | (later != later)
-        values, places = (shapes.concat([own[:reach], f.where(wins, own[reach:], own[:-reach])]) for own in (values, places))
+        values, places = (
+            shapes.concat([own[:reach], f.where(wins, own[reach:], own[:-reach])])
+            for own in (values, places)
+        )
         reach *= 2
     return movedim(values, 0, axis), movedim(places, 0, axis)
 
@@ -110,7 +152,13 @@ def cummin(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return values, places.astype(t.I32)
 
 
-def diff(x: Tensor, n: int = 1, axis: int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+def diff(
+    x: Tensor,
+    n: int = 1,
+    axis: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
     if n < 0:
         raise ValueError(f"diff needs an order of 0 or more, got {n}")
     before = (slice(None),) * normal_axis(axis, x.ndim)

@@ -42,7 +42,9 @@ def tensor_scatter_sub(input_x: Tensor, indices: Tensor, updates: Tensor) -> Ten
     return tensor_scatter_add(input_x, indices, 0 - updates)
 
 
-def _scatter_with(combine: f.Binary, x: Tensor, indices: Tensor, updates: Tensor, finish: f.Binary | None = None) -> Tensor:
+def _scatter_with(
+    combine: f.Binary, x: Tensor, indices: Tensor, updates: Tensor, finish: f.Binary | None = None
+) -> Tensor:
     """Sort equal rows together and scan over them, so that the last of each holds their total."""
     ge.TensorScatterUpdate.infer(x._spec, indices._spec, updates._spec)
     depth, count = indices.shape[-1], prod(indices.shape[:-1])
@@ -54,7 +56,9 @@ def _scatter_with(combine: f.Binary, x: Tensor, indices: Tensor, updates: Tensor
     totals = updates.astype(x.dtype).reshape((count, *x.shape[depth:]))[order]
     reach = 1
     while reach < count:
-        joined = f.where(keys[reach:] == keys[:-reach], combine(totals[:-reach], totals[reach:]), totals[reach:])
+        joined = f.where(
+            keys[reach:] == keys[:-reach], combine(totals[:-reach], totals[reach:]), totals[reach:]
+        )
         totals = shapes.concat([totals[:reach], joined])
         reach *= 2
     return tensor_scatter_update(x, rows, (finish or combine)(apply(ge.GatherNd, x, rows), totals))
@@ -76,7 +80,9 @@ def tensor_scatter_min(input_x: Tensor, indices: Tensor, updates: Tensor) -> Ten
     return _scatter_with(f.minimum, input_x, indices, updates)
 
 
-def tensor_scatter_elements(input_x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none") -> Tensor:
+def tensor_scatter_elements(
+    input_x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none"
+) -> Tensor:
     """The inverse of `gather_elements`."""
     scatters = {"none": tensor_scatter_update, "add": tensor_scatter_add, "mul": tensor_scatter_mul}
     if reduction not in scatters:
@@ -86,7 +92,9 @@ def tensor_scatter_elements(input_x: Tensor, indices: Tensor, updates: Tensor, a
 
 def scatter(input: Tensor, axis: int, index: Tensor, src: Any) -> Tensor:
     values = as_tensor(src, input.dtype)
-    values = values[tuple(map(slice, index.shape))] if values.ndim else values.broadcast_to(index.shape)
+    values = (
+        values[tuple(map(slice, index.shape))] if values.ndim else values.broadcast_to(index.shape)
+    )
     return tensor_scatter_elements(input, index, values, axis)
 
 
@@ -95,7 +103,9 @@ def scatter_nd(indices: Tensor, updates: Tensor, shape: Any) -> Tensor:
 
 
 def _by_rows(scatter: _Scatter) -> Callable[..., Tensor]:
-    def update(input_x: Tensor, indices: Tensor, updates: Tensor, use_locking: bool = False) -> Tensor:
+    def update(
+        input_x: Tensor, indices: Tensor, updates: Tensor, use_locking: bool = False
+    ) -> Tensor:
         overwrite(input_x, scatter(input_x, indices, updates))
         return input_x
 
@@ -109,7 +119,10 @@ def _by_first_axis(scatter: _Scatter) -> _Scatter:
     return update
 
 
-scatter_nd_update, scatter_update = _by_rows(tensor_scatter_update), _by_first_axis(tensor_scatter_update)
+scatter_nd_update, scatter_update = (
+    _by_rows(tensor_scatter_update),
+    _by_first_axis(tensor_scatter_update),
+)
 scatter_nd_add, scatter_add = _by_rows(tensor_scatter_add), _by_first_axis(tensor_scatter_add)
 scatter_nd_sub, scatter_sub = _by_rows(tensor_scatter_sub), _by_first_axis(tensor_scatter_sub)
 scatter_nd_mul, scatter_mul = _by_rows(tensor_scatter_mul), _by_first_axis(tensor_scatter_mul)
@@ -118,12 +131,22 @@ scatter_nd_max, scatter_max = _by_rows(tensor_scatter_max), _by_first_axis(tenso
 scatter_nd_min, scatter_min = _by_rows(tensor_scatter_min), _by_first_axis(tensor_scatter_min)
 
 
-def index_add(x: Tensor, indices: Tensor, y: Tensor, axis: int, use_lock: bool = True, check_index_bound: bool = True) -> Tensor:
+def index_add(
+    x: Tensor,
+    indices: Tensor,
+    y: Tensor,
+    axis: int,
+    use_lock: bool = True,
+    check_index_bound: bool = True,
+) -> Tensor:
     """Add `y` to slices of `x` itself. Without `check_index_bound`, other indices are skipped."""
     slices, target = y.swapaxes(0, axis), x.swapaxes(0, axis)
     if not check_index_bound:
         inside = (indices >= 0) & (indices < len(target))
-        indices, slices = f.where(inside, indices, 0), f.where(inside.reshape((-1, *[1] * (y.ndim - 1))), slices, 0)
+        indices, slices = (
+            f.where(inside, indices, 0),
+            f.where(inside.reshape((-1, *[1] * (y.ndim - 1))), slices, 0),
+        )
     overwrite(x, tensor_scatter_add(target, indices[:, None], slices).swapaxes(0, axis))
     return x
 
@@ -142,11 +165,20 @@ def select_scatter(input: Tensor, src: Tensor, axis: int, index: Any) -> Tensor:
     return _replaced(input, axis, index, src)
 
 
-def slice_scatter(input: Tensor, src: Tensor, axis: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
+def slice_scatter(
+    input: Tensor,
+    src: Tensor,
+    axis: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> Tensor:
     return _replaced(input, axis, slice(start, end, step), src)
 
 
-def _segments(scatter: _Scatter, x: Tensor, segment_ids: Tensor, num_segments: Any, empty: Any) -> Tensor:
+def _segments(
+    scatter: _Scatter, x: Tensor, segment_ids: Tensor, num_segments: Any, empty: Any
+) -> Tensor:
     """Negative ids are dropped: they go to a spare segment in front."""
     (count,) = as_shape(num_segments)
     totals = full((count + 1, *x.shape[segment_ids.ndim :]), empty, x.dtype)

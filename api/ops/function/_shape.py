@@ -7,7 +7,14 @@ from msir.dialects.dtypes import Shape
 from msir.dialects.ge.shapes import normal_axes, normal_axis
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape, as_tensor
-from msir.runtime.functions.shape import broadcast_to, expand_dims, flatten, reshape, squeeze, swapaxes
+from msir.runtime.functions.shape import (
+    broadcast_to,
+    expand_dims,
+    flatten,
+    reshape,
+    squeeze,
+    swapaxes,
+)
 from msir.runtime.tensor import Tensor
 
 __all__ = [
@@ -116,13 +123,17 @@ def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
     for step, named in zip(steps, axes):
         axis = normal_axis(named, x.ndim)
         if cut := -step % max(x.shape[axis], 1):
-            x = shapes.concat([x[_along(axis, slice(cut, None))], x[_along(axis, slice(cut))]], axis)
+            x = shapes.concat(
+                [x[_along(axis, slice(cut, None))], x[_along(axis, slice(cut))]], axis
+            )
     return x
 
 
 def tile(input: Tensor, dims: Any) -> Tensor:
     counts = as_shape(dims)
-    counts, extents = ((1,) * (max(len(counts), input.ndim) - len(own)) + own for own in (counts, input.shape))
+    counts, extents = (
+        (1,) * (max(len(counts), input.ndim) - len(own)) + own for own in (counts, input.shape)
+    )
     spaced = input.reshape([n for extent in extents for n in (1, extent)])
     if min(counts, default=0) < 0:
         raise ValueError(f"tile cannot repeat a negative number of times, got {dims}")

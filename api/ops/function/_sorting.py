@@ -31,9 +31,13 @@ def argsort(input: Tensor, axis: int = -1, descending: bool = False) -> Tensor:
     return sort(input, axis, descending)[1]
 
 
-def topk(input: Tensor, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True) -> tuple[Tensor, Tensor]:
+def topk(
+    input: Tensor, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True
+) -> tuple[Tensor, Tensor]:
     """The result is in order even where `sorted` would allow any."""
-    values, positions = apply_all(ge.TopKV2, input, int(k), sorted=sorted, dim=-1 if dim is None else dim, largest=largest)
+    values, positions = apply_all(
+        ge.TopKV2, input, int(k), sorted=sorted, dim=-1 if dim is None else dim, largest=largest
+    )
     return values, positions
 
 
@@ -43,15 +47,27 @@ def top_k(input_x: Tensor, k: Any, sorted: bool = True) -> tuple[Tensor, Tensor]
 
 def median(input: Tensor, axis: int = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The lower of two middle values, and its position."""
-    values, positions = (narrow(x, axis, (input.shape[axis] - 1) // 2, 1) for x in sort(input, axis))
+    values, positions = (
+        narrow(x, axis, (input.shape[axis] - 1) // 2, 1) for x in sort(input, axis)
+    )
     positions = positions.astype(t.I64)
     return (values, positions) if keepdims else (values.squeeze(axis), positions.squeeze(axis))
 
 
-def searchsorted(sorted_sequence: Tensor, values: Any, *, out_int32: bool = False, right: bool = False, side: str | None = None, sorter: Tensor | None = None) -> Tensor:
+def searchsorted(
+    sorted_sequence: Tensor,
+    values: Any,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
     """Where each value would go along the last axis: before its equals, or after if `right`."""
     if side not in (None, "left", "right") or (right and side == "left"):
-        raise ValueError(f"side must be 'left' or 'right' and agree with right={right}, got {side!r}")
+        raise ValueError(
+            f"side must be 'left' or 'right' and agree with right={right}, got {side!r}"
+        )
     table = sorted_sequence if sorter is None else gather_elements(sorted_sequence, -1, sorter)
     wanted, extent = as_tensor(values), table.shape[-1]
     found = zeros(wanted.shape, t.I64)
@@ -71,7 +87,9 @@ def bucketize(input: Tensor, boundaries: Any, *, right: bool = False) -> Tensor:
 def _known(x: Tensor, name: str) -> Array:
     if not is_constant(x):
         raise refusal(
-            TypeError(f"the shape of what {name} gives depends on its data, so it cannot be compiled"),
+            TypeError(
+                f"the shape of what {name} gives depends on its data, so it cannot be compiled"
+            ),
             "use ops.where to keep the shape, or call it in eager mode",
         )
     return x._array()
@@ -98,4 +116,6 @@ def unique(input: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct values in order of first appearance, and each element's position among them."""
     _, firsts, inverse = np.unique(_known(input, "unique"), return_index=True, return_inverse=True)
     positions = np.argsort(np.argsort(firsts))[inverse].reshape(input.shape)
-    return input.flatten()[np.sort(firsts)], as_tensor(positions, t.I64 if input.dtype is t.I64 else t.I32)
+    return input.flatten()[np.sort(firsts)], as_tensor(
+        positions, t.I64 if input.dtype is t.I64 else t.I32
+    )

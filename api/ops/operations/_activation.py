@@ -41,16 +41,12 @@ Softplus = plain("Softplus", _softplus)
 Softsign = plain("Softsign", ops.softsign)
 
 
-
-
 class Elu(Primitive):
     def __init__(self, alpha: float = 1.0) -> None:
         self.alpha = alpha
 
     def __call__(self, input_x: Tensor) -> Tensor:
         return ops.elu(input_x, self.alpha)
-
-
 
 
 class CeLU(Primitive):
@@ -61,16 +57,12 @@ class CeLU(Primitive):
         return ops.celu(x, self.alpha)
 
 
-
-
 class HShrink(Primitive):
     def __init__(self, lambd: float = 0.5) -> None:
         self.lambd = lambd
 
     def __call__(self, input: Tensor) -> Tensor:
         return ops.hardshrink(input, self.lambd)
-
-
 
 
 class SoftShrink(Primitive):
@@ -81,16 +73,12 @@ class SoftShrink(Primitive):
         return ops.softshrink(input, self.lambd)
 
 
-
-
 class GLU(Primitive):
     def __init__(self, axis: int = -1) -> None:
         self.axis = axis
 
     def __call__(self, x: Tensor) -> Tensor:
         return ops.glu(x, self.axis)
-
-
 
 
 class Softmax(Primitive):
@@ -101,8 +89,6 @@ class Softmax(Primitive):
         return ops.softmax(input, self.axis)
 
 
-
-
 class LogSoftmax(Primitive):
     def __init__(self, axis: int = -1) -> None:
         self.axis = axis
@@ -111,29 +97,36 @@ class LogSoftmax(Primitive):
         return ops.log_softmax(logits, self.axis)
 
 
-
-
 class L2Normalize(Primitive):
-    """`x` over its length along `axis`, or over `epsilon` if that is larger."""
+    """`x` over its length along `axis`, whose square counts as at least `epsilon`."""
 
     def __init__(self, axis: Any = 0, epsilon: float = 1e-4) -> None:
         self.axis, self.epsilon = axis, epsilon
 
     def __call__(self, x: Tensor) -> Tensor:
         squares = ops.square(widened(x)).sum(self.axis, None, True)
-        return (x / ops.sqrt(ops.maximum(squares, self.epsilon**2))).astype(x.dtype)
-
-
+        return (x / ops.sqrt(ops.maximum(squares, self.epsilon))).astype(x.dtype)
 
 
 class LRN(Primitive):
-    def __init__(self, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5, norm_region: str = "ACROSS_CHANNELS") -> None:
-        self.depth_radius, self.bias, self.alpha, self.beta, self.norm_region = depth_radius, bias, alpha, beta, norm_region
+    def __init__(
+        self,
+        depth_radius: int = 5,
+        bias: float = 1.0,
+        alpha: float = 1.0,
+        beta: float = 0.5,
+        norm_region: str = "ACROSS_CHANNELS",
+    ) -> None:
+        self.depth_radius, self.bias, self.alpha, self.beta, self.norm_region = (
+            depth_radius,
+            bias,
+            alpha,
+            beta,
+            norm_region,
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         return ops.lrn(x, self.depth_radius, self.bias, self.alpha, self.beta, self.norm_region)
-
-
 
 
 class RmsNorm(Primitive):
@@ -144,13 +137,25 @@ class RmsNorm(Primitive):
         return ops.rms_norm(x, gamma, self.epsilon)
 
 
-
-
 class LayerNorm(Primitive):
     """The result, the mean and the variance."""
 
-    def __init__(self, begin_norm_axis: int = 1, begin_params_axis: int = 1, epsilon: float = 1e-7) -> None:
-        self.begin_norm_axis, self.begin_params_axis, self.epsilon = begin_norm_axis, begin_params_axis, epsilon
+    def __init__(
+        self, begin_norm_axis: int = 1, begin_params_axis: int = 1, epsilon: float = 1e-7
+    ) -> None:
+        self.begin_norm_axis, self.begin_params_axis, self.epsilon = (
+            begin_norm_axis,
+            begin_params_axis,
+            epsilon,
+        )
 
     def __call__(self, input_x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, ...]:
-        return apply_all(ge.LayerNorm, input_x, gamma, beta, begin_norm_axis=self.begin_norm_axis, begin_params_axis=self.begin_params_axis, epsilon=self.epsilon)
+        return apply_all(
+            ge.LayerNorm,
+            input_x,
+            gamma,
+            beta,
+            begin_norm_axis=self.begin_norm_axis,
+            begin_params_axis=self.begin_params_axis,
+            epsilon=self.epsilon,
+        )

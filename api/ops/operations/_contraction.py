@@ -15,16 +15,14 @@ Dense = plain("Dense", ops.dense)
 Ger = plain("Ger", ops.ger)
 
 
-
-
 class MatMul(Primitive):
     def __init__(self, transpose_a: bool = False, transpose_b: bool = False) -> None:
         self.transpose_a, self.transpose_b = transpose_a, transpose_b
 
     def __call__(self, input: Tensor, mat2: Tensor) -> Tensor:
-        return apply(ge.MatMul, input, mat2, transpose_x1=self.transpose_a, transpose_x2=self.transpose_b)
-
-
+        return apply(
+            ge.MatMul, input, mat2, transpose_x1=self.transpose_a, transpose_x2=self.transpose_b
+        )
 
 
 class BatchMatMul(Primitive):
@@ -35,16 +33,12 @@ class BatchMatMul(Primitive):
         return apply(ge.BatchMatMul, x, y, adj_x1=self.transpose_a, adj_x2=self.transpose_b)
 
 
-
-
 class Einsum(Primitive):
     def __init__(self, equation: str) -> None:
         self.equation = equation
 
     def __call__(self, x: Sequence[Tensor]) -> Tensor:
         return ops.einsum(self.equation, *x)
-
-
 
 
 class Cdist(Primitive):

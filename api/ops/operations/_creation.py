@@ -8,6 +8,7 @@ from msir.dialects.dtypes import DType
 from msir.ops import function as ops
 from msir.ops.operations._plain import plain, stream
 from msir.ops.primitive import Primitive
+from msir.runtime.functions import creation
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.tensor import Tensor
 
@@ -22,13 +23,11 @@ Ones = plain("Ones", ops.ones)
 ZerosLike = plain("ZerosLike", ops.zeros_like)
 OnesLike = plain("OnesLike", ops.ones_like)
 Fill = plain("Fill", ops.fill)
-FillV2 = plain("FillV2", ops.full)
+FillV2 = plain("FillV2", creation.full)
 Eye = plain("Eye", ops.eye)
 LinSpace = plain("LinSpace", ops.linspace)
 ScalarToTensor = plain("ScalarToTensor", ops.scalar_to_tensor)
 TupleToArray = plain("TupleToArray", ops.tuple_to_array)
-
-
 
 
 class Range(Primitive):
@@ -39,16 +38,12 @@ class Range(Primitive):
         return ops.range(start, end, step, self.maxlen)
 
 
-
-
 class Meshgrid(Primitive):
     def __init__(self, indexing: str = "xy") -> None:
         self.indexing = indexing
 
     def __call__(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         return ops.meshgrid(*inputs, indexing=self.indexing)
-
-
 
 
 class OneHot(Primitive):
@@ -59,16 +54,12 @@ class OneHot(Primitive):
         return ops.one_hot(indices, depth, on_value, off_value, self.axis)
 
 
-
-
 class UniformReal(Primitive):
     def __init__(self, seed: int = 0, seed2: int = 0) -> None:
         self.seed, self.seed2 = seed, seed2
 
     def __call__(self, shape: Any) -> Tensor:
         return ops.rand(as_shape(shape), seed=stream(self.seed, self.seed2))
-
-
 
 
 class StandardNormal(Primitive):
@@ -79,8 +70,6 @@ class StandardNormal(Primitive):
         return ops.standard_normal(shape, stream(self.seed, self.seed2))
 
 
-
-
 class UniformInt(Primitive):
     def __init__(self, seed: int = 0, seed2: int = 0) -> None:
         self.seed, self.seed2 = seed, seed2
@@ -89,16 +78,14 @@ class UniformInt(Primitive):
         return ops.randint(minval, maxval, shape, stream(self.seed, self.seed2), dtype=t.I32)
 
 
-
-
 class Multinomial(Primitive):
     def __init__(self, seed: int = 0, seed2: int = 0, dtype: DType = t.I32) -> None:
         self.seed, self.seed2, self.dtype = seed, seed2, dtype
 
     def __call__(self, x: Tensor, num_samples: int) -> Tensor:
-        return ops.multinomial(x, num_samples, True, stream(self.seed, self.seed2)).astype(self.dtype)
-
-
+        return ops.multinomial(x, num_samples, True, stream(self.seed, self.seed2)).astype(
+            self.dtype
+        )
 
 
 class Dropout(Primitive):
@@ -108,10 +95,10 @@ class Dropout(Primitive):
         self.keep_prob, self.Seed0, self.Seed1 = keep_prob, Seed0, Seed1
 
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        scale = ops.dropout(ops.ones_like(x), 1 - self.keep_prob, True, stream(self.Seed0, self.Seed1))
+        scale = ops.dropout(
+            ops.ones_like(x), 1 - self.keep_prob, True, stream(self.Seed0, self.Seed1)
+        )
         return ops.where(scale != 0, x * scale, 0), (scale != 0).astype(x.dtype)
-
-
 
 
 class Dropout2D(Primitive):
@@ -121,8 +108,6 @@ class Dropout2D(Primitive):
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
         scale = ops.dropout2d(ops.ones_like(x), 1 - self.keep_prob)
         return ops.where(scale != 0, x * scale, 0), scale != 0
-
-
 
 
 class Dropout3D(Primitive):

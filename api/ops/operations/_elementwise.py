@@ -130,16 +130,12 @@ Xdivy = plain("Xdivy", ops.xdivy)
 Xlogy = plain("Xlogy", ops.xlogy)
 
 
-
-
 class IsClose(Primitive):
     def __init__(self, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> None:
         self.rtol, self.atol, self.equal_nan = rtol, atol, equal_nan
 
     def __call__(self, input: Tensor, other: Tensor) -> Tensor:
         return ops.isclose(input, other, self.rtol, self.atol, self.equal_nan)
-
-
 
 
 class ApproximateEqual(Primitive):
@@ -150,16 +146,12 @@ class ApproximateEqual(Primitive):
         return ops.approximate_equal(x, y, self.tolerance)
 
 
-
-
 class NanToNum(Primitive):
     def __init__(self, nan: Any = None, posinf: Any = None, neginf: Any = None) -> None:
         self.nan, self.posinf, self.neginf = nan, posinf, neginf
 
     def __call__(self, input: Tensor) -> Tensor:
         return ops.nan_to_num(input, self.nan, self.posinf, self.neginf)
-
-
 
 
 class Logit(Primitive):

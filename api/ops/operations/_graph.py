@@ -1,6 +1,5 @@
 """Primitives for types, state and ordering."""
 
-
 from msir.ops import function as ops
 from msir.ops.composite import partial
 from msir.ops.operations._plain import plain
@@ -29,8 +28,6 @@ class ReduceOp:
     """How several devices would combine their Tensors."""
 
     SUM, MAX, MIN, PROD, AVG = "sum", "max", "min", "prod", "avg"
-
-
 
 
 class AllReduce(Primitive):

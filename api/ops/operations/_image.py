@@ -14,33 +14,41 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _resized(image: Tensor, size: Any, kind: str, align_corners: bool, half_pixel_centers: bool) -> Tensor:
+def _resized(
+    image: Tensor, size: Any, kind: str, align_corners: bool, half_pixel_centers: bool
+) -> Tensor:
     w.check_rank(image, 2, "resizing")
     if align_corners and half_pixel_centers:
         raise ValueError("align_corners and half_pixel_centers cannot both be set")
     return resample(image, w.per_axis(size, 2, "size"), kind, align_corners, half_pixel_centers)
 
 
-
-
 class ResizeNearestNeighbor(Primitive):
-    def __init__(self, size: Any, align_corners: bool = False, half_pixel_centers: bool = False) -> None:
-        self.size, self.align_corners, self.half_pixel_centers = size, align_corners, half_pixel_centers
+    def __init__(
+        self, size: Any, align_corners: bool = False, half_pixel_centers: bool = False
+    ) -> None:
+        self.size, self.align_corners, self.half_pixel_centers = (
+            size,
+            align_corners,
+            half_pixel_centers,
+        )
 
     def __call__(self, input_x: Tensor) -> Tensor:
         return _resized(input_x, self.size, "nearest", self.align_corners, self.half_pixel_centers)
 
 
-
-
 class ResizeBilinear(Primitive):
-    def __init__(self, size: Any, align_corners: bool = False, half_pixel_centers: bool = False) -> None:
-        self.size, self.align_corners, self.half_pixel_centers = size, align_corners, half_pixel_centers
+    def __init__(
+        self, size: Any, align_corners: bool = False, half_pixel_centers: bool = False
+    ) -> None:
+        self.size, self.align_corners, self.half_pixel_centers = (
+            size,
+            align_corners,
+            half_pixel_centers,
+        )
 
     def __call__(self, input_x: Tensor) -> Tensor:
         return _resized(input_x, self.size, "linear", self.align_corners, self.half_pixel_centers)
-
-
 
 
 class ResizeNearestNeighborV2(Primitive):
@@ -51,8 +59,6 @@ class ResizeNearestNeighborV2(Primitive):
         return _resized(image, size, "nearest", self.align_corners, self.half_pixel_centers)
 
 
-
-
 class ResizeBilinearV2(Primitive):
     def __init__(self, align_corners: bool = False, half_pixel_centers: bool = False) -> None:
         self.align_corners, self.half_pixel_centers = align_corners, half_pixel_centers
@@ -61,11 +67,20 @@ class ResizeBilinearV2(Primitive):
         return _resized(image, size, "linear", self.align_corners, self.half_pixel_centers)
 
 
-
-
 class GridSampler2D(Primitive):
-    def __init__(self, interpolation_mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool = False) -> None:
-        self.interpolation_mode, self.padding_mode, self.align_corners = interpolation_mode, padding_mode, align_corners
+    def __init__(
+        self,
+        interpolation_mode: str = "bilinear",
+        padding_mode: str = "zeros",
+        align_corners: bool = False,
+    ) -> None:
+        self.interpolation_mode, self.padding_mode, self.align_corners = (
+            interpolation_mode,
+            padding_mode,
+            align_corners,
+        )
 
     def __call__(self, input_x: Tensor, grid: Tensor) -> Tensor:
-        return ops.grid_sample(input_x, grid, self.interpolation_mode, self.padding_mode, self.align_corners)
+        return ops.grid_sample(
+            input_x, grid, self.interpolation_mode, self.padding_mode, self.align_corners
+        )

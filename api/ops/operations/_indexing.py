@@ -40,8 +40,6 @@ UnsortedSegmentMax = plain("UnsortedSegmentMax", ops.unsorted_segment_max)
 UnsortedSegmentMin = plain("UnsortedSegmentMin", ops.unsorted_segment_min)
 
 
-
-
 class Gather(Primitive):
     def __init__(self, batch_dims: int = 0) -> None:
         self.batch_dims = batch_dims
@@ -50,16 +48,35 @@ class Gather(Primitive):
         return ops.gather(input_params, input_indices, axis, self.batch_dims)
 
 
-
-
 class StridedSlice(Primitive):
-    def __init__(self, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0) -> None:
-        self.begin_mask, self.end_mask, self.ellipsis_mask, self.new_axis_mask, self.shrink_axis_mask = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    def __init__(
+        self,
+        begin_mask: int = 0,
+        end_mask: int = 0,
+        ellipsis_mask: int = 0,
+        new_axis_mask: int = 0,
+        shrink_axis_mask: int = 0,
+    ) -> None:
+        (
+            self.begin_mask,
+            self.end_mask,
+            self.ellipsis_mask,
+            self.new_axis_mask,
+            self.shrink_axis_mask,
+        ) = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
 
     def __call__(self, input_x: Tensor, begin: Any, end: Any, strides: Any) -> Tensor:
-        return ops.strided_slice(input_x, begin, end, strides, self.begin_mask, self.end_mask, self.ellipsis_mask, self.new_axis_mask, self.shrink_axis_mask)
-
-
+        return ops.strided_slice(
+            input_x,
+            begin,
+            end,
+            strides,
+            self.begin_mask,
+            self.end_mask,
+            self.ellipsis_mask,
+            self.new_axis_mask,
+            self.shrink_axis_mask,
+        )
 
 
 class ReverseSequence(Primitive):
@@ -70,16 +87,12 @@ class ReverseSequence(Primitive):
         return ops.reverse_sequence(x, seq_lengths, self.seq_dim, self.batch_dim)
 
 
-
-
 class TensorScatterElements(Primitive):
     def __init__(self, axis: int = 0, reduction: str = "none") -> None:
         self.axis, self.reduction = axis, reduction
 
     def __call__(self, data: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         return ops.tensor_scatter_elements(data, indices, updates, self.axis, self.reduction)
-
-
 
 
 class IndexAdd(Primitive):

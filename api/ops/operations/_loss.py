@@ -1,6 +1,5 @@
 """Losses."""
 
-
 from msir.ops import function as ops
 from msir.ops.operations._plain import plain
 from msir.ops.primitive import Primitive
@@ -31,8 +30,6 @@ SigmoidCrossEntropyWithLogits = plain("SigmoidCrossEntropyWithLogits", _sigmoid_
 SoftmaxCrossEntropyWithLogits = plain("SoftmaxCrossEntropyWithLogits", _softmax_cross_entropy)
 
 
-
-
 class SparseSoftmaxCrossEntropyWithLogits(Primitive):
     """The mean loss, or with `is_grad` its gradient by the logits."""
 
@@ -45,16 +42,12 @@ class SparseSoftmaxCrossEntropyWithLogits(Primitive):
         return ops.cross_entropy(logits, labels)
 
 
-
-
 class SmoothL1Loss(Primitive):
     def __init__(self, beta: float = 1.0, reduction: str = "none") -> None:
         self.beta, self.reduction = beta, reduction
 
     def __call__(self, prediction: Tensor, target: Tensor) -> Tensor:
         return ops.smooth_l1_loss(prediction, target, self.beta, self.reduction)
-
-
 
 
 class BinaryCrossEntropy(Primitive):
@@ -65,16 +58,20 @@ class BinaryCrossEntropy(Primitive):
         return ops.binary_cross_entropy(input, target, weight, self.reduction)
 
 
-
-
 class BCEWithLogitsLoss(Primitive):
     def __init__(self, reduction: str = "mean") -> None:
         self.reduction = reduction
 
-    def __call__(self, input: Tensor, target: Tensor, weight: Tensor | None = None, posWeight: Tensor | None = None) -> Tensor:
-        return ops.binary_cross_entropy_with_logits(input, target, weight, posWeight, self.reduction)
-
-
+    def __call__(
+        self,
+        input: Tensor,
+        target: Tensor,
+        weight: Tensor | None = None,
+        posWeight: Tensor | None = None,
+    ) -> Tensor:
+        return ops.binary_cross_entropy_with_logits(
+            input, target, weight, posWeight, self.reduction
+        )
 
 
 class KLDivLoss(Primitive):
@@ -85,16 +82,12 @@ class KLDivLoss(Primitive):
         return ops.kl_div(logits, labels, self.reduction)
 
 
-
-
 class SoftMarginLoss(Primitive):
     def __init__(self, reduction: str = "mean") -> None:
         self.reduction = reduction
 
     def __call__(self, input: Tensor, target: Tensor) -> Tensor:
         return ops.soft_margin_loss(input, target, self.reduction)
-
-
 
 
 class NLLLoss(Primitive):

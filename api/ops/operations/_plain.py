@@ -14,7 +14,11 @@ class Plain(Primitive):
 
 
 def plain(name: str, function: Callable[..., Any]) -> type[Plain]:
-    members = {"__call__": staticmethod(function), "__doc__": function.__doc__, "__module__": "msir.ops.operations"}
+    members = {
+        "__call__": staticmethod(function),
+        "__doc__": function.__doc__,
+        "__module__": "msir.ops.operations",
+    }
     return type(name, (Plain,), members)
 
 

@@ -1,6 +1,5 @@
 """The LSTM as one operator."""
 
-
 from msir.ops import function as ops
 from msir.ops.primitive import Primitive
 from msir.runtime.tensor import Tensor
@@ -15,19 +14,51 @@ class DynamicRNN(Primitive):
     tanh(c), each for every step.
     """
 
-    def __init__(self, cell_type: str = "LSTM", direction: str = "UNIDIRECTIONAL", cell_depth: int = 1, use_peephole: bool = False, keep_prob: float = 1.0, cell_clip: float = -1.0, num_proj: int = 0, time_major: bool = True, activation: str = "tanh", forget_bias: float = 0.0, is_training: bool = True) -> None:
-        options = (cell_type, direction, cell_depth, use_peephole, keep_prob, cell_clip, num_proj, time_major, activation)
+    def __init__(
+        self,
+        cell_type: str = "LSTM",
+        direction: str = "UNIDIRECTIONAL",
+        cell_depth: int = 1,
+        use_peephole: bool = False,
+        keep_prob: float = 1.0,
+        cell_clip: float = -1.0,
+        num_proj: int = 0,
+        time_major: bool = True,
+        activation: str = "tanh",
+        forget_bias: float = 0.0,
+        is_training: bool = True,
+    ) -> None:
+        options = (
+            cell_type,
+            direction,
+            cell_depth,
+            use_peephole,
+            keep_prob,
+            cell_clip,
+            num_proj,
+            time_major,
+            activation,
+        )
         if options != ("LSTM", "UNIDIRECTIONAL", 1, False, 1.0, -1.0, 0, True, "tanh"):
-            raise ValueError("DynamicRNN has only its defaults, except for forget_bias and is_training")
+            raise ValueError(
+                "DynamicRNN has only its defaults, except for forget_bias and is_training"
+            )
         self.forget_bias, self.is_training = forget_bias, is_training
 
-    def __call__(self, x: Tensor, w: Tensor, b: Tensor, seq_length: None, init_h: Tensor, init_c: Tensor) -> tuple[Tensor, ...]:
+    def __call__(
+        self, x: Tensor, w: Tensor, b: Tensor, seq_length: None, init_h: Tensor, init_c: Tensor
+    ) -> tuple[Tensor, ...]:
         if seq_length is not None:
             raise ValueError("DynamicRNN needs a seq_length of None")
         h, c, steps = init_h[0], init_c[0], []
         for given in x @ w[: x.shape[-1]] + b:
             i, j, f, o = ops.chunk(given + h @ w[x.shape[-1] :], 4, -1)
-            i, j, f, o = ops.sigmoid(i), ops.tanh(j), ops.sigmoid(f + self.forget_bias), ops.sigmoid(o)
+            i, j, f, o = (
+                ops.sigmoid(i),
+                ops.tanh(j),
+                ops.sigmoid(f + self.forget_bias),
+                ops.sigmoid(o),
+            )
             c = f * c + i * j
             h = o * ops.tanh(c)
             steps.append((h, h, c, i, j, f, o, ops.tanh(c)))

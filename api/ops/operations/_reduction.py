@@ -1,6 +1,7 @@
 """Primitives that combine the elements along some axes."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from msir.dialects import dtypes as t
@@ -43,7 +44,7 @@ class ReduceMin(_Reduction):
 
 
 class ReduceProd(_Reduction):
-    _function = staticmethod(ops.prod)
+    _function = staticmethod(partial(reduction.reduce, ge.ReduceProd))
 
 
 class ReduceAll(_Reduction):
@@ -52,8 +53,6 @@ class ReduceAll(_Reduction):
 
 class ReduceAny(_Reduction):
     _function = staticmethod(ops.any)
-
-
 
 
 class ReduceSum(Primitive):
@@ -68,8 +67,6 @@ class ReduceSum(Primitive):
         return reduction.reduce(ge.ReduceSum, x, axis, self.keep_dims)
 
 
-
-
 class ReduceStd(Primitive):
     def __init__(self, axis: Axis = (), unbiased: bool = True, keep_dims: bool = False) -> None:
         self.axis, self.unbiased, self.keep_dims = axis, unbiased, keep_dims
@@ -78,16 +75,14 @@ class ReduceStd(Primitive):
         return ops.std_mean(x, self.axis, int(self.unbiased), self.keep_dims)
 
 
-
-
 class LpNorm(Primitive):
-    def __init__(self, axis: Axis, p: int = 2, keep_dims: bool = False, epsilon: float = 1e-12) -> None:
+    def __init__(
+        self, axis: Axis, p: int = 2, keep_dims: bool = False, epsilon: float = 1e-12
+    ) -> None:
         self.axis, self.p, self.keep_dims, self.epsilon = axis, p, keep_dims, epsilon
 
     def __call__(self, input: Tensor) -> Tensor:
         return ops.maximum(ops.vector_norm(input, self.p, self.axis, self.keep_dims), self.epsilon)
-
-
 
 
 class Argmax(Primitive):
@@ -98,16 +93,12 @@ class Argmax(Primitive):
         return ops.argmax(input_x, self.axis).astype(self.output_type)
 
 
-
-
 class Argmin(Primitive):
     def __init__(self, axis: int = -1, output_type: DType = t.I32) -> None:
         self.axis, self.output_type = axis, output_type
 
     def __call__(self, x: Tensor) -> Tensor:
         return ops.argmin(x, self.axis).astype(self.output_type)
-
-
 
 
 class ArgMaxWithValue(Primitive):
@@ -120,8 +111,6 @@ class ArgMaxWithValue(Primitive):
         return ops.max(input, self.axis, self.keep_dims)[::-1]
 
 
-
-
 class ArgMinWithValue(Primitive):
     """The positions, then the values."""
 
@@ -132,16 +121,12 @@ class ArgMinWithValue(Primitive):
         return ops.min(input, self.axis, self.keep_dims)[::-1]
 
 
-
-
 class CumSum(Primitive):
     def __init__(self, exclusive: bool = False, reverse: bool = False) -> None:
         self.exclusive, self.reverse = exclusive, reverse
 
     def __call__(self, input: Tensor, axis: int) -> Tensor:
         return apply(ge.Cumsum, input, int(axis), exclusive=self.exclusive, reverse=self.reverse)
-
-
 
 
 class CumProd(Primitive):
@@ -152,16 +137,12 @@ class CumProd(Primitive):
         return apply(ge.Cumprod, x, int(axis), exclusive=self.exclusive, reverse=self.reverse)
 
 
-
-
 class Cummax(Primitive):
     def __init__(self, axis: int) -> None:
         self.axis = axis
 
     def __call__(self, input: Tensor) -> tuple[Tensor, Tensor]:
         return ops.cummax(input, self.axis)
-
-
 
 
 class Cummin(Primitive):
@@ -172,16 +153,12 @@ class Cummin(Primitive):
         return ops.cummin(input, self.axis)
 
 
-
-
 class Sort(Primitive):
     def __init__(self, axis: int = -1, descending: bool = False) -> None:
         self.axis, self.descending = axis, descending
 
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return ops.sort(x, self.axis, self.descending)
-
-
 
 
 class TopK(Primitive):

@@ -19,6 +19,12 @@ __all__ = [
     "Transpose", "Tril", "Triu", "Unpack", "Unstack",
 ]  # fmt: skip
 
+
+def _flatten(input_x: Tensor) -> Tensor:
+    """Always a matrix, unlike `flatten`."""
+    return ops.flatten(input_x[..., None] if input_x.ndim == 1 else input_x)
+
+
 Shape = plain("Shape", ops.shape)
 TensorShape = plain("TensorShape", ops.dyn_shape)
 DynamicShape = plain("DynamicShape", ops.dyn_shape)
@@ -26,13 +32,11 @@ Rank = plain("Rank", ops.rank)
 Size = plain("Size", ops.size)
 Reshape = plain("Reshape", ops.reshape)
 ExpandDims = plain("ExpandDims", ops.expand_dims)
-Flatten = plain("Flatten", ops.flatten)
+Flatten = plain("Flatten", _flatten)
 Transpose = plain("Transpose", ops.transpose)
 Tile = plain("Tile", ops.tile)
 Diag = plain("Diag", ops.diag)
 Trace = plain("Trace", ops.trace)
-
-
 
 
 class Squeeze(Primitive):
@@ -43,16 +47,12 @@ class Squeeze(Primitive):
         return ops.squeeze(input, self.axis)
 
 
-
-
 class BroadcastTo(Primitive):
     def __init__(self, shape: Any) -> None:
         self.shape = shape
 
     def __call__(self, input: Tensor) -> Tensor:
         return ops.broadcast_to(input, self.shape)
-
-
 
 
 class ReverseV2(Primitive):
@@ -63,16 +63,12 @@ class ReverseV2(Primitive):
         return ops.flip(input, self.axis)
 
 
-
-
 class Roll(Primitive):
     def __init__(self, shifts: Any, dims: Any = None) -> None:
         self.shifts, self.dims = shifts, dims
 
     def __call__(self, input: Tensor) -> Tensor:
         return ops.roll(input, self.shifts, self.dims)
-
-
 
 
 class Tril(Primitive):
@@ -83,16 +79,12 @@ class Tril(Primitive):
         return ops.tril(x, self.diagonal)
 
 
-
-
 class Triu(Primitive):
     def __init__(self, diagonal: int = 0) -> None:
         self.diagonal = diagonal
 
     def __call__(self, input: Tensor) -> Tensor:
         return ops.triu(input, self.diagonal)
-
-
 
 
 class Concat(Primitive):
@@ -103,16 +95,12 @@ class Concat(Primitive):
         return ops.concat(tensors, self.axis)
 
 
-
-
 class Stack(Primitive):
     def __init__(self, axis: int = 0) -> None:
         self.axis = axis
 
     def __call__(self, input_x: Sequence[Tensor]) -> Tensor:
         return ops.stack(input_x, self.axis)
-
-
 
 
 class Unstack(Primitive):
@@ -129,8 +117,6 @@ class Unstack(Primitive):
 Pack, Unpack = Stack, Unstack
 
 
-
-
 class Split(Primitive):
     """Into `output_num` equal pieces."""
 
@@ -141,16 +127,14 @@ class Split(Primitive):
         return apply_all(ge.Split, self.axis, input_x, num_split=self.output_num)
 
 
-
-
 class SplitV(Primitive):
     def __init__(self, size_splits: Sequence[int], split_dim: int, num_split: int) -> None:
         self.size_splits, self.split_dim, self.num_split = size_splits, split_dim, num_split
 
     def __call__(self, input_x: Tensor) -> tuple[Tensor, ...]:
-        return apply_all(ge.SplitV, input_x, tuple(self.size_splits), self.split_dim, num_split=self.num_split)
-
-
+        return apply_all(
+            ge.SplitV, input_x, tuple(self.size_splits), self.split_dim, num_split=self.num_split
+        )
 
 
 class Pad(Primitive):
@@ -163,16 +147,12 @@ class Pad(Primitive):
         return shapes.pad(input_x, shapes.as_pads(self.paddings, input_x.ndim))
 
 
-
-
 class MirrorPad(Primitive):
     def __init__(self, mode: str = "REFLECT") -> None:
         self.mode = mode
 
     def __call__(self, input_x: Tensor, paddings: Any) -> Tensor:
         return ops.mirror_pad(input_x, paddings, self.mode)
-
-
 
 
 class PadV3(Primitive):
@@ -185,10 +165,10 @@ class PadV3(Primitive):
         sides = as_shape(paddings)
         if not self.paddings_contiguous:
             half = len(sides) // 2
-            sides = tuple(side for pair in zip(sides[:half], sides[half:], strict=True) for side in pair)
+            sides = tuple(
+                side for pair in zip(sides[:half], sides[half:], strict=True) for side in pair
+            )
         return ops.pad(x, sides, "replicate" if self.mode == "edge" else self.mode, constant_value)
-
-
 
 
 class DepthToSpace(Primitive):
@@ -197,8 +177,6 @@ class DepthToSpace(Primitive):
 
     def __call__(self, x: Tensor) -> Tensor:
         return apply(ge.DepthToSpace, x, block_size=self.block_size, data_format="NCHW")
-
-
 
 
 class SpaceToDepth(Primitive):

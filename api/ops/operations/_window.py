@@ -32,16 +32,24 @@ def _in_format(y: Tensor, data_format: str) -> Tensor:
 def _check_weight(weight: Tensor, channels: int, kernel_size: Any, mode: int) -> None:
     if mode != 1:
         raise ValueError(f"mode must be 1, which is cross-correlation, got {mode}")
-    if (len(weight), *weight.shape[2:]) != (channels, *w.per_axis(kernel_size, weight.ndim - 2, "kernel_size")):
-        raise ValueError(f"a weight of shape {weight.shape} does not have {channels} kernels of size {kernel_size}")
+    if (len(weight), *weight.shape[2:]) != (
+        channels,
+        *w.per_axis(kernel_size, weight.ndim - 2, "kernel_size"),
+    ):
+        raise ValueError(
+            f"a weight of shape {weight.shape} does not have {channels} kernels of size {kernel_size}"
+        )
 
 
-def _geometry(x: Tensor, count: int, kernel_size: Any, stride: Any, pad_mode: str, pad: Any) -> tuple[Shape, Shape, w.Pads]:
+def _geometry(
+    x: Tensor, count: int, kernel_size: Any, stride: Any, pad_mode: str, pad: Any
+) -> tuple[Shape, Shape, w.Pads]:
     w.check_rank(x, count, "pooling")
-    sizes, strides = w.per_axis(kernel_size, count, "kernel_size"), w.per_axis(stride, count, "strides")
+    sizes, strides = (
+        w.per_axis(kernel_size, count, "kernel_size"),
+        w.per_axis(stride, count, "strides"),
+    )
     return sizes, strides, w.mode_pads(pad_mode, pad, x.shape[2:], sizes, strides, (1,) * count)
-
-
 
 
 class BiasAdd(Primitive):
@@ -49,64 +57,164 @@ class BiasAdd(Primitive):
         self.data_format = data_format
 
     def __call__(self, input_x: Tensor, bias: Tensor) -> Tensor:
-        return _in_format(ops.bias_add(_channels_first(input_x, self.data_format), bias), self.data_format)
-
-
+        return _in_format(
+            ops.bias_add(_channels_first(input_x, self.data_format), bias), self.data_format
+        )
 
 
 class Conv2D(Primitive):
-    def __init__(self, out_channel: int, kernel_size: Any, mode: int = 1, pad_mode: str = "valid", pad: Any = 0, stride: Any = 1, dilation: Any = 1, group: int = 1, data_format: str = "NCHW") -> None:
-        self.out_channel, self.kernel_size, self.mode, self.pad_mode, self.pad, self.stride, self.dilation, self.group, self.data_format = out_channel, kernel_size, mode, pad_mode, pad, stride, dilation, group, data_format
+    def __init__(
+        self,
+        out_channel: int,
+        kernel_size: Any,
+        mode: int = 1,
+        pad_mode: str = "valid",
+        pad: Any = 0,
+        stride: Any = 1,
+        dilation: Any = 1,
+        group: int = 1,
+        data_format: str = "NCHW",
+    ) -> None:
+        (
+            self.out_channel,
+            self.kernel_size,
+            self.mode,
+            self.pad_mode,
+            self.pad,
+            self.stride,
+            self.dilation,
+            self.group,
+            self.data_format,
+        ) = out_channel, kernel_size, mode, pad_mode, pad, stride, dilation, group, data_format
 
     def __call__(self, x: Tensor, weight: Tensor) -> Tensor:
         x, weight = (_channels_first(given, self.data_format) for given in (x, weight))
         _check_weight(weight, self.out_channel, self.kernel_size, self.mode)
-        y = ops.conv2d(x, weight, None, self.stride, self.pad_mode, self.pad, self.dilation, self.group)
+        y = ops.conv2d(
+            x, weight, None, self.stride, self.pad_mode, self.pad, self.dilation, self.group
+        )
         return _in_format(y, self.data_format)
-
-
 
 
 class Conv3D(Primitive):
-    def __init__(self, out_channel: int, kernel_size: Any, mode: int = 1, pad_mode: str = "valid", pad: Any = 0, stride: Any = 1, dilation: Any = 1, group: int = 1, data_format: str = "NCDHW") -> None:
-        self.out_channel, self.kernel_size, self.mode, self.pad_mode, self.pad, self.stride, self.dilation, self.group, self.data_format = out_channel, kernel_size, mode, pad_mode, pad, stride, dilation, group, data_format
+    def __init__(
+        self,
+        out_channel: int,
+        kernel_size: Any,
+        mode: int = 1,
+        pad_mode: str = "valid",
+        pad: Any = 0,
+        stride: Any = 1,
+        dilation: Any = 1,
+        group: int = 1,
+        data_format: str = "NCDHW",
+    ) -> None:
+        (
+            self.out_channel,
+            self.kernel_size,
+            self.mode,
+            self.pad_mode,
+            self.pad,
+            self.stride,
+            self.dilation,
+            self.group,
+            self.data_format,
+        ) = out_channel, kernel_size, mode, pad_mode, pad, stride, dilation, group, data_format
 
     def __call__(self, x: Tensor, weight: Tensor) -> Tensor:
         x, weight = (_channels_first(given, self.data_format) for given in (x, weight))
         _check_weight(weight, self.out_channel, self.kernel_size, self.mode)
-        y = ops.conv3d(x, weight, None, self.stride, self.pad_mode, self.pad, self.dilation, self.group)
+        y = ops.conv3d(
+            x, weight, None, self.stride, self.pad_mode, self.pad, self.dilation, self.group
+        )
         return _in_format(y, self.data_format)
-
-
 
 
 class Conv2DTranspose(Primitive):
     """The gradient of a Conv2D by its input of shape `input_size`. The weight gives the channels."""
 
-    def __init__(self, out_channel: int, kernel_size: Any, pad_mode: str = "valid", pad: Any = 0, pad_list: Any = None, mode: int = 1, stride: Any = 1, dilation: Any = 1, group: int = 1, data_format: str = "NCHW") -> None:
-        self.out_channel, self.kernel_size, self.pad_mode, self.pad, self.pad_list, self.mode, self.stride, self.dilation, self.group, self.data_format = out_channel, kernel_size, pad_mode, pad, pad_list, mode, stride, dilation, group, data_format
+    def __init__(
+        self,
+        out_channel: int,
+        kernel_size: Any,
+        pad_mode: str = "valid",
+        pad: Any = 0,
+        pad_list: Any = None,
+        mode: int = 1,
+        stride: Any = 1,
+        dilation: Any = 1,
+        group: int = 1,
+        data_format: str = "NCHW",
+    ) -> None:
+        (
+            self.out_channel,
+            self.kernel_size,
+            self.pad_mode,
+            self.pad,
+            self.pad_list,
+            self.mode,
+            self.stride,
+            self.dilation,
+            self.group,
+            self.data_format,
+        ) = (
+            out_channel,
+            kernel_size,
+            pad_mode,
+            pad,
+            pad_list,
+            mode,
+            stride,
+            dilation,
+            group,
+            data_format,
+        )
 
     def __call__(self, dout: Tensor, weight: Tensor, input_size: Any) -> Tensor:
         dout, weight = (_channels_first(given, self.data_format) for given in (dout, weight))
         _check_weight(weight, len(weight), self.kernel_size, self.mode)
         shape = relaid(as_shape(input_size), self.data_format, "NCHW")
-        strides, dilations = w.per_axis(self.stride, 2, "stride"), w.per_axis(self.dilation, 2, "dilation")
+        strides, dilations = (
+            w.per_axis(self.stride, 2, "stride"),
+            w.per_axis(self.dilation, 2, "dilation"),
+        )
         if self.pad_list is None:
-            pads = w.mode_pads(self.pad_mode, self.pad, shape[2:], weight.shape[2:], strides, dilations)
+            pads = w.mode_pads(
+                self.pad_mode, self.pad, shape[2:], weight.shape[2:], strides, dilations
+            )
         else:
             pads = w.explicit_pads(self.pad_list, 2)
-        y = apply(ge.Conv2DBackpropInput, shape, weight, dout, strides=(1, 1, *strides), pads=(*pads[0], *pads[1]), dilations=(1, 1, *dilations), groups=self.group, data_format="NCHW")
+        y = apply(
+            ge.Conv2DBackpropInput,
+            shape,
+            weight,
+            dout,
+            strides=(1, 1, *strides),
+            pads=(*pads[0], *pads[1]),
+            dilations=(1, 1, *dilations),
+            groups=self.group,
+            data_format="NCHW",
+        )
         return _in_format(y, self.data_format)
 
 
 Conv2DBackpropInput = Conv2DTranspose
 
 
-
-
 class MaxPool(Primitive):
-    def __init__(self, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", data_format: str = "NCHW") -> None:
-        self.kernel_size, self.strides, self.pad_mode, self.data_format = kernel_size, strides, pad_mode, data_format
+    def __init__(
+        self,
+        kernel_size: Any = 1,
+        strides: Any = 1,
+        pad_mode: str = "valid",
+        data_format: str = "NCHW",
+    ) -> None:
+        self.kernel_size, self.strides, self.pad_mode, self.data_format = (
+            kernel_size,
+            strides,
+            pad_mode,
+            data_format,
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         x = _channels_first(x, self.data_format)
@@ -114,43 +222,102 @@ class MaxPool(Primitive):
         return _in_format(y, self.data_format)
 
 
-
-
 class AvgPool(Primitive):
-    def __init__(self, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "VALID", data_format: str = "NCHW") -> None:
-        self.kernel_size, self.strides, self.pad_mode, self.data_format = kernel_size, strides, pad_mode, data_format
+    def __init__(
+        self,
+        kernel_size: Any = 1,
+        strides: Any = 1,
+        pad_mode: str = "VALID",
+        data_format: str = "NCHW",
+    ) -> None:
+        self.kernel_size, self.strides, self.pad_mode, self.data_format = (
+            kernel_size,
+            strides,
+            pad_mode,
+            data_format,
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         x = _channels_first(x, self.data_format)
-        y = pooling.avg_pool(x, *_geometry(x, 2, self.kernel_size, self.strides, self.pad_mode, 0), count_include_pad=False)
+        y = pooling.avg_pool(
+            x,
+            *_geometry(x, 2, self.kernel_size, self.strides, self.pad_mode, 0),
+            count_include_pad=False,
+        )
         return _in_format(y, self.data_format)
-
-
 
 
 class MaxPool3D(Primitive):
-    def __init__(self, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "VALID", pad_list: Any = 0, ceil_mode: bool | None = None, data_format: str = "NCDHW") -> None:
-        self.kernel_size, self.strides, self.pad_mode, self.pad_list, self.ceil_mode, self.data_format = kernel_size, strides, pad_mode, pad_list, ceil_mode, data_format
+    def __init__(
+        self,
+        kernel_size: Any = 1,
+        strides: Any = 1,
+        pad_mode: str = "VALID",
+        pad_list: Any = 0,
+        ceil_mode: bool | None = None,
+        data_format: str = "NCDHW",
+    ) -> None:
+        (
+            self.kernel_size,
+            self.strides,
+            self.pad_mode,
+            self.pad_list,
+            self.ceil_mode,
+            self.data_format,
+        ) = kernel_size, strides, pad_mode, pad_list, ceil_mode, data_format
 
     def __call__(self, x: Tensor) -> Tensor:
         x = _channels_first(x, self.data_format)
-        y = pooling.max_pool(x, *_geometry(x, 3, self.kernel_size, self.strides, self.pad_mode, self.pad_list), ceil_mode=bool(self.ceil_mode))
+        y = pooling.max_pool(
+            x,
+            *_geometry(x, 3, self.kernel_size, self.strides, self.pad_mode, self.pad_list),
+            ceil_mode=bool(self.ceil_mode),
+        )
         return _in_format(y, self.data_format)
-
-
 
 
 class AvgPool3D(Primitive):
-    def __init__(self, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", pad: Any = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int = 0, data_format: str = "NCDHW") -> None:
-        self.kernel_size, self.strides, self.pad_mode, self.pad, self.ceil_mode, self.count_include_pad, self.divisor_override, self.data_format = kernel_size, strides, pad_mode, pad, ceil_mode, count_include_pad, divisor_override, data_format
+    def __init__(
+        self,
+        kernel_size: Any = 1,
+        strides: Any = 1,
+        pad_mode: str = "valid",
+        pad: Any = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int = 0,
+        data_format: str = "NCDHW",
+    ) -> None:
+        (
+            self.kernel_size,
+            self.strides,
+            self.pad_mode,
+            self.pad,
+            self.ceil_mode,
+            self.count_include_pad,
+            self.divisor_override,
+            self.data_format,
+        ) = (
+            kernel_size,
+            strides,
+            pad_mode,
+            pad,
+            ceil_mode,
+            count_include_pad,
+            divisor_override,
+            data_format,
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         x = _channels_first(x, self.data_format)
-        counts_pads = self.count_include_pad and self.pad_mode.lower() == "pad"
-        y = pooling.avg_pool(x, *_geometry(x, 3, self.kernel_size, self.strides, self.pad_mode, self.pad), self.ceil_mode, counts_pads, self.divisor_override)
+        y = pooling.avg_pool(
+            x,
+            *_geometry(x, 3, self.kernel_size, self.strides, self.pad_mode, self.pad),
+            self.ceil_mode,
+            self.count_include_pad,
+            self.divisor_override,
+        )
         return _in_format(y, self.data_format)
-
-
 
 
 class AdaptiveAvgPool2D(Primitive):
@@ -161,16 +328,12 @@ class AdaptiveAvgPool2D(Primitive):
         return ops.adaptive_avg_pool2d(input_x, self.output_size)
 
 
-
-
 class AdaptiveAvgPool3D(Primitive):
     def __init__(self, output_size: Any) -> None:
         self.output_size = output_size
 
     def __call__(self, x: Tensor) -> Tensor:
         return ops.adaptive_avg_pool3d(x, self.output_size)
-
-
 
 
 class AdaptiveMaxPool2D(Primitive):
