@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import parse_pipeline
 
-from msir.dialects import pyfront
+from msir.dialects import plugins, pyfront
 from msir.dialects.diagnostics import hint
 from msir.dialects.signature import functions
 from msir.lowering.frontend.calls import simplifying_passes
@@ -17,11 +17,20 @@ from msir.lowering.frontend.conversion import ConvertPyfrontToGe, compiling, is_
 from msir.lowering.frontend.desugar import Desugar
 from msir.lowering.frontend.jumps import LowerJumps
 from msir.lowering.frontend.strict import CheckStrict
+from msir.lowering.ge_passes.batch_norm import FoldBatchNorm
+from msir.lowering.ge_passes.cancel import CancelReshapes
 from msir.lowering.ge_passes.cse import EliminateCommonSubexpressions
 from msir.lowering.ge_passes.dce import EliminateDeadCode
 from msir.lowering.ge_passes.decompose import Decompose
 from msir.lowering.ge_passes.differentiate import Differentiate
 from msir.lowering.ge_passes.fold import FoldConstants
+from msir.lowering.ge_passes.hoist import HoistInvariants
+from msir.lowering.ge_passes.inline import Inline
+from msir.lowering.ge_passes.insert_casts import InsertCasts
+from msir.lowering.ge_passes.layout import PropagateLayout
+from msir.lowering.ge_passes.portable import CheckPortable
+from msir.lowering.ge_passes.simplify import Simplify
+from msir.lowering.ge_passes.specialize import InferShapes
 from msir.lowering.loop_passes import pipeline as loop_pipeline
 from msir.lowering.loop_passes.restructure import VectorPass
 from msir.lowering.to_loop.conversion import ConvertGeToLoop, is_on_tensors
@@ -43,7 +52,7 @@ def _is_ge(module: ModuleOp) -> bool:
     return any(map(is_on_tensors, functions(module)))
 
 
-_CLEANUP = (FoldConstants(), EliminateCommonSubexpressions(), EliminateDeadCode())
+_CLEANUP = (FoldConstants(), Simplify(), EliminateCommonSubexpressions(), EliminateDeadCode())
 
 
 @dataclass(frozen=True)
@@ -59,7 +68,8 @@ class ToGe(Pipeline):
             yield from simplifying_passes(self.strict or is_strict(module))
             yield ConvertPyfrontToGe(self.strict)
         if _is_ge(module):
-            yield from (Differentiate(), *_CLEANUP)
+            yield from (InferShapes(), Differentiate(), Inline(once=True))
+            yield from (FoldBatchNorm(), CancelReshapes(), *_CLEANUP)
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,8 @@ class ToLoop(Pipeline):
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         yield ToGe()
         if _is_ge(module):
-            yield from (Decompose(), *_CLEANUP, ConvertGeToLoop(), *loop_pipeline.simplifications())
+            yield from (Decompose(), *_CLEANUP, HoistInvariants())
+            yield from (ConvertGeToLoop(), *loop_pipeline.simplifications())
 
 
 @dataclass(frozen=True)
@@ -84,28 +95,40 @@ class ToNative(Pipeline, VectorPass):
         yield from (ToLoop(), *loop_pipeline.schedule(self.bits, self.registers))
 
 
-PASSES: dict[str, type[ModulePass]] = {
-    kind.name: kind
-    for kind in (
-        *(ToGe, ToLoop, ToNative),
-        *(CheckStrict, Desugar, LowerJumps, ConvertPyfrontToGe),
-        *(
-            Differentiate,
-            Decompose,
-            FoldConstants,
-            EliminateCommonSubexpressions,
-            EliminateDeadCode,
-        ),
-        ConvertGeToLoop,
-        *(type(step) for step in (*loop_pipeline.simplifications(), *loop_pipeline.schedule())),
-    )
-}
+_BUILT_IN: list[type[ModulePass]] = [
+    ToGe,
+    ToLoop,
+    ToNative,
+    CheckStrict,
+    Desugar,
+    LowerJumps,
+    ConvertPyfrontToGe,
+    InsertCasts,
+    InferShapes,
+    Differentiate,
+    Inline,
+    FoldBatchNorm,
+    PropagateLayout,
+    CancelReshapes,
+    Decompose,
+    FoldConstants,
+    Simplify,
+    EliminateCommonSubexpressions,
+    EliminateDeadCode,
+    HoistInvariants,
+    CheckPortable,
+    ConvertGeToLoop,
+    *(type(step) for step in (*loop_pipeline.simplifications(), *loop_pipeline.schedule())),
+]
+PASSES = {kind.name: kind for kind in _BUILT_IN}
 
 
 def parse_passes(text: str) -> list[ModulePass]:
     """The passes of a text such as `ge-cse,loop-tile{bits=256}`."""
     found = []
     for spec in parse_pipeline(text):
+        if spec.name not in PASSES:
+            plugins.load_installed()
         if spec.name not in PASSES:
             guesses = [f"did you mean {name}?" for name in get_close_matches(spec.name, PASSES, 1)]
             raise hint(ValueError(f"there is no pass '{spec.name}'"), *guesses)

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import Pure
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import located
 from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.ge.extents import is_known
 from msir.runtime import dispatch
 from msir.runtime.graph import Graph, building, current_graph
 from msir.runtime.tensor import Tensor, contents, wrap
@@ -44,9 +46,39 @@ def before(op: Operation, kind: type[Graph] = Graph) -> Iterator[Graph]:
 
 def replace(op: Operation, values: Sequence[SSAValue]) -> None:
     for result, value in zip(op.results, values, strict=True):
+        if isinstance(value.owner, ge.Const) and _is_updated(result):
+            # A Const must not feed a port that is updated in place.
+            assert op.parent is not None
+            copy = ge.Identity.create(operands=[value], result_types=[value.type], location=op.location)
+            op.parent.insert_op_before(copy, op)
+            value = copy.results[0]
         result.replace_all_uses_with(value)
     op.detach()
     op.erase()
+
+
+def _is_updated(value: SSAValue) -> bool:
+    users = (use.operation for use in value.uses)
+    return any(
+        port.name in user.in_place and value in values
+        for user in users
+        if isinstance(user, ge.Operator) and user.in_place
+        for port, values in user.ports()
+    )
+
+
+def is_pure(op: ge.Operator) -> bool:
+    """Whether equal operands always give equal results, and nothing else happens."""
+    return op.has_trait(Pure)
+
+
+def is_concrete(op: ge.Operator) -> bool:
+    """Whether every extent is known, every dtype can be run, and every static input is a Const."""
+    specs = [spec_of(value.type) for value in (*op.operands, *op.results)]
+    return all(is_known(spec) and spec.dtype.storage for spec in specs) and (
+        not any(port.static for port in op.inputs)
+        or all(isinstance(x.owner, ge.Const) for port, xs in op.ports() if port.static for x in xs)
+    )
 
 
 def rewrite(op: ge.Operator, rule: Rewrite, kind: type[Graph] = Graph) -> bool:

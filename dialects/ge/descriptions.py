@@ -51,7 +51,9 @@ def in_order(names: Iterable[str]) -> list[str]:
 def describe(operator: type[Operator]) -> Description:
     def port(port: Port) -> Description:
         symbol = {"symbol": port.symbol} if port.symbol else {}
-        return {"name": port.name, "kind": port.kind, "dtypes": _names(port.dtypes), **symbol}
+        # GE declares this internal input as required, though it stays unwired.
+        kind = "required" if operator.name == "ge.Variable" else port.kind
+        return {"name": port.name, "kind": kind, "dtypes": _names(port.dtypes), **symbol}
 
     def attribute(attr: Attr) -> Description:
         value = {"required": True} if attr.default is REQUIRED else {"default": _data(attr.default)}

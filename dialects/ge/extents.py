@@ -4,10 +4,9 @@ Operators infer from known shapes only. So numbers are tried in place of the unk
 operator is wrong if none fit, and an extent of its result is known if all that fit agree on it.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations, islice, product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, combinations, islice, product
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -74,19 +73,20 @@ def possible_results(node: Node) -> Iterator[tuple[Spec, ...]]:
     count = extents + sum(spec.size for spec in statics.values())
     hints = [*_numbers_in(node), *((0, -1) if statics else ())]
     errors: list[Exception] = []
-    for guesses in (_likely_guesses(count, hints), _further_guesses(count, hints)):
-        fitted = False
+
+    def fitting(guesses: Iterable[Guess]) -> Iterator[tuple[Guess, tuple[Spec, ...]]]:
         for guess in guesses:
-            if min(guess[:extents], default=0) < 0:
-                continue
-            try:
-                results = _filled(node, statics, guess).infer()
-            except (TypeError, ValueError, IndexError) as error:
-                errors = errors or [error]
-            else:
-                fitted = True
-                yield results
-        if fitted:
+            if min(guess[:extents], default=0) >= 0:
+                try:
+                    yield guess, _filled(node, statics, guess).infer()
+                except (TypeError, ValueError, IndexError) as error:
+                    errors[:] = errors or [error]
+
+    for guesses in (_likely_guesses(count, hints), _further_guesses(count, hints)):
+        fits = fitting(guesses)
+        for guess, results in islice(fits, 1):
+            yield results
+            yield from (others for _, others in chain(fitting(_neighbours(guess)), fits))
             return
     raise type(errors[0])(str(errors[0]).replace(str(_LARGE), "?"))
 
@@ -120,6 +120,15 @@ def _further_guesses(count: int, hints: Sequence[int]) -> Iterator[Guess]:
     yield from islice(product(mixed, repeat=count), _MOST_TRIES)
 
 
+def _neighbours(guess: Guess) -> Iterator[Guess]:
+    """Changes to a guess that fits: of one number, of all that are equal, and of all."""
+    places = range(len(guess))
+    alike = [{at for at in places if guess[at] == size} for size in dict.fromkeys(guess)]
+    for changed in (*({at} for at in places), *alike, set(places)):
+        for factor in (2, 8):
+            yield tuple(size * factor if at in changed else size for at, size in enumerate(guess))
+
+
 def _all_but_one(count: int, rest: int, at: int, size: int) -> Guess:
     return tuple(size if position == at else rest for position in range(count))
 
@@ -127,11 +136,11 @@ def _all_but_one(count: int, rest: int, at: int, size: int) -> Guess:
 def _filled(node: Node, statics: dict[str, Spec], guess: Guess) -> Node:
     supply = iter(guess)
 
-    def numbers(shape: Sequence[int]) -> Any:
-        return tuple(numbers(shape[1:]) for _ in range(shape[0])) if shape else next(supply)
 
     filled = node.map(
         lambda spec: spec.reshaped([next(supply) if n == UNKNOWN_EXTENT else n for n in spec.shape])
     )
-    filled.inputs.update({name: numbers(spec.shape) for name, spec in statics.items()})
+    for name, spec in statics.items():
+        numbers = np.array(list(islice(supply, spec.size))).astype(spec.dtype.numpy)
+        filled.inputs[name] = node.operator.static_value(numbers.reshape(spec.shape))
     return filled

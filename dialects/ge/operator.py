@@ -55,6 +55,8 @@ class Operator(Operation):
     portable: ClassVar[bool] = True
     """Whether GE itself has this operator."""
     takes_stacks: ClassVar[bool] = False
+    keeps_static_arrays: ClassVar[bool] = False
+    """Whether rules receive static inputs as arrays, because their dtype matters."""
     header: ClassVar[str | None] = None
     """The file of a loaded operator, which has no `infer` until it is given a meaning."""
 
@@ -79,6 +81,11 @@ class Operator(Operation):
         cls.groups = {**cls.groups, **dict.fromkeys(cls.agree, "agree")}
         cls.in_place = {port.name for port in cls.inputs} & {port.name for port in cls.outputs}
         (WITH_SUBGRAPHS if cls.subgraphs else OPERATORS)[cls.__name__] = cls
+
+    @classmethod
+    def static_value(cls, array: Array) -> Any:
+        """What rules receive for a static input."""
+        return array if cls.keeps_static_arrays else _nested_tuples(array.tolist())
 
     @classmethod
     def has_meaning(cls) -> bool:
@@ -158,7 +165,7 @@ class Operator(Operation):
                 if (array := constant_value(value)) is None:
                     message = f"{type(self).__name__} needs a constant for '{port.name}'"
                     raise refusal(TypeError(f"{message}, which decides the shape of its result"))
-                node.inputs[port.name] = static_value(array)
+                node.inputs[port.name] = self.static_value(array)
         return node
 
     def typed_node(self) -> Node:
@@ -167,7 +174,7 @@ class Operator(Operation):
         for port in self.inputs:
             if port.static and (value := node.inputs[port.name]) is not None:
                 array = constant_value(value)
-                node.inputs[port.name] = spec_of(value.type) if array is None else static_value(array)
+                node.inputs[port.name] = spec_of(value.type) if array is None else self.static_value(array)
         return node
 
     def unresolved_node(self) -> Node:
@@ -285,10 +292,6 @@ def _encode(value: Any, _spelling: str) -> Attribute:
     """The spelling keeps apart values that compare equal, such as 1, 1.0 and True."""
     return encode(value)
 
-
-def static_value(array: Array) -> Any:
-    """What rules receive for a static input."""
-    return _nested_tuples(array.tolist())
 
 
 def _nested_tuples(value: Any) -> Any:

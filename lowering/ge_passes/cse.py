@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DictionaryAttr, ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DenseIntOrFPElementsAttr, DictionaryAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Operation
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
 from msir.dialects.ge.attributes import decode
-from msir.lowering.rewriting import replace
+from msir.lowering.rewriting import is_pure, replace
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,15 @@ def _merge(block: Block, known: dict[Hashable, Operation]) -> None:
         for region in op.regions:
             for inner in region.blocks:
                 _merge(inner, {} if isinstance(op, func.FuncOp) else known)
-        if not isinstance(op, ge.Operator) or isinstance(op, ge.Print | ge.Watch):
+        # An Assert that has passed once would pass again.
+        if not isinstance(op, ge.Operator) or not (is_pure(op) or isinstance(op, ge.Assert)):
             continue
         written = sorted((op.properties | op.attributes).items())
         key = type(op), tuple(op.operands), *((name, _exact(value)) for name, value in written)
         earlier = known.setdefault(key, op)
         if earlier is op:
             added.append(key)
-        else:
+        elif earlier.result_types == op.result_types:
             replace(op, earlier.results)
     for key in added:
         del known[key]
@@ -48,4 +49,8 @@ def _exact(attribute: Attribute) -> Hashable:
     """A key that keeps 0.0 and -0.0 apart."""
     if isinstance(attribute, DenseIntOrFPElementsAttr):
         return spec_of(attribute.type), attribute.data.data
-    return attribute if isinstance(attribute, DictionaryAttr) else repr(decode(attribute))
+    if isinstance(attribute, ArrayAttr):
+        return tuple(map(_exact, attribute.data))
+    if isinstance(attribute, DictionaryAttr):
+        return frozenset((name, _exact(value)) for name, value in attribute.data.items())
+    return repr(decode(attribute))

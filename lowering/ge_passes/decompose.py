@@ -9,8 +9,9 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import located
+from msir.dialects.diagnostics import located, refusal
 from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.ge.extents import is_known
 from msir.lowering.rewriting import operators, result_specs, rewrite, tensor_of, value_of
 from msir.runtime import dispatch, rules
 from msir.runtime.graph import Graph
@@ -25,8 +26,32 @@ class Decompose(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for operator in operators(op):
             with located(operator.location):
-                if type(operator) in rules.composite and is_composite(operator.node()):
+                if not operator.has_meaning():
+                    raise without_meaning(type(operator))
+                _check_shapes_are_static(operator)
+                if type(operator) in rules.composite and _can_expand(operator):
                     expand(operator, CoreGraph)
+
+
+def _can_expand(op: ge.Operator) -> bool:
+    """A definition takes -1 for an extent like any other."""
+    node = op.node()
+    return all(is_known(spec_of(value.type)) for value in (*op.operands, *op.results)) and is_composite(node)
+
+
+def _check_shapes_are_static(op: ge.Operator) -> None:
+    if all(map(is_known, result_specs(op))):
+        return
+    if all(is_known(spec_of(type)) for type in op.operand_types):
+        if not all(map(is_known, op.node().map(lambda value: spec_of(value.type)).infer())):
+            message = f"the shape of what {type(op).__name__} gives depends on its data"
+            raise refusal(TypeError(f"{message}, so it cannot be compiled"), "use it in eager mode")
+
+
+def without_meaning(operator: type[ge.Operator]) -> NotImplementedError:
+    name = operator.__name__
+    error = NotImplementedError(f"{name} has a prototype, from {operator.header}, but no meaning")
+    return refusal(error, f'give it one with @ge.define("{name}")')
 
 
 class CoreGraph(Graph):

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import scf, tensor
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
-from msir.lowering.rewriting import replace, result_specs, rewrite, terminator
-from msir.runtime import dispatch, rules
+from msir.dialects.dtypes import spec_of_array
+from msir.lowering.ge_passes.known import KnownValues, can_compute, reads_only_a_known_shape
+from msir.lowering.rewriting import before, replace, result_specs, terminator
+from msir.runtime import dispatch
 
 
 @dataclass(frozen=True)
@@ -20,30 +22,54 @@ class FoldConstants(ModulePass):
 
     name = "ge-fold-constants"
 
+    largest: int = dispatch.LARGEST_FOLDED
+    """The most elements that a result may have."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _fold_block(op.body.block)
+        self._fold_block(op.body.block, KnownValues())
+
+    def _fold_block(self, block: Block, known: KnownValues) -> None:
+        for op in list(block.ops):
+            for region in op.regions:
+                for inner in region.blocks:
+                    self._fold_block(inner, known)
+            if isinstance(op, scf.IfOp):
+                _decide(op)
+            elif isinstance(op, ge.Operator) and self._can_fold(op):
+                # An operator that fails may stand in a branch that is never taken.
+                with suppress(IndexError):
+                    _fold(op, known)
+
+    def _can_fold(self, op: ge.Operator) -> bool:
+        return (
+            not isinstance(op, ge.Const | ge.BroadcastTo | ge.Iota)
+            and (all(map(_is_literal, op.operands)) or reads_only_a_known_shape(op))
+            and bool(op.results)
+            and can_compute(op)
+            and all(
+                min(spec.shape, default=0) >= 0 and spec.size <= self.largest
+                for spec in result_specs(op)
+            )
+        )
 
 
-def _fold_block(block: Block) -> None:
-    for op in list(block.ops):
-        for region in op.regions:
-            for inner in region.blocks:
-                _fold_block(inner)
-        if isinstance(op, scf.IfOp):
-            _decide(op)
-        elif isinstance(op, ge.Operator) and _can_fold(op):
-            # An operator that fails may stand in a branch that is never taken.
-            with suppress(IndexError):
-                rewrite(op, dispatch.evaluate)
+def _is_literal(value: SSAValue) -> bool:
+    return isinstance(value.owner, ge.Const)
 
 
-def _can_fold(op: ge.Operator) -> bool:
-    return (
-        (type(op) in rules.kernel or type(op) in rules.composite)
-        and not isinstance(op, ge.Const | ge.BroadcastTo | ge.Iota)
-        and all(isinstance(value.owner, ge.Const) for value in op.operands)
-        and all(spec.size <= dispatch.LARGEST_FOLDED for spec in result_specs(op))
-    )
+def _fold(op: ge.Operator, known: KnownValues) -> None:
+    with before(op) as graph:
+        arrays = [array for result in op.results if (array := known[result]) is not None]
+        if list(map(spec_of_array, arrays)) != result_specs(op):
+            return
+        # Integers may be shapes or axes, which must be a Const even if all are equal.
+        replace(
+            op,
+            [
+                graph.literal(array) if array.dtype.kind == "i" and array.size <= 64 else graph.constant(array)
+                for array in arrays
+            ],
+        )
 
 
 def _decide(op: scf.IfOp) -> None:

@@ -1,0 +1,45 @@
+"""GE's graph builder: make nodes with `ge.op`, join them in a `Graph`, and run it in a `Session`."""
+
+from typing import Any as _Any
+
+from msir.dialects.diagnostics import unknown_name as _unknown_name
+from msir.dialects.ge.header import HeaderWarning
+from msir.dialects.ge.header_syntax import HeaderError
+
+from msir.ge import op
+from msir.ge._errors import GraphError
+from msir.ge._graph import Graph
+from msir.ge._operator import Operator
+from msir.ge._prototypes import define, describe_ops, function, load_ops
+from msir.ge._session import Session
+from msir.ge._tensor import UNKNOWN_DIM, UNKNOWN_RANK, DataType, Format, Shape, Tensor, TensorDesc
+
+
+globals().update(DataType.__members__, **Format.__members__)
+
+__all__ = [
+    "UNKNOWN_DIM",
+    "UNKNOWN_RANK",
+    "DataType",
+    "Format",
+    "Graph",
+    "GraphError",
+    "HeaderError",
+    "HeaderWarning",
+    "Operator",
+    "Session",
+    "Shape",
+    "Tensor",
+    "TensorDesc",
+    "define",
+    "describe_ops",
+    "function",
+    "load_ops",
+    "op",
+]
+__all__ += [*DataType.__members__, *Format.__members__]
+
+
+def __getattr__(name: str) -> _Any:
+    """Also tells type checkers that there are names, DT_* and FORMAT_*, which they cannot see."""
+    raise _unknown_name("msir.ge", name, __all__)

@@ -1,0 +1,109 @@
+"""If, While and Case as `scf`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from msir.dialects import ge as dialect
+from msir.dialects.dtypes import BOOL, I32, I64, Spec, spec_of
+from msir.dialects.ge.extents import compatible, is_known, joined
+from msir.ge._operator import Slot
+from msir.ge._plan import Step
+from msir.ge._staging import Stage
+from msir.runtime.graph import new_block
+
+Values = Sequence[SSAValue]
+RunSubgraph = Callable[[Slot, Values], Values]
+
+
+def emit(step: Step, operands: Values, stage: Stage, run: RunSubgraph) -> Values:
+    # CANN's headers have the same three again under other names.
+    match step.kind.removeprefix("_").removeprefix("Stateless"):
+        case "If":
+            then, otherwise = (partial(run, slot, operands[1:]) for slot in step.subgraphs)
+            return _branch(step, stage, _truth(stage, operands[0]), then, otherwise)
+        case "Case":
+            return _case(step, stage, operands[0], [partial(run, slot, operands[1:]) for slot in step.subgraphs])
+        case "While":
+            return _loop(step, stage, operands, run)
+    raise step.error("has subgraphs, which only If, While and Case can run")
+
+
+def _specs(values: Values) -> list[Spec]:
+    return [spec_of(value.type) for value in values]
+
+
+def _listed(values: Values) -> str:
+    return f"({', '.join(str(value.type) for value in values)})"
+
+
+def _match(a: Values, b: Values) -> bool:
+    return len(a) == len(b) and all(map(compatible, _specs(a), _specs(b)))
+
+
+def _truth(stage: Stage, condition: SSAValue) -> SSAValue:
+    """A scalar holds if it is not zero, and any other tensor if it is not empty."""
+    spec = spec_of(condition.type)
+    if spec.shape and is_known(spec):
+        return stage.literal(np.asarray(spec.size > 0))
+    if spec.shape:
+        (condition,) = stage.add(dialect.OPERATORS["Size"], {"x": [condition]}, {"dtype": I64.code})
+    elif spec.dtype is BOOL:
+        return condition
+    return stage.add(dialect.Cast, {"x": [condition]}, {"dst_type": BOOL.code})[0]
+
+
+def _branch(step: Step, stage: Stage, condition: SSAValue, *arms: Callable[[], Values]) -> Values:
+    blocks, results = [], []
+    for arm in arms:
+        with stage.inside(new_block()) as block:
+            results.append(arm())
+        blocks.append(block)
+    if not _match(*results):
+        raise step.error(f"needs the same types from its branches, got {' and '.join(map(_listed, results))}")
+    specs = list(map(joined, zip(*map(_specs, results))))
+    for at, block in enumerate(blocks):
+        with stage.inside(block):
+            results[at] = list(map(stage.retyped, results[at], specs))
+    return stage.if_(condition, *zip(blocks, results))
+
+
+def _case(step: Step, stage: Stage, index: SSAValue, arms: Sequence[Callable[[], Values]]) -> Values:
+    if spec_of(index.type) != Spec((), I32):
+        raise step.error(f"needs a tensor<i32> for 'branch_index', got {index.type}")
+    if not arms:
+        raise step.error("needs at least one branch; call create_dynamic_subgraph_branches")
+
+    def compared(operator: type[dialect.Operator], bound: int) -> SSAValue:
+        return stage.add(operator, {"x1": [index], "x2": [stage.literal(np.asarray(bound, np.int32))]}, {})[0]
+
+    def among(low: int, high: int) -> Values:
+        """By bisection, so that many branches nest only a little."""
+        if high - low == 1:
+            return arms[low]()
+        middle = (low + high) // 2
+        return _branch(step, stage, compared(dialect.Less, middle), partial(among, low, middle), partial(among, middle, high))
+
+    last = len(arms) - 1
+    if not last:
+        return arms[0]()
+    bounds = {"x1": [compared(dialect.GreaterEqual, 0)], "x2": [compared(dialect.Less, last)]}
+    return _branch(step, stage, stage.add(dialect.LogicalAnd, bounds, {})[0], partial(among, 0, last), arms[last])
+
+
+def _loop(step: Step, stage: Stage, initial: Values, run: RunSubgraph) -> Values:
+    def test(state: Values) -> SSAValue:
+        if len(conditions := run(Slot("cond"), state)) != 1:
+            raise step.error(f"needs one result from 'cond', got {len(conditions)}")
+        return _truth(stage, conditions[0])
+
+    first = test(initial)
+    with stage.inside(new_block(_specs(initial))) as body:
+        state = run(Slot("body"), body.args)
+        if not _match(initial, state):
+            raise step.error(f"needs 'body' to keep the types {_listed(initial)}, got {_listed(state)}")
+        state = list(map(stage.retyped, state, _specs(initial)))
+        again = test(state)
+    return stage.while_([first, *initial], body, [again, *state])

@@ -1,0 +1,43 @@
+"""Mistakes in a graph, and where the program made them."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from types import FrameType
+
+from msir.dialects.diagnostics import Position, annotated, hint, locate
+
+
+class GraphError(ValueError):
+    """A mistake in building or in running a graph."""
+
+
+class UnknownName(GraphError, AttributeError):
+    """Also an AttributeError, so that `hasattr` works."""
+
+
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    return "".join(f"; did you mean '{guess}'?" for guess in get_close_matches(name, list(known), 1, cutoff))
+
+
+def caller() -> Position:
+    """The line outside msir that is running now."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("msir."):
+        frame = frame.f_back
+    return Position(frame.f_code.co_filename, frame.f_lineno or 1, 1)
+
+
+@contextmanager
+def blaming(node: str, position: Position) -> Iterator[None]:
+    """Turn a broken rule into a GraphError that names the node, and the line that made it."""
+    with annotated():
+        try:
+            yield
+        except GraphError as error:
+            locate(error, [position])
+            raise
+        except (TypeError, ValueError, IndexError, NotImplementedError) as error:
+            blamed = hint(GraphError(f"{error} (node '{node}')"), *vars(error).get("_hints", ()))
+            raise locate(blamed, [position]) from None

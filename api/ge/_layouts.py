@@ -1,0 +1,49 @@
+"""How formats travel along the edges of a graph that names them on a few ports only."""
+
+from collections.abc import Mapping
+
+from msir.ge._operator import Slot
+from msir.ge._plan import Edge, Step
+from msir.lowering.ge_passes.peephole import POINTWISE
+
+_KEEP_THEIR_AXES = POINTWISE | {
+    *("Assign", "AssignAdd", "AssignSub", "ApplyGradientDescent", "AscendQuant", "AscendDequant"),
+    *("ConcatV2", "Split", "SplitV", "Slice", "Pad", "PadV3", "Tile", "ReverseV2", "Select"),
+    *("SoftmaxV2", "LogSoftmaxV2", "LayerNorm", "RmsNorm", "LRN", "PRelu", "StopGradient"),
+    *("ResizeBilinearV2", "ResizeNearestNeighborV2", "ZerosLike", "OnesLike", "Cumsum", "Cumprod"),
+    *("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"),
+}
+
+
+def input_formats(step: Step, known: Mapping[Edge, str]) -> dict[Slot, str]:
+    """An input without a format of its own takes its producer's."""
+    found = {}
+    for slot, edge in step.inputs.items():
+        desc = step.input_descs.get(slot)
+        if format := (desc and desc._layout) or known.get(edge):
+            found[slot] = format
+    return found
+
+
+def port_formats(step: Step, inputs: Mapping[Slot, str]) -> dict[str, str]:
+    """What the IR records: the formats that are given, and inherited ones where they may matter."""
+    descs = (*step.output_descs.items(), *step.input_descs.items())
+    given = {slot.port: desc._layout for slot, desc in descs if desc._layout}
+    inherited = {} if step.kind in POINTWISE else {slot.port: format for slot, format in inputs.items()}
+    return inherited | given
+
+
+def output_format(step: Step, slot: Slot, rank: int, inputs: Mapping[Slot, str]) -> str | None:
+    """`inputs` has the formats of the inputs of rank 4."""
+    desc = step.output_descs.get(slot)
+    if desc is not None and desc._layout:
+        return desc._layout
+    if rank != 4 or step.kind.endswith("BackpropFilter"):
+        return None
+    if step.kind == "TransData":
+        return str(step.attrs["dst_format"]).removeprefix("FORMAT_")
+    if "data_format" in step.attrs and Slot("x") in inputs:
+        return inputs[Slot("x")]
+    if step.attrs.get("data_format") in ("NCHW", "NHWC"):
+        return str(step.attrs["data_format"])
+    return next(iter(inputs.values()), None) if step.kind in _KEEP_THEIR_AXES else None

@@ -1,0 +1,315 @@
+"""A node of a graph under construction, with the methods that its prototype gives it."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from msir.dialects import ge as dialect
+from msir.dialects.dtypes import DType
+from msir.dialects.ge.attributes import Kind
+from msir.dialects.ge.formats import check_format
+from msir.dialects.ge.prototype import REQUIRED, Port, Subgraph
+from msir.ge._errors import GraphError, UnknownName, caller, suggestion
+from msir.ge._tensor import Tensor, TensorDesc, as_dtype, copied
+
+if TYPE_CHECKING:
+    from msir.ge._graph import Graph
+
+PARENT_INDEX = "_parent_node_index"
+
+_serials = itertools.count()
+
+
+class Slot(NamedTuple):
+    """A port, or one of the places of a dynamic port."""
+
+    port: str
+    number: int | None = None
+
+    def __str__(self) -> str:
+        return self.port if self.number is None else f"{self.port}{self.number}"
+
+
+class Source(NamedTuple):
+    node: Operator
+    output: Slot
+
+
+class Operator:
+    """The base of the classes in `ge.op`. Calls that change a node give it back, so they chain."""
+
+    _prototype: ClassVar[type[dialect.Operator]]
+
+    def __init__(self, name: str | None = None) -> None:
+        if not hasattr(type(self), "_prototype"):
+            raise GraphError("make a node with one of the classes in ge.op, such as ge.op.Add")
+        if not isinstance(name, str | None):
+            raise GraphError(f"{self.get_op_type()} takes the name of the node, got {name!r}")
+        self._serial = next(_serials)
+        self._is_named = bool(name)
+        self._name = name or f"{self.get_op_type()}_{self._serial}"
+        self._position = caller()
+        self._attrs: dict[str, Any] = {}
+        self._parent_index: int | None = None
+        self._sources: dict[Slot, Source] = {}
+        self._after: list[Operator] = []
+        self._followers: list[Operator] = []
+        """The nodes that have ever taken a value or a control edge from this one."""
+        self._counts: dict[str, dict[str, int]] = {"input": {}, "output": {}, "subgraph": {}}
+        self._descs: dict[str, dict[Slot, TensorDesc]] = {"input": {}, "output": {}}
+        self._builders: dict[Slot, Callable[[], Graph]] = {}
+        self._input_order = self._slots("input")
+        self._creation: str | None = None
+
+    def get_name(self) -> str:
+        return self._name
+
+    def get_op_type(self) -> str:
+        return self._prototype.__name__
+
+    def get_inputs_size(self) -> int:
+        return len(self._slots("input"))
+
+    def get_outputs_size(self) -> int:
+        return len(self._slots("output"))
+
+    def add_control_input(self, source: Operator) -> Self:
+        """Run `source` before this node."""
+        self._after.append(self._checked(source))
+        source._followers.append(self)
+        return self
+
+    def set_attr(self, name: str, value: Any) -> Self:
+        """`set_attr_NAME(value)`. The Data of a subgraph also take `_parent_node_index`."""
+        if name == PARENT_INDEX and self._prototype is dialect.Data:
+            self._parent_index = self._number(value, PARENT_INDEX)
+            return self
+        attrs = {attr.name: attr for attr in self._prototype.attrs}
+        if name not in attrs:
+            raise self._error(f"has no attribute '{name}'{suggestion(name, attrs)}")
+        try:
+            self._attrs[name] = _stored(attrs[name].kind, value)
+            attrs[name].kind.normalise(plain(self._attrs[name]))
+        except (TypeError, GraphError) as error:
+            self._attrs.pop(name, None)
+            raise self._error(f"has a wrong attribute '{name}': {error}") from None
+        return self
+
+    def get_attr(self, name: str) -> Any:
+        if name == PARENT_INDEX and self._parent_index is not None:
+            return self._parent_index
+        defaults = {attr.name: attr.default for attr in self._prototype.attrs}
+        if name not in defaults:
+            raise self._error(f"has no attribute '{name}'{suggestion(name, defaults)}")
+        if (value := self._attrs.get(name, defaults[name])) is REQUIRED:
+            raise self._error(f"has no value for its attribute '{name}' yet")
+        return _shown(value)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        methods = _methods(self._prototype)
+        if name not in methods:
+            raise UnknownName(f"{self.get_op_type()} has no {name}{_advice(name, methods)} (node '{self._name}')")
+        return partial(methods[name].function, self, methods[name].subject)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *_methods(self._prototype)]
+
+    def __repr__(self) -> str:
+        return f"ge.op.{self.get_op_type()}({self._name!r})"
+
+    def _error(self, message: str) -> GraphError:
+        return GraphError(f"{self.get_op_type()} {message} (node '{self._name}')")
+
+    def _checked(self, source: object) -> Operator:
+        if not isinstance(source, Operator):
+            raise self._error(f"needs a node as its source, got {type(source).__name__}; a value needs a Const")
+        return source
+
+    def _number(self, value: object, what: str) -> int:
+        if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
+            raise self._error(f"needs an integer of 0 or more for {what}, got {value!r}")
+        return int(value)
+
+    def _slots(self, side: str) -> list[Slot]:
+        """In the order of the prototype."""
+        ports: Sequence[Port | Subgraph] = getattr(self._prototype, f"{side}s")
+        counts = self._counts[side]
+        return [
+            Slot(port.name, number)
+            for port in ports
+            for number in (range(counts.get(port.name, 0)) if port.kind == "dynamic" else [None])
+        ]
+
+    def _dynamic_slot(self, side: str, port: str, number: int) -> Slot:
+        if port not in self._counts[side]:
+            raise self._error(f"needs create_dynamic_{side}_{port}(count) before '{port}' is used")
+        if self._number(number, f"a slot of '{port}'") >= (count := self._counts[side][port]):
+            raise self._error(f"has {count} slots for '{port}', counted from 0, got slot {number}")
+        return Slot(port, int(number))
+
+    def _output(self, which: str | int | None) -> Source:
+        slots = self._slots("output")
+        names = [str(slot) for slot in slots]
+        if which is None and len(slots) == 1:
+            return Source(self, slots[0])
+        if which in names:
+            return Source(self, slots[names.index(str(which))])
+        if isinstance(which, int | np.integer) and 0 <= which < len(slots):
+            return Source(self, slots[which])
+        uncreated = [p.name for p in self._prototype.outputs if p.kind == "dynamic" and p.name not in self._counts["output"]]
+        advice = "".join(f"; call create_dynamic_output_{name}(count) first" for name in uncreated)
+        listed = ", ".join(names) or "none"
+        if which is None:
+            raise self._error(f"has {len(slots)} outputs ({listed}), so the one to use must be named{advice}")
+        raise self._error(f"has no output {which!r}; it has {listed}{advice or suggestion(str(which), names, 0.5)}")
+
+    def _connect(self, slot: Slot, source: Operator, output: str | int | None = None) -> Self:
+        self._sources[slot] = self._checked(source)._output(output)
+        source._followers.append(self)
+        return self
+
+    def _set_input(self, port: str, source: Operator, output: str | int | None = None) -> Self:
+        return self._connect(Slot(port), source, output)
+
+    def _set_dynamic_input(self, port: str, index: int, source: Operator, output: str | int | None = None) -> Self:
+        return self._connect(self._dynamic_slot("input", port, index), source, output)
+
+    def _create(self, side: str, port: str, count: int) -> Self:
+        if port in self._counts[side]:
+            raise self._error(f"has created its dynamic {side} '{port}' already")
+        self._counts[side][port] = self._number(count, f"the count of '{port}'")
+        return self
+
+    def _create_inputs(self, port: str, count: int, at: int | None, creation: str) -> Self:
+        if self._creation not in (None, creation):
+            raise self._error(f"must not use create_dynamic_input_{port} and create_dynamic_input_byindex_{port} together")
+        if at is not None and at > len(self._input_order):
+            raise self._error(f"has {len(self._input_order)} inputs so far, so '{port}' cannot start at index {at}")
+        self._create("input", port, count)._creation = creation
+        slots = [Slot(port, number) for number in range(count)]
+        if slots:
+            at = self._slots("input").index(slots[0]) if at is None else at
+            self._input_order[at:at] = slots
+        return self
+
+    def _create_dynamic_input(self, port: str, count: int, append: bool = True) -> Self:
+        return self._create_inputs(port, count, len(self._input_order) if append else None, "plain")
+
+    def _create_dynamic_input_byindex(self, port: str, count: int, index: int) -> Self:
+        return self._create_inputs(port, count, self._number(index, "the index"), "byindex")
+
+    def _check_format(self, slot: Slot, desc: TensorDesc) -> None:
+        try:
+            check_format(str(slot), desc._layout or "ND")
+        except ValueError as error:
+            raise self._error(str(error)) from None
+
+    def _update_desc(self, side: str, slot: Slot, desc: TensorDesc) -> Self:
+        self._check_format(slot, desc := copied(desc))
+        self._descs[side][slot] = desc
+        return self
+
+    def _get_desc(self, side: str, slot: Slot) -> TensorDesc:
+        return copied(self._descs[side].get(slot, TensorDesc()))
+
+    def _set_builder(self, slot: Slot, builder: Callable[[], Graph]) -> Self:
+        if not callable(builder):
+            raise self._error(f"needs a function that returns a Graph for '{slot}', got {type(builder).__name__}")
+        self._builders[slot] = builder
+        return self
+
+
+class _Method(NamedTuple):
+    function: Callable[..., Any]
+    subject: str
+
+
+def _desc_methods(side: str) -> dict[tuple[str, bool], dict[str, Callable[..., Any]]]:
+    return {
+        (side, False): {
+            f"update_{side}_desc_{{}}": lambda node, port, desc: node._update_desc(side, Slot(port), desc),
+            f"get_{side}_desc_{{}}": lambda node, port: node._get_desc(side, Slot(port)),
+        },
+        (side, True): {
+            f"update_dynamic_{side}_desc_{{}}": lambda node, port, index, desc: node._update_desc(side, node._dynamic_slot(side, port, index), desc),
+            f"get_dynamic_{side}_desc_{{}}": lambda node, port, index: node._get_desc(side, node._dynamic_slot(side, port, index)),
+        },
+    }
+
+
+_PATTERNS = _desc_methods("input") | _desc_methods("output")
+"""The methods that a port gives, by its side and by whether it is dynamic."""
+_PATTERNS["input", False] |= {"set_input_{}": Operator._set_input, "set_input_{}_by_name": Operator._set_input}
+_PATTERNS["input", True] |= {
+    "create_dynamic_input_{}": Operator._create_dynamic_input,
+    "create_dynamic_input_byindex_{}": Operator._create_dynamic_input_byindex,
+    "set_dynamic_input_{}": Operator._set_dynamic_input,
+}
+_PATTERNS["output", True] |= {"create_dynamic_output_{}": lambda node, port, count: node._create("output", port, count)}
+_PATTERNS["subgraph", False] = {"set_subgraph_builder_{}": lambda node, name, builder: node._set_builder(Slot(name), builder)}
+_PATTERNS["subgraph", True] = {
+    "create_dynamic_subgraph_{}": lambda node, name, count: node._create("subgraph", name, count),
+    "set_dynamic_subgraph_builder_{}": lambda node, name, index, builder: node._set_builder(node._dynamic_slot("subgraph", name, index), builder),
+}
+
+
+@cache
+def _methods(prototype: type[dialect.Operator]) -> Mapping[str, _Method]:
+    methods = {
+        pattern.format(port.name): _Method(function, port.name)
+        for side in ("input", "output", "subgraph")
+        for port in getattr(prototype, f"{side}s")
+        for pattern, function in _PATTERNS[side, port.kind == "dynamic"].items()
+    }
+    for attr in prototype.attrs:
+        methods[f"set_attr_{attr.name}"] = _Method(Operator.set_attr, attr.name)
+        methods[f"get_attr_{attr.name}"] = _Method(Operator.get_attr, attr.name)
+    return methods
+
+
+def _advice(name: str, methods: Mapping[str, _Method]) -> str:
+    """Prefers the same call for another port, since the long prefixes make all names look alike."""
+    same_call = {
+        method.subject: known
+        for known, method in methods.items()
+        if known.endswith(method.subject) and name.startswith(known.removesuffix(method.subject))
+    }
+    if same_call:
+        return suggestion(name, same_call.values(), 0) + f" It has {', '.join(same_call)}"
+    return suggestion(name, [*methods, *(known for known in vars(Operator) if known[0] != "_")], 0.5)
+
+
+def _stored(kind: Kind, value: Any) -> Any:
+    """A copy of what the user gives for an attribute, with GE's enumerations resolved."""
+    if kind.item and isinstance(value, list | tuple | range | np.ndarray):
+        return tuple(_stored(kind.item, item) for item in value)
+    if kind is Kind.TENSOR:
+        if isinstance(value, np.ndarray | np.generic):
+            return Tensor.from_numpy(value)
+        if not isinstance(value, Tensor):
+            raise TypeError(f"must be a ge.Tensor, got {type(value).__name__}")
+        return copy.copy(value)
+    if kind is Kind.TYPE:
+        return as_dtype(value)
+    return value.code if kind is Kind.INT and isinstance(value, DType) else value
+
+
+def plain(value: Any) -> Any:
+    """A stored attribute as the dialect takes it."""
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    return value._array() if isinstance(value, Tensor) else value
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_shown, value))
+    return TensorDesc(dtype=value).get_data_type() if isinstance(value, DType) else copy.copy(value)

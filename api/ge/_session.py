@@ -1,0 +1,154 @@
+"""Session: compiling graphs for the shapes that they meet, and running them."""
+
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from msir.dialects import ge as dialect
+from msir.dialects import signature
+from msir.dialects.diagnostics import annotated, hint, locate, where_raised
+from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array
+from msir.dialects.ge.extents import compatible
+from msir.ge._arguments import Streams, Supplier, add_hidden_arguments
+from msir.ge._emission import Variable, declared_inputs, emit
+from msir.ge._errors import GraphError, blaming
+from msir.ge._graph import Graph
+from msir.ge._plan import Plan, Step, plan_of
+from msir.ge._tensor import UNKNOWN_RANK, Tensor
+from msir.lowering import passes
+from msir.lowering.rewriting import operators, replace
+from msir.lowering.runnable import Runnable
+from msir.runtime import backends
+from msir.runtime.dispatch import LARGEST_FOLDED
+from msir.runtime.graph import building
+from msir.runtime.state import settings
+from msir.runtime.tensor import wrap
+
+_MOST_SHAPES_KEPT = 64
+
+
+class _Compiled(NamedTuple):
+    run: Runnable
+    variables: Sequence[Variable]
+    hidden: Sequence[Supplier]
+
+
+@dataclass
+class _Added:
+    plan: Plan
+    insert_casts: bool
+    compiled: OrderedDict[tuple[Spec, ...], _Compiled] = field(default_factory=OrderedDict)
+
+
+class Session:
+    """Holds graphs by id, and the Variables that they share by name."""
+
+    def __init__(self, options: Mapping[str, str] | None = None, *, backend: str | None = None) -> None:
+        _refuse_options(options)
+        try:
+            self._backend = backends.checked(backend or settings.backend)
+        except ValueError as error:
+            raise GraphError(str(error)) from None
+        self._graphs: dict[int, _Added] = {}
+        self._variables: dict[str, Array] = {}
+        self._streams: Streams = {}
+
+    def add_graph(self, graph_id: int, graph: Graph, options: Mapping[str, str] | None = None, *, insert_casts: bool = False) -> None:
+        """Verify the graph and keep a copy, which later changes to its nodes do not reach."""
+        _refuse_options(options)
+        if graph_id in self._graphs:
+            raise GraphError(f"the id {graph_id} is taken by graph '{self._graphs[graph_id].plan.name}'")
+        if not isinstance(graph, Graph):
+            raise GraphError(f"add_graph needs a Graph, got {type(graph).__name__}")
+        plan = plan_of(graph)
+        if all(spec.shape != UNKNOWN_RANK for spec in declared_inputs(plan)):
+            emit(plan, insert_casts=insert_casts)
+        self._graphs[graph_id] = _Added(plan, insert_casts)
+
+    add_graph_with_copy = add_graph
+
+    def remove_graph(self, graph_id: int) -> None:
+        self._added(graph_id)
+        del self._graphs[graph_id]
+
+    def run_graph(self, graph_id: int, inputs: Sequence[Any] = ()) -> list[Array]:
+        """`inputs[i]`, a NumPy array or a `ge.Tensor`, feeds the Data whose index is `i`."""
+        added = self._added(graph_id)
+        if not isinstance(inputs, list | tuple):
+            raise GraphError(f"run_graph needs a list of inputs, got {type(inputs).__name__}")
+        if len(inputs) != len(added.plan.inputs):
+            raise GraphError(f"graph '{added.plan.name}' takes {len(added.plan.inputs)} inputs, got {len(inputs)}")
+        arrays = list(map(_fed, added.plan.inputs, declared_inputs(added.plan), inputs))
+        with building(None):
+            compiled = self._compiled(added, tuple(map(spec_of_array, arrays)))
+            arrays += [*map(self._value_of, compiled.variables), *(supply() for supply in compiled.hidden)]
+            with annotated():
+                results = [result._array() for result in compiled.run(list(map(wrap, arrays)))]
+        count = len(added.plan.outputs)
+        written = [variable.name for variable in compiled.variables if variable.is_written]
+        self._variables.update(zip(written, results[count:]))
+        return [np.array(result) for result in results[:count]]
+
+    def get_variable(self, name: str) -> Array:
+        """The value that the runs so far have left in a Variable."""
+        if name not in self._variables:
+            raise GraphError(f"no run has given the Variable '{name}' a value")
+        return np.array(self._variables[name])
+
+    def _added(self, graph_id: int) -> _Added:
+        if graph_id not in self._graphs:
+            raise GraphError(f"the session has no graph {graph_id!r}; it has {list(self._graphs)}")
+        return self._graphs[graph_id]
+
+    def _compiled(self, added: _Added, specs: tuple[Spec, ...]) -> _Compiled:
+        if specs not in added.compiled:
+            module, variables = emit(added.plan, specs, insert_casts=added.insert_casts)
+            with annotated():
+                try:
+                    hidden = add_hidden_arguments(passes.run([passes.ToGe()], module), self._streams)
+                    added.compiled[specs] = _Compiled(Runnable(module, self._backend), variables, hidden)
+                except (TypeError, ValueError, NotImplementedError) as error:
+                    refused = hint(GraphError(str(error)), *vars(error).get("_hints", ()))
+                    raise locate(refused, where_raised(error)) from error
+            if len(added.compiled) > _MOST_SHAPES_KEPT:
+                added.compiled.popitem(last=False)
+        added.compiled.move_to_end(specs)
+        return added.compiled[specs]
+
+    def _value_of(self, variable: Variable) -> Array:
+        step = variable.step
+        if variable.name not in self._variables and step.attrs["value"] is not None:
+            self._variables[variable.name] = step.attrs["value"]
+        value = self._variables.get(variable.name)
+        if value is not None and spec_of_array(value) == variable.spec:
+            return value
+        with blaming(step.name, step.position):
+            if value is not None:
+                raise step.error(f"is a {variable.spec} here, but holds a {spec_of_array(value)}")
+            if variable.is_read:
+                raise step.error("is read before it has a value; set its 'value', or run an Assign first")
+        return np.zeros(variable.spec.shape, variable.spec.dtype.numpy)
+
+
+def _refuse_options(options: Mapping[str, str] | None) -> None:
+    if options:
+        raise GraphError(f"GE's options steer its devices, and msir takes none; got {options!r}")
+
+
+def _fed(data: Step, declared: Spec, given: Any) -> Array:
+    """A copy, since compiled code may rely on its arguments never changing."""
+    try:
+        array = given._array() if isinstance(given, Tensor) else np.array(given, order="C")
+        found = spec_of_array(array)
+    except (TypeError, ValueError) as error:
+        raise data.error(f"cannot be fed: {error}") from None
+    if not compatible(found, declared.reshaped(found.shape) if declared.shape == UNKNOWN_RANK else declared):
+        raise data.error(
+            f"takes {declared.dtype.ge_name} of shape {list(declared.shape)}, "
+            f"got {found.dtype.ge_name} of shape {list(found.shape)}"
+        )
+    return array

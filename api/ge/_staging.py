@@ -1,0 +1,63 @@
+"""Appending checked operators whose extents may be unknown."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from xdsl.ir import Block, SSAValue
+
+from msir.dialects import ge as dialect
+from msir.dialects.dtypes import Spec, spec_of, tensor_type
+from msir.dialects.ge import extents
+from msir.dialects.ge.checks import check_formats, check_results, check_sources
+from msir.lowering.ge_passes.known import KnownValues
+from msir.runtime.graph import Graph
+
+
+class Stage(Graph):
+    def __init__(self, block: Block, inserts_casts: bool, is_final: bool) -> None:
+        """A final stage has no unknown extents that a run could still fill in."""
+        super().__init__(block)
+        self.inserts_casts = inserts_casts
+        self._is_final = is_final
+        self._known = KnownValues()
+
+    def add(
+        self,
+        operator: type[dialect.Operator],
+        wired: Mapping[str, Sequence[SSAValue]],
+        attrs: Mapping[str, Any],
+        formats: Mapping[str, str] | None = None,
+        declared: Sequence[Spec] | None = None,
+    ) -> Sequence[SSAValue]:
+        """`declared` gives the results of an operator that cannot infer them."""
+        ports = [(port, list(wired.get(port.name, ()))) for port in operator.inputs]
+        check_sources(operator, ports)
+        inputs: list[Any] = []
+        for port, values in ports:
+            specs = tuple(spec_of(value.type) for value in values)
+            inputs.append(specs if port.kind == "dynamic" else next(iter(specs), None))
+            if not port.static or not values:
+                continue
+            if (array := self._known[values[0]]) is not None:
+                inputs[-1] = operator.static_value(array)
+                if not isinstance(values[0].owner, dialect.Const):
+                    values[0] = self.literal(array)
+            elif self._is_final:
+                raise TypeError(
+                    f"{operator.__name__} needs '{port.name}', which decides the shape of its "
+                    "result, to depend on constants and shapes alone"
+                )
+        given = {name: value for name, value in attrs.items() if value is not None}
+        node = dialect.Node.of(operator, inputs, given, formats)
+        check_formats(node)
+        if declared is None:
+            declared = extents.infer(node)
+        else:
+            check_results(node, declared)
+        return self.insert(operator.from_node(node, [values for _, values in ports], declared)).results
+
+    def retyped(self, value: SSAValue, spec: Spec) -> SSAValue:
+        """`value` with other extents unknown, since `scf` needs equal types."""
+        if spec_of(value.type) == spec:
+            return value
+        return self.insert(dialect.Identity.create(operands=[value], result_types=[tensor_type(spec)])).results[0]

@@ -1,0 +1,205 @@
+"""GE's Shape, TensorDesc and Tensor, and the enumerations that they use."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable
+from enum import IntEnum
+from math import prod
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, DType, Spec
+from msir.dialects.ge.formats import FORMAT_CODES
+from msir.ge._errors import GraphError
+
+DataType = IntEnum("DataType", {name: dtype.code for name, dtype in t.BY_GE_NAME.items()}, module="msir.ge")  # type: ignore[misc]
+Format = IntEnum("Format", {f"FORMAT_{name}": code for name, code in FORMAT_CODES.items()}, module="msir.ge")  # type: ignore[misc]
+
+UNKNOWN_DIM = UNKNOWN_EXTENT
+UNKNOWN_RANK = (-2,)
+
+
+def as_dtype(value: object) -> DType:
+    """From a DataType, its code, or one of msir's dtypes."""
+    if isinstance(value, DType):
+        return value
+    if isinstance(value, int) and not isinstance(value, Format | bool) and value in list(DataType):
+        return t.from_code(value)
+    raise GraphError(f"expected a DataType such as ge.DT_FLOAT, got {value!r}")
+
+
+class Shape:
+    """Extents. -1 is an unknown one, and `[-2]` an unknown rank."""
+
+    def __init__(self, dims: Iterable[int] = ()) -> None:
+        try:
+            self._dims = tuple(map(operator.index, dims))
+        except TypeError:
+            raise GraphError(f"a Shape takes a list of integers, got {dims!r}") from None
+        if self._dims != UNKNOWN_RANK and min(self._dims, default=0) < UNKNOWN_DIM:
+            raise GraphError(f"a Shape takes extents of -1 or more, or [-2], got {list(self._dims)}")
+
+    def get_dims(self) -> list[int]:
+        return list(self._dims)
+
+    def get_dim(self, index: int) -> int:
+        return self._dims[index]
+
+    def get_dim_num(self) -> int:
+        return 0 if self._dims == UNKNOWN_RANK else len(self._dims)
+
+    def get_shape_size(self) -> int:
+        """The number of elements, or -1 if that is unknown."""
+        return UNKNOWN_DIM if min(self._dims, default=0) < 0 else prod(self._dims)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Shape) and self._dims == other._dims
+
+    def __hash__(self) -> int:
+        return hash(self._dims)
+
+    def __repr__(self) -> str:
+        return f"Shape({list(self._dims)})"
+
+
+class TensorDesc:
+    """The shape, the format and the dtype of a tensor. Whatever is given one keeps a copy."""
+
+    def __init__(
+        self,
+        shape: Shape | Iterable[int] = (),
+        format: int = Format["FORMAT_ND"],
+        dtype: int | DType = DataType["DT_FLOAT"],
+    ) -> None:
+        self.set_shape(shape).set_format(format).set_data_type(dtype)
+
+    def set_shape(self, shape: Shape | Iterable[int]) -> Self:
+        self._shape = shape if isinstance(shape, Shape) else Shape(shape)
+        return self
+
+    def set_format(self, format: int) -> Self:
+        if isinstance(format, DataType) or format not in list(Format):
+            raise GraphError(f"expected a Format such as ge.FORMAT_ND, got {format!r}")
+        self._format = Format(format)
+        return self
+
+    def set_data_type(self, dtype: int | DType) -> Self:
+        self._dtype = as_dtype(dtype)
+        return self
+
+    def get_shape(self) -> Shape:
+        return self._shape
+
+    def get_format(self) -> Format:
+        return self._format
+
+    def get_data_type(self) -> DataType:
+        return DataType(self._dtype.code)
+
+    @property
+    def _spec(self) -> Spec:
+        return Spec(self._shape._dims, self._dtype)
+
+    @property
+    def _layout(self) -> str | None:
+        """The format as IR spells it. ND says nothing about the axes."""
+        name = self._format.name.removeprefix("FORMAT_")
+        return None if name == "ND" else name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorDesc) and vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        return f"TensorDesc({self._shape}, {self._format.name}, {self._dtype.ge_name})"
+
+
+def copied(desc: TensorDesc) -> TensorDesc:
+    if not isinstance(desc, TensorDesc):
+        raise GraphError(f"expected a ge.TensorDesc, got {type(desc).__name__}")
+    return TensorDesc(desc._shape, desc._format, desc._dtype)
+
+
+class Tensor:
+    """A desc, and the bytes of the elements in row-major order."""
+
+    def __init__(self, desc: TensorDesc, data: Any = None, size: int | None = None) -> None:
+        self._desc = copied(desc)
+        self._elements: Array | None = None
+        if data is not None:
+            self.set_data(data, size)
+
+    @classmethod
+    def from_numpy(cls, array: Any, format: int = Format["FORMAT_ND"]) -> Self:
+        array = np.asarray(array)
+        try:
+            dtype = t.from_numpy(array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype)
+        except TypeError as error:
+            raise GraphError(str(error)) from None
+        return cls(TensorDesc(array.shape, format, dtype), array.astype(dtype.numpy, copy=False))
+
+    @classmethod
+    def from_bin(cls, path: str | os.PathLike[str], desc: TensorDesc) -> Self:
+        """From a file that holds the elements and nothing else."""
+        tensor = cls(desc)
+        try:
+            found, needed = Path(path).stat().st_size, tensor._byte_count()
+            if found != needed:
+                raise GraphError(f"{path} has {found} bytes, but {desc} needs {needed}")
+            return tensor.set_data(Path(path).read_bytes())
+        except OSError as error:
+            raise GraphError(f"cannot open {path}: {error.strerror}") from None
+
+    def _byte_count(self) -> int:
+        if self._desc._shape.get_shape_size() < 0:
+            raise GraphError(f"a Tensor needs a known shape, got {self._desc._shape}")
+        if self._desc._dtype.storage is None:
+            raise GraphError(f"tensors of {self._desc._dtype.ge_name} can be verified but hold no data")
+        return self._desc._spec.nbytes
+
+    def set_data(self, data: Any, size: int | None = None) -> Self:
+        """Copy `data`, which is bytes or an array of the desc's dtype; or its first `size` bytes."""
+        needed = self._byte_count()
+        shape, dtype = self._desc._spec
+        if isinstance(data, np.ndarray | np.generic):
+            # An array of uint8 is the `uint8_t *` of C++, and stands for bytes.
+            if data.dtype not in (dtype.numpy, np.uint8):
+                raise GraphError(f"{self._desc} needs elements of {dtype.numpy}, got {data.dtype}")
+            data = data.tobytes()
+        try:
+            raw = memoryview(data).tobytes()
+        except TypeError:
+            raise GraphError(f"a Tensor takes bytes or a NumPy array, got {type(data).__name__}") from None
+        if size is not None and not 0 <= size <= len(raw):
+            raise GraphError(f"the size is {size}, but the data has {len(raw)} bytes")
+        if len(raw := raw[:size]) != needed:
+            raise GraphError(f"the data has {len(raw)} bytes, but {self._desc} needs {needed}")
+        elements = np.frombuffer(raw, np.uint8) != 0 if dtype is t.BOOL else np.frombuffer(raw, dtype.numpy)
+        self._elements = elements.reshape(shape)
+        return self
+
+    def get_tensor_desc(self) -> TensorDesc:
+        return copied(self._desc)
+
+    def get_data(self) -> bytes:
+        return b"" if self._elements is None else self._elements.tobytes()
+
+    def get_size(self) -> int:
+        return 0 if self._elements is None else self._elements.nbytes
+
+    def to_numpy(self) -> Array:
+        return self._array().copy()
+
+    def _array(self) -> Array:
+        if self._elements is None:
+            if self._byte_count():
+                raise GraphError(f"the Tensor of {self._desc} has no data; call set_data")
+            return np.zeros(self._desc._spec.shape, self._desc._dtype.numpy)
+        return self._elements
+
+    def __repr__(self) -> str:
+        return f"Tensor({self._desc}, {self.get_size()} bytes)"

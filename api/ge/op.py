@@ -1,0 +1,27 @@
+"""A class for each operator, built in or loaded: `ge.op.Conv2D("name")`."""
+
+from functools import cache as _cache
+from typing import Any as _Any
+
+from msir.dialects import ge as _dialect
+from msir.ge import _errors, _operator, _prototypes
+
+
+@_cache
+def _class_of(prototype: type[_dialect.Operator]) -> type[_operator.Operator]:
+    members = {"_prototype": prototype, "__doc__": prototype.__doc__, "__module__": __name__}
+    return type(prototype.__name__, (_operator.Operator,), members)
+
+
+def __getattr__(name: str) -> _Any:
+    known = _prototypes.every_operator()
+    if name == "__all__":
+        return sorted(known)
+    if name not in known:
+        advice = _errors.suggestion(name, known) or "; ge.load_ops reads more from a header"
+        raise _errors.UnknownName(f"there is no operator {name}{advice}")
+    return _class_of(known[name])
+
+
+def __dir__() -> list[str]:
+    return sorted(_prototypes.every_operator())

@@ -1,0 +1,72 @@
+"""`ge-fold-batch-norm`"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import ge
+from msir.dialects.dtypes import F32
+from msir.dialects.ge.convolution import Convolution
+from msir.lowering.ge_passes.known import KnownValues
+from msir.lowering.ge_passes.peephole import data_layout, made_by, spec, staged
+from msir.lowering.rewriting import before, is_concrete, operators
+
+
+@dataclass(frozen=True)
+class FoldBatchNorm(ModulePass):
+    """Move an inference BatchNorm into the filter and the bias of the Conv2D before it.
+
+    All weights must be constants, and float32: half precision would round the new filter too
+    coarsely. Results change in their last bits, as when a sum is reordered.
+    """
+
+    name = "ge-fold-batch-norm"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        known = KnownValues()
+        for norm in operators(op):
+            if norm.name != "ge.BatchNorm" or not is_concrete(norm):
+                continue
+            y, *statistics = norm.results
+            if all(value.first_use is None for value in statistics):
+                with before(norm):
+                    folded = _folded(norm.node(), known)
+                if folded is not None:
+                    y.replace_all_uses_with(folded)
+                    norm.detach()
+                    norm.erase()
+
+
+def _folded(norm: ge.Node, known: KnownValues) -> SSAValue | None:
+    x, layout = norm.inputs["x"], data_layout(norm)
+    biases = []
+    if (added := made_by(x, "BiasAdd")) and x.has_one_use() and data_layout(added) == layout:
+        x = added.inputs["x"]
+        biases.append(added.inputs["bias"])
+    conv = made_by(x, "Conv2D")
+    if norm.attrs["is_training"] or conv is None or not x.has_one_use() or spec(x).dtype is not F32:
+        return None
+    image, filter = conv.inputs["x"], conv.inputs["filter"]
+    geometry = Convolution.of(conv, spec(image).shape, spec(filter).shape)
+    if conv.inputs["bias"] is not None:
+        biases.append(conv.inputs["bias"])
+    values = [filter, *(norm.inputs[port] for port in ("scale", "offset", "mean", "variance")), *biases]
+    if geometry.layout != layout or None in values:
+        return None
+    arrays = [array.astype(np.float64) for value in values if (array := known[value]) is not None]
+    if len(arrays) < len(values):
+        return None
+    weights, scale, offset, mean, variance, *shifts = arrays
+    per_filter = [-1 if letter == "N" else 1 for letter in geometry.filter_layout]
+    with np.errstate(all="ignore"):
+        factor = scale / np.sqrt(variance + np.float32(norm.attrs["epsilon"]))
+        scaled = (weights * factor.reshape(per_filter)).astype(np.float32)
+        bias = ((sum(shifts) - mean) * factor + offset).astype(np.float32)
+    # A weight that is not finite would spread NaN where the two operators give infinity.
+    if not (np.isfinite(scaled).all() and np.isfinite(bias).all()):
+        return None
+    return staged(ge.Conv2D, image, scaled, bias, formats=conv.formats, **conv.attrs)

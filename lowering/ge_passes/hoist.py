@@ -1,0 +1,88 @@
+"""`ge-hoist-invariants`"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import spec_of
+from msir.lowering.ge_passes.peephole import POINTWISE
+from msir.lowering.rewriting import block_of, is_concrete, is_pure
+
+_FREE = frozenset(
+    ("Const", "Iota", "BroadcastTo", "Reshape", "Transpose", "Windows", "StridedSlice", "Slice", "PadV3")
+)
+"""Operators that fusion turns into index arithmetic. Alone outside a loop they would need memory."""
+
+
+@dataclass(frozen=True)
+class HoistInvariants(ModulePass):
+    """Compute before an `scf.while` what is the same on every trip.
+
+    The loop may make no trip, so whatever can fail or has an effect stays inside.
+    """
+
+    name = "ge-hoist-invariants"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        loops = [inner for inner in op.walk() if isinstance(inner, scf.WhileOp)]
+        for loop in reversed(loops):
+            for region in loop.regions:
+                _hoist(region.block, loop)
+
+
+def _hoist(block: Block, loop: scf.WhileOp) -> None:
+    invariant: dict[Operation, ge.Operator] = {}
+    for op in block.ops:
+        if (
+            isinstance(op, ge.Operator)
+            and all(block_of(x) is not block or x.owner in invariant for x in op.operands)
+            and _can_move(op)
+        ):
+            invariant[op] = op
+    wanted: set[Operation | Block] = set()
+    for op in reversed(invariant.values()):
+        if op in wanted or _pays(op):
+            wanted.update([op, *(x.owner for x in op.operands)])
+    assert loop.parent is not None
+    for op in invariant:
+        if op in wanted:
+            op.detach()
+            loop.parent.insert_op_before(op, loop)
+
+
+def _can_move(op: ge.Operator) -> bool:
+    takes_indices = type(op).__name__ not in POINTWISE and any(
+        not port.static and port.dtypes <= t.INTEGER and values for port, values in op.ports()
+    )
+    return (
+        is_pure(op)
+        and bool(op.results)
+        and is_concrete(op)
+        and not takes_indices
+        and op.header is None
+        and not isinstance(op, ge.Gradient)
+        and not any(spec_of(value.type).dtype.item for value in (*op.operands, *op.results))
+    )
+
+
+def _pays(op: ge.Operator) -> bool:
+    name = type(op).__name__
+    if name in POINTWISE:
+        # An outer sum, say, is cheaper to compute again than to store and read.
+        return _size(op.results[0]) <= max(map(_stored_size, op.operands))
+    return name not in _FREE
+
+
+def _size(value: SSAValue) -> int:
+    return spec_of(value.type).size
+
+
+def _stored_size(value: SSAValue) -> int:
+    op = value.owner
+    return _size(op.operands[0] if isinstance(op, ge.BroadcastTo | ge.Windows) else value)

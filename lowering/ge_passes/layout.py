@@ -1,0 +1,94 @@
+"""`ge-propagate-layout`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import ge
+from msir.dialects.dtypes import Shape, Spec
+from msir.dialects.ge.convolution import Convolution
+from msir.dialects.ge.shapes import permutation, relaid
+from msir.lowering.ge_passes.cancel import CancelReshapes, transposed, untransposed
+from msir.lowering.ge_passes.peephole import POINTWISE, data_layout, spec
+from msir.lowering.rewriting import before, is_concrete, operators, replace, value_of
+from msir.runtime.dispatch import evaluate
+from msir.runtime.tensor import wrap
+
+_OTHER_LAYOUT = {"NCHW": "NHWC", "NHWC": "NCHW"}
+_PER_AXIS = ("strides", "dilations", "ksize")
+_WITH_DATA_FORMAT = ("Conv2D", "MaxPool", "MaxPoolV3", "AvgPool", "AvgPoolV2", "BiasAdd", "BatchNorm")
+
+
+@dataclass(frozen=True)
+class PropagateLayout(ModulePass):
+    """Move Transposes towards the results, until they meet their inverses and cancel.
+
+    A pointwise operator works in any layout. A convolution, a pooling, BiasAdd or BatchNorm
+    changes its `data_format`:
+
+        Transpose(Relu(Conv2D{NCHW}(Transpose(x))))  ->  Relu(Conv2D{NHWC}(x))
+    """
+
+    name = "ge-propagate-layout"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for operator in operators(op):
+            name = type(operator).__name__
+            if (name in POINTWISE or name in _WITH_DATA_FORMAT) and is_concrete(operator):
+                with before(operator):
+                    node = operator.node()
+                    rank = spec(operator.results[0]).ndim
+                    moved = _pointwise(node, rank) if name in POINTWISE else _reformatted(node)
+                    if moved is not None:
+                        replace(operator, moved)
+        CancelReshapes().apply(ctx, op)
+
+
+def _with_transpose_after(node: ge.Node, perm: Shape) -> list[SSAValue]:
+    first, *others = (value_of(result) for result in evaluate(node.map(wrap)))
+    return [transposed(first, perm), *others]
+
+
+def _pointwise(node: ge.Node, rank: int) -> Sequence[SSAValue] | None:
+    """Only if that adds no Transpose of a computed tensor."""
+    found = [untransposed(x) for x in node.operands]
+    perm = next((each[1] for each in found if each and len(each[1]) == rank), None)
+    if perm is None or not all(
+        (each and each[1] == perm) or spec(x).size == 1 or isinstance(x.owner, ge.Const)
+        for x, each in zip(node.operands, found)
+    ):
+        return None
+    inverse = tuple(map(perm.index, range(rank)))
+
+    def moved(x: SSAValue) -> SSAValue:
+        shape = (1,) * (rank - spec(x).ndim) + spec(x).shape
+        if spec(x).size == 1:
+            return x
+        if (array := ge.constant_value(x)) is not None:
+            return value_of(wrap(array.reshape(shape).transpose(inverse)))
+        return transposed(x, inverse)
+
+    operands = list(map(moved, node.operands))
+    if max(spec(x).ndim for x in operands) != rank:
+        return None
+    return _with_transpose_after(ge.Node(node.operator, node.with_operands(operands).inputs, node.attrs), perm)
+
+
+def _reformatted(node: ge.Node) -> Sequence[SSAValue] | None:
+    x = node.inputs["x"]
+    layout, formats = data_layout(node), {}
+    if node.operator is ge.Conv2D:
+        geometry = Convolution.of(node, spec(x).shape, spec(node.inputs["filter"]).shape)
+        layout, formats = geometry.layout, {"filter": geometry.filter_layout}
+    other = _OTHER_LAYOUT.get(layout)
+    source, perm = untransposed(x) or (x, ())
+    if other is None or perm != permutation(other, layout):
+        return None
+    attrs = node.attrs | {"data_format": other}
+    attrs |= {name: relaid(attrs[name], layout, other) for name in _PER_AXIS if len(attrs.get(name, ())) == 4}
+    return _with_transpose_after(ge.Node(node.operator, node.inputs | {"x": source}, attrs, formats), perm)

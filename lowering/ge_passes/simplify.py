@@ -1,0 +1,150 @@
+"""`ge-simplify`"""
+
+import math
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import DType, Spec
+from msir.lowering.ge_passes.peephole import Rule, apply_rules, made_by, spec, staged, uniform
+from msir.lowering.rewriting import value_of
+from msir.runtime.functions.creation import zeros
+
+
+@dataclass(frozen=True)
+class Simplify(ModulePass):
+    """Apply the identities of algebra that hold for every value, NaN, infinity and -0.0 included.
+
+    So `x * 1` becomes `x`, while `x * 0`, `x - x` and `x + 0.0` stay unless `x` is an integer.
+    """
+
+    name = "ge-simplify"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_rules(op, _RULES)
+
+
+def _number(value: SSAValue) -> float | None:
+    """Complex numbers are left out: `(inf + 0j) * 1` has a NaN."""
+    array = uniform(value) if spec(value).dtype in t.REAL else None
+    return None if array is None else float(array)
+
+
+def _is_zero(value: SSAValue, sign: int) -> bool:
+    number = _number(value)
+    if number is None or number != 0:
+        return False
+    return spec(value).dtype.is_integer or math.copysign(1, number) == sign
+
+
+def _zeros(result: Spec) -> SSAValue:
+    return value_of(zeros(result.shape, result.dtype))
+
+
+def _add(x1: SSAValue, x2: SSAValue) -> SSAValue | None:
+    for x, other in ((x1, x2), (x2, x1)):
+        # -0.0 + 0.0 is 0.0, so only -0.0 is neutral.
+        if _is_zero(other, -1):
+            return x
+        if (negation := made_by(other, "Neg")) and spec(x).dtype in t.REAL:
+            return staged(ge.Sub, x, negation.inputs["x"])
+    return None
+
+
+def _sub(x1: SSAValue, x2: SSAValue, result: Spec) -> SSAValue | None:
+    if x1 is x2 and result.dtype.is_integer:
+        return _zeros(result)
+    return x1 if _is_zero(x2, 1) else None
+
+
+def _mul(x1: SSAValue, x2: SSAValue, result: Spec) -> SSAValue | None:
+    for x, other in ((x1, x2), (x2, x1)):
+        if (number := _number(other)) == 1:
+            return x
+        if number == 0 and result.dtype.is_integer:
+            return _zeros(result)
+    return None
+
+
+def _div(x1: SSAValue, x2: SSAValue, result: Spec) -> SSAValue | None:
+    if (divisor := _number(x2)) == 1:
+        return x1
+    if divisor is None or not result.dtype.is_float or abs(math.frexp(divisor)[0]) != 0.5:
+        return None
+    # The reciprocal of a power of two is exact, as long as both are normal numbers.
+    least = float(ml_dtypes.finfo(result.dtype.numpy).tiny)
+    if least <= abs(divisor) <= 1 / least:
+        return staged(ge.Mul, x1, np.asarray(1 / divisor, result.dtype.numpy))
+    return None
+
+
+def _pow(x1: SSAValue, x2: SSAValue) -> SSAValue | None:
+    exponent = _number(x2)
+    return x1 if exponent == 1 else staged(ge.Mul, x1, x1) if exponent == 2 else None
+
+
+def _of_equal_operands(x1: SSAValue, x2: SSAValue) -> SSAValue | None:
+    return x1 if x1 is x2 else None
+
+
+def _own_inverse(node: ge.Node, x: SSAValue) -> SSAValue | None:
+    inner = made_by(x, node.operator.__name__)
+    return None if inner is None else inner.operands[0]
+
+
+def _idempotent(node: ge.Node, x: SSAValue) -> SSAValue | None:
+    return x if made_by(x, node.operator.__name__) else None
+
+
+def _holds_exactly(wide: DType, narrow: DType) -> bool:
+    if narrow.is_integer and wide.is_float:
+        return narrow.bits <= int(ml_dtypes.finfo(wide.numpy).nmant)
+    return {wide, narrow} <= t.REAL | {t.BOOL} and bool(np.can_cast(narrow.numpy, wide.numpy))
+
+
+def _cast(x: SSAValue, result: Spec) -> SSAValue | None:
+    if spec(x).dtype is result.dtype:
+        return x
+    inner = made_by(x, "Cast")
+    if inner and spec(source := inner.operands[0]).dtype is result.dtype:
+        return source if _holds_exactly(spec(x).dtype, result.dtype) else None
+    return None
+
+
+def _select(condition: SSAValue, then: SSAValue, else_: SSAValue) -> SSAValue | None:
+    if then is else_:
+        return then
+    choice = uniform(condition)
+    return None if choice is None else then if choice else else_
+
+
+def _of_one_input(x: tuple[SSAValue, ...]) -> SSAValue | None:
+    return x[0] if len(x) == 1 else None
+
+
+def _unchanged(x: SSAValue) -> SSAValue:
+    return x
+
+
+# The driver drops a replacement of another shape, such as a scalar `x` for `x * [1, 1]`.
+_RULES: dict[str, Rule] = {
+    "Add": _add,
+    "Sub": _sub,
+    "Mul": _mul,
+    "Pow": _pow,
+    "Cast": _cast,
+    "SelectV2": _select,
+    **dict.fromkeys(("RealDiv", "Div"), _div),
+    **dict.fromkeys(("Maximum", "Minimum", "LogicalAnd", "LogicalOr"), _of_equal_operands),
+    **dict.fromkeys(("Neg", "LogicalNot", "Invert"), _own_inverse),
+    **dict.fromkeys(("Abs", "Relu", "Relu6", "Floor", "Ceil", "Trunc"), _idempotent),
+    **dict.fromkeys(("AddN", "ConcatV2"), _of_one_input),
+    **dict.fromkeys(("Identity", "BroadcastTo"), _unchanged),
+}

@@ -1,0 +1,192 @@
+"""`ge-infer-shapes`, and specialising a module to the shapes of one call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from xdsl.context import Context
+from xdsl.dialects import func, scf
+from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, SymbolRefAttr, TensorType
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from msir.dialects import ge
+from msir.dialects.diagnostics import located, refusal
+from msir.dialects.dtypes import Spec, spec_of, tensor_type
+from msir.dialects.ge.extents import compatible, is_known
+from msir.dialects.signature import entry_function, functions, signature_of
+from msir.lowering.ge_passes.known import KnownValues
+from msir.lowering.rewriting import before, terminator
+
+_DEEPEST_CALLS = 64
+
+
+@dataclass(frozen=True)
+class InferShapes(ModulePass):
+    """In functions whose arguments have known shapes, find what each `?` stands for.
+
+    An input that decides a shape becomes a Const, if constants and shapes are all it depends on.
+    """
+
+    name = "ge-infer-shapes"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        specializer = _Specializer(op)
+        for function in functions(op):
+            if not any(map(_has_unknowns, function.function_type.inputs)) and _is_open(function):
+                specializer.function(function, function.function_type.inputs.data)
+        specializer.drop_replaced()
+
+
+def specialize(module: ModuleOp, specs: Sequence[Spec]) -> None:
+    """Give the entry function's arguments these Specs, in place, and infer every `?` from them.
+
+    The Specs of the weights may be left out.
+    """
+    entry = entry_function(module)
+    slots = signature_of(entry).arguments
+    inputs = [slot for slot in slots if slot.weight is None]
+    with located(entry.location):
+        if len(specs) == len(inputs):
+            given = iter(specs)
+            specs = [next(given) if slot.weight is None else slot.spec for slot in slots]
+        if len(specs) != len(slots):
+            raise ValueError(f"the function takes {len(inputs)} inputs, got {len(specs)}")
+        specializer = _Specializer(module)
+        specializer.function(entry, [tensor_type(spec) for spec in specs])
+        specializer.drop_replaced()
+
+
+def _has_unknowns(type: Attribute) -> bool:
+    return isinstance(type, TensorType) and not is_known(spec_of(type))
+
+
+def _computed_statics(op: ge.Operator) -> list[int]:
+    """The positions of operands that must be a Const, and are not yet."""
+    if not any(port.static for port in op.inputs):
+        return []
+    wired = [(port, value) for port, values in op.ports() for value in values]
+    return [at for at, (port, x) in enumerate(wired) if port.static and not isinstance(x.owner, ge.Const)]
+
+
+def _is_open(function: func.FuncOp) -> bool:
+    return any(
+        any(_has_unknowns(result.type) for result in op.results)
+        or (isinstance(op, ge.Operator) and _computed_statics(op))
+        for op in function.walk()
+    )
+
+
+def _retype(values: Sequence[SSAValue], types: Sequence[Attribute], what: str) -> None:
+    if len(values) != len(types):
+        raise TypeError(f"{what} {len(types)} values, but {len(values)} are declared")
+    for value, type in zip(list(values), types):
+        if value.type == type:
+            continue
+        if not _has_unknowns(value.type) or not compatible(spec_of(value.type), spec_of(type)):
+            raise TypeError(f"{what} {type}, but {value.type} is declared")
+        Rewriter.replace_value_with_new_type(value, type)
+
+
+def _called(callers: Sequence[func.FuncOp]) -> set[str]:
+    ops = (op for caller in callers for op in caller.walk())
+    return {op.callee.string_value() for op in ops if isinstance(op, func.CallOp)}
+
+
+def _listed(types: Sequence[Attribute]) -> str:
+    return f"({', '.join(map(str, types))})"
+
+
+@dataclass
+class _Specializer:
+    module: ModuleOp
+    known: KnownValues = field(default_factory=KnownValues)
+    copies: dict[tuple[str, tuple[Attribute, ...]], func.FuncOp] = field(default_factory=dict)
+    unfinished: list[func.FuncOp] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # The entry function changes in place, and may be called with other shapes.
+        generic = [
+            function
+            for function in functions(self.module)
+            if any(map(_has_unknowns, (*function.function_type.inputs, *function.function_type.outputs)))
+        ]
+        called = _called(functions(self.module)) if generic else set()
+        self.generic = {f.sym_name.data: f.clone() for f in generic if f.sym_name.data in called}
+
+    def function(self, function: func.FuncOp, types: Sequence[Attribute]) -> None:
+        body = function.body.block
+        self.unfinished.append(function)
+        _retype(body.args, types, f"@{function.sym_name.data} is given")
+        self._block(body)
+        self.unfinished.pop()
+        function.function_type = FunctionType.from_lists(body.arg_types, terminator(body).operand_types)
+
+    def drop_replaced(self) -> None:
+        """Functions with unknown extents, where their copies have taken over every call."""
+        replaced = {name for name, _ in self.copies} - {"main"}
+        others = [f for f in functions(self.module) if f.sym_name.data not in replaced]
+        if replaced and not replaced & _called(others):
+            for function in functions(self.module):
+                if function.sym_name.data in replaced:
+                    self.module.body.block.erase_op(function)
+
+    def _block(self, block: Block) -> None:
+        for op in list(block.ops):
+            with located(op.location):
+                self._op(op)
+
+    def _op(self, op: Operation) -> None:
+        match op:
+            case ge.Operator():
+                self._operator(op)
+            case func.CallOp() if op.callee.string_value() in self.generic:
+                self._call(op)
+            case scf.IfOp():
+                for region in op.regions:
+                    for block in region.blocks:
+                        self._block(block)
+                if op.results:
+                    then, otherwise = (terminator(r.block).operand_types for r in op.regions)
+                    if then != otherwise:
+                        raise TypeError(f"the branches give {_listed(then)} and {_listed(otherwise)}")
+                    _retype(op.results, then, "the branches give")
+            case scf.WhileOp():
+                test, body = op.before_region.block, op.after_region.block
+                _retype(test.args, op.operand_types, "the loop starts with")
+                self._block(test)
+                forwarded = terminator(test).operand_types[1:]
+                _retype(body.args, forwarded, "the loop's test forwards")
+                self._block(body)
+                if (following := terminator(body).operand_types) != op.operand_types:
+                    start = _listed(op.operand_types)
+                    raise TypeError(f"a trip of this loop turns {start} into {_listed(following)}")
+                _retype(op.results, forwarded, "the loop gives")
+
+    def _operator(self, op: ge.Operator) -> None:
+        for at in _computed_statics(op):
+            if (array := self.known[op.operands[at]]) is not None:
+                with before(op) as graph:
+                    op.operands[at] = graph.literal(array)
+        if op.has_meaning() and not any(map(_has_unknowns, op.operand_types)):
+            specs = op.node().map(lambda value: spec_of(value.type)).infer()
+            _retype(op.results, list(map(tensor_type, specs)), f"{type(op).__name__} gives")
+
+    def _call(self, call: func.CallOp) -> None:
+        name, types = key = call.callee.string_value(), tuple(call.operand_types)
+        if key not in self.copies:
+            if len(self.unfinished) > _DEEPEST_CALLS:
+                raise refusal(TypeError(f"@{name} calls itself with ever new shapes"))
+            copy = self.copies[key] = self.generic[name].clone()
+            taken = {function.sym_name.data for function in functions(self.module)}
+            fresh = next(new for n in range(len(taken) + 1) if (new := f"{name}.{n}") not in taken)
+            copy.sym_name, copy.sym_visibility = StringAttr(fresh), StringAttr("private")
+            self.module.body.block.add_op(copy)
+            self.function(copy, types)
+        copy = self.copies[key]
+        results = copy.function_type.outputs.data
+        if copy in self.unfinished and any(map(_has_unknowns, results)):
+            message = f"@{name} is recursive, so the extents of its results must be declared"
+            raise refusal(TypeError(message))
+        call.callee = SymbolRefAttr(copy.sym_name)
+        _retype(call.results, results, f"@{name} gives")
