@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import builtin, func, scf, tensor
 from xdsl.ir import Attribute, BlockArgument, Operation
-from xdsl.irdl import ConstraintContext, IRDLOperation, OptionalDef
+from xdsl.irdl import IRDLOperation, OptionalDef, VerificationContext
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
@@ -136,7 +136,7 @@ class _LocatingParser(Parser):
         """The generic form can leave out or mistype what the verifiers of nested ops rely on."""
         for name, definition in op.get_irdl_definition().properties.items():
             if name in op.properties:
-                definition.constr.verify(op.properties[name], ConstraintContext())
+                definition.constr.verify(op.properties[name], VerificationContext())
             elif not isinstance(definition, OptionalDef):
                 self.raise_error(f"{op.name} needs its property '{name}'", start)
 
