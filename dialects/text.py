@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import builtin, func, scf, tensor
-from xdsl.ir import Attribute, BlockArgument, Operation
+from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation, OptionalDef, VerificationContext
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
@@ -46,15 +46,10 @@ def parse(
     try:
         module = parser.parse_module()
     except ParseError as error:
-        is_cut_short = "\n" not in text[error.span.start :].strip() and text.count(
-            "{"
-        ) > text.count("}")
-        message = (
-            f"{error.msg.removesuffix('.')}; the text ends before its braces close"
-            if is_cut_short
-            else error.msg
-        )
-        raise locate(InvalidIR(message), [parser.position(error.span.start)]) from None
+        at, message = min(error.span.start, len(text.rstrip())), error.msg
+        if "\n" not in text[at:].rstrip() and text.count("{") > text.count("}"):
+            message = f"{message.removesuffix('.')}; the text ends before its braces close"
+        raise locate(InvalidIR(message), [parser.position(at)]) from None
     except RecursionError:
         raise locate(InvalidIR("nested too deeply"), [parser.position(parser.pos)]) from None
     except Exception as error:
@@ -90,12 +85,12 @@ class ExactPrinter(Printer):
 
         self.print_string(f'"{"".join(map(spelt, string))}"')
 
-    def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
-        """An unknown location is left out, as `scf.while` could not read it back."""
-        wanted = self.print_debuginfo
-        self.print_debuginfo = wanted and not isinstance(arg.location, builtin.UnknownLoc)
-        super().print_block_argument(arg, print_type)
-        self.print_debuginfo = wanted
+    def print_operation_type(self, op: Operation) -> None:
+        """xDSL would put a location in the middle of a custom form, and not read it back."""
+        if self.print_generic_format or type(op).print is Operation.print:
+            super().print_operation_type(op)
+        else:
+            self.print_function_type(op.operand_types, op.result_types)
 
 
 class _LocatingParser(Parser):

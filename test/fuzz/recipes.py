@@ -337,6 +337,10 @@ class Recipe:
             ]
         )
         others = [self.partner(x) for port in operator.inputs[1:] if port.kind == "required"]
+        specs = [t.spec_of_array(value.array) for value in (x, *others)]
+        # A shape that depends on data is refused when it is compiled.
+        if any(t.UNKNOWN_EXTENT in spec.shape for spec in ge.Node.of(operator, specs, {}).infer()):
+            raise Unsuitable
         self.use(operator, x, *others)
 
     def step_arithmetic(self, x):
