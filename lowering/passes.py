@@ -8,6 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
 
 from msir.dialects import plugins, pyfront
 from msir.dialects.diagnostics import hint
@@ -125,8 +126,13 @@ PASSES = {kind.name: kind for kind in _BUILT_IN}
 
 def parse_passes(text: str) -> list[ModulePass]:
     """The passes of a text such as `ge-cse,loop-tile{bits=256}`."""
+    try:
+        specs = list(parse_pipeline(text))
+    except ArgSpecParseError as error:
+        reason = str(error).strip().splitlines()[-1].strip()
+        raise ValueError(f"cannot read the passes {text!r}: {reason}") from None
     found = []
-    for spec in parse_pipeline(text):
+    for spec in specs:
         if spec.name not in PASSES:
             plugins.load_installed()
         if spec.name not in PASSES:

@@ -49,7 +49,9 @@ def replace(op: Operation, values: Sequence[SSAValue]) -> None:
         if isinstance(value.owner, ge.Const) and _is_updated(result):
             # A Const must not feed a port that is updated in place.
             assert op.parent is not None
-            copy = ge.Identity.create(operands=[value], result_types=[value.type], location=op.location)
+            copy = ge.Identity.create(
+                operands=[value], result_types=[value.type], location=op.location
+            )
             op.parent.insert_op_before(copy, op)
             value = copy.results[0]
         result.replace_all_uses_with(value)

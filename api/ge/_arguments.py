@@ -42,9 +42,9 @@ def add_hidden_arguments(module: ModuleOp, streams: Streams) -> list[Supplier]:
             seeds = op.node().attrs["seed"] % 2**64, op.node().attrs["seed2"] % 2**64
             with located(op.location):
                 _draw_from(op, argument(Spec((), U64), partial(_next_key, streams, seeds)))
-        elif isinstance(op, dialect.Const):
-            if (spec := spec_of(op.results[0].type)).size > dispatch.LARGEST_FOLDED:
-                replace(op, [argument(spec, partial(np.asarray, op.node().attrs["value"]))])
+        elif isinstance(op, dialect.Const) and result_specs(op)[0].size > dispatch.LARGEST_FOLDED:
+            value = partial(np.asarray, op.node().attrs["value"])
+            replace(op, [argument(result_specs(op)[0], value)])
     main.update_function_type()
     main.arg_attrs = signature.marks(slots)
     return suppliers

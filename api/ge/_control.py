@@ -25,7 +25,12 @@ def emit(step: Step, operands: Values, stage: Stage, run: RunSubgraph) -> Values
             then, otherwise = (partial(run, slot, operands[1:]) for slot in step.subgraphs)
             return _branch(step, stage, _truth(stage, operands[0]), then, otherwise)
         case "Case":
-            return _case(step, stage, operands[0], [partial(run, slot, operands[1:]) for slot in step.subgraphs])
+            return _case(
+                step,
+                stage,
+                operands[0],
+                [partial(run, slot, operands[1:]) for slot in step.subgraphs],
+            )
         case "While":
             return _loop(step, stage, operands, run)
     raise step.error("has subgraphs, which only If, While and Case can run")
@@ -62,7 +67,9 @@ def _branch(step: Step, stage: Stage, condition: SSAValue, *arms: Callable[[], V
             results.append(arm())
         blocks.append(block)
     if not _match(*results):
-        raise step.error(f"needs the same types from its branches, got {' and '.join(map(_listed, results))}")
+        raise step.error(
+            f"needs the same types from its branches, got {' and '.join(map(_listed, results))}"
+        )
     specs = list(map(joined, zip(*map(_specs, results))))
     for at, block in enumerate(blocks):
         with stage.inside(block):
@@ -70,27 +77,43 @@ def _branch(step: Step, stage: Stage, condition: SSAValue, *arms: Callable[[], V
     return stage.if_(condition, *zip(blocks, results))
 
 
-def _case(step: Step, stage: Stage, index: SSAValue, arms: Sequence[Callable[[], Values]]) -> Values:
+def _case(
+    step: Step, stage: Stage, index: SSAValue, arms: Sequence[Callable[[], Values]]
+) -> Values:
     if spec_of(index.type) != Spec((), I32):
         raise step.error(f"needs a tensor<i32> for 'branch_index', got {index.type}")
     if not arms:
         raise step.error("needs at least one branch; call create_dynamic_subgraph_branches")
 
     def compared(operator: type[dialect.Operator], bound: int) -> SSAValue:
-        return stage.add(operator, {"x1": [index], "x2": [stage.literal(np.asarray(bound, np.int32))]}, {})[0]
+        return stage.add(
+            operator, {"x1": [index], "x2": [stage.literal(np.asarray(bound, np.int32))]}, {}
+        )[0]
 
     def among(low: int, high: int) -> Values:
         """By bisection, so that many branches nest only a little."""
         if high - low == 1:
             return arms[low]()
         middle = (low + high) // 2
-        return _branch(step, stage, compared(dialect.Less, middle), partial(among, low, middle), partial(among, middle, high))
+        return _branch(
+            step,
+            stage,
+            compared(dialect.Less, middle),
+            partial(among, low, middle),
+            partial(among, middle, high),
+        )
 
     last = len(arms) - 1
     if not last:
         return arms[0]()
     bounds = {"x1": [compared(dialect.GreaterEqual, 0)], "x2": [compared(dialect.Less, last)]}
-    return _branch(step, stage, stage.add(dialect.LogicalAnd, bounds, {})[0], partial(among, 0, last), arms[last])
+    return _branch(
+        step,
+        stage,
+        stage.add(dialect.LogicalAnd, bounds, {})[0],
+        partial(among, 0, last),
+        arms[last],
+    )
 
 
 def _loop(step: Step, stage: Stage, initial: Values, run: RunSubgraph) -> Values:
@@ -103,7 +126,9 @@ def _loop(step: Step, stage: Stage, initial: Values, run: RunSubgraph) -> Values
     with stage.inside(new_block(_specs(initial))) as body:
         state = run(Slot("body"), body.args)
         if not _match(initial, state):
-            raise step.error(f"needs 'body' to keep the types {_listed(initial)}, got {_listed(state)}")
+            raise step.error(
+                f"needs 'body' to keep the types {_listed(initial)}, got {_listed(state)}"
+            )
         state = list(map(stage.retyped, state, _specs(initial)))
         again = test(state)
     return stage.while_([first, *initial], body, [again, *state])

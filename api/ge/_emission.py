@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, NameLoc, StringAttr
 from xdsl.ir import Region, SSAValue
@@ -73,7 +72,12 @@ def emit(plan: Plan, specs: Sequence[Spec] | None = None, *, insert_casts: bool 
         (stage.block.arg_types, [result.type for result in results]),
         Region(stage.block),
         arg_attrs=signature.marks([*map(signature.Slot, specs), *map(_weight, variables)]),
-        res_attrs=signature.marks([*(signature.Slot(spec_of(r.type)) for r in results[: len(plan.outputs)]), *map(_weight, written)]),
+        res_attrs=signature.marks(
+            [
+                *(signature.Slot(spec_of(r.type)) for r in results[: len(plan.outputs)]),
+                *map(_weight, written),
+            ]
+        ),
     )
     main.location = location
     return Emitted(ModuleOp([main]), variables)
@@ -128,13 +132,24 @@ class _Scope:
             results = [self._variable(step)]
         elif step.operator.subgraphs:
             self._check_inputs(step, operands)
-            results = list(_control.emit(step, list(operands.values()), self.stage, lambda slot, inputs: self._subgraph(step, slot, inputs)))
+            results = list(
+                _control.emit(
+                    step,
+                    list(operands.values()),
+                    self.stage,
+                    lambda slot, inputs: self._subgraph(step, slot, inputs),
+                )
+            )
         else:
             results = self._operator(step, operands, formats)
         if len(results) != len(step.outputs):
             ports = [port.name for port in step.operator.outputs if port.kind == "dynamic"]
-            advice = "".join(f"; call create_dynamic_output_{port} with the right count" for port in ports[:1])
-            raise step.error(f"gives {len(results)} results, but has {len(step.outputs)} outputs{advice}")
+            advice = "".join(
+                f"; call create_dynamic_output_{port} with the right count" for port in ports[:1]
+            )
+            raise step.error(
+                f"gives {len(results)} results, but has {len(step.outputs)} outputs{advice}"
+            )
         images = {slot: f for slot, f in formats.items() if spec_of(operands[slot].type).ndim == 4}
         for slot, value in zip(step.outputs, results):
             edge = Edge(step, slot)
@@ -150,15 +165,21 @@ class _Scope:
             return self._read(edge)
         home = self._home(edge)
         if home.step.operator is dialect.Const:
-            raise step.error(f"updates '{slot}' in place, so the Const '{home.step.name}' must not feed it; use a Variable")
+            raise step.error(
+                f"updates '{slot}' in place, so the Const '{home.step.name}' must not feed it; use a Variable"
+            )
         return self._read(home, matters=step.kind != "Assign")
 
     def _update(self, step: Step, slot: Slot, value: SSAValue) -> None:
         home = self.homes[Edge(step, slot)] = self._home(step.inputs[slot])
         if home.step.operator is dialect.Data and not self.is_main:
-            raise step.error(f"cannot update '{slot}' in place, which comes from outside its subgraph; make the new value an output")
+            raise step.error(
+                f"cannot update '{slot}' in place, which comes from outside its subgraph; make the new value an output"
+            )
         if not compatible(spec_of(value.type), spec_of(self.values[home].type)):
-            raise step.error(f"cannot change '{home.step.name}' from {self.values[home].type} to {value.type}")
+            raise step.error(
+                f"cannot change '{home.step.name}' from {self.values[home].type} to {value.type}"
+            )
         self.values[home] = value
         if home.step.kind == "Variable":
             self._variable_at(home).is_written = True
@@ -184,46 +205,77 @@ class _Scope:
         if (first := self.variables.setdefault(variable.name, variable)) is not variable:
             home = self.homes[Edge(step, _Y)] = Edge(first.step, _Y)
             return self.values[home]
-        return _named(self.stage.block.insert_arg(tensor_type(spec), len(self.stage.block.args)), step)
+        return _named(
+            self.stage.block.insert_arg(tensor_type(spec), len(self.stage.block.args)), step
+        )
 
     def _check_inputs(self, step: Step, operands: Mapping[Slot, SSAValue]) -> None:
         for slot, value in operands.items():
             _check_desc(step, slot, step.input_descs.get(slot), value)
 
-    def _operator(self, step: Step, operands: dict[Slot, SSAValue], formats: Mapping[Slot, str]) -> list[SSAValue]:
+    def _operator(
+        self, step: Step, operands: dict[Slot, SSAValue], formats: Mapping[Slot, str]
+    ) -> list[SSAValue]:
         if self.stage.inserts_casts:
-            wired = [(slot.port, self._as_described(step, slot, value)) for slot, value in operands.items()]
+            wired = [
+                (slot.port, self._as_described(step, slot, value))
+                for slot, value in operands.items()
+            ]
             operands = dict(zip(operands, with_casts(self.stage, step.operator, wired)))
         self._check_inputs(step, operands)
         ports: dict[str, list[SSAValue]] = {}
         for slot, value in operands.items():
             ports.setdefault(slot.port, []).append(value)
-        declared = None if step.operator.has_meaning() else [_assumed(step, slot, operands) for slot in step.outputs]
-        results = self.stage.add(step.operator, ports, step.attrs, _layouts.port_formats(step, formats), declared)
-        if step.operator is dialect.Const and (dtype := spec_of(results[0].type).dtype) not in dialect.Const.outputs[0].dtypes:
+        declared = (
+            None
+            if step.operator.has_meaning()
+            else [_assumed(step, slot, operands) for slot in step.outputs]
+        )
+        results = self.stage.add(
+            step.operator, ports, step.attrs, _layouts.port_formats(step, formats), declared
+        )
+        if (
+            step.operator is dialect.Const
+            and (dtype := spec_of(results[0].type).dtype) not in dialect.Const.outputs[0].dtypes
+        ):
             raise step.error(f"does not give {dtype.ge_name} for 'y'")
         return [_named(result, step) for result in results]
 
     def _as_described(self, step: Step, slot: Slot, value: SSAValue) -> SSAValue:
         desc = step.input_descs.get(slot)
-        if desc is None or desc._dtype is spec_of(value.type).dtype or slot.port in step.operator.in_place:
+        if (
+            desc is None
+            or desc._dtype is spec_of(value.type).dtype
+            or slot.port in step.operator.in_place
+        ):
             return value
         return self.stage.add(dialect.Cast, {"x": [value]}, {"dst_type": desc._dtype.code})[0]
 
     def _subgraph(self, parent: Step, slot: Slot, inputs: Sequence[SSAValue]) -> list[SSAValue]:
         plan, edges = parent.subgraphs[slot], list(parent.inputs.items())
         skipped = len(edges) - len(inputs)
-        scope = _Scope(self.stage, arguments := {}, is_main=False)
+        arguments: dict[Step, SSAValue] = {}
+        scope = _Scope(self.stage, arguments, is_main=False)
         inherited = _layouts.input_formats(parent, self.formats)
         for data in plan.inputs:
             at = data.attrs["index"] if data.parent_index is None else data.parent_index - skipped
             if not 0 <= at < len(inputs):
-                which = f"index {at}" if data.parent_index is None else f"_parent_node_index {data.parent_index}"
+                which = (
+                    f"index {at}"
+                    if data.parent_index is None
+                    else f"_parent_node_index {data.parent_index}"
+                )
                 with blaming(data.name, data.position):
-                    raise data.error(f"has {which}, which is none of the {len(inputs)} slots of 'input' of '{parent.name}'")
-            if data.parent_index is None and any(other.parent_index is None and other.attrs["index"] == at for other in arguments):
+                    raise data.error(
+                        f"has {which}, which is none of the {len(inputs)} slots of 'input' of '{parent.name}'"
+                    )
+            if data.parent_index is None and any(
+                other.parent_index is None and other.attrs["index"] == at for other in arguments
+            ):
                 with blaming(data.name, data.position):
-                    raise data.error(f"has index {at}, as another Data of '{plan.name}' has; call set_attr_index")
+                    raise data.error(
+                        f"has index {at}, as another Data of '{plan.name}' has; call set_attr_index"
+                    )
             arguments[data] = inputs[at]
             if format := inherited.get(edges[skipped + at][0]):
                 scope.formats[Edge(data, _Y)] = format
@@ -244,9 +296,13 @@ def _check_desc(step: Step, slot: Slot, desc: TensorDesc | None, value: SSAValue
     if described.dtype is not found.dtype:
         is_input = step.input_descs.get(slot) is desc and step.operator is not dialect.Data
         advice = f"; insert a Cast with dst_type = {described.dtype.code}" if is_input else ""
-        raise step.error(f"has {found.dtype.ge_name} on '{slot}', but its desc says {described.dtype.ge_name}{advice}")
+        raise step.error(
+            f"has {found.dtype.ge_name} on '{slot}', but its desc says {described.dtype.ge_name}{advice}"
+        )
     if described.shape not in ((), UNKNOWN_RANK) and not compatible(found, described):
-        raise step.error(f"has shape {list(found.shape)} on '{slot}', but its desc says {list(described.shape)}")
+        raise step.error(
+            f"has shape {list(found.shape)} on '{slot}', but its desc says {list(described.shape)}"
+        )
 
 
 def _assumed(step: Step, slot: Slot, operands: Mapping[Slot, SSAValue]) -> Spec:
@@ -259,9 +315,23 @@ def _assumed(step: Step, slot: Slot, operands: Mapping[Slot, SSAValue]) -> Spec:
     port = next(port for port in step.operator.outputs if port.name == slot.port)
     symbols = {port.name: port.symbol for port in step.operator.inputs}
     specs = [spec_of(value.type) for value in operands.values()]
-    alike = [spec.dtype for each, spec in zip(operands, specs) if port.symbol and symbols[each.port] == port.symbol]
-    dtypes = [desc._dtype] if desc else [*alike, *(spec.dtype for spec in specs), *(port.dtypes if len(port.dtypes) == 1 else ())]
+    alike = [
+        spec.dtype
+        for each, spec in zip(operands, specs)
+        if port.symbol and symbols[each.port] == port.symbol
+    ]
+    dtypes = (
+        [desc._dtype]
+        if desc
+        else [
+            *alike,
+            *(spec.dtype for spec in specs),
+            *(port.dtypes if len(port.dtypes) == 1 else ()),
+        ]
+    )
     dtype = next((dtype for dtype in dtypes if desc or dtype in port.dtypes), None)
     if dtype is None:
-        raise step.error(f"has no meaning to infer '{slot}' from; give that output a desc, or use ge.define")
+        raise step.error(
+            f"has no meaning to infer '{slot}' from; give that output a desc, or use ge.define"
+        )
     return Spec((UNKNOWN_EXTENT,) * (specs[0].ndim if specs else 0), dtype)

@@ -18,7 +18,9 @@ class UnknownName(GraphError, AttributeError):
 
 
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    return "".join(f"; did you mean '{guess}'?" for guess in get_close_matches(name, list(known), 1, cutoff))
+    return "".join(
+        f"; did you mean '{guess}'?" for guess in get_close_matches(name, list(known), 1, cutoff)
+    )
 
 
 def caller() -> Position:

@@ -38,7 +38,9 @@ class Graph:
         """Nodes, for all of their outputs; or pairs of a node and a name, an index or indices."""
         if self._inputs is None:
             raise GraphError(f"graph '{self._name}' needs set_inputs before set_outputs")
-        self._outputs = [source for item in _listed(outputs, "set_outputs") for source in _sources(item)]
+        self._outputs = [
+            source for item in _listed(outputs, "set_outputs") for source in _sources(item)
+        ]
         return self
 
     def get_all_nodes(self) -> list[Operator]:
@@ -64,7 +66,10 @@ def _listed(items: Iterable[Any], call: str) -> list[Any]:
 def _sources(item: Any) -> Iterator[Source]:
     match item:
         case Operator():
-            if any(p.kind == "dynamic" for p in item._prototype.outputs) and not item._counts["output"]:
+            if (
+                any(p.kind == "dynamic" for p in item._prototype.outputs)
+                and not item._counts["output"]
+            ):
                 item._output(None)
             yield from (Source(item, slot) for slot in item._slots("output"))
         case (Operator() as node, [*which]):
@@ -72,4 +77,6 @@ def _sources(item: Any) -> Iterator[Source]:
         case (Operator() as node, which):
             yield node._output(which)
         case _:
-            raise GraphError(f"an output is a node, or a pair of a node and its outputs, got {item!r}")
+            raise GraphError(
+                f"an output is a node, or a pair of a node and its outputs, got {item!r}"
+            )

@@ -29,7 +29,9 @@ def port_formats(step: Step, inputs: Mapping[Slot, str]) -> dict[str, str]:
     """What the IR records: the formats that are given, and inherited ones where they may matter."""
     descs = (*step.output_descs.items(), *step.input_descs.items())
     given = {slot.port: desc._layout for slot, desc in descs if desc._layout}
-    inherited = {} if step.kind in POINTWISE else {slot.port: format for slot, format in inputs.items()}
+    inherited = (
+        {} if step.kind in POINTWISE else {slot.port: format for slot, format in inputs.items()}
+    )
     return inherited | given
 
 

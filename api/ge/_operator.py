@@ -116,7 +116,9 @@ class Operator:
             raise AttributeError(name)
         methods = _methods(self._prototype)
         if name not in methods:
-            raise UnknownName(f"{self.get_op_type()} has no {name}{_advice(name, methods)} (node '{self._name}')")
+            raise UnknownName(
+                f"{self.get_op_type()} has no {name}{_advice(name, methods)} (node '{self._name}')"
+            )
         return partial(methods[name].function, self, methods[name].subject)
 
     def __dir__(self) -> list[str]:
@@ -130,7 +132,9 @@ class Operator:
 
     def _checked(self, source: object) -> Operator:
         if not isinstance(source, Operator):
-            raise self._error(f"needs a node as its source, got {type(source).__name__}; a value needs a Const")
+            raise self._error(
+                f"needs a node as its source, got {type(source).__name__}; a value needs a Const"
+            )
         return source
 
     def _number(self, value: object, what: str) -> int:
@@ -164,12 +168,20 @@ class Operator:
             return Source(self, slots[names.index(str(which))])
         if isinstance(which, int | np.integer) and 0 <= which < len(slots):
             return Source(self, slots[which])
-        uncreated = [p.name for p in self._prototype.outputs if p.kind == "dynamic" and p.name not in self._counts["output"]]
+        uncreated = [
+            p.name
+            for p in self._prototype.outputs
+            if p.kind == "dynamic" and p.name not in self._counts["output"]
+        ]
         advice = "".join(f"; call create_dynamic_output_{name}(count) first" for name in uncreated)
         listed = ", ".join(names) or "none"
         if which is None:
-            raise self._error(f"has {len(slots)} outputs ({listed}), so the one to use must be named{advice}")
-        raise self._error(f"has no output {which!r}; it has {listed}{advice or suggestion(str(which), names, 0.5)}")
+            raise self._error(
+                f"has {len(slots)} outputs ({listed}), so the one to use must be named{advice}"
+            )
+        raise self._error(
+            f"has no output {which!r}; it has {listed}{advice or suggestion(str(which), names, 0.5)}"
+        )
 
     def _connect(self, slot: Slot, source: Operator, output: str | int | None = None) -> Self:
         self._sources[slot] = self._checked(source)._output(output)
@@ -179,7 +191,9 @@ class Operator:
     def _set_input(self, port: str, source: Operator, output: str | int | None = None) -> Self:
         return self._connect(Slot(port), source, output)
 
-    def _set_dynamic_input(self, port: str, index: int, source: Operator, output: str | int | None = None) -> Self:
+    def _set_dynamic_input(
+        self, port: str, index: int, source: Operator, output: str | int | None = None
+    ) -> Self:
         return self._connect(self._dynamic_slot("input", port, index), source, output)
 
     def _create(self, side: str, port: str, count: int) -> Self:
@@ -190,9 +204,13 @@ class Operator:
 
     def _create_inputs(self, port: str, count: int, at: int | None, creation: str) -> Self:
         if self._creation not in (None, creation):
-            raise self._error(f"must not use create_dynamic_input_{port} and create_dynamic_input_byindex_{port} together")
+            raise self._error(
+                f"must not use create_dynamic_input_{port} and create_dynamic_input_byindex_{port} together"
+            )
         if at is not None and at > len(self._input_order):
-            raise self._error(f"has {len(self._input_order)} inputs so far, so '{port}' cannot start at index {at}")
+            raise self._error(
+                f"has {len(self._input_order)} inputs so far, so '{port}' cannot start at index {at}"
+            )
         self._create("input", port, count)._creation = creation
         slots = [Slot(port, number) for number in range(count)]
         if slots:
@@ -222,7 +240,9 @@ class Operator:
 
     def _set_builder(self, slot: Slot, builder: Callable[[], Graph]) -> Self:
         if not callable(builder):
-            raise self._error(f"needs a function that returns a Graph for '{slot}', got {type(builder).__name__}")
+            raise self._error(
+                f"needs a function that returns a Graph for '{slot}', got {type(builder).__name__}"
+            )
         self._builders[slot] = builder
         return self
 
@@ -235,29 +255,44 @@ class _Method(NamedTuple):
 def _desc_methods(side: str) -> dict[tuple[str, bool], dict[str, Callable[..., Any]]]:
     return {
         (side, False): {
-            f"update_{side}_desc_{{}}": lambda node, port, desc: node._update_desc(side, Slot(port), desc),
+            f"update_{side}_desc_{{}}": lambda node, port, desc: node._update_desc(
+                side, Slot(port), desc
+            ),
             f"get_{side}_desc_{{}}": lambda node, port: node._get_desc(side, Slot(port)),
         },
         (side, True): {
-            f"update_dynamic_{side}_desc_{{}}": lambda node, port, index, desc: node._update_desc(side, node._dynamic_slot(side, port, index), desc),
-            f"get_dynamic_{side}_desc_{{}}": lambda node, port, index: node._get_desc(side, node._dynamic_slot(side, port, index)),
+            f"update_dynamic_{side}_desc_{{}}": lambda node, port, index, desc: node._update_desc(
+                side, node._dynamic_slot(side, port, index), desc
+            ),
+            f"get_dynamic_{side}_desc_{{}}": lambda node, port, index: node._get_desc(
+                side, node._dynamic_slot(side, port, index)
+            ),
         },
     }
 
 
 _PATTERNS = _desc_methods("input") | _desc_methods("output")
 """The methods that a port gives, by its side and by whether it is dynamic."""
-_PATTERNS["input", False] |= {"set_input_{}": Operator._set_input, "set_input_{}_by_name": Operator._set_input}
+_PATTERNS["input", False] |= {
+    "set_input_{}": Operator._set_input,
+    "set_input_{}_by_name": Operator._set_input,
+}
 _PATTERNS["input", True] |= {
     "create_dynamic_input_{}": Operator._create_dynamic_input,
     "create_dynamic_input_byindex_{}": Operator._create_dynamic_input_byindex,
     "set_dynamic_input_{}": Operator._set_dynamic_input,
 }
-_PATTERNS["output", True] |= {"create_dynamic_output_{}": lambda node, port, count: node._create("output", port, count)}
-_PATTERNS["subgraph", False] = {"set_subgraph_builder_{}": lambda node, name, builder: node._set_builder(Slot(name), builder)}
+_PATTERNS["output", True] |= {
+    "create_dynamic_output_{}": lambda node, port, count: node._create("output", port, count)
+}
+_PATTERNS["subgraph", False] = {
+    "set_subgraph_builder_{}": lambda node, name, builder: node._set_builder(Slot(name), builder)
+}
 _PATTERNS["subgraph", True] = {
     "create_dynamic_subgraph_{}": lambda node, name, count: node._create("subgraph", name, count),
-    "set_dynamic_subgraph_builder_{}": lambda node, name, index, builder: node._set_builder(node._dynamic_slot("subgraph", name, index), builder),
+    "set_dynamic_subgraph_builder_{}": lambda node, name, index, builder: node._set_builder(
+        node._dynamic_slot("subgraph", name, index), builder
+    ),
 }
 
 
@@ -284,7 +319,9 @@ def _advice(name: str, methods: Mapping[str, _Method]) -> str:
     }
     if same_call:
         return suggestion(name, same_call.values(), 0) + f" It has {', '.join(same_call)}"
-    return suggestion(name, [*methods, *(known for known in vars(Operator) if known[0] != "_")], 0.5)
+    return suggestion(
+        name, [*methods, *(known for known in vars(Operator) if known[0] != "_")], 0.5
+    )
 
 
 def _stored(kind: Kind, value: Any) -> Any:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msir.dialects import ge as dialect
 from msir.dialects.diagnostics import Position
-
 from msir.ge._errors import GraphError, blaming
 from msir.ge._operator import Operator, Slot, Source, plain
 from msir.ge._tensor import Tensor, TensorDesc, copied
@@ -68,7 +67,9 @@ def plan_of(graph: Graph, depth: int = 0) -> Plan:
     members = set(nodes)
     for node, _ in graph._outputs:
         if node not in members:
-            raise node._error(f"is an output of graph '{graph.get_name()}', but none of its inputs is connected to it")
+            raise node._error(
+                f"is an output of graph '{graph.get_name()}', but none of its inputs is connected to it"
+            )
     steps: dict[Operator, Step] = {}
     for node in _scheduled(nodes):
         with blaming(node._name, node._position):
@@ -140,13 +141,20 @@ def _step(node: Operator, earlier: Mapping[Operator, Step], depth: int) -> Step:
     attrs = {name: plain(value) for name, value in node._attrs.items()}
     placeholders = [()] * len(node._prototype.inputs)
     output_descs = dict(node._descs["output"])
-    if isinstance(value := node._attrs.get("value"), Tensor) and node.get_op_type() in ("Const", "Variable"):
+    if isinstance(value := node._attrs.get("value"), Tensor) and node.get_op_type() in (
+        "Const",
+        "Variable",
+    ):
         node._check_format(Slot("y"), value._desc)
         if Slot("y") not in output_descs:
             output_descs[Slot("y")] = value._desc
         elif output_descs[Slot("y")]._layout is None:
-            output_descs[Slot("y")] = copied(output_descs[Slot("y")]).set_format(value._desc.get_format())
-    sources: list[tuple[Slot, Source]] = [(slot, node._sources[slot]) for slot in node._slots("input") if slot in node._sources]
+            output_descs[Slot("y")] = copied(output_descs[Slot("y")]).set_format(
+                value._desc.get_format()
+            )
+    sources: list[tuple[Slot, Source]] = [
+        (slot, node._sources[slot]) for slot in node._slots("input") if slot in node._sources
+    ]
     return Step(
         node._prototype,
         node._name,
@@ -171,7 +179,11 @@ def _check_wiring(node: Operator) -> None:
     slots = node._slots("input")
     for slot in slots:
         if slot not in node._sources and slot.port not in optional:
-            call = f"set_input_{slot}(source)" if slot.number is None else f"set_dynamic_input_{slot.port}({slot.number}, source)"
+            call = (
+                f"set_input_{slot}(source)"
+                if slot.number is None
+                else f"set_dynamic_input_{slot.port}({slot.number}, source)"
+            )
             raise node._error(f"needs its input '{slot}'; call {call}")
     for found, wanted in zip(node._input_order, slots):
         if found != wanted:
@@ -188,7 +200,11 @@ def _subgraph(node: Operator, slot: Slot, depth: int) -> Plan:
     from msir.ge._graph import Graph
 
     if slot not in node._builders:
-        call = f"set_subgraph_builder_{slot}(f)" if slot.number is None else f"set_dynamic_subgraph_builder_{slot.port}({slot.number}, f)"
+        call = (
+            f"set_subgraph_builder_{slot}(f)"
+            if slot.number is None
+            else f"set_dynamic_subgraph_builder_{slot.port}({slot.number}, f)"
+        )
         raise node._error(f"needs its subgraph '{slot}'; call {call}")
     if depth == _DEEPEST_NESTING:
         raise node._error(f"has subgraphs nested more than {depth} deep")
@@ -209,7 +225,9 @@ def _check_data(inputs: Sequence[Step], steps: Sequence[Step], is_main: bool) ->
             if step.parent_index is not None:
                 raise step.error("has a _parent_node_index, but is in no subgraph")
             if (index := step.attrs["index"]) != (position := inputs.index(step)):
-                raise step.error(f"has index {index}, but is Data number {position} of set_inputs; call set_attr_index({position})")
+                raise step.error(
+                    f"has index {index}, but is Data number {position} of set_inputs; call set_attr_index({position})"
+                )
             x, y = step.input_descs.get(Slot("x")), step.output_descs.get(Slot("y"))
             if x is None or y is None:
                 call = "update_input_desc_x" if x is None else "update_output_desc_y"

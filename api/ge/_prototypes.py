@@ -50,14 +50,19 @@ def describe_ops(paths: FilePath | Iterable[FilePath] = ()) -> list[Description]
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
-        return [describe(op) for op in every_operator().values() if op.portable and op.header is None]
+        return [
+            describe(op) for op in every_operator().values() if op.portable and op.header is None
+        ]
     with annotated():
         return [found for file in _files(paths) for found in read_header(file)]
 
 
 def _files(paths: Iterable[FilePath]) -> Iterator[str]:
     for path in paths:
-        yield from map(os.fspath, sorted(Path(path).rglob("*.h")) if Path(path).is_dir() else [path])
+        if Path(path).is_dir():
+            yield from map(str, sorted(Path(path).rglob("*.h")))
+        else:
+            yield os.fspath(path)
 
 
 def load_ops(path: FilePath) -> list[str]:
@@ -71,7 +76,9 @@ def load_ops(path: FilePath) -> list[str]:
         known = every_operator().get(name)
         if known is not None and known.header is None:
             if _names_in(description) != _names_in(describe(known)):
-                _warn(description, "has other ports or attributes than the built-in one, which stays")
+                _warn(
+                    description, "has other ports or attributes than the built-in one, which stays"
+                )
         elif known is None or {**_loaded[name], "file": ""} != {**description, "file": ""}:
             if known is not None:
                 _warn(description, f"replaces the different one from {known.header}")
@@ -86,7 +93,9 @@ def _names_in(description: Description) -> list[list[str]]:
 
 
 def _warn(description: Description, message: str) -> None:
-    warnings.warn(f"{description['name']} in {description['file']} {message}", HeaderWarning, stacklevel=3)
+    warnings.warn(
+        f"{description['name']} in {description['file']} {message}", HeaderWarning, stacklevel=3
+    )
 
 
 def function(name: str) -> Callable[..., Any]:
@@ -105,7 +114,12 @@ def function(name: str) -> Callable[..., Any]:
             raise TypeError(f"{name} takes {len(operator.inputs)} inputs, got {len(inputs)}")
         attrs = {key.removesuffix("_"): value for key, value in attrs.items()}
         given = [*inputs, *(attrs.pop(port.name, None) for port in operator.inputs[len(inputs) :])]
-        node = dialect.Node.of(operator, [_input(operator, *each) for each in zip(operator.inputs, given)], attrs, formats)
+        node = dialect.Node.of(
+            operator,
+            [_input(operator, *each) for each in zip(operator.inputs, given)],
+            attrs,
+            formats,
+        )
         check_formats(node)
         results = dispatch.evaluate(node)
         return results[0] if [port.kind for port in operator.outputs] == ["required"] else results
@@ -120,7 +134,9 @@ def _input(operator: type[dialect.Operator], port: Port, value: Any) -> Any:
     if value is None:
         return None
     if port.static:
-        return operator.static_value(value._array(f"'{port.name}'") if isinstance(value, Tensor) else np.asarray(value))
+        return operator.static_value(
+            value._array(f"'{port.name}'") if isinstance(value, Tensor) else np.asarray(value)
+        )
     return _tensor(value)
 
 
@@ -128,7 +144,9 @@ def _tensor(value: Any) -> Tensor:
     return value if isinstance(value, Tensor) else as_tensor(value)
 
 
-def define(name: str, constants: Sequence[str] = ()) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def define(
+    name: str, constants: Sequence[str] = ()
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Give a loaded operator its meaning, by a function on Tensors. Gives `function(name)`.
 
     The function's parameters name inputs and attributes. The inputs listed in `constants` must
@@ -139,7 +157,9 @@ def define(name: str, constants: Sequence[str] = ()) -> Callable[[Callable[..., 
         raise GraphError(f"{name} is built in or has subgraphs, so it cannot be defined")
     plain_inputs = [port.name for port in operator.inputs if port.kind != "dynamic"]
     for unknown in set(constants) - set(plain_inputs):
-        raise GraphError(f"{name} has no input '{unknown}' to be constant{suggestion(unknown, plain_inputs)}")
+        raise GraphError(
+            f"{name} has no input '{unknown}' to be constant{suggestion(unknown, plain_inputs)}"
+        )
 
     def register(meaning: Callable[..., Any]) -> Callable[..., Any]:
         definition = _Definition(operator, meaning)
@@ -155,16 +175,24 @@ class _Definition:
     def __init__(self, operator: type[dialect.Operator], meaning: Callable[..., Any]) -> None:
         self._meaning = meaning
         inputs = [port.name for port in operator.inputs]
-        self._attr_names = {a.name: f"attr_{a.name}" if a.name in inputs else a.name for a in operator.attrs}
+        self._attr_names = {
+            a.name: f"attr_{a.name}" if a.name in inputs else a.name for a in operator.attrs
+        }
         known = [*inputs, *self._attr_names.values()]
         parameters = inspect.signature(meaning).parameters
-        self._parameters = {each: each if each in known else each.removesuffix("_") for each in parameters}
+        self._parameters = {
+            each: each if each in known else each.removesuffix("_") for each in parameters
+        }
         for unknown in set(self._parameters.values()) - set(known):
-            raise GraphError(f"{operator.__name__} has no input or attribute '{unknown}'; it has {', '.join(known)}")
+            raise GraphError(
+                f"{operator.__name__} has no input or attribute '{unknown}'; it has {', '.join(known)}"
+            )
 
     def expand(self, _node: dialect.Node) -> tuple[Tensor, ...]:
         # Copies, so that a write to an input stays inside the definition.
-        values = _node.map(Tensor.copy).inputs | {self._attr_names[name]: v for name, v in _node.attrs.items()}
+        values = _node.map(Tensor.copy).inputs | {
+            self._attr_names[name]: v for name, v in _node.attrs.items()
+        }
         self._check_unread(_node, values)
         results = self._meaning(**{each: values[name] for each, name in self._parameters.items()})
         return tuple(_flattened(results))
@@ -172,9 +200,15 @@ class _Definition:
     def _check_unread(self, node: dialect.Node, values: Mapping[str, Any]) -> None:
         """What the function has no parameter for must be left out, or at its default."""
         neutral = {port.name: None for port in node.operator.inputs if port.kind == "optional"}
-        neutral |= {self._attr_names[a.name]: a.default for a in node.operator.attrs if a.default is not REQUIRED}
+        neutral |= {
+            self._attr_names[a.name]: a.default
+            for a in node.operator.attrs
+            if a.default is not REQUIRED
+        }
         for name in neutral.keys() - self._parameters.values():
-            if values[name] is not neutral[name] and (neutral[name] is None or values[name] != neutral[name]):
+            if values[name] is not neutral[name] and (
+                neutral[name] is None or values[name] != neutral[name]
+            ):
                 raise ValueError(f"is given '{name}', for which its definition has no parameter")
 
     def infer(self, _node: dialect.Node) -> list[Spec]:
@@ -190,7 +224,9 @@ class _Definition:
 class _Trace(Graph):
     def read(self, tensor: Tensor) -> Contents:
         if isinstance(tensor, Parameter):
-            raise TypeError(f"has a definition that reads the Parameter '{tensor.name}'; make it an input")
+            raise TypeError(
+                f"has a definition that reads the Parameter '{tensor.name}'; make it an input"
+            )
         return super().read(tensor)
 
 

@@ -6,12 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 
-from msir.dialects import ge as dialect
-from msir.dialects import signature
 from msir.dialects.diagnostics import annotated, hint, locate, where_raised
-from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array
+from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.ge.extents import compatible
 from msir.ge._arguments import Streams, Supplier, add_hidden_arguments
 from msir.ge._emission import Variable, declared_inputs, emit
@@ -20,10 +17,8 @@ from msir.ge._graph import Graph
 from msir.ge._plan import Plan, Step, plan_of
 from msir.ge._tensor import UNKNOWN_RANK, Tensor
 from msir.lowering import passes
-from msir.lowering.rewriting import operators, replace
 from msir.lowering.runnable import Runnable
 from msir.runtime import backends
-from msir.runtime.dispatch import LARGEST_FOLDED
 from msir.runtime.graph import building
 from msir.runtime.state import settings
 from msir.runtime.tensor import wrap
@@ -47,7 +42,9 @@ class _Added:
 class Session:
     """Holds graphs by id, and the Variables that they share by name."""
 
-    def __init__(self, options: Mapping[str, str] | None = None, *, backend: str | None = None) -> None:
+    def __init__(
+        self, options: Mapping[str, str] | None = None, *, backend: str | None = None
+    ) -> None:
         _refuse_options(options)
         try:
             self._backend = backends.checked(backend or settings.backend)
@@ -57,11 +54,20 @@ class Session:
         self._variables: dict[str, Array] = {}
         self._streams: Streams = {}
 
-    def add_graph(self, graph_id: int, graph: Graph, options: Mapping[str, str] | None = None, *, insert_casts: bool = False) -> None:
+    def add_graph(
+        self,
+        graph_id: int,
+        graph: Graph,
+        options: Mapping[str, str] | None = None,
+        *,
+        insert_casts: bool = False,
+    ) -> None:
         """Verify the graph and keep a copy, which later changes to its nodes do not reach."""
         _refuse_options(options)
         if graph_id in self._graphs:
-            raise GraphError(f"the id {graph_id} is taken by graph '{self._graphs[graph_id].plan.name}'")
+            raise GraphError(
+                f"the id {graph_id} is taken by graph '{self._graphs[graph_id].plan.name}'"
+            )
         if not isinstance(graph, Graph):
             raise GraphError(f"add_graph needs a Graph, got {type(graph).__name__}")
         plan = plan_of(graph)
@@ -81,11 +87,16 @@ class Session:
         if not isinstance(inputs, list | tuple):
             raise GraphError(f"run_graph needs a list of inputs, got {type(inputs).__name__}")
         if len(inputs) != len(added.plan.inputs):
-            raise GraphError(f"graph '{added.plan.name}' takes {len(added.plan.inputs)} inputs, got {len(inputs)}")
+            raise GraphError(
+                f"graph '{added.plan.name}' takes {len(added.plan.inputs)} inputs, got {len(inputs)}"
+            )
         arrays = list(map(_fed, added.plan.inputs, declared_inputs(added.plan), inputs))
         with building(None):
             compiled = self._compiled(added, tuple(map(spec_of_array, arrays)))
-            arrays += [*map(self._value_of, compiled.variables), *(supply() for supply in compiled.hidden)]
+            arrays += [
+                *map(self._value_of, compiled.variables),
+                *(supply() for supply in compiled.hidden),
+            ]
             with annotated():
                 results = [result._array() for result in compiled.run(list(map(wrap, arrays)))]
         count = len(added.plan.outputs)
@@ -109,8 +120,12 @@ class Session:
             module, variables = emit(added.plan, specs, insert_casts=added.insert_casts)
             with annotated():
                 try:
-                    hidden = add_hidden_arguments(passes.run([passes.ToGe()], module), self._streams)
-                    added.compiled[specs] = _Compiled(Runnable(module, self._backend), variables, hidden)
+                    hidden = add_hidden_arguments(
+                        passes.run([passes.ToGe()], module), self._streams
+                    )
+                    added.compiled[specs] = _Compiled(
+                        Runnable(module, self._backend), variables, hidden
+                    )
                 except (TypeError, ValueError, NotImplementedError) as error:
                     refused = hint(GraphError(str(error)), *vars(error).get("_hints", ()))
                     raise locate(refused, where_raised(error)) from error
@@ -130,7 +145,9 @@ class Session:
             if value is not None:
                 raise step.error(f"is a {variable.spec} here, but holds a {spec_of_array(value)}")
             if variable.is_read:
-                raise step.error("is read before it has a value; set its 'value', or run an Assign first")
+                raise step.error(
+                    "is read before it has a value; set its 'value', or run an Assign first"
+                )
         return np.zeros(variable.spec.shape, variable.spec.dtype.numpy)
 
 
@@ -146,7 +163,9 @@ def _fed(data: Step, declared: Spec, given: Any) -> Array:
         found = spec_of_array(array)
     except (TypeError, ValueError) as error:
         raise data.error(f"cannot be fed: {error}") from None
-    if not compatible(found, declared.reshaped(found.shape) if declared.shape == UNKNOWN_RANK else declared):
+    if not compatible(
+        found, declared.reshaped(found.shape) if declared.shape == UNKNOWN_RANK else declared
+    ):
         raise data.error(
             f"takes {declared.dtype.ge_name} of shape {list(declared.shape)}, "
             f"got {found.dtype.ge_name} of shape {list(found.shape)}"

@@ -54,10 +54,14 @@ class Stage(Graph):
             declared = extents.infer(node)
         else:
             check_results(node, declared)
-        return self.insert(operator.from_node(node, [values for _, values in ports], declared)).results
+        return self.insert(
+            operator.from_node(node, [values for _, values in ports], declared)
+        ).results
 
     def retyped(self, value: SSAValue, spec: Spec) -> SSAValue:
         """`value` with other extents unknown, since `scf` needs equal types."""
         if spec_of(value.type) == spec:
             return value
-        return self.insert(dialect.Identity.create(operands=[value], result_types=[tensor_type(spec)])).results[0]
+        return self.insert(
+            dialect.Identity.create(operands=[value], result_types=[tensor_type(spec)])
+        ).results[0]

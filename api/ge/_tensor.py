@@ -17,8 +17,10 @@ from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, DType, Spec
 from msir.dialects.ge.formats import FORMAT_CODES
 from msir.ge._errors import GraphError
 
-DataType = IntEnum("DataType", {name: dtype.code for name, dtype in t.BY_GE_NAME.items()}, module="msir.ge")  # type: ignore[misc]
-Format = IntEnum("Format", {f"FORMAT_{name}": code for name, code in FORMAT_CODES.items()}, module="msir.ge")  # type: ignore[misc]
+_DTYPE_CODES = {name: dtype.code for name, dtype in t.BY_GE_NAME.items()}
+_FORMAT_CODES = {f"FORMAT_{name}": code for name, code in FORMAT_CODES.items()}
+DataType = IntEnum("DataType", _DTYPE_CODES, module="msir.ge")  # type: ignore[misc]
+Format = IntEnum("Format", _FORMAT_CODES, module="msir.ge")  # type: ignore[misc]
 
 UNKNOWN_DIM = UNKNOWN_EXTENT
 UNKNOWN_RANK = (-2,)
@@ -42,7 +44,9 @@ class Shape:
         except TypeError:
             raise GraphError(f"a Shape takes a list of integers, got {dims!r}") from None
         if self._dims != UNKNOWN_RANK and min(self._dims, default=0) < UNKNOWN_DIM:
-            raise GraphError(f"a Shape takes extents of -1 or more, or [-2], got {list(self._dims)}")
+            raise GraphError(
+                f"a Shape takes extents of -1 or more, or [-2], got {list(self._dims)}"
+            )
 
     def get_dims(self) -> list[int]:
         return list(self._dims)
@@ -137,7 +141,9 @@ class Tensor:
     def from_numpy(cls, array: Any, format: int = Format["FORMAT_ND"]) -> Self:
         array = np.asarray(array)
         try:
-            dtype = t.from_numpy(array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype)
+            dtype = t.from_numpy(
+                array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
+            )
         except TypeError as error:
             raise GraphError(str(error)) from None
         return cls(TensorDesc(array.shape, format, dtype), array.astype(dtype.numpy, copy=False))
@@ -158,7 +164,9 @@ class Tensor:
         if self._desc._shape.get_shape_size() < 0:
             raise GraphError(f"a Tensor needs a known shape, got {self._desc._shape}")
         if self._desc._dtype.storage is None:
-            raise GraphError(f"tensors of {self._desc._dtype.ge_name} can be verified but hold no data")
+            raise GraphError(
+                f"tensors of {self._desc._dtype.ge_name} can be verified but hold no data"
+            )
         return self._desc._spec.nbytes
 
     def set_data(self, data: Any, size: int | None = None) -> Self:
@@ -173,12 +181,18 @@ class Tensor:
         try:
             raw = memoryview(data).tobytes()
         except TypeError:
-            raise GraphError(f"a Tensor takes bytes or a NumPy array, got {type(data).__name__}") from None
+            raise GraphError(
+                f"a Tensor takes bytes or a NumPy array, got {type(data).__name__}"
+            ) from None
         if size is not None and not 0 <= size <= len(raw):
             raise GraphError(f"the size is {size}, but the data has {len(raw)} bytes")
         if len(raw := raw[:size]) != needed:
             raise GraphError(f"the data has {len(raw)} bytes, but {self._desc} needs {needed}")
-        elements = np.frombuffer(raw, np.uint8) != 0 if dtype is t.BOOL else np.frombuffer(raw, dtype.numpy)
+        elements = (
+            np.frombuffer(raw, np.uint8) != 0
+            if dtype is t.BOOL
+            else np.frombuffer(raw, dtype.numpy)
+        )
         self._elements = elements.reshape(shape)
         return self
 

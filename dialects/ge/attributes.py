@@ -14,7 +14,7 @@ from xdsl.ir import Attribute
 from xdsl.printer import Printer
 
 from msir.dialects.dtypes import DType, from_mlir
-from msir.dialects.literals import array_of, dense, float_text, shortest
+from msir.dialects.literals import array_of, dense, dense_text, float_text, shortest
 
 
 class Kind(Enum):
@@ -128,5 +128,7 @@ def print_bare(printer: Printer, attribute: Attribute) -> None:
         case ArrayAttr():
             with printer.in_square_brackets():
                 printer.print_list(attribute.data, lambda item: print_bare(printer, item))
+        case builtin.DenseIntOrFPElementsAttr():
+            printer.print_string(dense_text(attribute))
         case _:
             printer.print_attribute(attribute)

@@ -86,7 +86,9 @@ def attribute_value(kind: Kind, data: Any) -> Any:
     """A described default, as rules see it."""
     if kind.item:
         return tuple(attribute_value(kind.item, item) for item in data)
-    return None if data is None else kind.normalise(t.BY_GE_NAME[data] if kind is Kind.TYPE else data)
+    return (
+        None if data is None else kind.normalise(t.BY_GE_NAME[data] if kind is Kind.TYPE else data)
+    )
 
 
 def declare(description: Description) -> type[Operator]:

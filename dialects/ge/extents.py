@@ -136,7 +136,6 @@ def _all_but_one(count: int, rest: int, at: int, size: int) -> Guess:
 def _filled(node: Node, statics: dict[str, Spec], guess: Guess) -> Node:
     supply = iter(guess)
 
-
     filled = node.map(
         lambda spec: spec.reshaped([next(supply) if n == UNKNOWN_EXTENT else n for n in spec.shape])
     )

@@ -136,7 +136,9 @@ class Node:
         allowed = sorted(self.operator.accepted[port.name], key=lambda dtype: dtype.name)
         listed = [dtype for dtype in allowed if dtype.storage] or allowed
         group = groups.get(port.name)
-        siblings = [other.dtype for each, other in wired if group and groups.get(each.name) == group]
+        siblings = [
+            other.dtype for each, other in wired if group and groups.get(each.name) == group
+        ]
         targets = [dtype for dtype in (*siblings, F32, *listed) if dtype in allowed]
         return (
             f"does not take {spec.dtype} for '{self.slot_name(at)}'; "
@@ -146,7 +148,9 @@ class Node:
 
 def nearest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
-    return "".join(f"; did you mean '{guess}'?" for guess in get_close_matches(name, list(known), 1))
+    return "".join(
+        f"; did you mean '{guess}'?" for guess in get_close_matches(name, list(known), 1)
+    )
 
 
 def _cast_advice(target: DType) -> str:

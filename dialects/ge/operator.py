@@ -174,7 +174,9 @@ class Operator(Operation):
         for port in self.inputs:
             if port.static and (value := node.inputs[port.name]) is not None:
                 array = constant_value(value)
-                node.inputs[port.name] = spec_of(value.type) if array is None else self.static_value(array)
+                node.inputs[port.name] = (
+                    spec_of(value.type) if array is None else self.static_value(array)
+                )
         return node
 
     def unresolved_node(self) -> Node:
@@ -291,7 +293,6 @@ def constant_value(value: SSAValue) -> Array | None:
 def _encode(value: Any, _spelling: str) -> Attribute:
     """The spelling keeps apart values that compare equal, such as 1, 1.0 and True."""
     return encode(value)
-
 
 
 def _nested_tuples(value: Any) -> Any:

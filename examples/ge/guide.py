@@ -1,6 +1,6 @@
 """The examples of the GE operator guide, each built, run and compared with NumPy.
 
-    ms-run [--backend interp|numpy|native] examples/ge/guide.py
+ms-run [--backend interp|numpy|native] examples/ge/guide.py
 """
 
 import tempfile
@@ -23,7 +23,9 @@ class Example(NamedTuple):
 
 def data(name: str, array: Any, index: int = 0) -> Any:
     desc = ge.Tensor.from_numpy(array).get_tensor_desc()
-    return ge.op.Data(name).set_attr_index(index).update_input_desc_x(desc).update_output_desc_y(desc)
+    return (
+        ge.op.Data(name).set_attr_index(index).update_input_desc_x(desc).update_output_desc_y(desc)
+    )
 
 
 def const(array: Any) -> Any:
@@ -130,7 +132,12 @@ def split() -> Example:
         .set_attr_num_split(2)
         .create_dynamic_output_y(2)
     )
-    first = ge.op.AddN("addn").create_dynamic_input_x(1).set_dynamic_input_x(0, halves, "y0").set_attr_N(1)
+    first = (
+        ge.op.AddN("addn")
+        .create_dynamic_input_x(1)
+        .set_dynamic_input_x(0, halves, "y0")
+        .set_attr_N(1)
+    )
     second = ge.op.Softplus("softplus").set_input_x(halves, "y1")
     graph = ge.Graph("split").set_inputs([source]).set_outputs([first, second])
     return Example(graph, [x], [x[:, :3], np.logaddexp(x[:, 3:], 0)])
@@ -149,7 +156,9 @@ def cast() -> Example:
         .set_dynamic_input_x(2, source)
         .set_attr_N(3)
     )
-    return Example(ge.Graph("cast").set_inputs([source]).set_outputs([total]), [x], [(a > b) + x + x])
+    return Example(
+        ge.Graph("cast").set_inputs([source]).set_outputs([total]), [x], [(a > b) + x + x]
+    )
 
 
 EXAMPLES: Sequence[Callable[[], Example]] = (
@@ -168,7 +177,9 @@ EXAMPLES: Sequence[Callable[[], Example]] = (
 def check(example: Example) -> None:
     session = ge.Session()
     session.add_graph(0, example.graph)
-    for result, expected in zip(session.run_graph(0, example.inputs), example.expected, strict=True):
+    for result, expected in zip(
+        session.run_graph(0, example.inputs), example.expected, strict=True
+    ):
         assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
         if expected.dtype.kind == "f":
             np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6)

@@ -7,6 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from msir.dialects import ge
 from msir.dialects.dtypes import F32
@@ -37,8 +38,7 @@ class FoldBatchNorm(ModulePass):
                     folded = _folded(norm.node(), known)
                 if folded is not None:
                     y.replace_all_uses_with(folded)
-                    norm.detach()
-                    norm.erase()
+                    Rewriter.erase_op(norm)
 
 
 def _folded(norm: ge.Node, known: KnownValues) -> SSAValue | None:
@@ -54,7 +54,11 @@ def _folded(norm: ge.Node, known: KnownValues) -> SSAValue | None:
     geometry = Convolution.of(conv, spec(image).shape, spec(filter).shape)
     if conv.inputs["bias"] is not None:
         biases.append(conv.inputs["bias"])
-    values = [filter, *(norm.inputs[port] for port in ("scale", "offset", "mean", "variance")), *biases]
+    values = [
+        filter,
+        *(norm.inputs[port] for port in ("scale", "offset", "mean", "variance")),
+        *biases,
+    ]
     if geometry.layout != layout or None in values:
         return None
     arrays = [array.astype(np.float64) for value in values if (array := known[value]) is not None]

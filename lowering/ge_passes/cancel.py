@@ -26,7 +26,7 @@ class CancelReshapes(ModulePass):
     name = "ge-cancel-reshapes"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_rules(op, _RULES)
+        apply_rules(op, RULES)
 
 
 def untransposed(value: SSAValue) -> tuple[SSAValue, Shape] | None:
@@ -67,8 +67,6 @@ def _product(node: ge.Node, result: Spec) -> SSAValue | None:
     return None if attrs == node.attrs else staged(node.operator, *inputs.values(), **attrs)
 
 
-_RULES: dict[str, Rule] = {
-    "Transpose": _transpose,
-    **dict.fromkeys(_RESHAPES, _reshape),
-    **dict.fromkeys(_TRANSPOSE_FLAGS, _product),
-}
+RULES: dict[str, Rule] = {"Transpose": _transpose}
+RULES |= dict.fromkeys(_RESHAPES, _reshape)
+RULES |= dict.fromkeys(_TRANSPOSE_FLAGS, _product)

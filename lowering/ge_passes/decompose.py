@@ -36,16 +36,18 @@ class Decompose(ModulePass):
 def _can_expand(op: ge.Operator) -> bool:
     """A definition takes -1 for an extent like any other."""
     node = op.node()
-    return all(is_known(spec_of(value.type)) for value in (*op.operands, *op.results)) and is_composite(node)
+    return all(
+        is_known(spec_of(value.type)) for value in (*op.operands, *op.results)
+    ) and is_composite(node)
 
 
 def _check_shapes_are_static(op: ge.Operator) -> None:
     if all(map(is_known, result_specs(op))):
         return
-    if all(is_known(spec_of(type)) for type in op.operand_types):
-        if not all(map(is_known, op.node().map(lambda value: spec_of(value.type)).infer())):
-            message = f"the shape of what {type(op).__name__} gives depends on its data"
-            raise refusal(TypeError(f"{message}, so it cannot be compiled"), "use it in eager mode")
+    typed = op.node().map(lambda value: spec_of(value.type))
+    if all(map(is_known, typed.operands)) and not all(map(is_known, typed.infer())):
+        message = f"the shape of what {type(op).__name__} gives depends on its data"
+        raise refusal(TypeError(f"{message}, so it cannot be compiled"), "use it in eager mode")
 
 
 def without_meaning(operator: type[ge.Operator]) -> NotImplementedError:

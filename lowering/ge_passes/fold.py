@@ -66,7 +66,9 @@ def _fold(op: ge.Operator, known: KnownValues) -> None:
         replace(
             op,
             [
-                graph.literal(array) if array.dtype.kind == "i" and array.size <= 64 else graph.constant(array)
+                graph.literal(array)
+                if array.dtype.kind == "i" and array.size <= 64
+                else graph.constant(array)
                 for array in arrays
             ],
         )

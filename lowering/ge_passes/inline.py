@@ -51,7 +51,7 @@ def _calls(function: func.FuncOp) -> list[func.CallOp]:
 
 
 def _callee(call: func.CallOp) -> str:
-    return call.callee.string_value()
+    return str(call.callee.string_value())
 
 
 def _is_private(function: func.FuncOp) -> bool:
@@ -84,7 +84,9 @@ def _inline(call: func.CallOp, callee: func.FuncOp) -> list[func.CallOp]:
     for op in added:
         if isinstance(op, ge.Data):
             # It names an argument of the callee. An Identity keeps its declared type.
-            identity = ge.Identity.create(operands=op.operands, result_types=op.result_types, location=op.location)
+            identity = ge.Identity.create(
+                operands=op.operands, result_types=op.result_types, location=op.location
+            )
             assert op.parent is not None
             op.parent.insert_op_before(identity, op)
             replace(op, identity.results)

@@ -58,7 +58,9 @@ def with_casts(
     casts: dict[tuple[SSAValue, DType], SSAValue] = {}
     for members in groups.values():
         dtypes = [spec_of(values[at].type).dtype for at in members]
-        allowed = frozenset.intersection(*(frozenset(operator.accepted[wired[at][0]]) for at in members))
+        allowed = frozenset.intersection(
+            *(frozenset(operator.accepted[wired[at][0]]) for at in members)
+        )
         # What is updated in place keeps its dtype.
         fixed = [dtype for at, dtype in zip(members, dtypes) if wired[at][0] in operator.in_place]
         target = fixed[0] if fixed else _target(dtypes, allowed)

@@ -46,7 +46,9 @@ class KnownValues:
                 arrays[value] = None
             elif reads_only_a_known_shape(op):
                 shape, dtype = spec_of(op.operands[0].type)
-                self._compute(op, {op.operands[0]: np.broadcast_to(np.zeros((), dtype.numpy), shape)})
+                self._compute(
+                    op, {op.operands[0]: np.broadcast_to(np.zeros((), dtype.numpy), shape)}
+                )
             elif any(operand in arrays and arrays[operand] is None for operand in op.operands):
                 arrays[value] = None
             elif missing := [operand for operand in op.operands if operand not in arrays]:

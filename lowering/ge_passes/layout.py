@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
-from msir.dialects.dtypes import Shape, Spec
+from msir.dialects.dtypes import Shape
 from msir.dialects.ge.convolution import Convolution
 from msir.dialects.ge.shapes import permutation, relaid
 from msir.lowering.ge_passes.cancel import CancelReshapes, transposed, untransposed
@@ -21,7 +21,15 @@ from msir.runtime.tensor import wrap
 
 _OTHER_LAYOUT = {"NCHW": "NHWC", "NHWC": "NCHW"}
 _PER_AXIS = ("strides", "dilations", "ksize")
-_WITH_DATA_FORMAT = ("Conv2D", "MaxPool", "MaxPoolV3", "AvgPool", "AvgPoolV2", "BiasAdd", "BatchNorm")
+_WITH_DATA_FORMAT = (
+    "Conv2D",
+    "MaxPool",
+    "MaxPoolV3",
+    "AvgPool",
+    "AvgPoolV2",
+    "BiasAdd",
+    "BatchNorm",
+)
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,9 @@ def _pointwise(node: ge.Node, rank: int) -> Sequence[SSAValue] | None:
     operands = list(map(moved, node.operands))
     if max(spec(x).ndim for x in operands) != rank:
         return None
-    return _with_transpose_after(ge.Node(node.operator, node.with_operands(operands).inputs, node.attrs), perm)
+    return _with_transpose_after(
+        ge.Node(node.operator, node.with_operands(operands).inputs, node.attrs), perm
+    )
 
 
 def _reformatted(node: ge.Node) -> Sequence[SSAValue] | None:
@@ -89,6 +99,12 @@ def _reformatted(node: ge.Node) -> Sequence[SSAValue] | None:
     source, perm = untransposed(x) or (x, ())
     if other is None or perm != permutation(other, layout):
         return None
-    attrs = node.attrs | {"data_format": other}
-    attrs |= {name: relaid(attrs[name], layout, other) for name in _PER_AXIS if len(attrs.get(name, ())) == 4}
-    return _with_transpose_after(ge.Node(node.operator, node.inputs | {"x": source}, attrs, formats), perm)
+    attrs: dict[str, Any] = node.attrs | {"data_format": other}
+    attrs |= {
+        name: relaid(attrs[name], layout, other)
+        for name in _PER_AXIS
+        if len(attrs.get(name, ())) == 4
+    }
+    return _with_transpose_after(
+        ge.Node(node.operator, node.inputs | {"x": source}, attrs, formats), perm
+    )

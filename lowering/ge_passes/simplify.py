@@ -1,7 +1,9 @@
 """`ge-simplify`"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -17,6 +19,8 @@ from msir.lowering.ge_passes.peephole import Rule, apply_rules, made_by, spec, s
 from msir.lowering.rewriting import value_of
 from msir.runtime.functions.creation import zeros
 
+_float_info: Callable[..., Any] = ml_dtypes.finfo
+
 
 @dataclass(frozen=True)
 class Simplify(ModulePass):
@@ -28,7 +32,7 @@ class Simplify(ModulePass):
     name = "ge-simplify"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_rules(op, _RULES)
+        apply_rules(op, RULES)
 
 
 def _number(value: SSAValue) -> float | None:
@@ -79,7 +83,7 @@ def _div(x1: SSAValue, x2: SSAValue, result: Spec) -> SSAValue | None:
     if divisor is None or not result.dtype.is_float or abs(math.frexp(divisor)[0]) != 0.5:
         return None
     # The reciprocal of a power of two is exact, as long as both are normal numbers.
-    least = float(ml_dtypes.finfo(result.dtype.numpy).tiny)
+    least = float(_float_info(result.dtype.numpy).tiny)
     if least <= abs(divisor) <= 1 / least:
         return staged(ge.Mul, x1, np.asarray(1 / divisor, result.dtype.numpy))
     return None
@@ -94,18 +98,19 @@ def _of_equal_operands(x1: SSAValue, x2: SSAValue) -> SSAValue | None:
     return x1 if x1 is x2 else None
 
 
-def _own_inverse(node: ge.Node, x: SSAValue) -> SSAValue | None:
-    inner = made_by(x, node.operator.__name__)
+def _own_inverse(node: ge.Node) -> SSAValue | None:
+    inner = made_by(node.operands[0], node.operator.__name__)
     return None if inner is None else inner.operands[0]
 
 
-def _idempotent(node: ge.Node, x: SSAValue) -> SSAValue | None:
+def _idempotent(node: ge.Node) -> SSAValue | None:
+    x: SSAValue = node.operands[0]
     return x if made_by(x, node.operator.__name__) else None
 
 
 def _holds_exactly(wide: DType, narrow: DType) -> bool:
     if narrow.is_integer and wide.is_float:
-        return narrow.bits <= int(ml_dtypes.finfo(wide.numpy).nmant)
+        return narrow.bits <= int(_float_info(wide.numpy).nmant)
     return {wide, narrow} <= t.REAL | {t.BOOL} and bool(np.can_cast(narrow.numpy, wide.numpy))
 
 
@@ -134,7 +139,7 @@ def _unchanged(x: SSAValue) -> SSAValue:
 
 
 # The driver drops a replacement of another shape, such as a scalar `x` for `x * [1, 1]`.
-_RULES: dict[str, Rule] = {
+RULES: dict[str, Rule] = {
     "Add": _add,
     "Sub": _sub,
     "Mul": _mul,

@@ -66,7 +66,11 @@ def _computed_statics(op: ge.Operator) -> list[int]:
     if not any(port.static for port in op.inputs):
         return []
     wired = [(port, value) for port, values in op.ports() for value in values]
-    return [at for at, (port, x) in enumerate(wired) if port.static and not isinstance(x.owner, ge.Const)]
+    return [
+        at
+        for at, (port, x) in enumerate(wired)
+        if port.static and not isinstance(x.owner, ge.Const)
+    ]
 
 
 def _is_open(function: func.FuncOp) -> bool:
@@ -109,7 +113,11 @@ class _Specializer:
         generic = [
             function
             for function in functions(self.module)
-            if any(map(_has_unknowns, (*function.function_type.inputs, *function.function_type.outputs)))
+            if any(
+                map(
+                    _has_unknowns, (*function.function_type.inputs, *function.function_type.outputs)
+                )
+            )
         ]
         called = _called(functions(self.module)) if generic else set()
         self.generic = {f.sym_name.data: f.clone() for f in generic if f.sym_name.data in called}
@@ -120,7 +128,9 @@ class _Specializer:
         _retype(body.args, types, f"@{function.sym_name.data} is given")
         self._block(body)
         self.unfinished.pop()
-        function.function_type = FunctionType.from_lists(body.arg_types, terminator(body).operand_types)
+        function.function_type = FunctionType.from_lists(
+            body.arg_types, terminator(body).operand_types
+        )
 
     def drop_replaced(self) -> None:
         """Functions with unknown extents, where their copies have taken over every call."""
@@ -149,7 +159,9 @@ class _Specializer:
                 if op.results:
                     then, otherwise = (terminator(r.block).operand_types for r in op.regions)
                     if then != otherwise:
-                        raise TypeError(f"the branches give {_listed(then)} and {_listed(otherwise)}")
+                        raise TypeError(
+                            f"the branches give {_listed(then)} and {_listed(otherwise)}"
+                        )
                     _retype(op.results, then, "the branches give")
             case scf.WhileOp():
                 test, body = op.before_region.block, op.after_region.block

@@ -7,7 +7,9 @@ from msir import ge
 
 def data(shape, dtype=ge.DT_FLOAT, index=0, name=None, format=ge.FORMAT_ND):
     desc = ge.TensorDesc(ge.Shape(shape), format, dtype)
-    return ge.op.Data(name).set_attr_index(index).update_input_desc_x(desc).update_output_desc_y(desc)
+    return (
+        ge.op.Data(name).set_attr_index(index).update_input_desc_x(desc).update_output_desc_y(desc)
+    )
 
 
 def const(value, dtype=np.float32, format=ge.FORMAT_ND):

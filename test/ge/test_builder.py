@@ -58,7 +58,9 @@ def test_unknown_extents_are_specialised_per_run(backend):
     run = runner([x], [y])
     for rows in (2, 0, 5, 2):
         assert_close(run(normal(rows, 4)), [np.maximum(normal(rows, 4) @ w, 0)])
-    with pytest.raises(ge.GraphError, match=r"takes DT_FLOAT of shape \[-1, 4\], got DT_FLOAT of shape \[2, 5\]"):
+    with pytest.raises(
+        ge.GraphError, match=r"takes DT_FLOAT of shape \[-1, 4\], got DT_FLOAT of shape \[2, 5\]"
+    ):
         run(normal(2, 5))
     with pytest.raises(ge.GraphError, match="got DT_DOUBLE"):
         run(np.zeros((2, 4)))
@@ -79,7 +81,17 @@ def test_a_shape_computed_from_an_unknown_one():
         (lambda x: node("Reshape", x=x, shape=const([-1, 7], np.int32)), "?x7"),
         (lambda x: node("ReduceSum", x=x, axes=const([0, 2], np.int32)), "?x?"),
         (lambda x: node("Add", x1=x, x2=const(np.ones((5, 1)))), "?x?x5x?"),
-        (lambda x: node("Conv2D", x=x, filter=const(np.ones((8, 7, 7, 3))), strides=[1, 2, 2, 1], pads=[0] * 4, groups=2), "?x?x?x8"),
+        (
+            lambda x: node(
+                "Conv2D",
+                x=x,
+                filter=const(np.ones((8, 7, 7, 3))),
+                strides=[1, 2, 2, 1],
+                pads=[0] * 4,
+                groups=2,
+            ),
+            "?x?x?x8",
+        ),
     ],
 )
 def test_what_is_known_of_results(build, result):
@@ -89,7 +101,9 @@ def test_what_is_known_of_results(build, result):
 
 def test_mistakes_beside_unknown_extents():
     x = data([-1, 3])
-    with pytest.raises(ge.GraphError, match=r"cannot broadcast shapes \(\?, 3\) and \(4,\) \(node 'sum'\)"):
+    with pytest.raises(
+        ge.GraphError, match=r"cannot broadcast shapes \(\?, 3\) and \(4,\) \(node 'sum'\)"
+    ):
         runner([x], [node("Add", "sum", x1=x, x2=const(np.ones(4)))])
     x = data([-1])
     run = runner([x], [node("Add", "sum", x1=x, x2=const(np.ones(4)))])
@@ -133,16 +147,26 @@ def test_while(backend):
 
 def test_a_loop_keeps_its_types():
     count, x = data([], ge.DT_INT32), data([2], index=1)
-    loop = doubling(count, x, lambda x: node("ConcatV2", x=[x, x], concat_dim=const(0, np.int32), N=2))
-    with pytest.raises(ge.GraphError, match=r"keep the types .*2xf32.*, got .*4xf32.* \(node 'loop'\)"):
+    loop = doubling(
+        count, x, lambda x: node("ConcatV2", x=[x, x], concat_dim=const(0, np.int32), N=2)
+    )
+    with pytest.raises(
+        ge.GraphError, match=r"keep the types .*2xf32.*, got .*4xf32.* \(node 'loop'\)"
+    ):
         runner([count, x], [loop])
 
 
 def test_case_runs_the_last_branch_out_of_range(backend):
     index, x = data([], ge.DT_INT32), data([2], index=1)
-    case = node("Case", branch_index=index, input=[x]).create_dynamic_output_output(1).create_dynamic_subgraph_branches(4)
+    case = (
+        node("Case", branch_index=index, input=[x])
+        .create_dynamic_output_output(1)
+        .create_dynamic_subgraph_branches(4)
+    )
     for k in range(4):
-        case.set_dynamic_subgraph_builder_branches(k, subgraph(1, lambda x, k=k: [node("Add", x1=x, x2=const(k))]))
+        case.set_dynamic_subgraph_builder_branches(
+            k, subgraph(1, lambda x, k=k: [node("Add", x1=x, x2=const(k))])
+        )
     run = runner([index, x], [case])
     for given, taken in ((0, 0), (1, 1), (2, 2), (3, 3), (4, 3), (-1, 3)):
         assert_close(run(np.int32(given), normal(2)), [normal(2) + taken])
@@ -154,7 +178,14 @@ def test_the_parent_index_counts_the_condition():
 
     cond = data([], ge.DT_BOOL)
     choice = node("If", cond=cond, input=[const(10), const(20)]).create_dynamic_output_output(1)
-    run = runner([cond], [choice.set_subgraph_builder_then_branch(picking(2)).set_subgraph_builder_else_branch(picking(1))])
+    run = runner(
+        [cond],
+        [
+            choice.set_subgraph_builder_then_branch(picking(2)).set_subgraph_builder_else_branch(
+                picking(1)
+            )
+        ],
+    )
     assert [run(np.bool_(flag))[0] for flag in (True, False)] == [20, 10]
 
 
@@ -187,8 +218,16 @@ def test_updates_chain_through_their_outputs():
 
 def test_a_format_reaches_a_convolution_through_other_operators():
     x, w, image = data([1, 2, 2, 2], format=ge.FORMAT_NCHW), normal(1, 1, 2, 3), normal(1, 2, 2, 2)
-    conv = node("Conv2D", x=node("Relu", x=x), filter=const(w, format=ge.FORMAT_HWCN), strides=[1] * 4, pads=[0] * 4)
-    assert_close(runner([x], [conv])(image), [np.einsum("nchw,co->nohw", np.maximum(image, 0), w[0, 0])])
+    conv = node(
+        "Conv2D",
+        x=node("Relu", x=x),
+        filter=const(w, format=ge.FORMAT_HWCN),
+        strides=[1] * 4,
+        pads=[0] * 4,
+    )
+    assert_close(
+        runner([x], [conv])(image), [np.einsum("nchw,co->nohw", np.maximum(image, 0), w[0, 0])]
+    )
 
 
 def test_inserting_casts():
@@ -199,13 +238,18 @@ def test_inserting_casts():
 
 def test_large_constants(backend):
     x, w = data([1, 70]), normal(70, 70)
-    assert_close(runner([x], [node("MatMul", x1=x, x2=const(w))])(normal(1, 70)), [normal(1, 70) @ w])
+    assert_close(
+        runner([x], [node("MatMul", x1=x, x2=const(w))])(normal(1, 70)), [normal(1, 70) @ w]
+    )
 
 
 def test_random_numbers_are_new_on_each_run_and_follow_their_seed():
     def draws(seed):
         shape = const([50], np.int32)
-        run = runner([shape], [node("RandomUniform", shape=shape, dtype=ge.DT_FLOAT, seed=seed) for _ in range(2)])
+        run = runner(
+            [shape],
+            [node("RandomUniform", shape=shape, dtype=ge.DT_FLOAT, seed=seed) for _ in range(2)],
+        )
         return np.array([*run(), *run()])
 
     for numbers in (draws(0), draws(7)):
@@ -238,7 +282,11 @@ def test_a_long_chain():
 
 
 def test_getters():
-    conv = ge.op.Conv2D("c").set_attr_strides((1, 2, 2, 1)).update_input_desc_x(desc := ge.TensorDesc([2]))
+    conv = (
+        ge.op.Conv2D("c")
+        .set_attr_strides((1, 2, 2, 1))
+        .update_input_desc_x(desc := ge.TensorDesc([2]))
+    )
     desc.set_data_type(ge.DT_INT8)
     assert (conv.get_attr_strides(), conv.get_attr_groups()) == ([1, 2, 2, 1], 1)
     assert conv.get_input_desc_x() == ge.TensorDesc(ge.Shape([2]), ge.FORMAT_ND, ge.DT_FLOAT)

@@ -42,7 +42,9 @@ REG_OP(Each).DYNAMIC_INPUT(x, TensorType::ALL()).GRAPH(f).DYNAMIC_GRAPH(g).OP_EN
 @pytest.fixture
 def header(tmp_path):
     def write(content=HEADER):
-        (path := tmp_path / "ops.h").write_bytes(content if isinstance(content, bytes) else content.encode())
+        (path := tmp_path / "ops.h").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
         return str(path)
 
     return write
@@ -63,13 +65,22 @@ def test_a_description(header):
     port = {"dtypes": ["DT_FLOAT", "DT_DOUBLE"], "symbol": "T"}
     assert mix == {
         "name": "Mix",
-        "inputs": [{"name": "x", "kind": "required", **port}, {"name": "else", "kind": "optional", **port}],
+        "inputs": [
+            {"name": "x", "kind": "required", **port},
+            {"name": "else", "kind": "optional", **port},
+        ],
         "outputs": [{"name": "y", "kind": "required", **port}],
         "attrs": [{"name": "lambda", "type": "Float", "default": 0.25}],
         "file": path,
     }
-    assert cut["attrs"] == [{"name": "dim", "type": "Int", "required": True}, {"name": "note", "type": "String", "default": "a, // b)"}]
-    assert each["subgraphs"] == [{"name": "f", "kind": "required"}, {"name": "g", "kind": "dynamic"}]
+    assert cut["attrs"] == [
+        {"name": "dim", "type": "Int", "required": True},
+        {"name": "note", "type": "String", "default": "a, // b)"},
+    ]
+    assert each["subgraphs"] == [
+        {"name": "f", "kind": "required"},
+        {"name": "g", "kind": "dynamic"},
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "gbk", "utf-16"])
@@ -96,8 +107,14 @@ BOTH = ["DT_FLOAT", "DT_INT8"]
         ("TensorType:ALL()", ["ALL"]),
         ("TensorType({DT_BOOL, TensorType::BasicType()})", ["BasicType", "DT_BOOL"]),
         ("TensorType({FloatingDataType, DT_BF16})", ["FloatingDataType", "DT_BF16"]),
-        ("TensorType({DT_FLOAT32, float16, DT_FLOAT64, DT_B16, DT_BFLOAT16})", ["DT_FLOAT", "DT_FLOAT16", "DT_DOUBLE", "DT_BF16"]),
-        ("TensorType({REALNUMBERTYPE, DI_UINT16, DT_RESOURSE})", ["RealNumberType", "DT_UINT16", "DT_RESOURCE"]),
+        (
+            "TensorType({DT_FLOAT32, float16, DT_FLOAT64, DT_B16, DT_BFLOAT16})",
+            ["DT_FLOAT", "DT_FLOAT16", "DT_DOUBLE", "DT_BF16"],
+        ),
+        (
+            "TensorType({REALNUMBERTYPE, DI_UINT16, DT_RESOURSE})",
+            ["RealNumberType", "DT_UINT16", "DT_RESOURCE"],
+        ),
     ],
 )
 def test_dtype_lists(clause, written, names):
@@ -109,7 +126,9 @@ def test_promotion(clause):
         '.INPUT(a, "T1").INPUT(b, "T2").OUTPUT(y, "T3").DATATYPE(T1, TensorType({DT_FLOAT}))'
         '.DATATYPE(T2, TensorType({DT_INT8})).DATATYPE(T3, Promote({"T1", "T2"}))'
     )
-    assert found["outputs"] == [{"name": "y", "kind": "required", "dtypes": BOTH, "promote": ["T1", "T2"]}]
+    assert found["outputs"] == [
+        {"name": "y", "kind": "required", "dtypes": BOTH, "promote": ["T1", "T2"]}
+    ]
 
 
 @pytest.mark.parametrize(
@@ -143,7 +162,10 @@ def test_warnings(header):
     text = "REG_OP(A)\n.INPUT(x, TensorType({DT_FLAT, DT_INT8}))\n.ATTR(a, Int, kMost).OP_END_FACTORY_REG(A)"
     with pytest.warns(ge.HeaderWarning) as caught:
         (found,) = ge.describe_ops([header(text)])
-    assert [(each.lineno, str(each.message).split()[-1]) for each in caught] == [(2, "out"), (3, "set")]
+    assert [(each.lineno, str(each.message).split()[-1]) for each in caught] == [
+        (2, "out"),
+        (3, "set"),
+    ]
     assert found["inputs"][0]["dtypes"] == ["DT_INT8"] and found["attrs"][0]["required"]
 
 
@@ -171,12 +193,21 @@ def test_errors_are_located(header, second_line, message):
 @pytest.mark.filterwarnings("ignore::msir.ge.HeaderWarning")
 def test_damaged_headers_load_or_give_one_located_error(header):
     chance, source, failures = random.Random(0), HEADER.encode(), 0
-    pieces = [*(bytes([byte]) for byte in b"(){},.\"'/*\\#-:09e\n\0\xff\x95"), b"REG_OP", b"1e999", b"9" * 30, b"{" * 99, b""]
+    pieces = [
+        *(bytes([byte]) for byte in b"(){},.\"'/*\\#-:09e\n\0\xff\x95"),
+        b"REG_OP",
+        b"1e999",
+        b"9" * 30,
+        b"{" * 99,
+        b"",
+    ]
     for _ in range(600):
         text = source
         for _ in range(chance.randint(1, 3)):
             at = chance.randrange(len(text) + 1)
-            text = text[:at] + chance.choice(pieces) + text[at + chance.choice([0, 0, 1, 5, 2000]) :]
+            text = (
+                text[:at] + chance.choice(pieces) + text[at + chance.choice([0, 0, 1, 5, 2000]) :]
+            )
         try:
             ge.load_ops(path := header(text))
         except ge.HeaderError as error:
@@ -188,11 +219,15 @@ def test_damaged_headers_load_or_give_one_located_error(header):
 
 def test_built_in_operators_are_described_and_stay(header):
     described = {each["name"]: each for each in ge.describe_ops()}
-    assert described["AddN"]["inputs"] == [{"name": "x", "kind": "dynamic", "dtypes": ["NumberType", "DT_VARIANT"]}]
+    assert described["AddN"]["inputs"] == [
+        {"name": "x", "kind": "dynamic", "dtypes": ["NumberType", "DT_VARIANT"]}
+    ]
     assert "While" in described and "Contract" not in described
     json.dumps(described)
     relu = ge.op.Relu
-    assert ge.load_ops(header("REG_OP(Relu).INPUT(x, DT_FLOAT).OUTPUT(y, DT_FLOAT).OP_END_FACTORY_REG(Relu)")) == ["Relu"]
+    assert ge.load_ops(
+        header("REG_OP(Relu).INPUT(x, DT_FLOAT).OUTPUT(y, DT_FLOAT).OP_END_FACTORY_REG(Relu)")
+    ) == ["Relu"]
     assert ge.op.Relu is relu
 
 
@@ -238,7 +273,9 @@ def test_constant_inputs_dynamic_outputs_and_unread_attributes(header):
     x = data([4])
     cut = node("_Cut", x=x, dim=const(1, np.int32)).set_attr_dim(2).create_dynamic_output_y(2)
     assert_close(runner([x], [cut])(normal(4)), [normal(4)[:1], normal(4)[2:]])
-    with pytest.raises(ge.GraphError, match="is given 'note', for which its definition has no parameter"):
+    with pytest.raises(
+        ge.GraphError, match="is given 'note', for which its definition has no parameter"
+    ):
         runner([x], [cut.set_attr_note("new")])
     with pytest.raises(ge.GraphError, match="has no input or attribute 'z'"):
         ge.define("Mix")(lambda z: z)
