@@ -4,6 +4,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Region
 
+from msir.dialects import ge
 from msir.lowering import passes
 from msir.runtime import backends
 from msir.runtime.graph import Graph, building, new_block
@@ -16,7 +17,10 @@ def module_of(nodes):
     with building(graph):
         for node in nodes:
             specs = node.map(lambda tensor: tensor._spec).infer()
-            results += graph.emit(node.map(lambda _: next(arguments)), specs)
+            staged = node.map(lambda _: next(arguments))
+            if node.operator is ge.Data:
+                staged.attrs = {"index": staged.inputs["x"].index}
+            results += graph.emit(staged, specs)
     graph.insert(func.ReturnOp(*results))
     signature = graph.block.arg_types, [result.type for result in results]
     return ModuleOp([func.FuncOp("main", signature, Region(graph.block))])

@@ -112,7 +112,7 @@ for shape in SHAPES:
         **DIFFERENCES,
     )
     case(ge.SigmoidGrad, lambda y, dy: dy * y * (1 - y), *pair)
-    case(ge.TanhGrad, lambda y, dy: dy * (1 - y**2), *pair)
+    case(ge.TanhGrad, lambda y, dy: dy * (1 - y) * (1 + y), *pair)
 case(ge.SigmoidGrad, lambda y, dy: dy * np.conj(y - y**2), x(3), x(3), complex_conj=True)
 case(ge.TanhGrad, lambda y, dy: dy * np.conj(1 - y**2), x(3), x(3), complex_conj=True)
 
