@@ -14,6 +14,7 @@ from msir.dialects.dtypes import spec_of
 from msir.dialects.signature import signature_of
 from msir.lowering.loop_passes.plan_memory import lifetimes
 from msir.lowering.report.listings import Origin, origins_of
+from msir.lowering.rewriting import block_of
 
 Tag = Callable[[Iterable[Origin]], str]
 """Gives the HTML attributes that tie an element to lines of source."""
@@ -39,6 +40,10 @@ def _sources(function: func.FuncOp) -> dict[_Vertex, list[_Vertex]]:
         if isinstance(op, ge.Const):
             return
         sources[op] = [vertex_of[value] for value in op.operands if value in vertex_of]
+        parent = op.parent_op()
+        is_fed_inside = any(block_of(value) is op.parent and value in vertex_of for value in op.operands)
+        if parent is not None and parent is not function and not is_fed_inside:
+            sources[op].append(parent)
         ends: list[_Vertex] = []
         for block in (block for region in op.regions for block in region.blocks):
             vertex_of.update(dict.fromkeys(block.args, op))
@@ -46,7 +51,7 @@ def _sources(function: func.FuncOp) -> dict[_Vertex, list[_Vertex]]:
                 visit(inner)
             ends += [block.last_op] if block.last_op else []
         if ends and op.results:
-            sources[op.results[0]] = [op, *ends]
+            sources[op.results[0]] = ends
         vertex_of.update(dict.fromkeys(op.results, op.results[0] if ends and op.results else op))
 
     for op in function.body.block.ops:
@@ -133,13 +138,17 @@ def memory(function: func.FuncOp, tag: Tag) -> str:
     arena = max(((alloc.offset or 0) + sizes[alloc] for alloc in spans), default=0)
     if not arena:
         return "<p>Nothing is stored between its inputs and its results.</p>"
-    duration = max(end for _, end in spans.values()) + 1
+    # Only the order of events matters, so they are spaced evenly.
+    moments = sorted({moment for first, last in spans.values() for moment in (first, last + 1)})
+    shares = {moment: rank / (len(moments) - 1) for rank, moment in enumerate(moments)}
     boxes = []
-    for alloc, (start, end) in spans.items():
+    for alloc, (first, last) in spans.items():
+        start, end = shares[first], shares[last + 1]
         offset = alloc.offset or 0
-        place = f'x="{start / duration:.3%}" width="{(end + 1 - start) / duration:.3%}" y="{offset / arena:.3%}" height="{max(sizes[alloc] / arena, 0.004):.3%}"'
+        place = f'x="{start:.3%}" width="{end - start:.3%}" y="{offset / arena:.3%}" height="{max(sizes[alloc] / arena, 0.004):.3%}"'
         title = f"{escape(str(alloc.result.type))}: {size_text(sizes[alloc])} at offset {offset}"
-        boxes.append(f"<g{tag(origins_of(alloc))}><title>{title}</title><rect {place}/></g>")
+        label = f'<text class="detail" x="50%" y="13">{escape(str(alloc.result.type)[7:-1])}</text>'
+        boxes.append(f'<g{tag(origins_of(alloc))}><title>{title}</title><rect {place}/><svg {place}>{label}</svg></g>')
     return (
         f"<p>{len(spans)} buffers of {size_text(sum(sizes.values()))} in all share an arena of {size_text(arena)}. "
         f'Time runs to the right, and addresses run down.</p><svg class="memory">{"".join(boxes)}</svg>'
