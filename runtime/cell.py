@@ -29,8 +29,7 @@ class CellBase(Versioned):
 
     training = False
     _auto_prefix = True
-    _prefix = ""
-    """What `update_parameters_name` last put before the names of this Cell's own Parameters."""
+
     _member_names: Mapping[str, tuple[str, ...]] = {}
     """For each ParameterTuple attribute, what its members were called when it was set."""
 
@@ -38,6 +37,9 @@ class CellBase(Versioned):
         self._auto_prefix = auto_prefix
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "training":
+            self._set_switch(name, bool(value))
+            return
         present = vars(self).get(name)
         if (
             isinstance(present, Parameter)
@@ -173,13 +175,18 @@ class CellBase(Versioned):
         ]
 
     def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
+        self.check_names_and_refresh_name()
         return {parameter.name: parameter for parameter in self.get_parameters(recurse)}
 
     def update_parameters_name(self, prefix: str = "", recurse: bool = True) -> None:
         for path, parameter in self.parameters_and_names(expand=recurse):
             parameter.name = prefix + path
-        for path, cell in self.cells_and_names() if recurse else [("", self)]:
-            vars(cell)["_prefix"] = f"{prefix}{path}." if path else prefix
+
+    def check_names_and_refresh_name(self) -> None:
+        """If two Parameters share a name, call each by its path instead."""
+        names = [parameter.name for parameter in self.get_parameters()]
+        if len(set(names)) < len(names):
+            self.update_parameters_name()
 
     def set_train(self, mode: bool = True) -> Self:
         for _, cell in self.cells_and_names():

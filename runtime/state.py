@@ -41,7 +41,11 @@ class Versioned:
         self._changed()
 
     def _changed(self) -> None:
-        vars(self)["_version"] = self._version + 1
+        vars(self)["_version"] = self._version + 2
+
+    def _set_switch(self, name: str, value: bool) -> None:
+        """Set the one attribute that is the version's last bit, so that going back costs nothing."""
+        vars(self).update({name: value, "_version": self._version & ~1 | value})
 
 
 @dataclass

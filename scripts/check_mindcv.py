@@ -28,7 +28,8 @@ MODELS = """
     seresnet18 shufflenet_v1_g3_05 shufflenet_v2_x0_5 skresnet18 squeezenet1_1 swin_tiny
     swinv2_tiny_window8 vgg11 visformer_tiny xception xcit_tiny_12_p16_224 hrnet_w32
 """.split()  # noqa: SIM905
-WITH_GRADIENTS = MODELS[:3]
+GRADIENT_SIDES = {"resnet18": 64, "mobilenet_v3_small_075": 224, "vit_b_32_224": 224}
+"""Among ResNet's millions of ReLUs at 224, rounding puts some on the other side of their kink."""
 SIDES = {
     "cmt_tiny": 160,
     "edgenext_xx_small": 256,
@@ -60,9 +61,9 @@ def set_weights(net: Any, gain: float) -> None:
         parameter.set_data(ms.Tensor(value, parameter.dtype))
 
 
-def image(name: str, seed: int) -> np.ndarray:
+def image(side: int, seed: int) -> np.ndarray:
     """Noise on coloured patches, since pooling would average noise alone away."""
-    side, generator = SIDES.get(name, 224), np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
     patch = np.arange(side) * 3 // side
     colours = generator.standard_normal((1, 3, 3, 3))[:, :, patch[:, None], patch]
     return (colours + generator.standard_normal((1, 3, side, side)) * seed / 2).astype(np.float32)
@@ -99,7 +100,7 @@ def names(net: Any) -> list[str]:
 def record(name: str, path: Path) -> str:
     """Find weights under which the logits tell two images apart, yet do not amplify rounding."""
     net = mindcv.create_model(name).set_train(False)
-    images = image(name, 1), image(name, 2)
+    images = [image(SIDES.get(name, 224), seed) for seed in (1, 2)]
     for gain in GAINS:
         set_weights(net, gain)
         first, second, nudged = logits(net, *images, images[0] * np.float32(1 + 1e-6))
@@ -108,7 +109,7 @@ def record(name: str, path: Path) -> str:
             break
     else:
         raise ValueError("no gain makes the logits depend on the image in a stable way")
-    slopes = gradients(net, images[0]) if name in WITH_GRADIENTS else {}
+    slopes = gradients(net, image(GRADIENT_SIDES[name], 1)) if name in GRADIENT_SIDES else {}
     np.savez(path, gain=gain, logits=np.stack([first, second]), names=names(net), **slopes)
     return f"gain {gain}, the two images differ by {spread:.2f}"
 
@@ -120,10 +121,10 @@ def compare(name: str, path: Path) -> str:
         if ours != theirs:
             raise ValueError(f"a Parameter is {ours}, but {theirs} in MindSpore")
     set_weights(net, float(expected["gain"]))
-    images = image(name, 1), image(name, 2)
+    images = [image(SIDES.get(name, 224), seed) for seed in (1, 2)]
     errors = {"logits": max(map(distance, logits(net, *images), expected["logits"]))}
-    if name in WITH_GRADIENTS:
-        found = gradients(net, images[0])
+    if name in GRADIENT_SIDES:
+        found = gradients(net, image(GRADIENT_SIDES[name], 1))
         errors["gradients"] = max(distance(found[key], expected[key]) for key in found)
     summary = ", ".join(f"{what} within {error:.1e}" for what, error in errors.items())
     if max(errors.values()) > TOLERANCE:

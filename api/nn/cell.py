@@ -9,7 +9,6 @@ from msir import ops
 from msir.common._custom import call_with_bprop
 from msir.common.api import CompiledFunction, JitConfig, jit
 from msir.dialects import dtypes as t
-
 from msir.dialects.dtypes import DType
 from msir.runtime.cell import CellBase
 from msir.runtime.graph import call, current_graph

@@ -53,7 +53,7 @@ class InverseDecayLR(_Decay):
 
 class NaturalExpDecayLR(_Decay):
     def construct(self, global_step: Tensor) -> Tensor:
-        elapsed = self._periods(global_step) * (self.decay_steps if self.is_stair else 1)
+        elapsed = self._periods(global_step) * self.decay_steps
         return self.learning_rate * ops.exp(-self.decay_rate * elapsed)
 
 

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msir import ops
+from msir.dialects import ge
 from msir.dialects.dtypes import I32
 from msir.runtime import control
+from msir.runtime.dispatch import apply
 from msir.runtime.graph import current_graph
 from msir.runtime.tensor import Tensor
 
@@ -75,8 +77,9 @@ def scan(
     def trip(carried: State) -> State:
         done, history, *state = carried
         time = count - 1 - done if reverse else done
-        history = history.copy()
-        history[time], following = advance(time, state)
+        output, following = advance(time, state)
+        # The gradient of an overwrite, unlike that of an addition, would copy all rows each trip.
+        history = apply(ge.TensorScatterAdd, history, time.reshape(1, 1), output.expand_dims(0))
         return done + 1, history, *following
 
     empty = ops.zeros((count, *state[0].shape), state[0].dtype)

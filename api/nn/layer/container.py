@@ -12,22 +12,34 @@ __all__ = ["CellDict", "CellList", "SequentialCell"]
 class _Container(Cell):
     _names: tuple[str, ...] = ()
 
-    def _put(self, name: str, cell: Cell) -> None:
+    def _prefix(self) -> str:
+        """What a new Cell's Parameters get before their paths.
+
+        It is the name of the first Parameter, up to the last mention of the child that holds it.
+        That is often not this container's path, but MindSpore's checkpoints have such names.
+        """
+        for path, parameter in self.parameters_and_names():
+            start = f".{parameter.name}".rfind(f".{path.partition('.')[0]}.")
+            return parameter.name[: max(start, 0)]
+        return ""
+
+    def _put(self, name: str, cell: Cell, prefix: str | None = None) -> None:
         if not isinstance(cell, Cell):
             raise TypeError(f"a {self.cls_name} holds Cells, got {type(cell).__name__}")
+        prefix = self._prefix() if prefix is None else prefix
         self.insert_child_to_cell(name, cell)
         if self._auto_prefix:
-            cell.update_parameters_name(f"{self._prefix}{name}.")
+            cell.update_parameters_name(f"{prefix}{name}.")
         if name not in self._names:
             self._names += (name,)
 
     def _refill(self, named: Iterable[tuple[str, Cell]]) -> None:
-        named = list(named)
+        named, prefix = list(named), self._prefix()
         for name in self._names:
             delattr(self, name)
         self._names = ()
         for name, cell in named:
-            self._put(name, cell)
+            self._put(name, cell, prefix)
 
     def _items(self) -> list[tuple[str, Cell]]:
         return [(name, getattr(self, name)) for name in self._names]
@@ -79,11 +91,12 @@ class CellList(_Sequence):
 
     def __init__(self, args: Iterable[Cell] | None = None, auto_prefix: bool = True) -> None:
         super().__init__(auto_prefix)
-        self.extend(() if args is None else args)
+        self._refill(_numbered(() if args is None else args))
 
     def extend(self, cells: Iterable[Cell]) -> Self:
+        prefix = self._prefix()
         for cell in list(cells):
-            self.append(cell)
+            self._put(str(len(self)), cell, prefix)
         return self
 
     __iadd__ = extend
@@ -126,8 +139,9 @@ class CellDict(_Container):
         self.update(args)
 
     def update(self, cells: Any) -> None:
+        prefix = self._prefix()
         for name, cell in cells.items() if isinstance(cells, Mapping | CellDict) else cells:
-            self._put(name, cell)
+            self._put(name, cell, prefix)
 
     def __getitem__(self, key: str) -> Cell:
         return dict(self._items())[key]

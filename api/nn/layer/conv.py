@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from msir import ops
 from msir.dialects.dtypes import F32, DType
 from msir.dialects.ge.shapes import relaid, same_padding
 from msir.nn import _checks
@@ -65,11 +66,11 @@ class _Conv(Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         _checks.rank(self, x, self._axes + 2)
-        return self._convolve(x)
+        return self._convolve(x, self.weight, self.bias)
 
-    def _convolve(self, x: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
         x, kernel = (
-            _window.channels_first(each, self.data_format) for each in (x, self._cast(self.weight))
+            _window.channels_first(each, self.data_format) for each in (x, self._cast(kernel))
         )
         if x.shape[1] != self.in_channels:
             raise ValueError(
@@ -81,7 +82,7 @@ class _Conv(Cell):
         y = (convolve_transposed if self._transposed else convolve)(
             x,
             kernel,
-            self._cast(self.bias),
+            self._cast(bias),
             self.stride,
             self._cuts(pads) if self._transposed else pads,
             self.dilation,
@@ -152,7 +153,7 @@ class _RowConv(_Conv):
 
     def construct(self, x: Tensor) -> Tensor:
         _checks.rank(self, x, 3)
-        return self._convolve(x.expand_dims(2)).squeeze(2)
+        return self._convolve(x.expand_dims(2), self.weight, self.bias).squeeze(2)
 
 
 class Conv1d(_RowConv):
@@ -160,7 +161,16 @@ class Conv1d(_RowConv):
 
 
 class Conv2d(_Conv):
-    """Its weight is (out, in / group, height, width)."""
+    """Its weight is (out, in / group, height, width).
+
+    Subclasses that transform the weight, to standardise it say, build on the two methods.
+    """
+
+    def conv2d(self, x: Tensor, weight: Tensor) -> Tensor:
+        return self._convolve(x, weight, None)
+
+    def bias_add(self, x: Tensor, bias: Tensor) -> Tensor:
+        return x + self._cast(bias if self.data_format == "NHWC" else bias.reshape(-1, 1, 1))
 
 
 class Conv3d(_Conv):
@@ -241,6 +251,17 @@ class Conv2dTranspose(_Conv):
             dtype=dtype,
         )
         self._set_output_padding(output_padding)
+
+    def construct(self, x: Tensor) -> Tensor:
+        """Unlike PyTorch's, the cells that `output_padding` adds are zero, without even the bias."""
+        _checks.rank(self, x, 4)
+        (_, rows), (_, columns) = explicit_pads(self.output_padding, 2)
+        y = self._convolve(x, self.weight, self.bias)
+        return (
+            ops.pad(y[:, :, : y.shape[2] - rows, : y.shape[3] - columns], (0, columns, 0, rows))
+            if rows or columns
+            else y
+        )
 
 
 class Conv3dTranspose(_Conv):

@@ -7,7 +7,6 @@ from typing import Any
 from msir import ops
 from msir.dialects import ge
 from msir.dialects.dtypes import F32
-
 from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.runtime.dispatch import apply

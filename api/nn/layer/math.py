@@ -5,6 +5,7 @@ from typing import Any
 from msir import ops
 from msir.dialects.dtypes import F32
 from msir.nn.cell import Cell
+from msir.nn.layer.activation import _Plain
 from msir.runtime.tensor import Tensor
 
 __all__ = ["ClipByNorm", "MatMul", "Moments", "Norm", "Tril", "Triu"]
@@ -57,11 +58,11 @@ class Moments(Cell):
         return x.mean(self.axis, self.keep_dims), x.var(self.axis, keepdims=self.keep_dims)
 
 
-class Tril(Cell):
+class Tril(_Plain):
     def construct(self, x: Tensor, k: int = 0) -> Tensor:
         return ops.tril(x, k)
 
 
-class Triu(Cell):
+class Triu(_Plain):
     def construct(self, x: Tensor, k: int = 0) -> Tensor:
         return ops.triu(x, k)

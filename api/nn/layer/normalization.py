@@ -266,6 +266,8 @@ class LayerNorm(Cell):
         self.begin_norm_axis, self.begin_params_axis = begin_norm_axis, begin_params_axis
         self.gamma = weight("gamma", gamma_init, tuple(normalized_shape), dtype)
         self.beta = weight("beta", beta_init, tuple(normalized_shape), dtype)
+        # Subclasses written for MindSpore call this with their own arrangement of the input.
+        self.layer_norm = ops.LayerNorm(begin_norm_axis, begin_params_axis, epsilon)
 
     def construct(self, input_x: Tensor) -> Tensor:
         normalised, scaled = (

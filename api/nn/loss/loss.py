@@ -42,7 +42,7 @@ class LossBase(Cell):
         self.reduction = reduction
         # Subclasses written for MindSpore use these without making them.
         self.average, self.reduce = reduction != "sum", reduction != "none"
-        # WAIT self.reduce_mean, self.reduce_sum, self.mul = ops.ReduceMean(), ops.ReduceSum(), ops.Mul()
+        self.reduce_mean, self.reduce_sum, self.mul = ops.ReduceMean(), ops.ReduceSum(), ops.Mul()
 
     def get_axis(self, x: Tensor) -> tuple[int, ...]:
         return tuple(range(x.ndim))

@@ -11,8 +11,6 @@ from msir.runtime.tensor import Tensor
 
 __all__ = ["Lamb"]
 
-_LARGEST_TRUST = 10
-
 
 def _norm(x: Tensor) -> Tensor:
     return ops.sqrt(ops.square(x).sum())
@@ -43,13 +41,9 @@ class Lamb(_TwoMoments):
         for parameter, gradient, rate, mean, square, decay in steps:
             self._track(mean, square, gradient)
             direction, spread = mean / (1 - self.beta1**count), square / (1 - self.beta2**count)
-            pull = 0 if decay is None else decay * parameter
-            size = _norm(parameter)
-            trust = size / _norm(direction / ops.sqrt(spread + self.eps) + pull)
-            trust = ops.where(
-                (size > 0) & (_norm(gradient) > 0), ops.minimum(trust, _LARGEST_TRUST), 1
-            )
-            ops.assign_sub(
-                parameter, rate * trust * (direction / (ops.sqrt(spread) + self.eps) + pull)
-            )
+            update = direction / (ops.sqrt(spread) + self.eps)
+            update = update if decay is None else update + decay * parameter
+            size, length = _norm(parameter), _norm(update)
+            trust = ops.where((size > 0) & (length > 0), size / length, 1)
+            ops.assign_sub(parameter, rate * trust * update)
         return True

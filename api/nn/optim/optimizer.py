@@ -13,7 +13,7 @@ from msir.runtime.graph import call
 from msir.runtime.parameter import Parameter, ParameterTuple
 from msir.runtime.tensor import Tensor
 
-__all__ = ["Optimizer"]
+__all__ = ["Optimizer", "opt_init_args_register"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Gradients = Sequence[Tensor]
@@ -63,7 +63,7 @@ class Optimizer(Cell):
         self._target = "CPU"
         # Subclasses written for MindSpore use these without making them.
         self.param_length, self.optim_filter = len(members), (True,) * len(members)
-        # WAIT self.assignadd, self.global_step_increase_tensor = ops.AssignAdd(), Tensor([1], I32)
+        self.assignadd, self.global_step_increase_tensor = ops.AssignAdd(), Tensor([1], I32)
         self.map_, self.hyper_map = ops.Map(), ops.HyperMap()
 
     def _set_rates(self, rates: list[Any]) -> None:
@@ -80,7 +80,7 @@ class Optimizer(Cell):
             self.learning_rate = CellList([cells[id(rate)] for rate in rates], auto_prefix=False)
 
     def _set_decays(self, members: list[_groups.Member]) -> None:
-        """A fixed decay is kept times `loss_scale`, since it is added to scaled gradients."""
+        """A decay counts times `loss_scale`, since it is added to scaled gradients."""
         decays = tuple(
             member.decay
             if isinstance(member.decay, Cell)
@@ -134,11 +134,12 @@ class Optimizer(Cell):
 
     def get_weight_decay(self) -> Any:
         """The decay of the coming step: one for each Parameter if there are groups."""
-        return (
-            self._current(self.weight_decay)
-            if self.is_group
-            else self._current([self.weight_decay])[0]
+        settings = self.weight_decay if self.is_group else [self.weight_decay]
+        decays = tuple(
+            decay * self.loss_scale if isinstance(setting, Cell) else decay
+            for setting, decay in zip(settings, self._current(settings))
         )
+        return decays if self.is_group else decays[0]
 
     def get_lr_parameter(self, param: Parameter | list[Parameter]) -> Any:
         """The Parameter or the schedule that holds the rate of `param`."""
@@ -168,7 +169,7 @@ class Optimizer(Cell):
         """Where a group asks for it, each output channel of a gradient loses its mean."""
         return tuple(
             gradient - gradient.mean(tuple(range(1, gradient.ndim)), True)
-            if flag and gradient.ndim > 1 and gradient.shape[1] % 16 == 0
+            if flag and gradient.ndim > 1
             else gradient
             for gradient, flag in zip(self._checked(gradients), self.grad_centralization_flags)
         )

@@ -11,8 +11,6 @@ __all__ = ["SGD"]
 
 
 class SGD(Optimizer):
-    """Unlike the other optimizers, it decays `beta` and `gamma` too."""
-
     def __init__(
         self,
         params: Iterable[Any],
@@ -27,8 +25,7 @@ class SGD(Optimizer):
         _checks.not_negative(momentum=momentum, dampening=dampening)
         if nesterov and (not momentum or dampening):
             raise ValueError("nesterov needs a positive momentum and no dampening")
-        if not self.is_group:
-            self.decay_flags = (True,) * len(self.parameters)
+
         self.momentum, self.dampening, self.nesterov = (
             _scalar("momentum", momentum),
             dampening,

@@ -1,0 +1,51 @@
+"""Options that MindSpore 2.10 lacks or ignores on a CPU, against their published formulas."""
+
+import numpy as np
+from harness import assert_close, normal
+
+import msir as ms
+from msir import nn
+
+START, GRADIENTS = normal(2, 3), normal(3, 2, 3)
+
+
+def trained(make):
+    weight = ms.Parameter(START, "weight")
+    step = ms.jit(make([weight]))
+    for gradient in GRADIENTS:
+        step((ms.Tensor(gradient),))
+    return weight
+
+
+def test_nesterov_momentum_looks_a_step_ahead():
+    weight, velocity = START, 0
+    for gradient in GRADIENTS:
+        velocity = 0.9 * velocity + gradient
+        weight = weight - 0.1 * (gradient + 0.9 * velocity)
+    assert_close(trained(lambda weights: nn.Momentum(weights, 0.1, 0.9, use_nesterov=True)), weight)
+
+
+def test_adagrad_can_leave_its_sums_alone():
+    assert_close(
+        trained(lambda weights: nn.Adagrad(weights, 4.0, 0.1, False)),
+        START - 0.05 * GRADIENTS.sum(0),
+    )
+
+
+def test_centralization_takes_the_mean_from_each_row():
+    total = GRADIENTS.sum(0)
+    weight = trained(
+        lambda weights: nn.SGD([{"params": weights, "grad_centralization": True}], 1.0)
+    )
+    assert_close(weight, START - total + total.mean(1, keepdims=True))
+
+
+def test_lamb_moves_a_weight_by_a_share_of_its_norm():
+    weight, mean, square = START, 0, 0
+    for count, gradient in enumerate(GRADIENTS, 1):
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
+        update = (
+            mean / (1 - 0.9**count) / (np.sqrt(square / (1 - 0.99**count)) + 0.01) + 0.2 * weight
+        )
+        weight = weight - 0.1 * np.linalg.norm(weight) / np.linalg.norm(update) * update
+    assert_close(trained(lambda weights: nn.Lamb(weights, 0.1, 0.9, 0.99, 0.01, 0.2)), weight)
