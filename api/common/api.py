@@ -17,7 +17,7 @@ from msir.runtime.cell import CellBase
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 
-__all__ = ["JitConfig", "jit", "jit_class", "mutable"]
+__all__ = ["JitConfig", "jit", "jit_class", "ms_class", "ms_function", "mutable"]
 
 Class = TypeVar("Class", bound=type)
 
@@ -148,3 +148,7 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
         else MutableFloat
     )
     return input_data if graph.current_graph() else kind(input_data)
+
+
+ms_function, ms_class = jit, jit_class
+"""Their names in older programs."""

@@ -2,9 +2,7 @@
 
 import ast
 import gc
-import os
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,12 +36,9 @@ from msir.lowering.frontend.results import Maker, Results
 from msir.lowering.frontend.source import find_source
 from msir.lowering.frontend.values import Closure, Cursor, Template, Unreachable, Variable
 from msir.runtime.graph import building
+from msir.runtime.locking import compilation
 from msir.runtime.tensor import Tensor, wrap
 
-_lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=lambda: _lock.release()
-)
 _PYTHON_FRAMES = 30_000
 
 
@@ -144,7 +139,7 @@ def compiling() -> Iterator[None]:
 
     The garbage collector waits, or it would walk the growing IR again and again.
     """
-    with _lock:
+    with compilation:
         limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
         gc.disable()
         sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))

@@ -29,6 +29,7 @@ from msir.runtime import number
 from msir.runtime.functions import arithmetic, indexing
 from msir.runtime.graph import not_constant
 from msir.runtime.number import Number
+from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, is_constant
 
 _NAMES = {
@@ -202,7 +203,7 @@ def contains(machine: Machine, container: Any, value: Any) -> Any:
         return truth(machine, machine.call(method, container, value))
     if isinstance(container, Tensor):
         return truth(machine, (container == value).any())
-    if isinstance(container, dict) and not is_run_time(value):
+    if isinstance(container, dict) and (isinstance(value, Parameter) or not is_run_time(value)):
         return key_of(container, value) in container
     if isinstance(container, str) or not varies(container, value):
         return value in container
@@ -249,11 +250,11 @@ def items(machine: Machine, value: Any) -> list[Any]:
 
 def key_of(mapping: dict[Any, Any], key: Any) -> Any:
     """A constant Tensor finds the key that holds the same elements."""
-    if isinstance(key, Tensor):
+    if isinstance(key, Tensor) and not isinstance(key, Parameter):
         if not is_constant(key):
             raise not_constant("the key of a dict")
         alike = (
-            other for other in mapping if isinstance(other, Tensor) and other._spec == key._spec
+            other for other in mapping if type(other) is Tensor and other._spec == key._spec
         )
         return next((other for other in alike if (other == key).all()), key)
     return key

@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.loop import Linear
 from msir.lowering.loop_passes.effects import effects_of
-from msir.lowering.loop_passes.restructure import inner_loops, insert_before, is_scheduled
+from msir.lowering.loop_passes.restructure import inner_loops, insert_before, is_scheduled, prune
 from msir.lowering.rewriting import replace
 
 _DEAR = ("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow")
@@ -86,7 +86,7 @@ def _fill(reduction: loop.Loop, value: Operation, row: loop.Loop, store: loop.St
     )
     keeping.location = value.location
     fill.body.add_op(keeping)
-    _prune(fill)
+    prune(fill)
 
 
 def _reload(op: loop.Loop, value: Operation, row: loop.Loop, store: loop.Store) -> None:
@@ -96,10 +96,6 @@ def _reload(op: loop.Loop, value: Operation, row: loop.Loop, store: loop.Store) 
             value, loop.Load.at([store.buffer], _subscripts(store, row, op), value.results[0].type)
         ).results,
     )
-    _prune(op)
+    prune(op)
 
 
-def _prune(op: loop.Loop) -> None:
-    for inner in reversed(list(op.body.ops)):
-        if inner.results and not inner.results[0].uses:
-            op.body.erase_op(inner)

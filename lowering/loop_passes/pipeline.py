@@ -7,6 +7,7 @@ from msir.lowering.loop_passes.fuse import Fuse
 from msir.lowering.loop_passes.hoist import Hoist
 from msir.lowering.loop_passes.in_place import UpdateInPlace
 from msir.lowering.loop_passes.keep_rows import KeepRows
+from msir.lowering.loop_passes.partial_results import PartialResults
 from msir.lowering.loop_passes.plan_memory import PlanMemory
 from msir.lowering.loop_passes.split_sums import SplitSums
 from msir.lowering.loop_passes.thread import Thread
@@ -22,7 +23,7 @@ def simplifications() -> list[ModulePass]:
 def schedule(bits: int | None = None, registers: int | None = None) -> list[ModulePass]:
     return [
         Coalesce(),
-        Fuse(),
+        Fuse(), PartialResults(),
         Tile(bits, registers),
         Hoist(),
         Vectorize(bits, registers),

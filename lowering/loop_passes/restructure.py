@@ -127,3 +127,10 @@ def flatten(access: loop.Access, kernel: Operation) -> None:
             kernel, loop.View.of([loop.storage_of(access.buffer)], type)
         ).result
         access.subscripts = [offset]
+
+
+def prune(op: loop.Loop) -> None:
+    """Remove the values of the body that nothing uses."""
+    for inner in reversed(list(op.body.ops)):
+        if inner.results and not inner.results[0].uses:
+            op.body.erase_op(inner)

@@ -34,6 +34,8 @@ CASES = {
     "distances": (lambda a, b: ((a[:, None] - b) ** 2).sum(2), None, [(101, 19), (7, 19)]),
     "column sums": (lambda a: a.sum(0), None, [(1001, 77)]),
     "long sum": (lambda a: (a * a).sum(), None, [(300_007,)]),
+    "variance": (lambda a: ((a - a.mean(0)) ** 2).max(0), None, [(100_003, 5)]),
+    "columns times rows": (lambda a, b: a.T @ b, None, [(520, 259), (520, 270)]),
     "transpose": (lambda a: a.T * 2, None, [(301, 259)]),
     "softmax": (lambda a: ops.softmax(a), softmax, [(301, 133)]),
 }
@@ -88,3 +90,33 @@ def test_convolution_and_its_gradients(channels, group, stride, dilation, backen
     u, v = normal(*x.shape, seed=1), normal(*w.shape, seed=1)
     assert np.vdot(dx, u) == pytest.approx(np.vdot(dy, convolve(u, w)), rel=1e-4)
     assert np.vdot(dw, v) == pytest.approx(np.vdot(dy, convolve(x, v)), rel=1e-4)
+
+
+def test_packed_weights_follow_their_parameter():
+    dense, x = nn.Dense(70, 130, has_bias=False), normal(40, 70)
+    compiled = ms.jit(dense)
+    for seed in (0, 0, 1):
+        if seed:
+            dense.weight.set_data(ms.Tensor(normal(130, 70, seed=seed)))
+        assert_close(compiled(ms.Tensor(x)), x @ dense.weight.asnumpy().T)
+
+
+def test_code_from_the_disk_cache_prints_and_raises(capsys):
+    def pick(x):
+        print(x[0], end="!")
+        return x[x[1]]
+
+    for _ in range(2):
+        with pytest.raises(IndexError, match="index 2 is out of range"):
+            ms.jit(pick)(ms.Tensor([7, 2]))
+    assert capsys.readouterr().out == "7!7!"
+
+
+def test_a_stencil_with_a_large_border_copy(backend):
+    def sweep(grid):
+        for _ in range(2):
+            grid[1:-2, 1:-1] = grid[:-3, 2:] - grid[1:-2, 1:-1]
+        return grid
+
+    grid = normal(182, 183)
+    assert_close(ms.jit(sweep)(ms.Tensor(grid)), sweep(grid.copy()))

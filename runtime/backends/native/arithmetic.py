@@ -94,7 +94,9 @@ def _on_floats(b: Builder, function: str, x: Value, *rest: Value) -> Value:
     if function in _FLOAT_INTRINSICS:
         return b.intrinsic(_FLOAT_INTRINSICS[function], x)
     if function in floats.INLINE and x.element == "float":
-        return floats.INLINE[function](b, x)
+        lanes = max(value.lanes for value in (x, *rest))
+        x, rest = b.splat(x, lanes), tuple(b.splat(value, lanes) for value in rest)
+        return floats.INLINE[function](b, x, *rest)
     match function:
         case "neg":
             return b.let(f"fneg {x}", x.element, x.lanes)

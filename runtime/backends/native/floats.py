@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msir.dialects.dtypes import BF16, DType
-from msir.runtime.backends.native.builder import Builder, Operand, Value
+from msir.runtime.backends.native.builder import Builder, Operand, Value, constant
 
 _ROUNDER = 1.5 * 2**23
 """Adding this leaves the nearest integer in the low bits of a float32."""
@@ -12,6 +13,10 @@ _ROUNDER = 1.5 * 2**23
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH = 355 / 512
 _LN2_LOW = math.log(2) - _LN2_HIGH
+
+# The same for pi in float64. The sine of the float that is nearest to pi is what that lacks.
+_PI_HIGH = math.floor(math.pi * 2**28) / 2**28
+_PI_LOW = math.pi - _PI_HIGH + math.sin(math.pi)
 
 # Chebyshev interpolants: of erf(x) / x - 1 in x^2 up to 1, and of ln erfc(x) in x - 1 up to 4.
 _ERF_NEAR = (
@@ -74,12 +79,20 @@ def _reduced(b: Builder, x: Value) -> tuple[Value, Value]:
     shifted = _fma(b, x, 1 / math.log(2), _ROUNDER)
     n = b.op("fsub", shifted, _ROUNDER)
     r = _fma(b, n, -_LN2_LOW, _fma(b, n, -_LN2_HIGH, x))
+    return b.op("sub", _bits(b, shifted), 0x4B400000), _expm1_near_zero(b, r)
+
+
+def _expm1_near_zero(b: Builder, r: Value) -> Value:
     series = _polynomial(b, r, [1 / math.factorial(k) for k in range(2, 8)])
-    return b.op("sub", _bits(b, shifted), 0x4B400000), _fma(b, series, b.op("fmul", r, r), r)
+    return _fma(b, series, b.op("fmul", r, r), r)
 
 
 def exp(b: Builder, x: Value) -> Value:
-    n, rest = _reduced(b, _at_least(b, _at_most(b, x, 89), -104))
+    return _scaled(b, *_reduced(b, _at_least(b, _at_most(b, x, 89), -104)))
+
+
+def _scaled(b: Builder, n: Value, rest: Value) -> Value:
+    """2^n (1 + rest)."""
     # Scaling in two steps reaches both the subnormal numbers and infinity.
     half = b.op("ashr", n, 1)
     scale = _power_of_two(b, half)
@@ -93,13 +106,18 @@ def tanh(b: Builder, x: Value) -> Value:
     return b.intrinsic("copysign", b.op("fdiv", expm1, b.op("fadd", expm1, 2)), x)
 
 
-def log(b: Builder, x: Value) -> Value:
+def _split(b: Builder, x: Value) -> tuple[Value, Value]:
+    """n and f, where x = 2^n (1 + f), and 1 + f is from sqrt(1/2) to sqrt(2)."""
     subnormal = b.op("fcmp olt", x, 2.0**-126)
     bits = _bits(b, b.select(subnormal, b.op("fmul", x, 2.0**23), x))
-    # x = 2^n (1 + f), with 1 + f from sqrt(1/2), whose bits these are, to sqrt(2).
+    # These are the bits of sqrt(1/2).
     n = b.op("ashr", b.op("sub", bits, 0x3F3504F3), 23)
     f = b.op("fsub", _float(b, b.op("sub", bits, b.op("shl", n, 23))), 1)
-    exponent = b.convert("sitofp", b.select(subnormal, b.op("sub", n, 23), n), "float")
+    return b.convert("sitofp", b.select(subnormal, b.op("sub", n, 23), n), "float"), f
+
+
+def log(b: Builder, x: Value) -> Value:
+    exponent, f = _split(b, x)
     # ln(1 + f) = 2 atanh(s) = f - s (f - series), as 2 s = f - s f.
     s = b.op("fdiv", f, b.op("fadd", f, 2))
     square = b.op("fmul", s, s)
@@ -128,7 +146,55 @@ def erf(b: Builder, x: Value) -> Value:
     return b.intrinsic("copysign", b.select(b.op("fcmp ult", size, 1), near, far), x)
 
 
-INLINE: dict[str, Callable[[Builder, Value], Value]] = {
+def _wide(b: Builder, x: Value) -> Value:
+    return b.convert("fpext", x, "double")
+
+
+def power(b: Builder, x: Value, y: Value) -> Value:
+    """2^(y log2 |x|), with the exponent in float64, since its error grows with its size."""
+    size = b.intrinsic("fabs", x)
+    n, f = (_wide(b, part) for part in _split(b, size))
+    s = b.op("fdiv", f, b.op("fadd", f, 2))
+    logarithm = _fma(b, s, _polynomial(b, b.op("fmul", s, s), [2 / k / math.log(2) for k in range(1, 15, 2)]), n)
+    logarithm = b.select(b.op("fcmp ueq", size, math.inf), _wide(b, size), logarithm)
+    logarithm = b.select(b.op("fcmp oeq", size, 0), -math.inf, logarithm)
+    exponent = _at_least(b, _at_most(b, b.op("fmul", logarithm, _wide(b, y)), 129), -151)
+    shifted = b.op("fadd", b.convert("fptrunc", exponent, "float"), _ROUNDER)
+    fraction = b.op("fsub", exponent, _wide(b, b.op("fsub", shifted, _ROUNDER)))
+    r = b.convert("fptrunc", b.op("fmul", fraction, math.log(2)), "float")
+    result = _scaled(b, b.op("sub", _bits(b, shifted), 0x4B400000), _expm1_near_zero(b, r))
+    is_whole, half = b.op("fcmp oeq", b.intrinsic("floor", y), y), b.op("fmul", y, 0.5)
+    is_one = b.op("or", b.op("fcmp oeq", y, 0), b.op("or", b.op("fcmp oeq", x, 1), b.op("and", b.op("fcmp oeq", x, -1), is_whole)))
+    result = b.select(is_one, constant(1, "float"), result)
+    is_odd = b.op("fcmp one", b.intrinsic("floor", half), half)
+    is_negative = b.op("and", b.op("fcmp olt", x, 0), b.op("fcmp one", size, math.inf))
+    return b.select(is_whole, b.select(is_odd, b.intrinsic("copysign", result, x), result), b.select(is_negative, math.nan, result))
+
+
+def _wave(b: Builder, x: Value, function: str) -> Value:
+    def reduced() -> Value:
+        """With x = n pi + r, or half a turn more for the cosine, this is sin r or its negative."""
+        is_cosine = function == "cos"
+        shifted = b.op("fadd", _fma(b, _wide(b, x), 1 / math.pi, 0.5 * is_cosine), 1.5 * 2**52)
+        turns = b.op("fsub", b.op("fsub", shifted, 1.5 * 2**52), 0.5 * is_cosine)
+        r = _fma(b, turns, -_PI_LOW, _fma(b, turns, -_PI_HIGH, _wide(b, x)))
+        r = b.convert("fptrunc", r, "float")
+        square = b.op("fmul", r, r)
+        series = _polynomial(b, square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 7)])
+        sine = b.intrinsic("copysign", _fma(b, b.op("fmul", r, square), series, r), r)
+        parity = b.op("shl", b.convert("trunc", b.convert("bitcast", shifted, "i64"), "i32"), 31)
+        result = _float(b, b.op("xor", _bits(b, sine), parity))
+        return result if is_cosine else b.select(b.op("fcmp oeq", x, 0), x, result)
+
+    is_huge = b.op("fcmp ugt", b.intrinsic("fabs", x), 2.0**20)
+    inline = reduced()
+    return b.choose(b.any(is_huge), lambda: b.select(is_huge, b.each_lane(function, x), inline), lambda: inline)
+
+
+INLINE: dict[str, Callable[..., Value]] = {
+    "pow": power,
+    "sin": partial(_wave, function="sin"),
+    "cos": partial(_wave, function="cos"),
     "exp": exp,
     "tanh": tanh,
     "log": log,

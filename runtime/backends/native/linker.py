@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.resources import files
@@ -15,6 +14,7 @@ from llvmlite import binding
 
 from msir.runtime.backends.native.cache import cached
 from msir.runtime.backends.native.target import Machine, host, thread_count
+from msir.runtime.locking import compilation
 
 _SUPPORT = (
     "msir_run",
@@ -28,11 +28,6 @@ _SUPPORT = (
     "msir_parallel",
 )
 _library_numbers = count()
-_lock = threading.RLock()
-# A child must not inherit this lock, or LLVM's own, from a thread that it does not have.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 
 
 @cache
@@ -47,7 +42,7 @@ def _target_machine(machine: Machine) -> Any:
 
 def object_code(text: str, machine: Machine) -> bytes:
     """Code generation alone: the text is vectorised already, and LLVM's optimiser gains little."""
-    with _lock:
+    with compilation:
         module = binding.parse_assembly(text, binding.create_context())
         module.triple, module.data_layout = (
             machine.triple,
@@ -120,7 +115,7 @@ def link(
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
         ("PyCFunction_NewEx", ctypes.pythonapi)
     )
-    with _lock:
+    with compilation:
         library = _link(code, [entry], _support())
         run: Callable[[tuple[Any, ...]], bool] = make(
             ctypes.addressof(_definition()),

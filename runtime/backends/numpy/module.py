@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import loop
 from msir.dialects.diagnostics import positions
-from msir.dialects.dtypes import BF16, Array, Spec, spec_of, spec_of_array
+from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.runtime import support
 from msir.runtime.backends.numpy.nests import NestPrinter, dtype_text, indented
@@ -44,13 +44,8 @@ def to_python(module: ModuleOp) -> str:
     code += _helpers("\n".join(code) + ("load_weights(" if weights else ""))
     text = "\n\n\n".join(part for part in ("\n".join(constants), *code) if part)
     imports = [f"import {name}" for name in _IMPORTS if re.search(rf"\b{name}(\.\w|,)", text)]
-    imports += ["import ml_dtypes"] * _uses_bfloat16(module) + ["import numpy as np"]
+    imports += ["import ml_dtypes"] * ("ml_dtypes.bfloat16" in text) + ["import numpy as np"]
     return "\n".join([_HEADER, *imports, "", text, ""])
-
-
-def _uses_bfloat16(module: ModuleOp) -> bool:
-    types = {value.type for op in module.walk() for value in (*op.operands, *op.results)}
-    return any(getattr(type, "element_type", type) == BF16.mlir for type in types)
 
 
 def _helpers(code: str) -> list[str]:

@@ -1,0 +1,115 @@
+"""msir against the machine and against itself: FMA peak, start-up, depth, and the arena.
+
+python benchmarks/scaling.py [PYTHON_WITH_MINDSPORE]
+"""
+
+import ctypes
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from llvmlite import binding
+from measure import steady_state
+from workloads import Draws
+
+import msir as ms
+from msir import nn
+from msir.dialects.dtypes import spec_of
+from msir.dialects.signature import entry_function
+from msir.lowering.loop_passes.plan_memory import lifetimes
+from msir.runtime.backends.native import image, linker, target
+from msir.tools import alias
+
+TINY = """
+import time
+start = time.perf_counter()
+import {} as ms
+@ms.jit
+def f(x):
+    return x + 1
+f(ms.Tensor([1.0])).asnumpy()
+print(time.perf_counter() - start)
+"""
+
+
+def fma_peak():
+    """FLOP/s of all threads, on chains of FMAs that touch no memory."""
+    lanes, chains, trips = target.host().vectors.lanes(32), 12, 20_000_000
+    vector, fma = f"<{lanes} x float>", f"@llvm.fmuladd.v{lanes}f32"
+    lines = [f"declare {vector} {fma}({vector}, {vector}, {vector})", "define void @peak(ptr %p) {", "entry:"]
+    lines += [f"%s{n} = load volatile {vector}, ptr %p, align 1" for n in range(chains + 1)]
+    lines += ["br label %loop", "loop:", "%i = phi i64 [0, %entry], [%j, %loop]"]
+    lines += [f"%a{n} = phi {vector} [%s{n}, %entry], [%b{n}, %loop]" for n in range(chains)]
+    lines += [f"%b{n} = call {vector} {fma}({vector} %s{chains}, {vector} %s{chains}, {vector} %a{n})" for n in range(chains)]
+    lines += ["%j = add i64 %i, 1", f"%more = icmp slt i64 %j, {trips}", "br i1 %more, label %loop, label %done", "done:"]
+    lines += [*(f"store volatile {vector} %b{n}, ptr %p, align 1" for n in range(chains)), "ret void", "}"]
+    code = linker.object_code("\n".join(lines), target.host())
+    jit = binding.create_lljit_compiler()
+    library = binding.JITLibraryBuilder().add_object_img(code).export_symbol("peak").link(jit, "peak")
+    peak, threads = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library["peak"]), target.thread_count()
+    memory = np.full((threads, 64), 1e-30, np.float32)
+    with ThreadPoolExecutor(threads) as pool:
+        seconds = steady_state(lambda: list(pool.map(peak, (row.ctypes.data for row in memory))), 1)
+    return 2 * lanes * chains * trips * threads / seconds
+
+
+def shares_of_peak():
+    draws, peak = Draws(), fma_peak()
+    print(f"FMA peak: {peak / 1e9:.0f} GFLOP/s")
+    a, x = ms.Tensor(draws.array(2048, 2048)), ms.Tensor(draws.array(8, 128, 56, 56))
+    product, conv = ms.jit(lambda a: a @ a), ms.jit(nn.Conv2d(128, 128, 3))
+    for name, run, flop in [("matmul, 2048^3", lambda: product(a), 2 * 2048**3), ("3x3 convolution, 8x128x56x56", lambda: conv(x), 2 * x.size * 128 * 9)]:
+        run()
+        print(f"{name}: {flop / steady_state(run, 1) / peak:.0%} of peak")
+
+
+def start_up(python, package):
+    with tempfile.TemporaryDirectory() as folder:
+        with open(script := f"{folder}/tiny.py", "w") as file:
+            file.write(TINY.format(package))
+        run = subprocess.run([python, script], env=os.environ | {"MSIR_CACHE_DIR": folder}, cwd=folder, capture_output=True, check=True)
+        return float(run.stdout.split()[-1])
+
+
+def compile_cost(layers, traced):
+    """Seconds, or if `traced` the peak of Python's memory."""
+    net = ms.jit(nn.SequentialCell([cell for _ in range(layers) for cell in (nn.Dense(64, 64), nn.LayerNorm((64,)), nn.GELU())]))
+    os.environ["MSIR_CACHE_DIR"] = os.devnull
+    if traced:
+        tracemalloc.start()
+    start = time.perf_counter()
+    net(ms.ops.ones((8, 64)))
+    cost = tracemalloc.get_traced_memory()[1] if traced else time.perf_counter() - start
+    tracemalloc.stop()
+    return cost
+
+
+def arena_overhead(workload):
+    """The arena over the peak of live bytes."""
+    alias.install()
+    import with_mindspore
+
+    modules, make = [], image.Image.of
+    image.Image.of = lambda module, vectors: modules.append(module) or make(module, vectors)
+    getattr(with_mindspore, workload)(Draws())()
+    image.Image.of = make
+    spans = lifetimes(entry_function(modules[-1]))
+    sizes = {alloc: spec_of(alloc.result.type).nbytes for alloc in spans}
+    live = max(sum(sizes[a] for a, (first, last) in spans.items() if first <= now <= last) for now, _ in spans.values())
+    return max(alloc.offset + size for alloc, size in sizes.items()) / live
+
+
+if __name__ == "__main__":
+    shares_of_peak()
+    ours = start_up(sys.executable, "msir")
+    theirs = f", {ours / start_up(sys.argv[1], 'mindspore'):.2f} of MindSpore's" if sys.argv[1:] else ""
+    print(f"import and a first tiny call: {ours:.2f} s{theirs}")
+    for what, traced in [("time", False), ("memory", True)]:
+        print(f"compile {what}, 200 layers over 20: {compile_cost(200, traced) / compile_cost(20, traced):.1f}")
+    for name in ("resnet18", "lenet_step"):
+        print(f"arena of {name} over its peak of live bytes: {arena_overhead(name):.2f}")

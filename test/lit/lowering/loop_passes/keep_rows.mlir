@@ -1,0 +1,18 @@
+// RUN: ms-opt "%s" -p convert-ge-to-loop,loop-keep-rows | filecheck "%s"
+
+// CHECK-LABEL: @softmax_takes_each_exponential_once
+// CHECK: %[[E:.*]] = loop.exp
+// CHECK-NEXT: loop.store %[[E]]
+// CHECK-NOT: loop.exp
+func.func @softmax_takes_each_exponential_once(%x: tensor<8x5xf32>) -> tensor<8x5xf32> {
+  %y = ge.SoftmaxV2(x = %x) : tensor<8x5xf32>
+  func.return %y : tensor<8x5xf32>
+}
+
+// CHECK-LABEL: @its_logarithm_shares_nothing_dear
+// CHECK: loop.store
+// CHECK-NOT: loop.store
+func.func @its_logarithm_shares_nothing_dear(%x: tensor<8x5xf32>) -> tensor<8x5xf32> {
+  %y = ge.LogSoftmaxV2(logits = %x) : tensor<8x5xf32>
+  func.return %y : tensor<8x5xf32>
+}
