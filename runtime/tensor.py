@@ -49,10 +49,14 @@ def _load_methods(name: str) -> bool:
     return name in vars(Tensor)
 
 
+def _public_names(owner: object) -> list[str]:
+    return [name for name in dir(owner) if not name.startswith("_")]
+
+
 class _TensorClass(type):
     def __getattr__(cls, name: str) -> Any:
         if not _load_methods(name):
-            raise unknown_name(cls.__name__, name, dir(cls))
+            raise unknown_name(cls.__name__, name, _public_names(cls))
         return getattr(cls, name)
 
 
@@ -88,7 +92,7 @@ class Tensor(metaclass=_TensorClass):
         if name.startswith("_"):
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
         if not _load_methods(name) and not hasattr(type(self), name):
-            raise unknown_name(type(self).__name__, name, dir(self))
+            raise unknown_name(type(self).__name__, name, _public_names(self))
         return object.__getattribute__(self, name)
 
     @staticmethod
@@ -277,13 +281,17 @@ class Tensor(metaclass=_TensorClass):
         converted = promotion.cast(self, promotion.as_dtype(dtype))
         return converted.copy() if copy else converted
 
-    def reshape(self, *shape: Any) -> Tensor:
-        return shapes.reshape(self, shapes.unpacked(shape))
+    def reshape(self, *extents: Any, shape: Any = None) -> Tensor:
+        if extents and shape is not None:
+            raise TypeError("reshape() got its shape twice")
+        return shapes.reshape(self, shapes.unpacked(extents) if shape is None else shape)
 
     view = reshape
 
-    def transpose(self, *axes: Any) -> Tensor:
+    def transpose(self, *axes: Any, **named: int) -> Tensor:
         """Permute the axes, or reverse them. Two ints that cannot be a permutation are swapped."""
+        if named:
+            return _swap_dims(self, *axes, **named)
         if len(axes) == 2 != self.ndim:
             return self.swapaxes(*axes)
         return shapes.transpose(self, shapes.unpacked(axes) or range(self.ndim)[::-1])
@@ -296,7 +304,8 @@ class Tensor(metaclass=_TensorClass):
         if args and not isinstance(args[0], str):
             named = dict(zip(("start_dim", "end_dim")[: len(args)], args, strict=True))
             return self.flatten(**named, **kwargs)
-        return shapes.flatten(self, *args, **{"start_dim": 0} | kwargs)
+        kwargs.setdefault("start_dim", 0)
+        return shapes.flatten(self, *args, **kwargs)
 
     @any_spelling
     def squeeze(self, axis: Axis = None) -> Tensor:
@@ -365,6 +374,10 @@ class Tensor(metaclass=_TensorClass):
     @any_spelling
     def cumsum(self, axis: int | None = None, dtype: DType | None = None) -> Tensor:
         return reduction.cumsum(self.flatten() if axis is None else self, axis or 0, dtype)
+
+
+def _swap_dims(x: Tensor, dim0: int, dim1: int) -> Tensor:
+    return x.swapaxes(dim0, dim1)
 
 
 def wrap(data: Contents) -> Tensor:

@@ -50,6 +50,10 @@ class _OwnSignatures(Tensor):
     """The methods that differ from the function of their name, or have none."""
 
     @property
+    def data(self) -> Tensor:
+        return self
+
+    @property
     def mT(self) -> Tensor:
         return self.swapaxes(-2, -1)
 

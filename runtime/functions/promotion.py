@@ -14,6 +14,7 @@ from msir.runtime.functions import creation
 from msir.runtime.tensor import Tensor
 
 WEAK_DTYPES: dict[type, DType] = {bool: t.BOOL, int: t.I64, float: t.F32, complex: t.C64}
+SIGNIFICAND_BITS = {t.BF16: 8, t.F16: 11, t.F32: 24, t.F64: 53}
 _RANKS = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2, "complex": 3}
 
 
@@ -40,6 +41,10 @@ def to_float(x: Tensor) -> Tensor:
 def widened(x: Tensor) -> Tensor:
     """Half precision is too coarse to compute a formula in."""
     return cast(x, t.F32) if x.dtype in t.HALF else x
+
+
+def largest_finite(dtype: DType) -> float:
+    return float(np.nextafter(*np.array([np.inf, 0], dtype.numpy)))
 
 
 def is_operand(value: Any) -> bool:

@@ -10,6 +10,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
 from msir.runtime.functions import arithmetic, creation
+from msir.runtime.functions.promotion import SIGNIFICAND_BITS
 from msir.runtime.functions.shape import unpacked
 from msir.runtime.graph import building, current_graph
 from msir.runtime.parameter import Parameter
@@ -17,7 +18,6 @@ from msir.runtime.tensor import Tensor, overwrite
 
 # The increment and the two multipliers of the SplitMix64 generator.
 _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
-_SIGNIFICAND_BITS = {t.BF16: 8, t.F16: 11, t.F32: 24, t.F64: 53}
 
 _state = Parameter(
     np.frombuffer(os.urandom(8), np.uint64)[0], name="random_state", requires_grad=False
@@ -92,9 +92,9 @@ def bits(shape: tuple[int, ...], seed: int | None = None) -> Tensor:
 def rand(*size: Any, dtype: DType | None = None, seed: int | None = None) -> Tensor:
     """Uniform in [0, 1)."""
     dtype = dtype or t.F32
-    if dtype not in _SIGNIFICAND_BITS:
+    if dtype not in SIGNIFICAND_BITS:
         raise TypeError(f"rand needs a float dtype, got {dtype}")
-    kept = _SIGNIFICAND_BITS[dtype]
+    kept = SIGNIFICAND_BITS[dtype]
     whole = bits(creation.as_shape(unpacked(size)), seed) >> (64 - kept)
     return whole.astype(t.I64 if dtype is t.F64 else t.I32).astype(dtype) * 2.0**-kept
 

@@ -52,6 +52,13 @@ def test_permutations(draw):
     assert order != sorted(order) == list(range(50))
 
 
+def test_multinomial_draws_each_row_by_its_own_weights():
+    assert ops.multinomial(ms.Tensor([[0.0, 2.0, 0.0], [0.0, 0.0, 0.1]]), 9).tolist() == [
+        [1] * 9,
+        [2] * 9,
+    ]
+
+
 def test_dropout2d_drops_whole_channels():
     y = ops.dropout2d(ops.ones((4, 8, 2, 2))).asnumpy()
     assert set(y.sum((2, 3)).ravel()) == {0, 8}

@@ -63,12 +63,12 @@ def isclose(
     input: Tensor, other: Tensor, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     a, b = (x if x.dtype.is_inexact else x.astype(t.F64) for x in promote(input, other))
-    close = (a == b) | (isfinite(b) & (abs(a - b) <= atol + rtol * abs(b)))
+    close = equal(a, b) | (isfinite(b) & less_equal(abs(a - b), atol + rtol * abs(b)))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 
 def approximate_equal(x: Tensor, y: Tensor, tolerance: Any = 1e-5) -> Tensor:
-    return abs(x - y) < tolerance
+    return less(abs(x - y), tolerance)
 
 
 def masked_fill(input_x: Tensor, mask: Tensor, value: Any) -> Tensor:

@@ -5,8 +5,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
-
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.runtime.dispatch import apply
@@ -37,13 +35,18 @@ from msir.runtime.functions.arithmetic import (
     remainder,
     sign,
     sin,
-    sqrt,
     square,
     sub,
     tanh,
 )
 from msir.runtime.functions.creation import as_tensor
-from msir.runtime.functions.promotion import promote, to_float, widened
+from msir.runtime.functions.promotion import (
+    SIGNIFICAND_BITS,
+    largest_finite,
+    promote,
+    to_float,
+    widened,
+)
 from msir.runtime.tensor import Tensor
 
 __all__ = [
@@ -77,9 +80,26 @@ absolute, negative = abs, neg
 multiply = tensor_mul = mul
 tensor_add, tensor_sub = add, sub
 pows = tensor_pow = pow
-floor_div = floordiv = tensor_floordiv = floor_divide
-floor_mod = floormod = tensor_mod = remainder
-truncate_mod = fmod
+floordiv = tensor_floordiv = floor_divide
+
+
+def sqrt(x: Any) -> Tensor:
+    return f.sqrt(x)
+
+
+def floor_div(x: Any, y: Any) -> Tensor:
+    return floor_divide(x, y)
+
+
+def floor_mod(x: Any, y: Any) -> Tensor:
+    return remainder(x, y)
+
+
+floormod = tensor_mod = floor_mod
+
+
+def truncate_mod(x: Any, y: Any) -> Tensor:
+    return fmod(x, y)
 
 
 def positive(input: Tensor) -> Tensor:
@@ -117,15 +137,15 @@ def addn(x: Sequence[Tensor]) -> Tensor:
 
 
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Any = 1) -> Tensor:
-    return input + value * (tensor1 * tensor2)
+    return add(input, tensor1 * tensor2 * value)
 
 
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Any = 1) -> Tensor:
-    return input + value * (tensor1 / tensor2)
+    return add(input, tensor1 / tensor2 * value)
 
 
 def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
-    return input + weight * (end - input)
+    return add(input, (end - input) * weight)
 
 
 def invert(x: Tensor) -> Tensor:
@@ -146,7 +166,7 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     if decimals == 0 or (decimals > 0 and input.dtype.is_integer):
         return f.round(input)
     x = widened(input) if input.dtype.is_float else input.astype(t.F64)
-    scale = 10.0 ** math.fabs(decimals)
+    scale = math.pow(10, math.fabs(decimals))
     return (f.round(x * scale) / scale if decimals > 0 else f.round(x / scale) * scale).astype(
         input.dtype
     )
@@ -280,7 +300,7 @@ def nan_to_num(input: Tensor, nan: Any = None, posinf: Any = None, neginf: Any =
     """By default NaN becomes 0, and infinities the largest finite numbers."""
     if not input.dtype.is_float:
         return input.copy()
-    largest = float(ml_dtypes.finfo(input.dtype.numpy).max)
+    largest = largest_finite(input.dtype)
     x = f.where(input == math.inf, largest if posinf is None else posinf, input)
     x = f.where(input == -math.inf, -largest if neginf is None else neginf, x)
     return f.where(input != input, 0 if nan is None else nan, x)
@@ -288,4 +308,6 @@ def nan_to_num(input: Tensor, nan: Any = None, posinf: Any = None, neginf: Any =
 
 def eps(x: Tensor) -> Tensor:
     """The gap above 1 in the dtype of `x`, in its shape."""
-    return as_tensor(float(ml_dtypes.finfo(x.dtype.numpy).eps), x.dtype).broadcast_to(x.shape)
+    if not x.dtype.is_float:
+        raise TypeError(f"eps needs a float dtype, got {x.dtype}")
+    return as_tensor(2.0 ** (1 - SIGNIFICAND_BITS[x.dtype]), x.dtype).broadcast_to(x.shape)

@@ -13,7 +13,7 @@ from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import matmul
 from msir.runtime.functions.creation import as_shape, as_tensor, iota
 from msir.runtime.functions.promotion import promote, to_float, widened
-from msir.runtime.functions.reduction import axes_of
+from msir.runtime.functions.reduction import amax, amin, axes_of
 from msir.runtime.tensor import Axis, Tensor
 
 __all__ = [
@@ -53,15 +53,15 @@ ger = outer
 
 
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    return beta * input + alpha * mm(mat1, mat2)
+    return f.add(input * beta, mm(mat1, mat2) * alpha)
 
 
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    return beta * input + alpha * mv(mat, vec)
+    return f.add(input * beta, mv(mat, vec) * alpha)
 
 
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    return beta * input + alpha * bmm(batch1, batch2)
+    return f.add(input * beta, bmm(batch1, batch2) * alpha)
 
 
 def tensor_dot(x1: Tensor, x2: Tensor, axes: Any) -> Tensor:
@@ -145,7 +145,7 @@ def vector_norm(
     x = to_float(as_tensor(x, dtype))
     size = abs(widened(x))
     if ord in (inf, -inf):
-        result = (size.max if ord > 0 else size.min)(axis, keepdims)
+        result = (amax if ord > 0 else amin)(size, axis, keepdims)
     elif ord in (0, 1):
         result = (size if ord else (size != 0).astype(size.dtype)).sum(axis, None, keepdims)
     else:
@@ -177,7 +177,7 @@ def matrix_norm(
     if ord not in (1, -1, inf, -inf):
         raise ValueError(f"there is no matrix norm of order {ord!r}")
     sums = abs(x).sum(rows if abs(ord) == 1 else columns, None, True)
-    return sums.max(axis, keepdims) if ord > 0 else sums.min(axis, keepdims)
+    return (amax if ord > 0 else amin)(sums, axis, keepdims)
 
 
 def norm(

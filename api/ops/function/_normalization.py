@@ -3,16 +3,17 @@
 from math import prod
 from typing import Any
 
+from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.dtypes import DType, Shape
 from msir.ops.function._linalg import vector_norm
 from msir.runtime import control
-from msir.runtime.dispatch import apply
+from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape
+from msir.runtime.functions.creation import as_shape, as_tensor, full
 from msir.runtime.functions.promotion import widened
-from msir.runtime.functions.windows import per_channel, windows
-from msir.runtime.tensor import Axis, Tensor, overwrite
+from msir.runtime.tensor import Tensor, overwrite
 
 __all__ = [
     "batch_norm", "clip_by_global_norm", "clip_by_norm", "group_norm", "layer_norm", "lrn",
@@ -20,23 +21,11 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _moments(x: Tensor, axes: Axis) -> tuple[Tensor, Tensor]:
-    """The mean and the biased variance, in at least float32, with the axes kept."""
-    wide = widened(x)
-    mean = wide.mean(axes, True)
-    return mean, f.square(wide - mean).mean(axes, True)
-
-
-def _standardised(
-    x: Tensor, mean: Tensor, variance: Tensor, eps: Any, weight: Tensor | None, bias: Tensor | None
-) -> Tensor:
-    y = (widened(x) - mean) * (1 / f.sqrt(variance + eps))
-    y = y if weight is None else y * weight
-    return (y if bias is None else y + bias).astype(x.dtype)
-
-
-def _by_channel(x: Tensor, *values: Tensor | None) -> list[Tensor | None]:
-    return [None if value is None else per_channel(value, x) for value in values]
+def _affine(weight: Tensor | None, bias: Tensor | None, shape: Shape, dtype: DType) -> list[Tensor]:
+    return [
+        full(shape, neutral, dtype) if given is None else as_tensor(given, dtype)
+        for given, neutral in ((weight, 1), (bias, 0))
+    ]
 
 
 def batch_norm(
@@ -47,21 +36,26 @@ def batch_norm(
     bias: Tensor | None,
     training: bool = False,
     momentum: Any = 0.1,
-    eps: Any = 1e-5,
+    eps: float = 1e-5,
 ) -> Tensor:
     """Training moves the running statistics by `momentum` towards those of the batch."""
-    x = input_x
-    mean, variance = (widened(per_channel(value, x)) for value in (running_mean, running_var))
-    if training:
-        mean, variance = _moments(x, (0, *range(2, x.ndim)))
-        count = x.size // max(x.shape[1], 1)
-        for running, seen in (
-            (running_mean, mean),
-            (running_var, variance * (count / max(count - 1, 1))),
-        ):
-            moved = running * (1 - momentum) + seen.flatten() * momentum
-            overwrite(running, apply(ge.StopGradient, moved.astype(running.dtype)))
-    return _standardised(x, mean, variance, eps, *_by_channel(x, weight, bias))
+    if input_x.ndim < 2:
+        raise ValueError(f"batch_norm needs a batch and a channel axis, got shape {input_x.shape}")
+    dtype, running = t.F64 if input_x.dtype is t.F64 else t.F32, (running_mean, running_var)
+    batch, channels, *space = input_x.shape
+    y, *seen = apply_all(
+        ge.BatchNorm,
+        input_x if input_x.ndim == 4 else input_x.reshape(batch, channels, 1, prod(space)),
+        *_affine(weight, bias, (channels,), dtype),
+        *(None if training else as_tensor(statistic, dtype) for statistic in running),
+        epsilon=float(eps),
+        data_format="NCHW",
+        is_training=bool(training),
+    )
+    for old, new in zip(running, seen) if training else ():
+        moved = old * (1 - momentum) + new.reshape(old.shape) * momentum
+        overwrite(old, apply(ge.StopGradient, moved.astype(old.dtype)))
+    return y.reshape(input_x.shape)
 
 
 def layer_norm(
@@ -69,12 +63,17 @@ def layer_norm(
     normalized_shape: Any,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
-    eps: Any = 1e-5,
+    eps: float = 1e-5,
 ) -> Tensor:
-    shape = as_shape(normalized_shape)
-    if input.shape[-len(shape) :] != shape:
-        raise ValueError(f"layer_norm needs a shape that ends in {shape}, got {input.shape}")
-    return _standardised(input, *_moments(input, tuple(range(-len(shape), 0))), eps, weight, bias)
+    shape, x = as_shape(normalized_shape), widened(input)
+    if x.shape[-len(shape) :] != shape:
+        raise ValueError(f"layer_norm needs a shape that ends in {shape}, got {x.shape}")
+    first = x.ndim - len(shape)
+    affine = (part.broadcast_to(shape) for part in _affine(weight, bias, shape, x.dtype))
+    y, _, _ = apply_all(
+        ge.LayerNorm, x, *affine, begin_norm_axis=first, begin_params_axis=first, epsilon=float(eps)
+    )
+    return y.astype(input.dtype)
 
 
 def group_norm(
@@ -82,29 +81,30 @@ def group_norm(
     num_groups: int,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
-    eps: Any = 1e-5,
+    eps: float = 1e-5,
 ) -> Tensor:
     if input.ndim < 2 or num_groups < 1 or input.shape[1] % num_groups:
         raise ValueError(
             f"the channels of shape {input.shape} do not divide into {num_groups} groups"
         )
     batch, channels, *space = input.shape
-    width = channels // num_groups
-    moments = _moments(input.reshape((batch, num_groups, width, prod(space))), (2, 3))
-    mean, variance = (
-        moment.broadcast_to((batch, num_groups, width, 1)).reshape(
-            (batch, channels, *[1] * len(space))
-        )
-        for moment in moments
+    x = widened(input if input.ndim == 4 else input.reshape(batch, channels, 1, prod(space)))
+    y, _, _ = apply_all(
+        ge.GroupNorm,
+        x,
+        *_affine(weight, bias, (channels,), x.dtype),
+        num_groups=num_groups,
+        data_format="NCHW",
+        eps=float(eps),
     )
-    return _standardised(input, mean, variance, eps, *_by_channel(input, weight, bias))
+    return y.reshape(input.shape).astype(input.dtype)
 
 
-def rms_norm(x: Tensor, gamma: Tensor, epsilon: Any = 1e-6) -> tuple[Tensor, Tensor]:
+def rms_norm(x: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """The result, and the reciprocal of the root mean square."""
     wide = widened(x)
-    scale = 1 / f.sqrt(f.square(wide).mean(tuple(range(-gamma.ndim, 0)), True) + epsilon)
-    return (wide * scale * gamma).astype(x.dtype), scale
+    y, scale = apply_all(ge.RmsNorm, wide, as_tensor(gamma, wide.dtype), epsilon=float(epsilon))
+    return y.astype(x.dtype), scale
 
 
 def lrn(
@@ -117,9 +117,15 @@ def lrn(
 ) -> Tensor:
     if norm_region != "ACROSS_CHANNELS":
         raise ValueError(f"norm_region must be 'ACROSS_CHANNELS', got {norm_region!r}")
-    squares = f.square(widened(x)).swapaxes(1, -1)
-    near = windows(squares, (2 * depth_radius + 1,), (1,), [(depth_radius, depth_radius)], (1,))
-    return (x * (bias + alpha * near.sum(-1).swapaxes(1, -1)) ** -beta).astype(x.dtype)
+    return apply(
+        ge.LRN,
+        x,
+        formats={"x": "NCHW"},
+        depth_radius=depth_radius,
+        bias=float(bias),
+        alpha=float(alpha),
+        beta=float(beta),
+    )
 
 
 def clip_by_global_norm(x: Any, clip_norm: Any = 1.0, use_norm: None = None) -> tuple[Tensor, ...]:

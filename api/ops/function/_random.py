@@ -7,6 +7,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.shapes import broadcast, normal_axis
 from msir.ops.function._activation import softmax
+from msir.ops.function._sorting import searchsorted
 from msir.runtime import control
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
@@ -60,7 +61,7 @@ def standard_normal(shape: Any, seed: int | None = None) -> Tensor:
 
 
 def normal(shape: Any, mean: Any, stddev: Any, seed: int | None = None) -> Tensor:
-    return randn(_covering(shape, mean, stddev), seed=seed) * stddev + mean
+    return f.add(randn(_covering(shape, mean, stddev), seed=seed) * stddev, mean)
 
 
 def uniform(
@@ -69,12 +70,12 @@ def uniform(
     shape = _covering(shape, minval, maxval)
     if dtype.is_integer:
         return randint(minval, maxval, shape, seed, dtype=dtype)
-    return (rand(shape, dtype=dtype, seed=seed) * (maxval - minval) + minval).astype(dtype)
+    return f.add(rand(shape, dtype=dtype, seed=seed) * (maxval - minval), minval).astype(dtype)
 
 
 def bernoulli(input: Tensor, p: Any = 0.5, seed: int | None = None) -> Tensor:
     """Ones with probability `p`, in the shape and dtype of `input`."""
-    return (rand(input.shape, seed=seed) < p).astype(input.dtype)
+    return f.less(rand(input.shape, seed=seed), p).astype(input.dtype)
 
 
 def randperm(n: Any, seed: int = 0, offset: int = 0, dtype: DType = t.I64) -> Tensor:
@@ -109,12 +110,12 @@ def multinomial(
     control.check(
         usable, ValueError, "multinomial needs enough positive weights, and no negative one"
     )
-    scores = f.log(weights)
     if not replacement:
-        order = apply(ge.SortOrder, -(scores + _gumbel(input.shape, seed)))
+        order = apply(ge.SortOrder, -(f.log(weights) + _gumbel(input.shape, seed)))
         return order[..., :num_samples].astype(t.I32)
-    noise = _gumbel((*input.shape[:-1], num_samples, input.shape[-1]), seed)
-    return (scores.expand_dims(-2) + noise).argmax(-1).astype(t.I32)
+    totals = weights.cumsum(-1, t.F64)
+    points = rand((*input.shape[:-1], num_samples), dtype=t.F64, seed=seed) * totals[..., -1:]
+    return searchsorted(totals, points, out_int32=True, right=True)
 
 
 def gumbel_softmax(logits: Tensor, tau: Any = 1.0, hard: bool = False, dim: int = -1) -> Tensor:

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
-import ml_dtypes
-
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axis
@@ -14,6 +12,7 @@ from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape, as_tensor, full, zeros
+from msir.runtime.functions.promotion import largest_finite
 from msir.runtime.tensor import Tensor, overwrite
 
 __all__ = [
@@ -188,7 +187,7 @@ def _segments(
 def _finite_limits(x: Tensor) -> tuple[Any, Any]:
     if not x.dtype.is_float:
         return x.dtype.limits
-    largest = float(ml_dtypes.finfo(x.dtype.numpy).max)
+    largest = largest_finite(x.dtype)
     return -largest, largest
 
 
