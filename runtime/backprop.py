@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from xdsl.ir import OpResult
+
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import BOOL, DType, Spec
 from msir.runtime import control, dispatch, rules
 from msir.runtime.functions import creation
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, contents, wrap
 
 Gradients = Sequence[Tensor | None]
 Pullback = Callable[[Gradients], Gradients]
@@ -96,7 +98,26 @@ def or_zeros(gradient: Tensor | None, spec: Spec) -> Tensor:
 
 
 def add(a: Tensor, b: Tensor) -> Tensor:
-    return _add_stacks(a, b) if a.dtype.item else dispatch.apply(ge.Add, a, b)
+    if a.dtype.item:
+        return _add_stacks(a, b)
+    # The gradient of `x[i]` is a scatter on zeros. Scattering on the total instead keeps the
+    # backward pass of a loop over `x` from taking quadratic time.
+    scatters, base = [], contents(b)
+    while isinstance(base, OpResult) and isinstance(base.op, ge.TensorScatterAdd):
+        scatters.append(base.op.node())
+        base = base.op.operands[0]
+    if not scatters or not _is_zero(base):
+        return dispatch.apply(ge.Add, a, b)
+    for scatter in reversed(scatters):
+        (a,) = dispatch.evaluate(scatter.with_operands([a, *map(wrap, scatter.operands[1:])]))
+    return a
+
+
+def _is_zero(value: Any) -> bool:
+    if isinstance(value.owner, ge.BroadcastTo):
+        return _is_zero(value.owner.operands[0])
+    array = ge.constant_value(value)
+    return array is not None and not array.any()
 
 
 def _add_stacks(a: Tensor, b: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import msir
-from msir._names import Unsupported
+from msir.common._names import Unsupported
 
 MODULES = (
     "", "context", "dtype", "common.initializer", "nn", "ops", "numpy", "train", "dataset", "dataset.config",

@@ -6,7 +6,7 @@ from typing import Any
 from msir.common import Parameter, Tensor, int32
 from msir.common._source import unless
 from msir.nn.cell import Cell
-from msir.ops import HyperMap
+from msir.ops.composite._mapping import HyperMap
 from msir.runtime.graph import call
 
 __all__ = ["GradientAccumulation", "gradient_accumulation_op", "gradient_clear_op"]
@@ -28,9 +28,12 @@ class GradientAccumulation(Cell):
     def __init__(self, max_accumulation_step: int, optimizer: Any) -> None:
         super().__init__(auto_prefix=False)
         self._max_accumulation_step, self.optimizer = max_accumulation_step, optimizer
-        self.weights, self.hyper_map = optimizer.parameters, HyperMap()
-        self._grad_accumulation = self.weights.clone("grad_accumulation", "zeros")
-        self._accumulation_step = Parameter(
+        self.weights = optimizer.parameters
+        self.hyper_map: Any = HyperMap()
+        self._grad_accumulation: Sequence[Parameter] = self.weights.clone(
+            "grad_accumulation", "zeros"
+        )
+        self._accumulation_step: Parameter = Parameter(
             Tensor(0, int32), "accumulation_step", requires_grad=False
         )
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from msir._names import submodule
 from msir.common import _autodiff, _custom, _vmap, api, dtype, parameter, seed
 from msir.common._autodiff import *
 from msir.common._custom import *
+from msir.common._names import submodule
 from msir.common._vmap import *
 from msir.common.api import *
 from msir.common.dtype import *

@@ -81,19 +81,20 @@ class Gradient(Transform):
             self._fn, args, kwargs, positions, tensors_in(self._weights), form.has_aux
         )
         seeds = matched(recording.outputs, sens, "sens") if form.with_sens else None
-        gradients = self._arranged(*recording.pull(seeds), len(positions))
+        gradients = self._arranged(*recording.pull(seeds))
         if form.with_value:
             return recording.value, gradients
         return (gradients, tuple(recording.value[1:])) if form.has_aux else gradients
 
-    def _arranged(self, inputs: dict[int, Any], weights: tuple[Any, ...], asked: int) -> Any:
+    def _arranged(self, inputs: dict[int, Any], weights: tuple[Any, ...]) -> Any:
         by_input: Any = tuple(inputs.items() if self._form.with_ids else inputs.values())
-        if self._positions != ALL and asked == len(by_input) == 1:
+        if self._positions != ALL and len(by_input) == 1:
             (by_input,) = by_input
         if self._weights is None:
             return by_input
         if self._form.with_ids:
-            weights = tuple(zip((weight.name for weight in tensors_in(self._weights)), weights))  # type: ignore[attr-defined]
+            named: Any = tensors_in(self._weights)
+            weights = tuple((weight.name, dw) for weight, dw in zip(named, weights))
         by_weight = weights[0] if isinstance(self._weights, Parameter) else weights
         return by_weight if self._positions is None else (by_input, by_weight)
 

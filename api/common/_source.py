@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from msir.lowering.frontend.calls import Evaluator
+from msir.lowering.frontend.calls import Evaluator, bind
+from msir.lowering.frontend.evaluator import run_function
 from msir.runtime.graph import current_graph
 from msir.runtime.tensor import Tensor, contents, wrap
 
@@ -14,7 +15,9 @@ def _as_source(function: Any, *args: Any) -> Any:
     if not isinstance(graph, Evaluator):
         return function(*args)
     graph.own(*args)
-    return graph._inline(graph._closure(function), args, {})
+    closure = graph._closure(function)
+    # An ordinary call would take one vmap within another for a recursion.
+    return run_function(graph, closure, bind(closure, args, {}))
 
 
 def _unless(condition: Tensor, action: Callable[[], Any]) -> None:
@@ -26,17 +29,16 @@ def unless(condition: Tensor, action: Callable[[], Any]) -> None:
     _as_source(_unless, condition, action)
 
 
-def _fold(step: Callable[[Tensor, Any], Any], index: Tensor, stop: int, state: Any) -> Any:
+def _for_each(index: Tensor, stop: int, action: Callable[[Tensor], Any]) -> None:
     while index < stop:
-        state = step(index, state)
+        action(index)
         index = index + 1
-    return state
 
 
-def fold(step: Callable[[Tensor, Any], Any], start: int, stop: int, state: Any) -> Any:
-    """`state = step(index, state)` for each index of a range, as one loop in a graph."""
+def for_each(start: int, stop: int, action: Callable[[Tensor], Any]) -> None:
+    """`action(index)` for each index of a range, as one loop in a graph."""
     index = Tensor(start)
     if graph := current_graph():
         # The evaluator would unroll a loop on a constant.
         index = wrap(graph.operand(contents(index)))
-    return _as_source(_fold, step, index, stop, state)
+    _as_source(_for_each, index, stop, action)

@@ -1,6 +1,5 @@
 """What the functions that `grad`, `vmap` and their kin give have in common."""
 
-from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
@@ -48,7 +47,7 @@ class Transform(Versioned):
         return self._compiled(*args, **kwargs)
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any) -> object:
     if isinstance(value, tuple | list):
         return tuple(map(_identity, value))
     if isinstance(value, CompiledFunction):

@@ -5,14 +5,17 @@ from typing import Any
 
 from msir.common._autodiff import check_reach, checked_positions
 from msir.common._recording import Recording, map_tensors, refilled, tensors_in
-from msir.common._source import fold
+from msir.common._source import for_each
 from msir.common._transform import Transform
+from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.runtime import control
+from msir.runtime.cell import CellBase
+from msir.runtime.dispatch import apply
 from msir.runtime.functions import creation, indexing
 from msir.runtime.functions.shape import stack
 from msir.runtime.graph import call, current_graph
-from msir.runtime.tensor import Tensor, contents
+from msir.runtime.tensor import Tensor, contents, overwrite
 
 __all__ = ["jacfwd", "jacrev", "vmap"]
 
@@ -34,14 +37,24 @@ def _stacked(item: Callable[[Any], Any], count: int, unroll: bool = False) -> An
         rows = [tensors_in(first), *map(later, range(1, count))]
         return refilled(first, (stack(column) for column in zip(*rows)))
 
-    def step(index: Tensor, results: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        results = tuple(result.copy() for result in results)
-        for result, y in zip(results, later(index)):
-            indexing.write(result, index, y)
-        return results
+    # Adding -0.0 changes no float, whereas 0.0 changes -0.0.
+    results = [creation.full((count, *spec.shape), -0.0, spec.dtype) for spec in specs]
 
-    filled = tuple(y.expand_dims(0).broadcast_to((count, *y.shape)) for y in tensors_in(first))
-    return refilled(first, fold(step, 1, count, filled))
+    def fill(index: Tensor, ys: list[Tensor]) -> None:
+        for rows, y in zip(results, ys):
+            # The gradient of adding to a row, unlike that of overwriting it, touches no other.
+            operator = ge.TensorScatterAdd if y.dtype.is_inexact else ge.TensorScatterUpdate
+            overwrite(rows, apply(operator, rows, index.reshape(1), y))
+
+    fill(Tensor(0), tensors_in(first))
+    for_each(1, count, lambda index: fill(index, later(index)))
+    return refilled(first, results)
+
+
+def _row(x: Tensor, index: int | Tensor) -> Tensor:
+    if isinstance(index, int):
+        return indexing.read(x, index)
+    return apply(ge.GatherNd, x, index.reshape(1))
 
 
 def _axes(value: Any, axes: Any, what: str) -> list[int | None]:
@@ -82,9 +95,7 @@ class _Mapped(Transform):
         self._in_axes, self._out_axes = in_axes, out_axes
 
     def _compute(self, /, *args: Any, **kwargs: Any) -> Any:
-        from msir.nn import CellList
-
-        cells = list(self._fn) if isinstance(self._fn, CellList) else []
+        cells = _members(self._fn) if isinstance(self._fn, CellBase) else []
         axes = _axes(args, self._in_axes, "in_axes")
         xs = [x if axis is None else _moved(x, axis, 0) for x, axis in zip(tensors_in(args), axes)]
         sizes = {len(x) for x, axis in zip(xs, axes) if axis is not None} | ({len(cells)} - {0})
@@ -94,7 +105,7 @@ class _Mapped(Transform):
             )
 
         def item(index: Any) -> Any:
-            parts = [x if axis is None else indexing.read(x, index) for x, axis in zip(xs, axes)]
+            parts = [x if axis is None else _row(x, index) for x, axis in zip(xs, axes)]
             mapped = [(part, contents(part)) for part, axis in zip(parts, axes) if axis is not None]
             result = call(cells[index] if cells else self._fn, *refilled(args, parts), **kwargs)
             if any(contents(part) is not before for part, before in mapped):
@@ -109,6 +120,12 @@ class _Mapped(Transform):
         return refilled(
             results, (_unmapped(y) if axis is None else _moved(y, 0, axis) for y, axis in placed)
         )
+
+
+def _members(cell: Any) -> list[Any]:
+    from msir.nn.layer.container import CellList
+
+    return list(cell) if isinstance(cell, CellList) else []
 
 
 def _unmapped(y: Tensor) -> Tensor:

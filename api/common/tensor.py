@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-from msir._names import Unsupported
+from msir.common._names import Unsupported
 from msir.runtime.sparse import COOTensor, CSRTensor
 from msir.runtime.tensor import Tensor, method_loaders
 
-__all__ = ["COOTensor", "CSRTensor", "RowTensor", "Tensor", "from_numpy", "tensor"]
+__all__ = ["COOTensor", "CSRTensor", "RowTensor", "Tensor", "from_dlpack", "from_numpy", "tensor"]
 
 # Most methods of Tensor come with `ops`, which a program that uses none of them need not load.
 method_loaders.append(lambda: import_module("msir.ops"))
@@ -20,6 +20,11 @@ class RowTensor(Unsupported):
 def tensor(input_data: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> Tensor:
     """The same as calling `Tensor`."""
     return Tensor(input_data, dtype, *args, **kwargs)
+
+
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """The same as `Tensor.from_dlpack`."""
+    return Tensor.from_dlpack(ext_tensor)
 
 
 def from_numpy(array: Any) -> Tensor:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msir._names import submodule
+from msir.common._names import submodule
 from msir.dataset import _pipeline, _samplers, _sources
 from msir.dataset._pipeline import *
 from msir.dataset._samplers import *

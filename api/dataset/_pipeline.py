@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from msir._names import refuse_options
+from msir.common._names import refuse_options
 from msir.dataset import config
 from msir.dialects.dtypes import Array
 from msir.runtime.tensor import Tensor

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from msir._names import Unsupported, refuse_options
+from msir import log
+from msir.common._names import Unsupported, refuse_options
 from msir.dataset._pipeline import Columns, Dataset, Row, as_names, as_row
 from msir.dataset._samplers import DistributedSampler, RandomSampler, SequentialSampler
 from msir.runtime.functions.promotion import as_dtype
@@ -55,6 +56,8 @@ class GeneratorDataset(Dataset):
         is_indexed = hasattr(source, "__getitem__") and isinstance(source, Sized)
         if not is_indexed and (sampler is not None or (num_shards or 1) > 1):
             raise ValueError("a sampler or shards need a source with __getitem__ and __len__")
+        if shuffle and not is_indexed:
+            log.warning("a source without __getitem__ and __len__ is read in order; use shuffle()")
         if is_indexed and sampler is None:
             if num_shards is not None and shard_id is not None:
                 sampler = DistributedSampler(
@@ -65,7 +68,7 @@ class GeneratorDataset(Dataset):
                     num_samples=num_samples
                 )
         # An iterator can be read only once, and every epoch needs its rows.
-        self._source = itertools.tee(source, 1)[0] if _is_spent_by_reading(source) else source
+        self._source: Any = itertools.tee(source, 1)[0] if _is_spent_by_reading(source) else source
         self._is_replayed, self._sampler, self._limit = (
             self._source is not source,
             sampler,
@@ -74,11 +77,11 @@ class GeneratorDataset(Dataset):
         self._types, self._epochs = column_types, itertools.count()
         super().__init__(as_names(column_names), self._read, self._counted)
 
-    def _indices(self, epoch: int) -> Iterable[int]:
+    def _indices(self, epoch: int) -> Any:
         sampler = self._sampler
         return (
             sampler._indices(len(self._source), epoch) if hasattr(sampler, "_indices") else sampler
-        )  # type: ignore[no-any-return]
+        )
 
     def _counted(self) -> int:
         if isinstance(self._sampler, RandomSampler):
@@ -93,6 +96,7 @@ class GeneratorDataset(Dataset):
 
     def _read(self) -> Iterator[Row]:
         source = self._source
+        items: Iterable[Any]
         if self._sampler is not None:
             items = (source[int(at)] for at in self._indices(next(self._epochs)))
         else:

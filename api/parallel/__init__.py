@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msir._names import submodule
+from msir.common._names import submodule
 
 __all__: list[str] = []
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msir._names import submodule
+from msir.common._names import submodule
 from msir.train import callback, loss_scale_manager, metrics, model, serialization
 from msir.train.amp import build_train_network
 from msir.train.callback import *

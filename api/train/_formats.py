@@ -55,11 +55,12 @@ def encode_ckpt(entries: Entries, with_crc: bool) -> bytes:
     from google.protobuf import proto
 
     stream = io.BytesIO()
+    dims: tuple[int, ...]
     for name, value in entries.items():
         if isinstance(value, str):
             dims, dtype, data = (0,), _TEXT, value.encode("utf-32-le")
         else:
-            dims, dtype, data = value.shape, str(dtypes.spec_of_array(value).dtype), value.tobytes()  # type: ignore[assignment]
+            dims, dtype, data = value.shape, str(dtypes.spec_of_array(value).dtype), value.tobytes()
         for start in range(0, len(data) or 1, _LARGEST_PIECE):
             piece = {"dims": dims, "dtype": dtype, "data": data[start : start + _LARGEST_PIECE]}
             stream.write(_ENTRY_TAG)

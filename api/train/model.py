@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from msir import nn
-from msir._names import refuse_options
 from msir.common import Tensor
+from msir.common._names import refuse_options
 from msir.nn.metrics import Loss, Metric, get_metric_fn
 from msir.nn.wrap import WithEvalCell, WithLossCell
 from msir.train.amp import auto_mixed_precision, build_train_network
@@ -174,7 +174,9 @@ class Model:
         with _entered(callbacks) as listed:
             progress = self._progress("train", train_dataset, listed)
             progress.update(
-                epoch_num=epoch, train_dataset=train_dataset, valid_dataset=valid_dataset
+                epoch_num=epoch - initial_epoch,
+                train_dataset=train_dataset,
+                valid_dataset=valid_dataset,
             )
             endless = None
             if dataset_sink_mode and sink_size > 0:
@@ -182,7 +184,6 @@ class Model:
                 endless = itertools.chain.from_iterable(
                     map(_batches, itertools.repeat(train_dataset))
                 )
-            progress.cur_step_num = initial_epoch * progress.batch_num
             run = _Run(progress, listed)
             run.tell("begin")
             for number in range(initial_epoch + 1, epoch + 1):

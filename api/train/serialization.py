@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from msir import log
-from msir._names import refuse_options
+from msir.common._names import refuse_options
 from msir.dialects.dtypes import Array
 from msir.runtime.cell import CellBase
 from msir.runtime.files import write_whole
@@ -29,6 +29,7 @@ def _format_of(path: Path, format: str) -> str:
 
 def _named_values(save_obj: Any) -> Iterable[tuple[str, Any]]:
     if isinstance(save_obj, CellBase):
+        save_obj.check_names_and_refresh_name()
         return ((parameter.name, parameter) for parameter in save_obj.get_parameters())
     if isinstance(save_obj, Mapping):
         return save_obj.items()
@@ -188,6 +189,7 @@ def load_param_into_net(
         raise TypeError(
             f"load_param_into_net takes a Cell and a dict, got {type(net).__name__} and {type(parameter_dict).__name__}"
         )
+    net.check_names_and_refresh_name()
     parameters = list(net.get_parameters())
     sources = _sources({parameter.name for parameter in parameters}, parameter_dict, strict_load)
     values = [

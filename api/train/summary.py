@@ -1,6 +1,6 @@
 """Summaries for MindInsight, which msir does not write."""
 
-from msir._names import Unsupported
+from msir.common._names import Unsupported
 
 __all__ = ["SummaryCollector", "SummaryRecord"]
 

@@ -82,7 +82,8 @@ class _Differentiator:
     def answer(self, request: ge.Gradient) -> None:
         inputs = request.node().inputs
         ys, xs = list(inputs["y"]), inputs["x"]
-        active, steps = set(xs), []
+        active = set(xs)
+        steps: list[backprop.Step] = []
         # A pullback may be called in a branch or a loop, outside which its function ran.
         for end in _nesting(request):
             assert end.parent is not None

@@ -239,3 +239,56 @@ def test_a_parameter_that_is_an_argument_keeps_what_is_written_to_it(run):
     parameter = ms.Parameter([3.0])
     assert run(lambda: ms.grad(function)(parameter))().tolist() == [6]
     assert parameter.tolist() == [7]
+
+
+def test_vmap_keeps_every_kind_of_result_exactly(run):
+    x = np.float32([0, -0.0, np.inf, 2, -3, -0.0])
+    same, signs, counts = run(ms.vmap(lambda v: (v, v > 0, (v > 0) * 2)))(ms.Tensor(x))
+    assert same.asnumpy().tobytes() == x.tobytes()
+    assert_close([signs, counts], [x > 0, (x > 0) * 2])
+
+
+def test_the_backward_loop_of_vmap_adds_no_whole_arrays():
+    module = ms.jit(ms.grad(ms.vmap(ops.sin))).lower(ops.ones((9, 2))).ge
+    loops = [op for op in module.walk() if op.name == "scf.while"]
+    whole = {
+        op.name
+        for loop in loops
+        for op in loop.walk()
+        if op.name.startswith("ge.") and "9x2" in str(op.result_types and op.result_types[0])
+    }
+    assert whole == {"ge.TensorScatterAdd"}
+
+
+@ms.custom_vjp
+def constant(x):
+    return ms.Tensor(1.0)
+
+
+@constant.defbwd
+def constant_backward(x, out, dout):
+    return dout * x
+
+
+def test_a_custom_rule_survives_the_folding_of_its_result():
+    compiled = ms.jit(lambda x: constant(x) * 3, backend="numpy")
+    assert ms.grad(lambda x: compiled(x))(ms.Tensor(2.0)).tolist() == 6
+
+
+def countdown(x):
+    return x if x > 5 else countdown(reported(x))
+
+
+def test_a_custom_rule_in_a_recursion(run):
+    assert run(ms.grad(countdown))(ms.Tensor(1.0)).tolist() == 5 * 3 * 3
+
+
+def test_vmap_compiles_in_strict_mode():
+    ms.set_context(mode=ms.GRAPH_MODE, jit_syntax_level=ms.STRICT, backend="numpy")
+    assert ms.vmap(ops.neg)(ops.arange(6)).tolist() == [0, -1, -2, -3, -4, -5]
+
+
+def test_three_vmaps_of_one_function_are_no_recursion():
+    x = normal(5, 5, 5)
+    mapped = ms.vmap(ms.vmap(ms.vmap(lambda v: v * 2 if v > 0 else -v)))
+    assert_close(ms.jit(mapped, backend="numpy")(ms.Tensor(x)), np.where(x > 0, x * 2, -x))

@@ -48,6 +48,21 @@ class Doubling(nn.Cell):
         return dout * 2 * x, dout * out
 
 
+class Curvature(nn.Cell):
+    """A loss on a second derivative, as in a physics-informed network."""
+
+    def __init__(self):
+        super().__init__()
+        self.hidden = nn.Dense(2, 3, ms.Tensor(wave(3, 2)), "zeros", activation="tanh")
+        self.grad = ops.GradOperation()
+
+    def slope(self, x):
+        return self.grad(self.hidden)(x)[:, :1]
+
+    def construct(self, x):
+        return (self.grad(self.slope)(x) ** 2).mean()
+
+
 def pair(x, y):
     return x * y, x + y * y
 
@@ -61,13 +76,15 @@ def widening(x):
 
 
 def transforms():
-    net, grad = Product(), ops.GradOperation
+    net, curvature, grad = Product(), Curvature(), ops.GradOperation
     weights = ms.ParameterTuple(net.trainable_params())
     x, y, m = ms.Tensor([1.0, 2.0]), ms.Tensor([3.0, 4.0]), ms.Tensor(wave(2, 6))
     return {
         "first": grad()(net)(x, y),
+        "nested": grad(False, True)(curvature, curvature.trainable_params())(ms.Tensor(wave(4, 2))),
         "all": grad(True)(net)(x, y),
         "all, with a number": grad(True)(net)(x, 2.0),
+        "positions, with a number": ms.grad(net, (0, 1))(x, 2.0),
         "list": grad(False, True)(net, weights)(x, y),
         "one weight": grad(False, True)(net, net.w)(x, y),
         "all and list": grad(True, True)(net, weights)(x, y),
@@ -143,6 +160,7 @@ def model():
         trainer.train(3, samples(), [events, history, saver, train.LossMonitor(4)])
         files = sorted(path.name for path in Path(folder).glob("*.ckpt"))
         saved = ms.load_checkpoint(saver.latest_ckpt_file_name)
+    trainer.train(4, samples(), events, initial_epoch=3)
     return {
         "events": events.seen,
         "history": history.history,

@@ -140,3 +140,22 @@ def test_names_can_be_chosen():
 def test_encryption_is_refused_rather_than_skipped(tmp_path):
     with pytest.raises(NotImplementedError, match="enc_key"):
         ms.save_checkpoint({"x": 1}, tmp_path / "x", enc_key=b"0" * 16)
+
+
+def test_training_from_a_checkpoint_leaves_the_loaded_values_alone(tmp_path):
+    ms.set_context(mode=ms.GRAPH_MODE)
+    ms.save_checkpoint(nn.Dense(1, 1, "ones", has_bias=False), tmp_path / "net.ckpt")
+    net = nn.Dense(1, 1, has_bias=False)
+    loaded = ms.load_checkpoint(tmp_path / "net.ckpt", net)
+    step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), 0.25))
+    assert [float(step(ms.Tensor([[1.0]]))) for _ in range(3)] == [1, 0.75, 0.5]
+    assert float(loaded["weight"]) == 1
+
+
+def test_cells_that_were_appended_are_saved_under_names_of_their_own(tmp_path):
+    net = nn.Cell()
+    net.a, net.b = nn.CellList(), nn.CellList()
+    for cells in (net.a, net.b):
+        cells.append(nn.Dense(1, 1, has_bias=False))
+    ms.save_checkpoint(net, tmp_path / "net.ckpt")
+    assert list(ms.load_checkpoint(tmp_path / "net.ckpt")) == ["a.0.weight", "b.0.weight"]

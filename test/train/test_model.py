@@ -165,3 +165,15 @@ def test_fit_compiles_each_graph_once():
     model.fit(3, data, data)
     for network in (model.train_network, model.eval_network):
         assert network._compiled.explain() == "1: the first call"
+
+
+def test_image_transforms():
+    steps = [
+        dataset.vision.Rescale(0.5, 1),
+        dataset.vision.Normalize([1, 2], [1, 4]),
+        dataset.vision.HWC2CHW(),
+        dataset.transforms.TypeCast(ms.float16),
+    ]
+    data = dataset.NumpySlicesDataset(np.uint8([[[[2, 10], [4, 18]]]]))
+    ((image,),) = data.map(dataset.transforms.Compose(steps))
+    assert_close(image, np.float16([[[1, 2]], [[1, 2]]]))

@@ -9,6 +9,7 @@ from msir.common._recording import tensors_in
 from msir.common._source import unless
 from msir.nn.cell import Cell
 from msir.nn.wrap.cell_wrapper import TrainOneStepCell
+from msir.ops.composite._mapping import HyperMap
 from msir.runtime.functions.arithmetic import maximum, where
 from msir.runtime.graph import call
 
@@ -63,8 +64,6 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
     """Gives the loss, whether a gradient overflowed, and the scale. An overflow skips the update."""
 
     def __init__(self, network: Cell, optimizer: Any, scale_sense: Any) -> None:
-        from msir.ops import HyperMap
-
         super().__init__(network, optimizer)
         if not isinstance(scale_sense, Cell | Tensor):
             raise TypeError(
@@ -74,8 +73,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         scale = Tensor(scale_sense if manager is None else manager.get_loss_scale(), float32)
         if scale.size != 1:
             raise ValueError(f"scale_sense must have one element, got shape {scale.shape}")
-        self.loss_scaling_manager, self.hyper_map = manager, HyperMap()
-        self.scale_sense = Parameter(scale, "scale_sense", requires_grad=False)
+        self.loss_scaling_manager = manager
+        self.hyper_map: Any = HyperMap()
+        self.scale_sense: Parameter = Parameter(scale, "scale_sense", requires_grad=False)
 
     def set_sense_scale(self, sens: Tensor) -> None:
         self.scale_sense.set_data(sens)

@@ -9,7 +9,7 @@ from glob import escape
 from pathlib import Path
 from typing import Any
 
-from msir._names import refuse_options
+from msir.common._names import refuse_options
 from msir.train.callback._base import Callback, Progress, RunContext, step_in_epoch
 from msir.train.serialization import save_checkpoint
 

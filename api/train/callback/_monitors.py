@@ -4,7 +4,7 @@ import math
 import time
 from typing import Any
 
-from msir._names import refuse_options
+from msir.common._names import refuse_options
 from msir.train.callback._base import Callback, RunContext, loss_of, step_in_epoch
 
 __all__ = ["History", "LossMonitor", "TimeMonitor"]
@@ -50,7 +50,7 @@ class TimeMonitor(Callback):
 
     def epoch_end(self, run_context: RunContext) -> None:
         progress, spent = run_context.original_args(), (time.time() - self.epoch_time) * 1000
-        steps = progress.get("batch_num") or self.data_size
+        steps = progress.get("batch_num") or self.data_size or 1
         print(
             f"{progress.mode.title()} epoch time: {spent:5.3f} ms, per step time: {spent / steps:5.3f} ms",
             flush=True,
