@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import ge as dialect
 from msir.dialects import signature
 from msir.dialects.diagnostics import located, refusal
-from msir.dialects.dtypes import U64, Array, Spec, spec_of, tensor_type
+from msir.dialects.dtypes import U64, Array, Spec, tensor_type
 from msir.lowering.rewriting import operators, replace, result_specs, tensor_of, value_of
 from msir.runtime import dispatch, rules
 from msir.runtime.functions import random

@@ -14,7 +14,7 @@ from msir.dialects import ge as dialect
 from msir.dialects import signature
 from msir.dialects.diagnostics import location_at
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Spec, spec_of, spec_of_array, tensor_type
-from msir.dialects.ge.extents import compatible, is_known
+from msir.dialects.ge.extents import Undecided, compatible, is_known
 from msir.ge import _control, _layouts
 from msir.ge._errors import blaming
 from msir.ge._operator import Slot
@@ -58,7 +58,9 @@ def emit(plan: Plan, specs: Sequence[Spec] | None = None, *, insert_casts: bool 
     for step, spec in zip(plan.inputs, specs):
         if spec.shape == UNKNOWN_RANK:
             with blaming(step.name, step.position):
-                raise step.error("has an unknown rank, which IR cannot show; a Session can run it")
+                raise Undecided(
+                    "Data has an unknown rank, which IR cannot show; a Session can run it"
+                )
     stage = Stage(new_block(specs), insert_casts, is_final=all(map(is_known, specs)))
     scope = _Scope(stage, dict(zip(plan.inputs, stage.block.args)))
     results = scope.run(plan)

@@ -7,10 +7,15 @@ from difflib import get_close_matches
 from types import FrameType
 
 from msir.dialects.diagnostics import Position, annotated, hint, locate
+from msir.dialects.ge.extents import Undecided
 
 
 class GraphError(ValueError):
     """A mistake in building or in running a graph."""
+
+
+class NotInferred(GraphError):
+    """A graph that may be right, but whose types only the shapes of a run can settle."""
 
 
 class UnknownName(GraphError, AttributeError):
@@ -41,5 +46,6 @@ def blaming(node: str, position: Position) -> Iterator[None]:
             locate(error, [position])
             raise
         except (TypeError, ValueError, IndexError, NotImplementedError) as error:
-            blamed = hint(GraphError(f"{error} (node '{node}')"), *vars(error).get("_hints", ()))
+            kind = NotInferred if isinstance(error, Undecided) else GraphError
+            blamed = hint(kind(f"{error} (node '{node}')"), *vars(error).get("_hints", ()))
             raise locate(blamed, [position]) from None

@@ -213,7 +213,8 @@ class _Definition:
 
     def infer(self, _node: dialect.Node) -> list[Spec]:
         """Runs the function on placeholders."""
-        block = new_block(_node.operands)
+        # Types are cached, so they must not hold the marked numbers of `extents`.
+        block = new_block([spec.reshaped(list(map(int, spec.shape))) for spec in _node.operands])
         with building(_Trace(block)):
             specs = [y._spec for y in self.expand(_node.with_operands(map(wrap, block.args)))]
         block.erase()

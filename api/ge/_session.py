@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.ge.extents import compatible
 from msir.ge._arguments import Streams, Supplier, add_hidden_arguments
 from msir.ge._emission import Variable, declared_inputs, emit
-from msir.ge._errors import GraphError, blaming
+from msir.ge._errors import GraphError, NotInferred, blaming
 from msir.ge._graph import Graph
 from msir.ge._plan import Plan, Step, plan_of
 from msir.ge._tensor import UNKNOWN_RANK, Tensor
@@ -71,7 +72,7 @@ class Session:
         if not isinstance(graph, Graph):
             raise GraphError(f"add_graph needs a Graph, got {type(graph).__name__}")
         plan = plan_of(graph)
-        if all(spec.shape != UNKNOWN_RANK for spec in declared_inputs(plan)):
+        with suppress(NotInferred):
             emit(plan, insert_casts=insert_casts)
         self._graphs[graph_id] = _Added(plan, insert_casts)
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation, SSAValue
 
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of, tensor_type
-from msir.dialects.ge.extents import compatible, is_known, possible_results, unknown_statics
+from msir.dialects.ge.extents import Undecided, compatible, infer, is_known, unknown_statics
 from msir.dialects.ge.formats import check_format
 from msir.dialects.ge.node import Node, nearest
 from msir.dialects.ge.prototype import Port
@@ -60,16 +59,16 @@ def check_results(node: Node, declared: Sequence[Spec]) -> None:
     """Check a node of Specs, and that it gives what is declared."""
     if not node.operator.has_meaning():
         return _check_against_prototype(node, declared)
-    exact = not unknown_statics(node) and all(map(is_known, node.operands))
-    outcomes = possible_results(node)
-    inferred = next(outcomes)
-    for specs in chain([inferred], outcomes):
-        if not exact:
+    if not unknown_statics(node) and all(map(is_known, node.operands)):
+        inferred = node.infer()
+    else:
+        try:
             # Extents are compared once the graph is specialised.
-            specs = tuple(spec.reshaped([UNKNOWN_EXTENT] * spec.ndim) for spec in specs)
-            inferred = specs if len(specs) == len(inferred) else inferred
-        if len(specs) == len(declared) and all(map(compatible, specs, declared)):
+            inferred = tuple(spec.reshaped([UNKNOWN_EXTENT] * spec.ndim) for spec in infer(node))
+        except Undecided:
             return
+    if len(inferred) == len(declared) and all(map(compatible, inferred, declared)):
+        return
     wanted, got = (", ".join(str(tensor_type(s)) for s in specs) for specs in (inferred, declared))
     raise TypeError(f"{node.operator.__name__} gives ({wanted}), but is declared to give ({got})")
 

@@ -1,12 +1,13 @@
 """Inference where extents are unknown.
 
-Operators infer from known shapes only. So numbers are tried in place of the unknown ones: an
-operator is wrong if none fit, and an extent of its result is known if all that fit agree on it.
+Operators infer from known shapes only. So numbers are tried in place of the unknown ones,
+and marked, so that what is computed from them can be told from what is known.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, combinations, islice, product
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,37 @@ from msir.dialects.ge.node import Node
 
 _LARGE = 6720
 """Larger than any usual window, and with many divisors."""
-_MOST_TRIES = 4000
+_MOST_TRIES = 2000
 
 Guess = tuple[int, ...]
+
+
+class Undecided(ValueError):
+    """The operator may be right, but the ranks of its results are not known yet."""
+
+
+class _Guessed(int):
+    """A number that stands for an unknown extent, or is computed from one."""
+
+    def __repr__(self) -> str:
+        return "?"
+
+    def __format__(self, spec: str) -> str:
+        return "?"
+
+
+def _marking(method: Callable[..., Any]) -> Callable[..., Any]:
+    def marked(*operands: Any) -> Any:
+        result = method(*operands)
+        return _Guessed(result) if isinstance(result, int) else result
+
+    return marked
+
+
+for _name in ("add", "sub", "mul", "floordiv", "mod"):
+    for _method in (f"__{_name}__", f"__r{_name}__"):
+        setattr(_Guessed, _method, _marking(getattr(int, _method)))
+_Guessed.__neg__ = _marking(int.__neg__)  # type: ignore[method-assign]
 
 
 def is_known(spec: Spec) -> bool:
@@ -36,13 +65,25 @@ def unknown_statics(node: Node) -> dict[str, Spec]:
 def infer(node: Node) -> tuple[Spec, ...]:
     """`node.infer()`, for a node that may have unknown extents and unknown static inputs."""
     outcomes = list(possible_results(node))
-    if len(outcomes) == 1 and not unknown_statics(node) and all(map(is_known, node.operands)):
-        return outcomes[0]
-    ranks = [spec.ndim for spec in outcomes[0]]
-    alike = [specs for specs in outcomes if [spec.ndim for spec in specs] == ranks]
+    if len({tuple(spec.ndim for spec in specs) for specs in outcomes}) > 1:
+        raise _undecided(node)
     if unknown_statics(node):
-        return tuple(spec.reshaped([UNKNOWN_EXTENT] * spec.ndim) for spec in alike[0])
-    return tuple(map(joined, zip(*alike)))
+        return tuple(spec.reshaped([UNKNOWN_EXTENT] * spec.ndim) for spec in outcomes[0])
+    return tuple(
+        specs[0].reshaped([_settled(column) for column in zip(*(spec.shape for spec in specs))])
+        for specs in zip(*outcomes)
+    )
+
+
+def _settled(extents: Sequence[int]) -> int:
+    """Known if every guess gives the same, and one does so without using the guess."""
+    unmarked = [extent for extent in extents if not isinstance(extent, _Guessed)]
+    return unmarked[0] if unmarked and len(set(extents)) == 1 else UNKNOWN_EXTENT
+
+
+def _undecided(node: Node) -> Undecided:
+    message = "needs more of its extents known before the types of its results can be given"
+    return Undecided(f"{node.operator.__name__} {message}")
 
 
 def joined(specs: Sequence[Spec]) -> Spec:
@@ -61,18 +102,24 @@ def compatible(a: Spec, b: Spec) -> bool:
 
 
 def possible_results(node: Node) -> Iterator[tuple[Spec, ...]]:
-    """The results for each guess that fits. If none does, the error of the first is raised."""
+    """The results for each guess that fits.
+
+    If none does, an error that no guess can be the cause of is raised, or else `Undecided`.
+    """
     statics = unknown_statics(node)
     extents = sum(spec.shape.count(UNKNOWN_EXTENT) for spec in node.operands)
     if not extents and not statics:
         yield node.infer()
         return
-    for name, spec in statics.items():
-        if not is_known(spec):
-            raise ValueError(f"{node.operator.__name__} needs a known shape for '{name}'")
+    if not all(map(is_known, statics.values())):
+        raise _undecided(node)
+    try:
+        node.check_dtypes()
+    except TypeError as error:
+        raise TypeError(f"{node.operator.__name__} {error}") from None
     count = extents + sum(spec.size for spec in statics.values())
-    hints = [*_numbers_in(node), *((0, -1) if statics else ())]
-    errors: list[Exception] = []
+    hints = [*_numbers_in(node), 0, *([-1] if statics else [])]
+    errors: dict[str, Exception] = {}
 
     def fitting(guesses: Iterable[Guess]) -> Iterator[tuple[Guess, tuple[Spec, ...]]]:
         for guess in guesses:
@@ -80,7 +127,7 @@ def possible_results(node: Node) -> Iterator[tuple[Spec, ...]]:
                 try:
                     yield guess, _filled(node, statics, guess).infer()
                 except (TypeError, ValueError, IndexError) as error:
-                    errors[:] = errors or [error]
+                    errors.setdefault(str(error), error)
 
     for guesses in (_likely_guesses(count, hints), _further_guesses(count, hints)):
         fits = fitting(guesses)
@@ -88,7 +135,8 @@ def possible_results(node: Node) -> Iterator[tuple[Spec, ...]]:
             yield results
             yield from (others for _, others in chain(fitting(_neighbours(guess)), fits))
             return
-    raise type(errors[0])(str(errors[0]).replace(str(_LARGE), "?"))
+    certain = [error for text, error in errors.items() if len(errors) == 1 or "?" not in text]
+    raise certain[0] if certain and not statics else _undecided(node)
 
 
 def _numbers_in(node: Node) -> list[int]:
@@ -137,7 +185,9 @@ def _filled(node: Node, statics: dict[str, Spec], guess: Guess) -> Node:
     supply = iter(guess)
 
     filled = node.map(
-        lambda spec: spec.reshaped([next(supply) if n == UNKNOWN_EXTENT else n for n in spec.shape])
+        lambda spec: spec.reshaped(
+            [_Guessed(next(supply)) if n == UNKNOWN_EXTENT else n for n in spec.shape]
+        )
     )
     for name, spec in statics.items():
         numbers = np.array(list(islice(supply, spec.size))).astype(spec.dtype.numpy)

@@ -137,7 +137,7 @@ def test_a_loop_without_trips_does_not_fail_on_its_invariants(backend):
 
 
 def test_rules_ask_only_for_what_their_operators_have():
-    assert peephole.POINTWISE <= OPERATORS.keys()
+    assert OPERATORS.keys() >= peephole.POINTWISE
     for name, rule in (simplify.RULES | cancel.RULES).items():
         offered = {each.name for each in (*OPERATORS[name].inputs, *OPERATORS[name].attrs)}
         asked = {each.removesuffix("_") for each in inspect.signature(rule).parameters}
