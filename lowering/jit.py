@@ -141,7 +141,7 @@ class _Compiled:
         self.interface = program.interface
         self.is_valid = self.interface.guards.compile()
         self._weights = [weight.tensor for weight in self.interface.weights]
-        self._rivals = frozenset(self.interface.rivals)
+        self._rivals = frozenset(map(id, self.interface.rivals))
         self._shortcut: Shortcut | None = None
         self._specs = [slot.spec for slot in signature_of(entry_function(module)).results]
         for weight in self._weights if not tape.is_recording() else ():
@@ -155,9 +155,9 @@ class _Compiled:
             self._run = Runnable(module, options.backend, after)
 
     def __call__(self, arguments: Flattened) -> Any:
-        if self._rivals and not self._rivals.isdisjoint(arguments.tensors):
-            message = "a Tensor is both an argument and read from outside, in a graph that writes to Tensors or compares them with `is`"
-            raise refusal(TypeError(message), "reach it in one way only, or make it a Parameter")
+        if self._rivals and not self._rivals.isdisjoint(map(id, arguments.objects)):
+            message = "an object is both an argument and read from outside, in a graph that changes objects or compares them with `is`"
+            raise refusal(TypeError(message), "reach it in one way only")
         try:
             results = self._run([*arguments.tensors, *self._weights])
         except Exception as error:
@@ -165,7 +165,7 @@ class _Compiled:
         return self._finish(results, arguments.objects)
 
     def shortcut(self, owner: Any, tensors: Sequence[Tensor]) -> Shortcut | None:
-        if self._shortcut is None and not self._rivals:
+        if self._shortcut is None and not any(isinstance(rival, Tensor) for rival in self.interface.rivals):
             self._shortcut = make_shortcut(
                 self.interface,
                 owner,

@@ -2,7 +2,7 @@
 
 import inspect
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -25,8 +25,7 @@ from msir.lowering.frontend.values import (
     Closure,
     Cursor,
     Span,
-    Template,
-    reachable,
+    Template, python_type, reachable,
     varies,
 )
 from msir.runtime.graph import building, not_constant
@@ -39,6 +38,11 @@ DEEPEST_CALL = 1000
 _CHANGING_METHODS = frozenset({
     "append", "appendleft", "extend", "extendleft", "insert", "pop", "popleft", "popitem", "remove", "discard", "clear",
     "sort", "reverse", "rotate", "update", "setdefault", "add", "move_to_end",
+})  # fmt: skip
+
+_TAKING_CALLBACKS = frozenset({
+    "sort", "reduce", "accumulate", "starmap", "groupby", "takewhile", "dropwhile", "filterfalse", "nlargest",
+    "nsmallest", "cmp_to_key", "defaultdict",
 })  # fmt: skip
 
 _imported: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool, Any], py.Function]] = (
@@ -126,6 +130,12 @@ class Evaluator(Machine):
                 return self._instantiate(function, args, kwargs)
         if method := origins.user_method(function, "__call__"):
             return self.call(method, function, *args, **kwargs)
+        if isinstance(function, FunctionType) and origins.is_users(wrapped := getattr(function, "__wrapped__", None)):
+            # The wrappers of `singledispatch` and `contextmanager` would run it as plain Python.
+            if origins.module_of(function) == "functools" and hasattr(function, "dispatch") and args:
+                return self.call(function.dispatch(python_type(args[0])), *args, **kwargs)
+            if origins.module_of(function) == "contextlib" and wrapped:
+                return self.call(wrapped, *args, **kwargs)
         if function is print:
             return builtins.FUNCTIONS[print](self, *args, **kwargs)
 
@@ -237,16 +247,8 @@ class Evaluator(Machine):
                 operators.mutate(self, self.usable(owner))
         else:
             self.expose([owner, *args, *kwargs.values()], is_ours)
-        if not is_ours and not isinstance(function, type):
-            kwargs = {
-                name: self._compiled(value) if name == "key" else value
-                for name, value in kwargs.items()
-            }
-            if origins.module_of(function).lstrip("_") in (
-                "functools",
-                "itertools",
-            ) and function.__name__ in ("reduce", "accumulate", "starmap"):
-                args = [self._compiled(value) for value in args]
+        if getattr(function, "__name__", None) in _TAKING_CALLBACKS and not is_ours:
+            args, kwargs = list(map(self._compiled, args)), {name: self._compiled(value) for name, value in kwargs.items()}
         try:
             return function(*args, **kwargs)
         except (TypeError, AttributeError, ValueError) as error:
@@ -262,7 +264,7 @@ class Evaluator(Machine):
     def _compiled(self, value: Any) -> Any:
         """A callback for code that does not know how to call into a graph."""
         return (
-            partial(self.call, value) if callable(value) and not isinstance(value, type) else value
+            partial(self.call, value) if callable(value) and not isinstance(value, type | Iterable) else value
         )
 
     def varies(self, *values: Any) -> bool:

@@ -56,8 +56,8 @@ class Interface:
     exceptions: Sequence[BaseException]
     is_plain: bool
     """Whether the one result of the graph is all that the function gives and does."""
-    rivals: Sequence[Tensor]
-    """Tensors from outside that the graph takes to be none of its arguments."""
+    rivals: Sequence[Any]
+    """Objects from outside that the graph takes to be none of its arguments."""
 
 
 @dataclass
@@ -244,7 +244,7 @@ def _evaluate(machine: Evaluator, program: Program) -> list[func.FuncOp]:
         result = results.maker(value)
         updates, refills, names = _effects(machine, results, list(trial.changes.values()))
     weights = list(outside.weights.values())
-    rivals = [*outside.constants] if updates or machine.compares_identity else []
+    rivals = outside.mutables() if updates or refills or machine.compares_identity else []
     is_fresh = (
         isinstance(value, Tensor)
         and not machine.is_outside(value)

@@ -1,5 +1,6 @@
 """What cannot be compiled is an error at the user's line."""
 
+import contextlib
 import importlib.util
 import random
 import time
@@ -62,7 +63,25 @@ def changes_an_alias(x):
     return first
 
 
+@contextlib.contextmanager
+def announced():
+    print("entering")
+    yield
+
+
+def uses_a_generator_as_a_manager(x):
+    with announced():
+        return x
+
+
+def test_an_argument_that_is_also_a_global_is_not_changed_behind_its_back():
+    log = []
+    with pytest.raises(TypeError, match="both an argument and read from outside"):
+        ms.jit(lambda items: (items.append(1), len(log)))(log)
+
+
 REFUSED = [
+    (uses_a_generator_as_a_manager, "yield cannot be compiled"),
     (generator, "yield cannot be compiled"),
     (coroutine, "async code cannot be compiled"),
     (assigns_a_global, "lives outside the compiled function"),

@@ -112,6 +112,27 @@ def shifted(x, /, by=1, *, sign=1):
     return x + by * sign if x > 1 else x
 
 
+@functools.singledispatch
+def measure(value):
+    return value if value > 1 else -value
+
+
+@measure.register
+def _(value: int):
+    print("an int")
+    return value * 2
+
+
+def noisy(value):
+    print("looking at", value)
+    return value < 2
+
+
+@program
+def callbacks(n, v):
+    return measure(n), measure(int(n)), list(itertools.takewhile(noisy, range(5))), collections.defaultdict(lambda: n)["new"]
+
+
 @program
 def strings(n, v):
     word = "many" if n > 1 else "few"
