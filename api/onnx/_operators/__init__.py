@@ -1,0 +1,5 @@
+"""The rules, by family. An operator that has none is expanded by ONNX's own function for it."""
+
+from msir.onnx._operators import control, elementwise, indexing, networks, reduction, resizing, shape, windows
+
+__all__ = ["control", "elementwise", "indexing", "networks", "reduction", "resizing", "shape", "windows"]

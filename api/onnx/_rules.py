@@ -1,0 +1,86 @@
+"""The table from ONNX's operators to functions on Tensors."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from xdsl.ir import Block, SSAValue
+
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import Array, DType
+from msir.lowering.rewriting import inputs_of
+from msir.runtime.tensor import Tensor, contents, wrap
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Ints = tuple[int, ...]
+Subgraph = Callable[[Sequence[Tensor]], list[Tensor]]
+
+
+class Rule(NamedTuple):
+    """`function` takes inputs by position and attributes by name, in snake case.
+
+    The inputs at `known` decide a shape, and come as Python numbers like attributes do. A
+    parameter called `outputs` receives the number of the node's outputs.
+    """
+
+    function: Callable[..., Any]
+    known: Ints
+    parameters: frozenset[str]
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(name: str, known: Ints = ()) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        RULES[name] = Rule(function, known, frozenset(inspect.signature(function).parameters))
+        return function
+
+    return register
+
+
+def parameter_name(attribute: str) -> str:
+    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", attribute)
+
+
+class ValueNeeded(TypeError):
+    """A shape depends on a value that is only known when the graph runs, computed from `sources`."""
+
+    sources: set[SSAValue]
+
+
+def _sources(value: SSAValue) -> set[SSAValue]:
+    found, pending = {value}, [value]
+    while pending:
+        if not isinstance(owner := pending.pop().owner, Block):
+            fresh = set(inputs_of(owner)) - found
+            found |= fresh
+            pending += fresh
+    return found
+
+
+def known(tensor: Tensor) -> Array:
+    data = contents(tensor)
+    if isinstance(data, np.ndarray):
+        return data
+    error = ValueNeeded("a shape depends on a value that is only known when the model runs")
+    error.sources = _sources(data)
+    raise refusal(error)
+
+
+def constant(value: Any, dtype: DType | None = None) -> Tensor:
+    return wrap(np.asarray(value, dtype and dtype.numpy))
+
+
+def axis_of(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def chosen(attribute: str, value: Any, choices: dict[Any, Any]) -> Any:
+    if value not in choices:
+        raise refusal(NotImplementedError(f"{attribute} = {value!r} is not supported"))
+    return choices[value]

@@ -1,0 +1,40 @@
+"""ONNX's element types and tensor types, as ours."""
+
+import onnx
+from onnx import helper, numpy_helper
+
+from msir.dialects import dtypes as t
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import Array, DType, Spec
+
+_CODES = {dtype: helper.np_dtype_to_tensor_dtype(dtype.numpy) for dtype in t.REAL | {t.BOOL}}
+_DTYPES = {code: dtype for dtype, code in _CODES.items()}
+
+
+def unsupported(what: str, *hints: str) -> NotImplementedError:
+    return refusal(NotImplementedError(f"{what} is not supported"), *hints)
+
+
+def dtype_of(code: int) -> DType:
+    if code not in _DTYPES:
+        names = {number: name for name, number in onnx.TensorProto.DataType.items()}
+        raise unsupported(f"the element type {names.get(code, code)}")
+    return _DTYPES[code]
+
+
+def code_of(dtype: DType) -> int:
+    if dtype not in _CODES:
+        raise unsupported(f"exporting the dtype {dtype}")
+    return _CODES[dtype]
+
+
+def array_of(tensor: onnx.TensorProto) -> Array:
+    dtype = dtype_of(tensor.data_type)
+    try:
+        return numpy_helper.to_array(tensor).astype(dtype.numpy, copy=False)
+    except ValueError as error:
+        raise ValueError(f"the data of the tensor '{tensor.name}' is corrupt: {error}") from None
+
+
+def type_of(spec: Spec) -> onnx.TypeProto:
+    return helper.make_tensor_type_proto(code_of(spec.dtype), spec.shape)

@@ -1,0 +1,69 @@
+"""ONNX's standard backend interface, on the CPU."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import defs, helper
+from onnx.backend.base import BackendRep, namedtupledict
+
+from msir.dialects.dtypes import spec_of_array
+from msir.onnx._importing import Model
+from msir.onnx._types import type_of
+from msir.runtime.tensor import Tensor
+
+__all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
+
+class _Prepared(BackendRep):
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._outputs = namedtupledict("Outputs", model.output_names)
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """`inputs` is an array, a sequence of them, or a dict of them by name."""
+        if kwargs:
+            raise TypeError(f"run takes no options, got {', '.join(kwargs)}")
+        if isinstance(inputs, Mapping):
+            results = self._model(**{name: np.asarray(x) for name, x in inputs.items()})
+        else:
+            results = self._model(*map(np.asarray, [inputs] if isinstance(inputs, np.ndarray) else inputs))
+        results = [results] if isinstance(results, Tensor) else results
+        return self._outputs(*map(np.array, results))
+
+
+def supports_device(device: str) -> bool:
+    return device in ("CPU", "CPU:0")
+
+
+def prepare(model: onnx.ModelProto, device: str = "CPU", *, backend: str = "", rtol: float | None = None, atol: float | None = None) -> BackendRep:
+    """`backend` is that of `jit`. ONNX's test runner also passes the tolerances that it applies."""
+    if not supports_device(device):
+        raise ValueError(f"the only device is the CPU, got {device!r}")
+    return _Prepared(Model(model, backend))
+
+
+def is_compatible(model: onnx.ModelProto, device: str = "CPU") -> bool:
+    """Whether every operator of `model`, and the type of every input, is supported."""
+    try:
+        return supports_device(device) and bool(prepare(model, device))
+    except NotImplementedError:
+        return False
+
+
+def run_model(model: onnx.ModelProto, inputs: Any, device: str = "CPU", *, backend: str = "") -> tuple[Any, ...]:
+    results: tuple[Any, ...] = prepare(model, device, backend=backend).run(inputs)
+    return results
+
+
+def run_node(node: onnx.NodeProto, inputs: Sequence[Any], device: str = "CPU", *, opset_version: int | None = None, backend: str = "") -> tuple[Any, ...]:
+    arrays = dict(zip(filter(None, node.input), map(np.asarray, inputs), strict=True))
+    graph = helper.make_graph(
+        [node],
+        node.op_type,
+        [helper.make_value_info(name, type_of(spec_of_array(x))) for name, x in arrays.items()],
+        [helper.make_empty_tensor_value_info(name) for name in node.output if name],
+    )
+    opset = helper.make_opsetid("", opset_version or defs.onnx_opset_version())
+    return run_model(helper.make_model(graph, opset_imports=[opset]), arrays, device, backend=backend)
