@@ -66,15 +66,32 @@ def scan(buffer: Any, combine: str) -> None:
     (np.add if combine == "add" else np.multiply).accumulate(buffer, 1, buffer.dtype, buffer)
 
 
+def matrices(x: Any, batch: list[int], rows: list[int], columns: list[int]) -> Any:
+    """`x` with each group of axes as one. If that takes a copy, it runs along the memory."""
+    costs = [(abs(x.strides[group[-1]]), -x.shape[group[-1]]) for group in (rows, columns) if group]
+    if len(costs) == 2 and costs[0] < costs[1]:
+        return matrices(x, batch, columns, rows).swapaxes(-1, -2)
+    sizes = [math.prod(x.shape[axis] for axis in group) for group in (rows, columns)]
+    return x.transpose(batch + rows + columns).reshape(*x.shape[: len(batch)], *sizes)
+
+
 def contract(a: Any, b: Any, batch: int, summed: int) -> Any:
     """The product of `a[batch..., rows..., summed...]` and `b[batch..., summed..., columns...]`."""
-    lead, rows, columns = (
-        a.shape[:batch],
-        a.shape[batch : a.ndim - summed],
-        b.shape[batch + summed :],
-    )
-    product = a.reshape(*lead, math.prod(rows), -1) @ b.reshape(*lead, -1, math.prod(columns))
-    return product.reshape(*lead, *rows, *columns)
+    lead, rows, columns = list(range(batch)), list(range(batch, a.ndim - summed)), list(range(batch + summed, b.ndim))
+    strides = a.strides[a.ndim - summed :] if a.size > b.size else b.strides[batch:]
+    order = sorted(range(summed), key=lambda axis: -abs(strides[axis]))
+    left = matrices(a, lead, rows, [a.ndim - summed + axis for axis in order])
+    right = matrices(b, lead, [batch + axis for axis in order], columns)
+    return (left @ right).reshape(a.shape[: a.ndim - summed] + b.shape[batch + summed :])
+
+
+def combined(function: Any, x: Any, axes: int) -> Any:
+    """A reduction over a few last elements, for which NumPy's own has too short an inner loop."""
+    first, *others = (x[(..., *at)] for at in np.ndindex(x.shape[x.ndim - axes :]))
+    total = first.copy(order="K")
+    for other in others:
+        function(total, other, out=total)
+    return total
 
 
 def checked(array: Any, shape: tuple[int, ...], dtype: Any) -> Any:

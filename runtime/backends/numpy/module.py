@@ -79,6 +79,7 @@ class _FunctionPrinter:
     ) -> None:
         self._function, self._functions, self._constants = function, functions, constants
         self._names: dict[SSAValue, str] = {}
+        self._lasting: set[SSAValue] = set()
         self._numbers = count()
 
     def lines(self, is_main: bool) -> list[str]:
@@ -123,8 +124,8 @@ class _FunctionPrinter:
                 dying.setdefault(op, []).append(value)
         for op in block.ops:
             yield from self._statement(op)
-            if op in dying:
-                yield f"del {', '.join(self._names[value] for value in dying[op])}"
+            if dead := [self._names[value] for value in dying.get(op, ()) if value not in self._lasting]:
+                yield f"del {', '.join(dead)}"
 
     def _statement(self, op: Operation) -> Iterator[str]:
         names = [self._names[value] for value in op.operands]
@@ -133,6 +134,8 @@ class _FunctionPrinter:
                 for position in positions(op.location)[:1]:
                     yield f"# {ascii(position.file.rpartition('/')[2])[1:-1]}:{position.line}"
                 yield from NestPrinter(self._names).lines(op)
+            case loop.Alloc() if op.result in self._lasting:
+                pass
             case loop.Alloc():
                 yield f"{self._define(op, 'b')} = {_empty(spec_of(op.result.type))}"
             case loop.Data():
@@ -174,6 +177,11 @@ class _FunctionPrinter:
             case loop.Once():
                 yield from self._block(op.body)
             case scf.WhileOp():
+                # The buffers of a trip serve all trips.
+                for alloc in op.walk():
+                    if isinstance(alloc, loop.Alloc) and alloc.result not in self._names:
+                        yield from self._statement(alloc)
+                        self._lasting.add(alloc.result)
                 yield "while True:"
                 yield from indented(
                     [*self._block(op.before_region.block), *self._block(op.after_region.block)]

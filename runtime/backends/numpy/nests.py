@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from math import prod
+from string import ascii_lowercase
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ _INFIX = {
 }
 _FLOAT_INFIX = _INFIX | {"sub": "-", "div": "/"}
 _LONGEST_INLINE = 60
+_SHORT_REDUCTION = 9
+_LONGEST_PLAIN_SUM = 4096
 _BLOCK_POINTS = 1 << 16
 """Temporaries of this many elements stay in the second-level cache."""
 
@@ -64,6 +67,8 @@ def _subscript(text: str, parts: Sequence[str]) -> str:
 
 def _transposed(text: str, axes: Sequence[SSAValue], order: Sequence[SSAValue]) -> str:
     perm = tuple(map(axes.index, order))
+    if perm == (1, 0) and text.endswith(".T"):
+        return text.removesuffix(".T")
     return (
         text
         if perm == tuple(sorted(perm))
@@ -162,7 +167,7 @@ class NestPrinter:
         axes = self._union(term.axes for term in terms)
         operands = [self._aligned(term, axes) for term in terms]
         if isinstance(op, loop.Clamp):
-            return Term(f"np.clip({operands[0]}, 0, {op.extent - 1})", axes)
+            return Term(f"np.clip({operands[0]}, 0, {op.extent - 1})" if axes else f"min(max(int({operands[0]}), 0), {op.extent - 1})", axes)
         if isinstance(op, loop.Select):
             return Term(f"np.where({', '.join(operands)})", axes)
         if isinstance(op, loop.Cast):
@@ -218,7 +223,10 @@ class NestPrinter:
 
     def _view(self, op: loop.Access) -> Term:
         buffer, subscripts = self._buffers[op.buffer], op.subscripts
-        if any(isinstance(index.owner, loop.Clamp) for index in op.operands[op.leading :]):
+        if not subscripts and isinstance(op, loop.Load):
+            # A scalar computes several times as fast as an array of rank 0.
+            return Term(f"{buffer}[()]")
+        if any(index in self._terms and self._terms[index].axes for index in op.operands[op.leading :]):
             positions = [self._position(subscript) for subscript in subscripts]
             axes = self._union(position.axes for position in positions)
             return Term(
@@ -228,7 +236,7 @@ class NestPrinter:
         moving = [[v for v in subscript.terms if v in self._axes] for subscript in subscripts]
         order = [v for group in moving for v in group]
         axes = self._union(moving)
-        sequential = any(len(group) < len(at.terms) for group, at in zip(moving, subscripts))
+        sequential = any(0 < len(group) < len(at.terms) for group, at in zip(moving, subscripts))
         if sequential or len(order) != len(axes) or any(len(group) > 1 for group in moving):
             offset = op.offset
             start = Linear(
@@ -237,7 +245,8 @@ class NestPrinter:
             shape, strides = tuple(map(extent_of, axes)), tuple(offset[axis] for axis in axes)
             text = f"strided({buffer}, {self._position(start).text}, {shape}, {strides})"
         else:
-            parts = list(map(_slice_text, subscripts, t.spec_of(op.buffer.type).shape))
+            shape = t.spec_of(op.buffer.type).shape
+            parts = [_slice_text(at, n) if group else self._position(at).text for at, n, group in zip(subscripts, shape, moving)]
             ending = ["..."] * (isinstance(op, loop.Store) and bool(parts) and not axes)
             text = _transposed(_subscript(buffer, parts + ending), order, axes)
         return Term(text + "[rows]" * (self._blocked in axes), axes)
@@ -250,7 +259,7 @@ class NestPrinter:
             raise NotImplementedError(
                 "the numpy back end needs each point to store to a place of its own, known beforehand"
             )
-        if value.call and value.axes == target.axes:
+        if value.call and value.axes == target.axes != ():
             return f"{value.call}, out={target.text})"
         text = value.text if value.axes in ((), target.axes) else self._aligned(value, target.axes)
         return f"{target.text}[...] = {text}"
@@ -276,9 +285,11 @@ class NestPrinter:
         if axes != term.axes:
             text = f"{self._aligned(term, axes)} * np.ones({op.extents}, {dtype_text(dtype)})"
         along = tuple(range(len(kept) - len(axes), 0))
+        if kept and prod(op.extents) <= _SHORT_REDUCTION and prod(map(extent_of, kept)) > 1024:
+            return Term(f"combined(np.{FUNCTIONS[op.combine].__name__}, {text}, {len(along)})", kept)
         options = f"{text}, axis={along[0] if len(along) == 1 else along}"
         function = {"add": "sum", "mul": "prod"}.get(op.combine, op.combine)
-        if op.combine == "add" and dtype is t.F32 and prod(op.extents) > 4096:
+        if op.combine == "add" and dtype is t.F32 and prod(op.extents) > _LONGEST_PLAIN_SUM:
             # NumPy sums pairwise only along a contiguous axis; along others float32 would drift.
             return Term(f"np.sum({options}, dtype=np.float64).astype(np.float32)", kept)
         narrow = op.combine in ("add", "mul") and not dtype.is_inexact
@@ -289,16 +300,28 @@ class NestPrinter:
         summed = op.variables
         kept = tuple(axis for axis in axes if axis not in summed)
         batch = [axis for axis in kept if axis in a.axes and axis in b.axes]
-        if not set(summed) <= set(a.axes) & set(b.axes) or len(batch) == len(kept):
+        if not set(summed) <= set(a.axes) & set(b.axes) or len(axes) > len(ascii_lowercase):
             return self._reduced(
                 op, Term(f"{self._aligned(a, axes)} * {self._aligned(b, axes)}", axes, infix=True)
             )
         rows, columns = (
             [axis for axis in kept if axis in x.axes and axis not in batch] for x in (a, b)
         )
+        is_elementwise = batch and axes in (a.axes, b.axes) and (len(batch) == len(kept) or len(summed) > 1)
+        if is_elementwise and prod(op.extents) <= _LONGEST_PLAIN_SUM:
+            # Neither operand is used often enough to be worth copying into a matrix.
+            if a.axes != b.axes:
+                a, b = (a, b) if a.axes == axes else (b, a)
+                order = (*summed, *(axis for axis in b.axes if axis not in summed))
+                b = Term(f"{_transposed(b.atom, b.axes, order)}.copy()", order)
+            first, second, result = ("".join(ascii_lowercase[axes.index(axis)] for axis in group) for group in (a.axes, b.axes, kept))
+            return Term(f'np.einsum("{first},{second}->{result}", {a.text}, {b.text})', kept)
+        if len(batch) == len(kept):
+            return self._reduced(op, Term(f"{self._aligned(a, axes)} * {self._aligned(b, axes)}", axes, infix=True))
         left = _transposed(a.atom, a.axes, [*batch, *rows, *summed])
         right = _transposed(b.atom, b.axes, [*batch, *summed, *columns])
-        if len(rows) == len(columns) == len(summed) == 1:
+        is_plain = len(rows) == len(columns) == 1 or (not batch and len(rows) + len(columns) == 1)
+        if is_plain and len(summed) == 1:
             call = f"np.matmul({left}, {right}"
         else:
             call = f"contract({left}, {right}, batch={len(batch)}, summed={len(summed)}"
