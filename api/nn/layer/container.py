@@ -1,6 +1,7 @@
 """Cells that hold others."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any, Self
 
 from msir.nn.cell import Cell
@@ -15,13 +16,22 @@ class _Container(Cell):
     def _prefix(self) -> str:
         """What a new Cell's Parameters get before their paths.
 
-        It is the name of the first Parameter, up to the last mention of the child that holds it.
-        That is often not this container's path, but MindSpore's checkpoints have such names.
+        It is read off the names in the first two children that have Parameters, as the part before
+        their keys. With one such child that can be more than this container's own path, but
+        MindSpore's checkpoints have such names.
         """
-        for path, parameter in self.parameters_and_names():
-            start = f".{parameter.name}".rfind(f".{path.partition('.')[0]}.")
-            return parameter.name[: max(start, 0)]
-        return ""
+        named = (
+            (key, parameter.name.split("."))
+            for key in self._names
+            for parameter in islice(getattr(self, key).get_parameters(), 1)
+        )
+        samples = list(islice(named, 2))
+        places = [{n for n, part in enumerate(parts) if part == key} for key, parts in samples]
+        if not places or not places[0]:
+            return ""
+        shared = places[0] & places[1] if len(places) == 2 else set()
+        end = min(shared) if shared else max(places[0])
+        return "".join(f"{part}." for part in samples[0][1][:end])
 
     def _put(self, name: str, cell: Cell, prefix: str | None = None) -> None:
         if not isinstance(cell, Cell):

@@ -170,7 +170,9 @@ class Conv2d(_Conv):
         return self._convolve(x, weight, None)
 
     def bias_add(self, x: Tensor, bias: Tensor) -> Tensor:
-        return x + self._cast(bias if self.data_format == "NHWC" else bias.reshape(-1, 1, 1))
+        return ops.add(
+            x, self._cast(bias if self.data_format == "NHWC" else bias.reshape(-1, 1, 1))
+        )
 
 
 class Conv3d(_Conv):

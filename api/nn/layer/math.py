@@ -33,9 +33,8 @@ class ClipByNorm(Cell):
         x = x.astype(F32)
         squares = ops.square(x).sum(self.axis, keepdims=True)
         # The maximum comes first so that the root, and its gradient, never meet zero.
-        return (x * clip_norm / ops.sqrt(ops.maximum(squares, clip_norm * clip_norm))).reshape(
-            x.shape
-        )
+        norm = ops.sqrt(ops.maximum(squares, clip_norm * clip_norm))
+        return ops.div(x * clip_norm, norm).reshape(x.shape)
 
 
 class Norm(Cell):

@@ -56,7 +56,8 @@ def containers():
         nn.SequentialCell(block()),
     )
     net.named = nn.CellDict({"a": nn.Dense(1, 1)})
-    for container in net.empty, net.listed, net.chain:
+    net.uneven = nn.CellList([block(), nn.SequentialCell(nn.ReLU(), block())])
+    for container in net.empty, net.listed, net.chain, net.uneven:
         container.append(block())
         container.append(block())
     net.listed.extend([block(), block()])
