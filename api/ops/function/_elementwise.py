@@ -7,6 +7,7 @@ from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.ops._renamed import renamed
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.arithmetic import (
@@ -65,7 +66,8 @@ __all__ = [
 ]  # fmt: skip
 
 tan = f.of_floats(ge.Tan)
-asin = arcsin = f.of_floats(ge.Asin)
+asin = f.of_floats(ge.Asin)
+arcsin = renamed(asin, "x")
 acos = arccos = f.of_floats(ge.Acos)
 atan = arctan = f.of_floats(ge.Atan)
 sinh = f.of_floats(ge.Sinh)
@@ -74,7 +76,8 @@ asinh = arcsinh = f.of_floats(ge.Asinh)
 acosh = arccosh = f.of_floats(ge.Acosh)
 atanh = arctanh = f.of_floats(ge.Atanh)
 rsqrt = f.of_floats(ge.Rsqrt)
-reciprocal = inv = f.of_floats(ge.Reciprocal)
+reciprocal = f.of_floats(ge.Reciprocal)
+inv = renamed(reciprocal, "x")
 
 absolute, negative = abs, neg
 multiply = tensor_mul = mul

@@ -5,6 +5,7 @@ from math import prod
 from typing import Any
 
 from msir.dialects.dtypes import DType
+from msir.ops._renamed import renamed
 from msir.runtime.functions.creation import as_tensor
 from msir.runtime.functions.promotion import as_dtype
 from msir.runtime.graph import call
@@ -60,7 +61,7 @@ def identity(x: Any) -> Any:
     return x.copy() if isinstance(x, Tensor) else x
 
 
-deepcopy = identity
+deepcopy = renamed(identity, "input_x")
 
 
 def depend(value: Any, expr: Any) -> Any:

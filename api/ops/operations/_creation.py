@@ -20,13 +20,13 @@ __all__ = [
 
 Zeros = plain("Zeros", ops.zeros)
 Ones = plain("Ones", ops.ones)
-ZerosLike = plain("ZerosLike", ops.zeros_like)
-OnesLike = plain("OnesLike", ops.ones_like)
-Fill = plain("Fill", ops.fill)
+ZerosLike = plain("ZerosLike", ops.zeros_like, "x")
+OnesLike = plain("OnesLike", ops.ones_like, "x")
+Fill = plain("Fill", ops.fill, "dtype dims x")
 FillV2 = plain("FillV2", creation.full)
 Eye = plain("Eye", ops.eye)
-LinSpace = plain("LinSpace", ops.linspace)
-ScalarToTensor = plain("ScalarToTensor", ops.scalar_to_tensor)
+LinSpace = plain("LinSpace", ops.linspace, "start stop num")
+ScalarToTensor = plain("ScalarToTensor", ops.scalar_to_tensor, "x dtype")
 TupleToArray = plain("TupleToArray", ops.tuple_to_array)
 
 

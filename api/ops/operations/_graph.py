@@ -11,10 +11,10 @@ __all__ = [
     "Partial", "Print", "ReduceOp", "ScalarCast", "StopGradient",
 ]  # fmt: skip
 
-Cast = plain("Cast", ops.cast)
+Cast = plain("Cast", ops.cast, "input_x dtype")
 DType = plain("DType", ops.dtype)
 ScalarCast = plain("ScalarCast", ops.scalar_cast)
-Identity = plain("Identity", ops.identity)
+Identity = plain("Identity", ops.identity, "input_x")
 Depend = plain("Depend", ops.depend)
 Print = plain("Print", ops.print_)
 StopGradient = plain("StopGradient", ops.stop_gradient)

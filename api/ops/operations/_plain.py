@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from msir.ops._renamed import renamed
 from msir.ops.primitive import Primitive
 
 
@@ -13,9 +14,10 @@ class Plain(Primitive):
         """Without this, stray arguments would pass unnoticed."""
 
 
-def plain(name: str, function: Callable[..., Any]) -> type[Plain]:
+def plain(name: str, function: Callable[..., Any], inputs: str | None = None) -> type[Plain]:
+    """`inputs` are the names of the Primitive's, where they are not those of the function."""
     members = {
-        "__call__": staticmethod(function),
+        "__call__": staticmethod(function if inputs is None else renamed(function, inputs)),
         "__doc__": function.__doc__,
         "__module__": "msir.ops.operations",
     }

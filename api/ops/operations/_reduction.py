@@ -48,7 +48,8 @@ class ReduceProd(_Reduction):
 
 
 class ReduceAll(_Reduction):
-    _function = staticmethod(ops.all)
+    def __call__(self, input: Tensor, axis: Axis = ()) -> Tensor:
+        return ops.all(input, axis, self.keep_dims)
 
 
 class ReduceAny(_Reduction):

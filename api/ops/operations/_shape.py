@@ -25,10 +25,10 @@ def _flatten(input_x: Tensor) -> Tensor:
     return ops.flatten(input_x[..., None] if input_x.ndim == 1 else input_x)
 
 
-Shape = plain("Shape", ops.shape)
+Shape = plain("Shape", ops.shape, "x")
 TensorShape = plain("TensorShape", ops.dyn_shape)
 DynamicShape = plain("DynamicShape", ops.dyn_shape)
-Rank = plain("Rank", ops.rank)
+Rank = plain("Rank", ops.rank, "x")
 Size = plain("Size", ops.size)
 Reshape = plain("Reshape", ops.reshape)
 ExpandDims = plain("ExpandDims", ops.expand_dims)
