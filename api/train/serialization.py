@@ -15,7 +15,7 @@ from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, wrap
 from msir.train import _formats
 
-__all__ = ["load_checkpoint", "load_param_into_net", "save_checkpoint"]
+__all__ = ["export", "load_checkpoint", "load_param_into_net", "save_checkpoint"]
 
 _FORMATS = ("ckpt", "safetensors")
 FileName = str | os.PathLike[str]
@@ -204,3 +204,10 @@ def load_param_into_net(
         log.warning("the checkpoint lacks %d parameter(s): %s", len(missing), ", ".join(missing))
     used = set(sources.values())
     return missing, [key for key in parameter_dict if key not in used]
+
+
+def export(net: Callable[..., Any], *inputs: Any, file_name: FileName, file_format: str) -> None:
+    """Write `net`, compiled for `inputs`, as an ONNX model. This needs the package `onnx`."""
+    from msir import onnx
+
+    onnx.export(net, *inputs, file_name=file_name, file_format=file_format)

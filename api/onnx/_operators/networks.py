@@ -22,10 +22,10 @@ def gemm(a: Tensor, b: Tensor, c: Tensor | None = None, alpha: float = 1.0, beta
             raise unsupported(f"scaling integers by {factor}")
         return x if factor == 1 else x * (int(factor) if x.dtype.is_integer else factor)
 
-    if a.dtype.is_float:
+    if a.dtype.is_float and a.ndim == 2:
         y = apply(ge.MatMul, widened(a), widened(b), transpose_x1=bool(trans_a), transpose_x2=bool(trans_b))
     else:
-        y = matmul(a.T if trans_a else a, b.T if trans_b else b)
+        y = matmul(widened(a.swapaxes(-1, -2) if trans_a and a.ndim > 1 else a), widened(b.T if trans_b else b))
     y = scaled(y, alpha)
     return (y if c is None or beta == 0 else y + scaled(widened(c), beta).broadcast_to(y.shape)).astype(a.dtype)
 
@@ -56,7 +56,12 @@ def quantised_product(a: Tensor, a_scale: Tensor, a_zero: Tensor, b: Tensor, b_s
 
 @rule("Softmax")
 def softmax(x: Tensor, axis: int = -1) -> Tensor:
-    return apply(ge.SoftmaxV2, x, axes=(axis,))
+    if x.dtype not in t.HALF or not x.size:
+        return apply(ge.SoftmaxV2, x, axes=(axis,))
+    # ONNX's definition rounds the powers to half precision, which SoftmaxV2 does not.
+    axes = (axis_of(axis, x.ndim),)
+    powers = widened(apply(ge.Exp, x - apply(ge.StopGradient, x).max(axes, True)))
+    return (powers / total(powers, axes)).astype(x.dtype)
 
 
 @rule("LogSoftmax")

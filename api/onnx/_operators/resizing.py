@@ -27,7 +27,7 @@ def _points(mode: str, extent: int, count: int, scale: float, start: float, end:
     """Where each of `count` cells of the result lies in the input."""
     cells, length = np.arange(count, dtype=float), scale * extent
     centred = (cells + 0.5) / scale - 0.5
-    spread = cells * (extent - 1) / (length - 1) if count > 1 else None
+    spread = cells * (extent - 1) / (count - 1) if count > 1 else None
     points: Array = chosen("coordinate_transformation_mode", mode, {
         "half_pixel": centred,
         "half_pixel_symmetric": centred + extent / 2 * (1 - count / length),
