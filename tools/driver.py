@@ -162,7 +162,7 @@ class _Driver:
             return inputs.from_python(text, options.entry, options.arg, options.strict)
         specs = [*map(inputs.parse_spec, options.arg)] or [*map(spec_of_array, self._inputs)]
         if text.file.endswith(".onnx"):
-            module, weights = msir.onnx.read_module(text.file, specs or None)
+            module, weights = msir.onnx.read_module(text.file, specs or None, self._inputs)
             return inputs.Source(module, stored=weights)
         # A pass that repairs IR has to be handed what does not verify yet.
         repairs = any(getattr(step, "verifies_input", False) for step in self._steps[:1])

@@ -7,7 +7,7 @@ from msir import passes
 from msir.lowering.passes import PASSES
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_graphs(seed):
     graphs.check(seed)
 

@@ -4,6 +4,7 @@ import pty
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -164,3 +165,15 @@ def test_stock_xdsl_opt_reads_our_dialects_and_runs_our_passes(opt, tmp_path):
     np.save("x.npy", np.float32([0, 0]))
     opt(lowered, "--run", "--input", "x.npy", "--output", "y.npz", "--backend", "interp")
     assert np.load("y.npz")["arr_0"].tobytes() == np.float32([123456792, -0.0]).tobytes()
+
+
+def test_onnx_is_written_and_read(opt, command):
+    opt(TWICE, "-t", "onnx", "-o", "模型.onnx")
+    np.save("x.npy", np.float32([1, 2]))
+    command("ms-opt", "模型.onnx", "--run", "--input", "x.npy", "--output", "y.npz", "--backend", "numpy")
+    assert np.load("y.npz")["arr_0"].tolist() == [-2, -4]
+    whole = Path("模型.onnx").read_bytes()
+    for damaged in (b"", whole[: len(whole) // 2], bytes(range(256))):
+        Path("模型.onnx").write_bytes(damaged)
+        (error,) = command("ms-opt", "模型.onnx", status=1).err.splitlines()
+        assert "模型.onnx" in error
