@@ -33,6 +33,7 @@ GRADIENT_SIDES = {"resnet18": 64, "mobilenet_v3_small_075": 224, "vit_b_32_224":
 SIDES = {
     "cmt_tiny": 160,
     "edgenext_xx_small": 256,
+    "hrnet_w32": 64,
     "inception_v3": 299,
     "inception_v4": 299,
     "mobilevit_xx_small": 256,
@@ -41,6 +42,8 @@ SIDES = {
 }
 TOLERANCE = 1e-3
 GAINS = (1.4, 1.0, 1.7, 2.0, 0.7, 2.4)
+SMALL_GAINS = {"hrnet_w32": (0.8, 0.7, 0.9)}
+"""HRNet casts some activations to float16, where the usual gains overflow."""
 SAMPLES = 2048
 """How many elements of each gradient are compared."""
 
@@ -101,7 +104,7 @@ def record(name: str, path: Path) -> str:
     """Find weights under which the logits tell two images apart, yet do not amplify rounding."""
     net = mindcv.create_model(name).set_train(False)
     images = [image(SIDES.get(name, 224), seed) for seed in (1, 2)]
-    for gain in GAINS:
+    for gain in SMALL_GAINS.get(name, GAINS):
         set_weights(net, gain)
         first, second, nudged = logits(net, *images, images[0] * np.float32(1 + 1e-6))
         spread = distance(first, second)
