@@ -28,7 +28,14 @@ def drive(options: Namespace) -> int:
         return _drive(options)
 
 
-def _show_warning(message: Warning | str, category: type[Warning], filename: str, lineno: int, file: object = None, line: object = None) -> None:
+def _show_warning(
+    message: Warning | str,
+    category: type[Warning],
+    filename: str,
+    lineno: int,
+    file: object = None,
+    line: object = None,
+) -> None:
     terminal.complain(f"{filename}:{lineno}: warning: {message}")
 
 

@@ -41,7 +41,9 @@ def _sources(function: func.FuncOp) -> dict[_Vertex, list[_Vertex]]:
             return
         sources[op] = [vertex_of[value] for value in op.operands if value in vertex_of]
         parent = op.parent_op()
-        is_fed_inside = any(block_of(value) is op.parent and value in vertex_of for value in op.operands)
+        is_fed_inside = any(
+            block_of(value) is op.parent and value in vertex_of for value in op.operands
+        )
         if parent is not None and parent is not function and not is_fed_inside:
             sources[op].append(parent)
         ends: list[_Vertex] = []
@@ -148,7 +150,9 @@ def memory(function: func.FuncOp, tag: Tag) -> str:
         place = f'x="{start:.3%}" width="{end - start:.3%}" y="{offset / arena:.3%}" height="{max(sizes[alloc] / arena, 0.004):.3%}"'
         title = f"{escape(str(alloc.result.type))}: {size_text(sizes[alloc])} at offset {offset}"
         label = f'<text class="detail" x="50%" y="13">{escape(str(alloc.result.type)[7:-1])}</text>'
-        boxes.append(f'<g{tag(origins_of(alloc))}><title>{title}</title><rect {place}/><svg {place}>{label}</svg></g>')
+        boxes.append(
+            f"<g{tag(origins_of(alloc))}><title>{title}</title><rect {place}/><svg {place}>{label}</svg></g>"
+        )
     return (
         f"<p>{len(spans)} buffers of {size_text(sum(sizes.values()))} in all share an arena of {size_text(arena)}. "
         f'Time runs to the right, and addresses run down.</p><svg class="memory">{"".join(boxes)}</svg>'

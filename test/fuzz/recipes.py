@@ -332,6 +332,7 @@ class Recipe:
                 if (operator in rules.kernel or operator in rules.composite)
                 and operator.inputs
                 and not operator.in_place
+                and operator is not ge.Data
                 and operator.__module__.startswith("msir.dialects")
                 and not any(port.static or port.kind == "dynamic" for port in operator.inputs)
                 and not any(attr.default is REQUIRED for attr in operator.attrs)

@@ -174,7 +174,9 @@ def check(seed):
         raise fault("reading", error) from None
     try:
         for generic in (False, True):
-            if to_text(parse(to_text(module, generic=generic, locations=True)), locations=True) != to_text(module, locations=True):
+            if to_text(
+                parse(to_text(module, generic=generic, locations=True)), locations=True
+            ) != to_text(module, locations=True):
                 raise Fault("the text changes on a round trip", text)
     except Fault:
         raise

@@ -170,7 +170,17 @@ def test_stock_xdsl_opt_reads_our_dialects_and_runs_our_passes(opt, tmp_path):
 def test_onnx_is_written_and_read(opt, command):
     opt(TWICE, "-t", "onnx", "-o", "模型.onnx")
     np.save("x.npy", np.float32([1, 2]))
-    command("ms-opt", "模型.onnx", "--run", "--input", "x.npy", "--output", "y.npz", "--backend", "numpy")
+    command(
+        "ms-opt",
+        "模型.onnx",
+        "--run",
+        "--input",
+        "x.npy",
+        "--output",
+        "y.npz",
+        "--backend",
+        "numpy",
+    )
     assert np.load("y.npz")["arr_0"].tolist() == [-2, -4]
     whole = Path("模型.onnx").read_bytes()
     for damaged in (b"", whole[: len(whole) // 2], bytes(range(256))):
