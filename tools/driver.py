@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 import msir
 from msir.dialects import plugins
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, spec_of_array
-from msir.dialects.signature import entry_function, signature_of
+from msir.dialects.signature import entry_function, functions, signature_of
 from msir.dialects.text import parse, to_text
 from msir.lowering import passes
 from msir.lowering.frontend.conversion import compiling
@@ -229,6 +229,5 @@ class _Driver:
 
 
 def _has_unknown_extents(module: ModuleOp) -> bool:
-    return any(
-        UNKNOWN_EXTENT in slot.spec.shape for slot in signature_of(entry_function(module)).arguments
-    )
+    slots = signature_of(entry_function(module)).arguments if functions(module) else []
+    return any(UNKNOWN_EXTENT in slot.spec.shape for slot in slots)
