@@ -38,6 +38,27 @@ def commands(options):
     }
 
 
+def onnx_commands(options):
+    measure = str(HERE / "measure.py")
+    return {
+        "ONNX Runtime": (
+            [options.peers, measure, "--variant", "onnxruntime", "with_onnx"],
+            "onnxruntime",
+        ),
+        "msir native": ([sys.executable, measure, "with_onnx"], "onnx"),
+    }
+
+
+def available(candidates, options):
+    found = {}
+    for name, (command, package) in candidates.items():
+        if name not in options.skip and is_installed(command[0], package):
+            found[name] = command
+        else:
+            print(f"{name}: skipped")
+    return found
+
+
 def is_installed(python, package):
     probe = f"import importlib.util, sys; sys.exit(importlib.util.find_spec({package!r}) is None)"
     return subprocess.run([python, "-c", probe]).returncode == 0
@@ -53,29 +74,54 @@ def measure(workload, implementations, options):
             try:
                 seconds = 0 if name.endswith("cached") else options.seconds
                 arguments = [*command, workload, output, f"--seconds={seconds}"]
-                subprocess.run(arguments, env=environment, cwd=folder, capture_output=True, check=True, timeout=options.timeout)
+                subprocess.run(
+                    arguments,
+                    env=environment,
+                    cwd=folder,
+                    capture_output=True,
+                    check=True,
+                    timeout=options.timeout,
+                )
             except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-                print(f"{workload}, {name}: {(error.stderr or b'').decode()[-300:]}", file=sys.stderr)
-                found[name] = "timed out" if isinstance(error, subprocess.TimeoutExpired) else "failed"
+                print(
+                    f"{workload}, {name}: {(error.stderr or b'').decode()[-300:]}", file=sys.stderr
+                )
+                found[name] = (
+                    "timed out" if isinstance(error, subprocess.TimeoutExpired) else "failed"
+                )
                 continue
             run = np.load(output)
             expected = run["result"] if expected is None else expected
             agrees = np.abs(run["result"] - expected).max() <= TOLERANCE * np.abs(expected).max()
-            found[name] = {key: float(run[key]) for key in ("first", "steady")} if agrees else "wrong"
+            found[name] = (
+                {key: float(run[key]) for key in ("first", "steady")} if agrees else "wrong"
+            )
     print(json.dumps({workload: found}), file=sys.stderr, flush=True)
     return found
 
 
 def ratios(results, ours, others, key):
     """For each workload, the best time of `others` over ours."""
-    timed = ((workload, {name: run[key] for name, run in runs.items() if isinstance(run, dict)}) for workload, runs in results.items())
-    return {workload: min(times[name] for name in others if name in times) / times[ours] for workload, times in timed if ours in times and times.keys() & set(others)}
+    timed = (
+        (workload, {name: run[key] for name, run in runs.items() if isinstance(run, dict)})
+        for workload, runs in results.items()
+    )
+    return {
+        workload: min(times[name] for name in others if name in times) / times[ours]
+        for workload, times in timed
+        if ours in times and times.keys() & set(others)
+    }
 
 
 def print_table(title, results, names, key, scale):
     print(f"\n| {title} | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
     for workload, runs in results.items():
-        cells = (f"{float(f'{runs[name][key] * scale:.3g}'):g}" if isinstance(runs[name], dict) else runs[name] for name in names)
+        cells = (
+            f"{float(f'{runs[name][key] * scale:.3g}'):g}"
+            if isinstance(runs[name], dict)
+            else runs[name]
+            for name in names
+        )
         print(f"| {workload} | {' | '.join(cells)} |")
 
 
@@ -90,7 +136,9 @@ def print_summary(results):
     ]:
         if found := ratios(results, *comparison):
             least = min(found, key=found.get)
-            print(f"| {title} | {geometric_mean(found.values()):.2f} | {found[least]:.2f} ({least}) |")
+            print(
+                f"| {title} | {geometric_mean(found.values()):.2f} | {found[least]:.2f} ({least}) |"
+            )
 
 
 def draw(results, path):
@@ -116,18 +164,37 @@ def main():
     parser.add_argument("--skip", action="append", default=[], help="leave an implementation out")
     parser.add_argument("--seconds", type=float, default=0.7, help="how long to time each run")
     parser.add_argument("--timeout", type=float, default=300, help="when to give up on one")
+    parser.add_argument(
+        "--onnx", metavar="FOLDER", help="also run the models that with_onnx.py put there"
+    )
     parser.add_argument("--chart", help="draw the chart to this file; it needs matplotlib")
     options = parser.parse_args()
-    implementations = {}
-    for name, (command, package) in commands(options).items():
-        if name not in options.skip and is_installed(command[0], package):
-            implementations[name] = command
-        else:
-            print(f"{name}: skipped")
-    results = {workload: measure(workload, implementations, options) for workload in options.workloads}
-    print_table("Steady state, ms", results, [name for name in implementations if not name.endswith("cached")], "steady", 1e3)
-    print_table("First call, s", results, [name for name in implementations if name not in ("NumPy", "PyTorch")], "first", 1)
+    implementations = available(commands(options), options)
+    results = {
+        workload: measure(workload, implementations, options) for workload in options.workloads
+    }
+    print_table(
+        "Steady state, ms",
+        results,
+        [name for name in implementations if not name.endswith("cached")],
+        "steady",
+        1e3,
+    )
+    print_table(
+        "First call, s",
+        results,
+        [name for name in implementations if name not in ("NumPy", "PyTorch")],
+        "first",
+        1,
+    )
     print_summary(results)
+    if options.onnx:
+        os.environ["ONNX_MODELS"] = os.path.abspath(options.onnx)
+        runtimes = available(onnx_commands(options), options)
+        models = {
+            name: measure(name, runtimes, options) for name in ("onnx_minilm", "onnx_resnet18")
+        }
+        print_table("ONNX, ms", models, list(runtimes), "steady", 1e3)
     if options.chart:
         draw(results, options.chart)
 

@@ -41,16 +41,34 @@ def fma_peak():
     """FLOP/s of all threads, on chains of FMAs that touch no memory."""
     lanes, chains, trips = target.host().vectors.lanes(32), 12, 20_000_000
     vector, fma = f"<{lanes} x float>", f"@llvm.fmuladd.v{lanes}f32"
-    lines = [f"declare {vector} {fma}({vector}, {vector}, {vector})", "define void @peak(ptr %p) {", "entry:"]
+    lines = [
+        f"declare {vector} {fma}({vector}, {vector}, {vector})",
+        "define void @peak(ptr %p) {",
+        "entry:",
+    ]
     lines += [f"%s{n} = load volatile {vector}, ptr %p, align 1" for n in range(chains + 1)]
     lines += ["br label %loop", "loop:", "%i = phi i64 [0, %entry], [%j, %loop]"]
     lines += [f"%a{n} = phi {vector} [%s{n}, %entry], [%b{n}, %loop]" for n in range(chains)]
-    lines += [f"%b{n} = call {vector} {fma}({vector} %s{chains}, {vector} %s{chains}, {vector} %a{n})" for n in range(chains)]
-    lines += ["%j = add i64 %i, 1", f"%more = icmp slt i64 %j, {trips}", "br i1 %more, label %loop, label %done", "done:"]
-    lines += [*(f"store volatile {vector} %b{n}, ptr %p, align 1" for n in range(chains)), "ret void", "}"]
+    lines += [
+        f"%b{n} = call {vector} {fma}({vector} %s{chains}, {vector} %s{chains}, {vector} %a{n})"
+        for n in range(chains)
+    ]
+    lines += [
+        "%j = add i64 %i, 1",
+        f"%more = icmp slt i64 %j, {trips}",
+        "br i1 %more, label %loop, label %done",
+        "done:",
+    ]
+    lines += [
+        *(f"store volatile {vector} %b{n}, ptr %p, align 1" for n in range(chains)),
+        "ret void",
+        "}",
+    ]
     code = linker.object_code("\n".join(lines), target.host())
     jit = binding.create_lljit_compiler()
-    library = binding.JITLibraryBuilder().add_object_img(code).export_symbol("peak").link(jit, "peak")
+    library = (
+        binding.JITLibraryBuilder().add_object_img(code).export_symbol("peak").link(jit, "peak")
+    )
     peak, threads = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library["peak"]), target.thread_count()
     memory = np.full((threads, 64), 1e-30, np.float32)
     with ThreadPoolExecutor(threads) as pool:
@@ -63,7 +81,10 @@ def shares_of_peak():
     print(f"FMA peak: {peak / 1e9:.0f} GFLOP/s")
     a, x = ms.Tensor(draws.array(2048, 2048)), ms.Tensor(draws.array(8, 128, 56, 56))
     product, conv = ms.jit(lambda a: a @ a), ms.jit(nn.Conv2d(128, 128, 3))
-    for name, run, flop in [("matmul, 2048^3", lambda: product(a), 2 * 2048**3), ("3x3 convolution, 8x128x56x56", lambda: conv(x), 2 * x.size * 128 * 9)]:
+    for name, run, flop in [
+        ("matmul, 2048^3", lambda: product(a), 2 * 2048**3),
+        ("3x3 convolution, 8x128x56x56", lambda: conv(x), 2 * x.size * 128 * 9),
+    ]:
         run()
         print(f"{name}: {flop / steady_state(run, 1) / peak:.0%} of peak")
 
@@ -72,13 +93,27 @@ def start_up(python, package):
     with tempfile.TemporaryDirectory() as folder:
         with open(script := f"{folder}/tiny.py", "w") as file:
             file.write(TINY.format(package))
-        run = subprocess.run([python, script], env=os.environ | {"MSIR_CACHE_DIR": folder}, cwd=folder, capture_output=True, check=True)
+        run = subprocess.run(
+            [python, script],
+            env=os.environ | {"MSIR_CACHE_DIR": folder},
+            cwd=folder,
+            capture_output=True,
+            check=True,
+        )
         return float(run.stdout.split()[-1])
 
 
 def compile_cost(layers, traced):
     """Seconds, or if `traced` the peak of Python's memory."""
-    net = ms.jit(nn.SequentialCell([cell for _ in range(layers) for cell in (nn.Dense(64, 64), nn.LayerNorm((64,)), nn.GELU())]))
+    net = ms.jit(
+        nn.SequentialCell(
+            [
+                cell
+                for _ in range(layers)
+                for cell in (nn.Dense(64, 64), nn.LayerNorm((64,)), nn.GELU())
+            ]
+        )
+    )
     os.environ["MSIR_CACHE_DIR"] = os.devnull
     if traced:
         tracemalloc.start()
@@ -100,16 +135,23 @@ def arena_overhead(workload):
     image.Image.of = make
     spans = lifetimes(entry_function(modules[-1]))
     sizes = {alloc: spec_of(alloc.result.type).nbytes for alloc in spans}
-    live = max(sum(sizes[a] for a, (first, last) in spans.items() if first <= now <= last) for now, _ in spans.values())
+    live = max(
+        sum(sizes[a] for a, (first, last) in spans.items() if first <= now <= last)
+        for now, _ in spans.values()
+    )
     return max(alloc.offset + size for alloc, size in sizes.items()) / live
 
 
 if __name__ == "__main__":
     shares_of_peak()
     ours = start_up(sys.executable, "msir")
-    theirs = f", {ours / start_up(sys.argv[1], 'mindspore'):.2f} of MindSpore's" if sys.argv[1:] else ""
+    theirs = (
+        f", {ours / start_up(sys.argv[1], 'mindspore'):.2f} of MindSpore's" if sys.argv[1:] else ""
+    )
     print(f"import and a first tiny call: {ours:.2f} s{theirs}")
     for what, traced in [("time", False), ("memory", True)]:
-        print(f"compile {what}, 200 layers over 20: {compile_cost(200, traced) / compile_cost(20, traced):.1f}")
+        print(
+            f"compile {what}, 200 layers over 20: {compile_cost(200, traced) / compile_cost(20, traced):.1f}"
+        )
     for name in ("resnet18", "lenet_step"):
         print(f"arena of {name} over its peak of live bytes: {arena_overhead(name):.2f}")

@@ -119,13 +119,14 @@ def residual_block(draws):
 
 
 def classifier(draws, layers, width):
-    return runner(
-        nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), dense(draws, width, 1000)),
-        draws.array(1, 3, 224, 224),
-    )
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), dense(draws, width, 1000))
 
 
 def resnet18(draws):
+    return runner(resnet18_network(draws), draws.array(1, 3, 224, 224))
+
+
+def resnet18_network(draws):
     layers = [*conv_norm(draws, 3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
     return classifier(
         draws,
@@ -145,7 +146,10 @@ def mobilenet_v2(draws):
             *conv_norm(draws, wide, outputs, 1),
         ]
         layers += [Residual(body)] if inputs == outputs else body
-    return classifier(draws, [*layers, *conv_norm(draws, 320, 1280, 1), nn.ReLU6()], 1280)
+    return runner(
+        classifier(draws, [*layers, *conv_norm(draws, 320, 1280, 1), nn.ReLU6()], 1280),
+        draws.array(1, 3, 224, 224),
+    )
 
 
 class Layer(nn.Module):

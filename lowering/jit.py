@@ -165,7 +165,9 @@ class _Compiled:
         return self._finish(results, arguments.objects)
 
     def shortcut(self, owner: Any, tensors: Sequence[Tensor]) -> Shortcut | None:
-        if self._shortcut is None and not any(isinstance(rival, Tensor) for rival in self.interface.rivals):
+        if self._shortcut is None and not any(
+            isinstance(rival, Tensor) for rival in self.interface.rivals
+        ):
             self._shortcut = make_shortcut(
                 self.interface,
                 owner,

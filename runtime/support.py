@@ -77,7 +77,11 @@ def matrices(x: Any, batch: list[int], rows: list[int], columns: list[int]) -> A
 
 def contract(a: Any, b: Any, batch: int, summed: int) -> Any:
     """The product of `a[batch..., rows..., summed...]` and `b[batch..., summed..., columns...]`."""
-    lead, rows, columns = list(range(batch)), list(range(batch, a.ndim - summed)), list(range(batch + summed, b.ndim))
+    lead, rows, columns = (
+        list(range(batch)),
+        list(range(batch, a.ndim - summed)),
+        list(range(batch + summed, b.ndim)),
+    )
     strides = a.strides[a.ndim - summed :] if a.size > b.size else b.strides[batch:]
     order = sorted(range(summed), key=lambda axis: -abs(strides[axis]))
     left = matrices(a, lead, rows, [a.ndim - summed + axis for axis in order])

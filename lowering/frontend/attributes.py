@@ -80,7 +80,9 @@ def _from_object(machine: Machine, owner: Any, name: str) -> Any:
         )
         if getter and is_users(getter):
             return machine.call(getter, instance)
-        if (getter := user_method(declared, "__get__")) and (own is UNBOUND or hasattr(declared, "__set__")):
+        if (getter := user_method(declared, "__get__")) and (
+            own is UNBOUND or hasattr(declared, "__set__")
+        ):
             return machine.call(getter, declared, instance, type(instance))
     is_outside = instance in machine.outside
     if is_outside and isinstance(declared, MemberDescriptorType) and not isinstance(instance, type):

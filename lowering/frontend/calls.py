@@ -25,7 +25,9 @@ from msir.lowering.frontend.values import (
     Closure,
     Cursor,
     Span,
-    Template, python_type, reachable,
+    Template,
+    python_type,
+    reachable,
     varies,
 )
 from msir.runtime.graph import building, not_constant
@@ -130,9 +132,15 @@ class Evaluator(Machine):
                 return self._instantiate(function, args, kwargs)
         if method := origins.user_method(function, "__call__"):
             return self.call(method, function, *args, **kwargs)
-        if isinstance(function, FunctionType) and origins.is_users(wrapped := getattr(function, "__wrapped__", None)):
+        if isinstance(function, FunctionType) and origins.is_users(
+            wrapped := getattr(function, "__wrapped__", None)
+        ):
             # The wrappers of `singledispatch` and `contextmanager` would run it as plain Python.
-            if origins.module_of(function) == "functools" and hasattr(function, "dispatch") and args:
+            if (
+                origins.module_of(function) == "functools"
+                and hasattr(function, "dispatch")
+                and args
+            ):
                 return self.call(function.dispatch(python_type(args[0])), *args, **kwargs)
             if origins.module_of(function) == "contextlib" and wrapped:
                 return self.call(wrapped, *args, **kwargs)
@@ -248,7 +256,10 @@ class Evaluator(Machine):
         else:
             self.expose([owner, *args, *kwargs.values()], is_ours)
         if getattr(function, "__name__", None) in _TAKING_CALLBACKS and not is_ours:
-            args, kwargs = list(map(self._compiled, args)), {name: self._compiled(value) for name, value in kwargs.items()}
+            args, kwargs = (
+                list(map(self._compiled, args)),
+                {name: self._compiled(value) for name, value in kwargs.items()},
+            )
         try:
             return function(*args, **kwargs)
         except (TypeError, AttributeError, ValueError) as error:
@@ -264,7 +275,9 @@ class Evaluator(Machine):
     def _compiled(self, value: Any) -> Any:
         """A callback for code that does not know how to call into a graph."""
         return (
-            partial(self.call, value) if callable(value) and not isinstance(value, type | Iterable) else value
+            partial(self.call, value)
+            if callable(value) and not isinstance(value, type | Iterable)
+            else value
         )
 
     def varies(self, *values: Any) -> bool:

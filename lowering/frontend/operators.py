@@ -253,9 +253,7 @@ def key_of(mapping: dict[Any, Any], key: Any) -> Any:
     if isinstance(key, Tensor) and not isinstance(key, Parameter):
         if not is_constant(key):
             raise not_constant("the key of a dict")
-        alike = (
-            other for other in mapping if type(other) is Tensor and other._spec == key._spec
-        )
+        alike = (other for other in mapping if type(other) is Tensor and other._spec == key._spec)
         return next((other for other in alike if (other == key).all()), key)
     return key
 

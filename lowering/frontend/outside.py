@@ -45,7 +45,11 @@ class Outside:
 
     def mutables(self) -> list[Any]:
         """Those that a call could also pass by value."""
-        return [value for value, _ in self._names.values() if type(value) in (Tensor, list, dict, np.ndarray)]
+        return [
+            value
+            for value, _ in self._names.values()
+            if type(value) in (Tensor, list, dict, np.ndarray)
+        ]
 
     def name_of(self, value: Any) -> str:
         return self._names[id(value)][1] if value in self else type(value).__name__

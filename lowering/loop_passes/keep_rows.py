@@ -97,5 +97,3 @@ def _reload(op: loop.Loop, value: Operation, row: loop.Loop, store: loop.Store) 
         ).results,
     )
     prune(op)
-
-

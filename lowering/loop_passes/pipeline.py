@@ -23,7 +23,8 @@ def simplifications() -> list[ModulePass]:
 def schedule(bits: int | None = None, registers: int | None = None) -> list[ModulePass]:
     return [
         Coalesce(),
-        Fuse(), PartialResults(),
+        Fuse(),
+        PartialResults(),
         Tile(bits, registers),
         Hoist(),
         Vectorize(bits, registers),

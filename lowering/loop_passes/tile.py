@@ -34,6 +34,7 @@ from msir.runtime.backends.native.target import Vectors
 _MOST_ROWS = 12
 _ACCUMULATORS_TO_HIDE_LATENCY = 10
 _STRIDED_ELEMENT = 1.5
+_SCATTERED_ELEMENT = 6
 _TRANSPOSED_ELEMENT = 0.4
 _HORIZONTAL_SUM = 6
 _HOISTED = 0.1
@@ -142,7 +143,7 @@ class _Options:
         strided = (
             sum(abs(access[across]) > 1 for access in self.epilogue)
             * self.outputs
-            * _STRIDED_ELEMENT
+            * _SCATTERED_ELEMENT
         )
         for pieces in range(min(self.registers // 8, ceil(extent / self.width)), 0, -1):
             packed = [n for n in range(len(self.loads)) if self._wants_packing(n, across, pieces)]

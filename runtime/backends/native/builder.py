@@ -224,17 +224,28 @@ class Builder:
         self.start(end)
         return following
 
-    def choose(self, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+    def choose(
+        self, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]
+    ) -> Value:
         """As `select`, but computing only the value that is chosen."""
         ends: list[tuple[Value, str]] = []
-        self.branch(condition, lambda: ends.append((then(), self.label)), lambda: ends.append((otherwise(), self.label)))
+        self.branch(
+            condition,
+            lambda: ends.append((then(), self.label)),
+            lambda: ends.append((otherwise(), self.label)),
+        )
         value, entries = ends[0][0], ", ".join(f"[{value.text}, %{label}]" for value, label in ends)
         return self.let(f"phi {value.type} {entries}", value.element, value.lanes)
 
     def any(self, flags: Value) -> Value:
-        return flags if flags.lanes == 1 else self.call(f"llvm.vector.reduce.or.{flags.suffix}", [flags], "i1")
+        return (
+            flags
+            if flags.lanes == 1
+            else self.call(f"llvm.vector.reduce.or.{flags.suffix}", [flags], "i1")
+        )
 
-    def branch(self,
+    def branch(
+        self,
         condition: Value,
         then: Callable[[], object],
         otherwise: Callable[[], object] = lambda: None,

@@ -155,7 +155,9 @@ def power(b: Builder, x: Value, y: Value) -> Value:
     size = b.intrinsic("fabs", x)
     n, f = (_wide(b, part) for part in _split(b, size))
     s = b.op("fdiv", f, b.op("fadd", f, 2))
-    logarithm = _fma(b, s, _polynomial(b, b.op("fmul", s, s), [2 / k / math.log(2) for k in range(1, 15, 2)]), n)
+    logarithm = _fma(
+        b, s, _polynomial(b, b.op("fmul", s, s), [2 / k / math.log(2) for k in range(1, 15, 2)]), n
+    )
     logarithm = b.select(b.op("fcmp ueq", size, math.inf), _wide(b, size), logarithm)
     logarithm = b.select(b.op("fcmp oeq", size, 0), -math.inf, logarithm)
     exponent = _at_least(b, _at_most(b, b.op("fmul", logarithm, _wide(b, y)), 129), -151)
@@ -164,11 +166,19 @@ def power(b: Builder, x: Value, y: Value) -> Value:
     r = b.convert("fptrunc", b.op("fmul", fraction, math.log(2)), "float")
     result = _scaled(b, b.op("sub", _bits(b, shifted), 0x4B400000), _expm1_near_zero(b, r))
     is_whole, half = b.op("fcmp oeq", b.intrinsic("floor", y), y), b.op("fmul", y, 0.5)
-    is_one = b.op("or", b.op("fcmp oeq", y, 0), b.op("or", b.op("fcmp oeq", x, 1), b.op("and", b.op("fcmp oeq", x, -1), is_whole)))
+    is_one = b.op(
+        "or",
+        b.op("fcmp oeq", y, 0),
+        b.op("or", b.op("fcmp oeq", x, 1), b.op("and", b.op("fcmp oeq", x, -1), is_whole)),
+    )
     result = b.select(is_one, constant(1, "float"), result)
     is_odd = b.op("fcmp one", b.intrinsic("floor", half), half)
     is_negative = b.op("and", b.op("fcmp olt", x, 0), b.op("fcmp one", size, math.inf))
-    return b.select(is_whole, b.select(is_odd, b.intrinsic("copysign", result, x), result), b.select(is_negative, math.nan, result))
+    return b.select(
+        is_whole,
+        b.select(is_odd, b.intrinsic("copysign", result, x), result),
+        b.select(is_negative, math.nan, result),
+    )
 
 
 def _wave(b: Builder, x: Value, function: str) -> Value:
@@ -180,7 +190,9 @@ def _wave(b: Builder, x: Value, function: str) -> Value:
         r = _fma(b, turns, -_PI_LOW, _fma(b, turns, -_PI_HIGH, _wide(b, x)))
         r = b.convert("fptrunc", r, "float")
         square = b.op("fmul", r, r)
-        series = _polynomial(b, square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 7)])
+        series = _polynomial(
+            b, square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 7)]
+        )
         sine = b.intrinsic("copysign", _fma(b, b.op("fmul", r, square), series, r), r)
         parity = b.op("shl", b.convert("trunc", b.convert("bitcast", shifted, "i64"), "i32"), 31)
         result = _float(b, b.op("xor", _bits(b, sine), parity))
@@ -188,7 +200,9 @@ def _wave(b: Builder, x: Value, function: str) -> Value:
 
     is_huge = b.op("fcmp ugt", b.intrinsic("fabs", x), 2.0**20)
     inline = reduced()
-    return b.choose(b.any(is_huge), lambda: b.select(is_huge, b.each_lane(function, x), inline), lambda: inline)
+    return b.choose(
+        b.any(is_huge), lambda: b.select(is_huge, b.each_lane(function, x), inline), lambda: inline
+    )
 
 
 INLINE: dict[str, Callable[..., Value]] = {

@@ -15,11 +15,9 @@ from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.diagnostics import located
 from msir.dialects.loop import Linear
-from msir.runtime.backends.native import arithmetic
+from msir.runtime.backends.native import arithmetic, prefetch
 from msir.runtime.backends.native.builder import Builder, Value, constant, i64, vector
 from msir.runtime.backends.native.target import Vectors
-
-_PREFETCHED_BYTES = 512 << 10
 
 
 class Piece(NamedTuple):
@@ -393,28 +391,21 @@ class _Printer:
             self._known[self._key(op.result, point)] = total
 
     def _prefetch(self, op: loop.Reduce) -> None:
-        """Fetch the next tile of a large operand whose rows the hardware sees as short streams."""
+        """Fetch the next tile of each large operand, a little on each step of this one."""
+        b = self._b
         for load in op.body.ops:
-            if (
-                isinstance(load, loop.Load)
-                and len(op.extents) == op.lanes == 1
-                and len(needs := self._needs[load.result]) == 1
-            ):
-                offset, rows, spec = (
-                    self._offsets[load],
-                    self._pieces[needs[0]],
-                    t.spec_of(load.buffer.type),
+            if isinstance(load, loop.Load) and (plan := prefetch.plan(load, self._kernel)):
+                position = i64(plan.position.constant)
+                for variable, factor in plan.position.terms.items():
+                    position = self._advanced(position, self._bases[variable], factor)
+                position = b.op("lshr", position, plan.shift)
+                for variable, factor in plan.start.terms.items():
+                    position = self._advanced(position, self._bases[variable], factor)
+                element = arithmetic.memory_type(loop.dtype_of(load.result))
+                target = b.offset(
+                    self._pointers[load.buffer], element, b.op("add", position, plan.start.constant)
                 )
-                is_dense = offset[op.variables[0]] == 1 and offset[needs[0]] == op.extents[0]
-                if is_dense and rows[0].lanes == 1 and spec.nbytes > _PREFETCHED_BYTES:
-                    b, (pointer, _) = self._b, self._address(load, {needs[0]: rows[0]})
-                    ahead = b.op(
-                        "add",
-                        b.op("mul", self._bases[op.variables[0]], len(rows) - 1),
-                        len(rows) * op.extents[0],
-                    )
-                    target = b.offset(pointer, arithmetic.memory_type(spec.dtype), ahead)
-                    b.call("llvm.prefetch.p0", [target, *(constant(n, "i32") for n in (0, 2, 1))])
+                b.call("llvm.prefetch.p0", [target, *(constant(n, "i32") for n in (0, 2, 1))])
 
     def _combine(self, op: loop.Reduce, total: Value, point: Point) -> Value:
         dtype, term = loop.dtype_of(op.result), op.term.owner

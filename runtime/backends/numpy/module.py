@@ -124,7 +124,9 @@ class _FunctionPrinter:
                 dying.setdefault(op, []).append(value)
         for op in block.ops:
             yield from self._statement(op)
-            if dead := [self._names[value] for value in dying.get(op, ()) if value not in self._lasting]:
+            if dead := [
+                self._names[value] for value in dying.get(op, ()) if value not in self._lasting
+            ]:
                 yield f"del {', '.join(dead)}"
 
     def _statement(self, op: Operation) -> Iterator[str]:

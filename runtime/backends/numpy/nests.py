@@ -167,7 +167,12 @@ class NestPrinter:
         axes = self._union(term.axes for term in terms)
         operands = [self._aligned(term, axes) for term in terms]
         if isinstance(op, loop.Clamp):
-            return Term(f"np.clip({operands[0]}, 0, {op.extent - 1})" if axes else f"min(max(int({operands[0]}), 0), {op.extent - 1})", axes)
+            return Term(
+                f"np.clip({operands[0]}, 0, {op.extent - 1})"
+                if axes
+                else f"min(max(int({operands[0]}), 0), {op.extent - 1})",
+                axes,
+            )
         if isinstance(op, loop.Select):
             return Term(f"np.where({', '.join(operands)})", axes)
         if isinstance(op, loop.Cast):
@@ -226,7 +231,9 @@ class NestPrinter:
         if not subscripts and isinstance(op, loop.Load):
             # A scalar computes several times as fast as an array of rank 0.
             return Term(f"{buffer}[()]")
-        if any(index in self._terms and self._terms[index].axes for index in op.operands[op.leading :]):
+        if any(
+            index in self._terms and self._terms[index].axes for index in op.operands[op.leading :]
+        ):
             positions = [self._position(subscript) for subscript in subscripts]
             axes = self._union(position.axes for position in positions)
             return Term(
@@ -246,7 +253,10 @@ class NestPrinter:
             text = f"strided({buffer}, {self._position(start).text}, {shape}, {strides})"
         else:
             shape = t.spec_of(op.buffer.type).shape
-            parts = [_slice_text(at, n) if group else self._position(at).text for at, n, group in zip(subscripts, shape, moving)]
+            parts = [
+                _slice_text(at, n) if group else self._position(at).text
+                for at, n, group in zip(subscripts, shape, moving)
+            ]
             ending = ["..."] * (isinstance(op, loop.Store) and bool(parts) and not axes)
             text = _transposed(_subscript(buffer, parts + ending), order, axes)
         return Term(text + "[rows]" * (self._blocked in axes), axes)
@@ -286,7 +296,9 @@ class NestPrinter:
             text = f"{self._aligned(term, axes)} * np.ones({op.extents}, {dtype_text(dtype)})"
         along = tuple(range(len(kept) - len(axes), 0))
         if kept and prod(op.extents) <= _SHORT_REDUCTION and prod(map(extent_of, kept)) > 1024:
-            return Term(f"combined(np.{FUNCTIONS[op.combine].__name__}, {text}, {len(along)})", kept)
+            return Term(
+                f"combined(np.{FUNCTIONS[op.combine].__name__}, {text}, {len(along)})", kept
+            )
         options = f"{text}, axis={along[0] if len(along) == 1 else along}"
         function = {"add": "sum", "mul": "prod"}.get(op.combine, op.combine)
         if op.combine == "add" and dtype is t.F32 and prod(op.extents) > _LONGEST_PLAIN_SUM:
@@ -307,17 +319,24 @@ class NestPrinter:
         rows, columns = (
             [axis for axis in kept if axis in x.axes and axis not in batch] for x in (a, b)
         )
-        is_elementwise = batch and axes in (a.axes, b.axes) and (len(batch) == len(kept) or len(summed) > 1)
+        is_elementwise = (
+            batch and axes in (a.axes, b.axes) and (len(batch) == len(kept) or len(summed) > 1)
+        )
         if is_elementwise and prod(op.extents) <= _LONGEST_PLAIN_SUM:
             # Neither operand is used often enough to be worth copying into a matrix.
             if a.axes != b.axes:
                 a, b = (a, b) if a.axes == axes else (b, a)
                 order = (*summed, *(axis for axis in b.axes if axis not in summed))
                 b = Term(f"{_transposed(b.atom, b.axes, order)}.copy()", order)
-            first, second, result = ("".join(ascii_lowercase[axes.index(axis)] for axis in group) for group in (a.axes, b.axes, kept))
+            first, second, result = (
+                "".join(ascii_lowercase[axes.index(axis)] for axis in group)
+                for group in (a.axes, b.axes, kept)
+            )
             return Term(f'np.einsum("{first},{second}->{result}", {a.text}, {b.text})', kept)
         if len(batch) == len(kept):
-            return self._reduced(op, Term(f"{self._aligned(a, axes)} * {self._aligned(b, axes)}", axes, infix=True))
+            return self._reduced(
+                op, Term(f"{self._aligned(a, axes)} * {self._aligned(b, axes)}", axes, infix=True)
+            )
         left = _transposed(a.atom, a.axes, [*batch, *rows, *summed])
         right = _transposed(b.atom, b.axes, [*batch, *summed, *columns])
         is_plain = len(rows) == len(columns) == 1 or (not batch and len(rows) + len(columns) == 1)

@@ -1,0 +1,46 @@
+"""What a register tile should fetch ahead. A prefetch cannot fault, so it may run past the end."""
+
+from math import prod
+from typing import NamedTuple
+
+from msir.dialects import loop
+from msir.dialects.dtypes import spec_of
+from msir.dialects.loop.linear import Linear, strides_of
+
+_LEAST_BYTES = 512 << 10
+
+
+class Plan(NamedTuple):
+    """Fetch the element at `start + (position >> shift)`."""
+
+    start: Linear
+    position: Linear
+    shift: int = 0
+
+
+def plan(load: loop.Load, kernel: loop.Loop) -> Plan | None:
+    is_computed = any(isinstance(index.owner, loop.Clamp) for index in load.operands[1:])
+    if kernel.lanes == 1 or is_computed or spec_of(load.buffer.type).nbytes <= _LEAST_BYTES:
+        return None
+    offset = load.offset
+    within = Linear({v: c for v, c in offset.terms.items() if v not in kernel.variables})
+    start = offset + within * -1
+    span = within.bounds(loop.extent_of)[1] + min(within.terms.values(), default=0)
+    *outer, across = kernel.variables
+    steps = dict(zip(outer, kernel.unroll))
+    moving = [variable for variable in outer if offset[variable]]
+    if not moving or offset[moving[-1]] != span or min(within.terms.values(), default=0) <= 0:
+        return None
+    if not offset[across]:
+        # The hardware sees the rows of a tile as many short streams; together they are one block.
+        rows = steps[moving[-1]]
+        return Plan(start + span * rows, within * rows) if rows > 1 else None
+    # The next panel is spread over all the tiles that use this one.
+    sharing = outer[outer.index(moving[-1]) + 1 :]
+    counts = [-(-loop.extent_of(variable) // steps[variable]) for variable in sharing]
+    tile = Linear({v: span * stride // steps[v] for v, stride in zip(sharing, strides_of(counts))})
+    return (
+        Plan(start + span, tile + within, prod(counts).bit_length() - 1)
+        if prod(counts) > 1
+        else None
+    )
