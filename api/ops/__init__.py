@@ -1,6 +1,6 @@
 """Operators, as functions and as Primitives."""
 
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from msir.dialects.diagnostics import unknown_name
 from msir.ops import _methods as _methods
@@ -11,12 +11,13 @@ from msir.ops.function import *
 from msir.ops.operations import *
 from msir.ops.primitive import *
 
-__all__ = []
-__all__ += composite.__all__
-__all__ += function.__all__
-__all__ += operations.__all__
-__all__ += primitive.__all__
+# Type checkers follow the star imports, but not a list that is added up.
+if not TYPE_CHECKING:
+    __all__ = []
+    __all__ += composite.__all__
+    __all__ += function.__all__
+    __all__ += operations.__all__
+    __all__ += primitive.__all__
 
-
-def __getattr__(name: str) -> NoReturn:
-    raise unknown_name(__name__, name, __all__)
+    def __getattr__(name: str) -> NoReturn:
+        raise unknown_name(__name__, name, __all__)

@@ -1,6 +1,6 @@
 """Operators as functions, by family."""
 
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from msir.dialects.diagnostics import unknown_name
 from msir.ops.function import (
@@ -48,29 +48,30 @@ from msir.ops.function._shape import *
 from msir.ops.function._sorting import *
 from msir.ops.function._state import *
 
-__all__ = []
-__all__ += _activation.__all__
-__all__ += _comparison.__all__
-__all__ += _convolution.__all__
-__all__ += _creation.__all__
-__all__ += _diagonal.__all__
-__all__ += _elementwise.__all__
-__all__ += _graph.__all__
-__all__ += _image.__all__
-__all__ += _indexing.__all__
-__all__ += _joining.__all__
-__all__ += _linalg.__all__
-__all__ += _loss.__all__
-__all__ += _normalization.__all__
-__all__ += _padding.__all__
-__all__ += _pooling.__all__
-__all__ += _random.__all__
-__all__ += _reduction.__all__
-__all__ += _scatter.__all__
-__all__ += _shape.__all__
-__all__ += _sorting.__all__
-__all__ += _state.__all__
+# Type checkers follow the star imports, but not a list that is added up.
+if not TYPE_CHECKING:
+    __all__ = []
+    __all__ += _activation.__all__
+    __all__ += _comparison.__all__
+    __all__ += _convolution.__all__
+    __all__ += _creation.__all__
+    __all__ += _diagonal.__all__
+    __all__ += _elementwise.__all__
+    __all__ += _graph.__all__
+    __all__ += _image.__all__
+    __all__ += _indexing.__all__
+    __all__ += _joining.__all__
+    __all__ += _linalg.__all__
+    __all__ += _loss.__all__
+    __all__ += _normalization.__all__
+    __all__ += _padding.__all__
+    __all__ += _pooling.__all__
+    __all__ += _random.__all__
+    __all__ += _reduction.__all__
+    __all__ += _scatter.__all__
+    __all__ += _shape.__all__
+    __all__ += _sorting.__all__
+    __all__ += _state.__all__
 
-
-def __getattr__(name: str) -> NoReturn:
-    raise unknown_name(__name__, name, __all__)
+    def __getattr__(name: str) -> NoReturn:
+        raise unknown_name(__name__, name, __all__)

@@ -1,6 +1,6 @@
 """Operators as Primitives, by family: attributes go to the class, and inputs to the call."""
 
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from msir.dialects.diagnostics import unknown_name
 from msir.ops.operations import (
@@ -30,20 +30,21 @@ from msir.ops.operations._reduction import *
 from msir.ops.operations._shape import *
 from msir.ops.operations._window import *
 
-__all__ = []
-__all__ += _activation.__all__
-__all__ += _contraction.__all__
-__all__ += _creation.__all__
-__all__ += _elementwise.__all__
-__all__ += _graph.__all__
-__all__ += _image.__all__
-__all__ += _indexing.__all__
-__all__ += _loss.__all__
-__all__ += _recurrent.__all__
-__all__ += _reduction.__all__
-__all__ += _shape.__all__
-__all__ += _window.__all__
+# Type checkers follow the star imports, but not a list that is added up.
+if not TYPE_CHECKING:
+    __all__ = []
+    __all__ += _activation.__all__
+    __all__ += _contraction.__all__
+    __all__ += _creation.__all__
+    __all__ += _elementwise.__all__
+    __all__ += _graph.__all__
+    __all__ += _image.__all__
+    __all__ += _indexing.__all__
+    __all__ += _loss.__all__
+    __all__ += _recurrent.__all__
+    __all__ += _reduction.__all__
+    __all__ += _shape.__all__
+    __all__ += _window.__all__
 
-
-def __getattr__(name: str) -> NoReturn:
-    raise unknown_name(__name__, name, __all__)
+    def __getattr__(name: str) -> NoReturn:
+        raise unknown_name(__name__, name, __all__)
