@@ -77,7 +77,11 @@ class Writer(NamedTuple):
 WRITERS: dict[type[ge.Operator], Writer] = {}
 
 
-def writer(*operators: type[ge.Operator], widens: bool = True, when: Callable[[ge.Node], bool] = lambda node: True) -> Callable[[Function], Function]:
+def writer(
+    *operators: type[ge.Operator],
+    widens: bool = True,
+    when: Callable[[ge.Node], bool] = lambda node: True,
+) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         WRITERS.update(dict.fromkeys(operators, Writer(function, widens, when)))
         return function

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -34,12 +33,18 @@ _COUNT, _FLAG = Spec((), t.I64), Spec((), t.BOOL)
 
 def _has_writer(op: ge.Operator) -> bool:
     found = WRITERS.get(type(op))
-    return found is not None and found.when(op.typed_node()) and not any(y.uses for y in op.results[1:])
+    return (
+        found is not None
+        and found.when(op.typed_node())
+        and not any(y.uses for y in op.results[1:])
+    )
 
 
 def _decompose(module: ModuleOp) -> None:
     """Expand composites, one level at a time, until ONNX has a spelling for what is left."""
-    while pending := [op for op in operators(module) if not _has_writer(op) and is_composite(op.node())]:
+    while pending := [
+        op for op in operators(module) if not _has_writer(op) and is_composite(op.node())
+    ]:
         for op in pending:
             expand(op)
 
@@ -56,7 +61,7 @@ class _Graph:
     """
 
     def __init__(self, outer: "_Graph | None" = None) -> None:
-        self.b = Builder(outer.b if outer else None)
+        self.b: Builder = Builder(outer.b if outer else None)
         self._values: dict[SSAValue, Value] = outer._values if outer else {}
         self.checked: str | None = None
 
@@ -65,10 +70,14 @@ class _Graph:
         self._values.update(zip(block.args, arguments, strict=True))
         for op in list(block.ops)[:-1]:
             with located(op.location):
-                self._values.update(zip(op.results, self._results(op, [self._values[x] for x in op.operands])))
+                self._values.update(
+                    zip(op.results, self._results(op, [self._values[x] for x in op.operands]))
+                )
         return [self._values[value] for value in terminator(block).operands]
 
-    def finish(self, name: str, inputs: Sequence[Value], outputs: Sequence[Value]) -> onnx.GraphProto:
+    def finish(
+        self, name: str, inputs: Sequence[Value], outputs: Sequence[Value]
+    ) -> onnx.GraphProto:
         outputs = [Value(self.b("Identity", y.name), y.spec) for y in outputs]
         return helper.make_graph(self.b.nodes, name, _declared(inputs), _declared(outputs))
 
@@ -81,7 +90,13 @@ class _Graph:
             case scf.WhileOp():
                 return self._loop(op, operands)
             case ge.Assert():
-                self._check(self.b("Gather", self.b.constant([0]), self.b.cast(self.b("Not", operands[0].name), t.BOOL, t.I64)))
+                self._check(
+                    self.b(
+                        "Gather",
+                        self.b.constant([0]),
+                        self.b.cast(self.b("Not", operands[0].name), t.BOOL, t.I64),
+                    )
+                )
                 return []
             case ge.Operator() if _has_writer(op):
                 return [self._operator(op)]
@@ -102,7 +117,12 @@ class _Graph:
         if not result.size:
             return Value(self.b.reshape(self.b.constant([], result.dtype), result.shape), result)
         wide = result.cast(carrier(result.dtype)) if found.widens else result
-        return Value(self.b.cast(found.function(self.b, op.node().map(operand), wide), wide.dtype, result.dtype), result)
+        return Value(
+            self.b.cast(
+                found.function(self.b, op.node().map(operand), wide), wide.dtype, result.dtype
+            ),
+            result,
+        )
 
     def _check(self, zero: str) -> None:
         self.checked = zero if self.checked is None else self.b("Add", self.checked, zero)
@@ -110,7 +130,9 @@ class _Graph:
     def _checks(self) -> Value:
         return Value(self.checked or self.b.constant(0), _COUNT)
 
-    def _control(self, op: Operation, operator: str, *inputs: str, **graphs: onnx.GraphProto) -> list[Value]:
+    def _control(
+        self, op: Operation, operator: str, *inputs: str, **graphs: onnx.GraphProto
+    ) -> list[Value]:
         """The subgraphs give the results of `op`, and then their checks."""
         *results, checks = self.b.several(len(op.results) + 1, operator, *inputs, **graphs)
         if any(isinstance(inner, ge.Assert) for inner in op.walk()):
@@ -129,15 +151,22 @@ class _Graph:
         """ONNX's body ends with the test for the next turn, so the test is written twice."""
         condition, *state = self.write(op.before_region.block, initial)
         body = _Graph(self)
-        inputs = [Value(self.b.fresh("carried"), spec) for spec in (_COUNT, _FLAG, *(x.spec for x in state), _COUNT)]
+        inputs = [
+            Value(self.b.fresh("carried"), spec)
+            for spec in (_COUNT, _FLAG, *(x.spec for x in state), _COUNT)
+        ]
         body.checked = inputs[-1].name
-        results = body.write(op.before_region.block, body.write(op.after_region.block, inputs[2:-1]))
+        results = body.write(
+            op.before_region.block, body.write(op.after_region.block, inputs[2:-1])
+        )
         graph = body.finish("body", inputs, [*results, body._checks()])
-        return self._control(op, "Loop", "", condition.name, *(x.name for x in state), self.b.constant(0), body=graph)
+        return self._control(
+            op, "Loop", "", condition.name, *(x.name for x in state), self.b.constant(0), body=graph
+        )
 
 
 def _weight(slot: Slot, name: str, weights: Mapping[str, Array]) -> onnx.TensorProto:
-    if slot.weight not in weights:
+    if slot.weight is None or slot.weight not in weights:
         raise ValueError(f"the weight '{slot.weight}' has no value; give it with --weights")
     if (spec := spec_of_array(weights[slot.weight])) != slot.spec:
         raise ValueError(f"the weight '{slot.weight}' must be {slot.spec}, got {spec}")
@@ -149,8 +178,12 @@ def _model_of(module: ModuleOp, weights: Mapping[str, Array]) -> onnx.ModelProto
     main = entry_function(module)
     slots, result_slots = signature_of(main)
     if updated := [slot.weight for slot in result_slots if slot.weight]:
-        raise unsupported(f"exporting a network that updates '{updated[0]}'", "call set_train(False) first")
-    if not result_slots or any(t.UNKNOWN_EXTENT in slot.spec.shape for slot in (*slots, *result_slots)):
+        raise unsupported(
+            f"exporting a network that updates '{updated[0]}'", "call set_train(False) first"
+        )
+    if not result_slots or any(
+        t.UNKNOWN_EXTENT in slot.spec.shape for slot in (*slots, *result_slots)
+    ):
         raise unsupported("exporting a function without results, or with unknown extents,")
     _decompose(module)
     passes.run([EliminateDeadCode()], module)
@@ -164,9 +197,15 @@ def _model_of(module: ModuleOp, weights: Mapping[str, Array]) -> onnx.ModelProto
         b.names.add(name)
     results = [y.name for y in graph.write(main.body.block, arguments)]
     if graph.checked:
-        results[0] = b("Reshape", results[0], b("Add", b.constant(result_slots[0].spec.shape), graph.checked), allowzero=1)
-    b.nodes += [helper.make_node("Identity", [y], [name], name) for y, name in zip(results, outputs)]
-    stored = [_weight(slot, x.name, weights) for slot, x, value in zip(slots, arguments, main.args) if slot.weight and value.uses]
+        results[0] = b("Gather", b("Unsqueeze", results[0], b.constant([0])), graph.checked)
+    b.nodes += [
+        helper.make_node("Identity", [y], [name], name) for y, name in zip(results, outputs)
+    ]
+    stored = [
+        _weight(slot, x.name, weights)
+        for slot, x, value in zip(slots, arguments, main.args)
+        if slot.weight and value.uses
+    ]
     inputs = _declared([x for slot, x in zip(slots, arguments) if not slot.weight])
     declared = _declared([Value(name, slot.spec) for name, slot in zip(outputs, result_slots)])
     opsets = [helper.make_opsetid("", OPSET)]
@@ -189,7 +228,9 @@ def write_module(module: ModuleOp, weights: Mapping[str, Array]) -> bytes:
     return data
 
 
-def export(net: Callable[..., Any], *inputs: Any, file_name: str | os.PathLike[str], file_format: str) -> None:
+def export(
+    net: Callable[..., Any], *inputs: Any, file_name: str | os.PathLike[str], file_format: str
+) -> None:
     """Write `net`, compiled for `inputs`, to `file_name`, which gains `.onnx` if it lacks that."""
     if file_format != "ONNX":
         raise unsupported(f"the file format {file_format!r}", 'use file_format="ONNX"')

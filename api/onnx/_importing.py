@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Region, SSAValue
 
 from msir.common.api import jit
 from msir.dialects.diagnostics import hint
-from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array
+from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.signature import Slot, marks
 from msir.dialects.verifier import verify
-from msir.lowering.rewriting import inputs_of
 from msir.nn.cell import Cell
 from msir.onnx._reading import Input, Network, Source, read
 from msir.onnx._rules import ValueNeeded
@@ -27,13 +26,21 @@ _LARGEST_SPECIALISED = 32
 """A larger input is data, and compiling once for each of its values would never pay."""
 
 
-def _stage(network: Network, inputs: Sequence[Tensor], weights: Sequence[Tensor], deciding: set[int]) -> list[Tensor]:
+def _stage(
+    network: Network, inputs: Sequence[Tensor], weights: Sequence[Tensor], deciding: set[int]
+) -> list[Tensor]:
     """If this fails for want of the values of small inputs, their positions join `deciding`."""
     try:
         return network.stage(inputs, weights)
     except ValueNeeded as error:
-        found = {at for at, x in enumerate(inputs) if isinstance(data := contents(x), SSAValue) and data in error.sources}
-        if found and all(inputs[at].size <= _LARGEST_SPECIALISED and inputs[at].ndim < 2 for at in found):
+        found = {
+            at
+            for at, x in enumerate(inputs)
+            if isinstance(data := contents(x), SSAValue) and data in error.sources
+        }
+        if found and all(
+            inputs[at].size <= _LARGEST_SPECIALISED and inputs[at].ndim < 2 for at in found
+        ):
             deciding |= found
             names = ", ".join(f"'{network.inputs[at].name}'" for at in sorted(found))
             hint(error, f"give a constant for {names}; for ms-opt, give the inputs with --input")
@@ -72,24 +79,43 @@ class Model(Cell):
         self.input_names = tuple(declared.name for declared in network.inputs)
         self.output_names = tuple(output.name for output in network.graph.output)
         tensors = {name: wrap(array) for name, array in weights.items()}
-        self.weights = ParameterTuple(Parameter(x, name, x.dtype.is_float and name not in network.frozen) for name, x in tensors.items())
+        self.weights = ParameterTuple(
+            Parameter(x, name, x.dtype.is_float and name not in network.frozen)
+            for name, x in tensors.items()
+        )
         self._network, self._deciding = network, _Deciding()
         self._specialised = jit(self._with_values, backend=backend)
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        # Graph mode would compile `construct` whole, and so hide the values that decide shapes.
+        is_plain = self._entry() == self.construct
+        return (self.construct if is_plain else super().__call__)(*inputs, **named)
 
     def construct(self, /, *inputs: Any, **named: Any) -> Any:
         later = self.input_names[len(inputs) :]
         if named.keys() != set(later) or len(inputs) > len(self.input_names):
             given = ", ".join([f"{len(inputs)} by position", *named])
-            raise TypeError(f"the model takes the inputs ({', '.join(self.input_names)}), got {given}")
-        tensors = [x if isinstance(x, Tensor) else Tensor(x) for x in (*inputs, *map(named.get, later))]
+            raise TypeError(
+                f"the model takes the inputs ({', '.join(self.input_names)}), got {given}"
+            )
+        tensors = [
+            x if isinstance(x, Tensor) else Tensor(x) for x in (*inputs, *map(named.get, later))
+        ]
         if current_graph() is not None:
             return self._with_values(*tensors)
         deciding = self._deciding.positions
-        return _until_specialised(lambda: self._specialised(*(_spelt(x) if at in deciding else x for at, x in enumerate(tensors))), deciding)
+        return _until_specialised(
+            lambda: self._specialised(
+                *(_spelt(x) if at in deciding else x for at, x in enumerate(tensors))
+            ),
+            deciding,
+        )
 
     def _with_values(self, *inputs: Tensor | tuple[Any, ...]) -> Any:
         tensors = [x if isinstance(x, Tensor) else _unspelt(*x) for x in inputs]
-        results = [y.copy() for y in _stage(self._network, tensors, self.weights, self._deciding.positions)]
+        results = [
+            y.copy() for y in _stage(self._network, tensors, self.weights, self._deciding.positions)
+        ]
         return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -107,7 +133,9 @@ def load(source: Source, *, backend: str = "") -> Model:
     return Model(source, backend)
 
 
-def read_module(path: str | os.PathLike[str], shapes: Sequence[Spec] | None = None, values: Sequence[Array] = ()) -> tuple[ModuleOp, dict[str, Array]]:
+def read_module(
+    path: str | os.PathLike[str], shapes: Sequence[Spec] | None = None, values: Sequence[Array] = ()
+) -> tuple[ModuleOp, dict[str, Array]]:
     """A model as verified `ge` IR for inputs of `shapes`, and its weights by name.
 
     An input that decides a shape is fixed to its entry in `values`, which the module checks.
@@ -115,7 +143,10 @@ def read_module(path: str | os.PathLike[str], shapes: Sequence[Spec] | None = No
     network, weights = read(path)
     specs = [_declared(declared) for declared in network.inputs] if shapes is None else shapes
     network.check(specs)
-    slots = [*map(Slot, specs), *(Slot(spec_of_array(array), name) for name, array in weights.items())]
+    slots = [
+        *map(Slot, specs),
+        *(Slot(spec_of_array(array), name) for name, array in weights.items()),
+    ]
     deciding: set[int] = set()
 
     def attempt() -> ModuleOp:
@@ -124,12 +155,23 @@ def read_module(path: str | os.PathLike[str], shapes: Sequence[Spec] | None = No
         with building(graph):
             for at in sorted(deciding):
                 message = f"the module is specialised for {network.inputs[at].name} = {values[at].tolist()}"
-                check(arguments[at] == wrap(values[at]), ValueError, message.replace("{", "{{").replace("}", "}}"))
+                check(
+                    arguments[at] == wrap(values[at]),
+                    ValueError,
+                    message.replace("{", "{{").replace("}", "}}"),
+                )
                 arguments[at] = wrap(values[at])
-            results = _stage(network, arguments[: len(specs)], arguments[len(specs) :], deciding if len(values) == len(specs) else set())
+            results = _stage(
+                network,
+                arguments[: len(specs)],
+                arguments[len(specs) :],
+                deciding if len(values) == len(specs) else set(),
+            )
         returned = graph.insert(func.ReturnOp(*(graph.operand(y._data) for y in results)))
         signature = graph.block.arg_types, returned.operand_types
-        return ModuleOp([func.FuncOp("main", signature, Region(graph.block), arg_attrs=marks(slots))])
+        return ModuleOp(
+            [func.FuncOp("main", signature, Region(graph.block), arg_attrs=marks(slots))]
+        )
 
     module: ModuleOp = _until_specialised(attempt, deciding)
     verify(module)

@@ -58,7 +58,9 @@ class Network:
     def check(self, specs: Sequence[Spec]) -> None:
         if len(specs) != len(self.inputs):
             names = ", ".join(declared.name for declared in self.inputs)
-            raise TypeError(f"the model takes {len(self.inputs)} input(s) ({names}), got {len(specs)}")
+            raise TypeError(
+                f"the model takes {len(self.inputs)} input(s) ({names}), got {len(specs)}"
+            )
         for declared, spec in zip(self.inputs, specs):
             declared.check(spec)
 
@@ -93,8 +95,15 @@ def read(source: Source) -> tuple[Network, dict[str, Array]]:
     if opset < _OLDEST_OPSET:
         model = _converted(model, opset)
     _check_nodes(model, label)
-    statistics = {name for node in every_node(model.graph) if node.op_type == "BatchNormalization" for name in node.input[3:]}
-    return Network(model.graph, opsets_of(model.opset_import), inputs, list(weights), frozenset(statistics)), weights
+    statistics = {
+        name
+        for node in every_node(model.graph)
+        if node.op_type == "BatchNormalization"
+        for name in node.input[3:]
+    }
+    return Network(
+        model.graph, opsets_of(model.opset_import), inputs, list(weights), frozenset(statistics)
+    ), weights
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -137,7 +146,9 @@ def _check_operators(model: onnx.ModelProto) -> None:
         if rule_for(node) is None and defining_schema(node, opsets) is None
     )
     if missing:
-        listed = ", ".join(name + f" ({count} nodes)" * (count > 1) for name, count in sorted(missing.items()))
+        listed = ", ".join(
+            name + f" ({count} nodes)" * (count > 1) for name, count in sorted(missing.items())
+        )
         raise refusal(NotImplementedError(f"these operators are not supported: {listed}"))
 
 
@@ -146,9 +157,15 @@ def _converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
         raise unsupported("Scan before opset 9, whose batch axis ONNX's converter drops,")
     try:
         model = version_converter.convert_version(model, _OLDEST_OPSET)
-    except (RuntimeError, version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
+    except (
+        RuntimeError,
+        version_converter.ConvertError,
+        onnx.shape_inference.InferenceError,
+    ) as error:
         _check_operators(model)
-        raise unsupported(f"this model of opset {opset}, which ONNX cannot convert,", str(error)) from None
+        raise unsupported(
+            f"this model of opset {opset}, which ONNX cannot convert,", str(error)
+        ) from None
     _check_operators(model)
     return model
 
@@ -170,7 +187,10 @@ def _input(value: onnx.ValueInfoProto) -> Input:
     if (kind := value.type.WhichOneof("value")) != "tensor_type":
         raise unsupported(f"the {kind} of the input '{value.name}'")
     type = value.type.tensor_type
-    extents = tuple(dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?" for dim in type.shape.dim)
+    extents = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
+        for dim in type.shape.dim
+    )
     return Input(value.name, dtype_of(type.elem_type), extents if type.HasField("shape") else None)
 
 
@@ -186,17 +206,24 @@ def _lift_weights(graph: onnx.GraphProto) -> tuple[list[Input], dict[str, Array]
             weights[name] = array
         return name in weights
 
-    for at in [at for at, tensor in enumerate(graph.initializer) if lift(tensor.name, tensor, True)][::-1]:
+    for at in [
+        at for at, tensor in enumerate(graph.initializer) if lift(tensor.name, tensor, True)
+    ][::-1]:
         del graph.initializer[at]
     for at, node in list(enumerate(graph.node))[::-1]:
-        is_literal = node.op_type == "Constant" and [entry.name for entry in node.attribute] == ["value"]
+        is_literal = node.op_type == "Constant" and [entry.name for entry in node.attribute] == [
+            "value"
+        ]
         if is_literal and node.output and lift(node.output[0], node.attribute[0].t, False):
             del graph.node[at]
     for at in reversed(range(len(graph.input))):
         if graph.input[at].name in initialised:
             del graph.input[at]
     inputs = [_input(value) for value in graph.input]
-    graph.input.extend(helper.make_value_info(name, type_of(spec_of_array(array))) for name, array in weights.items())
+    graph.input.extend(
+        helper.make_value_info(name, type_of(spec_of_array(array)))
+        for name, array in weights.items()
+    )
     return inputs, weights
 
 

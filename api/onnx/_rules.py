@@ -33,9 +33,13 @@ class Rule(NamedTuple):
 RULES: dict[str, Rule] = {}
 
 
-def rule(name: str, known: Ints = ()) -> Callable[[Function], Function]:
+def rule(name: str, known: Ints = (), also: Sequence[str] = ()) -> Callable[[Function], Function]:
+    """`also` names the attributes that the function takes through `**`."""
+
     def register(function: Function) -> Function:
-        RULES[name] = Rule(function, known, frozenset(inspect.signature(function).parameters))
+        RULES[name] = Rule(
+            function, known, frozenset({*inspect.signature(function).parameters, *also})
+        )
         return function
 
     return register
@@ -71,7 +75,7 @@ def known(tensor: Tensor) -> Array:
 
 
 def constant(value: Any, dtype: DType | None = None) -> Tensor:
-    return wrap(np.asarray(value, dtype and dtype.numpy))
+    return wrap(np.asarray(value, dtype.numpy if dtype else None))
 
 
 def axis_of(axis: int, rank: int) -> int:

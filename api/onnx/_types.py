@@ -8,7 +8,7 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, DType, Spec
 
 _CODES = {dtype: helper.np_dtype_to_tensor_dtype(dtype.numpy) for dtype in t.REAL | {t.BOOL}}
-_DTYPES = {code: dtype for dtype, code in _CODES.items()}
+_DTYPES: dict[int, DType] = {code: dtype for dtype, code in _CODES.items()}
 
 
 def unsupported(what: str, *hints: str) -> NotImplementedError:

@@ -41,7 +41,9 @@ def defining_schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> defs.OpS
 
 
 def _function_versions(schema: Any) -> list[int]:
-    return sorted({*schema.function_opset_versions, *schema.context_dependent_function_opset_versions})
+    return sorted(
+        {*schema.function_opset_versions, *schema.context_dependent_function_opset_versions}
+    )
 
 
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
@@ -58,7 +60,9 @@ class Scope:
 
     def run_graph(self, graph: onnx.GraphProto, inputs: Sequence[Tensor]) -> list[Tensor]:
         if len(inputs) != len(graph.input):
-            raise ValueError(f"the graph '{graph.name}' takes {len(graph.input)} inputs, got {len(inputs)}")
+            raise ValueError(
+                f"the graph '{graph.name}' takes {len(graph.input)} inputs, got {len(inputs)}"
+            )
         values = {tensor.name: wrap(array_of(tensor)) for tensor in graph.initializer}
         values.update(zip((value.name for value in graph.input), inputs))
         inner = Scope(self.opsets, ChainMap(values, self.values), self.attributes)
@@ -86,7 +90,9 @@ class Scope:
             place = node.op_type if in_function else f"{node.op_type} '{name}'"
             error.args = (f"{place}: {error}",)
             raise
-        self.values.update((name, y) for name, y in zip(node.output, results) if name and y is not None)
+        self.values.update(
+            (name, y) for name, y in zip(node.output, results) if name and y is not None
+        )
 
     def _results(self, node: onnx.NodeProto) -> Sequence[Tensor | None]:
         # Inside a function, the name of an input that the caller left out has no value.
@@ -106,13 +112,22 @@ class Scope:
             elif self.attributes and attribute.ref_attr_name in self.attributes:
                 yield attribute.name, self.attributes[attribute.ref_attr_name]
 
-    def _apply(self, rule: Rule, inputs: Sequence[Tensor | None], attributes: Mapping[str, AttributeProto], outputs: int) -> Sequence[Tensor]:
+    def _apply(
+        self,
+        rule: Rule,
+        inputs: Sequence[Tensor | None],
+        attributes: Mapping[str, AttributeProto],
+        outputs: int,
+    ) -> Sequence[Tensor]:
         options: dict[str, Any] = {"outputs": outputs} if "outputs" in rule.parameters else {}
         for name, attribute in attributes.items():
             if parameter_name(name) not in rule.parameters:
                 raise unsupported(f"the attribute '{name}'")
             options[parameter_name(name)] = self._plain(helper.get_attribute_value(attribute))
-        arguments = [self._plain(known(x).tolist()) if at in rule.known and x is not None else x for at, x in enumerate(inputs)]
+        arguments = [
+            self._plain(known(x).tolist()) if at in rule.known and x is not None else x
+            for at, x in enumerate(inputs)
+        ]
         while arguments and arguments[-1] is None:
             arguments.pop()
         results = rule.function(*arguments, **options)
@@ -130,8 +145,18 @@ class Scope:
                 return partial(self.run_graph, value)
         return value
 
-    def _expand(self, schema: Any, node: onnx.NodeProto, inputs: Sequence[Tensor | None], attributes: Mapping[str, AttributeProto]) -> list[Tensor | None]:
-        defaults = {name: entry.default_value for name, entry in schema.attributes.items() if entry.default_value.type}
+    def _expand(
+        self,
+        schema: Any,
+        node: onnx.NodeProto,
+        inputs: Sequence[Tensor | None],
+        attributes: Mapping[str, AttributeProto],
+    ) -> list[Tensor | None]:
+        defaults = {
+            name: entry.default_value
+            for name, entry in schema.attributes.items()
+            if entry.default_value.type
+        }
         versions = _function_versions(schema)
         version = max((v for v in versions if v <= self.opsets[schema.domain]), default=versions[0])
         if version in schema.function_opset_versions:
@@ -143,12 +168,19 @@ class Scope:
                 call.attribute.append(attribute)
                 call.attribute[-1].name = name
             types = [onnx.TypeProto() if x is None else type_of(x._spec) for x in inputs]
-            body = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), [type.SerializeToString() for type in types])
+            body = schema.get_context_dependent_function_with_opset_version(
+                version, call.SerializeToString(), [type.SerializeToString() for type in types]
+            )
         function = onnx.FunctionProto.FromString(body)
         if not function.node:
             raise unsupported("this combination of inputs and attributes")
         values = {name: x for name, x in zip(function.input, inputs) if x is not None}
-        inner = Scope({**self.opsets, **opsets_of(function.opset_import)}, values, {**defaults, **attributes})
+        inner = Scope(
+            {**self.opsets, **opsets_of(function.opset_import)}, values, {**defaults, **attributes}
+        )
         for step in function.node:
             inner._run(step)
-        return [inner._value(name) if wanted else None for name, wanted in zip(function.output, node.output)]
+        return [
+            inner._value(name) if wanted else None
+            for name, wanted in zip(function.output, node.output)
+        ]

@@ -28,7 +28,9 @@ class _Prepared(BackendRep):
         if isinstance(inputs, Mapping):
             results = self._model(**{name: np.asarray(x) for name, x in inputs.items()})
         else:
-            results = self._model(*map(np.asarray, [inputs] if isinstance(inputs, np.ndarray) else inputs))
+            results = self._model(
+                *map(np.asarray, [inputs] if isinstance(inputs, np.ndarray) else inputs)
+            )
         results = [results] if isinstance(results, Tensor) else results
         return self._outputs(*map(np.array, results))
 
@@ -37,7 +39,14 @@ def supports_device(device: str) -> bool:
     return device in ("CPU", "CPU:0")
 
 
-def prepare(model: onnx.ModelProto, device: str = "CPU", *, backend: str = "", rtol: float | None = None, atol: float | None = None) -> BackendRep:
+def prepare(
+    model: onnx.ModelProto,
+    device: str = "CPU",
+    *,
+    backend: str = "",
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> BackendRep:
     """`backend` is that of `jit`. ONNX's test runner also passes the tolerances that it applies."""
     if not supports_device(device):
         raise ValueError(f"the only device is the CPU, got {device!r}")
@@ -52,12 +61,21 @@ def is_compatible(model: onnx.ModelProto, device: str = "CPU") -> bool:
         return False
 
 
-def run_model(model: onnx.ModelProto, inputs: Any, device: str = "CPU", *, backend: str = "") -> tuple[Any, ...]:
+def run_model(
+    model: onnx.ModelProto, inputs: Any, device: str = "CPU", *, backend: str = ""
+) -> tuple[Any, ...]:
     results: tuple[Any, ...] = prepare(model, device, backend=backend).run(inputs)
     return results
 
 
-def run_node(node: onnx.NodeProto, inputs: Sequence[Any], device: str = "CPU", *, opset_version: int | None = None, backend: str = "") -> tuple[Any, ...]:
+def run_node(
+    node: onnx.NodeProto,
+    inputs: Sequence[Any],
+    device: str = "CPU",
+    *,
+    opset_version: int | None = None,
+    backend: str = "",
+) -> tuple[Any, ...]:
     arrays = dict(zip(filter(None, node.input), map(np.asarray, inputs), strict=True))
     graph = helper.make_graph(
         [node],
@@ -66,4 +84,6 @@ def run_node(node: onnx.NodeProto, inputs: Sequence[Any], device: str = "CPU", *
         [helper.make_empty_tensor_value_info(name) for name in node.output if name],
     )
     opset = helper.make_opsetid("", opset_version or defs.onnx_opset_version())
-    return run_model(helper.make_model(graph, opset_imports=[opset]), arrays, device, backend=backend)
+    return run_model(
+        helper.make_model(graph, opset_imports=[opset]), arrays, device, backend=backend
+    )

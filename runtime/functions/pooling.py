@@ -97,6 +97,8 @@ def avg_pool(
     extents = x.shape[-count:]
     reach = _with_overhang(extents, sizes, strides, pads) if ceil_mode else pads
     x = to_float(x)
+    if count < 3 and not ceil_mode and not divisor:
+        return _planar(ge.AvgPoolV2, x, sizes, strides, pads, exclusive=not count_include_pad)
     patches = windows(widened(x), sizes, strides, reach, (1,) * count)
     total = patches.sum(tuple(range(-count, 0)))
     if divisor:

@@ -93,6 +93,12 @@ def pad(x: Tensor, pads: Sequence[tuple[int, int]], value: Any = 0) -> Tensor:
     """`pads` gives the cells before and after each axis. A negative count cuts cells off."""
     if not np.any(pads):
         return x.copy()
+    if any(n + min(before, 0) + min(after, 0) < 0 for n, (before, after) in zip(x.shape, pads)):
+        # A cut past the last cell goes on into the padding of the other side.
+        shape = [n + sum(pair) for n, pair in zip(x.shape, pads, strict=True)]
+        if min(shape) < 0:
+            raise ValueError(f"the padding {list(pads)} cuts off more than shape {x.shape} has")
+        return creation.full(shape, value, x.dtype)
     if np.min(pads) < 0:
         x = indexing.read(
             x,

@@ -1,6 +1,8 @@
 """Run ONNX's node tests: `python test/onnx_models/node_tests.py [-v] [PATTERN]`.
 
 A test passes, is refused by name, gives a wrong value, or crashes. The last two fail the run.
+It is disputed if its graph does not compute what it expects: ONNX's reference evaluator fails it
+too, and gives our result.
 """
 
 import argparse
@@ -13,9 +15,12 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnx.backend.test.runner import Runner
+from onnx.reference import ReferenceEvaluator
 
 from msir.dialects.diagnostics import is_refusal
 from msir.onnx import backend
+
+FAILURES = ("WRONG", "CRASHED")
 
 
 def node_tests():
@@ -30,35 +35,52 @@ def arrays(values):
     return [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x for x in values]
 
 
+def difference(case, actual, expected):
+    """What ONNX's own comparison objects to, at the tolerances of the test."""
+    try:
+        Runner.assert_similar_outputs(
+            [*map(np.asarray, arrays(expected))], actual, case.rtol, case.atol
+        )
+    except AssertionError as error:
+        return " ".join(str(error).split())
+    return None
+
+
 def outcome(case, on="native"):
-    """One of passed, refused, WRONG and CRASHED, and why. The comparison is ONNX's own."""
+    """The verdict, and why."""
     for inputs, expected in case.data_sets:
         try:
             actual = backend.run_model(case.model, arrays(inputs), backend=on)
         except Exception as error:
             return "refused" if is_refusal(error) else "CRASHED", f"{type(error).__name__}: {error}"
-        try:
-            Runner.assert_similar_outputs([*map(np.asarray, arrays(expected))], actual, case.rtol, case.atol)
-        except AssertionError as error:
-            return "WRONG", " ".join(str(error).split())
+        if reason := difference(case, actual, expected):
+            names = [value.name for value in case.model.graph.input]
+            evaluated = ReferenceEvaluator(case.model).run(None, dict(zip(names, arrays(inputs))))
+            is_disputed = difference(case, evaluated, expected) and not difference(
+                case, actual, evaluated
+            )
+            return "disputed" if is_disputed else "WRONG", reason
     return "passed", ""
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run the tests whose names match")
-    parser.add_argument("-v", "--verbose", action="store_true", help="list the refusals too")
+    parser.add_argument("-v", "--verbose", action="store_true", help="list all that do not pass")
     parser.add_argument("--backend", default="native")
     options = parser.parse_args()
-    counts = Counter(passed=0, refused=0, WRONG=0, CRASHED=0)
+    counts = Counter(passed=0, refused=0, disputed=0, WRONG=0, CRASHED=0)
     for case in node_tests():
         if re.search(options.pattern, case.name):
             verdict, reason = outcome(case, options.backend)
             counts[verdict] += 1
-            if verdict.isupper() or (options.verbose and reason):
+            if verdict in FAILURES or (options.verbose and reason):
                 print(f"{verdict} {case.name}: {reason[:300]}", flush=True)
-    print(f"{counts.total()} node tests of onnx {onnx.__version__} on {options.backend}:", ", ".join(f"{count} {verdict}" for verdict, count in counts.items()))
-    return bool(counts["WRONG"] or counts["CRASHED"])
+    print(
+        f"{counts.total()} node tests of onnx {onnx.__version__} on {options.backend}:",
+        ", ".join(f"{count} {verdict}" for verdict, count in counts.items()),
+    )
+    return any(counts[verdict] for verdict in FAILURES)
 
 
 if __name__ == "__main__":

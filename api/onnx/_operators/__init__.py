@@ -1,5 +1,25 @@
 """The rules, by family. An operator that has none is expanded by ONNX's own function for it."""
 
-from msir.onnx._operators import control, elementwise, indexing, networks, reduction, resizing, shape, windows
+from msir.onnx._operators import (
+    control,
+    elementwise,
+    indexing,
+    networks,
+    recurrent,
+    reduction,
+    resizing,
+    shape,
+    windows,
+)
 
-__all__ = ["control", "elementwise", "indexing", "networks", "reduction", "resizing", "shape", "windows"]
+__all__ = [
+    "control",
+    "elementwise",
+    "indexing",
+    "networks",
+    "recurrent",
+    "reduction",
+    "resizing",
+    "shape",
+    "windows",
+]

@@ -26,7 +26,9 @@ def _specs(tensors: Tensors) -> list[Spec]:
 
 def _check_alike(what: str, first: Sequence[Spec], second: Sequence[Spec]) -> None:
     if first != second:
-        raise unsupported(f"{what}, from ({', '.join(map(str, first))}) to ({', '.join(map(str, second))}),")
+        raise unsupported(
+            f"{what}, from ({', '.join(map(str, first))}) to ({', '.join(map(str, second))}),"
+        )
 
 
 @rule("If")
@@ -63,17 +65,24 @@ def repeat(count: int, step: Step, state: Tensors) -> Tensors:
     specs, carried = _probe(step, state), len(state)
     if specs is None or specs[:carried] != _specs(state):
         return _unrolled(count, step, state)
-    stacks = [constant(0, spec.dtype).broadcast_to((count, *spec.shape)) for spec in specs[carried:]]
+    stacks = [
+        constant(0, spec.dtype).broadcast_to((count, *spec.shape)) for spec in specs[carried:]
+    ]
 
     def advance(values: Tensors) -> Tensors:
         turn, *rest = values
         results = step(turn, rest[:carried])
-        filled = (apply(ge.TensorScatterUpdate, items, turn.reshape((1, 1)), item.expand_dims(0)) for items, item in zip(rest[carried:], results[carried:]))
+        filled = (
+            apply(ge.TensorScatterUpdate, items, turn.reshape((1, 1)), item.expand_dims(0))
+            for items, item in zip(rest[carried:], results[carried:])
+        )
         return [turn + 1, *results[:carried], *filled]
 
     if not count:
         return [*state, *stacks]
-    return while_loop(lambda values: values[0] < count, advance, [constant(0, t.I64), *state, *stacks])[1:]
+    return while_loop(
+        lambda values: values[0] < count, advance, [constant(0, t.I64), *state, *stacks]
+    )[1:]
 
 
 def _unrolled(count: int, step: Step, state: Tensors) -> Tensors:
@@ -88,7 +97,13 @@ def _unrolled(count: int, step: Step, state: Tensors) -> Tensors:
 
 
 @rule("Loop")
-def loop(limit: Tensor | None = None, condition: Tensor | None = None, *state: Tensor, body: Subgraph, outputs: int) -> Tensors:
+def loop(
+    limit: Tensor | None = None,
+    condition: Tensor | None = None,
+    *state: Tensor,
+    body: Subgraph,
+    outputs: int,
+) -> Tensors:
     always = constant(True).reshape(() if condition is None else condition.shape)
 
     def counted_step(turn: Tensor, state: Tensors) -> Tensors:
@@ -113,20 +128,38 @@ def loop(limit: Tensor | None = None, condition: Tensor | None = None, *state: T
     def test(values: Tensors) -> Tensor:
         return values[1] if limit is None else values[1] & (values[0] < limit.reshape(()))
 
-    return while_loop(test, advance, [constant(0, t.I64), (always if condition is None else condition).reshape(()), *state])[2:]
+    return while_loop(
+        test,
+        advance,
+        [constant(0, t.I64), (always if condition is None else condition).reshape(()), *state],
+    )[2:]
 
 
 @rule("Scan")
-def scan(*inputs: Tensor, body: Subgraph, num_scan_inputs: int, scan_input_axes: Ints = (), scan_input_directions: Ints = (), scan_output_axes: Ints = (), scan_output_directions: Ints = ()) -> Tensors:
+def scan(
+    *inputs: Tensor,
+    body: Subgraph,
+    num_scan_inputs: int,
+    scan_input_axes: Ints = (),
+    scan_input_directions: Ints = (),
+    scan_output_axes: Ints = (),
+    scan_output_directions: Ints = (),
+) -> Tensors:
     state, scanned = inputs[:-num_scan_inputs], inputs[-num_scan_inputs:]
-    axes = [axis_of(axis, x.ndim) for x, axis in zip(scanned, scan_input_axes or [0] * len(scanned), strict=True)]
+    axes = [
+        axis_of(axis, x.ndim)
+        for x, axis in zip(scanned, scan_input_axes or [0] * len(scanned), strict=True)
+    ]
     count, *others = {x.shape[axis] for x, axis in zip(scanned, axes)}
     if others:
         raise ValueError(f"needs inputs of one length, got {sorted([count, *others])}")
 
     def step(turn: Tensor, state: Tensors) -> Tensors:
         directions = scan_input_directions or [0] * len(scanned)
-        items = (apply(ge.GatherV2, x, count - 1 - turn if backward else turn, axis) for x, axis, backward in zip(scanned, axes, directions, strict=True))
+        items = (
+            apply(ge.GatherV2, x, count - 1 - turn if backward else turn, axis)
+            for x, axis, backward in zip(scanned, axes, directions, strict=True)
+        )
         return body([*state, *items])
 
     results = list(repeat(count, step, state))

@@ -60,7 +60,9 @@ def power(x: Tensor, y: Tensor) -> Tensor:
 
 @rule("BitShift")
 def shift(x: Tensor, y: Tensor, direction: str) -> Tensor:
-    return apply(chosen("direction", direction, {"LEFT": ge.LeftShift, "RIGHT": ge.RightShift}), x, y)
+    return apply(
+        chosen("direction", direction, {"LEFT": ge.LeftShift, "RIGHT": ge.RightShift}), x, y
+    )
 
 
 @rule("IsInf")
@@ -77,6 +79,11 @@ def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Te
 @rule("LeakyRelu")
 def leaky_relu(x: Tensor, alpha: float = 0.01) -> Tensor:
     return apply(ge.LeakyRelu, x, negative_slope=alpha)
+
+
+@rule("PRelu")
+def parametric_relu(x: Tensor, slope: Tensor) -> Tensor:
+    return where(x < 0, x * slope, x)
 
 
 @rule("Elu")
@@ -117,13 +124,37 @@ def saturated(x: Tensor, zero: Tensor) -> Tensor:
 
 
 @rule("QuantizeLinear")
-def quantize(x: Tensor, scale: Tensor, zero: Tensor | None = None, axis: int = 1, block_size: int = 0, output_dtype: int = 0, precision: int = 0, saturate: int = 1) -> Tensor:
-    zero = constant(0, dtype_of(output_dtype) if output_dtype else t.U8) if zero is None else _spread(zero, x, axis, block_size)
+def quantize(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    zero = (
+        constant(0, dtype_of(output_dtype) if output_dtype else t.U8)
+        if zero is None
+        else _spread(zero, x, axis, block_size)
+    )
     dtype = dtype_of(precision) if precision else scale.dtype
     return saturated(x.astype(dtype) / _spread(scale, x, axis, block_size).astype(dtype), zero)
 
 
 @rule("DequantizeLinear")
-def dequantize(x: Tensor, scale: Tensor, zero: Tensor | None = None, axis: int = 1, block_size: int = 0, output_dtype: int = 0) -> Tensor:
-    steps = x.astype(t.F32) - (0 if zero is None else _spread(zero, x, axis, block_size).astype(t.F32))
-    return (steps * _spread(scale, x, axis, block_size).astype(t.F32)).astype(dtype_of(output_dtype) if output_dtype else scale.dtype)
+def dequantize(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    steps = x.astype(t.F32) - (
+        0 if zero is None else _spread(zero, x, axis, block_size).astype(t.F32)
+    )
+    return (steps * _spread(scale, x, axis, block_size).astype(t.F32)).astype(
+        dtype_of(output_dtype) if output_dtype else scale.dtype
+    )

@@ -8,7 +8,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.onnx._rules import Ints, axis_of, chosen, constant, rule
 from msir.onnx._types import unsupported
-from msir.runtime.dispatch import apply
+from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.indexing import checked, read
@@ -19,9 +19,13 @@ _REDUCTIONS = {name: name for name in ("none", "add", "mul", "max", "min")}
 
 
 @rule("Slice", known=(1, 2, 3, 4))
-def slice_of(x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None) -> Tensor:
+def slice_of(
+    x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+) -> Tensor:
     key = [slice(None)] * x.ndim
-    for axis, start, end, step in zip(axes or range(len(starts)), starts, ends, steps or [1] * len(starts), strict=True):
+    for axis, start, end, step in zip(
+        axes or range(len(starts)), starts, ends, steps or [1] * len(starts), strict=True
+    ):
         axis = axis_of(axis, x.ndim)
         # Unlike Python, ONNX starts a backward slice at the first element if it begins before that.
         key[axis] = slice(max(start, -x.shape[axis]), end, step)
@@ -30,7 +34,15 @@ def slice_of(x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, step
 
 @rule("Gather")
 def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-    return apply(ge.GatherV2, x, indices, axis, negative_index_support=True)
+    try:
+        return apply(ge.GatherV2, x, indices, axis, negative_index_support=True)
+    except IndexError as error:
+        # Constants fold now, but the branch that they are in may never run.
+        axis = axis_of(axis, x.ndim)
+        message = f"Gather has an index that is out of range for shape {x.shape}"
+        apply_all(ge.Assert, constant(False), (), error=type(error).__name__, format=message)
+        shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+        return constant(0, x.dtype).broadcast_to(shape)
 
 
 @rule("GatherElements")
@@ -55,8 +67,17 @@ def gather_rows(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
 
 
 @rule("ScatterElements")
-def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none") -> Tensor:
-    return apply(ge.ScatterElements, x, indices, updates, axis=axis, reduction=chosen("reduction", reduction, _REDUCTIONS))
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none"
+) -> Tensor:
+    return apply(
+        ge.ScatterElements,
+        x,
+        indices,
+        updates,
+        axis=axis,
+        reduction=chosen("reduction", reduction, _REDUCTIONS),
+    )
 
 
 @rule("ScatterND")
@@ -67,11 +88,19 @@ def scatter_rows(x: Tensor, indices: Tensor, updates: Tensor, reduction: str = "
     updates = updates.reshape((rows.size, table.shape[1]))
     if reduction == "none":
         return apply(ge.TensorScatterUpdate, table, rows, updates).reshape(x.shape)
-    return scatter_elements(table, rows.broadcast_to(updates.shape), updates, 0, reduction).reshape(x.shape)
+    return scatter_elements(table, rows.broadcast_to(updates.shape), updates, 0, reduction).reshape(
+        x.shape
+    )
 
 
 @rule("TensorScatter")
-def update_cache(cache: Tensor, update: Tensor, starts: Tensor | None = None, axis: int = -2, mode: str = "linear") -> Tensor:
+def update_cache(
+    cache: Tensor,
+    update: Tensor,
+    starts: Tensor | None = None,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Tensor:
     axis = axis_of(axis, cache.ndim)
     places = positions_along(update, axis) + (0 if starts is None else along(starts, 0, cache.ndim))
     if chosen("mode", mode, {"linear": False, "circular": True}):
@@ -90,7 +119,9 @@ def one_hot(indices: Tensor, depth: float | tuple[float], values: Tensor, axis: 
 @rule("ReverseSequence")
 def reverse_sequence(x: Tensor, lengths: Tensor, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
     time, lengths = positions_along(x, time_axis), along(lengths, batch_axis, x.ndim)
-    return gather_elements(x, where(time < lengths, lengths - 1 - time, time).broadcast_to(x.shape), time_axis)
+    return gather_elements(
+        x, where(time < lengths, lengths - 1 - time, time).broadcast_to(x.shape), time_axis
+    )
 
 
 @rule("NonZero")

@@ -12,22 +12,43 @@ from msir.runtime.functions.windows import per_channel, windows
 from msir.runtime.operators.axes import other_axes, total
 from msir.runtime.tensor import Tensor
 
+_LARGEST_HALF = 65504
+
 rule("MatMul")(matmul)
 
 
 @rule("Gemm")
-def gemm(a: Tensor, b: Tensor, c: Tensor | None = None, alpha: float = 1.0, beta: float = 1.0, trans_a: int = 0, trans_b: int = 0) -> Tensor:
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    trans_a: int = 0,
+    trans_b: int = 0,
+) -> Tensor:
     def scaled(x: Tensor, factor: float) -> Tensor:
         if x.dtype.is_integer and factor != int(factor):
             raise unsupported(f"scaling integers by {factor}")
         return x if factor == 1 else x * (int(factor) if x.dtype.is_integer else factor)
 
     if a.dtype.is_float and a.ndim == 2:
-        y = apply(ge.MatMul, widened(a), widened(b), transpose_x1=bool(trans_a), transpose_x2=bool(trans_b))
+        y = apply(
+            ge.MatMul,
+            widened(a),
+            widened(b),
+            transpose_x1=bool(trans_a),
+            transpose_x2=bool(trans_b),
+        )
     else:
-        y = matmul(widened(a.swapaxes(-1, -2) if trans_a and a.ndim > 1 else a), widened(b.T if trans_b else b))
+        y = matmul(
+            widened(a.swapaxes(-1, -2) if trans_a and a.ndim > 1 else a),
+            widened(b.T if trans_b else b),
+        )
     y = scaled(y, alpha)
-    return (y if c is None or beta == 0 else y + scaled(widened(c), beta).broadcast_to(y.shape)).astype(a.dtype)
+    return (
+        y if c is None or beta == 0 else y + scaled(widened(c), beta).broadcast_to(y.shape)
+    ).astype(a.dtype)
 
 
 @rule("Einsum")
@@ -44,24 +65,35 @@ def _per_row(factor: Tensor) -> Tensor:
 
 
 @rule("MatMulInteger")
-def integer_product(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> Tensor:
+def integer_product(
+    a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
+) -> Tensor:
     return matmul(centred(a, None if a_zero is None else _per_row(a_zero)), centred(b, b_zero))
 
 
 @rule("QLinearMatMul")
-def quantised_product(a: Tensor, a_scale: Tensor, a_zero: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+def quantised_product(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+) -> Tensor:
     factor = widened(_per_row(a_scale)) * widened(b_scale) / widened(_per_row(scale))
     return saturated(integer_product(a, b, a_zero, b_zero).astype(t.F32) * factor, _per_row(zero))
 
 
 @rule("Softmax")
 def softmax(x: Tensor, axis: int = -1) -> Tensor:
-    if x.dtype not in t.HALF or not x.size:
-        return apply(ge.SoftmaxV2, x, axes=(axis,))
-    # ONNX's definition rounds the powers to half precision, which SoftmaxV2 does not.
     axes = (axis_of(axis, x.ndim),)
-    powers = widened(apply(ge.Exp, x - apply(ge.StopGradient, x).max(axes, True)))
-    return (powers / total(powers, axes)).astype(x.dtype)
+    if x.dtype is not t.F16 or not 0 < x.shape[axis] <= _LARGEST_HALF:
+        return apply(ge.SoftmaxV2, x, axes=axes)
+    # ONNX's definition rounds the powers and their sum to half precision, which SoftmaxV2 does not.
+    powers = apply(ge.Exp, x - apply(ge.StopGradient, x).max(axes, True))
+    return apply(ge.RealDiv, powers, total(powers, axes))
 
 
 @rule("LogSoftmax")
@@ -82,16 +114,37 @@ def _moments(x: Tensor, axes: Ints) -> tuple[Tensor, Tensor]:
 
 
 @rule("BatchNormalization")
-def batch_norm(x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, epsilon: float = 1e-5, momentum: float = 0.9, training_mode: int = 0) -> list[Tensor]:
+def batch_norm(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    training_mode: int = 0,
+) -> list[Tensor]:
     wide, running = widened(x), []
     statistics = [part.astype(wide.dtype) for part in (mean, variance)]
     if training_mode:
         fresh = [part.reshape(mean.shape) for part in _moments(wide, other_axes(x.ndim, 1))]
-        running = [(old * momentum + new * (1 - momentum)).astype(mean.dtype) for old, new in zip(statistics, fresh)]
+        running = [
+            (old * momentum + new * (1 - momentum)).astype(mean.dtype)
+            for old, new in zip(statistics, fresh)
+        ]
         statistics = fresh
     scale, bias = scale.astype(wide.dtype), bias.astype(wide.dtype)
     if wide.ndim == 4 and wide.dtype is t.F32 and not training_mode:
-        y, *_ = apply_all(ge.BatchNorm, wide, scale, bias, *statistics, epsilon=epsilon, data_format="NCHW", is_training=False)
+        y, *_ = apply_all(
+            ge.BatchNorm,
+            wide,
+            scale,
+            bias,
+            *statistics,
+            epsilon=epsilon,
+            data_format="NCHW",
+            is_training=False,
+        )
     else:
         scale, bias, mean, variance = (per_channel(part, x) for part in (scale, bias, *statistics))
         y = (wide - mean) * (apply(ge.Rsqrt, variance + epsilon) * scale) + bias
@@ -106,7 +159,14 @@ def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float = 1e-5)
 
 
 @rule("LayerNormalization")
-def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None = None, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> list[Tensor]:
+def layer_norm(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> list[Tensor]:
     """ONNX's own function subtracts the square of the mean, which loses digits."""
     stash = dtype_of(stash_type)
     wide = widened(x).astype(t.F64) if stash is t.F64 else widened(x)
@@ -123,14 +183,22 @@ def lp_norm(x: Tensor, axis: int = -1, p: int = 2) -> Tensor:
 
 
 @rule("LRN")
-def local_response(x: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
+def local_response(
+    x: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Tensor:
     squares = apply(ge.Square, widened(x)).swapaxes(1, -1)
-    sums = windows(squares, (size,), (1,), [((size - 1) // 2, size // 2)], (1,)).sum(-1).swapaxes(1, -1)
+    sums = (
+        windows(squares, (size,), (1,), [((size - 1) // 2, size // 2)], (1,))
+        .sum(-1)
+        .swapaxes(1, -1)
+    )
     return (widened(x) / (bias + alpha / size * sums) ** beta).astype(x.dtype)
 
 
 @rule("Dropout", known=(2,))
-def dropout(x: Tensor, ratio: Tensor | None = None, training_mode: bool = False, seed: int = 0) -> list[Tensor]:
+def dropout(
+    x: Tensor, ratio: Tensor | None = None, training_mode: bool = False, seed: int = 0
+) -> list[Tensor]:
     if training_mode and (ratio is None or known(ratio) != 0):
         raise unsupported("drawing random numbers, as training mode does,")
     return [x, constant(True).broadcast_to(x.shape)]

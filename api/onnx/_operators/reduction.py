@@ -52,14 +52,26 @@ _REDUCTIONS: dict[str, Reduction] = {
 }
 
 
-def _reduce(reduction: Reduction, x: Tensor, axes: Ints | None = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Tensor:
+def _reduce(
+    reduction: Reduction,
+    x: Tensor,
+    axes: Ints | None = None,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Tensor:
     axes = () if axes is None else tuple(sorted({axis_of(axis, x.ndim) for axis in as_ints(axes)}))
     axes = axes if axes or noop_with_empty_axes else tuple(range(x.ndim))
     y = reduction(x, axes).astype(x.dtype)
     return y if keepdims else y.reshape([n for axis, n in enumerate(x.shape) if axis not in axes])
 
 
-def _position(operator: type[ge.Operator], x: Tensor, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
+def _position(
+    operator: type[ge.Operator],
+    x: Tensor,
+    axis: int = 0,
+    keepdims: int = 1,
+    select_last_index: int = 0,
+) -> Tensor:
     axis = axis_of(axis, x.ndim)
     if select_last_index:
         found = x.shape[axis] - 1 - apply(operator, apply(ge.ReverseV2, x, (axis,)), axis)
@@ -68,7 +80,9 @@ def _position(operator: type[ge.Operator], x: Tensor, axis: int = 0, keepdims: i
     return found.expand_dims(axis) if keepdims else found
 
 
-def _running(operator: type[ge.Operator], x: Tensor, axis: Ints | int, exclusive: int = 0, reverse: int = 0) -> Tensor:
+def _running(
+    operator: type[ge.Operator], x: Tensor, axis: Ints | int, exclusive: int = 0, reverse: int = 0
+) -> Tensor:
     return apply(operator, x, *as_ints(axis), exclusive=bool(exclusive), reverse=bool(reverse))
 
 
@@ -82,10 +96,14 @@ rule("CumProd", known=(1,))(partial(_running, ge.Cumprod))
 
 @rule("Hardmax")
 def hardmax(x: Tensor, axis: int = -1) -> Tensor:
-    return (_position(ge.ArgMaxV2, x, axis) == positions_along(x, axis_of(axis, x.ndim))).astype(x.dtype)
+    return (_position(ge.ArgMaxV2, x, axis) == positions_along(x, axis_of(axis, x.ndim))).astype(
+        x.dtype
+    )
 
 
 @rule("TopK", known=(1,))
 def top(x: Tensor, k: Ints, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Tensor]:
-    values, indices = apply_all(ge.TopKV2, x, *as_ints(k), dim=axis, largest=bool(largest), sorted=bool(sorted))
+    values, indices = apply_all(
+        ge.TopKV2, x, *as_ints(k), dim=axis, largest=bool(largest), sorted=bool(sorted)
+    )
     return [values, indices.astype(t.I64)]

@@ -28,18 +28,25 @@ def _points(mode: str, extent: int, count: int, scale: float, start: float, end:
     cells, length = np.arange(count, dtype=float), scale * extent
     centred = (cells + 0.5) / scale - 0.5
     spread = cells * (extent - 1) / (count - 1) if count > 1 else None
-    points: Array = chosen("coordinate_transformation_mode", mode, {
-        "half_pixel": centred,
-        "half_pixel_symmetric": centred + extent / 2 * (1 - count / length),
-        "pytorch_half_pixel": centred if count > 1 else cells,
-        "align_corners": cells if spread is None else spread,
-        "asymmetric": cells / scale,
-        "tf_crop_and_resize": start * (extent - 1) + (end - start) * (cells + (extent - 1) / 2 if spread is None else spread),
-    })
+    points: Array = chosen(
+        "coordinate_transformation_mode",
+        mode,
+        {
+            "half_pixel": centred,
+            "half_pixel_symmetric": centred + extent / 2 * (1 - count / length),
+            "pytorch_half_pixel": centred if count > 1 else cells,
+            "align_corners": cells if spread is None else spread,
+            "asymmetric": cells / scale,
+            "tf_crop_and_resize": start * (extent - 1)
+            + (end - start) * (cells + (extent - 1) / 2 if spread is None else spread),
+        },
+    )
     return points
 
 
-def _taps(points: Array, extent: int, cubic: float | None, stretch: float, exclude_outside: bool) -> tuple[Array, Array]:
+def _taps(
+    points: Array, extent: int, cubic: float | None, stretch: float, exclude_outside: bool
+) -> tuple[Array, Array]:
     """The cells that each point reads, and their weights. The filter is `stretch` times as wide."""
     reach = int(np.ceil((1 if cubic is None else 2) * stretch))
     cells = np.floor(points)[:, None] + np.arange(1 - reach, reach + 1)
@@ -55,23 +62,45 @@ def _taps(points: Array, extent: int, cubic: float | None, stretch: float, exclu
     return cells, weights / np.where(totals == 0, 1, totals)
 
 
-def _targets(extents: Ints, scales: Floats | None, sizes: Ints | None, policy: str) -> tuple[Floats, Ints]:
+def _targets(
+    extents: Ints, scales: Floats | None, sizes: Ints | None, policy: str
+) -> tuple[Floats, Ints]:
     if bool(scales) == bool(sizes):
         raise ValueError("needs either scales or sizes")
     if not sizes:
         assert scales
         # In float32, where 10 * 0.7 is 7.
-        return scales, tuple(int(np.float32(n) * np.float32(scale)) for n, scale in zip(extents, scales, strict=True))
+        return scales, tuple(
+            int(np.float32(n) * np.float32(scale)) for n, scale in zip(extents, scales, strict=True)
+        )
     scales = tuple(size / n for size, n in zip(sizes, extents, strict=True))
-    if pick := chosen("keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max}):
+    if pick := chosen(
+        "keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max}
+    ):
         return (pick(scales),) * len(scales), tuple(int(pick(scales) * n + 0.5) for n in extents)
     return scales, sizes
 
 
 @rule("Resize", known=(1, 2, 3))
-def resize(x: Tensor, roi: Floats | None = None, scales: Floats | None = None, sizes: Ints | None = None, antialias: int = 0, axes: Ints = (), coordinate_transformation_mode: str = "half_pixel", cubic_coeff_a: float = -0.75, exclude_outside: int = 0, extrapolation_value: float = 0.0, keep_aspect_ratio_policy: str = "stretch", mode: str = "nearest", nearest_mode: str = "round_prefer_floor") -> Tensor:
+def resize(
+    x: Tensor,
+    roi: Floats | None = None,
+    scales: Floats | None = None,
+    sizes: Ints | None = None,
+    antialias: int = 0,
+    axes: Ints = (),
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Tensor:
     axes = tuple(axis_of(axis, x.ndim) for axis in axes or range(x.ndim))
-    scales, sizes = _targets(tuple(x.shape[axis] for axis in axes), scales, sizes, keep_aspect_ratio_policy)
+    scales, sizes = _targets(
+        tuple(x.shape[axis] for axis in axes), scales, sizes, keep_aspect_ratio_policy
+    )
     roi = roi or (0.0,) * len(axes) + (1.0,) * len(axes)
     cubic = chosen("mode", mode, {"nearest": None, "linear": None, "cubic": cubic_coeff_a})
     y = x if mode == "nearest" else widened(x) if x.dtype.is_float else x.astype(t.F64)
@@ -84,12 +113,21 @@ def resize(x: Tensor, roi: Floats | None = None, scales: Floats | None = None, s
         if mode == "nearest":
             y = _gathered(y, axis, chosen("nearest_mode", nearest_mode, _ROUNDINGS)(points))
         else:
-            cells, weights = _taps(points, extent, cubic, max(1 / scale, 1) if antialias else 1, bool(exclude_outside))
-            y = (_gathered(y, axis, cells) * constant(weights, y.dtype).reshape((*weights.shape, *[1] * (x.ndim - axis - 1)))).sum(axis + 1)
+            cells, weights = _taps(
+                points, extent, cubic, max(1 / scale, 1) if antialias else 1, bool(exclude_outside)
+            )
+            y = (
+                _gathered(y, axis, cells)
+                * constant(weights, y.dtype).reshape((*weights.shape, *[1] * (x.ndim - axis - 1)))
+            ).sum(axis + 1)
         outside = outside | along(constant((points < 0) | (points > extent - 1)), axis, x.ndim)
     if coordinate_transformation_mode == "tf_crop_and_resize":
         y = where(outside, constant(extrapolation_value, y.dtype), y)
-    return y.astype(x.dtype) if x.dtype.is_float or y.dtype is x.dtype else saturated(y, constant(0, x.dtype))
+    return (
+        y.astype(x.dtype)
+        if x.dtype.is_float or y.dtype is x.dtype
+        else saturated(y, constant(0, x.dtype))
+    )
 
 
 def _gathered(x: Tensor, axis: int, cells: Array) -> Tensor:

@@ -18,7 +18,13 @@ from msir.runtime.tensor import Tensor
 
 
 @rule("Constant")
-def literal(value: Tensor | None = None, value_float: float | None = None, value_floats: tuple[float, ...] | None = None, value_int: int | None = None, value_ints: Ints | None = None) -> Tensor:
+def literal(
+    value: Tensor | None = None,
+    value_float: float | None = None,
+    value_floats: tuple[float, ...] | None = None,
+    value_int: int | None = None,
+    value_ints: Ints | None = None,
+) -> Tensor:
     given = [(value_float, t.F32), (value_floats, t.F32), (value_int, t.I64), (value_ints, t.I64)]
     values = [constant(numbers, dtype) for numbers, dtype in given if numbers is not None]
     if len(values) + (value is not None) != 1:
@@ -43,8 +49,12 @@ def arange(start: Tensor, limit: Tensor, delta: Tensor, stash_type: int = 1) -> 
     first, last, step = (known(x).astype(dtype.numpy).reshape(()) for x in (start, limit, delta))
     if step == 0:
         raise ValueError("needs a delta other than 0")
-    count = ceil((last - first) / step) if dtype.is_float else -((int(first) - int(last)) // int(step))
-    return (iota(max(count, 0)).astype(dtype) * constant(step) + constant(first)).astype(start.dtype)
+    count = (
+        ceil((last - first) / step) if dtype.is_float else -((int(first) - int(last)) // int(step))
+    )
+    return (iota(max(count, 0)).astype(dtype) * constant(step) + constant(first)).astype(
+        start.dtype
+    )
 
 
 @rule("Identity")
@@ -111,7 +121,14 @@ def concat(*inputs: Tensor, axis: int) -> Tensor:
 
 
 @rule("Split", known=(1,))
-def split(x: Tensor, split: Ints | None = None, *, outputs: int, axis: int = 0, num_outputs: int | None = None) -> list[Tensor]:
+def split(
+    x: Tensor,
+    split: Ints | None = None,
+    *,
+    outputs: int,
+    axis: int = 0,
+    num_outputs: int | None = None,
+) -> list[Tensor]:
     axis, count = axis_of(axis, x.ndim), num_outputs or outputs
     extent = x.shape[axis]
     if split is not None and (sum(split) != extent or min(split) < 0):
@@ -121,7 +138,13 @@ def split(x: Tensor, split: Ints | None = None, *, outputs: int, axis: int = 0, 
 
 
 @rule("Pad", known=(1, 3))
-def pad(x: Tensor, pads: Ints, value: Tensor | None = None, axes: Ints | None = None, mode: str = "constant") -> Tensor:
+def pad(
+    x: Tensor,
+    pads: Ints,
+    value: Tensor | None = None,
+    axes: Ints | None = None,
+    mode: str = "constant",
+) -> Tensor:
     padded = range(x.ndim) if axes is None else [axis_of(axis, x.ndim) for axis in axes]
     if len(pads) != 2 * len(padded):
         raise ValueError(f"needs {2 * len(padded)} pads, got {list(pads)}")
@@ -131,7 +154,9 @@ def pad(x: Tensor, pads: Ints, value: Tensor | None = None, axes: Ints | None = 
         return shapes.pad(x, pairs, 0 if value is None or not value.size else value.reshape(()))
     cut = shapes.pad(x, [(min(before, 0), min(after, 0)) for before, after in pairs])
     added = [(max(before, 0), max(after, 0)) for before, after in pairs]
-    return shapes.pad_from_edges(cut, added, chosen("mode", mode, {name: name for name in ("edge", "reflect", "wrap")}))
+    return shapes.pad_from_edges(
+        cut, added, chosen("mode", mode, {name: name for name in ("edge", "reflect", "wrap")})
+    )
 
 
 @rule("Trilu")
@@ -145,8 +170,19 @@ def triangle(x: Tensor, k: Tensor | None = None, upper: int = 1) -> Tensor:
 def depth_to_space(x: Tensor, blocksize: int, mode: str = "DCR") -> Tensor:
     n, channels, height, width = x.shape
     depth, block = channels // blocksize**2, (blocksize, blocksize)
-    parts, perm = chosen("mode", mode, {"DCR": ((*block, depth), (0, 3, 4, 1, 5, 2)), "CRD": ((depth, *block), (0, 1, 4, 2, 5, 3))})
-    return x.reshape((n, *parts, height, width)).transpose(perm).reshape((n, depth, height * blocksize, width * blocksize))
+    parts, perm = chosen(
+        "mode",
+        mode,
+        {
+            "DCR": ((*block, depth), (0, 3, 4, 1, 5, 2)),
+            "CRD": ((depth, *block), (0, 1, 4, 2, 5, 3)),
+        },
+    )
+    return (
+        x.reshape((n, *parts, height, width))
+        .transpose(perm)
+        .reshape((n, depth, height * blocksize, width * blocksize))
+    )
 
 
 @rule("SpaceToDepth")
@@ -154,4 +190,8 @@ def space_to_depth(x: Tensor, blocksize: int, mode: str = "DCR") -> Tensor:
     n, channels, height, width = x.shape
     height, width = height // blocksize, width // blocksize
     perm = chosen("mode", mode, {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)})
-    return x.reshape((n, channels, height, blocksize, width, blocksize)).transpose(perm).reshape((n, channels * blocksize**2, height, width))
+    return (
+        x.reshape((n, channels, height, blocksize, width, blocksize))
+        .transpose(perm)
+        .reshape((n, channels * blocksize**2, height, width))
+    )

@@ -41,7 +41,9 @@ def _same(name: str, b: Builder, dtype: DType, *operands: str) -> str:
 
 _COMPARISONS = (ge.Equal, ge.NotEqual, ge.Less, ge.LessEqual)
 _SIGNLESS = "Add Sub Mul Neg BitwiseAnd BitwiseOr BitwiseXor Equal"
-_OTHERS = "Abs Sqrt Exp Log Sin Cos Tan Tanh Erf Round Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Less"
+_OTHERS = (
+    "Abs Sqrt Exp Log Sin Cos Tan Tanh Erf Round Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Less"
+)
 for _name in f"{_SIGNLESS} {_OTHERS}".split():
     _formula(ge.OPERATORS[_name], signless=_name in _SIGNLESS.split())(partial(_same, _name))
 for _operator, _name in {ge.Maximum: "Max", ge.Minimum: "Min", ge.LessEqual: "LessOrEqual"}.items():
@@ -64,7 +66,11 @@ def cast(b: Builder, node: ge.Node, result: Spec) -> str:
 def select(b: Builder, node: ge.Node, result: Spec) -> str:
     condition, *arms = names(node)
     dtype = t.I64 if result.dtype in (t.BOOL, t.U64) else result.dtype
-    return b.cast(b("Where", condition, *(b.cast(arm, result.dtype, dtype) for arm in arms)), dtype, result.dtype)
+    return b.cast(
+        b("Where", condition, *(b.cast(arm, result.dtype, dtype) for arm in arms)),
+        dtype,
+        result.dtype,
+    )
 
 
 @_formula(ge.NotEqual, signless=True)
@@ -100,13 +106,19 @@ def remainder(b: Builder, dtype: DType, x: str, y: str) -> str:
 def _rounds_up(b: Builder, dtype: DType, rest: str, y: str) -> str:
     """Whether truncating division, which left `rest`, gave more than the floor."""
     zero = b.constant(0, dtype)
-    return b("And", b.cast(rest, dtype, t.BOOL), b("Xor", b("Less", rest, zero), b("Less", y, zero)))
+    return b(
+        "And", b.cast(rest, dtype, t.BOOL), b("Xor", b("Less", rest, zero), b("Less", y, zero))
+    )
 
 
 @_formula(ge.FloorMod)
 def floor_remainder(b: Builder, dtype: DType, x: str, y: str) -> str:
     rest = remainder(b, dtype, x, y)
-    return rest if dtype is t.U64 else b("Where", _rounds_up(b, dtype, rest, y), b("Add", rest, y), rest)
+    return (
+        rest
+        if dtype is t.U64
+        else b("Where", _rounds_up(b, dtype, rest, y), b("Add", rest, y), rest)
+    )
 
 
 @_formula(ge.FloorDiv)
@@ -158,14 +170,31 @@ def shift(b: Builder, node: ge.Node, result: Spec) -> str:
     zero, is_left = b.constant(0), node.operator is ge.LeftShift
     fits = b("And", b("LessOrEqual", zero, count), b("Less", count, b.constant(result.dtype.bits)))
     # A negative number shifts right as the complement of its complement.
-    flip = b("Neg", b.cast(b("Less", x, zero), t.BOOL, t.I64)) if not is_left and result.dtype in t.SIGNED else zero
+    flip = (
+        b("Neg", b.cast(b("Less", x, zero), t.BOOL, t.I64))
+        if not is_left and result.dtype in t.SIGNED
+        else zero
+    )
     operands = b("BitwiseXor", x, flip), b("Where", fits, count, zero)
-    moved = b("BitShift", *(b.cast(name, t.I64, t.U64) for name in operands), direction="LEFT" if is_left else "RIGHT")
-    return b.cast(b("BitwiseXor", b("Where", fits, b.cast(moved, t.U64, t.I64), zero), flip), t.I64, result.dtype)
+    moved = b(
+        "BitShift",
+        *(b.cast(name, t.I64, t.U64) for name in operands),
+        direction="LEFT" if is_left else "RIGHT",
+    )
+    return b.cast(
+        b("BitwiseXor", b("Where", fits, b.cast(moved, t.U64, t.I64), zero), flip),
+        t.I64,
+        result.dtype,
+    )
 
 
 @writer(ge.ReduceSum, ge.ReduceProd, ge.ReduceMax, ge.ReduceMin)
-@writer(ge.ReduceMean, when=lambda node: node.inputs["x"].dtype.is_float and node.inputs["x"].size > 0 and node.inputs["axes"] != ())
+@writer(
+    ge.ReduceMean,
+    when=lambda node: (
+        node.inputs["x"].dtype.is_float and node.inputs["x"].size > 0 and node.inputs["axes"] != ()
+    ),
+)
 def reduction(b: Builder, node: ge.Node, result: Spec) -> str:
     (x,), axes = names(node), as_tuple(node.inputs["axes"])
     if not axes:
@@ -173,7 +202,12 @@ def reduction(b: Builder, node: ge.Node, result: Spec) -> str:
 
     def reduced(operator: str, name: str) -> str:
         rank = node.inputs["x"].spec.ndim
-        return b(operator, name, b.constant([axis % rank for axis in axes]), keepdims=int(node.attrs["keep_dims"]))
+        return b(
+            operator,
+            name,
+            b.constant([axis % rank for axis in axes]),
+            keepdims=int(node.attrs["keep_dims"]),
+        )
 
     name, is_extreme = node.operator.__name__, node.operator in (ge.ReduceMax, ge.ReduceMin)
     if result.dtype in (t.BOOL, t.U64):
@@ -190,8 +224,15 @@ def reduction(b: Builder, node: ge.Node, result: Spec) -> str:
 
 @writer(ge.Cumsum, when=_is_core)
 def running_sum(b: Builder, node: ge.Node, result: Spec) -> str:
-    dtype, (axis,) = t.I64 if result.dtype in (t.BOOL, t.U64) else result.dtype, as_tuple(node.inputs["axis"])
-    return b.cast(b("CumSum", b.cast(*names(node), result.dtype, dtype), b.constant(axis)), dtype, result.dtype)
+    dtype, (axis,) = (
+        t.I64 if result.dtype in (t.BOOL, t.U64) else result.dtype,
+        as_tuple(node.inputs["axis"]),
+    )
+    return b.cast(
+        b("CumSum", b.cast(names(node)[0], result.dtype, dtype), b.constant(axis)),
+        dtype,
+        result.dtype,
+    )
 
 
 @writer(ge.SortOrder, when=_is_core)

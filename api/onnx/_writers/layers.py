@@ -22,20 +22,31 @@ def activation(b: Builder, node: ge.Node, result: Spec) -> str:
     return b(node.operator.__name__, *names(node))
 
 
-@writer(ge.SoftmaxV2, ge.LogSoftmaxV2, when=lambda node: _is_single(node) and len(node.attrs["axes"]) == 1)
+@writer(
+    ge.SoftmaxV2,
+    ge.LogSoftmaxV2,
+    when=lambda node: _is_single(node) and len(node.attrs["axes"]) == 1,
+)
 def softmax(b: Builder, node: ge.Node, result: Spec) -> str:
     return b(node.operator.__name__.removesuffix("V2"), *names(node), axis=node.attrs["axes"][0])
 
 
 @writer(ge.MatMul, when=_is_single)
 def matrix_product(b: Builder, node: ge.Node, result: Spec) -> str:
-    return b("Gemm", *names(node), transA=int(node.attrs["transpose_x1"]), transB=int(node.attrs["transpose_x2"]))
+    return b(
+        "Gemm",
+        *names(node),
+        transA=int(node.attrs["transpose_x1"]),
+        transB=int(node.attrs["transpose_x2"]),
+    )
 
 
 @writer(ge.BatchMatMul, when=_is_single)
 def batched_product(b: Builder, node: ge.Node, result: Spec) -> str:
     operands = (
-        b.transpose(x.name, [*range(x.spec.ndim - 2), x.spec.ndim - 1, x.spec.ndim - 2]) if node.attrs[flag] else x.name
+        b.transpose(x.name, [*range(x.spec.ndim - 2), x.spec.ndim - 1, x.spec.ndim - 2])
+        if node.attrs[flag]
+        else x.name
         for x, flag in zip(node.operands, ("adj_x1", "adj_x2"))
     )
     return b("MatMul", *operands)
@@ -49,37 +60,72 @@ def contraction(b: Builder, node: ge.Node, result: Spec) -> str:
         raise unsupported(f"a contraction over {len(letters)} axes")
     dtype = t.I64 if result.dtype in (t.BOOL, t.U64) else result.dtype
     operands = (b.cast(name, result.dtype, dtype) for name in names(node))
-    return b.cast(b("Einsum", *operands, equation=equation.translate(dict(zip(map(ord, letters), ascii_lowercase)))), dtype, result.dtype)
+    return b.cast(
+        b(
+            "Einsum",
+            *operands,
+            equation=equation.translate(dict(zip(map(ord, letters), ascii_lowercase))),
+        ),
+        dtype,
+        result.dtype,
+    )
 
 
 def _sides(pads: tuple[tuple[int, int], ...]) -> list[int]:
     return [side for sides in zip(*pads) for side in sides]
 
 
-def _convolved(b: Builder, operator: str, conv: Convolution, x: str, filter: str, *bias: str, **more: list[int]) -> str:
+def _convolved(
+    b: Builder, operator: str, conv: Convolution, x: str, filter: str, *bias: str, **more: list[int]
+) -> str:
     x = b.transpose(x, permutation(conv.layout, "NCHW"))
     filter = b.transpose(filter, permutation(conv.filter_layout, "NCHW"))
-    y = b(operator, x, filter, *bias, strides=conv.strides, dilations=conv.dilations, pads=_sides(conv.pads), group=conv.groups, **more)
+    y = b(
+        operator,
+        x,
+        filter,
+        *bias,
+        strides=conv.strides,
+        dilations=conv.dilations,
+        pads=_sides(conv.pads),
+        group=conv.groups,
+        **more,
+    )
     return b.transpose(y, permutation("NCHW", conv.layout))
 
 
 @writer(ge.Conv2D, when=_is_single)
 def convolution(b: Builder, node: ge.Node, result: Spec) -> str:
-    return _convolved(b, "Conv", Convolution.of(node, node.inputs["x"].spec.shape, node.inputs["filter"].spec.shape), *names(node))
+    return _convolved(
+        b,
+        "Conv",
+        Convolution.of(node, node.inputs["x"].spec.shape, node.inputs["filter"].spec.shape),
+        *names(node),
+    )
 
 
 @writer(ge.Conv2DBackpropInput, when=_is_single)
 def transposed_convolution(b: Builder, node: ge.Node, result: Spec) -> str:
     filter, dy = node.operands
     conv = Convolution.of(node, result.shape, filter.spec.shape)
-    unreached = [(n - (size - 1) * dilation - 1) % stride for n, size, dilation, stride in zip(conv.padded, conv.filter[2:], conv.dilations, conv.strides)]
+    unreached = [
+        (n - (size - 1) * dilation - 1) % stride
+        for n, size, dilation, stride in zip(
+            conv.padded, conv.filter[2:], conv.dilations, conv.strides
+        )
+    ]
     return _convolved(b, "ConvTranspose", conv, dy.name, filter.name, output_padding=unreached)
 
 
 def _is_plain_pooling(node: ge.Node) -> bool:
     pool = Pooling.of(node, node.inputs["x"].shape)
     is_narrow = all(max(pads) < size for pads, size in zip(pool.pads, pool.sizes))
-    return _is_single(node) and is_narrow and not any(pool.overhang) and not node.attrs.get("divisor_override")
+    return (
+        _is_single(node)
+        and is_narrow
+        and not any(pool.overhang)
+        and not node.attrs.get("divisor_override")
+    )
 
 
 @writer(ge.MaxPool, ge.MaxPoolV3, ge.AvgPool, ge.AvgPoolV2, when=_is_plain_pooling)
@@ -91,7 +137,9 @@ def pooling(b: Builder, node: ge.Node, result: Spec) -> str:
     if node.operator in (ge.MaxPool, ge.MaxPoolV3):
         y = b("MaxPool", y, **planar)
     else:
-        y = b("AveragePool", y, count_include_pad=int(not node.attrs.get("exclusive", True)), **planar)
+        y = b(
+            "AveragePool", y, count_include_pad=int(not node.attrs.get("exclusive", True)), **planar
+        )
     return b.transpose(y, permutation("NCHW", pool.layout))
 
 
@@ -100,10 +148,25 @@ def batch_norm(b: Builder, node: ge.Node, result: Spec) -> str:
     x, *statistics = names(node)
     layout = layout_of(node, "x", result.shape)
     first = "NC" + layout.replace("N", "").replace("C", "")
-    y = b("BatchNormalization", b.transpose(x, permutation(layout, first)), *statistics, epsilon=node.attrs["epsilon"])
+    y = b(
+        "BatchNormalization",
+        b.transpose(x, permutation(layout, first)),
+        *statistics,
+        epsilon=node.attrs["epsilon"],
+    )
     return b.transpose(y, permutation(first, layout))
 
 
-@writer(ge.LayerNorm, when=lambda node: _is_single(node) and node.attrs["begin_norm_axis"] == node.attrs["begin_params_axis"])
+@writer(
+    ge.LayerNorm,
+    when=lambda node: (
+        _is_single(node) and node.attrs["begin_norm_axis"] == node.attrs["begin_params_axis"]
+    ),
+)
 def layer_norm(b: Builder, node: ge.Node, result: Spec) -> str:
-    return b("LayerNormalization", *names(node), axis=node.attrs["begin_norm_axis"], epsilon=node.attrs["epsilon"])
+    return b(
+        "LayerNormalization",
+        *names(node),
+        axis=node.attrs["begin_norm_axis"],
+        epsilon=node.attrs["epsilon"],
+    )

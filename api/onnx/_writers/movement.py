@@ -7,7 +7,7 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import DType, Shape, Spec
+from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.shapes import as_tuple, normal_axes
 from msir.onnx._builder import Builder, Value, names, writer
 
@@ -24,12 +24,14 @@ def identity(b: Builder, node: ge.Node, result: Spec) -> str:
 
 @writer(ge.Reshape, widens=False)
 def reshape(b: Builder, node: ge.Node, result: Spec) -> str:
-    return b.reshape(*names(node), result.shape)
+    return b.reshape(names(node)[0], result.shape)
 
 
 @writer(ge.Transpose, widens=False)
 def transpose(b: Builder, node: ge.Node, result: Spec) -> str:
-    return b.transpose(*names(node), [axis % result.ndim for axis in as_tuple(node.inputs["perm"])])
+    return b.transpose(
+        names(node)[0], [axis % result.ndim for axis in as_tuple(node.inputs["perm"])]
+    )
 
 
 @writer(ge.BroadcastTo)
@@ -56,7 +58,9 @@ def _sliced(b: Builder, x: str, shape: Shape, slices: Sequence[slice]) -> str:
     starts, steps = [part.start for part in ranges], [part.step for part in ranges]
     # An end of -1 would count from the back.
     ends = [part.stop if part.stop >= 0 else t.I64.limits[0] for part in ranges]
-    return b("Slice", x, *map(b.constant, (starts, ends, range(len(ranges)), steps))) if ranges else x
+    return (
+        b("Slice", x, *map(b.constant, (starts, ends, range(len(ranges)), steps))) if ranges else x
+    )
 
 
 @writer(ge.StridedSlice, widens=False)
@@ -66,23 +70,45 @@ def strided_slice(b: Builder, node: ge.Node, result: Spec) -> str:
     return b.reshape(_sliced(b, x.name, x.spec.shape, slices), result.shape)
 
 
-def _scattered(b: Builder, x: str, places: str, updates: Value, shape: Shape, reduction: str) -> str:
-    flat = b.reshape(x, [prod(shape)]), *(b.reshape(name, [updates.spec.size]) for name in (places, updates.name))
+def _scattered(
+    b: Builder, x: str, places: str, updates: Value, shape: Shape, reduction: str
+) -> str:
+    flat = (
+        b.reshape(x, [prod(shape)]),
+        *(b.reshape(name, [updates.spec.size]) for name in (places, updates.name)),
+    )
     return b.reshape(b("ScatterElements", *flat, reduction=reduction), shape)
 
 
 @writer(ge.SliceUpdate)
 def slice_update(b: Builder, node: ge.Node, result: Spec) -> str:
     x, value = node.operands
-    slices = ge.SliceUpdate.selection(value.spec.shape, node.attrs["begin"], node.attrs["strides"]).slices
-    return _scattered(b, x.name, _sliced(b, _numbered(b, result.shape), result.shape, slices), value, result.shape, "none")
+    slices = ge.SliceUpdate.selection(
+        value.spec.shape, node.attrs["begin"], node.attrs["strides"]
+    ).slices
+    return _scattered(
+        b,
+        x.name,
+        _sliced(b, _numbered(b, result.shape), result.shape, slices),
+        value,
+        result.shape,
+        "none",
+    )
 
 
 def _windows(b: Builder, x: str, shape: Shape, windowed: Shape, node: ge.Node) -> str:
     rank, attrs = len(shape), node.attrs
-    for done, (axis, stride, dilation) in enumerate(zip(normal_axes(attrs["axes"], rank), attrs["strides"], attrs["dilations"])):
-        cells = np.arange(windowed[axis])[:, None] * stride + np.arange(windowed[rank + done]) * dilation
-        x = b.transpose(b("Gather", x, b.constant(cells), axis=axis), [*range(axis + 1), *range(axis + 2, rank + done + 1), axis + 1])
+    for done, (axis, stride, dilation) in enumerate(
+        zip(normal_axes(attrs["axes"], rank), attrs["strides"], attrs["dilations"])
+    ):
+        cells = (
+            np.arange(windowed[axis])[:, None] * stride
+            + np.arange(windowed[rank + done]) * dilation
+        )
+        x = b.transpose(
+            b("Gather", x, b.constant(cells), axis=axis),
+            [*range(axis + 1), *range(axis + 2, rank + done + 1), axis + 1],
+        )
     return x
 
 
@@ -103,20 +129,31 @@ def overlap_add(b: Builder, node: ge.Node, result: Spec) -> str:
 def _indices(b: Builder, indices: Value, counts_from_back: bool = False) -> str:
     """Where a negative index is an error, it becomes one that is too large."""
     wide = b.cast(indices.name, indices.spec.dtype, t.I64)
-    return wide if counts_from_back else b("Where", b("Less", wide, b.constant(0)), b.constant(t.I32.limits[1]), wide)
+    return (
+        wide
+        if counts_from_back
+        else b("Where", b("Less", wide, b.constant(0)), b.constant(t.I32.limits[1]), wide)
+    )
 
 
 @writer(ge.GatherV2, widens=False, when=lambda node: not node.attrs["batch_dims"])
 def gather(b: Builder, node: ge.Node, result: Spec) -> str:
     x, indices = node.operands
-    return b("Gather", x.name, _indices(b, indices, node.attrs["negative_index_support"]), axis=as_tuple(node.inputs["axis"])[0])
+    return b(
+        "Gather",
+        x.name,
+        _indices(b, indices, node.attrs["negative_index_support"]),
+        axis=as_tuple(node.inputs["axis"])[0],
+    )
 
 
 def _rows(b: Builder, x: Value, indices: Value, counts_from_back: bool = False) -> tuple[str, str]:
     """ONNX needs rows of at least one index."""
     if indices.spec.shape[-1]:
         return x.name, _indices(b, indices, counts_from_back)
-    return b.reshape(x.name, (1, *x.spec.shape)), b.constant(np.zeros((*indices.spec.shape[:-1], 1)))
+    return b.reshape(x.name, (1, *x.spec.shape)), b.constant(
+        np.zeros((*indices.spec.shape[:-1], 1))
+    )
 
 
 @writer(ge.GatherNd, widens=False)
@@ -131,4 +168,11 @@ def scatter_rows(b: Builder, node: ge.Node, result: Spec) -> str:
     x, indices, updates = node.operands
     numbers = Value(_numbered(b, result.shape), result.cast(t.I64))
     places = b("GatherND", *_rows(b, numbers, indices))
-    return _scattered(b, x.name, places, updates, result.shape, "add" if node.operator is ge.TensorScatterAdd else "none")
+    return _scattered(
+        b,
+        x.name,
+        places,
+        updates,
+        result.shape,
+        "add" if node.operator is ge.TensorScatterAdd else "none",
+    )
