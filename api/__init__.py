@@ -30,7 +30,8 @@ def __getattr__(name: str) -> Any:
     if name == "__all__":
         return sorted(
             {
-                *_SUBMODULES,
+                # `from msir import *` must work without the optional package.
+                *(_SUBMODULES.keys() - {"onnx"}),
                 *_BORROWED,
                 *(public for module in exporters for public in module.__all__),
             }

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import checker, helper, numpy_helper
 from xdsl.dialects import func, scf
@@ -26,7 +27,9 @@ from msir.lowering.ge_passes.inline import Inline
 from msir.lowering.rewriting import operators, terminator
 from msir.onnx._builder import OPSET, WRITERS, Builder, Value, carrier
 from msir.onnx._types import type_of, unsupported
+from msir.onnx._walk import every_node
 from msir.runtime.files import write_whole
+from msir.runtime.tensor import Tensor
 
 _COUNT, _FLAG = Spec((), t.I64), Spec((), t.BOOL)
 
@@ -209,8 +212,11 @@ def _model_of(module: ModuleOp, weights: Mapping[str, Array]) -> onnx.ModelProto
     inputs = _declared([x for slot, x in zip(slots, arguments) if not slot.weight])
     declared = _declared([Value(name, slot.spec) for name, slot in zip(outputs, result_slots)])
     opsets = [helper.make_opsetid("", OPSET)]
+    written = helper.make_graph(b.nodes, "main", inputs, declared, stored)
+    used = {name for node in every_node(written) for name in node.input}
+    written.initializer.extend(tensor for tensor in b.constants.values() if tensor.name in used)
     return helper.make_model(
-        helper.make_graph(b.nodes, "main", inputs, declared, [*stored, *b.constants.values()]),
+        written,
         opset_imports=opsets,
         ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="msir",
@@ -234,7 +240,7 @@ def export(
     """Write `net`, compiled for `inputs`, to `file_name`, which gains `.onnx` if it lacks that."""
     if file_format != "ONNX":
         raise unsupported(f"the file format {file_format!r}", 'use file_format="ONNX"')
-    lowered = jit(net).lower(*inputs)
+    lowered = jit(net).lower(*(Tensor(x) if isinstance(x, np.ndarray) else x for x in inputs))
     module = lowered.ge
     weights = {weight.name: weight.tensor._array() for weight in lowered._program.interface.weights}
     with annotated():

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from harness import assert_close, normal, tensors
+from harness import assert_close, normal
 from onnx_models.making import reference
 from operators.staging import module_of
 from operators.table import CASES
@@ -19,7 +19,7 @@ WITHOUT_A_FIXED_RESULT = {"NoOp", "NonZero"}
 @pytest.fixture
 def exported(tmp_path):
     def export(net, *inputs):
-        ms.export(net, *tensors(*inputs), file_name=tmp_path / "net", file_format="ONNX")
+        ms.export(net, *inputs, file_name=tmp_path / "net", file_format="ONNX")
         onnx.checker.check_model(tmp_path / "net.onnx", full_check=True)
         return onnx.load(tmp_path / "net.onnx")
 

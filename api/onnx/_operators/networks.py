@@ -102,7 +102,7 @@ def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
     if not x.size:
         return x
     wide, axes = widened(x), (axis_of(axis, x.ndim),)
-    shifted = wide - apply(ge.StopGradient, wide).max(axes, True)
+    shifted: Tensor = wide - apply(ge.StopGradient, wide).max(axes, True)
     powers, peaks = apply(ge.Exp, shifted), (shifted == 0).astype(wide.dtype)
     rest = total(powers - peaks, axes) + (total(peaks, axes) - 1)
     return (shifted - apply(ge.Log1p, rest)).astype(x.dtype)
