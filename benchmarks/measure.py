@@ -12,7 +12,7 @@ from workloads import Draws
 def steady_state(run, seconds):
     """The median time of a call, over batches that are long enough for the clock."""
     samples, calls, end = [], 1, time.perf_counter() + seconds
-    while time.perf_counter() < end or len(samples) < 3:
+    while time.perf_counter() < end or (len(samples) < 3 and sum(samples) < 2):
         start = time.perf_counter()
         for _ in range(calls):
             run()

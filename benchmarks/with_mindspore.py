@@ -282,7 +282,7 @@ def rnn(draws):
         state, step = ops.zeros((1, 64)), Tensor(0)
         while step < 1000:
             state = ops.tanh(ops.matmul(inputs[step], from_input) + ops.matmul(state, from_state))
-            step += 1
+            step = step + 1
         return state
 
     return runner(function, draws.array(1000, 1, 64), draws.weight(64, 64), draws.weight(64, 64))

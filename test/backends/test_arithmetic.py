@@ -119,8 +119,19 @@ def test_a_tail_of_narrow_elements_writes_only_its_own(dtype, length):
 
 
 def test_float32_powers_are_within_4_ulp():
-    bases = np.concatenate([np.arange(0, 1 << 32, 9000001, dtype=np.uint32).view(np.float32), np.linspace(0.9, 1.1, 99, dtype=np.float32), corners(np.float32)])
-    x, y = np.meshgrid(bases, np.concatenate([corners(np.float32), np.float32([-3, -2, -0.5, 0.5, 3, 37.25, 800, 2**24 + 2])]))
+    bases = np.concatenate(
+        [
+            np.arange(0, 1 << 32, 9000001, dtype=np.uint32).view(np.float32),
+            np.linspace(0.9, 1.1, 99, dtype=np.float32),
+            corners(np.float32),
+        ]
+    )
+    x, y = np.meshgrid(
+        bases,
+        np.concatenate(
+            [corners(np.float32), np.float32([-3, -2, -0.5, 0.5, 3, 37.25, 800, 2**24 + 2])]
+        ),
+    )
     actual = ms.jit(lambda x, y: x**y)(*tensors(x, y)).asnumpy()
     with np.errstate(all="ignore"):
         expected = (x.astype(np.float64) ** y.astype(np.float64)).astype(np.float32)

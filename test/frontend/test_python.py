@@ -130,7 +130,12 @@ def noisy(value):
 
 @program
 def callbacks(n, v):
-    return measure(n), measure(int(n)), list(itertools.takewhile(noisy, range(5))), collections.defaultdict(lambda: n)["new"]
+    return (
+        measure(n),
+        measure(int(n)),
+        list(itertools.takewhile(noisy, range(5))),
+        collections.defaultdict(lambda: n)["new"],
+    )
 
 
 @program

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import warnings
 
@@ -192,7 +193,9 @@ def test_errors_are_located(header, second_line, message):
 
 @pytest.mark.filterwarnings("ignore::msir.ge.HeaderWarning")
 def test_damaged_headers_load_or_give_one_located_error(header):
+    """For a long run, set FUZZ_CASES."""
     chance, source, failures = random.Random(0), HEADER.encode(), 0
+    cases = int(os.environ.get("FUZZ_CASES", 600))
     pieces = [
         *(bytes([byte]) for byte in b"(){},.\"'/*\\#-:09e\n\0\xff\x95"),
         b"REG_OP",
@@ -201,7 +204,7 @@ def test_damaged_headers_load_or_give_one_located_error(header):
         b"{" * 99,
         b"",
     ]
-    for _ in range(600):
+    for _ in range(cases):
         text = source
         for _ in range(chance.randint(1, 3)):
             at = chance.randrange(len(text) + 1)
@@ -214,7 +217,7 @@ def test_damaged_headers_load_or_give_one_located_error(header):
             failures += 1
             (place,) = where_raised(error)
             assert place.file == path and 1 <= place.line <= text.count(b"\n") + 1
-    assert 100 < failures < 550
+    assert 100 / 600 < failures / cases < 550 / 600
 
 
 def test_built_in_operators_are_described_and_stay(header):

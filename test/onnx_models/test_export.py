@@ -7,7 +7,6 @@ from harness import assert_close, normal
 from onnx_models.making import reference
 from operators.staging import module_of
 from operators.table import CASES
-from train.conftest import load_program  # noqa: F401
 
 import msir as ms
 from msir import nn, ops
@@ -44,7 +43,7 @@ def test_every_operator(name):
         )
 
 
-def test_the_digits_network_survives_export_and_import(exported, load_program):  # noqa: F811
+def test_the_digits_network_survives_export_and_import(exported, load_program):
     net, x = load_program("examples/train_digits.py").DigitNet(), normal(4, 1, 8, 8)
     made = exported(net, x)
     assert_close([*reference(made, x), ms.onnx.load(made)(x)], [net(ms.Tensor(x))] * 2)
