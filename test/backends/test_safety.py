@@ -200,3 +200,16 @@ def test_the_code_cache_survives_damage_and_stays_private_and_bounded(tmp_path, 
     assert cache.cached("29", lambda: b"not from a shared folder") == b"not from a shared folder"
     monkeypatch.setenv("MSIR_CACHE_DIR", __file__)
     assert cache.cached("key", lambda: b"unwritable") == b"unwritable"
+
+
+def test_a_cap_on_memory_gives_errors_and_the_process_goes_on(tmp_path):
+    source = """
+        for function in (lambda x: ms.ops.ones((40000, 40000)) + x, lambda x: sum(range(10**12))):
+            try:
+                ms.jit(function)(ms.Tensor(1.0))
+            except MemoryError:
+                print("refused")
+        print(ms.jit(lambda x: x + 1)(ms.Tensor(1)))
+    """
+    capped = "ulimit -v 4194304; MSIR_NUM_THREADS=2 OPENBLAS_NUM_THREADS=2"
+    assert run_script(source, tmp_path, capped).split() == ["refused", "refused", "2"]
