@@ -61,20 +61,6 @@ def check(case, dtype, actual, expected, where):
             raise
 
 
-def sample(cases):
-    """Each dtype and each row at least once. Eager mode runs every combination."""
-    chosen = {}
-    dtypes = list(dict.fromkeys(dtype for case in cases for dtype in case.dtypes))
-    for turn, dtype in enumerate(dtypes):
-        rows = [row for row, case in enumerate(cases) if dtype in case.dtypes]
-        # An empty tensor would say nothing about the arithmetic of a dtype.
-        full = [row for row in rows if all(x.size for x in cases[row].node(dtype).operands)] or rows
-        chosen[full[turn % len(full)], dtype] = None
-    for row in sorted(set(range(len(cases))) - {row for row, _ in chosen}):
-        chosen[row, cases[row].dtypes[0]] = None
-    return list(chosen)
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_values(name):
     cases = CASES[name]
@@ -93,11 +79,10 @@ def test_values(name):
         )
     if name in EAGER_ONLY:
         return
-    keys = sample(cases)
-    real = [key for key in keys if key[1] not in t.COMPLEX]
+    real = [key for key in expected if key[1] not in t.COMPLEX]
     groups = {
         ("interp", "numpy", "native"): real,
-        ("interp", "numpy"): [key for key in keys if key not in real],
+        ("interp", "numpy"): [key for key in expected if key not in real],
     }
     for names, group in groups.items():
         for backend, arrays in (
