@@ -45,6 +45,16 @@ _SLIDING = (
     Attr("dilations", Kind.LIST_INT),
 )
 
+_POOLING = (
+    Attr("ksize", Kind.LIST_INT),
+    Attr("strides", Kind.LIST_INT),
+    Attr("padding_mode", Kind.STRING, "CALCULATED"),
+    Attr("pads", Kind.LIST_INT, (0, 0, 0, 0)),
+    Attr("data_format", Kind.STRING, "NCHW"),
+    Attr("global_pooling", Kind.BOOL, False),
+    Attr("ceil_mode", Kind.BOOL, False),
+)
+
 
 class Windows(Operator):
     """Each of `axes` counts window positions, and gains a trailing axis that runs over a window.
@@ -153,15 +163,7 @@ class MaxPoolV3(Operator):
     T = t.SIGNED | t.FLOATING | {t.U8, t.U16, t.QINT8}
     inputs = (Input("x", T),)
     outputs = (Output("y", T),)
-    attrs = (
-        Attr("ksize", Kind.LIST_INT),
-        Attr("strides", Kind.LIST_INT),
-        Attr("padding_mode", Kind.STRING, "CALCULATED"),
-        Attr("pads", Kind.LIST_INT, (0, 0, 0, 0)),
-        Attr("data_format", Kind.STRING, "NCHW"),
-        Attr("global_pooling", Kind.BOOL, False),
-        Attr("ceil_mode", Kind.BOOL, False),
-    )
+    attrs = _POOLING
     also = t.REAL
 
     @staticmethod
@@ -174,15 +176,7 @@ class MaxPoolV3Grad(Operator):
 
     inputs = (Input("orig_input", t.REAL), Input("orig_output", t.REAL), Input("grad", t.REAL))
     outputs = (Output("out_grad", t.REAL),)
-    attrs = (
-        Attr("ksize", Kind.LIST_INT),
-        Attr("strides", Kind.LIST_INT),
-        Attr("padding_mode", Kind.STRING, "CALCULATED"),
-        Attr("pads", Kind.LIST_INT, (0, 0, 0, 0)),
-        Attr("data_format", Kind.STRING, "NCHW"),
-        Attr("global_pooling", Kind.BOOL, False),
-        Attr("ceil_mode", Kind.BOOL, False),
-    )
+    attrs = _POOLING
     agree = ("orig_input", "orig_output", "grad")
     also = t.REAL
 
@@ -254,13 +248,7 @@ class AvgPoolV2(AnyFloat):
     inputs = (Input("x", t.FLOATING),)
     outputs = (Output("y", t.FLOATING),)
     attrs = (
-        Attr("ksize", Kind.LIST_INT),
-        Attr("strides", Kind.LIST_INT),
-        Attr("padding_mode", Kind.STRING, "CALCULATED"),
-        Attr("pads", Kind.LIST_INT, (0, 0, 0, 0)),
-        Attr("data_format", Kind.STRING, "NCHW"),
-        Attr("global_pooling", Kind.BOOL, False),
-        Attr("ceil_mode", Kind.BOOL, False),
+        *_POOLING,
         Attr("exclusive", Kind.BOOL, True),
         Attr("divisor_override", Kind.INT, 0),
     )
@@ -294,12 +282,6 @@ class AvgPoolV2Grad(AveragePoolGradient):
     inputs = (Input("orig_input_shape", {t.I32}, static=True), Input("input_grad", t.FLOATING))
     outputs = (Output("out_grad", t.FLOATING),)
     attrs = (
-        Attr("ksize", Kind.LIST_INT),
-        Attr("strides", Kind.LIST_INT),
-        Attr("padding_mode", Kind.STRING, "CALCULATED"),
-        Attr("pads", Kind.LIST_INT, (0, 0, 0, 0)),
-        Attr("data_format", Kind.STRING, "NCHW"),
-        Attr("global_pooling", Kind.BOOL, False),
-        Attr("ceil_mode", Kind.BOOL, False),
+        *_POOLING,
         Attr("exclusive", Kind.BOOL, True),
     )

@@ -1,5 +1,6 @@
 """Convolutions and poolings."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msir.dialects import ge
@@ -62,7 +63,9 @@ class BiasAdd(Primitive):
         )
 
 
-class Conv2D(Primitive):
+class _Convolution(Primitive):
+    _function: Callable[..., Tensor]
+
     def __init__(
         self,
         out_channel: int,
@@ -90,13 +93,19 @@ class Conv2D(Primitive):
     def __call__(self, x: Tensor, weight: Tensor) -> Tensor:
         x, weight = (_channels_first(given, self.data_format) for given in (x, weight))
         _check_weight(weight, self.out_channel, self.kernel_size, self.mode)
-        y = ops.conv2d(
+        y = self._function(
             x, weight, None, self.stride, self.pad_mode, self.pad, self.dilation, self.group
         )
         return _in_format(y, self.data_format)
 
 
-class Conv3D(Primitive):
+class Conv2D(_Convolution):
+    _function = staticmethod(ops.conv2d)
+
+
+class Conv3D(_Convolution):
+    _function = staticmethod(ops.conv3d)
+
     def __init__(
         self,
         out_channel: int,
@@ -109,25 +118,9 @@ class Conv3D(Primitive):
         group: int = 1,
         data_format: str = "NCDHW",
     ) -> None:
-        (
-            self.out_channel,
-            self.kernel_size,
-            self.mode,
-            self.pad_mode,
-            self.pad,
-            self.stride,
-            self.dilation,
-            self.group,
-            self.data_format,
-        ) = out_channel, kernel_size, mode, pad_mode, pad, stride, dilation, group, data_format
-
-    def __call__(self, x: Tensor, weight: Tensor) -> Tensor:
-        x, weight = (_channels_first(given, self.data_format) for given in (x, weight))
-        _check_weight(weight, self.out_channel, self.kernel_size, self.mode)
-        y = ops.conv3d(
-            x, weight, None, self.stride, self.pad_mode, self.pad, self.dilation, self.group
+        super().__init__(
+            out_channel, kernel_size, mode, pad_mode, pad, stride, dilation, group, data_format
         )
-        return _in_format(y, self.data_format)
 
 
 class Conv2DTranspose(Primitive):
