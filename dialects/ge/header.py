@@ -28,16 +28,26 @@ _PORTS = {
 }
 _SUBGRAPHS = {"GRAPH": "required", "DYNAMIC_GRAPH": "dynamic"}
 _CLAUSES = (*_PORTS, *_SUBGRAPHS, "ATTR", "REQUIRED_ATTR", "DATATYPE", _END)
-_WRAPPERS = ("ge", "TensorType", "ListTensorType", "Promote")
+_WRAPPERS = ("ge", "TensorType", "TesnorType", "ListTensorType", "Promote")
 _MISSPELT = {
     "DT_FLOAT32": "DT_FLOAT",
     "DT_BFLOAT16": "DT_BF16",
     "DT_FLOAT64": "DT_DOUBLE",
     "DT_B16": "DT_BF16",
+    "DT_HALF": "DT_FLOAT16",
+    "DT_FP16": "DT_FLOAT16",
+    "DT_FP32": "DT_FLOAT",
+    "DT_FP8_E4M3FN": "DT_FLOAT8_E4M3FN",
+    "DT_FP8_E5M2": "DT_FLOAT8_E5M2",
+    "DT_COMPLEXT64": "DT_COMPLEX64",
+    "DA_INT4": "DT_INT4",
     "DT_RESOURSE": "DT_RESOURCE",
     "DI_UINT16": "DT_UINT16",
     "float16": "DT_FLOAT16",
     "float32": "DT_FLOAT",
+    "int8": "DT_INT8",
+    "int32": "DT_INT32",
+    "BOOL": "DT_BOOL",
     "REALNUMBERTYPE": "RealNumberType",
 }
 _CONSTANTS = {

@@ -116,6 +116,10 @@ BOTH = ["DT_FLOAT", "DT_INT8"]
             "TensorType({REALNUMBERTYPE, DI_UINT16, DT_RESOURSE})",
             ["RealNumberType", "DT_UINT16", "DT_RESOURCE"],
         ),
+        (
+            "TesnorType({DT_FP32, DT_HALF, int32, BOOL, DT_COMPLEXT64})",
+            ["DT_FLOAT", "DT_FLOAT16", "DT_INT32", "DT_BOOL", "DT_COMPLEX64"],
+        ),
     ],
 )
 def test_dtype_lists(clause, written, names):
