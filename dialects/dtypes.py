@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
+from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects import builtin
@@ -20,6 +20,15 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 UNKNOWN_EXTENT = -1
+
+
+def numpy_dtype(like: Any) -> np.dtype[Any]:
+    """`np.dtype(like)`, which also knows the name "bfloat16"."""
+    if isinstance(like, str) and like == "bfloat16":
+        # This takes longer than all our other imports together, so it waits until it is needed.
+        import_module("ml_dtypes")
+    dtype: np.dtype[Any] = np.dtype(like)
+    return dtype
 
 
 @irdl_attr_definition
@@ -46,7 +55,7 @@ class DType:
     ge_name: str
     code: int
     mlir: Attribute
-    storage: np.dtype[Any] | None = None
+    numpy_name: str | None = None
     kind: str = "opaque"
     item: Spec | None = None
 
@@ -55,6 +64,11 @@ class DType:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_code, (self.code,)
+
+    @cached_property
+    def storage(self) -> np.dtype[Any] | None:
+        """None for a dtype that can be verified but not run."""
+        return None if self.numpy_name is None else numpy_dtype(self.numpy_name)
 
     @property
     def numpy(self) -> np.dtype[Any]:
@@ -115,30 +129,28 @@ class Spec(NamedTuple):
 
 
 def _integer(name: str, code: int) -> DType:
-    storage, unsigned = np.dtype(name.lower()), name.startswith("U")
-    signedness = builtin.Signedness.UNSIGNED if unsigned else builtin.Signedness.SIGNLESS
-    mlir = builtin.IntegerType(storage.itemsize * 8, signedness)
-    return DType(
-        name, f"DT_{name.upper()}", code, mlir, storage, "unsigned" if unsigned else "signed"
-    )
+    kind = "unsigned" if name.startswith("U") else "signed"
+    signedness = builtin.Signedness.UNSIGNED if kind == "unsigned" else builtin.Signedness.SIGNLESS
+    mlir = builtin.IntegerType(np.dtype(name.lower()).itemsize * 8, signedness)
+    return DType(name, f"DT_{name.upper()}", code, mlir, name.lower(), kind)
 
 
 def _complex(name: str, code: int, part: builtin.AnyFloat) -> DType:
     mlir = builtin.ComplexType(part)
-    return DType(name, f"DT_{name.upper()}", code, mlir, np.dtype(name.lower()), "complex")
+    return DType(name, f"DT_{name.upper()}", code, mlir, name.lower(), "complex")
 
 
 def _opaque(name: str, code: int) -> DType:
     return DType(f"DT_{name}", f"DT_{name}", code, OpaqueType(StringAttr(f"DT_{name}")))
 
 
-BOOL = DType("Bool", "DT_BOOL", 12, builtin.i1, np.dtype(bool), "bool")
+BOOL = DType("Bool", "DT_BOOL", 12, builtin.i1, "bool", "bool")
 I8, I16, I32, I64 = map(_integer, ("Int8", "Int16", "Int32", "Int64"), (2, 6, 3, 9))
 U8, U16, U32, U64 = map(_integer, ("UInt8", "UInt16", "UInt32", "UInt64"), (4, 7, 8, 10))
-F16 = DType("Float16", "DT_FLOAT16", 1, builtin.f16, np.dtype(np.float16), "float")
-BF16 = DType("BFloat16", "DT_BF16", 27, builtin.bf16, np.dtype(ml_dtypes.bfloat16), "float")
-F32 = DType("Float32", "DT_FLOAT", 0, builtin.f32, np.dtype(np.float32), "float")
-F64 = DType("Float64", "DT_DOUBLE", 11, builtin.f64, np.dtype(np.float64), "float")
+F16 = DType("Float16", "DT_FLOAT16", 1, builtin.f16, "float16", "float")
+BF16 = DType("BFloat16", "DT_BF16", 27, builtin.bf16, "bfloat16", "float")
+F32 = DType("Float32", "DT_FLOAT", 0, builtin.f32, "float32", "float")
+F64 = DType("Float64", "DT_DOUBLE", 11, builtin.f64, "float64", "float")
 C64, C128 = _complex("Complex64", 16, builtin.f32), _complex("Complex128", 17, builtin.f64)
 C32, STRING, RESOURCE = map(_opaque, ("COMPLEX32", "STRING", "RESOURCE"), (33, 13, 23))
 VARIANT, I4, U1 = map(_opaque, ("VARIANT", "INT4", "UINT1"), (26, 29, 30))
@@ -184,14 +196,14 @@ EVERY_DTYPE = ALL | {VARIANT, I4, U1, *map(_opaque, _RARE_CODES, _RARE_CODES.val
 BY_GE_NAME = {dtype.ge_name: dtype for dtype in sorted(EVERY_DTYPE, key=lambda dtype: dtype.code)}
 _BY_CODE = {dtype.code: dtype for dtype in EVERY_DTYPE}
 _BY_MLIR = {dtype.mlir: dtype for dtype in EVERY_DTYPE}
-_BY_NUMPY = {dtype.storage: dtype for dtype in EVERY_DTYPE if dtype.storage is not None}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in EVERY_DTYPE - {BF16} if dtype.numpy_name}
 
 
 @cache
 def stack_of(item: Spec) -> DType:
     """At run time a stack is a handle, so it is stored as an integer."""
     return DType(
-        f"Stack[{item}]", "stack", -1, StackType(tensor_type(item)), I64.numpy, "stack", item
+        f"Stack[{item}]", "stack", -1, StackType(tensor_type(item)), "int64", "stack", item
     )
 
 
@@ -202,9 +214,11 @@ def from_code(code: int) -> DType:
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:
-    if dtype not in _BY_NUMPY:
-        raise TypeError(f"a Tensor cannot hold elements of NumPy type {dtype}")
-    return _BY_NUMPY[dtype]
+    if dtype in _BY_NUMPY:
+        return _BY_NUMPY[dtype]
+    if dtype == BF16.numpy:
+        return BF16
+    raise TypeError(f"a Tensor cannot hold elements of NumPy type {dtype}")
 
 
 def from_mlir(element: Attribute) -> DType:

@@ -1,10 +1,12 @@
-"""Writing a file so that it is never seen half written."""
+"""Files: writing one so that it is never seen half written, and reading one of weights."""
 
 import os
 import secrets
 import shutil
 from errno import EACCES
 from pathlib import Path
+
+from msir.dialects.dtypes import Array, numpy_dtype
 
 
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
@@ -27,3 +29,18 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def read_safetensors(path: str | os.PathLike[str]) -> tuple[dict[str, Array], dict[str, str]]:
+    """The arrays and the metadata of a file. One that is not whole is a ValueError."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(os.fspath(path), framework="np") as file:
+            names = file.keys()
+            if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
+                # The library asks NumPy for this dtype by name.
+                numpy_dtype("bfloat16")
+            return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
+    except (SafetensorError, TypeError, AttributeError) as error:
+        raise ValueError(str(error)) from None

@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from msir.dialects.diagnostics import hint
 from msir.dialects.dtypes import BF16, Array, spec_of_array, tensor_type
 from msir.dialects.signature import Slot
-from msir.runtime.files import write_whole
+from msir.runtime.files import read_safetensors, write_whole
 
 
 def write(path: str | None, data: bytes) -> None:
@@ -59,7 +58,7 @@ def read_array(path: str) -> Array:
 
 def storable(array: Array) -> Array:
     """NumPy's files have no bfloat16, so it travels as float32."""
-    return array.astype(np.float32) if array.dtype == BF16.numpy else array
+    return array.astype(np.float32) if array.dtype.name == BF16.numpy_name else array
 
 
 def write_arrays(path: str, arrays: Sequence[Array]) -> None:
@@ -72,8 +71,8 @@ def read_weights(path: str) -> dict[str, Array]:
     if not Path(path).is_file() or not Path(path).stat().st_size:
         read(path)
     try:
-        return dict(safetensors.load_file(path))
-    except (SafetensorError, TypeError, AttributeError) as error:
+        return read_safetensors(path)[0]
+    except ValueError as error:
         raise ValueError(f"{path} is not a whole safetensors file: {error}") from None
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from msir.dialects import dtypes
 from msir.dialects.dtypes import Array
+from msir.runtime import files
 
 Entries = Mapping[str, Array | str]
 
@@ -21,11 +22,7 @@ _LARGEST_PIECE = 512 << 20
 """A message cannot reach 2 GiB, so a larger array is several entries of one name."""
 _CRC_MARK, _CRC_SIZE = b"crc_num", 10
 _TEXT = "str"
-_DTYPES = {
-    str(dtype): dtype.numpy
-    for dtype in dtypes.ORDINARY
-    if dtype.storage and dtype.numpy.kind not in "OU"
-}
+_DTYPES = {str(dtype): dtype for dtype in dtypes.ORDINARY if dtype.numpy_name}
 
 
 @cache
@@ -109,9 +106,9 @@ def _decoded(name: str, dims: tuple[int, ...], dtype: str, data: bytes) -> Array
         raise ValueError(f"'{name}' has the dtype {dtype!r}, which msir lacks")
     # Older releases of MindSpore give a scalar the dims [0].
     shape = () if dims == (0,) and data else dims
-    if min(shape, default=0) < 0 or prod(shape) * _DTYPES[dtype].itemsize != len(data):
+    if min(shape, default=0) < 0 or prod(shape) * _DTYPES[dtype].numpy.itemsize != len(data):
         raise ValueError(f"'{name}' has {len(data)} bytes for a {dtype} tensor of shape {shape}")
-    return np.frombuffer(data, _DTYPES[dtype]).reshape(shape)
+    return np.frombuffer(data, _DTYPES[dtype].numpy).reshape(shape)
 
 
 def read_ckpt(path: Path, check_crc: bool) -> Entries:
@@ -138,14 +135,7 @@ def encode_safetensors(entries: Entries) -> bytes:
 
 
 def read_safetensors(path: Path) -> Entries:
-    from safetensors import SafetensorError, safe_open
-
-    try:
-        with safe_open(path, framework="np") as file:
-            # Libraries sign their files with a "format", which is no entry.
-            texts = {
-                name: text for name, text in (file.metadata() or {}).items() if name != "format"
-            }
-            return texts | {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, TypeError, AttributeError) as error:
-        raise ValueError(str(error)) from None
+    arrays, texts = files.read_safetensors(path)
+    # Libraries sign their files with a "format", which is no entry.
+    texts.pop("format", None)
+    return {**texts, **arrays}

@@ -134,7 +134,7 @@ class Node:
         groups, wired = self.operator.groups, self.wired()
         port, spec = wired[at]
         allowed = sorted(self.operator.accepted[port.name], key=lambda dtype: dtype.name)
-        listed = [dtype for dtype in allowed if dtype.storage] or allowed
+        listed = [dtype for dtype in allowed if dtype.numpy_name] or allowed
         group = groups.get(port.name)
         siblings = [
             other.dtype for each, other in wired if group and groups.get(each.name) == group

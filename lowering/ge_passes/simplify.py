@@ -1,11 +1,10 @@
 """`ge-simplify`"""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -19,7 +18,9 @@ from msir.lowering.ge_passes.peephole import Rule, apply_rules, made_by, spec, s
 from msir.lowering.rewriting import value_of
 from msir.runtime.functions.creation import zeros
 
-_float_info: Callable[..., Any] = ml_dtypes.finfo
+
+def _float_info(dtype: DType) -> Any:
+    return (import_module("ml_dtypes") if dtype is t.BF16 else np).finfo(dtype.numpy)
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def _div(x1: SSAValue, x2: SSAValue, result: Spec) -> SSAValue | None:
     if divisor is None or not result.dtype.is_float or abs(math.frexp(divisor)[0]) != 0.5:
         return None
     # The reciprocal of a power of two is exact, as long as both are normal numbers.
-    least = float(_float_info(result.dtype.numpy).tiny)
+    least = float(_float_info(result.dtype).tiny)
     if least <= abs(divisor) <= 1 / least:
         return staged(ge.Mul, x1, np.asarray(1 / divisor, result.dtype.numpy))
     return None
@@ -110,7 +111,7 @@ def _idempotent(node: ge.Node) -> SSAValue | None:
 
 def _holds_exactly(wide: DType, narrow: DType) -> bool:
     if narrow.is_integer and wide.is_float:
-        return narrow.bits <= int(_float_info(wide.numpy).nmant)
+        return narrow.bits <= int(_float_info(wide).nmant)
     return {wide, narrow} <= t.REAL | {t.BOOL} and bool(np.can_cast(narrow.numpy, wide.numpy))
 
 

@@ -31,7 +31,9 @@ def windows(x: Array, axes: Shape, strides: Shape, dilations: Shape, result: Spe
     for axis, stride in zip(axes, strides):
         steps[axis] *= stride
     raw = np.lib.stride_tricks.as_strided(
-        x.view(f"u{x.itemsize}") if x.dtype == t.BF16.numpy else x, result.shape, (*steps, *within)
+        x.view(f"u{x.itemsize}") if t.from_numpy(x.dtype) is t.BF16 else x,
+        result.shape,
+        (*steps, *within),
     )
     return raw.view(x.dtype)
 
