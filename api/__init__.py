@@ -3,6 +3,7 @@
 Names load on first use, so that importing one layer does not import those above it.
 """
 
+import gc
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
@@ -25,8 +26,19 @@ _EXPORTERS = ("context", "common", "common.tensor", "train")
 _BORROWED = {"constexpr": "ops"}
 
 
+def _load(submodule: str) -> Any:
+    """Importing makes many objects and little garbage, so the collector waits."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return import_module(f"msir.{submodule}")
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 def __getattr__(name: str) -> Any:
-    exporters = (import_module(f"msir.{exporter}") for exporter in _EXPORTERS)
+    exporters = map(_load, _EXPORTERS)
     if name == "__all__":
         return sorted(
             {
@@ -37,15 +49,15 @@ def __getattr__(name: str) -> Any:
             }
         )
     if name in _SUBMODULES:
-        value: Any = import_module(f"msir.{_SUBMODULES[name]}")
+        value = _load(_SUBMODULES[name])
     elif name in _BORROWED:
-        value = getattr(import_module(f"msir.{_BORROWED[name]}"), name)
+        value = getattr(_load(_BORROWED[name]), name)
     elif name.startswith("_") or name in ("dialects", "lowering", "runtime", "tools"):
         raise AttributeError(f"module 'msir' has no attribute '{name}'")
     elif module := next((module for module in exporters if name in module.__all__), None):
         value = getattr(module, name)
     else:
-        raise import_module("msir.dialects.diagnostics").unknown_name("msir", name, __dir__())
+        raise _load("dialects.diagnostics").unknown_name("msir", name, __dir__())
     globals()[name] = value
     return value
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects import builtin, func, scf, tensor
+from xdsl.dialects import builtin, func, scf
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation, OptionalDef, VerificationContext
 from xdsl.parser import AttrParser, Parser
@@ -23,6 +23,8 @@ from msir.dialects.verifier import InvalidIR, verify
 
 
 def new_context() -> Context:
+    from xdsl.dialects import tensor
+
     context = Context()
     upstream = (builtin.Builtin, func.Func, scf.Scf, tensor.Tensor)
     for dialect in (

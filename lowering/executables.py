@@ -1,9 +1,9 @@
 """From optimised `ge` to something that runs, by way of the code cache."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
 from xdsl.ir import Attribute, SSAValue
@@ -41,11 +41,16 @@ def make_executable(
 
 @cache
 def _compiler_version() -> str:
-    folders = (
-        Path(package.__path__[0]) for package in (msir.dialects, msir.lowering, msir.runtime)
-    )
-    files = (path for folder in folders for path in sorted(folder.rglob("*.py")))
-    return str([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)])
+    packages = (msir.dialects, msir.lowering, msir.runtime)
+    return str(sorted(stamp for package in packages for stamp in _stamps(package.__path__[0])))
+
+
+def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
+    for entry in os.scandir(folder):
+        if entry.name.endswith((".py", ".ll")):
+            yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _stamps(entry.path)
 
 
 def _fingerprint(module: ModuleOp) -> str:

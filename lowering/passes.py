@@ -73,7 +73,6 @@ class ToGe(Pipeline):
             yield from (FoldBatchNorm(), CancelReshapes(), *_CLEANUP)
 
 
-@dataclass(frozen=True)
 class ToLoop(Pipeline):
     """Take IR as far as fused `loop` nests, which every back end runs."""
 

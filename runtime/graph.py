@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import scf
-from xdsl.dialects import tensor as tensor_dialect
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, i1
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import I32, Array, Spec, spec_of, spec_of_array, tensor_type
+from msir.dialects.flags import flag_of
 from msir.dialects.literals import is_splat
 
 if TYPE_CHECKING:
@@ -144,7 +144,7 @@ class Graph:
 
     def flag(self, condition: SSAValue) -> SSAValue:
         """`scf` tests an `i1`, not a tensor of one."""
-        return self.insert(tensor_dialect.ExtractOp(condition, [], i1)).result
+        return self.insert(flag_of(condition)).results[0]
 
     def finish(self, block: Block, results: Sequence[Contents]) -> Sequence[SSAValue]:
         with self.inside(block):

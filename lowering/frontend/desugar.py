@@ -1,7 +1,6 @@
 """`pyfront-desugar`"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -12,7 +11,6 @@ from msir.dialects import pyfront as py
 from msir.lowering.rewriting import replace, terminator
 
 
-@dataclass(frozen=True)
 class Desugar(ModulePass):
     """Say `and`, `or`, chained comparisons, comprehensions and `assert` with simpler ops.
 

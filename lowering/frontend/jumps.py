@@ -1,7 +1,6 @@
 """`pyfront-lower-jumps`"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
@@ -14,7 +13,6 @@ from msir.lowering.rewriting import replace
 RETURNED, VALUE = "$returned", "$value"
 
 
-@dataclass(frozen=True)
 class LowerJumps(ModulePass):
     """Turn `return`, `break` and `continue` into flags that guard what would follow.
 

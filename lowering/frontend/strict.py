@@ -5,7 +5,6 @@ A rule gives the error for what it forbids, or None. Those about syntax run as t
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
@@ -41,7 +40,6 @@ def enforce(verdict: Verdict) -> None:
         )
 
 
-@dataclass(frozen=True)
 class CheckStrict(ModulePass):
     """Refuse the syntax that STRICT leaves out. It runs before the other passes of `pyfront`."""
 

@@ -1,7 +1,5 @@
 """`ge-fold-batch-norm`"""
 
-from dataclasses import dataclass
-
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +15,6 @@ from msir.lowering.ge_passes.peephole import data_layout, made_by, spec, staged
 from msir.lowering.rewriting import before, is_concrete, operators
 
 
-@dataclass(frozen=True)
 class FoldBatchNorm(ModulePass):
     """Move an inference BatchNorm into the filter and the bias of the Conv2D before it.
 

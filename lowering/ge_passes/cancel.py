@@ -1,7 +1,5 @@
 """`ge-cancel-reshapes`"""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -16,7 +14,6 @@ _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "ExpandDims")
 _TRANSPOSE_FLAGS = {"MatMul": "transpose", "BatchMatMul": "adj"}
 
 
-@dataclass(frozen=True)
 class CancelReshapes(ModulePass):
     """Merge a chain of Transposes, or of reshapes, into one or none.
 

@@ -1,7 +1,6 @@
 """`ge-cse`"""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -15,7 +14,6 @@ from msir.dialects.ge.attributes import decode
 from msir.lowering.rewriting import is_pure, replace
 
 
-@dataclass(frozen=True)
 class EliminateCommonSubexpressions(ModulePass):
     """Reuse the results of an equal operator that stands earlier, here or in an enclosing block."""
 

@@ -1,7 +1,6 @@
 """`ge-dce`"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
@@ -17,7 +16,6 @@ from msir.lowering.rewriting import terminator
 _STRUCTURE = (scf.IfOp, scf.WhileOp, scf.YieldOp, scf.ConditionOp)
 
 
-@dataclass(frozen=True)
 class EliminateDeadCode(ModulePass):
     """Remove what no result and no effect depends on, values that `scf` carries included."""
 

@@ -1,7 +1,6 @@
 """`ge-decompose`"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +16,6 @@ from msir.runtime import dispatch, rules
 from msir.runtime.graph import Graph
 
 
-@dataclass(frozen=True)
 class Decompose(ModulePass):
     """Replace each composite operator by its definition, until only core operators are left."""
 

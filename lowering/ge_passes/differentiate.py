@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import func, scf, tensor
+from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, TensorType
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
@@ -18,6 +18,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import ge
 from msir.dialects.diagnostics import located, refusal
 from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.flags import condition_of
 from msir.dialects.signature import functions
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.rewriting import (
@@ -39,7 +40,6 @@ from msir.runtime.tensor import Tensor, contents, wrap
 Values = Sequence[SSAValue]
 
 
-@dataclass(frozen=True)
 class Differentiate(ModulePass):
     """Replace each `ge.Gradient` by the operators that compute it, and remove `ge.Watch`."""
 
@@ -69,8 +69,8 @@ def _nesting(op: Operation) -> list[Operation]:
 
 def _is_custom_rule(op: Operation) -> bool:
     """Whether `op` is a branch that only a backward pass takes, so its effects are yet to come."""
-    flag = op.cond.owner if isinstance(op, scf.IfOp) else None
-    return isinstance(flag, tensor.ExtractOp) and isinstance(flag.tensor.owner, ge.BackwardPass)
+    condition = condition_of(op.cond) if isinstance(op, scf.IfOp) else None
+    return condition is not None and isinstance(condition.owner, ge.BackwardPass)
 
 
 @dataclass
@@ -271,11 +271,11 @@ class _Differentiator:
         return [wrap(dx) for dx in self.graph.insert(call).results]
 
     def _condition(self, flag: SSAValue) -> SSAValue:
-        if not isinstance(flag.owner, tensor.ExtractOp) or _spec(flag.owner.tensor).shape:
+        if (condition := condition_of(flag)) is None:
             raise refusal(
                 NotImplementedError("a condition must be the tensor.extract of a tensor<i1>")
             )
-        return flag.owner.tensor
+        return condition
 
     def _pull_if(self, op: scf.IfOp, sources: Values, dys: Gradients) -> Gradients:
         found = []

@@ -4,13 +4,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import scf, tensor
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
 from msir.dialects.dtypes import spec_of_array
+from msir.dialects.flags import condition_of
 from msir.lowering.ge_passes.known import KnownValues, can_compute, reads_only_a_known_shape
 from msir.lowering.rewriting import before, replace, result_specs, terminator
 from msir.runtime import dispatch
@@ -75,8 +76,8 @@ def _fold(op: ge.Operator, known: KnownValues) -> None:
 
 
 def _decide(op: scf.IfOp) -> None:
-    flag = op.cond.owner
-    condition = ge.constant_value(flag.operands[0]) if isinstance(flag, tensor.ExtractOp) else None
+    tested = condition_of(op.cond)
+    condition = None if tested is None else ge.constant_value(tested)
     if condition is None or condition.size != 1:
         return
     region = op.true_region if condition else op.false_region

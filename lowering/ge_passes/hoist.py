@@ -1,7 +1,5 @@
 """`ge-hoist-invariants`"""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
@@ -30,7 +28,6 @@ _FREE = frozenset(
 """Operators that fusion turns into index arithmetic. Alone outside a loop they would need memory."""
 
 
-@dataclass(frozen=True)
 class HoistInvariants(ModulePass):
     """Compute before an `scf.while` what is the same on every trip.
 

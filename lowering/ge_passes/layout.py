@@ -1,7 +1,6 @@
 """`ge-propagate-layout`"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
@@ -32,7 +31,6 @@ _WITH_DATA_FORMAT = (
 )
 
 
-@dataclass(frozen=True)
 class PropagateLayout(ModulePass):
     """Move Transposes towards the results, until they meet their inverses and cancel.
 

@@ -1,7 +1,6 @@
 """`ge-check-portable`"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +16,6 @@ from msir.lowering.rewriting import operators
 _MOST_LISTED = 20
 
 
-@dataclass(frozen=True)
 class CheckPortable(ModulePass):
     """Refuse what only msir takes: its own operators, and dtypes beyond GE's prototypes."""
 

@@ -1,7 +1,6 @@
 """`ge-simplify`"""
 
 import math
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
@@ -23,7 +22,6 @@ def _float_info(dtype: DType) -> Any:
     return (import_module("ml_dtypes") if dtype is t.BF16 else np).finfo(dtype.numpy)
 
 
-@dataclass(frozen=True)
 class Simplify(ModulePass):
     """Apply the identities of algebra that hold for every value, NaN, infinity and -0.0 included.
 

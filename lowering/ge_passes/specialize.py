@@ -21,7 +21,6 @@ from msir.lowering.rewriting import before, terminator
 _DEEPEST_CALLS = 64
 
 
-@dataclass(frozen=True)
 class InferShapes(ModulePass):
     """In functions whose arguments have known shapes, find what each `?` stands for.
 

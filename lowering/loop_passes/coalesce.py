@@ -1,7 +1,5 @@
 """`loop-coalesce`"""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -17,7 +15,6 @@ from msir.lowering.loop_passes.restructure import (
 )
 
 
-@dataclass(frozen=True)
 class Coalesce(ModulePass):
     """Merge neighbouring variables wherever every access walks them as one, for longer vectors."""
 

@@ -1,7 +1,5 @@
 """`loop-fuse`"""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -16,7 +14,6 @@ _MOST_OPS = 96
 _LOOK_BACK = 8
 
 
-@dataclass(frozen=True)
 class Fuse(ModulePass):
     """Merge elementwise kernels over the same points, so that what they share is read once."""
 

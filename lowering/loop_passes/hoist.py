@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
@@ -16,7 +15,6 @@ from msir.lowering.loop_passes.effects import effects_of
 from msir.lowering.loop_passes.restructure import insert_before
 
 
-@dataclass(frozen=True)
 class Hoist(ModulePass):
     """Move kernels whose inputs do not change out of `scf.while`, and into `loop.once`."""
 

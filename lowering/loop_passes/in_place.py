@@ -1,7 +1,5 @@
 """`loop-update-in-place`"""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -14,7 +12,6 @@ from msir.lowering.loop_passes.restructure import insert_before
 from msir.lowering.rewriting import replace
 
 
-@dataclass(frozen=True)
 class UpdateInPlace(ModulePass):
     """Let a buffer that starts or ends as a copy of another be that one, if nobody can tell.
 

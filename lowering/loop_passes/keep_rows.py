@@ -1,7 +1,6 @@
 """`loop-keep-rows`"""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +16,6 @@ from msir.lowering.rewriting import replace
 _DEAR = ("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow")
 
 
-@dataclass(frozen=True)
 class KeepRows(ModulePass):
     """If a row's reduction and its result share a dear value, compute it once, into the result's row."""
 

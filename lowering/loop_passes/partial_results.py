@@ -1,6 +1,5 @@
 """`loop-partial-results`"""
 
-from dataclasses import dataclass
 from itertools import takewhile
 from math import prod
 
@@ -27,7 +26,6 @@ _LEAST_WORK = 1 << 20
 _BLOCKS = 16
 
 
-@dataclass(frozen=True)
 class PartialResults(ModulePass):
     """Reduce blocks first, if a kernel has much work but too few points to share among threads.
 

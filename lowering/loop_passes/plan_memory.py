@@ -1,6 +1,5 @@
 """`loop-plan-memory`"""
 
-from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
@@ -17,7 +16,6 @@ from msir.lowering.loop_passes.effects import effects_of, users
 from msir.runtime.backends.native.program import aligned
 
 
-@dataclass(frozen=True)
 class PlanMemory(ModulePass):
     """Give each buffer an offset in one arena, where those that never live together overlap."""
 

@@ -1,6 +1,5 @@
 """`loop-split-sums`"""
 
-from dataclasses import dataclass
 from math import ceil, prod
 
 from xdsl.context import Context
@@ -18,7 +17,6 @@ _LONGEST_TILED_CHAIN = 4096
 """Closing a register tile is dear, and products of mixed signs drift less than plain sums."""
 
 
-@dataclass(frozen=True)
 class SplitSums(ModulePass):
     """Turn long float32 sums into sums of sums, as the error grows with the length of a chain."""
 

@@ -5,7 +5,6 @@ variable lets one load serve many accumulators. Costs are estimates in cycles.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import product
 from math import ceil, prod
 from typing import NamedTuple
@@ -44,7 +43,6 @@ _CACHED_BYTES = 256 << 10
 """An operand of this size stays in the second-level cache beside the rest."""
 
 
-@dataclass(frozen=True)
 class Tile(VectorPass):
     """Give contractions a register tile, and pack the operands that it reads as vectors."""
 

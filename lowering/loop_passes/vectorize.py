@@ -1,6 +1,5 @@
 """`loop-vectorize`. Costs are estimates in cycles."""
 
-from dataclasses import dataclass
 from math import ceil, prod
 
 from xdsl.context import Context
@@ -20,7 +19,6 @@ _SHORT_BODY = 12
 Choice = list[tuple[loop.Loop, SSAValue]]
 
 
-@dataclass(frozen=True)
 class Vectorize(VectorPass):
     """Give lanes to the variables along which a kernel's accesses are most nearly contiguous."""
 

@@ -1,13 +1,12 @@
 """`convert-ge-to-loop`"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import prod
 from typing import TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects import func, scf, tensor
+from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr, TensorType, i1
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
@@ -15,6 +14,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import ge, loop
 from msir.dialects.diagnostics import located, refusal
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Shape, buffer_type, spec_of
+from msir.dialects.flags import is_flag
 from msir.dialects.ge.shapes import normal_axis
 from msir.dialects.literals import dense
 from msir.dialects.signature import functions, marks, signature_of
@@ -31,7 +31,6 @@ from msir.runtime.operators.indexing import SCATTERS
 Op = TypeVar("Op", bound=Operation)
 
 
-@dataclass(frozen=True)
 class ConvertGeToLoop(ModulePass):
     """Turn tensors into buffers and operators into fused nests.
 
@@ -64,7 +63,7 @@ def _check_types(function: func.FuncOp) -> None:
             argument for region in op.regions for block in region.blocks for argument in block.args
         ]
         with located(op.location):
-            for value in () if isinstance(op, tensor.ExtractOp) else (*op.results, *arguments):
+            for value in () if op.name == "tensor.extract" else (*op.results, *arguments):
                 spec = spec_of(value.type)
                 if UNKNOWN_EXTENT in spec.shape:
                     raise refusal(TypeError(f"code needs static shapes, but this is {value.type}"))
@@ -179,8 +178,8 @@ class _Conversion:
                 assert isinstance(op, ge.Operator)
                 if self._plan.is_stored(op.results[0]):
                     self._store(op, op.results[0])
-            case tensor.ExtractOp() if not op.indices and op.result.type == i1:
-                self._flags[op.result] = self._add(
+            case _ if is_flag(op):
+                self._flags[op.results[0]] = self._add(
                     loop.Load.at(self._memory(op.operands), [], i1)
                 ).result
             case scf.IfOp():

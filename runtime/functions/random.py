@@ -22,7 +22,8 @@ _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133
 _state = Parameter(
     np.frombuffer(os.urandom(8), np.uint64)[0], name="random_state", requires_grad=False
 )
-_host = [np.random.default_rng()]
+_host: "list[np.random.Generator]" = []
+"""Empty until it is needed, as `numpy.random` takes a while to import."""
 _seed: list[int | None] = [None]
 _streams: dict[int, Parameter] = {}
 """The state of each stream that an operator has asked for by a seed of its own."""
@@ -35,7 +36,7 @@ def set_seed(seed: int) -> None:
     if seed < 0:
         raise ValueError(f"a seed cannot be negative, got {seed}")
     _refuse_in_graph("set_seed")
-    _host[0] = np.random.default_rng(seed)
+    _host[:] = [np.random.default_rng(seed)]
     _state.set_data(Tensor(_host[0].integers(2**64, dtype=np.uint64)))
     np.random.seed(seed % 2**32)
     _seed[0] = seed
@@ -65,9 +66,11 @@ def _stream(seed: int | None) -> Parameter:
     return _streams[seed]
 
 
-def host_generator() -> np.random.Generator:
+def host_generator() -> "np.random.Generator":
     """The generator of initial weights."""
     _refuse_in_graph("a random initialiser")
+    if not _host:
+        _host.append(np.random.default_rng())
     return _host[0]
 
 

@@ -4,8 +4,8 @@ import ctypes
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
-from importlib.resources import files
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -16,24 +16,24 @@ from msir.runtime.backends.native.cache import cached
 from msir.runtime.backends.native.target import Machine, host, thread_count
 from msir.runtime.locking import compilation
 
-_SUPPORT = (
-    "msir_run",
-    "msir_announce",
-    "msir_poll",
-    "msir_allocate",
-    "msir_push",
-    "msir_pop",
-    "msir_sort",
-    "msir_start",
-    "msir_parallel",
-)
+_SUPPORT = {
+    "call.ll": ("msir_run", "msir_announce", "msir_poll", "msir_allocate"),
+    "stack.ll": ("msir_push", "msir_pop"),
+    "sort.ll": ("msir_sort",),
+    "pool.ll": ("msir_start", "msir_parallel"),
+}
+"""What each hand-written file exports. A file is compiled when some code first needs it."""
 _library_numbers = count()
 
 
 @cache
 def _target_machine(machine: Machine) -> Any:
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
+    if machine == host():
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+    else:
+        binding.initialize_all_targets()
+        binding.initialize_all_asmprinters()
     target = binding.Target.from_triple(machine.triple)
     return target.create_target_machine(
         machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
@@ -75,15 +75,24 @@ def _link(code: bytes, exports: Sequence[str], imports: dict[str, int]) -> Any:
 
 
 @cache
-def _support() -> dict[str, int]:
+def _support(file: str) -> dict[str, int]:
+    """The addresses of what a file exports."""
     threads = thread_count()
-    text = "\n".join((files(__package__) / name).read_text() for name in ("support.ll", "pool.ll"))
-    library = _link(cached_for_host(text, lambda: object_code(text, host())), _SUPPORT, {})
+    text = Path(__file__).with_name(file).read_text()
+    code = cached_for_host(text, lambda: object_code(text, host()))
+    library = _link(code, _SUPPORT[file], {} if file == "call.ll" else _support("call.ll"))
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
-    start = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library["msir_start"])
-    start(threads)
-    os.register_at_fork(after_in_child=lambda: start(threads))
-    return {name: library[name] for name in _SUPPORT}
+    if file == "pool.ll":
+        start = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library["msir_start"])
+        start(threads)
+        os.register_at_fork(after_in_child=lambda: start(threads))
+    return {name: library[name] for name in _SUPPORT[file]}
+
+
+def _imports_of(code: bytes) -> dict[str, int]:
+    """Object code spells out the symbols that it needs."""
+    needed = [file for file, names in _SUPPORT.items() if any(n.encode() in code for n in names)]
+    return {name: address for file in needed for name, address in _support(file).items()}
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -100,7 +109,7 @@ _ONE_ARGUMENT = 0x0008
 
 @cache
 def _definition() -> _MethodDefinition:
-    definition = _MethodDefinition(b"msir_run", _support()["msir_run"], _ONE_ARGUMENT, None)
+    definition = _MethodDefinition(b"msir_run", _support("call.ll")["msir_run"], _ONE_ARGUMENT)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
     return definition
 
@@ -116,7 +125,7 @@ def link(
         ("PyCFunction_NewEx", ctypes.pythonapi)
     )
     with compilation:
-        library = _link(code, [entry], _support())
+        library = _link(code, [entry], _imports_of(code))
         run: Callable[[tuple[Any, ...]], bool] = make(
             ctypes.addressof(_definition()),
             (library[entry], callback, object.__basicsize__, np.ndarray, library),

@@ -1,7 +1,7 @@
 """A module of `loop` IR as one LLVM module, whose functions call the kernels.
 
 Each function is `i1 (ptr call, ptr arena, ptr buffers, i64 depth)`, and gives false once a
-Python exception is set. `call` is the state of `support.ll`.
+Python exception is set. `call` is the state of `call.ll`.
 """
 
 from collections.abc import Callable, Sequence
