@@ -6,22 +6,10 @@ from string import ascii_letters
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, Shape, Spec
 from msir.dialects.ge.attributes import Kind
-from msir.dialects.ge.inference import (
-    AnyFloat,
-    check_count,
-    check_shape,
-)
+from msir.dialects.ge.inference import AnyFloat, check_count, check_shape
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import (
-    Attr,
-    DynamicInput,
-    Input,
-    OptionalInput,
-    Output,
-)
-from msir.dialects.ge.shapes import (
-    broadcast,
-)
+from msir.dialects.ge.prototype import Attr, DynamicInput, Input, OptionalInput, Output
+from msir.dialects.ge.shapes import broadcast
 
 __all__ = ["BatchMatMul", "BatchMatMulV2", "Contract", "Einsum", "MatMul", "MatMulV2"]
 

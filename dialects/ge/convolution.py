@@ -6,25 +6,11 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.contraction import accumulated, accumulator, check_bias
-from msir.dialects.ge.inference import (
-    AnyFloat,
-    check_choice,
-    check_shape,
-    layout_of,
-)
+from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape, layout_of
 from msir.dialects.ge.node import Node
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import (
-    Attr,
-    Input,
-    OptionalInput,
-    Output,
-)
-from msir.dialects.ge.shapes import (
-    as_tuple,
-    relaid,
-    window_count,
-)
+from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
+from msir.dialects.ge.shapes import as_tuple, relaid, window_count
 
 __all__ = [
     "Conv2D",

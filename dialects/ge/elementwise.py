@@ -5,22 +5,11 @@ from collections.abc import Sequence
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge.attributes import Kind
-from msir.dialects.ge.inference import (
-    channel_axis,
-    check_count,
-    check_shape,
-)
+from msir.dialects.ge.inference import channel_axis, check_count, check_shape
 from msir.dialects.ge.node import Node
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import (
-    Attr,
-    DynamicInput,
-    Input,
-    Output,
-)
-from msir.dialects.ge.shapes import (
-    broadcast,
-)
+from msir.dialects.ge.prototype import Attr, DynamicInput, Input, Output
+from msir.dialects.ge.shapes import broadcast
 
 __all__ = [
     "Abs",

@@ -4,22 +4,10 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.indexing import Scatter
-from msir.dialects.ge.inference import (
-    check_choice,
-    check_shape,
-)
+from msir.dialects.ge.inference import check_choice, check_shape
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import (
-    Attr,
-    Input,
-    Output,
-)
-from msir.dialects.ge.shapes import (
-    Axes,
-    as_extents,
-    normal_axis,
-    one_number,
-)
+from msir.dialects.ge.prototype import Attr, Input, Output
+from msir.dialects.ge.shapes import Axes, as_extents, normal_axis, one_number
 
 __all__ = [
     "GatherElements",

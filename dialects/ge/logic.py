@@ -3,17 +3,10 @@
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge.elementwise import Binary, Unary
-from msir.dialects.ge.inference import (
-    check_shape,
-)
+from msir.dialects.ge.inference import check_shape
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import (
-    Input,
-    Output,
-)
-from msir.dialects.ge.shapes import (
-    broadcast,
-)
+from msir.dialects.ge.prototype import Input, Output
+from msir.dialects.ge.shapes import broadcast
 
 __all__ = [
     "BitwiseAnd",

@@ -3,20 +3,9 @@
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge.attributes import Kind
-from msir.dialects.ge.inference import (
-    AnyFloat,
-    check_choice,
-    check_shape,
-)
-from msir.dialects.ge.prototype import (
-    Attr,
-    Input,
-    OptionalInput,
-    Output,
-)
-from msir.dialects.ge.shapes import (
-    broadcast,
-)
+from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape
+from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
+from msir.dialects.ge.shapes import broadcast
 
 __all__ = ["NLLLoss", "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"]
 

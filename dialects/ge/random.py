@@ -5,19 +5,10 @@ from xdsl.irdl import traits_def
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, Spec
 from msir.dialects.ge.attributes import Kind
-from msir.dialects.ge.inference import (
-    check_choice,
-)
+from msir.dialects.ge.inference import check_choice
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import (
-    Attr,
-    Input,
-    Output,
-)
-from msir.dialects.ge.shapes import (
-    Axes,
-    as_extents,
-)
+from msir.dialects.ge.prototype import Attr, Input, Output
+from msir.dialects.ge.shapes import Axes, as_extents
 
 __all__ = ["RandomStandardNormal", "RandomUniform", "RandomUniformInt"]
 

@@ -4,18 +4,8 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import (
-    Attr,
-    Input,
-    Output,
-)
-from msir.dialects.ge.shapes import (
-    Axes,
-    as_tuple,
-    normal_axes,
-    normal_axis,
-    reduced,
-)
+from msir.dialects.ge.prototype import Attr, Input, Output
+from msir.dialects.ge.shapes import Axes, as_tuple, normal_axes, normal_axis, reduced
 
 __all__ = [
     "ArgMaxV2",

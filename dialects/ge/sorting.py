@@ -4,17 +4,8 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.operator import Operator
-from msir.dialects.ge.prototype import (
-    Attr,
-    Input,
-    Output,
-)
-from msir.dialects.ge.shapes import (
-    Axes,
-    normal_axis,
-    one_number,
-    with_extent,
-)
+from msir.dialects.ge.prototype import Attr, Input, Output
+from msir.dialects.ge.shapes import Axes, normal_axis, one_number, with_extent
 
 __all__ = ["Sort", "SortOrder", "TopKV2"]
 

@@ -2,10 +2,7 @@
 
 from msir.dialects import dtypes as t
 from msir.dialects.ge.elementwise import Binary, Unary
-from msir.dialects.ge.prototype import (
-    Input,
-    Output,
-)
+from msir.dialects.ge.prototype import Input, Output
 
 __all__ = ["Acos", "Acosh", "Asin", "Asinh", "Atan", "Atan2", "Atanh", "Cosh", "Sinh", "Tan"]
 

@@ -3,16 +3,11 @@
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.convolution import Convolution, Depthwise
-from msir.dialects.ge.shapes import (
-    permutation,
-    relaid,
-)
+from msir.dialects.ge.shapes import permutation, relaid
 from msir.runtime.dispatch import apply
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.shape import pad
-from msir.runtime.operators.axes import (
-    along,
-)
+from msir.runtime.operators.axes import along
 from msir.runtime.operators.contraction import accumulating, contract
 from msir.runtime.rules import composite, gradient
 from msir.runtime.tensor import Tensor

@@ -5,15 +5,10 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec
-from msir.dialects.ge.shapes import (
-    normal_axis,
-)
+from msir.dialects.ge.shapes import normal_axis
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import full, iota
-from msir.runtime.operators.axes import (
-    along,
-    positions_along,
-)
+from msir.runtime.operators.axes import along, positions_along
 from msir.runtime.rules import composite
 from msir.runtime.tensor import Tensor, wrap
 

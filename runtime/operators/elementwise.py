@@ -15,11 +15,7 @@ from msir.runtime import support
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import to_float, widened
-from msir.runtime.operators.axes import (
-    along,
-    other_axes,
-    total,
-)
+from msir.runtime.operators.axes import along, other_axes, total
 from msir.runtime.operators.complex_numbers import direction, larger, parts, precedes, smaller
 from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.scalars import FUNCTIONS, POINTWISE

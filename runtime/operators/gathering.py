@@ -7,11 +7,7 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Shape, Spec
-from msir.dialects.ge.shapes import (
-    Axes,
-    normal_axis,
-    with_extent,
-)
+from msir.dialects.ge.shapes import Axes, normal_axis, with_extent
 from msir.runtime import control
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
@@ -19,11 +15,7 @@ from msir.runtime.functions.creation import full
 from msir.runtime.functions.indexing import checked
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.shape import stack
-from msir.runtime.operators.axes import (
-    other_axes,
-    positions_along,
-    shifted,
-)
+from msir.runtime.operators.axes import other_axes, positions_along, shifted
 from msir.runtime.operators.complex_numbers import larger, smaller
 from msir.runtime.rules import composite, kernel
 from msir.runtime.tensor import Tensor

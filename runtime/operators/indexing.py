@@ -6,10 +6,7 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Shape, Spec
-from msir.dialects.ge.shapes import (
-    Axes,
-    as_tuple,
-)
+from msir.dialects.ge.shapes import Axes, as_tuple
 from msir.runtime import support
 from msir.runtime.dispatch import apply
 from msir.runtime.functions.arithmetic import where

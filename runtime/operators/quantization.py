@@ -11,9 +11,7 @@ from msir.dialects.ge.inference import channel_axis
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import widened
-from msir.runtime.operators.axes import (
-    along,
-)
+from msir.runtime.operators.axes import along
 from msir.runtime.rules import composite
 from msir.runtime.tensor import Tensor, wrap
 

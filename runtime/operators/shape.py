@@ -8,12 +8,7 @@ import numpy as np
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Shape, Spec
 from msir.dialects.ge.inference import layout_of
-from msir.dialects.ge.shapes import (
-    Axes,
-    normal_axes,
-    normal_axis,
-    permutation,
-)
+from msir.dialects.ge.shapes import Axes, normal_axes, normal_axis, permutation
 from msir.runtime.functions.indexing import inverse, read
 from msir.runtime.functions.shape import stack
 from msir.runtime.rules import composite, gradient, kernel

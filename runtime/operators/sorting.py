@@ -5,9 +5,7 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec
-from msir.dialects.ge.shapes import (
-    normal_axis,
-)
+from msir.dialects.ge.shapes import normal_axis
 from msir.runtime.dispatch import apply
 from msir.runtime.operators.gathering import flat_positions, gather_flat
 from msir.runtime.rules import composite, core_when, gradient, kernel
