@@ -1,8 +1,6 @@
 """Run ONNX's node tests: `python test/onnx_models/node_tests.py [-v] [PATTERN]`.
 
 A test passes, is refused by name, gives a wrong value, or crashes. The last two fail the run.
-It is disputed if its graph does not compute what it expects: ONNX's reference evaluator fails it
-too, and gives our result.
 """
 
 import argparse
@@ -15,7 +13,6 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnx.backend.test.runner import Runner
-from onnx.reference import ReferenceEvaluator
 
 from msir.dialects.diagnostics import is_refusal
 from msir.onnx import backend
@@ -54,12 +51,7 @@ def outcome(case, on="native"):
         except Exception as error:
             return "refused" if is_refusal(error) else "CRASHED", f"{type(error).__name__}: {error}"
         if reason := difference(case, actual, expected):
-            names = [value.name for value in case.model.graph.input]
-            evaluated = ReferenceEvaluator(case.model).run(None, dict(zip(names, arrays(inputs))))
-            is_disputed = difference(case, evaluated, expected) and not difference(
-                case, actual, evaluated
-            )
-            return "disputed" if is_disputed else "WRONG", reason
+            return "WRONG", reason
     return "passed", ""
 
 
@@ -69,7 +61,7 @@ def main():
     parser.add_argument("-v", "--verbose", action="store_true", help="list all that do not pass")
     parser.add_argument("--backend", default="native")
     options = parser.parse_args()
-    counts = Counter(passed=0, refused=0, disputed=0, WRONG=0, CRASHED=0)
+    counts = Counter(passed=0, refused=0, WRONG=0, CRASHED=0)
     for case in node_tests():
         if re.search(options.pattern, case.name):
             verdict, reason = outcome(case, options.backend)

@@ -9,6 +9,7 @@ from msir.onnx._operators import (
     reduction,
     resizing,
     shape,
+    softmax,
     windows,
 )
 
@@ -21,5 +22,6 @@ __all__ = [
     "reduction",
     "resizing",
     "shape",
+    "softmax",
     "windows",
 ]

@@ -15,7 +15,7 @@ from msir.runtime.operators.axes import along, gather_along
 from msir.runtime.tensor import Tensor
 
 _SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh BitwiseAnd BitwiseOr BitwiseXor Ceil Cos
-    Cosh Equal Erf Exp Expm1 Floor Greater HardSwish Less Log Log1p Mul Neg Reciprocal Relu Round
+    Cosh Equal Erf Exp Expm1 Floor Greater HardSwish Less Log1p Mul Neg Reciprocal Relu Round
     Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan Tanh"""
 _OPERATORS = {name: ge.OPERATORS[name] for name in _SAME_NAME.split()} | {
     "And": ge.LogicalAnd,

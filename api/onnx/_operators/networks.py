@@ -12,8 +12,6 @@ from msir.runtime.functions.windows import per_channel, windows
 from msir.runtime.operators.axes import other_axes, total
 from msir.runtime.tensor import Tensor
 
-_LARGEST_HALF = 65504
-
 rule("MatMul")(matmul)
 
 
@@ -84,28 +82,6 @@ def quantised_product(
 ) -> Tensor:
     factor = widened(_per_row(a_scale)) * widened(b_scale) / widened(_per_row(scale))
     return saturated(integer_product(a, b, a_zero, b_zero).astype(t.F32) * factor, _per_row(zero))
-
-
-@rule("Softmax")
-def softmax(x: Tensor, axis: int = -1) -> Tensor:
-    axes = (axis_of(axis, x.ndim),)
-    if x.dtype is not t.F16 or not 0 < x.shape[axis] <= _LARGEST_HALF:
-        return apply(ge.SoftmaxV2, x, axes=axes)
-    # ONNX's definition rounds the powers and their sum to half precision, which SoftmaxV2 does not.
-    powers = apply(ge.Exp, x - apply(ge.StopGradient, x).max(axes, True))
-    return apply(ge.RealDiv, powers, total(powers, axes))
-
-
-@rule("LogSoftmax")
-def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
-    """The peak's own 1 is kept out of the sum, so that a result near 0 keeps its digits."""
-    if not x.size:
-        return x
-    wide, axes = widened(x), (axis_of(axis, x.ndim),)
-    shifted: Tensor = wide - apply(ge.StopGradient, wide).max(axes, True)
-    powers, peaks = apply(ge.Exp, shifted), (shifted == 0).astype(wide.dtype)
-    rest = total(powers - peaks, axes) + (total(peaks, axes) - 1)
-    return (shifted - apply(ge.Log1p, rest)).astype(x.dtype)
 
 
 def _moments(x: Tensor, axes: Ints) -> tuple[Tensor, Tensor]:
