@@ -78,9 +78,9 @@ class Model(Cell):
         network, weights = read(source)
         self.input_names = tuple(declared.name for declared in network.inputs)
         self.output_names = tuple(output.name for output in network.graph.output)
-        tensors = {name: wrap(array) for name, array in weights.items()}
+        tensors = {name: wrap(array) for name, array in weights.arrays.items()}
         self.weights = ParameterTuple(
-            Parameter(x, name, x.dtype.is_float and name not in network.frozen)
+            Parameter(x, name, x.dtype.is_float and name not in weights.frozen)
             for name, x in tensors.items()
         )
         self._network, self._deciding = network, _Deciding()
@@ -143,39 +143,35 @@ def read_module(
     network, weights = read(path)
     specs = [_declared(declared) for declared in network.inputs] if shapes is None else shapes
     network.check(specs)
-    slots = [
-        *map(Slot, specs),
-        *(Slot(spec_of_array(array), name) for name, array in weights.items()),
-    ]
+    slots = [Slot(spec) for spec in specs]
+    slots += [Slot(spec_of_array(array), name) for name, array in weights.arrays.items()]
     deciding: set[int] = set()
 
     def attempt() -> ModuleOp:
         graph = Graph(new_block([slot.spec for slot in slots]))
         arguments = [wrap(argument) for argument in graph.block.args]
+        inputs, stored = arguments[: len(specs)], arguments[len(specs) :]
         with building(graph):
             for at in sorted(deciding):
-                message = f"the module is specialised for {network.inputs[at].name} = {values[at].tolist()}"
-                check(
-                    arguments[at] == wrap(values[at]),
-                    ValueError,
-                    message.replace("{", "{{").replace("}", "}}"),
-                )
-                arguments[at] = wrap(values[at])
-            results = _stage(
-                network,
-                arguments[: len(specs)],
-                arguments[len(specs) :],
-                deciding if len(values) == len(specs) else set(),
-            )
+                inputs[at] = _fixed(inputs[at], network.inputs[at].name, values[at])
+            # Without values, a second attempt could do no better.
+            found = deciding if len(values) == len(specs) else set()
+            results = _stage(network, inputs, stored, found)
         returned = graph.insert(func.ReturnOp(*(graph.operand(y._data) for y in results)))
         signature = graph.block.arg_types, returned.operand_types
-        return ModuleOp(
-            [func.FuncOp("main", signature, Region(graph.block), arg_attrs=marks(slots))]
-        )
+        main = func.FuncOp("main", signature, Region(graph.block), arg_attrs=marks(slots))
+        return ModuleOp([main])
 
     module: ModuleOp = _until_specialised(attempt, deciding)
     verify(module)
-    return module, weights
+    return module, weights.arrays
+
+
+def _fixed(x: Tensor, name: str, value: Array) -> Tensor:
+    """`value` as a constant, after a check at run time that `x` equals it."""
+    message = f"the module is specialised for {name} = {value.tolist()}"
+    check(x == wrap(value), ValueError, message.replace("{", "{{").replace("}", "}}"))
+    return wrap(value)
 
 
 def _declared(declared: Input) -> Spec:

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import checker, defs, external_data_helper, helper, inliner, version_converter
+from onnx import checker, defs, external_data_helper, inliner, version_converter
 
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import Array, DType, Spec, spec_of_array
-from msir.onnx._types import array_of, dtype_of, type_of, unsupported
-from msir.onnx._walk import Scope, defining_schema, every_node, opsets_of, rule_for
+from msir.dialects.dtypes import DType, Spec
+from msir.onnx._types import dtype_of, unsupported
+from msir.onnx._walk import Scope, defining_schema, every_graph, every_node, opsets_of, rule_for
+from msir.onnx._weights import Weights, lift_weights
 from msir.runtime.tensor import Tensor
 
 Source = str | os.PathLike[str] | onnx.ModelProto
 
 _OLDEST_OPSET = 13
 """The rules know the operators from this opset on. ONNX converts older models to it."""
-_LARGEST_LITERAL = 256
 
 
 @dataclass(frozen=True)
@@ -38,22 +38,24 @@ class Input:
     def check(self, spec: Spec) -> None:
         if spec.dtype is not self.dtype:
             raise TypeError(f"the input '{self.name}' must be {self}, got {spec}")
-        if self.extents is not None and (
-            len(self.extents) != spec.ndim
-            or any(isinstance(n, int) and n != given for n, given in zip(self.extents, spec.shape))
-        ):
+        if not self._allows(spec.shape):
             raise ValueError(f"the input '{self.name}' must be {self}, got {spec}")
+
+    def _allows(self, shape: Sequence[int]) -> bool:
+        if self.extents is None:
+            return True
+        return len(self.extents) == len(shape) and all(
+            isinstance(extent, str) or extent == given for extent, given in zip(self.extents, shape)
+        )
 
 
 @dataclass(frozen=True)
 class Network:
-    """`graph` takes the inputs and then the weights. `frozen` names the weights not to train."""
+    """`graph` takes the inputs and then the weights."""
 
     graph: onnx.GraphProto
     opsets: Mapping[str, int]
     inputs: Sequence[Input]
-    weights: Sequence[str]
-    frozen: frozenset[str]
 
     def check(self, specs: Sequence[Spec]) -> None:
         if len(specs) != len(self.inputs):
@@ -69,7 +71,7 @@ class Network:
         return Scope(self.opsets).run_graph(self.graph, [*inputs, *weights])
 
 
-def read(source: Source) -> tuple[Network, dict[str, Array]]:
+def read(source: Source) -> tuple[Network, Weights]:
     if isinstance(source, onnx.ModelProto):
         model, label, folder = onnx.ModelProto(), "the model", None
         model.CopyFrom(source)
@@ -79,7 +81,7 @@ def read(source: Source) -> tuple[Network, dict[str, Array]]:
         raise ValueError(f"{label} is not an ONNX model: it has no graph or no opset")
     if model.functions:
         model = inliner.inline_local_functions(model, convert_version=True)
-    if model.graph.sparse_initializer:
+    if any(graph.sparse_initializer for graph in every_graph(model.graph)):
         raise unsupported("a sparse initializer")
     for tensor in _tensors(model.graph):
         if external_data_helper.uses_external_data(tensor):
@@ -89,21 +91,14 @@ def read(source: Source) -> tuple[Network, dict[str, Array]]:
         raise unsupported(f"opset {opset}, which is newer than the installed onnx package,")
     if opset >= _OLDEST_OPSET:
         _check_operators(model)
+    inputs = _take_inputs(model.graph)
     # Without its weights, a model is cheap to check and convert, and under protobuf's 2 GB.
-    inputs, weights = _lift_weights(model.graph)
+    weights = lift_weights(model.graph)
     model.ir_version = min(max(model.ir_version, onnx.IR_VERSION_2019_1_22), onnx.IR_VERSION)
     if opset < _OLDEST_OPSET:
         model = _converted(model, opset)
     _check_nodes(model, label)
-    statistics = {
-        name
-        for node in every_node(model.graph)
-        if node.op_type == "BatchNormalization"
-        for name in node.input[3:]
-    }
-    return Network(
-        model.graph, opsets_of(model.opset_import), inputs, list(weights), frozenset(statistics)
-    ), weights
+    return Network(model.graph, opsets_of(model.opset_import), inputs), weights
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -194,45 +189,10 @@ def _input(value: onnx.ValueInfoProto) -> Input:
     return Input(value.name, dtype_of(type.elem_type), extents if type.HasField("shape") else None)
 
 
-def _lift_weights(graph: onnx.GraphProto) -> tuple[list[Input], dict[str, Array]]:
-    """Make weights the last inputs of `graph`. Scalars and whatever decides a shape stay constants."""
-    deciding, initialised = _deciding(graph), {tensor.name for tensor in graph.initializer}
-    weights: dict[str, Array] = {}
-
-    def lift(name: str, tensor: onnx.TensorProto, is_initializer: bool) -> bool:
-        array = array_of(tensor)
-        is_learned = is_initializer and array.ndim > 0 and dtype_of(tensor.data_type).is_float
-        if name not in deciding and array.size and (is_learned or array.size > _LARGEST_LITERAL):
-            weights[name] = array
-        return name in weights
-
-    for at in [
-        at for at, tensor in enumerate(graph.initializer) if lift(tensor.name, tensor, True)
-    ][::-1]:
-        del graph.initializer[at]
-    for at, node in list(enumerate(graph.node))[::-1]:
-        is_literal = node.op_type == "Constant" and [entry.name for entry in node.attribute] == [
-            "value"
-        ]
-        if is_literal and node.output and lift(node.output[0], node.attribute[0].t, False):
-            del graph.node[at]
+def _take_inputs(graph: onnx.GraphProto) -> list[Input]:
+    """What the caller has to give. An input that has an initializer is an input no longer."""
+    initialised = {tensor.name for tensor in graph.initializer}
     for at in reversed(range(len(graph.input))):
         if graph.input[at].name in initialised:
             del graph.input[at]
-    inputs = [_input(value) for value in graph.input]
-    graph.input.extend(
-        helper.make_value_info(name, type_of(spec_of_array(array)))
-        for name, array in weights.items()
-    )
-    return inputs, weights
-
-
-def _deciding(graph: onnx.GraphProto) -> set[str]:
-    """The names of the values that some shape is computed from."""
-    names: set[str] = set()
-    for node in reversed(list(every_node(graph))):
-        if node.op_type not in ("Shape", "Size") and not names.isdisjoint(node.output):
-            names.update(node.input[:1] if node.op_type == "CastLike" else node.input)
-        elif rule := rule_for(node):
-            names.update(name for at, name in enumerate(node.input) if at in rule.known and name)
-    return names
+    return [_input(value) for value in graph.input]

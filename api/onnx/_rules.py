@@ -21,25 +21,28 @@ Subgraph = Callable[[Sequence[Tensor]], list[Tensor]]
 class Rule(NamedTuple):
     """`function` takes inputs by position and attributes by name, in snake case.
 
-    The inputs at `known` decide a shape, and come as Python numbers like attributes do. A
-    parameter called `outputs` receives the number of the node's outputs.
+    The inputs at `known` decide a shape, and come as Python numbers like attributes do. Those at
+    `reads` decide one too, but come as Tensors. A parameter called `outputs` receives the number
+    of the node's outputs.
     """
 
     function: Callable[..., Any]
     known: Ints
+    reads: Ints
     parameters: frozenset[str]
 
 
 RULES: dict[str, Rule] = {}
 
 
-def rule(name: str, known: Ints = (), also: Sequence[str] = ()) -> Callable[[Function], Function]:
+def rule(
+    name: str, known: Ints = (), reads: Ints = (), also: Sequence[str] = ()
+) -> Callable[[Function], Function]:
     """`also` names the attributes that the function takes through `**`."""
 
     def register(function: Function) -> Function:
-        RULES[name] = Rule(
-            function, known, frozenset({*inspect.signature(function).parameters, *also})
-        )
+        parameters = frozenset({*inspect.signature(function).parameters, *also})
+        RULES[name] = Rule(function, known, reads, parameters)
         return function
 
     return register

@@ -19,12 +19,21 @@ from msir.runtime.tensor import Tensor, wrap
 STANDARD = ("", "ai.onnx")
 
 
+def bodies_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH]
+
+
 def every_node(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
     for node in graph.node:
         yield node
-        for attribute in node.attribute:
-            if attribute.type == AttributeProto.GRAPH:
-                yield from every_node(attribute.g)
+        for body in bodies_of(node):
+            yield from every_node(body)
+
+
+def every_graph(main: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield main
+    for node in every_node(main):
+        yield from bodies_of(node)
 
 
 def rule_for(node: onnx.NodeProto) -> Rule | None:

@@ -130,6 +130,60 @@ def test_a_loop_that_collects_items_and_may_stop_early_is_refused():
         net(np.float32(2))
 
 
+def test_weights_of_branches_become_parameters_though_they_share_a_name(tmp_path):
+    made = model("""g (bool c, float[3] x) => (float[3] y) {
+        y = If(c) <
+            then_branch = a () => (float[3] z) <float[3] w = {1.25, 2.25, 3.25}> { z = Mul(x, w) },
+            else_branch = b () => (float[3] w) <float[3] w = {4.25, 5.25, 6.25}> {}>
+    }""")
+    net, x = ms.onnx.load(made), normal(3)
+    assert [weight.name for weight in net.trainable_params()] == ["w", "w_1"]
+    assert_close(net(np.array(True), x), x * np.float32([1.25, 2.25, 3.25]))
+    assert_close(net(np.array(False), x), np.float32([4.25, 5.25, 6.25]))
+    assert "25" not in to_text(ms.onnx.read_module(saved(tmp_path, made))[0])
+
+
+@pytest.mark.parametrize("opset", [11, 18])
+def test_weights_of_nested_bodies_stay_out_of_the_text_and_have_gradients(tmp_path, opset):
+    table = np.arange(300, dtype=np.float32) / 1024
+    text = """g (float[2, 3] xs) => (float[2, 3] ys) {
+        ys = Scan<num_scan_inputs = 1, body = row (float[3] x) => (float[3] y) <int64 n = {2}> {
+            y = Loop(n, "", x) <body = turn (int64 i, bool c, float[3] v) => (bool d, float[3] u)
+                <float[3] w = {1.25, 2.25, 3.25}> {
+                table = Constant<value = float[300] {TABLE}>()
+                top = ReduceMax<keepdims = 0>(table)
+                d = Identity(c)
+                scaled = Mul(v, w)
+                u = Add(scaled, top)
+            }>
+        }>(xs)
+    }"""
+    made = model(text.replace("TABLE", ", ".join(map(str, table))), opset)
+    module, weights = ms.onnx.read_module(saved(tmp_path, made))
+    assert set(weights) == {"w", "table"} and "dense<[1.25" not in to_text(module)
+    net, xs, w = ms.onnx.load(made), normal(2, 3), np.float32([1.25, 2.25, 3.25])
+    assert_close(net(xs), (xs * w + table[-1]) * w + table[-1])
+    (dw,) = ms.grad(lambda xs: net(xs).sum(), None, net.weights[:1])(ms.Tensor(xs))
+    assert_close(dw, (2 * xs * w + table[-1]).sum(0))
+
+
+def test_a_tensor_in_a_body_that_decides_a_shape_outside_stays_a_constant():
+    net = ms.onnx.load(
+        model("""g (float[2] x) => (float[?] y) <bool c = {1}> {
+        scales = If(c) <then_branch = a () => (float[1] s) <float[1] k = {2}> { s = Identity(k) },
+            else_branch = b () => (float[1] t) <float[1] m = {3}> { t = Identity(m) }>
+        y = Resize(x, "", scales)
+    }""")
+    )
+    assert_close(net(np.float32([1, 2])), np.float32([1, 1, 2, 2]))
+
+
+def test_nonzero_of_a_large_constant():
+    mask = np.arange(300) % 100 == 7
+    net = ms.onnx.load(model("g () => (int64[1, ?] y) { y = NonZero(mask) }", mask=mask))
+    assert_close(net(), np.array([[7, 107, 207]]))
+
+
 def test_the_gradient_of_a_backward_scan():
     net = ms.onnx.load(
         model("""g (float[2] start, float[2, 4] xs) => (float[2] last, float[2, 4] ys) {

@@ -124,7 +124,7 @@ def reverse_sequence(x: Tensor, lengths: Tensor, batch_axis: int = 1, time_axis:
     )
 
 
-@rule("NonZero")
+@rule("NonZero", reads=(0,))
 def nonzero(x: Tensor) -> Tensor:
     if not is_constant(x):
         raise unsupported("a result whose shape depends on the data")

@@ -43,7 +43,7 @@ def eye(x: Tensor, dtype: int = 0, k: int = 0) -> Tensor:
     return (rows.expand_dims(1) + k == columns).astype(dtype_of(dtype) if dtype else x.dtype)
 
 
-@rule("Range")
+@rule("Range", reads=(0, 1, 2))
 def arange(start: Tensor, limit: Tensor, delta: Tensor, stash_type: int = 1) -> Tensor:
     dtype = dtype_of(stash_type) if start.dtype in t.HALF else start.dtype
     first, last, step = (known(x).astype(dtype.numpy).reshape(()) for x in (start, limit, delta))
