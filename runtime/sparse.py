@@ -82,11 +82,10 @@ class SparseTensor:
         return -self + other
 
     def _at_entries(self, dense: Any) -> Any:
-        return (
-            apply(ge.GatherNd, dense.broadcast_to(self.shape), self._coordinates())
-            if isinstance(dense, Tensor)
-            else dense
-        )
+        if promotion.weak_dtype(dense):
+            return dense
+        matrix = creation.as_tensor(dense).broadcast_to(self.shape)
+        return apply(ge.GatherNd, matrix, self._coordinates())
 
     def __mul__(self, other: Any) -> Self:
         return self._with(self.values * self._at_entries(other))

@@ -4,7 +4,7 @@ from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.runtime.functions.creation import as_tensor
-from msir.runtime.functions.promotion import weak_dtype
+from msir.runtime.functions.promotion import as_dtype, weak_dtype
 from msir.runtime.tensor import Tensor, is_constant
 
 _NARROWER = {t.I64: t.I32, t.F64: t.F32}
@@ -16,8 +16,15 @@ def _holds_tensor(data: Any) -> bool:
     )
 
 
+def dtype_of(dtype: Any) -> t.DType | None:
+    """What a `dtype` argument stands for."""
+    if dtype is None:
+        return None
+    return t.I32 if dtype is int else as_dtype(dtype)
+
+
 def operand(data: Any, dtype: Any = None) -> Tensor:
-    x = as_tensor(data, t.I32 if dtype is int else dtype)
+    x = as_tensor(data, dtype_of(dtype))
     if dtype is not None or _holds_tensor(data):
         return x
     narrow = _NARROWER.get(x.dtype, x.dtype)

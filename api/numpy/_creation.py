@@ -1,13 +1,13 @@
 """Making arrays."""
 
+from math import nan
 from typing import Any
 
 from msir.dialects import dtypes as t
-from msir.numpy._arrays import operand
+from msir.numpy._arrays import dtype_of, operand
 from msir.ops import function as ops
 from msir.runtime.functions import creation
 from msir.runtime.functions.creation import iota
-from msir.runtime.functions.promotion import as_dtype
 from msir.runtime.tensor import Tensor
 
 __all__ = [
@@ -30,12 +30,8 @@ def copy(a: Any) -> Tensor:
     return array(a)
 
 
-def _dtype(dtype: Any) -> t.DType | None:
-    return t.I32 if dtype is int else None if dtype is None else as_dtype(dtype)
-
-
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    return creation.full(shape, operand(fill_value, _dtype(dtype)))
+    return creation.full(shape, operand(fill_value, dtype))
 
 
 def zeros(shape: Any, dtype: Any = t.F32) -> Tensor:
@@ -67,7 +63,7 @@ def empty_like(prototype: Any, dtype: Any = None, shape: Any = None) -> Tensor:
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    values = creation.arange(start, stop, 1 if step is None else step, dtype=_dtype(dtype))
+    values = creation.arange(start, stop, 1 if step is None else step, dtype=dtype_of(dtype))
     return values.astype(t.I32) if dtype is None and values.dtype.is_integer else values
 
 
@@ -84,8 +80,10 @@ def linspace(
     span = creation.as_tensor(stop, t.F64) - first
     intervals = max(num - endpoint, 1)
     order = iota(num).astype(t.F64).reshape((num, *[1] * span.ndim))
-    values = ops.movedim(first + order * span / intervals, 0, axis).astype(_dtype(dtype) or t.F32)
-    return (values, (span / intervals).astype(t.F32)) if retstep else values
+    values = ops.movedim(first + order * span / intervals, 0, axis).astype(dtype_of(dtype) or t.F32)
+    if not retstep:
+        return values
+    return values, (span / intervals).astype(t.F32) if num > endpoint else nan
 
 
 def logspace(
@@ -98,7 +96,7 @@ def logspace(
     axis: int = 0,
 ) -> Tensor:
     return ops.pow(base, linspace(start, stop, num, endpoint, False, t.F64, axis)).astype(
-        _dtype(dtype) or t.F32
+        dtype_of(dtype) or t.F32
     )
 
 
@@ -107,7 +105,7 @@ def _offsets(rows: int, columns: int | None) -> Tensor:
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = t.F32) -> Tensor:
-    return (_offsets(N, M) == k).astype(_dtype(dtype))
+    return (_offsets(N, M) == k).astype(dtype_of(dtype))
 
 
 def identity(n: int, dtype: Any = t.F32) -> Tensor:
@@ -115,15 +113,21 @@ def identity(n: int, dtype: Any = t.F32) -> Tensor:
 
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = t.F32) -> Tensor:
-    return (_offsets(N, M) <= k).astype(_dtype(dtype))
+    return (_offsets(N, M) <= k).astype(dtype_of(dtype))
+
+
+def _matrices(m: Any) -> Tensor:
+    """A vector stands for the square matrix that has it in every row."""
+    x = operand(m)
+    return x.broadcast_to(x.shape * 2) if x.ndim == 1 else x
 
 
 def tril(m: Any, k: int = 0) -> Tensor:
-    return ops.tril(operand(m), k)
+    return ops.tril(_matrices(m), k)
 
 
 def triu(m: Any, k: int = 0) -> Tensor:
-    return ops.triu(operand(m), k)
+    return ops.triu(_matrices(m), k)
 
 
 def diag(v: Tensor, k: int = 0) -> Tensor:
@@ -148,13 +152,13 @@ def meshgrid(*xi: Tensor, sparse: bool = False, indexing: str = "xy") -> list[Te
 
 
 def rand(*shape: Any, dtype: Any = t.F32) -> Tensor:
-    return ops.rand(*shape, dtype=_dtype(dtype))
+    return ops.rand(*shape, dtype=dtype_of(dtype))
 
 
 def randn(*shape: Any, dtype: Any = t.F32) -> Tensor:
-    return ops.randn(*shape, dtype=_dtype(dtype))
+    return ops.randn(*shape, dtype=dtype_of(dtype))
 
 
 def randint(minval: Any, maxval: Any = None, shape: Any = None, dtype: Any = t.I32) -> Tensor:
     low, high = (0, minval) if maxval is None else (minval, maxval)
-    return ops.randint(low, high, 1 if shape is None else shape, dtype=_dtype(dtype))
+    return ops.randint(low, high, 1 if shape is None else shape, dtype=dtype_of(dtype))

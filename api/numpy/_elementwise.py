@@ -24,14 +24,14 @@ __all__ = [
 
 def _unary(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
     def of_array(x: Any, dtype: Any = None) -> Tensor:
-        return as_tensor(function(operand(x)), dtype)
+        return operand(function(operand(x)), dtype)
 
     return of_array
 
 
 def _binary(function: Callable[[Any, Any], Tensor]) -> Callable[..., Tensor]:
     def of_arrays(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-        return as_tensor(function(*operands(x1, x2)), dtype)
+        return operand(function(*operands(x1, x2)), dtype)
 
     return of_arrays
 
@@ -65,7 +65,7 @@ logical_not = _unary(ops.logical_not)
 negative = _unary(ops.negative)
 positive = _unary(ops.positive)
 rad2deg = _unary(ops.rad2deg)
-reciprocal = _unary(lambda x: ops.reciprocal(x).astype(x.dtype))
+reciprocal = _unary(ops.inv)
 rint = _unary(ops.round)
 sign = _unary(ops.sign)
 signbit = _unary(ops.signbit)
@@ -116,7 +116,7 @@ round = around
 
 
 def clip(x: Any, xmin: Any, xmax: Any, dtype: Any = None) -> Tensor:
-    return as_tensor(ops.clamp(operand(x), xmin, xmax), dtype)
+    return operand(ops.clamp(operand(x), xmin, xmax), dtype)
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Tensor:

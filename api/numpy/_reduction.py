@@ -5,9 +5,8 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import with_extent
-from msir.numpy._arrays import operand
+from msir.numpy._arrays import dtype_of, operand
 from msir.ops import function as ops
-from msir.runtime.functions.creation import as_tensor
 from msir.runtime.functions.promotion import to_float
 from msir.runtime.functions.reduction import axes_of, reduce
 from msir.runtime.tensor import Axis, Tensor
@@ -28,12 +27,14 @@ def _summable(a: Any, dtype: Any) -> Tensor:
 def sum(
     a: Any, axis: Axis = None, dtype: Any = None, keepdims: bool = False, initial: Any = None
 ) -> Tensor:
-    x = operand(a)
-    return x.sum(axis, None if dtype is None else operand(0, dtype).dtype, keepdims, initial)
+    return operand(a).sum(axis, dtype_of(dtype), keepdims, initial)
 
 
 def mean(a: Any, axis: Axis = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
-    return as_tensor(operand(a).mean(axis, keepdims), dtype)
+    x, wanted = operand(a), dtype_of(dtype)
+    if wanted and wanted.is_inexact and not x.dtype.is_inexact:
+        x = x.astype(t.F64)
+    return operand(x.mean(axis, keepdims), wanted)
 
 
 def average(x: Any, axis: Axis = None, weights: Any = None, returned: bool = False) -> Any:
@@ -88,11 +89,11 @@ def count_nonzero(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
 
 
 def nansum(a: Any, axis: Axis = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    return as_tensor(ops.nansum(operand(a), axis, keepdims), dtype)
+    return operand(ops.nansum(operand(a), axis, keepdims), dtype)
 
 
 def nanmean(a: Any, axis: Axis = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    return as_tensor(ops.nanmean(operand(a), axis, keepdims), dtype)
+    return operand(ops.nanmean(operand(a), axis, keepdims), dtype)
 
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
@@ -124,7 +125,10 @@ def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = 
 
 def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
     values = operand(x)
-    if ord is not None and len(axes_of(values, axis)) > 2:
+    axes = axes_of(values, axis)
+    if ord is not None and len(axes) == 2:
+        return ops.matrix_norm(values, ord, axes, keepdims)
+    if ord is not None and len(axes) > 2:
         raise ValueError(f"a norm of order {ord!r} needs one axis or two")
     return ops.norm(values, ord, axis, keepdims)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from msir.dialects.ge.shapes import broadcast, normal_axis, with_extent
+from msir.dialects.ge.shapes import broadcast, normal_axes, normal_axis, with_extent
 from msir.numpy._arrays import operand
 from msir.ops import function as ops
 from msir.runtime.functions import shape as shapes
@@ -35,7 +35,7 @@ def ravel(x: Tensor) -> Tensor:
 
 def expand_dims(a: Tensor, axis: Any) -> Tensor:
     x, axes = operand(a), as_shape(axis)
-    for at in sorted(normal_axis(at, x.ndim + len(axes)) for at in axes):
+    for at in sorted(normal_axes(axes, x.ndim + len(axes))):
         x = x.expand_dims(at)
     return x
 

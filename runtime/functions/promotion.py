@@ -83,8 +83,8 @@ def promote(*operands: Any) -> Sequence[Tensor]:
     ]
     strong = [value.dtype for value in values if isinstance(value, Tensor)]
     weak = [dtype for value in values if (dtype := weak_dtype(value))]
-    if not strong and not weak:
-        strong = [creation.as_tensor(value).dtype for value in values]
+    if not strong:
+        strong = [creation.as_tensor(value).dtype for value in values if not weak_dtype(value)]
     dtype = reduce(common_dtype, strong or weak)
     for other in weak:
         if _RANKS[other.kind] > _RANKS[dtype.kind]:

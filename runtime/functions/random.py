@@ -104,8 +104,10 @@ def rand(*size: Any, dtype: DType | None = None, seed: int | None = None) -> Ten
 
 def randn(*size: Any, dtype: DType | None = None, seed: int | None = None) -> Tensor:
     """Standard normal, by the Box-Muller transform."""
+    dtype = dtype or t.F32
+    if not dtype.is_float:
+        raise TypeError(f"randn needs a float dtype, got {dtype}")
     working = t.F64 if dtype is t.F64 else t.F32
     radius = arithmetic.sqrt(-2 * arithmetic.log(1 - rand(*size, dtype=working, seed=seed)))
-    return (radius * arithmetic.cos(2 * np.pi * rand(*size, dtype=working, seed=seed))).astype(
-        dtype or t.F32
-    )
+    angle = 2 * np.pi * rand(*size, dtype=working, seed=seed)
+    return (radius * arithmetic.cos(angle)).astype(dtype)

@@ -51,6 +51,19 @@ def _masked(x: Tensor, initial: Any, where: Any) -> Tensor:
     return arithmetic.where(where, x, creation.as_tensor(initial, x.dtype))
 
 
+def _extreme(
+    operator: type[ge.Operator], x: Tensor, axis: Axis, keepdims: bool, initial: Any, where: Any
+) -> Tensor:
+    x = _masked(x, initial, where)
+    if initial is None:
+        return reduce(operator, x, axis, keepdims)
+    start = creation.as_tensor(initial, x.dtype)
+    if not x.size:
+        return start.broadcast_to(reduced(x.shape, axes_of(x, axis), keepdims))
+    better = arithmetic.maximum if operator is ge.ReduceMax else arithmetic.minimum
+    return better(reduce(operator, x, axis, keepdims), start)
+
+
 def amax(
     input: Tensor,
     axis: Axis = None,
@@ -59,8 +72,7 @@ def amax(
     initial: Any = None,
     where: Any = None,
 ) -> Tensor:
-    y = reduce(ge.ReduceMax, _masked(input, initial, where), axis, keepdims)
-    return y if initial is None else arithmetic.maximum(y, creation.as_tensor(initial, y.dtype))
+    return _extreme(ge.ReduceMax, input, axis, keepdims, initial, where)
 
 
 def amin(
@@ -71,8 +83,7 @@ def amin(
     initial: Any = None,
     where: Any = None,
 ) -> Tensor:
-    y = reduce(ge.ReduceMin, _masked(input, initial, where), axis, keepdims)
-    return y if initial is None else arithmetic.minimum(y, creation.as_tensor(initial, y.dtype))
+    return _extreme(ge.ReduceMin, input, axis, keepdims, initial, where)
 
 
 def extreme_with_index(
@@ -84,14 +95,19 @@ def extreme_with_index(
     where: Any = None,
 ) -> tuple[Tensor, Tensor]:
     """What ArgMaxV2 or ArgMin finds, and where. Of equal elements the first gets all the gradient."""
-    extreme = amax if operator is ge.ArgMaxV2 else amin
+    largest = operator is ge.ArgMaxV2
+    extreme = amax if largest else amin
     if axis is None or not x.ndim:
         return extreme(x, axis, keepdims, initial=initial, where=where), creation.zeros((), t.I64)
     x, axis = _masked(x, initial, where), normal_axis(axis, x.ndim)
+    if initial is not None:
+        better = arithmetic.maximum if largest else arithmetic.minimum
+        x = better(x, creation.as_tensor(initial, x.dtype))
     index = _position(operator, x, axis, True)
     order = creation.iota(x.shape[axis]).reshape((x.shape[axis], *[1] * (x.ndim - axis - 1)))
-    alone = arithmetic.where(order == index, x, x.dtype.limits[extreme is amin])
-    values = extreme(alone, axis, keepdims, initial=initial)
+    least, greatest = x.dtype.limits
+    alone = arithmetic.where(order == index, x, least if largest else greatest)
+    values = extreme(alone, axis, keepdims)
     return values, index.reshape(values.shape)
 
 

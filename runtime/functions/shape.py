@@ -58,7 +58,8 @@ def expand_dims(input_x: Tensor, axis: int) -> Tensor:
 
 def squeeze(input: Tensor, axis: Axis = None) -> Tensor:
     """As in MindSpore, a longer axis stays even if it is named."""
-    axes = range(input.ndim) if axis is None or axis == () else normal_axes(axis, input.ndim)
+    named = () if axis is None else creation.as_shape(axis)
+    axes = normal_axes(named, max(input.ndim, 1)) or range(input.ndim)
     return reshape(input, [n for at, n in enumerate(input.shape) if n != 1 or at not in axes])
 
 
@@ -78,42 +79,39 @@ def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     if not len(tensors):
         raise ValueError("needs at least one Tensor to join")
     parts = promotion.promote(*tensors)
-    return (
-        parts[0].copy()
-        if len(parts) == 1
-        else dispatch.apply(ge.ConcatV2, tuple(parts), axis, N=len(parts))
-    )
+    if len(parts) == 1:
+        normal_axis(axis, parts[0].ndim)
+        return parts[0].copy()
+    return dispatch.apply(ge.ConcatV2, tuple(parts), axis, N=len(parts))
 
 
 def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     return concat([expand_dims(tensor, axis) for tensor in tensors], axis)
 
 
+def _cuts(pads: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    return [(min(before, 0), min(after, 0)) for before, after in pads]
+
+
+def _additions(pads: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    return [(max(before, 0), max(after, 0)) for before, after in pads]
+
+
 def pad(x: Tensor, pads: Sequence[tuple[int, int]], value: Any = 0) -> Tensor:
     """`pads` gives the cells before and after each axis. A negative count cuts cells off."""
     if not np.any(pads):
         return x.copy()
-    if any(n + min(before, 0) + min(after, 0) < 0 for n, (before, after) in zip(x.shape, pads)):
+    shape = [n + sum(pair) for n, pair in zip(x.shape, pads, strict=True)]
+    if min(shape) < 0:
+        raise ValueError(f"the padding {list(pads)} cuts off more than shape {x.shape} has")
+    kept = tuple(slice(-before, n + after) for n, (before, after) in zip(x.shape, _cuts(pads)))
+    if any(part.start > part.stop for part in kept):
         # A cut past the last cell goes on into the padding of the other side.
-        shape = [n + sum(pair) for n, pair in zip(x.shape, pads, strict=True)]
-        if min(shape) < 0:
-            raise ValueError(f"the padding {list(pads)} cuts off more than shape {x.shape} has")
         return creation.full(shape, value, x.dtype)
     if np.min(pads) < 0:
-        x = indexing.read(
-            x,
-            tuple(
-                slice(max(-before, 0), n - max(-after, 0))
-                for n, (before, after) in zip(x.shape, pads)
-            ),
-        )
-        return pad(x, [(max(before, 0), max(after, 0)) for before, after in pads], value)
-    canvas = creation.full(
-        [n + sum(pair) for n, pair in zip(x.shape, pads, strict=True)], value, x.dtype
-    )
-    return dispatch.apply(
-        ge.SliceUpdate, canvas, x, begin=[before for before, _ in pads], strides=[1] * x.ndim
-    )
+        return pad(indexing.read(x, kept), _additions(pads), value)
+    canvas, begin = creation.full(shape, value, x.dtype), [before for before, _ in pads]
+    return dispatch.apply(ge.SliceUpdate, canvas, x, begin=begin, strides=[1] * x.ndim)
 
 
 def as_pads(paddings: Any, rank: int) -> list[tuple[int, int]]:
@@ -128,8 +126,12 @@ def as_pads(paddings: Any, rank: int) -> list[tuple[int, int]]:
 
 def pad_from_edges(x: Tensor, pads: Sequence[tuple[int, int]], mode: Any) -> Tensor:
     """As `pad`, with copies of cells: `mode` is NumPy's edge, reflect, symmetric or wrap."""
-    for axis, (before, after) in enumerate(pads):
-        if before > 0 or after > 0:
-            sources = np.pad(np.arange(x.shape[axis]), (max(before, 0), max(after, 0)), mode)
+    if mode == "wrap":
+        # What wraps round is what the cuts leave, whereas a mirror shows the cut cells too.
+        x = pad(x, _cuts(pads))
+        pads = _additions(pads)
+    for axis, added in enumerate(_additions(pads)):
+        if any(added):
+            sources = np.pad(np.arange(x.shape[axis]), added, mode)
             x = indexing.read(x, (*[slice(None)] * axis, sources))
-    return pad(x, [(min(before, 0), min(after, 0)) for before, after in pads])
+    return pad(x, _cuts(pads))

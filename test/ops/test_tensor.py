@@ -64,6 +64,12 @@ def test_dtype_conversions():
     assert ms.float32 in ms.dtype.number_type and ms.bool_ not in ms.dtype.number_type
 
 
+@pytest.mark.parametrize("form", [list, np.float32, ms.Tensor])
+def test_a_sparse_product_broadcasts_over_columns_and_not_over_entries(form):
+    sparse = ms.COOTensor(ms.Tensor([[0, 1], [1, 0]]), ms.Tensor([2.0, 3.0]), (2, 2))
+    assert (sparse * form([1.0, 10.0])).to_dense().tolist() == [[0, 20], [3, 0]]
+
+
 def test_a_primitive_keeps_its_attributes_through_copies():
     total = ops.ReduceSum().shard(((1, 1),)).recompute().add_prim_attr("keep_dims", True)
     assert pickle.loads(pickle.dumps(total))(ops.ones((2, 3))).tolist() == [[6]]

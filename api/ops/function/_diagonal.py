@@ -53,6 +53,8 @@ def trace(input: Tensor) -> Tensor:
 
 
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    if not input.ndim:
+        raise ValueError("diag_embed needs a rank of at least 1")
     before = max(-offset, 0)
     column = shapes.pad(input, [*[(0, 0)] * (input.ndim - 1), (before, abs(offset) - before)])
     order = iota(column.shape[-1])

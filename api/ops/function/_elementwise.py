@@ -77,7 +77,6 @@ acosh = arccosh = f.of_floats(ge.Acosh)
 atanh = arctanh = f.of_floats(ge.Atanh)
 rsqrt = f.of_floats(ge.Rsqrt)
 reciprocal = f.of_floats(ge.Reciprocal)
-inv = renamed(reciprocal, "x")
 
 absolute, negative = abs, neg
 multiply = tensor_mul = mul
@@ -116,6 +115,12 @@ def subtract(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
 def truncate_div(x: Any, y: Any) -> Tensor:
     a, b = promote(x, y)
     return trunc(a / b) if a.dtype.is_inexact else (a - fmod(a, b)) // b
+
+
+def inv(x: Any) -> Tensor:
+    """Unlike `reciprocal`, this keeps an integer dtype."""
+    x = as_tensor(x)
+    return truncate_div(1, x) if x.dtype.is_integer else reciprocal(x)
 
 
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
@@ -214,7 +219,9 @@ def hypot(input: Any, other: Any) -> Tensor:
     # Dividing by the longer side keeps the squares from overflowing.
     longer = apply(ge.StopGradient, maximum(abs(a), abs(b)))
     scale = f.where((longer > 0) & (longer < math.inf), longer, 1)
-    return sqrt(square(a / scale) + square(b / scale)) * scale
+    length = sqrt(square(a / scale) + square(b / scale)) * scale
+    # An infinite side decides, even beside NaN.
+    return f.where((abs(a) == math.inf) | (abs(b) == math.inf), math.inf, length)
 
 
 def exp2(input: Tensor) -> Tensor:
@@ -287,7 +294,8 @@ def rad2deg(x: Tensor) -> Tensor:
 
 
 def heaviside(input: Tensor, values: Any) -> Tensor:
-    return f.where(input == 0, values, (input > 0).astype(input.dtype))
+    x, at_zero = promote(input, values)
+    return f.where(x == 0, at_zero, (x > 0).astype(x.dtype))
 
 
 def signbit(input: Tensor) -> Tensor:
@@ -295,7 +303,7 @@ def signbit(input: Tensor) -> Tensor:
 
 
 def copysign(x: Tensor, other: Any) -> Tensor:
-    size = abs(to_float(x))
+    size = abs(to_float(as_tensor(x)))
     return f.where(signbit(as_tensor(other)), -size, size)
 
 

@@ -82,6 +82,8 @@ def embedding(
     scale_grad_by_freq: bool = False,
 ) -> Tensor:
     """The rows of `weight`. Those longer than `max_norm` are first shortened, in `weight` itself."""
+    if padding_idx is not None and not -len(weight) <= padding_idx < len(weight):
+        raise ValueError(f"padding_idx {padding_idx} is out of range for {len(weight)} rows")
     if max_norm is not None:
         table = apply(ge.StopGradient, weight)
         rows = gather(table, input, 0)

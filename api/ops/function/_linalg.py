@@ -6,7 +6,8 @@ from typing import Any
 
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
-from msir.dialects.ge.shapes import normal_axes, normal_axis, reduced
+from msir.dialects.ge.shapes import broadcast, normal_axes, normal_axis, reduced
+from msir.ops.function._joining import unstack
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
@@ -114,10 +115,9 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
         raise ValueError(
             f"cross needs an axis of extent 3, got shapes {input.shape} and {other.shape}"
         )
-    a, b = (list(x.swapaxes(dim, 0)) for x in (input, other))
-    return shapes.stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]).swapaxes(
-        dim, 0
-    )
+    shape = broadcast(input.shape, other.shape)
+    a, b = (unstack(x.broadcast_to(shape), dim) for x in (input, other))
+    return shapes.stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], dim)
 
 
 def matrix_power(input: Tensor, n: int) -> Tensor:
@@ -194,7 +194,9 @@ def norm(
         return vector_norm(A, 2, axes, keepdim, dtype=dtype)
     if isinstance(ord, str) and len(axes) != 2:
         raise ValueError(f"a norm of order {ord!r} needs two axes, got {len(axes)}")
-    if len(axes) == 2 and not (isinstance(ord, float) and abs(ord) != inf):
+    # As in MindSpore, 2.0 is the root of the squares, and only the int 2 the spectral norm.
+    by_element = isinstance(ord, float) and abs(ord) not in (1, inf)
+    if len(axes) == 2 and not by_element:
         return matrix_norm(A, ord, axes, keepdim, dtype=dtype)
     return vector_norm(A, ord, axes, keepdim, dtype=dtype)
 

@@ -205,6 +205,7 @@ def gaussian_nll_loss(
     eps: Any = 1e-6,
     reduction: str = "mean",
 ) -> Tensor:
-    variance = f.maximum(var, eps)
+    """`var` may lack the last axis of `x`, and then holds one variance for each row."""
+    variance = f.maximum(var[..., None] if x.ndim and var.shape == x.shape[:-1] else var, eps)
     losses = (f.log(variance) + f.square(x - target) / variance) / 2
     return _reduced(losses + log(2 * pi) / 2 if full else losses, reduction)

@@ -128,8 +128,10 @@ def lrn(
     )
 
 
-def clip_by_global_norm(x: Any, clip_norm: Any = 1.0, use_norm: None = None) -> tuple[Tensor, ...]:
+def clip_by_global_norm(x: Any, clip_norm: Any = 1.0, use_norm: None = None) -> Any:
     """Scale Tensors alike, so that the 2-norm of all their elements is at most `clip_norm`."""
+    if isinstance(x, Tensor):
+        return clip_by_global_norm([x], clip_norm, use_norm)[0]
     if use_norm is not None:
         raise ValueError("use_norm must be None")
     if isinstance(clip_norm, int | float) and clip_norm <= 0:

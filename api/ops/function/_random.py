@@ -42,6 +42,9 @@ def randint(
     control.check(
         first < stop, ValueError, "randint needs low < high, got {0} and {1}", first, stop
     )
+    least, greatest = (dtype or t.I64).limits
+    fits = (first >= least) & (stop - 1 <= min(greatest, t.I64.limits[1]))
+    control.check(fits, ValueError, f"randint's range does not fit in {dtype}")
     offsets = random.bits(as_shape(size), seed) % (stop - first).astype(t.U64)
     return (first + offsets.astype(t.I64)).astype(dtype or t.I64)
 
@@ -75,6 +78,7 @@ def uniform(
 
 def bernoulli(input: Tensor, p: Any = 0.5, seed: int | None = None) -> Tensor:
     """Ones with probability `p`, in the shape and dtype of `input`."""
+    control.check(as_tensor((p >= 0) & (p <= 1)), ValueError, "bernoulli needs a p from 0 to 1")
     return f.less(rand(input.shape, seed=seed), p).astype(input.dtype)
 
 

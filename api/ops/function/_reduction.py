@@ -97,7 +97,7 @@ def std_mean(
 
 def logsumexp(input: Tensor, dim: Axis, keepdim: bool = False) -> Tensor:
     x = to_float(input)
-    peak = apply(ge.StopGradient, amax(widened(x), dim, True))
+    peak = apply(ge.StopGradient, amax(widened(x), dim, True, initial=None if x.size else 0))
     shift = f.where(abs(peak) < inf, peak, 0)
     total = f.log(sum(f.exp(x - shift), dim, keepdim))
     return (total + shift.reshape(total.shape)).astype(x.dtype)
@@ -112,13 +112,15 @@ def count_nonzero(
 def nansum(
     input: Tensor, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    return sum(f.where(input == input, input, 0), axis, keepdims, dtype=dtype or input.dtype)
+    x = input.astype(t.I64) if input.dtype is t.BOOL else input
+    return sum(f.where(x == x, x, 0), axis, keepdims, dtype=dtype or x.dtype)
 
 
 def nanmean(
     input: Tensor, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    return nansum(input, axis, keepdims, dtype=dtype) / sum(input == input, axis, keepdims)
+    x = to_float(as_tensor(input, dtype))
+    return (nansum(widened(x), axis, keepdims) / sum(x == x, axis, keepdims)).astype(x.dtype)
 
 
 def cumprod(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axis
+from msir.ops.function._elementwise import truncate_div
 from msir.ops.function._indexing import _element_rows
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
@@ -67,8 +68,12 @@ def tensor_scatter_mul(input_x: Tensor, indices: Tensor, updates: Tensor) -> Ten
     return _scatter_with(f.mul, input_x, indices, updates)
 
 
+def _quotient(x: Tensor, y: Tensor) -> Tensor:
+    return x / y if x.dtype.is_inexact else truncate_div(x, y)
+
+
 def tensor_scatter_div(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    return _scatter_with(f.mul, input_x, indices, updates, lambda x, y: apply(ge.Div, x, y))
+    return _scatter_with(f.mul, input_x, indices, updates, _quotient)
 
 
 def tensor_scatter_max(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:

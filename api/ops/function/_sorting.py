@@ -46,11 +46,13 @@ def top_k(input_x: Tensor, k: Any, sorted: bool = True) -> tuple[Tensor, Tensor]
 
 
 def median(input: Tensor, axis: int = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    """The lower of two middle values, and its position."""
-    values, positions = (
-        narrow(x, axis, (input.shape[axis] - 1) // 2, 1) for x in sort(input, axis)
-    )
-    positions = positions.astype(t.I64)
+    """The lower of two middle values, or else the first NaN, and its position."""
+    if not input.ndim:
+        return input.copy(), zeros((), t.I64)
+    middle = narrow(argsort(input, axis), axis, (input.shape[axis] - 1) // 2, 1)
+    missing = input != input
+    positions = f.where(missing.any(axis, True), missing.argmax(axis, True), middle)
+    values = gather_elements(input, axis, positions)
     return (values, positions) if keepdims else (values.squeeze(axis), positions.squeeze(axis))
 
 
@@ -70,6 +72,8 @@ def searchsorted(
         )
     table = sorted_sequence if sorter is None else gather_elements(sorted_sequence, -1, sorter)
     wanted, extent = as_tensor(values), table.shape[-1]
+    if table.ndim > 1 and table.shape[:-1] != wanted.shape[:-1]:
+        raise ValueError(f"values of shape {wanted.shape} do not fit rows of shape {table.shape}")
     found = zeros(wanted.shape, t.I64)
     for bit in reversed(range(extent.bit_length())):
         further = found + 2**bit
@@ -114,8 +118,8 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 
 def unique(input: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct values in order of first appearance, and each element's position among them."""
-    _, firsts, inverse = np.unique(_known(input, "unique"), return_index=True, return_inverse=True)
+    known = _known(input, "unique")
+    _, firsts, inverse = np.unique(known, return_index=True, return_inverse=True, equal_nan=False)
     positions = np.argsort(np.argsort(firsts))[inverse].reshape(input.shape)
-    return input.flatten()[np.sort(firsts)], as_tensor(
-        positions, t.I64 if input.dtype is t.I64 else t.I32
-    )
+    dtype = t.I64 if input.dtype is t.I64 else t.I32
+    return input.flatten()[np.sort(firsts)], as_tensor(positions, dtype)

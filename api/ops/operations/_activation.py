@@ -150,12 +150,11 @@ class LayerNorm(Primitive):
         )
 
     def __call__(self, input_x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, ...]:
-        return apply_all(
+        y, mean, variance = apply_all(
             ge.LayerNorm,
-            input_x,
-            gamma,
-            beta,
+            *map(widened, (input_x, gamma, beta)),
             begin_norm_axis=self.begin_norm_axis,
             begin_params_axis=self.begin_params_axis,
             epsilon=self.epsilon,
         )
+        return y.astype(input_x.dtype), mean, variance

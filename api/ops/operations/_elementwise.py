@@ -35,7 +35,7 @@ def _div_no_nan(x1: Any, x2: Any) -> Tensor:
 
 def _mul_no_nan(x: Any, y: Any) -> Tensor:
     a, b = promote(x, y)
-    return ops.where(b == 0, 0, a * b)
+    return ops.where((b == 0) & ~ops.isfinite(a), 0, a) * b
 
 
 def _squared_difference(x: Any, y: Any) -> Tensor:
