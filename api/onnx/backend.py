@@ -27,10 +27,10 @@ class _Prepared(BackendRep):
             raise TypeError(f"run takes no options, got {', '.join(kwargs)}")
         if isinstance(inputs, Mapping):
             results = self._model(**{name: np.asarray(x) for name, x in inputs.items()})
+        elif isinstance(inputs, np.ndarray | np.generic):
+            results = self._model(np.asarray(inputs))
         else:
-            results = self._model(
-                *map(np.asarray, [inputs] if isinstance(inputs, np.ndarray) else inputs)
-            )
+            results = self._model(*map(np.asarray, inputs))
         results = [results] if isinstance(results, Tensor) else results
         return self._outputs(*map(np.array, results))
 
@@ -72,10 +72,12 @@ def run_node(
     node: onnx.NodeProto,
     inputs: Sequence[Any],
     device: str = "CPU",
+    outputs_info: Sequence[tuple[Any, Sequence[int]]] | None = None,
     *,
     opset_version: int | None = None,
     backend: str = "",
 ) -> tuple[Any, ...]:
+    """`outputs_info` gives the dtype and the shape that each result must have."""
     arrays = dict(zip(filter(None, node.input), map(np.asarray, inputs), strict=True))
     graph = helper.make_graph(
         [node],
@@ -84,6 +86,10 @@ def run_node(
         [helper.make_empty_tensor_value_info(name) for name in node.output if name],
     )
     opset = helper.make_opsetid("", opset_version or defs.onnx_opset_version())
-    return run_model(
-        helper.make_model(graph, opset_imports=[opset]), arrays, device, backend=backend
-    )
+    model = helper.make_model(graph, opset_imports=[opset])
+    results = run_model(model, arrays, device, backend=backend)
+    if outputs_info is not None:
+        found = [(y.dtype, y.shape) for y in results]
+        if found != [(np.dtype(dtype), tuple(shape)) for dtype, shape in outputs_info]:
+            raise ValueError(f"{node.op_type} gives {found}, but outputs_info is {outputs_info}")
+    return results

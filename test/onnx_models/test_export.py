@@ -76,6 +76,28 @@ def test_layers_stay_whole(exported):
     assert_close(reference(made, x), [net(ms.Tensor(x))])
 
 
+@pytest.mark.parametrize("make", [ms.Tensor, lambda x: ms.Parameter(ms.Tensor(x))])
+def test_one_example_given_twice_stands_for_separate_inputs(exported, make):
+    x = make(normal(2))
+    made = exported(lambda a, pair: a - pair[0] * pair[1], x, (x, x))
+    assert_close(reference(made, *np.float32([[1, 2], [3, 4], [5, 6]])), [np.float32([-14, -22])])
+
+
+def test_every_tensor_and_number_that_is_returned_is_an_output(exported):
+    def net(x):
+        y = x + 1
+        return x.shape[0], y, {"again": y, "none": None}, [x, 0.5]
+
+    x = np.float32([1, 2])
+    found = reference(exported(net, x), x)
+    assert [y.tolist() for y in found] == [2, [2, 3], [2, 3], [1, 2], 0.5]
+
+
+def test_a_result_whose_kind_depends_on_the_data_is_refused(exported):
+    with pytest.raises(NotImplementedError, match="a result that is no Tensor"):
+        exported(lambda x: (x, f"sum {x.sum()}"), normal(2))
+
+
 def collatz(n):
     steps = n * 0
     while n != 1:

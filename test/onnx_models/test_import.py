@@ -238,6 +238,8 @@ def test_the_backend_interface():
     x, made = normal(1, 2, 3), model(DENSE, w=W, b=B)
     assert_close(onnx_backend.prepare(made).run({"x": x})["y"], x.reshape(1, 6) @ W + B)
     assert_close(onnx_backend.run_node(helper.make_node("Neg", ["x"], ["y"]), [x]), [-x])
+    with pytest.raises(ValueError, match="but outputs_info is"):
+        onnx_backend.run_node(helper.make_node("Neg", ["x"], ["y"]), [x], "CPU", [(x.dtype, (6,))])
     assert onnx_backend.supports_device("CPU") and not onnx_backend.supports_device("CUDA")
 
 
