@@ -21,7 +21,7 @@ import msir as ms
 from msir import nn
 from msir.dialects.dtypes import spec_of
 from msir.dialects.signature import entry_function
-from msir.lowering.loop_passes.plan_memory import lifetimes
+from msir.runtime.backends.arena import lifetimes
 from msir.runtime.backends.native import image, linker, target
 from msir.tools import alias
 

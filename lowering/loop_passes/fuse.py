@@ -6,7 +6,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import loop
-from msir.lowering.loop_passes.effects import Effects, effects_of, users
+from msir.dialects.loop.effects import Effects, effects_of, users
 from msir.lowering.loop_passes.restructure import is_scheduled
 from msir.lowering.rewriting import replace
 

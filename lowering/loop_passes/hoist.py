@@ -10,8 +10,8 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import loop
+from msir.dialects.loop.effects import effects_of, statement_of, users
 from msir.dialects.signature import functions
-from msir.lowering.loop_passes.effects import effects_of
 from msir.lowering.loop_passes.restructure import insert_before
 
 
@@ -27,7 +27,20 @@ class Hoist(ModulePass):
             _into_once(function)
 
 
-def _invariant(block: Block, is_steady: Callable[[SSAValue], bool]) -> list[Operation]:
+def is_steady(buffer: SSAValue, kernel: Operation) -> bool:
+    """Whether this pass would move a copy of `buffer` away from `kernel`, to run less often."""
+    storage, parent = loop.storage_of(buffer), kernel.parent_op()
+    writers = [statement_of(op) for op in users(storage) if storage in effects_of(op).writes]
+    if isinstance(parent, scf.WhileOp):
+        return not any(map(parent.is_ancestor, writers))
+    if not isinstance(parent, func.FuncOp):
+        return False
+    if isinstance(storage.owner, loop.Alloc | loop.Data):
+        return all(isinstance(writer.parent_op(), loop.Once) for writer in writers)
+    return storage in loop.steady_weights(parent)
+
+
+def _invariant(block: Block, holds: Callable[[SSAValue], bool]) -> list[Operation]:
     """The kernels of `block` that make its own buffers from steady ones, before any is read."""
     effects = {
         op: effects_of(op)
@@ -49,7 +62,7 @@ def _invariant(block: Block, is_steady: Callable[[SSAValue], bool]) -> list[Oper
         before = len(steady)
         for op, (reads, writes) in effects.items():
             inputs_hold = all(
-                b in steady if b in writers else isinstance(b.owner, loop.Data) or is_steady(b)
+                b in steady if b in writers else isinstance(b.owner, loop.Data) or holds(b)
                 for b in reads
             )
             if op not in known and not (

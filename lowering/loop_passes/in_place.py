@@ -7,7 +7,7 @@ from xdsl.passes import ModulePass
 
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
-from msir.lowering.loop_passes.effects import effects_of, users
+from msir.dialects.loop.effects import effects_of, users
 from msir.lowering.loop_passes.restructure import insert_before
 from msir.lowering.rewriting import replace
 

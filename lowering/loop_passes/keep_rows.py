@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from msir.dialects import loop
 from msir.dialects.loop import Linear
-from msir.lowering.loop_passes.effects import effects_of
+from msir.dialects.loop.effects import effects_of
 from msir.lowering.loop_passes.restructure import inner_loops, insert_before, is_scheduled, prune
 from msir.lowering.rewriting import replace
 

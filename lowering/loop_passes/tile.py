@@ -17,7 +17,7 @@ from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type, spec_of
 from msir.dialects.loop import Linear, extent_of
 from msir.lowering.loop_passes.coalesce import coalesce
-from msir.lowering.loop_passes.effects import is_steady
+from msir.lowering.loop_passes.hoist import is_steady
 from msir.lowering.loop_passes.restructure import (
     VectorPass,
     inner_loops,

@@ -16,13 +16,13 @@ from msir.dialects import loop
 from msir.dialects.diagnostics import located
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.signature import entry_function, functions
+from msir.runtime.backends.arena import ALIGNMENT, aligned
 from msir.runtime.backends.messages import Announcement
 from msir.runtime.backends.native import arithmetic
 from msir.runtime.backends.native.builder import Builder, Value, constant, i64
 from msir.runtime.backends.native.kernels import print_kernel
 from msir.runtime.backends.native.target import Vectors
 
-ALIGNMENT = 64
 ENTRY = "msir_main"
 DEEPEST_CALL = 10_000
 
@@ -45,10 +45,6 @@ class Program(NamedTuple):
 
 def print_program(module: ModuleOp, vectors: Vectors) -> Program:
     return _Module(module, vectors).print()
-
-
-def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
 
 
 def work(root: Operation) -> int:

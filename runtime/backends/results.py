@@ -1,0 +1,43 @@
+"""The arrays that a call fills."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from msir.dialects.dtypes import Array, Spec
+from msir.runtime.backends.arena import ALIGNMENT
+
+_RECYCLED_BYTES = 1 << 16
+"""From about this size on, fresh memory costs page faults, and alignment pays."""
+
+
+def maker_of(spec: Spec) -> Callable[[], Array]:
+    if spec.nbytes >= _RECYCLED_BYTES:
+        return _Recycler(spec)
+    return partial(np.empty, spec.shape, spec.dtype.numpy)
+
+
+class _Recycler:
+    """Makes arrays for one result, in the memory of earlier ones that nothing refers to any more."""
+
+    _MOST_KEPT = 2
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._kept: list[tuple[Array, int]] = []
+
+    def __call__(self) -> Array:
+        shape, dtype = self._spec
+        for memory, offset in self._kept:
+            # Viewed first and counted after, so that two threads cannot both find it free.
+            result: Array = np.ndarray(shape, dtype.numpy, memory, offset)
+            # The list, this loop, the view, and the argument.
+            if sys.getrefcount(memory) == 4:
+                return result
+        memory = np.empty(self._spec.nbytes + ALIGNMENT, np.uint8)
+        offset = -memory.ctypes.data % ALIGNMENT
+        result = np.ndarray(shape, dtype.numpy, memory, offset)
+        self._kept = [*self._kept, (memory, offset)][-self._MOST_KEPT :]
+        return result
