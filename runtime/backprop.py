@@ -80,12 +80,11 @@ def _fit(gradient: Tensor, spec: Spec) -> Tensor:
     """Undo a broadcast, and a conversion."""
     if gradient.shape != spec.shape:
         added = gradient.ndim - spec.ndim
-        axes = [
-            a
-            for a in range(gradient.ndim)
-            if a < added or spec.shape[a - added] != gradient.shape[a]
+        stretched = [
+            added + at for at, n in enumerate(spec.shape) if n != gradient.shape[added + at]
         ]
-        gradient = dispatch.apply(ge.ReduceSum, gradient, tuple(axes)).reshape(spec.shape)
+        axes = (*range(added), *stretched)
+        gradient = dispatch.apply(ge.ReduceSum, gradient, axes).reshape(spec.shape)
     return gradient if gradient.dtype is spec.dtype else gradient.astype(spec.dtype)
 
 
@@ -132,10 +131,8 @@ def _add_stacks(a: Tensor, b: Tensor) -> Tensor:
 
         def move(state: Sequence[Tensor]) -> list[Tensor]:
             rests, tops, _ = zip(*map(pop, state[1:]))
-            return [
-                dispatch.apply(ge.StackPush, state[0], add(*tops) if tops[1:] else tops[0]),
-                *rests,
-            ]
+            total = add(*tops) if len(tops) > 1 else tops[0]
+            return [dispatch.apply(ge.StackPush, state[0], total), *rests]
 
         return control.while_loop(any_left, move, [or_zeros(None, a._spec), *stacks])[0]
 

@@ -19,6 +19,7 @@ DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64}
 
 # Just under 2**63, so that a float estimate which stays below it proves that the int does.
 _SAFE_MAGNITUDE = 9.2233720368547e18
+_OVERFLOW = "an int left the 64 bits that it has at run time"
 
 
 def _operator(function: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -116,13 +117,10 @@ def from_tensor(tensor: Tensor) -> Any:
     if tensor.size != 1 or is_constant(tensor) or tensor.dtype.kind == "complex":
         return tensor._scalar("a conversion to a number")
     if tensor.dtype.kind == "unsigned" and tensor.dtype.bits == 64:
-        control.check(
-            tensor.astype(I64) >= 0,
-            OverflowError,
-            "an int left the 64 bits that it has at run time",
-        )
-    kind = bool if tensor.dtype is BOOL else int if tensor.dtype.is_integer else float
-    return Number(tensor.reshape(()).astype(DTYPES[kind]))
+        control.check(tensor.astype(I64) >= 0, OverflowError, _OVERFLOW)
+    if tensor.dtype is BOOL:
+        return Number(tensor.reshape(()))
+    return Number(tensor.reshape(()).astype(I64 if tensor.dtype.is_integer else F64))
 
 
 def convert(value: Any, kind: type) -> Any:
@@ -138,11 +136,7 @@ def convert(value: Any, kind: type) -> Any:
 
 
 def _check_range(estimate: Tensor) -> None:
-    control.check(
-        abs(estimate) < _SAFE_MAGNITUDE,
-        OverflowError,
-        "an int left the 64 bits that it has at run time",
-    )
+    control.check(abs(estimate) < _SAFE_MAGNITUDE, OverflowError, _OVERFLOW)
 
 
 def _compute(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -165,9 +159,7 @@ def _compute(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     if function is operator.pow:
         _check_power(a, b, result)
     if dtype is I64 and function is operator.lshift:
-        control.check(
-            (result >> b) == a, OverflowError, "an int left the 64 bits that it has at run time"
-        )
+        control.check((result >> b) == a, OverflowError, _OVERFLOW)
     elif dtype is I64 and _can_overflow(function, right):
         _check_range(function(a.astype(F64), b.astype(F64)))
     return from_tensor(result)

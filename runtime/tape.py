@@ -44,11 +44,11 @@ class Tape:
         reached = [y._data for y in outputs if backprop.carries_gradient(y.dtype, sources)]
         if reached:
             self._tracked.update((id(array), array) for array in reached)
-            # An untracked array may be freed, and its identity reused by a tracked one.
-            keys = (
-                [id(t._data) if self.tracks(t) else None for t in ts] for ts in (inputs, outputs)
-            )
-            self._steps.append(backprop.Step(next(keys), next(keys), pull))
+            self._steps.append(backprop.Step(self._keys(inputs), self._keys(outputs), pull))
+
+    def _keys(self, tensors: Sequence[Tensor]) -> list[int | None]:
+        # An untracked array may be freed, and its identity reused by a tracked one.
+        return [id(tensor._data) if self.tracks(tensor) else None for tensor in tensors]
 
 
 @contextmanager

@@ -15,9 +15,9 @@ ALL = "all"
 
 
 def checked_positions(positions: Any) -> tuple[int, ...]:
-    listed = (
-        positions if isinstance(positions, tuple) else () if positions is None else (positions,)
-    )
+    if positions is None:
+        return ()
+    listed = positions if isinstance(positions, tuple) else (positions,)
     if not all(type(at) is int and at >= 0 for at in listed) or len(set(listed)) < len(listed):
         raise ValueError(
             f"grad_position must be None, a position, or a tuple of different positions, got {positions!r}"
@@ -33,12 +33,11 @@ def check_reach(positions: Sequence[int], args: Sequence[Any]) -> None:
 
 
 def checked_weights(weights: Any) -> Parameter | tuple[Parameter, ...] | None:
-    listed = tuple(weights) if isinstance(weights, list | tuple) else None
-    if weights is not None and not all(
-        isinstance(item, Parameter) for item in ([weights] if listed is None else listed)
-    ):
-        raise TypeError("weights must be a Parameter, or a sequence of Parameters")
-    return weights if listed is None else listed
+    if weights is None or isinstance(weights, Parameter):
+        return weights
+    if isinstance(weights, list | tuple) and all(isinstance(item, Parameter) for item in weights):
+        return tuple(weights)
+    raise TypeError("weights must be a Parameter, or a sequence of Parameters")
 
 
 class Form(NamedTuple):
@@ -76,7 +75,8 @@ class Gradient(Transform):
         if self._positions == ALL or (self._positions == 0 and not args):
             positions = tuple(range(len(args)))
         else:
-            check_reach(positions := checked_positions(self._positions), args)
+            positions = checked_positions(self._positions)
+            check_reach(positions, args)
         recording = Recording(
             self._fn, args, kwargs, positions, tensors_in(self._weights), form.has_aux
         )
@@ -113,9 +113,8 @@ def grad(
     `return_ids` pairs each gradient with its position or name. With `sens_param` one more
     argument gives the gradient of the results.
     """
-    return Gradient.of(
-        fn, grad_position, checked_weights(weights), Form(False, has_aux, return_ids, sens_param)
-    )
+    form = Form(has_aux=has_aux, with_ids=return_ids, with_sens=sens_param)
+    return Gradient.of(fn, grad_position, checked_weights(weights), form)
 
 
 def value_and_grad(
@@ -127,9 +126,8 @@ def value_and_grad(
     sens_param: bool = False,
 ) -> Callable[..., Any]:
     """As `grad`, giving `fn`'s results too."""
-    return Gradient.of(
-        fn, grad_position, checked_weights(weights), Form(True, has_aux, return_ids, sens_param)
-    )
+    form = Form(with_value=True, has_aux=has_aux, with_ids=return_ids, with_sens=sens_param)
+    return Gradient.of(fn, grad_position, checked_weights(weights), form)
 
 
 def get_grad(gradients: Any, identifier: int | Parameter) -> Any:
@@ -178,11 +176,9 @@ class _Jvp(Transform):
         tangents = matched(inputs, v, "v")
         recording = Recording(self._fn, inputs, {}, range(len(inputs)), has_aux=self._has_aux)
         pushed = recording.transposed().pull(tangents)[0].get(0, ())
-        return (
-            (recording.value[0], pushed, recording.aux)
-            if self._has_aux
-            else (recording.value, pushed)
-        )
+        if self._has_aux:
+            return recording.value[0], pushed, recording.aux
+        return recording.value, pushed
 
 
 def jvp(fn: Callable[..., Any], inputs: Any, v: Any, has_aux: bool = False) -> Any:

@@ -58,12 +58,9 @@ def _call(
                     "with internal_params, bprop must give the inputs' gradients and a dict"
                 )
             found, by_weight = found
-        return [
-            *matched(saved, found, "what bprop gives"),
-            *matched(
-                weights, [by_weight.get(weight) for weight in weights], "a Parameter's gradient"
-            ),
-        ]
+        dxs = matched(saved, found, "what bprop gives")
+        dws = [by_weight.get(weight) for weight in weights]
+        return dxs + matched(weights, dws, "a Parameter's gradient")
 
     if graph is None:
         return _on_tape(lambda: forward(*args, **kwargs), xs, rule)

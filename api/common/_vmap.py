@@ -170,11 +170,9 @@ class _Jacobian(Transform):
 
     def __init__(self, fn: Any, positions: Any, has_aux: bool, forward: bool) -> None:
         super().__init__(fn)
-        self._positions, self._has_aux, self._forward = (
-            checked_positions(positions),
-            has_aux,
-            forward,
-        )
+        self._positions = checked_positions(positions)
+        self._has_aux = has_aux
+        self._forward = forward
 
     def _compute(self, /, *args: Any, **kwargs: Any) -> Any:
         check_reach(self._positions, args)

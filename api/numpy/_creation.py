@@ -95,9 +95,8 @@ def logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Tensor:
-    return ops.pow(base, linspace(start, stop, num, endpoint, False, t.F64, axis)).astype(
-        dtype_of(dtype) or t.F32
-    )
+    exponents = linspace(start, stop, num, endpoint, dtype=t.F64, axis=axis)
+    return ops.pow(base, exponents).astype(dtype_of(dtype) or t.F32)
 
 
 def _offsets(rows: int, columns: int | None) -> Tensor:

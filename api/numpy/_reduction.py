@@ -109,12 +109,10 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     x = operand(a)
 
     def edge(value: Any) -> Tensor | None:
-        part = None if value is None else operand(value)
-        return (
-            part
-            if part is None or part.ndim
-            else part.broadcast_to(with_extent(x.shape, axis % x.ndim, 1))
-        )
+        if value is None:
+            return None
+        part = operand(value)
+        return part if part.ndim else part.broadcast_to(with_extent(x.shape, axis % x.ndim, 1))
 
     return ops.diff(x, n, axis, edge(prepend), edge(append))
 

@@ -100,9 +100,8 @@ def rot90(a: Tensor, k: int = 1, axes: Any = (0, 1)) -> Tensor:
 def roll(a: Tensor, shift: Any, axis: Axis = None) -> Tensor:
     if axis is None:
         return ops.roll(a, shift)
-    return ops.roll(
-        a, *(own.tolist() for own in np.broadcast_arrays(as_shape(shift), as_shape(axis)))
-    )
+    shifts, axes = np.broadcast_arrays(as_shape(shift), as_shape(axis))
+    return ops.roll(a, shifts.tolist(), axes.tolist())
 
 
 def tile(a: Any, reps: Any) -> Tensor:
@@ -180,11 +179,8 @@ def pad(
     pads = shapes.as_pads(np.broadcast_to(np.asarray(pad_width), (arr.ndim, 2)), arr.ndim)
     if any(min(pair) < 0 for pair in pads):
         raise ValueError(f"pad_width cannot be negative, got {pad_width}")
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or (
-        stat_length,
-        end_values,
-        reflect_type,
-    ) != (None, 0, "even"):
+    has_options = (stat_length, end_values, reflect_type) != (None, 0, "even")
+    if has_options or mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise NotImplementedError(
             "pad has the modes constant, edge, reflect, symmetric and wrap, with no option but constant_values"
         )
@@ -193,12 +189,9 @@ def pad(
     fills = operand(constant_values, arr.dtype)
     if not fills.ndim:
         return shapes.pad(arr, pads, fills)
-    for axis, (pair, (first, last)) in enumerate(zip(pads, fills.broadcast_to((arr.ndim, 2)))):
-        before, after = (
-            fill.broadcast_to(with_extent(arr.shape, axis, n))
-            for n, fill in zip(pair, (first, last))
-        )
-        arr = ops.concat([before, arr, after], axis)
+    for axis, (first, last) in enumerate(fills.broadcast_to((arr.ndim, 2))):
+        before, after = (with_extent(arr.shape, axis, count) for count in pads[axis])
+        arr = ops.concat([first.broadcast_to(before), arr, last.broadcast_to(after)], axis)
     return arr
 
 

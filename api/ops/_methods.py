@@ -74,10 +74,9 @@ class _OwnSignatures(Tensor):
 
     def to(self, dtype: Any) -> Tensor:
         """A device's name changes nothing, since there is only the CPU."""
-        is_device = isinstance(dtype, str) and dtype.partition(":")[0] in ("CPU", "GPU", "Ascend")
-        return self.astype(
-            self.dtype if is_device else dtype.dtype if isinstance(dtype, Tensor) else dtype
-        )
+        if isinstance(dtype, str) and dtype.partition(":")[0] in ("CPU", "GPU", "Ascend"):
+            return self.astype(self.dtype)
+        return self.astype(dtype.dtype if isinstance(dtype, Tensor) else dtype)
 
     def type(self, dtype: Any = None) -> Any:
         return str(self.dtype) if dtype is None else self.astype(dtype)
@@ -125,12 +124,9 @@ class _OwnSignatures(Tensor):
 
     def gather(self, *args: Any, **kwargs: Any) -> Tensor:
         """`gather(input_indices, axis, batch_dims=0)`, or `gather(dim, index)` of elements."""
-        by_element = "index" in kwargs or (bool(args) and isinstance(args[0], int))
-        return (
-            ops.gather_elements(self, *args, **kwargs)
-            if by_element
-            else ops.gather(self, *args, **kwargs)
-        )
+        if _takes_dim_and_index(args, kwargs):
+            return ops.gather_elements(self, *args, **kwargs)
+        return ops.gather(self, *args, **kwargs)
 
     def select(self, *args: Any, **kwargs: Any) -> Tensor:
         """`select(condition, y)`, or `select(dim, index)` of one slice."""
@@ -138,23 +134,20 @@ class _OwnSignatures(Tensor):
         def one_slice(x: Tensor, dim: int, index: Any) -> Tensor:
             return x[(*[slice(None)] * normal_axis(dim, x.ndim), index)]
 
-        by_axis = "index" in kwargs or (bool(args) and isinstance(args[0], int))
-        return one_slice(self, *args, **kwargs) if by_axis else self.where(*args, **kwargs)
+        if _takes_dim_and_index(args, kwargs):
+            return one_slice(self, *args, **kwargs)
+        return self.where(*args, **kwargs)
 
     def scatter_add(self, *args: Any, **kwargs: Any) -> Tensor:
         """`scatter_add(indices, updates)`, or `scatter_add(dim, index, src)` of elements."""
 
         def of_elements(dim: int, index: Tensor, src: Tensor) -> Tensor:
-            return ops.tensor_scatter_elements(
-                self, index, src[tuple(map(slice, index.shape))], dim, "add"
-            )
+            updates = src[tuple(map(slice, index.shape))]
+            return ops.tensor_scatter_elements(self, index, updates, dim, "add")
 
-        by_element = len(args) + len(kwargs) == 3
-        return (
-            of_elements(*args, **kwargs)
-            if by_element
-            else ops.tensor_scatter_add(self, *args, **kwargs)
-        )
+        if len(args) + len(kwargs) == 3:
+            return of_elements(*args, **kwargs)
+        return ops.tensor_scatter_add(self, *args, **kwargs)
 
     def take(self, indices: Any, axis: int | None = None, mode: str = "clip") -> Tensor:
         """`mode` says what an index out of range does: "clip", "wrap" or "raise"."""
@@ -162,10 +155,10 @@ class _OwnSignatures(Tensor):
         extent = x.shape[normal_axis(axis or 0, x.ndim)]
         if mode not in ("clip", "wrap", "raise"):
             raise ValueError(f"mode must be 'clip', 'wrap' or 'raise', got {mode!r}")
+        if mode == "clip":
+            positions = ops.clamp(positions, -extent, extent - 1)
         if mode != "raise":
-            positions = (
-                positions if mode == "wrap" else ops.clamp(positions, -extent, extent - 1)
-            ) % extent
+            positions = positions % extent
         return ops.gather(x, positions, axis or 0)
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
@@ -219,6 +212,10 @@ class _OwnSignatures(Tensor):
 
     def normal_(self, mean: Any = 0, std: Any = 1) -> Tensor:
         return ops.assign(self, ops.randn_like(self) * std + mean)
+
+
+def _takes_dim_and_index(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return "index" in kwargs or (bool(args) and isinstance(args[0], int))
 
 
 def _steps(x: Tensor) -> Shape:

@@ -33,9 +33,8 @@ class Primitive(cell.Primitive):
         return self.add_prim_attr("instance_name", instance_name)
 
     def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
-        return self.add_prim_attr("in_strategy", in_strategy).add_prim_attr(
-            "out_strategy", out_strategy
-        )
+        self.add_prim_attr("in_strategy", in_strategy)
+        return self.add_prim_attr("out_strategy", out_strategy)
 
     def recompute(self, mode: bool = True) -> Self:
         return self.add_prim_attr("recomputed", mode)
@@ -66,11 +65,9 @@ def constexpr(
         graph = current_graph()
         if graph is None:
             return fn(*args, **kwargs)
-        return (
-            graph.call(fn, *args, **kwargs)
-            if not check and graph.varies(args, kwargs)
-            else graph.call_on_constants(fn, *args, **kwargs)
-        )
+        if not check and graph.varies(args, kwargs):
+            return graph.call(fn, *args, **kwargs)
+        return graph.call_on_constants(fn, *args, **kwargs)
 
     at_compile_time.__name__ = name or fn.__name__
     return at_compile_time if get_instance else lambda: at_compile_time

@@ -23,9 +23,8 @@ def _binary(operator: type[ge.Operator]) -> Binary:
 
 def _comparison(operator: type[ge.Operator]) -> Binary:
     def function(input: Any, other: Any) -> Tensor:
-        return dispatch.apply(
-            operator, *promotion.promote(_roomy(input, other), _roomy(other, input))
-        )
+        operands = promotion.promote(_roomy(input, other), _roomy(other, input))
+        return dispatch.apply(operator, *operands)
 
     function.__doc__ = operator.__doc__
     return function
@@ -56,9 +55,9 @@ def of_floats(operator: type[ge.Operator]) -> Unary:
 def _unary(operator: type[ge.Operator], keeps_integers: bool = False) -> Unary:
     def function(input: Any) -> Tensor:
         x = creation.as_tensor(input)
-        return (
-            x.copy() if keeps_integers and not x.dtype.is_inexact else dispatch.apply(operator, x)
-        )
+        if keeps_integers and not x.dtype.is_inexact:
+            return x.copy()
+        return dispatch.apply(operator, x)
 
     function.__doc__ = operator.__doc__
     return function
@@ -135,9 +134,8 @@ def logical_or(input: Any, other: Any) -> Tensor:
 
 
 def where(condition: Any, input: Any, other: Any) -> Tensor:
-    return dispatch.apply(
-        ge.SelectV2, creation.as_tensor(condition), *promotion.promote(input, other)
-    )
+    choices = promotion.promote(input, other)
+    return dispatch.apply(ge.SelectV2, creation.as_tensor(condition), *choices)
 
 
 def truth(x: Tensor) -> Tensor:
@@ -154,8 +152,11 @@ def matmul(input: Any, other: Any) -> Tensor:
     a, b = promotion.promote(input, other)
     left = a.reshape(1, a.size) if a.ndim == 1 else a
     right = b.reshape(b.size, 1) if b.ndim == 1 else b
-    product = dispatch.apply(
-        ge.MatMul if max(left.ndim, right.ndim) <= 2 else ge.BatchMatMul, left, right
-    )
-    *batch, rows, columns = product.shape
-    return product.reshape((*batch, *[rows][: a.ndim - 1], *[columns][: b.ndim - 1]))
+    operator = ge.MatMul if max(left.ndim, right.ndim) <= 2 else ge.BatchMatMul
+    product = dispatch.apply(operator, left, right)
+    *shape, rows, columns = product.shape
+    if a.ndim > 1:
+        shape.append(rows)
+    if b.ndim > 1:
+        shape.append(columns)
+    return product.reshape(shape)

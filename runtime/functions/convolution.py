@@ -69,19 +69,16 @@ def convolve(
     x, weight = _operands(x, weight, count, groups, transposed=False)
     if count == 1:
         lifted = x.expand_dims(2), weight.expand_dims(2)
-        return convolve(
-            *lifted, bias, (1, *strides), [(0, 0), *pads], (1, *dilations), groups
-        ).squeeze(2)
+        y = convolve(*lifted, bias, (1, *strides), [(0, 0), *pads], (1, *dilations), groups)
+        return y.squeeze(2)
     if count == 2 and x.dtype in t.FLOAT:
         bias = None if bias is None else bias.astype(t.F32 if x.dtype is t.BF16 else x.dtype)
         return apply(ge.Conv2D, x, weight, bias, **_attributes(strides, pads, dilations, groups))
     position, offset = _POSITION[:count], _OFFSET[:count]
     patches = windows(_grouped(x, 1, groups), weight.shape[2:], strides, pads, dilations)
     equation = f"ngc{position}{offset},goc{offset}->ngo{position}"
-    return _biased(
-        _ungrouped(apply(ge.Contract, patches, _grouped(weight, 0, groups), equation=equation)),
-        bias,
-    )
+    y = apply(ge.Contract, patches, _grouped(weight, 0, groups), equation=equation)
+    return _biased(_ungrouped(y), bias)
 
 
 def convolve_transposed(
@@ -115,13 +112,8 @@ def convolve_transposed(
         raise ValueError(f"a padding of {list(pads)} leaves nothing of the result")
     if count == 2 and x.dtype.is_float:
         shape = (x.shape[0], weight.shape[1] * groups, *extents)
-        y = apply(
-            ge.Conv2DBackpropInput,
-            shape,
-            weight,
-            x,
-            **_attributes(strides, cuts, dilations, groups),
-        )
+        attributes = _attributes(strides, cuts, dilations, groups)
+        y = apply(ge.Conv2DBackpropInput, shape, weight, x, **attributes)
     else:
         position, offset = _POSITION[:count], _OFFSET[:count]
         equation = f"ngc{position},gco{offset}->ngo{position}{offset}"

@@ -33,15 +33,12 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
     array = np.array(data, order="C")
     if array.dtype.kind == "O" and isinstance(data, int) and dtype and dtype.is_inexact:
         array = np.array(float(data))
-    array = (
-        array.astype(array.dtype.newbyteorder("="), copy=False)
-        if array.dtype.byteorder == ">"
-        else array
-    )
+    if array.dtype.byteorder == ">":
+        array = array.astype(array.dtype.newbyteorder("="))
     found = t.from_numpy(array.dtype)
     if dtype is None:
-        narrowed = {t.F64: t.F32} if not isinstance(data, np.ndarray | np.generic) else {}
-        dtype = narrowed.get(found, found)
+        python_floats = found is t.F64 and not isinstance(data, np.ndarray | np.generic)
+        dtype = t.F32 if python_floats else found
     with np.errstate(all="ignore"):
         return wrap(array if dtype is found else support.cast(array, dtype.numpy))
 
@@ -57,12 +54,8 @@ def _holds_tensors(items: tuple[Any, ...] | list[Any]) -> bool:
 def as_shape(shape: Any) -> Shape:
     if isinstance(shape, Tensor):
         shape = shape._array("a shape").tolist()
-    return tuple(
-        map(
-            operator.index,
-            shape if isinstance(shape, tuple | list | range | np.ndarray) else [shape],
-        )
-    )
+    extents = shape if isinstance(shape, tuple | list | range | np.ndarray) else [shape]
+    return tuple(map(operator.index, extents))
 
 
 def initialised(data: Any, shape: Any, dtype: DType | None, init: Any) -> Array:

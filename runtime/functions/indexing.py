@@ -121,7 +121,9 @@ def _is_mask(item: Any) -> bool:
 
 
 def _axes_used(item: Any) -> int:
-    return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
+    if item is None or item is ...:
+        return 0
+    return item.ndim if _is_mask(item) else 1
 
 
 def _items(key: Any, shape: Shape) -> list[Any]:
@@ -143,6 +145,12 @@ def _items(key: Any, shape: Shape) -> list[Any]:
             )
         axis += _axes_used(item)
     return items
+
+
+def _are_adjacent(items: Sequence[Any]) -> bool:
+    """Indices that stand together keep their place in the result. Otherwise their axes go first."""
+    places = [at for at, item in enumerate(items) if isinstance(item, Tensor | int)]
+    return places[-1] - places[0] == len(places) - 1
 
 
 class _Advanced(NamedTuple):
@@ -174,13 +182,11 @@ class _Advanced(NamedTuple):
             common = broadcast(*(index.shape for index in indices.values()))
         except ValueError as error:
             raise IndexError(f"the indices do not fit each other: {error}") from None
-        places = [at for at, item in enumerate(items) if isinstance(item, Tensor | int)]
-        adjacent = places[-1] - places[0] == len(places) - 1
         return cls(
             Selection.of(basic, shape),
             (*indices, *(at for at in range(len(basic)) if at not in indices)),
             shapes.stack([index.broadcast_to(common) for index in indices.values()], -1),
-            min(indices) if adjacent else 0,
+            min(indices) if _are_adjacent(items) else 0,
         )
 
     def placed(self, rank: int) -> Shape:
@@ -243,8 +249,7 @@ def _masked(x: Tensor, items: list[Any], mask: Tensor, value: Tensor) -> Tensor:
     start = sum(item is None or isinstance(item, slice) for item in items[:at])
     before, after = selection.shape[:start], selection.shape[start + mask.ndim :]
     part = take(x, selection).reshape((*before, mask.size, *after))
-    places = [place for place, item in enumerate(items) if isinstance(item, Tensor | int)]
-    axis = start if places[-1] - places[0] == len(places) - 1 else 0
+    axis = start if _are_adjacent(items) else 0
     others = (*before, *after)
     count = value.shape[axis - part.ndim] if value.ndim >= part.ndim - axis else 1
     value = _stretched(value, (*others[:axis], count, *others[axis:]))
@@ -257,6 +262,5 @@ def _masked(x: Tensor, items: list[Any], mask: Tensor, value: Tensor) -> Tensor:
         if count == 0:
             return x
         value = read(value, (*[_ALL] * start, arithmetic.maximum(chosen.cumsum() - 1, 0)))
-    return put(
-        x, selection, arithmetic.where(chosen.reshape((mask.size, *[1] * len(after))), value, part)
-    )
+    chosen = chosen.reshape((mask.size, *[1] * len(after)))
+    return put(x, selection, arithmetic.where(chosen, value, part))

@@ -14,7 +14,9 @@ from msir.runtime.tensor import Axis, Tensor
 
 def axes_of(x: Tensor, axis: Any) -> Shape:
     axes = () if axis is None else creation.as_shape(axis)
-    return () if not x.ndim and axes in ((0,), (-1,)) else axes or tuple(range(x.ndim))
+    if not x.ndim and axes in ((0,), (-1,)):
+        return ()
+    return axes or tuple(range(x.ndim))
 
 
 def reduce(operator: type[ge.Operator], x: Tensor, axis: Axis, keep_dims: bool) -> Tensor:
@@ -160,6 +162,5 @@ def argmin(input: Tensor, axis: int | None = None, keepdims: bool = False) -> Te
 
 
 def cumsum(x: Tensor, axis: int, dtype: DType | None = None) -> Tensor:
-    return dispatch.apply(
-        ge.Cumsum, x.astype(dtype or (t.I64 if x.dtype is t.BOOL else x.dtype)), axis
-    )
+    default = t.I64 if x.dtype is t.BOOL else x.dtype
+    return dispatch.apply(ge.Cumsum, x.astype(dtype or default), axis)

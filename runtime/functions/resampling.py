@@ -55,13 +55,10 @@ def resample(
     for at, size in enumerate(sizes):
         axis = x.ndim - len(sizes) + at
         extent, before = x.shape[axis], (slice(None),) * axis
-        step = (
-            (extent - 1) / max(size - 1, 1)
-            if align_corners
-            else steps[at]
-            if steps
-            else extent / size
-        )
+        if align_corners:
+            step = (extent - 1) / max(size - 1, 1)
+        else:
+            step = steps[at] if steps else extent / size
         order = np.arange(size) + (0.5 if half_pixel else 0)
         if kind == "nearest":
             # MindSpore finds the cell in float32, which decides the points that fall on an edge.

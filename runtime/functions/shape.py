@@ -15,11 +15,9 @@ from msir.runtime.tensor import Axis, Tensor
 
 def unpacked(arguments: tuple[Any, ...]) -> Any:
     """Lets `x.reshape(2, 3)` mean `x.reshape((2, 3))`."""
-    return (
-        arguments[0]
-        if len(arguments) == 1 and isinstance(arguments[0], tuple | list | range | Tensor)
-        else arguments
-    )
+    if len(arguments) == 1 and isinstance(arguments[0], tuple | list | range | Tensor):
+        return arguments[0]
+    return arguments
 
 
 def reshape(input: Tensor, shape: Any) -> Tensor:
@@ -29,11 +27,9 @@ def reshape(input: Tensor, shape: Any) -> Tensor:
 
 def transpose(input: Tensor, input_perm: Any) -> Tensor:
     perm = creation.as_shape(input_perm)
-    return (
-        input.copy()
-        if perm == tuple(range(input.ndim))
-        else dispatch.apply(ge.Transpose, input, perm)
-    )
+    if perm == tuple(range(input.ndim)):
+        return input.copy()
+    return dispatch.apply(ge.Transpose, input, perm)
 
 
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:

@@ -55,5 +55,6 @@ class GradOperation(Versioned):
                     "with get_by_list, GradOperation needs weights, or a Cell that has them"
                 )
             weights = fn.trainable_params()
-        positions = ALL if self.get_all else None if self.get_by_list else 0
+        first_input = None if self.get_by_list else 0
+        positions = ALL if self.get_all else first_input
         return Gradient.of(fn, positions, checked_weights(weights), Form(with_sens=self.sens_param))

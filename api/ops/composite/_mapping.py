@@ -26,6 +26,11 @@ def partial(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Callable[...
     return functools.partial(func, *args, **kwargs)
 
 
+def _breadth(type_names: tuple[str, ...]) -> tuple[int, int]:
+    """The narrowest definition wins: a bool is an Int too, and an Int a Number."""
+    return type_names.count("Number"), type_names.count("Int")
+
+
 class MultitypeFuncGraph(Versioned):
     """A function with one definition for each list of types. `read_value` passes Parameters by value."""
 
@@ -55,16 +60,10 @@ class MultitypeFuncGraph(Versioned):
             raise TypeError(
                 f"'{self.name}' has no definition for ({', '.join(map(describe, args))})"
             )
-        _, function = min(
-            matches, key=lambda entry: (entry[0].count("Number"), entry[0].count("Int"))
-        )
-        return call(
-            function,
-            *(
-                value.copy() if self._read_value and isinstance(value, Tensor) else value
-                for value in args
-            ),
-        )
+        _, function = min(matches, key=lambda entry: _breadth(entry[0]))
+        if self._read_value:
+            args = tuple(value.copy() if isinstance(value, Tensor) else value for value in args)
+        return call(function, *args)
 
 
 class Map(Versioned):
@@ -82,9 +81,8 @@ class Map(Versioned):
                 f"{type(self).__name__} needs sequences of one length, got {', '.join(map(describe, sequences))}"
             )
         order = -1 if self.reverse else 1
-        results = [self._item(function, *items) for items in list(zip(*sequences))[::order]][
-            ::order
-        ]
+        rows = list(zip(*sequences))[::order]
+        results = [self._item(function, *items) for items in rows][::order]
         return results if isinstance(sequences[0], list) else tuple(results)
 
     def _item(self, function: Callable[..., Any], *items: Any) -> Any:

@@ -36,9 +36,8 @@ def relu6(x: Tensor) -> Tensor:
 def leaky_relu(input: Tensor, alpha: Any = 0.2) -> Tensor:
     """At 0 the gradient is the mean of the two slopes, as in MindSpore."""
     slope = as_tensor(alpha, input.dtype)
-    return input * f.where(input > 0, 1, f.where(input == 0, (1 + slope) / 2, slope)).astype(
-        input.dtype
-    )
+    slopes = f.where(input > 0, 1, f.where(input == 0, (1 + slope) / 2, slope))
+    return input * slopes.astype(input.dtype)
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:

@@ -30,10 +30,8 @@ def _convolution(
     groups: int,
 ) -> Tensor:
     w.check_rank(x, count, f"conv{count}d")
-    strides, dilations = (
-        w.per_axis(stride, count, "stride"),
-        w.per_axis(dilation, count, "dilation"),
-    )
+    strides = w.per_axis(stride, count, "stride")
+    dilations = w.per_axis(dilation, count, "dilation")
     pads = w.mode_pads(pad_mode, padding, x.shape[2:], weight.shape[2:], strides, dilations)
     return convolve(x, weight, bias, strides, pads, dilations, groups)
 
@@ -93,15 +91,8 @@ def conv_transpose2d(
     dilation: Any = 1,
 ) -> Tensor:
     pads = _extended(w.explicit_pads(padding, 2), output_padding)
-    return convolve_transposed(
-        input,
-        weight,
-        bias,
-        w.per_axis(stride, 2, "stride"),
-        pads,
-        w.per_axis(dilation, 2, "dilation"),
-        groups,
-    )
+    strides, dilations = w.per_axis(stride, 2, "stride"), w.per_axis(dilation, 2, "dilation")
+    return convolve_transposed(input, weight, bias, strides, pads, dilations, groups)
 
 
 def conv3d_transpose(
@@ -169,9 +160,8 @@ def unfold(
         w.per_axis(dilation, 2, "dilation"),
     )
     batch, channels, rows, columns, height, width = patches.shape
-    return patches.transpose(0, 1, 4, 5, 2, 3).reshape(
-        batch, channels * height * width, rows * columns
-    )
+    offsets_first = patches.transpose(0, 1, 4, 5, 2, 3)
+    return offsets_first.reshape(batch, channels * height * width, rows * columns)
 
 
 def fold(
@@ -183,10 +173,8 @@ def fold(
     stride: Any = 1,
 ) -> Tensor:
     """The transpose of `unfold`: overlapping cells add up."""
-    extents, sizes = (
-        w.per_axis(output_size, 2, "output_size"),
-        w.per_axis(kernel_size, 2, "kernel_size"),
-    )
+    extents = w.per_axis(output_size, 2, "output_size")
+    sizes = w.per_axis(kernel_size, 2, "kernel_size")
     strides, dilations = w.per_axis(stride, 2, "stride"), w.per_axis(dilation, 2, "dilation")
     pads = w.explicit_pads(padding, 2)
     padded = [extent + sum(pair) for extent, pair in zip(extents, pads)]

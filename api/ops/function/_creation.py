@@ -59,9 +59,8 @@ def linspace(start: Any, end: Any, steps: Any) -> Tensor:
     given = [bound.dtype for bound in (start, end) if isinstance(bound, Tensor)]
     first, last = (as_tensor(bound, t.F64).reshape(()) for bound in (start, end))
     share = iota(count).astype(t.F64) / max(count - 1, 1)
-    return (first * (1 - share) + last * share).astype(
-        given[0] if given and given[0].is_float else t.F32
-    )
+    dtype = given[0] if given and given[0].is_float else t.F32
+    return (first * (1 - share) + last * share).astype(dtype)
 
 
 def logspace(start: Any, end: Any, steps: int, base: Any = 10, *, dtype: DType = t.F32) -> Tensor:
@@ -78,9 +77,9 @@ def meshgrid(*inputs: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:
         x.reshape((x.size, *[1] * len(inputs[axis + 1 :]))).broadcast_to(shape)
         for axis, x in enumerate(inputs)
     ]
-    return tuple(
-        grid.swapaxes(0, 1) if indexing == "xy" and len(inputs) > 1 else grid for grid in grids
-    )
+    if indexing == "xy" and len(inputs) > 1:
+        return tuple(grid.swapaxes(0, 1) for grid in grids)
+    return tuple(grids)
 
 
 def one_hot(

@@ -41,9 +41,8 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     matrices = movedim(input, normal_axes((dim1, dim2), input.ndim), (-2, -1))
     matrices = matrices[..., max(-offset, 0) :, max(offset, 0) :]
     *batch, rows, columns = matrices.shape
-    return matrices.reshape((*batch, rows * columns))[..., :: columns + 1][
-        ..., : min(rows, columns)
-    ]
+    flat = matrices.reshape((*batch, rows * columns))
+    return flat[..., :: columns + 1][..., : min(rows, columns)]
 
 
 def trace(input: Tensor) -> Tensor:
@@ -58,9 +57,8 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     before = max(-offset, 0)
     column = shapes.pad(input, [*[(0, 0)] * (input.ndim - 1), (before, abs(offset) - before)])
     order = iota(column.shape[-1])
-    return movedim(
-        _only(order - order[:, None] == offset, column[..., None]), (-2, -1), (dim1, dim2)
-    )
+    matrices = _only(order - order[:, None] == offset, column[..., None])
+    return movedim(matrices, (-2, -1), (dim1, dim2))
 
 
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:

@@ -175,9 +175,8 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
         return f.round(input)
     x = widened(input) if input.dtype.is_float else input.astype(t.F64)
     scale = math.pow(10, math.fabs(decimals))
-    return (f.round(x * scale) / scale if decimals > 0 else f.round(x / scale) * scale).astype(
-        input.dtype
-    )
+    rounded = f.round(x * scale) / scale if decimals > 0 else f.round(x / scale) * scale
+    return rounded.astype(input.dtype)
 
 
 def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:

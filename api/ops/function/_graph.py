@@ -38,7 +38,9 @@ def mixed_precision_cast(dst_dtype: DType, x: Any) -> Any:
 
 def scalar_cast(input_x: Any, input_y: DType) -> Any:
     """The one element of `input_x`, as the Python number of that kind of dtype."""
-    return convert(input_x, float if input_y.is_float else int if input_y.is_integer else bool)
+    if input_y.is_float:
+        return convert(input_x, float)
+    return convert(input_x, int if input_y.is_integer else bool)
 
 
 def dtype(x: Tensor) -> DType:

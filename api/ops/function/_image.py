@@ -133,13 +133,11 @@ def grid_sample(
         ]
 
     cells_last = widened(input).transpose((0, *range(2, input.ndim), 1))
-    sample = (
-        iota(len(input)).reshape((len(input), *[1] * len(extents))).broadcast_to(grid.shape[:-1])
-    )
+    batch = iota(len(input)).reshape((len(input), *[1] * len(extents)))
+    sample = batch.broadcast_to(grid.shape[:-1])
+    by_axis = [neighbours(widened(grid)[..., -1 - at], n) for at, n in enumerate(extents)]
     total = zeros((), cells_last.dtype)
-    for corner in product(
-        *(neighbours(widened(grid)[..., -1 - at], n) for at, n in enumerate(extents))
-    ):
+    for corner in product(*by_axis):
         index, weight, inside = [sample], as_tensor(1, total.dtype), as_tensor(True)
         for (cell, share), n in zip(corner, extents):
             fits = (cell >= 0) & (cell < n)
@@ -175,8 +173,5 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
 def channel_shuffle(x: Tensor, groups: int) -> Tensor:
     if x.ndim < 3 or groups < 1 or x.shape[1] % groups:
         raise ValueError(f"the channels of shape {x.shape} do not divide into {groups} groups")
-    return (
-        x.reshape((len(x), groups, x.shape[1] // groups, *x.shape[2:]))
-        .swapaxes(1, 2)
-        .reshape(x.shape)
-    )
+    grouped = x.reshape((len(x), groups, x.shape[1] // groups, *x.shape[2:]))
+    return grouped.swapaxes(1, 2).reshape(x.shape)

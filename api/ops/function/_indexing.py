@@ -11,7 +11,7 @@ from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import indexing
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape, as_tensor, iota
+from msir.runtime.functions.creation import as_shape, as_tensor, iota, ones, zeros
 from msir.runtime.number import from_tensor
 from msir.runtime.tensor import Tensor, overwrite
 
@@ -84,35 +84,31 @@ def embedding(
     """The rows of `weight`. Those longer than `max_norm` are first shortened, in `weight` itself."""
     if padding_idx is not None and not -len(weight) <= padding_idx < len(weight):
         raise ValueError(f"padding_idx {padding_idx} is out of range for {len(weight)} rows")
-    if max_norm is not None:
-        table = apply(ge.StopGradient, weight)
-        rows = gather(table, input, 0)
-        norms = (abs(rows) ** norm_type).sum(-1, None, True) ** (1 / norm_type)
-        table[input] = f.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
-        # The shortened values, with the gradient of the table as it was.
-        result = embedding(
-            input,
-            weight - apply(ge.StopGradient, weight) + table,
-            padding_idx,
-            None,
-            norm_type,
-            scale_grad_by_freq,
-        )
-        overwrite(weight, table)
-        return result
-    rows = gather(weight, input, 0)
+    if max_norm is None:
+        return _looked_up(input, weight, padding_idx, scale_grad_by_freq)
+    table = apply(ge.StopGradient, weight)
+    rows = gather(table, input, 0)
+    norms = (abs(rows) ** norm_type).sum(-1, None, True) ** (1 / norm_type)
+    table[input] = f.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    # The shortened values, with the gradient of the table as it was.
+    shortened = weight - apply(ge.StopGradient, weight) + table
+    result = _looked_up(input, shortened, padding_idx, scale_grad_by_freq)
+    overwrite(weight, table)
+    return result
+
+
+def _looked_up(
+    indices: Tensor, table: Tensor, padding_idx: int | None, scale_grad_by_freq: bool
+) -> Tensor:
+    """The rows of `table`. The two options change only their gradient."""
+    rows = gather(table, indices, 0)
     fixed = apply(ge.StopGradient, rows)
     if scale_grad_by_freq:
-        ones = as_tensor(1, t.I32).broadcast_to(input.shape)
-        counts = apply(
-            ge.TensorScatterAdd,
-            as_tensor(0, t.I32).broadcast_to(len(weight)),
-            input[..., None] % len(weight),
-            ones,
-        )
-        rows = fixed + (rows - fixed) / counts[input][..., None]
+        places, each = indices[..., None] % len(table), ones(indices.shape, t.I32)
+        counts = apply(ge.TensorScatterAdd, zeros(len(table), t.I32), places, each)
+        rows = fixed + (rows - fixed) / counts[indices][..., None]
     if padding_idx is not None:
-        rows = f.where(input[..., None] == padding_idx % len(weight), fixed, rows)
+        rows = f.where(indices[..., None] == padding_idx % len(table), fixed, rows)
     return rows
 
 
@@ -122,9 +118,8 @@ def narrow(input: Tensor, axis: int, start: Any, length: int) -> Tensor:
     extent, start = input.shape[axis], as_tensor(start, t.I64).reshape(())
     first = f.where(start < 0, start + extent, start)
     message = f"{length} slices from {{0}} do not fit axis {axis} of shape {input.shape}"
-    control.check(
-        (first >= 0) & (first + length <= extent) & (length >= 0), ValueError, message, start
-    )
+    fits = (first >= 0) & (first + length <= extent) & (length >= 0)
+    control.check(fits, ValueError, message, start)
     known = from_tensor(first)
     part = builtins.slice(known, known + length) if isinstance(known, int) else first + iota(length)
     return indexing.read(input, (*[_ALL] * axis, part))
@@ -176,6 +171,5 @@ def reverse_sequence(x: Tensor, seq_lengths: Tensor, seq_dim: int, batch_dim: in
         return values.reshape((values.size, *[1] * (x.ndim - normal_axis(axis, x.ndim) - 1)))
 
     steps, lengths = along(iota(x.shape[seq_dim]), seq_dim), along(seq_lengths, batch_dim)
-    return gather_elements(
-        x, seq_dim, f.where(steps < lengths, lengths - 1 - steps, steps).broadcast_to(x.shape)
-    )
+    sources = f.where(steps < lengths, lengths - 1 - steps, steps)
+    return gather_elements(x, seq_dim, sources.broadcast_to(x.shape))

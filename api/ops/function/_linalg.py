@@ -101,10 +101,9 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
 def kron(input: Tensor, other: Tensor) -> Tensor:
     rank = max(input.ndim, other.ndim)
     left, right = ((1,) * (rank - x.ndim) + x.shape for x in (input, other))
-    blocks = input.reshape([n for extent in left for n in (extent, 1)]) * other.reshape(
-        [n for extent in right for n in (1, extent)]
-    )
-    return blocks.reshape([a * b for a, b in zip(left, right)])
+    coarse = input.reshape([n for extent in left for n in (extent, 1)])
+    fine = other.reshape([n for extent in right for n in (1, extent)])
+    return (coarse * fine).reshape([a * b for a, b in zip(left, right)])
 
 
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
@@ -152,9 +151,8 @@ def vector_norm(
         total = (size**ord).sum(axis, None, keepdims)
         # The root is infinitely steep at 0, where the gradient of a norm is taken to be 0.
         safe = f.where(total == 0, 1, total)
-        result = f.where(
-            total == 0, 0 if ord > 0 else inf, f.sqrt(safe) if ord == 2 else safe ** (1 / ord)
-        )
+        root = f.sqrt(safe) if ord == 2 else safe ** (1 / ord)
+        result = f.where(total == 0, 0 if ord > 0 else inf, root)
     return result.astype(x.dtype) if x.dtype.is_float else result
 
 

@@ -25,7 +25,9 @@ __all__ = [
 def _reduced(losses: Tensor, reduction: str) -> Tensor:
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
-    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
+    if reduction == "none":
+        return losses
+    return losses.mean() if reduction == "mean" else losses.sum()
 
 
 def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
@@ -42,11 +44,9 @@ def smooth_l1_loss(
     if beta < 0:
         raise ValueError(f"beta cannot be negative, got {beta}")
     error = input - target
-    losses = (
-        f.where(abs(error) < beta, error * error / (2 * beta), abs(error) - beta / 2)
-        if beta
-        else abs(error)
-    )
+    if beta == 0:
+        return _reduced(abs(error), reduction)
+    losses = f.where(abs(error) < beta, error * error / (2 * beta), abs(error) - beta / 2)
     return _reduced(losses, reduction)
 
 
@@ -153,9 +153,8 @@ def soft_margin_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> 
 def multilabel_soft_margin_loss(
     input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: str = "mean"
 ) -> Tensor:
-    return _reduced(
-        binary_cross_entropy_with_logits(input, target, weight, None, "none").mean(-1), reduction
-    )
+    losses = binary_cross_entropy_with_logits(input, target, weight, reduction="none")
+    return _reduced(losses.mean(-1), reduction)
 
 
 def margin_ranking_loss(

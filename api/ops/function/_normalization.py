@@ -52,9 +52,10 @@ def batch_norm(
         data_format="NCHW",
         is_training=bool(training),
     )
-    for old, new in zip(running, seen) if training else ():
-        moved = old * (1 - momentum) + new.reshape(old.shape) * momentum
-        overwrite(old, apply(ge.StopGradient, moved.astype(old.dtype)))
+    if training:
+        for old, new in zip(running, seen):
+            moved = old * (1 - momentum) + new.reshape(old.shape) * momentum
+            overwrite(old, apply(ge.StopGradient, moved.astype(old.dtype)))
     return y.reshape(input_x.shape)
 
 
@@ -146,9 +147,8 @@ def clip_by_norm(
 ) -> Any:
     if isinstance(x, Tensor):
         return clip_by_norm([x], max_norm, norm_type, error_if_nonfinite)[0]
-    total = vector_norm(
-        shapes.stack([vector_norm(widened(part), norm_type) for part in x]), norm_type
-    )
+    norms = shapes.stack([vector_norm(widened(part), norm_type) for part in x])
+    total = vector_norm(norms, norm_type)
     if error_if_nonfinite:
         control.check(total < float("inf"), RuntimeError, "cannot clip by a norm of {0}", total)
     scale = f.minimum(max_norm / (total + 1e-6), 1)

@@ -20,9 +20,8 @@ def pad(input_x: Tensor, padding: Any, mode: str = "constant", value: Any = None
         )
     pads = [(0, 0)] * (input_x.ndim - len(sides) // 2) + list(zip(sides[::2], sides[1::2]))[::-1]
     if mode == "constant":
-        return shapes.pad(
-            input_x, pads, as_tensor(0 if value is None else value, input_x.dtype).reshape(())
-        )
+        fill = as_tensor(0 if value is None else value, input_x.dtype)
+        return shapes.pad(input_x, pads, fill.reshape(()))
     if mode not in _NUMPY_MODES:
         raise ValueError(f"mode must be constant, reflect, replicate or circular, got {mode!r}")
     if value is not None:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from msir.dialects.dtypes import Shape
 from msir.runtime.functions import pooling
-from msir.runtime.functions.windows import explicit_pads, per_axis
+from msir.runtime.functions.windows import Pads, explicit_pads, per_axis
 from msir.runtime.tensor import Tensor
 
 __all__ = [
@@ -13,33 +14,10 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _average(
-    count: int, x: Tensor, kernel_size: Any, stride: Any, padding: Any, *options: Any
-) -> Tensor:
+def _geometry(count: int, kernel_size: Any, stride: Any, padding: Any) -> tuple[Shape, Shape, Pads]:
     sizes = per_axis(kernel_size, count, "kernel_size")
     strides = sizes if stride is None else per_axis(stride, count, "stride")
-    return pooling.avg_pool(x, sizes, strides, explicit_pads(padding, count), *options)
-
-
-def _largest(
-    count: int,
-    x: Tensor,
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    *options: bool,
-) -> Any:
-    sizes = per_axis(kernel_size, count, "kernel_size")
-    strides = sizes if stride is None else per_axis(stride, count, "stride")
-    return pooling.max_pool(
-        x,
-        sizes,
-        strides,
-        explicit_pads(padding, count),
-        per_axis(dilation, count, "dilation"),
-        *options,
-    )
+    return sizes, strides, explicit_pads(padding, count)
 
 
 def avg_pool1d(
@@ -50,7 +28,8 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
-    return _average(1, input_x, kernel_size, stride, padding, ceil_mode, count_include_pad)
+    geometry = _geometry(1, kernel_size, stride, padding)
+    return pooling.avg_pool(input_x, *geometry, ceil_mode, count_include_pad)
 
 
 def avg_pool2d(
@@ -62,9 +41,8 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = 0,
 ) -> Tensor:
-    return _average(
-        2, input_x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-    )
+    geometry = _geometry(2, kernel_size, stride, padding)
+    return pooling.avg_pool(input_x, *geometry, ceil_mode, count_include_pad, divisor_override)
 
 
 def avg_pool3d(
@@ -76,9 +54,8 @@ def avg_pool3d(
     count_include_pad: bool = True,
     divisor_override: int | None = 0,
 ) -> Tensor:
-    return _average(
-        3, input_x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-    )
+    geometry = _geometry(3, kernel_size, stride, padding)
+    return pooling.avg_pool(input_x, *geometry, ceil_mode, count_include_pad, divisor_override)
 
 
 def max_pool2d(
@@ -90,7 +67,9 @@ def max_pool2d(
     return_indices: bool = False,
     ceil_mode: bool = False,
 ) -> Any:
-    return _largest(2, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    geometry = _geometry(2, kernel_size, stride, padding)
+    dilations = per_axis(dilation, 2, "dilation")
+    return pooling.max_pool(x, *geometry, dilations, ceil_mode, return_indices)
 
 
 def max_pool3d(
@@ -102,7 +81,9 @@ def max_pool3d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    return _largest(3, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    geometry = _geometry(3, kernel_size, stride, padding)
+    dilations = per_axis(dilation, 3, "dilation")
+    return pooling.max_pool(x, *geometry, dilations, ceil_mode, return_indices)
 
 
 def adaptive_avg_pool1d(input: Tensor, output_size: Any) -> Tensor:

@@ -94,6 +94,7 @@ def shuffle(x: Tensor, seed: int | None = None) -> Tensor:
 
 
 def _gumbel(shape: Shape, seed: int | None = None) -> Tensor:
+    # A draw of 0 would give an infinity, so it counts as half the least step of `rand`.
     return -f.log(-f.log(f.maximum(rand(shape, seed=seed), 2.0**-25)))
 
 
@@ -108,12 +109,9 @@ def multinomial(
     ):
         raise ValueError(f"cannot draw {num_samples} samples from weights of shape {input.shape}")
     weights = widened(input)
-    usable = (weights >= 0).all() & (
-        (weights > 0).sum(-1) >= (1 if replacement else num_samples)
-    ).all()
-    control.check(
-        usable, ValueError, "multinomial needs enough positive weights, and no negative one"
-    )
+    enough = (weights > 0).sum(-1) >= (1 if replacement else num_samples)
+    message = "multinomial needs enough positive weights, and no negative one"
+    control.check((weights >= 0).all() & enough.all(), ValueError, message)
     if not replacement:
         order = apply(ge.SortOrder, -(f.log(weights) + _gumbel(input.shape, seed)))
         return order[..., :num_samples].astype(t.I32)

@@ -130,9 +130,8 @@ def cumprod(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 def _running(beats: f.Binary, x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """The best element so far and its position, by a scan whose reach doubles with each step."""
     values = movedim(x, axis, 0)
-    places = (
-        iota(len(values)).reshape((len(values), *[1] * (x.ndim - 1))).broadcast_to(values.shape)
-    )
+    order = iota(len(values)).reshape((len(values), *[1] * (x.ndim - 1)))
+    places = order.broadcast_to(values.shape)
     reach = 1
     while reach < len(values):
         later = values[reach:]

@@ -56,9 +56,8 @@ def _scatter_with(
     totals = updates.astype(x.dtype).reshape((count, *x.shape[depth:]))[order]
     reach = 1
     while reach < count:
-        joined = f.where(
-            keys[reach:] == keys[:-reach], combine(totals[:-reach], totals[reach:]), totals[reach:]
-        )
+        same_row = keys[reach:] == keys[:-reach]
+        joined = f.where(same_row, combine(totals[:-reach], totals[reach:]), totals[reach:])
         totals = shapes.concat([totals[:reach], joined])
         reach *= 2
     return tensor_scatter_update(x, rows, (finish or combine)(apply(ge.GatherNd, x, rows), totals))
@@ -96,9 +95,10 @@ def tensor_scatter_elements(
 
 def scatter(input: Tensor, axis: int, index: Tensor, src: Any) -> Tensor:
     values = as_tensor(src, input.dtype)
-    values = (
-        values[tuple(map(slice, index.shape))] if values.ndim else values.broadcast_to(index.shape)
-    )
+    if values.ndim:
+        values = values[tuple(map(slice, index.shape))]
+    else:
+        values = values.broadcast_to(index.shape)
     return tensor_scatter_elements(input, index, values, axis)
 
 
@@ -123,16 +123,21 @@ def _by_first_axis(scatter: _Scatter) -> _Scatter:
     return update
 
 
-scatter_nd_update, scatter_update = (
-    _by_rows(tensor_scatter_update),
-    _by_first_axis(tensor_scatter_update),
-)
-scatter_nd_add, scatter_add = _by_rows(tensor_scatter_add), _by_first_axis(tensor_scatter_add)
-scatter_nd_sub, scatter_sub = _by_rows(tensor_scatter_sub), _by_first_axis(tensor_scatter_sub)
-scatter_nd_mul, scatter_mul = _by_rows(tensor_scatter_mul), _by_first_axis(tensor_scatter_mul)
-scatter_nd_div, scatter_div = _by_rows(tensor_scatter_div), _by_first_axis(tensor_scatter_div)
-scatter_nd_max, scatter_max = _by_rows(tensor_scatter_max), _by_first_axis(tensor_scatter_max)
-scatter_nd_min, scatter_min = _by_rows(tensor_scatter_min), _by_first_axis(tensor_scatter_min)
+scatter_nd_update = _by_rows(tensor_scatter_update)
+scatter_nd_add = _by_rows(tensor_scatter_add)
+scatter_nd_sub = _by_rows(tensor_scatter_sub)
+scatter_nd_mul = _by_rows(tensor_scatter_mul)
+scatter_nd_div = _by_rows(tensor_scatter_div)
+scatter_nd_max = _by_rows(tensor_scatter_max)
+scatter_nd_min = _by_rows(tensor_scatter_min)
+
+scatter_update = _by_first_axis(tensor_scatter_update)
+scatter_add = _by_first_axis(tensor_scatter_add)
+scatter_sub = _by_first_axis(tensor_scatter_sub)
+scatter_mul = _by_first_axis(tensor_scatter_mul)
+scatter_div = _by_first_axis(tensor_scatter_div)
+scatter_max = _by_first_axis(tensor_scatter_max)
+scatter_min = _by_first_axis(tensor_scatter_min)
 
 
 def index_add(
@@ -147,10 +152,8 @@ def index_add(
     slices, target = y.swapaxes(0, axis), x.swapaxes(0, axis)
     if not check_index_bound:
         inside = (indices >= 0) & (indices < len(target))
-        indices, slices = (
-            f.where(inside, indices, 0),
-            f.where(inside.reshape((-1, *[1] * (y.ndim - 1))), slices, 0),
-        )
+        indices = f.where(inside, indices, 0)
+        slices = f.where(inside.reshape((-1, *[1] * (y.ndim - 1))), slices, 0)
     overwrite(x, tensor_scatter_add(target, indices[:, None], slices).swapaxes(0, axis))
     return x
 

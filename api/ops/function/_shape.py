@@ -123,20 +123,18 @@ def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
     for step, named in zip(steps, axes):
         axis = normal_axis(named, x.ndim)
         if cut := -step % max(x.shape[axis], 1):
-            x = shapes.concat(
-                [x[_along(axis, slice(cut, None))], x[_along(axis, slice(cut))]], axis
-            )
+            head, tail = x[_along(axis, slice(cut))], x[_along(axis, slice(cut, None))]
+            x = shapes.concat([tail, head], axis)
     return x
 
 
 def tile(input: Tensor, dims: Any) -> Tensor:
     counts = as_shape(dims)
-    counts, extents = (
-        (1,) * (max(len(counts), input.ndim) - len(own)) + own for own in (counts, input.shape)
-    )
-    spaced = input.reshape([n for extent in extents for n in (1, extent)])
     if min(counts, default=0) < 0:
         raise ValueError(f"tile cannot repeat a negative number of times, got {dims}")
+    counts = (1,) * (input.ndim - len(counts)) + counts
+    extents = (1,) * (len(counts) - input.ndim) + input.shape
+    spaced = input.reshape([n for extent in extents for n in (1, extent)])
     copies = spaced.broadcast_to([n for pair in zip(counts, extents) for n in pair])
     return copies.reshape([count * extent for count, extent in zip(counts, extents)])
 

@@ -117,13 +117,11 @@ class LRN(Primitive):
         beta: float = 0.5,
         norm_region: str = "ACROSS_CHANNELS",
     ) -> None:
-        self.depth_radius, self.bias, self.alpha, self.beta, self.norm_region = (
-            depth_radius,
-            bias,
-            alpha,
-            beta,
-            norm_region,
-        )
+        self.depth_radius = depth_radius
+        self.bias = bias
+        self.alpha = alpha
+        self.beta = beta
+        self.norm_region = norm_region
 
     def __call__(self, x: Tensor) -> Tensor:
         return ops.lrn(x, self.depth_radius, self.bias, self.alpha, self.beta, self.norm_region)
@@ -143,11 +141,9 @@ class LayerNorm(Primitive):
     def __init__(
         self, begin_norm_axis: int = 1, begin_params_axis: int = 1, epsilon: float = 1e-7
     ) -> None:
-        self.begin_norm_axis, self.begin_params_axis, self.epsilon = (
-            begin_norm_axis,
-            begin_params_axis,
-            epsilon,
-        )
+        self.begin_norm_axis = begin_norm_axis
+        self.begin_params_axis = begin_params_axis
+        self.epsilon = epsilon
 
     def __call__(self, input_x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, ...]:
         y, mean, variance = apply_all(

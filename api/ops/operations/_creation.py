@@ -83,9 +83,8 @@ class Multinomial(Primitive):
         self.seed, self.seed2, self.dtype = seed, seed2, dtype
 
     def __call__(self, x: Tensor, num_samples: int) -> Tensor:
-        return ops.multinomial(x, num_samples, True, stream(self.seed, self.seed2)).astype(
-            self.dtype
-        )
+        samples = ops.multinomial(x, num_samples, seed=stream(self.seed, self.seed2))
+        return samples.astype(self.dtype)
 
 
 class Dropout(Primitive):
@@ -95,9 +94,8 @@ class Dropout(Primitive):
         self.keep_prob, self.Seed0, self.Seed1 = keep_prob, Seed0, Seed1
 
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        scale = ops.dropout(
-            ops.ones_like(x), 1 - self.keep_prob, True, stream(self.Seed0, self.Seed1)
-        )
+        seed = stream(self.Seed0, self.Seed1)
+        scale = ops.dropout(ops.ones_like(x), 1 - self.keep_prob, seed=seed)
         return ops.where(scale != 0, x * scale, 0), (scale != 0).astype(x.dtype)
 
 

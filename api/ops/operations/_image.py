@@ -27,11 +27,9 @@ class ResizeNearestNeighbor(Primitive):
     def __init__(
         self, size: Any, align_corners: bool = False, half_pixel_centers: bool = False
     ) -> None:
-        self.size, self.align_corners, self.half_pixel_centers = (
-            size,
-            align_corners,
-            half_pixel_centers,
-        )
+        self.size = size
+        self.align_corners = align_corners
+        self.half_pixel_centers = half_pixel_centers
 
     def __call__(self, input_x: Tensor) -> Tensor:
         return _resized(input_x, self.size, "nearest", self.align_corners, self.half_pixel_centers)
@@ -41,11 +39,9 @@ class ResizeBilinear(Primitive):
     def __init__(
         self, size: Any, align_corners: bool = False, half_pixel_centers: bool = False
     ) -> None:
-        self.size, self.align_corners, self.half_pixel_centers = (
-            size,
-            align_corners,
-            half_pixel_centers,
-        )
+        self.size = size
+        self.align_corners = align_corners
+        self.half_pixel_centers = half_pixel_centers
 
     def __call__(self, input_x: Tensor) -> Tensor:
         return _resized(input_x, self.size, "linear", self.align_corners, self.half_pixel_centers)
@@ -74,11 +70,9 @@ class GridSampler2D(Primitive):
         padding_mode: str = "zeros",
         align_corners: bool = False,
     ) -> None:
-        self.interpolation_mode, self.padding_mode, self.align_corners = (
-            interpolation_mode,
-            padding_mode,
-            align_corners,
-        )
+        self.interpolation_mode = interpolation_mode
+        self.padding_mode = padding_mode
+        self.align_corners = align_corners
 
     def __call__(self, input_x: Tensor, grid: Tensor) -> Tensor:
         return ops.grid_sample(

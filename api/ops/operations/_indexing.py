@@ -57,13 +57,11 @@ class StridedSlice(Primitive):
         new_axis_mask: int = 0,
         shrink_axis_mask: int = 0,
     ) -> None:
-        (
-            self.begin_mask,
-            self.end_mask,
-            self.ellipsis_mask,
-            self.new_axis_mask,
-            self.shrink_axis_mask,
-        ) = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+        self.begin_mask = begin_mask
+        self.end_mask = end_mask
+        self.ellipsis_mask = ellipsis_mask
+        self.new_axis_mask = new_axis_mask
+        self.shrink_axis_mask = shrink_axis_mask
 
     def __call__(self, input_x: Tensor, begin: Any, end: Any, strides: Any) -> Tensor:
         return ops.strided_slice(

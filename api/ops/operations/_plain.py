@@ -26,4 +26,5 @@ def plain(name: str, function: Callable[..., Any], inputs: str | None = None) ->
 
 def stream(seed: int, seed2: int) -> int | None:
     """The one seed of a function, for the two of a Primitive. Two zeros mean the global stream."""
-    return (seed % 2**32) << 32 | seed2 % 2**32 or None
+    high, low = seed % 2**32, seed2 % 2**32
+    return (high << 32 | low) or None

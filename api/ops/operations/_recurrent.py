@@ -10,8 +10,8 @@ __all__ = ["DynamicRNN"]
 class DynamicRNN(Primitive):
     """One LSTM layer over a sequence whose first axis is time.
 
-    The columns of the weight are the gates i, j, f and o. The results are y, h, c, those four and
-    tanh(c), each for every step.
+    The columns of the weight are the gates i, j, f and o: input, candidate, forget and output.
+    The results are y, h, c, those four and tanh(c), each for every step.
     """
 
     def __init__(
@@ -28,18 +28,9 @@ class DynamicRNN(Primitive):
         forget_bias: float = 0.0,
         is_training: bool = True,
     ) -> None:
-        options = (
-            cell_type,
-            direction,
-            cell_depth,
-            use_peephole,
-            keep_prob,
-            cell_clip,
-            num_proj,
-            time_major,
-            activation,
-        )
-        if options != ("LSTM", "UNIDIRECTIONAL", 1, False, 1.0, -1.0, 0, True, "tanh"):
+        layers = (cell_type, direction, cell_depth, time_major)
+        gates = (use_peephole, keep_prob, cell_clip, num_proj, activation)
+        if layers != ("LSTM", "UNIDIRECTIONAL", 1, True) or gates != (False, 1.0, -1.0, 0, "tanh"):
             raise ValueError(
                 "DynamicRNN has only its defaults, except for forget_bias and is_training"
             )
@@ -53,12 +44,8 @@ class DynamicRNN(Primitive):
         h, c, steps = init_h[0], init_c[0], []
         for given in x @ w[: x.shape[-1]] + b:
             i, j, f, o = ops.chunk(given + h @ w[x.shape[-1] :], 4, -1)
-            i, j, f, o = (
-                ops.sigmoid(i),
-                ops.tanh(j),
-                ops.sigmoid(f + self.forget_bias),
-                ops.sigmoid(o),
-            )
+            i, f, o = map(ops.sigmoid, (i, f + self.forget_bias, o))
+            j = ops.tanh(j)
             c = f * c + i * j
             h = o * ops.tanh(c)
             steps.append((h, h, c, i, j, f, o, ops.tanh(c)))

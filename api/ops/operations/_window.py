@@ -33,10 +33,8 @@ def _in_format(y: Tensor, data_format: str) -> Tensor:
 def _check_weight(weight: Tensor, channels: int, kernel_size: Any, mode: int) -> None:
     if mode != 1:
         raise ValueError(f"mode must be 1, which is cross-correlation, got {mode}")
-    if (len(weight), *weight.shape[2:]) != (
-        channels,
-        *w.per_axis(kernel_size, weight.ndim - 2, "kernel_size"),
-    ):
+    sizes = w.per_axis(kernel_size, weight.ndim - 2, "kernel_size")
+    if len(weight) != channels or weight.shape[2:] != sizes:
         raise ValueError(
             f"a weight of shape {weight.shape} does not have {channels} kernels of size {kernel_size}"
         )
@@ -46,10 +44,8 @@ def _geometry(
     x: Tensor, count: int, kernel_size: Any, stride: Any, pad_mode: str, pad: Any
 ) -> tuple[Shape, Shape, w.Pads]:
     w.check_rank(x, count, "pooling")
-    sizes, strides = (
-        w.per_axis(kernel_size, count, "kernel_size"),
-        w.per_axis(stride, count, "strides"),
-    )
+    sizes = w.per_axis(kernel_size, count, "kernel_size")
+    strides = w.per_axis(stride, count, "strides")
     return sizes, strides, w.mode_pads(pad_mode, pad, x.shape[2:], sizes, strides, (1,) * count)
 
 
@@ -58,9 +54,8 @@ class BiasAdd(Primitive):
         self.data_format = data_format
 
     def __call__(self, input_x: Tensor, bias: Tensor) -> Tensor:
-        return _in_format(
-            ops.bias_add(_channels_first(input_x, self.data_format), bias), self.data_format
-        )
+        y = ops.bias_add(_channels_first(input_x, self.data_format), bias)
+        return _in_format(y, self.data_format)
 
 
 class _Convolution(Primitive):
@@ -78,17 +73,15 @@ class _Convolution(Primitive):
         group: int = 1,
         data_format: str = "NCHW",
     ) -> None:
-        (
-            self.out_channel,
-            self.kernel_size,
-            self.mode,
-            self.pad_mode,
-            self.pad,
-            self.stride,
-            self.dilation,
-            self.group,
-            self.data_format,
-        ) = out_channel, kernel_size, mode, pad_mode, pad, stride, dilation, group, data_format
+        self.out_channel = out_channel
+        self.kernel_size = kernel_size
+        self.mode = mode
+        self.pad_mode = pad_mode
+        self.pad = pad
+        self.stride = stride
+        self.dilation = dilation
+        self.group = group
+        self.data_format = data_format
 
     def __call__(self, x: Tensor, weight: Tensor) -> Tensor:
         x, weight = (_channels_first(given, self.data_format) for given in (x, weight))
@@ -139,38 +132,23 @@ class Conv2DTranspose(Primitive):
         group: int = 1,
         data_format: str = "NCHW",
     ) -> None:
-        (
-            self.out_channel,
-            self.kernel_size,
-            self.pad_mode,
-            self.pad,
-            self.pad_list,
-            self.mode,
-            self.stride,
-            self.dilation,
-            self.group,
-            self.data_format,
-        ) = (
-            out_channel,
-            kernel_size,
-            pad_mode,
-            pad,
-            pad_list,
-            mode,
-            stride,
-            dilation,
-            group,
-            data_format,
-        )
+        self.out_channel = out_channel
+        self.kernel_size = kernel_size
+        self.pad_mode = pad_mode
+        self.pad = pad
+        self.pad_list = pad_list
+        self.mode = mode
+        self.stride = stride
+        self.dilation = dilation
+        self.group = group
+        self.data_format = data_format
 
     def __call__(self, dout: Tensor, weight: Tensor, input_size: Any) -> Tensor:
         dout, weight = (_channels_first(given, self.data_format) for given in (dout, weight))
         _check_weight(weight, len(weight), self.kernel_size, self.mode)
         shape = relaid(as_shape(input_size), self.data_format, "NCHW")
-        strides, dilations = (
-            w.per_axis(self.stride, 2, "stride"),
-            w.per_axis(self.dilation, 2, "dilation"),
-        )
+        strides = w.per_axis(self.stride, 2, "stride")
+        dilations = w.per_axis(self.dilation, 2, "dilation")
         if self.pad_list is None:
             pads = w.mode_pads(
                 self.pad_mode, self.pad, shape[2:], weight.shape[2:], strides, dilations
@@ -202,12 +180,10 @@ class MaxPool(Primitive):
         pad_mode: str = "valid",
         data_format: str = "NCHW",
     ) -> None:
-        self.kernel_size, self.strides, self.pad_mode, self.data_format = (
-            kernel_size,
-            strides,
-            pad_mode,
-            data_format,
-        )
+        self.kernel_size = kernel_size
+        self.strides = strides
+        self.pad_mode = pad_mode
+        self.data_format = data_format
 
     def __call__(self, x: Tensor) -> Tensor:
         x = _channels_first(x, self.data_format)
@@ -223,20 +199,15 @@ class AvgPool(Primitive):
         pad_mode: str = "VALID",
         data_format: str = "NCHW",
     ) -> None:
-        self.kernel_size, self.strides, self.pad_mode, self.data_format = (
-            kernel_size,
-            strides,
-            pad_mode,
-            data_format,
-        )
+        self.kernel_size = kernel_size
+        self.strides = strides
+        self.pad_mode = pad_mode
+        self.data_format = data_format
 
     def __call__(self, x: Tensor) -> Tensor:
         x = _channels_first(x, self.data_format)
-        y = pooling.avg_pool(
-            x,
-            *_geometry(x, 2, self.kernel_size, self.strides, self.pad_mode, 0),
-            count_include_pad=False,
-        )
+        geometry = _geometry(x, 2, self.kernel_size, self.strides, self.pad_mode, 0)
+        y = pooling.avg_pool(x, *geometry, count_include_pad=False)
         return _in_format(y, self.data_format)
 
 
@@ -250,22 +221,17 @@ class MaxPool3D(Primitive):
         ceil_mode: bool | None = None,
         data_format: str = "NCDHW",
     ) -> None:
-        (
-            self.kernel_size,
-            self.strides,
-            self.pad_mode,
-            self.pad_list,
-            self.ceil_mode,
-            self.data_format,
-        ) = kernel_size, strides, pad_mode, pad_list, ceil_mode, data_format
+        self.kernel_size = kernel_size
+        self.strides = strides
+        self.pad_mode = pad_mode
+        self.pad_list = pad_list
+        self.ceil_mode = ceil_mode
+        self.data_format = data_format
 
     def __call__(self, x: Tensor) -> Tensor:
         x = _channels_first(x, self.data_format)
-        y = pooling.max_pool(
-            x,
-            *_geometry(x, 3, self.kernel_size, self.strides, self.pad_mode, self.pad_list),
-            ceil_mode=bool(self.ceil_mode),
-        )
+        geometry = _geometry(x, 3, self.kernel_size, self.strides, self.pad_mode, self.pad_list)
+        y = pooling.max_pool(x, *geometry, ceil_mode=bool(self.ceil_mode))
         return _in_format(y, self.data_format)
 
 
@@ -281,34 +247,20 @@ class AvgPool3D(Primitive):
         divisor_override: int = 0,
         data_format: str = "NCDHW",
     ) -> None:
-        (
-            self.kernel_size,
-            self.strides,
-            self.pad_mode,
-            self.pad,
-            self.ceil_mode,
-            self.count_include_pad,
-            self.divisor_override,
-            self.data_format,
-        ) = (
-            kernel_size,
-            strides,
-            pad_mode,
-            pad,
-            ceil_mode,
-            count_include_pad,
-            divisor_override,
-            data_format,
-        )
+        self.kernel_size = kernel_size
+        self.strides = strides
+        self.pad_mode = pad_mode
+        self.pad = pad
+        self.ceil_mode = ceil_mode
+        self.count_include_pad = count_include_pad
+        self.divisor_override = divisor_override
+        self.data_format = data_format
 
     def __call__(self, x: Tensor) -> Tensor:
         x = _channels_first(x, self.data_format)
+        geometry = _geometry(x, 3, self.kernel_size, self.strides, self.pad_mode, self.pad)
         y = pooling.avg_pool(
-            x,
-            *_geometry(x, 3, self.kernel_size, self.strides, self.pad_mode, self.pad),
-            self.ceil_mode,
-            self.count_include_pad,
-            self.divisor_override,
+            x, *geometry, self.ceil_mode, self.count_include_pad, self.divisor_override
         )
         return _in_format(y, self.data_format)
 
