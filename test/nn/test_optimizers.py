@@ -1,6 +1,7 @@
 """Options that MindSpore 2.10 lacks or ignores on a CPU, against their published formulas."""
 
 import numpy as np
+import pytest
 from harness import assert_close, normal
 
 import msir as ms
@@ -49,3 +50,24 @@ def test_lamb_moves_a_weight_by_a_share_of_its_norm():
         )
         weight = weight - 0.1 * np.linalg.norm(weight) / np.linalg.norm(update) * update
     assert_close(trained(lambda weights: nn.Lamb(weights, 0.1, 0.9, 0.99, 0.01, 0.2)), weight)
+
+
+def test_rmsprop_adds_epsilon_under_the_root_at_every_element():
+    weight = ms.Parameter(np.zeros(9, np.float32), "weight")
+    nn.RMSProp([weight], 1.0, epsilon=0.1)((ms.ops.full((9,), 2.0),))
+    assert_close(weight, np.full(9, -2 / np.sqrt(0.9 + 0.1 * 2**2 + 0.1), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("kind", "moves"),
+    [
+        (nn.Adam, [0.1, 0.1, 0]),
+        (nn.AdaMax, [0.1, 0.1, 0]),
+        (nn.AdamWeightDecay, [0.316, 0.307, 0]),
+        (nn.Lamb, [0.1225, 0.1225, 0]),
+    ],
+)
+def test_a_small_or_zero_gradient_moves_a_float16_weight_as_the_formula_says(kind, moves):
+    weight = ms.Parameter(np.ones(3, np.float16), "weight")
+    ms.jit(kind([weight], 0.1))((ms.Tensor([1, 1e-3, 0], ms.float16),))
+    assert_close(weight, 1 - np.float16(moves), 1e-3)

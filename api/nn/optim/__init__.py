@@ -14,6 +14,5 @@ __all__ += ada_grad.__all__
 __all__ += adam.__all__
 __all__ += lamb.__all__
 __all__ += momentum.__all__
-
 __all__ += rmsprop.__all__
 __all__ += sgd.__all__

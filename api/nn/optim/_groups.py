@@ -46,10 +46,9 @@ class FixedRate(LearningRateSchedule):
 def rate_of(given: Any, name: str) -> Parameter | Cell:
     if isinstance(given, Cell):
         return given
-    rates = np.asarray(
-        list(given) if isinstance(given, Iterable) and not hasattr(given, "shape") else given,
-        np.float32,
-    )
+    if isinstance(given, Iterable) and not hasattr(given, "shape"):
+        given = list(given)
+    rates = np.asarray(given, np.float32)
     if rates.ndim > 1 or not rates.size or not (rates >= 0).all():
         raise ValueError(
             f"a learning rate is a schedule, a number or a list of numbers, none negative; got {given}"
@@ -88,12 +87,11 @@ def members(
             continue
         own_rate = rate_of(group["lr"], f"learning_rate_group_{number}") if "lr" in group else rate
         own_decay = checked_decay(group.get("weight_decay", decay))
+        is_centred = group.get("grad_centralization", False)
         for parameter in ParameterTuple(group["params"]):
             if id(parameter) in found:
-                raise RuntimeError(f"'{parameter.name}' is in more than one group")
-            found[id(parameter)] = Member(
-                parameter, own_rate, own_decay, group.get("grad_centralization", False)
-            )
+                raise RuntimeError(f"'{parameter.name}' is given to the optimizer twice")
+            found[id(parameter)] = Member(parameter, own_rate, own_decay, is_centred)
     if order is not None and sorted(order) != sorted(found):
         raise ValueError("order_params must hold each Parameter of the groups once, and no other")
     return [found[key] for key in order or found]

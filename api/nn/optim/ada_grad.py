@@ -5,7 +5,8 @@ from typing import Any
 
 from msir import ops
 from msir.nn import _checks
-from msir.nn.optim.optimizer import Gradients, Optimizer, _blend
+from msir.nn.optim.optimizer import Gradients, Optimizer, _blend, _stored
+from msir.runtime.functions.promotion import widened
 
 __all__ = ["Adadelta", "Adagrad"]
 
@@ -27,11 +28,10 @@ class Adagrad(Optimizer):
     def construct(self, grads: Gradients) -> bool:
         for parameter, gradient, rate, total in self._begin_step(grads, self.accum):
             if self.update_slots:
-                ops.assign_add(total, gradient * gradient)
+                total = _stored(total, total + gradient * gradient)
             # With an `accum` of 0, an element that has had no gradient yet would get 0 / 0.
-            ops.assign_sub(
-                parameter, ops.where(gradient == 0, 0, rate * gradient / ops.sqrt(total))
-            )
+            step = ops.where(gradient == 0, 0, rate * gradient / ops.sqrt(total))
+            ops.assign_sub(parameter, step)
         return True
 
 
@@ -52,11 +52,10 @@ class Adadelta(Optimizer):
         self.accum, self.accum_update = self._state("accum"), self._state("accum_update")
 
     def construct(self, grads: Gradients) -> bool:
-        for parameter, gradient, rate, square, moved in self._begin_step(
-            grads, self.accum, self.accum_update
-        ):
-            _blend(square, gradient * gradient, self.rho)
-            update = gradient * ops.sqrt((moved + self.epsilon) / (square + self.epsilon))
+        steps = self._begin_step(grads, self.accum, self.accum_update)
+        for parameter, gradient, rate, square, moved in steps:
+            square = _blend(square, gradient * gradient, self.rho)
+            update = gradient * ops.sqrt((widened(moved) + self.epsilon) / (square + self.epsilon))
             _blend(moved, update * update, self.rho)
             ops.assign_sub(parameter, rate * update)
         return True

@@ -5,7 +5,7 @@ from typing import Any
 
 from msir import ops
 from msir.nn import _checks
-from msir.nn.optim.optimizer import Gradients, Optimizer, _blend, _scalar
+from msir.nn.optim.optimizer import Gradients, Optimizer, _blend, _decayed, _scalar, _stored
 from msir.runtime.tensor import Tensor
 
 __all__ = ["AdaMax", "Adam", "AdamWeightDecay"]
@@ -18,9 +18,8 @@ class _TwoMoments(Optimizer):
         _checks.positive(eps=eps)
         self.beta1, self.beta2, self.eps = beta1, beta2, eps
 
-    def _track(self, mean: Any, square: Any, gradient: Tensor) -> None:
-        _blend(mean, gradient, self.beta1)
-        _blend(square, gradient * gradient, self.beta2)
+    def _track(self, mean: Any, square: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        return _blend(mean, gradient, self.beta1), _blend(square, gradient * gradient, self.beta2)
 
 
 class Adam(_TwoMoments):
@@ -54,15 +53,12 @@ class Adam(_TwoMoments):
         ops.assign(self.beta2_power, self.beta2_power * self.beta2)
         correction = ops.sqrt(1 - self.beta2_power) / (1 - self.beta1_power)
         for parameter, gradient, rate, mean, square, largest in steps:
-            self._track(mean, square, gradient)
+            mean, square = self._track(mean, square, gradient)
             if self.use_amsgrad:
-                ops.assign(largest, ops.maximum(largest, square))
-            direction = (
-                mean * self.beta1 + gradient * (1 - self.beta1) if self.use_nesterov else mean
-            )
-            ops.assign_sub(
-                parameter, rate * correction * direction / (ops.sqrt(largest) + self.eps)
-            )
+                square = _stored(largest, ops.maximum(largest, square))
+            if self.use_nesterov:
+                mean = mean * self.beta1 + gradient * (1 - self.beta1)
+            ops.assign_sub(parameter, rate * correction * mean / (ops.sqrt(square) + self.eps))
         return True
 
 
@@ -83,14 +79,12 @@ class AdamWeightDecay(_TwoMoments):
         self.moments1, self.moments2 = self._state("adam_m"), self._state("adam_v")
 
     def construct(self, gradients: Gradients) -> bool:
-        for parameter, gradient, rate, mean, square, decay in self._begin_step(
-            gradients, self.moments1, self.moments2, self._decays(), add_decay=False
-        ):
-            self._track(mean, square, gradient)
+        states = self.moments1, self.moments2, self._decays()
+        steps = self._begin_step(gradients, *states, add_decay=False)
+        for parameter, gradient, rate, mean, square, decay in steps:
+            mean, square = self._track(mean, square, gradient)
             update = mean / (ops.sqrt(square) + self.eps)
-            ops.assign_sub(
-                parameter, rate * (update if decay is None else update + decay * parameter)
-            )
+            ops.assign_sub(parameter, rate * _decayed(update, parameter, decay))
         return True
 
 
@@ -114,7 +108,7 @@ class AdaMax(_TwoMoments):
         steps = self._begin_step(gradients, self.moment1, self.moment2)
         ops.assign(self.beta1_power, self.beta1_power * self.beta1)
         for parameter, gradient, rate, mean, peak in steps:
-            _blend(mean, gradient, self.beta1)
-            ops.assign(peak, ops.maximum(peak * self.beta2, abs(gradient)))
+            mean = _blend(mean, gradient, self.beta1)
+            peak = _stored(peak, ops.maximum(peak * self.beta2, abs(gradient)))
             ops.assign_sub(parameter, rate / (1 - self.beta1_power) * mean / (peak + self.eps))
         return True

@@ -6,14 +6,15 @@ from typing import Any
 from msir import ops
 from msir.dialects.dtypes import F32
 from msir.nn.optim.adam import _TwoMoments
-from msir.nn.optim.optimizer import Gradients
+from msir.nn.optim.optimizer import Gradients, _decayed
+from msir.runtime.functions.promotion import widened
 from msir.runtime.tensor import Tensor
 
 __all__ = ["Lamb"]
 
 
 def _norm(x: Tensor) -> Tensor:
-    return ops.sqrt(ops.square(x).sum())
+    return ops.sqrt(ops.square(widened(x)).sum())
 
 
 class Lamb(_TwoMoments):
@@ -34,15 +35,13 @@ class Lamb(_TwoMoments):
         self.moments1, self.moments2 = self._state("lamb_m"), self._state("lamb_v")
 
     def construct(self, gradients: Gradients) -> bool:
-        steps = self._begin_step(
-            gradients, self.moments1, self.moments2, self._decays(), add_decay=False
-        )
+        states = self.moments1, self.moments2, self._decays()
+        steps = self._begin_step(gradients, *states, add_decay=False)
         count = self.global_step.astype(F32).reshape(())
         for parameter, gradient, rate, mean, square, decay in steps:
-            self._track(mean, square, gradient)
+            mean, square = self._track(mean, square, gradient)
             direction, spread = mean / (1 - self.beta1**count), square / (1 - self.beta2**count)
-            update = direction / (ops.sqrt(spread) + self.eps)
-            update = update if decay is None else update + decay * parameter
+            update = _decayed(direction / (ops.sqrt(spread) + self.eps), parameter, decay)
             size, length = _norm(parameter), _norm(update)
             trust = ops.where((size > 0) & (length > 0), size / length, 1)
             ops.assign_sub(parameter, rate * trust * update)

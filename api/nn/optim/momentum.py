@@ -28,8 +28,6 @@ class Momentum(Optimizer):
     def construct(self, gradients: Gradients) -> bool:
         for parameter, gradient, rate, moment in self._begin_step(gradients, self.moments):
             ops.assign(moment, moment * self.momentum + gradient)
-            ops.assign_sub(
-                parameter,
-                rate * (gradient + moment * self.momentum if self.use_nesterov else moment),
-            )
+            step = gradient + moment * self.momentum if self.use_nesterov else moment
+            ops.assign_sub(parameter, rate * step)
         return True

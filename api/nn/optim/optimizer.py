@@ -9,6 +9,7 @@ from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.nn.layer.container import CellList
 from msir.nn.optim import _groups
+from msir.runtime.functions.promotion import widened
 from msir.runtime.graph import call
 from msir.runtime.parameter import Parameter, ParameterTuple
 from msir.runtime.tensor import Tensor
@@ -45,11 +46,11 @@ class Optimizer(Cell):
         super().__init__(auto_prefix=False)
         _checks.positive(loss_scale=loss_scale)
         given = list(parameters)
-        rate, decay = (
-            _groups.rate_of(learning_rate, "learning_rate"),
-            _groups.checked_decay(weight_decay),
-        )
+        rate = _groups.rate_of(learning_rate, "learning_rate")
+        decay = _groups.checked_decay(weight_decay)
         self.is_group = any(isinstance(item, Mapping) for item in given)
+        if self.is_group and not all(isinstance(item, Mapping) for item in given):
+            raise TypeError("an optimizer takes Parameters or groups, but not both in one list")
         self.is_group_lr = self.is_group and any("lr" in group for group in given)
         members = _groups.members(given if self.is_group else [{"params": given}], rate, decay)
         if not members:
@@ -81,21 +82,20 @@ class Optimizer(Cell):
 
     def _set_decays(self, members: list[_groups.Member]) -> None:
         """A decay counts times `loss_scale`, since it is added to scaled gradients."""
-        decays = tuple(
-            member.decay
-            if isinstance(member.decay, Cell)
-            else Tensor(member.decay * self.loss_scale, F32)
-            for member in members
-        )
+
+        def scaled(decay: float | Cell) -> Tensor | Cell:
+            return decay if isinstance(decay, Cell) else Tensor(decay * self.loss_scale, F32)
+
+        def is_decayed(member: _groups.Member) -> bool:
+            if self.is_group:
+                return member.decay != 0
+            return not any(word in member.parameter.name for word in ("beta", "gamma"))
+
+        decays = tuple(scaled(member.decay) for member in members)
         self.weight_decay = decays if self.is_group else decays[0]
         self.dynamic_weight_decay = any(isinstance(decay, Cell) for decay in decays)
         self.exec_weight_decay = any(member.decay != 0 for member in members)
-        self.decay_flags = tuple(
-            member.decay != 0
-            if self.is_group
-            else "beta" not in member.parameter.name and "gamma" not in member.parameter.name
-            for member in members
-        )
+        self.decay_flags = tuple(map(is_decayed, members))
 
     @property
     def target(self) -> str:
@@ -115,22 +115,17 @@ class Optimizer(Cell):
 
     def _current(self, settings: Iterable[Any]) -> tuple[Tensor, ...]:
         """The values of Tensors and schedules at this step. Each schedule is asked once."""
-        distinct = {id(setting): setting for setting in settings}
-        values = {
-            key: ops.cast(call(setting, self.global_step.value()), F32).reshape(())
-            if isinstance(setting, Cell)
-            else setting
-            for key, setting in distinct.items()
-        }
+        values = {id(setting): setting for setting in settings}
+        for key, setting in values.items():
+            if isinstance(setting, Cell):
+                values[key] = ops.cast(call(setting, self.global_step.value()), F32).reshape(())
         return tuple(values[id(setting)] for setting in settings)
 
     def get_lr(self) -> Any:
         """The rate of the coming step: one for each Parameter if a group has its own."""
-        return (
-            self._current(self.learning_rate)
-            if self.is_group_lr
-            else self._current([self.learning_rate])[0]
-        )
+        if self.is_group_lr:
+            return self._current(self.learning_rate)
+        return self._current([self.learning_rate])[0]
 
     def get_weight_decay(self) -> Any:
         """The decay of the coming step: one for each Parameter if there are groups."""
@@ -158,27 +153,19 @@ class Optimizer(Cell):
         return [decay if flag else None for decay, flag in zip(decays, self.decay_flags)]
 
     def decay_weight(self, gradients: Gradients) -> Gradients:
-        return tuple(
-            gradient if decay is None else gradient + parameter * decay.astype(parameter.dtype)
-            for gradient, parameter, decay in zip(
-                self._checked(gradients), self.parameters, self._decays()
-            )
-        )
+        return tuple(map(_decayed, self._checked(gradients), self.parameters, self._decays()))
 
     def gradients_centralization(self, gradients: Gradients) -> Gradients:
         """Where a group asks for it, each output channel of a gradient loses its mean."""
         return tuple(
-            gradient - gradient.mean(tuple(range(1, gradient.ndim)), True)
-            if flag and gradient.ndim > 1
-            else gradient
+            _centred(gradient) if flag else gradient
             for gradient, flag in zip(self._checked(gradients), self.grad_centralization_flags)
         )
 
     def scale_grad(self, gradients: Gradients) -> Gradients:
-        return tuple(
-            gradient if self.loss_scale == 1 else gradient / self.loss_scale
-            for gradient in gradients
-        )
+        if self.loss_scale == 1:
+            return tuple(gradients)
+        return tuple(gradient / self.loss_scale for gradient in gradients)
 
     def flatten_gradients(self, gradients: Gradients) -> Gradients:
         """Weights are never merged into one buffer, so neither are their gradients."""
@@ -211,7 +198,11 @@ class Optimizer(Cell):
     def _begin_step(
         self, gradients: Gradients, *states: Iterable[Any], add_decay: bool = True
     ) -> Iterator[tuple[Any, ...]]:
-        """Count a step. Gives each Parameter, its gradient, its rate, and its item of each state."""
+        """Count a step. Gives each Parameter, its gradient, its rate, and its item of each state.
+
+        A step computes in float32 at least: float16 holds neither an `eps` nor a small square.
+        """
+        gradients = tuple(map(widened, self._checked(gradients)))
         if add_decay:
             gradients = call(self.decay_weight, gradients)
         gradients = call(self.scale_grad, call(self.gradients_centralization, gradients))
@@ -225,6 +216,22 @@ def _scalar(name: str, value: Any) -> Parameter:
     return Parameter(Tensor(value, F32), name, requires_grad=False)
 
 
-def _blend(average: Parameter, sample: Tensor, kept: float) -> None:
+def _decayed(update: Tensor, parameter: Parameter, decay: Tensor | None) -> Tensor:
+    return update if decay is None else update + parameter * decay.astype(update.dtype)
+
+
+def _centred(gradient: Tensor) -> Tensor:
+    if gradient.ndim < 2:
+        return gradient
+    return gradient - gradient.mean(tuple(range(1, gradient.ndim)), True)
+
+
+def _stored(state: Parameter, value: Tensor) -> Tensor:
+    """Write `value`, and give it back unrounded for the rest of the step."""
+    ops.assign(state, value)
+    return value
+
+
+def _blend(average: Parameter, sample: Tensor, kept: float) -> Tensor:
     """Move a running average, which keeps the share `kept` of its value."""
-    ops.assign_add(average, (sample - average) * (1 - kept))
+    return _stored(average, average + (sample - average) * (1 - kept))

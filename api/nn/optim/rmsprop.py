@@ -5,7 +5,7 @@ from typing import Any
 
 from msir import ops
 from msir.nn import _checks
-from msir.nn.optim.optimizer import Gradients, Optimizer, _blend
+from msir.nn.optim.optimizer import Gradients, Optimizer, _blend, _stored
 
 __all__ = ["RMSProp"]
 
@@ -33,15 +33,11 @@ class RMSProp(Optimizer):
         self.ms, self.moment = self._state("mean_square", 1), self._state("moment")
 
     def construct(self, gradients: Gradients) -> bool:
-        for parameter, gradient, rate, mean, square, moment in self._begin_step(
-            gradients, self.mg, self.ms, self.moment
-        ):
-            _blend(square, gradient * gradient, self.decay)
+        steps = self._begin_step(gradients, self.mg, self.ms, self.moment)
+        for parameter, gradient, rate, mean, square, moment in steps:
+            spread = _blend(square, gradient * gradient, self.decay)
             if self.centered:
-                _blend(mean, gradient, self.decay)
-            spread = square - mean * mean if self.centered else square
-            ops.assign(
-                moment, moment * self.momentum + rate * gradient / ops.sqrt(spread + self.epsilon)
-            )
-            ops.assign_sub(parameter, moment)
+                spread = spread - ops.square(_blend(mean, gradient, self.decay))
+            step = moment * self.momentum + rate * gradient / ops.sqrt(spread + self.epsilon)
+            ops.assign_sub(parameter, _stored(moment, step))
         return True

@@ -25,29 +25,22 @@ class SGD(Optimizer):
         _checks.not_negative(momentum=momentum, dampening=dampening)
         if nesterov and (not momentum or dampening):
             raise ValueError("nesterov needs a positive momentum and no dampening")
-
-        self.momentum, self.dampening, self.nesterov = (
-            _scalar("momentum", momentum),
-            dampening,
-            nesterov,
-        )
+        self.momentum = _scalar("momentum", momentum)
+        self.dampening, self.nesterov = dampening, nesterov
         # `stat` is 1 until the first step with momentum, which takes the whole gradient.
         self.accum, self.stat = self._state("accum"), self._state("stat", 1)
 
     def construct(self, gradients: Gradients) -> bool:
         moves = self.momentum != 0
-        for parameter, gradient, rate, accum, fresh in self._begin_step(
-            gradients, self.accum, self.stat
-        ):
-            velocity = ops.where(
-                fresh > 0, gradient, accum * self.momentum + gradient * (1 - self.dampening)
-            )
+        steps = self._begin_step(gradients, self.accum, self.stat)
+        for parameter, gradient, rate, accum, fresh in steps:
+            continued = accum * self.momentum + gradient * (1 - self.dampening)
+            velocity = ops.where(fresh > 0, gradient, continued)
             ops.assign(accum, ops.where(moves, velocity, accum))
             ops.assign(fresh, ops.where(moves, 0, fresh))
-            step = (
-                gradient + accum * self.momentum
-                if self.nesterov
-                else ops.where(moves, accum, gradient)
-            )
+            if self.nesterov:
+                step = gradient + accum * self.momentum
+            else:
+                step = ops.where(moves, accum, gradient)
             ops.assign_sub(parameter, rate * step)
         return True
