@@ -33,15 +33,14 @@ def as_names(columns: Columns) -> list[str]:
     return [columns] if isinstance(columns, str) else list(columns or ())
 
 
-def _check_count(name: str, value: Any, least: int = 1) -> None:
+def check_count(name: str, value: Any, least: int = 1) -> None:
     if not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be an int of at least {least}, got {value!r}")
 
 
 def _refuse_others(owner: str, options: dict[str, Any]) -> None:
-    refuse_options(
-        owner, **{name: value for name, value in options.items() if name not in _WORKER_OPTIONS}
-    )
+    others = {name: value for name, value in options.items() if name not in _WORKER_OPTIONS}
+    refuse_options(owner, **others)
 
 
 class _Epochs:
@@ -67,7 +66,7 @@ class _Epochs:
 
 
 class Dataset:
-    """Rows with named columns. Each method gives a new dataset, and nothing is read until then."""
+    """Rows with named columns. Each method gives a new dataset, and reads no row."""
 
     def __init__(
         self,
@@ -82,6 +81,7 @@ class Dataset:
         self._size: int | None = None
         self._batch_size: int = 1 if parent is None else parent._batch_size
         self._repeats: int = 1 if parent is None else parent._repeats
+        self._is_endless: bool = parent is not None and parent._is_endless
 
     def _checked(self, columns: Columns) -> list[str]:
         for name in as_names(columns):
@@ -126,15 +126,15 @@ class Dataset:
         num_parallel_workers: int | None = None,
     ) -> "Dataset":
         inputs = self._checked(input_columns) or self._names
-        return Dataset(
-            self._names,
-            lambda: (row for row in self._rows() if predicate(*(row[name] for name in inputs))),
-            parent=self,
-        )
+
+        def rows() -> Iterator[Row]:
+            return (row for row in self._rows() if predicate(*(row[name] for name in inputs)))
+
+        return Dataset(self._names, rows, parent=self)
 
     def shuffle(self, buffer_size: int) -> "Dataset":
         """Draw each row at random from the next `buffer_size`."""
-        _check_count("buffer_size", buffer_size, 2)
+        check_count("buffer_size", buffer_size, 2)
 
         def rows() -> Iterator[Row]:
             source, generator = iter(self._rows()), config._generator()
@@ -156,7 +156,7 @@ class Dataset:
     ) -> "Dataset":
         """Stack every `batch_size` rows along a new first axis."""
         _refuse_others("batch", kwargs)
-        _check_count("batch_size", batch_size)
+        check_count("batch_size", batch_size)
         least = batch_size if drop_remainder else 1
 
         def stacked(group: list[Row], name: str) -> Array:
@@ -171,9 +171,10 @@ class Dataset:
             while len(group := list(itertools.islice(source, batch_size))) >= least:
                 yield {name: stacked(group, name) for name in self._names}
 
-        batched = Dataset(
-            self._names, rows, lambda: (len(self) + batch_size - least) // batch_size, self
-        )
+        def size() -> int:
+            return (len(self) + batch_size - least) // batch_size
+
+        batched = Dataset(self._names, rows, size, self)
         batched._batch_size = batch_size
         return batched
 
@@ -181,7 +182,7 @@ class Dataset:
         """The rows `count` times, or for ever. An endless dataset gives the size of one pass."""
         times = None if count == -1 else count
         if times is not None:
-            _check_count("count", times)
+            check_count("count", times)
 
         def rows() -> Iterator[Row]:
             for _ in itertools.count() if times is None else range(times):
@@ -192,21 +193,24 @@ class Dataset:
 
         repeated = Dataset(self._names, rows, lambda: len(self) * (times or 1), self)
         repeated._repeats = times or -1
+        repeated._is_endless |= times is None
         return repeated
 
     def take(self, count: int = -1) -> "Dataset":
         if count == -1:
             return self
-        _check_count("count", count)
-        return Dataset(
+        check_count("count", count)
+        taken = Dataset(
             self._names,
             lambda: itertools.islice(self._rows(), count),
-            lambda: count if self._repeats == -1 else min(len(self), count),
+            lambda: count if self._is_endless else min(len(self), count),
             self,
         )
+        taken._is_endless = False
+        return taken
 
     def skip(self, count: int) -> "Dataset":
-        _check_count("count", count, 0)
+        check_count("count", count, 0)
         return Dataset(
             self._names,
             lambda: itertools.islice(self._rows(), count, None),
@@ -224,22 +228,28 @@ class Dataset:
         )
 
     def rename(self, input_columns: Columns, output_columns: Columns) -> "Dataset":
+        if len(as_names(input_columns)) != len(as_names(output_columns)):
+            raise ValueError(f"cannot rename the columns {input_columns!r} to {output_columns!r}")
         return self.map([], input_columns, output_columns)
 
     def concat(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
         parts = [self, *([datasets] if isinstance(datasets, Dataset) else datasets)]
         if any(part._names != self._names for part in parts):
             raise ValueError("concat needs datasets with the same columns")
-        return Dataset(
+        joined = Dataset(
             self._names,
             lambda: (row for part in parts for row in part._rows()),
             lambda: sum(map(len, parts)),
             self,
         )
+        joined._is_endless = any(part._is_endless for part in parts)
+        return joined
 
     __add__ = concat
 
     def __len__(self) -> int:
+        if self._is_endless and self._count is None:
+            raise ValueError("cannot count what a filter keeps of an endless dataset")
         if self._size is None:
             self._size = self._count() if self._count else sum(1 for _ in self._rows())
         return self._size

@@ -1,11 +1,13 @@
 """The orders in which a source's rows are read."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from msir.dataset import config
+from msir.dataset._pipeline import check_count
 
 __all__ = ["DistributedSampler", "RandomSampler", "SequentialSampler"]
 
@@ -14,6 +16,10 @@ __all__ = ["DistributedSampler", "RandomSampler", "SequentialSampler"]
 class SequentialSampler:
     start_index: int | None = None
     num_samples: int | None = None
+
+    def __post_init__(self) -> None:
+        check_count("start_index", self.start_index or 0, 0)
+        check_count("num_samples", self.num_samples or 0, 0)
 
     def _indices(self, size: int, epoch: int) -> Sequence[int]:
         return range(self.start_index or 0, size)[: self.num_samples or None]
@@ -24,14 +30,18 @@ class RandomSampler:
     replacement: bool = False
     num_samples: int | None = None
 
+    def __post_init__(self) -> None:
+        check_count("num_samples", self.num_samples or 0, 0)
+
+    def _count(self, size: int) -> int:
+        wanted = self.num_samples or size
+        return wanted if self.replacement else min(wanted, size)
+
     def _indices(self, size: int, epoch: int) -> Sequence[int]:
-        generator, count = config._generator(), self.num_samples or size
-        drawn = (
-            generator.integers(size, size=count)
-            if self.replacement
-            else generator.permutation(size)[:count]
-        )
-        return list(map(int, drawn))
+        generator, count = config._generator(), self._count(size)
+        if self.replacement:
+            return list(map(int, generator.integers(size, size=count)))
+        return list(map(int, generator.permutation(size)[:count]))
 
 
 @dataclass
@@ -44,14 +54,16 @@ class DistributedSampler:
     num_samples: int | None = None
 
     def __post_init__(self) -> None:
+        check_count("num_samples", self.num_samples or 0, 0)
         if not 0 <= self.shard_id < self.num_shards:
             raise ValueError(
                 f"shard_id must be from 0 to below num_shards, got {self.shard_id} of {self.num_shards}"
             )
 
     def _indices(self, size: int, epoch: int) -> Sequence[int]:
-        # Shards must agree on the order, so it depends on the epoch alone.
-        generator = config._generator() if self.num_shards == 1 else np.random.default_rng(epoch)
+        is_alone = self.num_shards == 1
+        generator = config._generator() if is_alone else config._generator_of_shards(epoch)
         order = generator.permutation(size) if self.shuffle else np.arange(size)
-        own = range(self.shard_id, -(-size // self.num_shards) * self.num_shards, self.num_shards)
+        padded_size = math.ceil(size / self.num_shards) * self.num_shards
+        own = range(self.shard_id, padded_size, self.num_shards)
         return [int(order[at % size]) for at in own[: self.num_samples or None]]

@@ -1,15 +1,15 @@
 """Where rows come from."""
 
+import copy
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
 from msir import log
 from msir.common._names import Unsupported, refuse_options
-from msir.dataset._pipeline import Columns, Dataset, Row, as_names, as_row
+from msir.dataset._pipeline import Columns, Dataset, Row, as_names, as_row, check_count
 from msir.dataset._samplers import DistributedSampler, RandomSampler, SequentialSampler
 from msir.runtime.functions.promotion import as_dtype
 
@@ -24,8 +24,36 @@ __all__ = [
 ]
 
 
+class _Replayed:
+    """The items of an iterator, kept for every epoch."""
+
+    def __init__(self, iterator: Iterator[Any]) -> None:
+        (self._start,) = itertools.tee(iterator, 1)
+
+    def __iter__(self) -> Iterator[Any]:
+        return copy.copy(self._start)
+
+
+def _rereadable(source: Any) -> Any:
+    """Python's own iterators run out for good. A program's own may start again in `__iter__`."""
+    is_pythons = type(source).__module__ in ("builtins", "itertools")
+    return _Replayed(source) if isinstance(source, Iterator) and is_pythons else source
+
+
+def _default_sampler(
+    shuffle: bool, num_shards: int | None, shard_id: int | None, num_samples: int | None
+) -> Any:
+    if num_shards is not None and shard_id is not None:
+        return DistributedSampler(num_shards, shard_id, shuffle, num_samples)
+    kind = RandomSampler if shuffle else SequentialSampler
+    return kind(num_samples=num_samples)
+
+
 class GeneratorDataset(Dataset):
-    """Rows from a sequence, which is shuffled unless told not to be, an iterable or a function that gives one."""
+    """Rows from a sequence, an iterable, or a function that gives an iterable.
+
+    A sequence is shuffled unless `shuffle` is False.
+    """
 
     def __init__(
         self,
@@ -53,57 +81,41 @@ class GeneratorDataset(Dataset):
             raise ValueError("num_shards and shard_id go together")
         if sampler is not None and (shuffle, num_shards, num_samples) != (None, None, None):
             raise ValueError("a sampler leaves no choice of shuffle, num_shards or num_samples")
+        check_count("num_samples", num_samples or 0, 0)
         is_indexed = hasattr(source, "__getitem__") and isinstance(source, Sized)
         if not is_indexed and (sampler is not None or (num_shards or 1) > 1):
             raise ValueError("a sampler or shards need a source with __getitem__ and __len__")
         if shuffle and not is_indexed:
             log.warning("a source without __getitem__ and __len__ is read in order; use shuffle()")
         if is_indexed and sampler is None:
-            if num_shards is not None and shard_id is not None:
-                sampler = DistributedSampler(
-                    num_shards, shard_id, shuffle is not False, num_samples
-                )
-            else:
-                sampler = (SequentialSampler if shuffle is False else RandomSampler)(
-                    num_samples=num_samples
-                )
-        # An iterator can be read only once, and every epoch needs its rows.
-        self._source: Any = itertools.tee(source, 1)[0] if _is_spent_by_reading(source) else source
-        self._is_replayed, self._sampler, self._limit = (
-            self._source is not source,
-            sampler,
-            num_samples or None,
-        )
+            sampler = _default_sampler(shuffle is not False, num_shards, shard_id, num_samples)
+        self._source, self._sampler = _rereadable(source), _rereadable(sampler)
+        self._limit = num_samples or None
         self._types, self._epochs = column_types, itertools.count()
         super().__init__(as_names(column_names), self._read, self._counted)
 
     def _indices(self, epoch: int) -> Any:
-        sampler = self._sampler
-        return (
-            sampler._indices(len(self._source), epoch) if hasattr(sampler, "_indices") else sampler
-        )
+        if hasattr(self._sampler, "_indices"):
+            return self._sampler._indices(len(self._source), epoch)
+        return self._sampler
 
     def _counted(self) -> int:
         if isinstance(self._sampler, RandomSampler):
             # Asking for the size must not use up random numbers.
-            wanted = self._sampler.num_samples or len(self._source)
-            return wanted if self._sampler.replacement else min(wanted, len(self._source))
+            return self._sampler._count(len(self._source))
         if self._sampler is not None:
             return sum(1 for _ in self._indices(0))
         if isinstance(self._source, Sized):
             return min(len(self._source), self._limit or len(self._source))
         return sum(1 for _ in self._read())
 
-    def _read(self) -> Iterator[Row]:
-        source = self._source
-        items: Iterable[Any]
+    def _items(self) -> Any:
         if self._sampler is not None:
-            items = (source[int(at)] for at in self._indices(next(self._epochs)))
-        else:
-            items = (
-                source.__copy__() if self._is_replayed else source() if callable(source) else source
-            )
-        for item in itertools.islice(items, self._limit):
+            return (self._source[int(at)] for at in self._indices(next(self._epochs)))
+        return self._source() if callable(self._source) else self._source
+
+    def _read(self) -> Iterator[Row]:
+        for item in itertools.islice(self._items(), self._limit):
             is_spread = isinstance(item, list) and len(self._names) > 1
             row = as_row(self._names, tuple(item) if is_spread else item, "the source")
             for (name, array), wanted in zip(row.items(), self._types or ()):
@@ -112,10 +124,6 @@ class GeneratorDataset(Dataset):
                         f"the column '{name}' is {array.dtype}, but column_types says {wanted}"
                     )
             yield row
-
-
-def _is_spent_by_reading(source: Any) -> bool:
-    return isinstance(source, GeneratorType | map | zip | filter)
 
 
 class _Slices:
@@ -146,10 +154,8 @@ class NumpySlicesDataset(GeneratorDataset):
         shard_id: int | None = None,
     ) -> None:
         if not isinstance(data, Mapping):
-            data = {
-                f"column_{at}": column
-                for at, column in enumerate(data if isinstance(data, tuple) else [data])
-            }
+            columns = data if isinstance(data, tuple) else [data]
+            data = {f"column_{at}": column for at, column in enumerate(columns)}
         super().__init__(
             _Slices(data.values()),
             column_names or list(data),

@@ -40,11 +40,19 @@ class Normalize:
     is_hwc: bool = True
 
     def __call__(self, image: Any) -> Array:
-        shape = (-1,) if self.is_hwc else (-1, 1, 1)
-        mean, std = (
-            np.array(values, np.float32).reshape(shape) for values in (self.mean, self.std)
-        )
-        return (np.asarray(image, np.float32) - mean) / std
+        pixels = np.asarray(image, np.float32)
+        if pixels.ndim < 3:
+            channels, shape = 1, [1]
+        elif self.is_hwc:
+            channels, shape = pixels.shape[-1], [-1]
+        else:
+            channels, shape = pixels.shape[-3], [-1, 1, 1]
+        if not {len(self.mean), len(self.std)} <= {1, channels}:
+            raise ValueError(
+                f"{len(self.mean)} means and {len(self.std)} deviations do not fit an image of shape {pixels.shape}"
+            )
+        mean, std = (np.array(part, np.float32).reshape(shape) for part in (self.mean, self.std))
+        return (pixels - mean) / std
 
 
 class HWC2CHW:

@@ -78,23 +78,26 @@ def _without_crc(data: bytes, must_have: bool) -> bytes:
     return data[:end]
 
 
-def _messages(data: bytes) -> Iterator[Any]:
+def _next_entry(stream: io.BytesIO) -> Any:
+    """The entry that starts here, or None if there is no whole one."""
     from google.protobuf import message, proto
 
+    if stream.read(1) != _ENTRY_TAG:
+        return None
+    try:
+        entry = proto.parse_length_prefixed(_entry_class(), stream)
+    except (message.DecodeError, ValueError, OverflowError, IndexError):
+        return None
+    if entry is None or not entry.HasField("name") or not entry.array.HasField("data"):
+        return None
+    # Protobuf gives a name that is not UTF-8 as bytes.
+    return entry if isinstance(entry.name, str) else None
+
+
+def _messages(data: bytes) -> Iterator[Any]:
     stream = io.BytesIO(data)
-    while tag := stream.read(1):
-        start = stream.tell() - 1
-        try:
-            entry = (
-                proto.parse_length_prefixed(_entry_class(), stream) if tag == _ENTRY_TAG else None
-            )
-        except (message.DecodeError, ValueError, OverflowError, IndexError):
-            entry = None
-        if (
-            entry is None
-            or not isinstance(entry.name, str)
-            or not (entry.HasField("name") and entry.array.HasField("data"))
-        ):
+    while (start := stream.tell()) < len(data):
+        if (entry := _next_entry(stream)) is None:
             raise ValueError(f"there is no whole tensor at byte {start} of {len(data)}")
         yield entry
 

@@ -4,15 +4,16 @@ from typing import Any
 
 from msir import nn
 from msir.common import Tensor, float16, float32
-from msir.common._recording import map_tensors
 from msir.dialects.dtypes import DType
 from msir.nn.wrap import TrainOneStepCell, TrainOneStepWithLossScaleCell, WithLossCell
+from msir.nn.wrap.cell_wrapper import _in_float32
 from msir.nn.wrap.loss_scale import _all_finite
 from msir.train.loss_scale_manager import DynamicLossScaleManager, LossScaleManager
 
 __all__ = ["all_finite", "auto_mixed_precision", "build_train_network"]
 
 _BY_LEVEL: Any = object()
+"""Stands for no choice of manager, since None is the choice of no scaling."""
 
 
 def all_finite(inputs: Any) -> Tensor:
@@ -25,9 +26,8 @@ class _Float32Outputs(nn.Cell):
         super().__init__(auto_prefix=False)
         self._backbone = network
 
-    def construct(self, *inputs: Any) -> Any:
-        outputs = self._backbone(*inputs)
-        return map_tensors(lambda y: y.astype(float32) if y.dtype.is_inexact else y, outputs)
+    def construct(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _in_float32(self._backbone(*args, **kwargs))
 
 
 def _lowered(network: nn.Cell, level: str, dtype: DType, keep_norms: bool | None = None) -> nn.Cell:
@@ -38,7 +38,9 @@ def _lowered(network: nn.Cell, level: str, dtype: DType, keep_norms: bool | None
     if level == "O0":
         return network
     network.to_float(dtype)
-    if level == "O2" if keep_norms is None else keep_norms:
+    if keep_norms is None:
+        keep_norms = level == "O2"
+    if keep_norms:
         for _, cell in network.cells_and_names():
             if isinstance(cell, nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.LayerNorm):
                 cell.to_float(float32)

@@ -47,11 +47,8 @@ class DynamicLossScaleManager(LossScaleManager):
             raise ValueError(
                 "init_loss_scale and scale_window must be at least 1, and scale_factor positive"
             )
-        self._scale, self.scale_factor, self.scale_window = (
-            init_loss_scale,
-            scale_factor,
-            scale_window,
-        )
+        self._scale = init_loss_scale
+        self.scale_factor, self.scale_window = scale_factor, scale_window
         self._good_steps = 0
 
     def update_loss_scale(self, overflow: bool) -> None:

@@ -9,7 +9,7 @@ from msir import nn
 from msir.common import Tensor
 from msir.common._names import refuse_options
 from msir.nn.metrics import Loss, Metric, get_metric_fn
-from msir.nn.wrap import WithEvalCell, WithLossCell
+from msir.nn.wrap import TrainOneStepWithLossScaleCell, WithEvalCell, WithLossCell
 from msir.train.amp import auto_mixed_precision, build_train_network
 from msir.train.callback._base import Callback, Progress, RunContext, loss_of
 
@@ -36,13 +36,7 @@ class _Run(RunContext):
 
 @contextmanager
 def _entered(callbacks: Callbacks) -> Iterator[list[Any]]:
-    listed = (
-        []
-        if callbacks is None
-        else [callbacks]
-        if isinstance(callbacks, Callback)
-        else list(callbacks)
-    )
+    listed = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or ())
     with ExitStack() as stack:
         for callback in listed:
             if not isinstance(callback, Callback):
@@ -64,14 +58,29 @@ def _batches(dataset: Any) -> Iterator[list[Tensor]]:
         dataset.reset()
 
 
+def _epochs(dataset: Any, length: int | None) -> Iterator[Iterator[list[Tensor]]]:
+    """The batches of each epoch: a pass, or the next `length` of one pass after another."""
+    passes = map(_batches, itertools.repeat(dataset))
+    if length is None:
+        return passes
+    endless = itertools.chain.from_iterable(passes)
+    return (itertools.islice(endless, length) for _ in itertools.count())
+
+
+def _validated_epochs(frequency: int | Sequence[int], last: int) -> Sequence[int]:
+    if not isinstance(frequency, int):
+        return frequency
+    if frequency < 1:
+        raise ValueError(f"valid_frequency must be positive, got {frequency}")
+    return range(frequency, last + 1, frequency)
+
+
 def _length(dataset: Any) -> int:
     return int(dataset.get_dataset_size()) if hasattr(dataset, "get_dataset_size") else len(dataset)
 
 
 def _metrics(metrics: Any) -> dict[str, Metric]:
-    if isinstance(metrics, Mapping) and all(
-        isinstance(metric, Metric) for metric in metrics.values()
-    ):
+    if isinstance(metrics, Mapping) and all(isinstance(m, Metric) for m in metrics.values()):
         return dict(metrics)
     if not isinstance(metrics, set | None):
         raise TypeError("metrics must be a dict of Metrics, or a set of their names")
@@ -100,7 +109,8 @@ class Model:
         self._loss_fn, self._optimizer, self._metrics = loss_fn, optimizer, _metrics(metrics)
         self._network = auto_mixed_precision(network, amp_level)
         self.predict_network = self._network
-        self.train_network: nn.Cell
+        self._scale_manager = kwargs.get("loss_scale_manager")
+        self.train_network = self._network
         if optimizer is not None:
             self.train_network = build_train_network(
                 network, optimizer, loss_fn, amp_level, boost_level, **kwargs
@@ -109,9 +119,8 @@ class Model:
             refuse_options(
                 "a Model without an optimizer", boost_level=boost_level != "O0", **kwargs
             )
-            self.train_network = (
-                self._network if loss_fn is None else WithLossCell(self._network, loss_fn)
-            )
+            if loss_fn is not None:
+                self.train_network = WithLossCell(self._network, loss_fn)
         if eval_indexes is not None and len(eval_indexes) != 3:
             raise ValueError(f"eval_indexes must hold three positions, got {eval_indexes!r}")
         if eval_network is None and loss_fn is not None:
@@ -122,10 +131,20 @@ class Model:
 
     def _progress(self, mode: str, dataset: Any, callbacks: list[Any]) -> Progress:
         return Progress(
-            mode=mode, network=self._network, train_network=self.train_network, eval_network=self.eval_network,
-            loss_fn=self._loss_fn, optimizer=self._optimizer, list_callback=callbacks, batch_num=_length(dataset),
-            cur_epoch_num=0, cur_step_num=0, dataset_sink_mode=False, parallel_mode="stand_alone", device_number=1,
-        )  # fmt: skip
+            mode=mode,
+            network=self._network,
+            train_network=self.train_network,
+            eval_network=self.eval_network,
+            loss_fn=self._loss_fn,
+            optimizer=self._optimizer,
+            list_callback=callbacks,
+            batch_num=_length(dataset),
+            cur_epoch_num=0,
+            cur_step_num=0,
+            dataset_sink_mode=False,
+            parallel_mode="stand_alone",
+            device_number=1,
+        )
 
     def train(
         self,
@@ -140,13 +159,10 @@ class Model:
         self.fit(
             epoch,
             train_dataset,
-            None,
-            1,
-            callbacks,
-            dataset_sink_mode,
-            False,
-            sink_size,
-            initial_epoch,
+            callbacks=callbacks,
+            dataset_sink_mode=dataset_sink_mode,
+            sink_size=sink_size,
+            initial_epoch=initial_epoch,
         )
 
     def fit(
@@ -166,37 +182,27 @@ class Model:
             raise ValueError(f"epoch must be above initial_epoch, got {epoch} and {initial_epoch}")
         if valid_dataset is not None:
             self._check_metrics()
-        validated = (
-            range(0, epoch + 1, valid_frequency)
-            if isinstance(valid_frequency, int)
-            else valid_frequency
-        )
+        if dataset_sink_mode and sink_size < 1 and sink_size != -1:
+            raise ValueError(f"sink_size must be -1 or positive, got {sink_size}")
+        epoch_length = sink_size if dataset_sink_mode and sink_size != -1 else None
+        epochs = zip(range(initial_epoch + 1, epoch + 1), _epochs(train_dataset, epoch_length))
+        validated = _validated_epochs(valid_frequency, epoch)
         with _entered(callbacks) as listed:
             progress = self._progress("train", train_dataset, listed)
             progress.update(
                 epoch_num=epoch - initial_epoch,
                 train_dataset=train_dataset,
                 valid_dataset=valid_dataset,
+                batch_num=epoch_length or progress.batch_num,
             )
-            endless = None
-            if dataset_sink_mode and sink_size > 0:
-                progress.batch_num = sink_size
-                endless = itertools.chain.from_iterable(
-                    map(_batches, itertools.repeat(train_dataset))
-                )
             run = _Run(progress, listed)
             run.tell("begin")
-            for number in range(initial_epoch + 1, epoch + 1):
+            for number, batches in epochs:
                 progress.cur_epoch_num = number
                 for stale in ("metrics", "eval_results"):
                     progress.pop(stale, None)
                 run.tell("epoch_begin")
-                self._train_epoch(
-                    run,
-                    _batches(train_dataset)
-                    if endless is None
-                    else itertools.islice(endless, sink_size),
-                )
+                self._train_epoch(run, batches)
                 if valid_dataset is not None and number in validated:
                     results = self._evaluate(valid_dataset, listed, is_nested=True)
                     progress.update(metrics=results.metrics, eval_results=results.eval_results)
@@ -220,6 +226,11 @@ class Model:
             if not all(cell.training for cell in cells):
                 self.train_network.set_train()
             progress.net_outputs = self.train_network(*batch)
+            if self._scale_manager and isinstance(
+                self.train_network, TrainOneStepWithLossScaleCell
+            ):
+                _, overflow, _ = progress.net_outputs
+                self._scale_manager.update_loss_scale(bool(overflow))
             run.tell("step_end")
             if run.get_stop_requested():
                 return
@@ -256,25 +267,23 @@ class Model:
                 outputs = [outputs[at] for at in self._eval_indexes]
                 losses.append(loss_of(Progress(net_outputs=outputs)))
             for metric in self._metrics.values():
-                metric.update(
-                    *(
-                        outputs
-                        if self._eval_indexes is None
-                        else outputs[:1]
-                        if isinstance(metric, Loss)
-                        else outputs[1:]
-                    )
-                )
+                metric.update(*self._inputs_of(metric, outputs))
             run.tell("step_end")
             if run.get_stop_requested():
                 break
         progress.metrics = {name: metric.eval() for name, metric in self._metrics.items()}
-        progress.eval_results = progress.metrics | (
-            {"eval_loss": sum(losses) / len(losses)} if losses else {}
-        )
+        progress.eval_results = dict(progress.metrics)
+        if losses:
+            progress.eval_results["eval_loss"] = sum(losses) / len(losses)
         run.tell("epoch_end")
         run.tell("end")
         return progress
+
+    def _inputs_of(self, metric: Metric, outputs: Sequence[Any]) -> Sequence[Any]:
+        if self._eval_indexes is None:
+            return outputs
+        loss, prediction, label = outputs
+        return (loss,) if isinstance(metric, Loss) else (prediction, label)
 
     def predict(self, *predict_data: Any) -> Any:
         """The network's outputs, with training switched off."""

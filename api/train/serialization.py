@@ -83,12 +83,10 @@ def save_checkpoint(
     if path.suffix != f".{format}":
         path = path.with_name(f"{path.name}.{format}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(
-        path,
-        _formats.encode_ckpt(entries, crc_check)
-        if format == "ckpt"
-        else _formats.encode_safetensors(entries),
-    )
+    if format == "ckpt":
+        write_whole(path, _formats.encode_ckpt(entries, crc_check))
+    else:
+        write_whole(path, _formats.encode_safetensors(entries))
 
 
 def _prefixes(given: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -115,11 +113,10 @@ def load_checkpoint(
     if not path.is_file():
         raise ValueError(f"there is no checkpoint file {path}")
     try:
-        entries = (
-            _formats.read_ckpt(path, crc_check)
-            if format == "ckpt"
-            else _formats.read_safetensors(path)
-        )
+        if format == "ckpt":
+            entries = _formats.read_ckpt(path, crc_check)
+        else:
+            entries = _formats.read_safetensors(path)
     except ValueError as error:
         raise ValueError(f"{path} is damaged, or is not a {format} file: {error}") from None
     wanted, unwanted = _prefixes(specify_prefix) or ("",), _prefixes(filter_prefix)
@@ -165,9 +162,8 @@ def _fitted(value: Any, parameter: Parameter, strict: bool) -> Tensor:
         raise RuntimeError(
             f"'{parameter.name}' has the shape {parameter.shape} in the network, and {value.shape} in the checkpoint"
         )
-    if value.dtype is not parameter.dtype and (
-        strict or value.dtype.is_inexact != parameter.dtype.is_inexact
-    ):
+    is_convertible = not strict and value.dtype.is_inexact == parameter.dtype.is_inexact
+    if value.dtype is not parameter.dtype and not is_convertible:
         raise RuntimeError(
             f"'{parameter.name}' is {parameter.dtype} in the network, and {value.dtype} in the checkpoint"
         )

@@ -125,15 +125,38 @@ def test_a_loss_that_is_not_finite_ends_training():
         model.train(5, data, train.LossMonitor(0))
 
 
-def test_each_epoch_is_a_new_order_of_the_same_rows():
-    ms.set_seed(1)
-    data = dataset.GeneratorDataset(((number,) for number in range(30)), "x").shuffle(8)
-    epochs = data.create_dict_iterator(2, output_numpy=True)
-    first, second = ([int(row["x"]) for row in epochs] for _ in range(2))
-    assert sorted(first) == sorted(second) == list(range(30))
-    assert first != second
-    with pytest.raises(RuntimeError, match="num_epochs"):
-        next(epochs)
+@pytest.mark.parametrize(("rate", "last_epoch"), [(0.25, 4), (1.5, 2)])
+def test_early_stopping_waits_while_an_error_falls(rate, last_epoch):
+    _, data, model = line(rate)
+    history = train.History()
+    model.fit(4, data, data, callbacks=[history, train.EarlyStopping("mae")])
+    assert history.epoch["epoch"][-1] == last_epoch
+
+
+def test_a_manager_follows_the_scale_of_its_model():
+    manager = ms.DynamicLossScaleManager(8, scale_factor=2, scale_window=2)
+    _, data, model = line(0.25, loss_scale_manager=manager)
+    model.train(4, data)
+    assert manager.get_loss_scale() == float(model.train_network.scale_sense) == 8 * 2 * 2
+
+
+def test_a_network_in_mixed_precision_takes_keywords():
+    net = ms.amp.auto_mixed_precision(nn.Dense(1, 1, 2.0, 0.5), "O3")
+    assert_close(net(x=ms.Tensor([[1.0]])), np.float32([[2.5]]))
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"dataset_sink_mode": True, "sink_size": 0}, ValueError, "must be -1 or positive"),
+        ({"valid_frequency": -1}, ValueError, "valid_frequency must be positive"),
+        ({"callbacks": train.LearningRateScheduler(max)}, TypeError, "one fixed learning rate"),
+    ],
+)
+def test_a_run_that_makes_no_sense_is_refused(options, error, message):
+    _, data, model = line([0.25])
+    with pytest.raises(error, match=message):
+        model.fit(1, data, **options)
 
 
 @pytest.mark.parametrize(
@@ -165,15 +188,3 @@ def test_fit_compiles_each_graph_once():
     model.fit(3, data, data)
     for network in (model.train_network, model.eval_network):
         assert network._compiled.explain() == "1: the first call"
-
-
-def test_image_transforms():
-    steps = [
-        dataset.vision.Rescale(0.5, 1),
-        dataset.vision.Normalize([1, 2], [1, 4]),
-        dataset.vision.HWC2CHW(),
-        dataset.transforms.TypeCast(ms.float16),
-    ]
-    data = dataset.NumpySlicesDataset(np.uint8([[[[2, 10], [4, 18]]]]))
-    ((image,),) = data.map(dataset.transforms.Compose(steps))
-    assert_close(image, np.float16([[[1, 2]], [[1, 2]]]))

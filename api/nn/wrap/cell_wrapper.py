@@ -23,6 +23,10 @@ __all__ = [
 ]
 
 
+def _in_float32(values: Any) -> Any:
+    return map_tensors(lambda x: x.astype(float32) if x.dtype.is_inexact else x, values)
+
+
 class WithLossCell(Cell):
     """`loss_fn(backbone(data), label)`."""
 
@@ -50,9 +54,7 @@ class WithEvalCell(Cell):
     def construct(self, data: Any, label: Any) -> tuple[Any, Any, Any]:
         outputs = call(self._network, data)
         if self.add_cast_fp32:
-            outputs, label = map_tensors(
-                lambda x: x.astype(float32) if x.dtype.is_inexact else x, (outputs, label)
-            )
+            outputs, label = _in_float32((outputs, label))
         return call(self._loss_fn, outputs, label), outputs, label
 
 
@@ -88,9 +90,10 @@ class ForwardValueAndGrad(Cell):
         if get_by_list and weights is None:
             raise TypeError("with get_by_list, ForwardValueAndGrad needs weights")
         self.network = network
+        by_default = None if get_by_list else 0
         self._gradient = Gradient(
             network,
-            ALL if get_all else None if get_by_list else 0,
+            ALL if get_all else by_default,
             checked_weights(weights) if get_by_list else None,
             Form(with_value=True, with_sens=sens_param),
         )

@@ -109,10 +109,8 @@ class ModelCheckpoint(Callback):
         extras: dict[str, Any] = {}
         for item in config.append_info or ():
             extras |= item if isinstance(item, dict) else {item: counts[item]}
-        path = (
-            self._directory
-            / f"{self._prefix}-{progress.cur_epoch_num}_{step_in_epoch(progress)}{ending}.{config.format}"
-        )
+        place = f"{progress.cur_epoch_num}_{step_in_epoch(progress)}"
+        path = self._directory / f"{self._prefix}-{place}{ending}.{config.format}"
         network = progress.train_network if config.saved_network is None else config.saved_network
         save_checkpoint(
             network, path, append_dict=extras, crc_check=config.crc_check, format=config.format

@@ -22,10 +22,8 @@ class LossMonitor(Callback):
 
     def step_end(self, run_context: RunContext) -> None:
         progress = run_context.original_args()
-        place, loss = (
-            f"epoch: {progress.cur_epoch_num} step: {step_in_epoch(progress)}",
-            loss_of(progress),
-        )
+        place = f"epoch: {progress.cur_epoch_num} step: {step_in_epoch(progress)}"
+        loss = loss_of(progress)
         if not math.isfinite(loss):
             raise ValueError(f"the loss is {loss} at {place}")
         if self._per_print_times and progress.cur_step_num % self._per_print_times == 0:
@@ -67,8 +65,6 @@ class History(Callback):
     def epoch_end(self, run_context: RunContext) -> None:
         progress = run_context.original_args()
         self.epoch["epoch"].append(progress.cur_epoch_num)
-        for name, value in {
-            "net_output": loss_of(progress),
-            **(progress.get("metrics") or {}),
-        }.items():
+        figures = {"net_output": loss_of(progress), **(progress.get("metrics") or {})}
+        for name, value in figures.items():
             self.history.setdefault(name, []).append(value)

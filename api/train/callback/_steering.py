@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from msir.runtime.parameter import Parameter
 from msir.train.callback._base import Callback, RunContext, loss_of
 
 __all__ = ["EarlyStopping", "LearningRateScheduler"]
+
+_BETTER_WHEN_LOWER = ("loss", "mae", "mse", "perplexity", "distance")
 
 
 class LearningRateScheduler(Callback):
@@ -17,13 +20,16 @@ class LearningRateScheduler(Callback):
     def on_train_step_end(self, run_context: RunContext) -> None:
         progress = run_context.original_args()
         rate = progress.optimizer.learning_rate
+        if not isinstance(rate, Parameter):
+            raise TypeError("LearningRateScheduler needs an optimizer with one fixed learning rate")
         rate.set_data(self.learning_rate_function(float(rate), progress.cur_step_num))
 
 
 class EarlyStopping(Callback):
     """Stops once `monitor` has gone `patience` epochs without improving by `min_delta`.
 
-    It is "loss", "eval_loss" or a metric's name. "auto" takes a loss as better when lower.
+    It is "loss", "eval_loss" or a metric's name. "auto" seeks a lower value where that name holds
+    "loss", "mae", "mse", "perplexity" or "distance", and otherwise a higher one.
     """
 
     def __init__(
@@ -39,12 +45,11 @@ class EarlyStopping(Callback):
         if mode not in ("auto", "min", "max"):
             raise ValueError(f"mode must be auto, min or max, got {mode!r}")
         self.monitor, self.min_delta, self.patience = monitor, abs(min_delta), patience
-        self.verbose, self.baseline, self.restore_best_weights = (
-            verbose,
-            baseline,
-            restore_best_weights,
-        )
-        self._sign = -1 if mode == "min" or (mode == "auto" and "loss" in monitor) else 1
+        self.verbose, self.baseline = verbose, baseline
+        self.restore_best_weights = restore_best_weights
+        if mode == "auto":
+            mode = "min" if any(word in monitor.lower() for word in _BETTER_WHEN_LOWER) else "max"
+        self._sign = -1 if mode == "min" else 1
 
     def on_train_begin(self, run_context: RunContext) -> None:
         self.wait = self.stopped_epoch = 0
@@ -67,11 +72,11 @@ class EarlyStopping(Callback):
         self.wait += 1
         if self._beats(value, self.best):
             self.best = value
-            self.wait = 0 if self._beats(value, self.baseline) else self.wait
+            if self._beats(value, self.baseline):
+                self.wait = 0
             if self.restore_best_weights:
-                self._best_weights = [
-                    (p, p.copy()) for p in progress.train_network.get_parameters()
-                ]
+                parameters = progress.train_network.get_parameters()
+                self._best_weights = [(parameter, parameter.copy()) for parameter in parameters]
         if self.wait >= max(self.patience, 1):
             self.stopped_epoch = progress.cur_epoch_num
             run_context.request_stop()
