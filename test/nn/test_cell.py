@@ -82,6 +82,12 @@ def test_a_slice_of_a_sequence_runs_in_a_graph_and_renames_nothing():
     assert names(net) == before
 
 
+def test_appending_replaces_no_cell_whose_name_is_a_number():
+    net = nn.SequentialCell({"1": nn.ReLU()})
+    net.append(nn.Tanh())
+    assert [cell.cls_name for cell in net] == ["ReLU", "Tanh"]
+
+
 def test_a_cell_dict_registers_its_cells():
     cells = nn.CellDict({"a": dense(), "relu": nn.ReLU()})
     cells["b"] = dense()

@@ -1,7 +1,7 @@
 """Cells that hold others."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import count, islice
 from typing import Any, Self
 
 from msir.nn.cell import Cell
@@ -64,7 +64,8 @@ def _numbered(cells: Iterable[Cell]) -> list[tuple[str, Cell]]:
 
 class _Sequence(_Container):
     def append(self, cell: Cell) -> None:
-        self._put(str(len(self)), cell)
+        numbers = map(str, count(len(self)))
+        self._put(next(name for name in numbers if name not in self._names), cell)
 
     def __iter__(self) -> Iterator[Cell]:
         return (getattr(self, name) for name in self._names)
