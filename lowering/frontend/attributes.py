@@ -30,12 +30,12 @@ def read(machine: Machine, owner: Any, name: str) -> Any:
     if type(owner) is Tensor or type(owner) in ATOMS:
         return getattr(owner, name)
     if isinstance(owner, ModuleType):
-        return (
-            getattr(owner, name)
-            if is_library(owner.__name__)
-            else _from_namespace(machine, owner, name)
-        )
+        if is_library(owner.__name__):
+            return getattr(owner, name)
+        return _from_namespace(machine, owner, name)
     try:
+        if method := user_method(owner, "__getattribute__"):
+            return machine.call(method, owner, name)
         return machine.usable(_from_object(machine, owner, name))
     except AttributeError as error:
         fallback = user_method(owner, "__getattr__")
@@ -71,15 +71,10 @@ def _from_object(machine: Machine, owner: Any, name: str) -> Any:
         )
         machine.outside.adopt(declared, f"{kind.__name__}.{name}")
     if instance is not kind and not isinstance(instance, type):
-        getter = (
-            declared.fget
-            if isinstance(declared, property)
-            else declared.func
-            if isinstance(declared, cached_property) and own is UNBOUND
-            else None
-        )
-        if getter and is_users(getter):
-            return machine.call(getter, instance)
+        if isinstance(declared, property) and declared.fget and is_users(declared.fget):
+            return machine.call(declared.fget, instance)
+        if isinstance(declared, cached_property) and own is UNBOUND and is_users(declared.func):
+            return machine.call(declared.func, instance)
         if (getter := user_method(declared, "__get__")) and (
             own is UNBOUND or hasattr(declared, "__set__")
         ):

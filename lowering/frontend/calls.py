@@ -1,10 +1,17 @@
 """Calls. The user's functions are imported and evaluated; the library's are simply made."""
 
-import inspect
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from inspect import Parameter, Signature
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
 from typing import Any
 
 from xdsl.context import Context
@@ -12,24 +19,32 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.lowering.frontend import builtins, control, operators, origins, recursion, strict
+from msir.lowering.frontend import (
+    builtins,
+    callbacks,
+    control,
+    operators,
+    origins,
+    recursion,
+    strict,
+)
 from msir.lowering.frontend.desugar import Desugar
 from msir.lowering.frontend.guards import cell_value, class_attribute
 from msir.lowering.frontend.importer import import_function
 from msir.lowering.frontend.journal import PLACES
 from msir.lowering.frontend.jumps import LowerJumps
-from msir.lowering.frontend.machine import Machine
+from msir.lowering.frontend.machine import Machine, Mode
 from msir.lowering.frontend.source import find_source
 from msir.lowering.frontend.values import (
     Choice,
     Closure,
     Cursor,
-    Span,
-    Template,
+    has_stand_ins,
     python_type,
     reachable,
     varies,
 )
+from msir.lowering.frontend.watch import Watch
 from msir.runtime.graph import building, not_constant
 from msir.runtime.number import Number
 from msir.runtime.state import Versioned
@@ -37,15 +52,11 @@ from msir.runtime.tensor import Tensor
 
 DEEPEST_CALL = 1000
 
-_CHANGING_METHODS = frozenset({
-    "append", "appendleft", "extend", "extendleft", "insert", "pop", "popleft", "popitem", "remove", "discard", "clear",
-    "sort", "reverse", "rotate", "update", "setdefault", "add", "move_to_end",
+_READING_METHODS = frozenset({
+    "copy", "union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint",
+    "__contains__", "__getitem__", "__len__",
 })  # fmt: skip
-
-_TAKING_CALLBACKS = frozenset({
-    "sort", "reduce", "accumulate", "starmap", "groupby", "takewhile", "dropwhile", "filterfalse", "nlargest",
-    "nsmallest", "cmp_to_key", "defaultdict",
-})  # fmt: skip
+"""Of a list, a dict or a set. Any other method without a rule is taken to change it."""
 
 _imported: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool, Any], py.Function]] = (
     weakref.WeakKeyDictionary()
@@ -70,34 +81,33 @@ def _definition(function: FunctionType, is_strict: bool) -> py.Function:
     return known[key]
 
 
+def _signature(closure: Closure) -> Signature:
+    names = closure.op.option("parameters")
+    kind: Any = Parameter.POSITIONAL_ONLY if "/" in names else Parameter.POSITIONAL_OR_KEYWORD
+    parameters, defaults = [], iter(closure.defaults)
+    for name in names:
+        if name == "/":
+            kind = Parameter.POSITIONAL_OR_KEYWORD
+        elif name.startswith("**"):
+            parameters.append(Parameter(name[2:], Parameter.VAR_KEYWORD))
+        elif name.startswith("*"):
+            kind = Parameter.KEYWORD_ONLY
+            if name != "*":
+                parameters.append(Parameter(name[1:], Parameter.VAR_POSITIONAL))
+        elif name.endswith("="):
+            parameters.append(Parameter(name[:-1], kind, default=next(defaults)))
+        else:
+            parameters.append(Parameter(name, kind))
+    return Signature(parameters)
+
+
 def bind(closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """The value of each parameter, in their order."""
     names = closure.op.option("parameters")
     if len(names) == len(args) and not kwargs and not any(name[0] in "*/" for name in names):
         return {name.rstrip("="): value for name, value in zip(names, args)}
-    parameter = inspect.Parameter
-    kind: Any = parameter.POSITIONAL_ONLY if "/" in names else parameter.POSITIONAL_OR_KEYWORD
-    parameters, defaults = [], iter(closure.defaults)
-    for name in names:
-        stars = name.count("*")
-        if name not in ("/", "*"):
-            own = (kind, parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)[stars]
-            parameters.append(
-                parameter(
-                    name.strip("*="),
-                    own,
-                    default=next(defaults) if name.endswith("=") else parameter.empty,
-                )
-            )
-        kind = (
-            parameter.KEYWORD_ONLY
-            if stars
-            else parameter.POSITIONAL_OR_KEYWORD
-            if name == "/"
-            else kind
-        )
     try:
-        bound = inspect.Signature(parameters).bind(*args, **kwargs)
+        bound = _signature(closure).bind(*args, **kwargs)
     except TypeError as error:
         raise TypeError(f"{closure.op.label}(): {error}") from None
     bound.apply_defaults()
@@ -106,12 +116,23 @@ def bind(closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> di
 
 def _has_users_initialiser(kind: type) -> bool:
     initialisers = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
-    return any(map(origins.is_users, initialisers)) and not issubclass(kind, BaseException)
+    return any(map(origins.is_users, initialisers))
+
+
+def _is_single_dispatch(function: Any) -> bool:
+    return origins.module_of(function) == "functools" and hasattr(function, "dispatch")
+
+
+def _is_memoised(function: Any) -> bool:
+    return type(function).__module__ == "functools" and hasattr(function, "cache_info")
 
 
 class Evaluator(Machine):
-    definitions: dict[CodeType, py.Function]
-    """Functions that are in the module already, as the passes before have left them."""
+    def __init__(self, mode: Mode, definitions: Mapping[CodeType, py.Function]) -> None:
+        """`definitions` are in the module already, as the passes before have left them."""
+        super().__init__(mode)
+        self.definitions = definitions
+        self.watch = Watch(partial(callbacks.rehearse, self))
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self.own(function, *args, *kwargs.values())
@@ -128,23 +149,15 @@ class Evaluator(Machine):
                 return self._inline(function, args, kwargs)
             case FunctionType() if self._is_evaluated(function, args, kwargs):
                 return self._inline(self._closure(function), args, kwargs)
+            case FunctionType() if args and _is_single_dispatch(function):
+                chosen = vars(function)["dispatch"](python_type(args[0]))
+                return self.call(chosen, *args, **kwargs)
             case type() if _has_users_initialiser(function):
                 return self._instantiate(function, args, kwargs)
         if method := origins.user_method(function, "__call__"):
             return self.call(method, function, *args, **kwargs)
-        if isinstance(function, FunctionType) and origins.is_users(
-            wrapped := getattr(function, "__wrapped__", None)
-        ):
-            # The wrappers of `singledispatch` and `contextmanager` would run it as plain Python.
-            if (
-                origins.module_of(function) == "functools"
-                and hasattr(function, "dispatch")
-                and args
-            ):
-                return self.call(function.dispatch(python_type(args[0])), *args, **kwargs)
-            if origins.module_of(function) == "contextlib" and wrapped:
-                return self.call(wrapped, *args, **kwargs)
         if function is print:
+            # It joins its texts before it branches, rather than once for each choice of them.
             return builtins.FUNCTIONS[print](self, *args, **kwargs)
 
         def resolved(*values: Any) -> Any:
@@ -217,7 +230,8 @@ class Evaluator(Machine):
         self.check(strict.function_call, closure.op, closure.defaults)
         arguments = bind(closure, args, kwargs)
         self.own(*arguments.values())
-        return recursion.call(self, closure, arguments)
+        with self.watch.off():
+            return recursion.call(self, closure, arguments)
 
     def _instantiate(self, kind: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         new: Any = kind.__new__
@@ -233,7 +247,17 @@ class Evaluator(Machine):
         return instance
 
     def _call_directly(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        owner = function.__self__ if isinstance(function, BuiltinMethodType) else None
+        is_ours = origins.module_of(function).startswith("msir")
+        # A memoised function is meant to run once, so it may do what it likes.
+        is_trusted = is_ours or (_is_memoised(function) and not varies(args, kwargs))
+        with self.watch.off() if is_trusted else self.watch.on():
+            return self._call_library(function, args, kwargs, is_ours)
+
+    def _call_library(
+        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], is_ours: bool
+    ) -> Any:
+        is_method = isinstance(function, BuiltinMethodType | MethodWrapperType)
+        owner = function.__self__ if is_method else None
         if (
             isinstance(function, type | BuiltinMethodType | FunctionType)
             and function in builtins.FUNCTIONS
@@ -249,36 +273,25 @@ class Evaluator(Machine):
                 ),
                 "call it outside the compiled function and pass the result in, or use an operator such as ops.rand",
             )
-        is_ours = origins.module_of(function).startswith("msir")
         if isinstance(owner, PLACES):
-            if function.__name__ in _CHANGING_METHODS or not isinstance(owner, list | dict | set):
+            if function.__name__ not in _READING_METHODS or not isinstance(
+                owner, list | dict | set
+            ):
                 operators.mutate(self, self.usable(owner))
         else:
             self.expose([owner, *args, *kwargs.values()], is_ours)
-        if getattr(function, "__name__", None) in _TAKING_CALLBACKS and not is_ours:
-            args, kwargs = (
-                list(map(self._compiled, args)),
-                {name: self._compiled(value) for name, value in kwargs.items()},
-            )
+        if not is_ours:
+            handed = partial(callbacks.handed_to, self, function)
+            args = list(map(handed, args))
+            kwargs = {name: handed(value) for name, value in kwargs.items()}
         try:
             return function(*args, **kwargs)
         except (TypeError, AttributeError, ValueError) as error:
-            if not is_refusal(error) and any(
-                isinstance(value, Number | Template | Choice | Span)
-                for value in reachable([args, kwargs])
-            ):
+            if not is_refusal(error) and has_stand_ins(args, kwargs):
                 refusal(
                     error, "an argument is only known at run time, where a constant may be needed"
                 )
             raise
-
-    def _compiled(self, value: Any) -> Any:
-        """A callback for code that does not know how to call into a graph."""
-        return (
-            partial(self.call, value)
-            if callable(value) and not isinstance(value, type | Iterable)
-            else value
-        )
 
     def varies(self, *values: Any) -> bool:
         return varies(*values)
@@ -291,7 +304,7 @@ class Evaluator(Machine):
             raise not_constant(f"the constexpr function '{function.__name__}'")
         self.outside.guard_globals(function)
         self.expose([args, kwargs])
-        with building(None):
+        with building(None), self.watch.off():
             result = function(*args, **kwargs)
         self.own(result)
         return result

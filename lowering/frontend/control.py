@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import (
@@ -57,8 +57,6 @@ def conditional(machine: Machine, block: Block) -> Iterator[Arm]:
             RuntimeError(f"variable conditions are nested more than {_DEEPEST_CONDITION} deep")
         )
     arm = Arm(block)
-    frame = machine.frames[-1]
-    op = frame.op
     machine.conditions += 1
     try:
         with machine.inside(block), machine.journal.trial() as arm.trial:
@@ -73,7 +71,24 @@ def conditional(machine: Machine, block: Block) -> Iterator[Arm]:
                 arm.raised = True
     finally:
         machine.conditions -= 1
-        frame.op = op
+
+
+def taken_back(machine: Machine, evaluate: Callable[[], Any]) -> tuple[Arm, list[Operation]]:
+    """Find out what `evaluate` would do, and which ops it would add, and leave no trace of it."""
+    handlers, machine.handlers = machine.handlers, []
+    defined, block = len(machine.functions), new_block()
+    try:
+        with conditional(machine, block) as arm:
+            arm.value = evaluate()
+        return arm, [
+            op for root in (*block.ops, *machine.functions[defined:]) for op in root.walk()
+        ]
+    finally:
+        machine.handlers = handlers
+        for function in machine.functions[defined:]:
+            function.drop_all_references()
+        del machine.functions[defined:]
+        block.drop_all_references()
 
 
 def raise_at_run_time(machine: Machine, error: Exception) -> None:
@@ -101,13 +116,9 @@ def raise_at_run_time(machine: Machine, error: Exception) -> None:
 def _subject(place: Any) -> str:
     if not isinstance(place, Variable):
         return f"a {type(place).__name__} that is changed in place"
-    return (
-        "the returned value"
-        if place.name == VALUE
-        else "the result"
-        if place.name.startswith("$")
-        else f"'{place.name}'"
-    )
+    if place.name == VALUE:
+        return "the returned value"
+    return "the result" if place.name.startswith("$") else f"'{place.name}'"
 
 
 def _merged(machine: Machine, place: Any, a: Sketch, b: Sketch, complaint: str) -> Sketch:

@@ -198,13 +198,11 @@ class _Retry(Exception):
 
 
 def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp]:
+    source = program.source_function
+    defined = [op for op in module.ops if isinstance(op, py.Function)]
+    definitions = {source.__code__: defined[-1]} if source and defined else {}
     while True:
-        machine = Evaluator(mode)
-        source, definition = (
-            program.source_function,
-            [op for op in module.ops if isinstance(op, py.Function)],
-        )
-        machine.definitions = {source.__code__: definition[-1]} if source and definition else {}
+        machine = Evaluator(mode, definitions)
         try:
             with building(machine), machine.at(module.location):
                 return _evaluate(machine, program)

@@ -2,17 +2,27 @@
 
 import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from types import ModuleType
 from typing import Any, TypeVar
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import pyfront as py
-from msir.dialects.diagnostics import is_refusal, locate, refusal, where_raised
-from msir.lowering.frontend import attributes, control, loops, operators, sandbox, strict, strings
+from msir.dialects.diagnostics import locate, refusal, where_raised
+from msir.lowering.frontend import (
+    attributes,
+    control,
+    exceptions,
+    loops,
+    operators,
+    sandbox,
+    strict,
+    strings,
+)
 from msir.lowering.frontend.jumps import VALUE
 from msir.lowering.frontend.machine import Frame, Machine
 from msir.lowering.frontend.values import (
+    ATOMS,
     DEAD,
     UNBOUND,
     Choice,
@@ -25,13 +35,28 @@ from msir.lowering.frontend.values import (
 from msir.lowering.rewriting import terminator
 from msir.runtime import control as checks
 from msir.runtime.cell import CellBase
-from msir.runtime.graph import new_block
+from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 _RULES: dict[type, Callable[..., Any]] = {}
 """From the Machine, the op and the values of its operands to its value."""
+
+
+_LEFT_TO_PYTHON = frozenset({
+    py.Binary, py.GetAttr, py.SetAttr, py.GetItem, py.SetItem, py.Collect, py.Dict, py.Append, py.Format,
+})  # fmt: skip
+"""The ops that end in one of Python's own operations, which may call a special method."""
+_INERT = (Tensor, Number, CellBase, ModuleType, *ATOMS)
+
+
+def _may_run_users_code(op: Operation, operands: Sequence[Any]) -> bool:
+    if isinstance(op, py.Collect) and op.label != "set" and not op.option("marks"):
+        return False
+    if isinstance(op, py.GetItem) and type(operands[0]) in (Tensor, tuple, list):
+        operands = operands[1:]
+    return not all(isinstance(operand, _INERT) for operand in operands)
 
 
 def _rule(kind: type[py.PyOp]) -> Callable[[Rule], Rule]:
@@ -42,15 +67,19 @@ def _rule(kind: type[py.PyOp]) -> Callable[[Rule], Rule]:
     return register
 
 
+def _initial(name: str) -> Any:
+    """What a local starts as. Those with a `$` are the compiler's own, and most are flags."""
+    if name == VALUE:
+        return DEAD
+    return False if name.startswith("$") else UNBOUND
+
+
 def run_function(machine: Machine, closure: Closure, arguments: dict[str, Any]) -> Any:
     op = closure.op
     variables = {
         name: value for name, value in closure.variables.items() if name not in op.option("globals")
     }
-    variables |= {
-        name: Variable(name, DEAD if name == VALUE else False if name.startswith("$") else UNBOUND)
-        for name in op.option("locals")
-    }
+    variables |= {name: Variable(name, _initial(name)) for name in op.option("locals")}
     variables |= {name: Variable(name, value) for name, value in arguments.items()}
     machine.frames.append(
         Frame(closure, arguments, variables, machine.call_site, machine.conditions, op)
@@ -74,7 +103,12 @@ def run(machine: Machine, block: Block) -> Any:
                     NotImplementedError(f"{op.name} cannot be evaluated"),
                     "run pyfront-desugar and pyfront-lower-jumps first",
                 )
-            value = _RULES[type(op)](machine, op, *[values[operand] for operand in op.operands])
+            operands = [values[operand] for operand in op.operands]
+            if type(op) in _LEFT_TO_PYTHON and _may_run_users_code(op, operands):
+                with machine.watch.on():
+                    value = _RULES[type(op)](machine, op, *operands)
+            else:
+                value = _RULES[type(op)](machine, op, *operands)
             if op.results:
                 values[op.results[0]] = value
     except Exception as error:
@@ -115,23 +149,19 @@ def _load(machine: Machine, op: py.Load) -> Any:
     variable = frame.variables.get(name)
     if variable is None:
         value = machine.outside.read_global(frame.closure.globals, name)
+    elif isinstance(variable, Variable):
+        value = variable.value
     else:
-        value = (
-            variable.value
-            if isinstance(variable, Variable)
-            else machine.outside.read_cell(variable, name)
-        )
+        value = machine.outside.read_cell(variable, name)
     if value is UNBOUND and op.option("fallback") and name in frame.closure.globals:
         value = machine.outside.read_global(frame.closure.globals, name)
     if value is DEAD:
         raise Unreachable
     unbound = f"cannot access local variable '{name}' where it is not associated with a value"
+    if value is UNBOUND and isinstance(variable, Variable):
+        raise UnboundLocalError(unbound)
     if value is UNBOUND:
-        raise (
-            UnboundLocalError(unbound)
-            if isinstance(variable, Variable)
-            else NameError(f"name '{name}' is not defined")
-        )
+        raise NameError(f"name '{name}' is not defined")
     if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
         missing = [option is UNBOUND for option in value.options].index(True)
         checks.check(value.selector != missing, UnboundLocalError, unbound)
@@ -142,25 +172,15 @@ def _load(machine: Machine, op: py.Load) -> Any:
     return machine.usable(value)
 
 
-def _bind(machine: Machine, name: str, value: Any) -> None:
-    variable = machine.frames[-1].variables.get(name)
-    if not isinstance(variable, Variable):
-        raise refusal(
-            TypeError(f"cannot assign to '{name}', which lives outside the compiled function"),
-            "return the value, or keep it in a Parameter",
-        )
-    machine.journal.write(variable, value)
-
-
 @_rule(py.Store)
 def _store(machine: Machine, op: py.Store, value: Any) -> None:
-    _bind(machine, op.label, value)
+    machine.bind(op.label, value)
 
 
 @_rule(py.Delete)
 def _delete(machine: Machine, op: py.Delete) -> None:
     _load(machine, py.Load.of(op.location, label=op.label))
-    _bind(machine, op.label, UNBOUND)
+    machine.bind(op.label, UNBOUND)
 
 
 @_rule(py.Forget)
@@ -174,13 +194,12 @@ def _import(machine: Machine, op: py.Import) -> Any:
         sandbox.forbid("an import")
     package = machine.frames[-1].closure.globals.get("__package__")
     module = machine.outside.adopt(importlib.import_module(op.label, package), op.label)
-    for name in op.option("name"):
-        return (
-            attributes.read(machine, module, name)
-            if hasattr(module, name)
-            else importlib.import_module(f"{module.__name__}.{name}")
-        )
-    return module
+    if not op.option("name"):
+        return module
+    (name,) = op.option("name")
+    if hasattr(module, name):
+        return attributes.read(machine, module, name)
+    return importlib.import_module(f"{module.__name__}.{name}")
 
 
 @_rule(py.GetAttr)
@@ -225,11 +244,9 @@ def _getitem(machine: Machine, op: py.GetItem, container: Any, key: Any) -> Any:
     )
     if copies and not _is_written_through(op.result):
         item = _copied(item)
-    return (
-        item
-        if isinstance(container, tuple | list) and isinstance(key, int) and not copies
-        else _owned(machine, item)
-    )
+    if isinstance(container, tuple | list) and isinstance(key, int) and not copies:
+        return item
+    return _owned(machine, item)
 
 
 def _copied(item: Any) -> Any:
@@ -465,7 +482,7 @@ def _for(machine: Machine, op: py.For, values: Any) -> None:
             machine,
             op.option("until"),
             items,
-            lambda item: _bind(machine, op.label, item),
+            lambda item: machine.bind(op.label, item),
             lambda: run(machine, op.blocks[0]),
             keeps_item,
         )
@@ -475,114 +492,14 @@ def _for(machine: Machine, op: py.For, values: Any) -> None:
 
 @_rule(py.Raise)
 def _raise(machine: Machine, op: py.Raise, *values: Any) -> None:
-    def throw(*exceptions: Any) -> None:
-        error, *cause = (
-            machine.call(kind) if isinstance(kind, type) else kind for kind in exceptions
-        )
-        if not isinstance(error, BaseException):
-            raise TypeError("exceptions must derive from BaseException")
-        if not isinstance(error, Exception):
-            raise refusal(TypeError(f"a graph cannot raise {type(error).__name__}"))
-        if cause:
-            raise error from cause[0]
-        raise error
-
-    control.resolving(
-        machine,
-        values
-        or machine.frames[-1].handling[-1:]
-        or [RuntimeError("No active exception to reraise")],
-        throw,
-    )
-
-
-@contextmanager
-def _stopping(machine: Machine, stops: Callable[[type[BaseException]], bool]) -> Iterator[None]:
-    machine.handlers.append(stops)
-    try:
-        yield
-    finally:
-        machine.handlers.pop()
-
-
-def _is_the_programs(error: Exception) -> bool:
-    return not is_refusal(error) and not isinstance(error, RecursionError)
+    exceptions.run_raise(machine, values)
 
 
 @_rule(py.With)
 def _with(machine: Machine, op: py.With, manager: Any) -> None:
-    for name in ("__enter__", "__exit__"):
-        if not hasattr(type(manager), name):
-            raise TypeError(f"'{type(manager).__name__}' is no context manager: it lacks {name}")
-    leave = attributes.read(machine, manager, "__exit__")
-
-    def would_stop(kind: type[BaseException]) -> bool:
-        handlers, machine.handlers = machine.handlers, []
-        try:
-            with control.conditional(machine, new_block()) as arm:
-                arm.value = machine.call(leave, kind, kind.__new__(kind), None)
-        finally:
-            machine.handlers = handlers
-        arm.block.drop_all_references()
-        return not arm.raised and arm.value is not None and arm.value is not False
-
-    _bind(machine, op.label, machine.call(attributes.read(machine, manager, "__enter__")))
-    try:
-        with _stopping(machine, would_stop):
-            run(machine, op.blocks[0])
-    except Exception as error:
-        if not _is_the_programs(error) or not operators.truth(
-            machine, machine.call(leave, type(error), error, None)
-        ):
-            raise
-    else:
-        machine.call(leave, None, None, None)
+    exceptions.run_with(machine, op, manager, run)
 
 
 @_rule(py.Try)
 def _try(machine: Machine, op: py.Try) -> None:
-    frame, cleanup = machine.frames[-1], op.blocks[2]
-    has_cleanup = cleanup.first_op is not None
-    frame.cleanups += has_cleanup
-    try:
-        _handle(machine, op)
-    except Exception as error:
-        if _is_the_programs(error):
-            run(machine, cleanup)
-        raise
-    finally:
-        frame.cleanups -= has_cleanup
-    run(machine, cleanup)
-
-
-def _handle(machine: Machine, op: py.Try) -> None:
-    frame = machine.frames[-1]
-    body, otherwise, _, *blocks = op.blocks
-    handlers = [
-        (run(machine, kinds) or BaseException, name, block)
-        for name, kinds, block in zip(op.option("names"), blocks[::2], blocks[1::2])
-    ]
-    try:
-        with _stopping(
-            machine, lambda kind: any(issubclass(kind, kinds) for kinds, _, _ in handlers)
-        ):
-            run(machine, body)
-    except Exception as error:
-        name, block = next(
-            ((name, block) for kinds, name, block in handlers if isinstance(error, kinds)),
-            ("", None),
-        )
-        if block is None or not _is_the_programs(error):
-            raise
-        machine.own(error)
-        frame.handling.append(error)
-        try:
-            if name:
-                _bind(machine, name, error)
-            run(machine, block)
-        finally:
-            frame.handling.pop()
-            if name:
-                _bind(machine, name, UNBOUND)
-    else:
-        run(machine, otherwise)
+    exceptions.run_try(machine, op, run)

@@ -20,6 +20,7 @@ from msir.lowering.frontend.aliases import Aliases
 from msir.lowering.frontend.journal import PLACES, Journal
 from msir.lowering.frontend.outside import Outside
 from msir.lowering.frontend.values import Closure, Conflict, Variable, reachable
+from msir.lowering.frontend.watch import Watch
 from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.graph import Contents, Graph, Op
@@ -67,6 +68,8 @@ class Frame:
 
 
 class Machine(Graph):
+    watch: Watch
+
     def __init__(self, mode: Mode) -> None:
         super().__init__(Block())
         self.mode = mode
@@ -131,6 +134,15 @@ class Machine(Graph):
     def check(self, rule: Callable[..., strict.Verdict], *arguments: Any) -> None:
         if self.mode.strict:
             strict.enforce(rule(*arguments))
+
+    def bind(self, name: str, value: Any) -> None:
+        variable = self.frames[-1].variables.get(name)
+        if not isinstance(variable, Variable):
+            raise refusal(
+                TypeError(f"cannot assign to '{name}', which lives outside the compiled function"),
+                "return the value, or keep it in a Parameter",
+            )
+        self.journal.write(variable, value)
 
     def is_outside(self, value: Any) -> bool:
         return self.journal.born(value) < self.started

@@ -2,7 +2,7 @@
 
 import sys
 import sysconfig
-from types import FunctionType
+from types import FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
 from msir.lowering.frontend.guards import class_attribute
@@ -20,19 +20,16 @@ _IMPURE_NAMES = frozenset({
 
 
 def module_of(value: Any) -> str:
+    if isinstance(value, FunctionType):
+        module = value.__globals__.get("__name__")
+    else:
+        module = getattr(value, "__module__", None)
+    if isinstance(module, str):
+        return module
     owner = getattr(value, "__self__", None)
-    found = (
-        value.__globals__.get("__name__")
-        if isinstance(value, FunctionType)
-        else getattr(value, "__module__", None)
-    )
-    return (
-        found
-        if isinstance(found, str)
-        else (
-            owner if isinstance(owner, type) else type(value if owner is None else owner)
-        ).__module__
-    )
+    if isinstance(owner, type):
+        return owner.__module__
+    return type(value if owner is None else owner).__module__
 
 
 def is_library(module: str) -> bool:
@@ -45,9 +42,11 @@ def is_library(module: str) -> bool:
 
 
 def is_installed(function: FunctionType) -> bool:
-    return any(
-        folder in function.__code__.co_filename for folder in ("site-packages", "dist-packages")
-    )
+    return _is_installed_file(function.__code__.co_filename)
+
+
+def _is_installed_file(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
 
 
 def is_generated(function: FunctionType) -> bool:
@@ -65,6 +64,25 @@ def is_users(function: Any) -> bool:
     return isinstance(function, Closure)
 
 
+def is_users_frame(frame: FrameType) -> bool:
+    """Whether `frame` is a call that the evaluator would have made itself."""
+    code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+    was_generated = code.co_filename == "<string>" and (
+        code.co_name.startswith("__") or module.startswith("namedtuple_")
+    )
+    is_call = frame.f_locals is not frame.f_globals and code.co_name != "__del__"
+    return is_call and not (
+        was_generated or is_library(module) or _is_installed_file(code.co_filename)
+    )
+
+
+def is_programs_object(value: Any) -> bool:
+    """Whether `value` is a class of the user's, an instance of one, or a mere bag of attributes."""
+    kind = value if isinstance(value, type) else type(value)
+    is_bag = kind is SimpleNamespace or kind.__module__ == "argparse"
+    return is_bag or not is_library(kind.__module__)
+
+
 def user_method(value: Any, name: str) -> Any:
     """The special method `name` of `value`, if the user wrote it."""
     kind = type(value)
@@ -77,11 +95,8 @@ def user_method(value: Any, name: str) -> Any:
 def is_impure(function: Any) -> bool:
     """Whether calling it once, at compile time, would differ from calling it on every run."""
     module = module_of(function)
-    if (
-        module.startswith("msir")
-        or isinstance(function, type)
-        and issubclass(function, BaseException)
-    ):
+    is_exception = isinstance(function, type) and issubclass(function, BaseException)
+    if module.startswith("msir") or is_exception:
         return False
     named = is_library(module) and getattr(function, "__name__", "") in _IMPURE_NAMES
     return (

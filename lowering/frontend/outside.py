@@ -2,8 +2,9 @@
 
 import builtins
 from collections import deque
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from functools import partial
+from itertools import product
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from xdsl.ir import Block, SSAValue
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, tensor_type
 from msir.lowering.frontend.guards import Guards, cell_value
-from msir.lowering.frontend.origins import is_installed, is_library, module_of
+from msir.lowering.frontend.origins import is_installed, is_library, is_programs_object, module_of
+from msir.lowering.frontend.source import codes_in
 from msir.lowering.frontend.values import ATOMS, UNBOUND, members
 from msir.runtime.dispatch import LARGEST_FOLDED
 from msir.runtime.graph import Contents
@@ -28,6 +30,15 @@ class Weight(NamedTuple):
     name: str
     tensor: Tensor
     argument: SSAValue
+
+
+def _special_methods(kind: type) -> list[Any]:
+    return [
+        member
+        for base in kind.__mro__
+        for name, member in vars(base).items()
+        if name.startswith("__") and name != "__init__"
+    ]
 
 
 class Outside:
@@ -113,34 +124,45 @@ class Outside:
             return
         self._run_plainly.add(subject)
         if isinstance(subject, type):
-            members_ = (
-                member
-                for base in subject.__mro__
-                for name, member in vars(base).items()
-                if name.startswith("__")
-            )
-            found = [
-                member
-                for member in members_
-                if isinstance(member, FunctionType) and member.__name__ != "__init__"
-            ]
-        elif is_installed(subject):
-            return
+            found = _special_methods(subject)
         else:
-            code, namespace = subject.__code__, subject.__globals__
-            names = [
-                name
-                for part in (code, *code.co_consts)
-                for name in getattr(part, "co_names", ())
-                if name in namespace
-            ]
-            found = [
-                *(self.read_global(namespace, name) for name in names),
-                *map(self.read_cell, subject.__closure__ or (), code.co_freevars),
-            ]
+            found = [] if is_installed(subject) else self._read_by(subject)
         for member in found:
             if isinstance(member, FunctionType):
                 self.guard_globals(member)
+
+    def _read_by(self, function: FunctionType) -> list[Any]:
+        """Guard the globals and cells of `function`, and their attributes that its code names."""
+        code, namespace = function.__code__, function.__globals__
+        names = dict.fromkeys(name for part in codes_in(code) for name in part.co_names)
+        pending = [self.read_global(namespace, name) for name in names if name in namespace]
+        pending += map(self.read_cell, function.__closure__ or (), code.co_freevars)
+        found: dict[int, Any] = {}
+        while pending:
+            value = pending.pop()
+            if id(value) not in found:
+                found[id(value)] = value
+                pending += members(value)
+                pending += self._attributes(value, names)
+        return list(found.values())
+
+    def _attributes(self, owner: Any, names: Iterable[str]) -> Iterator[Any]:
+        if isinstance(owner, ModuleType):
+            holders = [] if is_library(owner.__name__) else [owner]
+        elif is_programs_object(owner):
+            kind = owner if isinstance(owner, type) else type(owner)
+            holders = [owner, *(base for base in kind.__mro__ if not is_library(base.__module__))]
+        else:
+            return
+        for holder, name in product(holders, names):
+            if name in getattr(holder, "__dict__", ()):
+                value, path = vars(holder)[name], f"{self.name_of(owner)}.{name}"
+                self.guards.expect(path, value, "vars({}).get({}, UNBOUND)", holder, name)
+                yield self.adopt(value, path)
+                if isinstance(value, property):
+                    yield value.fget
+                elif isinstance(value, staticmethod | classmethod):
+                    yield value.__func__
 
     def check_usable(self, value: Any) -> None:
         if value in self and isinstance(value, Iterator):

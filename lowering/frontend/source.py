@@ -87,16 +87,16 @@ def _parsed(text: str) -> _File:
             )
         inner = node.name if isinstance(node, ast.ClassDef) else class_name
         pending += [(child, inner) for child in ast.iter_child_nodes(node)]
-    for code in _codes(module):
+    for code in codes_in(module):
         file.codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return file
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from codes_in(constant)
 
 
 def _agree(live: CodeType, fresh: CodeType) -> bool:
@@ -106,7 +106,7 @@ def _agree(live: CodeType, fresh: CodeType) -> bool:
     # An import hook that rewrites code, as one does for asserts, uses names that source cannot.
     rewritten = any(
         not name.isidentifier() and name[0] != "."
-        for code in _codes(live)
+        for code in codes_in(live)
         for name in code.co_names
     )
     return rewritten or list(_gist(live)) == list(_gist(fresh))
@@ -114,7 +114,7 @@ def _agree(live: CodeType, fresh: CodeType) -> bool:
 
 def _gist(root: CodeType) -> Iterator[Any]:
     """The instructions, without what depends on how the rest of the file was compiled."""
-    for code in _codes(root):
+    for code in codes_in(root):
         for instruction in dis.get_instructions(code):
             name, argument = instruction.opname, instruction.argval
             if name not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):

@@ -176,11 +176,12 @@ class Cursor:
         return self
 
     def __next__(self) -> Any:
+        machine: Any = current_graph()
         if self.position == len(self._items):
             if self.position >= LONGEST_SEQUENCE:
                 raise too_long()
-            self._items.append(next(self._source))
-        machine: Any = current_graph()
+            with machine.watch.on():
+                self._items.append(next(self._source))
         machine.touch(self)
         self.position += 1
         return self._items[self.position - 1]
@@ -223,6 +224,11 @@ def reachable(values: Iterable[Any]) -> Iterator[Any]:
 
 def varies(*values: Any) -> bool:
     return any(map(is_run_time, reachable(values)))
+
+
+def has_stand_ins(*values: Any) -> bool:
+    """Whether something in `values` has another type now than when the program runs."""
+    return any(isinstance(value, Number | _RunTime) for value in reachable(values))
 
 
 def same(a: Any, b: Any) -> bool:

@@ -1,0 +1,195 @@
+"""The user's code keeps its guards and its effects when a library, or Python itself, runs it."""
+
+import bisect
+import collections
+import copy
+import dataclasses
+import functools
+import heapq
+import itertools
+import operator
+import re
+import sys
+import types
+
+import numpy as np
+import pytest
+
+import msir as ms
+from msir import ops
+from msir.dialects.diagnostics import render
+
+settings = types.SimpleNamespace()
+
+
+@pytest.fixture(autouse=True)
+def fresh_settings():
+    settings.gain, settings.log, settings.is_loud = 1, [], False
+
+
+def gain(*_):
+    if settings.is_loud:
+        print("asked")
+    settings.log.append(1)
+    return settings.gain
+
+
+class Dial:
+    def __init__(self, size=0):
+        self.size = size
+
+    def __call__(self, *_):
+        return gain()
+
+    def __index__(self):
+        return gain()
+
+    def __lt__(self, other):
+        return self.size * gain() < other.size * 1.5
+
+    def __eq__(self, other):
+        return gain() == other
+
+    def __hash__(self):
+        return 1
+
+    def __repr__(self):
+        return str(gain())
+
+    def __deepcopy__(self, memo):
+        return gain()
+
+    @functools.singledispatchmethod
+    def dispatched(self, value):
+        return gain()
+
+
+class Table(dict):
+    def __missing__(self, key):
+        return gain()
+
+
+class Proxy:
+    def __getattribute__(self, name):
+        return gain() if name == "gain" else object.__getattribute__(self, name)
+
+
+@dataclasses.dataclass
+class Record:
+    value: int = dataclasses.field(default_factory=gain)
+
+
+class Failure(Exception):
+    def __init__(self):
+        self.value = gain()
+
+
+DIAL, TABLE, PROXY = Dial(), Table(), Proxy()
+UFUNC = np.frompyfunc(gain, 1, 1)
+
+ROUTES = {
+    "numpy": lambda: int(np.fromfunction(gain, (1,))),
+    "a bound method": lambda: int(np.apply_along_axis(DIAL.__call__, 0, np.ones(1))),
+    "a callable object": lambda: operator.call(DIAL),
+    "a partial": lambda: operator.call(functools.partial(gain, 0)),
+    "a key": lambda: bisect.bisect([0], 1, key=gain),
+    "a lazy iterator": lambda: [x for x in heapq.merge([1], [2], key=DIAL)] and settings.gain,  # noqa: C416
+    "a wrapper": lambda: UFUNC(0),
+    "a method by name": lambda: operator.methodcaller("__index__")(DIAL),
+    "singledispatchmethod": lambda: DIAL.dispatched(0),
+    "a default factory": lambda: Record().value,
+    "__index__": lambda: (5, 6, 7)[DIAL],
+    "__lt__": lambda: sorted([Dial(2), Dial(2.5)])[0].size,
+    "__eq__": lambda: int(1 in [DIAL]),
+    "__eq__ of a key": lambda: len({DIAL, 1}),
+    "__repr__": lambda: int(f"{[DIAL]}"[1]),
+    "__deepcopy__": lambda: copy.deepcopy(DIAL),
+    "__missing__": lambda: TABLE["absent"],
+}
+EVALUATED_ROUTES = {
+    "a lambda": lambda: int(re.sub("a", lambda _: str(gain()), "a")),
+    "itertools": lambda: next(itertools.starmap(gain, [()])),
+    "defaultdict": lambda: collections.defaultdict(gain)["absent"],
+    "__getattribute__": lambda: PROXY.gain,
+    "an exception": lambda: Failure().value,
+}
+ALL_ROUTES = ROUTES | EVALUATED_ROUTES
+
+
+def when_positive(route):
+    return lambda x: x * route() if x > 0 else x
+
+
+@pytest.mark.parametrize("name", ALL_ROUTES)
+def test_what_a_callback_reads_is_guarded_and_what_it_writes_is_written(name):
+    route = ALL_ROUTES[name]
+
+    def observe(function):
+        found = []
+        for settings.gain in (1, 1, 2):
+            settings.log.clear()
+            found.append((float(function(ms.Tensor(1.0))), len(settings.log)))
+        return found
+
+    def scaled(x):
+        return x * route()
+
+    assert observe(ms.jit(scaled, backend="interp")) == observe(scaled)
+
+
+@pytest.mark.parametrize("name", ROUTES)
+def test_a_print_that_would_be_lost_is_refused(name):
+    settings.is_loud = True
+    with pytest.raises(TypeError, match="would print once, at compile time") as caught:
+        ms.jit(when_positive(ROUTES[name]), backend="interp")(ms.Tensor(1.0))
+    assert render(caught.value).startswith(f"{__file__}:")
+
+
+def test_a_write_under_a_variable_condition_happens_only_when_it_holds():
+    counts = {"calls": 0}
+
+    def count():
+        counts["calls"] += 1
+        return 1
+
+    compiled = ms.jit(when_positive(lambda: operator.call(count)), backend="interp")
+    seen = [(compiled(ms.Tensor(x)), counts["calls"])[1] for x in (-1.0, 1.0, -1.0, 1.0)]
+    assert seen == [0, 1, 1, 2]
+
+
+def test_a_library_cannot_swallow_the_refusal():
+    class Noisy:
+        def __len__(self):
+            print("measured")
+            return 1
+
+    noisy = Noisy()
+    with pytest.raises(TypeError, match="would print once"):
+        ms.jit(lambda: operator.length_hint(noisy), backend="interp")()
+
+
+def test_a_memoised_function_may_do_anything_once():
+    @functools.cache
+    def draw():
+        return np.random.default_rng().random()
+
+    assert ms.jit(lambda: draw(), backend="interp")() == draw()
+
+
+def test_a_constexpr_function_is_guarded_through_attributes():
+    read = ops.constexpr(lambda: settings.gain)
+    compiled = ms.jit(lambda: read(), backend="interp")
+    assert [compiled() for settings.gain in (1, 2)] == [1, 2]
+
+
+def test_a_debuggers_trace_function_is_put_back():
+    def tracer(frame, event, argument):
+        return None
+
+    before = sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        ms.jit(ROUTES["numpy"], backend="interp")()
+        assert sys.gettrace() is tracer
+    finally:
+        sys.settrace(before)
