@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Iterator
+from typing import Any
 
 from msir.lowering.passes import PASSES
 
@@ -13,20 +14,20 @@ def describe_passes() -> Iterator[str]:
         summary = inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0]
         yield f"{name:{width}}{' '.join(summary.split())}".rstrip()
         for field in dataclasses.fields(kind):
-            type = (
-                field.type if isinstance(field.type, str) else inspect.formatannotation(field.type)
-            )
-            default = (
-                field.default
-                if field.default_factory is dataclasses.MISSING
-                else field.default_factory()
-            )
-            spelt = str(default).lower() if isinstance(default, bool) else default
-            remark = (
-                "required"
-                if default is dataclasses.MISSING
-                else "optional"
-                if default is None
-                else f"default {spelt}"
-            )
-            yield f"{'':{width}}  {field.name}=<{type.removesuffix(' | None')}>, {remark}"
+            yield f"{'':{width}}  {field.name}=<{_type_of(field)}>, {_remark_on(field)}"
+
+
+def _type_of(option: dataclasses.Field[Any]) -> str:
+    spelt = option.type if isinstance(option.type, str) else inspect.formatannotation(option.type)
+    return spelt.removesuffix(" | None")
+
+
+def _remark_on(option: dataclasses.Field[Any]) -> str:
+    default = option.default
+    if option.default_factory is not dataclasses.MISSING:
+        default = option.default_factory()
+    if default is dataclasses.MISSING:
+        return "required"
+    if default is None:
+        return "optional"
+    return f"default {str(default).lower() if isinstance(default, bool) else default}"

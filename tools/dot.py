@@ -11,20 +11,25 @@ from msir.dialects import loop, pyfront
 
 
 def to_dot(module: ModuleOp) -> str:
-    return "\n".join(
-        ["digraph {", "  node [shape=box]", *_Picture().block(module.body.block), "}", ""]
-    )
+    lines = ["digraph {", "  node [shape=box]", *_Picture().block(module.body.block), "}"]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _escaped(line: str) -> str:
+    printable = "".join(letter if letter.isprintable() else "?" for letter in line)
+    return printable.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 
 
 def _quoted(*lines: str) -> str:
-    plain = ("".join(c if c.isprintable() else "?" for c in line) for line in lines if line)
-    return (
-        '"'
-        + "\\n".join(
-            line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in plain
-        )
-        + '"'
-    )
+    return '"' + "\\n".join(_escaped(line) for line in lines if line) + '"'
+
+
+def _detail(op: Operation) -> str:
+    if isinstance(op, pyfront.PyOp):
+        return op.label if op.labelled else ""
+    if isinstance(op, func.FuncOp):
+        return f"@{op.sym_name.data}"
+    return ", ".join(map(str, op.result_types))
 
 
 class _Picture:
@@ -35,38 +40,35 @@ class _Picture:
     def block(self, block: Block) -> Iterator[str]:
         for argument in block.args:
             self._nodes[argument] = f"n{next(self._numbers)}"
-            yield f"  {self._nodes[argument]} [label={_quoted(f'argument {argument.index}', str(argument.type))}, shape=ellipse]"
+            label = _quoted(f"argument {argument.index}", str(argument.type))
+            yield f"  {self._nodes[argument]} [label={label}, shape=ellipse]"
         for op in block.ops:
             yield from self._op(op)
 
     def _op(self, op: Operation) -> Iterator[str]:
         node = f"n{next(self._numbers)}"
         self._nodes.update(dict.fromkeys(op.results, node))
-        if isinstance(op, pyfront.PyOp):
-            detail = op.label if op.labelled else ""
-        else:
-            detail = (
-                f"@{op.sym_name.data}"
-                if isinstance(op, func.FuncOp)
-                else ", ".join(map(str, op.result_types))
-            )
-        declaration = f"  {node} [label={_quoted(op.name, detail)}]"
+        declaration = f"  {node} [label={_quoted(op.name, _detail(op))}]"
         if isinstance(op, loop.Loop):
             yield declaration
-            ends = (
-                (self._nodes[access.buffer], node)[:: 1 if isinstance(access, loop.Load) else -1]
-                for access in loop.accesses(op)
-            )
-            yield from (f"  {source} -> {target}" for source, target in dict.fromkeys(ends))
+            yield from dict.fromkeys(self._accesses(op, node))
             return
         if op.regions:
-            inner = (
-                line
-                for region in op.regions
-                for block in region.blocks
-                for line in self.block(block)
-            )
-            yield from (f"  subgraph cluster_{node} {{", declaration, *inner, "  }")
+            yield from (f"  subgraph cluster_{node} {{", declaration)
+            for region in op.regions:
+                for block in region.blocks:
+                    yield from self.block(block)
+            yield "  }"
         else:
             yield declaration
         yield from (f"  {self._nodes[value]} -> {node}" for value in op.operands)
+
+    def _accesses(self, nest: loop.Loop, node: str) -> Iterator[str]:
+        """A nest is one box, with an edge from each buffer it reads and to each that it writes."""
+        for access in loop.accesses(nest):
+            buffer = self._nodes[access.buffer]
+            yield (
+                f"  {buffer} -> {node}"
+                if isinstance(access, loop.Load)
+                else f"  {node} -> {buffer}"
+            )

@@ -4,7 +4,9 @@ import json
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -13,13 +15,16 @@ import msir
 from msir.dialects import plugins
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, spec_of_array
 from msir.dialects.signature import entry_function, functions, signature_of
-from msir.dialects.text import parse, to_text
+from msir.dialects.text import to_text
 from msir.lowering import passes
 from msir.lowering.frontend.conversion import compiling
 from msir.runtime import backends, support
 from msir.tools import expectations, files, inputs, terminal
 from msir.tools.pass_manager import IRPrinter, PassManager
 from msir.tools.reporting import report
+
+if TYPE_CHECKING:
+    from msir.tools.semantics import SemanticsChecker
 
 
 def drive(options: Namespace) -> int:
@@ -59,55 +64,63 @@ def _drive(options: Namespace) -> int:
     return _Driver(options).run()
 
 
+def _loading_flags(options: Namespace) -> Iterator[str]:
+    """What a reproducer needs, in order to load the same plug-ins and headers from any folder."""
+    for flag, paths in (("--load-plugin", options.load_plugin), ("--load-ops", options.load_ops)):
+        for path in paths:
+            yield from (flag, str(Path(path).resolve()))
+
+
 class _Driver:
     def __init__(self, options: Namespace) -> None:
         self._options = options
         self._steps = [step for text in options.passes for step in passes.parse_passes(text)]
         self._backend: str = options.backend or "native"
         self._inputs = [files.read_array(path) for path in options.input]
-        loading = [
-            part
-            for flag, paths in (
-                ("--load-plugin", options.load_plugin),
-                ("--load-ops", options.load_ops),
-            )
-            for path in paths
-            for part in (flag, str(Path(path).resolve()))
-        ]
-        self._manager = PassManager(loading, keeps_reproducers=not options.verify_diagnostics)
+        self._manager = PassManager(
+            list(_loading_flags(options)), keeps_reproducers=not options.verify_diagnostics
+        )
 
     def run(self) -> int:
         options = self._options
-        if (options.file or "").endswith(".onnx"):
-            whole = inputs.Text(options.file, "")
-        else:
-            whole = inputs.read_text(None if options.file == "-" else options.file)
         outputs: list[bytes] = []
         problems: list[str] = []
-        for text in whole.split() if options.split_input_file else [whole]:
-            expected = (
-                expectations.read(text.content, text.file) if options.verify_diagnostics else []
-            )
-            error = None
-            try:
-                outputs.append(self._process(text))
-            except BrokenPipeError:
-                raise
-            except Exception as raised:
-                error = raised
-                outputs.append(b"")
-            if options.verify_diagnostics:
-                problems += expectations.complaints(expected, error, text.file)
-            elif error is not None:
-                problems.append(report(error))
+        for text in self._texts():
+            output, complaints = self._attempt(text)
+            outputs.append(output)
+            problems += complaints
         sys.stdout.flush()
         for problem in problems:
             terminal.complain(problem)
         if options.time_passes:
             print(self._manager.times(), file=sys.stderr)
-        if not options.run and not (problems and (options.out or len(outputs) == 1)):
+        # The parts that succeed are still shown, but a file is written whole or not at all.
+        shows_the_rest = len(outputs) > 1 and not options.out
+        if not options.run and (shows_the_rest or not problems):
             files.write(options.out, b"// -----\n".join(outputs))
         return 1 if problems else 0
+
+    def _texts(self) -> list[inputs.Text]:
+        file = self._options.file
+        if file and file.endswith(".onnx"):
+            return [inputs.Text(file, "")]
+        whole = inputs.read_text(None if file == "-" else file)
+        return whole.split() if self._options.split_input_file else [whole]
+
+    def _attempt(self, text: inputs.Text) -> tuple[bytes, list[str]]:
+        """What to print for `text`, and what to complain of."""
+        expects_errors = self._options.verify_diagnostics
+        expected = expectations.read(text.content, text.file) if expects_errors else []
+        output, error = b"", None
+        try:
+            output = self._process(text)
+        except BrokenPipeError:
+            raise
+        except Exception as raised:
+            error = raised
+        if expects_errors:
+            return output, list(expectations.complaints(expected, error, text.file))
+        return output, [] if error is None else [report(error)]
 
     def _process(self, text: inputs.Text) -> bytes:
         options, manager = self._options, self._manager
@@ -116,28 +129,9 @@ class _Driver:
             module = source.module
             manager.observers = []
             if options.print_ir_after_all or options.print_ir_after_change:
-                only_changes = not options.print_ir_after_all
-                manager.observers.append(
-                    IRPrinter(
-                        module, only_changes, options.print_op_generic, options.print_debuginfo
-                    )
-                )
+                manager.observers.append(self._printer(module))
             if options.check_semantics:
-                from msir.tools.semantics import SemanticsChecker
-
-                flags = ["--check-semantics", "--backend", self._backend]
-                flags += (
-                    [] if options.tolerance is None else ["--tolerance", str(options.tolerance)]
-                )
-                checker = SemanticsChecker(
-                    source,
-                    self._backend,
-                    self._inputs or None,
-                    self._weights(source),
-                    options.tolerance,
-                    lambda step, before: manager.reproducer(step, before, *flags),
-                )
-                manager.observers.append(checker)
+                manager.observers.append(checker := self._checker(source))
             if options.report:
                 from msir.lowering.report import Recording, Report
 
@@ -158,10 +152,33 @@ class _Driver:
             self._execute(source)
         if options.report:
             title = options.entry or Path(text.file).name
-            Report.of(recording, module, title, self._backend if options.run else None).save(
-                options.report
-            )
+            timed_on = self._backend if options.run else None
+            Report.of(recording, module, title, timed_on).save(options.report)
         return printed
+
+    def _printer(self, module: ModuleOp) -> IRPrinter:
+        return IRPrinter(
+            module,
+            only_changes=not self._options.print_ir_after_all,
+            generic=self._options.print_op_generic,
+            locations=self._options.print_debuginfo,
+        )
+
+    def _checker(self, source: inputs.Source) -> "SemanticsChecker":
+        from msir.tools.semantics import SemanticsChecker
+
+        tolerance = self._options.tolerance
+        flags = ["--check-semantics", "--backend", self._backend]
+        if tolerance is not None:
+            flags += ["--tolerance", str(tolerance)]
+        return SemanticsChecker(
+            source,
+            self._backend,
+            self._inputs or None,
+            self._weights(source),
+            tolerance,
+            lambda step, before: self._manager.reproducer(step, before, *flags),
+        )
 
     def _read(self, text: inputs.Text) -> inputs.Source:
         options = self._options
@@ -173,7 +190,7 @@ class _Driver:
             return inputs.Source(module, stored=weights)
         # A pass that repairs IR has to be handed what does not verify yet.
         repairs = any(getattr(step, "verifies_input", False) for step in self._steps[:1])
-        module = parse(text.content, text.file, verified=not repairs)
+        module = inputs.from_ir(text, verified=not repairs)
         if options.arg or (specs and _has_unknown_extents(module)):
             from msir.lowering.ge_passes.specialize import specialize
 

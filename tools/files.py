@@ -35,12 +35,9 @@ def read(path: str | None) -> bytes:
 def read_array(path: str) -> Array:
     data = read(path)
     if not data.startswith(np.lib.format.MAGIC_PREFIX[: len(data)]):
-        kind = (
-            "a .npz archive; give each array as a .npy file"
-            if data.startswith(b"PK")
-            else "not a .npy file"
-        )
-        raise ValueError(f"{path} is {kind}")
+        if data.startswith(b"PK"):
+            raise ValueError(f"{path} is a .npz archive; give each array as a .npy file")
+        raise ValueError(f"{path} is not a .npy file")
     try:
         array: Array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     except Exception as error:
@@ -69,6 +66,7 @@ def write_arrays(path: str, arrays: Sequence[Array]) -> None:
 
 def read_weights(path: str) -> dict[str, Array]:
     if not Path(path).is_file() or not Path(path).stat().st_size:
+        # This raises the same errors as for any other missing or empty input.
         read(path)
     try:
         return read_safetensors(path)[0]
@@ -77,10 +75,8 @@ def read_weights(path: str) -> dict[str, Array]:
 
 
 def write_weights(path: str, weights: Mapping[str, Array]) -> None:
-    write(
-        path,
-        safetensors.save({name: np.asarray(array, order="C") for name, array in weights.items()}),
-    )
+    contiguous = {name: np.asarray(array, order="C") for name, array in weights.items()}
+    write(path, safetensors.save(contiguous))
 
 
 def arguments_for(
@@ -94,16 +90,17 @@ def arguments_for(
         raise ValueError(f"the function takes {count} --input, got {len(inputs)}")
     supply, arrays = iter(zip(paths or [f"input {n}" for n in range(count)], inputs)), []
     for spec, weight in slots:
-        if weight is not None and weight not in weights:
+        if weight is None:
+            name, array = next(supply)
+            if spec.dtype is BF16 and array.dtype == np.float32:
+                array = array.astype(BF16.numpy)
+        elif weight in weights:
+            name, array = f"the weight '{weight}'", weights[weight]
+        else:
             raise hint(
                 ValueError(f"the weight '{weight}' is missing"),
                 "write it with --save-weights, and give it with --weights",
             )
-        name, array = (
-            next(supply) if weight is None else (f"the weight '{weight}'", weights[weight])
-        )
-        if spec.dtype is BF16 and array.dtype == np.float32 and weight is None:
-            array = array.astype(BF16.numpy)
         if (found := spec_of_array(array)) != spec:
             raise ValueError(
                 f"{name} is a {tensor_type(found)}, but the function takes a {tensor_type(spec)}"

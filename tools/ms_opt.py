@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import msir
 
+_SPELLINGS = {"out": "-o", "target": "-t", "passes": "-p", "file": "an input file"}
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -120,6 +122,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _spelling(name: str) -> str:
+    return _SPELLINGS.get(name, f"--{name.replace('_', '-')}")
+
+
 def _check_combination(options: argparse.Namespace) -> None:
     defaults = vars(_parser().parse_args([]))
     given = [name for name, value in vars(options).items() if value != defaults[name]]
@@ -127,33 +133,35 @@ def _check_combination(options: argparse.Namespace) -> None:
     def forbid(names: Sequence[str], reason: str) -> None:
         for name in names:
             if name in given:
-                flag = {"out": "-o", "target": "-t", "passes": "-p", "file": "an input file"}.get(
-                    name, f"--{name.replace('_', '-')}"
-                )
-                raise ValueError(f"{flag} {reason}")
+                raise ValueError(f"{_spelling(name)} {reason}")
+
+    file = options.file or ""
+    prints_mlir = options.target in (None, "mlir")
 
     for query in ("list_passes", "describe_ops"):
         if query in given:
             others = [name for name in given if name not in (query, "load_plugin", "load_ops")]
-            forbid(others, f"does not go with --{query.replace('_', '-')}")
+            forbid(others, f"does not go with {_spelling(query)}")
     if options.run:
         forbid(("target", "out", "reduce"), "prints the program, so it does not go with --run")
     else:
         forbid(["output"], "needs --run")
     if not (options.run or options.check_semantics):
-        forbid(
-            ("input", "backend", *["weights"] * (options.target != "onnx")),
-            "needs --run or --check-semantics",
-        )
+        reason = "needs --run or --check-semantics"
+        # A model takes its shapes, and the values that decide them, from its inputs.
+        if not file.endswith(".onnx"):
+            forbid(["input"], reason)
+        forbid(["backend"], reason)
+        if options.target != "onnx":
+            forbid(["weights"], reason)
     if not options.check_semantics:
         forbid(["tolerance"], "needs --check-semantics")
     elif not 0 <= (options.tolerance or 0) < float("inf"):
         raise ValueError(f"--tolerance must be 0 or more, got {options.tolerance}")
-    if options.target not in (None, "mlir"):
+    if not prints_mlir:
         forbid(["reduce"], "prints IR, so it does not go with -t")
-    if (options.run or options.target not in (None, "mlir")) and not (
-        options.print_ir_after_all or options.print_ir_after_change
-    ):
+    prints_stages = options.print_ir_after_all or options.print_ir_after_change
+    if (options.run or not prints_mlir) and not prints_stages:
         forbid(("print_debuginfo", "print_op_generic"), "has no IR to print")
     if options.split_input_file:
         forbid(
@@ -162,7 +170,6 @@ def _check_combination(options: argparse.Namespace) -> None:
         )
     if options.reduce:
         forbid(("report", "save_weights"), "does not go with --reduce")
-    file = options.file or ""
     if not file.endswith(".py"):
         forbid(("entry", "strict"), "needs a .py input")
     if not file.endswith((".py", ".onnx")):

@@ -78,13 +78,8 @@ class PassManager:
             f"{seconds * 1e3:10.2f} {seconds / total:6.1%} {self._runs[name]:5}  {name}"
             for name, seconds in self._seconds.items()
         ]
-        return "\n".join(
-            [
-                f"{'ms':>10} {'share':>6} {'runs':>5}  pass",
-                *rows,
-                f"{total * 1e3:10.2f} {'':12}  total",
-            ]
-        )
+        head = f"{'ms':>10} {'share':>6} {'runs':>5}  pass"
+        return "\n".join([head, *rows, f"{total * 1e3:10.2f} {'':12}  total"])
 
 
 def _is_crash(error: Exception, original: ModuleOp) -> bool:

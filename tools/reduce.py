@@ -17,6 +17,8 @@ from msir.dialects.text import to_text
 from msir.tools import terminal
 from msir.tools.shrinking import shrink
 
+_SHELL_CANNOT_RUN = (126, 127)
+
 
 class Failure(NamedTuple):
     status: int
@@ -33,7 +35,7 @@ def reduce(module: ModuleOp, command: str) -> ModuleOp:
                 ValueError("the command succeeds on the input, so there is nothing to reduce"),
                 "it must exit with a status other than 0",
             )
-        if original.status in (126, 127):
+        if original.status in _SHELL_CANNOT_RUN:
             raise ValueError(f"the shell cannot run the command {command!r}")
         # An edit can make a loop endless.
         limit = 10 * (time.monotonic() - start) + 5

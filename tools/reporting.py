@@ -11,18 +11,15 @@ from msir.dialects.diagnostics import Position, locate, render, where_raised
 from msir.dialects.verifier import InvalidIR
 from msir.tools import terminal
 
+_LIBRARIES = {"msir", "xdsl", "numpy", *sys.stdlib_module_names}
+
 
 def _user_positions(trace: TracebackType | None) -> list[Position]:
     """The frames of a traceback that are not msir's, innermost first."""
     found = []
     for (frame, _), summary in zip(traceback.walk_tb(trace), traceback.extract_tb(trace)):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in (
-            "msir",
-            "xdsl",
-            "numpy",
-            *sys.stdlib_module_names,
-        ) and not summary.filename.startswith("<"):
+        if package not in _LIBRARIES and not summary.filename.startswith("<"):
             line = linecache.getline(summary.filename, summary.lineno or 0)
             column = len(line.encode()[: summary.colno or 0].decode(errors="ignore"))
             found.append(Position(summary.filename, summary.lineno or 1, column + 1))
@@ -31,16 +28,14 @@ def _user_positions(trace: TracebackType | None) -> list[Position]:
 
 def report(error: Exception) -> str:
     if isinstance(error, SyntaxError) and error.filename:
-        return render(
-            locate(error, [Position(error.filename, error.lineno or 1, error.offset or 1)]),
-            f"{type(error).__name__}: {error.msg}",
-        )
+        locate(error, [Position(error.filename, error.lineno or 1, error.offset or 1)])
+        return render(error, f"{type(error).__name__}: {error.msg}")
     vars(error)["_where"] = [*where_raised(error), *_user_positions(error.__traceback__)]
     if isinstance(error, OSError) and error.filename and not where_raised(error):
         return render(error, f"{error.filename}: {error.strerror}")
-    return render(
-        error, str(error) if isinstance(error, InvalidIR) or not where_raised(error) else None
-    )
+    if isinstance(error, InvalidIR) or not where_raised(error):
+        return render(error, str(error))
+    return render(error)
 
 
 def run_command(command: Callable[[], int | None]) -> int:

@@ -1,26 +1,19 @@
 """`--check-semantics`: finding the first pass that changes what a module computes."""
 
-import io
-import re
 import shlex
-import signal
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from msir.dialects import dtypes as t
 from msir.dialects import pyfront
 from msir.dialects.diagnostics import hint
-from msir.dialects.dtypes import Array, Spec, spec_of_array, tensor_type
+from msir.dialects.dtypes import Array, spec_of_array, tensor_type
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.dialects.text import to_text
 from msir.lowering import passes
@@ -28,31 +21,19 @@ from msir.lowering.frontend.conversion import ConvertPyfrontToGe
 from msir.lowering.ge_passes.differentiate import Differentiate
 from msir.lowering.to_loop.conversion import ConvertGeToLoop, is_on_tensors
 from msir.runtime import backends
-from msir.tools import files, terminal
+from msir.tools import files, terminal, trials
 from msir.tools.inputs import Source
 
 PATIENCE = 10.0
 """Seconds after which a module with loops or calls is taken not to end."""
 
-_TOLERANCES = {t.BF16: 5e-2, t.F16: 1e-2, t.F32: 1e-4, t.C64: 1e-4, t.F64: 1e-10, t.C128: 1e-10}
-_FLOAT_TEXT = re.compile(r"\s*-?\d+\.\d*(?:e[+-]\d+)?\s*")
-
-
-class Outcome(NamedTuple):
-    results: Sequence[Array]
-    printed: str
-    failure: str | None
-    seconds: float
+_SLOWDOWN_ALLOWED = 20
 
 
 class Trial(NamedTuple):
     inputs: Sequence[Array]
     weights: Mapping[str, Array]
-    outcome: Outcome
-
-
-class _OutOfTime(BaseException):
-    pass
+    outcome: trials.Outcome
 
 
 class SemanticsChecker:
@@ -68,11 +49,8 @@ class SemanticsChecker:
         reproducer: Callable[[ModulePass, ModuleOp], tuple[str, str]],
     ) -> None:
         self._program, self._backend, self._reproducer = source.program, backend, reproducer
-        self._inputs, self._weights, self._tolerance = (
-            inputs,
-            {**source.weights, **weights},
-            tolerance,
-        )
+        self._inputs, self._tolerance = inputs, tolerance
+        self._weights = {**source.weights, **weights}
         self._trials: list[Trial] = []
         self._obstacle: Exception | None = None
         self._previous = source.module.clone()
@@ -97,10 +75,7 @@ class SemanticsChecker:
                 error, f"the module could run before {step.name}, and cannot after it"
             ) from None
         for trial in self._trials:
-            limit = max(PATIENCE, 20 * trial.outcome.seconds)
-            if change := self._signature_change(lowered, trial) or self._difference(
-                trial.outcome, _observe(run, lowered, trial.inputs, trial.weights, limit)
-            ):
+            if change := self._change(run, lowered, trial):
                 raise self._complaint(step, previous, trial, change)
 
     def finish(self) -> None:
@@ -140,21 +115,16 @@ class SemanticsChecker:
             return
         slots = signature_of(entry_function(lowered)).arguments
         numbers = np.random.default_rng(0)
-        weights = {
-            name: self._weights[name]
-            if name in self._weights
-            else _sample(numbers, spec, "positive")
-            for spec, name in slots
-            if name is not None
-        }
-        # A loop may well never end on NaN or infinity.
-        kinds = ("normal", "positive", "whole", *(() if _may_not_end(lowered) else ("special",)))
-        drawn = (
-            [_sample(numbers, spec, kind) for spec, name in slots if name is None] for kind in kinds
-        )
-        for inputs in drawn if self._inputs is None else [self._inputs]:
-            outcome = _observe(run, lowered, inputs, weights, PATIENCE)
-            if outcome.failure != "does not end":
+        weights = {}
+        for spec, name in slots:
+            if name in self._weights:
+                weights[name] = self._weights[name]
+            elif name is not None:
+                weights[name] = trials.sample(numbers, spec, "positive")
+        sets = trials.drawn_inputs(numbers, lowered) if self._inputs is None else [self._inputs]
+        for inputs in sets:
+            outcome = trials.observe(run, lowered, inputs, weights, PATIENCE)
+            if outcome.failure != trials.ENDLESS:
                 self._trials.append(Trial(inputs, weights, outcome))
         if all(trial.outcome.failure for trial in self._trials):
             vacuous = ValueError(
@@ -162,40 +132,17 @@ class SemanticsChecker:
             )
             raise hint(vacuous, "give inputs that it accepts with --input")
         if self._tolerance is None:
-            types = {value.type for op in lowered.walk() for value in (*op.operands, *op.results)}
-            elements = {getattr(type, "element_type", type) for type in types}
-            self._tolerance = max(
-                (bound for dtype, bound in _TOLERANCES.items() if dtype.mlir in elements), default=0
-            )
+            self._tolerance = trials.tolerance_for(lowered)
 
-    def _signature_change(self, lowered: ModuleOp, trial: Trial) -> str | None:
+    def _change(self, run: backends.Executable, lowered: ModuleOp, trial: Trial) -> str | None:
+        slots = signature_of(entry_function(lowered)).arguments
         try:
-            files.arguments_for(
-                signature_of(entry_function(lowered)).arguments, trial.inputs, trial.weights
-            )
+            files.arguments_for(slots, trial.inputs, trial.weights)
         except ValueError as error:
             return f"its arguments: {error}"
-        return None
-
-    def _difference(self, before: Outcome, after: Outcome) -> str | None:
-        if before.failure != after.failure:
-            return f"the outcome: the module {after.failure or 'returns'}, where before it {before.failure or 'returns'}"
-        if _FLOAT_TEXT.sub("#", before.printed) != _FLOAT_TEXT.sub("#", after.printed):
-            return f"what is printed, from {before.printed[:200]!r} to {after.printed[:200]!r}"
-        old, new = (
-            [str(tensor_type(spec_of_array(array))) for array in one.results]
-            for one in (before, after)
-        )
-        if old != new:
-            return f"the results' types, from ({', '.join(old)}) to ({', '.join(new)})"
-        for position, (expected, found) in enumerate(zip(before.results, after.results)):
-            if (wrong := _mismatches(expected, found, self._tolerance or 0)).any():
-                at = tuple(map(int, np.argwhere(wrong)[0]))
-                return (
-                    f"result {position}: {wrong.sum()} of {wrong.size} elements differ, "
-                    f"and {list(at) if at else 'it'} was {expected[at]!s} and is {found[at]!s}"
-                )
-        return None
+        limit = max(PATIENCE, _SLOWDOWN_ALLOWED * trial.outcome.seconds)
+        outcome = trials.observe(run, lowered, trial.inputs, trial.weights, limit)
+        return trials.difference(trial.outcome, outcome, self._tolerance or 0)
 
     def _complaint(
         self, step: ModulePass, previous: ModuleOp, trial: Trial, change: str
@@ -217,84 +164,3 @@ class SemanticsChecker:
         return hint(
             ValueError("\n".join(lines)), f"reproduce it with: {shlex.join(command)} {flags}"
         )
-
-
-def _sample(numbers: np.random.Generator, spec: Spec, kind: str) -> Array:
-    shape, dtype = spec
-    if not dtype.is_inexact:
-        # Integers are often indices, so some trials keep them small.
-        low, high = {
-            "normal": (0, 2),
-            "positive": (1, 4),
-            "whole": (-3, 4),
-            "special": (-100, 100),
-        }[kind]
-        return np.asarray(
-            numbers.integers(*((0, 2) if dtype is t.BOOL else (low, high)), shape)
-        ).astype(dtype.numpy)
-    array = np.asarray(
-        numbers.uniform(0.1, 1, shape) if kind == "positive" else numbers.standard_normal(shape)
-    )
-    if kind == "whole":
-        array = np.asarray(np.round(2 * array))
-    elif kind == "special":
-        places = numbers.permutation(array.size)[:4]
-        array.flat[places] = (np.nan, np.inf, -np.inf, -0.0)[: len(places)]
-    return np.asarray(
-        array + 1j * numbers.standard_normal(shape) if dtype.kind == "complex" else array,
-        dtype.numpy,
-    )
-
-
-def _mismatches(expected: Array, found: Array, tolerance: float) -> Array:
-    if not spec_of_array(expected).dtype.is_inexact:
-        return np.asarray(expected != found)
-    expected, found = (
-        array.astype(complex if array.dtype.kind == "c" else float) for array in (expected, found)
-    )
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    return np.asarray(~np.isclose(found, expected, 0, tolerance * scale, equal_nan=True))
-
-
-def _may_not_end(module: ModuleOp) -> bool:
-    return any(isinstance(op, scf.WhileOp | func.CallOp) for op in module.walk())
-
-
-def _observe(
-    run: backends.Executable,
-    module: ModuleOp,
-    inputs: Sequence[Array],
-    weights: Mapping[str, Array],
-    limit: float,
-) -> Outcome:
-    arguments = files.arguments_for(signature_of(entry_function(module)).arguments, inputs, weights)
-    results: Sequence[Array] = ()
-    failure, start = None, time.perf_counter()
-    try:
-        with (
-            redirect_stdout(io.StringIO()) as printed,
-            _deadline(limit if _may_not_end(module) else 0),
-        ):
-            results = run(arguments)
-    except _OutOfTime:
-        failure = "does not end"
-    except Exception as error:
-        failure = f"raises {type(error).__name__}"
-    return Outcome(results, printed.getvalue(), failure, time.perf_counter() - start)
-
-
-@contextmanager
-def _deadline(seconds: float) -> Iterator[None]:
-    def expire(*_: object) -> None:
-        raise _OutOfTime
-
-    if not seconds or not hasattr(signal, "setitimer"):
-        yield
-        return
-    handler = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, handler)

@@ -5,7 +5,7 @@ Edits are made on copies and need not keep the module's meaning. Those that do n
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import func, scf
@@ -44,32 +44,38 @@ def shrink(module: ModuleOp, keeps_property: Callable[[str], bool]) -> ModuleOp:
             module = candidate
         return module is candidate
 
+    edits = (
+        partial(_remove, stand_in=_argument),
+        partial(_remove, stand_in=_zeros),
+        _flatten,
+        _drop_arguments,
+    )
     size = None
     while size != (size := _size(module)):
-        for edit in (
-            partial(_remove, stand_in=_argument),
-            partial(_remove, stand_in=_zeros),
-            _flatten,
-            _drop_arguments,
-        ):
+        for edit in edits:
             # Halves first, then quarters, and so on down to single ops, always from the end.
-            length = _size(module)[0]
+            length = _size(module).ops
             while length := length // 2:
-                end = _size(module)[0]
+                end = _size(module).ops
                 while end > 1:
                     attempt(edit, range(max(end - length, 1), end))
-                    end = min(end - length, _size(module)[0])
-        for position in reversed(range(_size(module)[0])):
+                    end = min(end - length, _size(module).ops)
+        for position in reversed(range(_size(module).ops)):
             for operand in reversed(range(len(list(module.walk())[position].operands))):
                 attempt(partial(_drop_result, index=operand), [position])
     return module
 
 
-def _size(module: ModuleOp) -> tuple[int, int]:
+class _Size(NamedTuple):
+    ops: int
+    operands_and_arguments: int
+
+
+def _size(module: ModuleOp) -> _Size:
     ops = list(module.walk())
-    return len(ops), sum(
-        len(op.operands) + (len(op.args) if isinstance(op, func.FuncOp) else 0) for op in ops
-    )
+    operands = sum(len(op.operands) for op in ops)
+    arguments = sum(len(op.args) for op in ops if isinstance(op, func.FuncOp))
+    return _Size(len(ops), operands + arguments)
 
 
 def _ancestors(op: Operation) -> Iterator[Operation]:
@@ -131,17 +137,13 @@ def _remove(op: Operation, stand_in: StandIn) -> None:
             continue
         if isinstance(op, ge.Const) and any(_is_static(result, user) for user in users):
             return
-        if all(isinstance(user, func.ReturnOp) for user in users) and (
-            function := _free_function(op)
-        ):
+        is_only_returned = all(isinstance(user, func.ReturnOp) for user in users)
+        if is_only_returned and (function := _free_function(op)):
             # Returning the operands keeps what computes them alive.
+            tensors = [value for value in op.operands if isinstance(value.type, TensorType)]
             for end in users:
                 kept = [value for value in end.operands if value is not result]
-                end.operands = list(
-                    dict.fromkeys(
-                        [*kept, *(v for v in op.operands if isinstance(v.type, TensorType))]
-                    )
-                )
+                end.operands = list(dict.fromkeys([*kept, *tensors]))
             function.res_attrs = None
             _retype(function)
         elif (replacement := stand_in(result, op)) is not None:
@@ -171,7 +173,7 @@ def _flatten(op: Operation) -> None:
             argument.replace_all_uses_with(value)
         *body, end = block.ops
         op.parent.insert_ops_before([block.detach_op(inner) for inner in body], op)
-        values = end.operands[isinstance(end, scf.ConditionOp) :]
+        values = end.args if isinstance(end, scf.ConditionOp) else end.operands
         if [value.type for value in values] == list(op.result_types):
             results = values
     for result, value in zip(op.results, results or ()):

@@ -8,8 +8,8 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain, count
 from pathlib import Path
 
 from msir.runtime.files import write_whole
@@ -47,9 +47,8 @@ def _output(command: str, path: Path) -> str:
             env=os.environ | {"PATH": search_path, "NO_COLOR": "1"},
         )
     if run.returncode or not run.stdout.strip():
-        raise ValueError(
-            f"{path}: `{command.strip()}` {'failed' if run.returncode else 'printed nothing'}\n{run.stderr}".rstrip()
-        )
+        fault = "failed" if run.returncode else "printed nothing"
+        raise ValueError(f"{path}: `{command.strip()}` {fault}\n{run.stderr}".rstrip())
     return run.stdout
 
 
@@ -59,12 +58,21 @@ def _literal(text: str) -> str:
     )
 
 
+def _stem(value: str, line: str) -> str:
+    """What to call a value that first appears in `line`."""
+    if value[1].isalpha():
+        return value[1:]
+    maker = re.match(r'\s*%[^=(]*= "?\w+\.(\w+)', line)
+    if maker and line.index(value) < line.index("="):
+        return maker[1]
+    return "ARG" if _FUNCTION.match(line) else "I"
+
+
 def _patterns(lines: Sequence[str]) -> Iterator[str]:
     """Values become variables, named for what makes them, so that renumbering changes nothing."""
     variables: dict[str, str] = {}
-    counts: Counter[str] = Counter()
+    taken: set[str] = set()
     for line in lines:
-        maker = re.match(r'\s*%[^=(]*= "?\w+\.(\w+)', line)
         pieces = []
         for piece in _PIECE.findall(line):
             if not re.fullmatch(r"%[\w.$]+", piece):
@@ -72,20 +80,10 @@ def _patterns(lines: Sequence[str]) -> Iterator[str]:
             elif piece in variables:
                 pieces.append(f"%[[{variables[piece]}]]")
             else:
-                stem = (
-                    piece[1:]
-                    if piece[1].isalpha()
-                    else maker[1]
-                    if maker and line.index(piece) < line.index("=")
-                    else "ARG"
-                    if _FUNCTION.match(line)
-                    else "I"
-                )
-                stem = re.sub(r"[^A-Z0-9]", "_", stem.upper())
-                while (
-                    name := f"{stem}_{counts[stem]}" if counts[stem] else stem
-                ) in variables.values():
-                    counts[stem] += 1
+                stem = re.sub(r"[^A-Z0-9]", "_", _stem(piece, line).upper())
+                names = chain([stem], (f"{stem}_{number}" for number in count(1)))
+                name = next(name for name in names if name not in taken)
+                taken.add(name)
                 variables[piece] = name
                 pieces.append(f"%[[{name}:.*]]")
         yield "".join(pieces)
@@ -101,17 +99,16 @@ def _groups(output: str, prefix: str) -> Iterator[tuple[str | None, list[str]]]:
             parts[-1].append(line.removeprefix("  ") if "builtin.module" in output else line)
     for part in filter(None, parts):
         first, *rest = _patterns(part)
-        function = _FUNCTION.match(part[0])
-        # A label cannot hold variables, so the arguments follow on a line of their own.
-        head = (
-            [f"{prefix}-LABEL: {function[0]}", f"{prefix}-SAME: {first[function.end() :]}"]
-            if function
-            else [f"{prefix}: {first}"]
-        )
-        yield (
-            function[1] if function else None,
-            [*head, *(f"{prefix}-NEXT: {line}" for line in rest)],
-        )
+        following = [f"{prefix}-NEXT: {line}" for line in rest]
+        if function := _FUNCTION.match(part[0]):
+            # A label cannot hold variables, so the arguments follow on a line of their own.
+            label, arguments = function[0], first[function.end() :]
+            yield (
+                function[1],
+                [f"{prefix}-LABEL: {label}", f"{prefix}-SAME: {arguments}", *following],
+            )
+        else:
+            yield None, [f"{prefix}: {first}", *following]
 
 
 def updated(path: Path) -> str:

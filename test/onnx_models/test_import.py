@@ -265,6 +265,14 @@ def test_a_module_checks_the_value_that_it_is_specialised_for(tmp_path):
     assert "-> tensor<3x2xf32>" in text and "specialised for shape = [3, 2]" in text
 
 
+def test_ms_opt_takes_such_a_value_from_an_input_without_running(tmp_path):
+    saved(tmp_path, model(RESHAPE))
+    np.save(tmp_path / "x.npy", normal(6))
+    np.save(tmp_path / "shape.npy", np.array([3, 2]))
+    printed = shell("ms-opt model.onnx --input x.npy --input shape.npy", tmp_path).stdout
+    assert "-> tensor<3x2xf32>" in printed
+
+
 def test_every_unsupported_operator_is_in_one_message():
     made = model("""g (bool c, float[2, 2] x) => (float y) {
         a = Det(x) b = Det(x)

@@ -112,6 +112,14 @@ def test_a_damaged_file_is_named_in_one_line(command, name, damage):
         assert causes[damage] in first and not rest
 
 
+def test_ir_that_is_cut_anywhere_in_a_body_gives_the_same_error(command):
+    whole = Path("in.mlir").read_text("utf-8").rstrip()
+    for length in range(whole.index("{\n") + 1, len(whole), 7):
+        Path("cut.mlir").write_text(whole[:length], "utf-8")
+        first = command("ms-opt", "cut.mlir", status=1).err.splitlines()[0]
+        assert first.endswith(": error: the text ends before its braces close"), whole[:length]
+
+
 @pytest.mark.parametrize(
     "data, cause",
     [
