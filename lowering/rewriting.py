@@ -89,13 +89,9 @@ def rewrite(op: ge.Operator, rule: Rewrite, kind: type[Graph] = Graph) -> bool:
         results = rule(op.node().map(tensor_of))
         if results is None:
             return False
-        replace(
-            op,
-            [
-                value_of(result)
-                for result in ([results] if isinstance(results, Tensor) else results)
-            ],
-        )
+        if isinstance(results, Tensor):
+            results = [results]
+        replace(op, [value_of(result) for result in results])
     return True
 
 

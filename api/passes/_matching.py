@@ -28,49 +28,37 @@ class Match:
 
 
 def check_names(operator: type[ge.Operator], names: Collection[str]) -> None:
-    known = [
-        *(port.name for port in operator.inputs),
-        *(attr.name for attr in operator.attrs),
-        "node",
-    ]
+    known = [part.name for part in (*operator.inputs, *operator.attrs)]
     for name in names:
-        if name not in known:
+        if name not in (*known, "node"):
             raise TypeError(
-                f"{operator.name} has no input or attribute '{name}'; it has {', '.join(known[:-1])}"
+                f"{operator.name} has no input or attribute '{name}'; it has {', '.join(known)}"
             )
 
 
 def is_plain(op: ge.Operator, handled: Collection[str]) -> bool:
     """Whether all that is optional about `op`, and is not `handled`, is left at its default."""
-    if not all(
-        ge.constant_value(value) is not None
-        for port, values in op.ports()
-        if port.static
-        for value in values
-    ):
+    static = (value for port, values in op.ports() if port.static for value in values)
+    if any(ge.constant_value(value) is None for value in static):
         return False
+    if "node" in handled:
+        return True
     node = op.node()
-    return "node" in handled or (
-        not node.formats
-        and all(
-            port.kind != "optional" or port.name in handled or node.inputs[port.name] is None
-            for port in op.inputs
-        )
-        and all(
-            attr.default is REQUIRED
-            or attr.name in handled
-            or _equal(node.attrs[attr.name], attr.default)
-            for attr in op.attrs
-        )
-    )
+    given = [p.name for p in op.inputs if p.kind == "optional" and node.inputs[p.name] is not None]
+    changed = [
+        attr.name
+        for attr in op.attrs
+        if attr.default is not REQUIRED and not _equal(node.attrs[attr.name], attr.default)
+    ]
+    return not node.formats and all(name in handled for name in (*given, *changed))
 
 
 def _equal(value: Any, default: Any) -> bool:
     if isinstance(default, float):
         return bool(np.float32(value) == np.float32(default))
-    return not isinstance(value, np.ndarray) and value == (
-        tuple(default) if isinstance(default, list) else default
-    )
+    if isinstance(value, np.ndarray):
+        return False
+    return bool(value == (tuple(default) if isinstance(default, list) else default))
 
 
 def producer(tensor: Tensor, operator: type[ge.Operator], *handled: str) -> Match | None:

@@ -57,13 +57,10 @@ def parse(source: str, file: str = "<text>") -> ModuleOp:
 def run(module: ModuleOp, *steps: ModulePass | type[ModulePass] | str) -> ModuleOp:
     """Run passes on `module` in place, and verify it after each. A string is read as `-p` reads it."""
     plugins.load_installed()
-    chosen = [
-        step
-        for item in steps
-        for step in (
-            passes.parse_passes(item)
-            if isinstance(item, str)
-            else [item() if isinstance(item, type) else item]
-        )
-    ]
+    chosen: list[ModulePass] = []
+    for step in steps:
+        if isinstance(step, str):
+            chosen += passes.parse_passes(step)
+        else:
+            chosen.append(step() if isinstance(step, type) else step)
     return passes.run(chosen, module, text.new_context(), after=lambda _, changed: verify(changed))

@@ -34,9 +34,10 @@ class _Rule(NamedTuple):
             return self.function(
                 *(op if name == "op" else _staged(getattr(op, name)) for name in self.parameters)
             )
-        return (
-            op.node().map(tensor_of).call(self.function) if is_plain(op, self.parameters) else None
-        )
+        if not is_plain(op, self.parameters):
+            return None
+        results: Tensor | Sequence[Tensor] | None = op.node().map(tensor_of).call(self.function)
+        return results
 
 
 def _staged(part: Any) -> Any:
@@ -73,28 +74,29 @@ class Rewrites(ModulePass):
                     )
 
 
+def _replacement(rule: _Rule, op: Operation) -> list[SSAValue] | None:
+    """Stage what `rule` gives for the results of `op`, and check it."""
+    name, results = rule.function.__name__, rule(op)
+    if results is None:
+        return None
+    if isinstance(results, Tensor):
+        results = [results]
+    if not (isinstance(results, tuple | list) and all(isinstance(y, Tensor) for y in results)):
+        raise TypeError(f"the rewrite {name} must return Tensors or None, got {results!r}")
+    values = [value_of(result) for result in results]
+    if [value.type for value in values] != list(op.result_types):
+        got = ", ".join(str(value.type) for value in values)
+        wanted = ", ".join(map(str, op.result_types))
+        raise TypeError(f"the rewrite {name} gives ({got}) for a {op.name} that gives ({wanted})")
+    return values
+
+
 def _apply(rule: _Rule, op: Operation) -> list[Operation] | None:
     """Replace `op`, and give the new ops; or leave no trace, and give None."""
     assert op.parent is not None
     block, previous = op.parent, op.prev_op
     with before(op):
-        results = rule(op)
-        if isinstance(results, Tensor):
-            results = [results]
-        if not isinstance(results, tuple | list | None) or not all(
-            isinstance(part, Tensor) for part in results or ()
-        ):
-            raise TypeError(
-                f"the rewrite {rule.function.__name__} must return Tensors or None, got {results!r}"
-            )
-        values = None if results is None else [value_of(result) for result in results]
-        if values is not None and [value.type for value in values] != list(op.result_types):
-            got, wanted = (
-                ", ".join(str(value.type) for value in group) for group in (values, op.results)
-            )
-            raise TypeError(
-                f"the rewrite {rule.function.__name__} gives ({got}) for a {op.name} that gives ({wanted})"
-            )
+        values = _replacement(rule, op)
     fresh = []
     staged = previous.next_op if previous else block.first_op
     while staged is not None and staged is not op:
