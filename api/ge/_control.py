@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import ge as dialect
 from msir.dialects.dtypes import BOOL, I32, I64, Spec, spec_of
-from msir.dialects.ge.extents import compatible, is_known, joined
+from msir.dialects.ge.extents import compatible, is_known, joined, listed
 from msir.ge._operator import Slot
 from msir.ge._plan import Step
 from msir.ge._staging import Stage
@@ -25,12 +25,8 @@ def emit(step: Step, operands: Values, stage: Stage, run: RunSubgraph) -> Values
             then, otherwise = (partial(run, slot, operands[1:]) for slot in step.subgraphs)
             return _branch(step, stage, _truth(stage, operands[0]), then, otherwise)
         case "Case":
-            return _case(
-                step,
-                stage,
-                operands[0],
-                [partial(run, slot, operands[1:]) for slot in step.subgraphs],
-            )
+            arms = [partial(run, slot, operands[1:]) for slot in step.subgraphs]
+            return _case(step, stage, operands[0], arms)
         case "While":
             return _loop(step, stage, operands, run)
     raise step.error("has subgraphs, which only If, While and Case can run")
@@ -41,7 +37,7 @@ def _specs(values: Values) -> list[Spec]:
 
 
 def _listed(values: Values) -> str:
-    return f"({', '.join(str(value.type) for value in values)})"
+    return listed(_specs(values))
 
 
 def _match(a: Values, b: Values) -> bool:
@@ -80,40 +76,29 @@ def _branch(step: Step, stage: Stage, condition: SSAValue, *arms: Callable[[], V
 def _case(
     step: Step, stage: Stage, index: SSAValue, arms: Sequence[Callable[[], Values]]
 ) -> Values:
-    if spec_of(index.type) != Spec((), I32):
-        raise step.error(f"needs a tensor<i32> for 'branch_index', got {index.type}")
+    if not compatible(spec_of(index.type), Spec((), I32)):
+        raise step.error(f"needs a tensor<i32> for 'branch_index', got {_listed([index])}")
     if not arms:
         raise step.error("needs at least one branch; call create_dynamic_subgraph_branches")
 
     def compared(operator: type[dialect.Operator], bound: int) -> SSAValue:
-        return stage.add(
-            operator, {"x1": [index], "x2": [stage.literal(np.asarray(bound, np.int32))]}, {}
-        )[0]
+        literal = stage.literal(np.asarray(bound, np.int32))
+        return stage.add(operator, {"x1": [index], "x2": [literal]}, {})[0]
 
     def among(low: int, high: int) -> Values:
         """By bisection, so that many branches nest only a little."""
         if high - low == 1:
             return arms[low]()
         middle = (low + high) // 2
-        return _branch(
-            step,
-            stage,
-            compared(dialect.Less, middle),
-            partial(among, low, middle),
-            partial(among, middle, high),
-        )
+        lower, upper = partial(among, low, middle), partial(among, middle, high)
+        return _branch(step, stage, compared(dialect.Less, middle), lower, upper)
 
     last = len(arms) - 1
     if not last:
         return arms[0]()
     bounds = {"x1": [compared(dialect.GreaterEqual, 0)], "x2": [compared(dialect.Less, last)]}
-    return _branch(
-        step,
-        stage,
-        stage.add(dialect.LogicalAnd, bounds, {})[0],
-        partial(among, 0, last),
-        arms[last],
-    )
+    (is_earlier,) = stage.add(dialect.LogicalAnd, bounds, {})
+    return _branch(step, stage, is_earlier, partial(among, 0, last), arms[last])
 
 
 def _loop(step: Step, stage: Stage, initial: Values, run: RunSubgraph) -> Values:

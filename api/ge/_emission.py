@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects import func
@@ -12,15 +13,14 @@ from xdsl.ir import Region, SSAValue
 
 from msir.dialects import ge as dialect
 from msir.dialects import signature
-from msir.dialects.diagnostics import location_at
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Spec, spec_of, spec_of_array, tensor_type
-from msir.dialects.ge.extents import Undecided, compatible, is_known
-from msir.ge import _control, _layouts
-from msir.ge._errors import blaming
+from msir.dialects.diagnostics import annotated, locate, location_at
+from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array, tensor_type
+from msir.dialects.ge.extents import compatible, is_known, is_ranked
+from msir.ge import _control, _descs, _layouts
+from msir.ge._errors import NotInferred, blaming
 from msir.ge._operator import Slot
 from msir.ge._plan import Edge, Plan, Step
 from msir.ge._staging import Stage
-from msir.ge._tensor import UNKNOWN_RANK, TensorDesc
 from msir.lowering.ge_passes.insert_casts import with_casts
 from msir.runtime.graph import new_block
 
@@ -39,7 +39,12 @@ class Variable:
 
     @property
     def name(self) -> str:
-        return str(self.step.attrs["shared_name"] or self.step.name)
+        return _variable_name(self.step)
+
+
+def _variable_name(step: Step) -> str:
+    name, container = str(step.attrs["shared_name"] or step.name), step.attrs["container"]
+    return f"{container}::{name}" if container else name
 
 
 class Emitted(NamedTuple):
@@ -55,17 +60,15 @@ def declared_inputs(plan: Plan) -> list[Spec]:
 def emit(plan: Plan, specs: Sequence[Spec] | None = None, *, insert_casts: bool = False) -> Emitted:
     """`specs` are the inputs of one run; without them, unknown extents stay unknown."""
     specs = declared_inputs(plan) if specs is None else specs
-    for step, spec in zip(plan.inputs, specs):
-        if spec.shape == UNKNOWN_RANK:
-            with blaming(step.name, step.position):
-                raise Undecided(
-                    "Data has an unknown rank, which IR cannot show; a Session can run it"
-                )
     stage = Stage(new_block(specs), insert_casts, is_final=all(map(is_known, specs)))
     scope = _Scope(stage, dict(zip(plan.inputs, stage.block.args)))
     results = scope.run(plan)
+    if stage.undecided:
+        with annotated():
+            raise stage.undecided[0]
     variables = list(scope.variables.values())
     written = [variable for variable in variables if variable.is_written]
+    slots = [*(signature.Slot(spec_of(y.type)) for y in results), *map(_weight, written)]
     results += [scope.values[Edge(variable.step, _Y)] for variable in written]
     location = location_at(plan.steps[0].position)
     stage.insert(func.ReturnOp(*results), location)
@@ -74,12 +77,7 @@ def emit(plan: Plan, specs: Sequence[Spec] | None = None, *, insert_casts: bool 
         (stage.block.arg_types, [result.type for result in results]),
         Region(stage.block),
         arg_attrs=signature.marks([*map(signature.Slot, specs), *map(_weight, variables)]),
-        res_attrs=signature.marks(
-            [
-                *(signature.Slot(spec_of(r.type)) for r in results[: len(plan.outputs)]),
-                *map(_weight, written),
-            ]
-        ),
+        res_attrs=signature.marks(slots),
     )
     main.location = location
     return Emitted(ModuleOp([main]), variables)
@@ -104,10 +102,21 @@ class _Scope:
     variables: dict[str, Variable] = field(default_factory=dict)
 
     def run(self, plan: Plan) -> list[SSAValue]:
+        """Whatever depends on a step whose dtypes are undecided is left out; the rest is checked."""
+        left_out: set[Step] = set()
         for step in plan.steps:
+            if any(edge.step in left_out for edge in step.inputs.values()):
+                left_out.add(step)
+                continue
             location = NameLoc(StringAttr(step.name), location_at(step.position))
-            with blaming(step.name, step.position), self.stage.at(location):
-                self._step(step)
+            try:
+                with blaming(step.name, step.position), self.stage.at(location):
+                    self._step(step)
+            except NotInferred as error:
+                self.stage.undecided.append(error)
+                left_out.add(step)
+        if any(edge.step in left_out for edge in plan.outputs):
+            raise self.stage.undecided[0]
         # An update's own output is the value just after it, even if another update follows.
         return [self._read(edge) for edge in plan.outputs]
 
@@ -122,45 +131,35 @@ class _Scope:
         return self.values[self._home(edge)]
 
     def _variable_at(self, edge: Edge) -> Variable:
-        step = self._home(edge).step
-        return self.variables[step.attrs["shared_name"] or step.name]
+        return self.variables[_variable_name(self._home(edge).step)]
 
     def _step(self, step: Step) -> None:
         operands = {slot: self._operand(step, slot, edge) for slot, edge in step.inputs.items()}
         formats = _layouts.input_formats(step, self.formats)
-        if step.operator is dialect.Data:
-            results = [self._data(step)]
-        elif step.kind == "Variable":
-            results = [self._variable(step)]
-        elif step.operator.subgraphs:
-            self._check_inputs(step, operands)
-            results = list(
-                _control.emit(
-                    step,
-                    list(operands.values()),
-                    self.stage,
-                    lambda slot, inputs: self._subgraph(step, slot, inputs),
-                )
-            )
-        else:
-            results = self._operator(step, operands, formats)
-        if len(results) != len(step.outputs):
-            ports = [port.name for port in step.operator.outputs if port.kind == "dynamic"]
-            advice = "".join(
-                f"; call create_dynamic_output_{port} with the right count" for port in ports[:1]
-            )
-            raise step.error(
-                f"gives {len(results)} results, but has {len(step.outputs)} outputs{advice}"
-            )
-        images = {slot: f for slot, f in formats.items() if spec_of(operands[slot].type).ndim == 4}
+        results = self._results(step, operands, formats)
+        _check_count(step, len(results))
+        images = {slot: f for slot, f in formats.items() if _may_be_image(operands[slot])}
         for slot, value in zip(step.outputs, results):
-            edge = Edge(step, slot)
-            _check_desc(step, slot, step.output_descs.get(slot), value)
+            edge, spec = Edge(step, slot), spec_of(value.type)
+            _descs.check(step, slot, step.output_descs.get(slot), spec)
+            if not is_ranked(spec) and not self.stage.undecided:
+                self.stage.undecided.append(_unranked(step, slot))
             self.values[edge] = value
-            if format := _layouts.output_format(step, slot, spec_of(value.type).ndim, images):
+            if format := _layouts.output_format(step, slot, _may_be_image(value), images):
                 self.formats[edge] = format
             if slot.port in step.operator.in_place and slot in step.inputs:
                 self._update(step, slot, value)
+
+    def _results(
+        self, step: Step, operands: dict[Slot, SSAValue], formats: Mapping[Slot, str]
+    ) -> Sequence[SSAValue]:
+        if step.operator is dialect.Data:
+            return [self._data(step)]
+        if step.operator is dialect.Variable:
+            return [self._variable(step)]
+        if step.operator.subgraphs:
+            return self._control_flow(step, operands)
+        return self._operator(step, operands, formats)
 
     def _operand(self, step: Step, slot: Slot, edge: Edge) -> SSAValue:
         if slot.port not in step.operator.in_place:
@@ -168,7 +167,8 @@ class _Scope:
         home = self._home(edge)
         if home.step.operator is dialect.Const:
             raise step.error(
-                f"updates '{slot}' in place, so the Const '{home.step.name}' must not feed it; use a Variable"
+                f"updates '{slot}' in place, so the Const '{home.step.name}' must not feed it; "
+                "use a Variable"
             )
         return self._read(home, matters=step.kind != "Assign")
 
@@ -176,7 +176,8 @@ class _Scope:
         home = self.homes[Edge(step, slot)] = self._home(step.inputs[slot])
         if home.step.operator is dialect.Data and not self.is_main:
             raise step.error(
-                f"cannot update '{slot}' in place, which comes from outside its subgraph; make the new value an output"
+                f"cannot update '{slot}' in place, which comes from outside its subgraph; "
+                "make the new value an output"
             )
         if not compatible(spec_of(value.type), spec_of(self.values[home].type)):
             raise step.error(
@@ -189,7 +190,7 @@ class _Scope:
     def _data(self, step: Step) -> SSAValue:
         argument = self.arguments[step]
         if not self.is_main:
-            _check_desc(step, _X, step.input_descs.get(_X), argument)
+            _descs.check(step, _X, step.input_descs.get(_X), spec_of(argument.type))
             return argument
         formats = _layouts.port_formats(step, {})
         (value,) = self.stage.add(dialect.Data, {"x": [argument]}, step.attrs, formats)
@@ -207,81 +208,96 @@ class _Scope:
         if (first := self.variables.setdefault(variable.name, variable)) is not variable:
             home = self.homes[Edge(step, _Y)] = Edge(first.step, _Y)
             return self.values[home]
-        return _named(
-            self.stage.block.insert_arg(tensor_type(spec), len(self.stage.block.args)), step
-        )
-
-    def _check_inputs(self, step: Step, operands: Mapping[Slot, SSAValue]) -> None:
-        for slot, value in operands.items():
-            _check_desc(step, slot, step.input_descs.get(slot), value)
+        block = self.stage.block
+        return _named(block.insert_arg(tensor_type(spec), len(block.args)), step)
 
     def _operator(
         self, step: Step, operands: dict[Slot, SSAValue], formats: Mapping[Slot, str]
     ) -> list[SSAValue]:
         if self.stage.inserts_casts:
-            wired = [
-                (slot.port, self._as_described(step, slot, value))
-                for slot, value in operands.items()
-            ]
+            wired = [(slot.port, self._as_described(step, slot, x)) for slot, x in operands.items()]
             operands = dict(zip(operands, with_casts(self.stage, step.operator, wired)))
-        self._check_inputs(step, operands)
+        specs = _checked_inputs(step, operands)
         ports: dict[str, list[SSAValue]] = {}
         for slot, value in operands.items():
             ports.setdefault(slot.port, []).append(value)
-        declared = (
-            None
-            if step.operator.has_meaning()
-            else [_assumed(step, slot, operands) for slot in step.outputs]
-        )
-        results = self.stage.add(
-            step.operator, ports, step.attrs, _layouts.port_formats(step, formats), declared
-        )
-        if (
-            step.operator is dialect.Const
-            and (dtype := spec_of(results[0].type).dtype) not in dialect.Const.outputs[0].dtypes
-        ):
-            raise step.error(f"does not give {dtype.ge_name} for 'y'")
+        declared = None
+        if not step.operator.has_meaning():
+            declared = [_descs.assumed(step, slot, specs) for slot in step.outputs]
+        recorded = _layouts.port_formats(step, formats)
+        results = self.stage.add(step.operator, ports, step.attrs, recorded, declared)
+        if step.operator is dialect.Const:
+            dtype = spec_of(results[0].type).dtype
+            if dtype not in dialect.Const.outputs[0].dtypes:
+                raise step.error(f"does not give {dtype.ge_name} for 'y'")
         return [_named(result, step) for result in results]
 
     def _as_described(self, step: Step, slot: Slot, value: SSAValue) -> SSAValue:
         desc = step.input_descs.get(slot)
-        if (
-            desc is None
-            or desc._dtype is spec_of(value.type).dtype
-            or slot.port in step.operator.in_place
-        ):
+        if desc is None or slot.port in step.operator.in_place:
+            return value
+        if desc._dtype is spec_of(value.type).dtype:
             return value
         return self.stage.add(dialect.Cast, {"x": [value]}, {"dst_type": desc._dtype.code})[0]
 
-    def _subgraph(self, parent: Step, slot: Slot, inputs: Sequence[SSAValue]) -> list[SSAValue]:
-        plan, edges = parent.subgraphs[slot], list(parent.inputs.items())
-        skipped = len(edges) - len(inputs)
-        arguments: dict[Step, SSAValue] = {}
+    def _control_flow(self, step: Step, operands: Mapping[Slot, SSAValue]) -> Sequence[SSAValue]:
+        """A result has the format that all the subgraphs which give it agree on."""
+        _checked_inputs(step, operands)
+        given: dict[Slot, set[str | None]] = {slot: set() for slot in step.outputs}
+        run = partial(self._subgraph, step, given)
+        results = _control.emit(step, list(operands.values()), self.stage, run)
+        for slot, formats in given.items():
+            if len(formats) == 1 and (format := formats.pop()):
+                self.formats[Edge(step, slot)] = format
+        return results
+
+    def _subgraph(
+        self,
+        parent: Step,
+        given: Mapping[Slot, set[str | None]],
+        slot: Slot,
+        inputs: Sequence[SSAValue],
+    ) -> list[SSAValue]:
+        """`inputs` are the last of the parent's. The formats of the results are added to `given`."""
+        plan, slots = parent.subgraphs[slot], list(parent.inputs)
+        skipped = len(slots) - len(inputs)
+        places = _places(parent, plan, len(inputs))
+        arguments = {data: inputs[at] for data, at in places.items()}
         scope = _Scope(self.stage, arguments, is_main=False)
         inherited = _layouts.input_formats(parent, self.formats)
-        for data in plan.inputs:
-            at = data.attrs["index"] if data.parent_index is None else data.parent_index - skipped
-            if not 0 <= at < len(inputs):
-                which = (
-                    f"index {at}"
-                    if data.parent_index is None
-                    else f"_parent_node_index {data.parent_index}"
-                )
-                with blaming(data.name, data.position):
-                    raise data.error(
-                        f"has {which}, which is none of the {len(inputs)} slots of 'input' of '{parent.name}'"
-                    )
-            if data.parent_index is None and any(
-                other.parent_index is None and other.attrs["index"] == at for other in arguments
-            ):
-                with blaming(data.name, data.position):
-                    raise data.error(
-                        f"has index {at}, as another Data of '{plan.name}' has; call set_attr_index"
-                    )
-            arguments[data] = inputs[at]
-            if format := inherited.get(edges[skipped + at][0]):
+        for data, at in places.items():
+            if format := inherited.get(slots[skipped + at]):
                 scope.formats[Edge(data, _Y)] = format
-        return scope.run(plan)
+        results = scope.run(plan)
+        if slot.port != "cond":
+            for formats, edge in zip(given.values(), plan.outputs):
+                formats.add(scope.formats.get(edge))
+        return results
+
+
+def _places(parent: Step, subgraph: Plan, count: int) -> dict[Step, int]:
+    """Which of the `count` slots of the parent's `input` each Data of a subgraph stands for."""
+    places: dict[Step, int] = {}
+    indices = set()
+    for data in subgraph.inputs:
+        with blaming(data.name, data.position):
+            if data.parent_index is not None:
+                at = data.parent_index - (len(parent.inputs) - count)
+                which = f"_parent_node_index {data.parent_index}"
+            else:
+                at = data.attrs["index"]
+                which = f"index {at}"
+                if at in indices:
+                    raise data.error(
+                        f"has {which}, as another Data of '{subgraph.name}' has; call set_attr_index"
+                    )
+                indices.add(at)
+            if not 0 <= at < count:
+                raise data.error(
+                    f"has {which}, which is none of the {count} slots of 'input' of '{parent.name}'"
+                )
+        places[data] = at
+    return places
 
 
 def _named(value: SSAValue, step: Step) -> SSAValue:
@@ -290,50 +306,27 @@ def _named(value: SSAValue, step: Step) -> SSAValue:
     return value
 
 
-def _check_desc(step: Step, slot: Slot, desc: TensorDesc | None, value: SSAValue) -> None:
-    """An empty Shape in a desc asks for inference."""
-    if desc is None:
+def _may_be_image(value: SSAValue) -> bool:
+    spec = spec_of(value.type)
+    return spec.ndim == 4 or not is_ranked(spec)
+
+
+def _unranked(step: Step, slot: Slot) -> NotInferred:
+    message = f"gives '{slot}' of an unknown rank, which IR cannot show; a Session can run it"
+    return locate(NotInferred(str(step.error(message))), [step.position])
+
+
+def _checked_inputs(step: Step, operands: Mapping[Slot, SSAValue]) -> dict[Slot, Spec]:
+    specs = {slot: spec_of(value.type) for slot, value in operands.items()}
+    for slot, spec in specs.items():
+        _descs.check(step, slot, step.input_descs.get(slot), spec)
+    return specs
+
+
+def _check_count(step: Step, results: int) -> None:
+    if results == len(step.outputs):
         return
-    found, described = spec_of(value.type), desc._spec
-    if described.dtype is not found.dtype:
-        is_input = step.input_descs.get(slot) is desc and step.operator is not dialect.Data
-        advice = f"; insert a Cast with dst_type = {described.dtype.code}" if is_input else ""
-        raise step.error(
-            f"has {found.dtype.ge_name} on '{slot}', but its desc says {described.dtype.ge_name}{advice}"
-        )
-    if described.shape not in ((), UNKNOWN_RANK) and not compatible(found, described):
-        raise step.error(
-            f"has shape {list(found.shape)} on '{slot}', but its desc says {list(described.shape)}"
-        )
-
-
-def _assumed(step: Step, slot: Slot, operands: Mapping[Slot, SSAValue]) -> Spec:
-    """The type of an output that nothing infers: its desc, or else one like the first input's."""
-    if slot in operands:
-        return spec_of(operands[slot].type)
-    desc = step.output_descs.get(slot)
-    if desc is not None and desc._spec.shape not in ((), UNKNOWN_RANK):
-        return desc._spec
-    port = next(port for port in step.operator.outputs if port.name == slot.port)
-    symbols = {port.name: port.symbol for port in step.operator.inputs}
-    specs = [spec_of(value.type) for value in operands.values()]
-    alike = [
-        spec.dtype
-        for each, spec in zip(operands, specs)
-        if port.symbol and symbols[each.port] == port.symbol
-    ]
-    dtypes = (
-        [desc._dtype]
-        if desc
-        else [
-            *alike,
-            *(spec.dtype for spec in specs),
-            *(port.dtypes if len(port.dtypes) == 1 else ()),
-        ]
-    )
-    dtype = next((dtype for dtype in dtypes if desc or dtype in port.dtypes), None)
-    if dtype is None:
-        raise step.error(
-            f"has no meaning to infer '{slot}' from; give that output a desc, or use ge.define"
-        )
-    return Spec((UNKNOWN_EXTENT,) * (specs[0].ndim if specs else 0), dtype)
+    message = f"gives {results} results, but has {len(step.outputs)} outputs"
+    if dynamic := [port.name for port in step.operator.outputs if port.kind == "dynamic"]:
+        message += f"; call create_dynamic_output_{dynamic[0]} with the right count"
+    raise step.error(message)

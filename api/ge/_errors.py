@@ -1,9 +1,8 @@
 """Mistakes in a graph, and where the program made them."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from types import FrameType
 
 from msir.dialects.diagnostics import Position, annotated, hint, locate
@@ -20,12 +19,6 @@ class NotInferred(GraphError):
 
 class UnknownName(GraphError, AttributeError):
     """Also an AttributeError, so that `hasattr` works."""
-
-
-def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    return "".join(
-        f"; did you mean '{guess}'?" for guess in get_close_matches(name, list(known), 1, cutoff)
-    )
 
 
 def caller() -> Position:

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 from xdsl.dialects.builtin import ModuleOp
 
+from msir.dialects.ge.node import nearest
 from msir.ge._emission import emit
-from msir.ge._errors import GraphError, suggestion
+from msir.ge._errors import GraphError
 from msir.ge._operator import Operator, Source
 from msir.ge._plan import plan_of, reached
 
@@ -49,7 +50,7 @@ class Graph:
     def find_op_by_name(self, name: str) -> Operator:
         nodes = {node.get_name(): node for node in self.get_all_nodes()}
         if name not in nodes:
-            raise GraphError(f"graph '{self._name}' has no node '{name}'{suggestion(name, nodes)}")
+            raise GraphError(f"graph '{self._name}' has no node '{name}'{nearest(name, nodes)}")
         return nodes[name]
 
     def to_module(self, *, insert_casts: bool = False) -> ModuleOp:
@@ -66,10 +67,9 @@ def _listed(items: Iterable[Any], call: str) -> list[Any]:
 def _sources(item: Any) -> Iterator[Source]:
     match item:
         case Operator():
-            if (
-                any(p.kind == "dynamic" for p in item._prototype.outputs)
-                and not item._counts["output"]
-            ):
+            is_dynamic = any(port.kind == "dynamic" for port in item._prototype.outputs)
+            if is_dynamic and not item._counts["output"]:
+                # This raises, with the call that is missing.
                 item._output(None)
             yield from (Source(item, slot) for slot in item._slots("output"))
         case (Operator() as node, [*which]):

@@ -12,6 +12,11 @@ _KEEP_THEIR_AXES = POINTWISE | {
     *("SoftmaxV2", "LogSoftmaxV2", "LayerNorm", "RmsNorm", "LRN", "PRelu", "StopGradient"),
     *("ResizeBilinearV2", "ResizeNearestNeighborV2", "ZerosLike", "OnesLike", "Cumsum", "Cumprod"),
     *("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"),
+    *("StridedSlice", "StridedSliceV2", "StridedSliceGrad", "Sort", "TopKV2", "Tril", "Triu"),
+    *("GatherElements", "ScatterElements", "TensorScatterAdd", "TensorScatterUpdate"),
+    *("ReluGrad", "Relu6Grad", "LeakyReluGrad", "EluGrad", "GeluGrad", "SigmoidGrad", "TanhGrad"),
+    *("SoftplusGrad", "SoftmaxGrad", "LogSoftmaxGrad", "LayerNormGrad", "RmsNormGrad"),
+    *("ResizeBilinearV2Grad", "ResizeNearestNeighborV2Grad", "ReduceAll", "ReduceAny"),
 }
 
 
@@ -29,23 +34,29 @@ def port_formats(step: Step, inputs: Mapping[Slot, str]) -> dict[str, str]:
     """What the IR records: the formats that are given, and inherited ones where they may matter."""
     descs = (*step.output_descs.items(), *step.input_descs.items())
     given = {slot.port: desc._layout for slot, desc in descs if desc._layout}
-    inherited = (
-        {} if step.kind in POINTWISE else {slot.port: format for slot, format in inputs.items()}
-    )
-    return inherited | given
+    if step.kind in POINTWISE:
+        return given
+    return {slot.port: format for slot, format in inputs.items()} | given
 
 
-def output_format(step: Step, slot: Slot, rank: int, inputs: Mapping[Slot, str]) -> str | None:
-    """`inputs` has the formats of the inputs of rank 4."""
+def output_format(step: Step, slot: Slot, is_image: bool, inputs: Mapping[Slot, str]) -> str | None:
+    """`inputs` has the formats of the inputs that are images, which is to say of rank 4."""
     desc = step.output_descs.get(slot)
     if desc is not None and desc._layout:
         return desc._layout
-    if rank != 4 or step.kind.endswith("BackpropFilter"):
+    if not is_image or step.kind.endswith("BackpropFilter"):
         return None
     if step.kind == "TransData":
-        return str(step.attrs["dst_format"]).removeprefix("FORMAT_")
-    if "data_format" in step.attrs and Slot("x") in inputs:
-        return inputs[Slot("x")]
-    if step.attrs.get("data_format") in ("NCHW", "NHWC"):
-        return str(step.attrs["data_format"])
-    return next(iter(inputs.values()), None) if step.kind in _KEEP_THEIR_AXES else None
+        return None if step.attrs["dst_format"] == "ND" else str(step.attrs["dst_format"])
+    images = [format for each, format in inputs.items() if each.port != "filter"]
+    if "data_format" in step.attrs:
+        if images:
+            return images[0]
+        if step.attrs["data_format"] in ("NCHW", "NHWC"):
+            return str(step.attrs["data_format"])
+    return images[0] if images and _keeps_its_axes(step) else None
+
+
+def _keeps_its_axes(step: Step) -> bool:
+    moves_axes = step.attrs.get("new_axis_mask") or step.attrs.get("shrink_axis_mask")
+    return step.kind in _KEEP_THEIR_AXES and not moves_axes

@@ -14,8 +14,9 @@ from msir.dialects import ge as dialect
 from msir.dialects.dtypes import DType
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.formats import check_format
+from msir.dialects.ge.node import nearest
 from msir.dialects.ge.prototype import REQUIRED, Port, Subgraph
-from msir.ge._errors import GraphError, UnknownName, caller, suggestion
+from msir.ge._errors import GraphError, UnknownName, caller
 from msir.ge._tensor import Tensor, TensorDesc, as_dtype, copied
 
 if TYPE_CHECKING:
@@ -65,7 +66,8 @@ class Operator:
         self._descs: dict[str, dict[Slot, TensorDesc]] = {"input": {}, "output": {}}
         self._builders: dict[Slot, Callable[[], Graph]] = {}
         self._input_order = self._slots("input")
-        self._creation: str | None = None
+        self._is_by_index: bool | None = None
+        """How dynamic inputs have been created, if any have."""
 
     def get_name(self) -> str:
         return self._name
@@ -92,13 +94,13 @@ class Operator:
             return self
         attrs = {attr.name: attr for attr in self._prototype.attrs}
         if name not in attrs:
-            raise self._error(f"has no attribute '{name}'{suggestion(name, attrs)}")
+            raise self._error(f"has no attribute '{name}'{nearest(name, attrs)}")
         try:
-            self._attrs[name] = _stored(attrs[name].kind, value)
-            attrs[name].kind.normalise(plain(self._attrs[name]))
+            stored = _stored(attrs[name].kind, value)
+            attrs[name].kind.normalise(plain(stored))
         except (TypeError, GraphError) as error:
-            self._attrs.pop(name, None)
             raise self._error(f"has a wrong attribute '{name}': {error}") from None
+        self._attrs[name] = stored
         return self
 
     def get_attr(self, name: str) -> Any:
@@ -106,7 +108,7 @@ class Operator:
             return self._parent_index
         defaults = {attr.name: attr.default for attr in self._prototype.attrs}
         if name not in defaults:
-            raise self._error(f"has no attribute '{name}'{suggestion(name, defaults)}")
+            raise self._error(f"has no attribute '{name}'{nearest(name, defaults)}")
         if (value := self._attrs.get(name, defaults[name])) is REQUIRED:
             raise self._error(f"has no value for its attribute '{name}' yet")
         return _shown(value)
@@ -168,11 +170,8 @@ class Operator:
             return Source(self, slots[names.index(str(which))])
         if isinstance(which, int | np.integer) and 0 <= which < len(slots):
             return Source(self, slots[which])
-        uncreated = [
-            p.name
-            for p in self._prototype.outputs
-            if p.kind == "dynamic" and p.name not in self._counts["output"]
-        ]
+        dynamic = [port.name for port in self._prototype.outputs if port.kind == "dynamic"]
+        uncreated = [name for name in dynamic if name not in self._counts["output"]]
         advice = "".join(f"; call create_dynamic_output_{name}(count) first" for name in uncreated)
         listed = ", ".join(names) or "none"
         if which is None:
@@ -180,7 +179,7 @@ class Operator:
                 f"has {len(slots)} outputs ({listed}), so the one to use must be named{advice}"
             )
         raise self._error(
-            f"has no output {which!r}; it has {listed}{advice or suggestion(str(which), names, 0.5)}"
+            f"has no output {which!r}; it has {listed}{advice or nearest(str(which), names, cutoff=0.5)}"
         )
 
     def _connect(self, slot: Slot, source: Operator, output: str | int | None = None) -> Self:
@@ -202,8 +201,8 @@ class Operator:
         self._counts[side][port] = self._number(count, f"the count of '{port}'")
         return self
 
-    def _create_inputs(self, port: str, count: int, at: int | None, creation: str) -> Self:
-        if self._creation not in (None, creation):
+    def _create_inputs(self, port: str, count: int, at: int | None, *, by_index: bool) -> Self:
+        if self._is_by_index not in (None, by_index):
             raise self._error(
                 f"must not use create_dynamic_input_{port} and create_dynamic_input_byindex_{port} together"
             )
@@ -211,7 +210,8 @@ class Operator:
             raise self._error(
                 f"has {len(self._input_order)} inputs so far, so '{port}' cannot start at index {at}"
             )
-        self._create("input", port, count)._creation = creation
+        self._create("input", port, count)
+        self._is_by_index = by_index
         slots = [Slot(port, number) for number in range(count)]
         if slots:
             at = self._slots("input").index(slots[0]) if at is None else at
@@ -219,10 +219,11 @@ class Operator:
         return self
 
     def _create_dynamic_input(self, port: str, count: int, append: bool = True) -> Self:
-        return self._create_inputs(port, count, len(self._input_order) if append else None, "plain")
+        at = len(self._input_order) if append else None
+        return self._create_inputs(port, count, at, by_index=False)
 
     def _create_dynamic_input_byindex(self, port: str, count: int, index: int) -> Self:
-        return self._create_inputs(port, count, self._number(index, "the index"), "byindex")
+        return self._create_inputs(port, count, self._number(index, "the index"), by_index=True)
 
     def _check_format(self, slot: Slot, desc: TensorDesc) -> None:
         try:
@@ -230,15 +231,30 @@ class Operator:
         except ValueError as error:
             raise self._error(str(error)) from None
 
-    def _update_desc(self, side: str, slot: Slot, desc: TensorDesc) -> Self:
+    def _update_slot_desc(self, side: str, slot: Slot, desc: TensorDesc) -> Self:
         self._check_format(slot, desc := copied(desc))
         self._descs[side][slot] = desc
         return self
 
-    def _get_desc(self, side: str, slot: Slot) -> TensorDesc:
-        return copied(self._descs[side].get(slot, TensorDesc()))
+    def _update_desc(self, port: str, desc: TensorDesc, *, side: str) -> Self:
+        return self._update_slot_desc(side, Slot(port), desc)
 
-    def _set_builder(self, slot: Slot, builder: Callable[[], Graph]) -> Self:
+    def _update_dynamic_desc(self, port: str, index: int, desc: TensorDesc, *, side: str) -> Self:
+        return self._update_slot_desc(side, self._dynamic_slot(side, port, index), desc)
+
+    def _get_desc(self, port: str, *, side: str) -> TensorDesc:
+        return copied(self._descs[side].get(Slot(port), TensorDesc()))
+
+    def _get_dynamic_desc(self, port: str, index: int, *, side: str) -> TensorDesc:
+        return copied(self._descs[side].get(self._dynamic_slot(side, port, index), TensorDesc()))
+
+    def _create_dynamic_output(self, port: str, count: int) -> Self:
+        return self._create("output", port, count)
+
+    def _create_dynamic_subgraph(self, name: str, count: int) -> Self:
+        return self._create("subgraph", name, count)
+
+    def _set_slot_builder(self, slot: Slot, builder: Callable[[], Graph]) -> Self:
         if not callable(builder):
             raise self._error(
                 f"needs a function that returns a Graph for '{slot}', got {type(builder).__name__}"
@@ -246,64 +262,62 @@ class Operator:
         self._builders[slot] = builder
         return self
 
+    def _set_builder(self, name: str, builder: Callable[[], Graph]) -> Self:
+        return self._set_slot_builder(Slot(name), builder)
+
+    def _set_dynamic_builder(self, name: str, index: int, builder: Callable[[], Graph]) -> Self:
+        return self._set_slot_builder(self._dynamic_slot("subgraph", name, index), builder)
+
 
 class _Method(NamedTuple):
     function: Callable[..., Any]
     subject: str
 
 
-def _desc_methods(side: str) -> dict[tuple[str, bool], dict[str, Callable[..., Any]]]:
-    return {
-        (side, False): {
-            f"update_{side}_desc_{{}}": lambda node, port, desc: node._update_desc(
-                side, Slot(port), desc
-            ),
-            f"get_{side}_desc_{{}}": lambda node, port: node._get_desc(side, Slot(port)),
-        },
-        (side, True): {
-            f"update_dynamic_{side}_desc_{{}}": lambda node, port, index, desc: node._update_desc(
-                side, node._dynamic_slot(side, port, index), desc
-            ),
-            f"get_dynamic_{side}_desc_{{}}": lambda node, port, index: node._get_desc(
-                side, node._dynamic_slot(side, port, index)
-            ),
-        },
-    }
+_Patterns = Mapping[str, Mapping[str, Callable[..., Any]]]
+"""For each side, the methods that a port gives, with `{}` for its name."""
 
-
-_PATTERNS = _desc_methods("input") | _desc_methods("output")
-"""The methods that a port gives, by its side and by whether it is dynamic."""
-_PATTERNS["input", False] |= {
-    "set_input_{}": Operator._set_input,
-    "set_input_{}_by_name": Operator._set_input,
+_OF_SINGLE_PORTS: _Patterns = {
+    "input": {
+        "update_input_desc_{}": partial(Operator._update_desc, side="input"),
+        "get_input_desc_{}": partial(Operator._get_desc, side="input"),
+        "set_input_{}": Operator._set_input,
+        "set_input_{}_by_name": Operator._set_input,
+    },
+    "output": {
+        "update_output_desc_{}": partial(Operator._update_desc, side="output"),
+        "get_output_desc_{}": partial(Operator._get_desc, side="output"),
+    },
+    "subgraph": {"set_subgraph_builder_{}": Operator._set_builder},
 }
-_PATTERNS["input", True] |= {
-    "create_dynamic_input_{}": Operator._create_dynamic_input,
-    "create_dynamic_input_byindex_{}": Operator._create_dynamic_input_byindex,
-    "set_dynamic_input_{}": Operator._set_dynamic_input,
-}
-_PATTERNS["output", True] |= {
-    "create_dynamic_output_{}": lambda node, port, count: node._create("output", port, count)
-}
-_PATTERNS["subgraph", False] = {
-    "set_subgraph_builder_{}": lambda node, name, builder: node._set_builder(Slot(name), builder)
-}
-_PATTERNS["subgraph", True] = {
-    "create_dynamic_subgraph_{}": lambda node, name, count: node._create("subgraph", name, count),
-    "set_dynamic_subgraph_builder_{}": lambda node, name, index, builder: node._set_builder(
-        node._dynamic_slot("subgraph", name, index), builder
-    ),
+_OF_DYNAMIC_PORTS: _Patterns = {
+    "input": {
+        "update_dynamic_input_desc_{}": partial(Operator._update_dynamic_desc, side="input"),
+        "get_dynamic_input_desc_{}": partial(Operator._get_dynamic_desc, side="input"),
+        "create_dynamic_input_{}": Operator._create_dynamic_input,
+        "create_dynamic_input_byindex_{}": Operator._create_dynamic_input_byindex,
+        "set_dynamic_input_{}": Operator._set_dynamic_input,
+    },
+    "output": {
+        "update_dynamic_output_desc_{}": partial(Operator._update_dynamic_desc, side="output"),
+        "get_dynamic_output_desc_{}": partial(Operator._get_dynamic_desc, side="output"),
+        "create_dynamic_output_{}": Operator._create_dynamic_output,
+    },
+    "subgraph": {
+        "create_dynamic_subgraph_{}": Operator._create_dynamic_subgraph,
+        "set_dynamic_subgraph_builder_{}": Operator._set_dynamic_builder,
+    },
 }
 
 
 @cache
 def _methods(prototype: type[dialect.Operator]) -> Mapping[str, _Method]:
-    methods = {
-        pattern.format(port.name): _Method(function, port.name)
-        for side in ("input", "output", "subgraph")
-        for port in getattr(prototype, f"{side}s")
-        for pattern, function in _PATTERNS[side, port.kind == "dynamic"].items()
-    }
+    methods = {}
+    for side in ("input", "output", "subgraph"):
+        for port in getattr(prototype, f"{side}s"):
+            patterns = _OF_DYNAMIC_PORTS if port.kind == "dynamic" else _OF_SINGLE_PORTS
+            for pattern, function in patterns[side].items():
+                methods[pattern.format(port.name)] = _Method(function, port.name)
     for attr in prototype.attrs:
         methods[f"set_attr_{attr.name}"] = _Method(Operator.set_attr, attr.name)
         methods[f"get_attr_{attr.name}"] = _Method(Operator.get_attr, attr.name)
@@ -318,10 +332,9 @@ def _advice(name: str, methods: Mapping[str, _Method]) -> str:
         if known.endswith(method.subject) and name.startswith(known.removesuffix(method.subject))
     }
     if same_call:
-        return suggestion(name, same_call.values(), 0) + f" It has {', '.join(same_call)}"
-    return suggestion(
-        name, [*methods, *(known for known in vars(Operator) if known[0] != "_")], 0.5
-    )
+        return nearest(name, same_call.values(), cutoff=0) + f" It has {', '.join(same_call)}"
+    common = [known for known in vars(Operator) if not known.startswith("_")]
+    return nearest(name, [*methods, *common], cutoff=0.5)
 
 
 def _stored(kind: Kind, value: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msir.dialects import ge as dialect
 from msir.dialects.diagnostics import Position
 from msir.ge._errors import GraphError, blaming
-from msir.ge._operator import Operator, Slot, Source, plain
+from msir.ge._operator import Operator, Slot, plain
 from msir.ge._tensor import Tensor, TensorDesc, copied
 
 if TYPE_CHECKING:
@@ -75,7 +75,12 @@ def plan_of(graph: Graph, depth: int = 0) -> Plan:
         with blaming(node._name, node._position):
             steps[node] = _step(node, steps, depth)
     inputs = [steps[node] for node in graph._inputs if node._prototype is dialect.Data]
-    _check_data(inputs, list(steps.values()), is_main=depth == 0)
+    for data in (step for step in steps.values() if step.operator is dialect.Data):
+        with blaming(data.name, data.position):
+            if data not in inputs:
+                raise data.error("is connected to the graph, but is missing from set_inputs")
+            if depth == 0:
+                _check_main_input(data, inputs.index(data))
     outputs = [Edge(steps[node], slot) for node, slot in graph._outputs]
     return Plan(graph.get_name(), list(steps.values()), inputs, outputs)
 
@@ -140,34 +145,31 @@ def _step(node: Operator, earlier: Mapping[Operator, Step], depth: int) -> Step:
     _check_wiring(node)
     attrs = {name: plain(value) for name, value in node._attrs.items()}
     placeholders = [()] * len(node._prototype.inputs)
-    output_descs = dict(node._descs["output"])
-    if isinstance(value := node._attrs.get("value"), Tensor) and node.get_op_type() in (
-        "Const",
-        "Variable",
-    ):
-        node._check_format(Slot("y"), value._desc)
-        if Slot("y") not in output_descs:
-            output_descs[Slot("y")] = value._desc
-        elif output_descs[Slot("y")]._layout is None:
-            output_descs[Slot("y")] = copied(output_descs[Slot("y")]).set_format(
-                value._desc.get_format()
-            )
-    sources: list[tuple[Slot, Source]] = [
-        (slot, node._sources[slot]) for slot in node._slots("input") if slot in node._sources
-    ]
+    sources = {slot: node._sources[slot] for slot in node._slots("input") if slot in node._sources}
     return Step(
-        node._prototype,
-        node._name,
-        node._is_named,
-        node._position,
-        dialect.Node.of(node._prototype, placeholders, attrs).attrs,
-        node._parent_index,
-        {slot: Edge(earlier[source.node], source.output) for slot, source in sources},
-        node._slots("output"),
-        dict(node._descs["input"]),
-        output_descs,
-        {slot: _subgraph(node, slot, depth) for slot in node._slots("subgraph")},
+        operator=node._prototype,
+        name=node._name,
+        is_named=node._is_named,
+        position=node._position,
+        attrs=dialect.Node.of(node._prototype, placeholders, attrs).attrs,
+        parent_index=node._parent_index,
+        inputs={slot: Edge(earlier[other], output) for slot, (other, output) in sources.items()},
+        outputs=node._slots("output"),
+        input_descs=dict(node._descs["input"]),
+        output_descs=_output_descs(node),
+        subgraphs={slot: _subgraph(node, slot, depth) for slot in node._slots("subgraph")},
     )
+
+
+def _output_descs(node: Operator) -> dict[Slot, TensorDesc]:
+    """The `value` of a Const or of a Variable says what the desc of `y` does not."""
+    descs, value, y = dict(node._descs["output"]), node._attrs.get("value"), Slot("y")
+    if node.get_op_type() not in ("Const", "Variable") or not isinstance(value, Tensor):
+        return descs
+    node._check_format(y, value._desc)
+    if descs.setdefault(y, value._desc)._layout is None:
+        descs[y] = copied(descs[y]).set_format(value._desc.get_format())
+    return descs
 
 
 def _check_wiring(node: Operator) -> None:
@@ -179,11 +181,7 @@ def _check_wiring(node: Operator) -> None:
     slots = node._slots("input")
     for slot in slots:
         if slot not in node._sources and slot.port not in optional:
-            call = (
-                f"set_input_{slot}(source)"
-                if slot.number is None
-                else f"set_dynamic_input_{slot.port}({slot.number}, source)"
-            )
+            call = _setter(slot, "input", "source")
             raise node._error(f"needs its input '{slot}'; call {call}")
     for found, wanted in zip(node._input_order, slots):
         if found != wanted:
@@ -196,15 +194,17 @@ def _check_wiring(node: Operator) -> None:
             )
 
 
+def _setter(slot: Slot, what: str, argument: str) -> str:
+    if slot.number is None:
+        return f"set_{what}_{slot}({argument})"
+    return f"set_dynamic_{what}_{slot.port}({slot.number}, {argument})"
+
+
 def _subgraph(node: Operator, slot: Slot, depth: int) -> Plan:
     from msir.ge._graph import Graph
 
     if slot not in node._builders:
-        call = (
-            f"set_subgraph_builder_{slot}(f)"
-            if slot.number is None
-            else f"set_dynamic_subgraph_builder_{slot.port}({slot.number}, f)"
-        )
+        call = _setter(slot, "subgraph_builder", "f")
         raise node._error(f"needs its subgraph '{slot}'; call {call}")
     if depth == _DEEPEST_NESTING:
         raise node._error(f"has subgraphs nested more than {depth} deep")
@@ -213,24 +213,17 @@ def _subgraph(node: Operator, slot: Slot, depth: int) -> Plan:
     return plan_of(graph, depth + 1)
 
 
-def _check_data(inputs: Sequence[Step], steps: Sequence[Step], is_main: bool) -> None:
-    for step in steps:
-        if step.operator is not dialect.Data:
-            continue
-        with blaming(step.name, step.position):
-            if step not in inputs:
-                raise step.error("is connected to the graph, but is missing from set_inputs")
-            if not is_main:
-                continue
-            if step.parent_index is not None:
-                raise step.error("has a _parent_node_index, but is in no subgraph")
-            if (index := step.attrs["index"]) != (position := inputs.index(step)):
-                raise step.error(
-                    f"has index {index}, but is Data number {position} of set_inputs; call set_attr_index({position})"
-                )
-            x, y = step.input_descs.get(Slot("x")), step.output_descs.get(Slot("y"))
-            if x is None or y is None:
-                call = "update_input_desc_x" if x is None else "update_output_desc_y"
-                raise step.error(f"needs a desc on both 'x' and 'y'; call {call}")
-            if x != y:
-                raise step.error(f"needs equal descs, but 'x' has {x} and 'y' has {y}")
+def _check_main_input(data: Step, position: int) -> None:
+    if data.parent_index is not None:
+        raise data.error("has a _parent_node_index, but is in no subgraph")
+    if (index := data.attrs["index"]) != position:
+        raise data.error(
+            f"has index {index}, but is Data number {position} of set_inputs; "
+            f"call set_attr_index({position})"
+        )
+    x, y = data.input_descs.get(Slot("x")), data.output_descs.get(Slot("y"))
+    if x is None or y is None:
+        call = "update_input_desc_x" if x is None else "update_output_desc_y"
+        raise data.error(f"needs a desc on both 'x' and 'y'; call {call}")
+    if x != y:
+        raise data.error(f"needs equal descs, but 'x' has {x} and 'y' has {y}")

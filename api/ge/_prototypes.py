@@ -18,9 +18,10 @@ from msir.dialects.ge import control  # noqa: F401
 from msir.dialects.ge.checks import check_formats, check_output_dtypes
 from msir.dialects.ge.descriptions import Description, declare, describe
 from msir.dialects.ge.header import HeaderWarning, read_header
+from msir.dialects.ge.node import nearest
 from msir.dialects.ge.operator import WITH_SUBGRAPHS
 from msir.dialects.ge.prototype import REQUIRED, Port
-from msir.ge._errors import GraphError, suggestion
+from msir.ge._errors import GraphError
 from msir.lowering.ge_passes.decompose import without_meaning
 from msir.runtime import dispatch, rules
 from msir.runtime.functions.creation import as_tensor
@@ -39,7 +40,7 @@ def every_operator() -> Mapping[str, type[dialect.Operator]]:
 
 def _prototype(name: str) -> type[dialect.Operator]:
     if name not in (known := every_operator()):
-        raise GraphError(f"there is no operator {name}{suggestion(name, known)}")
+        raise GraphError(f"there is no operator {name}{nearest(name, known)}")
     return known[name]
 
 
@@ -158,7 +159,7 @@ def define(
     plain_inputs = [port.name for port in operator.inputs if port.kind != "dynamic"]
     for unknown in set(constants) - set(plain_inputs):
         raise GraphError(
-            f"{name} has no input '{unknown}' to be constant{suggestion(unknown, plain_inputs)}"
+            f"{name} has no input '{unknown}' to be constant{nearest(unknown, plain_inputs)}"
         )
 
     def register(meaning: Callable[..., Any]) -> Callable[..., Any]:

@@ -16,7 +16,7 @@ from msir.ge._emission import Variable, declared_inputs, emit
 from msir.ge._errors import GraphError, NotInferred, blaming
 from msir.ge._graph import Graph
 from msir.ge._plan import Plan, Step, plan_of
-from msir.ge._tensor import UNKNOWN_RANK, Tensor
+from msir.ge._tensor import Tensor
 from msir.lowering import passes
 from msir.lowering.runnable import Runnable
 from msir.runtime import backends
@@ -94,10 +94,8 @@ class Session:
         arrays = list(map(_fed, added.plan.inputs, declared_inputs(added.plan), inputs))
         with building(None):
             compiled = self._compiled(added, tuple(map(spec_of_array, arrays)))
-            arrays += [
-                *map(self._value_of, compiled.variables),
-                *(supply() for supply in compiled.hidden),
-            ]
+            arrays += map(self._value_of, compiled.variables)
+            arrays += [supply() for supply in compiled.hidden]
             with annotated():
                 results = [result._array() for result in compiled.run(list(map(wrap, arrays)))]
         count = len(added.plan.outputs)
@@ -106,10 +104,18 @@ class Session:
         return [np.array(result) for result in results[:count]]
 
     def get_variable(self, name: str) -> Array:
-        """The value that the runs so far have left in a Variable."""
-        if name not in self._variables:
+        """The value that the runs so far have left in a Variable.
+
+        Where containers share a name, it is written `container::name`.
+        """
+        if name in self._variables:
+            return np.array(self._variables[name])
+        contained = [key for key in self._variables if key.endswith(f"::{name}")]
+        if not contained:
             raise GraphError(f"no run has given the Variable '{name}' a value")
-        return np.array(self._variables[name])
+        if len(contained) > 1:
+            raise GraphError(f"several Variables are named '{name}'; ask for one of {contained}")
+        return np.array(self._variables[contained[0]])
 
     def _added(self, graph_id: int) -> _Added:
         if graph_id not in self._graphs:
@@ -118,22 +124,22 @@ class Session:
 
     def _compiled(self, added: _Added, specs: tuple[Spec, ...]) -> _Compiled:
         if specs not in added.compiled:
-            module, variables = emit(added.plan, specs, insert_casts=added.insert_casts)
-            with annotated():
-                try:
-                    hidden = add_hidden_arguments(
-                        passes.run([passes.ToGe()], module), self._streams
-                    )
-                    added.compiled[specs] = _Compiled(
-                        Runnable(module, self._backend), variables, hidden
-                    )
-                except (TypeError, ValueError, NotImplementedError) as error:
-                    refused = hint(GraphError(str(error)), *vars(error).get("_hints", ()))
-                    raise locate(refused, where_raised(error)) from error
+            added.compiled[specs] = self._compile(added, specs)
             if len(added.compiled) > _MOST_SHAPES_KEPT:
                 added.compiled.popitem(last=False)
         added.compiled.move_to_end(specs)
         return added.compiled[specs]
+
+    def _compile(self, added: _Added, specs: Sequence[Spec]) -> _Compiled:
+        module, variables = emit(added.plan, specs, insert_casts=added.insert_casts)
+        with annotated():
+            try:
+                passes.run([passes.ToGe()], module)
+                hidden = add_hidden_arguments(module, self._streams)
+                return _Compiled(Runnable(module, self._backend), variables, hidden)
+            except (TypeError, ValueError, NotImplementedError) as error:
+                refused = hint(GraphError(str(error)), *vars(error).get("_hints", ()))
+                raise locate(refused, where_raised(error)) from error
 
     def _value_of(self, variable: Variable) -> Array:
         step = variable.step
@@ -164,9 +170,7 @@ def _fed(data: Step, declared: Spec, given: Any) -> Array:
         found = spec_of_array(array)
     except (TypeError, ValueError) as error:
         raise data.error(f"cannot be fed: {error}") from None
-    if not compatible(
-        found, declared.reshaped(found.shape) if declared.shape == UNKNOWN_RANK else declared
-    ):
+    if not compatible(found, declared):
         raise data.error(
             f"takes {declared.dtype.ge_name} of shape {list(declared.shape)}, "
             f"got {found.dtype.ge_name} of shape {list(found.shape)}"

@@ -1,4 +1,4 @@
-"""Appending checked operators whose extents may be unknown."""
+"""Appending checked operators whose extents or ranks may be unknown."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,9 +7,10 @@ from xdsl.ir import Block, SSAValue
 
 from msir.dialects import ge as dialect
 from msir.dialects.dtypes import Spec, spec_of, tensor_type
-from msir.dialects.ge import extents
+from msir.dialects.ge import ranks
 from msir.dialects.ge.checks import check_formats, check_results, check_sources
-from msir.lowering.ge_passes.known import KnownValues
+from msir.ge._errors import NotInferred
+from msir.lowering.ge_passes.known import KnownValues, depends_on_data
 from msir.runtime.graph import Graph
 
 
@@ -18,6 +19,8 @@ class Stage(Graph):
         """A final stage has no unknown extents that a run could still fill in."""
         super().__init__(block)
         self.inserts_casts = inserts_casts
+        self.undecided: list[NotInferred] = []
+        """Why the block cannot stand as IR, though it may hold no mistake."""
         self._is_final = is_final
         self._known = KnownValues()
 
@@ -42,7 +45,7 @@ class Stage(Graph):
                 inputs[-1] = operator.static_value(array)
                 if not isinstance(values[0].owner, dialect.Const):
                     values[0] = self.literal(array)
-            elif self._is_final:
+            elif self._is_final or depends_on_data(values[0]):
                 raise TypeError(
                     f"{operator.__name__} needs '{port.name}', which decides the shape of its "
                     "result, to depend on constants and shapes alone"
@@ -51,17 +54,15 @@ class Stage(Graph):
         node = dialect.Node.of(operator, inputs, given, formats)
         check_formats(node)
         if declared is None:
-            declared = extents.infer(node)
+            declared = ranks.infer(node)
         else:
             check_results(node, declared)
-        return self.insert(
-            operator.from_node(node, [values for _, values in ports], declared)
-        ).results
+        op = operator.from_node(node, [values for _, values in ports], declared)
+        return self.insert(op).results
 
     def retyped(self, value: SSAValue, spec: Spec) -> SSAValue:
         """`value` with other extents unknown, since `scf` needs equal types."""
         if spec_of(value.type) == spec:
             return value
-        return self.insert(
-            dialect.Identity.create(operands=[value], result_types=[tensor_type(spec)])
-        ).results[0]
+        op = dialect.Identity.create(operands=[value], result_types=[tensor_type(spec)])
+        return self.insert(op).results[0]

@@ -14,6 +14,7 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, DType, Spec
+from msir.dialects.ge.extents import UNKNOWN_RANK as UNKNOWN_RANK
 from msir.dialects.ge.formats import FORMAT_CODES
 from msir.ge._errors import GraphError
 
@@ -23,7 +24,6 @@ DataType = IntEnum("DataType", _DTYPE_CODES, module="msir.ge")  # type: ignore[m
 Format = IntEnum("Format", _FORMAT_CODES, module="msir.ge")  # type: ignore[misc]
 
 UNKNOWN_DIM = UNKNOWN_EXTENT
-UNKNOWN_RANK = (-2,)
 
 
 def as_dtype(value: object) -> DType:
@@ -142,7 +142,7 @@ class Tensor:
         array = np.asarray(array)
         try:
             dtype = t.from_numpy(
-                array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
+                array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
             )
         except TypeError as error:
             raise GraphError(str(error)) from None
@@ -188,11 +188,10 @@ class Tensor:
             raise GraphError(f"the size is {size}, but the data has {len(raw)} bytes")
         if len(raw := raw[:size]) != needed:
             raise GraphError(f"the data has {len(raw)} bytes, but {self._desc} needs {needed}")
-        elements = (
-            np.frombuffer(raw, np.uint8) != 0
-            if dtype is t.BOOL
-            else np.frombuffer(raw, dtype.numpy)
-        )
+        elements = np.frombuffer(raw, dtype.numpy)
+        if dtype is t.BOOL:
+            # Any byte but 0 is true, and generated code expects 1.
+            elements = elements.view(np.uint8) != 0
         self._elements = elements.reshape(shape)
         return self
 

@@ -4,6 +4,7 @@ from functools import cache as _cache
 from typing import Any as _Any
 
 from msir.dialects import ge as _dialect
+from msir.dialects.ge.node import nearest as _nearest
 from msir.ge import _errors, _operator, _prototypes
 
 
@@ -18,7 +19,7 @@ def __getattr__(name: str) -> _Any:
     if name == "__all__":
         return sorted(known)
     if name not in known:
-        advice = _errors.suggestion(name, known) or "; ge.load_ops reads more from a header"
+        advice = _nearest(name, known) or "; ge.load_ops reads more from a header"
         raise _errors.UnknownName(f"there is no operator {name}{advice}")
     return _class_of(known[name])
 

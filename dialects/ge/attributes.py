@@ -47,7 +47,7 @@ class Kind(Enum):
     def item(self) -> "Kind | None":
         if self is Kind.BYTES:
             return Kind.INT
-        return Kind(self.value[4:]) if self.value.startswith("List") else None
+        return Kind(self.value.removeprefix("List")) if self.value.startswith("List") else None
 
     def normalise(self, value: Any) -> Any:
         """`value` in the one form that rules see; TypeError if it is of another kind."""

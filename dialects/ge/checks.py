@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation, SSAValue
 
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of, tensor_type
-from msir.dialects.ge.extents import Undecided, compatible, infer, is_known, unknown_statics
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of
+from msir.dialects.ge import extents, ranks
+from msir.dialects.ge.extents import Undecided, compatible, is_known, is_ranked, unknown_statics
 from msir.dialects.ge.formats import check_format
 from msir.dialects.ge.node import Node, nearest
 from msir.dialects.ge.prototype import Port
@@ -63,14 +64,18 @@ def check_results(node: Node, declared: Sequence[Spec]) -> None:
         inferred = node.infer()
     else:
         try:
-            # Extents are compared once the graph is specialised.
-            inferred = tuple(spec.reshaped([UNKNOWN_EXTENT] * spec.ndim) for spec in infer(node))
+            inferred = tuple(map(_without_extents, ranks.infer(node)))
         except Undecided:
             return
     if len(inferred) == len(declared) and all(map(compatible, inferred, declared)):
         return
-    wanted, got = (", ".join(str(tensor_type(s)) for s in specs) for specs in (inferred, declared))
-    raise TypeError(f"{node.operator.__name__} gives ({wanted}), but is declared to give ({got})")
+    wanted, got = extents.listed(inferred), extents.listed(declared)
+    raise TypeError(f"{node.operator.__name__} gives {wanted}, but is declared to give {got}")
+
+
+def _without_extents(spec: Spec) -> Spec:
+    """Extents are compared once the graph is specialised."""
+    return spec.reshaped([UNKNOWN_EXTENT] * spec.ndim) if is_ranked(spec) else spec
 
 
 def output_ports(operator: type[Operator], count: int) -> list[Port | None]:

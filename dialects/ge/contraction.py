@@ -83,8 +83,7 @@ class MatMul(Operator):
         if max(x1.ndim, x2.ndim) > 2:
             raise ValueError(f"needs matrices, got shapes {x1.shape} and {x2.shape}")
         shape = _product_shape(x1, x2, transpose_x1, transpose_x2)
-        if bias is not None:
-            check_shape("bias", bias.shape, shape[1:])
+        check_bias_shape(bias, shape[1])
         return x1.reshaped(shape)
 
 
@@ -103,25 +102,25 @@ class BatchMatMul(Operator):
         return x1.reshaped(_product_shape(x1, x2, adj_x1, adj_x2))
 
 
-def accumulated(x: Spec, offset_w: Spec | None, offset_x: int) -> DType:
+def accumulated(x: Spec, bias: Spec | None, offset_w: Spec | None, offset_x: int) -> DType:
     if offset_w is not None or offset_x:
         raise ValueError("reserves 'offset_w' and 'offset_x', which must stay unwired and 0")
+    check_bias_dtype(bias, accumulator(x.dtype))
     return accumulator(x.dtype)
 
 
-def _biased(product: Spec, bias: Spec | None) -> Spec:
-    if bias is not None:
-        check_bias(bias, product.shape[-1], product.dtype)
-    return product
-
-
-def check_bias(bias: Spec, count: int, dtype: DType) -> None:
+def check_bias_dtype(bias: Spec | None, dtype: DType) -> None:
     """Half precision may have its bias in Float32."""
-    check_shape("bias", bias.shape, (count,))
-    if bias.dtype is not dtype and not (dtype in t.HALF and bias.dtype is t.F32):
-        raise TypeError(
-            f"needs a 'bias' of {dtype}, got {bias.dtype}; insert a Cast with dst_type = {dtype.code}"
-        )
+    if bias is None or bias.dtype is dtype or (dtype in t.HALF and bias.dtype is t.F32):
+        return
+    raise TypeError(
+        f"needs a 'bias' of {dtype}, got {bias.dtype}; insert a Cast with dst_type = {dtype.code}"
+    )
+
+
+def check_bias_shape(bias: Spec | None, count: int) -> None:
+    if bias is not None:
+        check_shape("bias", bias.shape, (count,))
 
 
 class MatMulV2(AnyFloat):
@@ -152,8 +151,8 @@ class MatMulV2(AnyFloat):
         transpose_x2: bool,
         offset_x: int,
     ) -> Spec:
-        product = MatMul.infer(x1, x2, None, transpose_x1, transpose_x2)
-        return _biased(product.cast(accumulated(x1, offset_w, offset_x)), bias)
+        dtype = accumulated(x1, bias, offset_w, offset_x)
+        return MatMul.infer(x1, x2, bias, transpose_x1, transpose_x2).cast(dtype)
 
 
 class BatchMatMulV2(AnyFloat):
@@ -184,8 +183,10 @@ class BatchMatMulV2(AnyFloat):
         adj_x2: bool,
         offset_x: int,
     ) -> Spec:
+        dtype = accumulated(x1, bias, offset_w, offset_x)
         product = BatchMatMul.infer(x1, x2, adj_x1, adj_x2)
-        return _biased(product.cast(accumulated(x1, offset_w, offset_x)), bias)
+        check_bias_shape(bias, product.shape[-1])
+        return product.cast(dtype)
 
 
 class Einsum(Operator):

@@ -5,8 +5,13 @@ from typing import NamedTuple
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
-from msir.dialects.ge.contraction import accumulated, accumulator, check_bias
-from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape, layout_of
+from msir.dialects.ge.contraction import (
+    accumulated,
+    accumulator,
+    check_bias_dtype,
+    check_bias_shape,
+)
+from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape, format_of, layout_of
 from msir.dialects.ge.node import Node
 from msir.dialects.ge.operator import Operator
 from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
@@ -43,7 +48,8 @@ class Convolution(NamedTuple):
         attrs = node.attrs
         # In a gradient, the result stands for what it is the gradient of.
         x_port, filter_port = (name if name in node.inputs else "y" for name in ("x", "filter"))
-        layout = node.formats.get(x_port, attrs["data_format"])
+        # Unlike other operators, GE's convolutions refuse an image that is said to be ND.
+        layout = "ND" if node.formats.get(x_port) == "ND" else format_of(node, x_port)
         filter_layout = node.formats.get(filter_port, layout)
         if layout not in ("NCHW", "NHWC"):
             raise ValueError(f"needs 'x' in format NCHW or NHWC, got {layout}")
@@ -63,12 +69,10 @@ class Convolution(NamedTuple):
                 f"cannot apply {filter[0]} filters over {filter[1]} channels "
                 f"to an input of {x[3]} channels in {groups} group(s)"
             )
-        strides, dilations = (
-            spatial(attrs[name], layout, name) for name in ("strides", "dilations")
-        )
-        return cls(
-            layout, filter_layout, x, filter, strides, dilations, (pads[:2], pads[2:]), groups
-        )
+        strides = spatial(attrs["strides"], layout, "strides")
+        dilations = spatial(attrs["dilations"], layout, "dilations")
+        pairs = pads[:2], pads[2:]
+        return cls(layout, filter_layout, x, filter, strides, dilations, pairs, groups)
 
     @property
     def padded(self) -> Shape:
@@ -113,15 +117,16 @@ class Conv2D(Operator):
     def infer(
         node: Node, x: Spec, filter: Spec, bias: Spec | None, offset_w: Spec | None, offset_x: int
     ) -> Spec:
-        geometry = Convolution.of(node, x.shape, filter.shape)
-        dtype = accumulator(x.dtype)
         _check_offsets(x, offset_w, offset_x)
-        if bias is not None:
-            check_shape("bias", bias.shape, geometry.filter[:1])
-            if bias.dtype is not (expected := t.F32 if dtype is t.BF16 else dtype):
-                raise TypeError(
-                    f"needs a 'bias' of {expected} for 'x' of {x.dtype}, got {bias.dtype}"
-                )
+        dtype = accumulator(x.dtype)
+        expected = t.F32 if dtype is t.BF16 else dtype
+        if bias is not None and bias.dtype is not expected:
+            raise TypeError(
+                f"needs a 'bias' of {expected} for 'x' of {x.dtype}, got {bias.dtype}; "
+                f"insert a Cast with dst_type = {expected.code}"
+            )
+        geometry = Convolution.of(node, x.shape, filter.shape)
+        check_bias_shape(bias, geometry.filter[0])
         return Spec(geometry.result_shape, dtype)
 
 
@@ -205,12 +210,9 @@ class Conv2DTranspose(AnyFloat):
     def infer(
         node: Node, x: Spec, filter: Spec, bias: Spec | None, offset_w: Spec | None, offset_x: int
     ) -> Spec:
-        conv, dtype = (
-            Conv2DTranspose.geometry(node, x.shape, filter.shape),
-            accumulated(x, offset_w, offset_x),
-        )
-        if bias is not None:
-            check_bias(bias, conv.x[3], dtype)
+        dtype = accumulated(x, bias, offset_w, offset_x)
+        conv = Conv2DTranspose.geometry(node, x.shape, filter.shape)
+        check_bias_shape(bias, conv.x[3])
         return Spec(relaid(conv.x, "NHWC", conv.layout), dtype)
 
     @staticmethod
@@ -221,22 +223,15 @@ class Conv2DTranspose(AnyFloat):
         channels = relaid(filter, node.formats.get("filter", layout), "C")[0] * node.attrs["groups"]
         conv = Convolution.of(node, relaid((x[0], 1, 1, channels), "NHWC", layout), filter)
         more = relaid(extra, layout, "HW")
-        if any(relaid(extra, layout, "NC")) or not all(
-            0 <= n < max(limits) for n, *limits in zip(more, conv.strides, conv.dilations)
-        ):
+        limits = map(max, conv.strides, conv.dilations)
+        if any(relaid(extra, layout, "NC")) or not all(0 <= n < m for n, m in zip(more, limits)):
             raise ValueError(
                 f"needs 'output_padding' below the stride or the dilation, and 0 for N and C, got {extra}"
             )
+        spans = [(size - 1) * step + 1 for size, step in zip(conv.filter[2:], conv.dilations)]
+        per_axis = zip(relaid(x, layout, "HW"), conv.strides, spans, conv.pads, more)
         extents = [
-            (count - 1) * stride + (size - 1) * dilation + 1 - sum(pads) + n
-            for count, size, stride, dilation, pads, n in zip(
-                relaid(x, layout, "HW"),
-                conv.filter[2:],
-                conv.strides,
-                conv.dilations,
-                conv.pads,
-                more,
-            )
+            (count - 1) * stride + span - sum(pads) + n for count, stride, span, pads, n in per_axis
         ]
         implied = relaid((x[0], *extents, channels), "NHWC", layout)
         if any(asked) and asked != implied:
@@ -296,10 +291,10 @@ class DepthwiseConv2D(Depthwise):
     def infer(
         node: Node, x: Spec, filter: Spec, bias: Spec | None, offset_w: Spec | None, offset_x: int
     ) -> Spec:
-        conv, dtype = Depthwise.geometry(node, x.shape, filter.shape)[0], accumulator(x.dtype)
         _check_offsets(x, offset_w, offset_x)
-        if bias is not None:
-            check_bias(bias, conv.filter[0], dtype)
+        check_bias_dtype(bias, dtype := accumulator(x.dtype))
+        conv, _ = Depthwise.geometry(node, x.shape, filter.shape)
+        check_bias_shape(bias, conv.filter[0])
         return Spec(conv.result_shape, dtype)
 
 

@@ -1,5 +1,6 @@
 """Operators that work element by element, with NumPy's broadcasting."""
 
+import sys
 from collections.abc import Sequence
 
 from msir.dialects import dtypes as t
@@ -274,13 +275,20 @@ class Ceil(Unary):
     outputs = (Output("y", T),)
 
 
-class Round(Unary):
+class Round(Operator):
     """`x` to `decimals` places; halves go to even."""
 
     T = t.FLOATING | t.INDEX | {t.C64, t.C128, t.BF16}
     inputs = (Input("x", T),)
     outputs = (Output("y", T),)
     attrs = (Attr("decimals", Kind.INT, 0),)
+    also = t.ANY_FLOAT
+
+    @staticmethod
+    def infer(x: Spec, decimals: int) -> Spec:
+        if abs(decimals) > (most := sys.float_info.max_10_exp):
+            raise ValueError(f"needs 'decimals' from -{most} to {most}, got {decimals}")
+        return x
 
 
 class Log(Operator):

@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, tensor_type
 from msir.dialects.ge.node import Node
+
+UNKNOWN_RANK = (-2,)
+"""The shape of a value that is being checked. IR never holds one."""
 
 _LARGE = 6720
 """Larger than any usual window, and with many divisors."""
@@ -50,7 +53,17 @@ _Guessed.__neg__ = _marking(int.__neg__)  # type: ignore[method-assign]
 
 
 def is_known(spec: Spec) -> bool:
-    return UNKNOWN_EXTENT not in spec.shape
+    return UNKNOWN_EXTENT not in spec.shape and spec.shape != UNKNOWN_RANK
+
+
+def is_ranked(spec: Spec) -> bool:
+    return spec.shape != UNKNOWN_RANK
+
+
+def listed(specs: Iterable[Spec]) -> str:
+    """Types for a message, as MLIR spells them."""
+    types = (tensor_type(s) if is_ranked(s) else f"tensor<*x{s.dtype.mlir}>" for s in specs)
+    return f"({', '.join(map(str, types))})"
 
 
 def unknown_statics(node: Node) -> dict[str, Spec]:
@@ -88,17 +101,20 @@ def _undecided(node: Node) -> Undecided:
 
 def joined(specs: Sequence[Spec]) -> Spec:
     """The Spec with the extents on which all agree."""
+    if not all(map(is_ranked, specs)):
+        return specs[0].reshaped(UNKNOWN_RANK)
     columns = zip(*(spec.shape for spec in specs))
     return specs[0].reshaped([c[0] if len(set(c)) == 1 else UNKNOWN_EXTENT for c in columns])
 
 
 def compatible(a: Spec, b: Spec) -> bool:
     """Whether the two may turn out to be the same."""
-    return (
-        a.dtype is b.dtype
-        and a.ndim == b.ndim
-        and all(m == n or UNKNOWN_EXTENT in (m, n) for m, n in zip(a.shape, b.shape))
-    )
+    if a.dtype is not b.dtype:
+        return False
+    if UNKNOWN_RANK in (a.shape, b.shape):
+        return True
+    pairs = zip(a.shape, b.shape)
+    return a.ndim == b.ndim and all(m == n or UNKNOWN_EXTENT in (m, n) for m, n in pairs)
 
 
 def possible_results(node: Node) -> Iterator[tuple[Spec, ...]]:
@@ -107,16 +123,16 @@ def possible_results(node: Node) -> Iterator[tuple[Spec, ...]]:
     If none does, an error that no guess can be the cause of is raised, or else `Undecided`.
     """
     statics = unknown_statics(node)
-    extents = sum(spec.shape.count(UNKNOWN_EXTENT) for spec in node.operands)
-    if not extents and not statics:
+    if not statics and all(map(is_known, node.operands)):
         yield node.infer()
         return
-    if not all(map(is_known, statics.values())):
-        raise _undecided(node)
     try:
         node.check_dtypes()
     except TypeError as error:
         raise TypeError(f"{node.operator.__name__} {error}") from None
+    if not all(map(is_known, statics.values())) or not all(map(is_ranked, node.operands)):
+        raise _undecided(node)
+    extents = sum(spec.shape.count(UNKNOWN_EXTENT) for spec in node.operands)
     count = extents + sum(spec.size for spec in statics.values())
     hints = [*_numbers_in(node), 0, *([-1] if statics else [])]
     errors: dict[str, Exception] = {}
@@ -137,6 +153,16 @@ def possible_results(node: Node) -> Iterator[tuple[Spec, ...]]:
             return
     certain = [error for text, error in errors.items() if len(errors) == 1 or "?" not in text]
     raise certain[0] if certain and not statics else _undecided(node)
+
+
+def with_ones(node: Node, rank: int) -> Node:
+    """With `rank` for each unknown rank, and a marked 1 for each unknown extent."""
+
+    def filled(spec: Spec) -> Spec:
+        shape = spec.shape if is_ranked(spec) else (UNKNOWN_EXTENT,) * rank
+        return spec.reshaped([_Guessed(1) if n == UNKNOWN_EXTENT else n for n in shape])
+
+    return node.map(filled)
 
 
 def _numbers_in(node: Node) -> list[int]:
@@ -183,7 +209,6 @@ def _all_but_one(count: int, rest: int, at: int, size: int) -> Guess:
 
 def _filled(node: Node, statics: dict[str, Spec], guess: Guess) -> Node:
     supply = iter(guess)
-
     filled = node.map(
         lambda spec: spec.reshaped(
             [_Guessed(next(supply)) if n == UNKNOWN_EXTENT else n for n in spec.shape]

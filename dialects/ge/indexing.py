@@ -74,9 +74,8 @@ class Selection(NamedTuple):
 def _key(node: Node) -> list[Any]:
     """The NumPy index that the entries and the masks of a strided slice spell."""
     begin, end = as_tuple(node.inputs["begin"]), as_tuple(node.inputs["end"])
-    strides = (
-        (1,) * len(begin) if node.inputs["strides"] is None else as_tuple(node.inputs["strides"])
-    )
+    given = node.inputs["strides"]
+    strides = (1,) * len(begin) if given is None else as_tuple(given)
     if not len(begin) == len(end) == len(strides):
         raise ValueError("needs 'begin', 'end' and 'strides' of one length")
 
@@ -90,9 +89,8 @@ def _key(node: Node) -> list[Any]:
             return None
         if masked("shrink_axis"):
             return begin[i]
-        return slice(
-            None if masked("begin") else begin[i], None if masked("end") else end[i], strides[i]
-        )
+        start, stop = None if masked("begin") else begin[i], None if masked("end") else end[i]
+        return slice(start, stop, strides[i])
 
     return [entry(i) for i in range(len(begin))]
 
@@ -138,9 +136,8 @@ class SliceUpdate(Operator):
     def infer(x: Spec, value: Spec, begin: Shape, strides: Shape) -> Spec:
         if not x.ndim == value.ndim == len(begin) == len(strides):
             raise ValueError("needs 'x', 'value', 'begin' and 'strides' of one rank")
-        for positions, extent in zip(
-            SliceUpdate.selection(value.shape, begin, strides).ranges, x.shape
-        ):
+        written = SliceUpdate.selection(value.shape, begin, strides)
+        for positions, extent in zip(written.ranges, x.shape):
             if positions and not (0 <= positions[0] < extent and 0 <= positions[-1] < extent):
                 raise ValueError(f"writes {positions} of an axis of extent {extent}")
         return x
@@ -213,12 +210,9 @@ class Slice(Operator):
     @staticmethod
     def infer(x: Spec, offsets: Axes, size: Axes) -> Spec:
         starts, sizes = as_tuple(offsets), as_tuple(size)
-        shape = [
-            n - start if count == -1 else count for n, start, count in zip(x.shape, starts, sizes)
-        ]
-        if not len(starts) == len(sizes) == x.ndim or not all(
-            0 <= start <= start + count <= n for n, start, count in zip(x.shape, starts, shape)
-        ):
+        shape = [n - at if count == -1 else count for n, at, count in zip(x.shape, starts, sizes)]
+        fits = all(0 <= at <= at + count <= n for n, at, count in zip(x.shape, starts, shape))
+        if not fits or not len(starts) == len(sizes) == x.ndim:
             raise ValueError(f"cannot take {sizes} elements from {starts} on, of shape {x.shape}")
         return x.reshaped(shape)
 

@@ -7,6 +7,12 @@ from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.node import Node
 from msir.dialects.ge.operator import Operator
 
+_IMAGE_PORTS = (
+    *("x", "x1", "x2", "input", "orig_input", "orig_output", "original_image"),
+    *("grad", "grads", "input_grad", "out_backprop", "y_backprop"),
+)
+"""In an operator that cares about layout, the ports of these names share one."""
+
 
 class AnyFloat(Operator):
     """An operator that takes every float on each input for which GE lists one."""
@@ -40,15 +46,22 @@ def check_choice(what: str, found: object, choices: Collection[object]) -> None:
         raise ValueError(f"needs '{what}' to be one of {', '.join(map(str, choices))}, got {found}")
 
 
-def _format(node: Node, port: str) -> str:
-    """A port's format wins over `data_format`. With neither, channels come last."""
-    stated = node.formats.get(port, "ND")
-    return str(node.attrs.get("data_format", "NHWC")) if stated == "ND" else stated
+def format_of(node: Node, port: str) -> str:
+    """The format of `port` or of another image wins over `data_format`. By default it is NHWC."""
+    stated = {
+        format: name
+        for name, format in node.formats.items()
+        if format != "ND" and (name == port or name in _IMAGE_PORTS)
+    }
+    if len(stated) > 1:
+        found = " and ".join(f"'{name}' is {format}" for format, name in stated.items())
+        raise ValueError(f"needs its images in one format, but {found}; insert a TransData")
+    return str(next(iter(stated), node.attrs.get("data_format", "NHWC")))
 
 
 def layout_of(node: Node, port: str, shape: Shape) -> str:
     """The order of the axes of a batch of images."""
-    layout = _format(node, port)
+    layout = format_of(node, port)
     if layout not in ("NCHW", "NHWC") or len(shape) != 4:
         raise ValueError(f"needs '{port}' of rank 4 in NCHW or NHWC, got {shape} in {layout}")
     return layout
@@ -56,7 +69,7 @@ def layout_of(node: Node, port: str, shape: Shape) -> str:
 
 def channel_axis(node: Node, port: str, shape: Shape) -> int:
     """The second axis or the last, whatever the number of spatial axes."""
-    layout = _format(node, port)
+    layout = format_of(node, port)
     check_choice("data_format", layout, ("NCHW", "NHWC", "NCDHW", "NDHWC"))
     check_rank(port, shape, 2)
     return 1 if layout.startswith("NC") else len(shape) - 1

@@ -140,17 +140,15 @@ class Node:
             other.dtype for each, other in wired if group and groups.get(each.name) == group
         ]
         targets = [dtype for dtype in (*siblings, F32, *listed) if dtype in allowed]
-        return (
-            f"does not take {spec.dtype} for '{self.slot_name(at)}'; "
-            f"it takes {', '.join(map(str, listed)) or 'a stack'}"
-        ) + "".join(map(_cast_advice, targets[:1]))
+        advice = _cast_advice(targets[0]) if targets else ""
+        takes = ", ".join(map(str, listed)) or "a stack"
+        return f"does not take {spec.dtype} for '{self.slot_name(at)}'; it takes {takes}{advice}"
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """The end of a message about an unknown name."""
-    return "".join(
-        f"; did you mean '{guess}'?" for guess in get_close_matches(name, list(known), 1)
-    )
+    guesses = get_close_matches(name, list(known), 1, cutoff)
+    return f"; did you mean '{guesses[0]}'?" if guesses else ""
 
 
 def _cast_advice(target: DType) -> str:

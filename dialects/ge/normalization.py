@@ -81,9 +81,8 @@ class BatchNorm(AnyFloat):
         exponential_avg_factor: float,
     ) -> list[Spec]:
         statistic = _statistic(x, _per_channel(node, x, BatchNorm.agree))
-        if None in (mean, variance) and (
-            mean != variance or not is_training or exponential_avg_factor != 1
-        ):
+        are_needed = not is_training or exponential_avg_factor != 1
+        if (mean is None) != (variance is None) or (are_needed and mean is None):
             raise ValueError(
                 "needs both 'mean' and 'variance', for inference or for a running average"
             )
@@ -118,9 +117,8 @@ class BatchNormGrad(AnyFloat):
     @staticmethod
     def infer(node: Node, y_backprop: Spec, x: Spec) -> list[Spec]:
         check_shape("y_backprop", y_backprop.shape, x.shape)
-        statistic = _statistic(
-            x, _per_channel(node, x, ("scale", "reserve_space_1", "reserve_space_2"))
-        )
+        per_channel = _per_channel(node, x, ("scale", "reserve_space_1", "reserve_space_2"))
+        statistic = _statistic(x, per_channel)
         return [x, statistic, statistic, *[statistic.reshaped((0,))] * 2]
 
 
@@ -167,9 +165,8 @@ class LayerNormGrad(AnyFloat):
     @staticmethod
     def infer(dy: Spec, x: Spec, variance: Spec, mean: Spec, gamma: Spec) -> list[Spec]:
         check_shape("dy", dy.shape, x.shape)
-        check_shape(
-            "mean", mean.shape, reduced(x.shape, LayerNormGrad.axes(mean.shape), keep_dims=True)
-        )
+        axes = LayerNormGrad.axes(mean.shape)
+        check_shape("mean", mean.shape, reduced(x.shape, axes, keep_dims=True))
         check_shape("variance", variance.shape, mean.shape)
         _trailing_axes(x, gamma)
         return [x, gamma, gamma]

@@ -19,9 +19,8 @@ class Padding(Operator):
     @staticmethod
     def padded(node: Node, x: Spec) -> Spec:
         pairs = Padding.pairs(node, x.ndim)
-        if any(
-            n + min(before, 0) + min(after, 0) < 0 for n, (before, after) in zip(x.shape, pairs)
-        ):
+        cuts = [min(before, 0) + min(after, 0) for before, after in pairs]
+        if any(extent + cut < 0 for extent, cut in zip(x.shape, cuts)):
             raise ValueError(f"cannot cut {pairs} off shape {x.shape}")
         return x.reshaped([n + sum(pair) for n, pair in zip(x.shape, pairs)])
 

@@ -21,7 +21,12 @@ def broadcast(*shapes: Shape) -> Shape:
 
 
 def as_tuple(values: Axes) -> tuple[int, ...]:
-    return (values,) if isinstance(values, int) else tuple(values)
+    if isinstance(values, int):
+        return (values,)
+    numbers = tuple(values)
+    if numbers and isinstance(numbers[0], tuple):
+        raise ValueError(f"needs a number or a list of numbers, got {numbers}")
+    return numbers
 
 
 def one_number(what: str, values: Axes) -> int:

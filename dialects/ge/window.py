@@ -74,11 +74,8 @@ class OverlapAdd(Operator):
     @staticmethod
     def infer(x: Spec, shape: Shape, axes: Shape, strides: Shape, dilations: Shape) -> Spec:
         result = x.reshaped(shape)
-        check_shape(
-            "x",
-            x.shape,
-            Windows.infer(result, x.shape[len(shape) :], axes, strides, dilations).shape,
-        )
+        windows = Windows.infer(result, x.shape[len(shape) :], axes, strides, dilations)
+        check_shape("x", x.shape, windows.shape)
         return result
 
 
@@ -89,40 +86,34 @@ class Pooling(NamedTuple):
     extents: Shape
     sizes: Shape
     strides: Shape
-    pads: tuple[tuple[int, int], ...]
-    overhang: Shape
+    pads: tuple[tuple[int, int], ...] = ((0, 0), (0, 0))
+    overhang: Shape = (0, 0)
     """How far `ceil_mode` takes the last window past the padding."""
 
     @classmethod
     def of(cls, node: Node, x: Shape) -> "Pooling":
         attrs = node.attrs
         layout = layout_of(node, node.wired()[0][0].name, x)
-        mode = attrs.get("padding_mode", attrs.get("padding"))
         if "padding" in attrs:
-            check_choice("padding", mode, ("SAME", "VALID"))
+            check_choice("padding", mode := attrs["padding"], ("SAME", "VALID"))
+        elif (mode := attrs["padding_mode"]) not in ("CALCULATED", "SAME", "VALID"):
+            raise ValueError(f"needs a 'padding_mode' of CALCULATED, SAME or VALID, got {mode}")
         extents = relaid(x, layout, "HW")
         if attrs.get("global_pooling"):
-            return cls(layout, extents, extents, (1, 1), ((0, 0), (0, 0)), (0, 0))
+            return cls(layout, extents, extents, strides=(1, 1))
         sizes, strides = (spatial(attrs[name], layout, name) for name in ("ksize", "strides"))
-        if mode in ("SAME", "VALID"):
-            same = tuple(map(same_padding, extents, sizes, strides))
-            return cls(
-                layout,
-                extents,
-                sizes,
-                strides,
-                same if mode == "SAME" else ((0, 0), (0, 0)),
-                (0, 0),
-            )
-        if mode != "CALCULATED":
-            raise ValueError(f"needs a 'padding_mode' of CALCULATED, SAME or VALID, got {mode}")
+        unpadded = cls(layout, extents, sizes, strides)
+        if mode == "VALID":
+            return unpadded
+        if mode == "SAME":
+            return unpadded._replace(pads=tuple(map(same_padding, extents, sizes, strides)))
         if len(attrs["pads"]) != 4 or min(attrs["pads"]) < 0:
             raise ValueError(f"needs 'pads' of top, bottom, left and right, got {attrs['pads']}")
         pads = (attrs["pads"][:2], attrs["pads"][2:])
-        overhang = (
-            tuple(map(_overhang, extents, sizes, strides, pads)) if attrs["ceil_mode"] else (0, 0)
-        )
-        return cls(layout, extents, sizes, strides, pads, overhang)
+        if not attrs["ceil_mode"]:
+            return unpadded._replace(pads=pads)
+        overhang = tuple(map(_overhang, extents, sizes, strides, pads))
+        return unpadded._replace(pads=pads, overhang=overhang)
 
     @property
     def axes(self) -> Shape:

@@ -27,6 +27,19 @@ def can_compute(op: ge.Operator) -> bool:
     )
 
 
+def depends_on_data(value: SSAValue) -> bool:
+    """Whether `value` would be unknown even if every shape were known."""
+    seen, pending = {value}, [value]
+    while pending:
+        op = pending.pop().owner
+        if not isinstance(op, ge.Operator) or not can_compute(op):
+            return True
+        if op.name not in _READ_ONLY_THE_SHAPE:
+            pending += set(op.operands) - seen
+            seen.update(op.operands)
+    return False
+
+
 class KnownValues:
     """Remembers its answers, so that asking about every value of a graph takes linear time."""
 
@@ -46,9 +59,8 @@ class KnownValues:
                 arrays[value] = None
             elif reads_only_a_known_shape(op):
                 shape, dtype = spec_of(op.operands[0].type)
-                self._compute(
-                    op, {op.operands[0]: np.broadcast_to(np.zeros((), dtype.numpy), shape)}
-                )
+                stand_in = np.broadcast_to(np.zeros((), dtype.numpy), shape)
+                self._compute(op, {op.operands[0]: stand_in})
             elif any(operand in arrays and arrays[operand] is None for operand in op.operands):
                 arrays[value] = None
             elif missing := [operand for operand in op.operands if operand not in arrays]:

@@ -120,6 +120,54 @@ def test_an_unknown_rank():
         assert_close(run(array), [-array])
 
 
+def of_unknown_rank():
+    x = data([-2])
+    return x, x
+
+
+def squeezed():
+    x = data([-1, -1])
+    return x, node("Squeeze", x=x)
+
+
+def reshaped_like_an_unknown_rank():
+    x = data([-2])
+    return x, node("Reshape", x=node("Neg", x=x), shape=node("Shape", x=x))
+
+
+def chosen_by_a_branch():
+    x = data([-2])
+    return x, branch(x, x)
+
+
+@pytest.mark.parametrize(
+    "start", [of_unknown_rank, squeezed, reshaped_like_an_unknown_rank, chosen_by_a_branch]
+)
+def test_mistakes_after_an_unknown_rank_are_found_by_add_graph(start):
+    for mistake, message in (
+        (lambda y: node("Add", x1=y, x2=node("IsNan", x=y)), "'x1' is Float32 and 'x2' is Bool"),
+        (lambda y: node("Sqrt", x=node("Cast", x=y, dst_type=3)), "Sqrt does not take Int32"),
+        (lambda y: node("Invert", x=node("MatMul", x1=y, x2=y)), "Invert does not take Float32"),
+        (lambda y: node("GeluV2", x=y, approximate="fast"), "needs 'approximate' to be one of"),
+        (lambda y: node("AddN", x=[y, y], N=3), "needs N = 3 inputs"),
+        (lambda y: node("MatMulV2", x1=y, x2=y, bias=const([1], np.int32)), "'bias' of Float32"),
+        (lambda y: node("Assign", ref=const(1), value=y), "must not feed it"),
+    ):
+        x, y = start()
+        with pytest.raises(ge.GraphError, match=message):
+            runner([x], [mistake(y)])
+    x, y = start()
+    assert runner([x], [node("Neg", x=y)])(normal(2, 3))[0].shape == (2, 3)
+    with pytest.raises(ge.GraphError, match="unknown rank, which IR cannot show"):
+        graph([x], [y]).to_module()
+
+
+def test_a_shape_from_data_is_refused_by_add_graph_beside_unknown_extents():
+    x, shape = data([-1]), data([2], ge.DT_INT32, index=1)
+    with pytest.raises(ge.GraphError, match="to depend on constants and shapes alone"):
+        runner([x, shape], [node("Reshape", x=x, shape=node("Abs", x=shape))])
+
+
 def test_if_tests_a_scalar_for_zero(backend):
     cond, x = data([]), data([-1], index=1)
     run = runner([cond, x], [branch(cond, x)])
@@ -208,6 +256,20 @@ def test_variables_are_shared_by_name_and_ordered_by_control_edges(backend):
     assert_close(session.get_variable("v"), np.float32([21, 22]))
 
 
+def test_variables_in_different_containers_are_different():
+    first, second = (
+        node("Variable", value=np.float32(value), shared_name="v", container=container)
+        for value, container in ((1, "a"), (2, "b"))
+    )
+    session = ge.Session()
+    session.add_graph(0, graph([first], [first]))
+    session.add_graph(1, graph([second], [second]))
+    assert session.run_graph(0) == [1] and session.get_variable("v") == 1
+    assert session.run_graph(1) == [2] and session.get_variable("b::v") == 2
+    with pytest.raises(ge.GraphError, match="several Variables are named 'v'"):
+        session.get_variable("v")
+
+
 def test_updates_chain_through_their_outputs():
     v = ge.op.Variable("v").set_attr_value(ge.Tensor.from_numpy(np.float32([1, 2])))
     first = node("AssignAdd", ref=v, value=const([1, 1]))
@@ -216,18 +278,40 @@ def test_updates_chain_through_their_outputs():
     assert_close(run(), list(np.float32([[-2, -1], [-7, -6], [-7, -6]])))
 
 
-def test_a_format_reaches_a_convolution_through_other_operators():
+def unpooled(x):
+    window = {"ksize": [1] * 4, "strides": [1] * 4, "padding": "VALID"}
+    return node("MaxPoolGrad", x1=x, x2=x, grad=x, **window)
+
+
+@pytest.mark.parametrize(
+    ("between", "reference"),
+    [
+        (lambda x: node("Relu", x=x), lambda x: np.maximum(x, 0)),
+        (lambda x: node("ReluGrad", gradients=x, features=x), lambda x: np.maximum(x, 0)),
+        (unpooled, lambda x: x),
+        (lambda x: branch(x, x), lambda x: -x),
+    ],
+    ids=["Relu", "ReluGrad", "MaxPoolGrad", "If"],
+)
+def test_a_format_reaches_a_convolution_through_other_operators(between, reference):
     x, w, image = data([1, 2, 2, 2], format=ge.FORMAT_NCHW), normal(1, 1, 2, 3), normal(1, 2, 2, 2)
-    conv = node(
-        "Conv2D",
-        x=node("Relu", x=x),
-        filter=const(w, format=ge.FORMAT_HWCN),
-        strides=[1] * 4,
-        pads=[0] * 4,
-    )
+    filter = const(w, format=ge.FORMAT_HWCN)
+    conv = node("Conv2D", x=between(x), filter=filter, strides=[1] * 4, pads=[0] * 4)
     assert_close(
-        runner([x], [conv])(image), [np.einsum("nchw,co->nohw", np.maximum(image, 0), w[0, 0])]
+        runner([x], [conv])(image), [np.einsum("nchw,co->nohw", reference(image), w[0, 0])]
     )
+
+
+def test_the_format_of_any_image_wins_over_data_format():
+    dy, w, image = data([1, 2, 2, 2], format=ge.FORMAT_NCHW), normal(1, 1, 2, 2), normal(1, 2, 2, 2)
+    size, filter = const([1, 2, 2, 2], np.int32), const(w, format=ge.FORMAT_HWCN)
+    unit = {"strides": [1] * 4, "pads": [0] * 4}
+    dx = node("Conv2DBackpropInput", input_size=size, filter=filter, out_backprop=dy, **unit)
+    assert_close(runner([dy], [dx])(image), [np.einsum("nohw,co->nchw", image, w[0, 0])])
+    x = const(image, format=ge.FORMAT_NHWC)
+    dw = node("Conv2DBackpropFilter", x=x, filter_size=size, out_backprop=dy, **unit)
+    with pytest.raises(ge.GraphError, match="'x' is NHWC and 'out_backprop' is NCHW"):
+        runner([dy], [dw])
 
 
 def test_inserting_casts():
@@ -289,6 +373,9 @@ def test_getters():
     )
     desc.set_data_type(ge.DT_INT8)
     assert (conv.get_attr_strides(), conv.get_attr_groups()) == ([1, 2, 2, 1], 1)
+    with pytest.raises(ge.GraphError, match="wrong attribute"):
+        conv.set_attr_groups(2).set_attr_groups("two")
+    assert conv.get_attr_groups() == 2
     assert conv.get_input_desc_x() == ge.TensorDesc(ge.Shape([2]), ge.FORMAT_ND, ge.DT_FLOAT)
     assert (ge.DT_BF16, ge.FORMAT_HWCN, ge.Shape([5, 17, 1]).get_shape_size()) == (27, 16, 85)
     assert not hasattr(conv, "set_input_z")

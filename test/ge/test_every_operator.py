@@ -6,7 +6,9 @@ from ge_building import const, data, graph
 from operators.table import CASES
 
 from msir import ge
+from msir.dialects import ge as dialect
 from msir.dialects.dtypes import I64, spec_of_array
+from msir.dialects.ge import ranks
 from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.verifier import verify
 from msir.ge._errors import NotInferred
@@ -16,16 +18,15 @@ NOT_LIKE_THE_OTHERS = {"Data", "Variable", "NonZero"}
 RANK_DEPENDS_ON_EXTENTS = {"Squeeze", "GatherNd"}
 
 
-def built(node, unknown, outputs):
-    """The graph of one node, whose inputs have their first `unknown` extents unknown."""
+def built(node, declared, outputs):
+    """The graph of one node, whose inputs have the shapes that `declared` makes of the real ones."""
     made, inputs = getattr(ge.op, node.operator.__name__)(), []
 
     def source(port, value):
         if port.static:
             own = getattr(value, "dtype", None)
             return const(value, own or (np.int64 if I64 in port.dtypes else np.int32))
-        shape = [-1 if axis < unknown else n for axis, n in enumerate(value.shape)]
-        inputs.append(data(shape, value.dtype, index=len(inputs)))
+        inputs.append(data(declared(value.shape), value.dtype, index=len(inputs)))
         return inputs[-1]
 
     for port in node.operator.inputs:
@@ -36,8 +37,9 @@ def built(node, unknown, outputs):
         elif (value := node.inputs[port.name]) is not None:
             getattr(made, f"set_input_{port.name}")(source(port, value))
             if port.name in node.formats:
-                shape, dtype = ((), ge.DT_INT32) if port.static else ((), value.dtype)
-                desc = ge.TensorDesc(shape, ge.Format[f"FORMAT_{node.formats[port.name]}"], dtype)
+                desc = ge.TensorDesc(
+                    (), ge.Format[f"FORMAT_{node.formats[port.name]}"], value.dtype
+                )
                 getattr(made, f"update_input_desc_{port.name}")(desc)
     for port, spec in zip(node.operator.outputs, outputs):
         if port.kind == "dynamic":
@@ -48,11 +50,19 @@ def built(node, unknown, outputs):
     for name, value in node.attrs.items():
         if value is not None:
             made.set_attr(name, value)
-    return graph(inputs or [made], [made])
+    return inputs or [made], made
 
 
-@pytest.mark.parametrize(("unknown", "rows"), [(1, 3), (9, 1)], ids=["batch", "all"])
-def test_specialising_gives_the_types_of_the_table(unknown, rows):
+def unknown_batch(shape):
+    return [-1, *shape[1:]] if shape else []
+
+
+def unknown_extents(shape):
+    return [-1] * len(shape)
+
+
+@pytest.mark.parametrize(("declared", "rows"), [(unknown_batch, 3), (unknown_extents, 1)])
+def test_specialising_gives_the_types_of_the_table(declared, rows):
     faults, undecided = [], set()
     for name in sorted(CASES.keys() - NOT_LIKE_THE_OTHERS):
         for row, case in enumerate(CASES[name][:rows]):
@@ -60,7 +70,8 @@ def test_specialising_gives_the_types_of_the_table(unknown, rows):
             node = case.node(dtype)
             expected = [spec_of_array(np.asarray(y)) for y in case.expected(dtype)]
             try:
-                module = built(node, unknown, expected).to_module()
+                inputs, made = built(node, declared, expected)
+                module = graph(inputs, [made]).to_module()
                 verify(module)
                 specialize(module, [x._spec for x in node.operands])
                 assert [y.spec for y in signature_of(entry_function(module)).results] == expected
@@ -70,3 +81,21 @@ def test_specialising_gives_the_types_of_the_table(unknown, rows):
                 faults.append(f"{name}, row {row}: {error}")
     assert not faults, "\n".join(faults)
     assert all("Conv2D" in name or "Grad" in name for name in undecided - RANK_DEPENDS_ON_EXTENTS)
+
+
+def test_dtypes_are_inferred_without_ranks():
+    for name in sorted(CASES.keys() - {"Const", "Variable"}):
+        for case in CASES[name] if dialect.OPERATORS[name].portable else ():
+            for dtype in case.dtypes:
+                node = case.node(dtype).map(lambda tensor: tensor._spec)
+                expected = [spec.dtype for spec in node.infer()]
+                assert list(ranks.result_dtypes(node)) == expected, (name, dtype)
+
+
+def test_no_right_graph_is_refused_for_its_unknown_ranks():
+    for name in sorted(CASES.keys() - NOT_LIKE_THE_OTHERS):
+        case = CASES[name][0]
+        node = case.node(case.dtypes[0])
+        outputs = node.map(lambda tensor: tensor._spec).infer()
+        inputs, made = built(node, lambda _: ge.UNKNOWN_RANK, outputs)
+        ge.Session().add_graph(0, graph(inputs, [made]))

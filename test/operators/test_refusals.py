@@ -30,6 +30,8 @@ STRIDED = {"strides": (1, 2, 2, 1), "pads": (0, 0, 0, 0)}
 MISFITS = [
     (ge.Select, [ones(3, dtype=bool), ones(2, 3), ones(2, 3)], {}, "needs 'condition' of shape"),
     (ge.Log, [THREE], {"base": 0.0}, "needs a 'base' of -1 or above 0"),
+    (ge.Round, [THREE], {"decimals": 400}, "needs 'decimals' from -308 to 308"),
+    (ge.ReduceSum, [THREE, ((0,),)], {}, "needs a number or a list of numbers"),
     (ge.BiasAdd, [IMAGE, ones(4)], {}, r"needs 'bias' of shape \(3,\)"),
     (ge.PRelu, [IMAGE, THREE], {}, "cannot broadcast"),
     (ge.GeluV2, [THREE], {"approximate": "fast"}, "needs 'approximate' to be one of none, tanh"),

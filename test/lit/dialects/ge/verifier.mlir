@@ -305,3 +305,12 @@ func.func @main(%x: tensor<2xf32>) {
   %y = ge.Relu(x = %x) {formats = {y = "nchw"}} : tensor<2xf32>
   func.return
 }
+
+// -----
+
+// Rule 4: a result's dtype is checked even where its rank cannot be.
+func.func @main(%x: tensor<?x?xf32>) {
+  // expected-error @+1 {{Squeeze gives (tensor<*xf32>), but is declared to give (tensor<?xi32>)}}
+  %y = ge.Squeeze(x = %x) : tensor<?xi32>
+  func.return
+}
