@@ -34,6 +34,14 @@ def prepared(photo):
     return ((middle - MEAN) / DEVIATION).transpose(2, 0, 1)[None].astype(np.float32)
 
 
+def class_names(source, weights):
+    """timm's files do not name the classes, and weights from a folder should need no network."""
+    if source is None and Path(weights).is_dir():
+        return {}
+    config = fetch(source or "microsoft/resnet-50", "config.json")
+    return json.loads(Path(config).read_bytes())["id2label"]
+
+
 def main():
     parser = argparse.ArgumentParser(description="Say what a photo shows, with ResNet-18.")
     parser.add_argument("photo", nargs="?", help="by default, a sample from scikit-learn")
@@ -44,11 +52,7 @@ def main():
         "--labels", help="a repository or a folder whose config.json names the classes in id2label"
     )
     options = parser.parse_args()
-    # timm's files do not name the classes, and weights from a folder should need no network.
-    labels = options.labels or (None if Path(options.weights).is_dir() else "microsoft/resnet-50")
-    names = (
-        json.loads(Path(fetch(labels, "config.json")).read_bytes())["id2label"] if labels else {}
-    )
+    names = class_names(options.labels, options.weights)
     net = resnet.load(options.weights)
 
     @ms.jit

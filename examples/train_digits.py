@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 
 EPOCHS = 20
 BATCH = 32
-TEST_IMAGES = 357
+TEST_IMAGES = 357  # The other 1,440 make whole batches.
 
 
 class DigitNet(nn.Cell):
@@ -38,10 +38,9 @@ def load_data(rng):
     order = rng.permutation(len(digits.target))
     images = (digits.images[order, None] / 16).astype(np.float32)
     labels = digits.target[order].astype(np.int32)
-    return (images[TEST_IMAGES:], labels[TEST_IMAGES:]), (
-        images[:TEST_IMAGES],
-        labels[:TEST_IMAGES],
-    )
+    training_set = images[TEST_IMAGES:], labels[TEST_IMAGES:]
+    test_set = images[:TEST_IMAGES], labels[:TEST_IMAGES]
+    return training_set, test_set
 
 
 def main():

@@ -41,11 +41,7 @@ class CellBase(Versioned):
             self._set_switch(name, bool(value))
             return
         present = vars(self).get(name)
-        if (
-            isinstance(present, Parameter)
-            and value is not None
-            and not isinstance(value, Parameter)
-        ):
+        if isinstance(present, Parameter) and not isinstance(value, Parameter | None):
             present.set_data(value)
             return
         if isinstance(value, Parameter) and value.name == UNNAMED:
@@ -155,9 +151,8 @@ class CellBase(Versioned):
     ) -> Iterator[tuple[str, Parameter]]:
         """Each Parameter once, with its path. A Cell's own come before its children's."""
         seen: set[int] = set()
-        for path, cell in (
-            self.cells_and_names(None, name_prefix) if expand else [(name_prefix, self)]
-        ):
+        cells = self.cells_and_names(None, name_prefix) if expand else [(name_prefix, self)]
+        for path, cell in cells:
             for name, parameter in cell._own_parameters():
                 if id(parameter) not in seen:
                     seen.add(id(parameter))

@@ -131,6 +131,7 @@ class VarianceScaling(Initializer):
             _fill_normal(arr, sigma)
         else:
             unit = NormalDist()
+            # Cutting at two standard deviations leaves this share of the variance.
             variance_left = 1 - 4 * unit.pdf(2) / (2 * unit.cdf(2) - 1)
             TruncatedNormal(sigma / math.sqrt(variance_left))(arr)
 
@@ -148,16 +149,9 @@ class XavierNormal(VarianceScaling):
 
 
 def _squared_gain(nonlinearity: str, negative_slope: float) -> float:
-    linear = [
-        "linear",
-        "sigmoid",
-        *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in "123"),
-    ]
-    gains = {
-        "tanh": 25 / 9,
-        "relu": 2.0,
-        "leaky_relu": 2 / (1 + negative_slope**2),
-    } | dict.fromkeys(linear, 1.0)
+    convolutions = (f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in "123")
+    gains = {"tanh": (5 / 3) ** 2, "relu": 2.0, "leaky_relu": 2 / (1 + negative_slope**2)}
+    gains |= dict.fromkeys(["linear", "sigmoid", *convolutions], 1.0)
     if nonlinearity not in gains:
         raise ValueError(f"nonlinearity must be one of {', '.join(gains)}, got {nonlinearity!r}")
     return gains[nonlinearity]
@@ -177,14 +171,14 @@ class HeNormal(VarianceScaling):
         super().__init__(_squared_gain(nonlinearity, negative_slope), mode, "untruncated_normal")
 
 
-def _check_rank(initializer: Initializer, arr: Array, ranks: range) -> None:
-    if arr.ndim not in ranks:
+def _check_rank(initializer: Initializer, arr: Array, least: int, most: float = math.inf) -> None:
+    if not least <= arr.ndim <= most:
         raise ValueError(f"{type(initializer).__name__} cannot fill an array of shape {arr.shape}")
 
 
 class Identity(Initializer):
     def _initialize(self, arr: Array) -> None:
-        _check_rank(self, arr, range(2, 3))
+        _check_rank(self, arr, least=2, most=2)
         arr[...] = np.eye(arr.shape[0], arr.shape[1])
 
 
@@ -195,7 +189,7 @@ class Dirac(Initializer):
         self.groups = groups
 
     def _initialize(self, arr: Array) -> None:
-        _check_rank(self, arr, range(3, 6))
+        _check_rank(self, arr, least=3, most=5)
         outputs, inputs, *window = arr.shape
         if outputs % self.groups:
             raise ValueError(f"{outputs} channels do not divide into {self.groups} groups")
@@ -211,11 +205,10 @@ class Orthogonal(Initializer):
         self.gain = gain
 
     def _initialize(self, arr: Array) -> None:
-        _check_rank(self, arr, range(2, 65))
+        _check_rank(self, arr, least=2)
         rows, columns = arr.shape[0], math.prod(arr.shape[1:])
-        q, r = np.linalg.qr(
-            host_generator().standard_normal((max(rows, columns), min(rows, columns)))
-        )
+        tall = host_generator().standard_normal((max(rows, columns), min(rows, columns)))
+        q, r = np.linalg.qr(tall)
         # QR's choice of signs would bias the draw.
         q *= np.sign(np.diag(r))
         arr[...] = self.gain * (q if rows >= columns else q.T).reshape(arr.shape)
@@ -228,7 +221,7 @@ class Sparse(Initializer):
         self.sparsity, self.sigma = sparsity, sigma
 
     def _initialize(self, arr: Array) -> None:
-        _check_rank(self, arr, range(2, 3))
+        _check_rank(self, arr, least=2, most=2)
         _fill_normal(arr, self.sigma)
         ranks = host_generator().random(arr.shape).argsort(axis=0)
         arr[ranks < math.ceil(self.sparsity * len(arr))] = 0

@@ -39,11 +39,8 @@ def comparisons():
     net = gpt2.load()
     for prompt, expected in CONTINUATIONS.items():
         tokens, length = net.generate(ms.Tensor(prompt), len(expected))
-        yield (
-            f"distilgpt2 after {len(prompt)} tokens",
-            tokens.tolist()[len(prompt) : int(length)],
-            expected,
-        )
+        added = tokens.tolist()[len(prompt) : int(length)]
+        yield f"distilgpt2 after {len(prompt)} tokens", added, expected
 
 
 if __name__ == "__main__":

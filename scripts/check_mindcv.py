@@ -43,7 +43,10 @@ SIDES = {
 TOLERANCE = 1e-3
 GAINS = (1.4, 1.0, 1.7, 2.0, 0.7, 2.4)
 SMALL_GAINS = {"hrnet_w32": (0.8, 0.7, 0.9)}
-"""HRNet casts some activations to float16, where the usual gains overflow."""
+"""HRNet casts some activations to float16, where the usual gains overflow.
+
+MindSpore's logits stay finite even so, because its ReLU turns NaN into 0.
+"""
 SAMPLES = 2048
 """How many elements of each gradient are compared."""
 
@@ -54,6 +57,7 @@ def set_weights(net: Any, gain: float) -> None:
             continue
         shape = parameter.shape
         generator = np.random.default_rng(zlib.crc32(path.encode()))
+        # Uniform, with a mean of 0 and a variance of 1.
         noise = (generator.random(shape, np.float32) - 0.5) * 12**0.5
         if path.endswith(("gamma", "moving_variance")):
             value = 1 + 0.1 * noise

@@ -54,11 +54,8 @@ class Cell(CellBase):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         entry = self._entry()
-        if (
-            settings.mode != GRAPH_MODE
-            or current_graph() is not None
-            or isinstance(entry, CompiledFunction)
-        ):
+        starts_a_graph = settings.mode == GRAPH_MODE and current_graph() is None
+        if not starts_a_graph or isinstance(entry, CompiledFunction):
             return call(entry, *args, **kwargs)
         return self._compile(entry)(*args, **kwargs)
 
@@ -100,13 +97,9 @@ class Cell(CellBase):
             return type(value)(map(self._cast, value))
         if type(value) is dict:
             return {key: self._cast(item) for key, item in value.items()}
-        if (
-            isinstance(value, Tensor)
-            and value.dtype.is_float
-            and value.dtype is not self._precision
-        ):
-            return value.astype(self._precision)
-        return value
+        if not isinstance(value, Tensor) or value.dtype is self._precision:
+            return value
+        return value.astype(self._precision) if value.dtype.is_float else value
 
     def compile_and_run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call this Cell as graph mode would."""

@@ -94,7 +94,7 @@ def cosine_decay_lr(
         raise ValueError(f"cosine_decay_lr needs 0 <= min_lr < max_lr, got {min_lr} and {max_lr}")
     return [
         min_lr + (max_lr - min_lr) * (1 + math.cos(math.pi * min(periods, 1))) / 2
-        for periods in _periods(total_step, step_per_epoch, decay_epoch, False)
+        for periods in _periods(total_step, step_per_epoch, decay_epoch, is_stair=False)
     ]
 
 
@@ -111,7 +111,7 @@ def polynomial_decay_lr(
     _checks.not_negative(end_learning_rate=end_learning_rate)
     progress = (
         periods / max(math.ceil(periods), 1) if update_decay_epoch else min(periods, 1)
-        for periods in _periods(total_step, step_per_epoch, decay_epoch, False)
+        for periods in _periods(total_step, step_per_epoch, decay_epoch, is_stair=False)
     )
     return [
         end_learning_rate + (learning_rate - end_learning_rate) * (1 - share) ** power

@@ -90,11 +90,8 @@ class PolynomialDecayLR(LearningRateSchedule):
         _checks.not_negative(end_learning_rate=end_learning_rate)
         _checks.sizes(decay_steps=decay_steps)
         self.learning_rate, self.end_learning_rate = learning_rate, end_learning_rate
-        self.decay_steps, self.power, self.update_decay_steps = (
-            decay_steps,
-            power,
-            update_decay_steps,
-        )
+        self.decay_steps, self.update_decay_steps = decay_steps, update_decay_steps
+        self.power = power
 
     def construct(self, global_step: Tensor) -> Tensor:
         if self.update_decay_steps:
@@ -102,10 +99,8 @@ class PolynomialDecayLR(LearningRateSchedule):
             progress = periods / ops.maximum(ops.ceil(periods), 1)
         else:
             progress = _progress(global_step, self.decay_steps)
-        return (
-            self.end_learning_rate
-            + (self.learning_rate - self.end_learning_rate) * (1 - progress) ** self.power
-        )
+        share = (1 - progress) ** self.power
+        return self.end_learning_rate + (self.learning_rate - self.end_learning_rate) * share
 
 
 class WarmUpLR(LearningRateSchedule):

@@ -54,20 +54,14 @@ def test_dropout2d_drops_whole_channels():
 
 def test_the_padding_row_of_an_embedding_starts_at_zero_in_a_table_of_its_own():
     given = ops.ones((3, 1))
-    assert nn.Embedding(3, 1, embedding_table=given, padding_idx=1).embedding_table.tolist() == [
-        [1],
-        [0],
-        [1],
-    ]
+    layer = nn.Embedding(3, 1, embedding_table=given, padding_idx=1)
+    assert layer.embedding_table.tolist() == [[1], [0], [1]]
     assert given.tolist() == [[1], [1], [1]]
 
 
 def test_a_subclass_can_build_on_the_steps_of_a_layer():
-    conv, norm, x = (
-        nn.Conv2d(2, 3, 3, 2, has_bias=True),
-        nn.LayerNorm((4,)),
-        ms.Tensor(normal(1, 2, 4, 4)),
-    )
+    conv, norm = nn.Conv2d(2, 3, 3, 2, has_bias=True), nn.LayerNorm((4,))
+    x = ms.Tensor(normal(1, 2, 4, 4))
     assert_close(conv.bias_add(conv.conv2d(x / 2, conv.weight * 2), conv.bias), conv(x))
     y, mean, _ = norm.layer_norm(x, norm.gamma * 2, norm.beta)
     assert_close((y, mean), (norm(x) * 2, x.asnumpy().mean(-1, keepdims=True)))

@@ -113,14 +113,10 @@ def test_one_misfit_leaves_the_whole_network_as_it_was():
 
 
 def test_a_prefix_and_a_precision_are_forgiven_unless_strict():
-    net, values = (
-        nn.Dense(2, 1, "zeros"),
-        {"net.weight": ms.ops.ones((1, 2), ms.float16), "step": ms.Tensor(1)},
-    )
-    assert ms.load_param_into_net(net, values, strict_load=True) == (
-        ["weight", "bias"],
-        list(values),
-    )
+    net = nn.Dense(2, 1, "zeros")
+    values = {"net.weight": ms.ops.ones((1, 2), ms.float16), "step": ms.Tensor(1)}
+    missing, unused = ms.load_param_into_net(net, values, strict_load=True)
+    assert (missing, unused) == (["weight", "bias"], list(values))
     assert ms.load_param_into_net(net, values) == (["bias"], ["step"])
     assert (net.weight.dtype, net.weight.tolist()) == (ms.float32, [[1, 1]])
     with pytest.raises(RuntimeError, match="is Float32 in the network, and Float16"):

@@ -13,10 +13,8 @@ def losses_of_a_seeded_run():
     ms.set_seed(5)
     net = nn.SequentialCell(nn.Dense(3, 4), nn.BatchNorm1d(4), nn.Dropout(p=0.5), nn.Dense(4, 1))
     data = dataset.NumpySlicesDataset((normal(8, 3), normal(8, 1))).shuffle(4).batch(4)
-    model, history = (
-        ms.Model(net, nn.MSELoss(), nn.Adam(net.trainable_params(), 0.1)),
-        train.History(),
-    )
+    model = ms.Model(net, nn.MSELoss(), nn.Adam(net.trainable_params(), 0.1))
+    history = train.History()
     model.train(3, data, history)
     return np.float32(history.history["net_output"]), model
 
@@ -83,11 +81,8 @@ def line(rate, **options):
     """y = w x from w = 0, on the one sample x = y = 1, so a step multiplies 1 - w by 1 - 2 rate."""
     net = nn.Dense(1, 1, "zeros", has_bias=False)
     data = dataset.NumpySlicesDataset((np.ones((1, 1), np.float32),) * 2).batch(1)
-    return (
-        net,
-        data,
-        ms.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), rate), {"mae"}, **options),
-    )
+    model = ms.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), rate), {"mae"}, **options)
+    return net, data, model
 
 
 def test_fit_stops_early_and_restores_the_best_weights():

@@ -1,7 +1,7 @@
 """Attention with several heads."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from msir import ops
 from msir.dialects.dtypes import BOOL, F32, DType
@@ -10,6 +10,7 @@ from msir.nn.cell import Cell
 from msir.nn.layer._weights import linear, weight
 from msir.nn.layer.basic import Dense
 from msir.runtime.graph import call
+from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
 
 
@@ -37,33 +38,23 @@ class MultiheadAttention(Cell):
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first
+
+        def projection(name: str, rows: int, columns: int) -> Parameter:
+            return weight(name, "xavier_uniform", (rows, columns), dtype)
+
+        self.in_proj_weight = self.in_proj_bias = self.bias_k = self.bias_v = None
         if self.kdim == self.vdim == embed_dim:
-            self.in_proj_weight: Any = weight(
-                "in_proj_weight", "xavier_uniform", (3 * embed_dim, embed_dim), dtype
-            )
+            self.in_proj_weight = projection("in_proj_weight", 3 * embed_dim, embed_dim)
         else:
-            self.in_proj_weight = None
-            self.q_proj_weight = weight(
-                "q_proj_weight", "xavier_uniform", (embed_dim, embed_dim), dtype
-            )
-            self.k_proj_weight = weight(
-                "k_proj_weight", "xavier_uniform", (embed_dim, self.kdim), dtype
-            )
-            self.v_proj_weight = weight(
-                "v_proj_weight", "xavier_uniform", (embed_dim, self.vdim), dtype
-            )
-        self.in_proj_bias = (
-            weight("in_proj_bias", "zeros", (3 * embed_dim,), dtype) if has_bias else None
-        )
-        self.out_proj = Dense(
-            embed_dim, embed_dim, bias_init="zeros", has_bias=has_bias, dtype=dtype
-        )
-        self.bias_k = (
-            weight("bias_k", "xavier_normal", (1, 1, embed_dim), dtype) if add_bias_kv else None
-        )
-        self.bias_v = (
-            weight("bias_v", "xavier_normal", (1, 1, embed_dim), dtype) if add_bias_kv else None
-        )
+            self.q_proj_weight = projection("q_proj_weight", embed_dim, embed_dim)
+            self.k_proj_weight = projection("k_proj_weight", embed_dim, self.kdim)
+            self.v_proj_weight = projection("v_proj_weight", embed_dim, self.vdim)
+        if has_bias:
+            self.in_proj_bias = weight("in_proj_bias", "zeros", (3 * embed_dim,), dtype)
+        self.out_proj = Dense(embed_dim, embed_dim, None, "zeros", has_bias, dtype=dtype)
+        if add_bias_kv:
+            self.bias_k = weight("bias_k", "xavier_normal", (1, 1, embed_dim), dtype)
+            self.bias_v = weight("bias_v", "xavier_normal", (1, 1, embed_dim), dtype)
 
     def construct(
         self,
@@ -86,30 +77,20 @@ class MultiheadAttention(Cell):
         key, value = self._extended(key, self.bias_k), self._extended(value, self.bias_v)
         scores = self._heads(query / math.sqrt(self.head_dim)) @ self._heads(key).swapaxes(2, 3)
         if attn_mask is not None:
-            _check_mask(
-                "attn_mask",
-                attn_mask,
-                (targets, sources),
-                (batch * self.num_heads, targets, sources),
-            )
-            scores = _masked(
-                scores,
-                attn_mask
-                if attn_mask.ndim == 2
-                else attn_mask.reshape(batch, -1, targets, sources),
-            )
+            for_each_head = batch * self.num_heads, targets, sources
+            _check_mask("attn_mask", attn_mask, (targets, sources), for_each_head)
+            if attn_mask.ndim == 3:
+                attn_mask = attn_mask.reshape(batch, self.num_heads, targets, sources)
+            scores = _masked(scores, attn_mask)
         if key_padding_mask is not None:
-            _check_mask(
-                "key_padding_mask", key_padding_mask, (batch, sources) if batched else (sources,)
-            )
+            shape = (batch, sources) if batched else (sources,)
+            _check_mask("key_padding_mask", key_padding_mask, shape)
             scores = _masked(scores, key_padding_mask.reshape(batch, 1, 1, sources))
         weights = ops.softmax(scores, -1)
         if self.training and self.dropout:
             weights = ops.dropout(weights, self.dropout)
-        mixed = (
-            (weights @ self._heads(value)).swapaxes(1, 2).reshape(batch, targets, self.embed_dim)
-        )
-        output = call(self.out_proj, mixed)
+        mixed = (weights @ self._heads(value)).swapaxes(1, 2)
+        output = call(self.out_proj, mixed.reshape(batch, targets, self.embed_dim))
         weights = weights.mean(1) if average_attn_weights else weights
         if not batched:
             output, weights = output[0], weights[0]
@@ -119,17 +100,19 @@ class MultiheadAttention(Cell):
 
     def _projected(self, *inputs: Tensor) -> list[Tensor]:
         """The query, key and value as (batch, length, embed_dim)."""
-        matrices = (
-            (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
-            if self.in_proj_weight is None
-            else ops.chunk(self.in_proj_weight, 3)
-        )
+        matrices: Sequence[Tensor]
+        if self.in_proj_weight is None:
+            matrices = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
+        else:
+            matrices = ops.chunk(self.in_proj_weight, 3)
         biases = (None,) * 3 if self.in_proj_bias is None else ops.chunk(self.in_proj_bias, 3)
-        batches = (
-            x.expand_dims(0) if x.ndim == 2 else x if self.batch_first else x.swapaxes(0, 1)
-            for x in inputs
-        )
+        batches = map(self._by_batch, inputs)
         return list(map(linear, batches, self._cast(matrices), self._cast(biases)))
+
+    def _by_batch(self, x: Tensor) -> Tensor:
+        if x.ndim == 2:
+            return x.expand_dims(0)
+        return x if self.batch_first else x.swapaxes(0, 1)
 
     def _extended(self, x: Tensor, bias: Tensor | None) -> Tensor:
         """Keys or values, followed by the learnt position and the position of zeros."""
@@ -153,8 +136,6 @@ def _check_mask(name: str, mask: Tensor, *shapes: tuple[int, ...]) -> None:
 def _masked(scores: Tensor, mask: Tensor) -> Tensor:
     if extra := scores.shape[-1] - mask.shape[-1]:
         mask = ops.concat([mask, ops.zeros((*mask.shape[:-1], extra), mask.dtype)], -1)
-    return (
-        ops.where(mask, -math.inf, scores)
-        if mask.dtype is BOOL
-        else scores + mask.astype(scores.dtype)
-    )
+    if mask.dtype is BOOL:
+        return ops.where(mask, -math.inf, scores)
+    return scores + mask.astype(scores.dtype)

@@ -63,12 +63,12 @@ def scan(
         if lengths is None:
             return following[0], following
         running = (lengths > time).expand_dims(1)
-        return ops.where(running, following[0], 0), [
-            ops.where(running, new, old) for new, old in zip(following, state)
-        ]
+        kept = [ops.where(running, new, old) for new, old in zip(following, state)]
+        return ops.where(running, following[0], 0), kept
 
     if current_graph() is None or count <= LONGEST_UNROLLED:
-        direction, outputs = -1 if reverse else 1, []
+        direction = -1 if reverse else 1
+        outputs = []
         for time in range(count)[::direction]:
             output, state = advance(time, state)
             outputs.append(output)

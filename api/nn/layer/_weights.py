@@ -26,6 +26,5 @@ def linear(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
             f"expected {matrix.shape[1]} features on the last axis, got shape {x.shape}"
         )
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-    return apply(ge.MatMul, rows, matrix, bias, transpose_x2=True).reshape(
-        *x.shape[:-1], len(matrix)
-    )
+    y = apply(ge.MatMul, rows, matrix, bias, transpose_x2=True)
+    return y.reshape(*x.shape[:-1], len(matrix))

@@ -45,10 +45,9 @@ class Dense(Cell):
         super().__init__()
         _checks.sizes(in_channels=in_channels, out_channels=out_channels)
         self.in_channels, self.out_channels, self.has_bias = in_channels, out_channels, has_bias
-        self.weight = weight("weight", weight_init, (out_channels, in_channels), dtype, in_channels)
-        self.bias = (
-            weight("bias", bias_init, (out_channels,), dtype, in_channels) if has_bias else None
-        )
+        shape, fan_in = (out_channels, in_channels), in_channels
+        self.weight = weight("weight", weight_init, shape, dtype, fan_in)
+        self.bias = weight("bias", bias_init, (out_channels,), dtype, fan_in) if has_bias else None
         self.activation = _chosen(activation)
 
     def construct(self, x: Tensor) -> Any:
@@ -76,12 +75,9 @@ class BiDense(Cell):
         _checks.sizes(
             in1_channels=in1_channels, in2_channels=in2_channels, out_channels=out_channels
         )
-        self.weight = weight(
-            "weight", weight_init, (out_channels, in1_channels, in2_channels), dtype, in1_channels
-        )
-        self.bias = (
-            weight("bias", bias_init, (out_channels,), dtype, in1_channels) if has_bias else None
-        )
+        shape, fan_in = (out_channels, in1_channels, in2_channels), in1_channels
+        self.weight = weight("weight", weight_init, shape, dtype, fan_in)
+        self.bias = weight("bias", bias_init, (out_channels,), dtype, fan_in) if has_bias else None
 
     def construct(self, input1: Tensor, input2: Tensor) -> Tensor:
         if input1.shape[:-1] != input2.shape[:-1]:
@@ -90,9 +86,8 @@ class BiDense(Cell):
             )
         first, second = (x.reshape(-1, x.shape[-1]) for x in (input1, input2))
         halfway = apply(ge.Contract, first, self._cast(self.weight), equation="ni,oij->noj")
-        y = apply(ge.Contract, halfway, second, equation="noj,nj->no").reshape(
-            *input1.shape[:-1], -1
-        )
+        rows = apply(ge.Contract, halfway, second, equation="noj,nj->no")
+        y = rows.reshape(*input1.shape[:-1], -1)
         return y if self.bias is None else y + self._cast(self.bias)
 
 

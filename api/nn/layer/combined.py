@@ -59,9 +59,8 @@ class Conv2dBnAct(_Combined):
             weight_init,
             bias_init,
         )
-        self._finish_with(
-            BatchNorm2d(out_channels, eps, momentum) if has_bn else None, activation, alpha
-        )
+        batchnorm = BatchNorm2d(out_channels, eps, momentum) if has_bn else None
+        self._finish_with(batchnorm, activation, alpha)
 
     def construct(self, x: Tensor) -> Any:
         return self._finish(call(self.conv, x))
@@ -84,9 +83,8 @@ class DenseBnAct(_Combined):
     ) -> None:
         super().__init__()
         self.dense = Dense(in_channels, out_channels, weight_init, bias_init, has_bias)
-        self._finish_with(
-            BatchNorm1d(out_channels, eps, momentum) if has_bn else None, activation, alpha
-        )
+        batchnorm = BatchNorm1d(out_channels, eps, momentum) if has_bn else None
+        self._finish_with(batchnorm, activation, alpha)
 
     def construct(self, x: Tensor) -> Any:
         return self._finish(call(self.dense, x))

@@ -51,13 +51,12 @@ class _Conv(Cell):
         self.kernel_size = per_axis(kernel_size, self._axes, "kernel_size")
         self.stride = per_axis(stride, self._axes, "stride")
         self.dilation = per_axis(dilation, self._axes, "dilation")
-
         self.pad_mode, self.padding = _window.checked_mode(pad_mode, padding), padding
         self.has_bias, self.data_format = has_bias, data_format
-        whole, split = (
-            (in_channels, out_channels) if self._transposed else (out_channels, in_channels)
-        )
-        shape = (whole, split // group, *self.kernel_size)
+        if self._transposed:
+            shape = (in_channels, out_channels // group, *self.kernel_size)
+        else:
+            shape = (out_channels, in_channels // group, *self.kernel_size)
         fan_in = math.prod(shape[1:])
         if data_format == "NHWC":
             shape = relaid(shape, "NCHW", "NHWC")
@@ -69,8 +68,10 @@ class _Conv(Cell):
         return self._convolve(x, self.weight, self.bias)
 
     def _convolve(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
-        x, kernel = (
-            _window.channels_first(each, self.data_format) for each in (x, self._cast(kernel))
+        x = _window.channels_first(x, self.data_format)
+        kernel, bias = (
+            _window.channels_first(self._cast(kernel), self.data_format),
+            self._cast(bias),
         )
         if x.shape[1] != self.in_channels:
             raise ValueError(
@@ -79,15 +80,11 @@ class _Conv(Cell):
         pads = mode_pads(
             self.pad_mode, self.padding, x.shape[2:], self.kernel_size, self.stride, self.dilation
         )
-        y = (convolve_transposed if self._transposed else convolve)(
-            x,
-            kernel,
-            self._cast(bias),
-            self.stride,
-            self._cuts(pads) if self._transposed else pads,
-            self.dilation,
-            self.group,
-        )
+        if self._transposed:
+            cuts = self._cuts(pads)
+            y = convolve_transposed(x, kernel, bias, self.stride, cuts, self.dilation, self.group)
+        else:
+            y = convolve(x, kernel, bias, self.stride, pads, self.dilation, self.group)
         return _window.in_format(y, self.data_format)
 
     def _cuts(self, pads: Any) -> list[tuple[int, int]]:
@@ -99,9 +96,9 @@ class _Conv(Cell):
         for size, stride, dilation in zip(self.kernel_size, self.stride, self.dilation):
             # A window shorter than the stride leaves a gap after the last one too.
             gap = max(stride - dilation * (size - 1) - 1, 0)
-            before, after = (
-                same_padding(stride, size, stride, dilation) if self.pad_mode == "same" else (0, 0)
-            )
+            before, after = 0, 0
+            if self.pad_mode == "same":
+                before, after = same_padding(stride, size, stride, dilation)
             cuts.append((before, after - gap))
         return cuts
 
@@ -112,9 +109,8 @@ class _Conv(Cell):
 
     def extend_repr(self) -> str:
         shown = "kernel_size", "stride", "pad_mode", "padding", "dilation", "group", "has_bias"
-        return f"{self.in_channels}, {self.out_channels}, " + ", ".join(
-            f"{name}={getattr(self, name)}" for name in shown
-        )
+        options = ", ".join(f"{name}={getattr(self, name)}" for name in shown)
+        return f"{self.in_channels}, {self.out_channels}, {options}"
 
 
 class _RowConv(_Conv):
@@ -170,9 +166,8 @@ class Conv2d(_Conv):
         return self._convolve(x, weight, None)
 
     def bias_add(self, x: Tensor, bias: Tensor) -> Tensor:
-        return ops.add(
-            x, self._cast(bias if self.data_format == "NHWC" else bias.reshape(-1, 1, 1))
-        )
+        by_channel = bias if self.data_format == "NHWC" else bias.reshape(-1, 1, 1)
+        return ops.add(x, self._cast(by_channel))
 
 
 class Conv3d(_Conv):
@@ -259,11 +254,10 @@ class Conv2dTranspose(_Conv):
         _checks.rank(self, x, 4)
         (_, rows), (_, columns) = explicit_pads(self.output_padding, 2)
         y = self._convolve(x, self.weight, self.bias)
-        return (
-            ops.pad(y[:, :, : y.shape[2] - rows, : y.shape[3] - columns], (0, columns, 0, rows))
-            if rows or columns
-            else y
-        )
+        if not rows and not columns:
+            return y
+        height, width = y.shape[2:]
+        return ops.pad(y[:, :, : height - rows, : width - columns], (0, columns, 0, rows))
 
 
 class Conv3dTranspose(_Conv):

@@ -97,11 +97,8 @@ class ChannelShuffle(Cell):
         batch, channels, *rest = x.shape
         if channels % self.groups:
             raise ValueError(f"{channels} channels do not divide into {self.groups} groups")
-        return (
-            x.reshape(batch, self.groups, channels // self.groups, *rest)
-            .swapaxes(1, 2)
-            .reshape(x.shape)
-        )
+        grouped = x.reshape(batch, self.groups, channels // self.groups, *rest)
+        return grouped.swapaxes(1, 2).reshape(x.shape)
 
 
 class Unfold(Cell):

@@ -69,9 +69,9 @@ class _BatchNorm(Cell):
         layout = self.format if x.ndim == 4 else "NCHW"
         x = _window.channels_first(x, layout)
         _check_channels(self, x, self.num_features)
-        from_batch = (
-            self.training if self.use_batch_statistics is None else self.use_batch_statistics
-        )
+        from_batch = self.use_batch_statistics
+        if from_batch is None:
+            from_batch = self.training
         y = ops.batch_norm(
             x,
             self.moving_mean,
@@ -194,11 +194,8 @@ class _InstanceNorm(Cell):
         _checks.rank(self, x, self._rank)
         _check_channels(self, x, self.num_features)
         if self.training:
-            cells = (
-                ops.stop_gradient(x)
-                .astype(self.moving_mean.dtype)
-                .reshape(*x.shape[:2], math.prod(x.shape[2:]))
-            )
+            cells = ops.stop_gradient(x).astype(self.moving_mean.dtype)
+            cells = cells.reshape(*x.shape[:2], math.prod(x.shape[2:]))
             variance = cells.var(2, ddof=min(cells.shape[2] - 1, 1))
             for moving, seen in (self.moving_mean, cells.mean(2)), (self.moving_variance, variance):
                 ops.assign_add(moving, (seen.mean(0) - moving) * self.momentum)
@@ -232,12 +229,8 @@ class GroupNorm(Cell):
         _checks.sizes(num_groups=num_groups, num_channels=num_channels)
         if num_channels % num_groups:
             raise ValueError(f"{num_channels} channels do not divide into {num_groups} groups")
-        self.num_groups, self.num_channels, self.eps, self.affine = (
-            num_groups,
-            num_channels,
-            eps,
-            affine,
-        )
+        self.num_groups, self.num_channels = num_groups, num_channels
+        self.eps, self.affine = eps, affine
         self.gamma = weight("gamma", gamma_init, (num_channels,), dtype, trained=affine)
         self.beta = weight("beta", beta_init, (num_channels,), dtype, trained=affine)
 
@@ -270,19 +263,16 @@ class LayerNorm(Cell):
         self.layer_norm = ops.LayerNorm(begin_norm_axis, begin_params_axis, epsilon)
 
     def construct(self, input_x: Tensor) -> Tensor:
-        normalised, scaled = (
-            input_x.shape[self.begin_norm_axis :],
-            input_x.shape[self.begin_params_axis :],
-        )
+        normalised = input_x.shape[self.begin_norm_axis :]
+        scaled = input_x.shape[self.begin_params_axis :]
         if scaled != self.gamma.shape or not normalised:
             raise ValueError(
                 f"LayerNorm of shape {self.gamma.shape} from axis {self.begin_params_axis} does not fit an input of shape {input_x.shape}"
             )
         if normalised == scaled:
             return ops.layer_norm(input_x, normalised, self.gamma, self.beta, self.epsilon)
-        return (
-            ops.layer_norm(input_x, normalised, eps=self.epsilon) * self.gamma + self.beta
-        ).astype(input_x.dtype)
+        standard = ops.layer_norm(input_x, normalised, eps=self.epsilon)
+        return (standard * self.gamma + self.beta).astype(input_x.dtype)
 
     def extend_repr(self) -> str:
         return f"{self.normalized_shape}, epsilon={self.epsilon}"

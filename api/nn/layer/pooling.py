@@ -84,10 +84,8 @@ class _MaxPool(_Pool):
         ceil_mode: bool = False,
     ) -> None:
         super().__init__(kernel_size, stride, pad_mode, padding, ceil_mode)
-        self.dilation, self.return_indices = (
-            per_axis(dilation, self._axes, "dilation"),
-            return_indices,
-        )
+        self.dilation = per_axis(dilation, self._axes, "dilation")
+        self.return_indices = return_indices
         self._only_with_pad(dilation=max(self.dilation) > 1, return_indices=return_indices)
 
     def _pool(self, x: Tensor, sizes: Any, strides: Any, pads: Any) -> Any:

@@ -39,24 +39,20 @@ class _Recurrent(Cell):
         rows = RECURRENCES[self._kind].gates * hidden_size
 
         def for_each_pass(name: str, first: Shape, later: Shape) -> ParameterTuple:
+            shapes = [first] + [later] * (num_layers - 1)
             return ParameterTuple(
-                weight(
-                    f"{name}_l{layer}{suffix}", None, later if layer else first, dtype, hidden_size
-                )
-                for layer in range(num_layers)
+                weight(f"{name}_l{layer}{suffix}", None, shape, dtype, hidden_size)
+                for layer, shape in enumerate(shapes)
                 for suffix in ("", "_reverse")[: self._directions]
             )
 
-        self.w_ih_list = for_each_pass(
-            "weight_ih", (rows, input_size), (rows, hidden_size * self._directions)
-        )
+        output_size = hidden_size * self._directions
+        self.w_ih_list = for_each_pass("weight_ih", (rows, input_size), (rows, output_size))
         self.w_hh_list = for_each_pass("weight_hh", (rows, hidden_size), (rows, hidden_size))
-        self.b_ih_list = (
-            for_each_pass("bias_ih", (rows,), (rows,)) if has_bias else ParameterTuple(())
-        )
-        self.b_hh_list = (
-            for_each_pass("bias_hh", (rows,), (rows,)) if has_bias else ParameterTuple(())
-        )
+        self.b_ih_list = self.b_hh_list = ParameterTuple(())
+        if has_bias:
+            self.b_ih_list = for_each_pass("bias_ih", (rows,), (rows,))
+            self.b_hh_list = for_each_pass("bias_hh", (rows,), (rows,))
 
     def construct(
         self, x: Tensor, hx: Any = None, seq_length: Tensor | None = None
@@ -77,7 +73,8 @@ class _Recurrent(Cell):
             x = ops.concat([outputs for outputs, _ in passes], -1)
             finals += [state for _, state in passes]
         final = tuple(ops.stack(parts) for parts in zip(*finals))
-        return x.swapaxes(0, 1) if self.batch_first else x, final if len(final) > 1 else final[0]
+        output = x.swapaxes(0, 1) if self.batch_first else x
+        return output, final if len(final) > 1 else final[0]
 
     def _initial_state(self, hx: Any, x: Tensor) -> State:
         count = RECURRENCES[self._kind].states
@@ -95,19 +92,16 @@ class _Recurrent(Cell):
         self, number: int, x: Tensor, state: State, lengths: Tensor | None
     ) -> tuple[Tensor, State]:
         """One layer, in one direction."""
-        w_ih, w_hh, b_ih, b_hh = (
-            weights[number].astype(x.dtype) if weights else None
-            for weights in (self.w_ih_list, self.w_hh_list, self.b_ih_list, self.b_hh_list)
-        )
-        assert w_ih is not None and w_hh is not None
+        w_ih, w_hh = self.w_ih_list[number].astype(x.dtype), self.w_hh_list[number].astype(x.dtype)
+        b_ih = self.b_ih_list[number].astype(x.dtype) if self.has_bias else None
+        b_hh = self.b_hh_list[number].astype(x.dtype) if self.has_bias else None
 
         def step(of_input: Tensor, state: State) -> State:
             return RECURRENCES[self._kind].step(of_input, linear(state[0], w_hh, b_hh), state)
 
+        reverse = number % self._directions == 1
         # The inputs of all steps are projected at once, which is one large product.
-        return scan(
-            step, linear(x, w_ih, b_ih), state, lengths, reverse=number % self._directions == 1
-        )
+        return scan(step, linear(x, w_ih, b_ih), state, lengths, reverse)
 
 
 class RNN(_Recurrent):

@@ -28,6 +28,11 @@ __all__ = [
 Mask = Tensor | None
 
 
+def _attended(attention: Cell, x: Tensor, source: Tensor, mask: Mask, padding: Mask) -> Any:
+    need_weights = False
+    return call(attention, x, source, source, padding, need_weights, mask)[0]
+
+
 class _Layer(Cell):
     _reads_memory: bool
 
@@ -74,12 +79,10 @@ class _Layer(Cell):
         return call(norm, x + call(dropout, block(x)))
 
     def _attend_to_self(self, x: Tensor, mask: Mask, padding: Mask) -> Any:
-        return self._residual(
-            x,
-            lambda x: call(self.self_attn, x, x, x, padding, False, mask)[0],
-            self.dropout1,
-            self.norm1,
-        )
+        def attend(x: Tensor) -> Any:
+            return _attended(self.self_attn, x, x, mask, padding)
+
+        return self._residual(x, attend, self.dropout1, self.norm1)
 
     def _feed_forward(self, x: Tensor) -> Any:
         for layer in self.dense1, self.activation, self.dropout, self.dense2:
@@ -110,9 +113,7 @@ class TransformerDecoderLayer(_Layer):
         memory_key_padding_mask: Mask = None,
     ) -> Any:
         def attend_to_memory(x: Tensor) -> Any:
-            return call(
-                self.multihead_attn, x, memory, memory, memory_key_padding_mask, False, memory_mask
-            )[0]
+            return _attended(self.multihead_attn, x, memory, memory_mask, memory_key_padding_mask)
 
         x = self._attend_to_self(tgt, tgt_mask, tgt_key_padding_mask)
         x = self._residual(x, attend_to_memory, self.dropout2, self.norm2)
@@ -195,16 +196,12 @@ class Transformer(Cell):
             )
             return kind(first, count, LayerNorm((d_model,), epsilon=layer_norm_eps, dtype=dtype))
 
-        self.encoder = (
-            stack(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
-            if custom_encoder is None
-            else custom_encoder
-        )
-        self.decoder = (
-            stack(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
-            if custom_decoder is None
-            else custom_decoder
-        )
+        encoder, decoder = custom_encoder, custom_decoder
+        if encoder is None:
+            encoder = stack(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
+        if decoder is None:
+            decoder = stack(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
+        self.encoder, self.decoder = encoder, decoder
         for parameter in self.get_parameters():
             if parameter.ndim > 1:
                 parameter.set_data(initializer("xavier_uniform", parameter.shape, parameter.dtype))

@@ -211,9 +211,8 @@ class DiceLoss(LossBase):
     def construct(self, logits: Tensor, label: Tensor) -> Tensor:
         if logits.shape != label.shape:
             raise ValueError(f"DiceLoss needs equal shapes, got {logits.shape} and {label.shape}")
-        return 1 - 2 * (logits * label).sum() / (
-            (logits * logits + label * label).sum() + self.smooth
-        )
+        overlap, total = (logits * label).sum(), (logits * logits + label * label).sum()
+        return 1 - 2 * overlap / (total + self.smooth)
 
 
 class SoftMarginLoss(LossBase):

@@ -13,10 +13,18 @@ __all__ += _regression.__all__
 __all__ += metric.__all__
 
 _BY_NAME: dict[str, type[Metric]] = {
-    "acc": Accuracy, "accuracy": Accuracy, "F1": F1, "loss": Loss, "mae": MAE, "mse": MSE, "precision": Precision,
-    "recall": Recall, "top_1_accuracy": Top1CategoricalAccuracy, "top_5_accuracy": Top5CategoricalAccuracy,
+    "acc": Accuracy,
+    "accuracy": Accuracy,
+    "F1": F1,
+    "loss": Loss,
+    "mae": MAE,
+    "mse": MSE,
+    "precision": Precision,
+    "recall": Recall,
+    "top_1_accuracy": Top1CategoricalAccuracy,
+    "top_5_accuracy": Top5CategoricalAccuracy,
     "topk": TopKCategoricalAccuracy,
-}  # fmt: skip
+}
 
 
 def get_metric_fn(name: str, *args: Any, **kwargs: Any) -> Metric:

@@ -19,12 +19,12 @@ __all__ = [
 ]
 
 
+def _is_one_hot(labels: Array) -> bool:
+    return bool(np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all())
+
+
 def _labels(scores: Array, labels: Array) -> Array:
-    if (
-        labels.shape == scores.shape
-        and np.isin(labels, (0, 1)).all()
-        and (labels.sum(1) == 1).all()
-    ):
+    if labels.shape == scores.shape and _is_one_hot(labels):
         return np.asarray(labels.argmax(1))
     if labels.shape != scores.shape[:1] + scores.shape[2:]:
         raise ValueError(

@@ -51,9 +51,8 @@ def rearrange_inputs(func: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(func)
     def update(self: Metric, *inputs: Any) -> Any:
-        return func(
-            self, *(inputs if self.indexes is None else [inputs[at] for at in self.indexes])
-        )
+        chosen = inputs if self.indexes is None else [inputs[at] for at in self.indexes]
+        return func(self, *chosen)
 
     return update
 
