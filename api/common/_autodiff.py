@@ -175,6 +175,7 @@ class _Jvp(Transform):
         inputs = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
         tangents = matched(inputs, v, "v")
         recording = Recording(self._fn, inputs, {}, range(len(inputs)), has_aux=self._has_aux)
+        recording.count_numbers_as_outputs()
         pushed = recording.transposed().pull(tangents)[0].get(0, ())
         if self._has_aux:
             return recording.value[0], pushed, recording.aux

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from msir.dialects import ge
 from msir.runtime import tape
 from msir.runtime.dispatch import apply, apply_all
-from msir.runtime.functions.creation import as_tensor, ones_like
+from msir.runtime.functions.creation import as_tensor, ones_like, zeros, zeros_like
+from msir.runtime.functions.promotion import weak_dtype
 from msir.runtime.graph import call, current_graph
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, contents, overwrite
@@ -34,6 +37,23 @@ def refilled(structure: Any, items: Iterable[Any]) -> Any:
     """`structure` with the next of `items` in the place of each Tensor."""
     supply = iter(items)
     return map_tensors(lambda _: next(supply), structure)
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """As `map_tensors`, for all that is not a container."""
+    if isinstance(value, dict):
+        return {key: map_leaves(function, item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        items = [map_leaves(function, item) for item in value]
+        return items if isinstance(value, list) else tuple.__new__(type(value), items)
+    return function(value)
+
+
+def _stand_in(result: Any) -> Any:
+    if isinstance(result, np.ndarray):
+        return zeros_like(as_tensor(result))
+    dtype = weak_dtype(result)
+    return result if dtype is None else zeros((), dtype)
 
 
 def matched(structure: Any, given: Any, what: str) -> list[Tensor]:
@@ -122,6 +142,10 @@ class Recording:
     def aux(self) -> Any:
         """The results after the first: one bare, or several as a tuple."""
         return self.value[1] if len(self.value) == 2 else tuple(self.value[1:])
+
+    def count_numbers_as_outputs(self) -> None:
+        """A result that is a number or an array is a constant, whose derivative is a Tensor of 0."""
+        self.outputs = map_leaves(_stand_in, self.outputs)
 
     def pull(
         self, dys: Sequence[Tensor] | None = None

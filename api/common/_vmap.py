@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from msir.common._autodiff import check_reach, checked_positions
-from msir.common._recording import Recording, map_tensors, refilled, tensors_in
+from msir.common._recording import Recording, map_leaves, map_tensors, refilled, tensors_in
 from msir.common._source import for_each
 from msir.common._transform import Transform
 from msir.dialects import ge
@@ -20,6 +22,7 @@ from msir.runtime.tensor import Tensor, contents, overwrite
 __all__ = ["jacfwd", "jacrev", "vmap"]
 
 _MOST_UNROLLED = 4
+"""A graph repeats a mapped function for up to this many items, and loops over more."""
 
 
 def _stacked(item: Callable[[Any], Any], count: int, unroll: bool = False) -> Any:
@@ -66,7 +69,17 @@ def _axes(value: Any, axes: Any, what: str) -> list[int | None]:
         return [axis for pair in zip(parts, axes) for axis in _axes(*pair, what)]
     if axes is not None and type(axes) is not int:
         raise TypeError(f"{what} must hold ints and None, got {axes!r}")
+    if axes is not None:
+        map_leaves(_refuse_array, value)
     return [axes] * len(tensors_in(value))
+
+
+def _refuse_array(value: Any) -> None:
+    if isinstance(value, np.ndarray):
+        raise refusal(
+            TypeError("vmap maps Tensors, and cannot map a NumPy array"),
+            "make it a Tensor, or give it None in in_axes",
+        )
 
 
 def _moved(x: Tensor, source: int, target: int) -> Tensor:
@@ -78,12 +91,7 @@ def _moved(x: Tensor, source: int, target: int) -> Tensor:
     return x.transpose(order) if x.ndim > 1 else x.copy()
 
 
-def _as_tensors(value: Any) -> Any:
-    if isinstance(value, tuple | list):
-        items = [_as_tensors(item) for item in value]
-        return items if isinstance(value, list) else tuple.__new__(type(value), items)
-    if isinstance(value, dict):
-        return {key: _as_tensors(item) for key, item in value.items()}
+def _as_tensor(value: Any) -> Tensor | None:
     return value if value is None or isinstance(value, Tensor) else creation.as_tensor(value)
 
 
@@ -113,7 +121,7 @@ class _Mapped(Transform):
                     TypeError("a function under vmap cannot write to a mapped argument"),
                     "write to a copy, and return it",
                 )
-            return _as_tensors(result)
+            return map_leaves(_as_tensor, result)
 
         results = _stacked(item, sizes.pop(), unroll=bool(cells))
         placed = zip(tensors_in(results), _axes(results, self._out_axes, "out_axes"))
@@ -168,20 +176,21 @@ def _rows(recording: Recording) -> list[list[Tensor]]:
 class _Jacobian(Transform):
     name = "a Jacobian"
 
-    def __init__(self, fn: Any, positions: Any, has_aux: bool, forward: bool) -> None:
+    def __init__(self, fn: Any, positions: Any, has_aux: bool) -> None:
         super().__init__(fn)
         self._positions = checked_positions(positions)
         self._has_aux = has_aux
-        self._forward = forward
+
+    def _blocks(self, recording: Recording) -> list[list[Tensor]]:
+        return _rows(recording)
 
     def _compute(self, /, *args: Any, **kwargs: Any) -> Any:
         check_reach(self._positions, args)
         if not self._positions or not all(tensors_in(args[at]) for at in self._positions):
             raise TypeError("grad_position must name arguments that are Tensors")
         recording = Recording(self._fn, args, kwargs, self._positions, has_aux=self._has_aux)
-        blocks = _rows(recording.transposed() if self._forward else recording)
-        if self._forward:
-            blocks = [[block.T for block in column] for column in zip(*blocks)]
+        recording.count_numbers_as_outputs()
+        blocks = self._blocks(recording)
         inputs = tuple(recording.inputs.values())
         by_output = (
             refilled(
@@ -194,15 +203,20 @@ class _Jacobian(Transform):
         return (jacobian, recording.aux) if self._has_aux else jacobian
 
 
+class _ForwardJacobian(_Jacobian):
+    def _blocks(self, recording: Recording) -> list[list[Tensor]]:
+        return [[block.T for block in column] for column in zip(*_rows(recording.transposed()))]
+
+
 def jacrev(
     fn: Callable[..., Any], grad_position: Any = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """The Jacobian of each result by each input, a row at a time. The result's axes come first."""
-    return _Jacobian.of(fn, grad_position, has_aux, False)
+    return _Jacobian.of(fn, grad_position, has_aux)
 
 
 def jacfwd(
     fn: Callable[..., Any], grad_position: Any = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """As `jacrev`, a column at a time, which is quicker if the inputs are the smaller."""
-    return _Jacobian.of(fn, grad_position, has_aux, True)
+    return _ForwardJacobian.of(fn, grad_position, has_aux)

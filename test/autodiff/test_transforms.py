@@ -60,6 +60,16 @@ def test_a_jacobian(jacobian, run):
     assert_close(found, (np.cos(a @ x)[:, None] * a).reshape(2, 3, 5))
 
 
+@pytest.mark.parametrize("jacobian", [ms.jacrev, ms.jacfwd])
+def test_the_jacobian_of_a_number_is_zero(jacobian, run):
+    assert run(jacobian(lambda x: 3.0))(ops.ones(2)).tolist() == [0, 0]
+
+
+def test_the_tangent_of_a_number_is_zero(run):
+    _, tangents = run(lambda x: ms.jvp(lambda a: (3.0, a * 2), x, x))(ms.Tensor(1.0))
+    assert [tangent.tolist() for tangent in tangents] == [0, 2]
+
+
 def test_a_hessian(run):
     x = normal(5)
     found = run(ms.jacfwd(ms.jacrev(lambda x: (x * x).sum() ** 2)))(ms.Tensor(x))
@@ -108,6 +118,13 @@ def test_vmap_carries_state_from_item_to_item(run):
 def test_vmap_over_cells(run):
     cells = nn.CellList([nn.ReLU(), nn.LeakyReLU(0.5)])
     assert run(ms.vmap(cells, None))(ms.Tensor([-2.0, 1.0])).tolist() == [[0, 1], [-1, 1]]
+
+
+def test_vmap_does_not_pass_a_mapped_array_whole():
+    x = normal(2, 3)
+    assert_close(ms.vmap(ops.add, (0, None))(ms.Tensor(x), x[0]), x + x[0])
+    with pytest.raises(TypeError, match="cannot map a NumPy array"):
+        ms.vmap(ops.add)(ms.Tensor(x), x)
 
 
 def clearing(x):
@@ -189,9 +206,9 @@ class Scaling(nn.Cell):
         return (dout * 7,), {self.w: out * 10}
 
 
-def test_bprop_gives_gradients_to_internal_params_alone():
+def test_bprop_gives_gradients_to_internal_params_alone(run):
     cell = Scaling()
-    dx, (dw, other) = ms.grad(cell, 0, cell.trainable_params())(ms.Tensor([3.0]))
+    dx, (dw, other) = run(ms.grad(cell, 0, cell.trainable_params()))(ms.Tensor([3.0]))
     assert (dx.tolist(), dw.tolist(), other.tolist()) == ([7], [60], [0])
 
 
