@@ -137,6 +137,10 @@ def dense(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def bidense(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if weight.shape[1:] != (*input1.shape[-1:], *input2.shape[-1:]) or weight.ndim != 3:
+        raise ValueError(
+            f"a weight of shape {weight.shape} does not fit inputs of shapes {input1.shape} and {input2.shape}"
+        )
     outputs, left, right = weight.shape
     half = dense(input2, weight.reshape((outputs * left, right)))
     y = (half.reshape((*input2.shape[:-1], outputs, left)) * input1.expand_dims(-2)).sum(-1)

@@ -108,13 +108,13 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
 
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """Along `dim`, or else the first axis of extent 3."""
-    if dim is None and 3 in input.shape:
-        dim = input.shape.index(3)
-    if dim is None or (input.shape[dim], other.shape[dim]) != (3, 3):
+    shape = broadcast(input.shape, other.shape)
+    if dim is None and 3 in shape:
+        dim = shape.index(3)
+    if dim is None or any(x.shape[normal_axis(dim, x.ndim)] != 3 for x in (input, other)):
         raise ValueError(
             f"cross needs an axis of extent 3, got shapes {input.shape} and {other.shape}"
         )
-    shape = broadcast(input.shape, other.shape)
     a, b = (unstack(x.broadcast_to(shape), dim) for x in (input, other))
     return shapes.stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], dim)
 

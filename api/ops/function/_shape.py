@@ -108,7 +108,10 @@ def flipud(input: Tensor) -> Tensor:
 
 
 def rot90(input: Tensor, k: int, dims: Any) -> Tensor:
-    first, second = normal_axes(as_shape(dims), input.ndim)
+    axes = normal_axes(as_shape(dims), input.ndim)
+    if len(axes) != 2:
+        raise ValueError(f"rot90 needs two axes, got {dims}")
+    first, second = axes
     flipped = flip(input, [(), (second,), (first, second), (first,)][k % 4])
     return swapaxes(flipped, first, second) if k % 2 else flipped
 

@@ -23,7 +23,9 @@ def _resized(
     return resample(image, w.per_axis(size, 2, "size"), kind, align_corners, half_pixel_centers)
 
 
-class ResizeNearestNeighbor(Primitive):
+class _Resize(Primitive):
+    _kind: str
+
     def __init__(
         self, size: Any, align_corners: bool = False, half_pixel_centers: bool = False
     ) -> None:
@@ -32,35 +34,35 @@ class ResizeNearestNeighbor(Primitive):
         self.half_pixel_centers = half_pixel_centers
 
     def __call__(self, input_x: Tensor) -> Tensor:
-        return _resized(input_x, self.size, "nearest", self.align_corners, self.half_pixel_centers)
+        return _resized(input_x, self.size, self._kind, self.align_corners, self.half_pixel_centers)
 
 
-class ResizeBilinear(Primitive):
-    def __init__(
-        self, size: Any, align_corners: bool = False, half_pixel_centers: bool = False
-    ) -> None:
-        self.size = size
-        self.align_corners = align_corners
-        self.half_pixel_centers = half_pixel_centers
-
-    def __call__(self, input_x: Tensor) -> Tensor:
-        return _resized(input_x, self.size, "linear", self.align_corners, self.half_pixel_centers)
+class ResizeNearestNeighbor(_Resize):
+    _kind = "nearest"
 
 
-class ResizeNearestNeighborV2(Primitive):
+class ResizeBilinear(_Resize):
+    _kind = "linear"
+
+
+class _ResizeV2(Primitive):
+    """The size is an input instead of an attribute."""
+
+    _kind: str
+
     def __init__(self, align_corners: bool = False, half_pixel_centers: bool = False) -> None:
         self.align_corners, self.half_pixel_centers = align_corners, half_pixel_centers
 
     def __call__(self, image: Tensor, size: Any) -> Tensor:
-        return _resized(image, size, "nearest", self.align_corners, self.half_pixel_centers)
+        return _resized(image, size, self._kind, self.align_corners, self.half_pixel_centers)
 
 
-class ResizeBilinearV2(Primitive):
-    def __init__(self, align_corners: bool = False, half_pixel_centers: bool = False) -> None:
-        self.align_corners, self.half_pixel_centers = align_corners, half_pixel_centers
+class ResizeNearestNeighborV2(_ResizeV2):
+    _kind = "nearest"
 
-    def __call__(self, image: Tensor, size: Any) -> Tensor:
-        return _resized(image, size, "linear", self.align_corners, self.half_pixel_centers)
+
+class ResizeBilinearV2(_ResizeV2):
+    _kind = "linear"
 
 
 class GridSampler2D(Primitive):
