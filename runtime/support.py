@@ -5,7 +5,6 @@ only the imports below and other functions of this file.
 """
 
 import builtins
-import json
 import math
 import string
 from typing import Any
@@ -64,55 +63,6 @@ def scatter(target: Any, rows: Any, updates: Any, combine: str) -> None:
 
 def scan(buffer: Any, combine: str) -> None:
     (np.add if combine == "add" else np.multiply).accumulate(buffer, 1, buffer.dtype, buffer)
-
-
-def matrices(x: Any, batch: list[int], rows: list[int], columns: list[int]) -> Any:
-    """`x` with each group of axes as one. If that takes a copy, it runs along the memory."""
-    costs = [(abs(x.strides[group[-1]]), -x.shape[group[-1]]) for group in (rows, columns) if group]
-    if len(costs) == 2 and costs[0] < costs[1]:
-        return matrices(x, batch, columns, rows).swapaxes(-1, -2)
-    sizes = [math.prod(x.shape[axis] for axis in group) for group in (rows, columns)]
-    return x.transpose(batch + rows + columns).reshape(*x.shape[: len(batch)], *sizes)
-
-
-def contract(a: Any, b: Any, batch: int, summed: int) -> Any:
-    """The product of `a[batch..., rows..., summed...]` and `b[batch..., summed..., columns...]`."""
-    lead, rows, columns = (
-        list(range(batch)),
-        list(range(batch, a.ndim - summed)),
-        list(range(batch + summed, b.ndim)),
-    )
-    strides = a.strides[a.ndim - summed :] if a.size > b.size else b.strides[batch:]
-    order = sorted(range(summed), key=lambda axis: -abs(strides[axis]))
-    left = matrices(a, lead, rows, [a.ndim - summed + axis for axis in order])
-    right = matrices(b, lead, [batch + axis for axis in order], columns)
-    return (left @ right).reshape(a.shape[: a.ndim - summed] + b.shape[batch + summed :])
-
-
-def combined(function: Any, x: Any, axes: int) -> Any:
-    """A reduction over a few last elements, for which NumPy's own has too short an inner loop."""
-    first, *others = (x[(..., *at)] for at in np.ndindex(x.shape[x.ndim - axes :]))
-    total = first.copy(order="K")
-    for other in others:
-        function(total, other, out=total)
-    return total
-
-
-def checked(array: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    array = np.asarray(array, order="C")
-    if array.shape != shape or array.dtype != dtype:
-        raise TypeError(
-            f"expected {np.dtype(dtype)} of shape {shape}, got {array.dtype} of shape {array.shape}"
-        )
-    return array
-
-
-def strided(array: Any, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
-    """A view of a contiguous array, with its offset and strides counted in elements."""
-    size = array.itemsize
-    return np.ndarray(
-        shape, array.dtype, array.view(f"V{size}"), offset * size, [s * size for s in strides]
-    )
 
 
 def push(heap: list[Any], stack: Any, item: Any) -> int:
@@ -194,20 +144,3 @@ def failure(error: str, message: str, where: Any) -> Exception:
     exception: Exception = kind(message)
     vars(exception).update(_where=list(where), _assertion=error)
     return exception
-
-
-def load_weights(path: str) -> dict[str, Any]:
-    """The arrays of a safetensors file, by name."""
-    with open(path, "rb") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        data = file.read()
-    header.pop("__metadata__", None)
-    kinds = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint", "C": "complex", "BOOL": "bool"}
-    weights = {}
-    for name, entry in header.items():
-        kind = entry["dtype"].rstrip(string.digits)
-        dtype = kinds[kind] + entry["dtype"][len(kind) :]
-        weights[name] = np.frombuffer(data[slice(*entry["data_offsets"])], dtype).reshape(
-            entry["shape"]
-        )
-    return weights

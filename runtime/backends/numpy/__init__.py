@@ -1,16 +1,25 @@
 """The back end that prints `loop` IR as a Python module that needs only NumPy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import Context
+from operator import call, is_
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from msir.dialects import loop
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array
+from msir.dialects.signature import entry_function, signature_of
 from msir.runtime.backends import Executable
 from msir.runtime.backends.numpy.module import to_python
+from msir.runtime.backends.results import maker_of
 
 __all__ = ["load", "to_python"]
+
+_BUFFERED_ELEMENTS = 2048
+"""With smaller buffers NumPy walks more rows where they lie, instead of copying them."""
 
 
 def load(module: ModuleOp) -> Executable:
@@ -25,9 +34,40 @@ def load(module: ModuleOp) -> Executable:
             "use the native back end",
         ) from None
     exec(code, namespace)
+    return _Program(module, namespace["prepare"]).run
 
-    def run(arguments: Sequence[Array]) -> Sequence[Array]:
-        results: Sequence[Array] = namespace["main"](*arguments)
+
+class _Program:
+    def __init__(self, module: ModuleOp, prepare: Callable[..., Callable[..., None]]) -> None:
+        main = entry_function(module)
+        (arguments, results), steady = signature_of(main), loop.steady_weights(main)
+        self._prepare, self._makers = prepare, [maker_of(slot.spec) for slot in results]
+        self._steady = [at for at in range(len(arguments)) if main.args[at] in steady]
+        self._passed = [at for at in range(len(arguments)) if main.args[at] not in steady]
+        self._idle: list[tuple[Context, Callable[..., None], Sequence[Array]]] = []
+        """What `prepare` has given and no call is using, each with its weights."""
+
+    def run(self, arguments: Sequence[Array]) -> list[Array]:
+        weights: Sequence[Array] = ()
+        if self._steady:
+            weights = [arguments[at] for at in self._steady]
+            arguments = [arguments[at] for at in self._passed]
+        try:
+            context, function, earlier = self._idle.pop()
+        except IndexError:
+            context, function, earlier = self._prepared(weights)
+        if weights and not all(map(is_, earlier, weights)):
+            context, function, earlier = self._prepared(weights)
+        results = [*map(call, self._makers)]
+        context.run(function, *arguments, *results)
+        self._idle.append((context, function, earlier))
         return results
 
-    return run
+    def _prepared(
+        self, weights: Sequence[Array]
+    ) -> tuple[Context, Callable[..., None], Sequence[Array]]:
+        # NumPy keeps these settings in the context, which is cheaper to enter than `errstate`.
+        context = Context()
+        context.run(np.seterr, all="ignore")
+        context.run(np.setbufsize, _BUFFERED_ELEMENTS)
+        return context, context.run(self._prepare, *weights), weights

@@ -1,0 +1,78 @@
+"""The forms that the `numpy` back end keeps for large arrays, against NumPy in float64."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from harness import assert_close, normal, tensors
+from numpy.lib.stride_tricks import sliding_window_view
+
+import msir as ms
+from msir import nn, ops
+
+
+def compiled(function):
+    return ms.jit(function, backend="numpy")
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda a, b: (a * b + a) * (a - 1) / 3, [(3, 701, 67), (67,)]),
+        (lambda a, b: (a @ b + 1) * 2, [(3, 1501, 70), (70, 90)]),
+        (lambda a, b: (a @ b).T - 1, [(4099, 33), (33, 65)]),
+        (lambda a, b: ((a[:, None] - b) ** 2).sum(2), [(1001, 19), (23, 19)]),
+        (lambda a: (a - a.mean(1)[:, None]) * a, [(50_001, 3)]),
+    ],
+)
+def test_blocks_that_do_not_divide_the_extent(function, shapes):
+    arrays = [normal(*shape) for shape in shapes]
+    expected = function(*(array.astype(np.float64) for array in arrays))
+    assert_close(compiled(function)(*tensors(*arrays)), expected.astype(np.float32))
+
+
+@pytest.mark.parametrize("other", [0.0, -0.0, 2.5])
+def test_a_large_choice_keeps_every_bit(other):
+    x = np.resize(np.float32([np.nan, -0.0, np.inf, 1, -np.inf]), 3001)
+    mask = normal(3001) > 0
+    found = compiled(lambda mask, x: ops.where(mask, x, other))(*tensors(mask, x))
+    assert found.asnumpy().tobytes() == np.where(mask, x, np.float32(other)).tobytes()
+
+
+@pytest.mark.parametrize(("group", "stride"), [(1, 1), (6, 1), (6, 2)])
+def test_a_large_convolution_with_a_bias(group, stride):
+    x, w, bias = normal(3, 6, 131, 97), normal(6, 6 // group, 3, 3), normal(6)
+    conv = nn.Conv2d(6, 6, 3, stride, "valid", 0, 1, group, True, *tensors(w, bias))
+    windows = sliding_window_view(x, (3, 3), (2, 3))[:, :, ::stride, ::stride]
+    grouped = windows.reshape(3, group, -1, *windows.shape[2:])
+    y = np.einsum("ngchwij,gocij->ngohw", grouped, w.reshape(group, -1, *w.shape[1:]))
+    expected = np.maximum(y.reshape(3, 6, *y.shape[3:]) + bias[:, None, None], 0)
+    assert_close(compiled(lambda x: ops.relu(conv(x)))(ms.Tensor(x)), expected)
+
+
+def test_the_gradient_of_a_large_pooling():
+    x, pool = normal(5, 7, 62, 66), nn.MaxPool2d(2, 2)
+    squares = x.reshape(5, 7, 31, 2, 33, 2)
+    expected = (squares == squares.max((3, 5), keepdims=True)).reshape(x.shape)
+    assert_close(compiled(ms.grad(lambda x: pool(x)))(ms.Tensor(x)), expected.astype(np.float32))
+
+
+def test_threads_do_not_share_buffers():
+    function, inputs = (
+        compiled(lambda x: (x @ x) @ (x @ x).T),
+        [normal(200, 200) * n for n in (1, 2, 3)],
+    )
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda x: function(ms.Tensor(x)), inputs * 8))
+    for x, found in zip(inputs * 8, results):
+        assert_close(found / 1e4, (x @ x) @ (x @ x).T / 1e4)
+
+
+def test_prepared_weights_follow_their_parameter():
+    scale = ms.Parameter(ms.Tensor(normal(5)))
+    function, x = compiled(lambda x: x * ops.exp(scale) + scale), normal(700, 5)
+    for seed in (0, 0, 1):
+        if seed:
+            scale.set_data(ms.Tensor(normal(5, seed=seed)))
+        weight = scale.asnumpy()
+        assert_close(function(ms.Tensor(x)), x * np.exp(weight) + weight)
