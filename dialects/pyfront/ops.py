@@ -177,11 +177,8 @@ class Binary(PyOp):
     arity = 2
 
     def problem(self) -> str | None:
-        return (
-            None
-            if self.label in COMPARISONS or self.label.removesuffix("=") in ARITHMETIC
-            else f"has no operator {self.label}"
-        )
+        is_known = self.label in COMPARISONS or self.label.removesuffix("=") in ARITHMETIC
+        return None if is_known else f"has no operator {self.label}"
 
 
 class Truth(PyOp):
@@ -246,11 +243,9 @@ class Call(PyOp):
     arity = None
 
     def problem(self) -> str | None:
-        return (
-            None
-            if self.operands and len(self.option("marks")) in (0, len(self.operands) - 1)
-            else "needs a callee, and a mark for each argument or for none"
-        )
+        if self.operands and len(self.option("marks")) in (0, len(self.operands) - 1):
+            return None
+        return "needs a callee, and a mark for each argument or for none"
 
 
 class Function(PyOp):
@@ -267,11 +262,8 @@ class Function(PyOp):
     region_names = ("body",)
 
     def problem(self) -> str | None:
-        return (
-            None
-            if sum(p.endswith("=") for p in self.option("parameters")) == len(self.operands)
-            else "needs an operand for each default"
-        )
+        defaults = sum(name.endswith("=") for name in self.option("parameters"))
+        return None if defaults == len(self.operands) else "needs an operand for each default"
 
 
 class Entry(PyOp):
@@ -330,11 +322,9 @@ class While(PyOp):
     region_names = ("test", "body", "else")
 
     def problem(self) -> str | None:
-        return (
-            None
-            if isinstance(self.blocks[0].last_op, Yield)
-            else "needs a test that ends in pyfront.yield"
-        )
+        if isinstance(self.blocks[0].last_op, Yield):
+            return None
+        return "needs a test that ends in pyfront.yield"
 
 
 class For(PyOp):
@@ -367,11 +357,9 @@ class Try(PyOp):
     region_names = ("body", "else", "finally", "except*")
 
     def problem(self) -> str | None:
-        return (
-            None
-            if len(self.regions) == 3 + 2 * len(self.option("names"))
-            else "needs a name and two regions for each handler"
-        )
+        if len(self.regions) == 3 + 2 * len(self.option("names")):
+            return None
+        return "needs a name and two regions for each handler"
 
 
 class Raise(PyOp):
@@ -411,11 +399,9 @@ class Chain(PyOp):
     yielding = True
 
     def problem(self) -> str | None:
-        return (
-            None
-            if 0 < len(self.regions) == len(self.option("operators"))
-            else "needs an operator for each region"
-        )
+        if 0 < len(self.regions) == len(self.option("operators")):
+            return None
+        return "needs an operator for each region"
 
 
 class Comprehension(PyOp):

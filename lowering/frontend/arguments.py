@@ -83,10 +83,11 @@ class Flattened:
         elif isinstance(value, Mutable):
             self.tensors.append(_scalar(value))
             return "mutable", self.tensors[-1].dtype
+        elif isinstance(value, float | complex | np.generic | range):
+            # Equality would take -0.0 for 0.0, and no NaN for itself.
+            return kind, repr(value)
         elif isinstance(value, ATOMS):
-            return kind, repr(value) if isinstance(
-                value, float | complex | np.generic | range
-            ) else value
+            return kind, value
         elif isinstance(value, tuple):
             return kind, *map(self._visit, value)
         elif isinstance(value, slice):

@@ -1,6 +1,8 @@
 """`owner.name` and `owner.name = value`."""
 
-from functools import cached_property, partial
+import os
+import sys
+from functools import cached_property
 from types import MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -16,6 +18,8 @@ from msir.runtime.parameter import Parameter
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor
 
+_PROCESS_STATE = {(os, "environ"), (sys, "argv")}
+
 
 def read(machine: Machine, owner: Any, name: str) -> Any:
     if isinstance(owner, Choice):
@@ -30,7 +34,7 @@ def read(machine: Machine, owner: Any, name: str) -> Any:
     if type(owner) is Tensor or type(owner) in ATOMS:
         return getattr(owner, name)
     if isinstance(owner, ModuleType):
-        if is_library(owner.__name__):
+        if is_library(owner.__name__) and (owner, name) not in _PROCESS_STATE:
             return getattr(owner, name)
         return _from_namespace(machine, owner, name)
     try:
@@ -74,12 +78,19 @@ def _from_object(machine: Machine, owner: Any, name: str) -> Any:
         if isinstance(declared, property) and declared.fget and is_users(declared.fget):
             return machine.call(declared.fget, instance)
         if isinstance(declared, cached_property) and own is UNBOUND and is_users(declared.func):
-            return machine.call(declared.func, instance)
+            value = machine.call(declared.func, instance)
+            if not (machine.is_outside(instance) or id(instance) in machine.inputs):
+                machine.touch(vars(instance))
+                vars(instance)[name] = value
+            return value
         if (getter := user_method(declared, "__get__")) and (
             own is UNBOUND or hasattr(declared, "__set__")
         ):
             return machine.call(getter, declared, instance, type(instance))
     is_outside = instance in machine.outside
+    if is_outside and name == "__dict__" and hasattr(owner, name):
+        machine.outside.guard_state(instance)
+        return machine.outside.adopt(vars(owner), f"vars({machine.outside.name_of(instance)})")
     if is_outside and isinstance(declared, MemberDescriptorType) and not isinstance(instance, type):
         machine.outside.guards.expect(
             path, getattr(owner, name, UNBOUND), "getattr({}, {}, UNBOUND)", owner, name
@@ -113,14 +124,15 @@ def write(machine: Machine, owner: Any, name: str, value: Any) -> None:
     is_outside = machine.is_outside(owner) or id(owner) in machine.inputs
     if isinstance(declared, property) and declared.fset and is_users(declared.fset):
         machine.call(declared.fset, owner, value)
+    elif (setter := user_method(declared, "__set__")) and not user_method(owner, "__setattr__"):
+        machine.call(setter, declared, owner, value)
     elif isinstance(present, Parameter) and is_outside:
         machine.check(strict.parameter_assignment, owner, name, machine.frames[-1].receiver)
         _from_object(machine, owner, name).set_data(value)
     elif (
         is_outside
         or isinstance(owner, Tensor)
-        or not hasattr(owner, "__dict__")
-        and machine.conditions
+        or (not hasattr(owner, "__dict__") and machine.conditions)
     ):
         subject = "self" if owner is machine.frames[-1].receiver else machine.outside.name_of(owner)
         raise refusal(
@@ -133,5 +145,7 @@ def write(machine: Machine, owner: Any, name: str, value: Any) -> None:
         if hasattr(owner, "__dict__"):
             machine.touch(vars(owner))
             machine.changed(owner)
-        setter = user_method(owner, "__setattr__")
-        (partial(machine.call, setter) if setter else setattr)(owner, name, value)
+        if setter := user_method(owner, "__setattr__"):
+            machine.call(setter, owner, name, value)
+        else:
+            setattr(owner, name, value)

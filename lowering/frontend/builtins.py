@@ -5,7 +5,7 @@ special methods. The others are simply called. Each takes the Machine first.
 import dataclasses
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ from msir.lowering.frontend.values import (
     Cursor,
     Span,
     Template,
+    View,
     is_run_time,
     python_type,
     varies,
@@ -166,11 +167,9 @@ FUNCTIONS[setattr] = attributes.write
 
 @_replaces(vars)
 def _vars(machine: Machine, owner: Any, /) -> Any:
-    return (
-        machine.outside.adopt(vars(owner), f"vars({machine.outside.name_of(owner)})")
-        if machine.is_outside(owner)
-        else vars(owner)
-    )
+    if not hasattr(owner, "__dict__"):
+        raise TypeError("vars() argument must have __dict__ attribute")
+    return attributes.read(machine, owner, "__dict__")
 
 
 @_replaces(super)
@@ -186,11 +185,9 @@ def _super(machine: Machine, *args: Any) -> Any:
 def _special(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     def apply(machine: Machine, value: Any, /, *args: Any, **kwargs: Any) -> Any:
         method = user_method(value, name)
-        return (
-            machine.call(method, value, *args, **kwargs)
-            if method
-            else function(value, *args, **kwargs)
-        )
+        if method is None:
+            return function(value, *args, **kwargs)
+        return machine.call(method, value, *args, **kwargs)
 
     return apply
 
@@ -220,7 +217,9 @@ def _range(machine: Machine, *bounds: Any) -> Any:
     )
     if not varies(*numbers):
         return typical
-    start, stop, step = (*[0] * (len(numbers) == 1), *numbers, 1)[:3]
+    if len(numbers) == 1:
+        numbers.insert(0, 0)
+    start, stop, step = (*numbers, 1)[:3]
     checks.check(number.as_scalar(step) != 0, ValueError, "range() arg 3 must not be zero")
     return Span(start * 1, stop * 1, step * 1)
 
@@ -237,8 +236,10 @@ FUNCTIONS |= {kind: partial(_collection, kind=kind) for kind in (tuple, list, se
 
 
 @_replaces(iter)
-def _iter(machine: Machine, values: Any, /) -> Any:
-    return values if isinstance(values, Cursor) else Cursor(operators.iterate(machine, values))
+def _iter(machine: Machine, source: Any, sentinel: Any = UNBOUND, /) -> Any:
+    if sentinel is not UNBOUND:
+        return Cursor(iter(partial(machine.call, source), sentinel))
+    return source if isinstance(source, Cursor) else Cursor(operators.iterate(machine, source))
 
 
 @_replaces(next)
@@ -249,23 +250,26 @@ def _next(machine: Machine, iterator: Any, /, *default: Any) -> Any:
     return next(iterator, *default)
 
 
+def _can_wait(machine: Machine, *iterables: Any) -> bool:
+    """Whether taking their items computes nothing, so that a loop may see its own changes."""
+    return not machine.mode.strict and all(
+        type(machine.usable(values)) in (list, tuple, range) for values in iterables
+    )
+
+
 @_replaces(enumerate)
 def _enumerate(machine: Machine, iterable: Any, start: Any = 0) -> Any:
-    return _lazy(
-        machine,
-        [(start + position, item) for position, item in enumerate(items(machine, iterable))],
-    )
+    if _can_wait(machine, iterable) and isinstance(start, int):
+        return Cursor(enumerate(iterable, start))
+    return _lazy(machine, [(start + at, item) for at, item in enumerate(items(machine, iterable))])
 
 
 @_replaces(zip)
 def _zip(machine: Machine, *iterables: Any, strict: bool = False) -> Any:
-    return _lazy(
-        machine,
-        items(
-            machine,
-            zip(*(operators.iterate(machine, values) for values in iterables), strict=strict),
-        ),
-    )
+    groups = zip(*(operators.iterate(machine, values) for values in iterables), strict=strict)
+    if _can_wait(machine, *iterables):
+        return Cursor(groups)
+    return _lazy(machine, items(machine, groups))
 
 
 @_replaces(map)
@@ -277,14 +281,10 @@ def _map(machine: Machine, function: Any, first: Any, /, *others: Any) -> Any:
 
 @_replaces(filter)
 def _filter(machine: Machine, function: Any, values: Any, /) -> Any:
-    return _lazy(
-        machine,
-        [
-            item
-            for item in items(machine, values)
-            if truth(machine, item if function is None else machine.call(function, item))
-        ],
-    )
+    def passes(item: Any) -> Any:
+        return truth(machine, item if function is None else machine.call(function, item))
+
+    return _lazy(machine, [item for item in items(machine, values) if passes(item)])
 
 
 @_replaces(sum)
@@ -296,25 +296,41 @@ def _sum(machine: Machine, values: Any, /, start: Any = 0) -> Any:
 
 @_replaces(any)
 def _any(machine: Machine, values: Any, /) -> Any:
-    return operators.some(
-        machine, (partial(lambda item: item, item) for item in operators.iterate(machine, values))
-    )
+    return operators.some(machine, values, lambda item: item)
 
 
 @_replaces(all)
 def _all(machine: Machine, values: Any, /) -> Any:
-    tests = (partial(lambda item: item, item) for item in operators.iterate(machine, values))
-    return operators.negation(operators.some(machine, tests, wanted=False))
+    return operators.every(machine, values, lambda item: item)
+
+
+@_replaces(operator.is_)
+def _is(machine: Machine, left: Any, right: Any, /) -> Any:
+    return operators.binary(machine, "is", left, right)
+
+
+@_replaces(operator.is_not)
+def _is_not(machine: Machine, left: Any, right: Any, /) -> Any:
+    return operators.binary(machine, "is not", left, right)
+
+
+def _giving(value: Any) -> Callable[[], Any]:
+    return lambda: value
+
+
+def _keyed(machine: Machine, values: Iterable[Any], key: Any) -> list[tuple[Any, ...]]:
+    """For each item, a tuple that begins with what is compared and ends with the item."""
+    return [(item,) if key is None else (machine.call(key, item), item) for item in values]
 
 
 def _extremum(
     symbol: str, machine: Machine, *args: Any, key: Any = None, default: Any = UNBOUND
 ) -> Any:
     values = items(machine, args[0]) if len(args) == 1 else args
+    if not values and default is UNBOUND:
+        return (max if symbol == ">" else min)(())
     if not values:
-        return (max if symbol == ">" else min)(
-            *args, **({} if default is UNBOUND else {"default": default})
-        )
+        return default
 
     def better(best: Any, rival: Any) -> Any:
         wins = truth(machine, operators.binary(machine, symbol, rival[0], best[0]))
@@ -327,9 +343,7 @@ def _extremum(
             return (arithmetic.where(wins._tensor, rival[0], best[0]),)
         return control.branch(machine, wins, lambda: rival, lambda: best)
 
-    return reduce(
-        better, [(item,) if key is None else (machine.call(key, item), item) for item in values]
-    )[-1]
+    return reduce(better, _keyed(machine, values, key))[-1]
 
 
 FUNCTIONS |= {max: partial(_extremum, ">"), min: partial(_extremum, "<")}
@@ -339,28 +353,16 @@ FUNCTIONS |= {max: partial(_extremum, ">"), min: partial(_extremum, "<")}
 def _sorted(
     machine: Machine, values: Any, /, *, key: Any = None, reverse: bool = False
 ) -> list[Any]:
-    entries = [
-        (item,) if key is None else (machine.call(key, item), item)
-        for item in items(machine, values)
-    ]
+    entries = _keyed(machine, items(machine, values), key)
     if not varies(*(entry[0] for entry in entries)):
         return [entry[-1] for entry in sorted(entries, key=lambda entry: entry[0], reverse=reverse)]
     # Exchanging neighbours is stable, and its order of comparisons does not depend on the data.
     for sweep in range(len(entries)):
         for at in range(sweep % 2, len(entries) - 1, 2):
-            pair = first, second = entries[at], entries[at + 1]
-            swap = truth(
-                machine,
-                operators.binary(
-                    machine, "<", *((first[0], second[0]) if reverse else (second[0], first[0]))
-                ),
-            )
-            entries[at : at + 2] = control.branch(
-                machine,
-                swap,
-                partial(lambda pair: pair[::-1], pair),
-                partial(lambda pair: pair, pair),
-            )
+            pair = entries[at], entries[at + 1]
+            lower, upper = pair[::-1] if reverse else pair
+            swap = truth(machine, operators.binary(machine, "<", upper[0], lower[0]))
+            entries[at : at + 2] = control.branch(machine, swap, _giving(pair[::-1]), _giving(pair))
     return [entry[-1] for entry in entries]
 
 
@@ -371,11 +373,9 @@ def _pow(machine: Machine, base: Any, exp: Any, mod: Any = None) -> Any:
 
 @_replaces(divmod)
 def _divmod(machine: Machine, left: Any, right: Any, /) -> Any:
-    return (
-        (left // right, left % right)
-        if isinstance(left, Tensor) or isinstance(right, Tensor)
-        else divmod(left, right)
-    )
+    if isinstance(left, Tensor) or isinstance(right, Tensor):
+        return left // right, left % right
+    return divmod(left, right)
 
 
 def _count(machine: Machine, sequence: Any, value: Any, /) -> Any:
@@ -412,11 +412,9 @@ def _replace(machine: Machine, record: Any, /, **changes: Any) -> Any:
 def _format_method(machine: Machine, template: str, /, *args: Any, **kwargs: Any) -> Any:
     machine.check(strict.string_format, args, kwargs)
     machine.expose([args, kwargs])
-    return (
-        strings.format_method(machine, template, *args, **kwargs)
-        if varies(args, kwargs)
-        else template.format(*args, **kwargs)
-    )
+    if varies(args, kwargs):
+        return strings.format_method(machine, template, *args, **kwargs)
+    return template.format(*args, **kwargs)
 
 
 def _join(machine: Machine, separator: str, texts: Any, /) -> Any:
@@ -435,19 +433,6 @@ def _get(machine: Machine, mapping: dict[Any, Any], key: Any, default: Any = Non
     )
 
 
-class Keys(tuple[Any, ...]):
-    """The keys of a dict, taken at the call. It keeps the set operations of a view."""
-
-    def __and__(self, other: Any) -> set[Any]:
-        return set(self) & set(other)
-
-    def __or__(self, other: Any) -> set[Any]:
-        return set(self) | set(other)
-
-    def __sub__(self, other: Any) -> set[Any]:
-        return set(self) - set(other)
-
-
 METHODS |= {
     (list, "count"): _count,
     (tuple, "count"): _count,
@@ -456,7 +441,7 @@ METHODS |= {
     (str, "format"): _format_method,
     (str, "join"): _join,
     (dict, "get"): _get,
-    (dict, "keys"): lambda _, mapping: Keys(mapping),
+    (dict, "keys"): lambda _, mapping: View(mapping),
     (dict, "values"): lambda _, mapping: tuple(mapping.values()),
-    (dict, "items"): lambda _, mapping: tuple(mapping.items()),
+    (dict, "items"): lambda _, mapping: View(mapping.items()),
 }

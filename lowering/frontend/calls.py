@@ -1,7 +1,8 @@
 """Calls. The user's functions are imported and evaluated; the library's are simply made."""
 
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableSequence, Sequence
+from enum import Enum
 from functools import partial
 from inspect import Parameter, Signature
 from types import (
@@ -34,6 +35,7 @@ from msir.lowering.frontend.importer import import_function
 from msir.lowering.frontend.journal import PLACES
 from msir.lowering.frontend.jumps import LowerJumps
 from msir.lowering.frontend.machine import Machine, Mode
+from msir.lowering.frontend.outside import BUFFERS
 from msir.lowering.frontend.source import find_source
 from msir.lowering.frontend.values import (
     Choice,
@@ -57,6 +59,8 @@ _READING_METHODS = frozenset({
     "__contains__", "__getitem__", "__len__",
 })  # fmt: skip
 """Of a list, a dict or a set. Any other method without a rule is taken to change it."""
+
+_CHANGING_A_BUFFER = frozenset(dir(MutableSequence)) - frozenset(dir(Sequence))
 
 _imported: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool, Any], py.Function]] = (
     weakref.WeakKeyDictionary()
@@ -116,7 +120,8 @@ def bind(closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> di
 
 def _has_users_initialiser(kind: type) -> bool:
     initialisers = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
-    return any(map(origins.is_users, initialisers))
+    is_made_otherwise = issubclass(kind, Enum) or origins.user_method(kind, "__call__")
+    return any(map(origins.is_users, initialisers)) and not is_made_otherwise
 
 
 def _is_single_dispatch(function: Any) -> bool:
@@ -237,6 +242,8 @@ class Evaluator(Machine):
         new: Any = kind.__new__
         instance = new(kind) if new is object.__new__ else self.call(new, kind, *args, **kwargs)
         self.own(instance)
+        if not isinstance(instance, kind):
+            return instance
         initialise, finish = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
         # The `__init__` that dataclass writes runs as plain Python, and finds this one first.
         state = getattr(instance, "__dict__", {})
@@ -273,11 +280,15 @@ class Evaluator(Machine):
                 ),
                 "call it outside the compiled function and pass the result in, or use an operator such as ops.rand",
             )
+        if origins.module_of(function).startswith("numpy") and has_stand_ins(args, kwargs):
+            raise not_constant("NumPy")
         if isinstance(owner, PLACES):
             if function.__name__ not in _READING_METHODS or not isinstance(
                 owner, list | dict | set
             ):
                 operators.mutate(self, self.usable(owner))
+        elif isinstance(owner, BUFFERS) and function.__name__ in _CHANGING_A_BUFFER:
+            operators.mutate(self, owner)
         else:
             self.expose([owner, *args, *kwargs.values()], is_ours)
         if not is_ours:

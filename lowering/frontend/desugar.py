@@ -63,7 +63,8 @@ def _short_circuit(
     op: Operation, word: str, left: SSAValue, right: Block, marked: bool = False
 ) -> list[Operation]:
     truth = py.Truth.of(op.location, left)
-    blocks = [right, Block([py.Yield.of(op.location, left)])][:: 1 if word == "and" else -1]
+    decided = Block([py.Yield.of(op.location, left)])
+    blocks = [right, decided] if word == "and" else [decided, right]
     return [truth, py.Choose.of(op.location, truth.result, blocks=blocks, logic=[word] * marked)]
 
 
@@ -91,11 +92,9 @@ def _comprehension(op: py.Comprehension) -> list[Operation]:
         _substitute(element, [py.Append.of(element.location, items.result, *element.operands)])
     body.add_op(py.Yield.of(op.location, items.result))
     scope = py.Scope.of(op.location, blocks=[body], locals=op.option("locals"))
-    return [
-        items,
-        scope,
-        *([py.Iterator.of(op.location, scope.result)] if kind == "generator" else []),
-    ]
+    if kind == "generator":
+        return [items, scope, py.Iterator.of(op.location, scope.result)]
+    return [items, scope]
 
 
 def _assertion(op: py.Assert) -> Operation:

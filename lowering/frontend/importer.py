@@ -1,7 +1,7 @@
 """From a function's syntax tree to `pyfront`, one construct at a time."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
@@ -10,6 +10,7 @@ from xdsl.ir import Block, SSAValue
 
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import Position, location_at
+from msir.lowering.frontend import scopes
 from msir.lowering.frontend.source import Definition, Source
 
 _SYMBOLS: dict[type, str] = {
@@ -44,38 +45,12 @@ def import_function(source: Source) -> Block:
     return importer.block(lambda: importer.function(source.node, live=True))
 
 
-def _own_nodes(root: ast.AST) -> Iterator[ast.AST]:
-    """The nodes under `root` that run in its scope, or in that of its comprehensions."""
-    for child in ast.iter_child_nodes(root):
-        yield child
-        if not isinstance(child, Definition | ast.ClassDef):
-            yield from _own_nodes(child)
+def _stars(nodes: Sequence[ast.expr]) -> list[str]:
+    return ["*" if isinstance(node, ast.Starred) else "" for node in nodes]
 
 
-def _targets(clauses: Sequence[ast.AST]) -> list[ast.Name]:
-    targets = (
-        node
-        for clause in clauses
-        if isinstance(clause, ast.comprehension)
-        for node in ast.walk(clause.target)
-    )
-    return [
-        node for node in targets if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-    ]
-
-
-def _bound_names(nodes: Sequence[ast.AST]) -> Iterator[str]:
-    private = set(_targets(nodes))
-    for node in nodes:
-        match node:
-            case ast.Name(ctx=ast.Store() | ast.Del()) if node not in private:
-                yield node.id
-            case (
-                ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.ExceptHandler()
-            ) if node.name:
-                yield node.name
-            case ast.alias():
-                yield node.asname or node.name.partition(".")[0]
+def _if_any(marks: list[str]) -> list[str]:
+    return marks if any(marks) else []
 
 
 class _Importer:
@@ -94,11 +69,8 @@ class _Importer:
 
     def _name(self, name: str) -> str:
         owner = (self._source.class_name or "").lstrip("_")
-        return (
-            f"_{owner}{name}"
-            if owner and name.startswith("__") and not name.endswith("__")
-            else name
-        )
+        is_private = name.startswith("__") and not name.endswith("__")
+        return f"_{owner}{name}" if owner and is_private else name
 
     def _add(self, kind: type[py.PyOp], node: ast.AST, *operands: SSAValue, **rest: Any) -> Any:
         """The op's result, if it has one."""
@@ -125,11 +97,9 @@ class _Importer:
         return self.block(lambda: self._add(py.Yield, node, (evaluate or self._value)(node)))
 
     def _constant(self, node: ast.AST, value: Any) -> Any:
-        return self._add(
-            py.Constant,
-            node,
-            label=hex(value) if type(value) is int and value > 10**100 else repr(value),
-        )
+        # Python refuses to read or write a very long int in decimal.
+        is_huge = type(value) is int and value > 10**100
+        return self._add(py.Constant, node, label=hex(value) if is_huge else repr(value))
 
     def _optional(self, node: ast.AST, part: ast.expr | None) -> Any:
         return self._constant(node, None) if part is None else self._value(part)
@@ -138,68 +108,33 @@ class _Importer:
         return self._add(py.Truth, node, self._value(node))
 
     def function(self, node: Definition, live: bool = False) -> Any:
-        signature = node.args
-        positional = [*signature.posonlyargs, *signature.args]
-        defaults = dict(
-            zip(positional[len(positional) - len(signature.defaults) :], signature.defaults)
-        )
-        defaults |= {
-            name: value for name, value in zip(signature.kwonlyargs, signature.kw_defaults) if value
-        }
-        values = [
+        defaults = [
             self._constant(value, ...) if live else self._value(value)
-            for value in defaults.values()
+            for value in scopes.defaults_of(node.args).values()
         ]
-
-        def spelt(arguments: Sequence[ast.arg | None], stars: str = "") -> list[str]:
-            return [stars + self._name(a.arg) + "=" * (a in defaults) for a in arguments if a]
-
-        parameters = [
-            *spelt(signature.posonlyargs),
-            *["/"] * bool(signature.posonlyargs),
-            *spelt(signature.args),
-            *(spelt([signature.vararg], "*") or ["*"] * bool(signature.kwonlyargs)),
-            *spelt(signature.kwonlyargs),
-            *spelt([signature.kwarg], "**"),
-        ]
-        statements = (
-            [ast.copy_location(ast.Return(node.body), node.body)]
-            if isinstance(node, ast.Lambda)
-            else node.body
-        )
-        nodes = list(_own_nodes(ast.Module(list(statements), [])))
-        globals_, nonlocals = (
-            [self._name(name) for n in nodes if isinstance(n, kind) for name in n.names]
-            for kind in (ast.Global, ast.Nonlocal)
-        )
-        others = {*globals_, *nonlocals, *(name.strip("*=") for name in parameters)}
-        outer, self._locals = (
-            self._locals,
-            [name for name in map(self._name, _bound_names(nodes)) if name not in others],
-        )
-        lazy = next(
-            (n for n in nodes if isinstance(n, ast.Yield | ast.YieldFrom)),
-            node if isinstance(node, ast.AsyncFunctionDef) else None,
-        )
-        body = (
-            self._suite(statements) if lazy is None else self.block(lambda: self._unsupported(lazy))
-        )
-        own, self._locals = self._locals, outer
-        inner = (name for n in nodes if isinstance(n, Definition) for name in ast.walk(n))
-        captured = {self._name(name.id) for name in inner if isinstance(name, ast.Name)} & {
-            *own,
-            *others,
-        }
+        if isinstance(node, ast.Lambda):
+            statements: list[ast.stmt] = [ast.copy_location(ast.Return(node.body), node.body)]
+        else:
+            statements = node.body
+        nodes = list(scopes.own_nodes(ast.Module(statements, [])))
+        names = scopes.names_of(node.args, nodes, self._name)
+        suspensions = [inner for inner in nodes if isinstance(inner, ast.Yield | ast.YieldFrom)]
+        outer, self._locals = self._locals, names.locals
+        if suspensions or isinstance(node, ast.AsyncFunctionDef):
+            body = self.block(lambda: self._unsupported(suspensions[0] if suspensions else node))
+        else:
+            body = self._suite(statements)
+        self._locals = outer
         return self._add(
             py.Function,
             node,
-            *values,
+            *defaults,
             label=getattr(node, "name", "<lambda>"),
             blocks=[body],
-            parameters=parameters,
-            locals=list(dict.fromkeys(own)),
-            captured=sorted(captured),
-            globals=globals_,
+            parameters=names.parameters,
+            locals=list(dict.fromkeys(names.locals)),
+            captured=names.captured,
+            globals=names.globals,
         )
 
     def _unsupported(self, node: ast.AST) -> Any:
@@ -228,22 +163,13 @@ class _Importer:
             case ast.Break() | ast.Continue():
                 self._add(py.Break if isinstance(node, ast.Break) else py.Continue, node)
             case ast.If():
-                self._add(
-                    py.If,
-                    node,
-                    self._truth(node.test),
-                    blocks=[self._suite(node.body), self._suite(node.orelse)],
-                )
+                test = self._truth(node.test)
+                blocks = [self._suite(node.body), self._suite(node.orelse)]
+                self._add(py.If, node, test, blocks=blocks)
             case ast.While():
-                self._add(
-                    py.While,
-                    node,
-                    blocks=[
-                        self._yielding(node.test, self._truth),
-                        self._suite(node.body),
-                        self._suite(node.orelse),
-                    ],
-                )
+                testing = self._yielding(node.test, self._truth)
+                blocks = [testing, self._suite(node.body), self._suite(node.orelse)]
+                self._add(py.While, node, blocks=blocks)
             case ast.For():
                 items = self._value(node.iter)
                 name, body = self._binding(node.target, lambda: self._statements(node.body))
@@ -251,43 +177,35 @@ class _Importer:
             case ast.With():
                 self._with(node, node.items)
             case ast.Try():
-                blocks = [self._suite(part) for part in (node.body, node.orelse, node.finalbody)]
-                for handler in node.handlers:
-                    blocks += [
-                        self._yielding(
-                            handler.type or ast.copy_location(ast.Constant(None), handler)
-                        ),
-                        self._suite(handler.body),
-                    ]
-                self._add(
-                    py.Try,
-                    node,
-                    blocks=blocks,
-                    names=[self._name(handler.name or "") for handler in node.handlers],
-                )
+                self._try(node)
             case ast.Raise():
-                self._add(
-                    py.Raise, node, *(self._value(part) for part in (node.exc, node.cause) if part)
-                )
+                values = [self._value(part) for part in (node.exc, node.cause) if part]
+                self._add(py.Raise, node, *values)
             case ast.Assert():
-                self._add(
-                    py.Assert,
-                    node,
-                    self._truth(node.test),
-                    blocks=[self._yielding(node.msg) if node.msg else Block()],
-                )
+                test = self._truth(node.test)
+                message = self._yielding(node.msg) if node.msg else Block()
+                self._add(py.Assert, node, test, blocks=[message])
             case ast.FunctionDef() | ast.AsyncFunctionDef():
-                decorators = [
-                    (decorator, self._value(decorator)) for decorator in node.decorator_list
-                ]
-                function = self.function(node)
-                for decorator, value in reversed(decorators):
-                    function = self._add(py.Call, decorator, value, function)
-                self._add(py.Store, node, function, label=self._name(node.name))
+                self._define(node)
             case ast.Import() | ast.ImportFrom():
                 self._import(node)
             case _:
                 self._unsupported(node)
+
+    def _try(self, node: ast.Try) -> None:
+        blocks = [self._suite(part) for part in (node.body, node.orelse, node.finalbody)]
+        for handler in node.handlers:
+            kinds = handler.type or ast.copy_location(ast.Constant(None), handler)
+            blocks += [self._yielding(kinds), self._suite(handler.body)]
+        names = [self._name(handler.name or "") for handler in node.handlers]
+        self._add(py.Try, node, blocks=blocks, names=names)
+
+    def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        decorators = [(decorator, self._value(decorator)) for decorator in node.decorator_list]
+        function = self.function(node)
+        for decorator, value in reversed(decorators):
+            function = self._add(py.Call, decorator, value, function)
+        self._add(py.Store, node, function, label=self._name(node.name))
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
@@ -308,12 +226,13 @@ class _Importer:
             return self._name(target.id), self.block(fill)
         name = f"$item{next(self._temporaries)}"
         self._locals.append(name)
-        return name, self.block(
-            lambda: [
-                target and self._assign(target, self._add(py.Load, target, label=name)),
-                fill(),
-            ]
-        )
+
+        def unpack_and_fill() -> None:
+            if target is not None:
+                self._assign(target, self._add(py.Load, target, label=name))
+            fill()
+
+        return name, self.block(unpack_and_fill)
 
     def _with(self, node: ast.With, items: Sequence[ast.withitem]) -> None:
         manager = self._value(items[0].context_expr)
@@ -328,51 +247,35 @@ class _Importer:
             case ast.Name():
                 self._add(py.Store, target, value, label=self._name(target.id))
             case ast.Attribute():
-                self._add(
-                    py.SetAttr,
-                    target,
-                    self._value(target.value),
-                    value,
-                    label=self._name(target.attr),
-                )
+                owner = self._value(target.value)
+                self._add(py.SetAttr, target, owner, value, label=self._name(target.attr))
             case ast.Subscript():
-                self._add(
-                    py.SetItem, target, self._value(target.value), self._value(target.slice), value
-                )
+                container, key = self._value(target.value), self._value(target.slice)
+                self._add(py.SetItem, target, container, key, value)
             case ast.Tuple() | ast.List():
-                items = self._add(
-                    py.Unpack,
-                    target,
-                    value,
-                    marks=["*" * isinstance(part, ast.Starred) for part in target.elts],
-                )
+                items = self._add(py.Unpack, target, value, marks=_stars(target.elts))
                 for position, part in enumerate(target.elts):
                     item = self._add(py.GetItem, part, items, self._constant(part, position))
                     self._assign(part.value if isinstance(part, ast.Starred) else part, item)
 
     def _augment(self, node: ast.AugAssign) -> None:
-        target = node.target
-        place: list[SSAValue] = []
-        options: dict[str, Any] = {}
-        kinds: tuple[type[py.PyOp], type[py.PyOp]]
+        target, symbol = node.target, f"{_SYMBOLS[type(node.op)]}="
+
+        def updated(old: SSAValue) -> Any:
+            return self._add(py.Binary, node, old, self._value(node.value), label=symbol)
+
         if isinstance(target, ast.Name):
-            kinds, options = (py.Load, py.Store), {"label": self._name(target.id)}
+            name = self._name(target.id)
+            new = updated(self._add(py.Load, target, label=name, fallback=["global"]))
+            self._add(py.Store, target, new, label=name)
         elif isinstance(target, ast.Attribute):
-            kinds, options, place = (
-                (py.GetAttr, py.SetAttr),
-                {"label": self._name(target.attr)},
-                [self._value(target.value)],
-            )
+            owner, name = self._value(target.value), self._name(target.attr)
+            new = updated(self._add(py.GetAttr, target, owner, label=name))
+            self._add(py.SetAttr, target, owner, new, label=name)
         else:
-            kinds, place = (
-                (py.GetItem, py.SetItem),
-                [self._value(target.value), self._value(target.slice)],
-            )
-        old = self._add(kinds[0], target, *place, **options, fallback=[] if place else ["global"])
-        new = self._add(
-            py.Binary, node, old, self._value(node.value), label=_SYMBOLS[type(node.op)] + "="
-        )
-        self._add(kinds[1], target, *place, new, **options)
+            place = self._value(target.value), self._value(target.slice)
+            new = updated(self._add(py.GetItem, target, *place))
+            self._add(py.SetItem, target, *place, new)
 
     def _delete(self, target: ast.expr) -> None:
         match target:
@@ -390,7 +293,7 @@ class _Importer:
         values = [
             self._value(node.value if isinstance(node, ast.Starred) else node) for node in nodes
         ]
-        return values, ["*" * isinstance(node, ast.Starred) for node in nodes]
+        return values, _stars(nodes)
 
     def _value(self, node: ast.expr) -> Any:
         match node:
@@ -409,135 +312,89 @@ class _Importer:
             case ast.Subscript():
                 return self._add(py.GetItem, node, self._value(node.value), self._value(node.slice))
             case ast.Slice():
-                return self._add(
-                    py.Slice,
-                    node,
-                    *(self._optional(node, part) for part in (node.lower, node.upper, node.step)),
-                )
-            case ast.UnaryOp():
-                operand = (
-                    self._truth(node.operand)
-                    if isinstance(node.op, ast.Not)
-                    else self._value(node.operand)
-                )
-                return self._add(py.Unary, node, operand, label=_SYMBOLS[type(node.op)])
+                bounds = [
+                    self._optional(node, part) for part in (node.lower, node.upper, node.step)
+                ]
+                return self._add(py.Slice, node, *bounds)
+            case ast.UnaryOp(op, operand):
+                value = self._truth(operand) if isinstance(op, ast.Not) else self._value(operand)
+                return self._add(py.Unary, node, value, label=_SYMBOLS[type(op)])
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
                 return self._add(
                     py.Binary, node, self._value(left), self._value(right), label=_SYMBOLS[type(op)]
                 )
             case ast.Compare():
                 symbols = [_SYMBOLS[type(op)] for op in node.ops]
+                value, blocks = self._value(node.left), list(map(self._yielding, node.comparators))
+                return self._add(py.Chain, node, value, blocks=blocks, operators=symbols)
+            case ast.BoolOp(op, [first, rest, *others]):
+                if others:
+                    rest = ast.copy_location(ast.BoolOp(op, [rest, *others]), rest)
+                value, blocks = self._value(first), [self._yielding(rest)]
                 return self._add(
-                    py.Chain,
-                    node,
-                    self._value(node.left),
-                    blocks=list(map(self._yielding, node.comparators)),
-                    operators=symbols,
-                )
-            case ast.BoolOp(op, [first, *others]):
-                rest = (
-                    others[0]
-                    if len(others) == 1
-                    else ast.copy_location(ast.BoolOp(op, others), others[0])
-                )
-                return self._add(
-                    py.ShortCircuit,
-                    node,
-                    self._value(first),
-                    label=_SYMBOLS[type(op)],
-                    blocks=[self._yielding(rest)],
+                    py.ShortCircuit, node, value, label=_SYMBOLS[type(op)], blocks=blocks
                 )
             case ast.IfExp():
-                return self._add(
-                    py.Choose,
-                    node,
-                    self._truth(node.test),
-                    blocks=[self._yielding(node.body), self._yielding(node.orelse)],
-                )
+                test = self._truth(node.test)
+                blocks = [self._yielding(node.body), self._yielding(node.orelse)]
+                return self._add(py.Choose, node, test, blocks=blocks)
             case ast.Tuple() | ast.List() | ast.Set():
                 values, marks = self._starred(node.elts)
-                return self._add(
-                    py.Collect,
-                    node,
-                    *values,
-                    label=_COLLECTIONS[type(node)],
-                    marks=marks * any(marks),
-                )
+                kind = _COLLECTIONS[type(node)]
+                return self._add(py.Collect, node, *values, label=kind, marks=_if_any(marks))
             case ast.Dict():
-                entries = [
-                    (part, "" if key else "**")
-                    for key, value in zip(node.keys, node.values)
-                    for part in (key, value)
-                    if part
-                ]
-                marks = [mark for _, mark in entries]
-                return self._add(
-                    py.Dict,
-                    node,
-                    *(self._value(part) for part, _ in entries),
-                    marks=marks * any(marks),
-                )
+                return self._dict(node)
             case ast.Call():
                 callee, (values, marks) = self._value(node.func), self._starred(node.args)
                 values += [self._value(keyword.value) for keyword in node.keywords]
                 marks += [keyword.arg or "**" for keyword in node.keywords]
-                return self._add(py.Call, node, callee, *values, marks=marks * any(marks))
+                return self._add(py.Call, node, callee, *values, marks=_if_any(marks))
             case ast.JoinedStr():
                 return self._add(py.Concat, node, *map(self._value, node.values))
             case ast.FormattedValue():
-                value = self._value(node.value)
-                spec = (
-                    self._value(node.format_spec) if node.format_spec else self._constant(node, "")
-                )
-                return self._add(
-                    py.Format,
-                    node,
-                    value,
-                    spec,
-                    label=chr(node.conversion) if node.conversion > 0 else "",
-                )
+                return self._field(node)
             case ast.Lambda():
                 return self.function(node)
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-                items = self._value(node.generators[0].iter)
-                names = list(
-                    dict.fromkeys(self._name(target.id) for target in _targets(node.generators))
-                )
-                body = self.block(lambda: self._clause(node, 0, items))
-                return self._add(
-                    py.Comprehension,
-                    node,
-                    label=_COMPREHENSIONS[type(node)],
-                    blocks=[body],
-                    locals=names,
-                )
+                return self._comprehension(node)
         return self._unsupported(node)
+
+    def _dict(self, node: ast.Dict) -> Any:
+        values, marks = [], []
+        for key, value in zip(node.keys, node.values):
+            if key is None:
+                values += [self._value(value)]
+                marks += ["**"]
+            else:
+                values += [self._value(key), self._value(value)]
+                marks += ["", ""]
+        return self._add(py.Dict, node, *values, marks=_if_any(marks))
+
+    def _field(self, node: ast.FormattedValue) -> Any:
+        value = self._value(node.value)
+        spec = self._value(node.format_spec) if node.format_spec else self._constant(node, "")
+        conversion = chr(node.conversion) if node.conversion > 0 else ""
+        return self._add(py.Format, node, value, spec, label=conversion)
+
+    def _comprehension(self, node: Comprehension) -> Any:
+        items, kind = self._value(node.generators[0].iter), _COMPREHENSIONS[type(node)]
+        targets = scopes.comprehension_targets(node.generators)
+        names = list(dict.fromkeys(self._name(target.id) for target in targets))
+        body = self.block(lambda: self._clause(node, 0, items))
+        return self._add(py.Comprehension, node, label=kind, blocks=[body], locals=names)
 
     def _clause(self, node: Comprehension, number: int, items: SSAValue) -> None:
         clause = node.generators[number]
 
         def filtered(tests: Sequence[ast.expr]) -> None:
             if tests:
-                self._add(
-                    py.If,
-                    tests[0],
-                    self._truth(tests[0]),
-                    blocks=[self.block(lambda: filtered(tests[1:])), Block()],
-                )
+                test, passed = self._truth(tests[0]), self.block(lambda: filtered(tests[1:]))
+                self._add(py.If, tests[0], test, blocks=[passed, Block()])
             elif number + 1 < len(node.generators):
                 self._clause(node, number + 1, self._value(node.generators[number + 1].iter))
             elif isinstance(node, ast.DictComp):
-                self._add(
-                    py.Element,
-                    node,
-                    self._add(
-                        py.Collect,
-                        node,
-                        self._value(node.key),
-                        self._value(node.value),
-                        label="tuple",
-                    ),
-                )
+                key, value = self._value(node.key), self._value(node.value)
+                self._add(py.Element, node, self._add(py.Collect, node, key, value, label="tuple"))
             else:
                 self._add(py.Element, node, self._value(node.elt))
 

@@ -4,7 +4,7 @@ A place is a Variable, a Tensor, a list, dict, set or deque, an array, a Cursor,
 `__dict__` of an object.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msir.lowering.frontend.guards import has_elements
-from msir.lowering.frontend.values import Cursor, Variable, members, same
+from msir.lowering.frontend.values import Cursor, Variable, members, memory_of, same
 from msir.runtime.tensor import Tensor, clock
 
 PLACES = (list, dict, set, deque, np.ndarray, Cursor)
@@ -38,18 +38,22 @@ class Journal:
         """The contents of Tensors that were written to. The objects themselves never change."""
         self._births: dict[int, tuple[Any, int]] = {}
         self._trials: list[Trial] = []
+        self.arrays: dict[int, list[np.ndarray]] = defaultdict(list)
+        """Those that evaluation made, by the memory that they use."""
 
-    def register(self, value: Any, born: int | None = None) -> None:
+    def register(self, value: Any) -> None:
         if id(value) not in self._births:
-            self._births[id(value)] = value, next(clock) if born is None else born
+            self._births[id(value)] = value, next(clock)
+            if isinstance(value, np.ndarray):
+                self.arrays[memory_of(value)].append(value)
 
     def born(self, value: Any) -> int:
         """When `value` was made. What evaluation has not seen being made is older than it."""
         if isinstance(value, Variable):
             return value.born
-        return (
-            value._born if isinstance(value, Tensor) else self._births.get(id(value), (None, -1))[1]
-        )
+        if isinstance(value, Tensor):
+            return value._born
+        return self._births[id(value)][1] if id(value) in self._births else -1
 
     def state(self, place: Any) -> Any:
         if isinstance(place, Variable):
@@ -60,13 +64,9 @@ class Journal:
             return range(place.position)
         if isinstance(place, np.ndarray):
             return place.copy()
-        return (
-            dict(place)
-            if isinstance(place, dict)
-            else frozenset(place)
-            if isinstance(place, set)
-            else tuple(place)
-        )
+        if isinstance(place, dict):
+            return dict(place)
+        return frozenset(place) if isinstance(place, set) else tuple(place)
 
     def put(self, place: Any, state: Any) -> None:
         if isinstance(place, Variable):
@@ -100,19 +100,25 @@ class Journal:
             for key, (place, old) in earlier.items():
                 if not _unchanged(place, old, new := self.state(place)):
                     trial.changes[key] = Change(place, new)
-                    self.put(place, old)
+            # Only now, as arrays may share their memory.
+            for key in trial.changes:
+                self.put(*earlier[key])
 
 
 def refill(container: Any, state: Any) -> None:
     if isinstance(container, np.ndarray):
-        container[...] = state
+        # A read-only view follows the array that was written.
+        if container.flags.writeable:
+            container[...] = state
+        return
+    container.clear()
+    if isinstance(container, dict):
+        for key, value in state.items():
+            container[key] = value
+    elif isinstance(container, set):
+        container.update(state)
     else:
-        container.clear()
-        if isinstance(container, dict):
-            for key, value in state.items():
-                container[key] = value
-        else:
-            (container.update if isinstance(container, set) else container.extend)(state)
+        container.extend(state)
 
 
 def _unchanged(place: Any, old: Any, new: Any) -> bool:

@@ -1,6 +1,8 @@
 """`while` and `for`: unrolled while their conditions are constant, and otherwise left as loops."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 from msir.dialects.diagnostics import refusal
@@ -15,6 +17,8 @@ from msir.runtime.tensor import Tensor
 
 MOST_TRIPS = 200_000
 """How often a loop may be unrolled."""
+_ATTEMPTS_TO_ROLL = 2
+"""The first trip is often the odd one, which sets the types that the others keep."""
 _LONG_LOOP = 32
 _LONG_CONSTANT_LOOP = 2048
 """A loop that only computes constants is worth running at compile time for this long."""
@@ -54,7 +58,7 @@ class _Loop:
     def __init__(self, machine: Machine, until: Sequence[str], body: Callable[[], None]) -> None:
         self.machine, self.until, self.body = machine, until, body
         self.flags = [machine.frames[-1].variables[name] for name in until]
-        self._attempts = 2 * machine.mode.rolls_loops
+        self._attempts = _ATTEMPTS_TO_ROLL if machine.mode.rolls_loops else 0
         self._trips = 0
         self._last = machine.block.last_op
 
@@ -63,6 +67,9 @@ class _Loop:
         for flag in self.flags:
             stopped = stopped | flag.value
         return control.branch(self.machine, stopped, lambda: False, condition)  # type: ignore[no-any-return]
+
+    def may_have_jumped(self) -> bool:
+        return any(isinstance(flag.value, Number) for flag in self.flags)
 
     def trip(self) -> None:
         """One trip of a loop that has not been told to stop."""
@@ -109,8 +116,7 @@ def run_while(
     going, trips = loop.test(condition), 0
     while going is not False:
         if isinstance(going, Number):
-            is_jumping = any(isinstance(flag.value, Number) for flag in loop.flags)
-            return control.repeat(machine, going, trip, is_while=not is_jumping)
+            return control.repeat(machine, going, trip, is_while=not loop.may_have_jumped())
         if loop.rolled(
             trips > _LONG_LOOP or tests_a_tensor(),
             lambda: control.repeat(machine, True, trip, optional=True),
@@ -140,30 +146,28 @@ def run_for(
     length = len(values) if isinstance(values, range | Tensor) else 0
 
     def item_at(position: Any) -> Any:
-        return (
-            values[position]
-            if isinstance(values, Tensor)
-            else position
-            if (values.start, values.step) == (0, 1)
-            else values.start + position * values.step
-        )
+        if isinstance(values, Tensor):
+            return values[position]
+        if (values.start, values.step) == (0, 1):
+            return position
+        return values.start + position * values.step
 
-    for position, item in enumerate(operators.iterate(machine, values)):
+    def roll(position: int) -> None:
+        _count(loop, position, length, lambda at: bind(item_at(at)), optional=True)
+        if keeps_item and not until:
+            bind(values[-1])
 
-        def roll(position: int = position) -> None:
-            _count(loop, position, length, lambda at: bind(item_at(at)), optional=True)
-            if keeps_item and not until:
-                bind(values[-1])
+    def trip(item: Any) -> None:
+        bind(item)
+        body()
 
-        def trip(item: Any = item) -> None:
-            bind(item)
-            body()
-
-        if loop.rolled(length - position > _LONG_LOOP, roll):
-            return
-        unless(machine, until, trip)
-        if any(flag.value is True for flag in loop.flags):
-            return
+    with closing(operators.iterate_until(machine, values, loop.may_have_jumped)) as items:
+        for position, item in enumerate(items):
+            if loop.rolled(length - position > _LONG_LOOP, partial(roll, position)):
+                return
+            unless(machine, until, partial(trip, item))
+            if any(flag.value is True for flag in loop.flags):
+                return
 
 
 def _count(loop: _Loop, start: int, stop: Any, bind: Callable[[Any], None], optional: bool) -> None:

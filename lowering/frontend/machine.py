@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
@@ -18,8 +19,8 @@ from msir.dialects.literals import is_splat
 from msir.lowering.frontend import strict
 from msir.lowering.frontend.aliases import Aliases
 from msir.lowering.frontend.journal import PLACES, Journal
-from msir.lowering.frontend.outside import Outside
-from msir.lowering.frontend.values import Closure, Conflict, Variable, reachable
+from msir.lowering.frontend.outside import CONTAINERS, Outside
+from msir.lowering.frontend.values import Closure, Conflict, Variable, memory_of, reachable
 from msir.lowering.frontend.watch import Watch
 from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
@@ -60,11 +61,9 @@ class Frame:
     def receiver(self) -> Any:
         """What `self` names, here or in an enclosing method."""
         variable = self.variables.get("self")
-        return (
-            variable.value
-            if isinstance(variable, Variable)
-            else next(iter(self.arguments.values()), None)
-        )
+        if isinstance(variable, Variable):
+            return variable.value
+        return next(iter(self.arguments.values()), None)
 
 
 class Machine(Graph):
@@ -205,11 +204,10 @@ class Machine(Graph):
     def identity(self, tensor: Tensor) -> Tensor:
         if tensor._born in self.identities:
             return self.identities[tensor._born]
-        serial = Tensor(
-            tensor._born - self.started
-            if tensor._born > self.started
-            else -self._elders.setdefault(tensor._born, len(self._elders))
-        )
+        if tensor._born > self.started:
+            serial = Tensor(tensor._born - self.started)
+        else:
+            serial = Tensor(-self._elders.setdefault(tensor._born, len(self._elders)))
         epoch = next(
             (epoch for start, epoch in reversed(self.epochs) if start < tensor._born), None
         )
@@ -217,21 +215,30 @@ class Machine(Graph):
 
     def touch(self, place: Any) -> None:
         self.journal.touch(place)
+        if isinstance(place, np.ndarray):
+            memory = memory_of(place)
+            for view in (*self.journal.arrays[memory], *self.outside.arrays[memory]):
+                self.journal.touch(view)
 
     def expose(self, values: Iterable[Any], is_ours: bool = False) -> None:
         """Code that the evaluator does not see is about to read `values`, and may change them."""
         for value in reachable(values):
             self.outside.check_usable(self.usable(value))
-            if is_ours or isinstance(value, Tensor | ModuleType | Versioned):
+            if is_ours or isinstance(value, Tensor | Versioned):
                 continue
             if isinstance(value, PLACES):
                 self.touch(value)
                 continue
             self.outside.guard_globals(value)
-            if not callable(value) and type(state := getattr(value, "__dict__", None)) is dict:
+            if value in self.outside:
+                self.outside.guard_state(value)
+            state = getattr(value, "__dict__", None)
+            if type(state) is dict and not (callable(value) or isinstance(value, ModuleType)):
                 if value in self.outside:
                     self.outside.adopt(state, f"vars({self.outside.name_of(value)})")
-                self.touch(state)
+                for part in reachable([state]):
+                    if isinstance(part, CONTAINERS):
+                        self.touch(part)
 
     def changed(self, container: Any) -> None:
         """Hear that the program changed a container, which may be another one too."""
@@ -264,9 +271,8 @@ class Machine(Graph):
             raise
 
     def constant(self, array: Array) -> SSAValue:
-        return (
-            None if is_splat(array) else self.outside.large_constant(array)
-        ) or super().constant(array)
+        weight = None if is_splat(array) else self.outside.large_constant(array)
+        return weight or super().constant(array)
 
     def may_raise(self, error: type[BaseException]) -> None:
         if any(stops(error) for stops in self.handlers):

@@ -13,7 +13,19 @@ from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.tensor import Tensor
 
-_OVERFLOWING = (math.exp, math.expm1, math.sinh, math.cosh)
+_OVERFLOWING = (math.exp, math.expm1, math.sinh, math.cosh, math.pow)
+
+
+def _check_result(xs: list[Tensor], y: Tensor, can_overflow: bool) -> None:
+    """`math` raises instead of making a NaN or an infinity out of ordinary numbers."""
+    had_nan = reduce(f.logical_or, [x != x for x in xs])
+    had_infinity = reduce(f.logical_or, [abs(x) == math.inf for x in xs])
+    control.check(had_nan | (y == y), ValueError, "math domain error")
+    is_in_range = had_infinity | (abs(y) != math.inf)
+    if can_overflow:
+        control.check(is_in_range, OverflowError, "math range error")
+    else:
+        control.check(is_in_range, ValueError, "math domain error")
 
 
 def _lifted(
@@ -29,20 +41,7 @@ def _lifted(
         xs = [number.as_scalar(number.convert(value, float)) for value in args]
         y = formula(*xs)
         if kind is float:
-            had_nan, had_inf = (
-                reduce(f.logical_or, tests)
-                for tests in ([x != x for x in xs], [abs(x) == math.inf for x in xs])
-            )
-            control.check(had_nan | (y == y), ValueError, "math domain error")
-            overflows = function in _OVERFLOWING
-            control.check(
-                had_inf | (abs(y) != math.inf),
-                *(
-                    (OverflowError, "math range error")
-                    if overflows
-                    else (ValueError, "math domain error")
-                ),
-            )
+            _check_result(xs, y, function in _OVERFLOWING)
         return number.convert(y, kind)
 
     return compute
@@ -57,10 +56,18 @@ def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
     return formula
 
 
-def _power(machine: Machine, base: Any, exponent: Any, /) -> Any:
-    if not varies(base, exponent):
-        return math.pow(base, exponent)
-    return number.convert(base, float) ** number.convert(exponent, float)
+def _log(x: Tensor, base: Tensor | None = None) -> Tensor:
+    if base is None:
+        return f.log(x)
+    control.check(~((x <= 0) | (base <= 0)), ValueError, "math domain error")
+    control.check(base != 1, ZeroDivisionError, "float division by zero")
+    return f.log(x) / f.log(base)
+
+
+def _power(base: Tensor, exponent: Tensor) -> Tensor:
+    is_pole = (base == 0) & (exponent < 0) & (exponent != -math.inf)
+    control.check(~is_pole, ValueError, "math domain error")
+    return base**exponent
 
 
 def _operator(name: str) -> Callable[..., Tensor]:
@@ -72,7 +79,8 @@ _OPERATORS = (
 )
 _FLOATS: dict[Callable[..., Any], Callable[..., Any]] = {
     **{getattr(math, name): _operator(name) for name in _OPERATORS.split()},
-    math.log: lambda x, base=None: f.log(x) if base is None else f.log(x) / f.log(base),
+    math.log: _log,
+    math.pow: _power,
     math.log2: _logarithm(2),
     math.log10: _logarithm(10),
     math.fabs: f.abs,
@@ -83,7 +91,6 @@ _FLOATS: dict[Callable[..., Any], Callable[..., Any]] = {
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{function: _lifted(function, formula) for function, formula in _FLOATS.items()},
-    math.pow: _power,
     math.floor: _lifted(math.floor, f.floor, int),
     math.ceil: _lifted(math.ceil, f.ceil, int),
     math.trunc: _lifted(math.trunc, lambda x: x, int),

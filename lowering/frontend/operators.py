@@ -1,24 +1,29 @@
 """Python's operators, where they meet run-time values or the user's own special methods."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
 
+from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.lowering.frontend import control, strict
 from msir.lowering.frontend.control import Condition
 from msir.lowering.frontend.journal import PLACES
 from msir.lowering.frontend.machine import Machine
 from msir.lowering.frontend.origins import user_method
+from msir.lowering.frontend.outside import BUFFERS
 from msir.lowering.frontend.values import (
     LONGEST_SEQUENCE,
+    UNBOUND,
     Choice,
     Cursor,
     Span,
+    View,
     describe,
     is_run_time,
     python_type,
@@ -30,7 +35,7 @@ from msir.runtime.functions import arithmetic, indexing
 from msir.runtime.graph import not_constant
 from msir.runtime.number import Number
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor, is_constant
+from msir.runtime.tensor import Tensor, clock, is_constant
 
 _NAMES = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul",
@@ -61,19 +66,23 @@ def negation(condition: Condition) -> Condition:
     return Number(~condition._tensor) if isinstance(condition, Number) else not condition
 
 
-def some(machine: Machine, tests: Iterable[Callable[[], Any]], wanted: bool = True) -> Condition:
-    """Whether a test gives `wanted`. Later ones are only evaluated while none has."""
+def some(machine: Machine, values: Any, test: Callable[[Any], Any]) -> Condition:
+    """Whether an item passes `test`. Later ones are only tested while none has."""
     found: Condition = False
-    for test in tests:
 
-        def next_test(test: Callable[[], Any] = test) -> Condition:
-            outcome = truth(machine, test())
-            return outcome if wanted else negation(outcome)
+    def passes(item: Any) -> Any:
+        return truth(machine, test(item))
 
-        found = control.branch(machine, found, lambda: True, next_test)
-        if found is True:
-            break
+    with closing(iterate_until(machine, values, lambda: found is not False)) as remaining:
+        for item in remaining:
+            found = control.branch(machine, found, lambda: True, partial(passes, item))
+            if found is True:
+                break
     return found
+
+
+def every(machine: Machine, values: Any, test: Callable[[Any], Any]) -> Condition:
+    return negation(some(machine, values, lambda item: negation(truth(machine, test(item)))))
 
 
 def unary(machine: Machine, symbol: str, value: Any) -> Any:
@@ -99,21 +108,13 @@ def binary(machine: Machine, symbol: str, left: Any, right: Any) -> Any:
     if (
         name in ("eq", "ne")
         and isinstance(left, tuple | list | dict)
-        and type(left) is type(right)
+        and type(left) is type(right) is not View
         and varies(left, right)
     ):
         equal = _equal_containers(machine, left, right)
         return equal if name == "eq" else negation(equal)
-    for operand, other, method_name in [(left, right, f"i{name}")] * in_place + [
-        (left, right, name),
-        (right, left, _MIRRORS.get(name, f"r{name}")),
-    ]:
-        method = user_method(operand, f"__{method_name}__")
-        if (
-            method
-            and (operand is left or not isinstance(left, Tensor | tuple | list))
-            and (result := machine.call(method, operand, other)) is not NotImplemented
-        ):
+    for method, operand, other in _users_methods(name, in_place, left, right):
+        if (result := machine.call(method, operand, other)) is not NotImplemented:
             return result
     _check_operands(name, left, right)
     machine.expose(
@@ -125,9 +126,26 @@ def binary(machine: Machine, symbol: str, left: Any, right: Any) -> Any:
         machine.touch(left)
         machine.changed(left)
         right = items(machine, right) if isinstance(left, list) and name == "add" else right
+    elif in_place and isinstance(left, BUFFERS):
+        mutate(machine, left)
     if isinstance(left, np.ndarray | np.generic) and isinstance(right, Number):
         raise not_constant("arithmetic with NumPy")
     return getattr(operator, f"__{'i' * in_place}{name}__")(left, right)
+
+
+def _users_methods(name: str, in_place: bool, left: Any, right: Any) -> list[tuple[Any, Any, Any]]:
+    """Those that Python would try first, in its order, each with its two arguments."""
+    mirrored = f"__{_MIRRORS.get(name, f'r{name}')}__"
+    tries = [(user_method(left, f"__{name}__"), left, right)]
+    is_formatting = isinstance(left, str) and name == "mod"
+    if not (is_formatting or isinstance(left, Tensor | tuple | list | np.ndarray)):
+        reflected = user_method(right, mirrored)
+        is_subclass = type(right) is not type(left) and isinstance(right, type(left))
+        overrides = name in _MIRRORS or reflected is not user_method(left, mirrored)
+        tries.insert(0 if is_subclass and overrides else 1, (reflected, right, left))
+    if in_place:
+        tries.insert(0, (user_method(left, f"__i{name}__"), left, right))
+    return [attempt for attempt in tries if attempt[0]]
 
 
 def _check_operands(name: str, left: Any, right: Any) -> None:
@@ -178,24 +196,17 @@ def _identical(machine: Machine, left: Any, right: Any) -> Condition:
 
 def equals(machine: Machine, left: Any, right: Any) -> Condition:
     """The comparison that containers make of their items."""
-    return (
-        left is right
-        and not isinstance(left, Number)
-        or truth(machine, binary(machine, "==", left, right))
-    )
+    if left is right and not isinstance(left, Number):
+        return True
+    same: Condition = truth(machine, binary(machine, "==", left, right))
+    return same
 
 
 def _equal_containers(machine: Machine, left: Any, right: Any) -> Condition:
     if len(left) != len(right) or (isinstance(left, dict) and left.keys() != right.keys()):
         return False
     keys = left if isinstance(left, dict) else range(len(left))
-    return negation(
-        some(
-            machine,
-            (partial(equals, machine, left[key], right[key]) for key in keys),
-            wanted=False,
-        )
-    )
+    return every(machine, keys, lambda key: equals(machine, left[key], right[key]))
 
 
 def contains(machine: Machine, container: Any, value: Any) -> Any:
@@ -207,10 +218,7 @@ def contains(machine: Machine, container: Any, value: Any) -> Any:
         return key_of(container, value) in container
     if isinstance(container, str) or not varies(container, value):
         return value in container
-    return some(
-        machine,
-        (partial(equals, machine, item, value) for item in items(machine, container)),
-    )
+    return some(machine, container, lambda item: equals(machine, item, value))
 
 
 def iterate(machine: Machine, value: Any) -> Iterable[Any]:
@@ -236,6 +244,54 @@ def _steps(step: Callable[[int], Any], end: type[Exception]) -> Iterable[Any]:
             yield step(position)
         except end:
             return
+
+
+def iterate_until(
+    machine: Machine, value: Any, may_have_stopped: Callable[[], bool]
+) -> Generator[Any, None, None]:
+    """The items, for a consumer that a variable can stop.
+
+    The graph needs them all. So taking one that a run may not take must leave no trace.
+    """
+    started, iterator = next(clock), iter(iterate(machine, value))
+    is_overrun = False
+    while True:
+        if may_have_stopped() and not isinstance(value, Tensor | tuple | list | range):
+            item, is_overrun = _quiet_step(machine, iterator, value, started), True
+        else:
+            item = next(iterator, UNBOUND)
+        if item is UNBOUND:
+            break
+        try:
+            yield item
+        except GeneratorExit:
+            break
+    if is_overrun and (isinstance(value, Cursor) or user_method(value, "__next__")):
+        error = TypeError("a variable decided how far this iterator has advanced")
+        machine.spoil(value, refusal(error, "make a new one, or use a list and an index"))
+
+
+def _quiet_step(machine: Machine, iterator: Iterator[Any], owner: Any, started: int) -> Any:
+    last = machine.block.last_op
+    try:
+        with machine.journal.trial() as trial:
+            item = next(iterator, UNBOUND)
+    except Exception as error:
+        refusal(error, "a variable decides whether this item is taken, so taking it must not fail")
+        raise
+    has_effects = False
+    for place, state in trial.changes.values():
+        machine.journal.write(place, state)
+        is_its_own = isinstance(place, Cursor) or place is getattr(owner, "__dict__", None)
+        has_effects |= not is_its_own and machine.journal.born(place) < started
+    added = takewhile(lambda op: op is not last, reversed(machine.block.ops))
+    if has_effects or any(isinstance(inner, ge.Print) for op in added for inner in op.walk()):
+        raise refusal(
+            TypeError(
+                "taking the next item has an effect, and a variable decides whether it is taken"
+            )
+        )
+    return item
 
 
 def items(machine: Machine, value: Any) -> list[Any]:
@@ -343,9 +399,9 @@ def mutate(machine: Machine, container: Any) -> None:
     if isinstance(container, PLACES):
         machine.touch(container)
         machine.changed(container)
-    elif (
-        isinstance(container, Cursor | bytearray)
-        or machine.is_outside(container)
-        and hasattr(container, "__setitem__")
+    elif (isinstance(container, BUFFERS) and machine.conditions) or (
+        machine.is_outside(container) and hasattr(container, "__setitem__")
     ):
         raise refusal(TypeError(f"a graph cannot change a {type(container).__name__} in place"))
+    else:
+        machine.expose([container])

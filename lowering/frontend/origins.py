@@ -2,7 +2,7 @@
 
 import sys
 import sysconfig
-from types import FrameType, FunctionType, SimpleNamespace
+from types import FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from msir.lowering.frontend.guards import class_attribute
@@ -45,6 +45,10 @@ def is_installed(function: FunctionType) -> bool:
     return _is_installed_file(function.__code__.co_filename)
 
 
+def is_installed_module(module: ModuleType | None) -> bool:
+    return _is_installed_file(getattr(module, "__dict__", {}).get("__file__") or "")
+
+
 def _is_installed_file(file: str) -> bool:
     return "site-packages" in file or "dist-packages" in file
 
@@ -76,11 +80,13 @@ def is_users_frame(frame: FrameType) -> bool:
     )
 
 
-def is_programs_object(value: Any) -> bool:
-    """Whether `value` is a class of the user's, an instance of one, or a mere bag of attributes."""
-    kind = value if isinstance(value, type) else type(value)
-    is_bag = kind is SimpleNamespace or kind.__module__ == "argparse"
-    return is_bag or not is_library(kind.__module__)
+def is_programs_class(kind: type) -> bool:
+    """Whether it is the user's, or a mere bag of attributes."""
+    if kind is SimpleNamespace or kind.__module__ == "argparse":
+        return True
+    return not (
+        is_library(kind.__module__) or is_installed_module(sys.modules.get(kind.__module__))
+    )
 
 
 def user_method(value: Any, name: str) -> Any:

@@ -1,11 +1,20 @@
 """The objects that exist before a graph does: guarding what is read of them, and passing weights."""
 
+import array
 import builtins
-from collections import deque
-from collections.abc import Iterable, Iterator, Set
+import gc
+import os
+from collections import ChainMap, UserDict, UserList, UserString, defaultdict, deque
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Set, ValuesView
 from functools import partial
-from itertools import product
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +23,15 @@ from xdsl.ir import Block, SSAValue
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, tensor_type
 from msir.lowering.frontend.guards import Guards, cell_value
-from msir.lowering.frontend.origins import is_installed, is_library, is_programs_object, module_of
+from msir.lowering.frontend.origins import (
+    is_installed,
+    is_installed_module,
+    is_library,
+    is_programs_class,
+    module_of,
+)
 from msir.lowering.frontend.source import codes_in
-from msir.lowering.frontend.values import ATOMS, UNBOUND, members
+from msir.lowering.frontend.values import ATOMS, UNBOUND, members, memory_of
 from msir.runtime.dispatch import LARGEST_FOLDED
 from msir.runtime.graph import Contents
 from msir.runtime.parameter import Parameter
@@ -24,12 +39,26 @@ from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, wrap
 
 CONTAINERS = (list, dict, set, deque)
+BUFFERS = (bytearray, array.array)
+_WRAPPERS = (UserDict, UserList, UserString, ChainMap)
+_VIEWS = (MappingProxyType, KeysView, ValuesView, ItemsView)
 
 
 class Weight(NamedTuple):
     name: str
     tensor: Tensor
     argument: SSAValue
+
+
+def _holders(owner: Any) -> list[Any]:
+    """The objects of the program's in which an attribute of `owner` is looked up."""
+    if isinstance(owner, ModuleType):
+        return [] if is_library(owner.__name__) or is_installed_module(owner) else [owner]
+    kind = owner if isinstance(owner, type) else type(owner)
+    if not is_programs_class(kind):
+        return []
+    bases = [base for base in kind.__mro__ if is_programs_class(base)]
+    return bases if owner is kind else [owner, *bases]
 
 
 def _special_methods(kind: type) -> list[Any]:
@@ -46,9 +75,12 @@ class Outside:
         self.guards = Guards()
         self.weights: dict[int, Weight] = {}
         self.constants: set[Tensor] = set()
+        self.arrays: dict[int, list[np.ndarray]] = defaultdict(list)
+        """By the memory that they use."""
         self._entry, self._variables = entry, variables
         self._names: dict[int, tuple[Any, str]] = {}
         self._taken: set[str] = set()
+        self._wholly_guarded: set[int] = set()
         self._run_plainly: set[FunctionType | type] = set()
 
     def __contains__(self, value: Any) -> bool:
@@ -74,10 +106,14 @@ class Outside:
                 continue
             self._names[id(item)] = item, path
             if isinstance(item, CONTAINERS):
-                self.guards.require(
-                    f"the items of {path}", "holds({}, {})", item, tuple(members(item))
-                )
+                items = tuple(members(item))
+                self.guards.require(f"the items of {path}", "holds({}, {})", item, items)
+            elif isinstance(item, BUFFERS):
+                self.guards.require(f"the items of {path}", "bytes({}) == {}", item, bytes(item))
+            elif item is os.environ:
+                self.guards.require("the environment", "{} == {}", item, dict(item))
             elif isinstance(item, np.ndarray):
+                self.arrays[memory_of(item)].append(item)
                 self.guards.require(
                     f"the elements of {path}", "has_elements({}, {})", item, item.copy()
                 )
@@ -95,6 +131,10 @@ class Outside:
                 item.__self__, ModuleType
             ):
                 pending.append((item.__self__, "self"))
+            elif isinstance(item, _WRAPPERS):
+                pending.append((vars(item), path))
+            elif isinstance(item, _VIEWS):
+                pending += [(viewed, path) for viewed in gc.get_referents(item)]
             elif isinstance(item, partial):
                 pending.append(((item.func, item.args, item.keywords), path))
             keyed = item.items() if isinstance(item, dict) else enumerate(members(item))
@@ -116,6 +156,20 @@ class Outside:
         value = cell_value(cell)
         self.guards.expect(f"the enclosing variable {name}", value, "cell_value({})", cell)
         return self.adopt(value, name)
+
+    def guard_state(self, root: Any) -> None:
+        """Guard every attribute that a library could reach from an object of the program's."""
+        pending = [root]
+        while pending:
+            owner = pending.pop()
+            if isinstance(owner, ATOMS) or id(owner) in self._wholly_guarded:
+                continue
+            self._wholly_guarded.add(id(owner))
+            pending += members(owner)
+            if not isinstance(owner, Tensor | Versioned) and (
+                owner is root or not isinstance(owner, ModuleType)
+            ):
+                pending += self._attributes(owner, lambda name: not name.startswith("__"))
 
     def guard_globals(self, value: Any) -> None:
         """Guard what a function, or the methods of an object, may read when run as plain Python."""
@@ -143,26 +197,25 @@ class Outside:
             if id(value) not in found:
                 found[id(value)] = value
                 pending += members(value)
-                pending += self._attributes(value, names)
+                pending += self._attributes(value, names.__contains__)
         return list(found.values())
 
-    def _attributes(self, owner: Any, names: Iterable[str]) -> Iterator[Any]:
-        if isinstance(owner, ModuleType):
-            holders = [] if is_library(owner.__name__) else [owner]
-        elif is_programs_object(owner):
-            kind = owner if isinstance(owner, type) else type(owner)
-            holders = [owner, *(base for base in kind.__mro__ if not is_library(base.__module__))]
-        else:
-            return
-        for holder, name in product(holders, names):
-            if name in getattr(holder, "__dict__", ()):
-                value, path = vars(holder)[name], f"{self.name_of(owner)}.{name}"
+    def _attributes(self, owner: Any, is_wanted: Callable[[str], bool]) -> Iterator[Any]:
+        """Guard some attributes of `owner` and of its classes, and give their values."""
+        for holder in _holders(owner):
+            for name, value in list(getattr(holder, "__dict__", {}).items()):
+                if not is_wanted(name):
+                    continue
+                path = f"{self.name_of(owner)}.{name}"
                 self.guards.expect(path, value, "vars({}).get({}, UNBOUND)", holder, name)
-                yield self.adopt(value, path)
-                if isinstance(value, property):
-                    yield value.fget
+                if isinstance(value, MemberDescriptorType):
+                    value = getattr(owner, name, UNBOUND)
+                    self.guards.expect(path, value, "getattr({}, {}, UNBOUND)", owner, name)
+                elif isinstance(value, property):
+                    value = value.fget
                 elif isinstance(value, staticmethod | classmethod):
-                    yield value.__func__
+                    value = value.__func__
+                yield self.adopt(value, path)
 
     def check_usable(self, value: Any) -> None:
         if value in self and isinstance(value, Iterator):

@@ -10,11 +10,10 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from msir.dialects.diagnostics import refusal
-from msir.lowering.frontend.builtins import Keys
 from msir.lowering.frontend.journal import refill
 from msir.lowering.frontend.machine import Machine
 from msir.lowering.frontend.sketch import is_record
-from msir.lowering.frontend.values import ATOMS, Choice, Closure, Cursor, Span, Template
+from msir.lowering.frontend.values import ATOMS, Choice, Closure, Cursor, Span, Template, View
 from msir.runtime import support
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
@@ -73,7 +72,10 @@ class Results:
         if isinstance(value, Span):
             bounds = self.maker((value.start, value.stop, value.step))
             return lambda outcome: tuple(range(*bounds(outcome)))
-        if isinstance(value, Cursor | range | Keys) or (is_strict and kind in (list, dict)):
+        if isinstance(value, slice):
+            parts = self.maker((value.start, value.stop, value.step))
+            return lambda outcome: slice(*parts(outcome))
+        if isinstance(value, Cursor | range | View) or (is_strict and kind in (list, dict)):
             return self.maker(tuple(value.values() if kind is dict else value))
         if isinstance(value, tuple):
             makers = list(map(self.maker, value))
@@ -104,21 +106,16 @@ class Results:
         if isinstance(container, np.ndarray):
             elements = container.copy()
             return lambda _: elements
-        keys = list(container) if isinstance(container, dict) else None
-        makers = [self.maker(item) for item in (container if keys is None else container.values())]
-        return lambda outcome: (
-            [make(outcome) for make in makers]
-            if keys is None
-            else dict(zip(keys, [make(outcome) for make in makers]))
-        )
+        if isinstance(container, dict):
+            entries = [(key, self.maker(item)) for key, item in container.items()]
+            return lambda outcome: {key: make(outcome) for key, make in entries}
+        makers = list(map(self.maker, container))
+        return lambda outcome: [make(outcome) for make in makers]
 
     def _fresh(self, value: Any) -> Maker:
         has_attributes = is_record(value)
-        contents, blank, key = (
-            self.contents(vars(value) if has_attributes else value),
-            copy.copy(value),
-            id(value),
-        )
+        contents = self.contents(vars(value) if has_attributes else value)
+        blank, key = copy.copy(value), id(value)
         if not isinstance(blank, np.ndarray):
             (vars(blank) if has_attributes else blank).clear()
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from msir.dialects.dtypes import I64, DType, Spec
@@ -159,7 +160,7 @@ def is_record(value: Any) -> bool:
     """Whether `value` is an instance whose whole state is its `__dict__`."""
     kind: Any = type(value)
     plain = (
-        kind.__new__ is object.__new__
+        kind.__new__ in (object.__new__, SimpleNamespace.__new__)
         and hasattr(value, "__dict__")
         and not any(vars(base).get("__slots__") for base in kind.__mro__)
     )
@@ -218,14 +219,10 @@ def _position(options: Sequence[Sketch], option: Sketch) -> int | None:
 
 def _family(sketch: Sketch) -> object:
     """Different values of one family can be chosen between at run time."""
+    if callable(sketch.value):
+        return "callable"
     kind = python_type(sketch.value)
-    return (
-        "callable"
-        if callable(sketch.value)
-        else kind
-        if issubclass(kind, str | Enum | DType)
-        else None
-    )
+    return kind if issubclass(kind, str | Enum | DType) else None
 
 
 def slots(pattern: Sketch) -> Iterator[Sketch]:
@@ -247,12 +244,10 @@ def match(pattern: Sketch, sketch: Sketch) -> Iterator[tuple[Any, Contents | Non
         return
     if sketch.value is DEAD:
         for slot in slots(pattern):
-            yield (
-                None,
-                contents(creation.full(slot.key.shape, 0, slot.key.dtype))
-                if slot.kind is Tensor
-                else None,
-            )
+            if slot.kind is Tensor:
+                yield None, contents(creation.full(slot.key.shape, 0, slot.key.dtype))
+            else:
+                yield None, None
     elif pattern.kind is Tensor:
         if isinstance(sketch.contents, Conflict):
             raise sketch.contents.error
@@ -268,11 +263,8 @@ def match(pattern: Sketch, sketch: Sketch) -> Iterator[tuple[Any, Contents | Non
         selector = Tensor(positions[0])
         if sketch.kind is Choice:
             selector = wrap(sketch.parts[0].contents)
-            selector = (
-                selector
-                if positions == list(range(len(positions)))
-                else Tensor(positions)[selector]
-            )
+            if positions != list(range(len(positions))):
+                selector = Tensor(positions)[selector]
         if not pattern.parts[0].kept:
             yield None, contents(selector)
         present = dict(zip(positions, _options(sketch)))

@@ -5,6 +5,7 @@ A rule gives the error for what it forbids, or None. Those about syntax run as t
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from inspect import CO_VARKEYWORDS
 from typing import Any
 
 from xdsl.context import Context
@@ -109,7 +110,7 @@ def entry(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str
 
 
 def _takes_any_keyword(function: Any) -> bool:
-    return bool(getattr(getattr(function, "__code__", None), "co_flags", 0) & 0x08)
+    return bool(getattr(getattr(function, "__code__", None), "co_flags", 0) & CO_VARKEYWORDS)
 
 
 def gradient_call(function: Any, kwargs: Mapping[str, Any]) -> Verdict:
@@ -121,6 +122,7 @@ def gradient_call(function: Any, kwargs: Mapping[str, Any]) -> Verdict:
 
 
 def _letter(value: Any) -> str:
+    """The kind of `value` in the tables below: N is a number, and T a Tensor."""
     kinds = {
         int: "N",
         float: "N",
@@ -189,11 +191,9 @@ def _is_bool(value: Any) -> bool:
 
 
 def _is_plain(value: Any) -> bool:
-    return (
-        all(map(_is_plain, value))
-        if isinstance(value, tuple | list)
-        else _letter(value) in ("N", "str", "None")
-    )
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    return _letter(value) in ("N", "str", "None")
 
 
 def binary(symbol: str, left: Any, right: Any) -> Verdict:
@@ -216,12 +216,10 @@ def binary(symbol: str, left: Any, right: Any) -> Verdict:
         return RuntimeError(
             f"the operator mul ({symbol}) cannot repeat a sequence that holds a {describe(item)}"
         )
-    return (
-        None
-        if allowed
-        else RuntimeError(
-            f"the operator {name} ({symbol}) does not take {describe(left)} and {describe(right)}"
-        )
+    if allowed:
+        return None
+    return RuntimeError(
+        f"the operator {name} ({symbol}) does not take {describe(left)} and {describe(right)}"
     )
 
 
@@ -260,27 +258,19 @@ def variable_index(sequence: Any, index: Any, conditions: int) -> Verdict:
         return TypeError("a tuple that a Tensor indexes must hold Cells")
     if index.dtype is not I32 or index.ndim:
         return TypeError(f"the index of a tuple must be an Int32 scalar, got {describe(index)}")
-    return (
-        TypeError("a Tensor cannot index a tuple under a variable condition")
-        if conditions
-        else None
-    )
+    if conditions:
+        return TypeError("a Tensor cannot index a tuple under a variable condition")
+    return None
 
 
 def list_assignment(key: Any, value: Any) -> Verdict:
     if isinstance(key, Tensor):
         return TypeError("the index of a list cannot be a Tensor")
-    if isinstance(key, slice):
-        return (
-            TypeError("a Tensor that is assigned to a slice of a list must be constant")
-            if is_run_time(value)
-            else None
-        )
-    return (
-        None
-        if _letter(value) in ("N", "str", "tuple", "list", "T")
-        else TypeError(f"an item of a list cannot be set to {describe(value)}")
-    )
+    if isinstance(key, slice) and is_run_time(value):
+        return TypeError("a Tensor that is assigned to a slice of a list must be constant")
+    if not isinstance(key, slice) and _letter(value) not in ("N", "str", "tuple", "list", "T"):
+        return TypeError(f"an item of a list cannot be set to {describe(value)}")
+    return None
 
 
 def attribute_read(owner: Any, name: str, receiver: Any) -> Verdict:
@@ -294,11 +284,9 @@ def attribute_read(owner: Any, name: str, receiver: Any) -> Verdict:
 
 
 def parameter_assignment(owner: Any, name: str, receiver: Any) -> Verdict:
-    return (
-        None
-        if owner is receiver
-        else TypeError(f"the Parameter '{name}' can be assigned only through self")
-    )
+    if owner is not receiver:
+        return TypeError(f"the Parameter '{name}' can be assigned only through self")
+    return None
 
 
 def keywords(callee: Any, kwargs: Mapping[str, Any]) -> Verdict:
@@ -312,25 +300,21 @@ def keywords(callee: Any, kwargs: Mapping[str, Any]) -> Verdict:
 
 
 def conversion(name: str, value: Any) -> Verdict:
-    return (
-        TypeError(f"{name}() needs a constant, got a variable {describe(value)}")
-        if varies(value)
-        else None
-    )
+    if varies(value):
+        return TypeError(f"{name}() needs a constant, got a variable {describe(value)}")
+    return None
 
 
 def string_format(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Verdict:
-    return (
-        TypeError("str.format takes only constants, by position")
-        if kwargs or varies(*args)
-        else None
-    )
+    if kwargs or varies(*args):
+        return TypeError("str.format takes only constants, by position")
+    return None
 
 
 def list_count(items: Any, value: Any) -> Verdict:
-    return (
-        TypeError("list.count cannot compare a variable Tensor") if varies(items, value) else None
-    )
+    if varies(items, value):
+        return TypeError("list.count cannot compare a variable Tensor")
+    return None
 
 
 def builtin_getattr(owner: Any) -> Verdict:

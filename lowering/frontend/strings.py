@@ -49,12 +49,11 @@ def text_of(machine: Machine, value: Any, conversion: str = "", spec: Any = "") 
         "p": ("__str__", "__repr__"),
     }.get(conversion, ("__repr__",))
     for name in names:
-        if method := user_method(value, name):
-            return (
-                machine.call(method, value, spec)
-                if name == "__format__"
-                else text_of(machine, machine.call(method, value), "", spec)
-            )
+        method = user_method(value, name)
+        if method and name == "__format__":
+            return machine.call(method, value, spec)
+        if method:
+            return text_of(machine, machine.call(method, value), "", spec)
         if getattr(type(value), name) is not getattr(object, name):
             break
     machine.expose([value])
@@ -74,16 +73,13 @@ def _container(machine: Machine, value: Any) -> Any:
         return text_of(machine, item, "r")
 
     if isinstance(value, dict):
-        opening, entries, closing = (
-            "{",
-            [concatenate(machine, [shown(key), ": ", shown(item)]) for key, item in value.items()],
-            "}",
-        )
+        entries = [concatenate(machine, [shown(k), ": ", shown(item)]) for k, item in value.items()]
+        opening, closing = "{", "}"
+    elif isinstance(value, list):
+        entries, opening, closing = list(map(shown, value)), "[", "]"
     else:
-        opening, closing = (
-            "[]" if isinstance(value, list) else ("(", ",)" if len(value) == 1 else ")")
-        )
-        entries = list(map(shown, value))
+        entries, opening = list(map(shown, value)), "("
+        closing = ",)" if len(value) == 1 else ")"
     return concatenate(machine, [opening, *separated(", ", entries), closing])
 
 
@@ -103,6 +99,8 @@ def format_method(machine: Machine, template: str, /, *args: Any, **kwargs: Any)
 
 def percent(machine: Machine, template: str, values: Any) -> Any:
     """`template % values`, for the common conversions."""
+    if "%(" in template:
+        raise not_constant("a conversion by name")
     pending = list(values) if isinstance(values, tuple) else [values]
     _ = template % tuple(0 if varies(value) else value for value in pending)
     texts = []
@@ -114,14 +112,8 @@ def percent(machine: Machine, template: str, values: Any) -> Any:
         elif piece in ("%s", "%r"):
             texts.append(text_of(machine, value, piece[1]))
         elif re.fullmatch(r"%\+?\d*(d|(\.\d+)?[efg])", piece):
-            texts.append(
-                text_of(
-                    machine,
-                    number.convert(value, int if piece[-1] == "d" else float),
-                    "",
-                    piece[1:],
-                )
-            )
+            converted = number.convert(value, int if piece[-1] == "d" else float)
+            texts.append(text_of(machine, converted, "", piece[1:]))
         else:
             raise not_constant(f"the conversion {piece}")
     return concatenate(machine, texts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum
 from types import BuiltinMethodType, MethodType
@@ -108,6 +108,11 @@ class Field(NamedTuple):
     conversion: str
     spec: str
 
+    def placeholder(self, number: int) -> str:
+        conversion = f"!{self.conversion}" if self.conversion else ""
+        spec = f":{self.spec}" if self.spec else ""
+        return f"{{{number}{conversion}{spec}}}"
+
 
 class Template(_RunTime):
     """A string with run-time values in it."""
@@ -125,7 +130,7 @@ class Template(_RunTime):
         return "".join(
             part.replace("{", "{{").replace("}", "}}")
             if isinstance(part, str)
-            else f"{{{next(numbers)}{part.conversion and '!' + part.conversion}{part.spec and ':' + part.spec}}}"
+            else part.placeholder(next(numbers))
             for part in self.parts
         )
 
@@ -164,6 +169,22 @@ class Span(_RunTime):
         self.start, self.stop, self.step = start, stop, step
 
 
+class View(tuple[Any, ...], Set[Any]):
+    """The keys or the items of a dict, taken at the call. Like a view, it compares as a set."""
+
+    __eq__: Any = Set.__eq__
+    __lt__: Any = Set.__lt__
+    __le__: Any = Set.__le__
+    __gt__: Any = Set.__gt__
+    __ge__: Any = Set.__ge__
+    __ne__ = object.__ne__
+    __hash__ = tuple.__hash__
+
+    @classmethod
+    def _from_iterable(cls, values: Iterable[Any]) -> set[Any]:
+        return set(values)
+
+
 class Cursor:
     """An iterator that remembers its items, so that a branch can be taken back."""
 
@@ -177,6 +198,7 @@ class Cursor:
 
     def __next__(self) -> Any:
         machine: Any = current_graph()
+        machine.usable(self)
         if self.position == len(self._items):
             if self.position >= LONGEST_SEQUENCE:
                 raise too_long()
@@ -220,6 +242,11 @@ def reachable(values: Iterable[Any]) -> Iterator[Any]:
             seen.add(id(value))
             yield value
             pending += members(value)
+
+
+def memory_of(array: np.ndarray) -> int:
+    """A key that an array shares with its views."""
+    return id(array if array.base is None else array.base)
 
 
 def varies(*values: Any) -> bool:

@@ -4,7 +4,7 @@ import gc
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -12,6 +12,8 @@ from msir.dialects.diagnostics import refusal
 from msir.lowering.frontend import origins
 from msir.lowering.frontend.guards import cell_value
 from msir.lowering.frontend.values import UNBOUND
+
+_EVALUATOR = "msir.lowering.frontend.evaluator"
 
 Listener = Callable[[FunctionType, list[Any], dict[str, Any]], None]
 
@@ -39,7 +41,7 @@ class Watch:
             if refused is not None:
                 raise refused
 
-    def off(self) -> Any:
+    def off(self) -> AbstractContextManager[None]:
         """Tracing slows all Python down, so the evaluator's own work goes without."""
         return self._switched(False)
 
@@ -97,9 +99,6 @@ class Watch:
         if function := _running(self._functions[id(code)], frame):
             return function
         raise refusal(TypeError(f"a library runs '{code.co_qualname}', which cannot be compiled"))
-
-
-_EVALUATOR = "msir.lowering.frontend.evaluator"
 
 
 def _is_probe(frame: FrameType) -> bool:

@@ -168,6 +168,13 @@ def test_a_library_cannot_swallow_the_refusal():
         ms.jit(lambda: operator.length_hint(noisy), backend="interp")()
 
 
+def test_a_builtin_that_is_handed_to_a_library_keeps_its_effect(capsys):
+    compiled = ms.jit(when_positive(lambda: operator.call(print, "up") or 1), backend="interp")
+    for x in (-1.0, 1.0, 1.0):
+        compiled(ms.Tensor(x))
+    assert capsys.readouterr().out == "up\nup\n"
+
+
 def test_a_memoised_function_may_do_anything_once():
     @functools.cache
     def draw():

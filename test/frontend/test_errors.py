@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import itertools
 import random
 import time
 
@@ -15,6 +16,7 @@ from msir.dialects.text import parse, to_text
 from msir.lowering import passes
 
 COUNT = 0
+BUFFER = bytearray()
 STREAM = iter(range(9))
 
 
@@ -63,6 +65,32 @@ def changes_an_alias(x):
     return first
 
 
+def goes_on_after_a_break(x):
+    items = iter([0, 1, 2, 3])
+    for item in items:
+        if item > x[0]:
+            break
+    return sum(items)
+
+
+def goes_on_after_any(x):
+    items = iter([x[0] > 0, True, False])
+    return any(items), list(items)
+
+
+def prints_past_a_break(x):
+    for item in itertools.filterfalse(print, range(4)):
+        if item > x[0]:
+            break
+
+
+def writes_through_a_view(x):
+    whole = np.zeros(3)
+    if x[0] > 0:
+        whole[:2][0] = 1
+    return whole[0]
+
+
 @contextlib.contextmanager
 def announced():
     print("entering")
@@ -90,6 +118,12 @@ REFUSED = [
     (grows_a_list, "List of 1 in one branch of a variable `if`, and List of 0"),
     (never_ends, "nested more than 1000 deep"),
     (changes_an_alias, "through another name"),
+    (goes_on_after_a_break, "how far this iterator has advanced"),
+    (goes_on_after_any, "how far this iterator has advanced"),
+    (prints_past_a_break, "taking the next item has an effect"),
+    (writes_through_a_view, "changed in place"),
+    (lambda x: BUFFER.append(1), "cannot change a bytearray"),
+    (lambda x: np.isscalar(int(x[0])), "needs a constant"),
     (lambda x: x + random.random(), "would run once"),
     (lambda x: x + np.random.rand(), "would run once"),
     (lambda x: x + time.time(), "would run once"),

@@ -1,5 +1,8 @@
 """A compiled function sees every change that plain Python would, and compiles only when it must."""
 
+import collections
+import operator
+import os
 import sys
 import types
 
@@ -65,6 +68,37 @@ def test_a_change_to_an_object_recompiles(kind):
     change(config)
     assert float(compiled(ONE)) == float(read(config)) != before
     assert len(compiled.explain().splitlines()) == 2
+
+
+def test_what_is_read_through_a_library_object_is_guarded(monkeypatch):
+    table, buffer, slotted = {"k": 1}, bytearray([1]), Slotted()
+    wrapper, module = collections.UserDict(k=1), types.ModuleType("settings")
+    proxy, chain, view = types.MappingProxyType(table), collections.ChainMap(table), table.values()
+    outer = types.SimpleNamespace(inner=Config())
+
+    def set_all(value):
+        table["k"] = wrapper["k"] = buffer[0] = value
+        slotted.value = module.value = outer.inner.own = value
+        monkeypatch.setattr(Config, "shared", value)
+        monkeypatch.setenv("GUARDED", str(value))
+
+    reads = [
+        lambda: proxy["k"],
+        lambda: chain["k"],
+        lambda: sum(view),
+        lambda: wrapper["k"],
+        lambda: buffer[0],
+        lambda: operator.attrgetter("value")(slotted),
+        lambda: operator.attrgetter("value")(module),
+        lambda: operator.attrgetter("inner.own")(outer),
+        lambda: outer.inner.__dict__["own"],
+        lambda: vars(Config)["shared"],
+        lambda: int(os.environ["GUARDED"]),
+    ]
+    compiled = [ms.jit(read, backend="interp") for read in reads]
+    for value in (1, 2):
+        set_all(value)
+        assert [read() for read in compiled] == [value] * len(reads)
 
 
 def test_classes_modules_slots_and_defaults_are_guarded(monkeypatch):

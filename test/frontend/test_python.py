@@ -11,6 +11,7 @@ import functools
 import itertools
 import math
 import operator
+import types
 import typing
 
 import numpy as np
@@ -418,6 +419,93 @@ def run_time_ranges(n, v):
         else:
             total -= 1
     return total, len(range(n))
+
+
+class Base:
+    def __add__(self, other):
+        return "base"
+
+    def __rmod__(self, other):
+        return "never asked"
+
+    def __str__(self):
+        return "text"
+
+    @functools.cached_property
+    def parts(self):
+        return [1]
+
+
+class Derived(Base):
+    def __radd__(self, other):
+        return "derived"
+
+
+class Five:
+    def __new__(cls):
+        return 5
+
+    def __init__(self):
+        raise AssertionError
+
+
+class Named(type):
+    def __call__(cls):
+        return cls.__name__
+
+
+class NeverMade(metaclass=Named):
+    def __init__(self):
+        raise AssertionError
+
+
+@program
+def object_protocols(n, v):
+    base = Base()
+    base.parts.append(2)
+    return base + Derived(), "%s" % base, base.parts, Five(), NeverMade()  # noqa: UP031
+
+
+@program
+def views_are_sets(n, v):
+    first, second = {"a": 1, "b": 2}, {"b": 2, "a": 1}
+    return (
+        first.keys() == second.keys() == {"a", "b"},
+        first.items() != second.items(),
+        {"b": 0}.keys() <= first.keys(),
+        first.keys() ^ {"a", "c"},
+    )
+
+
+@program
+def loops_see_their_own_writes(n, v):
+    sums, products, stack = [n, 2, 3], [2, n, 3], [0, 1, 2]
+    for at, item in enumerate(sums):
+        if at < 2:
+            sums[at + 1] += item
+    for at, item in zip(range(2), products):
+        products[at + 1] *= item
+    return sums, products, list(iter(stack.pop, 0))
+
+
+@program
+def writes_by_any_method(n, v):
+    items, table = [1, 2], collections.UserDict(k=1)
+    if n > 1:
+        items.__setitem__(0, 5)
+        table["k"] = 3
+    return items, table["k"], operator.is_(bool(n), True)
+
+
+@program
+def failing_mathematics(n, v):
+    return math.pow(float(n), -1), math.log(8.0, float(n) - 1 if n > 1 else 2.0)
+
+
+def test_a_namespace_and_a_slice_leave_with_their_values():
+    compiled = ms.jit(lambda x: (types.SimpleNamespace(y=x + 1), slice(x * 2)), backend="interp")
+    record, bounds = compiled(ms.Tensor(3))
+    assert (int(record.y), int(bounds.stop)) == (4, 6)
 
 
 def outcome(function, n, capsys):
