@@ -89,11 +89,8 @@ def test_against_differences(name):
             for at in varied:
                 found = float(derivative(function, [at], 30)(node.operands))
                 expected = difference(function, at, 30, node.operands, step)
-                assert abs(found - expected) <= tolerance * (1 + abs(expected) + rounding), (
-                    row,
-                    order,
-                    at,
-                )
+                allowed = tolerance * (1 + abs(expected) + rounding)
+                assert abs(found - expected) <= allowed, (row, order, at)
 
 
 def test_stop_gradient_hides_its_operand():

@@ -70,13 +70,8 @@ def test_values(name):
         for dtype in case.dtypes
     }
     for (row, dtype), wanted in expected.items():
-        check(
-            cases[row],
-            dtype,
-            dispatch.evaluate(cases[row].node(dtype)),
-            wanted,
-            f"eager, row {row}",
-        )
+        found = dispatch.evaluate(cases[row].node(dtype))
+        check(cases[row], dtype, found, wanted, f"eager, row {row}")
     if name in EAGER_ONLY:
         return
     real = [key for key in expected if key[1] not in t.COMPLEX]
@@ -85,16 +80,11 @@ def test_values(name):
         ("interp", "numpy"): [key for key in expected if key not in real],
     }
     for names, group in groups.items():
-        for backend, arrays in (
-            run([cases[row].node(dtype) for row, dtype in group], names) if group else ()
-        ):
+        if not group:
+            continue
+        for backend, arrays in run([cases[row].node(dtype) for row, dtype in group], names):
             supply = iter(arrays)
             for row, dtype in group:
                 wanted = expected[row, dtype]
-                check(
-                    cases[row],
-                    dtype,
-                    list(islice(supply, len(wanted))),
-                    wanted,
-                    f"{backend}, row {row}",
-                )
+                found = list(islice(supply, len(wanted)))
+                check(cases[row], dtype, found, wanted, f"{backend}, row {row}")

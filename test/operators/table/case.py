@@ -13,6 +13,10 @@ from msir.runtime.tensor import wrap
 
 CASES = defaultdict(list)
 
+NCHW = {"data_format": "NCHW"}
+DIFFERENCES = {"least_tolerance": 1e-8}
+"""What central differences can tell in double precision."""
+
 
 @dataclass(frozen=True)
 class Random:
@@ -98,14 +102,13 @@ class Case(NamedTuple):
 
     def node(self, dtype):
         """A node of Tensors."""
-        inputs = [
-            value
-            if port.static or value is None
-            else tuple(map(wrap, value))
-            if port.kind == "dynamic"
-            else wrap(value)
-            for port, value in zip(self.operator.inputs, self.arrays(dtype))
-        ]
+
+        def wired(port, value):
+            if port.static or value is None:
+                return value
+            return tuple(map(wrap, value)) if port.kind == "dynamic" else wrap(value)
+
+        inputs = list(map(wired, self.operator.inputs, self.arrays(dtype)))
         return ge.Node.of(self.operator, inputs, self.attrs, self.formats)
 
     def expected(self, dtype):

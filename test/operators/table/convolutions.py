@@ -1,0 +1,175 @@
+"""Convolutions. Their gradient operators are held to the transpose of the forward reference."""
+
+from functools import partial
+
+import numpy as np
+from operators.table.arrays import channels_first
+from operators.table.case import NCHW, accumulated, case, single, transposed, x
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+
+
+def convolve(
+    image, filter, bias=0, strides=(1, 1), dilations=(1, 1), pads=(0, 0, 0, 0), groups=1, fill=0
+):
+    """NHWC by HWCN, one pixel and one output channel at a time."""
+    padded = np.pad(image * 1.0, [(0, 0), pads[:2], pads[2:], (0, 0)], constant_values=fill)
+    *sizes, width, count = filter.shape
+    spans = [(size - 1) * dilation + 1 for size, dilation in zip(sizes, dilations)]
+    tops, lefts = (
+        range(0, n - span + 1, s) for n, span, s in zip(padded.shape[1:], spans, strides)
+    )
+    y = np.zeros((len(image), len(tops), len(lefts), count))
+    for i, j, o in np.ndindex(y.shape[1:]):
+        first = o // (count // groups) * width
+        patch = padded[
+            :,
+            tops[i] : tops[i] + spans[0] : dilations[0],
+            lefts[j] : lefts[j] + spans[1] : dilations[1],
+            first : first + width,
+        ]
+        y[:, i, j, o] = (patch * filter[..., o]).sum((1, 2, 3))
+    return y + bias
+
+
+def depthwise(image, filter, bias=0, **geometry):
+    each = [convolve(image[..., [c]], filter[:, :, [c]], **geometry) for c in range(image.shape[3])]
+    return np.concatenate(each, -1) + bias
+
+
+def bias_dtype(dtype):
+    return t.F32 if dtype is t.BF16 else accumulated(dtype)
+
+
+def convolutions(image, filter, groups, strides, dilations, pads):
+    geometry = {"strides": strides, "dilations": dilations, "pads": pads}
+    attrs = {"strides": (1, *strides, 1), "dilations": (1, *dilations, 1), "pads": pads}
+    forward, hwcn = partial(convolve, groups=groups, **geometry), {"filter": "HWCN"}
+    dy = x(*forward(np.zeros(image), np.zeros(filter)).shape)
+
+    def dx(w, dy, forward=forward):
+        return transposed(lambda a: forward(a, w), image, dy)
+
+    def dw(a, shape, dy, forward=forward):
+        return transposed(lambda w: forward(a, w), shape, dy)
+
+    grouped = attrs | {"groups": groups}
+    case(
+        ge.Conv2D,
+        forward,
+        x(*image),
+        x(*filter),
+        x(filter[3], dtype=bias_dtype),
+        formats=hwcn,
+        gives=accumulated,
+        **grouped,
+    )
+    case(
+        ge.Conv2DBackpropInput,
+        lambda _, w, dy: dx(w, dy),
+        image,
+        x(*filter),
+        dy,
+        formats=hwcn,
+        **grouped,
+    )
+    case(
+        ge.Conv2DBackpropFilter,
+        dw,
+        x(*image),
+        filter,
+        dy,
+        formats={"y": "HWCN"},
+        gives=single,
+        **grouped,
+    )
+    case(
+        ge.Conv2DTranspose,
+        lambda _, a, w, b: dx(w, a) + b,
+        image,
+        dy,
+        x(*filter),
+        x(image[3], dtype=bias_dtype),
+        formats=hwcn,
+        gives=accumulated,
+        **grouped,
+    )
+    forward, filter = partial(depthwise, **geometry), (*filter[:2], image[3], 2)
+    dy = x(*dy.shape[:3], 2 * image[3])
+    case(
+        ge.DepthwiseConv2D,
+        forward,
+        x(*image),
+        x(*filter),
+        x(dy.shape[3], dtype=bias_dtype),
+        gives=accumulated,
+        **attrs,
+    )
+    case(
+        ge.DepthwiseConv2DBackpropInput,
+        lambda _, w, dy: dx(w, dy, forward),
+        image,
+        x(*filter),
+        dy,
+        **attrs,
+    )
+    case(
+        ge.DepthwiseConv2DBackpropFilter,
+        partial(dw, forward=forward),
+        x(*image),
+        filter,
+        dy,
+        gives=t.F32,
+        **attrs,
+    )
+
+
+convolutions((1, 5, 3, 2), (3, 2, 1, 4), 2, (2, 1), (1, 2), (1, 0, 0, 1))
+convolutions((2, 3, 2, 2), (2, 2, 2, 1), 1, (1, 1), (2, 1), (0, 1, 2, 0))
+convolutions((0, 2, 2, 1), (1, 1, 1, 2), 1, (1, 1), (1, 1), (0, 0, 0, 0))
+UNIT = {"strides": (1, 1, 1, 1), "pads": (1, 0, 0, 1)}
+case(
+    ge.Conv2D,
+    channels_first(lambda a, w: convolve(a, w.transpose(2, 3, 1, 0), pads=UNIT["pads"], fill=-7)),
+    x(1, 2, 3, 3, low=-99, high=99),
+    x(3, 2, 2, 2),
+    formats={"x": "NCHW"},
+    offset_x=-7,
+    only={t.I8},
+    gives=t.I32,
+    **UNIT,
+)
+case(
+    ge.DepthwiseConv2D,
+    channels_first(lambda a, w: depthwise(a, w.transpose(2, 3, 1, 0), pads=UNIT["pads"])),
+    x(1, 3, 3, 2),
+    x(2, 3, 2, 1),
+    formats={"filter": "NCHW"},
+    gives=accumulated,
+    **UNIT,
+    **NCHW,
+)
+
+
+def stamped(_, a, w):
+    """A transposed convolution of one row and one channel: stride 2, dilation 3, 2 cells more."""
+    y = np.zeros(2 * (a.size - 1) + 3 * (w.size - 1) + 1 + 2)
+    for i, k in np.ndindex(a.size, w.size):
+        y[2 * i + 3 * k] += float(a.flat[i]) * float(w.flat[k])
+    return y.reshape(1, 1, 1, -1)
+
+
+case(
+    ge.Conv2DTranspose,
+    stamped,
+    (0, 0, 0, 0),
+    x(1, 1, 1, 3),
+    x(1, 1, 1, 2),
+    strides=(1, 1, 1, 2),
+    dilations=(1, 1, 1, 3),
+    pads=(0, 0, 0, 0),
+    output_padding=(0, 0, 0, 2),
+    gives=accumulated,
+    **NCHW,
+)
