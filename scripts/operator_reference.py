@@ -62,13 +62,16 @@ def port_row(port: Port, role: str, accepted: Set[DType]) -> str:
 
 
 def attribute_row(attr: Attr) -> str:
-    default = json.dumps(attr.default, default=str) if attr.default is not REQUIRED else None
-    return f"| `{attr.name}` | attribute | {attr.kind.value}, {f'default `{default}`' if default else 'required'} |"
+    row = f"| `{attr.name}` | attribute | {attr.kind.value}"
+    if attr.default is REQUIRED:
+        return f"{row}, required |"
+    return f"{row}, default `{json.dumps(attr.default, default=str)}` |"
 
 
 def entry(operator: type[ge.Operator]) -> Iterator[str]:
     yield f"### {operator.__name__}\n"
-    yield f"{'' if operator.portable else '*msir only.* '}{inspect.cleandoc(operator.__doc__ or '')}\n"
+    mark = "" if operator.portable else "*msir only.* "
+    yield f"{mark}{inspect.cleandoc(operator.__doc__ or '')}\n"
     rows = [
         *(port_row(port, "input", operator.accepted[port.name]) for port in operator.inputs),
         *(port_row(port, "output", port.dtypes) for port in operator.outputs),

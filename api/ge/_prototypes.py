@@ -51,9 +51,8 @@ def describe_ops(paths: FilePath | Iterable[FilePath] = ()) -> list[Description]
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
-        return [
-            describe(op) for op in every_operator().values() if op.portable and op.header is None
-        ]
+        built_in = [op for op in every_operator().values() if op.header is None]
+        return [describe(op) for op in built_in if op.portable]
     with annotated():
         return [found for file in _files(paths) for found in read_header(file)]
 
@@ -77,9 +76,8 @@ def load_ops(path: FilePath) -> list[str]:
         known = every_operator().get(name)
         if known is not None and known.header is None:
             if _names_in(description) != _names_in(describe(known)):
-                _warn(
-                    description, "has other ports or attributes than the built-in one, which stays"
-                )
+                message = "has other ports or attributes than the built-in one, which stays"
+                _warn(description, message)
         elif known is None or {**_loaded[name], "file": ""} != {**description, "file": ""}:
             if known is not None:
                 _warn(description, f"replaces the different one from {known.header}")
@@ -115,12 +113,8 @@ def function(name: str) -> Callable[..., Any]:
             raise TypeError(f"{name} takes {len(operator.inputs)} inputs, got {len(inputs)}")
         attrs = {key.removesuffix("_"): value for key, value in attrs.items()}
         given = [*inputs, *(attrs.pop(port.name, None) for port in operator.inputs[len(inputs) :])]
-        node = dialect.Node.of(
-            operator,
-            [_input(operator, *each) for each in zip(operator.inputs, given)],
-            attrs,
-            formats,
-        )
+        wired = [_input(operator, port, value) for port, value in zip(operator.inputs, given)]
+        node = dialect.Node.of(operator, wired, attrs, formats)
         check_formats(node)
         results = dispatch.evaluate(node)
         return results[0] if [port.kind for port in operator.outputs] == ["required"] else results
@@ -135,9 +129,8 @@ def _input(operator: type[dialect.Operator], port: Port, value: Any) -> Any:
     if value is None:
         return None
     if port.static:
-        return operator.static_value(
-            value._array(f"'{port.name}'") if isinstance(value, Tensor) else np.asarray(value)
-        )
+        array = value._array(f"'{port.name}'") if isinstance(value, Tensor) else np.asarray(value)
+        return operator.static_value(array)
     return _tensor(value)
 
 
@@ -191,9 +184,8 @@ class _Definition:
 
     def expand(self, _node: dialect.Node) -> tuple[Tensor, ...]:
         # Copies, so that a write to an input stays inside the definition.
-        values = _node.map(Tensor.copy).inputs | {
-            self._attr_names[name]: v for name, v in _node.attrs.items()
-        }
+        values = _node.map(Tensor.copy).inputs
+        values |= {self._attr_names[name]: value for name, value in _node.attrs.items()}
         self._check_unread(_node, values)
         results = self._meaning(**{each: values[name] for each, name in self._parameters.items()})
         return tuple(_flattened(results))
@@ -201,15 +193,12 @@ class _Definition:
     def _check_unread(self, node: dialect.Node, values: Mapping[str, Any]) -> None:
         """What the function has no parameter for must be left out, or at its default."""
         neutral = {port.name: None for port in node.operator.inputs if port.kind == "optional"}
-        neutral |= {
-            self._attr_names[a.name]: a.default
-            for a in node.operator.attrs
-            if a.default is not REQUIRED
-        }
+        for attr in node.operator.attrs:
+            if attr.default is not REQUIRED:
+                neutral[self._attr_names[attr.name]] = attr.default
         for name in neutral.keys() - self._parameters.values():
-            if values[name] is not neutral[name] and (
-                neutral[name] is None or values[name] != neutral[name]
-            ):
+            value, default = values[name], neutral[name]
+            if value is not default and (default is None or value != default):
                 raise ValueError(f"is given '{name}', for which its definition has no parameter")
 
     def infer(self, _node: dialect.Node) -> list[Spec]:

@@ -156,9 +156,8 @@ def cast() -> Example:
         .set_dynamic_input_x(2, source)
         .set_attr_N(3)
     )
-    return Example(
-        ge.Graph("cast").set_inputs([source]).set_outputs([total]), [x], [(a > b) + x + x]
-    )
+    graph = ge.Graph("cast").set_inputs([source]).set_outputs([total])
+    return Example(graph, [x], [(a > b) + x + x])
 
 
 EXAMPLES: Sequence[Callable[[], Example]] = (
@@ -177,9 +176,8 @@ EXAMPLES: Sequence[Callable[[], Example]] = (
 def check(example: Example) -> None:
     session = ge.Session()
     session.add_graph(0, example.graph)
-    for result, expected in zip(
-        session.run_graph(0, example.inputs), example.expected, strict=True
-    ):
+    results = session.run_graph(0, example.inputs)
+    for result, expected in zip(results, example.expected, strict=True):
         assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
         if expected.dtype.kind == "f":
             np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6)

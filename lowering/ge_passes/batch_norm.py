@@ -51,11 +51,8 @@ def _folded(norm: ge.Node, known: KnownValues) -> SSAValue | None:
     geometry = Convolution.of(conv, spec(image).shape, spec(filter).shape)
     if conv.inputs["bias"] is not None:
         biases.append(conv.inputs["bias"])
-    values = [
-        filter,
-        *(norm.inputs[port] for port in ("scale", "offset", "mean", "variance")),
-        *biases,
-    ]
+    per_channel = [norm.inputs[port] for port in ("scale", "offset", "mean", "variance")]
+    values = [filter, *per_channel, *biases]
     if geometry.layout != layout or None in values:
         return None
     arrays = [array.astype(np.float64) for value in values if (array := known[value]) is not None]

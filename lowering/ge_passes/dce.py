@@ -11,6 +11,7 @@ from xdsl.traits import is_side_effect_free
 
 from msir.dialects import ge
 from msir.dialects.signature import functions
+from msir.lowering.ge_passes.inline import is_private
 from msir.lowering.rewriting import terminator
 
 _STRUCTURE = (scf.IfOp, scf.WhileOp, scf.YieldOp, scf.ConditionOp)
@@ -37,11 +38,7 @@ def _uncalled(module: ModuleOp) -> list[func.FuncOp]:
         for op in function.walk()
         if isinstance(op, func.CallOp) and op.callee.string_value() != function.sym_name.data
     }
-    return [
-        f
-        for f in functions(module)
-        if f.sym_visibility and f.sym_visibility.data == "private" and f.sym_name.data not in called
-    ]
+    return [f for f in functions(module) if is_private(f) and f.sym_name.data not in called]
 
 
 def _has_effect(op: Operation) -> bool:
@@ -57,9 +54,8 @@ def _live(function: func.FuncOp) -> set[Operation | SSAValue]:
         item = pending.pop()
         if item not in live:
             live.add(item)
-            pending += (
-                _needed_by_op(item) if isinstance(item, Operation) else _needed_by_value(item)
-            )
+            needed = _needed_by_op(item) if isinstance(item, Operation) else _needed_by_value(item)
+            pending += needed
     return live
 
 
@@ -85,11 +81,8 @@ def _needed_by_value(value: SSAValue) -> Iterator[Operation | SSAValue]:
         if value.owner is test:
             yield from (op.operands[value.index], terminator(body).operands[value.index])
         else:
-            yield from (
-                op.results[value.index],
-                body.args[value.index],
-                terminator(test).operands[value.index + 1],
-            )
+            forwarded = terminator(test).operands[value.index + 1]
+            yield from (op.results[value.index], body.args[value.index], forwarded)
 
 
 def _sweep(block: Block, live: set[Operation | SSAValue]) -> None:
@@ -104,10 +97,8 @@ def _sweep(block: Block, live: set[Operation | SSAValue]) -> None:
 def _narrow(op: scf.IfOp | scf.WhileOp, live: set[Operation | SSAValue]) -> None:
     def keep(user: Operation, receivers: Sequence[SSAValue], fixed: int = 0) -> None:
         handed = zip(user.operands[fixed:], receivers)
-        user.operands = [
-            *user.operands[:fixed],
-            *(value for value, receiver in handed if receiver in live),
-        ]
+        kept = [value for value, receiver in handed if receiver in live]
+        user.operands = [*user.operands[:fixed], *kept]
 
     blocks = [block for region in op.regions for block in region.blocks]
     if isinstance(op, scf.IfOp):

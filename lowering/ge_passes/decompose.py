@@ -33,10 +33,8 @@ class Decompose(ModulePass):
 
 def _can_expand(op: ge.Operator) -> bool:
     """A definition takes -1 for an extent like any other."""
-    node = op.node()
-    return all(
-        is_known(spec_of(value.type)) for value in (*op.operands, *op.results)
-    ) and is_composite(node)
+    node, specs = op.node(), (spec_of(value.type) for value in (*op.operands, *op.results))
+    return all(map(is_known, specs)) and is_composite(node)
 
 
 def _check_shapes_are_static(op: ge.Operator) -> None:
@@ -64,9 +62,9 @@ class CoreGraph(Graph):
 
 
 def is_composite(node: ge.Node) -> bool:
-    return node.operator in rules.composite and rules.is_composite(
-        node.map(lambda value: spec_of(value.type))
-    )
+    if node.operator not in rules.composite:
+        return False
+    return rules.is_composite(node.map(lambda value: spec_of(value.type)))
 
 
 def expand(op: ge.Operator, kind: type[Graph] = Graph) -> None:

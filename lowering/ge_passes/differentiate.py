@@ -61,6 +61,10 @@ def _spec(value: SSAValue) -> Spec:
     return spec_of(value.type)
 
 
+def _specs(values: Iterable[SSAValue]) -> list[Spec]:
+    return [_spec(value) for value in values]
+
+
 def _nesting(op: Operation) -> list[Operation]:
     """The ops that enclose `op` in its function, from the outermost, and then `op`."""
     parent = op.parent_op()
@@ -71,6 +75,20 @@ def _is_custom_rule(op: Operation) -> bool:
     """Whether `op` is a branch that only a backward pass takes, so its effects are yet to come."""
     condition = condition_of(op.cond) if isinstance(op, scf.IfOp) else None
     return condition is not None and isinstance(condition.owner, ge.BackwardPass)
+
+
+def _reached(op: Operation, sources: Values, active: set[SSAValue]) -> list[SSAValue]:
+    """The results of `op` that become active through these of its inputs."""
+    if not sources or isinstance(op, ge.BackwardPass):
+        return []
+    dtypes = [_spec(value).dtype for value in sources]
+    tensors = [y for y in op.results if isinstance(y.type, TensorType) and y not in active]
+    return [y for y in tensors if backprop.carries_gradient(_spec(y).dtype, dtypes)]
+
+
+def _has_no_rule_but_a_definition(op: ge.Operator) -> bool:
+    has_rule = isinstance(op, ge.CustomGradient) or type(op) in rules.gradient
+    return not has_rule and is_composite(op.node())
 
 
 @dataclass
@@ -110,23 +128,9 @@ class _Differentiator:
         while op is not None and op is not end:
             following = op.next_op
             inputs = inputs_of(op) if op.regions else op.operands
-            sources = [_spec(value).dtype for value in inputs if value in active]
-            reached = [
-                result
-                for result in (op.results if sources else ())
-                if isinstance(result.type, TensorType)
-                and result not in active
-                and backprop.carries_gradient(_spec(result).dtype, sources)
-            ]
-            if isinstance(op, ge.BackwardPass):
-                pass
-            elif (
-                reached
-                and isinstance(op, ge.Operator)
-                and not isinstance(op, ge.CustomGradient)
-                and type(op) not in rules.gradient
-                and is_composite(op.node())
-            ):
+            sources = [value for value in dict.fromkeys(inputs) if value in active]
+            reached = _reached(op, sources, active)
+            if reached and isinstance(op, ge.Operator) and _has_no_rule_but_a_definition(op):
                 previous = op.prev_op
                 # Standing as operands, `ys` follow the replacement.
                 holder = scf.YieldOp(*ys)
@@ -135,11 +139,7 @@ class _Differentiator:
                 following = previous.next_op if previous else block.first_op
             elif reached:
                 active.update(reached)
-                steps.append(
-                    self._step(
-                        op, [value for value in dict.fromkeys(inputs) if value in active], reached
-                    )
-                )
+                steps.append(self._step(op, sources, reached))
             op = following
         return steps
 
@@ -152,18 +152,14 @@ class _Differentiator:
             case ge.Operator():
                 node = op.node()
                 sources = node.operands
-                pull = backprop.operator_pullback(
-                    node.map(tensor_of), [wrap(y) for y in op.results]
-                )
+                pull = backprop.operator_pullback(node.map(tensor_of), list(map(wrap, op.results)))
             case scf.IfOp():
                 pull = partial(self._pull_if, op, sources)
             case scf.WhileOp():
                 pull = partial(self._pull_while, op, sources)
             case func.CallOp():
-                wanted = [
-                    position for position, value in enumerate(op.operands) if value in sources
-                ]
-                sources = [op.operands[position] for position in wanted]
+                wanted = [at for at, value in enumerate(op.operands) if value in sources]
+                sources = [op.operands[at] for at in wanted]
                 pull = partial(self._pull_call, op, wanted)
             case _:
                 raise refusal(NotImplementedError(f"{op.name} has no gradient"))
@@ -172,9 +168,8 @@ class _Differentiator:
             with self.graph.at(op.location), located(op.location):
                 return pull(dys)
 
-        return backprop.Step(
-            sources, [y if y in reached else None for y in op.results], pull_in_place
-        )
+        results = [y if y in reached else None for y in op.results]
+        return backprop.Step(sources, results, pull_in_place)
 
     def _pull_custom(self, op: ge.CustomGradient, dys: Gradients) -> Gradients:
         """Copy the program's own rule, effects and all, for these gradients."""
@@ -213,9 +208,11 @@ class _Differentiator:
                 op.callee = SymbolRefAttr(self._quiet(self._callee(op)).sym_name)
 
     def _callee(self, call: func.CallOp) -> func.FuncOp:
-        return next(
-            f for f in functions(self.module) if f.sym_name.data == call.callee.string_value()
-        )
+        name = call.callee.string_value()
+        return next(f for f in functions(self.module) if f.sym_name.data == name)
+
+    def _building(self, block: Block, like: func.FuncOp) -> "_Differentiator":
+        return _Differentiator(self.module, Graph(block, location=like.location), self.derived)
 
     def _declare(
         self, key: Any, name: str, inputs: Sequence[Spec], outputs: Sequence[Spec]
@@ -234,14 +231,9 @@ class _Differentiator:
             return function
         if function not in self.derived:
             source = function.body.block
-            specs = (
-                [_spec(value) for value in values]
-                for values in (source.args, terminator(source).operands)
-            )
-            block = self._declare(function, f"{function.sym_name.data}_quiet", *specs).body.block
-            inner = _Differentiator(
-                self.module, Graph(block, location=function.location), self.derived
-            )
+            name, results = f"{function.sym_name.data}_quiet", terminator(source).operands
+            block = self._declare(function, name, _specs(source.args), _specs(results)).body.block
+            inner = self._building(block, function)
             inner.graph.insert(func.ReturnOp(*inner._recompute(source, block.args)))
         return self.derived[function]
 
@@ -252,22 +244,18 @@ class _Differentiator:
         operands = [*op.operands, *(value_of(dy) for dy in dys if dy is not None)]
         results = [op.operands[position] for position in wanted]
         if key not in self.derived:
-            specs = ([_spec(value) for value in values] for values in (operands, results))
-            block = self._declare(key, f"{callee.sym_name.data}_gradient", *specs).body.block
-            inner = _Differentiator(
-                self.module, Graph(block, location=callee.location), self.derived
-            )
+            name = f"{callee.sym_name.data}_gradient"
+            block = self._declare(key, name, _specs(operands), _specs(results)).body.block
+            inner = self._building(block, callee)
             with building(inner.graph):
                 ys = inner._recompute(callee.body.block, block.args)
                 xs = [block.args[position] for position in wanted]
                 seeds = [wrap(dy) for dy in block.args[len(op.operands) :]]
                 dxs = inner.gradients([ys[position] for position in seeded], seeds, xs)
-                inner.graph.insert(
-                    func.ReturnOp(*(value_of(or_zeros(dx, _spec(x))) for dx, x in zip(dxs, xs)))
-                )
-        call = func.CallOp(
-            self.derived[key].sym_name.data, operands, [value.type for value in results]
-        )
+                returned = [value_of(or_zeros(dx, _spec(x))) for dx, x in zip(dxs, xs)]
+                inner.graph.insert(func.ReturnOp(*returned))
+        types = [value.type for value in results]
+        call = func.CallOp(self.derived[key].sym_name.data, operands, types)
         return [wrap(dx) for dx in self.graph.insert(call).results]
 
     def _condition(self, flag: SSAValue) -> SSAValue:
@@ -282,17 +270,12 @@ class _Differentiator:
         for region in op.regions:
             with self.graph.inside(new_block()) as block:
                 found.append((block, self.gradients(self._recompute(region.block), dys, sources)))
-        some = [
-            position
-            for position in range(len(sources))
-            if any(dxs[position] is not None for _, dxs in found)
-        ]
+        some = [at for at in range(len(sources)) if any(dxs[at] is not None for _, dxs in found)]
         arms = []
         for block, dxs in found:
             with self.graph.inside(block):
-                arms.append(
-                    (block, [contents(or_zeros(dxs[at], _spec(sources[at]))) for at in some])
-                )
+                yielded = [contents(or_zeros(dxs[at], _spec(sources[at]))) for at in some]
+                arms.append((block, yielded))
         results = dict(zip(some, map(wrap, self.graph.if_(self._condition(op.cond), *arms))))
         return [results.get(position) for position in range(len(sources))]
 
@@ -306,77 +289,57 @@ class _Differentiator:
     def _history(self, op: scf.WhileOp) -> Values:
         """Run the loop again: the count of its trips, then a stack of each value that it carries."""
         going, *carried = self._test(op, op.operands)
-        specs = [_spec(value) for value in carried]
-        records = [
-            Tensor(0),
-            *(apply(ge.StackNew, shape=spec.shape, dtype=spec.dtype) for spec in specs),
-        ]
+        specs = _specs(carried)
+        records = [Tensor(0)]
+        records += [apply(ge.StackNew, shape=spec.shape, dtype=spec.dtype) for spec in specs]
         with self.graph.inside(new_block([*specs, *(record._spec for record in records)])) as body:
             values = body.args[: len(specs)]
             count, *stacks = map(wrap, body.args[len(specs) :])
-            pushed = [
-                apply(ge.StackPush, stack, wrap(value)) for stack, value in zip(stacks, values)
-            ]
+            pushed = [apply(ge.StackPush, stack, wrap(top)) for stack, top in zip(stacks, values)]
             following = [*self._trip(op, values), *map(contents, (count + 1, *pushed))]
-        return self.graph.while_([going, *carried, *map(contents, records)], body, following)[
-            len(specs) :
-        ]
+        results = self.graph.while_([going, *carried, *map(contents, records)], body, following)
+        return results[len(specs) :]
 
     def _pull_while(self, op: scf.WhileOp, sources: Values, dys: Gradients) -> Gradients:
+        """A loop that goes back through the history, trip by trip.
+
+        Beside the history it carries the gradients of the `seeded` ones among the values that `op`
+        carries, and the totals for the values that `op` has `captured` from outside.
+        """
         history = self._history(op)
         kinds = [_spec(source).dtype for source in sources]
-        varying = [
-            at
-            for at, y in enumerate(op.results)
-            if backprop.carries_gradient(_spec(y).dtype, kinds)
-        ]
-        nested = {
-            value for region in op.regions for inner in region.walk() for value in inner.operands
-        }
+        dtypes = [_spec(y).dtype for y in op.results]
+        varying = [at for at, dtype in enumerate(dtypes) if backprop.carries_gradient(dtype, kinds)]
+        nested = {x for region in op.regions for inner in region.walk() for x in inner.operands}
         captured = [source for source in sources if source in nested]
         # A value whose gradient is known to be zero gets none, since 0 * inf would spread NaN.
         seeded = [at for at in varying if dys[at] is not None]
         while True:
             totals = [*(op.results[at] for at in seeded), *captured]
-            with self.graph.inside(
-                new_block([_spec(value) for value in (*history, *totals)])
-            ) as body:
+            with self.graph.inside(new_block(_specs([*history, *totals]))) as body:
                 count, *stacks = map(wrap, body.args[: len(history)])
                 running = [wrap(total) for total in body.args[len(history) :]]
                 popped = [apply_all(ge.StackPop, stack) for stack in stacks]
                 carried = [value_of(top) for _, top, _ in popped]
                 ys = self._trip(op, carried)[1:]
-                found = self.gradients(
-                    [ys[at] for at in seeded],
-                    running,
-                    [*(carried[at] for at in varying), *captured],
-                )
+                xs = [*(carried[at] for at in varying), *captured]
+                found = self.gradients([ys[at] for at in seeded], running, xs)
                 earlier = dict(zip(varying, found))
                 more = [at for at in varying if earlier[at] is not None and at not in seeded]
                 if not more:
-                    sums = zip(running[len(seeded) :], found[len(varying) :])
-                    following = [
-                        count > 1,
-                        count - 1,
-                        *(rest for rest, _, _ in popped),
-                        *(or_zeros(earlier[at], _spec(carried[at])) for at in seeded),
-                        *(
-                            total if term is None else backprop.add(total, term)
-                            for total, term in sums
-                        ),
-                    ]
+                    following = [count > 1, count - 1, *(rest for rest, _, _ in popped)]
+                    following += [or_zeros(earlier[at], _spec(carried[at])) for at in seeded]
+                    for total, term in zip(running[len(seeded) :], found[len(varying) :]):
+                        following.append(total if term is None else backprop.add(total, term))
                     break
             body.drop_all_references()
             seeded += more
-        seeds = [
-            or_zeros(dy, _spec(y))
-            for dy, y in zip([*(dys[at] for at in seeded), *[None] * len(captured)], totals)
-        ]
+        given = [*(dys[at] for at in seeded), *[None] * len(captured)]
+        seeds = [or_zeros(dy, _spec(y)) for dy, y in zip(given, totals)]
         initial = [contents(wrap(history[0]) > 0), *history, *map(contents, seeds)]
         results = self.graph.while_(initial, body, [contents(value) for value in following])
-        return self._pull_entry(
-            op, sources, seeded, captured, [wrap(dx) for dx in results[len(history) :]]
-        )
+        at_entry = [wrap(dx) for dx in results[len(history) :]]
+        return self._pull_entry(op, sources, seeded, captured, at_entry)
 
     def _pull_entry(
         self,

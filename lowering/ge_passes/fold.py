@@ -10,11 +10,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
-from msir.dialects.dtypes import spec_of_array
+from msir.dialects.dtypes import Array, spec_of_array
 from msir.dialects.flags import condition_of
+from msir.dialects.ge.extents import is_known
 from msir.lowering.ge_passes.known import KnownValues, can_compute, reads_only_a_known_shape
 from msir.lowering.rewriting import before, replace, result_specs, terminator
 from msir.runtime import dispatch
+from msir.runtime.graph import Graph
+
+_MOST_AXES = 64
+"""Of a NumPy array."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,7 @@ class FoldConstants(ModulePass):
             and (all(map(_is_literal, op.operands)) or reads_only_a_known_shape(op))
             and bool(op.results)
             and can_compute(op)
-            and all(
-                min(spec.shape, default=0) >= 0 and spec.size <= self.largest
-                for spec in result_specs(op)
-            )
+            and all(is_known(spec) and spec.size <= self.largest for spec in result_specs(op))
         )
 
 
@@ -63,16 +65,14 @@ def _fold(op: ge.Operator, known: KnownValues) -> None:
         arrays = [array for result in op.results if (array := known[result]) is not None]
         if list(map(spec_of_array, arrays)) != result_specs(op):
             return
-        # Integers may be shapes or axes, which must be a Const even if all are equal.
-        replace(
-            op,
-            [
-                graph.literal(array)
-                if array.dtype.kind == "i" and array.size <= 64
-                else graph.constant(array)
-                for array in arrays
-            ],
-        )
+        replace(op, [_constant(graph, array) for array in arrays])
+
+
+def _constant(graph: Graph, array: Array) -> SSAValue:
+    """Integers may be shapes or axes, which must be a Const even if all are equal."""
+    if array.dtype.kind == "i" and array.size <= _MOST_AXES:
+        return graph.literal(array)
+    return graph.constant(array)
 
 
 def _decide(op: scf.IfOp) -> None:

@@ -12,19 +12,10 @@ from msir.dialects.dtypes import spec_of
 from msir.lowering.ge_passes.peephole import POINTWISE
 from msir.lowering.rewriting import block_of, is_concrete, is_pure
 
-_FREE = frozenset(
-    (
-        "Const",
-        "Iota",
-        "BroadcastTo",
-        "Reshape",
-        "Transpose",
-        "Windows",
-        "StridedSlice",
-        "Slice",
-        "PadV3",
-    )
-)
+_FREE = {
+    *("Const", "Iota", "BroadcastTo", "Reshape", "Transpose"),
+    *("Windows", "StridedSlice", "Slice", "PadV3"),
+}
 """Operators that fusion turns into index arithmetic. Alone outside a loop they would need memory."""
 
 

@@ -35,9 +35,9 @@ class Inline(ModulePass):
             for name, function in by_name.items()
             if counts[name]
             and not _reaches_itself(name, callees)
-            and (not self.once or (counts[name] == 1 and _is_private(function)))
+            and (not self.once or (counts[name] == 1 and is_private(function)))
         }
-        for name in [name for name, function in chosen.items() if _is_private(function)]:
+        for name in [name for name, function in chosen.items() if is_private(function)]:
             by_name.pop(name).detach()
         pending = [call for function in by_name.values() for call in _calls(function)]
         while pending:
@@ -54,7 +54,7 @@ def _callee(call: func.CallOp) -> str:
     return str(call.callee.string_value())
 
 
-def _is_private(function: func.FuncOp) -> bool:
+def is_private(function: func.FuncOp) -> bool:
     return function.sym_visibility is not None and function.sym_visibility.data == "private"
 
 

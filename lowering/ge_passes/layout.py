@@ -64,11 +64,12 @@ def _pointwise(node: ge.Node, rank: int) -> Sequence[SSAValue] | None:
     """Only if that adds no Transpose of a computed tensor."""
     found = [untransposed(x) for x in node.operands]
     perm = next((each[1] for each in found if each and len(each[1]) == rank), None)
-    if perm is None or not all(
-        (each and each[1] == perm) or spec(x).size == 1 or isinstance(x.owner, ge.Const)
-        for x, each in zip(node.operands, found)
-    ):
+    if perm is None:
         return None
+    for x, each in zip(node.operands, found):
+        cancels = each is not None and each[1] == perm
+        if not (cancels or spec(x).size == 1 or isinstance(x.owner, ge.Const)):
+            return None
     inverse = tuple(map(perm.index, range(rank)))
 
     def moved(x: SSAValue) -> SSAValue:
@@ -82,9 +83,8 @@ def _pointwise(node: ge.Node, rank: int) -> Sequence[SSAValue] | None:
     operands = list(map(moved, node.operands))
     if max(spec(x).ndim for x in operands) != rank:
         return None
-    return _with_transpose_after(
-        ge.Node(node.operator, node.with_operands(operands).inputs, node.attrs), perm
-    )
+    inputs = node.with_operands(operands).inputs
+    return _with_transpose_after(ge.Node(node.operator, inputs, node.attrs), perm)
 
 
 def _reformatted(node: ge.Node) -> Sequence[SSAValue] | None:
@@ -98,11 +98,8 @@ def _reformatted(node: ge.Node) -> Sequence[SSAValue] | None:
     if other is None or perm != permutation(other, layout):
         return None
     attrs: dict[str, Any] = node.attrs | {"data_format": other}
-    attrs |= {
-        name: relaid(attrs[name], layout, other)
-        for name in _PER_AXIS
-        if len(attrs.get(name, ())) == 4
-    }
-    return _with_transpose_after(
-        ge.Node(node.operator, node.inputs | {"x": source}, attrs, formats), perm
-    )
+    for name in _PER_AXIS:
+        if len(attrs.get(name, ())) == 4:
+            attrs[name] = relaid(attrs[name], layout, other)
+    inputs = node.inputs | {"x": source}
+    return _with_transpose_after(ge.Node(node.operator, inputs, attrs, formats), perm)

@@ -90,7 +90,9 @@ def _div(x1: SSAValue, x2: SSAValue, result: Spec) -> SSAValue | None:
 
 def _pow(x1: SSAValue, x2: SSAValue) -> SSAValue | None:
     exponent = _number(x2)
-    return x1 if exponent == 1 else staged(ge.Mul, x1, x1) if exponent == 2 else None
+    if exponent == 2:
+        return staged(ge.Mul, x1, x1)
+    return x1 if exponent == 1 else None
 
 
 def _of_equal_operands(x1: SSAValue, x2: SSAValue) -> SSAValue | None:
@@ -125,8 +127,9 @@ def _cast(x: SSAValue, result: Spec) -> SSAValue | None:
 def _select(condition: SSAValue, then: SSAValue, else_: SSAValue) -> SSAValue | None:
     if then is else_:
         return then
-    choice = uniform(condition)
-    return None if choice is None else then if choice else else_
+    if (choice := uniform(condition)) is None:
+        return None
+    return then if choice else else_
 
 
 def _of_one_input(x: tuple[SSAValue, ...]) -> SSAValue | None:

@@ -72,6 +72,11 @@ def _computed_statics(op: ge.Operator) -> list[int]:
     ]
 
 
+def _is_generic(function: func.FuncOp) -> bool:
+    signature = function.function_type
+    return any(map(_has_unknowns, (*signature.inputs, *signature.outputs)))
+
+
 def _is_open(function: func.FuncOp) -> bool:
     return any(
         any(_has_unknowns(result.type) for result in op.results)
@@ -109,15 +114,7 @@ class _Specializer:
 
     def __post_init__(self) -> None:
         # The entry function changes in place, and may be called with other shapes.
-        generic = [
-            function
-            for function in functions(self.module)
-            if any(
-                map(
-                    _has_unknowns, (*function.function_type.inputs, *function.function_type.outputs)
-                )
-            )
-        ]
+        generic = list(filter(_is_generic, functions(self.module)))
         called = _called(functions(self.module)) if generic else set()
         self.generic = {f.sym_name.data: f.clone() for f in generic if f.sym_name.data in called}
 
@@ -152,27 +149,31 @@ class _Specializer:
             case func.CallOp() if op.callee.string_value() in self.generic:
                 self._call(op)
             case scf.IfOp():
-                for region in op.regions:
-                    for block in region.blocks:
-                        self._block(block)
-                if op.results:
-                    then, otherwise = (terminator(r.block).operand_types for r in op.regions)
-                    if then != otherwise:
-                        raise TypeError(
-                            f"the branches give {_listed(then)} and {_listed(otherwise)}"
-                        )
-                    _retype(op.results, then, "the branches give")
+                self._if(op)
             case scf.WhileOp():
-                test, body = op.before_region.block, op.after_region.block
-                _retype(test.args, op.operand_types, "the loop starts with")
-                self._block(test)
-                forwarded = terminator(test).operand_types[1:]
-                _retype(body.args, forwarded, "the loop's test forwards")
-                self._block(body)
-                if (following := terminator(body).operand_types) != op.operand_types:
-                    start = _listed(op.operand_types)
-                    raise TypeError(f"a trip of this loop turns {start} into {_listed(following)}")
-                _retype(op.results, forwarded, "the loop gives")
+                self._while(op)
+
+    def _if(self, op: scf.IfOp) -> None:
+        for region in op.regions:
+            for block in region.blocks:
+                self._block(block)
+        if op.results:
+            then, otherwise = (terminator(region.block).operand_types for region in op.regions)
+            if then != otherwise:
+                raise TypeError(f"the branches give {_listed(then)} and {_listed(otherwise)}")
+            _retype(op.results, then, "the branches give")
+
+    def _while(self, op: scf.WhileOp) -> None:
+        test, body = op.before_region.block, op.after_region.block
+        _retype(test.args, op.operand_types, "the loop starts with")
+        self._block(test)
+        forwarded = terminator(test).operand_types[1:]
+        _retype(body.args, forwarded, "the loop's test forwards")
+        self._block(body)
+        if (following := terminator(body).operand_types) != op.operand_types:
+            start = _listed(op.operand_types)
+            raise TypeError(f"a trip of this loop turns {start} into {_listed(following)}")
+        _retype(op.results, forwarded, "the loop gives")
 
     def _operator(self, op: ge.Operator) -> None:
         for at in _computed_statics(op):

@@ -121,9 +121,8 @@ def leaky_relu(x: Tensor, negative_slope: float) -> Tensor:
 
 @composite(ge.LeakyReluGrad)
 def leaky_relu_grad(gradients: Tensor, features: Tensor, negative_slope: float) -> Tensor:
-    return f.where(
-        features > 0, gradients, (widened(gradients) * negative_slope).astype(gradients.dtype)
-    )
+    leaked = (widened(gradients) * negative_slope).astype(gradients.dtype)
+    return f.where(features > 0, gradients, leaked)
 
 
 @composite(ge.PRelu)
@@ -209,9 +208,8 @@ def swish_gradient(dy: Tensor, x: Tensor, scale: float) -> Tensor:
 
 @composite(ge.HardSigmoid)
 def hard_sigmoid(input_x: Tensor, alpha: float, beta: float, result: Spec) -> Tensor:
-    return f.minimum(f.maximum(widened(to_float(input_x)) * alpha + beta, 0), 1).astype(
-        result.dtype
-    )
+    line = widened(to_float(input_x)) * alpha + beta
+    return f.minimum(f.maximum(line, 0), 1).astype(result.dtype)
 
 
 @gradient(ge.HardSigmoid)

@@ -42,6 +42,5 @@ def shifted(x: Tensor, axis: int, by: int, fill: Any) -> Tensor:
 def gather_along(x: Tensor, axis: int, positions: Tensor) -> Tensor:
     """The items at a vector of `positions`."""
     to_front = (axis, *other_axes(x.ndim, axis))
-    return apply(ge.GatherNd, x.transpose(to_front), positions.expand_dims(1)).transpose(
-        inverse(to_front)
-    )
+    rows = apply(ge.GatherNd, x.transpose(to_front), positions.expand_dims(1))
+    return rows.transpose(inverse(to_front))

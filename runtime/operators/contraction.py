@@ -39,18 +39,17 @@ def contract_halves(x1: Tensor, x2: Tensor, equation: str) -> Tensor:
 @gradient(ge.Contract)
 def contract_gradient(dy: Tensor, x1: Tensor, x2: Tensor, equation: str) -> tuple[Tensor, Tensor]:
     left, right, result = ge.Contract.terms(equation)
-    return contract(f"{result},{right}->{left}", dy, x2), contract(
-        f"{left},{result}->{right}", x1, dy
-    )
+    dx1 = contract(f"{result},{right}->{left}", dy, x2)
+    dx2 = contract(f"{left},{result}->{right}", x1, dy)
+    return dx1, dx2
 
 
 @composite(ge.MatMul)
 def matmul(
     x1: Tensor, x2: Tensor, bias: Tensor | None, transpose_x1: bool, transpose_x2: bool
 ) -> Tensor:
-    product = contract(
-        f"{'ki' if transpose_x1 else 'ik'},{'jk' if transpose_x2 else 'kj'}->ij", x1, x2
-    )
+    left, right = "ki" if transpose_x1 else "ik", "jk" if transpose_x2 else "kj"
+    product = contract(f"{left},{right}->ij", x1, x2)
     return product if bias is None else product + bias
 
 
@@ -64,7 +63,8 @@ def batch_matmul(x1: Tensor, x2: Tensor, adj_x1: bool, adj_x2: bool, result: Spe
         kept = {letter: extent for letter, extent in own if extent == batch[letter]}
         return "".join(kept) + matrix, x.reshape((*kept.values(), *x.shape[-2:]))
 
-    (left, a), (right, b) = term(x1, "KI" if adj_x1 else "IK"), term(x2, "JK" if adj_x2 else "KJ")
+    left, a = term(x1, "KI" if adj_x1 else "IK")
+    right, b = term(x2, "JK" if adj_x2 else "KJ")
     return contract(f"{left},{right}->{''.join(batch)}IJ", a, b)
 
 

@@ -1,5 +1,7 @@
 """Convolutions, as contractions of windows."""
 
+from typing import Any
+
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.convolution import Convolution, Depthwise
@@ -51,20 +53,12 @@ def conv2d_gradient(
     attrs = {name: value for name, value in node.attrs.items() if name != "offset_x"}
     conv = Convolution.of(node, x.shape, filter.shape)
     attrs["data_format"] = conv.layout
-    gradients = [
-        apply(
-            ge.Conv2DBackpropInput,
-            x.shape,
-            filter,
-            dy,
-            formats={"filter": conv.filter_layout},
-            **attrs,
-        ),
-        apply(
-            ge.Conv2DBackpropFilter, x, filter.shape, dy, formats={"y": conv.filter_layout}, **attrs
-        ),
-    ]
-    return gradients if bias is None else [*gradients, dy.sum(permutation(conv.layout, "NHW"))]
+    on_input, on_result = {"filter": conv.filter_layout}, {"y": conv.filter_layout}
+    dx = apply(ge.Conv2DBackpropInput, x.shape, filter, dy, formats=on_input, **attrs)
+    dfilter = apply(ge.Conv2DBackpropFilter, x, filter.shape, dy, formats=on_result, **attrs)
+    if bias is None:
+        return [dx, dfilter]
+    return [dx, dfilter, dy.sum(permutation(conv.layout, "NHW"))]
 
 
 @composite(ge.Conv2DBackpropInput)
@@ -90,14 +84,8 @@ def _input_gradient(conv: Convolution, filter: Tensor, out_backprop: Tensor) -> 
     else:
         spread = contract("nhwgo,gocij->nhwgcij", _grouped(dy, 3, conv.groups), weights)
         shape = (conv.x[0], *conv.padded, conv.groups, conv.filter[1])
-        dx = apply(
-            ge.OverlapAdd,
-            spread,
-            shape=shape,
-            axes=(1, 2),
-            strides=conv.strides,
-            dilations=conv.dilations,
-        )
+        sliding: dict[str, Any] = {"strides": conv.strides, "dilations": conv.dilations}
+        dx = apply(ge.OverlapAdd, spread, shape=shape, axes=(1, 2), **sliding)
         dx = pad(dx, [(0, 0), *((-before, -after) for before, after in conv.pads), (0, 0), (0, 0)])
     return _relaid(dx.reshape(conv.x), "NHWC", conv.layout)
 
@@ -135,14 +123,11 @@ def depthwise(
     node: ge.Node, x: Tensor, filter: Tensor, bias: Tensor | None, result: Spec
 ) -> Tensor:
     conv, layout = Depthwise.geometry(node, x.shape, filter.shape)
-    return apply(
-        ge.Conv2D,
-        widened(x),
-        _as_grouped(widened(filter), layout, conv),
-        None if bias is None else widened(bias),
-        formats={"filter": "HWCN"},
-        **node.attrs | {"groups": conv.groups, "data_format": conv.layout},
-    ).astype(result.dtype)
+    weights = _as_grouped(widened(filter), layout, conv)
+    bias = None if bias is None else widened(bias)
+    attrs = node.attrs | {"groups": conv.groups, "data_format": conv.layout}
+    y = apply(ge.Conv2D, widened(x), weights, bias, formats={"filter": "HWCN"}, **attrs)
+    return y.astype(result.dtype)
 
 
 @composite(ge.DepthwiseConv2DBackpropInput)
@@ -150,9 +135,8 @@ def depthwise_backprop_input(
     node: ge.Node, input_size: Shape, filter: Tensor, out_backprop: Tensor
 ) -> Tensor:
     conv, layout = Depthwise.geometry(node, input_size, filter.shape)
-    return _input_gradient(conv, _as_grouped(filter, layout, conv), out_backprop).astype(
-        filter.dtype
-    )
+    dx = _input_gradient(conv, _as_grouped(filter, layout, conv), out_backprop)
+    return dx.astype(filter.dtype)
 
 
 @composite(ge.DepthwiseConv2DBackpropFilter)

@@ -36,9 +36,8 @@ def like(node: ge.Node, x: Tensor) -> Tensor:
 @composite(ge.Tril, ge.Triu)
 def triangle(node: ge.Node, x: Tensor, diagonal: int) -> Tensor:
     above = positions_along(x, x.ndim - 1) - positions_along(x, x.ndim - 2)
-    return f.where(
-        above <= diagonal if node.operator is ge.Tril else above >= diagonal, x, Tensor(0, x.dtype)
-    )
+    kept = above <= diagonal if node.operator is ge.Tril else above >= diagonal
+    return f.where(kept, x, Tensor(0, x.dtype))
 
 
 @composite(ge.OneHot)

@@ -36,9 +36,8 @@ def gather(
         negative_index_support=negative_index_support,
     )
     between = range(indices.ndim, indices.ndim + axis - batch)
-    return picked.transpose(
-        (*range(batch), *between, *range(batch, indices.ndim), *range(between.stop, picked.ndim))
-    )
+    indexed, after = range(batch, indices.ndim), range(between.stop, picked.ndim)
+    return picked.transpose((*range(batch), *between, *indexed, *after))
 
 
 def flat_positions(shape: Shape, axis: int, index: Tensor) -> Tensor:
@@ -84,19 +83,16 @@ def _combined_so_far(positions: Tensor, values: Tensor, combine: f.Binary) -> tu
     positions, values, reach = gather_flat(positions, order), gather_flat(values, order), 1
     while reach < positions.size:
         same = shifted(positions, 0, reach, -1) == positions
-        values, reach = (
-            f.where(same, combine(values, shifted(values, 0, reach, 0)), values),
-            reach * 2,
-        )
+        values = f.where(same, combine(values, shifted(values, 0, reach, 0)), values)
+        reach *= 2
     return positions, values
 
 
 @composite(ge.ScatterNd)
 def scatter_nd(indices: Tensor, x: Tensor, result: Spec) -> Tensor:
     wide = widened(x)
-    return apply(ge.TensorScatterAdd, full(result.shape, 0, wide.dtype), indices, wide).astype(
-        x.dtype
-    )
+    sums = apply(ge.TensorScatterAdd, full(result.shape, 0, wide.dtype), indices, wide)
+    return sums.astype(x.dtype)
 
 
 @composite(ge.UnsortedSegmentSum)

@@ -24,9 +24,8 @@ def _chosen(x: Tensor, classes: Tensor) -> Tensor:
 
 @composite(ge.SoftmaxCrossEntropyWithLogits)
 def cross_entropy(features: Tensor, labels: Tensor) -> list[Tensor]:
-    logs = apply(
-        ge.LogSoftmaxV2, widened(features).broadcast_to(broadcast(features.shape, labels.shape))
-    )
+    shape = broadcast(features.shape, labels.shape)
+    logs = apply(ge.LogSoftmaxV2, widened(features).broadcast_to(shape))
     loss = -total(logs * labels, [1], keep_dims=False)
     return [loss.astype(features.dtype), (f.exp(logs) - labels).astype(features.dtype)]
 
@@ -51,7 +50,6 @@ def negative_log_likelihood(
         weights = f.where(counted, apply(ge.GatherV2, widened(weight), classes, 0), 0)
     losses, total_weight = -f.where(counted, _chosen(wide, classes), 0) * weights, weights.sum()
     y = losses if reduction == "none" else losses.sum()
-    return [
-        (y / total_weight if reduction == "mean" else y).astype(x.dtype),
-        total_weight.astype(x.dtype),
-    ]
+    if reduction == "mean":
+        y = y / total_weight
+    return [y.astype(x.dtype), total_weight.astype(x.dtype)]

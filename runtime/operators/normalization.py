@@ -71,24 +71,19 @@ def batch_norm(
 ) -> list[Tensor]:
     channels, wide = _Channels.of(node, x), widened(x)
     given = [tensor.astype(channels.dtype) for tensor in node.operands[3:]]
-    mean, variance = (
-        [m.reshape(scale.shape) for m in _moments(wide, channels.others)] if is_training else given
-    )
+    if is_training:
+        mean, variance = (moment.reshape(scale.shape) for moment in _moments(wide, channels.others))
+    else:
+        mean, variance = given
     rstd = _inverse_deviation(variance, epsilon)
     y = (wide - channels.spread(mean)) * channels.spread(rstd * scale) + channels.spread(offset)
-    statistics = [mean, variance * _bessel(_count(x, channels.others))] if is_training else given
-    if is_training and exponential_avg_factor != 1:
-        statistics = [
-            old * (1 - exponential_avg_factor) + new * exponential_avg_factor
-            for old, new in zip(given, statistics)
-        ]
-    return [
-        y.astype(x.dtype),
-        *statistics,
-        mean,
-        rstd if is_training else variance,
-        full(1, 0, channels.dtype),
-    ]
+    y, unused = y.astype(x.dtype), full(1, 0, channels.dtype)
+    if not is_training:
+        return [y, mean, variance, mean, variance, unused]
+    statistics = [mean, variance * _bessel(_count(x, channels.others))]
+    if (share := exponential_avg_factor) != 1:
+        statistics = [old * (1 - share) + new * share for old, new in zip(given, statistics)]
+    return [y, *statistics, mean, rstd, unused]
 
 
 def _batch_gradients(
@@ -102,16 +97,17 @@ def _batch_gradients(
     dmean: Tensor | int = 0,
     dvariance: Tensor | int = 0,
 ) -> list[Tensor]:
-    """Those of `x`, `scale` and `offset`, from two sums. `dmean` and `dvariance` reach the statistics directly."""
+    """Those of `x`, `scale` and `offset`, from two sums.
+
+    `dmean` and `dvariance` are what reaches the batch's statistics other than through `y`.
+    """
     dy, centred = widened(dy), widened(x) - channels.spread(mean)
     doffset, dscale = channels.sum(dy), channels.sum(dy * centred) * rstd
     dx = dy * channels.spread(gain)
     if is_training:
         count = _count(x, channels.others)
-        slope, level = (
-            (2 * dvariance - gain * rstd * dscale) / count,
-            (dmean - gain * doffset) / count,
-        )
+        slope = (2 * dvariance - gain * rstd * dscale) / count
+        level = (dmean - gain * doffset) / count
         dx = dx + centred * channels.spread(slope) + channels.spread(level)
     return [dx.astype(x.dtype), dscale.astype(channels.dtype), doffset]
 
@@ -135,9 +131,8 @@ def batch_norm_gradient(
         return [dx, dscale, doffset, dmean + dy[1] + dy[3], dvariance + dy[2] + dy[4]]
     rstd, share = y[4], exponential_avg_factor
     dmean = dy[1] * share + dy[3]
-    dvariance = (
-        dy[2] * (share * _bessel(_count(x, channels.others))) - 0.5 * dy[4] * rstd * rstd * rstd
-    )
+    correction = _bessel(_count(x, channels.others))
+    dvariance = dy[2] * (share * correction) - 0.5 * dy[4] * rstd * rstd * rstd
     gradients = _batch_gradients(
         channels, dy[0], x, rstd * scale, mean, rstd, True, dmean, dvariance
     )
@@ -170,9 +165,8 @@ def _normalized(
     """The result, the mean and the variance."""
     wide = widened(x)
     mean, variance = _moments(wide, axes)
-    y = (wide - mean) * _inverse_deviation(variance, epsilon) * gamma.astype(
-        wide.dtype
-    ) + beta.astype(wide.dtype)
+    unit = (wide - mean) * _inverse_deviation(variance, epsilon)
+    y = unit * gamma.astype(wide.dtype) + beta.astype(wide.dtype)
     return [value.astype(x.dtype) for value in (y, mean, variance)]
 
 
@@ -249,21 +243,11 @@ def local_response_norm(
 ) -> Tensor:
     if not x.size:
         return x
-    axes = permutation(
-        layout_of(node, "x", x.shape), "C" if norm_region == "ACROSS_CHANNELS" else "HW"
-    )
-    wide, ones = widened(x), [1] * len(axes)
-    squares = pad(
-        wide * wide, [(depth_radius, depth_radius) if a in axes else (0, 0) for a in range(4)]
-    )
-    near = apply(
-        ge.Windows,
-        squares,
-        sizes=[2 * depth_radius + 1] * len(axes),
-        axes=axes,
-        strides=ones,
-        dilations=ones,
-    )
-    return (
-        wide * (bias + alpha * total(near, range(4, near.ndim), keep_dims=False)) ** -beta
-    ).astype(x.dtype)
+    letters = "C" if norm_region == "ACROSS_CHANNELS" else "HW"
+    axes = permutation(layout_of(node, "x", x.shape), letters)
+    wide, ones, sizes = widened(x), [1] * len(axes), [2 * depth_radius + 1] * len(axes)
+    pads = [(depth_radius, depth_radius) if axis in axes else (0, 0) for axis in range(4)]
+    squares = pad(wide * wide, pads)
+    near = apply(ge.Windows, squares, sizes=sizes, axes=axes, strides=ones, dilations=ones)
+    sums = total(near, range(4, near.ndim), keep_dims=False)
+    return (wide * (bias + alpha * sums) ** -beta).astype(x.dtype)

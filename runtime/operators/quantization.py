@@ -31,10 +31,10 @@ def quantize(
 def _float_of_bits(bits: Tensor) -> Tensor:
     """The Float32 in the low half of a UInt64, in exact Float64 arithmetic."""
     exponent, fraction = ((bits >> 23) & 0xFF).astype(t.I64), (bits & 0x7FFFFF).astype(t.F64)
-    units = wrap(np.ldexp(1.0, np.maximum(np.arange(256), 1) - 150))
-    finite = f.where(exponent == 0, fraction, fraction + 2**23) * apply(
-        ge.GatherV2, units, exponent, 0
-    )
+    # The last place is worth 2 ** (exponent - 127 - 23), where subnormal numbers count as 1.
+    units = wrap(np.ldexp(1.0, np.maximum(np.arange(256), 1) - 127 - 23))
+    significand = f.where(exponent == 0, fraction, fraction + 2**23)
+    finite = significand * apply(ge.GatherV2, units, exponent, 0)
     size = f.where(exponent == 0xFF, f.where(fraction == 0, math.inf, math.nan), finite)
     return f.where((bits >> 31) & 1 == 1, -size, size).astype(t.F32)
 
@@ -44,10 +44,9 @@ def dequantize(
     node: ge.Node, x: Tensor, deq_scale: Tensor, sqrt_mode: bool, relu_flag: bool, result: Spec
 ) -> Tensor:
     scale = _float_of_bits(deq_scale) if deq_scale.dtype is t.U64 else widened(deq_scale)
-    scale = (
-        scale.reshape(())
-        if scale.size == 1
-        else along(scale, channel_axis(node, "x", x.shape), x.ndim)
-    )
+    if scale.size == 1:
+        scale = scale.reshape(())
+    else:
+        scale = along(scale, channel_axis(node, "x", x.shape), x.ndim)
     y = x * scale * scale if sqrt_mode else x * scale
     return (f.relu(y) if relu_flag else y).astype(result.dtype)

@@ -1,6 +1,7 @@
 """Random numbers, from the streams of `functions.random`."""
 
 from xdsl.dialects import func, scf
+from xdsl.ir import Block
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
@@ -19,18 +20,21 @@ def _stream(node: ge.Node) -> int | None:
     """The seed of the stream. A graph that does not carry its state can draw only once per node."""
     seed: int | None = (node.attrs["seed"] % 2**64 << 64 | node.attrs["seed2"] % 2**64) or None
     graph = current_graph()
-    if graph is not None and is_constant(random.bits((0,), seed)):
-        outer = graph.block.parent_op()
-        while isinstance(outer, scf.IfOp):
-            outer = outer.parent_op()
-        if outer is not None and not (
-            isinstance(outer, func.FuncOp) and outer.sym_visibility is None
-        ):
-            message = (
-                "would repeat its numbers in a loop or a private function that has no random state"
-            )
-            raise refusal(NotImplementedError(f"{node.operator.__name__} {message}"))
+    if graph is not None and is_constant(random.bits((0,), seed)) and _may_repeat(graph.block):
+        message = (
+            "would repeat its numbers in a loop or a private function that has no random state"
+        )
+        raise refusal(NotImplementedError(f"{node.operator.__name__} {message}"))
     return seed
+
+
+def _may_repeat(block: Block) -> bool:
+    outer = block.parent_op()
+    while isinstance(outer, scf.IfOp):
+        outer = outer.parent_op()
+    if isinstance(outer, func.FuncOp):
+        return outer.sym_visibility is not None
+    return outer is not None
 
 
 @composite(ge.RandomUniform)
@@ -46,10 +50,8 @@ def standard_normal(node: ge.Node, result: Spec) -> Tensor:
 @composite(ge.RandomUniformInt)
 def uniform_integers(node: ge.Node, min: Tensor, max: Tensor, result: Spec) -> Tensor:
     low, high = min.reshape(()), max.reshape(())
-    control.check(
-        low < high, ValueError, "RandomUniformInt needs min < max, got {0} and {1}", low, high
-    )
+    message = "RandomUniformInt needs min < max, got {0} and {1}"
+    control.check(low < high, ValueError, message, low, high)
     start = low.astype(t.U64)
-    return (start + random.bits(result.shape, _stream(node)) % (high.astype(t.U64) - start)).astype(
-        result.dtype
-    )
+    offsets = random.bits(result.shape, _stream(node)) % (high.astype(t.U64) - start)
+    return (start + offsets).astype(result.dtype)

@@ -22,17 +22,12 @@ from msir.runtime.tensor import Tensor
 @kernel(*REDUCTIONS)
 def reduce(node: ge.Node, x: Array, axes: Axes, keep_dims: bool, result: Spec) -> Any:
     combine: Any = FUNCTIONS[REDUCTIONS[node.operator]]
-    # NumPy sums pairwise only along the last axis; along others float32 would drift.
-    wide = (
-        np.float64
-        if result.dtype.is_float and combine is np.add
-        else np.float32
-        if result.dtype in t.HALF
-        else x.dtype
-    )
-    return np.asarray(
-        combine.reduce(x, normal_axes(axes, x.ndim), wide, keepdims=keep_dims), x.dtype
-    )
+    wide = np.dtype(np.float32) if result.dtype in t.HALF else x.dtype
+    if result.dtype.is_float and combine is np.add:
+        # NumPy sums pairwise only along the last axis; along others float32 would drift.
+        wide = np.dtype(np.float64)
+    combined = combine.reduce(x, normal_axes(axes, x.ndim), wide, keepdims=keep_dims)
+    return np.asarray(combined, x.dtype)
 
 
 @core_when(ge.ReduceMax, ge.ReduceMin)
@@ -50,15 +45,17 @@ def complex_extremum(node: ge.Node, x: Tensor, axes: Axes, result: Spec) -> Tens
 
 
 @composite(ge.ReduceAll)
-def reduce_all(x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
-    return ~apply(ge.ReduceAny, ~x, axes, keep_dims=keep_dims)
+def reduce_all(x: Tensor, axes: Axes, keep_dims: bool, result: Spec) -> Tensor:
+    if not x.size:
+        return Tensor(True).broadcast_to(result.shape)
+    return apply(ge.ReduceMin, x, axes, keep_dims=keep_dims)
 
 
 @composite(ge.ReduceAny)
 def reduce_any(x: Tensor, axes: Axes, keep_dims: bool, result: Spec) -> Tensor:
     if not x.size:
         return Tensor(False).broadcast_to(result.shape)
-    return apply(ge.ReduceMax, x.astype(t.BOOL), axes, keep_dims=keep_dims).astype(result.dtype)
+    return apply(ge.ReduceMax, x, axes, keep_dims=keep_dims)
 
 
 @composite(ge.ReduceMean)
@@ -66,17 +63,15 @@ def reduce_mean(x: Tensor, axes: Axes, keep_dims: bool, noop_with_empty_axes: bo
     axes = normal_axes(axes if as_tuple(axes) or noop_with_empty_axes else range(x.ndim), x.ndim)
     wide = x.astype(t.I64) if x.dtype.is_integer and x.dtype.bits < 64 else widened(x)
     total = apply(ge.ReduceSum, wide, axes, keep_dims=keep_dims)
-    return apply(ge.RealDiv, total, Tensor(prod(x.shape[a] for a in axes), total.dtype)).astype(
-        x.dtype
-    )
+    count = Tensor(prod(x.shape[axis] for axis in axes), total.dtype)
+    return apply(ge.RealDiv, total, count).astype(x.dtype)
 
 
 @composite(ge.ArgMaxV2, ge.ArgMin)
 def arg_extremum(node: ge.Node, x: Tensor, dimension: Axes, dtype: DType) -> Tensor:
     axis = normal_axis(dimension, x.ndim)
-    best = apply(
-        ge.ReduceMin if node.operator is ge.ArgMin else ge.ReduceMax, x, axis, keep_dims=True
-    )
+    extremum = ge.ReduceMin if node.operator is ge.ArgMin else ge.ReduceMax
+    best = apply(extremum, x, axis, keep_dims=True)
     candidates = f.where((x == best) | (x != x), positions_along(x, axis), x.shape[axis])
     return apply(ge.ReduceMin, candidates, axis).astype(dtype)
 
@@ -109,7 +104,6 @@ def prod_gradient(dy: Tensor, x: Tensor, axes: Axes) -> Tensor:
 
 def _running_product(x: Tensor, axis: int, direction: int) -> Tensor:
     """The product of the elements before each one, or after it, by doubling the reach."""
-
     product, reach = shifted(x, axis, direction, 1) if x.size else x, 1
     while reach < x.shape[axis] - 1:
         product, reach = product * shifted(product, axis, reach * direction, 1), reach * 2

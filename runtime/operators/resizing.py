@@ -83,9 +83,8 @@ def resize_bilinear_grad(node: ge.Node, grads: Tensor, result: Spec) -> Tensor:
         extent = result.shape[axis]
         low, high, weight = _neighbours(node, extent, dx.shape[axis])
         share = along(Tensor(weight, dx.dtype), axis, 4)
-        dx = _added_at(dx * (1 - share), axis, low, extent) + _added_at(
-            dx * share, axis, high, extent
-        )
+        to_low = _added_at(dx * (1 - share), axis, low, extent)
+        dx = to_low + _added_at(dx * share, axis, high, extent)
     return dx.astype(result.dtype)
 
 
@@ -95,9 +94,8 @@ def resize_nearest(node: ge.Node, x: Tensor, result: Spec) -> Tensor:
         extent, count = x.shape[axis], result.shape[axis]
         if factor := _whole_factor(node, extent, count):
             spaced = x.expand_dims(axis + 1)
-            x = spaced.broadcast_to(with_extent(spaced.shape, axis + 1, factor)).reshape(
-                with_extent(x.shape, axis, count)
-            )
+            repeated = spaced.broadcast_to(with_extent(spaced.shape, axis + 1, factor))
+            x = repeated.reshape(with_extent(x.shape, axis, count))
         else:
             x = gather_along(x, axis, wrap(_nearest(node, extent, count)))
     return x

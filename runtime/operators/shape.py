@@ -111,11 +111,8 @@ def _regrouped(
     x: Tensor, source: str, target: str, extents: dict[str, int], shape: Shape
 ) -> Tensor:
     """Splits the axes of `x` into the letters of `source`, and joins those of `target` into `shape`."""
-    return (
-        x.reshape([extents[c] for c in source])
-        .transpose(permutation(source, target))
-        .reshape(shape)
-    )
+    split = x.reshape([extents[letter] for letter in source])
+    return split.transpose(permutation(source, target)).reshape(shape)
 
 
 def _block_letters(
@@ -130,17 +127,15 @@ def _block_letters(
 @composite(ge.DepthToSpace)
 def depth_to_space(node: ge.Node, x: Tensor, block_size: int, mode: str, result: Spec) -> Tensor:
     channels = "ijC" if mode == "DCR" else "Cij"
-    deep, wide, extents = _block_letters(
-        layout_of(node, "x", x.shape), channels, x.shape, block_size
-    )
+    layout = layout_of(node, "x", x.shape)
+    deep, wide, extents = _block_letters(layout, channels, x.shape, block_size)
     return _regrouped(x, deep, wide, extents, result.shape)
 
 
 @composite(ge.SpaceToDepth)
 def space_to_depth(node: ge.Node, x: Tensor, block_size: int, result: Spec) -> Tensor:
-    deep, wide, extents = _block_letters(
-        layout_of(node, "x", x.shape), "ijC", result.shape, block_size
-    )
+    layout = layout_of(node, "x", x.shape)
+    deep, wide, extents = _block_letters(layout, "ijC", result.shape, block_size)
     return _regrouped(x, wide, deep, extents, result.shape)
 
 

@@ -18,6 +18,9 @@ from msir.runtime.operators.axes import along, total
 from msir.runtime.rules import composite, gradient, kernel
 from msir.runtime.tensor import Tensor
 
+_WITHIN_A_WINDOW = (4, 5)
+"""The axes that `pooling_windows` adds."""
+
 
 @kernel(ge.Windows)
 def windows(x: Array, axes: Shape, strides: Shape, dilations: Shape, result: Spec) -> Array:
@@ -25,12 +28,9 @@ def windows(x: Array, axes: Shape, strides: Shape, dilations: Shape, result: Spe
     within = [steps[axis] * dilation for axis, dilation in zip(axes, dilations)]
     for axis, stride in zip(axes, strides):
         steps[axis] *= stride
-    raw = np.lib.stride_tricks.as_strided(
-        x.view(f"u{x.itemsize}") if t.from_numpy(x.dtype) is t.BF16 else x,
-        result.shape,
-        (*steps, *within),
-    )
-    return raw.view(x.dtype)
+    # `as_strided` knows NumPy's own dtypes only.
+    raw = x.view(np.uint16) if t.from_numpy(x.dtype) is t.BF16 else x
+    return np.lib.stride_tricks.as_strided(raw, result.shape, (*steps, *within)).view(x.dtype)
 
 
 @gradient(ge.Windows)
@@ -53,19 +53,15 @@ def overlap_add(x: Array, shape: Shape, axes: Shape, strides: Shape, dilations: 
 def overlap_add_gradient(
     dy: Tensor, x: Tensor, axes: Shape, strides: Shape, dilations: Shape
 ) -> Tensor:
-    return apply(
-        ge.Windows, dy, sizes=x.shape[dy.ndim :], axes=axes, strides=strides, dilations=dilations
-    )
+    sizes = x.shape[dy.ndim :]
+    return apply(ge.Windows, dy, sizes=sizes, axes=axes, strides=strides, dilations=dilations)
 
 
 def pooling_pads(pool: Pooling) -> list[tuple[int, int]]:
-    pads = dict(
-        zip(
-            pool.axes,
-            ((before, after + more) for (before, after), more in zip(pool.pads, pool.overhang)),
-        )
-    )
-    return [pads.get(axis, (0, 0)) for axis in range(4)]
+    pads = [(0, 0)] * 4
+    for axis, (before, after), more in zip(pool.axes, pool.pads, pool.overhang):
+        pads[axis] = before, after + more
+    return pads
 
 
 def pooling_windows(x: Tensor, pool: Pooling, fill: Any) -> Tensor:
@@ -87,9 +83,8 @@ def unpooled(windows: Tensor, pool: Pooling, shape: Shape) -> Tensor:
 
 @composite(ge.MaxPoolV3, ge.MaxPool)
 def max_pool(node: ge.Node, x: Tensor) -> Tensor:
-    return apply(
-        ge.ReduceMax, pooling_windows(x, Pooling.of(node, x.shape), x.dtype.limits[0]), (4, 5)
-    )
+    values = pooling_windows(x, Pooling.of(node, x.shape), x.dtype.limits[0])
+    return apply(ge.ReduceMax, values, _WITHIN_A_WINDOW)
 
 
 @gradient(ge.MaxPoolV3, ge.MaxPool)
@@ -110,7 +105,7 @@ def max_pool_grad(node: ge.Node, orig_input: Tensor, orig_output: Tensor, grad: 
         # Padding equals the least value that an element can have, and must not win over it.
         plane = [extent if axis in pool.axes else 1 for axis, extent in enumerate(orig_input.shape)]
         winners = winners & pooling_windows(full(plane, True), pool, False)
-    first = apply(ge.ReduceMin, where(winners, order, order.size), (4, 5), keep_dims=True)
+    first = apply(ge.ReduceMin, where(winners, order, order.size), _WITHIN_A_WINDOW, keep_dims=True)
     return unpooled(where(order == first, grad[..., None, None], 0), pool, orig_input.shape)
 
 
@@ -130,9 +125,8 @@ def _divisors(node: ge.Node, pool: Pooling, dtype: DType) -> Tensor:
         starts = np.arange(-before, extent + after + more - size + 1, stride)
         low, high = (0, extent) if node.attrs.get("exclusive", True) else (-before, extent + after)
         counts = np.clip(starts + size, low, high) - np.clip(starts, low, high)
-        cells = cells * along(
-            Tensor(counts[:1] if len(set(counts)) == 1 else counts, dtype), axis, 4
-        )
+        is_uniform = len(set(counts)) == 1
+        cells = cells * along(Tensor(counts[:1] if is_uniform else counts, dtype), axis, 4)
     return cells
 
 
@@ -142,7 +136,7 @@ def average_pool(node: ge.Node, x: Tensor) -> Tensor:
     if pool.sizes == pool.extents and not np.any(pooling_pads(pool)):
         sums = total(wide, pool.axes)
     else:
-        sums = total(pooling_windows(wide, pool, 0), (4, 5), keep_dims=False)
+        sums = total(pooling_windows(wide, pool, 0), _WITHIN_A_WINDOW, keep_dims=False)
     return (sums / _divisors(node, pool, wide.dtype)).astype(x.dtype)
 
 
@@ -150,6 +144,5 @@ def average_pool(node: ge.Node, x: Tensor) -> Tensor:
 def average_pool_grad(node: ge.Node, input_grad: Tensor, result: Spec) -> Tensor:
     pool, wide = Pooling.of(node, result.shape), widened(input_grad)
     shares = (wide / _divisors(node, pool, wide.dtype))[..., None, None]
-    return unpooled(shares.broadcast_to(wide.shape + pool.sizes), pool, result.shape).astype(
-        result.dtype
-    )
+    dx = unpooled(shares.broadcast_to(wide.shape + pool.sizes), pool, result.shape)
+    return dx.astype(result.dtype)

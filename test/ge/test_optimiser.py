@@ -77,9 +77,8 @@ def test_folding_batch_norm(filter_format, axes):
     )
     module = optimised(graph([x], [(norm, "y")]).to_module(), "to-ge")
     assert "BatchNorm" not in to_text(module)
-    expected = (convolved(image, w) + bias + more - mean) / np.sqrt(
-        variance + np.float32(0.1)
-    ) * scale + offset
+    centred = convolved(image, w) + bias + more - mean
+    expected = centred / np.sqrt(variance + np.float32(0.1)) * scale + offset
     assert_close(run(module, image), [expected])
 
 
