@@ -49,7 +49,7 @@ def to_python(module: ModuleOp) -> str:
     if weights:
         note = "# Pass these after the inputs; load_weights(path) reads them by name."
         constants[:0] = [note, f"WEIGHTS = {weights!r}"]
-    code += _helpers("\n".join(code) + ("load_weights(" if weights else ""))
+    code += _helpers("\n".join([*code, "load_weights()" if weights else ""]))
     text = "\n\n\n".join(part for part in ("\n".join(constants), *code) if part)
     imports = [f"import {name}" for name in _IMPORTS if re.search(rf"\b{name}(\.\w|,)", text)]
     imports += ["import ml_dtypes"] * ("ml_dtypes.bfloat16" in text) + ["import numpy as np"]
