@@ -1,20 +1,15 @@
-"""Random programs over `ge` operators, which run eagerly and can be staged as a module.
-
-Rounding may differ between back ends. So each value has shadows, computed with noise of the size
-of a rounding error, whose spread says how far a right answer can stray.
-"""
+"""Random programs over `ge` operators, which run eagerly and can be staged as a module."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from math import prod
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Region
 
 from fuzz import Fault, origin
+from fuzz.rounding import MOST_ELEMENTS, Unsuitable, Value, computed
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.prototype import REQUIRED
@@ -24,7 +19,6 @@ from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.graph import Graph, building, current_graph, new_block
 from msir.runtime.tensor import wrap
 
-MOST_ELEMENTS = 2500
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 33, 70)
 DTYPES = (
     *[t.F32] * 9,
@@ -41,113 +35,6 @@ DTYPES = (
     t.U64,
     t.BOOL,
 )
-MOVING = [
-    "Reshape",
-    "Transpose",
-    "BroadcastTo",
-    "ConcatV2",
-    "Split",
-    "StridedSlice",
-    "SliceUpdate",
-    "GatherNd",
-    "Windows",
-    "TensorScatterUpdate",
-    "SelectV2",
-    "Identity",
-    "Neg",
-    "Abs",
-    "Relu",
-    "Maximum",
-    "Minimum",
-    "ReduceMax",
-    "ReduceMin",
-    "MaxPoolV3",
-]
-EXACT = {*MOVING, *["Add", "Sub", "Mul", "Floor", "Ceil", "Round", "Sign", "Cast"]}
-"""Operators that give the same bits everywhere."""
-SUMMING = [
-    "MatMul",
-    "BatchMatMul",
-    "Conv2D",
-    "Conv2DBackpropInput",
-    "Conv2DBackpropFilter",
-    "ReduceSum",
-    "ReduceMean",
-    "ReduceProd",
-    "Cumsum",
-    "AddN",
-    "OverlapAdd",
-    "TensorScatterAdd",
-    "SoftmaxV2",
-    "LogSoftmaxV2",
-]
-SMOOTH = {
-    *MOVING,
-    *SUMMING,
-    *[
-        "Add",
-        "Sub",
-        "Mul",
-        "RealDiv",
-        "Exp",
-        "Tanh",
-        "Sigmoid",
-        "Sin",
-        "Cos",
-        "Erf",
-        "Softplus",
-        "Sqrt",
-    ],
-}
-"""Operators that may take a value whose last bits are uncertain."""
-
-
-class Unsuitable(Exception):
-    """A drawn step has no one right answer."""
-
-
-@dataclass(eq=False)
-class Value:
-    array: np.ndarray
-    shadows: list
-    function: object = None
-    operands: tuple = ()
-    is_constant: bool = False
-
-    @property
-    def shape(self):
-        return self.array.shape
-
-    @property
-    def dtype(self):
-        return t.from_numpy(self.array.dtype)
-
-    @property
-    def spread(self):
-        if not self.dtype.is_float:
-            return 0
-        return max(
-            _largest(shadow.astype(float) - self.array.astype(float)) for shadow in self.shadows
-        )
-
-    def ancestry(self, found):
-        if self not in found:
-            for operand in self.operands:
-                operand.ancestry(found)
-            found[self] = None
-        return found
-
-
-def _largest(array):
-    array = np.abs(np.asarray(array, float))
-    return array[np.isfinite(array)].max(initial=0)
-
-
-def _pattern(array):
-    """What rounding must not change."""
-    if not t.from_numpy(array.dtype).is_float:
-        return array
-    return np.where(np.isfinite(array), 0, array.astype(float))
 
 
 def stage(outputs):
@@ -189,9 +76,9 @@ class Recipe:
                     np.errstate(all="ignore"),
                 ):
                     random.choice(steps)(self.pick())
-        computed = [value for value in self.values if value.function] or self.values
-        used = {operand for value in computed for operand in value.operands}
-        self.outputs = [value for value in computed if value not in used or random.random() < 0.1]
+        results = [value for value in self.values if value.function] or self.values
+        used = {operand for value in results for operand in value.operands}
+        self.outputs = [value for value in results if value not in used or random.random() < 0.1]
 
     def shape(self, rank=None):
         rank = self.random.choice((0, 1, 2, 2, 2, 3, 3, 4, 4)) if rank is None else rank
@@ -253,46 +140,7 @@ class Recipe:
         return self.like(shape, dtype or x.dtype)
 
     def add(self, names, function, *operands):
-        """Record `function`, which uses the operators called `names`."""
-        if any(operand.spread for operand in operands) and not SMOOTH.issuperset(names):
-            raise Unsuitable
-        array = function(*(wrap(operand.array) for operand in operands))._array()
-        dtype = t.from_numpy(array.dtype)
-        if array.size > MOST_ELEMENTS or array.ndim > 6 or dtype.kind == "complex":
-            raise Unsuitable
-        shadows = [
-            function(*(wrap(operand.shadows[n]) for operand in operands))._array() for n in range(3)
-        ]
-        if dtype.is_float and not (EXACT.issuperset(names) and not any(o.spread for o in operands)):
-            shadows = self._blurred(names, array, shadows, operands)
-        if not all(
-            np.array_equal(_pattern(array), _pattern(shadow), equal_nan=dtype.is_float)
-            for shadow in shadows
-        ):
-            raise Unsuitable
-        value = Value(array, shadows, function, operands)
-        if value.spread > 0.03 * _largest(array):
-            raise Unsuitable
-        self.values.append(value)
-
-    def _blurred(self, names, array, shadows, operands):
-        info = ml_dtypes.finfo(array.dtype)
-        sizes = [_largest(operand.array) for operand in operands if operand.dtype.is_float]
-        scale = max([_largest(array), *sizes, *([] if SMOOTH.issuperset(names) else [1])])
-        if set(names) & set(SUMMING):
-            scale = max(scale, prod(sizes[:2]))
-            overflows = (
-                all(np.isfinite(operand.array).all() for operand in operands)
-                and not np.isfinite(array).all()
-            )
-            if overflows or scale > float(info.max) / 100:
-                raise Unsuitable
-        noise = float(info.eps) * scale + float(info.tiny)
-        signs = (1, -1, self.numbers.choice((-1, 1), array.shape))
-        return [
-            np.asarray(shadow.astype(float) + noise * sign).astype(array.dtype)
-            for shadow, sign in zip(shadows, signs)
-        ]
+        self.values.append(computed(self.numbers, names, function, operands))
 
     def use(self, operator, *inputs, **attrs):
         """Record an operator. Its inputs are Values, lists of them, or static numbers."""
@@ -306,14 +154,13 @@ class Recipe:
 
         def function(*tensors):
             supply = iter(tensors)
-            wired = [
-                next(supply)
-                if isinstance(item, Value)
-                else tuple(next(supply) for _ in item)
-                if isinstance(item, list)
-                else item
-                for item in inputs
-            ]
+
+            def wire(item):
+                if isinstance(item, list):
+                    return tuple(map(wire, item))
+                return next(supply) if isinstance(item, Value) else item
+
+            wired = list(map(wire, inputs))
             try:
                 results = apply_all(operator, *wired, **attrs)
             except (AssertionError, AttributeError, KeyError, ZeroDivisionError) as error:
