@@ -255,7 +255,7 @@ class Evaluator(Machine):
 
     def _call_directly(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         is_ours = origins.module_of(function).startswith("msir")
-        # A memoised function is meant to run once, so it may do what it likes.
+        # msir hands the user's code to the evaluator. A memoised function is meant to run once.
         is_trusted = is_ours or (_is_memoised(function) and not varies(args, kwargs))
         with self.watch.off() if is_trusted else self.watch.on():
             return self._call_library(function, args, kwargs, is_ours)

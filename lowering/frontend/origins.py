@@ -12,6 +12,7 @@ _STANDARD = sysconfig.get_path("stdlib")
 _IMPURE_PACKAGES = frozenset({
     "random", "_random", "secrets", "uuid", "time", "os", "posix", "io", "_io", "sys", "logging", "subprocess",
     "socket", "_socket", "threading", "_thread", "queue", "_queue", "pathlib", "shutil", "tempfile", "tqdm", "pprint",
+    "concurrent", "multiprocessing", "asyncio",
 })  # fmt: skip
 _IMPURE_NAMES = frozenset({
     "open", "input", "eval", "exec", "locals", "globals", "id", "breakpoint", "__import__", "delattr",

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import msir as ms
-from msir import ops
+from msir import nn, ops
 from msir.dialects.diagnostics import render
 
 settings = types.SimpleNamespace()
@@ -84,7 +84,12 @@ class Failure(Exception):
         self.value = gain()
 
 
-DIAL, TABLE, PROXY = Dial(), Table(), Proxy()
+class Loss(nn.L1Loss):
+    def get_loss(self, x, weights=1.0):
+        return x * gain()
+
+
+DIAL, TABLE, PROXY, LOSS = Dial(), Table(), Proxy(), Loss()
 UFUNC = np.frompyfunc(gain, 1, 1)
 
 ROUTES = {
@@ -108,6 +113,7 @@ ROUTES = {
 }
 EVALUATED_ROUTES = {
     "a lambda": lambda: int(re.sub("a", lambda _: str(gain()), "a")),
+    "a method that a Cell overrides": lambda: LOSS(ops.ones(()), ops.zeros(())),
     "itertools": lambda: next(itertools.starmap(gain, [()])),
     "defaultdict": lambda: collections.defaultdict(gain)["absent"],
     "__getattribute__": lambda: PROXY.gain,

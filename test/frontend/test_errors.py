@@ -1,5 +1,6 @@
 """What cannot be compiled is an error at the user's line."""
 
+import concurrent.futures
 import contextlib
 import importlib.util
 import itertools
@@ -126,6 +127,7 @@ REFUSED = [
     (lambda x: np.isscalar(int(x[0])), "needs a constant"),
     (lambda x: x + random.random(), "would run once"),
     (lambda x: x + np.random.rand(), "would run once"),
+    (lambda x: concurrent.futures.ThreadPoolExecutor(), "would run once"),
     (lambda x: x + time.time(), "would run once"),
     (lambda x: x + next(STREAM), "would advance at compile time"),
     (lambda x: ops.ones(int(x[0])), "needs a constant"),
