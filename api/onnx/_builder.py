@@ -93,7 +93,14 @@ def carrier(dtype: DType) -> DType:
     """The dtype to compute in: runtimes have few kernels for narrow ones."""
     if dtype in t.HALF:
         return t.F32
-    return t.I64 if dtype is t.U32 else t.I32 if dtype in (t.I8, t.I16, t.U8, t.U16) else dtype
+    if dtype in (t.I8, t.I16, t.U8, t.U16):
+        return t.I32
+    return t.I64 if dtype is t.U32 else dtype
+
+
+def countable(dtype: DType) -> DType:
+    """The dtype to add and select in: runtimes have no such kernels for Bool and UInt64."""
+    return t.I64 if dtype in (t.BOOL, t.U64) else dtype
 
 
 def names(node: ge.Node) -> list[str]:

@@ -98,24 +98,22 @@ class Model(Cell):
             raise TypeError(
                 f"the model takes the inputs ({', '.join(self.input_names)}), got {given}"
             )
-        tensors = [
-            x if isinstance(x, Tensor) else Tensor(x) for x in (*inputs, *map(named.get, later))
-        ]
+        ordered = [*inputs, *(named[name] for name in later)]
+        tensors = [x if isinstance(x, Tensor) else Tensor(x) for x in ordered]
         if current_graph() is not None:
             return self._with_values(*tensors)
         deciding = self._deciding.positions
-        return _until_specialised(
-            lambda: self._specialised(
-                *(_spelt(x) if at in deciding else x for at, x in enumerate(tensors))
-            ),
-            deciding,
-        )
+
+        def attempt() -> Any:
+            arguments = [_spelt(x) if at in deciding else x for at, x in enumerate(tensors)]
+            return self._specialised(*arguments)
+
+        return _until_specialised(attempt, deciding)
 
     def _with_values(self, *inputs: Tensor | tuple[Any, ...]) -> Any:
         tensors = [x if isinstance(x, Tensor) else _unspelt(*x) for x in inputs]
-        results = [
-            y.copy() for y in _stage(self._network, tensors, self.weights, self._deciding.positions)
-        ]
+        staged = _stage(self._network, tensors, self.weights, self._deciding.positions)
+        results = [y.copy() for y in staged]
         return results[0] if len(results) == 1 else tuple(results)
 
 

@@ -21,6 +21,11 @@ Source = str | os.PathLike[str] | onnx.ModelProto
 
 _OLDEST_OPSET = 13
 """The rules know the operators from this opset on. ONNX converts older models to it."""
+_CONVERSION_ERRORS = (
+    RuntimeError,
+    version_converter.ConvertError,
+    onnx.shape_inference.InferenceError,
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ def read(source: Source) -> tuple[Network, Weights]:
     if not model.HasField("graph") or not model.opset_import:
         raise ValueError(f"{label} is not an ONNX model: it has no graph or no opset")
     if model.functions:
-        model = inliner.inline_local_functions(model, convert_version=True)
+        model = _inlined(model, label)
     if any(graph.sparse_initializer for graph in every_graph(model.graph)):
         raise unsupported("a sparse initializer")
     for tensor in _tensors(model.graph):
@@ -106,6 +111,13 @@ def _parse(path: Path) -> onnx.ModelProto:
         return onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError:
         raise ValueError(f"{path} is not an ONNX model, or is corrupt") from None
+
+
+def _inlined(model: onnx.ModelProto, label: str) -> onnx.ModelProto:
+    try:
+        return inliner.inline_local_functions(model, convert_version=True)
+    except (checker.ValidationError, *_CONVERSION_ERRORS) as error:
+        raise ValueError(f"the functions of {label} cannot be inlined: {error}") from None
 
 
 def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
@@ -142,7 +154,8 @@ def _check_operators(model: onnx.ModelProto) -> None:
     )
     if missing:
         listed = ", ".join(
-            name + f" ({count} nodes)" * (count > 1) for name, count in sorted(missing.items())
+            f"{name} ({count} nodes)" if count > 1 else name
+            for name, count in sorted(missing.items())
         )
         raise refusal(NotImplementedError(f"these operators are not supported: {listed}"))
 
@@ -152,11 +165,7 @@ def _converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
         raise unsupported("Scan before opset 9, whose batch axis ONNX's converter drops,")
     try:
         model = version_converter.convert_version(model, _OLDEST_OPSET)
-    except (
-        RuntimeError,
-        version_converter.ConvertError,
-        onnx.shape_inference.InferenceError,
-    ) as error:
+    except _CONVERSION_ERRORS as error:
         _check_operators(model)
         raise unsupported(
             f"this model of opset {opset}, which ONNX cannot convert,", str(error)

@@ -18,6 +18,9 @@ from msir.runtime.tensor import Tensor, wrap
 
 STANDARD = ("", "ai.onnx")
 
+_BEYOND_THE_RULES = ("Bernoulli", "SequenceMap")
+"""Their functions need operators without a rule, which would show only when they are expanded."""
+
 
 def bodies_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH]
@@ -43,6 +46,8 @@ def rule_for(node: onnx.NodeProto) -> Rule | None:
 def defining_schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> defs.OpSchema | None:
     """The schema of an operator that ONNX defines by a function over other operators."""
     domain = "" if node.domain in STANDARD else node.domain
+    if node.op_type in _BEYOND_THE_RULES:
+        return None
     if domain not in opsets or not defs.has(node.op_type, opsets[domain], domain):
         return None
     schema = defs.get_schema(node.op_type, opsets[domain], domain)
@@ -154,6 +159,29 @@ class Scope:
                 return partial(self.run_graph, value)
         return value
 
+    def _function(
+        self,
+        schema: Any,
+        node: onnx.NodeProto,
+        inputs: Sequence[Tensor | None],
+        attributes: Mapping[str, AttributeProto],
+    ) -> onnx.FunctionProto:
+        """ONNX's definition of `node`, which may depend on its attributes and its inputs' types."""
+        versions = _function_versions(schema)
+        version = max((v for v in versions if v <= self.opsets[schema.domain]), default=versions[0])
+        if version in schema.function_opset_versions:
+            return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(version))
+        wired = ["" if x is None else name for name, x in zip(node.input, inputs)]
+        call = helper.make_node(node.op_type, wired, node.output, domain=node.domain)
+        for name, attribute in attributes.items():
+            call.attribute.append(attribute)
+            call.attribute[-1].name = name
+        types = [onnx.TypeProto() if x is None else type_of(x._spec) for x in inputs]
+        body = schema.get_context_dependent_function_with_opset_version(
+            version, call.SerializeToString(), [type.SerializeToString() for type in types]
+        )
+        return onnx.FunctionProto.FromString(body)
+
     def _expand(
         self,
         schema: Any,
@@ -161,32 +189,17 @@ class Scope:
         inputs: Sequence[Tensor | None],
         attributes: Mapping[str, AttributeProto],
     ) -> list[Tensor | None]:
+        function = self._function(schema, node, inputs, attributes)
+        if not function.node:
+            raise unsupported("this combination of inputs and attributes")
+        values = {name: x for name, x in zip(function.input, inputs) if x is not None}
         defaults = {
             name: entry.default_value
             for name, entry in schema.attributes.items()
             if entry.default_value.type
         }
-        versions = _function_versions(schema)
-        version = max((v for v in versions if v <= self.opsets[schema.domain]), default=versions[0])
-        if version in schema.function_opset_versions:
-            body = schema.get_function_with_opset_version(version)
-        else:
-            wired = ["" if x is None else name for name, x in zip(node.input, inputs)]
-            call = helper.make_node(node.op_type, wired, node.output, domain=node.domain)
-            for name, attribute in attributes.items():
-                call.attribute.append(attribute)
-                call.attribute[-1].name = name
-            types = [onnx.TypeProto() if x is None else type_of(x._spec) for x in inputs]
-            body = schema.get_context_dependent_function_with_opset_version(
-                version, call.SerializeToString(), [type.SerializeToString() for type in types]
-            )
-        function = onnx.FunctionProto.FromString(body)
-        if not function.node:
-            raise unsupported("this combination of inputs and attributes")
-        values = {name: x for name, x in zip(function.input, inputs) if x is not None}
-        inner = Scope(
-            {**self.opsets, **opsets_of(function.opset_import)}, values, {**defaults, **attributes}
-        )
+        opsets = {**self.opsets, **opsets_of(function.opset_import)}
+        inner = Scope(opsets, values, {**defaults, **attributes})
         for step in function.node:
             inner._run(step)
         return [

@@ -234,6 +234,13 @@ def test_a_local_function_is_inlined():
     assert_close(ms.onnx.load(made)(normal(2)), 2 * normal(2))
 
 
+def test_a_local_function_that_calls_itself():
+    made = model("""g (float[2] x) => (float[2] y) { y = custom.f(x) }
+        <domain: "custom", opset_import: ["" : 18, "custom" : 1]> f (a) => (b) { b = custom.f(a) }""")
+    with pytest.raises(ValueError, match="the functions of the model cannot be inlined"):
+        ms.onnx.load(made)
+
+
 def test_the_backend_interface():
     x, made = normal(1, 2, 3), model(DENSE, w=W, b=B)
     assert_close(onnx_backend.prepare(made).run({"x": x})["y"], x.reshape(1, 6) @ W + B)
@@ -273,12 +280,19 @@ def test_ms_opt_takes_such_a_value_from_an_input_without_running(tmp_path):
     assert "-> tensor<3x2xf32>" in printed
 
 
-def test_every_unsupported_operator_is_in_one_message():
-    made = model("""g (bool c, float[2, 2] x) => (float y) {
+@pytest.mark.parametrize("opset", [11, 18])
+def test_every_unsupported_operator_is_in_one_message(opset):
+    text = """g (bool c, float[2, 2] x) => (float y) {
         a = Det(x) b = Det(x)
         y = If(c) <then_branch = p () => (float z) { z = custom.Magic(a) }, else_branch = q () => (float z) { z = Unique(b) }>
-    }""")
+    }"""
     with pytest.raises(NotImplementedError, match=r": Det \(2 nodes\), Unique, custom.Magic$"):
+        ms.onnx.load(model(text, opset))
+
+
+def test_so_is_one_whose_function_cannot_be_imported():
+    made = model("g (float[2, 2] x) => (float y) { a = Bernoulli(x) y = Det(a) }")
+    with pytest.raises(NotImplementedError, match=": Bernoulli, Det$"):
         ms.onnx.load(made)
 
 

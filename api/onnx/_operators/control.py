@@ -24,11 +24,8 @@ def _specs(tensors: Tensors) -> list[Spec]:
     return [x._spec for x in tensors]
 
 
-def _check_alike(what: str, first: Sequence[Spec], second: Sequence[Spec]) -> None:
-    if first != second:
-        raise unsupported(
-            f"{what}, from ({', '.join(map(str, first))}) to ({', '.join(map(str, second))}),"
-        )
+def _listed(specs: Sequence[Spec]) -> str:
+    return f"({', '.join(map(str, specs))})"
 
 
 @rule("If")
@@ -38,7 +35,9 @@ def branch(condition: Tensor, then_branch: Subgraph, else_branch: Subgraph) -> T
     def arm(subgraph: Subgraph) -> Tensors:
         results = subgraph([])
         seen.append(_specs(results))
-        _check_alike("a change of type between the branches", seen[0], seen[-1])
+        if seen[0] != seen[-1]:
+            change = f"from {_listed(seen[0])} to {_listed(seen[-1])}"
+            raise unsupported(f"a change of type between the branches, {change},")
         return results
 
     return cond(condition.reshape(()), partial(arm, then_branch), partial(arm, else_branch))
@@ -80,9 +79,8 @@ def repeat(count: int, step: Step, state: Tensors) -> Tensors:
 
     if not count:
         return [*state, *stacks]
-    return while_loop(
-        lambda values: values[0] < count, advance, [constant(0, t.I64), *state, *stacks]
-    )[1:]
+    initial = [constant(0, t.I64), *state, *stacks]
+    return while_loop(lambda values: values[0] < count, advance, initial)[1:]
 
 
 def _unrolled(count: int, step: Step, state: Tensors) -> Tensors:
@@ -122,17 +120,16 @@ def loop(
         return repeat(max(known(limit).item(), 0) if starts else 0, counted_step, state)
 
     def advance(values: Tensors) -> Tensors:
-        goes_on, *results = body([values[0], always, *values[2:]])
-        return [values[0] + 1, values[1] if condition is None else goes_on.reshape(()), *results]
+        turn, _, *carried = values
+        goes_on, *results = body([turn, always, *carried])
+        return [turn + 1, (always if condition is None else goes_on).reshape(()), *results]
 
     def test(values: Tensors) -> Tensor:
-        return values[1] if limit is None else values[1] & (values[0] < limit.reshape(()))
+        turn, goes_on, *_ = values
+        return goes_on if limit is None else goes_on & (turn < limit.reshape(()))
 
-    return while_loop(
-        test,
-        advance,
-        [constant(0, t.I64), (always if condition is None else condition).reshape(()), *state],
-    )[2:]
+    enters = (always if condition is None else condition).reshape(())
+    return while_loop(test, advance, [constant(0, t.I64), enters, *state])[2:]
 
 
 @rule("Scan")
@@ -164,7 +161,8 @@ def scan(
 
     results = list(repeat(count, step, state))
     for at, backward in enumerate(scan_output_directions, len(state)):
-        results[at] = apply(ge.ReverseV2, results[at], (0,)) if backward else results[at]
+        if backward:
+            results[at] = apply(ge.ReverseV2, results[at], (0,))
     for at, axis in enumerate(scan_output_axes, len(state)):
         rank = results[at].ndim
         axis = axis_of(axis, rank)

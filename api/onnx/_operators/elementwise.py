@@ -31,6 +31,10 @@ _OPERATORS = {name: ge.OPERATORS[name] for name in _SAME_NAME.split()} | {
 }
 
 
+def inexact(x: Tensor) -> Tensor:
+    return widened(x) if x.dtype.is_float else x.astype(t.F64)
+
+
 def _folded(operator: type[ge.Operator], *inputs: Tensor) -> Tensor:
     return reduce(partial(apply, operator), inputs)
 
@@ -53,16 +57,16 @@ def mod(a: Tensor, b: Tensor, fmod: int = 0) -> Tensor:
 
 @rule("Pow")
 def power(x: Tensor, y: Tensor) -> Tensor:
-    is_whole = x.dtype.is_integer and y.dtype.is_integer
-    dtype = x.dtype if x.dtype is y.dtype else t.I64 if is_whole else t.F64
+    if x.dtype is y.dtype:
+        return apply(ge.Pow, x, y)
+    dtype = t.I64 if x.dtype.is_integer and y.dtype.is_integer else t.F64
     return apply(ge.Pow, x.astype(dtype), y.astype(dtype)).astype(x.dtype)
 
 
 @rule("BitShift")
 def shift(x: Tensor, y: Tensor, direction: str) -> Tensor:
-    return apply(
-        chosen("direction", direction, {"LEFT": ge.LeftShift, "RIGHT": ge.RightShift}), x, y
-    )
+    operator = chosen("direction", direction, {"LEFT": ge.LeftShift, "RIGHT": ge.RightShift})
+    return apply(operator, x, y)
 
 
 @rule("IsInf")
@@ -134,11 +138,10 @@ def quantize(
     precision: int = 0,
     saturate: int = 1,
 ) -> Tensor:
-    zero = (
-        constant(0, dtype_of(output_dtype) if output_dtype else t.U8)
-        if zero is None
-        else _spread(zero, x, axis, block_size)
-    )
+    if zero is None:
+        zero = constant(0, dtype_of(output_dtype) if output_dtype else t.U8)
+    else:
+        zero = _spread(zero, x, axis, block_size)
     dtype = dtype_of(precision) if precision else scale.dtype
     return saturated(x.astype(dtype) / _spread(scale, x, axis, block_size).astype(dtype), zero)
 
@@ -152,9 +155,8 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    steps = x.astype(t.F32) - (
-        0 if zero is None else _spread(zero, x, axis, block_size).astype(t.F32)
-    )
-    return (steps * _spread(scale, x, axis, block_size).astype(t.F32)).astype(
-        dtype_of(output_dtype) if output_dtype else scale.dtype
-    )
+    steps = x.astype(t.F32)
+    if zero is not None:
+        steps = steps - _spread(zero, x, axis, block_size).astype(t.F32)
+    y = steps * _spread(scale, x, axis, block_size).astype(t.F32)
+    return y.astype(dtype_of(output_dtype) if output_dtype else scale.dtype)

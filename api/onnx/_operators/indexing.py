@@ -70,14 +70,8 @@ def gather_rows(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
-    return apply(
-        ge.ScatterElements,
-        x,
-        indices,
-        updates,
-        axis=axis,
-        reduction=chosen("reduction", reduction, _REDUCTIONS),
-    )
+    reduction = chosen("reduction", reduction, _REDUCTIONS)
+    return apply(ge.ScatterElements, x, indices, updates, axis=axis, reduction=reduction)
 
 
 @rule("ScatterND")
@@ -88,9 +82,8 @@ def scatter_rows(x: Tensor, indices: Tensor, updates: Tensor, reduction: str = "
     updates = updates.reshape((rows.size, table.shape[1]))
     if reduction == "none":
         return apply(ge.TensorScatterUpdate, table, rows, updates).reshape(x.shape)
-    return scatter_elements(table, rows.broadcast_to(updates.shape), updates, 0, reduction).reshape(
-        x.shape
-    )
+    places = rows.broadcast_to(updates.shape)
+    return scatter_elements(table, places, updates, 0, reduction).reshape(x.shape)
 
 
 @rule("TensorScatter")
@@ -119,9 +112,8 @@ def one_hot(indices: Tensor, depth: float | tuple[float], values: Tensor, axis: 
 @rule("ReverseSequence")
 def reverse_sequence(x: Tensor, lengths: Tensor, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
     time, lengths = positions_along(x, time_axis), along(lengths, batch_axis, x.ndim)
-    return gather_elements(
-        x, where(time < lengths, lengths - 1 - time, time).broadcast_to(x.shape), time_axis
-    )
+    sources = where(time < lengths, lengths - 1 - time, time)
+    return gather_elements(x, sources.broadcast_to(x.shape), time_axis)
 
 
 @rule("NonZero", reads=(0,))

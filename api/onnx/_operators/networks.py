@@ -15,6 +15,16 @@ from msir.runtime.tensor import Tensor
 rule("MatMul")(matmul)
 
 
+def _scaled(x: Tensor, factor: float) -> Tensor:
+    if factor == 1:
+        return x
+    if not x.dtype.is_integer:
+        return x * factor
+    if factor != int(factor):
+        raise unsupported(f"scaling integers by {factor}")
+    return x * int(factor)
+
+
 @rule("Gemm")
 def gemm(
     a: Tensor,
@@ -25,28 +35,16 @@ def gemm(
     trans_a: int = 0,
     trans_b: int = 0,
 ) -> Tensor:
-    def scaled(x: Tensor, factor: float) -> Tensor:
-        if x.dtype.is_integer and factor != int(factor):
-            raise unsupported(f"scaling integers by {factor}")
-        return x if factor == 1 else x * (int(factor) if x.dtype.is_integer else factor)
-
+    left, right = widened(a), widened(b)
     if a.dtype.is_float and a.ndim == 2:
-        y = apply(
-            ge.MatMul,
-            widened(a),
-            widened(b),
-            transpose_x1=bool(trans_a),
-            transpose_x2=bool(trans_b),
-        )
+        y = apply(ge.MatMul, left, right, transpose_x1=bool(trans_a), transpose_x2=bool(trans_b))
     else:
-        y = matmul(
-            widened(a.swapaxes(-1, -2) if trans_a and a.ndim > 1 else a),
-            widened(b.T if trans_b else b),
-        )
-    y = scaled(y, alpha)
-    return (
-        y if c is None or beta == 0 else y + scaled(widened(c), beta).broadcast_to(y.shape)
-    ).astype(a.dtype)
+        left = left.swapaxes(-1, -2) if trans_a and a.ndim > 1 else left
+        y = matmul(left, right.T if trans_b else right)
+    y = _scaled(y, alpha)
+    if c is not None and beta != 0:
+        y = y + _scaled(widened(c), beta).broadcast_to(y.shape)
+    return y.astype(a.dtype)
 
 
 @rule("Einsum")
@@ -163,11 +161,8 @@ def local_response(
     x: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
     squares = apply(ge.Square, widened(x)).swapaxes(1, -1)
-    sums = (
-        windows(squares, (size,), (1,), [((size - 1) // 2, size // 2)], (1,))
-        .sum(-1)
-        .swapaxes(1, -1)
-    )
+    pads = [((size - 1) // 2, size // 2)]
+    sums = windows(squares, (size,), (1,), pads, (1,)).sum(-1).swapaxes(1, -1)
     return (widened(x) / (bias + alpha / size * sums) ** beta).astype(x.dtype)
 
 

@@ -38,11 +38,8 @@ Update = Callable[[_Direction, Tensor, Tensors], Tensors]
 
 
 def _activate(name: str, x: Tensor, clip: float | None) -> Tensor:
-    x = (
-        x
-        if clip is None
-        else apply(ge.ClipByValue, x, constant(-clip, x.dtype), constant(clip, x.dtype))
-    )
+    if clip is not None:
+        x = apply(ge.ClipByValue, x, constant(-clip, x.dtype), constant(clip, x.dtype))
     return apply(chosen("activations", name, _ACTIVATIONS), x)
 
 
@@ -106,11 +103,8 @@ def _recurrence(
             else read(part.swapaxes(0, layout), number)
             for part in initial
         ]
-        runs.append(
-            _over_time(
-                partial(update, way), x @ read(w, number).T + input_bias, state, lengths, backward
-            )
-        )
+        given = x @ read(w, number).T + input_bias
+        runs.append(_over_time(partial(update, way), given, state, lengths, backward))
     hidden, *last = zip(*runs)
     yield stack(hidden, 1).transpose((2, 0, 1, 3) if layout else (0, 1, 2, 3))
     yield from (stack(parts, layout) for parts in last)
@@ -174,9 +168,9 @@ def long_short(
         gates = _gates(given + way.recur(hidden), 4)
 
         def opening(at: int, cell: Tensor) -> Tensor:
-            return gate(
-                gates[at] if p is None else gates[at] + _gates(read(p, way.number), 3)[at] * cell
-            )
+            if p is None:
+                return gate(gates[at])
+            return gate(gates[at] + _gates(read(p, way.number), 3)[at] * cell)
 
         admit = opening(0, cell)
         cell = (1 - admit if input_forget else opening(2, cell)) * cell + admit * squash(gates[3])

@@ -6,12 +6,12 @@ from math import prod
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.onnx._operators.elementwise import inexact
 from msir.onnx._operators.shape import as_ints
 from msir.onnx._operators.softmax import log
 from msir.onnx._rules import Ints, axis_of, constant, rule
 from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions.arithmetic import where
-from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import positions_along, total
 from msir.runtime.tensor import Tensor
 
@@ -22,18 +22,15 @@ Reduction = Callable[[Tensor, Ints], Tensor]
 def _extreme(largest: bool, x: Tensor, axes: Ints) -> Tensor:
     if not prod(x.shape[axis] for axis in axes):
         shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
-        return constant(x.dtype.limits[not largest], x.dtype).broadcast_to(shape)
+        lowest, highest = x.dtype.limits
+        return constant(lowest if largest else highest, x.dtype).broadcast_to(shape)
     if x.dtype is t.BOOL:
         return apply(ge.ReduceAny if largest else ge.ReduceAll, x, axes, keep_dims=True)
     return apply(ge.ReduceMax if largest else ge.ReduceMin, x, axes, keep_dims=True)
 
 
-def _inexact(x: Tensor) -> Tensor:
-    return widened(x) if x.dtype.is_float else x.astype(t.F64)
-
-
 def _log_sum_exp(x: Tensor, axes: Ints) -> Tensor:
-    x = _inexact(x)
+    x = inexact(x)
     peak = apply(ge.StopGradient, _extreme(True, x, axes))
     peak = where(apply(ge.IsFinite, peak), peak, 0)
     return apply(ge.Log, total(apply(ge.Exp, x - peak), axes)) + peak
@@ -41,8 +38,8 @@ def _log_sum_exp(x: Tensor, axes: Ints) -> Tensor:
 
 _REDUCTIONS: dict[str, Reduction] = {
     "ReduceL1": lambda x, axes: total(abs(x), axes),
-    "ReduceL2": lambda x, axes: apply(ge.Sqrt, total(apply(ge.Square, _inexact(x)), axes)),
-    "ReduceLogSum": lambda x, axes: log(total(_inexact(x), axes)),
+    "ReduceL2": lambda x, axes: apply(ge.Sqrt, total(apply(ge.Square, inexact(x)), axes)),
+    "ReduceLogSum": lambda x, axes: log(total(inexact(x), axes)),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": partial(_extreme, True),
     "ReduceMean": lambda x, axes: apply(ge.ReduceMean, x, axes, keep_dims=True),
@@ -97,9 +94,8 @@ rule("CumProd", known=(1,))(partial(_running, ge.Cumprod))
 
 @rule("Hardmax")
 def hardmax(x: Tensor, axis: int = -1) -> Tensor:
-    return (_position(ge.ArgMaxV2, x, axis) == positions_along(x, axis_of(axis, x.ndim))).astype(
-        x.dtype
-    )
+    is_first_peak = _position(ge.ArgMaxV2, x, axis) == positions_along(x, axis_of(axis, x.ndim))
+    return is_first_peak.astype(x.dtype)
 
 
 @rule("TopK", known=(1,))

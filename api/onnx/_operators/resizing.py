@@ -5,11 +5,10 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array
-from msir.onnx._operators.elementwise import saturated
+from msir.onnx._operators.elementwise import inexact, saturated
 from msir.onnx._rules import Ints, axis_of, chosen, constant, rule
 from msir.runtime.dispatch import apply
 from msir.runtime.functions.arithmetic import where
-from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import along
 from msir.runtime.tensor import Tensor
 
@@ -27,20 +26,19 @@ def _points(mode: str, extent: int, count: int, scale: float, start: float, end:
     """Where each of `count` cells of the result lies in the input."""
     cells, length = np.arange(count, dtype=float), scale * extent
     centred = (cells + 0.5) / scale - 0.5
-    spread = cells * (extent - 1) / (count - 1) if count > 1 else None
-    points: Array = chosen(
-        "coordinate_transformation_mode",
-        mode,
-        {
-            "half_pixel": centred,
-            "half_pixel_symmetric": centred + extent / 2 * (1 - count / length),
-            "pytorch_half_pixel": centred if count > 1 else cells,
-            "align_corners": cells if spread is None else spread,
-            "asymmetric": cells / scale,
-            "tf_crop_and_resize": start * (extent - 1)
-            + (end - start) * (cells + (extent - 1) / 2 if spread is None else spread),
-        },
-    )
+    if count > 1:
+        cornered = cropped = cells * (extent - 1) / (count - 1)
+    else:
+        cornered, cropped = cells, cells + (extent - 1) / 2
+    modes = {
+        "half_pixel": centred,
+        "half_pixel_symmetric": centred + extent / 2 * (1 - count / length),
+        "pytorch_half_pixel": centred if count > 1 else cells,
+        "align_corners": cornered,
+        "asymmetric": cells / scale,
+        "tf_crop_and_resize": start * (extent - 1) + (end - start) * cropped,
+    }
+    points: Array = chosen("coordinate_transformation_mode", mode, modes)
     return points
 
 
@@ -74,9 +72,8 @@ def _targets(
             int(np.float32(n) * np.float32(scale)) for n, scale in zip(extents, scales, strict=True)
         )
     scales = tuple(size / n for size, n in zip(sizes, extents, strict=True))
-    if pick := chosen(
-        "keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max}
-    ):
+    policies = {"stretch": None, "not_larger": min, "not_smaller": max}
+    if pick := chosen("keep_aspect_ratio_policy", policy, policies):
         return (pick(scales),) * len(scales), tuple(int(pick(scales) * n + 0.5) for n in extents)
     return scales, sizes
 
@@ -98,12 +95,11 @@ def resize(
     nearest_mode: str = "round_prefer_floor",
 ) -> Tensor:
     axes = tuple(axis_of(axis, x.ndim) for axis in axes or range(x.ndim))
-    scales, sizes = _targets(
-        tuple(x.shape[axis] for axis in axes), scales, sizes, keep_aspect_ratio_policy
-    )
+    extents = tuple(x.shape[axis] for axis in axes)
+    scales, sizes = _targets(extents, scales, sizes, keep_aspect_ratio_policy)
     roi = roi or (0.0,) * len(axes) + (1.0,) * len(axes)
     cubic = chosen("mode", mode, {"nearest": None, "linear": None, "cubic": cubic_coeff_a})
-    y = x if mode == "nearest" else widened(x) if x.dtype.is_float else x.astype(t.F64)
+    y = x if mode == "nearest" else inexact(x)
     outside = constant(False)
     for axis, scale, count, start, end in zip(axes, scales, sizes, roi, roi[len(axes) :]):
         extent = x.shape[axis]
@@ -113,21 +109,20 @@ def resize(
         if mode == "nearest":
             y = _gathered(y, axis, chosen("nearest_mode", nearest_mode, _ROUNDINGS)(points))
         else:
-            cells, weights = _taps(
-                points, extent, cubic, max(1 / scale, 1) if antialias else 1, bool(exclude_outside)
-            )
-            y = (
-                _gathered(y, axis, cells)
-                * constant(weights, y.dtype).reshape((*weights.shape, *[1] * (x.ndim - axis - 1)))
-            ).sum(axis + 1)
+            stretch = max(1 / scale, 1) if antialias else 1
+            cells, weights = _taps(points, extent, cubic, stretch, bool(exclude_outside))
+            y = _weighted(y, axis, cells, weights)
         outside = outside | along(constant((points < 0) | (points > extent - 1)), axis, x.ndim)
     if coordinate_transformation_mode == "tf_crop_and_resize":
         y = where(outside, constant(extrapolation_value, y.dtype), y)
-    return (
-        y.astype(x.dtype)
-        if x.dtype.is_float or y.dtype is x.dtype
-        else saturated(y, constant(0, x.dtype))
-    )
+    if x.dtype.is_float or y.dtype is x.dtype:
+        return y.astype(x.dtype)
+    return saturated(y, constant(0, x.dtype))
+
+
+def _weighted(x: Tensor, axis: int, cells: Array, weights: Array) -> Tensor:
+    spread = constant(weights, x.dtype).reshape((*weights.shape, *[1] * (x.ndim - axis - 1)))
+    return (_gathered(x, axis, cells) * spread).sum(axis + 1)
 
 
 def _gathered(x: Tensor, axis: int, cells: Array) -> Tensor:

@@ -49,12 +49,12 @@ def arange(start: Tensor, limit: Tensor, delta: Tensor, stash_type: int = 1) -> 
     first, last, step = (known(x).astype(dtype.numpy).reshape(()) for x in (start, limit, delta))
     if step == 0:
         raise ValueError("needs a delta other than 0")
-    count = (
-        ceil((last - first) / step) if dtype.is_float else -((int(first) - int(last)) // int(step))
-    )
-    return (iota(max(count, 0)).astype(dtype) * constant(step) + constant(first)).astype(
-        start.dtype
-    )
+    if dtype.is_float:
+        count = ceil((last - first) / step)
+    else:
+        count = -((int(first) - int(last)) // int(step))
+    values = iota(max(count, 0)).astype(dtype) * constant(step) + constant(first)
+    return values.astype(start.dtype)
 
 
 @rule("Identity")
@@ -154,9 +154,8 @@ def pad(
         return shapes.pad(x, pairs, 0 if value is None or not value.size else value.reshape(()))
     cut = shapes.pad(x, [(min(before, 0), min(after, 0)) for before, after in pairs])
     added = [(max(before, 0), max(after, 0)) for before, after in pairs]
-    return shapes.pad_from_edges(
-        cut, added, chosen("mode", mode, {name: name for name in ("edge", "reflect", "wrap")})
-    )
+    mode = chosen("mode", mode, {name: name for name in ("edge", "reflect", "wrap")})
+    return shapes.pad_from_edges(cut, added, mode)
 
 
 @rule("Trilu")
@@ -170,19 +169,10 @@ def triangle(x: Tensor, k: Tensor | None = None, upper: int = 1) -> Tensor:
 def depth_to_space(x: Tensor, blocksize: int, mode: str = "DCR") -> Tensor:
     n, channels, height, width = x.shape
     depth, block = channels // blocksize**2, (blocksize, blocksize)
-    parts, perm = chosen(
-        "mode",
-        mode,
-        {
-            "DCR": ((*block, depth), (0, 3, 4, 1, 5, 2)),
-            "CRD": ((depth, *block), (0, 1, 4, 2, 5, 3)),
-        },
-    )
-    return (
-        x.reshape((n, *parts, height, width))
-        .transpose(perm)
-        .reshape((n, depth, height * blocksize, width * blocksize))
-    )
+    parts = chosen("mode", mode, {"DCR": (*block, depth), "CRD": (depth, *block)})
+    perm = (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3)
+    cells = x.reshape((n, *parts, height, width)).transpose(perm)
+    return cells.reshape((n, depth, height * blocksize, width * blocksize))
 
 
 @rule("SpaceToDepth")
@@ -190,8 +180,5 @@ def space_to_depth(x: Tensor, blocksize: int, mode: str = "DCR") -> Tensor:
     n, channels, height, width = x.shape
     height, width = height // blocksize, width // blocksize
     perm = chosen("mode", mode, {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)})
-    return (
-        x.reshape((n, channels, height, blocksize, width, blocksize))
-        .transpose(perm)
-        .reshape((n, channels * blocksize**2, height, width))
-    )
+    cells = x.reshape((n, channels, height, blocksize, width, blocksize)).transpose(perm)
+    return cells.reshape((n, channels * blocksize**2, height, width))

@@ -41,28 +41,22 @@ def _window(
 ) -> _Window:
     """With `ceil_mode`, the pads reach to the end of the last window."""
     count = len(extents)
-    strides, dilations, pads = (
-        strides or (1,) * count,
-        dilations or (1,) * count,
-        pads or (0,) * 2 * count,
-    )
-    if {len(kernel_shape), len(strides), len(dilations), len(pads) / 2} != {count} or min(
-        *strides, *dilations, *kernel_shape
-    ) < 1:
+    strides = strides or (1,) * count
+    dilations = dilations or (1,) * count
+    pads = pads or (0,) * 2 * count
+    lengths = {len(kernel_shape), len(strides), len(dilations), len(pads) / 2}
+    if lengths != {count} or min(*strides, *dilations, *kernel_shape) < 1:
         raise ValueError(
             f"needs a positive size, stride and dilation, and two pads, for each of {count} axes"
         )
     same = list(map(same_padding, extents, kernel_shape, strides, dilations))
-    pairs: Pads = chosen(
-        "auto_pad",
-        auto_pad,
-        {
-            "NOTSET": list(zip(pads, pads[count:])),
-            "VALID": [(0, 0)] * count,
-            "SAME_UPPER": same,
-            "SAME_LOWER": [pair[::-1] for pair in same],
-        },
-    )
+    paddings = {
+        "NOTSET": list(zip(pads, pads[count:])),
+        "VALID": [(0, 0)] * count,
+        "SAME_UPPER": same,
+        "SAME_LOWER": [pair[::-1] for pair in same],
+    }
+    pairs: Pads = chosen("auto_pad", auto_pad, paddings)
     if ceil_mode and auto_pad == "NOTSET":
         spans = tuple((size - 1) * dilation + 1 for size, dilation in zip(kernel_shape, dilations))
         pairs = pooling._with_overhang(extents, spans, strides, pairs)
@@ -116,9 +110,9 @@ def quantised_convolution(
     bias: Tensor | None = None,
     **geometry: Any,
 ) -> Tensor:
-    y = integer_convolution(x, weight, x_zero, weight_zero, **geometry) + (
-        0 if bias is None else along(bias, 1, x.ndim)
-    )
+    y = integer_convolution(x, weight, x_zero, weight_zero, **geometry)
+    if bias is not None:
+        y = y + along(bias, 1, x.ndim)
     return saturated(y.astype(t.F32) * along(x_scale * weight_scale / scale, 1, x.ndim), zero)
 
 
@@ -182,7 +176,8 @@ def average_pool(
     if count_include_pad and counted != window.pads and max(window.dilations) > 1:
         # Without dilation, PyTorch settles it: cells beyond the padding do not count.
         raise unsupported(
-            "count_include_pad for a dilated window that ends beyond the padding, on which ONNX and ONNX Runtime disagree,"
+            "count_include_pad for a dilated window that ends beyond the padding, "
+            "on which ONNX and ONNX Runtime disagree,"
         )
     sums, cells = _window_sums(widened(x), window), np.ones(())
     for n, extent, size, stride, (before, _), dilation, (low, high) in zip(
@@ -195,9 +190,8 @@ def average_pool(
 
 @rule("LpPool", also=_GEOMETRY)
 def lp_pool(x: Tensor, p: int = 2, **geometry: Any) -> Tensor:
-    return (_window_sums(abs(widened(x)) ** p, _window(x.shape[2:], **geometry)) ** (1 / p)).astype(
-        x.dtype
-    )
+    sums = _window_sums(abs(widened(x)) ** p, _window(x.shape[2:], **geometry))
+    return (sums ** (1 / p)).astype(x.dtype)
 
 
 def _global_pool(operator: type[ge.Operator], x: Tensor) -> Tensor:

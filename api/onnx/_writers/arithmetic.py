@@ -8,7 +8,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Spec
 from msir.dialects.ge.shapes import as_tuple
-from msir.onnx._builder import Builder, names, writer
+from msir.onnx._builder import Builder, countable, names, writer
 from msir.runtime.rules import core_when
 
 Formula = Callable[..., str]
@@ -21,11 +21,12 @@ def _is_core(node: ge.Node) -> bool:
 
 def _formula(*operators: type[ge.Operator], signless: bool = False) -> Callable[[Formula], Formula]:
     """Bool is computed as Int32, and so is UInt64 as Int64 if the sign does not matter."""
+    stand_ins = {t.BOOL: t.I32, t.U64: t.I64 if signless else t.U64}
 
     def register(formula: Formula) -> Formula:
         def write(b: Builder, node: ge.Node, result: Spec) -> str:
             given = node.operands[0].spec.dtype
-            dtype = t.I32 if given is t.BOOL else t.I64 if signless and given is t.U64 else given
+            dtype = stand_ins.get(given, given)
             y = formula(b, dtype, *(b.cast(name, given, dtype) for name in names(node)))
             return y if node.operator in _COMPARISONS else b.cast(y, dtype, result.dtype)
 
@@ -65,12 +66,9 @@ def cast(b: Builder, node: ge.Node, result: Spec) -> str:
 @writer(ge.SelectV2)
 def select(b: Builder, node: ge.Node, result: Spec) -> str:
     condition, *arms = names(node)
-    dtype = t.I64 if result.dtype in (t.BOOL, t.U64) else result.dtype
-    return b.cast(
-        b("Where", condition, *(b.cast(arm, result.dtype, dtype) for arm in arms)),
-        dtype,
-        result.dtype,
-    )
+    dtype = countable(result.dtype)
+    y = b("Where", condition, *(b.cast(arm, result.dtype, dtype) for arm in arms))
+    return b.cast(y, dtype, result.dtype)
 
 
 @_formula(ge.NotEqual, signless=True)
@@ -106,19 +104,16 @@ def remainder(b: Builder, dtype: DType, x: str, y: str) -> str:
 def _rounds_up(b: Builder, dtype: DType, rest: str, y: str) -> str:
     """Whether truncating division, which left `rest`, gave more than the floor."""
     zero = b.constant(0, dtype)
-    return b(
-        "And", b.cast(rest, dtype, t.BOOL), b("Xor", b("Less", rest, zero), b("Less", y, zero))
-    )
+    signs_differ = b("Xor", b("Less", rest, zero), b("Less", y, zero))
+    return b("And", b.cast(rest, dtype, t.BOOL), signs_differ)
 
 
 @_formula(ge.FloorMod)
 def floor_remainder(b: Builder, dtype: DType, x: str, y: str) -> str:
     rest = remainder(b, dtype, x, y)
-    return (
-        rest
-        if dtype is t.U64
-        else b("Where", _rounds_up(b, dtype, rest, y), b("Add", rest, y), rest)
-    )
+    if dtype is t.U64:
+        return rest
+    return b("Where", _rounds_up(b, dtype, rest, y), b("Add", rest, y), rest)
 
 
 @_formula(ge.FloorDiv)
@@ -169,45 +164,32 @@ def shift(b: Builder, node: ge.Node, result: Spec) -> str:
     x, count = (b.cast(name, result.dtype, t.I64) for name in names(node))
     zero, is_left = b.constant(0), node.operator is ge.LeftShift
     fits = b("And", b("LessOrEqual", zero, count), b("Less", count, b.constant(result.dtype.bits)))
-    # A negative number shifts right as the complement of its complement.
-    flip = (
-        b("Neg", b.cast(b("Less", x, zero), t.BOOL, t.I64))
-        if not is_left and result.dtype in t.SIGNED
-        else zero
-    )
-    operands = b("BitwiseXor", x, flip), b("Where", fits, count, zero)
-    moved = b(
-        "BitShift",
-        *(b.cast(name, t.I64, t.U64) for name in operands),
-        direction="LEFT" if is_left else "RIGHT",
-    )
-    return b.cast(
-        b("BitwiseXor", b("Where", fits, b.cast(moved, t.U64, t.I64), zero), flip),
-        t.I64,
-        result.dtype,
-    )
+    flip = zero
+    if not is_left and result.dtype in t.SIGNED:
+        # A negative number shifts right as the complement of its complement.
+        flip = b("Neg", b.cast(b("Less", x, zero), t.BOOL, t.I64))
+    bits = b.cast(b("BitwiseXor", x, flip), t.I64, t.U64)
+    places = b.cast(b("Where", fits, count, zero), t.I64, t.U64)
+    moved = b("BitShift", bits, places, direction="LEFT" if is_left else "RIGHT")
+    y = b("BitwiseXor", b("Where", fits, b.cast(moved, t.U64, t.I64), zero), flip)
+    return b.cast(y, t.I64, result.dtype)
+
+
+def _is_plain_mean(node: ge.Node) -> bool:
+    x = node.inputs["x"]
+    return bool(x.dtype.is_float and x.size and node.inputs["axes"] != ())
 
 
 @writer(ge.ReduceSum, ge.ReduceProd, ge.ReduceMax, ge.ReduceMin)
-@writer(
-    ge.ReduceMean,
-    when=lambda node: (
-        node.inputs["x"].dtype.is_float and node.inputs["x"].size > 0 and node.inputs["axes"] != ()
-    ),
-)
+@writer(ge.ReduceMean, when=_is_plain_mean)
 def reduction(b: Builder, node: ge.Node, result: Spec) -> str:
     (x,), axes = names(node), as_tuple(node.inputs["axes"])
     if not axes:
         return x
 
     def reduced(operator: str, name: str) -> str:
-        rank = node.inputs["x"].spec.ndim
-        return b(
-            operator,
-            name,
-            b.constant([axis % rank for axis in axes]),
-            keepdims=int(node.attrs["keep_dims"]),
-        )
+        positive = b.constant([axis % node.inputs["x"].spec.ndim for axis in axes])
+        return b(operator, name, positive, keepdims=int(node.attrs["keep_dims"]))
 
     name, is_extreme = node.operator.__name__, node.operator in (ge.ReduceMax, ge.ReduceMin)
     if result.dtype in (t.BOOL, t.U64):
@@ -224,15 +206,10 @@ def reduction(b: Builder, node: ge.Node, result: Spec) -> str:
 
 @writer(ge.Cumsum, when=_is_core)
 def running_sum(b: Builder, node: ge.Node, result: Spec) -> str:
-    dtype, (axis,) = (
-        t.I64 if result.dtype in (t.BOOL, t.U64) else result.dtype,
-        as_tuple(node.inputs["axis"]),
-    )
-    return b.cast(
-        b("CumSum", b.cast(names(node)[0], result.dtype, dtype), b.constant(axis)),
-        dtype,
-        result.dtype,
-    )
+    (x,), (axis,) = names(node), as_tuple(node.inputs["axis"])
+    dtype = countable(result.dtype)
+    y = b("CumSum", b.cast(x, result.dtype, dtype), b.constant(axis))
+    return b.cast(y, dtype, result.dtype)
 
 
 @writer(ge.SortOrder, when=_is_core)

@@ -9,11 +9,12 @@ from msir.dialects.ge.convolution import Convolution
 from msir.dialects.ge.inference import layout_of
 from msir.dialects.ge.shapes import permutation
 from msir.dialects.ge.window import Pooling
-from msir.onnx._builder import Builder, names, writer
+from msir.onnx._builder import Builder, countable, names, writer
 from msir.onnx._types import unsupported
 
 
 def _is_single(node: ge.Node) -> bool:
+    """Whether the operands are floats of at most single precision, and none is empty."""
     return all(spec.dtype in t.FLOAT and spec.size for spec in node.operands)
 
 
@@ -58,17 +59,10 @@ def contraction(b: Builder, node: ge.Node, result: Spec) -> str:
     letters = dict.fromkeys(filter(str.isalpha, equation))
     if len(letters) > len(ascii_lowercase):
         raise unsupported(f"a contraction over {len(letters)} axes")
-    dtype = t.I64 if result.dtype in (t.BOOL, t.U64) else result.dtype
+    lowercase = equation.translate(dict(zip(map(ord, letters), ascii_lowercase)))
+    dtype = countable(result.dtype)
     operands = (b.cast(name, result.dtype, dtype) for name in names(node))
-    return b.cast(
-        b(
-            "Einsum",
-            *operands,
-            equation=equation.translate(dict(zip(map(ord, letters), ascii_lowercase))),
-        ),
-        dtype,
-        result.dtype,
-    )
+    return b.cast(b("Einsum", *operands, equation=lowercase), dtype, result.dtype)
 
 
 def _sides(pads: tuple[tuple[int, int], ...]) -> list[int]:
@@ -96,12 +90,8 @@ def _convolved(
 
 @writer(ge.Conv2D, when=_is_single)
 def convolution(b: Builder, node: ge.Node, result: Spec) -> str:
-    return _convolved(
-        b,
-        "Conv",
-        Convolution.of(node, node.inputs["x"].spec.shape, node.inputs["filter"].spec.shape),
-        *names(node),
-    )
+    conv = Convolution.of(node, node.inputs["x"].spec.shape, node.inputs["filter"].spec.shape)
+    return _convolved(b, "Conv", conv, *names(node))
 
 
 @writer(ge.Conv2DBackpropInput, when=_is_single)
@@ -157,12 +147,11 @@ def batch_norm(b: Builder, node: ge.Node, result: Spec) -> str:
     return b.transpose(y, permutation(first, layout))
 
 
-@writer(
-    ge.LayerNorm,
-    when=lambda node: (
-        _is_single(node) and node.attrs["begin_norm_axis"] == node.attrs["begin_params_axis"]
-    ),
-)
+def _scales_what_it_normalises(node: ge.Node) -> bool:
+    return _is_single(node) and node.attrs["begin_norm_axis"] == node.attrs["begin_params_axis"]
+
+
+@writer(ge.LayerNorm, when=_scales_what_it_normalises)
 def layer_norm(b: Builder, node: ge.Node, result: Spec) -> str:
     return b(
         "LayerNormalization",

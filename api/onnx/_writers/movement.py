@@ -29,9 +29,8 @@ def reshape(b: Builder, node: ge.Node, result: Spec) -> str:
 
 @writer(ge.Transpose, widens=False)
 def transpose(b: Builder, node: ge.Node, result: Spec) -> str:
-    return b.transpose(
-        names(node)[0], [axis % result.ndim for axis in as_tuple(node.inputs["perm"])]
-    )
+    perm = [axis % result.ndim for axis in as_tuple(node.inputs["perm"])]
+    return b.transpose(names(node)[0], perm)
 
 
 @writer(ge.BroadcastTo)
@@ -58,9 +57,9 @@ def _sliced(b: Builder, x: str, shape: Shape, slices: Sequence[slice]) -> str:
     starts, steps = [part.start for part in ranges], [part.step for part in ranges]
     # An end of -1 would count from the back.
     ends = [part.stop if part.stop >= 0 else t.I64.limits[0] for part in ranges]
-    return (
-        b("Slice", x, *map(b.constant, (starts, ends, range(len(ranges)), steps))) if ranges else x
-    )
+    if not ranges:
+        return x
+    return b("Slice", x, *map(b.constant, (starts, ends, range(len(ranges)), steps)))
 
 
 @writer(ge.StridedSlice, widens=False)
@@ -83,32 +82,19 @@ def _scattered(
 @writer(ge.SliceUpdate)
 def slice_update(b: Builder, node: ge.Node, result: Spec) -> str:
     x, value = node.operands
-    slices = ge.SliceUpdate.selection(
-        value.spec.shape, node.attrs["begin"], node.attrs["strides"]
-    ).slices
-    return _scattered(
-        b,
-        x.name,
-        _sliced(b, _numbered(b, result.shape), result.shape, slices),
-        value,
-        result.shape,
-        "none",
-    )
+    chosen = ge.SliceUpdate.selection(value.spec.shape, node.attrs["begin"], node.attrs["strides"])
+    places = _sliced(b, _numbered(b, result.shape), result.shape, chosen.slices)
+    return _scattered(b, x.name, places, value, result.shape, "none")
 
 
 def _windows(b: Builder, x: str, shape: Shape, windowed: Shape, node: ge.Node) -> str:
     rank, attrs = len(shape), node.attrs
-    for done, (axis, stride, dilation) in enumerate(
-        zip(normal_axes(attrs["axes"], rank), attrs["strides"], attrs["dilations"])
-    ):
-        cells = (
-            np.arange(windowed[axis])[:, None] * stride
-            + np.arange(windowed[rank + done]) * dilation
-        )
-        x = b.transpose(
-            b("Gather", x, b.constant(cells), axis=axis),
-            [*range(axis + 1), *range(axis + 2, rank + done + 1), axis + 1],
-        )
+    steps = zip(normal_axes(attrs["axes"], rank), attrs["strides"], attrs["dilations"])
+    for done, (axis, stride, dilation) in enumerate(steps):
+        starts = np.arange(windowed[axis]) * stride
+        cells = starts[:, None] + np.arange(windowed[rank + done]) * dilation
+        window_last = [*range(axis + 1), *range(axis + 2, rank + done + 1), axis + 1]
+        x = b.transpose(b("Gather", x, b.constant(cells), axis=axis), window_last)
     return x
 
 
@@ -129,31 +115,24 @@ def overlap_add(b: Builder, node: ge.Node, result: Spec) -> str:
 def _indices(b: Builder, indices: Value, counts_from_back: bool = False) -> str:
     """Where a negative index is an error, it becomes one that is too large."""
     wide = b.cast(indices.name, indices.spec.dtype, t.I64)
-    return (
-        wide
-        if counts_from_back
-        else b("Where", b("Less", wide, b.constant(0)), b.constant(t.I32.limits[1]), wide)
-    )
+    if counts_from_back:
+        return wide
+    return b("Where", b("Less", wide, b.constant(0)), b.constant(t.I32.limits[1]), wide)
 
 
 @writer(ge.GatherV2, widens=False, when=lambda node: not node.attrs["batch_dims"])
 def gather(b: Builder, node: ge.Node, result: Spec) -> str:
     x, indices = node.operands
-    return b(
-        "Gather",
-        x.name,
-        _indices(b, indices, node.attrs["negative_index_support"]),
-        axis=as_tuple(node.inputs["axis"])[0],
-    )
+    places = _indices(b, indices, node.attrs["negative_index_support"])
+    return b("Gather", x.name, places, axis=as_tuple(node.inputs["axis"])[0])
 
 
 def _rows(b: Builder, x: Value, indices: Value, counts_from_back: bool = False) -> tuple[str, str]:
     """ONNX needs rows of at least one index."""
     if indices.spec.shape[-1]:
         return x.name, _indices(b, indices, counts_from_back)
-    return b.reshape(x.name, (1, *x.spec.shape)), b.constant(
-        np.zeros((*indices.spec.shape[:-1], 1))
-    )
+    zeros = b.constant(np.zeros((*indices.spec.shape[:-1], 1)))
+    return b.reshape(x.name, (1, *x.spec.shape)), zeros
 
 
 @writer(ge.GatherNd, widens=False)
@@ -168,11 +147,5 @@ def scatter_rows(b: Builder, node: ge.Node, result: Spec) -> str:
     x, indices, updates = node.operands
     numbers = Value(_numbered(b, result.shape), result.cast(t.I64))
     places = b("GatherND", *_rows(b, numbers, indices))
-    return _scattered(
-        b,
-        x.name,
-        places,
-        updates,
-        result.shape,
-        "add" if node.operator is ge.TensorScatterAdd else "none",
-    )
+    reduction = "add" if node.operator is ge.TensorScatterAdd else "none"
+    return _scattered(b, x.name, places, updates, result.shape, reduction)
