@@ -4,7 +4,7 @@ import io
 import linecache
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -18,7 +18,9 @@ Origin = tuple[str, int]
 """A file and a line."""
 
 _LONGEST_LINE = 400
+_TAIL_KEPT = 57
 _LINES_BRIDGED = 6
+_OUTSIDE_A_KERNEL = re.compile(r"(return|def|if|while|print)\b|[pv]\d+ = ")
 
 
 class Line(NamedTuple):
@@ -35,12 +37,15 @@ def origins_of(*ops: Operation) -> tuple[Origin, ...]:
 
 
 def _shortened(lines: Iterable[Line]) -> list[Line]:
-    return [
-        line
-        if len(line.text) <= _LONGEST_LINE
-        else line._replace(text=f"{line.text[: _LONGEST_LINE - 60]} … {line.text[-57:]}")
-        for line in lines
-    ]
+    return [line._replace(text=_elided(line.text)) for line in lines]
+
+
+def _elided(text: str) -> str:
+    """The end of a long line holds its type, so the middle goes."""
+    if len(text) <= _LONGEST_LINE:
+        return text
+    tail = f" … {text[-_TAIL_KEPT:]}"
+    return text[: _LONGEST_LINE - len(tail)] + tail
 
 
 class _TracingPrinter(ExactPrinter):
@@ -79,24 +84,19 @@ def of_source(origins: Iterable[Origin]) -> dict[str, list[Line]]:
         # IR text can name any file, and the page is made to be passed on.
         if file.endswith((".py", ".mlir", ">")) and linecache.getline(file, number):
             named[file].add(number)
-    listings: dict[str, list[Line]] = {}
-    for file, numbers in named.items():
-        lines = listings[file] = []
-        previous = None
-        for number in sorted(numbers):
-            is_near = previous is not None and number - previous <= _LINES_BRIDGED
-            if previous and not is_near:
-                lines.append(Line(""))
-            for shown in range(previous + 1 if previous and is_near else number, number + 1):
-                lines.append(
-                    Line(
-                        linecache.getline(file, shown).rstrip(),
-                        ((file, shown),) if shown in numbers else (),
-                        shown,
-                    )
-                )
-            previous = number
-    return {file: _shortened(lines) for file, lines in listings.items()}
+    return {file: _shortened(_stretches(file, numbers)) for file, numbers in named.items()}
+
+
+def _stretches(file: str, numbers: set[int]) -> Iterator[Line]:
+    """A short gap between two lines is filled in, and a long one becomes a blank line."""
+    ordered = sorted(numbers)
+    for previous, number in zip([ordered[0] - 1, *ordered], ordered):
+        if number - previous > _LINES_BRIDGED:
+            yield Line("")
+        else:
+            for between in range(previous + 1, number):
+                yield Line(linecache.getline(file, between).rstrip(), (), between)
+        yield Line(linecache.getline(file, number).rstrip(), ((file, number),), number)
 
 
 def _kernels(module: ModuleOp) -> list[loop.Parallel]:
@@ -123,9 +123,7 @@ def of_numpy(module: ModuleOp) -> list[Line]:
         if head := re.fullmatch(r"( +)# kernel:(\d+)", text):
             margin, current = head[1], origins[int(head[2])]
             text = f"{margin}# kernel {head[2]}"
-        elif not text.startswith(margin) or re.match(
-            r"(return|del|if|while|print)\b|b\d+ = ", text[len(margin) :]
-        ):
+        elif not text.startswith(margin) or _OUTSIDE_A_KERNEL.match(text, len(margin)):
             current = ()
         lines.append(Line(text, current))
     return _shortened(lines)

@@ -27,6 +27,9 @@ from msir.lowering.report.syntax import IRLexer
 from msir.runtime.files import write_whole
 
 _LINES_IN_A_CHUNK = 100
+_HIDDEN_PANE = "NumPy"
+_IR_FILES = (".mlir", "<stdin>", "<text>")
+_NOT_TIMED = "<p>Nothing was run. Add <code>--run</code>, or <code>timed=True</code>, to time the kernels.</p>"
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,10 @@ class Report:
             if not any(change.step == "loop-plan-memory" for change in recording.changes):
                 passes.run([passes.ToNative()], module, after=recording)
             code = {"NumPy": listings.of_numpy(unscheduled), "LLVM": listings.of_llvm(module)}
-            timings = (
-                [*timing.measure(module if timed_on == "native" else unscheduled, timed_on)]
-                if timed_on
-                else []
-            )
+            timings = []
+            if timed_on:
+                timed = module if timed_on == "native" else unscheduled
+                timings = list(timing.measure(timed, timed_on))
             return cls(_Page().html(title, recording, code, module, timings, timed_on))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -58,7 +60,8 @@ class Report:
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's style and script apart from the notebook's.
-        return f'<iframe sandbox="allow-scripts" style="width:100%;height:640px;border:0" srcdoc="{escape(self.html)}"></iframe>'
+        style = "width:100%;height:640px;border:0"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
 
 
 def report_on(
@@ -85,15 +88,7 @@ class _Page:
         timed_on: str | None,
     ) -> str:
         stages = recording.stages | code
-        sources = listings.of_source(
-            origin for lines in stages.values() for line in lines for origin in line.origins
-        )
-        panes = {
-            "Source": "".join(
-                f'<h3 title="{escape(file)}">{escape(PurePath(file).name)}</h3>{self._listing(lines, not file.endswith((".mlir", "<stdin>", "<text>")))}'
-                for file, lines in sources.items()
-            )
-        }
+        panes = {"Source": "".join(self._sources(stages.values()))}
         panes |= {name: self._listing(lines, name == "NumPy") for name, lines in stages.items()}
         assets = {
             name: files(__package__).joinpath(f"page.{name}").read_text("utf-8")
@@ -104,23 +99,24 @@ class _Page:
             style=assets["css"],
             script=assets["js"],
             script_hash=b64encode(sha256(assets["js"].encode()).digest()).decode(),
-            switches="".join(
-                f'<label><input type="checkbox" value="{name}"{" checked" * (name != "NumPy")}>{name}</label>'
-                for name in panes
-            ),
-            panes="".join(
-                f'<article id="{name}"{" hidden" * (name == "NumPy")}><h2>{name}</h2><div class="scrolls">{body}</div></article>'
-                for name, body in panes.items()
-            ),
+            switches="".join(map(_switch, panes)),
+            panes="".join(_pane(name, body) for name, body in panes.items()),
             passes="".join(map(_change, recording.changes)),
-            graph=self._each_function(recording.graph, pictures.graph)
-            if recording.graph
-            else "<p>The input holds no ge operators.</p>",
+            graph=self._graph(recording.graph),
             memory=self._each_function(module, pictures.memory),
-            time=self._times(timings, timed_on)
-            if timed_on
-            else "<p>Nothing was run. Add <code>--run</code>, or <code>timed=True</code>, to time the kernels.</p>",
+            time=self._times(timings, timed_on) if timed_on else _NOT_TIMED,
         )
+
+    def _sources(self, stages: Iterable[list[Line]]) -> Iterator[str]:
+        origins = (origin for lines in stages for line in lines for origin in line.origins)
+        for file, lines in listings.of_source(origins).items():
+            yield f'<h3 title="{escape(file)}">{escape(PurePath(file).name)}</h3>'
+            yield self._listing(lines, is_python=not file.endswith(_IR_FILES))
+
+    def _graph(self, module: ModuleOp | None) -> str:
+        if module is None:
+            return "<p>The input holds no ge operators.</p>"
+        return self._each_function(module, pictures.graph)
 
     def _tag(self, origins: Iterable[Origin]) -> str:
         numbers = [str(self._numbers.setdefault(origin, len(self._numbers))) for origin in origins]
@@ -136,10 +132,10 @@ class _Page:
 
     def _listing(self, lines: Sequence[Line], is_python: bool) -> str:
         lexer = PythonLexer() if is_python else IRLexer()
-        rows = [
-            f"<div{self._tag(line.origins)}>{f'<i>{line.number}</i>' if line.number else ''}{html or ' '}</div>"
-            for line, html in zip(lines, _highlighted(lines, lexer))
-        ]
+        rows = []
+        for line, html in zip(lines, _highlighted(lines, lexer)):
+            number = f"<i>{line.number}</i>" if line.number else ""
+            rows.append(f"<div{self._tag(line.origins)}>{number}{html or ' '}</div>")
         # The browser lays out only the chunks that are in view.
         columns = max(len(line.text) for line in lines) + 6
         chunks = (
@@ -151,31 +147,54 @@ class _Page:
         )
 
     def _times(self, timings: Sequence[timing.Timing], backend: str) -> str:
-        total = sum(one.seconds for one in timings)
         groups: dict[tuple[Origin, ...], list[timing.Timing]] = {}
         for one in timings:
             groups.setdefault(tuple(sorted(one.lines)), []).append(one)
-        rows = []
-        for lines, group in sorted(
-            groups.items(), key=lambda item: -sum(one.seconds for one in item[1])
-        ):
-            seconds = sum(one.seconds for one in group)
-            source = "\n".join(
-                f"{PurePath(file).name}:{line.number}  {line.text.strip()}"
-                for file, shown in listings.of_source(lines).items()
-                for line in shown
-                if line.origins
-            )
-            kernels = "\n".join(f"{one.seconds * 1e6:9.1f} µs  {one.kernel}" for one in group)
-            rows.append(
-                f"<tr{self._tag(dict.fromkeys(origin for one in group for origin in one.origins))}><td>{seconds * 1e6:.1f} µs</td>"
-                f'<td><meter value="{seconds / total:.3f}"></meter> {seconds / total:.0%}</td><td>{escape(source)}</td><td>{kernels}</td></tr>'
-            )
+        slowest_first = sorted(groups.items(), key=lambda item: -_seconds(item[1]))
+        total = _seconds(timings)
+        rows = "".join(self._time_row(lines, group, total) for lines, group in slowest_first)
         return (
-            f"<p>Each kernel ran alone on the {escape(backend)} back end, on made-up data. These are the best times of one call, "
-            "with the cost of calling from Python. A kernel in a loop or a branch counts once.</p>"
-            f"<table><tr><th>Time</th><th>Share</th><th>Source</th><th>Kernels</th></tr>{''.join(rows)}</table>"
+            f"<p>Each kernel ran alone on the {escape(backend)} back end, on made-up data. "
+            "These are the best times of one call, with the cost of calling from Python. "
+            "A kernel in a loop or a branch counts once.</p>"
+            "<table><tr><th>Time</th><th>Share</th><th>Source</th><th>Kernels</th></tr>"
+            f"{rows}</table>"
         )
+
+    def _time_row(
+        self, lines: Iterable[Origin], group: Sequence[timing.Timing], total: float
+    ) -> str:
+        share = _seconds(group) / total
+        source = "\n".join(
+            f"{PurePath(file).name}:{line.number}  {line.text.strip()}"
+            for file, shown in listings.of_source(lines).items()
+            for line in shown
+            if line.origins
+        )
+        cells = (
+            f"{_seconds(group) * 1e6:.1f} µs",
+            f'<meter value="{share:.3f}"></meter> {share:.0%}',
+            escape(source),
+            "\n".join(f"{one.seconds * 1e6:9.1f} µs  {one.kernel}" for one in group),
+        )
+        tag = self._tag(dict.fromkeys(origin for one in group for origin in one.origins))
+        return f"<tr{tag}>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+
+
+def _seconds(timings: Iterable[timing.Timing]) -> float:
+    return sum(one.seconds for one in timings)
+
+
+def _switch(name: str) -> str:
+    checked = "" if name == _HIDDEN_PANE else " checked"
+    return f'<label><input type="checkbox" value="{name}"{checked}>{name}</label>'
+
+
+def _pane(name: str, body: str) -> str:
+    hidden = " hidden" if name == _HIDDEN_PANE else ""
+    return (
+        f'<article id="{name}"{hidden}><h2>{name}</h2><div class="scrolls">{body}</div></article>'
+    )
 
 
 def _highlighted(lines: Sequence[Line], lexer: Lexer) -> Iterator[str]:
@@ -196,4 +215,5 @@ def _change(change: Change) -> str:
         return f'<p class="unchanged">{escape(change.step)}: no change</p>'
     tags = {"+": "ins", "-": "del", "@": "small", " ": "span"}
     lines = "".join(f"<{tags[line[0]]}>{escape(line)}</{tags[line[0]]}>" for line in change.diff)
-    return f"<details><summary>{escape(change.step)} <ins>+{added}</ins> <del>−{removed}</del></summary><pre>{lines}</pre></details>"
+    summary = f"{escape(change.step)} <ins>+{added}</ins> <del>−{removed}</del>"
+    return f"<details><summary>{summary}</summary><pre>{lines}</pre></details>"

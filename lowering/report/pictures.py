@@ -6,21 +6,22 @@ from html import escape
 from statistics import fmean
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import MemRefType, TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
 from msir.dialects.signature import signature_of
-from msir.lowering.loop_passes.plan_memory import lifetimes
 from msir.lowering.report.listings import Origin, origins_of
 from msir.lowering.rewriting import block_of
+from msir.runtime.backends.arena import lifetimes
 
 Tag = Callable[[Iterable[Origin]], str]
 """Gives the HTML attributes that tie an element to lines of source."""
 
 _Vertex = Operation | SSAValue
 _WIDTH, _HEIGHT, _COLUMN, _ROW = 150, 36, 166, 60
+_THINNEST_SHARE = 0.004
 
 
 def size_text(size: float) -> str:
@@ -29,6 +30,12 @@ def size_text(size: float) -> str:
             return f"{size:.4g} {unit}"
         size /= 1024
     return f"{size:.4g} GiB"
+
+
+def _type_text(type: Attribute) -> str:
+    """`2x3xf32` for `tensor<2x3xf32>`."""
+    text = str(type)
+    return text.partition("<")[2][:-1] if isinstance(type, TensorType | MemRefType) else text
 
 
 def _sources(function: func.FuncOp) -> dict[_Vertex, list[_Vertex]]:
@@ -93,7 +100,7 @@ def graph(function: func.FuncOp, tag: Tag) -> str:
         vertex: (column * _COLUMN + 4, row * _ROW + 4)
         for vertex, (column, row) in _layout(sources).items()
     }
-    names = {
+    names: dict[_Vertex, str] = {
         argument: slot.weight or f"input {argument.index}"
         for argument, slot in zip(function.args, signature_of(function).arguments)
     }
@@ -105,33 +112,30 @@ def graph(function: func.FuncOp, tag: Tag) -> str:
                 x0, y0, x1 = x0 + _WIDTH / 2, y0 + _HEIGHT, x1 + _WIDTH / 2
                 # An edge that skips rows bows out, so as not to hide behind them.
                 bow = _COLUMN * 0.8 if y1 - y0 > _ROW else 0
-                yield f'<path d="M{x0:.0f} {y0}C{x0 + bow:.0f} {y0 + 14} {x1 + bow:.0f} {y1 - 14} {x1:.0f} {y1}"/>'
+                bends = f"{x0 + bow:.0f} {y0 + 14} {x1 + bow:.0f} {y1 - 14}"
+                yield f'<path d="M{x0:.0f} {y0}C{bends} {x1:.0f} {y1}"/>'
 
     def box(vertex: _Vertex) -> str:
         op = vertex if isinstance(vertex, Operation) else vertex.owner
         types = vertex.result_types if isinstance(vertex, Operation) else [vertex.type]
-        detail = ", ".join(
-            str(type)[7:-1] if isinstance(type, TensorType) else str(type) for type in types
-        )
+        detail = ", ".join(map(_type_text, types))
         if isinstance(op, Operation):
-            name, attributes = (
-                op.name.removeprefix("ge.") if op is vertex else f"end of {op.name}",
-                tag(origins_of(op)),
-            )
+            name = op.name.removeprefix("ge.") if op is vertex else f"end of {op.name}"
+            attributes = tag(origins_of(op))
         else:
-            name, attributes = (
-                next(name for value, name in names.items() if value is vertex),
-                ' class="given"',
-            )
+            name, attributes = names[vertex], ' class="given"'
         x, y = places[vertex]
         return (
-            f'<g transform="translate({x:.0f} {y})"{attributes}><title>{escape(name)}: {escape(detail)}</title>'
-            f'<rect width="{_WIDTH}" height="{_HEIGHT}" rx="5"/><text x="{_WIDTH / 2}" y="15">{escape(name[-20:])}</text>'
+            f'<g transform="translate({x:.0f} {y})"{attributes}>'
+            f"<title>{escape(name)}: {escape(detail)}</title>"
+            f'<rect width="{_WIDTH}" height="{_HEIGHT}" rx="5"/>'
+            f'<text x="{_WIDTH / 2}" y="15">{escape(name[-20:])}</text>'
             f'<text class="detail" x="{_WIDTH / 2}" y="29">{escape(detail[:22])}</text></g>'
         )
 
     width, height = (max(place[axis] for place in places.values()) for axis in (0, 1))
-    return f'<svg class="graph" width="{width + 2 * _COLUMN:.0f}" height="{height + _ROW}">{"".join([*edges(), *map(box, sources)])}</svg>'
+    size = f'width="{width + 2 * _COLUMN:.0f}" height="{height + _ROW}"'
+    return f'<svg class="graph" {size}>{"".join([*edges(), *map(box, sources)])}</svg>'
 
 
 def memory(function: func.FuncOp, tag: Tag) -> str:
@@ -147,13 +151,17 @@ def memory(function: func.FuncOp, tag: Tag) -> str:
     for alloc, (first, last) in spans.items():
         start, end = shares[first], shares[last + 1]
         offset = alloc.offset or 0
-        place = f'x="{start:.3%}" width="{end - start:.3%}" y="{offset / arena:.3%}" height="{max(sizes[alloc] / arena, 0.004):.3%}"'
+        top, height = offset / arena, max(sizes[alloc] / arena, _THINNEST_SHARE)
+        place = f'x="{start:.3%}" width="{end - start:.3%}" y="{top:.3%}" height="{height:.3%}"'
         title = f"{escape(str(alloc.result.type))}: {size_text(sizes[alloc])} at offset {offset}"
-        label = f'<text class="detail" x="50%" y="13">{escape(str(alloc.result.type)[7:-1])}</text>'
+        label = (
+            f'<text class="detail" x="50%" y="13">{escape(_type_text(alloc.result.type))}</text>'
+        )
         boxes.append(
             f"<g{tag(origins_of(alloc))}><title>{title}</title><rect {place}/><svg {place}>{label}</svg></g>"
         )
     return (
-        f"<p>{len(spans)} buffers of {size_text(sum(sizes.values()))} in all share an arena of {size_text(arena)}. "
-        f'Time runs to the right, and addresses run down.</p><svg class="memory">{"".join(boxes)}</svg>'
+        f"<p>{len(spans)} buffers of {size_text(sum(sizes.values()))} in all "
+        f"share an arena of {size_text(arena)}. Time runs to the right, and addresses run down.</p>"
+        f'<svg class="memory">{"".join(boxes)}</svg>'
     )

@@ -15,7 +15,8 @@ from msir.dialects.text import to_text
 from msir.lowering.report.listings import Origin, origins_of
 from msir.runtime import backends
 
-_SECONDS_EACH = 0.02
+_SECONDS_EACH, _MOST_RUNS = 0.02, 200
+_KERNELS = (loop.Parallel, loop.Copy, loop.Scatter, loop.Scan, loop.Sort)
 
 
 class Timing(NamedTuple):
@@ -29,9 +30,7 @@ class Timing(NamedTuple):
 def measure(module: ModuleOp, backend: str) -> Iterator[Timing]:
     known: dict[str, float] = {}
     for op in module.walk():
-        if isinstance(
-            op, loop.Parallel | loop.Copy | loop.Scatter | loop.Scan | loop.Sort
-        ) and not isinstance(op.parent_op(), loop.Loop):
+        if isinstance(op, _KERNELS) and not isinstance(op.parent_op(), loop.Loop):
             alone = _alone(op)
             if (text := to_text(alone)) not in known:
                 known[text] = _best_time(_runner(alone, backend))
@@ -66,7 +65,7 @@ def _runner(module: ModuleOp, backend: str) -> Callable[[], object]:
 
 def _best_time(run: Callable[[], object]) -> float:
     times: list[float] = []
-    while len(times) < 2 or (sum(times) < _SECONDS_EACH and len(times) < 200):
+    while len(times) < 2 or (sum(times) < _SECONDS_EACH and len(times) < _MOST_RUNS):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
