@@ -151,6 +151,8 @@ def _check_combination(options: argparse.Namespace) -> None:
         # A model takes its shapes, and the values that decide them, from its inputs.
         if not file.endswith(".onnx"):
             forbid(["input"], reason)
+        elif options.input:
+            forbid(["arg"], "does not go with --input, which gives the types too")
         forbid(["backend"], reason)
         if options.target != "onnx":
             forbid(["weights"], reason)

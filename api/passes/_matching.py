@@ -28,7 +28,7 @@ class Match:
 
 
 def check_names(operator: type[ge.Operator], names: Collection[str]) -> None:
-    known = [part.name for part in (*operator.inputs, *operator.attrs)]
+    known = [port.name for port in operator.inputs] + [attr.name for attr in operator.attrs]
     for name in names:
         if name not in (*known, "node"):
             raise TypeError(
