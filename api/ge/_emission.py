@@ -206,6 +206,13 @@ class _Scope:
         spec = desc._spec if initial is None else spec_of_array(initial)
         variable = Variable(step, spec)
         if (first := self.variables.setdefault(variable.name, variable)) is not variable:
+            earlier: Array | None = first.step.attrs["value"]
+            if (
+                earlier is not None
+                and initial is not None
+                and earlier.tobytes() != initial.tobytes()
+            ):
+                raise step.error(f"is the same as '{first.step.name}', but has another 'value'")
             home = self.homes[Edge(step, _Y)] = Edge(first.step, _Y)
             return self.values[home]
         block = self.stage.block

@@ -11,10 +11,12 @@ import numpy as np
 from msir.dialects.diagnostics import annotated, hint, locate, where_raised
 from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.ge.extents import compatible
+from msir.dialects.ge.formats import BANNED_FORMATS
 from msir.ge._arguments import Streams, Supplier, add_hidden_arguments
 from msir.ge._emission import Variable, declared_inputs, emit
 from msir.ge._errors import GraphError, NotInferred, blaming
 from msir.ge._graph import Graph
+from msir.ge._operator import Slot
 from msir.ge._plan import Plan, Step, plan_of
 from msir.ge._tensor import Tensor
 from msir.lowering import passes
@@ -163,11 +165,18 @@ def _refuse_options(options: Mapping[str, str] | None) -> None:
         raise GraphError(f"GE's options steer its devices, and msir takes none; got {options!r}")
 
 
+def _check_layout(given: str | None, declared: str | None) -> None:
+    if given in BANNED_FORMATS or (given and declared and given != declared):
+        raise ValueError(f"it takes format {declared or 'ND'}, got {given}")
+
+
 def _fed(data: Step, declared: Spec, given: Any) -> Array:
     """A copy, since compiled code may rely on its arguments never changing."""
     try:
         array = given._array() if isinstance(given, Tensor) else np.array(given, order="C")
         found = spec_of_array(array)
+        if isinstance(given, Tensor):
+            _check_layout(given._desc._layout, data.output_descs[Slot("y")]._layout)
     except (TypeError, ValueError) as error:
         raise data.error(f"cannot be fed: {error}") from None
     if not compatible(found, declared):

@@ -15,7 +15,7 @@ from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape, form
 from msir.dialects.ge.node import Node
 from msir.dialects.ge.operator import Operator
 from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
-from msir.dialects.ge.shapes import as_tuple, relaid, window_count
+from msir.dialects.ge.shapes import as_extents, relaid, window_count
 
 __all__ = [
     "Conv2D",
@@ -152,7 +152,7 @@ class Conv2DBackpropInput(Operator):
 
     @staticmethod
     def infer(node: Node, input_size: Shape, filter: Spec, out_backprop: Spec) -> Spec:
-        geometry = Convolution.of(node, input_size, filter.shape)
+        geometry = Convolution.of(node, as_extents("input_size", input_size), filter.shape)
         check_shape("out_backprop", out_backprop.shape, geometry.result_shape)
         return Spec(input_size, accumulator(filter.dtype))
 
@@ -175,7 +175,7 @@ class Conv2DBackpropFilter(Operator):
 
     @staticmethod
     def infer(node: Node, x: Spec, filter_size: Shape, out_backprop: Spec) -> Spec:
-        geometry = Convolution.of(node, x.shape, filter_size)
+        geometry = Convolution.of(node, x.shape, as_extents("filter_size", filter_size))
         check_shape("out_backprop", out_backprop.shape, geometry.result_shape)
         return Spec(filter_size, t.F32 if x.dtype in t.HALF else x.dtype)
 
@@ -218,7 +218,8 @@ class Conv2DTranspose(AnyFloat):
     @staticmethod
     def geometry(node: Node, x: Shape, filter: Shape) -> Convolution:
         """That of the convolution whose transpose this is."""
-        asked, extra = as_tuple(node.inputs["input_size"]), node.attrs["output_padding"]
+        asked = as_extents("input_size", node.inputs["input_size"])
+        extra = node.attrs["output_padding"]
         layout = layout_of(node, "x", x)
         channels = relaid(filter, node.formats.get("filter", layout), "C")[0] * node.attrs["groups"]
         conv = Convolution.of(node, relaid((x[0], 1, 1, channels), "NHWC", layout), filter)
@@ -317,7 +318,7 @@ class DepthwiseConv2DBackpropInput(Depthwise):
 
     @staticmethod
     def infer(node: Node, input_size: Shape, filter: Spec, out_backprop: Spec) -> Spec:
-        conv, _ = Depthwise.geometry(node, input_size, filter.shape)
+        conv, _ = Depthwise.geometry(node, as_extents("input_size", input_size), filter.shape)
         check_shape("out_backprop", out_backprop.shape, conv.result_shape)
         return filter.reshaped(input_size)
 
@@ -341,7 +342,7 @@ class DepthwiseConv2DBackpropFilter(Depthwise):
 
     @staticmethod
     def infer(node: Node, input: Spec, filter_size: Shape, out_backprop: Spec) -> Spec:
-        conv, _ = Depthwise.geometry(node, input.shape, filter_size)
+        conv, _ = Depthwise.geometry(node, input.shape, as_extents("filter_size", filter_size))
         check_shape("out_backprop", out_backprop.shape, conv.result_shape)
         return Spec(filter_size, t.F32)
 

@@ -89,6 +89,8 @@ def _key(node: Node) -> list[Any]:
             return None
         if masked("shrink_axis"):
             return begin[i]
+        if not strides[i]:
+            raise ValueError(f"needs 'strides' other than 0, got {strides}")
         start, stop = None if masked("begin") else begin[i], None if masked("end") else end[i]
         return slice(start, stop, strides[i])
 

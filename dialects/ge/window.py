@@ -10,7 +10,7 @@ from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape, layo
 from msir.dialects.ge.node import Node
 from msir.dialects.ge.operator import Operator
 from msir.dialects.ge.prototype import Attr, Input, Output
-from msir.dialects.ge.shapes import normal_axes, relaid, same_padding, window_count
+from msir.dialects.ge.shapes import as_extents, normal_axes, relaid, same_padding, window_count
 
 __all__ = [
     "AvgPool",
@@ -235,7 +235,7 @@ class AvgPoolV2(AnyFloat):
 class AveragePoolGradient(AnyFloat):
     @staticmethod
     def infer(node: Node, orig_input_shape: Shape, input_grad: Spec) -> Spec:
-        x = input_grad.reshaped(orig_input_shape)
+        x = input_grad.reshaped(as_extents("orig_input_shape", orig_input_shape))
         check_shape("input_grad", input_grad.shape, MaxPoolV3.infer(node, x).shape)
         return x
 

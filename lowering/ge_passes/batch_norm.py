@@ -10,8 +10,9 @@ from xdsl.rewriter import Rewriter
 from msir.dialects import ge
 from msir.dialects.dtypes import F32
 from msir.dialects.ge.convolution import Convolution
+from msir.dialects.ge.inference import format_of
 from msir.lowering.ge_passes.known import KnownValues
-from msir.lowering.ge_passes.peephole import data_layout, made_by, spec, staged
+from msir.lowering.ge_passes.peephole import made_by, spec, staged
 from msir.lowering.rewriting import before, is_concrete, operators
 
 
@@ -39,9 +40,9 @@ class FoldBatchNorm(ModulePass):
 
 
 def _folded(norm: ge.Node, known: KnownValues) -> SSAValue | None:
-    x, layout = norm.inputs["x"], data_layout(norm)
+    x, layout = norm.inputs["x"], format_of(norm, "x")
     biases = []
-    if (added := made_by(x, "BiasAdd")) and x.has_one_use() and data_layout(added) == layout:
+    if (added := made_by(x, "BiasAdd")) and x.has_one_use() and format_of(added, "x") == layout:
         x = added.inputs["x"]
         biases.append(added.inputs["bias"])
     conv = made_by(x, "Conv2D")

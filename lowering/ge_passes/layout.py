@@ -11,9 +11,10 @@ from xdsl.passes import ModulePass
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
 from msir.dialects.ge.convolution import Convolution
+from msir.dialects.ge.inference import format_of
 from msir.dialects.ge.shapes import permutation, relaid
 from msir.lowering.ge_passes.cancel import CancelReshapes, transposed, untransposed
-from msir.lowering.ge_passes.peephole import POINTWISE, data_layout, spec
+from msir.lowering.ge_passes.peephole import POINTWISE, spec
 from msir.lowering.rewriting import before, is_concrete, operators, replace, value_of
 from msir.runtime.dispatch import evaluate
 from msir.runtime.tensor import wrap
@@ -89,7 +90,7 @@ def _pointwise(node: ge.Node, rank: int) -> Sequence[SSAValue] | None:
 
 def _reformatted(node: ge.Node) -> Sequence[SSAValue] | None:
     x = node.inputs["x"]
-    layout, formats = data_layout(node), {}
+    layout, formats = format_of(node, "x"), {}
     if node.operator is ge.Conv2D:
         geometry = Convolution.of(node, spec(x).shape, spec(node.inputs["filter"]).shape)
         layout, formats = geometry.layout, {"filter": geometry.filter_layout}

@@ -54,12 +54,6 @@ def made_by(value: SSAValue, *names: str) -> ge.Node | None:
     return None
 
 
-def data_layout(node: ge.Node) -> str:
-    """The format of `x`, which wins over `data_format`."""
-    stated = node.formats.get("x", "ND")
-    return str(node.attrs["data_format"]) if stated == "ND" else stated
-
-
 def uniform(value: SSAValue) -> Array | None:
     """The number in every element of a constant, as an array of rank 0."""
     if isinstance(value.owner, ge.BroadcastTo):

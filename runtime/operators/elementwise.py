@@ -14,6 +14,7 @@ from msir.dialects.ge.inference import channel_axis
 from msir.runtime import support
 from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions.creation import zeros_like
 from msir.runtime.functions.promotion import to_float, widened
 from msir.runtime.operators.axes import along, other_axes, total
 from msir.runtime.operators.complex_numbers import direction, larger, parts, precedes, smaller
@@ -63,10 +64,23 @@ def round_to_decimals(x: Tensor, decimals: int) -> Tensor:
     if x.dtype.kind == "complex":
         real, imaginary = (apply(ge.Round, part, decimals=decimals) for part in parts(x))
         return real + imaginary * 1j
+    if x.dtype.is_integer:
+        return x if decimals >= 0 else _nearest_multiple(x, 10**-decimals)
     unit = 10.0 ** abs(decimals)
-    if decimals >= 0:
-        return (f.round(widened(x) * unit) / unit).astype(x.dtype) if x.dtype.is_float else x
-    return (f.round(x.astype(np.float64) / unit) * unit).astype(x.dtype)
+    if decimals < 0:
+        return (f.round(x.astype(np.float64) / unit) * unit).astype(x.dtype)
+    # A number that overflows here has no digits that far after the point.
+    scaled = widened(x) * unit
+    return f.where(abs(scaled) < math.inf, (f.round(scaled) / unit).astype(x.dtype), x)
+
+
+def _nearest_multiple(x: Tensor, unit: int) -> Tensor:
+    """In integers, since Float64 lacks the low digits of a large Int64. Halves go to even."""
+    if unit > x.dtype.limits[1]:
+        return zeros_like(x)
+    count, rest = x // unit, x % unit
+    rounds_up = rest + count % 2 > unit // 2
+    return (count + rounds_up.astype(x.dtype)) * unit
 
 
 @composite(ge.Sign)

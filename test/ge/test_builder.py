@@ -270,6 +270,12 @@ def test_variables_in_different_containers_are_different():
         session.get_variable("v")
 
 
+def test_a_variable_has_one_first_value():
+    both = [node("Variable", value=np.float32(value), shared_name="v") for value in (1, 2)]
+    with pytest.raises(ge.GraphError, match="has another 'value'"):
+        runner(both, both)
+
+
 def test_updates_chain_through_their_outputs():
     v = ge.op.Variable("v").set_attr_value(ge.Tensor.from_numpy(np.float32([1, 2])))
     first = node("AssignAdd", ref=v, value=const([1, 1]))
@@ -312,6 +318,15 @@ def test_the_format_of_any_image_wins_over_data_format():
     dw = node("Conv2DBackpropFilter", x=x, filter_size=size, out_backprop=dy, **unit)
     with pytest.raises(ge.GraphError, match="'x' is NHWC and 'out_backprop' is NCHW"):
         runner([dy], [dw])
+
+
+def test_a_tensor_is_fed_in_the_format_of_its_data():
+    x, image = data([1, 2, 2, 2], format=ge.FORMAT_NCHW), normal(1, 2, 2, 2)
+    run = runner([x], [x])
+    for format in (ge.FORMAT_NCHW, ge.FORMAT_ND):
+        assert_close(run(ge.Tensor.from_numpy(image, format)), [image])
+    with pytest.raises(ge.GraphError, match="takes format NCHW, got NHWC"):
+        run(ge.Tensor.from_numpy(image, ge.FORMAT_NHWC))
 
 
 def test_inserting_casts():

@@ -54,6 +54,9 @@ MISFITS = [
     (ge.Einsum, [(THREE, ones(2))], {"equation": "i,i", "N": 2}, 'cannot apply "i,i"'),
     (ge.MatMulV2, [ones(1, 1), ones(1, 1)], {"offset_x": 1}, "reserves 'offset_w' and 'offset_x'"),
     (ge.Conv2DTranspose, [(1, 20, 8, 1), IMAGE, ones(3, 2, 2, 1)], STRIDED, "needs 'x' of shape"),
+    (ge.Conv2DBackpropInput, [(1, -2, 4, 3), IMAGE, IMAGE], STRIDED, "needs extents of 0 or more"),
+    (ge.AvgPoolGrad, [4, IMAGE], {**POOL, "padding": "SAME"}, "needs 'input_grad' of rank 4"),
+    (ge.StridedSlice, [THREE, 0, 1, 0], {}, "needs 'strides' other than 0"),
     (ge.DepthwiseConv2D, [IMAGE, ones(2, 2, 2, 1)], STRIDED, "cannot apply 2 filters"),
     (ge.AvgPool, [IMAGE], {**POOL, "padding": "CALCULATED"}, "needs 'padding' to be one of"),
     (

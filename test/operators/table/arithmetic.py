@@ -75,6 +75,19 @@ case(
 case(ge.Exp, lambda a: 2 ** (0.5 * a + 1), x(5), base=2.0, scale=0.5, shift=1.0)
 case(ge.Round, partial(np.round, decimals=1), x(5), decimals=1)
 case(ge.Round, partial(np.round, decimals=-1), given([14, 15, 25, 26]), decimals=-1, varied=())
+for values, decimals, rounded, dtype in [
+    ([2**60 + 14, -15, -25, -26], -1, [1152921504606846990, -20, -20, -30], t.I64),
+    ([2**31 - 1], -10, [0], t.I32),
+    ([3e30, 0, -np.inf], 20, [3e30, 0, -np.inf], t.F32),
+]:
+    case(
+        ge.Round,
+        lambda _, y=rounded: np.array(y),
+        given(values),
+        decimals=decimals,
+        only={dtype},
+        varied=(),
+    )
 for target in (t.F64, t.F16, t.I8, t.U64, t.BOOL):
     case(
         ge.Cast,
