@@ -396,6 +396,18 @@ def test_getters():
     assert not hasattr(conv, "set_input_z")
 
 
+def test_looking_at_graphs_shapes_and_tensors():
+    x = data([2], name="x")
+    total = node("AddN", "sum", x=[x, x, x], N=3)
+    built = graph([x], [total])
+    assert built.get_all_nodes() == [x, total] and built.find_op_by_name("sum") is total
+    assert (total.get_inputs_size(), total.get_outputs_size()) == (3, 1)
+    shape = ge.Shape([5, -1])
+    assert (shape.get_dims(), shape.get_dim(0), shape.get_dim_num()) == ([5, -1], 5, 2)
+    flags = ge.Tensor(ge.TensorDesc([2], dtype=ge.DT_BOOL), bytes([2, 0]))
+    assert (flags.to_numpy().tolist(), flags.get_data()) == ([True, False], bytes([1, 0]))
+
+
 def test_what_cannot_run_is_refused_by_name():
     x = data([2], ge.DT_QINT8)
     run = runner([x], [x])
