@@ -182,9 +182,7 @@ class Model:
             raise ValueError(f"epoch must be above initial_epoch, got {epoch} and {initial_epoch}")
         if valid_dataset is not None:
             self._check_metrics()
-        if dataset_sink_mode and sink_size < 1 and sink_size != -1:
-            raise ValueError(f"sink_size must be -1 or positive, got {sink_size}")
-        epoch_length = sink_size if dataset_sink_mode and sink_size != -1 else None
+        epoch_length = sink_size if dataset_sink_mode and sink_size > 0 else None
         epochs = zip(range(initial_epoch + 1, epoch + 1), _epochs(train_dataset, epoch_length))
         validated = _validated_epochs(valid_frequency, epoch)
         with _entered(callbacks) as listed:

@@ -143,7 +143,6 @@ def test_a_network_in_mixed_precision_takes_keywords():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"dataset_sink_mode": True, "sink_size": 0}, ValueError, "must be -1 or positive"),
         ({"valid_frequency": -1}, ValueError, "valid_frequency must be positive"),
         ({"callbacks": train.LearningRateScheduler(max)}, TypeError, "one fixed learning rate"),
     ],

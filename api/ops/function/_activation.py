@@ -92,8 +92,6 @@ def hardshrink(input: Tensor, lambd: Any = 0.5) -> Tensor:
 
 
 def softshrink(input: Tensor, lambd: Any = 0.5) -> Tensor:
-    if isinstance(lambd, int | float) and lambd < 0:
-        raise ValueError(f"lambd cannot be negative, got {lambd}")
     return f.where(abs(input) <= lambd, 0, input - f.sign(input) * lambd)
 
 

@@ -78,7 +78,6 @@ def uniform(
 
 def bernoulli(input: Tensor, p: Any = 0.5, seed: int | None = None) -> Tensor:
     """Ones with probability `p`, in the shape and dtype of `input`."""
-    control.check(as_tensor((p >= 0) & (p <= 1)), ValueError, "bernoulli needs a p from 0 to 1")
     return f.less(rand(input.shape, seed=seed), p).astype(input.dtype)
 
 
