@@ -46,7 +46,7 @@ from msir.lowering.frontend.values import (
     reachable,
     varies,
 )
-from msir.lowering.frontend.watch import Watch
+from msir.lowering.frontend.watch import Watch, is_inert
 from msir.runtime.graph import building, not_constant
 from msir.runtime.number import Number
 from msir.runtime.state import Versioned
@@ -61,6 +61,9 @@ _READING_METHODS = frozenset({
 """Of a list, a dict or a set. Any other method without a rule is taken to change it."""
 
 _CHANGING_A_BUFFER = frozenset(dir(MutableSequence)) - frozenset(dir(Sequence))
+
+_RULED = (type, BuiltinMethodType, FunctionType)
+"""The kinds of callable that can have a rule. Others need not be hashable."""
 
 _imported: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool, Any], py.Function]] = (
     weakref.WeakKeyDictionary()
@@ -254,10 +257,15 @@ class Evaluator(Machine):
         return instance
 
     def _call_directly(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        rule = builtins.FUNCTIONS.get(function) if isinstance(function, _RULED) else None
+        if rule and not kwargs and all(is_inert(value) or type(value) is type for value in args):
+            return rule(self, *args)
         is_ours = origins.module_of(function).startswith("msir")
         # msir hands the user's code to the evaluator. A memoised function is meant to run once.
         is_trusted = is_ours or (_is_memoised(function) and not varies(args, kwargs))
         with self.watch.off() if is_trusted else self.watch.on():
+            if rule:
+                return rule(self, *args, **kwargs)
             return self._call_library(function, args, kwargs, is_ours)
 
     def _call_library(
@@ -265,11 +273,6 @@ class Evaluator(Machine):
     ) -> Any:
         is_method = isinstance(function, BuiltinMethodType | MethodWrapperType)
         owner = function.__self__ if is_method else None
-        if (
-            isinstance(function, type | BuiltinMethodType | FunctionType)
-            and function in builtins.FUNCTIONS
-        ):
-            return builtins.FUNCTIONS[function](self, *args, **kwargs)
         for kind in type(owner).__mro__:
             if rule := builtins.METHODS.get((kind, getattr(function, "__name__", ""))):
                 return rule(self, owner, *args, **kwargs)

@@ -2,7 +2,6 @@
 
 import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import ModuleType
 from typing import Any, TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -22,7 +21,6 @@ from msir.lowering.frontend import (
 from msir.lowering.frontend.jumps import VALUE
 from msir.lowering.frontend.machine import Frame, Machine
 from msir.lowering.frontend.values import (
-    ATOMS,
     DEAD,
     UNBOUND,
     Choice,
@@ -32,10 +30,10 @@ from msir.lowering.frontend.values import (
     Variable,
     varies,
 )
+from msir.lowering.frontend.watch import is_inert
 from msir.lowering.rewriting import terminator
 from msir.runtime import control as checks
 from msir.runtime.cell import CellBase
-from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
@@ -48,7 +46,6 @@ _LEFT_TO_PYTHON = frozenset({
     py.Binary, py.GetAttr, py.SetAttr, py.GetItem, py.SetItem, py.Collect, py.Dict, py.Append, py.Format,
 })  # fmt: skip
 """The ops that end in one of Python's own operations, which may call a special method."""
-_INERT = (Tensor, Number, CellBase, ModuleType, *ATOMS)
 
 
 def _may_run_users_code(op: Operation, operands: Sequence[Any]) -> bool:
@@ -56,7 +53,7 @@ def _may_run_users_code(op: Operation, operands: Sequence[Any]) -> bool:
         return False
     if isinstance(op, py.GetItem) and type(operands[0]) in (Tensor, tuple, list):
         operands = operands[1:]
-    return not all(isinstance(operand, _INERT) for operand in operands)
+    return not all(map(is_inert, operands))
 
 
 def _rule(kind: type[py.PyOp]) -> Callable[[Rule], Rule]:

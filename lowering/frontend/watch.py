@@ -5,17 +5,30 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from msir.dialects.diagnostics import refusal
 from msir.lowering.frontend import origins
 from msir.lowering.frontend.guards import cell_value
-from msir.lowering.frontend.values import UNBOUND
+from msir.lowering.frontend.values import ATOMS, UNBOUND, members
+from msir.runtime.cell import CellBase
+from msir.runtime.number import Number
+from msir.runtime.tensor import Tensor
 
 _EVALUATOR = "msir.lowering.frontend.evaluator"
 
+_INERT = (Tensor, Number, CellBase, ModuleType, *ATOMS)
+_SHORT = 8
+
 Listener = Callable[[FunctionType, list[Any], dict[str, Any]], None]
+
+
+def is_inert(value: Any) -> bool:
+    """Whether it is plain at a glance that nothing done with `value` needs a watch."""
+    if type(value) is slice or (type(value) is tuple and len(value) <= _SHORT):
+        return all(map(is_inert, members(value)))
+    return isinstance(value, _INERT)
 
 
 class Watch:
