@@ -2,6 +2,7 @@
 
 import sys
 import sysconfig
+from inspect import CO_OPTIMIZED
 from types import FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -75,7 +76,7 @@ def is_users_frame(frame: FrameType) -> bool:
     was_generated = code.co_filename == "<string>" and (
         code.co_name.startswith("__") or module.startswith("namedtuple_")
     )
-    is_call = frame.f_locals is not frame.f_globals and code.co_name != "__del__"
+    is_call = bool(code.co_flags & CO_OPTIMIZED) and code.co_name != "__del__"
     return is_call and not (
         was_generated or is_library(module) or _is_installed_file(code.co_filename)
     )

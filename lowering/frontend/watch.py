@@ -18,6 +18,7 @@ from msir.runtime.tensor import Tensor
 
 _EVALUATOR = "msir.lowering.frontend.evaluator"
 
+_IMPORTER = "importlib._bootstrap"
 _INERT = (Tensor, Number, CellBase, ModuleType, *ATOMS)
 _SHORT = 8
 
@@ -78,7 +79,7 @@ class Watch:
         code = frame.f_code
         if id(code) not in self._is_users:
             self._is_users[id(code)] = code, origins.is_users_frame(frame)
-        if not self._is_users[id(code)][1] or _is_probe(frame) or self._was_heard(frame):
+        if not self._is_users[id(code)][1] or _is_probe(frame) or self._is_let_through(frame):
             return
         try:
             # Python traces nothing within a trace function, and the listener needs a watch too.
@@ -88,11 +89,11 @@ class Watch:
             raise
         self._heard = frame
 
-    def _was_heard(self, frame: FrameType) -> bool:
-        """Whether the call is part of one that the listener has let through."""
+    def _is_let_through(self, frame: FrameType) -> bool:
+        """Whether the call is part of one that the listener has heard, or of an import."""
         caller: FrameType | None = frame
         while caller is not None and caller.f_globals.get("__name__") != _EVALUATOR:
-            if caller is self._heard:
+            if caller is self._heard or caller.f_globals.get("__name__") == _IMPORTER:
                 return True
             caller = caller.f_back
         return False

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import functools
 import heapq
+import importlib
 import itertools
 import operator
 import re
@@ -187,6 +188,19 @@ def test_a_memoised_function_may_do_anything_once():
         return np.random.default_rng().random()
 
     assert ms.jit(lambda: draw(), backend="interp")() == draw()
+
+
+def test_a_library_may_import_and_make_classes(tmp_path, monkeypatch):
+    (tmp_path / "loaded_late.py").write_text(
+        "def load():\n    print()\n    return 3\nSIZE = load()"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def build():
+        kind = dataclasses.make_dataclass("Box", ["size"])
+        return kind(importlib.import_module("loaded_late").SIZE).size
+
+    assert ms.jit(build, backend="interp")() == 3
 
 
 def test_a_constexpr_function_is_guarded_through_attributes():
