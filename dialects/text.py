@@ -2,6 +2,7 @@
 
 import io
 import linecache
+import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any
@@ -16,10 +17,12 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
 from msir.dialects import ge, loop, plugins, pyfront
-from msir.dialects.diagnostics import Position, locate, location_at
+from msir.dialects.diagnostics import Position, hint, locate, location_at
 from msir.dialects.dtypes import from_mlir
 from msir.dialects.literals import dense_text
 from msir.dialects.verifier import InvalidIR, verify
+
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*')
 
 
 def new_context() -> Context:
@@ -48,20 +51,27 @@ def parse(
     try:
         module = parser.parse_module()
     except ParseError as error:
-        at, message = min(error.span.start, len(text.rstrip())), error.msg
-        if "\n" not in text[at:].rstrip() and text.count("{") > text.count("}"):
-            message = f"{message.removesuffix('.')}; the text ends before its braces close"
-        raise locate(InvalidIR(message), [parser.position(at)]) from None
+        at = min(error.span.start, len(text.rstrip()))
+        raise _invalid(error.msg, text, parser.position(at)) from None
     except RecursionError:
         raise locate(InvalidIR("nested too deeply"), [parser.position(parser.pos)]) from None
     except Exception as error:
         # xDSL lets several kinds of error out of malformed literals and attributes.
-        raise locate(InvalidIR(str(error)), [parser.position(parser.pos)]) from None
+        raise _invalid(str(error), text, parser.position(parser.pos)) from None
     if isinstance(module.location, builtin.UnknownLoc):
         module.location = location_at(parser.position(0))
     if verified:
         verify(module)
     return module
+
+
+def _invalid(message: str, text: str, position: Position) -> InvalidIR:
+    code = _STRING_OR_COMMENT.sub('""', text)
+    if position.line <= text.rstrip().count("\n") or code.count("{") <= code.count("}"):
+        return locate(InvalidIR(message), [position])
+    # What the parser makes of half a word would only mislead.
+    error = InvalidIR("the text ends before its braces close")
+    return locate(hint(error, "the file is cut short, or a '}' is missing"), [position])
 
 
 def to_text(op: Operation, *, generic: bool = False, locations: bool = False) -> str:

@@ -118,10 +118,8 @@ def _dumper(program: Program) -> passes.Observer | None:
     if settings.dump_directory is None:
         return None
     name = re.sub(r"\W", "_", getattr(program.function, "__qualname__", "function"))
-    folder, steps = (
-        Path(settings.dump_directory) / f"{next(_dump_numbers):03}_{name}",
-        itertools.count(),
-    )
+    folder = Path(settings.dump_directory) / f"{next(_dump_numbers):03}_{name}"
+    steps = itertools.count()
     folder.mkdir(parents=True, exist_ok=True)
 
     def dump(stage: str, module: ModuleOp) -> None:
@@ -142,15 +140,13 @@ class _Compiled:
         self.is_valid = self.interface.guards.compile()
         self._weights = [weight.tensor for weight in self.interface.weights]
         self._rivals = frozenset(map(id, self.interface.rivals))
+        self._has_rival_tensors = any(isinstance(rival, Tensor) for rival in self.interface.rivals)
         self._shortcut: Shortcut | None = None
         self._specs = [slot.spec for slot in signature_of(entry_function(module)).results]
-        for weight in self._weights if not tape.is_recording() else ():
-            # Or else every call would make this copy.
-            weight._data = (
-                np.asarray(weight._data, order="C")
-                if isinstance(weight, Parameter)
-                else weight._data
-            )
+        for weight in self._weights:
+            if isinstance(weight, Parameter) and not tape.is_recording():
+                # Or else every call would make this copy.
+                weight._data = np.asarray(weight._data, order="C")
         with annotated():
             self._run = Runnable(module, options.backend, after)
 
@@ -165,9 +161,7 @@ class _Compiled:
         return self._finish(results, arguments.objects)
 
     def shortcut(self, owner: Any, tensors: Sequence[Tensor]) -> Shortcut | None:
-        if self._shortcut is None and not any(
-            isinstance(rival, Tensor) for rival in self.interface.rivals
-        ):
+        if self._shortcut is None and not self._has_rival_tensors:
             self._shortcut = make_shortcut(
                 self.interface,
                 owner,
@@ -202,6 +196,11 @@ class _Compiled:
         raised.args = tuple(
             error.args[0] if isinstance(part, Template) else part for part in original.args
         )
+        if isinstance(original, OSError):
+            # These are neither in `args` nor in the instance's dict.
+            for name in ("errno", "strerror", "filename", "filename2"):
+                if (value := getattr(original, name)) is not None:
+                    setattr(raised, name, error.args[0] if isinstance(value, Template) else value)
         return locate(raised, where_raised(error))
 
 
@@ -223,12 +222,8 @@ class Cache:
     def _program(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Program:
-        return Program(
-            function,
-            args,
-            kwargs,
-            settings.strict if self._options.strict is None else self._options.strict,
-        )
+        strict = settings.strict if self._options.strict is None else self._options.strict
+        return Program(function, args, kwargs, strict)
 
     def lower(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -252,11 +247,8 @@ class Cache:
         )
         for entry in self._entries.get(key, ()):
             if entry.is_valid():
-                if (
-                    all(type(value) is Tensor for value in args)
-                    and len(arguments.tensors) == len(args)
-                    and not kwargs
-                ):
+                are_plain = not kwargs and all(type(value) is Tensor for value in args)
+                if are_plain and len(arguments.tensors) == len(args):
                     self.recent = entry.shortcut(owner, args)
                 return entry(arguments)
         return self._compile(self._program(function, args, kwargs), key)(arguments)
@@ -277,9 +269,7 @@ class Cache:
             self._order.append((key, entry))
             if len(self._order) > MOST_CACHED:
                 oldest, dropped = self._order.popleft()
-                self._entries[oldest] = [
-                    other for other in self._entries[oldest] if other is not dropped
-                ]
+                self._entries[oldest] = [e for e in self._entries[oldest] if e is not dropped]
                 if not self._entries[oldest]:
                     del self._entries[oldest]
         if self._repeats == _WARNED_AT:

@@ -38,9 +38,7 @@ def evaluate(node: Node) -> tuple[Tensor, ...]:
     graph = current_graph()
     if graph is not None:
         if not _folds(node, specs, graph):
-            if any(UNKNOWN_EXTENT in spec.shape for spec in specs) and not any(
-                UNKNOWN_EXTENT in spec.shape for spec in typed.operands
-            ):
+            if _are_static(typed.operands) and not _are_static(specs):
                 raise refusal(
                     TypeError(
                         f"the shape of what {node.operator.__name__} gives depends on its data, so it cannot be compiled"
@@ -52,6 +50,10 @@ def evaluate(node: Node) -> tuple[Tensor, ...]:
     elif tape.is_recording() and (node.operator in rules.gradient or not rules.is_composite(typed)):
         return tape.record_operator(node, lambda: _compute(node, typed, specs))
     return _compute(node, typed, specs)
+
+
+def _are_static(specs: Sequence[Spec]) -> bool:
+    return not any(UNKNOWN_EXTENT in spec.shape for spec in specs)
 
 
 def expand(node: Node, specs: Sequence[Spec]) -> tuple[Tensor, ...]:

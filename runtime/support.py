@@ -23,11 +23,9 @@ def power(a: Any, b: Any) -> Any:
     """`a ** b`. A negative power of an integer truncates."""
     if np.result_type(a, b).kind != "i":
         # With a scalar exponent NumPy takes short cuts, which are wrong at -0.0 and -inf.
-        return (
-            np.power(*map(np.array, np.broadcast_arrays(a, b)))
-            if np.any(b == 0.5)
-            else np.power(a, b)
-        )
+        if np.any(b == 0.5):
+            a, b = map(np.array, np.broadcast_arrays(a, b))
+        return np.power(a, b)
     return np.power(a, np.where(b < 0, b & 1, b)) * ((b >= 0) | (a == 1) | (a == -1))
 
 
@@ -99,13 +97,9 @@ def tensor_repr(array: Any) -> str:
 
 
 def tensor_format(array: Any, spec: str) -> str:
-    return (
-        format(array.item(), spec)
-        if spec and array.size == 1
-        else format(array, spec)
-        if spec
-        else str(array)
-    )
+    if not spec:
+        return str(array)
+    return format(array.item() if array.size == 1 else array, spec)
 
 
 def render(template: str, values: Any) -> str:
@@ -137,9 +131,10 @@ def render(template: str, values: Any) -> str:
 def failure(error: str, message: str, where: Any) -> Exception:
     """The exception of a failed Assert. `where` lists (file, line, column), callers last."""
     kind = getattr(builtins, error.partition("#")[0], None)
-    if not (isinstance(kind, type) and issubclass(kind, Exception)) or issubclass(
-        kind, UnicodeError | ExceptionGroup
-    ):
+    if not isinstance(kind, type) or not issubclass(kind, Exception):
+        kind = RuntimeError
+    # These cannot be made from a message alone.
+    if issubclass(kind, UnicodeError | ExceptionGroup):
         kind = RuntimeError
     exception: Exception = kind(message)
     vars(exception).update(_where=list(where), _assertion=error)

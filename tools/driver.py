@@ -15,7 +15,7 @@ import msir
 from msir.dialects import plugins
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, spec_of_array
 from msir.dialects.signature import entry_function, functions, signature_of
-from msir.dialects.text import to_text
+from msir.dialects.text import parse, to_text
 from msir.lowering import passes
 from msir.lowering.frontend.conversion import compiling
 from msir.runtime import backends, support
@@ -190,7 +190,7 @@ class _Driver:
             return inputs.Source(module, stored=weights)
         # A pass that repairs IR has to be handed what does not verify yet.
         repairs = any(getattr(step, "verifies_input", False) for step in self._steps[:1])
-        module = inputs.from_ir(text, verified=not repairs)
+        module = parse(text.content, text.file, verified=not repairs)
         if options.arg or (specs and _has_unknown_extents(module)):
             from msir.lowering.ge_passes.specialize import specialize
 

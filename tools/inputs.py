@@ -1,7 +1,6 @@
 """What `ms-opt` reads: IR text, or a function of a Python file."""
 
 import linecache
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -11,16 +10,12 @@ from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.dialects.diagnostics import hint, locate, unknown_name, where_raised
+from msir.dialects.diagnostics import unknown_name
 from msir.dialects.dtypes import Array, Spec
-from msir.dialects.text import parse
-from msir.dialects.verifier import InvalidIR, verify
 from msir.lowering.frontend.conversion import Program, parse_argument
 from msir.runtime.cell import CellBase
 from msir.runtime.tensor import Tensor
 from msir.tools import alias, decoding, files
-
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*')
 
 
 class Source(NamedTuple):
@@ -70,27 +65,6 @@ def read_text(path: str | None) -> Text:
     lines = [f"{line}\n" for line in text.content.split("\n")]
     linecache.cache[text.file] = (len(data), None, lines, text.file)
     return text
-
-
-def from_ir(text: Text, verified: bool) -> ModuleOp:
-    try:
-        module = parse(text.content, text.file, verified=False)
-    except InvalidIR as error:
-        if not _is_cut_short(text.content, where_raised(error)[0].line):
-            raise
-        # What the parser makes of half a word would only mislead.
-        cut = InvalidIR("the text ends before its braces close")
-        hint(cut, "the file is cut short, or a '}' is missing")
-        raise locate(cut, where_raised(error)) from None
-    if verified:
-        verify(module)
-    return module
-
-
-def _is_cut_short(content: str, failing_line: int) -> bool:
-    code = _STRING_OR_COMMENT.sub('""', content)
-    is_last = failing_line > content.rstrip().count("\n")
-    return is_last and code.count("{") > code.count("}")
 
 
 def parse_spec(text: str) -> Spec:

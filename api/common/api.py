@@ -52,20 +52,16 @@ class CompiledFunction:
         if graph.current_graph() is not None:
             return graph.call(self._function, *args, **kwargs)
         recent = self._cache.recent
-        if (
-            recent is not None
-            and not kwargs
-            and (results := recent(self._owner, args)) is not NotImplemented
-        ):
-            return results
+        if recent is not None and not kwargs:
+            results = recent(self._owner, args)
+            if results is not NotImplemented:
+                return results
         return self._cache.call(self._function, self._owner, args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> "CompiledFunction":
-        return (
-            self
-            if instance is None
-            else CompiledFunction(MethodType(self._function, instance), self._cache, instance)
-        )
+        if instance is None:
+            return self
+        return CompiledFunction(MethodType(self._function, instance), self._cache, instance)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """The function's `.pyfront`, `.ge`, `.loop`, `.numpy` and `.llvm` for these arguments."""
@@ -95,17 +91,15 @@ def jit(
     if capture_mode not in ("ast", "bytecode", "trace"):
         raise ValueError(f"capture_mode must be ast, bytecode or trace, got {capture_mode!r}")
     strict = (jit_config or JitConfig(jit_level))._strict
-    extra = [
-        step
-        for item in passes
-        for step in (
-            parse_passes(item)
-            if isinstance(item, str)
-            else [item() if isinstance(item, type) else item]
-        )
-    ]
+    extra = [step for item in passes for step in _as_passes(item)]
     options = Options(context._backend(backend), strict, tuple(extra))
     return partial(_compiled, options=options) if function is None else _compiled(function, options)
+
+
+def _as_passes(item: ModulePass | type[ModulePass] | str) -> Sequence[ModulePass]:
+    if isinstance(item, str):
+        return parse_passes(item)
+    return [item() if isinstance(item, type) else item]
 
 
 def _compiled(function: Any, options: Options) -> Any:
@@ -140,14 +134,11 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
         raise TypeError(
             f"mutable takes numbers, Tensors, and tuples, lists and dicts of them, got {type(input_data).__name__}"
         )
-    kind = (
-        MutableBool
-        if isinstance(input_data, bool)
-        else MutableInt
-        if isinstance(input_data, int)
-        else MutableFloat
-    )
-    return input_data if graph.current_graph() else kind(input_data)
+    if graph.current_graph():
+        return input_data
+    if isinstance(input_data, bool):
+        return MutableBool(input_data)
+    return MutableInt(input_data) if isinstance(input_data, int) else MutableFloat(input_data)
 
 
 ms_function, ms_class = jit, jit_class

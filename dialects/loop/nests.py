@@ -56,11 +56,8 @@ def extent_of(index: SSAValue) -> int:
 
 def identity(combine: str, dtype: DType) -> Any:
     """The value of a reduction over nothing."""
-    return (
-        {"add": 0, "mul": 1}[combine]
-        if combine in ("add", "mul")
-        else dtype.limits[combine == "min"]
-    )
+    lowest, highest = dtype.limits
+    return {"add": 0, "mul": 1, "max": lowest, "min": highest}[combine]
 
 
 class Loop(LoopOp):
@@ -173,11 +170,10 @@ class Loop(LoopOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         def integers() -> Numbers:
-            return Numbers(
-                tuple(
-                    parser.parse_comma_separated_list(Parser.Delimiter.SQUARE, parser.parse_integer)
-                )
+            listed = parser.parse_comma_separated_list(
+                Parser.Delimiter.SQUARE, parser.parse_integer
             )
+            return Numbers(tuple(listed))
 
         variables = parser.parse_comma_separated_list(
             Parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False).resolve(INDEX)
@@ -357,11 +353,13 @@ class Subscripted(LoopOp):
 
         def subscript() -> Linear:
             total = term() * -1 if parser.parse_optional_punctuation("-") else term()
-            while sign := parser.parse_optional_punctuation(
-                "+"
-            ) or parser.parse_optional_punctuation("-"):
-                total += term() * (1 if sign == "+" else -1)
-            return total
+            while True:
+                if parser.parse_optional_punctuation("+"):
+                    total += term()
+                elif parser.parse_optional_punctuation("-"):
+                    total += term() * -1
+                else:
+                    return total
 
         operands: list[SSAValue] = []
         for position in range(cls.leading):
@@ -396,6 +394,11 @@ class Access(Subscripted):
         return self.operands[0]
 
     @property
+    def is_computed(self) -> bool:
+        """Whether a subscript depends on data."""
+        return any(isinstance(index.owner, Clamp) for index in self.operands[self.leading :])
+
+    @property
     def offset(self) -> Linear:
         """The position in the buffer, in elements."""
         width = len(self.operands) - self.leading + 1
@@ -411,9 +414,9 @@ class Access(Subscripted):
             dtype_of(element) is dtype, f"{self.name} of {element.type} on a buffer of {dtype.mlir}"
         )
         require(len(self.subscripts) == len(shape), f"{self.name} needs {len(shape)} subscript(s)")
-        if isinstance(parent := self.parent_op(), Loop) and any(
-            0 in loop.extents for loop in (parent, *parent.enclosing())
-        ):
+        parent = self.parent_op()
+        loops = (parent, *parent.enclosing()) if isinstance(parent, Loop) else ()
+        if any(0 in loop.extents for loop in loops):
             return
         for axis, (subscript, extent) in enumerate(zip(self.subscripts, shape)):
             least, greatest = subscript.bounds(extent_of)

@@ -23,9 +23,8 @@ class Coalesce(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in loop.kernels(op):
             if not is_scheduled(kernel):
-                for inner in [inner for inner in kernel.walk() if isinstance(inner, loop.Loop)][
-                    ::-1
-                ]:
+                loops = [inner for inner in kernel.walk() if isinstance(inner, loop.Loop)]
+                for inner in reversed(loops):
                     coalesce(inner)
 
 

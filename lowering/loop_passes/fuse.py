@@ -4,6 +4,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from msir.dialects import loop
 from msir.dialects.loop.effects import Effects, effects_of, users
@@ -88,17 +89,14 @@ def _prepend(first: loop.Parallel, second: loop.Parallel) -> None:
     for old, new in zip(first.variables, second.variables):
         old.replace_all_uses_with(new)
     moved = [first.body.detach_op(op) for op in list(first.body.ops)]
-    second.body.insert_ops_before(
-        moved, second.body.first_op
-    ) if second.body.first_op else second.body.add_ops(moved)
+    Rewriter.insert_op(moved, InsertPoint.at_start(second.body))
     replace(first, [])
     stores: dict[tuple[SSAValue, tuple[int, ...]], loop.Store] = {}
     for access in loop.accesses(second):
         key = loop.storage_of(access.buffer), _place(access, second)
         if isinstance(access, loop.Store):
-            stores = {other: store for other, store in stores.items() if other[0] is not key[0]} | {
-                key: access
-            }
+            stores = {other: store for other, store in stores.items() if other[0] is not key[0]}
+            stores[key] = access
         elif key in stores:
             replace(access, [stores[key].operands[1]])
     for (buffer, _), store in stores.items():

@@ -21,13 +21,8 @@ class UpdateInPlace(ModulePass):
     name = "loop-update-in-place"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in [
-            block
-            for inner in op.walk()
-            if not isinstance(inner, loop.Loop)
-            for region in inner.regions
-            for block in region.blocks
-        ]:
+        owners = [inner for inner in op.walk() if not isinstance(inner, loop.Loop)]
+        for block in [block for owner in owners for r in owner.regions for block in r.blocks]:
             if any(isinstance(inner, loop.Alloc) for inner in block.ops):
                 _Merger(block).run()
 
@@ -36,9 +31,9 @@ def _copied(op: Operation) -> tuple[SSAValue, SSAValue] | None:
     """The source and the target, if `op` only copies elements to the same offsets."""
     if isinstance(op, loop.Copy):
         return loop.storage_of(op.operands[0]), loop.storage_of(op.operands[1])
-    load, store = (
-        (op.body.first_op, op.body.last_op) if isinstance(op, loop.Parallel) else (None, None)
-    )
+    if not isinstance(op, loop.Parallel):
+        return None
+    load, store = op.body.first_op, op.body.last_op
     if isinstance(load, loop.Load) and isinstance(store, loop.Store) and load.next_op is store:
         source, target = (loop.storage_of(access.buffer) for access in (load, store))
         if load.offset == store.offset and spec_of(source.type).size == spec_of(target.type).size:
@@ -78,40 +73,32 @@ class _Merger:
 
     def run(self) -> None:
         for op in list(self._block.ops):
-            if op.parent is not None and (pair := _copied(op)) and pair[0] is not pair[1]:
-                source, target = pair
-                if (
-                    self._is_local(source)
-                    and self._statements(target)[0] is op
-                    and self._can_share(source, target, None)
-                ):
-                    # The source ends here, and the target begins.
-                    self._merge(source, target)
-                elif (
-                    isinstance(op, loop.Copy)
-                    and self._is_local(source)
-                    and self._can_share(target, source, op)
-                ):
-                    # The source is the next value of the target.
-                    self._merge(source, target)
+            if op.parent is None or not (pair := _copied(op)):
+                continue
+            source, target = pair
+            if source is target or not self._is_local(source):
+                continue
+            if self._statements(target)[0] is op and self._can_share(source, target, None):
+                # The source ends here, and the target begins.
+                self._merge(source, target)
+            elif isinstance(op, loop.Copy) and self._can_share(target, source, op):
+                # The source is the next value of the target.
+                self._merge(source, target)
 
     def _can_share(self, old: SSAValue, new: SSAValue, commit: Operation | None) -> bool:
         """Whether nothing needs `old` once `new` differs from it. `commit` copies `new` back."""
         statements = self._statements(new)
         if commit is not None and statements[-1] is not commit:
             return False
-        if commit is None and not (
-            self._is_local(new) or (isinstance(new.owner, Block) and new.owner is self._block)
-        ):
+        if commit is None and not self._is_local(new) and new.owner is not self._block:
             return False
         first = next((op for op in statements if _copied(op) != (old, new)), None)
         start, end = self._order[statements[0]], self._order[commit] if commit else len(self._order)
         for op in self._statements(old):
             if start <= self._order[op] < end:
                 early = first is None or self._order[op] < self._order[first]
-                if old in effects_of(op).writes or not (
-                    early or (op is first and _reads_where_it_writes(op, old, new))
-                ):
+                is_in_time = early or (op is first and _reads_where_it_writes(op, old, new))
+                if old in effects_of(op).writes or not is_in_time:
                     return False
         return True
 

@@ -88,10 +88,6 @@ def _fill(reduction: loop.Loop, value: Operation, row: loop.Loop, store: loop.St
 
 
 def _reload(op: loop.Loop, value: Operation, row: loop.Loop, store: loop.Store) -> None:
-    replace(
-        value,
-        insert_before(
-            value, loop.Load.at([store.buffer], _subscripts(store, row, op), value.results[0].type)
-        ).results,
-    )
+    load = loop.Load.at([store.buffer], _subscripts(store, row, op), value.results[0].type)
+    replace(value, insert_before(value, load).results)
     prune(op)

@@ -19,15 +19,22 @@ from msir.lowering.loop_passes.restructure import (
     reindexed,
     split,
 )
+from msir.lowering.loop_passes.tile import is_contraction
 from msir.runtime.backends.native.program import work
 
 _MOST_POINTS = 256
 _LEAST_WORK = 1 << 20
+_LEAST_TERMS = 4096
 _BLOCKS = 16
+
+_CACHED_DEPTH = 1200
+"""A panel of about this many vectors' rows stays in the second-level cache."""
+_MOST_PARTIAL_SUMS = 1 << 18
+_LEAST_REUSE = 16
 
 
 class PartialResults(ModulePass):
-    """Reduce blocks first, if a kernel has much work but too few points to share among threads.
+    """Reduce blocks first, where points are too few to share out or a product is too deep to cache.
 
     The blocks do not depend on the number of threads, so neither does the result.
     """
@@ -36,62 +43,76 @@ class PartialResults(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in loop.kernels(op):
-            if prod(kernel.extents) <= _MOST_POINTS and not is_scheduled(kernel):
-                for inner in takewhile(
-                    lambda inner: not isinstance(inner, loop.Store | loop.Parallel | loop.For),
-                    list(kernel.body.ops),
-                ):
-                    if (
-                        isinstance(inner, loop.Reduce)
-                        and not inner_loops(inner)
-                        and _is_long(kernel, inner)
-                    ):
-                        _in_two_stages(kernel, inner)
+            if is_scheduled(kernel):
+                continue
+            for reduction in _leading_reductions(kernel):
+                if size := _shared_block(kernel, reduction) or _cached_block(kernel, reduction):
+                    _in_two_stages(kernel, reduction, size)
 
 
-def _is_long(kernel: loop.Parallel, op: loop.Reduce) -> bool:
-    terms, points = prod(op.extents), prod(kernel.extents)
-    return (
-        terms >= 16 * _BLOCKS * 16
-        and op.extents[0] >= _BLOCKS // 2
-        and points * work(op) >= _LEAST_WORK
+def _leading_reductions(kernel: loop.Parallel) -> list[loop.Reduce]:
+    """The plain reductions that come before any store."""
+    storing = (loop.Store, loop.Parallel, loop.For)
+    leading = takewhile(lambda op: not isinstance(op, storing), kernel.body.ops)
+    return [op for op in leading if isinstance(op, loop.Reduce) and not inner_loops(op)]
+
+
+def _shared_block(kernel: loop.Parallel, op: loop.Reduce) -> int | None:
+    """The size of a block along the first variable, if threads need blocks to share."""
+    points = prod(kernel.extents)
+    is_long = prod(op.extents) >= _LEAST_TERMS and op.extents[0] >= _BLOCKS // 2
+    if is_long and points <= _MOST_POINTS and points * work(op) >= _LEAST_WORK:
+        return -(-op.extents[0] // _BLOCKS)
+    return None
+
+
+def _cached_block(kernel: loop.Parallel, op: loop.Reduce) -> int | None:
+    """The same, if the tiles of a product would each fetch their shared panel from memory again."""
+    depth, points = prod(op.extents), prod(kernel.extents)
+    if depth <= _CACHED_DEPTH or not is_contraction(kernel):
+        return None
+    for load in loop.accesses(op):
+        ignored = (variable for variable in kernel.variables if not load.offset[variable])
+        if prod(map(loop.extent_of, ignored)) < _LEAST_REUSE:
+            return None
+    least = -(-depth // _CACHED_DEPTH)
+    for blocks in range(least, min(2 * least, _MOST_PARTIAL_SUMS // points) + 1):
+        if op.extents[0] % blocks == 0:
+            return op.extents[0] // blocks
+    return None
+
+
+def _in_two_stages(kernel: loop.Parallel, op: loop.Reduce, size: int) -> None:
+    op, tail = split(op, 0, size)
+    partial, type = _reduce_blocks(kernel, op), op.result.type
+    total = insert_before(
+        op, loop.Reduce.over(op.extents[:1], type, combine=op.attributes["combine"])
     )
-
-
-def _in_two_stages(kernel: loop.Parallel, op: loop.Reduce) -> None:
-    op, tail = split(op, 0, -(-op.extents[0] // _BLOCKS))
-    blocks, type = op.extents[0], op.result.type
-    spec = Spec((blocks, *kernel.extents), loop.dtype_of(op.result))
-    partial = insert_before(kernel, loop.Alloc.of((), buffer_type(spec))).result
-    first = insert_before(kernel, loop.Parallel.over(spec.shape))
-    mapping: dict[SSAValue, SSAValue] = dict(zip(kernel.variables, first.variables[1:]))
-    first.body.add_ops(
-        [
-            inner.clone(mapping)
-            for inner in (*takewhile(lambda inner: inner is not op, kernel.body.ops), op)
-        ]
-    )
-    block = first.body.last_op
-    assert isinstance(block, loop.Reduce)
-    block = reindexed(block, block.extents[1:], lambda new: [Linear.of(first.variables[0]), *new])
-    store = loop.Store.at(
-        [partial, block.result], [Linear.of(variable) for variable in first.variables]
-    )
-    first.body.add_op(store)
-    prune(first)
-
-    total = insert_before(op, loop.Reduce.over([blocks], type, combine=op.attributes["combine"]))
-    load = loop.Load.at(
-        [partial], [Linear.of(variable) for variable in (*total.variables, *kernel.variables)], type
-    )
-    total.body.add_ops([load, end := loop.Yield.of(load.results)])
-    store.location = load.location = end.location = op.location
-    result = (
-        total.result
-        if tail is None
-        else insert_before(
-            op, loop.ARITHMETIC[op.combine].of([total.result, tail.result], type)
+    load = loop.Load.at([partial], [*map(Linear.of, (*total.variables, *kernel.variables))], type)
+    end = loop.Yield.of(load.results)
+    load.location = end.location = op.location
+    total.body.add_ops([load, end])
+    result = total.result
+    if tail is not None:
+        result = insert_before(
+            op, loop.ARITHMETIC[op.combine].of([result, tail.result], type)
         ).result
-    )
     op.result.replace_all_uses_with(result)
     kernel.body.erase_op(op)
+
+
+def _reduce_blocks(kernel: loop.Parallel, op: loop.Reduce) -> SSAValue:
+    """A buffer, filled ahead of `kernel`, with the result of `op` for each value of its first variable."""
+    spec = Spec((op.extents[0], *kernel.extents), loop.dtype_of(op.result))
+    partial = insert_before(kernel, loop.Alloc.of((), buffer_type(spec))).result
+    first = insert_before(kernel, loop.Parallel.over(spec.shape))
+    mapping = dict[SSAValue, SSAValue](zip(kernel.variables, first.variables[1:]))
+    earlier = takewhile(lambda inner: inner is not op, kernel.body.ops)
+    first.body.add_ops([inner.clone(mapping) for inner in earlier])
+    first.body.add_op(block := op.clone(mapping))
+    block = reindexed(block, block.extents[1:], lambda new: [Linear.of(first.variables[0]), *new])
+    store = loop.Store.at([partial, block.result], [*map(Linear.of, first.variables)])
+    store.location = op.location
+    first.body.add_op(store)
+    prune(first)
+    return partial

@@ -11,6 +11,8 @@ from msir.dialects import loop
 from msir.runtime.backends.native.program import work
 
 _ENOUGH_TRIPS = 128
+_FEWEST_TRIPS = 16
+"""Only with fewer than this is the innermost variable shared too, which slows its loop."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,8 @@ class Thread(ModulePass):
                 continue
             trips, shared = 1, 0
             for count, (extent, step) in enumerate(zip(kernel.extents, kernel.steps), 1):
-                if (
-                    extent > step
-                    and trips < _ENOUGH_TRIPS
-                    and (trips < 16 or count < len(kernel.extents))
-                ):
+                wanted = _ENOUGH_TRIPS if count < len(kernel.extents) else _FEWEST_TRIPS
+                if extent > step and trips < wanted:
                     trips, shared = trips * ceil(extent / step), count
             if shared:
                 kernel.schedule(threads=shared)

@@ -35,6 +35,10 @@ _ACCUMULATORS_TO_HIDE_LATENCY = 10
 _STRIDED_ELEMENT = 1.5
 _SCATTERED_ELEMENT = 6
 _TRANSPOSED_ELEMENT = 0.4
+_TRANSPOSED_IN_A_TILE = 1.5
+_UNCACHED_ELEMENT = 2
+"""Writing an element to main memory, and reading it back."""
+_LAST_CACHE_BYTES = 16 << 20
 _HORIZONTAL_SUM = 6
 _HOISTED = 0.1
 """A copy that is made once still takes memory, and time in the first call."""
@@ -50,12 +54,10 @@ class Tile(VectorPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in loop.kernels(op):
-            if not is_scheduled(kernel) and _is_contraction(kernel):
-                tiling = min(
-                    _Options(kernel, self.vectors), key=lambda option: option.cost, default=None
-                )
-                if tiling is not None:
-                    _apply(kernel, tiling)
+            if is_scheduled(kernel) or not is_contraction(kernel):
+                continue
+            if options := list(_Options(kernel, self.vectors)):
+                _apply(kernel, min(options, key=lambda option: option.cost))
 
 
 class Tiling(NamedTuple):
@@ -74,7 +76,7 @@ def _reduction(kernel: loop.Loop) -> loop.Reduce:
     return reduction
 
 
-def _is_contraction(kernel: loop.Parallel) -> bool:
+def is_contraction(kernel: loop.Parallel) -> bool:
     nested = inner_loops(kernel)
     if len(nested) != 1 or not isinstance(nested[0], loop.Reduce) or inner_loops(nested[0]):
         return False
@@ -82,9 +84,7 @@ def _is_contraction(kernel: loop.Parallel) -> bool:
     return (
         0 not in (*kernel.extents, *nested[0].extents)
         and len(loads) > 1
-        and not any(
-            isinstance(index.owner, loop.Clamp) for load in loads for index in load.operands[1:]
-        )
+        and not any(load.is_computed for load in loads)
         and any(not load.offset[variable] for load in loads for variable in kernel.variables)
     )
 
@@ -125,8 +125,8 @@ class _Options:
         ]
         for shape in product(*sizes):
             tile = {variable: size for variable, (size, _) in zip(whole, shape)}
-            loads = sum(_product(tile, load) for load in self.loads)
-            cycles = max(_product(tile, None), loads, _ACCUMULATORS_TO_HIDE_LATENCY) + loads / 8
+            loads = sum(prod(size for v, size in tile.items() if load[v]) for load in self.loads)
+            cycles = max(prod(tile.values()), loads, _ACCUMULATORS_TO_HIDE_LATENCY) + loads / 8
             total += cycles * prod(trips for _, trips in shape)
         return total * self.outputs * points(self.reduction.variables) / points(whole)
 
@@ -138,82 +138,66 @@ class _Options:
             for v in self.kernel.variables
             if v is not across and not all(load[v] for load in vectors)
         ]
-        strided = (
-            sum(abs(access[across]) > 1 for access in self.epilogue)
-            * self.outputs
-            * _SCATTERED_ELEMENT
-        )
+        depth = sum(points(v for v in self.reduction.variables if load[v]) for load in vectors)
         for pieces in range(min(self.registers // 8, ceil(extent / self.width)), 0, -1):
+            lanes = pieces * self.width
             packed = [n for n in range(len(self.loads)) if self._wants_packing(n, across, pieces)]
-            panel = (
-                sum(points(v for v in self.reduction.variables if load[v]) for load in vectors)
-                * pieces
-                * self.width
-                * self.item_bytes
-            )
-            spilling = _UNCACHED_PANEL if panel > 2.5 * _CACHED_BYTES and rows else 1
+            is_spilling = rows and depth * lanes * self.item_bytes > 2.5 * _CACHED_BYTES
             packing = sum(self._packing_cycles(n, across) for n in packed)
             most = min((self.registers - pieces - 2) // pieces, _MOST_ROWS)
             for unroll in [{row: _balanced(extent_of(row), most)} for row in rows[::-1]] or [{}]:
-                yield Tiling(
-                    self._cycles(across, pieces, unroll) * spilling + packing + strided,
-                    across,
-                    min(pieces * self.width, extent),
-                    unroll,
-                    packed,
+                cost = self._cycles(across, pieces, unroll) * (
+                    _UNCACHED_PANEL if is_spilling else 1
                 )
+                cost += packing + self._epilogue_cycles(across, unroll)
+                yield Tiling(cost, across, min(lanes, extent), unroll, packed)
+
+    def _epilogue_cycles(self, across: SSAValue, unroll: dict[SSAValue, int]) -> float:
+        """What it costs that the lanes of the accesses after the reduction lie apart."""
+        return self.outputs * sum(
+            _TRANSPOSED_IN_A_TILE if any(access[row] == 1 for row in unroll) else _SCATTERED_ELEMENT
+            for access in self.epilogue
+            if abs(access[across]) > 1
+        )
 
     def _packing_cycles(self, number: int, across: SSAValue) -> float:
         load = self.loads[number]
-        transposes = any(
-            factor == 1 and extent_of(v) >= self.width for v, factor in load.terms.items()
-        )
-        each = (
-            2 / self.width
-            if load[across] == 1
-            else _TRANSPOSED_ELEMENT
-            if transposes
-            else _STRIDED_ELEMENT
-        )
-        return points(load.terms) * each * (_HOISTED if self.steady[number] else 1)
+        if load[across] == 1:
+            each = 2 / self.width
+        elif any(factor == 1 and extent_of(v) >= self.width for v, factor in load.terms.items()):
+            each = _TRANSPOSED_ELEMENT
+        else:
+            each = _STRIDED_ELEMENT
+        if self.steady[number]:
+            each *= _HOISTED
+        elif points(load.terms) * self.item_bytes > _LAST_CACHE_BYTES:
+            each += _UNCACHED_ELEMENT
+        return points(load.terms) * each
 
     def _wants_packing(self, number: int, across: SSAValue, pieces: int) -> bool:
         load = self.loads[number]
+        size = points(load.terms) * self.item_bytes
         if not load[across]:
             # Read down its columns, a large operand takes a cache line for every few elements.
             steps = [abs(load[v]) for v in self.reduction.variables if load[v]]
-            is_columns = (
-                len(steps) == 1 and steps[0] >= 128 and extent_of(across) >= 4 * pieces * self.width
-            )
-            return is_columns and points(load.terms) * self.item_bytes > 2 * _CACHED_BYTES
+            is_columns = len(steps) == 1 and steps[0] >= 128
+            has_many_panels = extent_of(across) >= 4 * pieces * self.width
+            return is_columns and has_many_panels and size > 2 * _CACHED_BYTES
         if load[across] != 1:
             return True
         # The rows of a wide operand lie so far apart that they compete for the same cache sets.
         reuse = points(v for v in self.kernel.variables if not load[v])
         is_wide = extent_of(across) > pieces * self.width
-        return (
-            is_wide
-            and reuse >= 32
-            and (self.steady[number] or points(load.terms) * self.item_bytes > _CACHED_BYTES)
-        )
+        return is_wide and reuse >= 32 and (self.steady[number] or size > _CACHED_BYTES)
 
     def _dot_products(self, across: SSAValue) -> Tiling:
         sharing = [v for v in self.kernel.variables if not all(load[v] for load in self.loads)][-2:]
         unroll: dict[SSAValue, int] = {}
         for variable in sharing:
-            room = self.registers // 2 // _product(unroll, None)
-            unroll[variable] = _balanced(
-                extent_of(variable), min(room, 4 if len(sharing) > 1 else 8)
-            )
+            most = min(self.registers // 2 // prod(unroll.values()), 4 if len(sharing) > 1 else 8)
+            unroll[variable] = _balanced(extent_of(variable), most)
         cost = self._cycles(across, 1, unroll) + self.outputs * _HORIZONTAL_SUM
         return Tiling(cost, across, min(self.width, extent_of(across)), unroll)
-
-
-def _product(tile: dict[SSAValue, int], load: Linear | None) -> int:
-    total = 1
-    for variable, count in tile.items():
-        total *= count if load is None or load[variable] else 1
-    return total
 
 
 def _apply(kernel: loop.Parallel, tiling: Tiling) -> None:
@@ -251,10 +235,8 @@ def _finish(
     across = kernel.variables[axis]
     counts = dict(zip(kernel.variables, unroll))
     vectors = [load for load in loop.accesses(_reduction(kernel)) if load.offset[across]]
-    fits = (
-        sum(points(load.offset.terms) * loop.dtype_of(load.result).bits // 8 for load in vectors)
-        <= _CACHED_BYTES
-    )
+    bits = sum(points(load.offset.terms) * loop.dtype_of(load.result).bits for load in vectors)
+    fits = bits // 8 <= _CACHED_BYTES
 
     def place(variable: SSAValue) -> int:
         if variable is across:

@@ -29,32 +29,29 @@ class Vectorize(VectorPass):
         for kernel in loop.kernels(op):
             if not is_scheduled(kernel):
                 for chosen, across in _best(kernel, vectors)[1]:
-                    lanes = min(vector_lanes(chosen, vectors) * _pieces(chosen), extent_of(across))
-                    order = [*(v for v in chosen.variables if v is not across), across]
-                    along = _transposed_with(chosen, across, lanes)
-                    unroll = [lanes if variable is along else 1 for variable in order]
-                    reordered(chosen, order).schedule(
-                        lanes=lanes, **({"unroll": unroll} if along else {})
-                    )
+                    _give_lanes(chosen, across, vectors)
+
+
+def _give_lanes(op: loop.Loop, across: SSAValue, vectors: Vectors) -> None:
+    lanes = min(vector_lanes(op, vectors) * _pieces(op), extent_of(across))
+    order = [*(v for v in op.variables if v is not across), across]
+    along = _transposed_with(op, across, lanes)
+    unroll = [lanes if variable is along else 1 for variable in order]
+    op = reordered(op, order)
+    op.schedule(lanes=lanes)
+    if along is not None:
+        op.schedule(unroll=unroll)
 
 
 def _transposed_with(op: loop.Loop, across: SSAValue, lanes: int) -> SSAValue | None:
     """A variable to unroll, so that loads along it, transposed in registers, replace a gather."""
-    if (
-        isinstance(op, loop.Parallel)
-        and not inner_loops(op)
-        and len(op.body.ops) <= _SHORT_BODY
-        and lanes >= 4
-    ):
-        for load in loop.accesses(op):
-            if (
-                isinstance(load, loop.Load)
-                and load.offset[across] not in (0, 1)
-                and lanes.bit_count() == 1
-            ):
-                return next(
-                    (v for v in op.variables if load.offset[v] == 1 and extent_of(v) >= lanes), None
-                )
+    is_plain = isinstance(op, loop.Parallel) and not inner_loops(op)
+    if not is_plain or len(op.body.ops) > _SHORT_BODY or lanes < 4 or lanes.bit_count() > 1:
+        return None
+    for load in loop.accesses(op):
+        if isinstance(load, loop.Load) and load.offset[across] not in (0, 1):
+            contiguous = (v for v in op.variables if load.offset[v] == 1)
+            return next((v for v in contiguous if extent_of(v) >= lanes), None)
     return None
 
 
@@ -63,35 +60,23 @@ def _pieces(op: loop.Loop) -> int:
     ops = list(op.walk())
     if not any(isinstance(inner, loop.Reduce) for inner in ops):
         return 1
-    return (
-        4
-        if len(ops) <= _SHORT_BODY
-        and not any(inner.name in ("loop.exp", "loop.log", "loop.tanh") for inner in ops)
-        else 2
-    )
+    needs_registers = any(inner.name in ("loop.exp", "loop.log", "loop.tanh") for inner in ops)
+    return 2 if needs_registers or len(ops) > _SHORT_BODY else 4
 
 
 def _best(op: loop.Loop, vectors: Vectors) -> tuple[float, Choice]:
     """The cheaper of lanes for one variable of `op`, and the best for each loop inside."""
     nested = [_best(inner, vectors) for inner in inner_loops(op)]
     own = sum(not isinstance(inner, loop.Loop | loop.Constant) for inner in op.body.ops)
-    options = [
-        (
-            prod(op.extents) * (own + sum(cost for cost, _ in nested)),
-            [pair for _, choice in nested for pair in choice],
-        )
-    ]
+    cost = prod(op.extents) * (own + sum(cost for cost, _ in nested))
+    options = [(cost, [pair for _, choice in nested for pair in choice])]
     width = vector_lanes(op, vectors)
     for across in () if isinstance(op, loop.For) else op.variables[::-1]:
         if (extent := extent_of(across)) > 1:
             trips = prod(op.extents) // extent * ceil(extent / width)
             closing = _HORIZONTAL_SUM if isinstance(op, loop.Reduce) else 0
-            options.append(
-                (
-                    trips * _vector_trip(op, {across}, across, min(width, extent)) + closing,
-                    [(op, across)],
-                )
-            )
+            cost = trips * _vector_trip(op, {across}, across, min(width, extent)) + closing
+            options.append((cost, [(op, across)]))
     return min(options, key=lambda option: option[0])
 
 
@@ -106,11 +91,8 @@ def _vector_trip(op: loop.Loop, varying: set[SSAValue], across: SSAValue, lanes:
                 for index in inner.operands[inner.leading :]
             )
             strided = computed or inner.offset[across] not in (0, 1)
-            cost += (
-                lanes * (_SCATTERED_LANE if isinstance(inner, loop.Store) else _GATHERED_LANE)
-                if strided
-                else 1
-            )
+            each = _SCATTERED_LANE if isinstance(inner, loop.Store) else _GATHERED_LANE
+            cost += lanes * each if strided else 1
         elif not isinstance(inner, loop.Constant):
             cost += 1
         if any(value in varying for nested in inner.walk() for value in nested.operands):

@@ -5,6 +5,7 @@ from functools import partial
 from math import prod
 from typing import TypeVar
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr, TensorType, i1
@@ -13,7 +14,7 @@ from xdsl.passes import ModulePass
 
 from msir.dialects import ge, loop
 from msir.dialects.diagnostics import located, refusal
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Shape, buffer_type, spec_of
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Shape, buffer_type, spec_of
 from msir.dialects.flags import is_flag
 from msir.dialects.ge.shapes import normal_axis
 from msir.dialects.literals import dense
@@ -22,7 +23,7 @@ from msir.lowering.ge_passes.decompose import Decompose
 from msir.lowering.rewriting import block_of, terminator
 from msir.lowering.to_loop import rules
 from msir.lowering.to_loop.checks import check_indices
-from msir.lowering.to_loop.expressions import Element
+from msir.lowering.to_loop.expressions import Element, Nest
 from msir.lowering.to_loop.fusion import Plan
 from msir.lowering.to_loop.nests import Buffer, best_layout, write_nest
 from msir.runtime.memory import check_fits
@@ -136,10 +137,9 @@ class _Conversion:
         overwritten = {loop.storage_of(target) for _, target in moves}
         for position, (source, target) in enumerate(moves):
             if loop.storage_of(source) in overwritten:
-                moves[position] = (
-                    self._add(loop.Copy.of([source, self._fresh(source.type)])).operands[1],
-                    target,
-                )
+                saved = self._fresh(source.type)
+                self._add(loop.Copy.of([source, saved]))
+                moves[position] = saved, target
         for move in moves:
             self._add(loop.Copy.of(move))
 
@@ -164,11 +164,10 @@ class _Conversion:
         end = terminator(source.block) if source.blocks else None
         if end is not None:
             self._lower(source.block, targets, offer)
-        self._add(
-            scf.ConditionOp(self._flags[end.operands[0]])
-            if isinstance(end, scf.ConditionOp)
-            else scf.YieldOp()
-        )
+        if isinstance(end, scf.ConditionOp):
+            self._add(scf.ConditionOp(self._flags[end.operands[0]]))
+        else:
+            self._add(scf.YieldOp())
         region, self._block, self._location = Region(self._block), outer, location
         return region
 
@@ -179,9 +178,8 @@ class _Conversion:
                 if self._plan.is_stored(op.results[0]):
                     self._store(op, op.results[0])
             case _ if is_flag(op):
-                self._flags[op.results[0]] = self._add(
-                    loop.Load.at(self._memory(op.operands), [], i1)
-                ).result
+                load = self._add(loop.Load.at(self._memory(op.operands), [], i1))
+                self._flags[op.results[0]] = load.result
             case scf.IfOp():
                 results = self._allocate(op.results)
                 then, otherwise = (self._region(region, results) for region in op.regions)
@@ -189,30 +187,14 @@ class _Conversion:
             case scf.WhileOp():
                 self._lower_while(op)
             case func.CallOp():
-                self._add(
-                    func.CallOp(
-                        op.callee, [*self._memory(op.operands), *self._allocate(op.results)], []
-                    )
-                )
+                buffers = [*self._memory(op.operands), *self._allocate(op.results)]
+                self._add(func.CallOp(op.callee, buffers, []))
             case ge.Print() | ge.Assert():
-                texts = (
-                    op.properties
-                    | op.attributes
-                    | {
-                        name: StringAttr(op.node().attrs[name])
-                        for name in ("format", "error")
-                        if name in op.node().attrs
-                    }
-                )
-                self._add(
-                    (loop.Print if isinstance(op, ge.Print) else loop.Assert).of(
-                        self._memory(op.operands), None, **texts
-                    )
-                )
+                self._lower_message(op)
             case ge.SortOrder():
                 self._add(loop.Sort.of([*self._memory(op.operands), *self._allocate(op.results)]))
             case ge.StackNew():
-                self._lower_empty_stack(op.results[0])
+                self._bind_constant(op.results[0], np.zeros((), np.int64))
             case ge.StackPush() | ge.StackPop():
                 kind = loop.Push if isinstance(op, ge.StackPush) else loop.Pop
                 self._add(kind.of([*self._memory(op.operands), *self._allocate(op.results)]))
@@ -220,10 +202,16 @@ class _Conversion:
                 hints = ["run ge-differentiate first"] if isinstance(op, ge.Gradient) else []
                 raise refusal(NotImplementedError(f"{op.name} cannot be compiled to loops"), *hints)
 
-    def _lower_empty_stack(self, stack: SSAValue) -> None:
-        spec = spec_of(stack.type)
-        data = loop.Data.of((), buffer_type(spec), value=dense(spec.dtype.numpy.type(0)[...]))
-        self._bind([stack], [self._add(data).result])
+    def _lower_message(self, op: ge.Operator) -> None:
+        attrs = op.node().attrs
+        # `ge` leaves defaults out, and `loop` has none.
+        texts = {name: StringAttr(attrs[name]) for name in ("format", "error") if name in attrs}
+        kind = loop.Print if isinstance(op, ge.Print) else loop.Assert
+        self._add(kind.of(self._memory(op.operands), None, **op.properties | op.attributes | texts))
+
+    def _bind_constant(self, value: SSAValue, array: Array) -> None:
+        data = loop.Data.of((), buffer_type(spec_of(value.type)), value=dense(array))
+        self._bind([value], [self._add(data).result])
 
     def _lower_while(self, op: scf.WhileOp) -> None:
         test, body = op.before_region.block, op.after_region.block
@@ -254,29 +242,14 @@ class _Conversion:
         lookup = partial(self._lookup, {})
         check_fits(spec.nbytes, f"a Tensor of shape {spec.shape}")
         if isinstance(op, ge.Const) and spec.size:
-            return self._bind(
-                [value],
-                [
-                    self._add(
-                        loop.Data.of((), buffer_type(spec), value=dense(op.node().attrs["value"]))
-                    ).result
-                ],
-            )
+            return self._bind_constant(value, op.node().attrs["value"])
         if isinstance(op, ge.Reshape) and spec.size:
-            return self._bind(
-                [value], [self._view(self._buffers[op.operands[0]].value, spec.shape)]
-            )
+            source = self._buffers[op.operands[0]].value
+            return self._bind([value], [self._view(source, spec.shape)])
         if value in self._plan.pinned:
             self._allocate([value])
         else:
-            reading = max(
-                reversed(nests),
-                key=lambda nest: (
-                    any(e.inlined is None for e in nest.elements.values()),
-                    nest.size,
-                ),
-            )
-            layout = best_layout(reading, lookup)
+            layout = best_layout(max(reversed(nests), key=_weight), lookup)
             memory = self._fresh(buffer_type(spec.reshaped([spec.shape[axis] for axis in layout])))
             self._buffers[value] = Buffer(memory, layout)
         target = self._buffers[value]
@@ -289,8 +262,10 @@ class _Conversion:
         elif type(op) in SCATTERS and spec.size:
             rows, updates = self._memory(op.operands[1:])
             rows = self._view(rows, spec_of(rows.type).shape[:1])
-            self._add(
-                loop.Scatter.of(
-                    [updates, rows, target.value], combine=StringAttr(SCATTERS[type(op)])
-                )
-            )
+            combine = StringAttr(SCATTERS[type(op)])
+            self._add(loop.Scatter.of([updates, rows, target.value], combine=combine))
+
+
+def _weight(nest: Nest) -> tuple[bool, int]:
+    """Of the nests that fill a tensor, the largest that reads memory decides its layout."""
+    return any(element.inlined is None for element in nest.elements.values()), nest.size

@@ -160,11 +160,9 @@ class Site:
         return Applied(operands[1].dtype, self.location, loop.Select, operands)
 
     def cast(self, operand: Expression, dtype: DType) -> Expression:
-        return (
-            operand
-            if operand.dtype is dtype
-            else Applied(dtype, self.location, loop.Cast, [operand])
-        )
+        if operand.dtype is dtype:
+            return operand
+        return Applied(dtype, self.location, loop.Cast, [operand])
 
     def clamp(self, operand: Expression, extent: int, outer: Index) -> Linear:
         return Linear.of(Variable(extent, self.nest.trips(outer), self.cast(operand, I64)))
@@ -182,8 +180,6 @@ class Site:
             return self.literal(loop.identity(combine, dtype), dtype)
         inner = index_over(extents, self.nest.trips(outer) * prod(extents))
         variables = variables_of(inner)
-        return (
-            Reduction(dtype, self.location, combine, outer, variables, term(inner))
-            if variables
-            else term(inner)
-        )
+        if not variables:
+            return term(inner)
+        return Reduction(dtype, self.location, combine, outer, variables, term(inner))

@@ -50,9 +50,8 @@ class Plan:
             self.pinned.add(element.value)
 
     def _visit(self, op: Operation) -> None:
-        if not isinstance(op, ge.Operator) or (
-            type(op) not in rules.element and type(op) not in rules.parts
-        ):
+        has_rule = type(op) in rules.element or type(op) in rules.parts
+        if not isinstance(op, ge.Operator) or not has_rule:
             self.pinned.update(op.operands)
             return
         (value,) = op.results
@@ -93,11 +92,10 @@ class Plan:
         for part in node.call(rules.parts[type(op)], result=spec):
             if all(variable.extent for variable in variables_of(part.at)):
                 site = self._nest(op, part)
-                site.nest.value = (
-                    site.literal(0, spec.dtype)
-                    if part.source is None
-                    else site.element(part.source, part.at)
-                )
+                if part.source is None:
+                    site.nest.value = site.literal(0, spec.dtype)
+                else:
+                    site.nest.value = site.element(part.source, part.at)
 
     def _expression(self, op: Operation, node: ge.Node, site: Site, index: Index) -> Expression:
         expression: Expression = node.call(
@@ -119,13 +117,10 @@ class Plan:
     def _cut(self, demand: Element) -> int | None:
         """Where to part the loops of a nest, so that a statistic is computed once for a row."""
         nest = demand.nest
+        if demand.value not in self._statistics or nest.product_order is not None or nest.offsets:
+            return None
         prefix = nest.prefix(demand.index)
-        free = nest.product_order is None and not nest.offsets
-        return (
-            prefix
-            if demand.value in self._statistics and free and prefix != len(nest.variables)
-            else None
-        )
+        return None if prefix == len(nest.variables) else prefix
 
     def _trips(self, demand: Element) -> int:
         if cut := self._cut(demand):
@@ -155,9 +150,8 @@ class Plan:
             # A reduction that stands alone is scheduled for its own loads.
             return repeats <= 1 and all(nest.product_order is None for nest in nests)
         beside_product = any(
-            nest.product_order is not None and nest.prefix(d.index) is None
-            for d in demands
-            for nest in [d.nest]
+            demand.nest.product_order is not None and demand.nest.prefix(demand.index) is None
+            for demand in demands
         )
         return repeats <= 1 or (len(nests) == 1 and repeats <= _MOST_REPEATS and not beside_product)
 
@@ -171,16 +165,14 @@ def _can_hold_product(demand: Element) -> bool:
         and not nest.offsets
         and set(variables_of(demand.index)) == set(nest.variables)
         and all(
-            nest.prefix(element.index) is not None
-            or element.inlined is None
-            and _is_gathered(element)
+            nest.prefix(element.index) is not None or _is_gathered(element)
             for element in nest.elements.values()
         )
     )
 
 
 def _is_gathered(element: Element) -> bool:
-    return any(variable.source for variable in variables_of(element.index))
+    return element.inlined is None and any(v.source for v in variables_of(element.index))
 
 
 def _statistics(ops: Sequence[Operation]) -> set[SSAValue]:

@@ -161,11 +161,7 @@ def reduction(
 ) -> Expression:
     shape = _shape(x)
     gone = sorted(normal_axes(axes, len(shape)))
-    kept = dict(
-        enumerate(index)
-        if keep_dims
-        else zip((a for a in range(len(shape)) if a not in gone), index)
-    )
+    kept = dict(zip((axis for axis in range(len(shape)) if keep_dims or axis not in gone), index))
     wide = t.F32 if result.dtype in t.HALF else result.dtype
 
     def term(inner: Index) -> Expression:
@@ -221,9 +217,8 @@ def _border(x: SSAValue, shape: Shape, box: Shape, begin: Sequence[int]) -> Iter
     """What of `x` lies around a box. Two sides of one thickness are one Part."""
     for axis, (extent, inner, before) in enumerate(zip(shape, box, begin)):
         after = extent - inner - before
-        for sides, thickness, start in (
-            [(2, before, 0)] if before == after else [(1, before, 0), (1, after, before + inner)]
-        ):
+        apart = [(1, before, 0), (1, after, before + inner)]
+        for sides, thickness, start in [(2, before, 0)] if before == after else apart:
             if thickness:
                 index = index_over((*box[:axis], sides, thickness, *shape[axis + 1 :]), 0)
                 across = index[axis] * (before + inner) + index[axis + 1] + start

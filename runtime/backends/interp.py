@@ -152,8 +152,6 @@ def _access(op: loop.Subscripted) -> Callable[..., Any]:
 
     if isinstance(op, loop.Index):
         return lambda values, *_: np.int64(position(values))
-    return (
-        store
-        if isinstance(op, loop.Store)
-        else lambda values, buffer, *_: buffer.flat[position(values)]
-    )
+    if isinstance(op, loop.Store):
+        return store
+    return lambda values, buffer, *_: buffer.flat[position(values)]

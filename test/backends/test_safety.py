@@ -1,6 +1,7 @@
 """Limits, threads, signals and the code cache: nothing takes the process down."""
 
 import gc
+import os
 import textwrap
 import threading
 import tracemalloc
@@ -155,6 +156,28 @@ def test_ctrl_c_stops_a_loop_and_fork_works_after_use(tmp_path):
         "16777216.0",
         "65536.0",
     ]
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+@pytest.mark.parametrize(("setting", "workers"), [("", 0), ("3", 2)])
+def test_the_pool_starts_when_needed_on_the_allowed_cpus_and_sleeps(tmp_path, setting, workers):
+    source = """
+        import time
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        before = set(os.listdir("/proc/self/task"))
+        def states():
+            started = set(os.listdir("/proc/self/task")) - before
+            return [open(f"/proc/self/task/{task}/stat").read().rpartition(")")[2][1] for task in started]
+        square = ms.jit(lambda x: x @ x)
+        square(ms.ops.ones((4, 4)))
+        print(len(states()))
+        square(ms.ops.ones((256, 256)))
+        while "R" in states():
+            time.sleep(0.01)
+        print(*states())
+    """
+    printed = run_script(source, tmp_path, f"MSIR_NUM_THREADS={setting}")
+    assert printed.split() == ["0", *"S" * workers]
 
 
 def test_results_are_not_overwritten_while_a_part_of_them_lives():

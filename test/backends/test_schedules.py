@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import msir as ms
 from msir import nn, ops
+from msir.dialects.text import parse
 from msir.dialects.verifier import verify
 from msir.lowering import passes
 from msir.runtime.backends import interp, native
@@ -32,6 +33,7 @@ CASES = {
     "matrix and vector": (lambda a, b: a @ b, None, [(37, 301), (301,)]),
     "batched product": (lambda a, b: a @ b.swapaxes(1, 2), None, [(3, 17, 9), (3, 21, 9)]),
     "distances": (lambda a, b: ((a[:, None] - b) ** 2).sum(2), None, [(101, 19), (7, 19)]),
+    "deep product": (lambda a, b: a @ b + 1, None, [(23, 2502), (2502, 35)]),
     "column sums": (lambda a: a.sum(0), None, [(1001, 77)]),
     "long sum": (lambda a: (a * a).sum(), None, [(300_007,)]),
     "variance": (lambda a: ((a - a.mean(0)) ** 2).max(0), None, [(100_003, 5)]),
@@ -56,6 +58,23 @@ def test_each_targets_schedule_compiles_for_it_and_is_right_here(case, machine):
     expected = (reference or function)(*(array.astype(np.float64) for array in arrays))
     assert_close(native.load(module, machine.vectors)(arrays), [expected.astype(np.float32)])
     assert object_code(native.to_llvm(module, machine.vectors), machine).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("bits", [128, 512])
+@pytest.mark.parametrize("rows", [2, 7, 12])
+def test_a_tile_whose_rows_lie_side_by_side_in_memory(rows, bits):
+    module = parse(f"""
+        func.func @main(%x: memref<37x29xf16>, %z: memref<29x37xf16>, %y: memref<37x29xf16> {{loop.result}}) {{
+          loop.parallel (%i, %j) in [29, 37] unroll [{rows}, 1] lanes 32 {{
+            %a = loop.load %x[%j, %i] : f16
+            %b = loop.load %z[%i, %j] : f16
+            %difference = loop.sub %a, %b : f16
+            loop.store %difference, %y[%j, %i]
+          }}
+          func.return
+        }}""")
+    x, z = normal(37, 29, dtype=np.float16), normal(29, 37, dtype=np.float16)
+    assert_close(native.load(module, Vectors(bits, 16))([x, z]), [x - z.T], tolerance=0)
 
 
 def test_the_interpreter_runs_tiled_nests():

@@ -223,3 +223,14 @@ def test_text_can_only_compute(function):
     module = parse(to_text(ms.jit(function).lower().pyfront))
     with pytest.raises((TypeError, NameError), match="read as text|is not defined"):
         passes.run([passes.ToGe()], module)
+
+
+def test_an_os_error_at_run_time_keeps_its_parts():
+    def fail(x):
+        if x > 0:
+            raise FileNotFoundError(2, "not there", "weights.bin")
+        return x
+
+    with pytest.raises(FileNotFoundError) as raised:
+        ms.jit(fail)(ms.Tensor(1))
+    assert str(raised.value) == "[Errno 2] not there: 'weights.bin'"

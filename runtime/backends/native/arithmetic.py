@@ -74,11 +74,9 @@ def to_memory(b: Builder, value: Value, dtype: DType) -> Value:
 
 
 def _rounded(b: Builder, value: Value, dtype: DType) -> Value:
-    return (
-        from_memory(b, to_memory(b, value, dtype), dtype)
-        if dtype in t.HALF and value.is_float
-        else value
-    )
+    if dtype in t.HALF and value.is_float:
+        return from_memory(b, to_memory(b, value, dtype), dtype)
+    return value
 
 
 def compute(b: Builder, function: str, dtype: DType, operands: Sequence[Value]) -> Value:

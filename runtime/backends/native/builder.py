@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
@@ -31,9 +31,8 @@ class Value(NamedTuple):
     @property
     def suffix(self) -> str:
         """This type in the name of an intrinsic."""
-        return ("" if self.lanes == 1 else f"v{self.lanes}") + _FLOATS.get(
-            self.element, self.element
-        )
+        scalar = _FLOATS.get(self.element, self.element)
+        return scalar if self.lanes == 1 else f"v{self.lanes}{scalar}"
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
@@ -100,26 +99,30 @@ class Builder:
     def shuffle(self, value: Value, lanes: Sequence[int]) -> Value:
         if len(lanes) == 1:
             return self.let(f"extractelement {value}, i32 {lanes[0]}", value.element)
-        return self.let(
-            f"shufflevector {value}, {value.type} poison, {vector(tuple(lanes), 'i32')}",
-            value.element,
-            len(lanes),
-        )
+        return self._mixed(value, value._replace(text="poison"), lanes)
+
+    def _mixed(self, a: Value, b: Value, lanes: Iterable[int]) -> Value:
+        order = vector(tuple(lanes), "i32")
+        return self.let(f"shufflevector {a}, {b}, {order}", a.element, order.lanes)
 
     def transposed(self, rows: Sequence[Value]) -> Sequence[Value]:
-        """Interleaving the two halves of a square log2(n) times transposes it."""
-        half = len(rows) // 2
-        orders = [
-            vector(tuple(start + at // 2 + at % 2 * len(rows) for at in range(len(rows))), "i32")
-            for start in (0, half)
-        ]
-        for _ in range(half.bit_length()):
+        """The columns of a matrix whose sides are powers of two.
+
+        With its elements in a row, interleaving the halves log2(rows) times transposes it.
+        """
+        count, lanes = len(rows), max(len(rows), rows[0].lanes)
+        while rows[0].lanes < lanes:
+            rows = [self._mixed(a, b, range(2 * a.lanes)) for a, b in zip(rows[::2], rows[1::2])]
+        for _ in range(count.bit_length() - 1):
             rows = [
-                self.let(f"shufflevector {a}, {b}, {order}", a.element, a.lanes)
-                for a, b in zip(rows, rows[half:])
-                for order in orders
+                self._mixed(a, b, (start + at // 2 + at % 2 * lanes for at in range(lanes)))
+                for a, b in zip(rows, rows[len(rows) // 2 :])
+                for start in (0, lanes // 2)
             ]
-        return rows
+        if count == lanes:
+            return rows
+        starts = range(0, lanes, count)
+        return [self.shuffle(row, range(at, at + count)) for row in rows for at in starts]
 
     def _matched(self, operands: Sequence[Operand], lanes: int = 1) -> list[Value]:
         values = [operand for operand in operands if isinstance(operand, Value)]
@@ -238,11 +241,9 @@ class Builder:
         return self.let(f"phi {value.type} {entries}", value.element, value.lanes)
 
     def any(self, flags: Value) -> Value:
-        return (
-            flags
-            if flags.lanes == 1
-            else self.call(f"llvm.vector.reduce.or.{flags.suffix}", [flags], "i1")
-        )
+        if flags.lanes == 1:
+            return flags
+        return self.call(f"llvm.vector.reduce.or.{flags.suffix}", [flags], "i1")
 
     def branch(
         self,

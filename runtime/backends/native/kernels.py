@@ -36,6 +36,24 @@ Point = dict[SSAValue, Piece]
 State = Sequence[Value]
 
 
+class _Patch(NamedTuple):
+    """Points that are read or written as short rows, and transposed in registers."""
+
+    points: Sequence[Point]
+    starts: Sequence[Point]
+    """The start of each lane's row."""
+
+
+def _run_round(at: int, count: int, longest: int) -> range:
+    """Of `count` points in runs whose lengths are falling powers of two, the run that holds `at`."""
+    start = 0
+    while True:
+        length = min(1 << (count - start).bit_length() - 1, longest)
+        if at < start + length:
+            return range(start, start + length)
+        start += length
+
+
 class Kernel(NamedTuple):
     body: str
     buffers: list[SSAValue]
@@ -97,17 +115,11 @@ class _Printer:
             if access.buffer not in self._pointers:
                 slot = b.offset(Value("%buffers", "ptr"), "ptr", i64(len(self._pointers)))
                 self._pointers[access.buffer] = b.load(slot, "ptr")
-        counts = [-(-extent // step) for extent, step in zip(kernel.extents, kernel.steps)][
-            : kernel.threads
-        ]
+        shared = kernel.extents[: kernel.threads]
+        counts = [-(-extent // step) for extent, step in zip(shared, kernel.steps)]
         if counts and 0 not in kernel.extents:
-            b.repeat(
-                Value("%first", "i64"),
-                Value("%end", "i64"),
-                1,
-                [],
-                lambda trip, _: self._shared(trip, counts),
-            )
+            first, end = Value("%first", "i64"), Value("%end", "i64")
+            b.repeat(first, end, 1, [], lambda trip, _: self._shared(trip, counts))
         else:
             self._run(kernel, 0, [], self._statements(kernel.body))
         b.do("ret void")
@@ -120,11 +132,9 @@ class _Printer:
             return self._run(kernel, axis, [], self._statements(kernel.body))
         step = kernel.steps[axis]
         full, rest = divmod(kernel.extents[axis], step)
-        own = (
-            b.op("urem", b.op("udiv", trip, prod(counts[axis + 1 :])), counts[axis])
-            if counts[1:]
-            else trip
-        )
+        own = trip
+        if len(counts) > 1:
+            own = b.op("urem", b.op("udiv", trip, prod(counts[axis + 1 :])), counts[axis])
         base = b.op("mul", own, step)
 
         def run(points: int) -> None:
@@ -170,12 +180,10 @@ class _Printer:
         def trip(base: Value, state: State, points: int = step) -> State:
             return self._at(op, axis, base, points, lambda: self._run(op, axis + 1, state, body))
 
-        if full:
-            state = (
-                trip(i64(0), state)
-                if full == 1
-                else self._b.repeat(i64(0), i64(full * step), step, state, trip)
-            )
+        if full == 1:
+            state = trip(i64(0), state)
+        elif full:
+            state = self._b.repeat(i64(0), i64(full * step), step, state, trip)
         return trip(i64(full * step), state, rest) if rest else state
 
     def _points(self, variables: Sequence[SSAValue]) -> Iterator[Point]:
@@ -253,15 +261,14 @@ class _Printer:
             term = self._bases.get(variable) or self._value(variable, point)
             piece = point.get(variable, Piece(0))
             fixed += piece.offset * factor
-            if term.lanes == 1:
+            if term.lanes > 1:
+                steps = b.op("mul", term, factor)
+            else:
                 base = self._advanced(base, term, factor)
-            if term.lanes > 1 or piece.lanes > 1:
-                steps = (
-                    b.op("mul", term, factor)
-                    if term.lanes > 1
-                    else vector(range(0, piece.lanes * factor, factor), "i64")
-                )
-                spread = b.op("add", spread, steps) if spread else steps
+                if piece.lanes == 1:
+                    continue
+                steps = vector(range(0, piece.lanes * factor, factor), "i64")
+            spread = b.op("add", spread, steps) if spread else steps
         return base, fixed, spread
 
     def _advanced(self, base: Value, term: Value, factor: int) -> Value:
@@ -286,13 +293,13 @@ class _Printer:
         if spread is None:
             return pointer, Piece(0)
         piece = next(piece for piece in point.values() if piece.lanes > 1)
-        return pointer if spread == vector(range(piece.lanes), "i64") else b.offset(
-            pointer, element, spread
-        ), piece
+        is_contiguous = spread == vector(range(piece.lanes), "i64")
+        return pointer if is_contiguous else b.offset(pointer, element, spread), piece
 
     def _load(self, op: loop.Load, point: Point) -> Value:
         dtype = loop.dtype_of(op.result)
-        if self._load_transposed(op, point):
+        if patch := self._patch(op, point):
+            self._load_patch(op, patch)
             return self._known[self._key(op.result, point)]
         pointer, piece = self._address(op, point)
         zeros = constant(0, arithmetic.memory_type(dtype), piece.lanes)
@@ -305,35 +312,45 @@ class _Printer:
             )
         return arithmetic.from_memory(self._b, stored, dtype)
 
-    def _load_transposed(self, op: loop.Load, point: Point) -> bool:
-        """If the points in lockstep make a square whose rows are contiguous, load all of it."""
-        b, offset, needs = self._b, self._offsets[op], self._needs[op.result]
-        across = next((v for v in needs if point[v].lanes > 1), None)
-        if (
-            across is None
-            or offset[across] in (0, 1)
-            or not all(v in self._bases for v in offset.terms)
-        ):
-            return False
+    def _patch(self, op: loop.Access, point: Point) -> _Patch | None:
+        """If the lanes of `point` lie apart, the points in lockstep that lie beside them."""
+        offset = self._offsets[op]
+        across = next((v for v in point if point[v].lanes > 1), None)
+        along = next((v for v in point if offset[v] == 1 and point[v].lanes == 1), None)
+        if across is None or along is None or offset[across] in (0, 1) or op.is_computed:
+            return None
         start, lanes, active = point[across]
-        along = next((v for v in needs if offset[v] == 1 and len(self._pieces[v]) == lanes), None)
-        if along is None or active < lanes:
-            return False
-        dtype, rows = loop.dtype_of(op.result), []
-        for lane in range(lanes):
-            pointer, _ = self._address(op, point | {across: Piece(start + lane), along: Piece(0)})
-            rows.append(b.load(pointer, arithmetic.memory_type(dtype), lanes))
-        for piece, column in zip(self._pieces[along], b.transposed(rows)):
-            self._known[self._key(op.result, point | {along: piece})] = arithmetic.from_memory(
-                b, column, dtype
-            )
-        return True
+        run = _run_round(point[along].offset, len(self._pieces[along]), lanes)
+        if active < lanes or len(run) == 1:
+            return None
+        return _Patch(
+            [point | {along: Piece(at)} for at in run],
+            [point | {across: Piece(start + at), along: Piece(run.start)} for at in range(lanes)],
+        )
+
+    def _load_patch(self, op: loop.Load, patch: _Patch) -> None:
+        b, dtype = self._b, loop.dtype_of(op.result)
+        element, length = arithmetic.memory_type(dtype), len(patch.points)
+        rows = [b.load(self._address(op, start)[0], element, length) for start in patch.starts]
+        for point, column in zip(patch.points, b.transposed(rows)):
+            self._known[self._key(op.result, point)] = arithmetic.from_memory(b, column, dtype)
+
+    def _stored(self, op: loop.Store, point: Point) -> Value:
+        value = op.operands[1]
+        return arithmetic.to_memory(self._b, self._value(value, point), loop.dtype_of(value))
+
+    def _store_patch(self, op: loop.Store, patch: _Patch) -> None:
+        b = self._b
+        columns = [b.splat(self._stored(op, point), len(patch.starts)) for point in patch.points]
+        for start, row in zip(patch.starts, b.transposed(columns)):
+            b.store(row, self._address(op, start)[0])
 
     def _store(self, op: loop.Store, point: Point) -> None:
-        b = self._b
-        value = arithmetic.to_memory(
-            b, self._value(op.operands[1], point), loop.dtype_of(op.operands[1])
-        )
+        if patch := self._patch(op, point):
+            if point == patch.points[0]:
+                self._store_patch(op, patch)
+            return
+        b, value = self._b, self._stored(op, point)
         pointer, piece = self._address(op, point)
         # LLVM 22 widens a masked store of one truncated lane, which then writes past its element.
         lanes = 1 if pointer.lanes == piece.active == 1 else piece.lanes
@@ -362,21 +379,15 @@ class _Printer:
                 for share, piece in enumerate(self._pieces[across] if across else [Piece(0)]):
                     total = totals[number * shares + share]
                     updated = self._combine(op, total, point | {across: piece} if across else point)
-                    totals[number * shares + share] = (
-                        b.select(piece.mask, updated, total)
-                        if piece.active < piece.lanes
-                        else updated
-                    )
+                    if piece.active < piece.lanes:
+                        updated = b.select(piece.mask, updated, total)
+                    totals[number * shares + share] = updated
             return totals
 
         lanes = [max([width, *(piece.lanes for piece in point.values())]) for point in points]
         known = len(self._known)
-        totals = self._run(
-            op,
-            0,
-            [arithmetic.literal(neutral, dtype, n) for n in lanes for _ in range(shares)],
-            accumulate,
-        )
+        initial = [arithmetic.literal(neutral, dtype, n) for n in lanes for _ in range(shares)]
+        totals = self._run(op, 0, initial, accumulate)
         while len(self._known) > known:
             self._known.popitem()
         for number, point in enumerate(points):
@@ -409,18 +420,13 @@ class _Printer:
 
     def _combine(self, op: loop.Reduce, total: Value, point: Point) -> Value:
         dtype, term = loop.dtype_of(op.result), op.term.owner
-        if (
-            op.combine == "add"
-            and dtype in (t.F32, t.F64)
-            and isinstance(term, loop.ARITHMETIC["mul"])
-        ):
-            return self._b.intrinsic(
-                "fmuladd", *(self._value(factor, point) for factor in term.operands), total
-            )
+        can_fuse = op.combine == "add" and dtype in (t.F32, t.F64)
+        if can_fuse and isinstance(term, loop.ARITHMETIC["mul"]):
+            factors = [self._value(factor, point) for factor in term.operands]
+            return self._b.intrinsic("fmuladd", *factors, total)
         return arithmetic.compute(self._b, op.combine, dtype, [total, self._value(op.term, point)])
 
 
 def _masked(action: str, data: Value, pointer: Value) -> str:
-    return (
-        f"llvm.masked.{action}.{data.suffix}.{'' if pointer.lanes == 1 else f'v{pointer.lanes}'}p0"
-    )
+    pointers = "p0" if pointer.lanes == 1 else f"v{pointer.lanes}p0"
+    return f"llvm.masked.{action}.{data.suffix}.{pointers}"

@@ -19,8 +19,7 @@ class Plan(NamedTuple):
 
 
 def plan(load: loop.Load, kernel: loop.Loop) -> Plan | None:
-    is_computed = any(isinstance(index.owner, loop.Clamp) for index in load.operands[1:])
-    if kernel.lanes == 1 or is_computed or spec_of(load.buffer.type).nbytes <= _LEAST_BYTES:
+    if kernel.lanes == 1 or load.is_computed or spec_of(load.buffer.type).nbytes <= _LEAST_BYTES:
         return None
     offset = load.offset
     within = Linear({v: c for v, c in offset.terms.items() if v not in kernel.variables})
@@ -39,8 +38,5 @@ def plan(load: loop.Load, kernel: loop.Loop) -> Plan | None:
     sharing = outer[outer.index(moving[-1]) + 1 :]
     counts = [-(-loop.extent_of(variable) // steps[variable]) for variable in sharing]
     tile = Linear({v: span * stride // steps[v] for v, stride in zip(sharing, strides_of(counts))})
-    return (
-        Plan(start + span, tile + within, prod(counts).bit_length() - 1)
-        if prod(counts) > 1
-        else None
-    )
+    tiles = prod(counts)
+    return Plan(start + span, tile + within, tiles.bit_length() - 1) if tiles > 1 else None

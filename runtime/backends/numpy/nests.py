@@ -127,8 +127,7 @@ def _spent_operand(op: Operation, term: Term, scope: Scope) -> SSAValue | None:
 
 def _store(op: loop.Store, scope: Scope) -> str:
     target, value = scope.view(op), scope.terms[op.operands[1]]
-    is_scattered = any(isinstance(index.owner, loop.Clamp) for index in op.operands[2:])
-    if is_scattered or not set(value.axes) <= set(target.axes):
+    if op.is_computed or not set(value.axes) <= set(target.axes):
         raise NotImplementedError(
             "the numpy back end needs each point to store to a place of its own, known beforehand"
         )

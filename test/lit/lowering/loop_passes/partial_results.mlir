@@ -18,3 +18,20 @@ func.func @many_rows_can_be_shared_as_they_are(%x: tensor<1000x5000xf32>) -> ten
   %y = ge.ReduceMax(x = %x, axes = %axis) : tensor<1000xf32>
   func.return %y : tensor<1000xf32>
 }
+
+// CHECK-LABEL: @a_deep_product_runs_in_blocks_that_stay_in_cache
+// CHECK: %[[PARTS:.*]] = loop.alloc : memref<4x48x64xf32>
+// CHECK: loop.reduce add (%{{.*}}) in [1024]
+// CHECK: loop.reduce add (%{{.*}}) in [4]
+// CHECK-NEXT: loop.load %[[PARTS]]
+func.func @a_deep_product_runs_in_blocks_that_stay_in_cache(%a: tensor<48x4096xf32>, %b: tensor<4096x64xf32>) -> tensor<48x64xf32> {
+  %y = ge.MatMul(x1 = %a, x2 = %b) : tensor<48x64xf32>
+  func.return %y : tensor<48x64xf32>
+}
+
+// CHECK-LABEL: @a_panel_that_is_used_once_needs_no_cache
+// CHECK-NOT: loop.alloc
+func.func @a_panel_that_is_used_once_needs_no_cache(%a: tensor<2x4096xf32>, %b: tensor<4096x640xf32>) -> tensor<2x640xf32> {
+  %y = ge.MatMul(x1 = %a, x2 = %b) : tensor<2x640xf32>
+  func.return %y : tensor<2x640xf32>
+}
