@@ -11,10 +11,10 @@ import tempfile
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 import numpy as np
 from llvmlite import binding
-from measure import steady_state
 from workloads import Draws
 
 import msir as ms
@@ -37,8 +37,8 @@ print(time.perf_counter() - start)
 """
 
 
-def fma_peak():
-    """FLOP/s of all threads, on chains of FMAs that touch no memory."""
+def fma_chains():
+    """A function that keeps all threads on FMAs that touch no memory, and its count of FLOP."""
     lanes, chains, trips = target.host().vectors.lanes(32), 12, 20_000_000
     vector, fma = f"<{lanes} x float>", f"@llvm.fmuladd.v{lanes}f32"
     lines = [
@@ -71,14 +71,23 @@ def fma_peak():
     )
     peak, threads = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library["peak"]), target.thread_count()
     memory = np.full((threads, 64), 1e-30, np.float32)
-    with ThreadPoolExecutor(threads) as pool:
-        seconds = steady_state(lambda: list(pool.map(peak, (row.ctypes.data for row in memory))), 1)
-    return 2 * lanes * chains * trips * threads / seconds
+    pool = ThreadPoolExecutor(threads)
+
+    def run(_keeps_the_code=library):
+        list(pool.map(peak, (row.ctypes.data for row in memory)))
+
+    return run, 2 * lanes * chains * trips * threads
+
+
+def rate(run, flop):
+    start = time.perf_counter()
+    run()
+    return flop / (time.perf_counter() - start)
 
 
 def shares_of_peak():
-    draws, peak = Draws(), fma_peak()
-    print(f"FMA peak: {peak / 1e9:.0f} GFLOP/s")
+    """The peak and the work take turns, since a virtual machine's speed changes by the second."""
+    draws, peak = Draws(), fma_chains()
     a, x = ms.Tensor(draws.array(2048, 2048)), ms.Tensor(draws.array(8, 128, 56, 56))
     product, conv = ms.jit(lambda a: a @ a), ms.jit(nn.Conv2d(128, 128, 3))
     for name, run, flop in [
@@ -86,7 +95,11 @@ def shares_of_peak():
         ("3x3 convolution, 8x128x56x56", lambda: conv(x), 2 * x.size * 128 * 9),
     ]:
         run()
-        print(f"{name}: {flop / steady_state(run, 1) / peak:.0%} of peak")
+        turns = [(rate(*peak), rate(run, flop)) for _ in range(25)]
+        share = median(work / most for most, work in turns)
+        print(
+            f"{name}: {share:.0%} of a peak of {median(most for most, _ in turns) / 1e9:.0f} GFLOP/s"
+        )
 
 
 def start_up(python, package):
@@ -144,14 +157,14 @@ def arena_overhead(workload):
 
 if __name__ == "__main__":
     shares_of_peak()
-    ours = start_up(sys.executable, "msir")
-    theirs = (
-        f", {ours / start_up(sys.argv[1], 'mindspore'):.2f} of MindSpore's" if sys.argv[1:] else ""
-    )
-    print(f"import and a first tiny call: {ours:.2f} s{theirs}")
-    for what, traced in [("time", False), ("memory", True)]:
-        print(
-            f"compile {what}, 200 layers over 20: {compile_cost(200, traced) / compile_cost(20, traced):.1f}"
-        )
+    pythons = dict(zip(("msir", "mindspore"), (sys.executable, *sys.argv[1:])))
+    starts = [{name: start_up(python, name) for name, python in pythons.items()} for _ in range(5)]
+    print(f"import and a first tiny call: {median(each['msir'] for each in starts):.2f} s")
+    if "mindspore" in pythons:
+        share = median(each["msir"] / each["mindspore"] for each in starts)
+        print(f"import and a first tiny call, over MindSpore's: {share:.2f}")
+    for what, traced, turns in [("time", False, 3), ("memory", True, 1)]:
+        ratio = median(compile_cost(200, traced) / compile_cost(20, traced) for _ in range(turns))
+        print(f"compile {what}, 200 layers over 20: {ratio:.1f}")
     for name in ("resnet18", "lenet_step"):
         print(f"arena of {name} over its peak of live bytes: {arena_overhead(name):.2f}")

@@ -1,7 +1,15 @@
-"""Operands that are written without their types."""
+"""What the ops of our dialects share: a quick `isinstance`, and operands without their types."""
+
+from abc import ABCMeta
 
 from xdsl.ir import SSAValue
 from xdsl.parser import Parser
+
+
+class OpClass(ABCMeta):
+    """Passes ask for an op's class all the time, and `ABCMeta` is several times slower to answer."""
+
+    __instancecheck__ = type.__instancecheck__
 
 
 def parse_operand(parser: Parser) -> SSAValue:

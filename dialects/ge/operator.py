@@ -24,7 +24,7 @@ from msir.dialects.ge.checks import check_formats, check_results, check_sources
 from msir.dialects.ge.node import Node, nearest
 from msir.dialects.ge.prototype import Attr, Port, Subgraph
 from msir.dialects.literals import array_of
-from msir.dialects.operands import parse_operand
+from msir.dialects.operands import OpClass, parse_operand
 
 OPERATORS: dict[str, type[Operator]] = {}
 WITH_SUBGRAPHS: dict[str, type[Operator]] = {}
@@ -34,7 +34,7 @@ _SEGMENTS = "operandSegmentSizes"
 _FORMATS = "formats"
 
 
-class Operator(Operation):
+class Operator(Operation, metaclass=OpClass):
     """`%y = ge.Name(port = %x, dynamic = [%a, %b]) {attribute = 1} : tensor<2xf32>`
 
     A subclass declares its prototype, and `infer`, a rule (see `Node.call`) from the Specs of

@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of
-from msir.dialects.operands import parse_operand
+from msir.dialects.operands import OpClass, parse_operand
 
 
 @irdl_attr_definition
@@ -43,7 +43,7 @@ def buffer_spec(value: SSAValue) -> Spec:
     return spec
 
 
-class LoopOp(Operation):
+class LoopOp(Operation, metaclass=OpClass):
     """`%r = loop.name %a, %b {attribute = ...} : type`"""
 
     traits = traits_def()

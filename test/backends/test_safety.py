@@ -97,7 +97,7 @@ def doubles(x):
         (nests_loops, (machine, "MOST_STEPS"), "1000 steps"),
         (unrolls_operators, (machine, "MOST_OPERATORS"), "1000 operators"),
         (nests_conditions, None, "nested more than"),
-        (doubles, None, "cannot be made at compile time"),
+        pytest.param(doubles, None, "cannot be made at compile time", marks=pytest.mark.slow),
     ],
 )
 def test_compiling_has_limits(function, limit, message, monkeypatch):
@@ -107,6 +107,7 @@ def test_compiling_has_limits(function, limit, message, monkeypatch):
         ms.jit(function)(ms.Tensor(1.0))
 
 
+@pytest.mark.slow
 def test_a_chain_of_20000_operators_compiles():
     def chain(x):
         for _ in [0] * 10_000:

@@ -62,6 +62,7 @@ def unknown_extents(shape):
 
 
 @pytest.mark.parametrize(("declared", "rows"), [(unknown_batch, 3), (unknown_extents, 1)])
+@pytest.mark.slow
 def test_specialising_gives_the_types_of_the_table(declared, rows):
     faults, undecided = [], set()
     for name in sorted(CASES.keys() - NOT_LIKE_THE_OTHERS):

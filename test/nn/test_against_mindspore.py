@@ -19,6 +19,7 @@ def test_an_optimizer_or_schedule_steps_as_in_mindspore(case):
 
 
 @pytest.mark.parametrize("case", script("zoo").cases)
+@pytest.mark.slow
 def test_a_model_compiled_for_native_gives_the_values_and_gradients_of_mindspore(case):
     ms.set_context(mode=ms.GRAPH_MODE)
     check("zoo", case, 1e-4)

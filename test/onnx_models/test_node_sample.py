@@ -2,9 +2,11 @@
 
 from collections import Counter
 
+import pytest
 from onnx_models.node_tests import FAILURES, node_tests, outcome
 
 
+@pytest.mark.slow
 def test_a_sample_passes_or_is_refused_by_name():
     outcomes = {case.name: outcome(case) for case in node_tests()[::19]}
     assert not {name: why for name, (verdict, why) in outcomes.items() if verdict in FAILURES}

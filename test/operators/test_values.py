@@ -61,13 +61,24 @@ def check(case, dtype, actual, expected, where):
             raise
 
 
+def one_dtype_in_turn(case, row):
+    return [list(case.dtypes)[row % len(case.dtypes)]]
+
+
+def every_dtype(case, row):
+    return case.dtypes
+
+
+@pytest.mark.parametrize(
+    "dtypes", [one_dtype_in_turn, pytest.param(every_dtype, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("name", CASES)
-def test_values(name):
+def test_values(name, dtypes):
     cases = CASES[name]
     expected = {
         (row, dtype): case.expected(dtype)
         for row, case in enumerate(cases)
-        for dtype in case.dtypes
+        for dtype in dtypes(case, row)
     }
     for (row, dtype), wanted in expected.items():
         found = dispatch.evaluate(cases[row].node(dtype))
