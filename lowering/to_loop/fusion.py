@@ -21,6 +21,7 @@ from msir.runtime.scalars import REDUCTIONS
 
 _DEEPEST_EXPRESSION = 64
 _MOST_ELEMENTS = 256
+_MANY_CHANNELS = 16
 _MOST_REPEATS = 3
 """Within one nest the operands are still in cache, so computing again beats storing."""
 
@@ -62,6 +63,9 @@ class Plan:
         if not spec.size or (isinstance(op, ge.Const) and not is_splat(node.attrs["value"])):
             self.pinned.add(value)
         elif type(op) in rules.parts:
+            if any(map(_is_widely_convolved, demands)):
+                # A padded image is copied anyway, and its windows are read best with channels last.
+                self.pinned.add(value)
             self._store_parts(op, node)
         elif self._inline(op, node, demands) and value not in self.pinned:
             return
@@ -169,6 +173,14 @@ def _can_hold_product(demand: Element) -> bool:
             for element in nest.elements.values()
         )
     )
+
+
+def _is_widely_convolved(element: Element) -> bool:
+    """Whether a contraction slides over the tensor, from many channels to many."""
+    free, used = set(element.nest.product_order or ()), set(variables_of(element.index))
+    slides = any(free & {*at.terms} and {*at.terms} - free for at in element.index[:-1])
+    outputs = prod(variable.extent for variable in free - used)
+    return slides and min(outputs, spec_of(element.value.type).shape[-1]) >= _MANY_CHANNELS
 
 
 def _is_gathered(element: Element) -> bool:

@@ -385,6 +385,8 @@ class _Printer:
             return totals
 
         lanes = [max([width, *(piece.lanes for piece in point.values())]) for point in points]
+        for access in prefetch.scattered_accesses(op, self._kernel):
+            self._prefetch_lanes(access)
         known = len(self._known)
         initial = [arithmetic.literal(neutral, dtype, n) for n in lanes for _ in range(shares)]
         totals = self._run(op, 0, initial, accumulate)
@@ -412,11 +414,26 @@ class _Printer:
                 position = b.op("lshr", position, plan.shift)
                 for variable, factor in plan.start.terms.items():
                     position = self._advanced(position, self._bases[variable], factor)
-                element = arithmetic.memory_type(loop.dtype_of(load.result))
-                target = b.offset(
-                    self._pointers[load.buffer], element, b.op("add", position, plan.start.constant)
-                )
-                b.call("llvm.prefetch.p0", [target, *(constant(n, "i32") for n in (0, 2, 1))])
+                self._fetch(load, b.op("add", position, plan.start.constant))
+
+    def _prefetch_lanes(self, op: loop.Access) -> None:
+        """Fetch the last row of this tile, which ends in the line that no tile has met yet."""
+        b, across = self._b, self._kernel.variables[-1]
+        last = {v: self._pieces[v][-1] for v in self._kernel.variables} | {across: Piece(0)}
+        base, fixed, _ = self._position(op, last)
+        start, stride = b.op("add", base, fixed), self._offsets[op][across]
+
+        def fetch(lane: Value, state: State) -> State:
+            self._fetch(op, b.op("add", start, b.op("mul", lane, stride)))
+            return state
+
+        b.repeat(i64(0), i64(sum(piece.active for piece in self._pieces[across])), 1, [], fetch)
+
+    def _fetch(self, op: loop.Access, position: Value) -> None:
+        element = arithmetic.memory_type(t.spec_of(op.buffer.type).dtype)
+        target = self._b.offset(self._pointers[op.buffer], element, position)
+        # For reading, into the second-level cache, as data.
+        self._b.call("llvm.prefetch.p0", [target, *(constant(n, "i32") for n in (0, 2, 1))])
 
     def _combine(self, op: loop.Reduce, total: Value, point: Point) -> Value:
         dtype, term = loop.dtype_of(op.result), op.term.owner

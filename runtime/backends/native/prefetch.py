@@ -8,6 +8,7 @@ from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.linear import Linear, strides_of
 
 _LEAST_BYTES = 512 << 10
+_LINE_ELEMENTS = 16
 
 
 class Plan(NamedTuple):
@@ -16,6 +17,24 @@ class Plan(NamedTuple):
     start: Linear
     position: Linear
     shift: int = 0
+
+
+def scattered_accesses(reduction: loop.Reduce, kernel: loop.Loop) -> list[loop.Access]:
+    """What follows a tile's reduction and takes a cache line for each lane.
+
+    The hardware does not follow so many streams, so they are fetched while the tile is summed.
+    """
+    if reduction.parent_op() is not kernel or kernel.lanes == 1 or max(kernel.unroll) == 1:
+        return []
+    return [
+        op
+        for op in kernel.body.ops
+        if isinstance(op, loop.Access)
+        and reduction.is_before_in_block(op)
+        and not op.is_computed
+        and abs(op.offset[kernel.variables[-1]]) >= _LINE_ELEMENTS
+        and spec_of(op.buffer.type).nbytes > _LEAST_BYTES
+    ]
 
 
 def plan(load: loop.Load, kernel: loop.Loop) -> Plan | None:
