@@ -404,17 +404,22 @@ class _Printer:
             self._known[self._key(op.result, point)] = total
 
     def _prefetch(self, op: loop.Reduce) -> None:
-        """Fetch the next tile of each large operand, a little on each step of this one."""
-        b = self._b
-        for load in op.body.ops:
-            if isinstance(load, loop.Load) and (plan := prefetch.plan(load, self._kernel)):
-                position = i64(plan.position.constant)
-                for variable, factor in plan.position.terms.items():
-                    position = self._advanced(position, self._bases[variable], factor)
-                position = b.op("lshr", position, plan.shift)
-                for variable, factor in plan.start.terms.items():
-                    position = self._advanced(position, self._bases[variable], factor)
-                self._fetch(load, b.op("add", position, plan.start.constant))
+        """What one step of a tile's reduction fetches for later steps."""
+        b, kernel = self._b, self._kernel
+        for load in (inner for inner in op.body.ops if isinstance(inner, loop.Load)):
+            for distance in prefetch.next_lines(load, op, kernel):
+                self._fetch(load, self._at_bases(load.offset + distance), prefetch.Level.FIRST)
+            if plan := prefetch.next_tile(load, kernel):
+                position = b.op("lshr", self._at_bases(plan.position), plan.shift)
+                position = b.op("add", self._at_bases(plan.start), position)
+                self._fetch(load, position, prefetch.Level.SECOND)
+
+    def _at_bases(self, index: Linear) -> Value:
+        """The value of `index` at the first of the points in lockstep."""
+        total = i64(0)
+        for variable, factor in index.terms.items():
+            total = self._advanced(total, self._bases[variable], factor)
+        return self._b.op("add", total, index.constant)
 
     def _prefetch_lanes(self, op: loop.Access) -> None:
         """Fetch the last row of this tile, which ends in the line that no tile has met yet."""
@@ -424,16 +429,16 @@ class _Printer:
         start, stride = b.op("add", base, fixed), self._offsets[op][across]
 
         def fetch(lane: Value, state: State) -> State:
-            self._fetch(op, b.op("add", start, b.op("mul", lane, stride)))
+            self._fetch(op, b.op("add", start, b.op("mul", lane, stride)), prefetch.Level.SECOND)
             return state
 
         b.repeat(i64(0), i64(sum(piece.active for piece in self._pieces[across])), 1, [], fetch)
 
-    def _fetch(self, op: loop.Access, position: Value) -> None:
+    def _fetch(self, op: loop.Access, position: Value, level: prefetch.Level) -> None:
         element = arithmetic.memory_type(t.spec_of(op.buffer.type).dtype)
         target = self._b.offset(self._pointers[op.buffer], element, position)
-        # For reading, into the second-level cache, as data.
-        self._b.call("llvm.prefetch.p0", [target, *(constant(n, "i32") for n in (0, 2, 1))])
+        # The 0 and the 1 mean reading, and data.
+        self._b.call("llvm.prefetch.p0", [target, *(constant(n, "i32") for n in (0, level, 1))])
 
     def _combine(self, op: loop.Reduce, total: Value, point: Point) -> Value:
         dtype, term = loop.dtype_of(op.result), op.term.owner

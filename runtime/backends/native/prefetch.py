@@ -1,5 +1,7 @@
 """What a register tile should fetch ahead. A prefetch cannot fault, so it may run past the end."""
 
+from collections.abc import Iterator
+from enum import IntEnum
 from math import prod
 from typing import NamedTuple
 
@@ -7,47 +9,67 @@ from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.linear import Linear, strides_of
 
-_LEAST_BYTES = 512 << 10
-_LINE_ELEMENTS = 16
+_LINE_BYTES = 64
+_FIRST_LEVEL_BYTES = 16 << 10
+_SECOND_LEVEL_BYTES = 512 << 10
+"""An operand of these sizes stays in that cache beside the rest."""
+_STEPS_AHEAD = 8
+_FEW_TILES = 32
+"""With more tiles to a panel, waiting for it once costs less than fetching it on every step."""
+
+
+class Level(IntEnum):
+    """The cache to fetch into, in LLVM's numbers."""
+
+    FIRST = 3
+    SECOND = 2
 
 
 class Plan(NamedTuple):
-    """Fetch the element at `start + (position >> shift)`."""
+    """On each step, fetch the element at `start + (position >> shift)`."""
 
     start: Linear
     position: Linear
     shift: int = 0
 
 
-def scattered_accesses(reduction: loop.Reduce, kernel: loop.Loop) -> list[loop.Access]:
-    """What follows a tile's reduction and takes a cache line for each lane.
-
-    The hardware does not follow so many streams, so they are fetched while the tile is summed.
-    """
-    if reduction.parent_op() is not kernel or kernel.lanes == 1 or max(kernel.unroll) == 1:
-        return []
-    return [
-        op
-        for op in kernel.body.ops
-        if isinstance(op, loop.Access)
-        and reduction.is_before_in_block(op)
-        and not op.is_computed
-        and abs(op.offset[kernel.variables[-1]]) >= _LINE_ELEMENTS
-        and spec_of(op.buffer.type).nbytes > _LEAST_BYTES
-    ]
+def _is_tiled(kernel: loop.Loop) -> bool:
+    return kernel.lanes > 1 and max(kernel.unroll) > 1
 
 
-def plan(load: loop.Load, kernel: loop.Loop) -> Plan | None:
-    if kernel.lanes == 1 or load.is_computed or spec_of(load.buffer.type).nbytes <= _LEAST_BYTES:
+def _is_large(access: loop.Access) -> bool:
+    return not access.is_computed and spec_of(access.buffer.type).nbytes > _SECOND_LEVEL_BYTES
+
+
+def _item_bytes(access: loop.Access) -> int:
+    return spec_of(access.buffer.type).dtype.bits // 8
+
+
+def next_lines(load: loop.Load, reduction: loop.Reduce, kernel: loop.Loop) -> Iterator[int]:
+    """How far ahead of `load` lie the lines of a panel that is too long for the first-level cache."""
+    if not _is_tiled(kernel) or load.is_computed or not reduction.variables:
+        return
+    offset, size = load.offset, _item_bytes(load)
+    is_shared = not any(offset[v] for v, count in zip(kernel.variables, kernel.unroll) if count > 1)
+    is_long = prod(reduction.extents) * kernel.lanes * size > _FIRST_LEVEL_BYTES
+    if offset[kernel.variables[-1]] == 1 and is_shared and is_long:
+        start = _STEPS_AHEAD * offset[reduction.variables[-1]]
+        yield from range(start, start + kernel.lanes, _LINE_BYTES // size)
+
+
+def next_tile(load: loop.Load, kernel: loop.Loop) -> Plan | None:
+    """How to fetch what a large operand gives next, a little on each step."""
+    if kernel.lanes == 1 or not _is_large(load):
         return None
     offset = load.offset
     within = Linear({v: c for v, c in offset.terms.items() if v not in kernel.variables})
     start = offset + within * -1
-    span = within.bounds(loop.extent_of)[1] + min(within.terms.values(), default=0)
+    least_step = min(within.terms.values(), default=0)
+    span = within.bounds(loop.extent_of)[1] + least_step
     *outer, across = kernel.variables
     steps = dict(zip(outer, kernel.unroll))
     moving = [variable for variable in outer if offset[variable]]
-    if not moving or offset[moving[-1]] != span or min(within.terms.values(), default=0) <= 0:
+    if not moving or offset[moving[-1]] != span or least_step <= 0:
         return None
     if not offset[across]:
         # The hardware sees the rows of a tile as many short streams; together they are one block.
@@ -56,6 +78,24 @@ def plan(load: loop.Load, kernel: loop.Loop) -> Plan | None:
     # The next panel is spread over all the tiles that use this one.
     sharing = outer[outer.index(moving[-1]) + 1 :]
     counts = [-(-loop.extent_of(variable) // steps[variable]) for variable in sharing]
+    if not 1 < prod(counts) <= _FEW_TILES:
+        return None
     tile = Linear({v: span * stride // steps[v] for v, stride in zip(sharing, strides_of(counts))})
-    tiles = prod(counts)
-    return Plan(start + span, tile + within, tiles.bit_length() - 1) if tiles > 1 else None
+    return Plan(start + span, tile + within, prod(counts).bit_length() - 1)
+
+
+def scattered_accesses(reduction: loop.Reduce, kernel: loop.Loop) -> list[loop.Access]:
+    """What follows a tile's reduction and takes a cache line for each lane.
+
+    The hardware does not follow so many streams, so they are fetched while the tile is summed.
+    """
+    if reduction.parent_op() is not kernel or not _is_tiled(kernel):
+        return []
+    return [
+        op
+        for op in kernel.body.ops
+        if isinstance(op, loop.Access)
+        and reduction.is_before_in_block(op)
+        and _is_large(op)
+        and abs(op.offset[kernel.variables[-1]]) * _item_bytes(op) >= _LINE_BYTES
+    ]
