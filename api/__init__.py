@@ -4,6 +4,7 @@ Names load on first use, so that importing one layer does not import those above
 """
 
 import gc
+import sys
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
@@ -27,14 +28,19 @@ _BORROWED = {"constexpr": "ops"}
 
 
 def _load(submodule: str) -> Any:
-    """Importing makes many objects and little garbage, so the collector waits."""
-    was_collecting = gc.isenabled()
+    """Importing makes many objects and little garbage, so the collector is spared them."""
+    name = f"msir.{submodule}"
+    if name in sys.modules or not gc.isenabled():
+        return import_module(name)
     gc.disable()
     try:
-        return import_module(f"msir.{submodule}")
+        return import_module(name)
     finally:
-        if was_collecting:
-            gc.enable()
+        if not gc.get_freeze_count():
+            # This moves them to the oldest generation without walking them.
+            gc.freeze()
+            gc.unfreeze()
+        gc.enable()
 
 
 def __getattr__(name: str) -> Any:

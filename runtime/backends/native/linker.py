@@ -27,7 +27,7 @@ _library_numbers = count()
 
 
 @cache
-def _target_machine(machine: Machine) -> Any:
+def _target_machine(machine: Machine, level: int) -> Any:
     if machine == host():
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
@@ -36,25 +36,24 @@ def _target_machine(machine: Machine) -> Any:
         binding.initialize_all_asmprinters()
     target = binding.Target.from_triple(machine.triple)
     return target.create_target_machine(
-        machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
+        machine.cpu, machine.features, opt=level, reloc="pic", codemodel="small"
     )
 
 
-def object_code(text: str, machine: Machine) -> bytes:
+def object_code(text: str, machine: Machine, level: int = 2) -> bytes:
     """Code generation alone: the text is vectorised already, and LLVM's optimiser gains little."""
     with compilation:
+        target = _target_machine(machine, level)
         module = binding.parse_assembly(text, binding.create_context())
-        module.triple, module.data_layout = (
-            machine.triple,
-            str(_target_machine(machine).target_data),
-        )
+        module.triple, module.data_layout = machine.triple, str(target.target_data)
         module.verify()
-        return bytes(_target_machine(machine).emit_object(module))
+        return bytes(target.emit_object(module))
 
 
 @cache
 def _jit() -> Any:
-    _target_machine(host())
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
     jit = binding.create_lljit_compiler(use_jit_link=True)
     # Freeing it at exit would unmap the code in which the pool's threads wait.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(jit))
@@ -79,8 +78,10 @@ def _support(file: str) -> dict[str, int]:
     """The addresses of what a file exports."""
     threads = thread_count()
     text = Path(__file__).with_name(file).read_text()
-    code = cached_for_host(text, lambda: object_code(text, host()))
-    library = _link(code, _SUPPORT[file], {} if file == "call.ll" else _support("call.ll"))
+    # Every first call waits for `call.ll`, which is little but calls and gains nothing by effort.
+    is_base = file == "call.ll"
+    code = cached_for_host(text, lambda: object_code(text, host(), level=0 if is_base else 2))
+    library = _link(code, _SUPPORT[file], {} if is_base else _support("call.ll"))
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     if file == "pool.ll":
         start = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library["msir_start"])
