@@ -22,6 +22,7 @@ __all__ = [
 
 STRICT, COMPATIBLE, LAX = 0, 1, 2
 
+_WITH_EFFECT = frozenset({"mode", "jit_syntax_level", "backend", "save_graphs", "save_graphs_path"})
 # These concern a device, or tune MindSpore's own compiler, and change no result.
 _WITHOUT_EFFECT = frozenset({
     "ascend_config", "check_bprop", "compile_cache_path", "deterministic", "device_id", "device_target",
@@ -99,12 +100,8 @@ def _backend(name: str | None) -> str | None:
 
 def set_context(**kwargs: Any) -> None:
     """Set `mode`, `jit_syntax_level`, `backend`, or `save_graphs` with `save_graphs_path`."""
-    for unknown in (
-        kwargs.keys()
-        - _WITHOUT_EFFECT
-        - {"mode", "jit_syntax_level", "backend", "save_graphs", "save_graphs_path"}
-    ):
-        raise ValueError(f"set_context has no setting '{unknown}'")
+    if unknown := kwargs.keys() - _WITH_EFFECT - _WITHOUT_EFFECT:
+        raise ValueError(f"set_context has no setting '{min(unknown)}'")
     if kwargs.get("mode", GRAPH_MODE) not in (GRAPH_MODE, PYNATIVE_MODE):
         raise ValueError(f"mode must be GRAPH_MODE or PYNATIVE_MODE, got {kwargs['mode']!r}")
     strict = (

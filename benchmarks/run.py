@@ -11,13 +11,14 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import numpy as np
 from workloads import FAMILIES
 
 HERE = Path(__file__).resolve().parent
 WORKLOADS = [name for family in FAMILIES.values() for name in family]
+ONNX_MODELS = ["onnx_minilm", "onnx_resnet18"]
 PEERS = ["JAX", "PyTorch", "torch.compile", "MindSpore"]
 TOLERANCE = 1e-3
 MS_RUN = [sys.executable, "-c", "import sys; from msir.tools.ms_run import main; sys.exit(main())"]
@@ -100,6 +101,17 @@ def measure(workload, implementations, options):
     return found
 
 
+def measure_in_rounds(workload, implementations, options):
+    """The medians of rounds in which the implementations take turns, so they share the noise."""
+    rounds = [measure(workload, implementations, options) for _ in range(options.rounds)]
+
+    def typical(runs):
+        faults = [run for run in runs if isinstance(run, str)]
+        return faults[0] if faults else {key: median(run[key] for run in runs) for key in runs[0]}
+
+    return {name: typical([each[name] for each in rounds]) for name in implementations}
+
+
 def ratios(results, ours, others, key):
     """For each workload, the best time of `others` over ours."""
     timed = (
@@ -156,9 +168,29 @@ def draw(results, path):
     figure.savefig(path, dpi=100)
 
 
+def compare(workloads, options):
+    implementations = available(commands(options), options)
+    results = {name: measure_in_rounds(name, implementations, options) for name in workloads}
+    timed = [name for name in implementations if not name.endswith("cached")]
+    compilers = [name for name in implementations if name not in ("NumPy", "PyTorch")]
+    print_table("Steady state, ms", results, timed, "steady", 1e3)
+    print_table("First call, s", results, compilers, "first", 1)
+    print_summary(results)
+    if options.chart:
+        draw(results, options.chart)
+
+
+def compare_on_onnx(models, options):
+    os.environ["ONNX_MODELS"] = os.path.abspath(options.onnx)
+    runtimes = available(onnx_commands(options), options)
+    results = {name: measure_in_rounds(name, runtimes, options) for name in models}
+    print_table("ONNX, ms", results, list(runtimes), "steady", 1e3)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS)
+    parser.add_argument("workloads", nargs="*", help="by default all; with --onnx, its models too")
+    parser.add_argument("--rounds", type=int, default=1, help="how often to run each process")
     parser.add_argument("--peers", default=sys.executable, help="a Python with JAX and PyTorch")
     parser.add_argument("--mindspore", default=sys.executable, help="a Python with MindSpore")
     parser.add_argument("--skip", action="append", default=[], help="leave an implementation out")
@@ -169,34 +201,13 @@ def main():
     )
     parser.add_argument("--chart", help="draw the chart to this file; it needs matplotlib")
     options = parser.parse_args()
-    implementations = available(commands(options), options)
-    results = {
-        workload: measure(workload, implementations, options) for workload in options.workloads
-    }
-    print_table(
-        "Steady state, ms",
-        results,
-        [name for name in implementations if not name.endswith("cached")],
-        "steady",
-        1e3,
-    )
-    print_table(
-        "First call, s",
-        results,
-        [name for name in implementations if name not in ("NumPy", "PyTorch")],
-        "first",
-        1,
-    )
-    print_summary(results)
+    if workloads := [name for name in options.workloads or WORKLOADS if name not in ONNX_MODELS]:
+        compare(workloads, options)
+    models = [name for name in options.workloads if name in ONNX_MODELS]
     if options.onnx:
-        os.environ["ONNX_MODELS"] = os.path.abspath(options.onnx)
-        runtimes = available(onnx_commands(options), options)
-        models = {
-            name: measure(name, runtimes, options) for name in ("onnx_minilm", "onnx_resnet18")
-        }
-        print_table("ONNX, ms", models, list(runtimes), "steady", 1e3)
-    if options.chart:
-        draw(results, options.chart)
+        compare_on_onnx(models or ONNX_MODELS, options)
+    elif models:
+        parser.error(f"{models[0]} needs --onnx")
 
 
 if __name__ == "__main__":

@@ -158,7 +158,7 @@ def arena_overhead(workload):
 if __name__ == "__main__":
     shares_of_peak()
     pythons = dict(zip(("msir", "mindspore"), (sys.executable, *sys.argv[1:])))
-    starts = [{name: start_up(python, name) for name, python in pythons.items()} for _ in range(5)]
+    starts = [{name: start_up(python, name) for name, python in pythons.items()} for _ in range(15)]
     print(f"import and a first tiny call: {median(each['msir'] for each in starts):.2f} s")
     if "mindspore" in pythons:
         share = median(each["msir"] / each["mindspore"] for each in starts)

@@ -137,7 +137,10 @@ def parse_passes(text: str) -> list[ModulePass]:
         if spec.name not in PASSES:
             guesses = [f"did you mean {name}?" for name in get_close_matches(spec.name, PASSES, 1)]
             raise hint(ValueError(f"there is no pass '{spec.name}'"), *guesses)
-        found.append(PASSES[spec.name].from_spec(spec))
+        try:
+            found.append(PASSES[spec.name].from_spec(spec))
+        except ValueError as error:
+            raise hint(error, f"options are written {spec.name}{{name=value}}") from None
     return found
 
 
