@@ -50,7 +50,7 @@ class Token(NamedTuple):
 
 def tokens_of(path: str) -> list[Token]:
     """The tokens of a file, without comments and directives, and then one of kind "end"."""
-    text = _decoded(Path(path).read_bytes()).replace("\r\n", "\n")
+    text = re.sub("\r\n?", "\n", _decoded(Path(path).read_bytes()))
     lines = text.split("\n")
     # Excerpts in messages must come from this decoding of the file.
     linecache.cache[path] = (len(text), None, [line + "\n" for line in lines], path)

@@ -286,3 +286,10 @@ def test_constant_inputs_dynamic_outputs_and_unread_attributes(header):
         runner([x], [cut.set_attr_note("new")])
     with pytest.raises(ge.GraphError, match="has no input or attribute 'z'"):
         ge.define("Mix")(lambda z: z)
+
+
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
+def test_a_comment_ends_with_its_line_however_that_ends(tmp_path, ending):
+    lines = ["// One.", "REG_OP(Ended)", ".OUTPUT(y, DT_FLOAT)", ".OP_END_FACTORY_REG(Ended)"]
+    (tmp_path / "ops.h").write_bytes(ending.join(lines).encode())
+    assert [found["name"] for found in ge.describe_ops(tmp_path / "ops.h")] == ["Ended"]

@@ -424,8 +424,8 @@ class _Printer:
     def _prefetch_lanes(self, op: loop.Access) -> None:
         """Fetch the last row of this tile, which ends in the line that no tile has met yet."""
         b, across = self._b, self._kernel.variables[-1]
-        last = {v: self._pieces[v][-1] for v in self._kernel.variables} | {across: Piece(0)}
-        base, fixed, _ = self._position(op, last)
+        last: Point = {v: self._pieces[v][-1] for v in self._kernel.variables}
+        base, fixed, _ = self._position(op, last | {across: Piece(0)})
         start, stride = b.op("add", base, fixed), self._offsets[op][across]
 
         def fetch(lane: Value, state: State) -> State:
