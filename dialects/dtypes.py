@@ -47,7 +47,7 @@ class StackType(ParametrizedAttribute, TypeAttribute):
     item: Attribute
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class DType:
     """An element type. There is one object for each, so they compare by identity."""
 
@@ -55,9 +55,23 @@ class DType:
     ge_name: str
     code: int
     mlir: Attribute
-    numpy_name: str | None = None
-    kind: str = "opaque"
-    item: Spec | None = None
+    numpy_name: str | None
+    kind: str
+    item: Spec | None
+
+    def __init__(
+        self,
+        name: str,
+        ge_name: str,
+        code: int,
+        mlir: Attribute,
+        storage: np.dtype[Any] | str | None = None,
+        kind: str = "opaque",
+        item: Spec | None = None,
+    ) -> None:
+        """A `storage` that is given by name is looked up when it is first needed."""
+        vars(self).update(name=name, ge_name=ge_name, code=code, mlir=mlir, kind=kind, item=item)
+        vars(self)["numpy_name"] = None if storage is None else str(storage)
 
     def __repr__(self) -> str:
         return self.name
