@@ -4,8 +4,9 @@ Every index is a loop variable or a clamped value, so each has a known extent, a
 proves every access to be in bounds.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from math import prod
 from operator import mul
 from typing import Any, Self
 
@@ -40,6 +41,7 @@ __all__ = [
     "extent_of",
     "identity",
     "kernels",
+    "points",
 ]
 
 INDEX = IndexType()
@@ -52,6 +54,10 @@ def extent_of(index: SSAValue) -> int:
     if isinstance(index.owner, Clamp):
         return index.owner.extent
     raise TypeError("an index must be a loop variable or the result of loop.clamp")
+
+
+def points(variables: Iterable[SSAValue]) -> int:
+    return prod(map(extent_of, variables))
 
 
 def identity(combine: str, dtype: DType) -> Any:

@@ -6,10 +6,10 @@ from xdsl.passes import ModulePass
 
 from msir.dialects import loop
 from msir.dialects.loop import Linear
+from msir.dialects.loop.effects import statement_of
 from msir.lowering.loop_passes.restructure import (
     flatten,
     is_scheduled,
-    kernel_of,
     reindexed,
     subscripted,
 )
@@ -48,7 +48,7 @@ def coalesce(op: loop.Loop) -> None:
         return
     for user, offset in zip(users, offsets):
         if isinstance(user, loop.Access) and any(offset[variables[axis]] for axis in absorbed):
-            flatten(user, kernel_of(op))
+            flatten(user, statement_of(op))
     kept = [axis for axis in range(len(extents)) if axis not in absorbed]
     merged = list(extents)
     for axis in absorbed:

@@ -73,7 +73,7 @@ def _cached_block(kernel: loop.Parallel, op: loop.Reduce) -> int | None:
         return None
     for load in loop.accesses(op):
         ignored = (variable for variable in kernel.variables if not load.offset[variable])
-        if prod(map(loop.extent_of, ignored)) < _LEAST_REUSE:
+        if loop.points(ignored) < _LEAST_REUSE:
             return None
     least = -(-depth // _CACHED_DEPTH)
     for blocks in range(least, min(2 * least, _MOST_PARTIAL_SUMS // points) + 1):

@@ -1,8 +1,7 @@
 """What the passes on loops share: new variables for a loop, and the target's registers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import TypeVar
 
 from xdsl.ir import Operation, SSAValue
@@ -48,10 +47,6 @@ def subscripted(root: Operation) -> list[loop.Subscripted]:
 
 def inner_loops(op: loop.Loop) -> list[loop.Loop]:
     return [inner for inner in op.body.ops if isinstance(inner, loop.Loop)]
-
-
-def points(variables: Iterable[SSAValue]) -> int:
-    return prod(map(loop.extent_of, variables))
 
 
 def insert_before(anchor: Operation, op: Op) -> Op:
@@ -112,10 +107,6 @@ def split(op: AnyLoop, axis: int, size: int) -> tuple[AnyLoop, AnyLoop | None]:
     return reindexed(
         op, extents, lambda new: [*new[:axis], new[axis] * size + new[axis + 1], *new[axis + 2 :]]
     ), tail
-
-
-def kernel_of(op: loop.Loop) -> loop.Loop:
-    return [op, *op.enclosing()][-1]
 
 
 def flatten(access: loop.Access, kernel: Operation) -> None:

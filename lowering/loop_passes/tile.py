@@ -15,7 +15,7 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type, spec_of
-from msir.dialects.loop import Linear, extent_of
+from msir.dialects.loop import Linear, extent_of, points
 from msir.lowering.loop_passes.coalesce import coalesce
 from msir.lowering.loop_passes.hoist import is_steady
 from msir.lowering.loop_passes.restructure import (
@@ -23,7 +23,6 @@ from msir.lowering.loop_passes.restructure import (
     inner_loops,
     insert_before,
     is_scheduled,
-    points,
     reordered,
     split,
 )

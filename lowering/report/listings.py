@@ -99,20 +99,12 @@ def _stretches(file: str, numbers: set[int]) -> Iterator[Line]:
         yield Line(linecache.getline(file, number).rstrip(), ((file, number),), number)
 
 
-def _kernels(module: ModuleOp) -> list[loop.Parallel]:
-    return [
-        op
-        for op in module.walk()
-        if isinstance(op, loop.Parallel) and not isinstance(op.parent_op(), loop.Loop)
-    ]
-
-
 def of_numpy(module: ModuleOp) -> list[Line]:
     """The back end heads each kernel with its location, so each is given one that numbers it."""
     from msir.runtime.backends.numpy import to_python
 
     module = module.clone()
-    kernels = _kernels(module)
+    kernels = loop.kernels(module)
     origins = [origins_of(*kernel.walk()) for kernel in kernels]
     for number, kernel in enumerate(kernels):
         kernel.location = location_at(Position("kernel", number, 1))
@@ -144,7 +136,7 @@ def of_llvm(module: ModuleOp) -> list[Line]:
         if text.startswith(" ") and (found := symbol.search(text))
     }
     called = dict(
-        zip(calls, (origins_of(*kernel.walk()) for kernel in _kernels(module)), strict=True)
+        zip(calls, (origins_of(*kernel.walk()) for kernel in loop.kernels(module)), strict=True)
     )
     shared: dict[str, tuple[Origin, ...]] = defaultdict(tuple)
     for at, name in calls.items():

@@ -8,9 +8,9 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects import loop
-from msir.dialects.loop import extent_of
+from msir.dialects.loop import extent_of, points
 from msir.runtime.backends.numpy.scope import Scope
-from msir.runtime.backends.numpy.terms import Axes, Life, Term, dtype_text, points
+from msir.runtime.backends.numpy.terms import Axes, Life, Term, dtype_text
 from msir.runtime.scalars import FUNCTIONS
 
 _INFIX = {

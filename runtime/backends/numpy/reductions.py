@@ -8,10 +8,10 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects import loop
-from msir.dialects.loop import extent_of
+from msir.dialects.loop import extent_of, points
 from msir.runtime.backends.numpy.scope import Scope
 from msir.runtime.backends.numpy.space import is_summed_product
-from msir.runtime.backends.numpy.terms import Axes, Life, Term, dtype_text, points
+from msir.runtime.backends.numpy.terms import Axes, Life, Term, dtype_text
 
 _LONGEST_PLAIN_SUM = 4096
 """NumPy sums pairwise only along a contiguous axis; along others float32 drifts beyond this."""

@@ -8,8 +8,8 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects import loop
-from msir.dialects.loop import extent_of
-from msir.runtime.backends.numpy.terms import Axes, points, tuple_text
+from msir.dialects.loop import extent_of, points
+from msir.runtime.backends.numpy.terms import Axes, tuple_text
 
 _BLOCK_POINTS = 1 << 16
 """Temporaries of this many elements stay in the second-level cache."""

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType
-from msir.dialects.loop import Linear, extent_of
+from msir.dialects.loop import Linear, extent_of, points
 
 Axes = tuple[SSAValue, ...]
 
@@ -65,10 +64,6 @@ class Term(NamedTuple):
         return at is not None and all(
             at[outer] == at[inner] * extent_of(inner) for outer, inner in zip(axes, axes[1:])
         )
-
-
-def points(axes: Iterable[SSAValue]) -> int:
-    return prod(map(extent_of, axes))
 
 
 def dtype_text(dtype: DType) -> str:
