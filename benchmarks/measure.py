@@ -6,7 +6,7 @@ import statistics
 import time
 
 import numpy as np
-from workloads import Draws
+from workloads import prepare
 
 
 def steady_state(run, seconds):
@@ -36,7 +36,7 @@ def main():
     parser.add_argument("--variant")
     parser.add_argument("--seconds", type=float, default=1.0)
     options = parser.parse_args()
-    run = getattr(importlib.import_module(options.module), options.workload)(Draws())
+    run = prepare(importlib.import_module(options.module), options.workload)
     start = time.perf_counter()
     run()
     first = time.perf_counter() - start

@@ -14,10 +14,9 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
-from workloads import FAMILIES
+from workloads import SUITES, WORKLOADS
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = [name for family in FAMILIES.values() for name in family]
 ONNX_MODELS = ["onnx_minilm", "onnx_resnet18"]
 PEERS = ["JAX", "PyTorch", "torch.compile", "MindSpore"]
 TOLERANCE = 1e-3
@@ -189,7 +188,8 @@ def compare_on_onnx(models, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="by default all; with --onnx, its models too")
+    parser.add_argument("workloads", nargs="*", help="by default the suite and any ONNX models")
+    parser.add_argument("--suite", choices=SUITES, default="main", help="which workloads to run")
     parser.add_argument("--rounds", type=int, default=1, help="how often to run each process")
     parser.add_argument("--peers", default=sys.executable, help="a Python with JAX and PyTorch")
     parser.add_argument("--mindspore", default=sys.executable, help="a Python with MindSpore")
@@ -201,7 +201,10 @@ def main():
     )
     parser.add_argument("--chart", help="draw the chart to this file; it needs matplotlib")
     options = parser.parse_args()
-    if workloads := [name for name in options.workloads or WORKLOADS if name not in ONNX_MODELS]:
+    names = options.workloads or list(SUITES[options.suite])
+    if unknown := [name for name in names if name not in (*WORKLOADS, *ONNX_MODELS)]:
+        parser.error(f"there is no workload {unknown[0]}")
+    if workloads := [name for name in names if name in WORKLOADS]:
         compare(workloads, options)
     models = [name for name in options.workloads if name in ONNX_MODELS]
     if options.onnx:

@@ -15,7 +15,7 @@ from statistics import median
 
 import numpy as np
 from llvmlite import binding
-from workloads import Draws
+from workloads import Draws, prepare
 
 import msir as ms
 from msir import nn
@@ -144,7 +144,7 @@ def arena_overhead(workload):
 
     modules, make = [], image.Image.of
     image.Image.of = lambda module, vectors: modules.append(module) or make(module, vectors)
-    getattr(with_mindspore, workload)(Draws())()
+    prepare(with_mindspore, workload)()
     image.Image.of = make
     spans = lifetimes(entry_function(modules[-1]))
     sizes = {alloc: spec_of(alloc.result.type).nbytes for alloc in spans}

@@ -58,13 +58,13 @@ def conv_norm(x, layer, stride=1):
     ) + shift
 
 
-def max_pool(x, size, padding=0):
+def max_pool(x, size, padding=0, stride=2):
     return lax.reduce_window(
         x,
         -jnp.inf,
         lax.max,
         (1, size, size, 1),
-        (1, 2, 2, 1),
+        (1, stride, stride, 1),
         [(0, 0), *[(padding, padding)] * 2, (0, 0)],
     )
 
@@ -73,28 +73,48 @@ def images(draws, *shape):
     return draws.array(*shape).transpose(0, 2, 3, 1).copy()
 
 
-def gelu(draws):
+def gelu(draws, *shape):
     return runner(
         lambda x, bias, residual: jax.nn.gelu(x + bias) + residual,
-        draws.array(2048, 2048),
-        draws.array(2048),
-        draws.array(2048, 2048),
+        draws.array(*shape),
+        draws.array(shape[1]),
+        draws.array(*shape),
     )
 
 
-def softmax(draws):
-    return runner(jax.nn.softmax, draws.array(4096, 1024))
+def softmax(draws, *shape):
+    return runner(jax.nn.softmax, draws.array(*shape))
 
 
-def layer_norm(draws):
-    return runner(norm, draws.array(4096, 512), draws.norm(512))
+def layer_norm(draws, rows, width):
+    return runner(norm, draws.array(rows, width), draws.norm(width))
 
 
-def nearest_centroid(draws):
+def nearest_centroid(draws, count, width, clusters):
     return runner(
         lambda points, centroids: ((points[:, None] - centroids) ** 2).sum(-1).argmin(1),
-        draws.array(16384, 64),
-        draws.array(32, 64),
+        draws.array(count, width),
+        draws.array(clusters, width),
+    )
+
+
+def losses(logits, labels):
+    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1)
+
+
+def row_losses(draws, rows, classes):
+    return runner(losses, draws.array(rows, classes), draws.labels(rows, classes))
+
+
+def standardise(draws, *shape):
+    return runner(lambda x: (x - x.mean(0)) / x.std(0), draws.array(*shape))
+
+
+def wave_packet(draws, count):
+    return runner(
+        lambda x, y: jnp.exp(-x * x) * jnp.sin(5 * y) + jnp.log(1 + y * y) * jnp.cos(x),
+        draws.array(count),
+        draws.array(count),
     )
 
 
@@ -108,10 +128,8 @@ def perceptron(layers, x):
     return dense(x, layers[-1])
 
 
-def mlp(draws):
-    return runner(
-        perceptron, draw_perceptron(draws, 1024, 1024, 1024, 1024), draws.array(256, 1024)
-    )
+def mlp(draws, batch, *widths):
+    return runner(perceptron, draw_perceptron(draws, *widths), draws.array(batch, widths[0]))
 
 
 def draw_block(draws, inputs, outputs, stride):
@@ -125,15 +143,30 @@ def basic_block(layers, x):
     return jax.nn.relu(y + (conv_norm(x, layers[2], stride) if stride > 1 else x))
 
 
-def residual_block(draws):
+def residual_block(draws, batch, channels, side):
     return runner(
         lambda layers, x: basic_block(layers, x).transpose(0, 3, 1, 2),
-        draw_block(draws, 64, 64, 1),
-        images(draws, 8, 64, 56, 56),
+        draw_block(draws, channels, channels, 1),
+        images(draws, batch, channels, side, side),
     )
 
 
-def resnet18(draws):
+def inception(draws, batch, channels, side):
+    def function(branches, x):
+        outputs = [x, x, x, max_pool(x, 3, 1, stride=1)]
+        for number, branch in enumerate(branches):
+            for layer in branch:
+                outputs[number] = jax.nn.relu(conv_norm(outputs[number], layer))
+        return jnp.concatenate(outputs, 3).transpose(0, 3, 1, 2)
+
+    branches = [
+        [draw_conv_norm(draws, *shape) for shape in shapes]
+        for shapes in w.inception_branches(channels)
+    ]
+    return runner(function, branches, images(draws, batch, channels, side, side))
+
+
+def resnet18(draws, batch, side):
     def function(stem, blocks, head, x):
         x = max_pool(jax.nn.relu(conv_norm(x, stem, 2)), 3, 1)
         for block in blocks:
@@ -145,7 +178,7 @@ def resnet18(draws):
         [draw_block(draws, *stage) for stage in w.RESNET_STAGES],
     )
     return runner(
-        function, stem, blocks, draw_dense(draws, 512, 1000), images(draws, 1, 3, 224, 224)
+        function, stem, blocks, draw_dense(draws, 512, 1000), images(draws, batch, 3, side, side)
     )
 
 
@@ -158,7 +191,7 @@ def draw_mobilenet(draws):
     return stem, blocks, draw_conv_norm(draws, 320, 1280, 1), draw_dense(draws, 1280, 1000)
 
 
-def mobilenet_v2(draws):
+def mobilenet_v2(draws, batch, side):
     def function(stem, blocks, last, head, x):
         x = jax.nn.relu6(conv_norm(x, stem, 2))
         for (*expand, spatial, project), (*_, stride) in zip(blocks, w.mobilenet_blocks()):
@@ -167,7 +200,15 @@ def mobilenet_v2(draws):
             x = x + y if x.shape == y.shape else y
         return dense(jax.nn.relu6(conv_norm(x, last)).mean((1, 2)), head)
 
-    return runner(function, *draw_mobilenet(draws), images(draws, 1, 3, 224, 224))
+    return runner(function, *draw_mobilenet(draws), images(draws, batch, 3, side, side))
+
+
+def causal_attention(draws, heads, length, depth):
+    def function(query, key, value):
+        scores = query @ key.mT * depth**-0.5
+        return jax.nn.softmax(jnp.where(jnp.tri(length, dtype=bool), scores, -1e9)) @ value
+
+    return runner(function, *(draws.array(heads, length, depth) for _ in "qkv"))
 
 
 def draw_layer(draws, width):
@@ -175,16 +216,17 @@ def draw_layer(draws, width):
     return [*(draw_dense(draws, *shape) for shape in shapes), draws.norm(width), draws.norm(width)]
 
 
-def encode(layer, x):
+def encode(depth, layer, x):
     qkv, out, up, down, first, second = layer
-    query, key, value = dense(x, qkv).reshape(8, 128, 3, 8, 64).transpose(2, 0, 3, 1, 4)
-    attended = jax.nn.softmax(query @ key.mT / 8) @ value
+    query, key, value = dense(x, qkv).reshape(*x.shape[:2], 3, -1, depth).transpose(2, 0, 3, 1, 4)
+    attended = jax.nn.softmax(query @ key.mT / depth**0.5) @ value
     x = norm(x + dense(attended.swapaxes(1, 2).reshape(x.shape), out), first)
     return norm(x + perceptron([up, down], x), second)
 
 
-def encoder(draws):
-    return runner(encode, draw_layer(draws, 512), draws.array(8, 128, 512))
+def encoder(draws, batch, length, heads, depth):
+    layer = draw_layer(draws, heads * depth)
+    return runner(partial(encode, depth), layer, draws.array(batch, length, heads * depth))
 
 
 def stateful(step, state, *arrays):
@@ -203,38 +245,36 @@ def stateful(step, state, *arrays):
     return run
 
 
-def gpt2_step(draws):
+def gpt2_step(draws, count, heads, vocabulary, context):
     def step(caches, words, places, layers, last, word, position):
         x, updated = (words[word] + places[position])[None], []
         for (qkv, out, up, down, first, second), (keys, values) in zip(layers, caches):
-            query, key, value = dense(norm(x, first), qkv).reshape(3, w.GPT_HEADS, 64)
+            query, key, value = dense(norm(x, first), qkv).reshape(3, heads, -1)
             keys, values = keys.at[position].set(key), values.at[position].set(value)
             attention = jax.nn.softmax(
-                jnp.einsum("hd,thd->ht", query, keys) / 8,
-                where=jnp.arange(w.GPT_CONTEXT) <= position,
+                jnp.einsum("hd,thd->ht", query, keys) / w.GPT_DEPTH**0.5,
+                where=jnp.arange(context) <= position,
             )
             x = x + dense(jnp.einsum("ht,thd->hd", attention, values).reshape(x.shape), out)
             x = x + dense(jax.nn.gelu(dense(norm(x, second), up)), down)
             updated.append([keys, values])
         return norm(x, last) @ words.T, updated
 
-    tables = draws.weight(w.GPT_WORDS, w.GPT_WIDTH), draws.weight(w.GPT_CONTEXT, w.GPT_WIDTH)
+    width = heads * w.GPT_DEPTH
+    tables = draws.weight(vocabulary, width), draws.weight(context, width)
     parts = [
-        (
-            draw_layer(draws, w.GPT_WIDTH),
-            [draws.array(w.GPT_CONTEXT, w.GPT_HEADS, 64) for _ in "kv"],
-        )
-        for _ in range(w.GPT_LAYERS)
+        (draw_layer(draws, width), [draws.array(context, heads, w.GPT_DEPTH) for _ in "kv"])
+        for _ in range(count)
     ]
     layers, caches = map(list, zip(*parts))
-    return stateful(step, caches, *tables, layers, draws.norm(w.GPT_WIDTH), 17, 100)
+    return stateful(step, caches, *tables, layers, draws.norm(width), 17, 100)
 
 
 def cross_entropy(logits, labels):
-    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
+    return losses(logits, labels).mean()
 
 
-def mlp_adam(draws):
+def mlp_adam(draws, batch, *widths):
     def step(state, x, labels):
         layers, means, squares, count = state
         loss, gradients = jax.value_and_grad(
@@ -251,10 +291,10 @@ def mlp_adam(draws):
         )
         return loss, (layers, means, squares, count + 1)
 
-    layers = draw_perceptron(draws, 784, 512, 256, 10)
+    layers = draw_perceptron(draws, *widths)
     zeros = [jax.tree.map(jnp.zeros_like, layers) for _ in range(2)]
     return stateful(
-        step, (layers, *zeros, jnp.float32(1)), draws.array(128, 784), draws.labels(128)
+        step, (layers, *zeros, jnp.float32(1)), draws.array(batch, widths[0]), draws.labels(batch)
     )
 
 
@@ -263,30 +303,39 @@ def descend(loss_fn, layers, x, y):
     return loss, jax.tree.map(lambda p, g: p - w.LEARNING_RATE * g, layers, gradients)
 
 
-def lenet_step(draws):
+def lenet_step(draws, batch, side, narrow, wide):
     def loss(layers, x, labels):
         for weight in layers[:2]:
             x = max_pool(jax.nn.relu(conv(x, weight)), 2)
         return cross_entropy(
-            perceptron(layers[2:], x.transpose(0, 3, 1, 2).reshape(64, -1)), labels
+            perceptron(layers[2:], x.transpose(0, 3, 1, 2).reshape(batch, -1)), labels
         )
 
     layers = [
-        draw_conv(draws, 1, 6, 5),
-        draw_conv(draws, 6, 16, 5),
-        *draw_perceptron(draws, 400, 120, 84, 10),
+        draw_conv(draws, 1, narrow, 5),
+        draw_conv(draws, narrow, wide, 5),
+        *draw_perceptron(draws, w.lenet_features(side, wide), 120, 84, 10),
     ]
-    return stateful(partial(descend, loss), layers, images(draws, 64, 1, 32, 32), draws.labels(64))
+    x = images(draws, batch, 1, side, side)
+    return stateful(partial(descend, loss), layers, x, draws.labels(batch))
 
 
-def encoder_step(draws):
-    step = partial(descend, lambda layer, x, y: ((encode(layer, x) - y) ** 2).mean())
-    return stateful(
-        step, draw_layer(draws, 512), draws.array(8, 128, 512), draws.array(8, 128, 512)
-    )
+def encoder_step(draws, batch, length, heads, depth):
+    step = partial(descend, lambda layer, x, y: ((encode(depth, layer, x) - y) ** 2).mean())
+    layer = draw_layer(draws, heads * depth)
+    return stateful(step, layer, *(draws.array(batch, length, heads * depth) for _ in "xy"))
 
 
-def jacobi(draws):
+def embedding_step(draws, batch, words, width):
+    def loss(layers, x, labels):
+        table, output = layers
+        return cross_entropy(dense(table[x], output), labels)
+
+    layers = draws.array(words, width), draw_dense(draws, width, words)
+    return stateful(partial(descend, loss), layers, *(draws.labels(batch, words) for _ in "xy"))
+
+
+def jacobi(draws, *shape):
     def sweep(state):
         grid, _ = state
         inner = (grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]) * 0.25
@@ -296,20 +345,50 @@ def jacobi(draws):
         lambda grid: lax.while_loop(
             lambda state: state[1] > w.JACOBI_TOLERANCE, sweep, (grid, 1.0)
         )[0],
-        draws.plate(),
+        draws.plate(*shape),
     )
 
 
-def rnn(draws):
+def conjugate_gradient(draws, size):
+    def function(matrix, target):
+        def improve(state):
+            x, residual, direction, last = state
+            image = matrix @ direction
+            step = last / (direction @ image)
+            x, residual = x + step * direction, residual - step * image
+            error = residual @ residual
+            return x, residual, residual + error / last * direction, error
+
+        start = jnp.zeros_like(target), target, target, target @ target
+        return lax.while_loop(lambda state: state[3] > w.RESIDUAL_TOLERANCE, improve, start)[0]
+
+    return runner(function, draws.positive_definite(size), draws.array(size))
+
+
+def rnn(draws, steps, batch, width):
     def function(inputs, from_input, from_state):
         return lax.scan(
             lambda state, x: (jnp.tanh(x @ from_input + state @ from_state), None),
-            jnp.zeros((1, 64)),
+            jnp.zeros((batch, width)),
             inputs,
         )[0]
 
-    return runner(function, draws.array(1000, 1, 64), draws.weight(64, 64), draws.weight(64, 64))
+    return runner(function, *draws.recurrence(steps, batch, width, 1))
 
 
-def tiny(draws):
-    return runner(lambda x, y: jnp.tanh(x * y + 1), draws.array(8), draws.array(8))
+def lstm(draws, steps, batch, width):
+    def function(inputs, from_input, from_state):
+        def step(carried, x):
+            state, cell = carried
+            let_in, keep, new, let_out = jnp.split(x @ from_input + state @ from_state, 4, 1)
+            cell = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(let_in) * jnp.tanh(new)
+            state = jax.nn.sigmoid(let_out) * jnp.tanh(cell)
+            return (state, cell), state
+
+        return lax.scan(step, (jnp.zeros((batch, width)),) * 2, inputs)[1]
+
+    return runner(function, *draws.recurrence(steps, batch, width, 4))
+
+
+def tiny(draws, size):
+    return runner(lambda x, y: jnp.tanh(x * y + 1), draws.array(size), draws.array(size))

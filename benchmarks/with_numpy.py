@@ -158,23 +158,43 @@ def runner(net, x):
     return lambda: net(x)[0]
 
 
-def gelu(draws):
-    x, bias, skipped = draws.array(2048, 2048), draws.array(2048), draws.array(2048, 2048)
+def gelu(draws, *shape):
+    x, bias, skipped = draws.array(*shape), draws.array(shape[1]), draws.array(*shape)
     return lambda: smooth_relu(x + bias) + skipped
 
 
-def softmax(draws):
-    return partial(probabilities, draws.array(4096, 1024))
+def softmax(draws, *shape):
+    return partial(probabilities, draws.array(*shape))
 
 
-def layer_norm(draws):
-    x = draws.array(4096, 512)
-    return runner(norm(draws, 512), x)
+def layer_norm(draws, rows, width):
+    x = draws.array(rows, width)
+    return runner(norm(draws, width), x)
 
 
-def nearest_centroid(draws):
-    points, centroids = draws.array(16384, 64), draws.array(32, 64)
+def nearest_centroid(draws, count, width, clusters):
+    points, centroids = draws.array(count, width), draws.array(clusters, width)
     return lambda: ((points[:, None] - centroids) ** 2).sum(-1).argmin(1)
+
+
+def row_losses(draws, rows, classes):
+    logits, labels = draws.array(rows, classes), draws.labels(rows, classes)
+
+    def run():
+        shifted = logits - logits.max(1, keepdims=True)
+        return np.log(np.exp(shifted).sum(1)) - shifted[np.arange(rows), labels]
+
+    return run
+
+
+def standardise(draws, *shape):
+    x = draws.array(*shape)
+    return lambda: (x - x.mean(0)) / x.std(0)
+
+
+def wave_packet(draws, count):
+    x, y = draws.array(count), draws.array(count)
+    return lambda: np.exp(-x * x) * np.sin(5 * y) + np.log(1 + y * y) * np.cos(x)
 
 
 def perceptron(draws, *widths, update=descend):
@@ -187,8 +207,8 @@ def perceptron(draws, *widths, update=descend):
     )
 
 
-def mlp(draws):
-    return runner(perceptron(draws, 1024, 1024, 1024, 1024), draws.array(256, 1024))
+def mlp(draws, batch, *widths):
+    return runner(perceptron(draws, *widths), draws.array(batch, widths[0]))
 
 
 def basic_block(draws, inputs, outputs, stride):
@@ -201,54 +221,74 @@ def basic_block(draws, inputs, outputs, stride):
     )
 
 
-def residual_block(draws):
-    block, x = basic_block(draws, 64, 64, 1), images(draws, 8, 64, 56, 56)
+def residual_block(draws, batch, channels, side):
+    block = basic_block(draws, channels, channels, 1)
+    x = images(draws, batch, channels, side, side)
     return lambda: block(x)[0].transpose(0, 3, 1, 2)
 
 
-def classifier(draws, layers, width):
+def inception(draws, batch, channels, side):
+    def pool(x):
+        padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=-np.inf)
+        return windows(padded, 3).max((3, 4)), None
+
+    branches = [
+        chain(*[layer for shape in shapes for layer in (conv_norm(draws, *shape), relu)])
+        for shapes in w.inception_branches(channels)
+    ]
+    branches[-1], x = chain(pool, branches[-1]), images(draws, batch, channels, side, side)
+    return lambda: np.concatenate([branch(x)[0] for branch in branches], 3).transpose(0, 3, 1, 2)
+
+
+def classifier(draws, layers, width, batch, side):
     return runner(
         chain(*layers, lambda x: (x.mean((1, 2)), None), dense(draws, width, 1000)),
-        images(draws, 1, 3, 224, 224),
+        images(draws, batch, 3, side, side),
     )
 
 
-def resnet18(draws):
+def resnet18(draws, *sizes):
     layers = [
         conv_norm(draws, 3, 64, 7, 2),
         relu,
         lambda x: (windows(x, 3, 2, 1).max((3, 4)), None),
     ]
     return classifier(
-        draws, layers + [basic_block(draws, *stage) for stage in w.RESNET_STAGES], 512
+        draws, layers + [basic_block(draws, *stage) for stage in w.RESNET_STAGES], 512, *sizes
     )
 
 
-def mobilenet_v2(draws):
+def mobilenet_v2(draws, *sizes):
     layers = [conv_norm(draws, 3, 32, 3, 2), relu6]
     for inputs, expansion, outputs, stride in w.mobilenet_blocks():
         wide = inputs * expansion
         body = [conv_norm(draws, inputs, wide, 1), relu6] if expansion > 1 else []
         body += [conv_norm(draws, 1, wide, 3, stride), relu6, conv_norm(draws, wide, outputs, 1)]
         layers += [residual(chain(*body))] if inputs == outputs else body
-    return classifier(draws, [*layers, conv_norm(draws, 320, 1280, 1), relu6], 1280)
+    return classifier(draws, [*layers, conv_norm(draws, 320, 1280, 1), relu6], 1280, *sizes)
 
 
-def attention(qkv):
-    query, key, value = qkv.reshape(8, 128, 3, 8, 64).transpose(2, 0, 3, 1, 4)
-    shares = probabilities(query @ key.mT / 8)
+def causal_attention(draws, heads, length, depth):
+    query, key, value = (draws.array(heads, length, depth) for _ in "qkv")
+    mask = np.triu(np.full((length, length), -1e9, np.float32), 1)
+    return lambda: probabilities(query @ key.mT * depth**-0.5 + mask) @ value
+
+
+def attention(length, heads, depth, qkv):
+    query, key, value = qkv.reshape(-1, length, 3, heads, depth).transpose(2, 0, 3, 1, 4)
+    shares = probabilities(query @ key.mT / depth**0.5)
 
     def backward(dy):
-        dy = dy.reshape(8, 128, 8, 64).swapaxes(1, 2)
+        dy = dy.reshape(-1, length, heads, depth).swapaxes(1, 2)
         g = dy @ value.mT
-        scores = shares * (g - (g * shares).sum(-1, keepdims=True)) / 8
+        scores = shares * (g - (g * shares).sum(-1, keepdims=True)) / depth**0.5
         return (
             np.stack([scores @ key, scores.mT @ query, shares.mT @ dy])
             .transpose(1, 3, 0, 2, 4)
             .reshape(qkv.shape)
         )
 
-    return (shares @ value).swapaxes(1, 2).reshape(-1, 512), backward
+    return (shares @ value).swapaxes(1, 2).reshape(-1, heads * depth), backward
 
 
 def layer_parts(draws, width):
@@ -256,35 +296,32 @@ def layer_parts(draws, width):
     return [*(dense(draws, *shape) for shape in shapes), norm(draws, width), norm(draws, width)]
 
 
-def encoder_layer(draws):
-    qkv, out, up, down, first, second = layer_parts(draws, 512)
-    return chain(
-        residual(chain(qkv, attention, out)), first, residual(chain(up, relu, down)), second
-    )
+def encoder_layer(draws, length, heads, depth):
+    qkv, out, up, down, first, second = layer_parts(draws, heads * depth)
+    attend = partial(attention, length, heads, depth)
+    return chain(residual(chain(qkv, attend, out)), first, residual(chain(up, relu, down)), second)
 
 
-def encoder(draws):
-    return runner(encoder_layer(draws), draws.array(8 * 128, 512))
+def encoder(draws, batch, length, heads, depth):
+    layer = encoder_layer(draws, length, heads, depth)
+    return runner(layer, draws.array(batch * length, heads * depth))
 
 
-def gpt2_step(draws):
-    words, places = draws.weight(w.GPT_WORDS, w.GPT_WIDTH), draws.weight(w.GPT_CONTEXT, w.GPT_WIDTH)
+def gpt2_step(draws, count, heads, vocabulary, context):
+    width = heads * w.GPT_DEPTH
+    words, places = draws.weight(vocabulary, width), draws.weight(context, width)
     layers = [
-        (
-            *layer_parts(draws, w.GPT_WIDTH),
-            *(draws.array(w.GPT_CONTEXT, w.GPT_HEADS, 64) for _ in "kv"),
-        )
-        for _ in range(w.GPT_LAYERS)
+        (*layer_parts(draws, width), *(draws.array(context, heads, w.GPT_DEPTH) for _ in "kv"))
+        for _ in range(count)
     ]
-    last = norm(draws, w.GPT_WIDTH)
+    last = norm(draws, width)
 
     def run(word=17, position=100):
         x = (words[word] + places[position])[None]
         for qkv, out, up, down, first, second, keys, values in layers:
-            query, keys[position], values[position] = qkv(first(x)[0])[0].reshape(
-                3, w.GPT_HEADS, 64
-            )
-            shares = probabilities(query[:, None] @ keys[: position + 1].transpose(1, 2, 0) / 8)
+            query, keys[position], values[position] = qkv(first(x)[0])[0].reshape(3, heads, -1)
+            scores = query[:, None] @ keys[: position + 1].transpose(1, 2, 0)
+            shares = probabilities(scores / w.GPT_DEPTH**0.5)
             x = x + out((shares @ values[: position + 1].swapaxes(0, 1)).reshape(x.shape))[0]
             x = x + down(smooth_relu(up(second(x)[0])[0]))[0]
         return last(x)[0] @ words.T
@@ -313,47 +350,57 @@ def trainer(net, loss_fn, x, targets):
     return step
 
 
-def mlp_adam(draws):
+def mlp_adam(draws, batch, *widths):
     return trainer(
-        perceptron(draws, 784, 512, 256, 10, update=Adam()),
+        perceptron(draws, *widths, update=Adam()),
         cross_entropy,
-        draws.array(128, 784),
-        draws.labels(128),
+        draws.array(batch, widths[0]),
+        draws.labels(batch),
     )
 
 
-def lenet_step(draws):
+def lenet_step(draws, batch, side, narrow, wide):
     def flatten(x):
-        return x.transpose(0, 3, 1, 2).reshape(64, -1), lambda dy: dy.reshape(
-            64, 16, 5, 5
-        ).transpose(0, 2, 3, 1)
+        planes = x.transpose(0, 3, 1, 2)
+        return planes.reshape(batch, -1), lambda dy: dy.reshape(planes.shape).transpose(0, 2, 3, 1)
 
     layers = [
-        conv(draws, 1, 6, 5, is_first=True),
+        conv(draws, 1, narrow, 5, is_first=True),
         relu,
         halving_pool,
-        conv(draws, 6, 16, 5),
+        conv(draws, narrow, wide, 5),
         relu,
         halving_pool,
         flatten,
     ]
     return trainer(
-        chain(*layers, perceptron(draws, 400, 120, 84, 10)),
+        chain(*layers, perceptron(draws, w.lenet_features(side, wide), 120, 84, 10)),
         cross_entropy,
-        images(draws, 64, 1, 32, 32),
-        draws.labels(64),
+        images(draws, batch, 1, side, side),
+        draws.labels(batch),
     )
 
 
-def encoder_step(draws):
+def encoder_step(draws, batch, length, heads, depth):
+    layer = encoder_layer(draws, length, heads, depth)
     return trainer(
-        encoder_layer(draws), squared_error, draws.array(8 * 128, 512), draws.array(8 * 128, 512)
+        layer, squared_error, *(draws.array(batch * length, heads * depth) for _ in "xy")
     )
 
 
-def jacobi(draws):
+def embedding_step(draws, batch, words, width):
+    table = draws.array(words, width)
+
+    def embed(x):
+        return table[x], lambda dy: np.subtract.at(table, x, w.LEARNING_RATE * dy)
+
+    net = chain(embed, dense(draws, width, words))
+    return trainer(net, cross_entropy, *(draws.labels(batch, words) for _ in "xy"))
+
+
+def jacobi(draws, *shape):
     def run():
-        grid, change = draws.plate(), 1
+        grid, change = draws.plate(*shape), 1
         while change > w.JACOBI_TOLERANCE:
             inner = (grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]) * 0.25
             change = np.abs(inner - grid[1:-1, 1:-1]).max()
@@ -363,15 +410,27 @@ def jacobi(draws):
     return run
 
 
-def rnn(draws):
-    inputs, from_input, from_state = (
-        draws.array(1000, 1, 64),
-        draws.weight(64, 64),
-        draws.weight(64, 64),
-    )
+def conjugate_gradient(draws, size):
+    matrix, target = draws.positive_definite(size), draws.array(size)
 
     def run():
-        state = np.zeros((1, 64), np.float32)
+        x, residual, direction, error = np.zeros_like(target), target, target, target @ target
+        while error > w.RESIDUAL_TOLERANCE:
+            image = matrix @ direction
+            step = error / (direction @ image)
+            x, residual = x + step * direction, residual - step * image
+            last, error = error, residual @ residual
+            direction = residual + error / last * direction
+        return x
+
+    return run
+
+
+def rnn(draws, steps, batch, width):
+    inputs, from_input, from_state = draws.recurrence(steps, batch, width, 1)
+
+    def run():
+        state = np.zeros((batch, width), np.float32)
         for x in inputs:
             state = np.tanh(x @ from_input + state @ from_state)
         return state
@@ -379,6 +438,25 @@ def rnn(draws):
     return run
 
 
-def tiny(draws):
-    x, y = draws.array(8), draws.array(8)
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def lstm(draws, steps, batch, width):
+    inputs, from_input, from_state = draws.recurrence(steps, batch, width, 4)
+
+    def run():
+        state = cell = np.zeros((batch, width), np.float32)
+        states = np.empty_like(inputs)
+        for step, x in enumerate(inputs):
+            let_in, keep, new, let_out = np.split(x @ from_input + state @ from_state, 4, 1)
+            cell = sigmoid(keep) * cell + sigmoid(let_in) * np.tanh(new)
+            states[step] = state = sigmoid(let_out) * np.tanh(cell)
+        return states
+
+    return run
+
+
+def tiny(draws, size):
+    x, y = draws.array(size), draws.array(size)
     return lambda: np.tanh(x * y + 1)

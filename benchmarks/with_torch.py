@@ -54,31 +54,51 @@ def conv_norm(draws, inputs, outputs, *geometry):
     ]
 
 
-def gelu(draws):
+def gelu(draws, *shape):
     def function(x, bias, residual):
         return F.gelu(x + bias, approximate="tanh") + residual
 
-    return runner(function, draws.array(2048, 2048), draws.array(2048), draws.array(2048, 2048))
+    return runner(function, draws.array(*shape), draws.array(shape[1]), draws.array(*shape))
 
 
-def softmax(draws):
-    return runner(lambda x: x.softmax(-1), draws.array(4096, 1024))
+def softmax(draws, *shape):
+    return runner(lambda x: x.softmax(-1), draws.array(*shape))
 
 
-def layer_norm(draws):
+def layer_norm(draws, rows, width):
     def function(x, scale, shift):
         centred = x - x.mean(-1, True)
         return centred / torch.sqrt((centred * centred).mean(-1, True) + 1e-5) * scale + shift
 
-    return runner(function, draws.array(4096, 512), *draws.norm(512))
+    return runner(function, draws.array(rows, width), *draws.norm(width))
 
 
-def nearest_centroid(draws):
+def nearest_centroid(draws, count, width, clusters):
     return runner(
         lambda points, centroids: ((points[:, None] - centroids) ** 2).sum(-1).argmin(1),
-        draws.array(16384, 64),
-        draws.array(32, 64),
+        draws.array(count, width),
+        draws.array(clusters, width),
     )
+
+
+def row_losses(draws, rows, classes):
+    logits, labels = draws.array(rows, classes), draws.labels(rows, classes).astype("int64")
+    return runner(nn.CrossEntropyLoss(reduction="none"), logits, labels)
+
+
+def standardise(draws, *shape):
+    def function(x):
+        centred = x - x.mean(0)
+        return centred / torch.sqrt((centred * centred).mean(0))
+
+    return runner(function, draws.array(*shape))
+
+
+def wave_packet(draws, count):
+    def function(x, y):
+        return torch.exp(-x * x) * torch.sin(5 * y) + torch.log(1 + y * y) * torch.cos(x)
+
+    return runner(function, draws.array(count), draws.array(count))
 
 
 def perceptron(draws, *widths):
@@ -89,8 +109,8 @@ def perceptron(draws, *widths):
     )
 
 
-def mlp(draws):
-    return runner(perceptron(draws, 1024, 1024, 1024, 1024), draws.array(256, 1024))
+def mlp(draws, batch, *widths):
+    return runner(perceptron(draws, *widths), draws.array(batch, widths[0]))
 
 
 class Residual(nn.Module):
@@ -114,16 +134,33 @@ def basic_block(draws, inputs, outputs, stride):
     ]
 
 
-def residual_block(draws):
-    return runner(nn.Sequential(*basic_block(draws, 64, 64, 1)), draws.array(8, 64, 56, 56))
+def residual_block(draws, batch, channels, side):
+    block = nn.Sequential(*basic_block(draws, channels, channels, 1))
+    return runner(block, draws.array(batch, channels, side, side))
+
+
+class Branches(nn.ModuleList):
+    def forward(self, x):
+        return torch.cat([branch(x) for branch in self], 1)
+
+
+def inception(draws, batch, channels, side):
+    branches = [
+        nn.Sequential(
+            *[layer for shape in shapes for layer in (*conv_norm(draws, *shape), nn.ReLU())]
+        )
+        for shapes in w.inception_branches(channels)
+    ]
+    branches[-1].insert(0, nn.MaxPool2d(3, 1, 1))
+    return runner(Branches(branches), draws.array(batch, channels, side, side))
 
 
 def classifier(draws, layers, width):
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), dense(draws, width, 1000))
 
 
-def resnet18(draws):
-    return runner(resnet18_network(draws), draws.array(1, 3, 224, 224))
+def resnet18(draws, batch, side):
+    return runner(resnet18_network(draws), draws.array(batch, 3, side, side))
 
 
 def resnet18_network(draws):
@@ -135,7 +172,7 @@ def resnet18_network(draws):
     )
 
 
-def mobilenet_v2(draws):
+def mobilenet_v2(draws, batch, side):
     layers = [*conv_norm(draws, 3, 32, 3, 2), nn.ReLU6()]
     for inputs, expansion, outputs, stride in w.mobilenet_blocks():
         wide = inputs * expansion
@@ -148,13 +185,21 @@ def mobilenet_v2(draws):
         layers += [Residual(body)] if inputs == outputs else body
     return runner(
         classifier(draws, [*layers, *conv_norm(draws, 320, 1280, 1), nn.ReLU6()], 1280),
-        draws.array(1, 3, 224, 224),
+        draws.array(batch, 3, side, side),
+    )
+
+
+def causal_attention(draws, heads, length, depth):
+    return runner(
+        lambda *qkv: F.scaled_dot_product_attention(*qkv, is_causal=True),
+        *(draws.array(1, heads, length, depth) for _ in "qkv"),
     )
 
 
 class Layer(nn.Module):
-    def __init__(self, draws, width):
+    def __init__(self, draws, heads, depth):
         super().__init__()
+        self.heads, width = heads, heads * depth
         self.qkv, self.out = dense(draws, width, 3 * width), dense(draws, width, width)
         self.up, self.down = dense(draws, width, 4 * width), dense(draws, 4 * width, width)
         self.first, self.second = norm(draws, width), norm(draws, width)
@@ -163,40 +208,41 @@ class Layer(nn.Module):
 class Encoder(Layer):
     def forward(self, x):
         attended = F.scaled_dot_product_attention(
-            *self.qkv(x).view(8, 128, 3, 8, 64).permute(2, 0, 3, 1, 4)
+            *self.qkv(x).view(*x.shape[:2], 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         )
         x = self.first(x + self.out(attended.transpose(1, 2).reshape(x.shape)))
         return self.second(x + self.down(self.up(x).relu()))
 
 
-def encoder(draws):
-    return runner(Encoder(draws, 512), draws.array(8, 128, 512))
+def encoder(draws, batch, length, heads, depth):
+    return runner(Encoder(draws, heads, depth), draws.array(batch, length, heads * depth))
 
 
 class Decoder(Layer):
-    def __init__(self, draws):
-        super().__init__(draws, w.GPT_WIDTH)
-        self.register_buffer("keys", torch.as_tensor(draws.array(w.GPT_CONTEXT, w.GPT_HEADS, 64)))
-        self.register_buffer("values", torch.as_tensor(draws.array(w.GPT_CONTEXT, w.GPT_HEADS, 64)))
+    def __init__(self, draws, heads, context):
+        super().__init__(draws, heads, w.GPT_DEPTH)
+        self.register_buffer("keys", torch.as_tensor(draws.array(context, heads, w.GPT_DEPTH)))
+        self.register_buffer("values", torch.as_tensor(draws.array(context, heads, w.GPT_DEPTH)))
 
     def forward(self, x, position):
-        query, key, value = self.qkv(self.first(x)).view(3, 1, w.GPT_HEADS, 64)
+        query, key, value = self.qkv(self.first(x)).view(3, 1, self.heads, -1)
         self.keys[position], self.values[position] = key, value
         heads = (part.transpose(0, 1)[None] for part in (query, self.keys, self.values))
         attended = F.scaled_dot_product_attention(
-            *heads, (torch.arange(w.GPT_CONTEXT) <= position)[None]
+            *heads, (torch.arange(len(self.keys)) <= position)[None]
         )
         x = x + self.out(attended.reshape(x.shape))
         return x + self.down(F.gelu(self.up(self.second(x)), approximate="tanh"))
 
 
 class Gpt(nn.Module):
-    def __init__(self, draws):
+    def __init__(self, draws, layers, heads, words, context):
         super().__init__()
-        self.words = nn.Parameter(torch.as_tensor(draws.weight(w.GPT_WORDS, w.GPT_WIDTH)))
-        self.places = nn.Parameter(torch.as_tensor(draws.weight(w.GPT_CONTEXT, w.GPT_WIDTH)))
-        self.layers = nn.ModuleList(Decoder(draws) for _ in range(w.GPT_LAYERS))
-        self.last = norm(draws, w.GPT_WIDTH)
+        width = heads * w.GPT_DEPTH
+        self.words = nn.Parameter(torch.as_tensor(draws.weight(words, width)))
+        self.places = nn.Parameter(torch.as_tensor(draws.weight(context, width)))
+        self.layers = nn.ModuleList(Decoder(draws, heads, context) for _ in range(layers))
+        self.last = norm(draws, width)
 
     def forward(self, word, position):
         x = self.words[word] + self.places[position]
@@ -205,8 +251,8 @@ class Gpt(nn.Module):
         return F.linear(self.last(x), self.words)
 
 
-def gpt2_step(draws):
-    return runner(Gpt(draws), [17], [100])
+def gpt2_step(draws, *sizes):
+    return runner(Gpt(draws, *sizes), [17], [100])
 
 
 def trainer(net, loss_fn, optimizer, x, y):
@@ -225,42 +271,49 @@ def trainer(net, loss_fn, optimizer, x, y):
     return step
 
 
-def mlp_adam(draws):
+def mlp_adam(draws, batch, *widths):
     return trainer(
-        perceptron(draws, 784, 512, 256, 10),
+        perceptron(draws, *widths),
         F.cross_entropy,
         torch.optim.Adam,
-        draws.array(128, 784),
-        draws.labels(128),
+        draws.array(batch, widths[0]),
+        draws.labels(batch),
     )
 
 
-def lenet_step(draws):
+def lenet_step(draws, batch, side, narrow, wide):
     layers = [
-        conv(draws, 1, 6, 5, padding=0),
+        conv(draws, 1, narrow, 5, padding=0),
         nn.ReLU(),
         nn.MaxPool2d(2),
-        conv(draws, 6, 16, 5, padding=0),
+        conv(draws, narrow, wide, 5, padding=0),
         nn.ReLU(),
         nn.MaxPool2d(2),
     ]
-    net = nn.Sequential(*layers, nn.Flatten(), perceptron(draws, 400, 120, 84, 10))
-    return trainer(
-        net, F.cross_entropy, torch.optim.SGD, draws.array(64, 1, 32, 32), draws.labels(64)
-    )
+    head = perceptron(draws, w.lenet_features(side, wide), 120, 84, 10)
+    net, x = nn.Sequential(*layers, nn.Flatten(), head), draws.array(batch, 1, side, side)
+    return trainer(net, F.cross_entropy, torch.optim.SGD, x, draws.labels(batch))
 
 
-def encoder_step(draws):
+def encoder_step(draws, batch, length, heads, depth):
     return trainer(
-        Encoder(draws, 512),
+        Encoder(draws, heads, depth),
         F.mse_loss,
         torch.optim.SGD,
-        draws.array(8, 128, 512),
-        draws.array(8, 128, 512),
+        draws.array(batch, length, heads * depth),
+        draws.array(batch, length, heads * depth),
     )
 
 
-def jacobi(draws):
+def embedding_step(draws, batch, words, width):
+    embed = filled(nn.Embedding(words, width), draws.array(words, width))
+    net = nn.Sequential(embed, dense(draws, width, words))
+    return trainer(
+        net, F.cross_entropy, torch.optim.SGD, *(draws.labels(batch, words) for _ in "xy")
+    )
+
+
+def jacobi(draws, *shape):
     @compiled
     def sweep(grid):
         new = grid.clone()
@@ -269,7 +322,7 @@ def jacobi(draws):
         ) * 0.25
         return new, (new - grid).abs().max()
 
-    def run(grid=torch.as_tensor(draws.plate())):  # noqa: B008
+    def run(grid=torch.as_tensor(draws.plate(*shape))):  # noqa: B008
         change = 1
         while change > w.JACOBI_TOLERANCE:
             grid, change = sweep(grid)
@@ -278,14 +331,32 @@ def jacobi(draws):
     return run
 
 
-def rnn(draws):
-    inputs, from_input, from_state = map(
-        torch.as_tensor, (draws.array(1000, 1, 64), draws.weight(64, 64), draws.weight(64, 64))
-    )
+def conjugate_gradient(draws, size):
+    matrix, target = map(torch.as_tensor, (draws.positive_definite(size), draws.array(size)))
+
+    @compiled
+    def improve(x, residual, direction, last):
+        image = matrix @ direction
+        step = last / (direction @ image)
+        x, residual = x + step * direction, residual - step * image
+        error = residual @ residual
+        return x, residual, residual + error / last * direction, error
+
+    def run():
+        state = torch.zeros(size), target, target.clone(), target @ target
+        while state[3] > w.RESIDUAL_TOLERANCE:
+            state = improve(*state)
+        return state[0]
+
+    return run
+
+
+def rnn(draws, steps, batch, width):
+    inputs, from_input, from_state = map(torch.as_tensor, draws.recurrence(steps, batch, width, 1))
     cell = compiled(lambda x, state: torch.tanh(x @ from_input + state @ from_state))
 
     def run():
-        state = torch.zeros(1, 64)
+        state = torch.zeros(batch, width)
         for x in inputs:
             state = cell(x, state)
         return state
@@ -293,5 +364,11 @@ def rnn(draws):
     return run
 
 
-def tiny(draws):
-    return runner(lambda x, y: torch.tanh(x * y + 1), draws.array(8), draws.array(8))
+def lstm(draws, steps, batch, width):
+    inputs, *weights = draws.recurrence(steps, batch, width, 4)
+    layer = filled(nn.LSTM(width, width, bias=False), *(weight.T for weight in weights))
+    return runner(lambda x: layer(x)[0], inputs)
+
+
+def tiny(draws, size):
+    return runner(lambda x, y: torch.tanh(x * y + 1), draws.array(size), draws.array(size))

@@ -1,18 +1,50 @@
 """The data that every implementation of a workload shares.
 
-An implementation is a module with a function for each workload. It takes a Draws, asks it for
-inputs and weights in the same order as the others, and gives a function without arguments that
-does the work once and gives an array to check.
+An implementation is a module with a function for each program. It takes a Draws and the sizes,
+asks for inputs and weights in the same order as the others, and gives a function without
+arguments that does the work once and gives an array to check.
 """
 
 import numpy as np
 
-FAMILIES = {
-    "Memory-bound": ["gelu", "softmax", "layer_norm", "nearest_centroid"],
-    "Inference": ["mlp", "residual_block", "encoder", "resnet18", "mobilenet_v2", "gpt2_step"],
-    "Training": ["mlp_adam", "lenet_step", "encoder_step"],
-    "Control flow": ["jacobi", "rnn", "tiny"],
+SIZES = {
+    "gelu": [(2048, 2048), (1531, 3001)],
+    "softmax": [(4096, 1024), (20011, 197)],
+    "layer_norm": [(4096, 512), (1999, 771)],
+    "nearest_centroid": [(16384, 64, 32), (9973, 37, 51)],
+    "mlp": [(256, 1024, 1024, 1024, 1024), (97, 1111, 777, 1333, 251)],
+    "residual_block": [(8, 64, 56), (3, 45, 71)],
+    "encoder": [(8, 128, 8, 64), (3, 197, 7, 56)],
+    "resnet18": [(1, 224), (3, 131)],
+    "mobilenet_v2": [(1, 224), (3, 157)],
+    "gpt2_step": [(6, 12, 50257, 128), (5, 7, 30011, 333)],
+    "mlp_adam": [(128, 784, 512, 256, 10), (77, 601, 433, 129, 10)],
+    "lenet_step": [(64, 32, 6, 16), (51, 36, 9, 21)],
+    "encoder_step": [(8, 128, 8, 64), (3, 197, 7, 56)],
+    "jacobi": [(256, 256), (389, 301)],
+    "rnn": [(1000, 1, 64), (701, 3, 45)],
+    "tiny": [(8,), (13,)],
 }
+"""The main programs, each with round sizes and with odd ones."""
+
+OTHER_SIZES = {
+    "row_losses": (1021, 5003),
+    "standardise": (8191, 500),
+    "wave_packet": (2_000_003,),
+    "causal_attention": (8, 1000, 64),
+    "inception": (4, 192, 28),
+    "embedding_step": (500, 3001, 96),
+    "conjugate_gradient": (600,),
+    "lstm": (200, 16, 100),
+}
+
+SUITES = {
+    "main": {name: (name, sizes[0]) for name, sizes in SIZES.items()},
+    "odd": {f"{name}_odd": (name, sizes[1]) for name, sizes in SIZES.items()},
+    "other": {name: (name, sizes) for name, sizes in OTHER_SIZES.items()},
+}
+WORKLOADS = {name: workload for suite in SUITES.values() for name, workload in suite.items()}
+"""For each workload, its program and its sizes."""
 
 RESNET_STAGES = [
     (64, 64, 1),
@@ -26,9 +58,31 @@ RESNET_STAGES = [
 ]
 """The inputs, outputs and stride of each block."""
 
-GPT_LAYERS, GPT_WIDTH, GPT_HEADS, GPT_WORDS, GPT_CONTEXT = 6, 768, 12, 50257, 128
+GPT_DEPTH = 64
+"""The width of one head."""
 JACOBI_TOLERANCE = 5e-4
+RESIDUAL_TOLERANCE = 1e-8
 LEARNING_RATE = 1e-3
+
+
+def prepare(implementation, name):
+    """The function that runs a workload once. An ONNX model has no sizes."""
+    program, sizes = WORKLOADS.get(name, (name, ()))
+    return getattr(implementation, program)(Draws(), *sizes)
+
+
+def lenet_features(side, channels):
+    return channels * (((side - 4) // 2 - 4) // 2) ** 2
+
+
+def inception_branches(inputs):
+    """The inputs, outputs and size of each convolution. The last branch starts by pooling."""
+    return [
+        [(inputs, 64, 1)],
+        [(inputs, 96, 1), (96, 128, 3)],
+        [(inputs, 16, 1), (16, 32, 5)],
+        [(inputs, 32, 1)],
+    ]
 
 
 def mobilenet_blocks():
@@ -55,8 +109,8 @@ class Draws:
     def array(self, *shape):
         return self._rng.standard_normal(shape, np.float32)
 
-    def labels(self, count):
-        return self._rng.integers(0, 10, count, np.int32)
+    def labels(self, count, classes=10):
+        return self._rng.integers(0, classes, count, np.int32)
 
     def weight(self, *shape):
         """With the outputs along the first axis."""
@@ -73,8 +127,17 @@ class Draws:
         """A scale, a shift, a mean and a variance."""
         return *self.norm(channels), *self.norm(channels)[::-1]
 
-    def plate(self):
+    def recurrence(self, steps, batch, width, gates):
+        """The inputs, and the weights of an input and of the state."""
+        inputs = self.array(steps, batch, width)
+        return inputs, *(self.weight(width, gates * width) for _ in range(2))
+
+    def positive_definite(self, size):
+        root = self.weight(size, size)
+        return root @ root.T + np.eye(size, dtype=np.float32) / 20
+
+    def plate(self, *shape):
         """A grid whose top edge is hot."""
-        grid = np.zeros((256, 256), np.float32)
+        grid = np.zeros(shape, np.float32)
         grid[0] = 1
         return grid
