@@ -12,6 +12,12 @@ from typing import Any
 import numpy as np
 
 
+def aligned_bytes(size: int) -> Any:
+    """Memory that starts on a cache line."""
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :]
+
+
 def divide(a: Any, b: Any) -> Any:
     """Division, which for integers truncates."""
     if np.result_type(a, b).kind not in "iu":
@@ -51,6 +57,10 @@ def cast(x: Any, dtype: Any) -> Any:
 
 
 def scatter(target: Any, rows: Any, updates: Any, combine: str) -> None:
+    if len(rows) == 1:
+        row = min(max(rows[0], 0), len(target) - 1)
+        target[row] = target[row] + updates[0] if combine == "add" else updates[0]
+        return
     rows = np.clip(rows, 0, len(target) - 1)
     if combine == "add":
         np.add.at(target, rows, updates)

@@ -2,15 +2,18 @@
 
 from xdsl.ir import Dialect
 
-from msir.dialects.loop import buffers, nests, scalars
+from msir.dialects.loop import buffers, nests, scalars, streams
 from msir.dialects.loop.buffers import *
 from msir.dialects.loop.linear import Linear as Linear
 from msir.dialects.loop.nests import *
 from msir.dialects.loop.scalars import *
+from msir.dialects.loop.streams import *
 from msir.dialects.loop.syntax import Numbers
 
 _DECLARED = [
-    getattr(module, name) for module in (buffers, nests, scalars) for name in module.__all__
+    getattr(module, name)
+    for module in (buffers, nests, scalars, streams)
+    for name in module.__all__
 ]
 
 LOOP = Dialect(

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from xdsl.dialects import func, scf
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
+from msir.dialects.dtypes import spec_of
 from msir.dialects.loop import buffers
 from msir.dialects.loop.buffers import View, storage_of
+from msir.dialects.loop.linear import Linear
 from msir.dialects.loop.nests import Access, Index, Loop, Store, Yield
 from msir.dialects.loop.scalars import Scalar
 
@@ -34,8 +36,12 @@ class Effects(NamedTuple):
     def touched(self) -> set[SSAValue]:
         return self.reads | self.writes
 
+    def conflicts(self, other: "Effects") -> set[SSAValue]:
+        """The buffers that make the order of the two matter."""
+        return (self.writes & other.touched) | (other.writes & self.reads)
 
-def effects_of(root: Operation) -> Effects:
+
+def effects_of(root: Operation | Block) -> Effects:
     found = Effects(set(), set())
     for op in root.walk():
         if not isinstance(op, _WITHOUT_EFFECTS):
@@ -52,6 +58,22 @@ def users(buffer: SSAValue) -> Iterator[Operation]:
             yield from users(use.operation.result)
         else:
             yield use.operation
+
+
+def is_scratch(buffer: SSAValue, kernel: Loop) -> bool:
+    """Whether each point of `kernel` has a slice of `buffer` that nothing else ever touches."""
+    own = [*map(Linear.of, kernel.variables)]
+    return (
+        isinstance(buffer.owner, buffers.Alloc)
+        and buffer.owner.parent is kernel.parent
+        and spec_of(buffer.type).shape[: len(own)] == kernel.extents
+        and all(
+            isinstance(user := use.operation, Access)
+            and kernel.is_ancestor(user)
+            and user.subscripts[: len(own)] == own
+            for use in buffer.uses
+        )
+    )
 
 
 def statement_of(op: Operation) -> Operation:

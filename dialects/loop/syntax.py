@@ -49,7 +49,7 @@ class LoopOp(Operation, metaclass=OpClass):
     traits = traits_def()
     arity: ClassVar[int | None] = 0
     result_count: ClassVar[int] = 0
-    region_count: ClassVar[int] = 0
+    region_count: ClassVar[int | None] = 0
 
     @classmethod
     def of(
@@ -82,9 +82,10 @@ class LoopOp(Operation, metaclass=OpClass):
         require(
             len(self.results) == self.result_count, f"{self.name} has {self.result_count} result(s)"
         )
+        count = max(len(self.regions), 1) if self.region_count is None else self.region_count
         require(
-            [len(region.blocks) for region in self.regions] == [1] * self.region_count,
-            f"{self.name} has {self.region_count} region(s)",
+            [len(region.blocks) for region in self.regions] == [1] * count,
+            f"{self.name} has {count} region(s)",
         )
         self.check()
 

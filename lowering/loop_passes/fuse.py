@@ -8,7 +8,12 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from msir.dialects import loop
 from msir.dialects.loop.effects import Effects, effects_of, users
-from msir.lowering.loop_passes.restructure import is_scheduled
+from msir.lowering.loop_passes.restructure import (
+    discard,
+    is_scheduled,
+    kernel_blocks,
+    statements_of,
+)
 from msir.lowering.rewriting import replace
 
 _MOST_OPS = 96
@@ -21,8 +26,7 @@ class Fuse(ModulePass):
     name = "loop-fuse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in dict.fromkeys(kernel.parent for kernel in loop.kernels(op)):
-            assert block is not None
+        for block in kernel_blocks(op):
             _fuse_block(block)
 
 
@@ -34,20 +38,14 @@ def _is_elementwise(op: Operation) -> bool:
     )
 
 
-def _conflicts(a: Effects, b: Effects) -> set[SSAValue]:
-    return (a.writes & b.touched) | (b.writes & a.reads)
-
-
 def _fuse_block(block: Block) -> None:
     earlier: list[tuple[Operation, Effects]] = []
-    for op in list(block.ops):
-        if isinstance(op, loop.Alloc | loop.View | loop.Data):
-            continue
+    for op in statements_of(block):
         effects = effects_of(op)
         for back in range(1, min(len(earlier), _LOOK_BACK) + 1) if _is_elementwise(op) else ():
             other, theirs = earlier[-back]
             # The earlier kernel moves down, since the buffers of the later one may not exist yet.
-            if any(_conflicts(theirs, passed) for _, passed in earlier[len(earlier) - back + 1 :]):
+            if any(theirs.conflicts(passed) for _, passed in earlier[len(earlier) - back + 1 :]):
                 continue
             if (
                 isinstance(other, loop.Parallel)
@@ -81,7 +79,7 @@ def _can_fuse(first: loop.Parallel, second: loop.Parallel, theirs: Effects, ours
     own_element = {
         buffer for buffer, found in places.items() if len(found) == 1 and all(next(iter(found))[1:])
     }
-    return _conflicts(theirs, ours) <= own_element and bool(own_element or not first.extents)
+    return theirs.conflicts(ours) <= own_element and bool(own_element or not first.extents)
 
 
 def _prepend(first: loop.Parallel, second: loop.Parallel) -> None:
@@ -103,13 +101,4 @@ def _prepend(first: loop.Parallel, second: loop.Parallel) -> None:
         if isinstance(buffer.owner, loop.Alloc) and list(users(buffer)) == [store]:
             viewed = store.buffer
             replace(store, [])
-            _discard(viewed)
-
-
-def _discard(buffer: SSAValue) -> None:
-    owner = buffer.owner
-    if isinstance(owner, loop.Alloc | loop.View) and not buffer.uses and owner.parent is not None:
-        sources = list(owner.operands)
-        owner.parent.erase_op(owner)
-        for source in sources:
-            _discard(source)
+            discard(viewed)

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.loop.effects import effects_of, statement_of, users
 from msir.dialects.signature import functions
-from msir.lowering.loop_passes.restructure import insert_before
+from msir.lowering.loop_passes.restructure import insert_before, statements_of
 
 
 class Hoist(ModulePass):
@@ -42,11 +42,7 @@ def is_steady(buffer: SSAValue, kernel: Operation) -> bool:
 
 def _invariant(block: Block, holds: Callable[[SSAValue], bool]) -> list[Operation]:
     """The kernels of `block` that make its own buffers from steady ones, before any is read."""
-    effects = {
-        op: effects_of(op)
-        for op in block.ops
-        if not isinstance(op, loop.Alloc | loop.View | loop.Data)
-    }
+    effects = {op: effects_of(op) for op in statements_of(block)}
     writers: dict[SSAValue, list[Operation]] = defaultdict(list)
     read, spoiled = set[SSAValue](), set[SSAValue]()
     for op, (reads, writes) in effects.items():

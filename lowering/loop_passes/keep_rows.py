@@ -1,7 +1,5 @@
 """`loop-keep-rows`"""
 
-from collections.abc import Hashable
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -10,10 +8,10 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.loop import Linear
 from msir.dialects.loop.effects import effects_of
+from msir.dialects.loop.formulas import formulas
 from msir.lowering.loop_passes.restructure import inner_loops, insert_before, is_scheduled, prune
 from msir.lowering.rewriting import replace
-
-_DEAR = ("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow")
+from msir.runtime.backends.native.costs import TRANSCENDENTAL
 
 
 class KeepRows(ModulePass):
@@ -28,21 +26,12 @@ class KeepRows(ModulePass):
                 _keep(kernel, reductions, row)
 
 
-def _dear_values(op: loop.Loop) -> dict[Hashable, Operation]:
-    """Each under a key that is the same for the same formula in another loop."""
-    keys: dict[SSAValue, Hashable] = {variable: variable.index for variable in op.variables}
-    found: dict[Hashable, Operation] = {}
-    for inner in op.body.ops:
-        if inner.results and not inner.regions:
-            key = keys[inner.results[0]] = (
-                inner.name,
-                inner.result_types[0],
-                *inner.attributes.values(),
-                *(keys.get(v, v) for v in inner.operands),
-            )
-            if isinstance(inner, loop.Arithmetic) and inner.function in _DEAR:
-                found[key] = inner
-    return found
+def _dear_values(op: loop.Loop, numbers: dict[Operation, int]) -> dict[int, Operation]:
+    return {
+        numbers[inner]: inner
+        for inner in op.body.ops
+        if isinstance(inner, loop.Arithmetic) and inner.function in TRANSCENDENTAL
+    }
 
 
 def _keep(kernel: loop.Parallel, reductions: list[loop.Loop], row: loop.Parallel) -> None:
@@ -53,14 +42,14 @@ def _keep(kernel: loop.Parallel, reductions: list[loop.Loop], row: loop.Parallel
         or loop.storage_of(stores[0].buffer) in effects_of(kernel).reads
     ):
         return
-    (store,), wanted = stores, _dear_values(row)
+    (store,), numbers = stores, formulas([*reductions, row], changing=())
+    wanted = _dear_values(row, numbers)
     if inner_loops(row) or not all(store.offset[variable] for variable in row.variables):
         return
     for reduction in reductions:
-        for key, first in reversed(_dear_values(reduction).items()):
+        for key, first in reversed(_dear_values(reduction, numbers).items()):
             if (
-                reduction.extents == row.extents
-                and key in wanted
+                key in wanted
                 and first.results[0].type == store.operands[1].type
                 and not inner_loops(reduction)
             ):

@@ -20,7 +20,7 @@ from msir.lowering.loop_passes.restructure import (
     split,
 )
 from msir.lowering.loop_passes.tile import is_contraction
-from msir.runtime.backends.native.program import work
+from msir.runtime.backends.native.costs import work
 
 _MOST_POINTS = 256
 _LEAST_WORK = 1 << 20
@@ -51,19 +51,23 @@ class PartialResults(ModulePass):
 
 
 def _leading_reductions(kernel: loop.Parallel) -> list[loop.Reduce]:
-    """The plain reductions that come before any store."""
+    """The reductions that come before any store."""
     storing = (loop.Store, loop.Parallel, loop.For)
     leading = takewhile(lambda op: not isinstance(op, storing), kernel.body.ops)
-    return [op for op in leading if isinstance(op, loop.Reduce) and not inner_loops(op)]
+    return [op for op in leading if isinstance(op, loop.Reduce) and op.extents]
 
 
 def _shared_block(kernel: loop.Parallel, op: loop.Reduce) -> int | None:
     """The size of a block along the first variable, if threads need blocks to share."""
     points = prod(kernel.extents)
-    is_long = prod(op.extents) >= _LEAST_TERMS and op.extents[0] >= _BLOCKS // 2
+    is_long = _terms(op) >= _LEAST_TERMS and op.extents[0] >= _BLOCKS // 2
     if is_long and points <= _MOST_POINTS and points * work(op) >= _LEAST_WORK:
         return -(-op.extents[0] // _BLOCKS)
     return None
+
+
+def _terms(op: loop.Loop) -> int:
+    return prod(op.extents) * max(map(_terms, inner_loops(op)), default=1)
 
 
 def _cached_block(kernel: loop.Parallel, op: loop.Reduce) -> int | None:

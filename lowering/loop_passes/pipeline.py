@@ -4,12 +4,14 @@ from xdsl.passes import ModulePass
 
 from msir.lowering.loop_passes.coalesce import Coalesce
 from msir.lowering.loop_passes.fuse import Fuse
+from msir.lowering.loop_passes.fuse_blocks import FuseBlocks
 from msir.lowering.loop_passes.hoist import Hoist
 from msir.lowering.loop_passes.in_place import UpdateInPlace
 from msir.lowering.loop_passes.keep_rows import KeepRows
 from msir.lowering.loop_passes.partial_results import PartialResults
 from msir.lowering.loop_passes.plan_memory import PlanMemory
 from msir.lowering.loop_passes.split_sums import SplitSums
+from msir.lowering.loop_passes.streams import FormStreams
 from msir.lowering.loop_passes.thread import Thread
 from msir.lowering.loop_passes.tile import Tile
 from msir.lowering.loop_passes.vectorize import Vectorize
@@ -29,6 +31,8 @@ def schedule(bits: int | None = None, registers: int | None = None) -> list[Modu
         Hoist(),
         Vectorize(bits, registers),
         SplitSums(),
+        FuseBlocks(),
         Thread(),
+        FormStreams(),
         PlanMemory(),
     ]

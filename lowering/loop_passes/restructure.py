@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import loop
@@ -35,10 +35,19 @@ class VectorPass(ModulePass):
 
 
 def is_scheduled(kernel: Operation) -> bool:
-    return any(
+    return isinstance(kernel.parent_op(), loop.Streams) or any(
         isinstance(op, loop.Loop) and (op.threads or max(op.steps, default=1) > 1)
         for op in kernel.walk()
     )
+
+
+def kernel_blocks(root: Operation) -> list[Block]:
+    return [*dict.fromkeys(kernel.parent for kernel in loop.kernels(root) if kernel.parent)]
+
+
+def statements_of(block: Block) -> list[Operation]:
+    """The ops that do more than name a buffer."""
+    return [op for op in block.ops if not isinstance(op, loop.Alloc | loop.View | loop.Data)]
 
 
 def subscripted(root: Operation) -> list[loop.Subscripted]:
@@ -118,6 +127,16 @@ def flatten(access: loop.Access, kernel: Operation) -> None:
             kernel, loop.View.of([loop.storage_of(access.buffer)], type)
         ).result
         access.subscripts = [offset]
+
+
+def discard(buffer: SSAValue) -> None:
+    """Remove a buffer that nothing uses, and then what it was a view of."""
+    owner = buffer.owner
+    if isinstance(owner, loop.Alloc | loop.View) and not buffer.uses and owner.parent is not None:
+        sources = list(owner.operands)
+        owner.parent.erase_op(owner)
+        for source in sources:
+            discard(source)
 
 
 def prune(op: loop.Loop) -> None:

@@ -3,12 +3,13 @@
 from math import prod
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import ge
 from msir.dialects.dtypes import I64
 from msir.dialects.loop.linear import strides_of
 from msir.lowering.ge_passes.decompose import CoreGraph
+from msir.lowering.ge_passes.peephole import made_by, spec, uniform
 from msir.lowering.rewriting import before, operators, rewrite, tensor_of
 from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.operators.indexing import SCATTERS, out_of_range
@@ -18,11 +19,29 @@ from msir.runtime.tensor import Tensor, is_constant, wrap
 def check_indices(root: Operation) -> None:
     """Assert that indices are in range, and leave each scatter with one index into a matrix."""
     for op in operators(root):
-        if isinstance(op, ge.GatherNd) or type(op) in SCATTERS:
+        if (isinstance(op, ge.GatherNd) or type(op) in SCATTERS) and not _is_in_range(op.node()):
             with before(op, CoreGraph):
                 _assert_in_range(op.node().map(tensor_of))
         if type(op) in SCATTERS:
             rewrite(op, _scatter_rows, CoreGraph)
+
+
+def _is_in_range(node: ge.Node) -> bool:
+    """Whether the indices are remainders, as those of `x[i]` are once they have been checked."""
+    indices = node.inputs["indices"]
+    joined = made_by(indices, "ConcatV2")
+    columns = joined.inputs["x"] if joined else [indices]
+    if len(columns) != spec(indices).shape[-1] or any(spec(x).shape[-1] != 1 for x in columns):
+        return False
+    return all(map(_is_below, columns, spec(node.inputs["x"]).shape))
+
+
+def _is_below(index: SSAValue, extent: int) -> bool:
+    while moved := made_by(index, "Reshape") or made_by(index, "BroadcastTo"):
+        index = moved.inputs["x"]
+    remainder = made_by(index, "FloorMod")
+    divisor = uniform(remainder.inputs["x2"]) if remainder else None
+    return divisor is not None and 0 < int(divisor) <= extent
 
 
 def _assert_in_range(node: ge.Node) -> None:

@@ -22,6 +22,7 @@ from msir.runtime.scalars import REDUCTIONS
 _DEEPEST_EXPRESSION = 64
 _MOST_ELEMENTS = 256
 _MANY_CHANNELS = 16
+_MUCH_SMALLER = 16
 _MOST_REPEATS = 3
 """Within one nest the operands are still in cache, so computing again beats storing."""
 
@@ -157,7 +158,16 @@ class Plan:
             demand.nest.product_order is not None and demand.nest.prefix(demand.index) is None
             for demand in demands
         )
-        return repeats <= 1 or (len(nests) == 1 and repeats <= _MOST_REPEATS and not beside_product)
+        is_cheap = len(nests) == 1 or _shifts_an_argument(op)
+        return repeats <= 1 or (is_cheap and repeats <= _MOST_REPEATS and not beside_product)
+
+
+def _shifts_an_argument(op: ge.Operator) -> bool:
+    """Then a stored result would be as much to read as what it is made from."""
+    size = spec_of(op.result_types[0]).size
+    large = [x for x in op.operands if spec_of(x.type).size * _MUCH_SMALLER > size]
+    is_simple = isinstance(op, ge.Add | ge.Sub | ge.Mul)
+    return is_simple and len(large) == 1 and isinstance(large[0].owner, Block)
 
 
 def _can_hold_product(demand: Element) -> bool:

@@ -129,6 +129,9 @@ class _Interpreter:
                     self._run(block, values)
             case loop.Once():
                 self._run(op.body, values)
+            case loop.Streams():
+                for region in op.regions:
+                    self._run(region.block, values)
             case scf.WhileOp():
                 while self._run(op.before_region.block, values):
                     self._run(op.after_region.block, values)

@@ -94,7 +94,7 @@ def checked(index: Tensor, extent: int, axis: int) -> Tensor:
     index = index.astype(t.I64)
     message = f"index {{0}} is out of range for axis {axis} of extent {extent}"
     control.check((index >= -extent) & (index < extent), IndexError, message, index)
-    return arithmetic.where(index < 0, index + extent, index)
+    return index % extent
 
 
 def _item(item: Any) -> Any:

@@ -53,7 +53,8 @@ def _below_peak(x: Tensor, axes: Shape) -> Tensor:
 @composite(ge.SoftmaxV2)
 def softmax(x: Tensor, axes: Shape, result: Spec) -> Tensor:
     weights = f.exp(_below_peak(x, axes))
-    return (weights / total(weights, axes)).astype(result.dtype)
+    # The total is from 1 to the count of weights, so its reciprocal is always a normal number.
+    return (weights * (1 / total(weights, axes))).astype(result.dtype)
 
 
 @gradient(ge.SoftmaxV2)

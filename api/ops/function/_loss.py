@@ -4,6 +4,7 @@ from math import log, pi
 from typing import Any
 
 from msir.dialects import ge
+from msir.dialects.dtypes import I32
 from msir.ops.function._activation import log_softmax, logsigmoid
 from msir.ops.function._linalg import cosine_similarity, vector_norm
 from msir.runtime import control
@@ -102,12 +103,14 @@ def nll_loss(
     classes, counted = inputs.shape[1], target != ignore_index
     known = (target >= 0) & (target < classes)
     control.check(known | ~counted, IndexError, f"a target is out of range for {classes} classes")
-    chosen = (target.expand_dims(1) == per_channel(iota(classes), inputs)) & counted.expand_dims(1)
+    # Compared as int32, the classes fill as many lanes as the scores do.
+    wanted = f.where(counted, target.astype(I32), -1).expand_dims(1)
+    chosen = wanted == per_channel(iota(classes).astype(I32), inputs)
     weights = 1 if weight is None else per_channel(weight, inputs)
-    costs = -widened(inputs) * weights
-    losses = f.where(chosen, costs, 0).sum(1)
+    scores = widened(inputs) * weights
+    losses = 0 - f.where(chosen, scores, 0).sum(1)
     if label_smoothing:
-        spread = f.where(counted, costs.mean(1), 0)
+        spread = f.where(counted, -scores.mean(1), 0)
         losses = (1 - label_smoothing) * losses + label_smoothing * spread
     if reduction == "mean":
         total = counted.sum() if weight is None else f.where(chosen, weights, 0).sum()

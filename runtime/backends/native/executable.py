@@ -8,12 +8,12 @@ from operator import call, is_
 import numpy as np
 
 from msir.dialects.dtypes import Array
-from msir.runtime.backends.arena import ALIGNMENT
 from msir.runtime.backends.native.image import Image
 from msir.runtime.backends.native.linker import link
 from msir.runtime.backends.native.program import ENTRY, Site
 from msir.runtime.backends.results import maker_of
 from msir.runtime.memory import check_fits
+from msir.runtime.support import aligned_bytes
 
 
 class NativeExecutable:
@@ -30,7 +30,7 @@ class NativeExecutable:
         try:
             arena, weights = self._idle_arenas.pop()
         except IndexError:
-            arena, weights = _aligned(np.empty(self._arena_bytes + 1 + ALIGNMENT, np.uint8)), ()
+            arena, weights = aligned_bytes(self._arena_bytes + 1), ()
         if self._steady:
             earlier, weights = weights, [arguments[at] for at in self._steady]
             arena[self._arena_bytes] = bool(earlier) and all(map(is_, earlier, weights))
@@ -38,10 +38,6 @@ class NativeExecutable:
             self._run((arena, *(np.asarray(array, order="C") for array in arguments), *results))
         self._idle_arenas.append((arena, weights))
         return results
-
-
-def _aligned(memory: Array) -> Array:
-    return memory[-memory.ctypes.data % ALIGNMENT :]
 
 
 def _announce(sites: Sequence[Site], number: int, slots: int) -> None:

@@ -88,7 +88,11 @@ def _expm1_near_zero(b: Builder, r: Value) -> Value:
 
 
 def exp(b: Builder, x: Value) -> Value:
-    return _scaled(b, *_reduced(b, _at_least(b, _at_most(b, x, 89), -104)))
+    # An underflow can take a hundred cycles, and a masked softmax would meet one in every vector.
+    vanishes = b.op("fcmp olt", x, -104)
+    return b.select(
+        vanishes, 0, _scaled(b, *_reduced(b, b.select(vanishes, 0, _at_most(b, x, 89))))
+    )
 
 
 def _scaled(b: Builder, n: Value, rest: Value) -> Value:

@@ -14,10 +14,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.diagnostics import located
-from msir.dialects.loop import Linear
+from msir.dialects.loop.effects import is_scratch
+from msir.dialects.loop.linear import Linear, flat_index
 from msir.runtime.backends.native import arithmetic, prefetch
 from msir.runtime.backends.native.builder import Builder, Value, constant, i64, vector
 from msir.runtime.backends.native.target import Vectors
+
+_FIRST, _END = Value("%first", "i64"), Value("%end", "i64")
 
 
 class Piece(NamedTuple):
@@ -88,6 +91,7 @@ class _Printer:
         self._kernel, self._vectors = kernel, vectors
         self._b = Builder(declarations)
         self._pointers: dict[SSAValue, Value] = {}
+        self._scratch: dict[SSAValue, Value] = {}
         self._bases: dict[SSAValue, Value] = {}
         self._pieces: dict[SSAValue, list[Piece]] = {}
         self._known: dict[Any, Value] = {}
@@ -115,21 +119,32 @@ class _Printer:
             if access.buffer not in self._pointers:
                 slot = b.offset(Value("%buffers", "ptr"), "ptr", i64(len(self._pointers)))
                 self._pointers[access.buffer] = b.load(slot, "ptr")
+        if prod(kernel.steps) == 1:
+            self._scratch = {x: p for x, p in self._pointers.items() if is_scratch(x, kernel)}
         shared = kernel.extents[: kernel.threads]
         counts = [-(-extent // step) for extent, step in zip(shared, kernel.steps)]
         if counts and 0 not in kernel.extents:
-            first, end = Value("%first", "i64"), Value("%end", "i64")
-            b.repeat(first, end, 1, [], lambda trip, _: self._shared(trip, counts))
+            b.repeat(_FIRST, _END, 1, [], lambda trip, _: self._shared(trip, counts))
         else:
-            self._run(kernel, 0, [], self._statements(kernel.body))
+            self._run(kernel, 0, [], self._point)
         b.do("ret void")
         return Kernel("\n".join(b.lines), list(self._pointers), max(prod(counts), 1))
+
+    def _point(self, state: State) -> State:
+        """The kernel's body. All points of a call use the slice of scratch that the first warmed."""
+        b, kernel = self._b, self._kernel
+        for buffer, start in self._scratch.items():
+            shape, dtype = t.spec_of(buffer.type)
+            own = self._at_bases(flat_index(map(Linear.of, kernel.variables), kernel.extents))
+            back = b.op("mul", b.op("sub", _FIRST, own), prod(shape[len(kernel.extents) :]))
+            self._pointers[buffer] = b.offset(start, arithmetic.memory_type(dtype), back)
+        return self._statements(kernel.body)(state)
 
     def _shared(self, trip: Value, counts: Sequence[int], axis: int = 0) -> State:
         """Run one of the trips that threads share out."""
         b, kernel = self._b, self._kernel
         if axis == len(counts):
-            return self._run(kernel, axis, [], self._statements(kernel.body))
+            return self._run(kernel, axis, [], self._point)
         step = kernel.steps[axis]
         full, rest = divmod(kernel.extents[axis], step)
         own = trip
@@ -385,7 +400,7 @@ class _Printer:
             return totals
 
         lanes = [max([width, *(piece.lanes for piece in point.values())]) for point in points]
-        for access in prefetch.scattered_accesses(op, self._kernel):
+        for access in prefetch.scattered_accesses(op):
             self._prefetch_lanes(access)
         known = len(self._known)
         initial = [arithmetic.literal(neutral, dtype, n) for n in lanes for _ in range(shares)]
@@ -405,11 +420,11 @@ class _Printer:
 
     def _prefetch(self, op: loop.Reduce) -> None:
         """What one step of a tile's reduction fetches for later steps."""
-        b, kernel = self._b, self._kernel
+        b = self._b
         for load in (inner for inner in op.body.ops if isinstance(inner, loop.Load)):
-            for distance in prefetch.next_lines(load, op, kernel):
+            for distance in prefetch.next_lines(load, op):
                 self._fetch(load, self._at_bases(load.offset + distance), prefetch.Level.FIRST)
-            if plan := prefetch.next_tile(load, kernel):
+            if load.buffer not in self._scratch and (plan := prefetch.next_tile(load)):
                 position = b.op("lshr", self._at_bases(plan.position), plan.shift)
                 position = b.op("add", self._at_bases(plan.start), position)
                 self._fetch(load, position, prefetch.Level.SECOND)
@@ -423,8 +438,9 @@ class _Printer:
 
     def _prefetch_lanes(self, op: loop.Access) -> None:
         """Fetch the last row of this tile, which ends in the line that no tile has met yet."""
-        b, across = self._b, self._kernel.variables[-1]
-        last: Point = {v: self._pieces[v][-1] for v in self._kernel.variables}
+        b, variables = self._b, prefetch.tile_of(op).variables
+        across = variables[-1]
+        last: Point = {v: self._pieces[v][-1] for v in variables}
         base, fixed, _ = self._position(op, last | {across: Piece(0)})
         start, stride = b.op("add", base, fixed), self._offsets[op][across]
 

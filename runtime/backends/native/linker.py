@@ -20,18 +20,18 @@ _SUPPORT = {
     "call.ll": ("msir_run", "msir_announce", "msir_poll", "msir_allocate"),
     "stack.ll": ("msir_push", "msir_pop"),
     "sort.ll": ("msir_sort",),
-    "pool.ll": ("msir_start", "msir_parallel"),
+    "pool.ll": ("msir_start", "msir_parallel", "msir_streams"),
 }
 """What each hand-written file exports. A file is compiled when some code first needs it."""
 _library_numbers = count()
 
+binding.initialize_native_target()
+binding.initialize_native_asmprinter()
+
 
 @cache
 def _target_machine(machine: Machine, level: int) -> Any:
-    if machine == host():
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-    else:
+    if machine != host():
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
     target = binding.Target.from_triple(machine.triple)
@@ -52,8 +52,6 @@ def object_code(text: str, machine: Machine, level: int = 2) -> bytes:
 
 @cache
 def _jit() -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
     jit = binding.create_lljit_compiler(use_jit_link=True)
     # Freeing it at exit would unmap the code in which the pool's threads wait.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(jit))

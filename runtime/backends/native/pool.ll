@@ -112,6 +112,38 @@ done:
   ret void
 }
 
+; A job whose trips are streams. A row of the table holds the number of a stream, one of its
+; kernels, and that one's buffers and trips. The rows are in order, and the count of streams ends them.
+define void @msir_streams(ptr %table, i64 %count) {
+  call void @msir_parallel(ptr @run_streams, ptr %table, i64 %count)
+  ret void
+}
+
+define internal void @run_streams(ptr %table, i64 %first, i64 %end) {
+entry:
+  br label %next
+next:
+  %row = phi ptr [%table, %entry], [%following, %advance]
+  %stream = load i64, ptr %row
+  %beyond = icmp sge i64 %stream, %end
+  br i1 %beyond, label %done, label %look
+look:
+  %ours = icmp sge i64 %stream, %first
+  br i1 %ours, label %run, label %advance
+run:
+  %fields = load { i64, ptr, ptr, i64 }, ptr %row
+  %job = extractvalue { i64, ptr, ptr, i64 } %fields, 1
+  %arguments = extractvalue { i64, ptr, ptr, i64 } %fields, 2
+  %total = extractvalue { i64, ptr, ptr, i64 } %fields, 3
+  call void %job(ptr %arguments, i64 0, i64 %total)
+  br label %advance
+advance:
+  %following = getelementptr { i64, ptr, ptr, i64 }, ptr %row, i64 1
+  br label %next
+done:
+  ret void
+}
+
 ; Count a spin, and now and then let another thread have the CPU.
 define internal i64 @spin(i64 %spins) {
   %next = add i64 %spins, 1

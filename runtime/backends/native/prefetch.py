@@ -5,6 +5,8 @@ from enum import IntEnum
 from math import prod
 from typing import NamedTuple
 
+from xdsl.ir import Operation
+
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.linear import Linear, strides_of
@@ -33,6 +35,13 @@ class Plan(NamedTuple):
     shift: int = 0
 
 
+def tile_of(op: Operation) -> loop.Parallel:
+    """The innermost parallel loop round `op`."""
+    parent = op.parent_op()
+    assert parent is not None
+    return parent if isinstance(parent, loop.Parallel) else tile_of(parent)
+
+
 def _is_tiled(kernel: loop.Loop) -> bool:
     return kernel.lanes > 1 and max(kernel.unroll) > 1
 
@@ -45,8 +54,9 @@ def _item_bytes(access: loop.Access) -> int:
     return spec_of(access.buffer.type).dtype.bits // 8
 
 
-def next_lines(load: loop.Load, reduction: loop.Reduce, kernel: loop.Loop) -> Iterator[int]:
+def next_lines(load: loop.Load, reduction: loop.Reduce) -> Iterator[int]:
     """How far ahead of `load` lie the lines of a panel that is too long for the first-level cache."""
+    kernel = tile_of(reduction)
     if not _is_tiled(kernel) or load.is_computed or not reduction.variables:
         return
     offset, size = load.offset, _item_bytes(load)
@@ -57,12 +67,13 @@ def next_lines(load: loop.Load, reduction: loop.Reduce, kernel: loop.Loop) -> It
         yield from range(start, start + kernel.lanes, _LINE_BYTES // size)
 
 
-def next_tile(load: loop.Load, kernel: loop.Loop) -> Plan | None:
+def next_tile(load: loop.Load) -> Plan | None:
     """How to fetch what a large operand gives next, a little on each step."""
+    kernel = tile_of(load)
     if kernel.lanes == 1 or not _is_large(load):
         return None
-    offset = load.offset
-    within = Linear({v: c for v, c in offset.terms.items() if v not in kernel.variables})
+    offset, fixed = load.offset, {v for op in (kernel, *kernel.enclosing()) for v in op.variables}
+    within = Linear({v: c for v, c in offset.terms.items() if v not in fixed})
     start = offset + within * -1
     least_step = min(within.terms.values(), default=0)
     span = within.bounds(loop.extent_of)[1] + least_step
@@ -84,11 +95,12 @@ def next_tile(load: loop.Load, kernel: loop.Loop) -> Plan | None:
     return Plan(start + span, tile + within, prod(counts).bit_length() - 1)
 
 
-def scattered_accesses(reduction: loop.Reduce, kernel: loop.Loop) -> list[loop.Access]:
+def scattered_accesses(reduction: loop.Reduce) -> list[loop.Access]:
     """What follows a tile's reduction and takes a cache line for each lane.
 
     The hardware does not follow so many streams, so they are fetched while the tile is summed.
     """
+    kernel = tile_of(reduction)
     if reduction.parent_op() is not kernel or not _is_tiled(kernel):
         return []
     return [

@@ -5,7 +5,6 @@ Python exception is set. `call` is the state of `call.ll`.
 """
 
 from collections.abc import Callable, Sequence
-from math import prod
 from typing import NamedTuple
 
 from xdsl.dialects import func, scf
@@ -20,13 +19,16 @@ from msir.runtime.backends.arena import ALIGNMENT, aligned
 from msir.runtime.backends.messages import Announcement
 from msir.runtime.backends.native import arithmetic
 from msir.runtime.backends.native.builder import Builder, Value, constant, i64
-from msir.runtime.backends.native.kernels import print_kernel
+from msir.runtime.backends.native.costs import work
+from msir.runtime.backends.native.kernels import Kernel, print_kernel
 from msir.runtime.backends.native.target import Vectors
 
 ENTRY = "msir_main"
 DEEPEST_CALL = 10_000
+_SLOTS_IN_A_LEVEL = 64
+"""A larger frame counts as several levels, so that the stack holds the deepest call."""
 
-_CALL, _SLOTS = Value("%call", "ptr"), Value("%slots", "ptr")
+_CALL, _SLOTS, _DEEPER = Value("%call", "ptr"), Value("%slots", "ptr"), Value("%deeper", "i64")
 
 
 class Site(NamedTuple):
@@ -45,14 +47,6 @@ class Program(NamedTuple):
 
 def print_program(module: ModuleOp, vectors: Vectors) -> Program:
     return _Module(module, vectors).print()
-
-
-def work(root: Operation) -> int:
-    """Roughly how many scalar operations one pass over `root` takes."""
-    own = sum(work(op) for region in root.regions for block in region.blocks for op in block.ops)
-    if isinstance(root, loop.Copy):
-        return spec_of(root.operands[0].type).size
-    return own * prod(root.extents) if isinstance(root, loop.Loop) else own + 1
 
 
 def _arena(function: func.FuncOp) -> tuple[dict[Operation, int], int]:
@@ -84,7 +78,8 @@ class _Module:
             Site(
                 [],
                 Announcement(
-                    f"compiled calls are nested more than {DEEPEST_CALL} deep", "RecursionError"
+                    f"compiled calls are nested too deep; at most {DEEPEST_CALL} fit",
+                    "RecursionError",
                 ),
             )
         ]
@@ -119,7 +114,10 @@ class _Function:
         b.do("ret i1 true")
         b.start("failed")
         b.do("ret i1 false")
-        b.lines.insert(1, f"  %slots = alloca ptr, i64 {self._slots}")
+        b.lines[1:1] = [
+            f"  %slots = alloca ptr, i64 {self._slots}",
+            f"  {_DEEPER.text} = add i64 %depth, {1 + self._slots // _SLOTS_IN_A_LEVEL}",
+        ]
         linkage = "" if self._function is self._module.main else "internal "
         head = f"define {linkage}i1 @{self._module.symbols[self._function]}(ptr %call, ptr %arena, ptr %buffers, i64 %depth) #0 {{"
         return "\n".join([head, *b.lines, "}"])
@@ -140,11 +138,13 @@ class _Function:
             Value("%arena", "ptr"), "i8", i64(self._module.arenas[self._function][0][owner])
         )
 
-    def _pass(self, buffers: Sequence[SSAValue]) -> Value:
-        self._slots = max(self._slots, len(buffers))
-        for position, buffer in enumerate(buffers):
-            self._b.store(self._pointer(buffer), self._b.offset(_SLOTS, "ptr", i64(position)))
-        return _SLOTS
+    def _pass(self, items: Sequence[SSAValue | Value], start: int = 0) -> Value:
+        """Put buffers, or other words, into the slots from `start` on."""
+        b, self._slots = self._b, max(self._slots, start + len(items))
+        for position, item in enumerate(items, start):
+            word = item if isinstance(item, Value) else self._pointer(item)
+            b.store(word, b.offset(_SLOTS, "ptr", i64(position)))
+        return b.offset(_SLOTS, "ptr", i64(start))
 
     def _require(self, succeeded: Value) -> None:
         label = self._b.name("ok")
@@ -170,6 +170,8 @@ class _Function:
         match op:
             case loop.Parallel():
                 self._kernel(op)
+            case loop.Streams():
+                self._streams(op)
             case loop.Load():
                 self._flags[op.result] = self._flag(
                     b.offset(self._pointer(op.buffer), "i8", i64(op.offset.constant))
@@ -235,15 +237,31 @@ class _Function:
             case _:
                 raise NotImplementedError(f"{op.name} cannot be compiled to native code")
 
-    def _kernel(self, op: loop.Parallel) -> None:
+    def _defined(self, op: loop.Parallel) -> tuple[Value, Kernel]:
         module = self._module
         kernel = print_kernel(op, module.vectors, module.declarations)
         name = module.kernels.setdefault(kernel.body, f"@kernel{len(module.kernels)}")
+        return Value(name, "ptr"), kernel
+
+    def _kernel(self, op: loop.Parallel) -> None:
+        code, kernel = self._defined(op)
         slots = self._pass(kernel.buffers)
         if kernel.trips > 1:
-            self._b.call("msir_parallel", [Value(name, "ptr"), slots, i64(kernel.trips)])
+            self._b.call("msir_parallel", [code, slots, i64(kernel.trips)])
         else:
-            self._b.do(f"call void {name}({slots}, i64 0, i64 1)")
+            self._b.do(f"call void {code.text}({slots}, i64 0, i64 1)")
+
+    def _streams(self, op: loop.Streams) -> None:
+        """The kernels' buffers, and then the table that `pool.ll` describes."""
+        table, used = list[Value](), 0
+        for number, region in enumerate(op.regions):
+            for inner in region.block.ops:
+                assert isinstance(inner, loop.Parallel)
+                code, kernel = self._defined(inner)
+                table += [i64(number), code, self._pass(kernel.buffers, used), i64(kernel.trips)]
+                used += len(kernel.buffers)
+        count = i64(len(op.regions))
+        self._b.call("msir_streams", [self._pass([*table, count], used), count])
 
     def _announce(self, op: loop.Message) -> None:
         sites = self._module.sites
@@ -266,9 +284,8 @@ class _Function:
 
     def _call(self, op: func.CallOp) -> None:
         b, callee = self._b, self._module.functions[op.callee.string_value()]
-        depth = b.op("add", Value("%depth", "i64"), 1)
         b.branch(
-            b.op("icmp sgt", depth, DEEPEST_CALL),
+            b.op("icmp sgt", _DEEPER, DEEPEST_CALL),
             lambda: self._support("msir_announce", i64(0), _SLOTS),
         )
         self._support("msir_poll", i64(min(work(callee), 2**40)))
@@ -279,7 +296,7 @@ class _Function:
         )
         self._require(b.op("icmp ne", arena, Value("null", "ptr")))
         succeeded = b.let(
-            f"call i1 @{self._module.symbols[callee]}({_CALL}, {arena}, {self._pass(op.operands)}, {depth})",
+            f"call i1 @{self._module.symbols[callee]}({_CALL}, {arena}, {self._pass(op.operands)}, {_DEEPER})",
             "i1",
         )
         b.call("free", [arena])

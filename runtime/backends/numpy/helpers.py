@@ -16,11 +16,6 @@ def checked(array: Any, shape: tuple[int, ...], dtype: Any) -> Any:
     return array
 
 
-def aligned_bytes(size: int) -> Any:
-    memory = np.empty(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :]
-
-
 def blocks(extent: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, extent, step)]
 
@@ -34,6 +29,17 @@ def strided(array: Any, offset: int, shape: tuple[int, ...], strides: tuple[int,
 
 def repeated(x: Any, shape: tuple[int, ...]) -> Any:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, shape))
+
+
+def long_sum(x: Any, axes: tuple[int, ...]) -> Any:
+    """A sum of float32 that does not drift: only short runs of the first axis are plain sums."""
+    # Along a row NumPy sums pairwise, though some versions only within each of their buffers.
+    if axes == (x.ndim - 1,) and x.flags.c_contiguous and x.shape[-1] <= 1 << 19:
+        return x.sum(-1)
+    x = x.transpose(*axes, *(axis for axis in range(x.ndim) if axis not in axes))
+    count, front = len(x) // 256, tuple(range(len(axes)))
+    runs, rest = x[: count * 256].reshape(count, 256, *x.shape[1:]), x[None, count * 256 :]
+    return np.float32(runs.sum(1).sum(front, np.float64) + rest.sum(1).sum(front, np.float64))
 
 
 def masked(condition: Any, x: Any) -> Any:

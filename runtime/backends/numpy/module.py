@@ -161,6 +161,8 @@ class _Printer:
                     yield from ("else:", *indented(otherwise))
             case loop.Once():
                 yield from () if op is self._buffers.once else self._block(op.body)
+            case loop.Streams():
+                yield from (line for region in op.regions for line in self._block(region.block))
             case scf.WhileOp():
                 yield from self._while(op)
             case scf.ConditionOp():

@@ -43,6 +43,8 @@ def _block(block: Block, scope: Scope) -> Iterator[str]:
             yield from _loop(op, scope)
         if isinstance(op, loop.Store):
             yield _store(op, scope)
+        elif op in scope.repeats.first_of:
+            scope.terms[op.results[0]] = scope.repeats.term(op, scope.terms)
         elif op.results and not is_summed_product(op):
             yield from _define(op, _term(op, scope), scope)
 
@@ -67,7 +69,7 @@ def _term(op: Operation, scope: Scope) -> Term:
 
 def _define(op: Operation, term: Term, scope: Scope) -> Iterator[str]:
     result = op.results[0]
-    if _can_stay_inline(op, term, scope):
+    if op not in scope.repeats.wanted and _can_stay_inline(op, term, scope):
         scope.terms[result] = term
         return
     if term.call and (spent := _spent_operand(op, term, scope)):
@@ -119,6 +121,7 @@ def _spent_operand(op: Operation, term: Term, scope: Scope) -> SSAValue | None:
             and (operand.axes, value.type) == (term.axes, op.results[0].type)
             and isinstance(value.owner, Operation)
             and value.owner.parent is op.parent
+            and value.owner not in scope.repeats.wanted
             and all(use.operation is op for use in value.uses)
         ):
             return value

@@ -18,6 +18,7 @@ _INFIX = {
     "subtract": "-",
     "multiply": "*",
     "divide": "/",
+    "remainder": "%",
     "bitwise_and": "&",
     "bitwise_or": "|",
     "bitwise_xor": "^",
@@ -50,6 +51,8 @@ def pointwise(op: Operation, scope: Scope) -> Term:
         case loop.Clamp():
             return _clamp(operands[0], op.extent - 1, axes)
         case loop.Select():
+            if _chooses_an_operand(op, terms, scope):
+                return Term("{1} if {0} else {2}".format(*operands), axes, infix=True)
             return _select(op, operands, axes)
         case loop.Cast():
             source, target = map(loop.dtype_of, (op.operands[0], op.result))
@@ -66,10 +69,18 @@ def _clamp(value: str, last: int, axes: Axes) -> Term:
     return Term(f"{value} if 0 <= {value} <= {last} else {last} * ({value} > 0)", infix=True)
 
 
+def _chooses_an_operand(op: loop.Select, terms: Sequence[Term], scope: Scope) -> bool:
+    """Whether one array is chosen whole, and stays as it is for as long as it is needed."""
+    condition, then, otherwise = terms
+    loads = [value.owner for value in op.operands if isinstance(value.owner, loop.Load)]
+    may_change = op in scope.repeats.wanted or any(
+        loop.storage_of(load.buffer) in scope.written for load in loads
+    )
+    return not condition.axes and then.axes == otherwise.axes and not (then.axes and may_change)
+
+
 def _select(op: loop.Select, operands: Sequence[str], axes: Axes) -> Term:
     condition, then, otherwise = operands
-    if not axes:
-        return Term(f"{then} if {condition} else {otherwise}", infix=True)
     if points(axes) < _FEW_POINTS or loop.dtype_of(op.result) in t.COMPLEX:
         return Term(f"np.where({', '.join(operands)})", axes, is_fresh=True)
     last = op.operands[2].owner

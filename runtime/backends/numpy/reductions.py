@@ -10,11 +10,9 @@ from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop import extent_of, points
 from msir.runtime.backends.numpy.scope import Scope
-from msir.runtime.backends.numpy.space import is_summed_product
+from msir.runtime.backends.numpy.space import LONGEST_PLAIN_SUM, is_summed_product
 from msir.runtime.backends.numpy.terms import Axes, Life, Term, dtype_text
 
-_LONGEST_PLAIN_SUM = 4096
-"""NumPy sums pairwise only along a contiguous axis; along others float32 drifts beyond this."""
 _SMALL_MATRIX = 1 << 16
 """Below this size it shows that `dot` is a cheaper call than `matmul`."""
 _LONG_RUN = 256
@@ -42,8 +40,9 @@ def _reduced(op: loop.Reduce, term: Term, scope: Scope) -> Term:
     along = [axes.index(variable) for variable in op.variables]
     options = f"axis={along[0] if len(along) == 1 else tuple(along)}"
     method = {"add": "sum", "mul": "prod"}.get(op.combine, op.combine)
-    if op.combine == "add" and dtype is t.F32 and prod(op.extents) > _LONGEST_PLAIN_SUM:
-        text = f"{array}.sum({options}, dtype=np.float64).astype(np.float32)"
+    if op.combine == "add" and dtype is t.F32 and prod(op.extents) > LONGEST_PLAIN_SUM:
+        longest_first = sorted(along, key=lambda axis: -extent_of(axes[axis]))
+        text = f"long_sum({array}, {tuple(longest_first)})"
     elif op.combine in ("add", "mul") and not dtype.is_inexact:
         text = f"{array}.{method}({options}, dtype={dtype_text(dtype)})"
     else:
@@ -60,10 +59,12 @@ def _contraction(op: loop.Reduce, a: Term, b: Term, scope: Scope) -> Term:
     kept = tuple(axis for axis in axes if axis not in summed)
     batch = [axis for axis in kept if axis in a.axes and axis in b.axes]
     if summed and set(summed) <= set(a.axes) & set(b.axes) and len(axes) <= len(ascii_lowercase):
+        if not kept and len(summed) == 1 and 1 < op.extents[0] <= LONGEST_PLAIN_SUM:
+            return Term(f"{a.atom}.dot({b.text})")
         has_matrix = len(batch) < len(kept)
         # Neither operand would be used often enough to be worth copying into a matrix.
         is_elementwise = batch and axes in (a.axes, b.axes) and (not has_matrix or len(summed) > 1)
-        if is_elementwise and prod(op.extents) <= _LONGEST_PLAIN_SUM:
+        if is_elementwise and prod(op.extents) <= LONGEST_PLAIN_SUM:
             return _einsum(*((a, b) if a.axes == axes else (b, a)), summed, kept, scope)
         if has_matrix:
             return _matrix_product(a, b, summed, kept, scope)
@@ -112,7 +113,8 @@ def _matrix_product(a: Term, b: Term, summed: Axes, kept: Axes, scope: Scope) ->
     left, right = _matrix(a, batch, rows, inner, scope), _matrix(b, batch, inner, columns, scope)
     call = f"np.matmul({left}, {right}"
     if len(rows) == len(columns) == 1:
-        product = Term(f"{call})", order, call=call, is_fresh=True)
+        text = f"{left}.dot({right})" if not batch and _is_small(a, b) else None
+        product = Term(text or f"{call})", order, call=None if text else call, is_fresh=True)
     else:
         shape = scope.space.shape([axis] for axis in order)
         product = Term(f"{call}).reshape{shape}", order, is_fresh=True)
@@ -120,13 +122,21 @@ def _matrix_product(a: Term, b: Term, summed: Axes, kept: Axes, scope: Scope) ->
 
 
 def _vector_product(vector: Term, matrix: Term, kept: Axes, scope: Scope) -> Term:
-    if matrix.life is Life.KERNEL:
-        matrix = matrix._replace(text=scope.buffers.fixed_view(matrix.text))
-    # `dot` takes an array of one element for a factor, and skips a factor of 0.
-    if matrix.size < _SMALL_MATRIX and min(map(extent_of, matrix.axes)) > 1:
-        return Term(f"{vector.atom}.dot({matrix.text})", kept, is_fresh=True)
-    call = f"np.matmul({vector.text}, {matrix.text}"
+    if _is_small(matrix):
+        return Term(f"{vector.atom}.dot({_fixed(matrix, scope)})", kept, is_fresh=True)
+    call = f"np.matmul({vector.text}, {_fixed(matrix, scope)}"
     return Term(f"{call})", kept, call=call, is_fresh=True)
+
+
+def _is_small(*matrices: Term) -> bool:
+    """Whether to use `dot`. It takes an array of one element for a factor, and skips a 0."""
+    return all(
+        matrix.size < _SMALL_MATRIX and min(map(extent_of, matrix.axes)) > 1 for matrix in matrices
+    )
+
+
+def _fixed(view: Term, scope: Scope) -> str:
+    return scope.buffers.fixed_view(view.text) if view.life is Life.KERNEL else view.atom
 
 
 def _matrix(
@@ -138,7 +148,7 @@ def _matrix(
 ) -> str:
     """`term` with its rows as one axis and its columns as another."""
     if len(rows) == len(columns) == 1:
-        return term.transposed([*batch, *rows, *columns]).text
+        return _fixed(term.transposed([*batch, *rows, *columns]), scope)
     is_flipped = _run(term, rows) > _run(term, columns)
     groups = [*([axis] for axis in batch), *([columns, rows] if is_flipped else [rows, columns])]
     ordered = term.transposed([axis for group in groups for axis in group])

@@ -9,6 +9,7 @@ from msir.dialects.dtypes import spec_of
 from msir.dialects.loop import Linear, extent_of
 from msir.dialects.loop.effects import effects_of
 from msir.runtime.backends.numpy.buffers import Buffers
+from msir.runtime.backends.numpy.repeats import Repeats
 from msir.runtime.backends.numpy.space import Space
 from msir.runtime.backends.numpy.terms import Axes, Life, Term, subscript
 
@@ -17,6 +18,11 @@ class Scope:
     def __init__(self, kernel: loop.Parallel, buffers: Buffers) -> None:
         self.buffers, self.space = buffers, Space(kernel)
         self.written = effects_of(kernel).writes
+        self.repeats = Repeats()
+        # Short axes come first, so another loop's would stand in another order.
+        for op in () if self.space.short else kernel.walk():
+            if isinstance(op, loop.Loop):
+                self.repeats.find(op, self.written)
         self.terms: dict[SSAValue, Term] = {}
         self.ahead: list[str] = []
         """The statements before the loop over blocks."""
@@ -73,8 +79,16 @@ class Scope:
 
     def _gathered(self, name: str, op: loop.Access) -> Term:
         positions = [self.position(at) for at in op.subscripts]
-        axes = self.space.union(position.axes for position in positions)
-        return Term(f"{name}[{', '.join(at.aligned(axes) for at in positions)}]", axes)
+        axes = picking = self.space.union(position.axes for position in positions)
+        # Last axes that are taken whole need no index, and are then copied as rows.
+        for at, extent in reversed([*zip(op.subscripts, spec_of(op.buffer.type).shape)]):
+            last = picking[-1]
+            is_whole = at == Linear.of(last) and extent == extent_of(last)
+            is_elsewhere = any(last in position.axes for position in positions[:-1])
+            if not is_whole or is_elsewhere or self.space.is_blocked([last]):
+                break
+            positions, picking = positions[:-1], picking[:-1]
+        return Term(f"{name}[{', '.join(at.aligned(picking) for at in positions)}]", axes)
 
     def _sliced(self, name: str, op: loop.Access, axes: Axes) -> str | None:
         """A view by slices, if each axis is all that moves in one subscript."""

@@ -15,6 +15,9 @@ _BLOCK_POINTS = 1 << 16
 """Temporaries of this many elements stay in the second-level cache."""
 _LEAST_PRODUCT_ROWS = 1024
 """BLAS packs the other matrix anew for each block, which this many rows pay for."""
+LONGEST_PLAIN_SUM = 4096
+"""NumPy sums pairwise only along a contiguous axis; along others float32 drifts beyond this."""
+_SHORT_ROW = 256
 _SHORT = 4
 _MANY_POINTS = 4096
 
@@ -109,14 +112,31 @@ def _steps(
         if a - b and b - a:
             return _product_steps(variables, a, b, size)
         if not a & b:
+            # A matrix times a vector is one call, which reads each element once.
             return {}
-        if all(isinstance(value.owner, loop.Load) for value in product.operands):
-            # `einsum` makes no array of the terms.
-            size = points(variables) if len(products) == len(loops) - 1 else size
     computing = (loop.Arithmetic, loop.Select, loop.Cast, loop.Reduce)
     if not size or sum(isinstance(op, computing) for op in ops) < 2:
         return {}
-    return _blocks_of(variables, max(_BLOCK_POINTS * points(variables) // size, 1))
+    if sum(map(_needs_no_array, products)) == len(loops) - 1:
+        size = points(variables)
+    steps = _blocks_of(variables, max(_BLOCK_POINTS * points(variables) // size, 1))
+    return {} if _cuts_rows_short(kernel, steps) else steps
+
+
+def _needs_no_array(product: Operation) -> bool:
+    """`einsum` sums the products of two views without storing them."""
+    parent = product.parent_op()
+    assert isinstance(parent, loop.Reduce)
+    are_views = all(isinstance(value.owner, loop.Load) for value in product.operands)
+    return are_views and prod(parent.extents) <= LONGEST_PLAIN_SUM
+
+
+def _cuts_rows_short(kernel: loop.Parallel, steps: dict[SSAValue, int]) -> bool:
+    """As blocks of a sum down the columns would."""
+    largest = max(loop.accesses(kernel), key=lambda op: points(op.offset.terms), default=None)
+    return largest is not None and any(
+        largest.offset[variable] == 1 and step < _SHORT_ROW for variable, step in steps.items()
+    )
 
 
 def _product_steps(

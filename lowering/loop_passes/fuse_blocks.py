@@ -1,0 +1,220 @@
+"""`loop-fuse-blocks`
+
+A buffer's rows are equal runs of its memory. If each of several kernels touches a row only from
+that row's own points, then rows do not wait for each other, and can pass through all the kernels
+a block at a time. So the scores of attention never leave the cache.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise, takewhile
+from math import lcm, prod
+from operator import mul
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import loop
+from msir.dialects.dtypes import buffer_type, spec_of
+from msir.dialects.loop.effects import Effects, effects_of, statement_of, users
+from msir.dialects.loop.linear import Linear, flat_index
+from msir.lowering.loop_passes.restructure import (
+    discard,
+    insert_before,
+    kernel_blocks,
+    reindexed,
+    statements_of,
+)
+from msir.lowering.rewriting import replace
+
+_LEAST_BLOCKS = 16
+"""So many keep the threads busy."""
+_LOOK_AHEAD = 16
+
+
+@dataclass(frozen=True)
+class FuseBlocks(ModulePass):
+    """Take blocks of at most `block_bytes` through the kernels that hand rows to each other."""
+
+    name = "loop-fuse-blocks"
+
+    block_bytes: int = 192 << 10
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in kernel_blocks(op):
+            taken: set[int] = set()
+            chains = self._chains(block)
+            for span, chain in sorted(chains, key=lambda found: -found[1].saved_bytes):
+                if taken.isdisjoint(span):
+                    taken.update(span)
+                    _fuse(chain)
+
+    def _chains(self, block: Block) -> Iterator[tuple[range, "_Chain"]]:
+        """The best chain from each kernel on, with the statements among which it lies."""
+        statements = [(op, effects_of(op)) for op in statements_of(block)]
+        for start, (first, effects) in enumerate(statements):
+            if not _is_free(first) or not any(map(self._is_large, effects.writes)):
+                continue
+            assert isinstance(first, loop.Parallel)
+            members, found = {first: effects}, []
+            for at, (op, theirs) in enumerate(statements[start + 1 :][:_LOOK_AHEAD], start + 1):
+                conflicts = {b for own in members.values() for b in own.conflicts(theirs)}
+                if not conflicts:
+                    continue
+                if not _is_free(op) or not any(map(self._is_large, conflicts)):
+                    break
+                assert isinstance(op, loop.Parallel)
+                members[op] = theirs
+                if not (chain := _Chain.of(members, self.block_bytes)):
+                    break
+                found.append((range(start, at + 1), chain))
+            if (
+                found
+                and (best := max(reversed(found), key=lambda f: f[1].saved_bytes))[1].saved_bytes
+                > 0
+            ):
+                yield best
+
+    def _is_large(self, buffer: SSAValue) -> bool:
+        return spec_of(buffer.type).nbytes > 4 * self.block_bytes
+
+
+def _is_free(op: Operation) -> bool:
+    return isinstance(op, loop.Parallel) and not op.threads and 0 not in op.extents
+
+
+class _Chain(NamedTuple):
+    rows: dict[loop.Parallel, Sequence[SSAValue]]
+    """For each kernel, the variables that number the rows, from the outermost."""
+    axes: Sequence[int]
+    """The extents from which every kernel's row variables can be made."""
+    size: int
+    """A block is so many points of the last axis."""
+    scratch: Sequence[SSAValue]
+    """The buffers that only these kernels use."""
+    saved_bytes: int
+
+    @classmethod
+    def of(cls, members: dict[loop.Parallel, Effects], block_bytes: int) -> "_Chain | None":
+        touches = Counter(buffer for effects in members.values() for buffer in effects.touched)
+        stored = (a for k in members for a in loop.accesses(k) if isinstance(a, loop.Store))
+        written = dict.fromkeys(loop.storage_of(store.buffer) for store in stored)
+        shared = [buffer for buffer in written if touches[buffer] > 1]
+        rows = {kernel: _row_variables(kernel, shared) for kernel in members}
+        counts = [{*accumulate(map(loop.extent_of, variables), mul)} for variables in rows.values()]
+        count = max(set.intersection(*counts), default=0)
+        cuts = sorted({1, *(cut for found in counts for cut in found if cut <= count)})
+        if not count or any(fine % coarse for coarse, fine in pairwise(cuts)):
+            return None
+        axes = [fine // coarse for coarse, fine in pairwise(cuts)]
+        for (kernel, variables), found in zip(rows.items(), counts):
+            rows[kernel] = variables[: sum(cut <= count for cut in found)]
+        steps = [[_step(kernel, v) for v in variables] for kernel, variables in rows.items()]
+        row_bytes = max(spec_of(buffer.type).nbytes for buffer in shared) // count
+        most = min(block_bytes // row_bytes, count // _LEAST_BLOCKS)
+        tile = lcm(*(last for *_, last in steps))
+        size = axes[-1] if axes[-1] <= most else most - most % tile
+        if not size or any(prod(outer) > 1 for *outer, _ in steps):
+            return None
+        scratch = [buffer for buffer in shared if _is_private(buffer, [*members])]
+        read = {buffer for effects in members.values() for buffer in effects.reads}
+        # Memory is spared the reads of what is shared, and for scratch the fetch and the write too.
+        spared = sum(spec_of(x.type).nbytes for x in (*read.intersection(shared), *scratch * 2))
+        repeated = sum(_common_bytes(kernel, variables) for kernel, variables in rows.items())
+        return cls(rows, axes, size, scratch, spared - repeated * (count // size))
+
+
+def _is_private(buffer: SSAValue, kernels: Sequence[loop.Parallel]) -> bool:
+    is_local = isinstance(buffer.owner, loop.Alloc) and buffer.owner.parent is kernels[0].parent
+    return is_local and all(statement_of(user) in kernels for user in users(buffer))
+
+
+def _step(kernel: loop.Parallel, variable: SSAValue) -> int:
+    return kernel.steps[kernel.variables.index(variable)]
+
+
+def _row_variables(kernel: loop.Parallel, shared: Sequence[SSAValue]) -> Sequence[SSAValue]:
+    """The variables that select a row in all the accesses to `shared`."""
+    candidates = kernel.variables[: -1 if kernel.lanes > 1 else None]
+    accesses = [op for op in loop.accesses(kernel) if loop.storage_of(op.buffer) in shared]
+    levels = zip(*(_selecting(access, candidates) for access in accesses))
+    return [level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)]
+
+
+def _selecting(access: loop.Access, candidates: Sequence[SSAValue]) -> Iterator[SSAValue]:
+    """The variable that chooses among equal parts of the buffer, then among those of a part..."""
+    rest, length = access.offset, spec_of(access.buffer.type).size
+    for variable in sorted(candidates, key=lambda v: -access.offset[v]):
+        if (extent := loop.extent_of(variable)) > 1:
+            part, rest = rest[variable], rest.substitute({variable: Linear()})
+            least, greatest = rest.bounds(loop.extent_of)
+            if part * extent != length or least < 0 or greatest >= part:
+                return
+            length = part
+            yield variable
+
+
+def _common_bytes(kernel: loop.Parallel, rows: Sequence[SSAValue]) -> int:
+    """The size of what all the rows of a block read."""
+    return sum(
+        loop.points(v for v in load.offset.terms if v not in rows)
+        * (spec_of(load.buffer.type).dtype.bits // 8)
+        for load in loop.accesses(kernel)
+        if not load.offset[rows[-1]]
+    )
+
+
+def _fuse(chain: _Chain) -> None:
+    *_, last = chain.rows
+    blocks, rest = divmod(chain.axes[-1], chain.size)
+    for count, size, start in [(blocks, chain.size, 0), (1, rest, blocks * chain.size)]:
+        if size:
+            fused = insert_before(last, loop.Parallel.over([*chain.axes[:-1], count]))
+            *outer, block = map(Linear.of, fused.variables)
+            for kernel in chain.rows:
+                _add_stage(fused, kernel, chain, [*outer, block * size + start], size)
+            for buffer in chain.scratch:
+                row = spec_of(buffer.type).size // prod(chain.axes)
+                _give_slices(fused, buffer, start * row, size * row)
+    for kernel in chain.rows:
+        buffers = [access.buffer for access in loop.accesses(kernel)]
+        replace(kernel, [])
+        for buffer in buffers:
+            discard(buffer)
+
+
+def _add_stage(
+    fused: loop.Parallel, kernel: loop.Parallel, chain: _Chain, first: Sequence[Linear], size: int
+) -> None:
+    """Append a copy of `kernel` for `size` rows. `first` is their start on the chain's axes."""
+    *outer, within = chain.rows[kernel]
+    kept = [variable for variable in kernel.variables if variable not in outer]
+
+    def old_index(new: Sequence[Linear]) -> Sequence[Linear]:
+        index = dict[SSAValue, Linear](zip(kept, new))
+        position = [*first[:-1], first[-1] + index[within]]
+        counts, start, count = [*accumulate(chain.axes, mul)], 0, 1
+        for variable in chain.rows[kernel]:
+            count *= loop.extent_of(variable)
+            stop = counts.index(count) + 1
+            index[variable], start = flat_index(position[start:stop], chain.axes[start:stop]), stop
+        return [index[variable] for variable in kernel.variables]
+
+    fused.body.add_op(copy := kernel.clone())
+    stage = reindexed(copy, [size if v is within else loop.extent_of(v) for v in kept], old_index)
+    stage.schedule(unroll=[kernel.unroll[variable.index] for variable in kept])
+
+
+def _give_slices(fused: loop.Parallel, buffer: SSAValue, start: int, length: int) -> None:
+    """Replace `buffer` by one with a slice of `length` elements for each point of `fused`."""
+    spec = spec_of(buffer.type).reshaped((*fused.extents, length))
+    sliced = insert_before(fused, loop.Alloc.of((), buffer_type(spec))).result
+    for access in loop.accesses(fused):
+        if loop.storage_of(access.buffer) is buffer:
+            within = access.offset.substitute(dict.fromkeys(fused.variables, Linear())) + -start
+            access.operands[0] = sliced
+            access.subscripts = [*map(Linear.of, fused.variables), within]
