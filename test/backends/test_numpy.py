@@ -23,12 +23,42 @@ def compiled(function):
         (lambda a, b: (a @ b).T - 1, [(4099, 33), (33, 65)]),
         (lambda a, b: ((a[:, None] - b) ** 2).sum(2), [(1001, 19), (23, 19)]),
         (lambda a: (a - a.mean(1)[:, None]) * a, [(50_001, 3)]),
+        (
+            lambda a, b: (a + b) * (a + b).max(1)[:, None] - (a + b).sum(1)[:, None],
+            [(701, 301)] * 2,
+        ),
+        (lambda a: (a * a).sum((0, 2)), [(37, 5, 301)]),
+        (lambda a: (a - a.mean(0)) / ((a - a.mean(0)) ** 2).sum(0), [(5003, 41)]),
     ],
 )
 def test_blocks_that_do_not_divide_the_extent(function, shapes):
     arrays = [normal(*shape) for shape in shapes]
     expected = function(*(array.astype(np.float64) for array in arrays))
     assert_close(compiled(function)(*tensors(*arrays)), expected.astype(np.float32))
+
+
+@pytest.mark.parametrize("shape", [(3_000_001,), (1_000_001, 3)])
+def test_a_long_sum_does_not_drift(shape):
+    total = compiled(lambda x: x.sum(0))(ms.Tensor(np.full(shape, 0.1, np.float32)))
+    np.testing.assert_allclose(total.asnumpy(), float(np.float32(0.1)) * shape[0], rtol=4e-6)
+
+
+@pytest.mark.parametrize("flag", [False, True])
+def test_an_array_that_is_chosen_whole_is_not_overwritten(flag):
+    def function(flag, x, where=ops.where):
+        chosen = where(flag, x * 2, x + 1)
+        return (x * 2 - chosen.max(1)[:, None]) * chosen
+
+    x = normal(50, 60)
+    assert_close(compiled(function)(*tensors(flag, x)), function(flag, x, np.where))
+
+
+def test_rows_and_elements_are_gathered():
+    def function(x, at):
+        return x[at], x[at, 1:], x[at, at], x[:, at], x[at][..., ::-1]
+
+    x, at = normal(5, 5, 300), np.array([[4, -1, 0], [2, 2, -5]])
+    assert_close(compiled(function)(*tensors(x, at)), function(x, at), tolerance=0)
 
 
 @pytest.mark.parametrize("other", [0.0, -0.0, 2.5])

@@ -36,6 +36,25 @@ def test_runaway_recursion_is_an_error(backend):
         ms.jit(deeper)(ms.Tensor(1))
 
 
+def test_runaway_recursion_in_large_frames_does_not_overflow_the_stack():
+    buffers, types = ", ".join(["%x"] * 300), ", ".join(["memref<i1>"] * 300)
+    arguments = ", ".join(f"%x{n or ''}: memref<i1>" for n in range(300))
+    call = f"func.call @deeper({buffers}) : ({types}) -> ()\nfunc.return"
+    text = f"func.func @main(%x: memref<i1>) {{\n{call}\n}}\n"
+    text += f"func.func private @deeper({arguments}) {{\n{call}\n}}"
+    with pytest.raises(RecursionError):
+        backends.load(parse(text), "native")([np.array(True)])
+
+
+def test_a_formula_that_uses_each_value_twice_compiles():
+    def shares(x):
+        for _ in [0] * 50:
+            x = x * x
+        return ops.softmax(x)
+
+    assert ms.jit(shares)(ms.Tensor([[1.0, -1.0]] * 2)).tolist() == [[0.5, 0.5]] * 2
+
+
 def test_hand_written_ir_stays_inside_its_buffers(backend):
     module = parse("""
         func.func @main(%rows: memref<2xi64>, %handle: memref<i64>, %y: memref<2x1xi64> {loop.result}, %found: memref<i1> {loop.result}) {

@@ -7,9 +7,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import msir as ms
 from msir import nn, ops
-from msir.dialects.text import parse
+from msir.dialects import loop
+from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import verify
 from msir.lowering import passes
+from msir.runtime import backends
 from msir.runtime.backends import interp, native
 from msir.runtime.backends.native.linker import object_code
 from msir.runtime.backends.native.target import Machine, Vectors
@@ -40,6 +42,12 @@ CASES = {
     "columns times rows": (lambda a, b: a.T @ b, None, [(520, 259), (520, 270)]),
     "transpose": (lambda a: a.T * 2, None, [(301, 259)]),
     "softmax": (lambda a: ops.softmax(a), softmax, [(301, 133)]),
+    "sum of row results": (lambda a: (a * a).max(1).sum(), None, [(301, 1999)]),
+    "attention": (
+        lambda q, k, v: ops.softmax(q @ k.swapaxes(1, 2)) @ v,
+        lambda q, k, v: softmax(q @ k.swapaxes(1, 2)) @ v,
+        [(2, 379, 5), (2, 353, 5), (2, 353, 7)],
+    ),
 }
 
 
@@ -75,6 +83,53 @@ def test_a_tile_whose_rows_lie_side_by_side_in_memory(rows, bits):
         }}""")
     x, z = normal(37, 29, dtype=np.float16), normal(29, 37, dtype=np.float16)
     assert_close(native.load(module, Vectors(bits, 16))([x, z]), [x - z.T], tolerance=0)
+
+
+def scores_too(q, k):
+    scores = q @ k.swapaxes(-1, -2)
+    return scores, (scores - scores.max(-1)[..., None]) @ k
+
+
+def later_rows_are_needed(q, k):
+    return (q @ k.swapaxes(-1, -2))[..., ::-1, :] @ k
+
+
+def two_products(q, k):
+    return (q @ k.swapaxes(-1, -2)) @ k
+
+
+@pytest.mark.parametrize("batch", [(), (2, 9)])
+@pytest.mark.parametrize(
+    ("function", "is_fused"),
+    [(two_products, True), (scores_too, True), (later_rows_are_needed, False)],
+)
+def test_blocks_of_rows_pass_through_several_kernels(function, is_fused, batch, backend):
+    arrays = [normal(*batch, 7 if batch else 211, 2), normal(*batch, 9, 2)]
+    module = ms.jit(function).lower(*tensors(*arrays)).loop
+    before = len(loop.kernels(module))
+    verify(passes.run(passes.parse_passes("loop-fuse-blocks{block_bytes=600}"), module))
+    is_nested = any(isinstance(k.body.last_op, loop.Parallel) for k in loop.kernels(module)[-1:])
+    assert before > 1 and is_nested == (is_fused or bool(batch))
+    passes.run(passes.parse_passes("loop-thread{least_work=1},loop-plan-memory"), module)
+    expected = function(*arrays)
+    expected = expected if isinstance(expected, tuple) else [expected]
+    assert_close(backends.load(module, backend)(arrays), expected)
+
+
+def test_branches_side_by_side(backend):
+    def towers(x, w):
+        stem = x @ w
+        tops = [((stem + n) @ w) @ w for n in range(5)]
+        return (tops[0] @ w + tops[1]) @ w, tops[2], tops[3], tops[4]
+
+    arrays = [normal(3, 9), normal(9, 9)]
+    module = ms.jit(towers).lower(*tensors(*arrays)).loop
+    passes.run(passes.parse_passes("loop-form-streams{least_work=1},loop-plan-memory"), module)
+    module = parse(to_text(module))
+    assert max(len(op.regions) for op in module.walk() if isinstance(op, loop.Streams)) > 2
+    run = backends.load(module, backend)
+    for _ in range(1 if backend == "interp" else 50):
+        assert_close(run(arrays), towers(*arrays))
 
 
 def test_the_interpreter_runs_tiled_nests():

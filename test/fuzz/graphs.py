@@ -37,10 +37,13 @@ def routes(draw):
         *pipeline.simplifications(),
         *pipeline.schedule(draw.choice((128, 256, 512)), draw.choice((16, 32))),
     ]
-    schedule = [
-        passes.PASSES[step.name](least_work=1) if step.name == "loop-thread" else step
-        for step in schedule
-    ]
+    # The graphs are small, so these must be told that it pays.
+    keen = {
+        "loop-fuse-blocks": {"block_bytes": draw.choice((16, 64, 256))},
+        "loop-thread": {"least_work": draw.choice((1, 1000))},
+        "loop-form-streams": {"least_work": 1},
+    }
+    schedule = [type(step)(**keen[step.name]) if step.name in keen else step for step in schedule]
     steps = [
         *draw.choices(optimisations, k=draw.randint(0, 5)),
         convert,

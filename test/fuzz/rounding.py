@@ -14,63 +14,21 @@ from msir.runtime.tensor import wrap
 
 MOST_ELEMENTS = 2500
 MOVING = [
-    "Reshape",
-    "Transpose",
-    "BroadcastTo",
-    "ConcatV2",
-    "Split",
-    "StridedSlice",
-    "SliceUpdate",
-    "GatherNd",
-    "Windows",
-    "TensorScatterUpdate",
-    "SelectV2",
-    "Identity",
-    "Neg",
-    "Abs",
-    "Relu",
-    "Maximum",
-    "Minimum",
-    "ReduceMax",
-    "ReduceMin",
-    "MaxPoolV3",
-]
-EXACT = {*MOVING, *["Add", "Sub", "Mul", "Floor", "Ceil", "Round", "Sign", "Cast"]}
+    "Reshape", "Transpose", "BroadcastTo", "ConcatV2", "Split", "StridedSlice", "SliceUpdate",
+    "GatherNd", "Windows", "TensorScatterUpdate", "SelectV2", "Identity", "Neg", "Abs", "Relu",
+    "Maximum", "Minimum", "ReduceMax", "ReduceMin", "MaxPoolV3",
+]  # fmt: skip
+EXACT = {*MOVING, "Add", "Sub", "Mul", "Floor", "Ceil", "Round", "Sign", "Cast"}
 """Operators that give the same bits everywhere."""
 SUMMING = [
-    "MatMul",
-    "BatchMatMul",
-    "Conv2D",
-    "Conv2DBackpropInput",
-    "Conv2DBackpropFilter",
-    "ReduceSum",
-    "ReduceMean",
-    "ReduceProd",
-    "Cumsum",
-    "AddN",
-    "OverlapAdd",
-    "TensorScatterAdd",
-    "SoftmaxV2",
+    "MatMul", "BatchMatMul", "Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter", "ReduceSum",
+    "ReduceMean", "ReduceProd", "Cumsum", "AddN", "OverlapAdd", "TensorScatterAdd", "SoftmaxV2",
     "LogSoftmaxV2",
-]
+]  # fmt: skip
 SMOOTH = {
-    *MOVING,
-    *SUMMING,
-    *[
-        "Add",
-        "Sub",
-        "Mul",
-        "RealDiv",
-        "Exp",
-        "Tanh",
-        "Sigmoid",
-        "Sin",
-        "Cos",
-        "Erf",
-        "Softplus",
-        "Sqrt",
-    ],
-}
+    *MOVING, *SUMMING, "Add", "Sub", "Mul", "RealDiv", "Exp", "Tanh", "Sigmoid", "Sin", "Cos",
+    "Erf", "Softplus", "Sqrt",
+}  # fmt: skip
 """Operators that may take a value whose last bits are uncertain."""
 
 

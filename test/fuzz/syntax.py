@@ -18,54 +18,12 @@ from msir.runtime.tensor import Tensor
 
 TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[%@^#!]?[A-Za-z_][\w.]*|%?-?\d+(?:\.\d+)?|\s+|.')
 STRANGE = (
-    *[
-        "0",
-        "1",
-        "-1",
-        "2",
-        "64",
-        "65",
-        "4294967296",
-        "9223372036854775808",
-        "1e999",
-        "0.5",
-        "0x7FC00000",
-        "?",
-        "*",
-        "[]",
-        "{}",
-        "()",
-        "true",
-        "unit",
-    ],
-    *[
-        '""',
-        '"{"',
-        '"{0.x}"',
-        '"\\00"',
-        '"\\FF"',
-        '"é"',
-        "f16",
-        "i1",
-        "i7",
-        "ui64",
-        "index",
-        "f80",
-        "complex<f32>",
-        "tensor<*xf32>",
-    ],
-    *[
-        "tensor<0xf32>",
-        "tensor<?xf32>",
-        "memref<f32>",
-        "dense<>",
-        "dense<1>",
-        "loc(unknown)",
-        "[[1]]",
-        "@main",
-        "^bb1",
-    ],
-)
+    "0", "1", "-1", "2", "64", "65", "4294967296", "9223372036854775808", "1e999", "0.5",
+    "0x7FC00000", "?", "*", "[]", "{}", "()", "true", "unit", '""', '"{"', '"{0.x}"', '"\\00"',
+    '"\\FF"', '"é"', "f16", "i1", "i7", "ui64", "index", "f80", "complex<f32>", "tensor<*xf32>",
+    "tensor<0xf32>", "tensor<?xf32>", "memref<f32>", "dense<>", "dense<1>", "loc(unknown)", "[[1]]",
+    "@main", "^bb1",
+)  # fmt: skip
 CRASHES = (
     AssertionError,
     AttributeError,
@@ -117,15 +75,11 @@ def corpus():
 
 
 def sort_of(token):
-    return (
-        "number"
-        if re.match(r"-?\d", token)
-        else token.partition(".")[0]
-        if "." in token
-        else token[0]
-        if token[0] in '%@"'
-        else token.isidentifier()
-    )
+    if re.match(r"-?\d", token):
+        return "number"
+    if "." in token:
+        return token.partition(".")[0]
+    return token[0] if token[0] in '%@"' else token.isidentifier()
 
 
 def damaged(draw):

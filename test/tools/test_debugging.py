@@ -11,7 +11,7 @@ from msir.lowering import passes
 from msir.tools import semantics
 from msir.tools.shrinking import shrink
 
-FAULTY = "--load-plugin", ROOT / "test/lit/tools/Inputs/faulty.py"
+FAULTY = "--load-plugin", ROOT / "test/tools/faulty_passes.py"
 CHECK = *FAULTY, "--check-semantics", "--backend", "numpy"
 T = "tensor<4xf32>"
 

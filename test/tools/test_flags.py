@@ -13,7 +13,7 @@ from harness import ROOT, shell
 import msir
 from msir.lowering.passes import PASSES
 
-FAULTY = ROOT / "test/lit/tools/Inputs/faulty.py"
+FAULTY = ROOT / "test/tools/faulty_passes.py"
 TWICE = """func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   %a = ge.Neg(x = %x) : tensor<2xf32>
   %b = ge.Neg(x = %x) : tensor<2xf32>
@@ -25,10 +25,8 @@ BAD = TWICE.replace("x1 = %a", "x1 = %c")
 
 
 def test_passes_are_listed_with_summaries_and_options(command):
-    assert all(
-        re.search(rf"^{name} +[A-Z]", command("ms-opt", "--list-passes").out, re.M)
-        for name in PASSES
-    )
+    listed = command("ms-opt", "--list-passes").out
+    assert all(re.search(rf"^{name} +[A-Z]", listed, re.M) for name in PASSES)
     listed = command("ms-opt", "--list-passes", "--load-plugin", FAULTY).out
     assert re.search(r"^drop-prints +Remove some prints.\n +most=<int>, default 1$", listed, re.M)
 

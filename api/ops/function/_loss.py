@@ -22,6 +22,8 @@ __all__ = [
     "soft_margin_loss", "triplet_margin_loss",
 ]  # fmt: skip
 
+_MANY_CLASSES = 256
+
 
 def _reduced(losses: Tensor, reduction: str) -> Tensor:
     if reduction not in ("none", "mean", "sum"):
@@ -80,6 +82,20 @@ def binary_cross_entropy_with_logits(
     return _reduced(losses if weight is None else losses * weight, reduction)
 
 
+def _counted(scores: Tensor, target: Tensor, ignore_index: int) -> Tensor:
+    """Which targets are not ignored. Those must be classes."""
+    if not target.dtype.is_integer:
+        raise TypeError(f"class numbers must be integers, got {target.dtype}")
+    if target.shape != scores.shape[:1] + scores.shape[2:]:
+        raise ValueError(
+            f"a target of shape {target.shape} does not fit scores of shape {scores.shape}"
+        )
+    classes, counted = scores.shape[1], target != ignore_index
+    known = (target >= 0) & (target < classes)
+    control.check(known | ~counted, IndexError, f"a target is out of range for {classes} classes")
+    return counted
+
+
 def nll_loss(
     inputs: Tensor,
     target: Tensor,
@@ -94,15 +110,7 @@ def nll_loss(
             inputs[None], target.reshape(1), weight, ignore_index, reduction, label_smoothing
         )
         return losses.reshape(target.shape) if reduction == "none" else losses
-    if not target.dtype.is_integer:
-        raise TypeError(f"class numbers must be integers, got {target.dtype}")
-    if target.shape != inputs.shape[:1] + inputs.shape[2:]:
-        raise ValueError(
-            f"a target of shape {target.shape} does not fit scores of shape {inputs.shape}"
-        )
-    classes, counted = inputs.shape[1], target != ignore_index
-    known = (target >= 0) & (target < classes)
-    control.check(known | ~counted, IndexError, f"a target is out of range for {classes} classes")
+    classes, counted = inputs.shape[1], _counted(inputs, target, ignore_index)
     # Compared as int32, the classes fill as many lanes as the scores do.
     wanted = f.where(counted, target.astype(I32), -1).expand_dims(1)
     chosen = wanted == per_channel(iota(classes).astype(I32), inputs)
@@ -118,6 +126,16 @@ def nll_loss(
     return _reduced(losses, reduction).astype(inputs.dtype)
 
 
+def _looked_up(logits: Tensor, target: Tensor, ignore_index: int, reduction: str) -> Tensor:
+    """The cross entropy from the one logit of each row that counts, with no mask over the others."""
+    counted, wide = _counted(logits, target, ignore_index), widened(logits)
+    picked = wide[iota(len(wide)), f.where(counted, target, 0)]
+    peak = apply(ge.StopGradient, wide).max(1)
+    scores = picked - peak - f.log(f.exp(wide - peak.expand_dims(1)).sum(1))
+    only_class = f.where(counted, 0, -1)
+    return nll_loss(scores.expand_dims(1), only_class, None, -1, reduction).astype(logits.dtype)
+
+
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -129,6 +147,9 @@ def cross_entropy(
     """`target` holds class numbers, or probabilities in the shape of `input`."""
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing}")
+    is_plain = weight is None and not label_smoothing and input.dtype.is_float
+    if is_plain and (input.ndim, target.ndim) == (2, 1) and input.shape[1] >= _MANY_CLASSES:
+        return _looked_up(input, target, ignore_index, reduction)
     axis = min(input.ndim - 1, 1)
     scores = log_softmax(input, axis)
     if target.shape != input.shape or not target.dtype.is_float:

@@ -20,6 +20,7 @@ LONGEST_PLAIN_SUM = 4096
 _SHORT_ROW = 256
 _SHORT = 4
 _MANY_POINTS = 4096
+_COMPUTING = (loop.Arithmetic, loop.Select, loop.Cast, loop.Reduce)
 
 
 class Space:
@@ -32,7 +33,9 @@ class Space:
         self.order: Axes = tuple(
             dict.fromkeys([*self.short, *(variable for op in loops for variable in op.variables)])
         )
-        self.steps = _steps(kernel, ops, products)
+        # Loads with short axes are copied, which is one more pass.
+        passes = sum(isinstance(op, _COMPUTING) for op in ops) + bool(self.short)
+        self.steps = _steps(kernel, products) if passes > 1 else {}
         """For each variable that runs in blocks, the points of a block."""
 
     def union(self, groups: Iterable[Iterable[SSAValue]]) -> Axes:
@@ -100,13 +103,12 @@ def _variables_of(value: SSAValue) -> set[SSAValue]:
     return found
 
 
-def _steps(
-    kernel: loop.Parallel, ops: Sequence[Operation], products: Sequence[Operation]
-) -> dict[SSAValue, int]:
+def _steps(kernel: loop.Parallel, products: Sequence[Operation]) -> dict[SSAValue, int]:
     """Blocks over the first variables, each of about as many points as stay in the cache."""
     variables = list[SSAValue](kernel.variables)
-    loops = [op for op in ops if isinstance(op, loop.Loop)]
-    size = max(map(_points_inside, loops))
+    loops = [op for op in kernel.walk() if isinstance(op, loop.Loop)]
+    if not (size := max(map(_points_inside, loops))):
+        return {}
     for product in products:
         a, b = (_variables_of(value) & set(variables) for value in product.operands)
         if a - b and b - a:
@@ -114,9 +116,6 @@ def _steps(
         if not a & b:
             # A matrix times a vector is one call, which reads each element once.
             return {}
-    computing = (loop.Arithmetic, loop.Select, loop.Cast, loop.Reduce)
-    if not size or sum(isinstance(op, computing) for op in ops) < 2:
-        return {}
     if sum(map(_needs_no_array, products)) == len(loops) - 1:
         size = points(variables)
     steps = _blocks_of(variables, max(_BLOCK_POINTS * points(variables) // size, 1))
@@ -145,7 +144,7 @@ def _product_steps(
     """A matrix product runs in blocks of rows, so that a copy of its windows stays small."""
     own = a - b if variables[0] in a else b - a
     rows = [*takewhile(own.__contains__, variables)]
-    if not size or not rows:
+    if not rows:
         return {}
     columns, terms = points(variables) // points(rows), size // points(variables)
     return _blocks_of(rows, max(_LEAST_PRODUCT_ROWS, 2 * _BLOCK_POINTS // max(columns, terms)))

@@ -32,6 +32,28 @@ func.func @a_transpose_is_a_subscript(%x: tensor<8x5xf32>) -> tensor<5x8xf32> {
   func.return %y : tensor<5x8xf32>
 }
 
+// CHECK-LABEL: @a_shifted_argument_is_computed_again
+// CHECK-NOT: loop.alloc : memref<40x20xf32>
+// CHECK-COUNT-2: loop.sub
+func.func @a_shifted_argument_is_computed_again(%x: tensor<40x20xf32>, %mean: tensor<20xf32>) -> (tensor<40x20xf32>, tensor<40x20xf32>) {
+  %centred = ge.Sub(x1 = %x, x2 = %mean) : tensor<40x20xf32>
+  %a = ge.Exp(x = %centred) : tensor<40x20xf32>
+  %b = ge.Sin(x = %centred) : tensor<40x20xf32>
+  func.return %a, %b : tensor<40x20xf32>, tensor<40x20xf32>
+}
+
+// CHECK-LABEL: @a_remainder_is_in_range_unless_its_divisor_is_too_large
+// CHECK-NOT: shape (5,)
+// CHECK: loop.assert {{.*}}shape (4,)
+// CHECK-NOT: loop.assert
+func.func @a_remainder_is_in_range_unless_its_divisor_is_too_large(%x: tensor<5xf32>, %z: tensor<4xf32>, %i: tensor<1xi64>) -> (tensor<f32>, tensor<f32>) {
+  %five = ge.Const() {value = dense<5> : tensor<i64>} : tensor<i64>
+  %at = ge.FloorMod(x1 = %i, x2 = %five) : tensor<1xi64>
+  %a = ge.GatherNd(x = %x, indices = %at) : tensor<f32>
+  %b = ge.GatherNd(x = %z, indices = %at) : tensor<f32>
+  func.return %a, %b : tensor<f32>, tensor<f32>
+}
+
 // CHECK-LABEL: @what_a_product_reads_often_is_stored
 // CHECK-NEXT: %[[STORED:.*]] = loop.alloc
 // CHECK: loop.exp
