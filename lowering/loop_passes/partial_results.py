@@ -23,7 +23,7 @@ from msir.lowering.loop_passes.tile import is_contraction
 from msir.runtime.backends.native.costs import work
 
 _MOST_POINTS = 256
-_LEAST_WORK = 1 << 20
+_LEAST_WORK = 1 << 18
 _LEAST_TERMS = 4096
 _BLOCKS = 16
 

@@ -12,6 +12,7 @@ from msir.lowering.loop_passes.partial_results import PartialResults
 from msir.lowering.loop_passes.plan_memory import PlanMemory
 from msir.lowering.loop_passes.split_sums import SplitSums
 from msir.lowering.loop_passes.streams import FormStreams
+from msir.lowering.loop_passes.swap import SwapBuffers
 from msir.lowering.loop_passes.thread import Thread
 from msir.lowering.loop_passes.tile import Tile
 from msir.lowering.loop_passes.vectorize import Vectorize
@@ -32,6 +33,7 @@ def schedule(bits: int | None = None, registers: int | None = None) -> list[Modu
         Vectorize(bits, registers),
         SplitSums(),
         FuseBlocks(),
+        SwapBuffers(),
         Thread(),
         FormStreams(),
         PlanMemory(),

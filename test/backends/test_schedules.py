@@ -186,6 +186,20 @@ def test_code_from_the_disk_cache_prints_and_raises(capsys):
     assert capsys.readouterr().out == "7!7!"
 
 
+def test_a_loop_that_swaps_its_buffers_can_end_after_any_trip(capsys):
+    def stir(a, b, trips):
+        while trips > 0:
+            a, b, trips = a[::-1] + b, (b.T - a).reshape(-1)[::-1].reshape(70, 70), trips - 1
+            print(int(trips))
+        return a, b
+
+    compiled, a, b = ms.jit(stir), normal(70, 70), normal(70, 70, seed=1)
+    for trips in range(5):
+        expected, printed = stir(a, b, trips), capsys.readouterr().out
+        assert_close(compiled(*tensors(a, b, trips)), expected, tolerance=0)
+        assert capsys.readouterr().out == printed
+
+
 def test_a_stencil_with_a_large_border_copy(backend):
     def sweep(grid):
         for _ in range(2):

@@ -40,6 +40,7 @@ def routes(draw):
     # The graphs are small, so these must be told that it pays.
     keen = {
         "loop-fuse-blocks": {"block_bytes": draw.choice((16, 64, 256))},
+        "loop-swap-buffers": {"least_bytes": 1},
         "loop-thread": {"least_work": draw.choice((1, 1000))},
         "loop-form-streams": {"least_work": 1},
     }
