@@ -33,7 +33,10 @@ from msir.lowering.rewriting import replace
 
 _LEAST_BLOCKS = 16
 """So many keep the threads busy."""
-_LOOK_AHEAD = 16
+_LONGEST_SPAN = 16
+
+Rows = dict[loop.Parallel, Sequence[SSAValue]]
+"""For each kernel, the variables that number the rows, from the outermost."""
 
 
 @dataclass(frozen=True)
@@ -46,50 +49,44 @@ class FuseBlocks(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in kernel_blocks(op):
+            statements = [(inner, effects_of(inner)) for inner in statements_of(block)]
+            found = [
+                (range(start, start + length), chain)
+                for start in range(len(statements))
+                for length, chain in self._chains(statements[start : start + _LONGEST_SPAN])
+                if chain.saved_bytes > 0
+            ]
             taken: set[int] = set()
-            chains = self._chains(block)
-            for span, chain in sorted(chains, key=lambda found: -found[1].saved_bytes):
+            for span, chain in sorted(found, key=lambda pair: -pair[1].saved_bytes):
                 if taken.isdisjoint(span):
                     taken.update(span)
                     _fuse(chain)
 
-    def _chains(self, block: Block) -> Iterator[tuple[range, "_Chain"]]:
-        """The best chain from each kernel on, with the statements among which it lies."""
-        statements = [(op, effects_of(op)) for op in statements_of(block)]
-        for start, (first, effects) in enumerate(statements):
-            if not _is_free(first) or not any(map(self._is_large, effects.writes)):
+    def _chains(
+        self, statements: Sequence[tuple[Operation, Effects]]
+    ) -> Iterator[tuple[int, "_Chain"]]:
+        """Ever longer chains from the first statement on, each with how many statements it spans."""
+        members: dict[loop.Parallel, Effects] = {}
+        for length, (op, effects) in enumerate(statements, 1):
+            links = {buffer for own in members.values() for buffer in own.conflicts(effects)}
+            if members and not links:
                 continue
-            assert isinstance(first, loop.Parallel)
-            members, found = {first: effects}, []
-            for at, (op, theirs) in enumerate(statements[start + 1 :][:_LOOK_AHEAD], start + 1):
-                conflicts = {b for own in members.values() for b in own.conflicts(theirs)}
-                if not conflicts:
-                    continue
-                if not _is_free(op) or not any(map(self._is_large, conflicts)):
-                    break
-                assert isinstance(op, loop.Parallel)
-                members[op] = theirs
+            is_free = isinstance(op, loop.Parallel) and not op.threads and 0 not in op.extents
+            if not is_free or not any(map(self._is_large, links or effects.writes)):
+                return
+            assert isinstance(op, loop.Parallel)
+            members[op] = effects
+            if links:
                 if not (chain := _Chain.of(members, self.block_bytes)):
-                    break
-                found.append((range(start, at + 1), chain))
-            if (
-                found
-                and (best := max(reversed(found), key=lambda f: f[1].saved_bytes))[1].saved_bytes
-                > 0
-            ):
-                yield best
+                    return
+                yield length, chain
 
     def _is_large(self, buffer: SSAValue) -> bool:
         return spec_of(buffer.type).nbytes > 4 * self.block_bytes
 
 
-def _is_free(op: Operation) -> bool:
-    return isinstance(op, loop.Parallel) and not op.threads and 0 not in op.extents
-
-
 class _Chain(NamedTuple):
-    rows: dict[loop.Parallel, Sequence[SSAValue]]
-    """For each kernel, the variables that number the rows, from the outermost."""
+    rows: Rows
     axes: Sequence[int]
     """The extents from which every kernel's row variables can be made."""
     size: int
@@ -104,21 +101,13 @@ class _Chain(NamedTuple):
         stored = (a for k in members for a in loop.accesses(k) if isinstance(a, loop.Store))
         written = dict.fromkeys(loop.storage_of(store.buffer) for store in stored)
         shared = [buffer for buffer in written if touches[buffer] > 1]
-        rows = {kernel: _row_variables(kernel, shared) for kernel in members}
-        counts = [{*accumulate(map(loop.extent_of, variables), mul)} for variables in rows.values()]
-        count = max(set.intersection(*counts), default=0)
-        cuts = sorted({1, *(cut for found in counts for cut in found if cut <= count)})
-        if not count or any(fine % coarse for coarse, fine in pairwise(cuts)):
+        rows, axes = _common_rows({kernel: _row_variables(kernel, shared) for kernel in members})
+        if not axes:
             return None
-        axes = [fine // coarse for coarse, fine in pairwise(cuts)]
-        for (kernel, variables), found in zip(rows.items(), counts):
-            rows[kernel] = variables[: sum(cut <= count for cut in found)]
-        steps = [[_step(kernel, v) for v in variables] for kernel, variables in rows.items()]
+        count = prod(axes)
         row_bytes = max(spec_of(buffer.type).nbytes for buffer in shared) // count
         most = min(block_bytes // row_bytes, count // _LEAST_BLOCKS)
-        tile = lcm(*(last for *_, last in steps))
-        size = axes[-1] if axes[-1] <= most else most - most % tile
-        if not size or any(prod(outer) > 1 for *outer, _ in steps):
+        if not (size := _block_size(rows, axes[-1], most)):
             return None
         scratch = [buffer for buffer in shared if _is_private(buffer, [*members])]
         read = {buffer for effects in members.values() for buffer in effects.reads}
@@ -133,8 +122,23 @@ def _is_private(buffer: SSAValue, kernels: Sequence[loop.Parallel]) -> bool:
     return is_local and all(statement_of(user) in kernels for user in users(buffer))
 
 
-def _step(kernel: loop.Parallel, variable: SSAValue) -> int:
-    return kernel.steps[kernel.variables.index(variable)]
+def _common_rows(rows: Rows) -> tuple[Rows, list[int]]:
+    """The finest rows that all the kernels can number, and their axes. Without such, no axes."""
+    counts = {kernel: [*accumulate(map(loop.extent_of, own), mul)] for kernel, own in rows.items()}
+    count = max(set.intersection(*map(set, counts.values())), default=0)
+    cuts = sorted({1, *(cut for own in counts.values() for cut in own if cut <= count)})
+    if not count or any(fine % coarse for coarse, fine in pairwise(cuts)):
+        return rows, []
+    axes = [fine // coarse for coarse, fine in pairwise(cuts)]
+    return {kernel: own[: counts[kernel].index(count) + 1] for kernel, own in rows.items()}, axes
+
+
+def _block_size(rows: Rows, extent: int, most: int) -> int:
+    """Up to `most` rows that cut no register tile, or 0."""
+    steps = [[k.steps[k.variables.index(v)] for v in variables] for k, variables in rows.items()]
+    if any(prod(outer) > 1 for *outer, _ in steps):
+        return 0
+    return extent if extent <= most else most - most % lcm(*(last for *_, last in steps))
 
 
 def _row_variables(kernel: loop.Parallel, shared: Sequence[SSAValue]) -> Sequence[SSAValue]:
