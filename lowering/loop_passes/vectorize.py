@@ -9,12 +9,13 @@ from xdsl.ir import SSAValue
 from msir.dialects import loop
 from msir.dialects.loop import extent_of
 from msir.lowering.loop_passes.restructure import VectorPass, inner_loops, is_scheduled, reordered
-from msir.runtime.backends.native.kernels import vector_lanes
+from msir.runtime.backends.native.kernels import interleaved, vector_lanes
 from msir.runtime.backends.native.target import Vectors
 
 _GATHERED_LANE, _SCATTERED_LANE = 1.0, 1.5
 _HORIZONTAL_SUM = 8
 _SHORT_BODY = 12
+_MANY_POINTS = 1024
 
 Choice = list[tuple[loop.Loop, SSAValue]]
 
@@ -37,10 +38,20 @@ def _give_lanes(op: loop.Loop, across: SSAValue, vectors: Vectors) -> None:
     order = [*(v for v in op.variables if v is not across), across]
     along = _transposed_with(op, across, lanes)
     unroll = [lanes if variable is along else 1 for variable in order]
+    if along is None and _is_long(op, across):
+        wide = vector_lanes(op, vectors) * interleaved(op, vectors)
+        lanes = max(lanes, min(wide, extent_of(across)))
     op = reordered(op, order)
     op.schedule(lanes=lanes)
     if along is not None:
         op.schedule(unroll=unroll)
+
+
+def _is_long(op: loop.Loop, across: SSAValue) -> bool:
+    """Whether wide vectors repay their code, and in a reduction the lanes that its tail wastes."""
+    if isinstance(op, loop.Reduce):
+        return extent_of(across) >= _MANY_POINTS // 2
+    return prod(prod(outer.extents) for outer in (op, *op.enclosing())) >= _MANY_POINTS
 
 
 def _transposed_with(op: loop.Loop, across: SSAValue, lanes: int) -> SSAValue | None:

@@ -42,6 +42,12 @@ CASES = {
     "columns times rows": (lambda a, b: a.T @ b, None, [(520, 259), (520, 270)]),
     "transpose": (lambda a: a.T * 2, None, [(301, 259)]),
     "softmax": (lambda a: ops.softmax(a), softmax, [(301, 133)]),
+    "waves": (
+        lambda a, b: ops.sin(a) * ops.exp(b),
+        lambda a, b: np.sin(a) * np.exp(b),
+        [(23, 101), (101,)],
+    ),
+    "sums of exponentials": (lambda a: ops.exp(a).sum(1), lambda a: np.exp(a).sum(1), [(3, 1061)]),
     "sum of row results": (lambda a: (a * a).max(1).sum(), None, [(301, 1999)]),
     "attention": (
         lambda q, k, v: ops.softmax(q @ k.swapaxes(1, 2)) @ v,

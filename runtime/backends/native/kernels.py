@@ -1,6 +1,6 @@
 """A scheduled nest as an LLVM function `void (ptr buffers, i64 first_trip, i64 end_trip)`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop.effects import is_scratch
 from msir.dialects.loop.linear import Linear, flat_index
-from msir.runtime.backends.native import arithmetic, prefetch
+from msir.runtime.backends.native import arithmetic, floats, prefetch
 from msir.runtime.backends.native.builder import Value, constant, i64
 from msir.runtime.backends.native.lockstep import Lockstep, Piece, Point
 from msir.runtime.backends.native.target import Vectors
@@ -34,13 +34,29 @@ def vector_lanes(op: loop.Loop, vectors: Vectors) -> int:
         for inner in op.walk()
         if inner.results or isinstance(inner, loop.Store)
     ]
-    floats = [
+    real = [
         dtype.bits
         for value in values
         if value.type != loop.INDEX and (dtype := loop.dtype_of(value)).is_float
     ]
     others = [loop.dtype_of(value).bits for value in values if value.type != loop.INDEX]
-    return max(vectors.lanes(max(floats or others, default=32)), 2)
+    return max(vectors.lanes(max(real or others, default=32)), 2)
+
+
+def interleaved(op: loop.Loop, vectors: Vectors) -> int:
+    """How many registers of an innermost loop's lanes are best printed as one vector.
+
+    A function such as `exp` is a long chain of steps that each wait for the last. LLVM cuts a wide
+    step into neighbouring ones, so that several chains advance together.
+    """
+    has_chain = any(
+        isinstance(inner, loop.Arithmetic)
+        and inner.function in floats.INLINE
+        and loop.dtype_of(inner.result) is t.F32
+        for inner in op.body.ops
+    )
+    is_innermost = not any(inner.regions for inner in op.body.ops)
+    return 1 << (vectors.registers // 8).bit_length() - 1 if has_chain and is_innermost else 1
 
 
 def print_kernel(op: loop.Parallel, vectors: Vectors, declarations: dict[str, str]) -> Kernel:
@@ -110,10 +126,7 @@ class _Printer(Lockstep):
         variable, known = op.variables[axis], len(self._known)
         self._bases[variable] = base
         if op.lanes > 1 and axis == len(op.extents) - 1:
-            lanes = self._width(op)
-            self._pieces[variable] = [
-                Piece(at, lanes, min(lanes, points - at)) for at in range(0, points, lanes)
-            ]
+            self._pieces[variable] = [*self._vectors_over(op, points)]
         else:
             self._pieces[variable] = [Piece(at) for at in range(points)]
         state = body()
@@ -123,7 +136,17 @@ class _Printer(Lockstep):
 
     def _width(self, op: loop.Loop) -> int:
         needed = 1 << (min(op.lanes, op.extents[-1]) - 1).bit_length()
-        return max(min(vector_lanes(op, self._vectors), needed), 2)
+        return max(min(vector_lanes(op, self._vectors) * interleaved(op, self._vectors), needed), 2)
+
+    def _vectors_over(self, op: loop.Loop, points: int) -> Iterator[Piece]:
+        """The last ones shrink to a register, unless they must fit a reduction's totals."""
+        lanes, at = self._width(op), 0
+        least = lanes if isinstance(op, loop.Reduce) else vector_lanes(op, self._vectors)
+        while at < points:
+            while lanes > least and points - at <= lanes - least:
+                lanes //= 2
+            yield Piece(at, lanes, min(lanes, points - at))
+            at += lanes
 
     def _run(self, op: loop.Loop, axis: int, state: State, body: Callable[[State], State]) -> State:
         """Loop over the variables of `op` from `axis` on. A last, partial trip gets its own code."""
