@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region
 from xdsl.passes import ModulePass
 
 from msir.dialects import loop
 from msir.dialects.loop.effects import effects_of
+from msir.dialects.signature import functions
 from msir.lowering.loop_passes.restructure import insert_before, kernel_blocks, statements_of
 from msir.runtime.backends.native.costs import work
 
@@ -31,7 +33,13 @@ class FormStreams(ModulePass):
     least_work: int = 300_000
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in kernel_blocks(op):
+        for function in functions(op):
+            # The table of streams lies in the frame, and would lessen how deep calls can nest.
+            if not any(isinstance(inner, func.CallOp) for inner in function.walk()):
+                self._form(function)
+
+    def _form(self, function: func.FuncOp) -> None:
+        for block in kernel_blocks(function):
             if not isinstance(block.parent_op(), loop.Once | loop.Streams):
                 for streams, last in list(_branches(statements_of(block))):
                     sizes = [sum(map(work, stream)) for stream in streams]

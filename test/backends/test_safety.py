@@ -36,9 +36,10 @@ def test_runaway_recursion_is_an_error(backend):
         ms.jit(deeper)(ms.Tensor(1))
 
 
-def test_runaway_recursion_in_large_frames_does_not_overflow_the_stack():
-    buffers, types = ", ".join(["%x"] * 300), ", ".join(["memref<i1>"] * 300)
-    arguments = ", ".join(f"%x{n or ''}: memref<i1>" for n in range(300))
+@pytest.mark.parametrize("count", [80, 300])
+def test_runaway_recursion_in_large_frames_does_not_overflow_the_stack(count):
+    buffers, types = ", ".join(["%x"] * count), ", ".join(["memref<i1>"] * count)
+    arguments = ", ".join(f"%x{n or ''}: memref<i1>" for n in range(count))
     call = f"func.call @deeper({buffers}) : ({types}) -> ()\nfunc.return"
     text = f"func.func @main(%x: memref<i1>) {{\n{call}\n}}\n"
     text += f"func.func private @deeper({arguments}) {{\n{call}\n}}"

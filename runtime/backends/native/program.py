@@ -25,8 +25,8 @@ from msir.runtime.backends.native.target import Vectors
 
 ENTRY = "msir_main"
 DEEPEST_CALL = 10_000
-_SLOTS_IN_A_LEVEL = 64
-"""A larger frame counts as several levels, so that the stack holds the deepest call."""
+_USUAL_SLOTS = 80
+"""Depth is counted in slots, and at least so many for a frame. Then 8 MB of stack hold it."""
 
 _CALL, _SLOTS, _DEEPER = Value("%call", "ptr"), Value("%slots", "ptr"), Value("%deeper", "i64")
 
@@ -116,7 +116,7 @@ class _Function:
         b.do("ret i1 false")
         b.lines[1:1] = [
             f"  %slots = alloca ptr, i64 {self._slots}",
-            f"  {_DEEPER.text} = add i64 %depth, {1 + self._slots // _SLOTS_IN_A_LEVEL}",
+            f"  {_DEEPER.text} = add i64 %depth, {max(self._slots, _USUAL_SLOTS)}",
         ]
         linkage = "" if self._function is self._module.main else "internal "
         head = f"define {linkage}i1 @{self._module.symbols[self._function]}(ptr %call, ptr %arena, ptr %buffers, i64 %depth) #0 {{"
@@ -285,7 +285,7 @@ class _Function:
     def _call(self, op: func.CallOp) -> None:
         b, callee = self._b, self._module.functions[op.callee.string_value()]
         b.branch(
-            b.op("icmp sgt", _DEEPER, DEEPEST_CALL),
+            b.op("icmp sgt", _DEEPER, DEEPEST_CALL * _USUAL_SLOTS),
             lambda: self._support("msir_announce", i64(0), _SLOTS),
         )
         self._support("msir_poll", i64(min(work(callee), 2**40)))

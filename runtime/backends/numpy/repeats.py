@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import loop
 from msir.dialects.loop.formulas import formulas
-from msir.runtime.backends.numpy.space import is_summed_product
+from msir.runtime.backends.numpy.space import COMPUTING, is_summed_product
 from msir.runtime.backends.numpy.terms import Term
 
 
@@ -26,9 +26,7 @@ class Repeats:
         firsts: dict[int, Operation] = {}
         found: dict[Operation, Operation] = {}
         for op, number in formulas(loops, changing).items() if loops[1:] else ():
-            if isinstance(op, loop.Arithmetic | loop.Select | loop.Cast) and not is_summed_product(
-                op
-            ):
+            if isinstance(op, COMPUTING) and not is_summed_product(op):
                 first = firsts.setdefault(number, op)
                 if first.parent is not op.parent:
                     found[op] = first

@@ -20,7 +20,7 @@ LONGEST_PLAIN_SUM = 4096
 _SHORT_ROW = 256
 _SHORT = 4
 _MANY_POINTS = 4096
-_COMPUTING = (loop.Arithmetic, loop.Select, loop.Cast, loop.Reduce)
+COMPUTING = (loop.Arithmetic, loop.Select, loop.Cast, loop.Reduce)
 
 
 class Space:
@@ -34,7 +34,7 @@ class Space:
             dict.fromkeys([*self.short, *(variable for op in loops for variable in op.variables)])
         )
         # Loads with short axes are copied, which is one more pass.
-        passes = sum(isinstance(op, _COMPUTING) for op in ops) + bool(self.short)
+        passes = sum(isinstance(op, COMPUTING) for op in ops) + bool(self.short)
         self.steps = _steps(kernel, products) if passes > 1 else {}
         """For each variable that runs in blocks, the points of a block."""
 
