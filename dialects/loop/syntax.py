@@ -85,7 +85,7 @@ class LoopOp(Operation, metaclass=OpClass):
         count = max(len(self.regions), 1) if self.region_count is None else self.region_count
         require(
             [len(region.blocks) for region in self.regions] == [1] * count,
-            f"{self.name} has {count} region(s)",
+            f"{self.name} has {count} region(s) of one block each",
         )
         self.check()
 

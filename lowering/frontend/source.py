@@ -23,7 +23,7 @@ class Source(NamedTuple):
 
 
 class _File(NamedTuple):
-    definitions: dict[tuple[str, int], list[tuple[Definition, str | None]]]
+    tree: ast.Module
     codes: dict[tuple[str, int], list[CodeType]]
 
 
@@ -58,17 +58,34 @@ def _look_up(function: FunctionType) -> Source | None:
     code = function.__code__
     lines = linecache.getlines(code.co_filename, function.__globals__)
     file, key = _parsed("".join(lines)), (code.co_name, code.co_firstlineno)
-    if key not in file.definitions or not any(
-        _agree(code, other) for other in file.codes.get(key, ())
-    ):
+    candidates = list(_definitions(file.tree, *key))
+    if not candidates or not any(_agree(code, other) for other in file.codes.get(key, ())):
         return None
-    node, class_name = max(file.definitions[key], key=lambda candidate: _fit(code, candidate[0]))
+    node, class_name = max(candidates, key=lambda candidate: _fit(code, candidate[0]))
     return Source(node, code.co_filename, lines, class_name)
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def _definitions(tree: ast.Module, name: str, line: int) -> Iterator[tuple[Definition, str | None]]:
+    """Those of this name that start on `line`, each with its class."""
+    pending: list[tuple[ast.AST, str | None]] = [(tree, None)]
+    while pending:
+        node, class_name = pending.pop()
+        # Walking all of a long file would show in the time of a first call.
+        if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or 0):
+            continue
+        is_named = getattr(node, "name", "<lambda>") == name
+        if isinstance(node, Definition) and is_named and _first_line(node) == line:
+            yield node, class_name
+        inner = node.name if isinstance(node, ast.ClassDef) else class_name
+        pending += [(child, inner) for child in ast.iter_child_nodes(node)]
 
 
 @lru_cache(maxsize=64)
 def _parsed(text: str) -> _File:
-    file = _File({}, {})
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text.removeprefix("\ufeff"))
@@ -76,17 +93,8 @@ def _parsed(text: str) -> _File:
                 tree, "<source>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True
             )
     except (SyntaxError, ValueError):
-        return file
-    pending: list[tuple[ast.AST, str | None]] = [(tree, None)]
-    while pending:
-        node, class_name = pending.pop()
-        if isinstance(node, Definition):
-            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-            file.definitions.setdefault((getattr(node, "name", "<lambda>"), first), []).append(
-                (node, class_name)
-            )
-        inner = node.name if isinstance(node, ast.ClassDef) else class_name
-        pending += [(child, inner) for child in ast.iter_child_nodes(node)]
+        return _File(ast.Module([], []), {})
+    file = _File(tree, {})
     for code in codes_in(module):
         file.codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return file
