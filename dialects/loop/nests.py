@@ -60,6 +60,11 @@ def points(variables: Iterable[SSAValue]) -> int:
     return prod(map(extent_of, variables))
 
 
+def points_inside(op: "Loop") -> int:
+    """How often the body of `op` is reached in one pass over its kernel."""
+    return prod(prod(outer.extents) for outer in (op, *op.enclosing()))
+
+
 def identity(combine: str, dtype: DType) -> Any:
     """The value of a reduction over nothing."""
     lowest, highest = dtype.limits

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from msir.dialects import loop
-from msir.dialects.loop import extent_of
+from msir.dialects.loop.nests import extent_of, points_inside
 from msir.lowering.loop_passes.restructure import VectorPass, inner_loops, is_scheduled, reordered
 from msir.runtime.backends.native.kernels import interleaved, vector_lanes
 from msir.runtime.backends.native.target import Vectors
@@ -51,7 +51,7 @@ def _is_long(op: loop.Loop, across: SSAValue) -> bool:
     """Whether wide vectors repay their code, and in a reduction the lanes that its tail wastes."""
     if isinstance(op, loop.Reduce):
         return extent_of(across) >= _MANY_POINTS // 2
-    return prod(prod(outer.extents) for outer in (op, *op.enclosing())) >= _MANY_POINTS
+    return points_inside(op) >= _MANY_POINTS
 
 
 def _transposed_with(op: loop.Loop, across: SSAValue, lanes: int) -> SSAValue | None:

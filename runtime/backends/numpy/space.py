@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects import loop
-from msir.dialects.loop import extent_of, points
+from msir.dialects.loop.nests import extent_of, points, points_inside
 from msir.runtime.backends.numpy.terms import Axes, tuple_text
 
 _BLOCK_POINTS = 1 << 16
@@ -73,17 +73,13 @@ def is_summed_product(op: Operation) -> bool:
     )
 
 
-def _points_inside(op: loop.Loop) -> int:
-    return prod(prod(outer.extents) for outer in (op, *op.enclosing()))
-
-
 def _short_variables(loops: Sequence[loop.Loop]) -> Iterator[SSAValue]:
     """The few last variables of windows: those that are reduced, or that nest inside a reduction's."""
     if any(isinstance(op, loop.Reduce) and max(op.extents, default=0) <= _SHORT for op in loops):
         for op in loops:
             is_innermost = not any(isinstance(inner, loop.Parallel) for inner in op.body.ops)
             last = [*takewhile(lambda v: extent_of(v) <= _SHORT, op.variables[::-1])][::-1]
-            if is_innermost and _points_inside(op) >= _MANY_POINTS * points(last):
+            if is_innermost and points_inside(op) >= _MANY_POINTS * points(last):
                 yield from last
 
 
@@ -107,7 +103,7 @@ def _steps(kernel: loop.Parallel, products: Sequence[Operation]) -> dict[SSAValu
     """Blocks over the first variables, each of about as many points as stay in the cache."""
     variables = list[SSAValue](kernel.variables)
     loops = [op for op in kernel.walk() if isinstance(op, loop.Loop)]
-    if not (size := max(map(_points_inside, loops))):
+    if not (size := max(map(points_inside, loops))):
         return {}
     for product in products:
         a, b = (_variables_of(value) & set(variables) for value in product.operands)
