@@ -3,11 +3,10 @@
 Names load on first use, so that importing one layer does not import those above it.
 """
 
-import gc
-import sys
-from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
+
+from msir._loading import load as _load
 
 if TYPE_CHECKING:
     from msir.common import *
@@ -25,22 +24,6 @@ _SUBMODULES["dtype"] = "common.dtype"
 _EXPORTERS = ("context", "common", "common.tensor", "train")
 """The submodules whose public names are also this module's, the lightest first."""
 _BORROWED = {"constexpr": "ops"}
-
-
-def _load(submodule: str) -> Any:
-    """Importing makes many objects and little garbage, so the collector is spared them."""
-    name = f"msir.{submodule}"
-    if name in sys.modules or not gc.isenabled():
-        return import_module(name)
-    gc.disable()
-    try:
-        return import_module(name)
-    finally:
-        if not gc.get_freeze_count():
-            # This moves them to the oldest generation without walking them.
-            gc.freeze()
-            gc.unfreeze()
-        gc.enable()
 
 
 def __getattr__(name: str) -> Any:

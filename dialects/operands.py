@@ -7,9 +7,13 @@ from xdsl.parser import Parser
 
 
 class OpClass(ABCMeta):
-    """Passes ask for an op's class all the time, and `ABCMeta` is several times slower to answer."""
+    """Passes ask for an op's class all the time, and `ABCMeta` is several times slower to answer.
+
+    Before it says that something is no `Operation`, it would also ask each of our hundreds of ops.
+    """
 
     __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
 
 
 def parse_operand(parser: Parser) -> SSAValue:

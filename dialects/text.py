@@ -4,7 +4,6 @@ import io
 import linecache
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -106,7 +105,6 @@ class ExactPrinter(Printer):
 
 
 class _LocatingParser(Parser):
-    @dataclass
     class _TensorLiteralElement(AttrParser._TensorLiteralElement):
         def to_type(self, parser: AttrParser, type: Any) -> Any:
             """MLIR writes a float's bits in hex; xDSL would read them as an integer's value."""

@@ -34,3 +34,13 @@ print("ml_dtypes" in sys.modules)
 def test_bfloat16_is_there_when_first_needed(tmp_path, tensor):
     save_file({"w": np.array([1.5], ml_dtypes.bfloat16)}, tmp_path / "w.safetensors")
     assert printed_by(tmp_path, f"x = {tensor}\nprint(x.dtype, float(x))") == "BFloat16 1.5"
+
+
+def test_loading_leaves_the_standard_library_as_it_was(tmp_path):
+    source = """
+import dataclasses, gc
+before = dict(vars(dataclasses))
+ms.nn.Dense
+print(vars(dataclasses) == before, gc.isenabled(), gc.get_freeze_count())
+"""
+    assert printed_by(tmp_path, source) == "True True 0"

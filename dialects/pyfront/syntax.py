@@ -20,7 +20,7 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from msir.dialects.operands import parse_operand
+from msir.dialects.operands import OpClass, parse_operand
 
 
 @irdl_attr_definition
@@ -31,7 +31,7 @@ class ObjectType(ParametrizedAttribute, TypeAttribute):
 OBJECT = ObjectType()
 
 
-class PyOp(Operation):
+class PyOp(Operation, metaclass=OpClass):
     """`%r = pyfront.name "label" (%a, %b) <key = ["text"]> region_name { ... }`
 
     Every value has the one type, which is left out. Every option is a list of strings.
