@@ -17,7 +17,7 @@ from msir.dialects.literals import is_splat
 from msir.lowering.to_loop import rules
 from msir.lowering.to_loop.expressions import Element, Expression, Index, Nest, Site, variables_of
 from msir.runtime.operators.indexing import SCATTERS
-from msir.runtime.scalars import REDUCTIONS
+from msir.runtime.scalars import POINTWISE, REDUCTIONS
 
 _DEEPEST_EXPRESSION = 64
 _MOST_ELEMENTS = 256
@@ -158,7 +158,7 @@ class Plan:
             demand.nest.product_order is not None and demand.nest.prefix(demand.index) is None
             for demand in demands
         )
-        is_cheap = len(nests) == 1 or _shifts_an_argument(op)
+        is_cheap = (len(nests) == 1 or _shifts_an_argument(op)) and not _ends_a_product(op)
         return repeats <= 1 or (is_cheap and repeats <= _MOST_REPEATS and not beside_product)
 
 
@@ -168,6 +168,23 @@ def _shifts_an_argument(op: ge.Operator) -> bool:
     large = [x for x in op.operands if spec_of(x.type).size * _MUCH_SMALLER > size]
     is_simple = isinstance(op, ge.Add | ge.Sub | ge.Mul)
     return is_simple and len(large) == 1 and isinstance(large[0].owner, Block)
+
+
+def _ends_a_product(op: Operation) -> bool:
+    """Whether `op` can be stored in place of a contraction's result, as part of its epilogue."""
+    shape, chain = spec_of(op.result_types[0]).shape, [op]
+    for link in chain:
+        if isinstance(link, ge.Contract):
+            return True
+        if type(link) in POINTWISE or isinstance(link, ge.SelectV2 | ge.Cast):
+            chain += [
+                x.owner
+                for x in link.operands
+                if isinstance(x.owner, Operation)
+                and x.has_one_use()
+                and spec_of(x.type).shape == shape
+            ]
+    return False
 
 
 def _can_hold_product(demand: Element) -> bool:

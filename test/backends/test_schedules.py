@@ -14,6 +14,7 @@ from msir.lowering import passes
 from msir.runtime import backends
 from msir.runtime.backends import interp, native
 from msir.runtime.backends.native.linker import object_code
+from msir.runtime.backends.native.masks import mask_of
 from msir.runtime.backends.native.target import Machine, Vectors
 
 MACHINES = [
@@ -89,6 +90,29 @@ def test_a_tile_whose_rows_lie_side_by_side_in_memory(rows, bits):
         }}""")
     x, z = normal(37, 29, dtype=np.float16), normal(29, 37, dtype=np.float16)
     assert_close(native.load(module, Vectors(bits, 16))([x, z]), [x - z.T], tolerance=0)
+
+
+@pytest.mark.parametrize("vectors", [Vectors(128, 16), Vectors(512, 32)], ids=str)
+@pytest.mark.parametrize("keeps", [False, True])
+def test_scores_under_a_mask_are_needed_only_where_it_keeps_one(keeps, vectors):
+    def attention(mask, q, k, v, where=ops.where, softmax=ops.softmax):
+        scores = q @ k.swapaxes(1, 2) / 4
+        return softmax(where(mask, scores, -1e9) if keeps else where(mask, -1e9, scores)) @ v
+
+    kept = np.tri(61, 211, dtype=bool)
+    kept[[7, 40, 60], [210, 131, 100]] = True
+    arrays = [kept == keeps, normal(2, 61, 17), normal(2, 211, 17), normal(2, 211, 3)]
+    arrays[2][:, 150] = np.nan
+    expected = attention(*arrays[:1], *map(np.float64, arrays[1:]), np.where, softmax)
+    module = scheduled(attention, arrays, vectors)
+    assert any(mask_of(op) for op in module.walk() if isinstance(op, loop.Reduce))
+    assert_close(native.load(module, vectors)(arrays), [expected.astype(np.float32)])
+
+
+def test_one_exponential_among_many_that_vanish():
+    x = np.full((4, 512), -200, np.float32)
+    x[[0, 1, 2], [0, 317, 511]] = -100, np.nan, 1
+    np.testing.assert_allclose(ms.jit(ops.exp)(*tensors(x)).asnumpy(), np.exp(x), rtol=1e-6)
 
 
 def scores_too(q, k):

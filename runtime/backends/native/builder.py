@@ -231,14 +231,27 @@ class Builder:
         self, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]
     ) -> Value:
         """As `select`, but computing only the value that is chosen."""
-        ends: list[tuple[Value, str]] = []
+        return self.choose_all(condition, lambda: [then()], lambda: [otherwise()])[0]
+
+    def choose_all(
+        self,
+        condition: Value,
+        then: Callable[[], Sequence[Value]],
+        otherwise: Callable[[], Sequence[Value]],
+    ) -> list[Value]:
+        ends: list[tuple[Sequence[Value], str]] = []
         self.branch(
             condition,
             lambda: ends.append((then(), self.label)),
             lambda: ends.append((otherwise(), self.label)),
         )
-        value, entries = ends[0][0], ", ".join(f"[{value.text}, %{label}]" for value, label in ends)
-        return self.let(f"phi {value.type} {entries}", value.element, value.lanes)
+        (firsts, first), (seconds, second) = ends
+        return [
+            self.let(
+                f"phi {a.type} [{a.text}, %{first}], [{b.text}, %{second}]", a.element, a.lanes
+            )
+            for a, b in zip(firsts, seconds, strict=True)
+        ]
 
     def any(self, flags: Value) -> Value:
         if flags.lanes == 1:

@@ -9,6 +9,7 @@ from msir.runtime.backends.native.builder import Builder, Operand, Value, consta
 
 _ROUNDER = 1.5 * 2**23
 """Adding this leaves the nearest integer in the low bits of a float32."""
+_LANES_TO_SKIP = 16
 
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH = 355 / 512
@@ -89,10 +90,16 @@ def _expm1_near_zero(b: Builder, r: Value) -> Value:
 
 def exp(b: Builder, x: Value) -> Value:
     # An underflow can take a hundred cycles, and a masked softmax would meet one in every vector.
-    vanishes = b.op("fcmp olt", x, -104)
-    return b.select(
-        vanishes, 0, _scaled(b, *_reduced(b, b.select(vanishes, 0, _at_most(b, x, 89))))
-    )
+    counts = b.op("fcmp uge", x, -104)
+
+    def computed() -> Value:
+        power = _scaled(b, *_reduced(b, b.select(counts, _at_most(b, x, 89), 0)))
+        return b.select(counts, power, 0)
+
+    # Few lanes would all vanish too often by chance, and each wrong guess at the branch is dear.
+    if x.lanes < _LANES_TO_SKIP:
+        return computed()
+    return b.choose(b.any(counts), computed, lambda: constant(0, "float", x.lanes))
 
 
 def _scaled(b: Builder, n: Value, rest: Value) -> Value:

@@ -1,6 +1,7 @@
 """A scheduled nest as an LLVM function `void (ptr buffers, i64 first_trip, i64 end_trip)`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from math import prod
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from msir.dialects.loop.linear import Linear, flat_index
 from msir.runtime.backends.native import arithmetic, floats, prefetch
 from msir.runtime.backends.native.builder import Value, constant, i64
 from msir.runtime.backends.native.lockstep import Lockstep, Piece, Point
+from msir.runtime.backends.native.masks import Mask, mask_of
 from msir.runtime.backends.native.target import Vectors
 
 State = Sequence[Value]
@@ -61,6 +63,10 @@ def interleaved(op: loop.Loop, vectors: Vectors) -> int:
 
 def print_kernel(op: loop.Parallel, vectors: Vectors, declarations: dict[str, str]) -> Kernel:
     return _Printer(op, vectors, declarations).print()
+
+
+def _lanes(point: Point) -> int:
+    return max((piece.lanes for piece in point.values()), default=1)
 
 
 class _Printer(Lockstep):
@@ -123,16 +129,14 @@ class _Printer(Lockstep):
         self, op: loop.Loop, axis: int, base: Value, points: int, body: Callable[[], State]
     ) -> State:
         """Run `body` on `points` values of a variable in lockstep, from `base` on."""
-        variable, known = op.variables[axis], len(self._known)
+        variable = op.variables[axis]
         self._bases[variable] = base
         if op.lanes > 1 and axis == len(op.extents) - 1:
             self._pieces[variable] = [*self._vectors_over(op, points)]
         else:
             self._pieces[variable] = [Piece(at) for at in range(points)]
-        state = body()
-        while len(self._known) > known:
-            self._known.popitem()
-        return state
+        with self._forgetting():
+            return body()
 
     def _width(self, op: loop.Loop) -> int:
         needed = 1 << (min(op.lanes, op.extents[-1]) - 1).bit_length()
@@ -197,10 +201,32 @@ class _Printer(Lockstep):
                 pending += op.results
 
     def _reduce(self, op: loop.Reduce) -> None:
-        b, dtype = self._b, loop.dtype_of(op.result)
         points = list(
             self._points(sorted(self._needs[op.result], key=lambda v: self._pieces[v][0].lanes))
         )
+        with self._forgetting():
+            if mask := mask_of(op):
+                dtype = loop.dtype_of(op.result)
+                unused = [arithmetic.literal(0, dtype, _lanes(point)) for point in points]
+                compute = partial(self._totals, op, points)
+                totals = self._b.choose_all(self._keeps_any(mask), compute, lambda: unused)
+            else:
+                totals = self._totals(op, points)
+        self._known.update(zip((self._key(op.result, point) for point in points), totals))
+
+    def _keeps_any(self, mask: Mask) -> Value:
+        """Whether any of the points in lockstep needs what `mask` may discard."""
+        b, by_lanes = self._b, dict[int, Value]()
+        for point in self._points(self._needs[mask.condition]):
+            kept = b.op("icmp eq", self._value(mask.condition, point), mask.keeps)
+            for piece in point.values():
+                kept = b.op("and", kept, piece.mask) if piece.active < piece.lanes else kept
+            earlier = by_lanes.get(kept.lanes)
+            by_lanes[kept.lanes] = b.op("or", earlier, kept) if earlier else kept
+        return reduce(partial(b.op, "or"), map(b.any, by_lanes.values()))
+
+    def _totals(self, op: loop.Reduce, points: Sequence[Point]) -> list[Value]:
+        b, dtype = self._b, loop.dtype_of(op.result)
         across = op.variables[-1] if op.lanes > 1 and op.extents[-1] else None
         width = self._width(op) if across else 1
         shares = -(-min(op.lanes, op.extents[-1]) // width) if across else 1
@@ -219,24 +245,21 @@ class _Printer(Lockstep):
                     totals[number * shares + share] = updated
             return totals
 
-        lanes = [max([width, *(piece.lanes for piece in point.values())]) for point in points]
-        for access in prefetch.scattered_accesses(op):
-            self._prefetch_lanes(access)
-        known = len(self._known)
-        initial = [arithmetic.literal(neutral, dtype, n) for n in lanes for _ in range(shares)]
-        totals = self._run(op, 0, initial, accumulate)
-        while len(self._known) > known:
-            self._known.popitem()
-        for number, point in enumerate(points):
-            total, *others = totals[number * shares : (number + 1) * shares]
-            for other in others:
-                total = arithmetic.compute(b, op.combine, dtype, [total, other])
+        def joined(parts: State) -> Value:
+            total = reduce(lambda x, y: arithmetic.compute(b, op.combine, dtype, [x, y]), parts)
             while across and total.lanes > 1:
                 halves = range(total.lanes // 2), range(total.lanes // 2, total.lanes)
                 total = arithmetic.compute(
                     b, op.combine, dtype, [b.shuffle(total, half) for half in halves]
                 )
-            self._known[self._key(op.result, point)] = total
+            return total
+
+        lanes = [max(width, _lanes(point)) for point in points]
+        for access in prefetch.scattered_accesses(op):
+            self._prefetch_lanes(access)
+        initial = [arithmetic.literal(neutral, dtype, n) for n in lanes for _ in range(shares)]
+        totals = self._run(op, 0, initial, accumulate)
+        return [joined(totals[at : at + shares]) for at in range(0, len(totals), shares)]
 
     def _prefetch(self, op: loop.Reduce) -> None:
         """What one step of a tile's reduction fetches for later steps."""

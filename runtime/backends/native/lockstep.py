@@ -5,6 +5,7 @@ needed.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -77,6 +78,14 @@ class Lockstep:
         needs = tuple(dict.fromkeys(used))
         self._needs.update(dict.fromkeys(op.results, needs))
         return needs
+
+    @contextmanager
+    def _forgetting(self) -> Iterator[None]:
+        """For code that what follows cannot rely on having run."""
+        known = len(self._known)
+        yield
+        while len(self._known) > known:
+            self._known.popitem()
 
     def _points(self, variables: Sequence[SSAValue]) -> Iterator[Point]:
         return (

@@ -64,3 +64,15 @@ func.func @what_a_product_reads_often_is_stored(%a: tensor<8x5xf32>, %b: tensor<
   %y = ge.MatMul(x1 = %e, x2 = %b) : tensor<8x7xf32>
   func.return %y : tensor<8x7xf32>
 }
+
+// CHECK-LABEL: @what_follows_a_product_joins_it_and_is_not_computed_twice
+// CHECK: loop.reduce add
+// CHECK: loop.select
+// CHECK: loop.reduce max
+// CHECK-NOT: loop.select
+func.func @what_follows_a_product_joins_it_and_is_not_computed_twice(%a: tensor<8x5xf32>, %b: tensor<5x7xf32>, %mask: tensor<8x7xi1>, %low: tensor<f32>) -> tensor<8x7xf32> {
+  %scores = ge.MatMul(x1 = %a, x2 = %b) : tensor<8x7xf32>
+  %masked = ge.SelectV2(condition = %mask, then = %low, else = %scores) : tensor<8x7xf32>
+  %y = ge.SoftmaxV2(x = %masked) : tensor<8x7xf32>
+  func.return %y : tensor<8x7xf32>
+}
