@@ -57,13 +57,17 @@ def cast(x: Any, dtype: Any) -> Any:
 
 
 def scatter(target: Any, rows: Any, updates: Any, combine: str) -> None:
+    """`target` is in row-major order."""
     if len(rows) == 1:
         row = min(max(rows[0], 0), len(target) - 1)
         target[row] = target[row] + updates[0] if combine == "add" else updates[0]
         return
     rows = np.clip(rows, 0, len(target) - 1)
     if combine == "add":
-        np.add.at(target, rows, updates)
+        # `at` is many times faster on one axis.
+        width = target.shape[1]
+        places = rows[:, None] * width + np.arange(width)
+        np.add.at(target.reshape(-1), places.reshape(-1), updates.reshape(-1))
     else:
         rows, last = np.unique(rows[::-1], return_index=True)
         target[rows] = updates[::-1][last]

@@ -28,7 +28,11 @@ def compiled(function):
             [(701, 301)] * 2,
         ),
         (lambda a: (a * a).sum((0, 2)), [(37, 5, 301)]),
-        (lambda a: (a - a.mean(0)) / ((a - a.mean(0)) ** 2).sum(0), [(5003, 41)]),
+        (lambda a: (a - a.mean(0)) / ((a - a.mean(0)) ** 2).sum(0), [(7001, 41)]),
+        (lambda a, b: ((a + b) * (a - b)).sum(), [(601, 523), (523,)]),
+        (lambda a, b: (-abs(a) - b * b).max(0), [(4001, 67), (67,)]),
+        (lambda a, b: (a @ b + 1) * 2, [(3, 701, 9), (3, 9, 403)]),
+        (lambda a, b: a @ b - 1, [(37, 5, 41, 9), (37, 5, 9, 43)]),
     ],
 )
 def test_blocks_that_do_not_divide_the_extent(function, shapes):
@@ -37,10 +41,32 @@ def test_blocks_that_do_not_divide_the_extent(function, shapes):
     assert_close(compiled(function)(*tensors(*arrays)), expected.astype(np.float32))
 
 
-@pytest.mark.parametrize("shape", [(3_000_001,), (1_000_001, 3)])
-def test_a_long_sum_does_not_drift(shape):
-    total = compiled(lambda x: x.sum(0))(ms.Tensor(np.full(shape, 0.1, np.float32)))
-    np.testing.assert_allclose(total.asnumpy(), float(np.float32(0.1)) * shape[0], rtol=4e-6)
+@pytest.mark.parametrize("term", [lambda x: x, abs], ids=["plain", "computed"])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((3_000_001,), 0), ((1_000_001, 3), 0), ((5, 4096), 1), ((3, 30_001), 1)]
+)
+def test_a_long_sum_does_not_drift(shape, axis, term):
+    total = compiled(lambda x: term(x).sum(axis))(ms.Tensor(np.full(shape, 0.1, np.float32)))
+    np.testing.assert_allclose(total.asnumpy(), float(np.float32(0.1)) * shape[axis], rtol=4e-6)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("shape", [(9, 61, 17), (131, 3, 257), (1, 300, 40)])
+def test_many_short_sums_keep_infinity_and_nan(shape, axis):
+    x = normal(*shape)
+    x[0, 0, 0], x[-1, -1, -1] = np.inf, np.nan
+    total = compiled(lambda x: x.sum(axis))(*tensors(x))
+    assert_close(total, x.sum(axis, np.float64).astype(np.float32))
+
+
+@pytest.mark.parametrize("flag", [False, True])
+def test_one_flag_chooses_for_a_whole_kernel(flag):
+    def function(flag, x, row, where=ops.where):
+        doubled = x * 2
+        return where(flag, doubled, row) * where(flag, np.float32(3), doubled + 1) - doubled
+
+    arrays = normal(701, 203), normal(203)
+    assert_close(compiled(function)(*tensors(flag, *arrays)), function(flag, *arrays, np.where))
 
 
 @pytest.mark.parametrize("flag", [False, True])

@@ -33,13 +33,28 @@ def repeated(x: Any, shape: tuple[int, ...]) -> Any:
 
 def long_sum(x: Any, axes: tuple[int, ...]) -> Any:
     """A sum of float32 that does not drift: only short runs of the first axis are plain sums."""
+    along_rows = axes == (x.ndim - 1,) and x.flags.c_contiguous
+    if along_rows and x.shape[-1] <= 1 << 15 < x.size:
+        ones, parts = np.ones(4096, x.dtype), (x[..., run] for run in blocks(x.shape[-1], 4096))
+        return sum(np.vecdot(part, ones[: part.shape[-1]]) for part in parts)
     # Along a row NumPy sums pairwise, though some versions only within each of their buffers.
-    if axes == (x.ndim - 1,) and x.flags.c_contiguous and x.shape[-1] <= 1 << 19:
+    if along_rows and x.shape[-1] <= 1 << 19:
         return x.sum(-1)
     x = x.transpose(*axes, *(axis for axis in range(x.ndim) if axis not in axes))
     count, front = len(x) // 256, tuple(range(len(axes)))
     runs, rest = x[: count * 256].reshape(count, 256, *x.shape[1:]), x[None, count * 256 :]
     return np.float32(runs.sum(1).sum(front, np.float64) + rest.sum(1).sum(front, np.float64))
+
+
+def row_sums(x: Any, ones: Any) -> Any:
+    """`x.sum(-1)` by BLAS, which is three times as fast."""
+    length = len(ones)
+    # A dot product keeps more partial sums than a matrix product, but takes longer to start.
+    if length >= 128 and x.strides[-1] == x.itemsize:
+        return np.vecdot(x, ones)
+    if x.flags.c_contiguous:
+        return (x.reshape(-1, length) @ ones).reshape(x.shape[:-1])
+    return x @ ones if x.ndim == 2 and x.flags.f_contiguous else x.sum(-1)
 
 
 def masked(condition: Any, x: Any) -> Any:
@@ -48,7 +63,10 @@ def masked(condition: Any, x: Any) -> Any:
 
 
 def blended(condition: Any, a: Any, b: Any) -> Any:
-    """`np.where(condition, a, b)`, on the bits."""
+    """`np.where(condition, a, b)`, on the bits unless the condition starts with long runs."""
+    start = np.asarray(condition).flat[:1024]
+    if np.count_nonzero(start[1:] != start[:-1]) * 64 < len(start):
+        return np.where(condition, a, b)
     first, second = (np.asarray(x).view(f"u{x.itemsize}") for x in (a, b))
     bits = (first ^ second) * condition
     bits ^= second

@@ -10,7 +10,9 @@ from msir.runtime.backends.numpy.pointwise import constant, pointwise
 from msir.runtime.backends.numpy.reductions import reduction
 from msir.runtime.backends.numpy.scope import Scope
 from msir.runtime.backends.numpy.space import is_summed_product
-from msir.runtime.backends.numpy.terms import Life, Term, indented
+from msir.runtime.backends.numpy.switches import choices, switch_of
+from msir.runtime.backends.numpy.terms import Life, Term, dtype_text, indented, number_text
+from msir.runtime.scalars import FUNCTIONS
 
 _LONGEST_INLINE = 60
 _LEAST_REUSED = 1024
@@ -19,9 +21,17 @@ _LEAST_REUSED = 1024
 
 def kernel_lines(kernel: loop.Parallel, buffers: Buffers) -> list[str]:
     scope = Scope(kernel, buffers)
-    lines = list(_loop(kernel, scope))
-    for head in reversed(list(scope.space.block_loops())):
-        lines = [head, *indented(lines)]
+    if (flag := switch_of(kernel)) is None:
+        return _nest(kernel, scope)
+    then, otherwise = (
+        indented(_nest(kernel, Scope(kernel, buffers, choices(flag, is_set))))
+        for is_set in (True, False)
+    )
+    return [f"if {scope.view(flag).text}:", *then, "else:", *otherwise]
+
+
+def _nest(kernel: loop.Parallel, scope: Scope) -> list[str]:
+    lines = scope.space.in_blocks(kernel, _loop(kernel, scope))
     return [*scope.ahead, *lines]
 
 
@@ -38,15 +48,31 @@ def _loop(op: loop.Loop, scope: Scope) -> Iterator[str]:
 
 
 def _block(block: Block, scope: Scope) -> Iterator[str]:
-    for op in block.ops:
+    for op in (op for op in block.ops if op not in scope.unneeded):
+        if isinstance(op, loop.Reduce) and scope.space.is_blocked(op.variables):
+            yield from _reduced_in_runs(op, scope)
+            continue
         if isinstance(op, loop.Loop):
             yield from _loop(op, scope)
         if isinstance(op, loop.Store):
             yield _store(op, scope)
+        elif op in scope.chosen:
+            scope.terms[op.results[0]] = scope.terms[scope.chosen[op]]._replace(is_fresh=False)
         elif op in scope.repeats.first_of:
             scope.terms[op.results[0]] = scope.repeats.term(op, scope.terms)
         elif op.results and not is_summed_product(op):
             yield from _define(op, _term(op, scope), scope)
+
+
+def _reduced_in_runs(op: loop.Reduce, scope: Scope) -> Iterator[str]:
+    """The totals are float64, so that many runs do not drift."""
+    dtype, total = loop.dtype_of(op.result), scope.fresh_name("t")
+    lines, run = list(_loop(op, scope)), reduction(op, scope)
+    lines.append(f"{total} = np.{FUNCTIONS[op.combine].__name__}({total}, {run.text})")
+    yield f"{total} = np.float64({number_text(loop.identity(op.combine, dtype))})"
+    yield from scope.space.in_blocks(op, lines)
+    rounded = Term(f"{total}.astype({dtype_text(dtype)})", run.axes, is_fresh=True)
+    yield from _define(op, rounded, scope)
 
 
 def _term(op: Operation, scope: Scope) -> Term:

@@ -65,7 +65,8 @@ def pointwise(op: Operation, scope: Scope) -> Term:
 
 def _clamp(value: str, last: int, axes: Axes) -> Term:
     if axes:
-        return Term(f"{value}.clip(0, {last})", axes)
+        # `clip` takes several times as long to start.
+        return Term(f"np.minimum(np.maximum({value}, 0), {last})", axes)
     return Term(f"{value} if 0 <= {value} <= {last} else {last} * ({value} > 0)", infix=True)
 
 

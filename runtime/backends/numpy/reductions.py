@@ -1,7 +1,6 @@
 """`loop.reduce` as a method of an array, as `einsum`, or as a matrix product."""
 
 from collections.abc import Sequence
-from math import prod
 from string import ascii_lowercase
 
 from xdsl.ir import Operation, SSAValue
@@ -11,7 +10,7 @@ from msir.dialects import loop
 from msir.dialects.loop import extent_of, points
 from msir.runtime.backends.numpy.scope import Scope
 from msir.runtime.backends.numpy.space import LONGEST_PLAIN_SUM, is_summed_product
-from msir.runtime.backends.numpy.terms import Axes, Life, Term, dtype_text
+from msir.runtime.backends.numpy.terms import Axes, Life, Term, dtype_text, number_text, tuple_text
 
 _SMALL_MATRIX = 1 << 16
 """Below this size it shows that `dot` is a cheaper call than `matmul`."""
@@ -22,7 +21,7 @@ def reduction(op: loop.Reduce, scope: Scope) -> Term:
     if 0 in op.extents:
         dtype = loop.dtype_of(op.result)
         value = loop.identity(op.combine, dtype)
-        return Term(f"{dtype_text(dtype)}({f'float({str(value)!r})' if dtype.is_float else value})")
+        return Term(f"{dtype_text(dtype)}({number_text(value)})")
     product = op.term.owner
     if isinstance(product, Operation) and is_summed_product(product):
         a, b = (scope.terms[value] for value in product.operands)
@@ -36,11 +35,15 @@ def _reduced(op: loop.Reduce, term: Term, scope: Scope) -> Term:
     kept = tuple(axis for axis in axes if axis not in op.variables)
     array = term.atom
     if axes != term.axes:
-        array = f"repeated({term.aligned(axes)}, {_lone_shape(op, axes)})"
+        array = f"repeated({term.aligned(axes)}, {_lone_shape(op, axes, scope)})"
     along = [axes.index(variable) for variable in op.variables]
     options = f"axis={along[0] if len(along) == 1 else tuple(along)}"
     method = {"add": "sum", "mul": "prod"}.get(op.combine, op.combine)
-    if op.combine == "add" and dtype is t.F32 and prod(op.extents) > LONGEST_PLAIN_SUM:
+    count = scope.space.block_points(op.variables)
+    if along == [len(kept)] and _is_for_blas(op, axes, scope):
+        ones = Term(f"np.ones({count}, {dtype_text(dtype)})", life=Life.WEIGHTS)
+        text = f"row_sums({array}, {scope.hoisted(ones).text})"
+    elif op.combine == "add" and dtype is t.F32 and count > LONGEST_PLAIN_SUM:
         longest_first = sorted(along, key=lambda axis: -extent_of(axes[axis]))
         text = f"long_sum({array}, {tuple(longest_first)})"
     elif op.combine in ("add", "mul") and not dtype.is_inexact:
@@ -50,8 +53,22 @@ def _reduced(op: loop.Reduce, term: Term, scope: Scope) -> Term:
     return Term(text, kept, is_fresh=True)
 
 
-def _lone_shape(op: loop.Reduce, axes: Axes) -> tuple[int, ...]:
-    return tuple(extent_of(axis) if axis in op.variables else 1 for axis in axes)
+def _is_for_blas(op: loop.Reduce, axes: Axes, scope: Scope) -> bool:
+    """Whether `op` is many sums of floats, each of a fixed length that does not drift."""
+    return (
+        op.combine == "add"
+        and loop.dtype_of(op.result) in (t.F32, t.F64)
+        and not scope.space.is_blocked(op.variables)
+        and 1 < points(op.variables) <= LONGEST_PLAIN_SUM < scope.space.block_points(axes)
+    )
+
+
+def _lone_shape(op: loop.Reduce, axes: Axes, scope: Scope) -> str:
+    def length(axis: SSAValue) -> object:
+        bounds = scope.space.bounds(axis)
+        return f"len(range({bounds}))" if scope.space.is_blocked([axis]) else bounds
+
+    return tuple_text(length(axis) if axis in op.variables else 1 for axis in axes)
 
 
 def _contraction(op: loop.Reduce, a: Term, b: Term, scope: Scope) -> Term:
@@ -64,7 +81,7 @@ def _contraction(op: loop.Reduce, a: Term, b: Term, scope: Scope) -> Term:
         has_matrix = len(batch) < len(kept)
         # Neither operand would be used often enough to be worth copying into a matrix.
         is_elementwise = batch and axes in (a.axes, b.axes) and (not has_matrix or len(summed) > 1)
-        if is_elementwise and prod(op.extents) <= LONGEST_PLAIN_SUM:
+        if is_elementwise and scope.space.block_points(summed) <= LONGEST_PLAIN_SUM:
             return _einsum(*((a, b) if a.axes == axes else (b, a)), summed, kept, scope)
         if has_matrix:
             return _matrix_product(a, b, summed, kept, scope)

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
@@ -11,11 +11,20 @@ from msir.dialects.loop.effects import effects_of
 from msir.runtime.backends.numpy.buffers import Buffers
 from msir.runtime.backends.numpy.repeats import Repeats
 from msir.runtime.backends.numpy.space import Space
+from msir.runtime.backends.numpy.switches import unneeded
 from msir.runtime.backends.numpy.terms import Axes, Life, Term, subscript
 
 
 class Scope:
-    def __init__(self, kernel: loop.Parallel, buffers: Buffers) -> None:
+    def __init__(
+        self,
+        kernel: loop.Parallel,
+        buffers: Buffers,
+        chosen: dict[Operation, SSAValue] | None = None,
+    ) -> None:
+        self.chosen = chosen or {}
+        """The selects whose condition is known, with what they give."""
+        self.unneeded = unneeded(kernel, chosen) if chosen else set()
         self.buffers, self.space = buffers, Space(kernel)
         self.written = effects_of(kernel).writes
         self.repeats = Repeats()
@@ -47,8 +56,7 @@ class Scope:
         def term(variable: SSAValue) -> Term:
             if variable in self.terms:
                 return self.terms[variable]
-            every = f"np.arange({extent_of(variable)})"
-            return Term(subscript(every, [self.space.slice_of(variable)]), (variable,))
+            return Term(f"np.arange({self.space.bounds(variable)})", (variable,))
 
         axes = self.space.union(term(variable).axes for variable in index.terms)
         is_one_name = index.constant == 0 and list(index.terms.values()) == [1]

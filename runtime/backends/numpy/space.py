@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop.nests import extent_of, points, points_inside
-from msir.runtime.backends.numpy.terms import Axes, tuple_text
+from msir.runtime.backends.numpy.terms import Axes, indented, tuple_text
 
 _BLOCK_POINTS = 1 << 16
 """Temporaries of this many elements stay in the second-level cache."""
@@ -20,6 +20,8 @@ LONGEST_PLAIN_SUM = 4096
 _SHORT_ROW = 256
 _SHORT = 4
 _MANY_POINTS = 4096
+_LEAST_RUN = 8
+"""Each run ends in an addition to the totals, which this many rows pay for."""
 COMPUTING = (loop.Arithmetic, loop.Select, loop.Cast, loop.Reduce)
 
 
@@ -37,6 +39,8 @@ class Space:
         passes = sum(isinstance(op, COMPUTING) for op in ops) + bool(self.short)
         self.steps = _steps(kernel, products) if passes > 1 else {}
         """For each variable that runs in blocks, the points of a block."""
+        if not self.steps and not self.short and len(loops) == 2:
+            self.steps = _runs(loops[1], products)
 
     def union(self, groups: Iterable[Iterable[SSAValue]]) -> Axes:
         used = {axis for group in groups for axis in group}
@@ -48,9 +52,20 @@ class Space:
     def slice_of(self, axis: SSAValue) -> str:
         return f"rows{[*self.steps].index(axis) or ''}" if axis in self.steps else ":"
 
-    def block_loops(self) -> Iterator[str]:
-        for axis, step in self.steps.items():
-            yield f"for {self.slice_of(axis)} in blocks({extent_of(axis)}, {step}):"
+    def bounds(self, axis: SSAValue) -> str:
+        """The arguments of `range` for the points of a block."""
+        extent = extent_of(axis)
+        return f"*{self.slice_of(axis)}.indices({extent})" if axis in self.steps else str(extent)
+
+    def in_blocks(self, op: loop.Loop, lines: Iterable[str]) -> list[str]:
+        """`lines`, for each block of the variables of `op`."""
+        for axis in reversed([axis for axis in self.steps if axis in op.variables]):
+            head = f"for {self.slice_of(axis)} in blocks({extent_of(axis)}, {self.steps[axis]}):"
+            lines = [head, *indented(lines)]
+        return list(lines)
+
+    def block_points(self, axes: Iterable[SSAValue]) -> int:
+        return prod(self.steps.get(axis, extent_of(axis)) for axis in axes)
 
     def shape(self, groups: Iterable[Sequence[SSAValue]]) -> str:
         """The shape of a block, with each group of axes as one. Only one step is more than 1."""
@@ -118,6 +133,35 @@ def _steps(kernel: loop.Parallel, products: Sequence[Operation]) -> dict[SSAValu
     return {} if _cuts_rows_short(kernel, steps) else steps
 
 
+def _runs(op: loop.Loop, products: Sequence[Operation]) -> dict[SSAValue, int]:
+    """Blocks of the terms of a reduction, which keep the arrays that lead to them in the cache."""
+    if not isinstance(op, loop.Reduce) or op.combine == "mul" or not op.variables:
+        return {}
+    arrays = [inner for inner in op.body.ops if isinstance(inner, COMPUTING)]
+    largest = _largest_access(op)
+    if loop.dtype_of(op.result) not in (t.F32, t.F64) or not arrays or largest is None:
+        return {}
+    # What is not read at every point is a matrix, or a vector, for BLAS.
+    size = points_inside(op)
+    if size < 4 * _BLOCK_POINTS or (products and not _is_elementwise(products[0], op)):
+        return {}
+    outermost = max(op.variables, key=lambda variable: abs(largest.offset[variable]))
+    step = max(_BLOCK_POINTS * extent_of(outermost) // size, _LEAST_RUN)
+    is_cut_short = abs(largest.offset[outermost]) == 1 and step < _SHORT_ROW
+    return {} if is_cut_short or 2 * step > extent_of(outermost) else {outermost: step}
+
+
+def _is_elementwise(product: Operation, op: loop.Reduce) -> bool:
+    """Whether both factors change from point to point, and one at least would need an array."""
+    variables = {v for outer in (op, *op.enclosing()) for v in outer.variables}
+    are_full = all(variables <= _variables_of(value) for value in product.operands)
+    return are_full and not _needs_no_array(product)
+
+
+def _largest_access(op: loop.Loop) -> loop.Access | None:
+    return max(loop.accesses(op), key=lambda access: points(access.offset.terms), default=None)
+
+
 def _needs_no_array(product: Operation) -> bool:
     """`einsum` sums the products of two views without storing them."""
     parent = product.parent_op()
@@ -128,7 +172,7 @@ def _needs_no_array(product: Operation) -> bool:
 
 def _cuts_rows_short(kernel: loop.Parallel, steps: dict[SSAValue, int]) -> bool:
     """As blocks of a sum down the columns would."""
-    largest = max(loop.accesses(kernel), key=lambda op: points(op.offset.terms), default=None)
+    largest = _largest_access(kernel)
     return largest is not None and any(
         largest.offset[variable] == 1 and step < _SHORT_ROW for variable, step in steps.items()
     )
@@ -138,12 +182,16 @@ def _product_steps(
     variables: Sequence[SSAValue], a: set[SSAValue], b: set[SSAValue], size: int
 ) -> dict[SSAValue, int]:
     """A matrix product runs in blocks of rows, so that a copy of its windows stays small."""
-    own = a - b if variables[0] in a else b - a
-    rows = [*takewhile(own.__contains__, variables)]
+    batch = [*takewhile((a & b).__contains__, variables)]
+    rest = variables[len(batch) :]
+    own = a - b if rest[0] in a else b - a
+    rows = [*batch, *takewhile(own.__contains__, rest)]
     if not rows:
         return {}
     columns, terms = points(variables) // points(rows), size // points(variables)
-    return _blocks_of(rows, max(_LEAST_PRODUCT_ROWS, 2 * _BLOCK_POINTS // max(columns, terms)))
+    # In a batch the other matrix is small as a rule, and so cheap to pack.
+    least = _LEAST_PRODUCT_ROWS if not batch or columns * terms > _BLOCK_POINTS else 1
+    return _blocks_of(rows, max(least, 2 * _BLOCK_POINTS // max(columns, terms)))
 
 
 def _blocks_of(variables: Sequence[SSAValue], wanted: int) -> dict[SSAValue, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from math import isfinite
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -68,6 +69,10 @@ class Term(NamedTuple):
 
 def dtype_text(dtype: DType) -> str:
     return "ml_dtypes.bfloat16" if dtype is t.BF16 else f"np.{dtype.numpy.name}"
+
+
+def number_text(value: float) -> str:
+    return str(value) if isfinite(value) else f"float({str(value)!r})"
 
 
 def subscript(text: str, parts: Sequence[str]) -> str:
