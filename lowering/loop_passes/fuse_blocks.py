@@ -114,7 +114,12 @@ class _Chain(NamedTuple):
         # Memory is spared the reads of what is shared, and for scratch the fetch and the write too.
         spared = sum(spec_of(x.type).nbytes for x in (*read.intersection(shared), *scratch * 2))
         repeated = sum(_common_bytes(kernel, variables) for kernel, variables in rows.items())
-        return cls(rows, axes, size, scratch, spared - repeated * (count // size))
+        saved = spared - repeated * (count // size)
+        # A smaller block leaves more of the cache to what all the blocks read.
+        half = _block_size(rows, axes[-1], block_bytes // 2 // row_bytes)
+        if 0 < half < size < axes[-1] and spared > repeated * (count // half):
+            size = half
+        return cls(rows, axes, size, scratch, saved)
 
 
 def _is_private(buffer: SSAValue, kernels: Sequence[loop.Parallel]) -> bool:
