@@ -1,9 +1,15 @@
-"""Time one workload of one implementation, in a process of its own, and save what it gives."""
+"""One workload of one implementation, in a process of its own that `turns.py` directs.
+
+It saves its result and sends the time of its first call. Then, for each turn that it is given, it
+runs for that long and sends the time of a call.
+"""
 
 import argparse
 import importlib
+import os
 import statistics
 import time
+from multiprocessing.connection import Connection
 
 import numpy as np
 from workloads import prepare
@@ -12,7 +18,7 @@ from workloads import prepare
 def steady_state(run, seconds):
     """The median time of a call, over batches that are long enough for the clock."""
     samples, calls, end = [], 1, time.perf_counter() + seconds
-    while time.perf_counter() < end or (len(samples) < 3 and sum(samples) < 2):
+    while time.perf_counter() < end or not samples:
         start = time.perf_counter()
         for _ in range(calls):
             run()
@@ -20,6 +26,14 @@ def steady_state(run, seconds):
         samples.append(elapsed / calls)
         calls *= 2 if elapsed < 1e-3 else 1
     return statistics.median(samples)
+
+
+def move_to_core(turn):
+    """One core can be the slower for seconds, so all start a turn on the same, and are then free."""
+    if hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, [cores[turn % len(cores)]])
+        os.sched_setaffinity(0, cores)
 
 
 def as_array(result):
@@ -33,16 +47,21 @@ def main():
     parser.add_argument("module")
     parser.add_argument("workload")
     parser.add_argument("output")
+    parser.add_argument("line", type=int, help="the file descriptor of a pipe")
     parser.add_argument("--variant")
-    parser.add_argument("--seconds", type=float, default=1.0)
     options = parser.parse_args()
     run = prepare(importlib.import_module(options.module), options.workload)
     start = time.perf_counter()
     run()
     first = time.perf_counter() - start
     # The second result of a training step also shows that the first updated the weights.
-    result = as_array(run())
-    np.savez(options.output, first=first, result=result, steady=steady_state(run, options.seconds))
+    np.save(options.output, as_array(run()))
+    line = Connection(options.line)
+    line.send(first)
+    while True:
+        seconds, turn = line.recv()
+        move_to_core(turn)
+        line.send(steady_state(run, seconds))
 
 
 if __name__ == "__main__":

@@ -5,47 +5,42 @@ Each run has a process of its own and an empty cache. A peer runs under this Pyt
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from statistics import geometric_mean, median
 
-import numpy as np
+from turns import measure
 from workloads import SUITES, WORKLOADS
 
-HERE = Path(__file__).resolve().parent
+MEASURE = str(Path(__file__).resolve().with_name("measure.py"))
 ONNX_MODELS = ["onnx_minilm", "onnx_resnet18"]
 PEERS = ["JAX", "PyTorch", "torch.compile", "MindSpore"]
-TOLERANCE = 1e-3
 MS_RUN = [sys.executable, "-c", "import sys; from msir.tools.ms_run import main; sys.exit(main())"]
 
 
 def commands(options):
     """For each implementation, its command and the package that it needs."""
-    measure = str(HERE / "measure.py")
     return {
-        "NumPy": ([sys.executable, measure, "with_numpy"], "numpy"),
-        "msir native": ([*MS_RUN, measure, "with_mindspore"], "msir"),
-        "msir native, cached": ([*MS_RUN, measure, "with_mindspore"], "msir"),
-        "msir numpy": ([*MS_RUN, "--backend", "numpy", measure, "with_mindspore"], "msir"),
-        "JAX": ([options.peers, measure, "with_jax"], "jax"),
-        "PyTorch": ([options.peers, measure, "with_torch"], "torch"),
-        "torch.compile": ([options.peers, measure, "--variant", "compile", "with_torch"], "torch"),
-        "MindSpore": ([options.mindspore, measure, "with_mindspore"], "mindspore"),
+        "NumPy": ([sys.executable, MEASURE, "with_numpy"], "numpy"),
+        "msir native": ([*MS_RUN, MEASURE, "with_mindspore"], "msir"),
+        "msir native, cached": ([*MS_RUN, MEASURE, "with_mindspore"], "msir"),
+        "msir numpy": ([*MS_RUN, "--backend", "numpy", MEASURE, "with_mindspore"], "msir"),
+        "JAX": ([options.peers, MEASURE, "with_jax"], "jax"),
+        "PyTorch": ([options.peers, MEASURE, "with_torch"], "torch"),
+        "torch.compile": ([options.peers, MEASURE, "--variant", "compile", "with_torch"], "torch"),
+        "MindSpore": ([options.mindspore, MEASURE, "with_mindspore"], "mindspore"),
     }
 
 
 def onnx_commands(options):
-    measure = str(HERE / "measure.py")
     return {
         "ONNX Runtime": (
-            [options.peers, measure, "--variant", "onnxruntime", "with_onnx"],
+            [options.peers, MEASURE, "--variant", "onnxruntime", "with_onnx"],
             "onnxruntime",
         ),
-        "msir native": ([sys.executable, measure, "with_onnx"], "onnx"),
+        "msir native": ([sys.executable, MEASURE, "with_onnx"], "onnx"),
     }
 
 
@@ -64,44 +59,8 @@ def is_installed(python, package):
     return subprocess.run([python, "-c", probe]).returncode == 0
 
 
-def measure(workload, implementations, options):
-    """For each implementation its first and its steady time, or why there are none."""
-    found, expected = {}, None
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder) / "output.npz"
-        environment = os.environ | {"MSIR_CACHE_DIR": folder, "TORCHINDUCTOR_CACHE_DIR": folder}
-        for name, command in implementations.items():
-            try:
-                seconds = 0 if name.endswith("cached") else options.seconds
-                arguments = [*command, workload, output, f"--seconds={seconds}"]
-                subprocess.run(
-                    arguments,
-                    env=environment,
-                    cwd=folder,
-                    capture_output=True,
-                    check=True,
-                    timeout=options.timeout,
-                )
-            except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-                print(
-                    f"{workload}, {name}: {(error.stderr or b'').decode()[-300:]}", file=sys.stderr
-                )
-                found[name] = (
-                    "timed out" if isinstance(error, subprocess.TimeoutExpired) else "failed"
-                )
-                continue
-            run = np.load(output)
-            expected = run["result"] if expected is None else expected
-            agrees = np.abs(run["result"] - expected).max() <= TOLERANCE * np.abs(expected).max()
-            found[name] = (
-                {key: float(run[key]) for key in ("first", "steady")} if agrees else "wrong"
-            )
-    print(json.dumps({workload: found}), file=sys.stderr, flush=True)
-    return found
-
-
 def measure_in_rounds(workload, implementations, options):
-    """The medians of rounds in which the implementations take turns, so they share the noise."""
+    """The medians of rounds, each with fresh processes."""
     rounds = [measure(workload, implementations, options) for _ in range(options.rounds)]
 
     def typical(runs):
@@ -114,7 +73,7 @@ def measure_in_rounds(workload, implementations, options):
 def ratios(results, ours, others, key):
     """For each workload, the best time of `others` over ours."""
     timed = (
-        (workload, {name: run[key] for name, run in runs.items() if isinstance(run, dict)})
+        (workload, {n: runs[n][key] for n in (ours, *others) if isinstance(runs.get(n), dict)})
         for workload, runs in results.items()
     )
     return {
@@ -194,7 +153,8 @@ def main():
     parser.add_argument("--peers", default=sys.executable, help="a Python with JAX and PyTorch")
     parser.add_argument("--mindspore", default=sys.executable, help="a Python with MindSpore")
     parser.add_argument("--skip", action="append", default=[], help="leave an implementation out")
-    parser.add_argument("--seconds", type=float, default=0.7, help="how long to time each run")
+    parser.add_argument("--seconds", type=float, default=1.6, help="how long to time each run")
+    parser.add_argument("--turns", type=int, default=16, help="in how many turns")
     parser.add_argument("--timeout", type=float, default=300, help="when to give up on one")
     parser.add_argument(
         "--onnx", metavar="FOLDER", help="also run the models that with_onnx.py put there"
