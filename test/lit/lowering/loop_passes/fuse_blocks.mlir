@@ -1,13 +1,13 @@
 // RUN: ms-opt "%s" -p to-loop,loop-fuse-blocks | filecheck "%s"
 
 // CHECK-LABEL: @attention_is_one_kernel_for_whole_blocks_and_one_for_the_rest
-// CHECK: loop.alloc : memref<2x20x49000xf32>
-// CHECK: loop.parallel (%{{.*}}) in [2, 20] {
-// CHECK-NEXT: loop.parallel (%{{.*}}) in [49, 1000] {
+// CHECK: loop.alloc : memref<2x41x24000xf32>
+// CHECK: loop.parallel (%{{.*}}) in [2, 41] {
+// CHECK-NEXT: loop.parallel (%{{.*}}) in [24, 1000] {
 // CHECK: loop.exp
-// CHECK: loop.parallel (%{{.*}}) in [49, 8] {
+// CHECK: loop.parallel (%{{.*}}) in [24, 8] {
 // CHECK: loop.parallel (%{{.*}}) in [2, 1] {
-// CHECK-NEXT: loop.parallel (%{{.*}}) in [20, 1000] {
+// CHECK-NEXT: loop.parallel (%{{.*}}) in [16, 1000] {
 func.func @attention_is_one_kernel_for_whole_blocks_and_one_for_the_rest(%q: tensor<2x1000x8xf32>) -> tensor<2x1000x8xf32> {
   %scores = ge.BatchMatMul(x1 = %q, x2 = %q) {adj_x2 = true} : tensor<2x1000x1000xf32>
   %shares = ge.SoftmaxV2(x = %scores) : tensor<2x1000x1000xf32>
