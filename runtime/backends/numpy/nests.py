@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import loop
+from msir.runtime.backends.numpy.blocking import is_summed_product
 from msir.runtime.backends.numpy.buffers import Buffers
 from msir.runtime.backends.numpy.pointwise import constant, pointwise
 from msir.runtime.backends.numpy.reductions import reduction
 from msir.runtime.backends.numpy.scope import Scope
-from msir.runtime.backends.numpy.space import is_summed_product
 from msir.runtime.backends.numpy.switches import choices, switch_of
 from msir.runtime.backends.numpy.terms import Life, Term, dtype_text, indented, number_text
 from msir.runtime.scalars import FUNCTIONS

@@ -8,8 +8,8 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop import extent_of, points
+from msir.runtime.backends.numpy.blocking import LONGEST_PLAIN_SUM, is_summed_product
 from msir.runtime.backends.numpy.scope import Scope
-from msir.runtime.backends.numpy.space import LONGEST_PLAIN_SUM, is_summed_product
 from msir.runtime.backends.numpy.terms import Axes, Life, Term, dtype_text, number_text, tuple_text
 
 _SMALL_MATRIX = 1 << 16

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import loop
 from msir.dialects.loop.formulas import formulas
-from msir.runtime.backends.numpy.space import COMPUTING, is_summed_product
+from msir.runtime.backends.numpy.blocking import COMPUTING, is_summed_product
 from msir.runtime.backends.numpy.terms import Term
 
 

@@ -4,25 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from math import prod
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop.nests import extent_of, points, points_inside
+from msir.runtime.backends.numpy.blocking import block_steps, is_summed_product
 from msir.runtime.backends.numpy.terms import Axes, indented, tuple_text
 
-_BLOCK_POINTS = 1 << 16
-"""Temporaries of this many elements stay in the second-level cache."""
-_LEAST_PRODUCT_ROWS = 1024
-"""BLAS packs the other matrix anew for each block, which this many rows pay for."""
-LONGEST_PLAIN_SUM = 4096
-"""NumPy sums pairwise only along a contiguous axis; along others float32 drifts beyond this."""
-_SHORT_ROW = 256
 _SHORT = 4
 _MANY_POINTS = 4096
-_LEAST_RUN = 8
-"""Each run ends in an addition to the totals, which this many rows pay for."""
-COMPUTING = (loop.Arithmetic, loop.Select, loop.Cast, loop.Reduce)
 
 
 class Space:
@@ -35,12 +25,8 @@ class Space:
         self.order: Axes = tuple(
             dict.fromkeys([*self.short, *(variable for op in loops for variable in op.variables)])
         )
-        # Loads with short axes are copied, which is one more pass.
-        passes = sum(isinstance(op, COMPUTING) for op in ops) + bool(self.short)
-        self.steps = _steps(kernel, products) if passes > 1 else {}
+        self.steps = block_steps(kernel, products, copies_loads=bool(self.short))
         """For each variable that runs in blocks, the points of a block."""
-        if not self.steps and not self.short and len(loops) == 2:
-            self.steps = _runs(loops[1], products)
 
     def union(self, groups: Iterable[Iterable[SSAValue]]) -> Axes:
         used = {axis for group in groups for axis in group}
@@ -77,17 +63,6 @@ class Space:
         )
 
 
-def is_summed_product(op: Operation) -> bool:
-    parent = op.parent_op()
-    return (
-        op.name == "loop.mul"
-        and isinstance(parent, loop.Reduce)
-        and parent.combine == "add"
-        and op.results[0].get_user_of_unique_use() is op.next_op is parent.body.last_op
-        and loop.dtype_of(parent.result) not in t.HALF
-    )
-
-
 def _short_variables(loops: Sequence[loop.Loop]) -> Iterator[SSAValue]:
     """The few last variables of windows: those that are reduced, or that nest inside a reduction's."""
     if any(isinstance(op, loop.Reduce) and max(op.extents, default=0) <= _SHORT for op in loops):
@@ -96,112 +71,3 @@ def _short_variables(loops: Sequence[loop.Loop]) -> Iterator[SSAValue]:
             last = [*takewhile(lambda v: extent_of(v) <= _SHORT, op.variables[::-1])][::-1]
             if is_innermost and points_inside(op) >= _MANY_POINTS * points(last):
                 yield from last
-
-
-def _variables_of(value: SSAValue) -> set[SSAValue]:
-    owner = value.owner
-    if not isinstance(owner, Operation):
-        return {value}
-    found: set[SSAValue] = set()
-    pending, seen = [owner], {owner}
-    while pending:
-        for operand in (operand for op in pending.pop().walk() for operand in op.operands):
-            if not isinstance(operand.owner, Operation):
-                found.add(operand)
-            elif operand.owner not in seen:
-                seen.add(operand.owner)
-                pending.append(operand.owner)
-    return found
-
-
-def _steps(kernel: loop.Parallel, products: Sequence[Operation]) -> dict[SSAValue, int]:
-    """Blocks over the first variables, each of about as many points as stay in the cache."""
-    variables = list[SSAValue](kernel.variables)
-    loops = [op for op in kernel.walk() if isinstance(op, loop.Loop)]
-    if not (size := max(map(points_inside, loops))):
-        return {}
-    for product in products:
-        a, b = (_variables_of(value) & set(variables) for value in product.operands)
-        if a - b and b - a:
-            return _product_steps(variables, a, b, size)
-        if not a & b:
-            # A matrix times a vector is one call, which reads each element once.
-            return {}
-    if sum(map(_needs_no_array, products)) == len(loops) - 1:
-        size = points(variables)
-    steps = _blocks_of(variables, max(_BLOCK_POINTS * points(variables) // size, 1))
-    return {} if _cuts_rows_short(kernel, steps) else steps
-
-
-def _runs(op: loop.Loop, products: Sequence[Operation]) -> dict[SSAValue, int]:
-    """Blocks of the terms of a reduction, which keep the arrays that lead to them in the cache."""
-    if not isinstance(op, loop.Reduce) or op.combine == "mul" or not op.variables:
-        return {}
-    arrays = [inner for inner in op.body.ops if isinstance(inner, COMPUTING)]
-    largest = _largest_access(op)
-    if loop.dtype_of(op.result) not in (t.F32, t.F64) or not arrays or largest is None:
-        return {}
-    # What is not read at every point is a matrix, or a vector, for BLAS.
-    size = points_inside(op)
-    if size < 4 * _BLOCK_POINTS or (products and not _is_elementwise(products[0], op)):
-        return {}
-    outermost = max(op.variables, key=lambda variable: abs(largest.offset[variable]))
-    step = max(_BLOCK_POINTS * extent_of(outermost) // size, _LEAST_RUN)
-    is_cut_short = abs(largest.offset[outermost]) == 1 and step < _SHORT_ROW
-    return {} if is_cut_short or 2 * step > extent_of(outermost) else {outermost: step}
-
-
-def _is_elementwise(product: Operation, op: loop.Reduce) -> bool:
-    """Whether both factors change from point to point, and one at least would need an array."""
-    variables = {v for outer in (op, *op.enclosing()) for v in outer.variables}
-    are_full = all(variables <= _variables_of(value) for value in product.operands)
-    return are_full and not _needs_no_array(product)
-
-
-def _largest_access(op: loop.Loop) -> loop.Access | None:
-    return max(loop.accesses(op), key=lambda access: points(access.offset.terms), default=None)
-
-
-def _needs_no_array(product: Operation) -> bool:
-    """`einsum` sums the products of two views without storing them."""
-    parent = product.parent_op()
-    assert isinstance(parent, loop.Reduce)
-    are_views = all(isinstance(value.owner, loop.Load) for value in product.operands)
-    return are_views and prod(parent.extents) <= LONGEST_PLAIN_SUM
-
-
-def _cuts_rows_short(kernel: loop.Parallel, steps: dict[SSAValue, int]) -> bool:
-    """As blocks of a sum down the columns would."""
-    largest = _largest_access(kernel)
-    return largest is not None and any(
-        largest.offset[variable] == 1 and step < _SHORT_ROW for variable, step in steps.items()
-    )
-
-
-def _product_steps(
-    variables: Sequence[SSAValue], a: set[SSAValue], b: set[SSAValue], size: int
-) -> dict[SSAValue, int]:
-    """A matrix product runs in blocks of rows, so that a copy of its windows stays small."""
-    batch = [*takewhile((a & b).__contains__, variables)]
-    rest = variables[len(batch) :]
-    own = a - b if rest[0] in a else b - a
-    rows = [*batch, *takewhile(own.__contains__, rest)]
-    if not rows:
-        return {}
-    columns, terms = points(variables) // points(rows), size // points(variables)
-    # In a batch the other matrix is small as a rule, and so cheap to pack.
-    least = _LEAST_PRODUCT_ROWS if not batch or columns * terms > _BLOCK_POINTS else 1
-    return _blocks_of(rows, max(least, 2 * _BLOCK_POINTS // max(columns, terms)))
-
-
-def _blocks_of(variables: Sequence[SSAValue], wanted: int) -> dict[SSAValue, int]:
-    """Equal blocks of about `wanted` points of `variables`."""
-    steps: dict[SSAValue, int] = {}
-    for position, variable in enumerate(variables):
-        count = points(variables[position:]) // wanted
-        if count < 2:
-            break
-        steps[variable] = -(-extent_of(variable) // count)
-        if steps[variable] > 1:
-            break
-    return steps
