@@ -158,11 +158,13 @@ def arena_overhead(workload):
 if __name__ == "__main__":
     shares_of_peak()
     pythons = dict(zip(("msir", "mindspore"), (sys.executable, *sys.argv[1:])))
-    starts = [{name: start_up(python, name) for name, python in pythons.items()} for _ in range(15)]
+    # A process starts sooner after one like itself, so each comes first equally often.
+    orders = [[*pythons], [*reversed(pythons)]] * 20
+    starts = [{name: start_up(pythons[name], name) for name in order} for order in orders]
     print(f"import and a first tiny call: {median(each['msir'] for each in starts):.2f} s")
     if "mindspore" in pythons:
         share = median(each["msir"] / each["mindspore"] for each in starts)
-        print(f"import and a first tiny call, over MindSpore's: {share:.2f}")
+        print(f"import and a first tiny call, over MindSpore's: {share:.3f}")
     for what, traced, turns in [("time", False, 3), ("memory", True, 1)]:
         ratio = median(compile_cost(200, traced) / compile_cost(20, traced) for _ in range(turns))
         print(f"compile {what}, 200 layers over 20: {ratio:.1f}")
