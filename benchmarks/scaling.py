@@ -165,7 +165,7 @@ if __name__ == "__main__":
     if "mindspore" in pythons:
         share = median(each["msir"] / each["mindspore"] for each in starts)
         print(f"import and a first tiny call, over MindSpore's: {share:.3f}")
-    for what, traced, turns in [("time", False, 3), ("memory", True, 1)]:
+    for what, traced, turns in [("time", False, 7), ("memory", True, 1)]:
         ratio = median(compile_cost(200, traced) / compile_cost(20, traced) for _ in range(turns))
         print(f"compile {what}, 200 layers over 20: {ratio:.1f}")
     for name in ("resnet18", "lenet_step"):
