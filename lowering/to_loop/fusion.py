@@ -37,7 +37,7 @@ class Plan:
         self._demands: dict[SSAValue, list[Element]] = defaultdict(list)
         self._blocks: dict[Nest, Block | None] = {}
         ops = list(function.body.walk())
-        self._statistics = _statistics(ops)
+        self._statistics, self._epilogues = _statistics(ops), _epilogues(ops)
         for op in reversed(ops):
             with located(op.location):
                 self._visit(op)
@@ -158,7 +158,7 @@ class Plan:
             demand.nest.product_order is not None and demand.nest.prefix(demand.index) is None
             for demand in demands
         )
-        is_cheap = (len(nests) == 1 or _shifts_an_argument(op)) and not _ends_a_product(op)
+        is_cheap = (len(nests) == 1 or _shifts_an_argument(op)) and value not in self._epilogues
         return repeats <= 1 or (is_cheap and repeats <= _MOST_REPEATS and not beside_product)
 
 
@@ -168,23 +168,6 @@ def _shifts_an_argument(op: ge.Operator) -> bool:
     large = [x for x in op.operands if spec_of(x.type).size * _MUCH_SMALLER > size]
     is_simple = isinstance(op, ge.Add | ge.Sub | ge.Mul)
     return is_simple and len(large) == 1 and isinstance(large[0].owner, Block)
-
-
-def _ends_a_product(op: Operation) -> bool:
-    """Whether `op` can be stored in place of a contraction's result, as part of its epilogue."""
-    shape, chain = spec_of(op.result_types[0]).shape, [op]
-    for link in chain:
-        if isinstance(link, ge.Contract):
-            return True
-        if type(link) in POINTWISE or isinstance(link, ge.SelectV2 | ge.Cast):
-            chain += [
-                x.owner
-                for x in link.operands
-                if isinstance(x.owner, Operation)
-                and x.has_one_use()
-                and spec_of(x.type).shape == shape
-            ]
-    return False
 
 
 def _can_hold_product(demand: Element) -> bool:
@@ -223,5 +206,19 @@ def _statistics(ops: Sequence[Operation]) -> set[SSAValue]:
         elif type(op) in rules.element and not isinstance(op, ge.Contract):
             size = spec_of(op.result_types[0]).size
             if any(x in found and spec_of(x.type).size == size for x in op.operands):
+                found.add(op.results[0])
+    return found
+
+
+def _epilogues(ops: Sequence[Operation]) -> set[SSAValue]:
+    """The results of contractions, and what can be stored in their place by the same nest."""
+    found: set[SSAValue] = set()
+    for op in ops:
+        if isinstance(op, ge.Contract):
+            found.add(op.results[0])
+        elif type(op) in POINTWISE or isinstance(op, ge.SelectV2 | ge.Cast):
+            shape = spec_of(op.result_types[0]).shape
+            products = (x for x in op.operands if x in found and x.has_one_use())
+            if any(spec_of(x.type).shape == shape for x in products):
                 found.add(op.results[0])
     return found
