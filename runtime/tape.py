@@ -11,6 +11,7 @@ from msir.runtime import backprop
 from msir.runtime.tensor import Tensor, wrap
 
 _tapes: ContextVar[tuple[Tape, ...]] = ContextVar("tapes", default=())
+recording_tapes = _tapes.get
 
 
 class Tape:

@@ -10,6 +10,7 @@ from msir.dialects.dtypes import Spec
 from msir.lowering.frontend.conversion import Interface
 from msir.runtime import tape
 from msir.runtime.backends import Executable
+from msir.runtime.backends.workers import Workers
 from msir.runtime.state import settings
 from msir.runtime.tensor import Tensor, clock
 
@@ -20,27 +21,33 @@ _MOST_TENSORS = 12
 
 _SOURCE = """
 def shortcut(owner, args):
-    if len(args) != {count} or owner is not expected_owner or is_recording():
+    if len(args) != {count} or owner is not expected_owner or recording_tapes():
         return NotImplemented
-    [{names}] = args
+    [{inputs}] = args
     if not ({tests}):
         return NotImplemented
-    try:
-        arrays = execute([{arrays}])
+    try:{execution}
     except Exception as error:
-        fail(error)
-    {ending}
+        fail(error){wrapping}
+    return {value}
 """
-_PLAIN_ENDING = """result = new(Tensor)
-    result._data, result._spec, result._born = arrays[0], specs[0], next(clock)
-    return result"""
-_GENERAL_ENDING = "return finish(list(map(holding, arrays, specs)), args)"
-
-
-def _holding(array: Any, spec: Spec) -> Tensor:
-    tensor = object.__new__(Tensor)
-    tensor._data, tensor._spec, tensor._born = array, spec, next(clock)
-    return tensor
+_EXECUTED = """
+        [{results}] = execute([{arrays}])"""
+_FILLED = """
+        try:
+            worker = idle.pop()
+        except IndexError:
+            return NotImplemented
+        fill = worker.fill{making}
+        is_filled = {is_prepared} and fill({passed}) is not False
+        idle.append(worker)
+        if not is_filled:
+            [{results}] = execute([{arrays}])"""
+_MADE = """
+        y{n} = make{n}()"""
+_WRAPPED = """
+    result{n} = new(Tensor)
+    result{n}._data, result{n}._spec, result{n}._born = y{n}, y{n}_spec, next(clock)"""
 
 
 def make_shortcut(
@@ -58,31 +65,36 @@ def make_shortcut(
     weights = {f"w{position}": weight.tensor for position, weight in enumerate(interface.weights)}
     tests = [
         *(
-            f"type({x}) is Tensor and {x}._spec == {x}_spec and type({x}._data) is ndarray"
+            f"type({x}) is Tensor and {x}._spec == {x}_spec and type({x}_data := {x}._data) is ndarray"
             for x in inputs
         ),
         *(f"{x} is not {y}" for x, y in combinations(inputs, 2)),
-        f"settings.strict == {settings.strict} and settings.backend == {settings.backend!r}",
-        "is_valid()",
+        f"settings.strict is {settings.strict} and settings.backend == {settings.backend!r}",
+        interface.guards.source(),
     ]
+    arrays = [*(f"{x}_data" for x in inputs), *(f"{w}._data" for w in weights)]
+    numbers = range(len(specs))
+    execution, execution_names = _execution(execute, arrays, numbers)
+    results = ", ".join(f"result{n}" for n in numbers)
     source = _SOURCE.format(
         count=len(inputs),
-        names=", ".join(inputs),
+        inputs=", ".join(inputs),
         tests=" and ".join(tests),
-        arrays=", ".join(f"{name}._data" for name in (*inputs, *weights)),
-        ending=_PLAIN_ENDING if interface.is_plain else _GENERAL_ENDING,
+        execution=execution,
+        wrapping="".join(_WRAPPED.format(n=n) for n in numbers),
+        value="result0" if interface.is_plain else f"finish([{results}], args)",
     )
     namespace: dict[str, Any] = {
+        **interface.guards.namespace,
+        **execution_names,
         **{f"{x}_spec": spec for x, spec in inputs.items()},
+        **{f"y{n}_spec": spec for n, spec in enumerate(specs)},
         **weights,
         "expected_owner": owner,
-        "is_valid": interface.guards.compile(),
-        "is_recording": tape.is_recording,
+        "recording_tapes": tape.recording_tapes,
         "execute": execute,
-        "specs": specs,
         "finish": finish,
         "fail": fail,
-        "holding": _holding,
         "new": object.__new__,
         "Tensor": Tensor,
         "ndarray": np.ndarray,
@@ -93,3 +105,21 @@ def make_shortcut(
     exec(source, namespace)
     shortcut: Shortcut = namespace["shortcut"]
     return shortcut
+
+
+def _execution(
+    execute: Executable, arrays: Sequence[str], numbers: range
+) -> tuple[str, dict[str, Any]]:
+    """Source that computes the results from `arrays`, and the names that it needs."""
+    results = [f"y{n}" for n in numbers]
+    listed = {"results": ", ".join(results), "arrays": ", ".join(arrays)}
+    if not isinstance(execute, Workers):
+        return _EXECUTED.format(**listed), {}
+    kept = [f"worker.weights[{n}] is {arrays[at]}" for n, at in enumerate(execute.steady)]
+    source = _FILLED.format(
+        making="".join(_MADE.format(n=n) for n in numbers),
+        is_prepared=" and ".join(kept) or "True",
+        passed=", ".join([*execute.passed(arrays), *results]),
+        **listed,
+    )
+    return source, {"idle": execute.idle, **{f"make{n}": execute.makers[n] for n in numbers}}

@@ -20,7 +20,7 @@ def load(module: ModuleOp, vectors: Vectors | None = None) -> Executable:
     from msir.runtime.backends.native.executable import NativeExecutable
     from msir.runtime.backends.native.image import Image
 
-    return NativeExecutable(Image.of(module, vectors or host().vectors)).run
+    return NativeExecutable(Image.of(module, vectors or host().vectors))
 
 
 def load_cached(key: str, make_module: Callable[[], ModuleOp]) -> Executable:
@@ -30,4 +30,4 @@ def load_cached(key: str, make_module: Callable[[], ModuleOp]) -> Executable:
     from msir.runtime.backends.native.linker import cached_for_host
 
     stored = cached_for_host(key, lambda: Image.of(make_module(), host().vectors).to_bytes())
-    return NativeExecutable(Image.from_bytes(stored)).run
+    return NativeExecutable(Image.from_bytes(stored))

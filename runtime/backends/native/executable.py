@@ -1,9 +1,8 @@
 """Calling compiled code."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from operator import call, is_
 
 import numpy as np
 
@@ -11,33 +10,30 @@ from msir.dialects.dtypes import Array
 from msir.runtime.backends.native.image import Image
 from msir.runtime.backends.native.linker import link
 from msir.runtime.backends.native.program import ENTRY, Site
-from msir.runtime.backends.results import maker_of
+from msir.runtime.backends.workers import Worker, Workers
 from msir.runtime.memory import check_fits
 from msir.runtime.support import aligned_bytes
 
 
-class NativeExecutable:
+class NativeExecutable(Workers):
     def __init__(self, image: Image) -> None:
         check_fits(image.arena_bytes + sum(spec.nbytes for spec in image.results), "this graph")
-        self._run = link(image.code, ENTRY, partial(_announce, image.sites))
-        self._arena_bytes, self._steady = image.arena_bytes, image.steady
-        self._idle_arenas: list[tuple[Array, Sequence[Array]]] = []
-        """Each with the weights that `loop.once` last ran on in it."""
-        self._makers = [maker_of(spec) for spec in image.results]
+        code = link(image.code, ENTRY, partial(_announce, image.sites))
+        hire = partial(_Worker, code, image.arena_bytes)
+        super().__init__(hire, image.steady, image.results, passes_steady=True)
 
-    def run(self, arguments: Sequence[Array]) -> list[Array]:
-        results = [*map(call, self._makers)]
-        try:
-            arena, weights = self._idle_arenas.pop()
-        except IndexError:
-            arena, weights = aligned_bytes(self._arena_bytes + 1), ()
-        if self._steady:
-            earlier, weights = weights, [arguments[at] for at in self._steady]
-            arena[self._arena_bytes] = bool(earlier) and all(map(is_, earlier, weights))
-        if not self._run((arena, *arguments, *results)):
-            self._run((arena, *(np.asarray(array, order="C") for array in arguments), *results))
-        self._idle_arenas.append((arena, weights))
-        return results
+
+class _Worker(Worker):
+    def __init__(self, code: Callable[..., bool], arena_bytes: int) -> None:
+        arena = aligned_bytes(arena_bytes + 1)
+        self._skips_once = arena[arena_bytes:].data
+        self.fill = partial(code, arena)
+
+    def run(self, arrays: Sequence[Array], new_weights: Sequence[Array] | None) -> None:
+        self._skips_once[0] = new_weights is None
+        if not self.fill(*arrays):
+            self.fill(*(np.asarray(array, order="C") for array in arrays))
+        self._skips_once[0] = True
 
 
 def _announce(sites: Sequence[Site], number: int, slots: int) -> None:

@@ -103,19 +103,17 @@ class _MethodDefinition(ctypes.Structure):
     )
 
 
-_ONE_ARGUMENT = 0x0008
+_TAKES_A_TUPLE = 0x0001
 
 
 @cache
 def _definition() -> _MethodDefinition:
-    definition = _MethodDefinition(b"msir_run", _support("call.ll")["msir_run"], _ONE_ARGUMENT)
+    definition = _MethodDefinition(b"msir_run", _support("call.ll")["msir_run"], _TAKES_A_TUPLE)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
     return definition
 
 
-def link(
-    code: bytes, entry: str, callback: Callable[[int, int], None]
-) -> Callable[[tuple[Any, ...]], bool]:
+def link(code: bytes, entry: str, callback: Callable[[int, int], None]) -> Callable[..., bool]:
     """`msir_run` on `entry`, as a built-in function: ctypes would cost more than a small graph.
 
     The code lives as long as the function does.
@@ -125,7 +123,7 @@ def link(
     )
     with compilation:
         library = _link(code, [entry], _imports_of(code))
-        run: Callable[[tuple[Any, ...]], bool] = make(
+        run: Callable[..., bool] = make(
             ctypes.addressof(_definition()),
             (library[entry], callback, object.__basicsize__, np.ndarray, library),
             None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import Context
-from operator import call, is_
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from msir.dialects.dtypes import Array
 from msir.dialects.signature import entry_function, signature_of
 from msir.runtime.backends import Executable
 from msir.runtime.backends.numpy.module import to_python
-from msir.runtime.backends.results import maker_of
+from msir.runtime.backends.workers import Worker, Workers
 
 __all__ = ["load", "to_python"]
 
@@ -34,40 +34,24 @@ def load(module: ModuleOp) -> Executable:
             "use the native back end",
         ) from None
     exec(code, namespace)
-    return _Program(module, namespace["prepare"]).run
+    main = entry_function(module)
+    (arguments, results), steady = signature_of(main), loop.steady_weights(main)
+    return Workers(
+        partial(_Worker, namespace["prepare"]),
+        steady=[at for at in range(len(arguments)) if main.args[at] in steady],
+        results=[slot.spec for slot in results],
+        passes_steady=False,
+    )
 
 
-class _Program:
-    def __init__(self, module: ModuleOp, prepare: Callable[..., Callable[..., None]]) -> None:
-        main = entry_function(module)
-        (arguments, results), steady = signature_of(main), loop.steady_weights(main)
-        self._prepare, self._makers = prepare, [maker_of(slot.spec) for slot in results]
-        self._steady = [at for at in range(len(arguments)) if main.args[at] in steady]
-        self._passed = [at for at in range(len(arguments)) if main.args[at] not in steady]
-        self._idle: list[tuple[Context, Callable[..., None], Sequence[Array]]] = []
-        """What `prepare` has given and no call is using, each with its weights."""
-
-    def run(self, arguments: Sequence[Array]) -> list[Array]:
-        weights: Sequence[Array] = ()
-        if self._steady:
-            weights = [arguments[at] for at in self._steady]
-            arguments = [arguments[at] for at in self._passed]
-        try:
-            context, function, earlier = self._idle.pop()
-        except IndexError:
-            context, function, earlier = self._prepared(weights)
-        if weights and not all(map(is_, earlier, weights)):
-            context, function, earlier = self._prepared(weights)
-        results = [*map(call, self._makers)]
-        context.run(function, *arguments, *results)
-        self._idle.append((context, function, earlier))
-        return results
-
-    def _prepared(
-        self, weights: Sequence[Array]
-    ) -> tuple[Context, Callable[..., None], Sequence[Array]]:
+class _Worker(Worker):
+    def __init__(self, prepare: Callable[..., Callable[..., None]]) -> None:
         # NumPy keeps these settings in the context, which is cheaper to enter than `errstate`.
-        context = Context()
-        context.run(np.seterr, all="ignore")
-        context.run(np.setbufsize, _BUFFERED_ELEMENTS)
-        return context, context.run(self._prepare, *weights), weights
+        self._prepare, self._context = prepare, Context()
+        self._context.run(np.seterr, all="ignore")
+        self._context.run(np.setbufsize, _BUFFERED_ELEMENTS)
+
+    def run(self, arrays: Sequence[Array], new_weights: Sequence[Array] | None) -> None:
+        if new_weights is not None:
+            self.fill = partial(self._context.run, self._context.run(self._prepare, *new_weights))
+        self.fill(*arrays)
