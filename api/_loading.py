@@ -5,16 +5,17 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
 from importlib import import_module
 from typing import Any
+
+from msir._patterns import pattern_compiler
 
 
 def load(submodule: str) -> Any:
     name = f"msir.{submodule}"
     if name in sys.modules:
         return import_module(name)
-    with _collector_spared(), _equal_methods_compiled_once():
+    with _collector_spared(), _like_methods_compiled_once():
         return import_module(name)
 
 
@@ -36,12 +37,9 @@ def _collector_spared() -> Iterator[None]:
 
 
 @contextmanager
-def _equal_methods_compiled_once() -> Iterator[None]:
-    """`dataclasses` writes each method as text for `exec`, and half of xDSL's 1,100 are repeats.
-
-    Equal text gives equal code, so the classes come out the same.
-    """
-    compiled = cache(partial(compile, filename="<string>", mode="exec", dont_inherit=True))
+def _like_methods_compiled_once() -> Iterator[None]:
+    """`dataclasses` writes each method as text for `exec`, and xDSL's 1,100 have few patterns."""
+    compiled = pattern_compiler()
 
     def execute(text: str, *namespaces: Any) -> None:
         exec(compiled(text), *namespaces)
