@@ -8,7 +8,6 @@ import linecache
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
@@ -119,10 +118,16 @@ def annotated() -> Iterator[None]:
         raise
 
 
+def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
+    """The known name that `name` most resembles, if there is one."""
+    # Only an error needs this, and every start would pay for it.
+    from difflib import get_close_matches
+
+    return get_close_matches(name, list(known), 1, cutoff)
+
+
 def unknown_name(owner: str, name: str, known: Iterable[str]) -> AttributeError:
-    guesses = "".join(
-        f"; the nearest name is '{guess}'" for guess in get_close_matches(name, list(known), 1)
-    )
+    guesses = "".join(f"; the nearest name is '{guess}'" for guess in closest(name, known))
     return AttributeError(f"{owner} does not offer '{name}'{guesses}")
 
 

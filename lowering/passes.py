@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -11,7 +10,7 @@ from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from msir.dialects import plugins, pyfront
-from msir.dialects.diagnostics import hint
+from msir.dialects.diagnostics import closest, hint
 from msir.dialects.signature import functions
 from msir.lowering.frontend.calls import simplifying_passes
 from msir.lowering.frontend.conversion import ConvertPyfrontToGe, compiling, is_strict
@@ -135,7 +134,7 @@ def parse_passes(text: str) -> list[ModulePass]:
         if spec.name not in PASSES:
             plugins.load_installed()
         if spec.name not in PASSES:
-            guesses = [f"did you mean {name}?" for name in get_close_matches(spec.name, PASSES, 1)]
+            guesses = [f"did you mean {name}?" for name in closest(spec.name, PASSES)]
             raise hint(ValueError(f"there is no pass '{spec.name}'"), *guesses)
         try:
             found.append(PASSES[spec.name].from_spec(spec))

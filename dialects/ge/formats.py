@@ -1,6 +1,6 @@
 """GE's formats, which say what the axes of the tensor on a port stand for."""
 
-from difflib import get_close_matches
+from msir.dialects.diagnostics import closest
 
 _IN_ORDER_OF_CODE = """
     NCHW NHWC ND NC1HWC0 FRACTAL_Z NC1C0HWPAD NHWC1C0 FSR_NCHW FRACTAL_DECONV C1HWNC0
@@ -26,7 +26,7 @@ BANNED_FORMATS = frozenset(_INTERNAL_TO_THE_DEVICE.split())
 def check_format(port: str, format: object) -> None:
     """The message continues a sentence that begins with the operator's name."""
     if not isinstance(format, str) or format not in FORMAT_CODES:
-        guesses = get_close_matches(str(format).upper().removeprefix("FORMAT_"), FORMAT_CODES, 1)
+        guesses = closest(str(format).upper().removeprefix("FORMAT_"), FORMAT_CODES)
         nearest = "".join(f'; the nearest is "{guess}"' for guess in guesses)
         raise ValueError(f"has {format!r} on '{port}', which is no format{nearest}")
     if format in BANNED_FORMATS:

@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from msir.dialects import dtypes as t
+from msir.dialects.diagnostics import closest
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.descriptions import FAMILIES, Description, attribute_value, in_order
 from msir.dialects.ge.formats import FORMAT_CODES
@@ -252,4 +252,4 @@ def _converted(kind: Kind, value: Any) -> Any:
 
 
 def _nearest(token: Token, known: Sequence[str]) -> str:
-    return "".join(f"; the nearest is {name}" for name in get_close_matches(token.text, known, 1))
+    return "".join(f"; the nearest is {name}" for name in closest(token.text, known))

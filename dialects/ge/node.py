@@ -5,10 +5,10 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msir.dialects.diagnostics import closest
 from msir.dialects.dtypes import F32, DType, Spec
 from msir.dialects.ge.prototype import REQUIRED, Port
 
@@ -147,7 +147,7 @@ class Node:
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """The end of a message about an unknown name."""
-    guesses = get_close_matches(name, list(known), 1, cutoff)
+    guesses = closest(name, known, cutoff)
     return f"; did you mean '{guesses[0]}'?" if guesses else ""
 
 

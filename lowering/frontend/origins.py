@@ -1,7 +1,7 @@
 """Whose code a function is, which decides whether it is evaluated, called, or refused."""
 
+import os
 import sys
-import sysconfig
 from inspect import CO_OPTIMIZED
 from types import FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from msir.lowering.frontend.guards import class_attribute
 from msir.lowering.frontend.values import Closure
 
-_STANDARD = sysconfig.get_path("stdlib")
+_STANDARD = os.path.dirname(os.__file__)
 _IMPURE_PACKAGES = frozenset({
     "random", "_random", "secrets", "uuid", "time", "os", "posix", "io", "_io", "sys", "logging", "subprocess",
     "socket", "_socket", "threading", "_thread", "queue", "_queue", "pathlib", "shutil", "tempfile", "tqdm", "pprint",

@@ -1,5 +1,6 @@
 """The back end that compiles scheduled `loop` IR to SIMD, threaded machine code."""
 
+import pickle
 from collections.abc import Callable
 
 from xdsl.dialects.builtin import ModuleOp
@@ -29,5 +30,6 @@ def load_cached(key: str, make_module: Callable[[], ModuleOp]) -> Executable:
     from msir.runtime.backends.native.image import Image
     from msir.runtime.backends.native.linker import cached_for_host
 
-    stored = cached_for_host(key, lambda: Image.of(make_module(), host().vectors).to_bytes())
-    return NativeExecutable(Image.from_bytes(stored))
+    stored = cached_for_host(key, lambda: pickle.dumps(Image.of(make_module(), host().vectors)))
+    # The cache is private and checked, and whoever could write it could run native code anyway.
+    return NativeExecutable(pickle.loads(stored))

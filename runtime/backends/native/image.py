@@ -1,15 +1,13 @@
 """Compiled code with all that calling it takes, in a form that can be stored."""
 
-import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import loop
-from msir.dialects.dtypes import Spec, from_code
+from msir.dialects.dtypes import Spec
 from msir.dialects.signature import entry_function, signature_of
-from msir.runtime.backends.messages import Announcement
 from msir.runtime.backends.native.linker import object_code
 from msir.runtime.backends.native.program import Site, print_program
 from msir.runtime.backends.native.target import Vectors, host
@@ -36,22 +34,3 @@ class Image(NamedTuple):
         return cls(
             object_code(program.text, host()), program.arena_bytes, results, program.sites, steady
         )
-
-    def to_bytes(self) -> bytes:
-        return json.dumps(self[1:], default=lambda dtype: dtype.code).encode() + b"\n" + self.code
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Image":
-        header, _, code = data.partition(b"\n")
-        arena_bytes, results, sites, steady = json.loads(header)
-        return cls(
-            code,
-            arena_bytes,
-            _specs(results),
-            [Site(_specs(specs), Announcement(*fields)) for specs, fields in sites],
-            steady,
-        )
-
-
-def _specs(entries: list[Any]) -> list[Spec]:
-    return [Spec(tuple(shape), from_code(code)) for shape, code in entries]
