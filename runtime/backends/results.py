@@ -13,6 +13,17 @@ _RECYCLED_BYTES = 1 << 16
 """From about this size on, fresh memory costs page faults, and alignment pays."""
 
 
+def _unshared_count() -> int:
+    """What `_Recycler` finds for free memory. Python's versions differ in what they count."""
+    for memory, offset in [(np.empty(1, np.uint8), 0)]:
+        _view = np.ndarray((), np.uint8, memory, offset)
+        count = sys.getrefcount(memory)
+    return count
+
+
+_UNSHARED = _unshared_count()
+
+
 def maker_of(spec: Spec) -> Callable[[], Array]:
     if spec.nbytes >= _RECYCLED_BYTES:
         return _Recycler(spec)
@@ -33,8 +44,7 @@ class _Recycler:
         for memory, offset in self._kept:
             # Viewed first and counted after, so that two threads cannot both find it free.
             result: Array = np.ndarray(shape, dtype.numpy, memory, offset)
-            # The list, this loop, the view, and the argument.
-            if sys.getrefcount(memory) == 4:
+            if sys.getrefcount(memory) == _UNSHARED:
                 return result
         memory = np.empty(self._spec.nbytes + ALIGNMENT, np.uint8)
         offset = -memory.ctypes.data % ALIGNMENT
