@@ -98,8 +98,8 @@ def _reduction_steps(op: loop.Loop, products: Sequence[Operation]) -> dict[SSAVa
         return {}
     outermost = max(op.variables, key=lambda variable: abs(largest.offset[variable]))
     step = max(_BLOCK_POINTS * extent_of(outermost) // size, _LEAST_RUN)
-    is_cut_short = abs(largest.offset[outermost]) == 1 and step < _SHORT_ROW
-    return {} if is_cut_short or 2 * step > extent_of(outermost) else {outermost: step}
+    steps: dict[SSAValue, int] = {outermost: step}
+    return {} if _cuts_rows_short(op, steps) or 2 * step > extent_of(outermost) else steps
 
 
 def _is_elementwise(product: Operation, op: loop.Reduce) -> bool:
@@ -121,11 +121,11 @@ def _needs_no_array(product: Operation) -> bool:
     return are_views and prod(parent.extents) <= LONGEST_PLAIN_SUM
 
 
-def _cuts_rows_short(kernel: loop.Parallel, steps: dict[SSAValue, int]) -> bool:
+def _cuts_rows_short(op: loop.Loop, steps: dict[SSAValue, int]) -> bool:
     """As blocks of a sum down the columns would."""
-    largest = _largest_access(kernel)
+    largest = _largest_access(op)
     return largest is not None and any(
-        largest.offset[variable] == 1 and step < _SHORT_ROW for variable, step in steps.items()
+        abs(largest.offset[variable]) == 1 and step < _SHORT_ROW for variable, step in steps.items()
     )
 
 
