@@ -33,6 +33,7 @@ def shortcut(owner, args):
 """
 _EXECUTED = """
         [{results}] = execute([{arrays}])"""
+# `Workers.__call__` without its loops, for a worker that is ready.
 _FILLED = """
         try:
             worker = idle.pop()
@@ -42,7 +43,7 @@ _FILLED = """
         is_filled = {is_prepared} and fill({passed}) is not False
         idle.append(worker)
         if not is_filled:
-            [{results}] = execute([{arrays}])"""
+            execute.fill([{arrays}], [{results}])"""
 _MADE = """
         y{n} = make{n}()"""
 _WRAPPED = """

@@ -49,8 +49,12 @@ class Workers:
         return [argument for at, argument in enumerate(arguments) if at not in self._withheld]
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
-        weights = [*map(arguments.__getitem__, self.steady)]
         results = [*map(call, self.makers)]
+        self.fill(arguments, results)
+        return results
+
+    def fill(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
+        weights = [*map(arguments.__getitem__, self.steady)]
         try:
             worker = self.idle.pop()
         except IndexError:
@@ -59,4 +63,3 @@ class Workers:
         worker.run([*self.passed(arguments), *results], None if is_prepared else weights)
         worker.weights = weights
         self.idle.append(worker)
-        return results
