@@ -7,14 +7,12 @@ from mindspore import Tensor, nn, ops
 ms.set_context(mode=ms.GRAPH_MODE)
 
 
-def ready(result):
-    """Wait for a result. MindSpore computes asynchronously, and has no cheaper way on a CPU."""
-    return result.asnumpy() if ms.__name__ == "mindspore" else result
-
-
 def runner(function, *arrays):
     inputs = [Tensor(array) for array in arrays]
-    return lambda: ready(function(*inputs))
+    if ms.__name__ == "mindspore":
+        # MindSpore computes asynchronously, and has no cheaper way to wait on a CPU.
+        return lambda: function(*inputs).asnumpy()
+    return lambda: function(*inputs)
 
 
 def dense(draws, inputs, outputs):

@@ -5,6 +5,7 @@ import inspect
 import itertools
 import os
 import re
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
@@ -131,6 +132,14 @@ def _dumper(program: Program) -> passes.Observer | None:
     return lambda step, module: dump(step.name, module)
 
 
+def _level_of_caller() -> int:
+    """The `stacklevel` for a warning at the innermost frame that is not msir's."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("msir."):
+        level, frame = level + 1, frame.f_back
+    return level
+
+
 class _Compiled:
     def __init__(self, program: Program, options: Options) -> None:
         after = _dumper(program)
@@ -160,16 +169,10 @@ class _Compiled:
             self._fail(error)
         return self._finish(results, arguments.objects)
 
-    def shortcut(self, owner: Any, tensors: Sequence[Tensor]) -> Shortcut | None:
+    def shortcut(self, tensors: Sequence[Tensor]) -> Shortcut | None:
         if self._shortcut is None and not self._has_rival_tensors:
             self._shortcut = make_shortcut(
-                self.interface,
-                owner,
-                tensors,
-                self._run._execute,
-                self._specs,
-                self._finish,
-                self._fail,
+                self.interface, tensors, self._run._execute, self._specs, self._finish, self._fail
             )
         return self._shortcut
 
@@ -213,7 +216,10 @@ class Cache:
         self._order: deque[tuple[Any, _Compiled]] = deque()
         self._reasons: deque[str] = deque(maxlen=MOST_CACHED)
         self._count = self._repeats = 0
-        self.recent: Shortcut | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts empty, since compilations hold the weights of the original."""
+        return Cache, (self._options,)
 
     def sibling(self) -> "Cache":
         """An empty cache with the same options."""
@@ -236,8 +242,12 @@ class Cache:
         owner: Any,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
+        offer: Callable[[Shortcut], None],
     ) -> Any:
-        """`owner` is the object whose method `function` is, if several share this cache."""
+        """`owner` is the object whose method `function` is, if several share this cache.
+
+        `offer` is given any shortcut for more calls like this one.
+        """
         arguments = Flattened(args, kwargs)
         key = (
             arguments.key,
@@ -248,8 +258,9 @@ class Cache:
         for entry in self._entries.get(key, ()):
             if entry.is_valid():
                 are_plain = not kwargs and all(type(value) is Tensor for value in args)
-                if are_plain and len(arguments.tensors) == len(args):
-                    self.recent = entry.shortcut(owner, args)
+                are_distinct = len(arguments.tensors) == len(args)
+                if are_plain and are_distinct and (shortcut := entry.shortcut(args)):
+                    offer(shortcut)
                 return entry(arguments)
         return self._compile(self._program(function, args, kwargs), key)(arguments)
 
@@ -279,7 +290,7 @@ class Cache:
             warnings.warn(
                 f"{name} has been compiled {self._count} times, now because {reason}. {advice}",
                 RuntimeWarning,
-                stacklevel=4,
+                stacklevel=_level_of_caller(),
             )
         return entry
 

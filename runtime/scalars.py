@@ -10,9 +10,9 @@ from msir.runtime import support
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": np.add,
-    "sub": support.subtract,
+    "sub": support.difference,
     "mul": np.multiply,
-    "div": support.divide,
+    "div": support.quotient,
     "pow": support.power,
     "floor_div": np.floor_divide,
     "floor_mod": np.remainder,

@@ -18,7 +18,7 @@ def aligned_bytes(size: int) -> Any:
     return memory[-memory.ctypes.data % 64 :]
 
 
-def divide(a: Any, b: Any) -> Any:
+def quotient(a: Any, b: Any) -> Any:
     """Division, which for integers truncates."""
     if np.result_type(a, b).kind not in "iu":
         return np.divide(a, b)
@@ -35,7 +35,7 @@ def power(a: Any, b: Any) -> Any:
     return np.power(a, np.where(b < 0, b & 1, b)) * ((b >= 0) | (a == 1) | (a == -1))
 
 
-def subtract(a: Any, b: Any) -> Any:
+def difference(a: Any, b: Any) -> Any:
     """`a - b`, for bools too."""
     return np.not_equal(a, b) if np.result_type(a, b).kind == "b" else np.subtract(a, b)
 

@@ -11,49 +11,56 @@ from msir.lowering.frontend.conversion import Interface
 from msir.runtime import tape
 from msir.runtime.backends import Executable
 from msir.runtime.backends.workers import Workers
+from msir.runtime.graph import current_graph
 from msir.runtime.state import settings
 from msir.runtime.tensor import Tensor, clock
 
-Shortcut = Callable[[Any, tuple[Any, ...]], Any]
-"""From the owner and the arguments of a call to its value; NotImplemented if it does not apply."""
+Shortcut = Callable[[Callable[..., Any]], Callable[..., Any]]
+"""From the general way to make a call to a quick one, which hands over the calls it cannot take."""
 
 _MOST_TENSORS = 12
 
 _SOURCE = """
-def shortcut(owner, args):
-    if len(args) != {count} or owner is not expected_owner or recording_tapes():
-        return NotImplemented
-    [{inputs}] = args
-    if not ({tests}):
-        return NotImplemented
-    try:{execution}
-    except Exception as error:
-        fail(error){wrapping}
-    return {value}
+def shortcut(general):
+    def call(*args, **kwargs):
+        if len(args) != {count} or kwargs or current_graph() is not None or recording_tapes():
+            return general(*args, **kwargs)
+        [{inputs}] = args
+        if not ({tests}):
+            return general(*args)
+        try:{execution}
+        except Exception as error:
+            fail(error){wrapping}
+        return {value}
+    return call
 """
+_SAME_TYPE = (
+    "type({x}) is Tensor and ({x}._spec is {x}_spec or {x}._spec == {x}_spec)"
+    " and type({x}_data := {x}._data) is ndarray"
+)
 _EXECUTED = """
-        [{results}] = execute([{arrays}])"""
+            [{results}] = execute([{arrays}])"""
 # `Workers.__call__` without its loops, for a worker that is ready.
-_FILLED = """
-        try:
-            worker = idle.pop()
-        except IndexError:
-            return NotImplemented
-        fill = worker.fill{making}
-        is_filled = {is_prepared} and fill({passed}) is not False
-        idle.append(worker)
-        if not is_filled:
-            execute.fill([{arrays}], [{results}])"""
+_FILLED = """{making}
+            try:
+                worker = idle.pop()
+            except IndexError:
+                filled = False
+            else:
+                fill = worker.fill
+                filled = {is_prepared} and fill({passed})
+                idle.append(worker)
+            if filled is False:
+                filled = execute.fill([{arrays}], [{results}]){taking}"""
 _MADE = """
-        y{n} = make{n}()"""
+            y{n} = {made}"""
 _WRAPPED = """
-    result{n} = new(Tensor)
-    result{n}._data, result{n}._spec, result{n}._born = y{n}, y{n}_spec, next(clock)"""
+        result{n} = new(Tensor)
+        result{n}._data, result{n}._spec, result{n}._born = y{n}, y{n}_spec, next(clock)"""
 
 
 def make_shortcut(
     interface: Interface,
-    owner: Any,
     tensors: Sequence[Tensor],
     execute: Executable,
     specs: Sequence[Spec],
@@ -65,10 +72,7 @@ def make_shortcut(
     inputs = {f"x{position}": tensor._spec for position, tensor in enumerate(tensors)}
     weights = {f"w{position}": weight.tensor for position, weight in enumerate(interface.weights)}
     tests = [
-        *(
-            f"type({x}) is Tensor and {x}._spec == {x}_spec and type({x}_data := {x}._data) is ndarray"
-            for x in inputs
-        ),
+        *(_SAME_TYPE.format(x=x) for x in inputs),
         *(f"{x} is not {y}" for x, y in combinations(inputs, 2)),
         f"settings.strict is {settings.strict} and settings.backend == {settings.backend!r}",
         interface.guards.source(),
@@ -91,7 +95,7 @@ def make_shortcut(
         **{f"{x}_spec": spec for x, spec in inputs.items()},
         **{f"y{n}_spec": spec for n, spec in enumerate(specs)},
         **weights,
-        "expected_owner": owner,
+        "current_graph": current_graph,
         "recording_tapes": tape.recording_tapes,
         "execute": execute,
         "finish": finish,
@@ -118,7 +122,12 @@ def _execution(
         return _EXECUTED.format(**listed), {}
     kept = [f"worker.weights[{n}] is {arrays[at]}" for n, at in enumerate(execute.steady)]
     source = _FILLED.format(
-        making="".join(_MADE.format(n=n) for n in numbers),
+        making="".join(
+            _MADE.format(n=n, made=f"make{n}()" if execute.makers[n] else None) for n in numbers
+        ),
+        taking="".join(
+            _MADE.format(n=n, made=f"filled[{n}]") for n in numbers if not execute.makers[n]
+        ),
         is_prepared=" and ".join(kept) or "True",
         passed=", ".join([*execute.passed(arrays), *results]),
         **listed,

@@ -24,8 +24,12 @@ def _unshared_count() -> int:
 _UNSHARED = _unshared_count()
 
 
+def is_recycled(spec: Spec) -> bool:
+    return spec.nbytes >= _RECYCLED_BYTES
+
+
 def maker_of(spec: Spec) -> Callable[[], Array]:
-    if spec.nbytes >= _RECYCLED_BYTES:
+    if is_recycled(spec):
         return _Recycler(spec)
     return partial(np.empty, spec.shape, spec.dtype.numpy)
 

@@ -52,3 +52,53 @@ def test_a_call_that_fails_leaves_the_next_ones_right(backend):
 def test_the_tape_sees_a_later_call(backend):
     square = warmed(lambda x: x * x, ms.Tensor(1.0))
     assert float(ms.grad(lambda x: square(x))(ms.Tensor(3.0))) == 6
+
+
+def test_a_later_call_inside_a_graph_joins_it(backend):
+    weight = ms.Parameter(2.0)
+    inner = warmed(lambda x: x * weight, x := ms.Tensor(3.0))
+    outer = warmed(lambda: inner(x) + 1)
+    weight.set_data(5.0)
+    assert float(outer()) == 16
+
+
+def test_other_arguments_are_bound_as_python_does(backend):
+    x, y = ms.Tensor(5.0), ms.Tensor(3.0)
+    function = warmed(lambda a, b=1, *, scale=1: (a - b) * scale, x, y)
+    found = function(x), function(x, y, scale=2), function(b=x, a=y), function(x, x), function(x, y)
+    assert [*map(float, found)] == [4, 4, -2, 0, 2]
+    with pytest.raises(TypeError):
+        function(x, y, y)
+
+
+def test_a_method_follows_its_object(backend):
+    @ms.jit_class
+    class Scaling:
+        def __init__(self, factor):
+            self.weight = ms.Parameter(factor)
+
+        @ms.jit
+        def apply(self, x):
+            return x * self.weight
+
+    double, triple, x = Scaling(2.0), Scaling(3.0), ms.Tensor(1.0)
+    held = double.apply
+    found = [float(each.apply(x)) for each in [double] * 3 + [triple] * 3 + [double]]
+    assert [*found, float(held(x))] == [2, 2, 2, 3, 3, 3, 2, 2]
+
+
+def test_results_share_memory_with_nothing(backend):
+    x, y = normal(3, 4), normal(4, 3)
+    inputs = ms.Tensor(x), ms.Tensor(y)
+    function = warmed(lambda x, y: (ops.tanh(x * y.T + 1), x.T + 1, x), *inputs)
+    first = function(*inputs)
+    function(*(tensor * 2 for tensor in inputs))
+    assert_close([*first, *inputs], [np.tanh(x * y.T + 1), x.T + 1, x, x, y])
+
+
+def test_the_warning_of_many_compilations_names_the_callers_line():
+    function = ms.jit(lambda x: x + 1, backend="interp")
+    with pytest.warns(RuntimeWarning, match="has been compiled") as warned:
+        for size in range(30):
+            function(ops.ones(size)), function(ops.ones(size))
+    assert [warning.filename for warning in warned] == [__file__]

@@ -114,6 +114,24 @@ def test_a_copy_has_its_own_weights_and_keeps_them_tied(duplicate):
     assert (twin(x).item(), net(x).item(), names(twin)) == (9, 4, names(net))
 
 
+class Scaling(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.compiled = ms.Parameter(2.0), ms.jit(self.scale)
+
+    def scale(self, x):
+        return x * self.weight
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
+def test_a_copy_does_not_run_what_was_compiled_for_the_original(duplicate, backend):
+    net, x = Scaling(), ms.Tensor(3.0)
+    assert [net.compiled(x).item() for _ in range(3)] == [6] * 3
+    twin = duplicate(net)
+    twin.weight.set_data(5.0)
+    assert [(twin.compiled(x).item(), net.compiled(x).item()) for _ in range(3)] == [(15, 6)] * 3
+
+
 def test_a_copy_of_an_lstm_keeps_its_tuples_of_weights():
     net, x = Holder(nn.LSTM(2, 3)), ms.Tensor(normal(4, 1, 2))
     twin = copy.deepcopy(net)

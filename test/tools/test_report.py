@@ -79,7 +79,7 @@ def test_a_line_leads_to_what_it_became_at_every_stage(html):
         "pyfront": '"exp"',
         "ge": "ge.Exp",
         "loop": "loop.exp",
-        "NumPy": "np.exp",
+        "NumPy": " exp(",
         "LLVM": "define",
         "graph": "Exp",
         "time": "µs",

@@ -13,8 +13,8 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array
 from msir.dialects.signature import entry_function, signature_of
 from msir.runtime.backends import Executable
-from msir.runtime.backends.numpy.module import to_python
-from msir.runtime.backends.workers import Worker, Workers
+from msir.runtime.backends.numpy.module import printed, to_python
+from msir.runtime.backends.workers import Results, Worker, Workers
 
 __all__ = ["load", "to_python"]
 
@@ -24,8 +24,9 @@ _BUFFERED_ELEMENTS = 2048
 
 def load(module: ModuleOp) -> Executable:
     namespace: dict[str, Any] = {"__name__": "msir_numpy"}
+    source, optional_results = printed(module)
     try:
-        code = compile(to_python(module), "<msir numpy>", "exec")
+        code = compile(source, "<msir numpy>", "exec")
     except SyntaxError as error:
         if "too many" not in error.msg:
             raise
@@ -41,17 +42,22 @@ def load(module: ModuleOp) -> Executable:
         steady=[at for at in range(len(arguments)) if main.args[at] in steady],
         results=[slot.spec for slot in results],
         passes_steady=False,
+        self_made=optional_results,
     )
 
 
 class _Worker(Worker):
-    def __init__(self, prepare: Callable[..., Callable[..., None]]) -> None:
+    fill: Callable[..., Sequence[Array]]
+
+    def __init__(self, prepare: Callable[..., Callable[..., Sequence[Array]]]) -> None:
         # NumPy keeps these settings in the context, which is cheaper to enter than `errstate`.
         self._prepare, self._context = prepare, Context()
         self._context.run(np.seterr, all="ignore")
         self._context.run(np.setbufsize, _BUFFERED_ELEMENTS)
 
-    def run(self, arrays: Sequence[Array], new_weights: Sequence[Array] | None) -> None:
+    def run(
+        self, passed: Sequence[Array], results: Results, new_weights: Sequence[Array] | None
+    ) -> Sequence[Array]:
         if new_weights is not None:
             self.fill = partial(self._context.run, self._context.run(self._prepare, *new_weights))
-        self.fill(*arrays)
+        return self.fill(*passed, *results)

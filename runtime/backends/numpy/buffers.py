@@ -12,6 +12,7 @@ from msir.dialects.loop.effects import effects_of, statement_of, users
 from msir.dialects.signature import signature_of
 from msir.runtime.backends.arena import lifetimes, offsets_of
 from msir.runtime.backends.numpy.terms import dtype_text
+from msir.runtime.backends.results import is_recycled
 
 _LONGEST_LISTED = 16
 
@@ -36,7 +37,21 @@ class Buffers:
         """Expressions of the weights alone, with their names."""
         self.invariants: dict[str, str] | None = None
         """Inside a loop, the views that are taken ahead of it, with their names."""
+        self.optional: set[SSAValue] = set()
+        """The results that may be passed as None, for their one statement to make them."""
+        self._returned = function.args[len(signature_of(function).arguments) :]
         self._declare(function)
+
+    def can_be_optional(self, buffer: SSAValue) -> bool:
+        """Whether a result has no user but one store that always runs, and so has any layout."""
+        store = buffer.get_user_of_unique_use()
+        kernel = store.parent_op() if store else None
+        return (
+            buffer in self._returned
+            and not is_recycled(spec_of(buffer.type))
+            and kernel is not None
+            and isinstance(kernel.parent_op(), func.FuncOp)
+        )
 
     def fresh_name(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"

@@ -15,8 +15,6 @@ from msir.runtime.backends.numpy.terms import Life, Term, dtype_text, indented, 
 from msir.runtime.scalars import FUNCTIONS
 
 _LONGEST_INLINE = 60
-_LEAST_REUSED = 1024
-"""For fewer elements, a new array costs no more than writing into an old one."""
 
 
 def kernel_lines(kernel: loop.Parallel, buffers: Buffers) -> list[str]:
@@ -100,7 +98,7 @@ def _define(op: Operation, term: Term, scope: Scope) -> Iterator[str]:
         return
     if term.call and (spent := _spent_operand(op, term, scope)):
         name = scope.terms[spent].text
-        yield f"{term.call}, out={name})"
+        yield term.into(name)
     else:
         name = scope.fresh_name("t")
         is_live_view = isinstance(op, loop.Load) and term.axes and not term.is_fresh
@@ -125,21 +123,14 @@ def _can_stay_inline(op: Operation, term: Term, scope: Scope) -> bool:
     if isinstance(op, loop.Load) and not term.is_fresh:
         return not _stores_before(op, user)
     # An array that is read late might have been reused by then.
-    is_small = max(term.size, *(_size(value, scope) for value in _inputs(op))) < _LEAST_REUSED
-    return is_small and len(term.text) <= _LONGEST_INLINE and not _stores_before(op, user)
-
-
-def _inputs(op: Operation) -> list[SSAValue]:
-    return [op.results[0], *(value for inner in op.walk() for value in inner.operands)]
-
-
-def _size(value: SSAValue, scope: Scope) -> int:
-    return scope.terms[value].size if value in scope.terms else 0
+    inputs = (scope.terms.get(value) for inner in op.walk() for value in inner.operands)
+    is_scalar = not term.axes and not any(each and each.axes for each in inputs)
+    return is_scalar and len(term.text) <= _LONGEST_INLINE and not _stores_before(op, user)
 
 
 def _spent_operand(op: Operation, term: Term, scope: Scope) -> SSAValue | None:
     """An operand whose array nothing needs after `op`, and which can take its result."""
-    for value in op.operands if term.size >= _LEAST_REUSED else ():
+    for value in op.operands if term.axes else ():
         operand = scope.terms[value]
         if (
             operand.is_fresh
@@ -164,9 +155,21 @@ def _store(op: loop.Store, scope: Scope) -> str:
         return f"{target.text} = {value.text}"
     if value.axes != target.axes:
         return f"{target.text}[...] = {value.aligned(target.axes)}"
-    if value.call and not scope.space.short:
-        return f"{value.call}, out={target.text})"
-    return f"{target.text}[...] = {value.text}"
+    if not value.call or scope.space.short:
+        return f"{target.text}[...] = {value.text}"
+    is_whole = target.text == scope.buffers.names[op.buffer]
+    if is_whole and not scope.chosen and scope.buffers.can_be_optional(op.buffer):
+        return _optional_store(op, target.text, scope)
+    return value.into(target.text)
+
+
+def _optional_store(op: loop.Store, name: str, scope: Scope) -> str:
+    """A ufunc makes a small array quicker than `np.empty`, and a spent one costs nothing."""
+    scope.buffers.optional.add(op.buffer)
+    source, value = op.operands[1].owner, scope.terms[op.operands[1]]
+    spent = _spent_operand(source, value, scope) if isinstance(source, Operation) else None
+    out = f"{scope.terms[spent].text} if {name} is None else {name}" if spent else name
+    return f"{name} = {value.into(out)}"
 
 
 def _stores_before(op: Operation, user: Operation) -> bool:

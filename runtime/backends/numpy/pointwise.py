@@ -28,6 +28,10 @@ _INFIX = {
     "less_equal": "<=",
 }
 _ON_FLOATS: dict[str, Callable[..., Any]] = {"sub": np.subtract, "div": np.divide}
+UFUNCS = {
+    f.__name__ for f in (*FUNCTIONS.values(), *_ON_FLOATS.values()) if isinstance(f, np.ufunc)
+}
+"""These are imported by name: on small arrays it shows when they are looked up in `np`."""
 _TAKE_PYTHON_NUMBERS = (t.F32, t.F64, t.I32, t.I64)
 _LONG_ROW = 2048
 """NumPy copies the rows of a broadcast operand into a buffer, unless they are this long."""
@@ -103,9 +107,13 @@ def _arithmetic(op: loop.Arithmetic, operands: Sequence[str], axes: Axes, scope:
         operands = [
             _faster(value, op, axes, scope) or text for value, text in zip(op.operands, operands)
         ]
-    call, symbol = f"np.{function.__name__}({', '.join(operands)}", _INFIX.get(function.__name__)
-    text = f" {symbol} ".join(operands) if symbol else f"{call})"
-    return Term(text, axes, infix=bool(symbol), call=call, is_fresh=True)
+    # An operator is the quicker way on scalars, and the slower on arrays.
+    if not axes and (symbol := _INFIX.get(function.__name__)):
+        return Term(f" {symbol} ".join(operands), infix=True, is_fresh=True)
+    call = f"{function.__name__}({', '.join(operands)}"
+    # A keyword takes longer, but these two refuse an `out` by position.
+    keyword = "out=" * (function in (np.maximum, np.minimum))
+    return Term(f"{call})", axes, call=f"{call}, {keyword}", is_fresh=True)
 
 
 def _faster(value: SSAValue, op: loop.Arithmetic, axes: Axes, scope: Scope) -> str | None:

@@ -131,7 +131,7 @@ def _matrix_product(a: Term, b: Term, summed: Axes, kept: Axes, scope: Scope) ->
     call = f"np.matmul({left}, {right}"
     if len(rows) == len(columns) == 1:
         text = f"{left}.dot({right})" if not batch and _is_small(a, b) else None
-        product = Term(text or f"{call})", order, call=None if text else call, is_fresh=True)
+        product = Term(text or f"{call})", order, call=None if text else f"{call}, ", is_fresh=True)
     else:
         shape = scope.space.shape([axis] for axis in order)
         product = Term(f"{call}).reshape{shape}", order, is_fresh=True)
@@ -142,7 +142,7 @@ def _vector_product(vector: Term, matrix: Term, kept: Axes, scope: Scope) -> Ter
     if _is_small(matrix):
         return Term(f"{vector.atom}.dot({_fixed(matrix, scope)})", kept, is_fresh=True)
     call = f"np.matmul({vector.text}, {_fixed(matrix, scope)}"
-    return Term(f"{call})", kept, call=call, is_fresh=True)
+    return Term(f"{call})", kept, call=f"{call}, ", is_fresh=True)
 
 
 def _is_small(*matrices: Term) -> bool:

@@ -27,7 +27,7 @@ class Term(NamedTuple):
     axes: Axes = ()
     infix: bool = False
     call: str | None = None
-    """The same as a call that takes `out=`, without its closing parenthesis."""
+    """The same as a call of a ufunc, up to where its `out` would stand."""
     is_fresh: bool = False
     """Whether nothing else holds the array's memory."""
     life: Life = Life.BLOCK
@@ -41,6 +41,9 @@ class Term(NamedTuple):
     @property
     def size(self) -> int:
         return points(self.axes)
+
+    def into(self, out: str) -> str:
+        return f"{self.call}{out})"
 
     def transposed(self, order: Sequence[SSAValue]) -> "Term":
         perm = tuple(map(self.axes.index, order))
