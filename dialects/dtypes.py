@@ -269,10 +269,10 @@ def spec_of(type: Attribute) -> Spec:
 
 
 def spec_of_array(array: Array) -> Spec:
-    return _shared_spec(array.shape, array.dtype)
+    return shared_spec(array.shape, array.dtype)
 
 
 @lru_cache(maxsize=1024)
-def _shared_spec(shape: Shape, dtype: np.dtype[Any]) -> Spec:
+def shared_spec(shape: Shape, dtype: np.dtype[Any]) -> Spec:
     """One object for equal types is quicker to make and to compare."""
     return Spec(shape, from_numpy(dtype))

@@ -26,14 +26,18 @@ Op = TypeVar("Op", bound=Operation)
 
 _current: ContextVar[Graph | None] = ContextVar("graph", default=None)
 current_graph = _current.get
+watchers: list[None] = []
+"""An item for each graph or tape that is open in any thread: quicker to test than either."""
 
 
 @contextmanager
 def building(graph: Graph | None) -> Iterator[None]:
     token = _current.set(graph)
+    watchers.append(None)
     try:
         yield
     finally:
+        watchers.pop()
         _current.reset(token)
 
 
@@ -86,7 +90,7 @@ class Graph:
         return tensor._data
 
     def write(self, tensor: Tensor, contents: Contents) -> None:
-        tensor._data = contents
+        tensor._data, tensor._spec = contents, spec_of_contents(contents)
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)

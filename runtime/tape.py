@@ -8,10 +8,10 @@ from contextvars import ContextVar
 
 from msir.dialects.ge import Node
 from msir.runtime import backprop
+from msir.runtime.graph import watchers
 from msir.runtime.tensor import Tensor, wrap
 
 _tapes: ContextVar[tuple[Tape, ...]] = ContextVar("tapes", default=())
-recording_tapes = _tapes.get
 
 
 class Tape:
@@ -55,9 +55,11 @@ class Tape:
 @contextmanager
 def _recording_on(tapes: tuple[Tape, ...]) -> Iterator[None]:
     token = _tapes.set(tapes)
+    watchers.append(None)
     try:
         yield
     finally:
+        watchers.pop()
         _tapes.reset(token)
 
 

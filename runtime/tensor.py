@@ -72,6 +72,7 @@ class Tensor(metaclass=_TensorClass):
 
     _data: Contents
     _spec: Spec
+    """It is a `shared_spec` only while `_data` is an array, which shortcuts rely on."""
     _born: int
     _taken_from: indexing.Origin | None = None
 
@@ -401,7 +402,7 @@ def overwrite(tensor: Tensor, value: Tensor) -> None:
     assert tensor._spec == value._spec
     graph = current_graph()
     if graph is None:
-        tensor._data = value._data
+        tensor._data = value._array()
     else:
         graph.write(tensor, graph.read(value))
 

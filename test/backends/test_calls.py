@@ -1,11 +1,15 @@
 """From its third call on, a compiled function takes a shorter path, which must act the same."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from harness import assert_close, normal
 
 import msir as ms
 from msir import ops
+from msir.runtime.graph import Graph, building, new_block
+from msir.runtime.tensor import wrap
 
 
 def warmed(function, *arguments):
@@ -102,3 +106,56 @@ def test_the_warning_of_many_compilations_names_the_callers_line():
         for size in range(30):
             function(ops.ones(size)), function(ops.ones(size))
     assert [warning.filename for warning in warned] == [__file__]
+
+
+def test_a_tensor_that_is_left_over_from_a_graph_is_refused(backend):
+    function = warmed(lambda x: x == x + 1, ms.Tensor([1.0, 2.0]))
+    written = ms.Tensor([1.0, 2.0])
+    with building(graph := Graph(new_block([written._spec]))):
+        made = wrap(graph.block.args[0])
+        written += made
+    for leftover in (made, written):
+        with pytest.raises(RuntimeError, match="left over"):
+            function(leftover)
+        with pytest.raises(RuntimeError, match="left over"):
+            ms.Tensor([1.0, 2.0]).assign_value(leftover)
+
+
+@pytest.mark.parametrize("name", ["numpy", "native"])
+def test_a_call_may_start_while_another_runs(name):
+    ms.set_context(backend=name)
+    function = warmed(lambda x: ops.tanh(x * x + 1), ms.Tensor(normal(9000)))
+
+    def calls(seed):
+        x = normal(9000, seed=seed)
+        assert_close([function(ms.Tensor(x)) for _ in range(200)], [np.tanh(x * x + 1)] * 200)
+
+    with ThreadPoolExecutor(4) as pool:
+        [*pool.map(calls, range(4))]
+
+
+def test_an_error_of_the_program_is_raised_after_one_run(backend, capsys):
+    def checked(x):
+        print("ran")
+        if x < 0:
+            raise RuntimeError("negative")
+        return x
+
+    function = warmed(checked, ms.Tensor(1.0))
+    with pytest.raises(RuntimeError, match="negative"):
+        function(ms.Tensor(-1.0))
+    assert capsys.readouterr().out == "ran\n" * 4
+
+
+def test_numpy_neither_warns_nor_loses_the_callers_settings(backend):
+    function = warmed(lambda x: ops.log(x) + 1, ms.Tensor([1.0, 1.0]))
+    with np.errstate(all="raise"):
+        assert_close(function(ms.Tensor([0.0, -1.0])), np.float32([-np.inf, np.nan]))
+        assert np.geterr()["divide"] == "raise"
+
+
+def test_a_later_call_follows_the_syntax_level(backend):
+    function = warmed(lambda x: x + 1, x := ms.Tensor(1.0))
+    ms.set_context(jit_syntax_level=ms.STRICT)
+    function(x)
+    assert function.explain().endswith("the syntax level changed")

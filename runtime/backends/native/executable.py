@@ -3,7 +3,6 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import cast
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from msir.dialects.dtypes import Array
 from msir.runtime.backends.native.image import Image
 from msir.runtime.backends.native.linker import link
 from msir.runtime.backends.native.program import ENTRY, Site
-from msir.runtime.backends.workers import Results, Worker, Workers
+from msir.runtime.backends.workers import Worker, Workers
 from msir.runtime.memory import check_fits
 from msir.runtime.support import aligned_bytes
 
@@ -30,14 +29,11 @@ class _Worker(Worker):
         self._skips_once = arena[arena_bytes:].data
         self.fill = partial(code, arena)
 
-    def run(
-        self, passed: Sequence[Array], results: Results, new_weights: Sequence[Array] | None
-    ) -> Sequence[Array]:
+    def run(self, arrays: Sequence[Array], new_weights: Sequence[Array] | None) -> None:
         self._skips_once[0] = new_weights is None
-        if not self.fill(*passed, *results):
-            self.fill(*(np.asarray(array, order="C") for array in passed), *results)
+        if not self.fill(*arrays):
+            self.fill(*(np.asarray(array, order="C") for array in arrays))
         self._skips_once[0] = True
-        return cast(Sequence[Array], results)
 
 
 def _announce(sites: Sequence[Site], number: int, slots: int) -> None:

@@ -13,8 +13,8 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array
 from msir.dialects.signature import entry_function, signature_of
 from msir.runtime.backends import Executable
-from msir.runtime.backends.numpy.module import printed, to_python
-from msir.runtime.backends.workers import Results, Worker, Workers
+from msir.runtime.backends.numpy.module import for_workers, to_python
+from msir.runtime.backends.workers import Stateless, Worker, Workers
 
 __all__ = ["load", "to_python"]
 
@@ -24,9 +24,9 @@ _BUFFERED_ELEMENTS = 2048
 
 def load(module: ModuleOp) -> Executable:
     namespace: dict[str, Any] = {"__name__": "msir_numpy"}
-    source, optional_results = printed(module)
+    printed = for_workers(module)
     try:
-        code = compile(source, "<msir numpy>", "exec")
+        code = compile(printed.source, "<msir numpy>", "exec")
     except SyntaxError as error:
         if "too many" not in error.msg:
             raise
@@ -37,27 +37,32 @@ def load(module: ModuleOp) -> Executable:
     exec(code, namespace)
     main = entry_function(module)
     (arguments, results), steady = signature_of(main), loop.steady_weights(main)
-    return Workers(
+    workers = Workers(
         partial(_Worker, namespace["prepare"]),
         steady=[at for at in range(len(arguments)) if main.args[at] in steady],
         results=[slot.spec for slot in results],
         passes_steady=False,
-        self_made=optional_results,
+        self_made=printed.self_made,
     )
+    if printed.is_stateless:
+        context = _quiet_context()
+        workers.stateless = Stateless(context.run(namespace["prepare"]), context)
+    return workers
+
+
+def _quiet_context() -> Context:
+    """NumPy keeps these settings in the context, which is cheaper to enter than `errstate`."""
+    context = Context()
+    context.run(np.seterr, all="ignore")
+    context.run(np.setbufsize, _BUFFERED_ELEMENTS)
+    return context
 
 
 class _Worker(Worker):
-    fill: Callable[..., Sequence[Array]]
+    def __init__(self, prepare: Callable[..., Callable[..., Any]]) -> None:
+        self._prepare, self._context = prepare, _quiet_context()
 
-    def __init__(self, prepare: Callable[..., Callable[..., Sequence[Array]]]) -> None:
-        # NumPy keeps these settings in the context, which is cheaper to enter than `errstate`.
-        self._prepare, self._context = prepare, Context()
-        self._context.run(np.seterr, all="ignore")
-        self._context.run(np.setbufsize, _BUFFERED_ELEMENTS)
-
-    def run(
-        self, passed: Sequence[Array], results: Results, new_weights: Sequence[Array] | None
-    ) -> Sequence[Array]:
+    def run(self, arrays: Sequence[Array], new_weights: Sequence[Array] | None) -> Any:
         if new_weights is not None:
             self.fill = partial(self._context.run, self._context.run(self._prepare, *new_weights))
-        return self.fill(*passed, *results)
+        return self.fill(*arrays)

@@ -20,8 +20,14 @@ _LONGEST_LISTED = 16
 class Buffers:
     """`weights` stay the same from call to call. `constants` has the lines of the whole module."""
 
-    def __init__(self, function: func.FuncOp, weights: set[SSAValue], constants: list[str]) -> None:
-        self._constants, self._numbers = constants, count()
+    def __init__(
+        self,
+        function: func.FuncOp,
+        weights: set[SSAValue],
+        constants: list[str],
+        makes_results: bool = False,
+    ) -> None:
+        self.weights, self._constants, self._numbers = weights, constants, count()
         self.names = dict[SSAValue, str](zip(function.args, _argument_names(function)))
         allocs = [op for op in function.walk() if isinstance(op, loop.Alloc)]
         self.variables: set[SSAValue] = {op.result for op in allocs if _fits_variable(op.result)}
@@ -37,21 +43,11 @@ class Buffers:
         """Expressions of the weights alone, with their names."""
         self.invariants: dict[str, str] | None = None
         """Inside a loop, the views that are taken ahead of it, with their names."""
-        self.optional: set[SSAValue] = set()
-        """The results that may be passed as None, for their one statement to make them."""
-        self._returned = function.args[len(signature_of(function).arguments) :]
+        results = function.args[len(signature_of(function).arguments) :]
+        self.may_be_made = {y for y in results if makes_results and _is_small_and_stored_once(y)}
+        self.made: set[SSAValue] = set()
+        """The results that are not passed in, since their one statement makes them."""
         self._declare(function)
-
-    def can_be_optional(self, buffer: SSAValue) -> bool:
-        """Whether a result has no user but one store that always runs, and so has any layout."""
-        store = buffer.get_user_of_unique_use()
-        kernel = store.parent_op() if store else None
-        return (
-            buffer in self._returned
-            and not is_recycled(spec_of(buffer.type))
-            and kernel is not None
-            and isinstance(kernel.parent_op(), func.FuncOp)
-        )
 
     def fresh_name(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"
@@ -104,6 +100,14 @@ def _argument_names(function: func.FuncOp) -> Iterator[str]:
     arguments, results = signature_of(function)
     yield from (f"{'x' if slot.weight is None else 'w'}{n}" for n, slot in enumerate(arguments))
     yield from (f"y{n}" for n in range(len(results)))
+
+
+def _is_small_and_stored_once(result: SSAValue) -> bool:
+    """Whether its only user is a store that always runs, so that it can have any layout."""
+    store = result.get_user_of_unique_use()
+    kernel = store.parent_op() if store else None
+    always_runs = kernel is not None and isinstance(kernel.parent_op(), func.FuncOp)
+    return always_runs and not is_recycled(spec_of(result.type))
 
 
 def _fits_variable(buffer: SSAValue) -> bool:

@@ -158,18 +158,17 @@ def _store(op: loop.Store, scope: Scope) -> str:
     if not value.call or scope.space.short:
         return f"{target.text}[...] = {value.text}"
     is_whole = target.text == scope.buffers.names[op.buffer]
-    if is_whole and not scope.chosen and scope.buffers.can_be_optional(op.buffer):
-        return _optional_store(op, target.text, scope)
+    if is_whole and not scope.chosen and op.buffer in scope.buffers.may_be_made:
+        scope.buffers.made.add(op.buffer)
+        return f"{target.text} = {_in_any_array(op.operands[1], scope)}"
     return value.into(target.text)
 
 
-def _optional_store(op: loop.Store, name: str, scope: Scope) -> str:
-    """A ufunc makes a small array quicker than `np.empty`, and a spent one costs nothing."""
-    scope.buffers.optional.add(op.buffer)
-    source, value = op.operands[1].owner, scope.terms[op.operands[1]]
-    spent = _spent_operand(source, value, scope) if isinstance(source, Operation) else None
-    out = f"{scope.terms[spent].text} if {name} is None else {name}" if spent else name
-    return f"{name} = {value.into(out)}"
+def _in_any_array(value: SSAValue, scope: Scope) -> str:
+    """A ufunc makes a small array quicker than `np.empty` does, and a spent one costs nothing."""
+    term = scope.terms[value]
+    spent = _spent_operand(value.owner, term, scope) if isinstance(value.owner, Operation) else None
+    return term.into(scope.terms[spent].text) if spent else term.text
 
 
 def _stores_before(op: Operation, user: Operation) -> bool:
