@@ -9,6 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import msir as ms
 from msir import nn, ops
+from msir.dialects.diagnostics import where_raised
+from msir.dialects.text import parse
+from msir.runtime import backends
 
 
 def compiled(function):
@@ -132,3 +135,28 @@ def test_prepared_weights_follow_their_parameter():
             scale.set_data(ms.Tensor(normal(5, seed=seed)))
         weight = scale.asnumpy()
         assert_close(function(ms.Tensor(x)), x * np.exp(weight) + weight)
+
+
+def test_a_kernel_that_does_nothing_loads():
+    module = parse("""
+        func.func @main(%x: memref<4xf32>) {
+          loop.parallel (%i) in [4] {
+            %v = loop.load %x[%i] : f32
+          }
+          func.return
+        }""")
+    assert backends.load(module, "numpy")([normal(4)]) == []
+
+
+def test_stores_to_one_place_are_refused_at_their_kernel():
+    module = parse("""
+        func.func @main(%x: memref<4xf32>, %y: memref<f32> {loop.result}) {
+          loop.parallel (%i) in [4] {
+            %v = loop.load %x[%i] : f32
+            loop.store %v, %y[]
+          }
+          func.return
+        }""")
+    with pytest.raises(NotImplementedError, match="a place of its own") as caught:
+        backends.load(module, "numpy")
+    assert where_raised(caught.value)[0].line == 3

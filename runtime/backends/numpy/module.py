@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import loop
-from msir.dialects.diagnostics import positions
+from msir.dialects.diagnostics import located, positions
 from msir.dialects.dtypes import spec_of
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.runtime import support
@@ -157,15 +157,15 @@ class _Printer:
 
     def _block(self, block: Block) -> Iterator[str]:
         for op in block.ops:
-            yield from self._statement(op)
+            with located(op.location):
+                lines = list(self._statement(op))
+            yield from lines
 
     def _statement(self, op: Operation) -> Iterator[str]:
         names = [self._names[value] for value in op.operands]
         match op:
             case loop.Parallel():
-                for position in positions(op.location)[:1]:
-                    yield f"# {ascii(position.file.rpartition('/')[2])[1:-1]}:{position.line}"
-                yield from kernel_lines(op, self._buffers)
+                yield from _with_origin(op, kernel_lines(op, self._buffers))
             case loop.Load():
                 yield from self._flag(op)
             case loop.Copy():
@@ -229,6 +229,13 @@ class _Printer:
             yield from (f"{name} = {text}" for text, name in buffers.invariants.items())
             buffers.invariants = None
         yield from ("while True:", *indented(body))
+
+
+def _with_origin(op: Operation, lines: list[str]) -> Iterator[str]:
+    # A comment alone would not do for the body of a statement.
+    for position in positions(op.location)[:1] if lines else ():
+        yield f"# {ascii(position.file.rpartition('/')[2])[1:-1]}:{position.line}"
+    yield from lines
 
 
 def _message(op: loop.Message, names: list[str]) -> Iterator[str]:
