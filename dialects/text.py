@@ -55,8 +55,9 @@ def parse(
     except RecursionError:
         raise locate(InvalidIR("nested too deeply"), [parser.position(parser.pos)]) from None
     except Exception as error:
-        # xDSL lets several kinds of error out of malformed literals and attributes.
-        raise _invalid(str(error), text, parser.position(parser.pos)) from None
+        # xDSL lets several kinds of error out of malformed literals and attributes, some mute.
+        message = str(error) or "the literal or attribute before this is malformed"
+        raise _invalid(message, text, parser.position(parser.pos)) from None
     if isinstance(module.location, builtin.UnknownLoc):
         module.location = location_at(parser.position(0))
     if verified:

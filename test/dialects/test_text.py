@@ -71,3 +71,8 @@ def test_a_malformed_generic_function_is_refused_at_a_line(property, words):
     with pytest.raises(InvalidIR, match=words) as caught:
         parse(f'"func.func"() <{{sym_name = "main"{property}}}> ({{ func.return }}) : () -> ()')
     assert where_raised(caught.value)[0].line == 1
+
+
+def test_a_malformed_literal_is_refused_in_words():
+    with pytest.raises(InvalidIR, match="malformed"):
+        parse('%0 = "ge.Const"() {value = dense<4> : tensor<complex<f32>>} : () -> tensor<i32>')
