@@ -2,7 +2,8 @@
 ;
 ; A job's trips are cut into one share for each thread, and each share into chunks. A thread
 ; takes chunks from its own share first, so that from kernel to kernel it meets the data that is
-; in its cache, and then from the others. A job's fields are read only after a chunk is won, and
+; in its cache, and then from the others. The chunks shrink, so that the threads end together: the
+; last n are n*n 64ths of their share. A job's fields are read only after a chunk is won, and
 ; cannot change until that chunk is done.
 
 @kernel = internal global ptr null, align 64
@@ -178,14 +179,17 @@ claim:
   br i1 %won, label %measure, label %look
 measure:
   %total = load i64, ptr @trips
-  %chunks = mul i64 %count, 8
-  %share_start = mul i64 %share, 8
-  %taken = sub i64 8, %remaining
-  %chunk = add i64 %share_start, %taken
-  %scaled_first = mul i64 %chunk, %total
-  %scaled_end = add i64 %scaled_first, %total
-  %first = udiv i64 %scaled_first, %chunks
-  %end = udiv i64 %scaled_end, %chunks
+  %parts = mul i64 %count, 64
+  %share_start = mul i64 %share, 64
+  %share_end = add i64 %share_start, 64
+  %parts_from_first = mul i64 %remaining, %remaining
+  %parts_from_end = mul i64 %fewer, %fewer
+  %first_part = sub i64 %share_end, %parts_from_first
+  %end_part = sub i64 %share_end, %parts_from_end
+  %scaled_first = mul i64 %first_part, %total
+  %scaled_end = mul i64 %end_part, %total
+  %first = udiv i64 %scaled_first, %parts
+  %end = udiv i64 %scaled_end, %parts
   %empty = icmp eq i64 %first, %end
   br i1 %empty, label %finish, label %run
 run:
