@@ -92,6 +92,29 @@ def test_a_tile_whose_rows_lie_side_by_side_in_memory(rows, bits):
     assert_close(native.load(module, Vectors(bits, 16))([x, z]), [x - z.T], tolerance=0)
 
 
+@pytest.mark.parametrize(("extent", "rows"), [(2, 6), (8, 6), (20, 6), (19, 6), (15, 7), (28, 12)])
+def test_a_short_last_tile_leaves_each_row_computed_once(extent, rows):
+    y = f"memref<19x{extent}xf32>"
+    module = parse(f"""
+        func.func @main(%a: memref<{extent}x5xf32>, %b: memref<5x19xf32>, %c: {y}, %y: {y} {{loop.result}}) {{
+          loop.copy %c, %y
+          loop.parallel (%i, %j) in [{extent}, 19] unroll [{rows}, 1] lanes 16 {{
+            %sum = loop.reduce add (%k) in [5] : f32 {{
+              %left = loop.load %a[%i, %k] : f32
+              %right = loop.load %b[%k, %j] : f32
+              %term = loop.mul %left, %right : f32
+              loop.yield %term
+            }}
+            %old = loop.load %y[%j, %i] : f32
+            %new = loop.add %old, %sum : f32
+            loop.store %new, %y[%j, %i]
+          }}
+          func.return
+        }}""")
+    a, b, c = normal(extent, 5), normal(5, 19), normal(19, extent)
+    assert_close(native.load(module, Vectors(512, 32))([a, b, c]), [c + (a @ b).T])
+
+
 @pytest.mark.parametrize("vectors", [Vectors(128, 16), Vectors(512, 32)], ids=str)
 @pytest.mark.parametrize("keeps", [False, True])
 def test_scores_under_a_mask_are_needed_only_where_it_keeps_one(keeps, vectors):

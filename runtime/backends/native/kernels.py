@@ -69,6 +69,18 @@ def _lanes(point: Point) -> int:
     return max((piece.lanes for piece in point.values()), default=1)
 
 
+def _trips(op: loop.Loop, axis: int) -> list[range]:
+    """Where the trips of a variable start: the full ones, and then the shorter."""
+    extent, step = op.extents[axis], op.steps[axis]
+    rest = last = extent % step
+    is_rows = op.unroll[axis] == step and any(inner.regions for inner in op.body.ops)
+    # A tile of few rows waits for its loads. With the one before it makes two equal tiles.
+    if is_rows and 0 < 2 * rest < step < extent and (step + rest) % 2 == 0:
+        rest, last = step + rest, (step + rest) // 2
+    runs = range(0, extent - rest, step), range(extent - rest, extent, last or 1)
+    return [bases for bases in runs if bases]
+
+
 class _Printer(Lockstep):
     def __init__(
         self, kernel: loop.Parallel, vectors: Vectors, declarations: dict[str, str]
@@ -153,22 +165,22 @@ class _Printer(Lockstep):
             at += lanes
 
     def _run(self, op: loop.Loop, axis: int, state: State, body: Callable[[State], State]) -> State:
-        """Loop over the variables of `op` from `axis` on. A last, partial trip gets its own code."""
+        """Loop over the variables of `op` from `axis` on. Shorter trips get code of their own."""
         if 0 in op.extents:
             return state
         if axis == len(op.extents):
             return body(state)
-        step = op.steps[axis]
-        full, rest = divmod(op.extents[axis], step)
 
-        def trip(base: Value, state: State, points: int = step) -> State:
+        def trip(points: int, base: Value, state: State) -> State:
             return self._at(op, axis, base, points, lambda: self._run(op, axis + 1, state, body))
 
-        if full == 1:
-            state = trip(i64(0), state)
-        elif full:
-            state = self._b.repeat(i64(0), i64(full * step), step, state, trip)
-        return trip(i64(full * step), state, rest) if rest else state
+        for bases in _trips(op, axis):
+            start, stop, run = i64(bases.start), i64(bases.stop), partial(trip, bases.step)
+            if len(bases) == 1:
+                state = run(start, state)
+            else:
+                state = self._b.repeat(start, stop, bases.step, state, run)
+        return state
 
     def _statements(self, block: Block) -> Callable[[State], State]:
         def run(state: State) -> State:

@@ -5,7 +5,7 @@ from enum import IntEnum
 from math import prod
 from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
@@ -80,8 +80,10 @@ def next_tile(load: loop.Load) -> Plan | None:
     *outer, across = kernel.variables
     steps = dict(zip(outer, kernel.unroll))
     moving = [variable for variable in outer if offset[variable]]
-    if not moving or offset[moving[-1]] != span or least_step <= 0:
+    if not moving or least_step <= 0:
         return None
+    if offset[moving[-1]] != span:
+        return None if offset[across] else _next_windows(load, moving[-1], steps[moving[-1]])
     if not offset[across]:
         # The hardware sees the rows of a tile as many short streams; together they are one block.
         rows = steps[moving[-1]]
@@ -93,6 +95,18 @@ def next_tile(load: loop.Load) -> Plan | None:
         return None
     tile = Linear({v: span * stride // steps[v] for v, stride in zip(sharing, strides_of(counts))})
     return Plan(start + span, tile + within, prod(counts).bit_length() - 1)
+
+
+def _next_windows(load: loop.Load, row: SSAValue, rows: int) -> Plan | None:
+    """If the rows of a tile overlap, as in a convolution, what only the next tile reads."""
+    reduction = load.parent_op()
+    assert isinstance(reduction, loop.Reduce)
+    offset, step = load.offset, load.offset[row]
+    along = next((variable for variable in reduction.variables[-1:] if offset[variable] == 1), None)
+    if rows == 1 or along is None or not 0 < step <= (window := loop.extent_of(along)):
+        return None
+    start = offset.substitute({along: Linear()}) + ((rows - 1) * step + window)
+    return Plan(start, Linear.of(along) * -(-rows * step // window))
 
 
 def scattered_accesses(reduction: loop.Reduce) -> list[loop.Access]:
