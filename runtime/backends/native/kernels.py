@@ -169,6 +169,7 @@ class _Printer(Lockstep):
         if 0 in op.extents:
             return state
         if axis == len(op.extents):
+            self._prefetch_rows(op)
             return body(state)
 
         def trip(points: int, base: Value, state: State) -> State:
@@ -283,6 +284,13 @@ class _Printer(Lockstep):
                 position = b.op("lshr", self._at_bases(plan.position), plan.shift)
                 position = b.op("add", self._at_bases(plan.start), position)
                 self._fetch(load, position, prefetch.Level.SECOND)
+
+    def _prefetch_rows(self, op: loop.Loop) -> None:
+        for load, distance in prefetch.next_rows(op):
+            if load.buffer not in self._scratch:
+                points = sum(piece.active for piece in self._pieces[op.variables[-1]])
+                for at in prefetch.lines(load, distance, points):
+                    self._fetch(load, self._at_bases(load.offset + at), prefetch.Level.SECOND)
 
     def _prefetch_lanes(self, op: loop.Access) -> None:
         """Fetch the last row of this tile, which ends in the line that no tile has met yet."""

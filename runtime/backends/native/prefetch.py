@@ -1,4 +1,4 @@
-"""What a register tile should fetch ahead. A prefetch cannot fault, so it may run past the end."""
+"""What a kernel should fetch ahead. A prefetch cannot fault, so it may run past the end."""
 
 from collections.abc import Iterator
 from enum import IntEnum
@@ -54,6 +54,11 @@ def _item_bytes(access: loop.Access) -> int:
     return spec_of(access.buffer.type).dtype.bits // 8
 
 
+def lines(access: loop.Access, start: int, count: int) -> range:
+    """One element of each cache line, among `count` from `start` on."""
+    return range(start, start + count, _LINE_BYTES // _item_bytes(access))
+
+
 def next_lines(load: loop.Load, reduction: loop.Reduce) -> Iterator[int]:
     """How far ahead of `load` lie the lines of a panel that is too long for the first-level cache."""
     kernel = tile_of(reduction)
@@ -64,7 +69,7 @@ def next_lines(load: loop.Load, reduction: loop.Reduce) -> Iterator[int]:
     is_long = prod(reduction.extents) * kernel.lanes * size > _FIRST_LEVEL_BYTES
     if offset[kernel.variables[-1]] == 1 and is_shared and is_long:
         start = _STEPS_AHEAD * offset[reduction.variables[-1]]
-        yield from range(start, start + kernel.lanes, _LINE_BYTES // size)
+        yield from lines(load, start, kernel.lanes)
 
 
 def next_tile(load: loop.Load) -> Plan | None:
@@ -107,6 +112,37 @@ def _next_windows(load: loop.Load, row: SSAValue, rows: int) -> Plan | None:
         return None
     start = offset.substitute({along: Linear()}) + ((rows - 1) * step + window)
     return Plan(start, Linear.of(along) * -(-rows * step // window))
+
+
+def next_rows(op: loop.Loop) -> Iterator[tuple[loop.Access, int]]:
+    """The loads of `op` that pass over a row for the second time, each with how far off the next is.
+
+    Memory would stand idle during that pass, and the first pass over the next row wait for it.
+    """
+    rows = op.parent_op()
+    if op.lanes == 1 or not isinstance(rows, loop.Parallel) or prod(rows.steps) > 1:
+        return
+    earlier = [
+        _row_of(load, other)
+        for other in rows.body.ops
+        if isinstance(other, loop.Loop) and other.is_before_in_block(op)
+        for load in _passes(other)
+    ]
+    for load in _passes(op):
+        distance = next((load.offset[v] for v in rows.variables[::-1] if load.offset[v]), 0)
+        is_short = prod(op.extents) * _item_bytes(load) <= _SECOND_LEVEL_BYTES // 4
+        if distance and is_short and earlier.count(_row_of(load, op)) == 1:
+            yield load, distance
+
+
+def _passes(op: loop.Loop) -> list[loop.Load]:
+    """The loads with which `op` walks along a large buffer."""
+    loads = [inner for inner in op.body.ops if isinstance(inner, loop.Load) and _is_large(inner)]
+    return [load for load in loads if any(load.offset[v] == 1 for v in op.variables[-1:])]
+
+
+def _row_of(load: loop.Load, op: loop.Loop) -> tuple[SSAValue, Linear]:
+    return load.buffer, load.offset.substitute(dict.fromkeys(op.variables, Linear()))
 
 
 def scattered_accesses(reduction: loop.Reduce) -> list[loop.Access]:
