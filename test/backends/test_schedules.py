@@ -43,6 +43,7 @@ CASES = {
     "columns times rows": (lambda a, b: a.T @ b, None, [(520, 259), (520, 270)]),
     "transpose": (lambda a: a.T * 2, None, [(301, 259)]),
     "softmax": (lambda a: ops.softmax(a), softmax, [(301, 133)]),
+    "softmax beyond the cache": (lambda a: ops.softmax(a), softmax, [(3, 101, 533)]),
     "waves": (
         lambda a, b: ops.sin(a) * ops.exp(b),
         lambda a, b: np.sin(a) * np.exp(b),
@@ -130,6 +131,14 @@ def test_scores_under_a_mask_are_needed_only_where_it_keeps_one(keeps, vectors):
     module = scheduled(attention, arrays, vectors)
     assert any(mask_of(op) for op in module.walk() if isinstance(op, loop.Reduce))
     assert_close(native.load(module, vectors)(arrays), [expected.astype(np.float32)])
+
+
+@pytest.mark.parametrize("vectors", [Vectors(128, 16), Vectors(256, 16)], ids=["plain", "fused"])
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_a_wave_is_within_4_ulp_beside_each_zero_and_crest(name, vectors):
+    x, wave = np.float32(np.arange(-700_000, 700_000) * (np.pi / 2)), getattr(ops, name)
+    (actual,) = native.load(scheduled(lambda x: wave(x), [x], vectors), vectors)([x])
+    np.testing.assert_array_max_ulp(actual, np.float32(getattr(np, name)(np.float64(x))), 4)
 
 
 def test_one_exponential_among_many_that_vanish():

@@ -66,7 +66,8 @@ def i64(number: int) -> Value:
 class Builder:
     """The body of one function. Python numbers take the type of the Value beside them."""
 
-    def __init__(self, declarations: dict[str, str]) -> None:
+    def __init__(self, declarations: dict[str, str], has_fma: bool = False) -> None:
+        self.has_fma = has_fma
         self.lines = ["entry:"]
         self.label = "entry"
         self._declarations = declarations

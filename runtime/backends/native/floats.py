@@ -18,6 +18,8 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 # The same for pi in float64. The sine of the float that is nearest to pi is what that lacks.
 _PI_HIGH = math.floor(math.pi * 2**28) / 2**28
 _PI_LOW = math.pi - _PI_HIGH + math.sin(math.pi)
+# Each is the float32 that is nearest to what those before it lack of pi.
+_PI_PARTS = (3.1415927, -8.742278e-08, -3.430249e-15)
 
 # Chebyshev interpolants: of erf(x) / x - 1 in x^2 up to 1, and of ln erfc(x) in x - 1 up to 4.
 _ERF_NEAR = (
@@ -105,9 +107,10 @@ def exp(b: Builder, x: Value) -> Value:
 def _scaled(b: Builder, n: Value, rest: Value) -> Value:
     """2^n (1 + rest)."""
     # Scaling in two steps reaches both the subnormal numbers and infinity.
-    half = b.op("ashr", n, 1)
-    scale = _power_of_two(b, half)
-    return b.op("fmul", _fma(b, rest, scale, scale), _power_of_two(b, b.op("sub", n, half)))
+    both = b.op("add", n, 2 * 127)
+    half = b.op("lshr", both, 1)
+    first, second = (_float(b, b.op("shl", e, 23)) for e in (half, b.op("sub", both, half)))
+    return b.op("fmul", _fma(b, rest, first, first), second)
 
 
 def tanh(b: Builder, x: Value) -> Value:
@@ -192,25 +195,33 @@ def power(b: Builder, x: Value, y: Value) -> Value:
     )
 
 
-def _wave(b: Builder, x: Value, function: str) -> Value:
-    def reduced() -> Value:
-        """With x = n pi + r, or half a turn more for the cosine, this is sin r or its negative."""
-        is_cosine = function == "cos"
-        shifted = b.op("fadd", _fma(b, _wide(b, x), 1 / math.pi, 0.5 * is_cosine), 1.5 * 2**52)
-        turns = b.op("fsub", b.op("fsub", shifted, 1.5 * 2**52), 0.5 * is_cosine)
-        r = _fma(b, turns, -_PI_LOW, _fma(b, turns, -_PI_HIGH, _wide(b, x)))
-        r = b.convert("fptrunc", r, "float")
-        square = b.op("fmul", r, r)
-        series = _polynomial(
-            b, square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 7)]
-        )
-        sine = b.intrinsic("copysign", _fma(b, b.op("fmul", r, square), series, r), r)
-        parity = b.op("shl", b.convert("trunc", b.convert("bitcast", shifted, "i64"), "i32"), 31)
-        result = _float(b, b.op("xor", _bits(b, sine), parity))
-        return result if is_cosine else b.select(b.op("fcmp oeq", x, 0), x, result)
+def _half_turns(b: Builder, x: Value, shift: float) -> tuple[Value, Value]:
+    """Bits that end in those of n, and r, where x = (n - shift) pi + r.
 
+    Most of x cancels, so the products must not be rounded: they are fused, or else in float64.
+    """
+    scaled = _fma(b, x, 1 / math.pi, shift) if shift else b.op("fmul", x, 1 / math.pi)
+    shifted = b.op("fadd", scaled, _ROUNDER)
+    turns = b.op("fsub", b.op("fsub", shifted, _ROUNDER), shift)
+    if b.has_fma:
+        for part in _PI_PARTS:
+            x = b.intrinsic("fma", turns, -part, x)
+        return _bits(b, shifted), x
+    turns = _wide(b, turns)
+    r = _fma(b, turns, -_PI_LOW, _fma(b, turns, -_PI_HIGH, _wide(b, x)))
+    return _bits(b, shifted), b.convert("fptrunc", r, "float")
+
+
+def _wave(b: Builder, x: Value, function: str) -> Value:
+    """With x = n pi + r, or half a turn less for the cosine, this is sin r or its negative."""
+    is_cosine = function == "cos"
+    n, r = _half_turns(b, x, 0.5 * is_cosine)
+    square = b.op("fmul", r, r)
+    series = _polynomial(b, square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 7)])
+    sine = _fma(b, b.op("fmul", r, square), series, r)
+    signed = _float(b, b.op("xor", _bits(b, sine), b.op("shl", n, 31)))
+    inline = signed if is_cosine else b.select(b.op("fcmp oeq", x, 0), x, signed)
     is_huge = b.op("fcmp ugt", b.intrinsic("fabs", x), 2.0**20)
-    inline = reduced()
     return b.choose(
         b.any(is_huge), lambda: b.select(is_huge, b.each_lane(function, x), inline), lambda: inline
     )

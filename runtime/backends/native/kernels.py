@@ -12,7 +12,7 @@ from msir.dialects import loop
 from msir.dialects.loop.effects import is_scratch
 from msir.dialects.loop.linear import Linear, flat_index
 from msir.runtime.backends.native import arithmetic, floats, prefetch
-from msir.runtime.backends.native.builder import Value, constant, i64
+from msir.runtime.backends.native.builder import Builder, Value, constant, i64
 from msir.runtime.backends.native.lockstep import Lockstep, Piece, Point
 from msir.runtime.backends.native.masks import Mask, mask_of
 from msir.runtime.backends.native.target import Vectors
@@ -85,7 +85,7 @@ class _Printer(Lockstep):
     def __init__(
         self, kernel: loop.Parallel, vectors: Vectors, declarations: dict[str, str]
     ) -> None:
-        super().__init__(kernel, declarations)
+        super().__init__(kernel, Builder(declarations, vectors.has_fma))
         self._kernel, self._vectors = kernel, vectors
         self._scratch: dict[SSAValue, Value] = {}
 

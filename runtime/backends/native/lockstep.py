@@ -55,8 +55,8 @@ def _run_round(at: int, count: int, longest: int) -> range:
 class Lockstep:
     """Whoever prints the loops keeps `_bases` and `_pieces` at the current points."""
 
-    def __init__(self, kernel: loop.Parallel, declarations: dict[str, str]) -> None:
-        self._b = Builder(declarations)
+    def __init__(self, kernel: loop.Parallel, builder: Builder) -> None:
+        self._b = builder
         self._pointers: dict[SSAValue, Value] = {}
         self._bases: dict[SSAValue, Value] = {}
         self._pieces: dict[SSAValue, list[Piece]] = {}

@@ -15,6 +15,11 @@ class Vectors(NamedTuple):
         """Narrow elements get no more lanes than float32, with which they often mix."""
         return self.bits // max(element_bits, 32)
 
+    @property
+    def has_fma(self) -> bool:
+        """Only SSE lacks it. A wrong guess would cost speed alone, as LLVM then calls `fmaf`."""
+        return self.bits > 128 or self.registers > 16
+
 
 class Machine(NamedTuple):
     triple: str
