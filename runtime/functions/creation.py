@@ -14,6 +14,8 @@ from msir.runtime.functions import promotion
 from msir.runtime.functions import shape as shapes
 from msir.runtime.tensor import Tensor, wrap
 
+_ALIGNED_BYTES = 1 << 14
+
 
 def as_tensor(data: Any, dtype: Any = None) -> Tensor:
     """`data` itself if it is a Tensor of the right dtype, and otherwise a new one."""
@@ -30,7 +32,7 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
         return shapes.stack(promotion.promote(*items))
     if not promotion.is_operand(data) and not isinstance(data, range):
         raise TypeError(f"cannot make a Tensor from {type(data).__name__}")
-    array = np.array(data, order="C")
+    array = np.asarray(data)
     if array.dtype.kind == "O" and isinstance(data, int) and dtype and dtype.is_inexact:
         array = np.array(float(data))
     if array.dtype.byteorder == ">":
@@ -40,7 +42,16 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
         python_floats = found is t.F64 and not isinstance(data, np.ndarray | np.generic)
         dtype = t.F32 if python_floats else found
     with np.errstate(all="ignore"):
-        return wrap(array if dtype is found else support.cast(array, dtype.numpy))
+        return wrap(_copy(array if dtype is found else support.cast(array, dtype.numpy)))
+
+
+def _copy(array: Array) -> Array:
+    """A large one starts on a cache line, or else each vector of it would be read from two."""
+    if array.nbytes < _ALIGNED_BYTES:
+        return np.array(array, order="C")
+    copy: Array = np.ndarray(array.shape, array.dtype, support.aligned_bytes(array.nbytes))
+    copy[...] = array
+    return copy
 
 
 def _holds_tensors(items: tuple[Any, ...] | list[Any]) -> bool:

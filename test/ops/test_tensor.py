@@ -35,6 +35,16 @@ def test_no_other_array_shares_the_contents():
     assert x.tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("dtype", [None, ms.float16, ms.bfloat16, ms.int8])
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::-1, 1::2], np.s_[:2, :3]])
+def test_a_tensor_of_any_size_copies_its_source(view, dtype):
+    source = (np.arange(301 * 203, dtype=np.float32).reshape(301, 203) % 97).T[view]
+    expected = source.tolist()
+    tensor = ms.Tensor(source, dtype)
+    source[...] = -1
+    assert (tensor + 0).asnumpy().tolist() == expected
+
+
 def test_an_initializer_fills_a_shape():
     x = ms.Tensor(shape=(1, 2), dtype=ms.float16, init=Constant(3)).init_data()
     assert_close(x, np.full((1, 2), 3, np.float16), 0)
