@@ -30,6 +30,7 @@ from msir.runtime.backends.native.kernels import vector_lanes
 from msir.runtime.backends.native.target import Vectors
 
 _MOST_ROWS = 12
+_MOST_PIECES = 8
 _ACCUMULATORS_TO_HIDE_LATENCY = 10
 _STRIDED_ELEMENT = 1.5
 _SCATTERED_ELEMENT = 6
@@ -138,7 +139,7 @@ class _Options:
             if v is not across and not all(load[v] for load in vectors)
         ]
         depth = sum(points(v for v in self.reduction.variables if load[v]) for load in vectors)
-        for pieces in range(min(self.registers // 8, ceil(extent / self.width)), 0, -1):
+        for pieces in range(min(self._most_pieces(rows), ceil(extent / self.width)), 0, -1):
             lanes = pieces * self.width
             packed = [n for n in range(len(self.loads)) if self._wants_packing(n, across, pieces)]
             is_spilling = rows and depth * lanes * self.item_bytes > 2.5 * _CACHED_BYTES
@@ -150,6 +151,13 @@ class _Options:
                 )
                 cost += packing + self._epilogue_cycles(across, unroll)
                 yield Tiling(cost, across, min(lanes, extent), unroll, packed)
+
+    def _most_pieces(self, rows: Sequence[SSAValue]) -> int:
+        """How many vectors wide a tile may be. Few rows leave registers to hide latency with."""
+        tallest = max(map(extent_of, rows), default=1)
+        fitting = (self.registers - 2) // (tallest + 1) if rows else self.registers // 2
+        wanted = min(ceil(_ACCUMULATORS_TO_HIDE_LATENCY / tallest), _MOST_PIECES)
+        return max(self.registers // 8, min(fitting, wanted))
 
     def _epilogue_cycles(self, across: SSAValue, unroll: dict[SSAValue, int]) -> float:
         """What it costs that the lanes of the accesses after the reduction lie apart."""
