@@ -102,6 +102,8 @@ def _trips(extent: int, step: int) -> list[tuple[int, int]]:
 class _Options:
     def __init__(self, kernel: loop.Parallel, vectors: Vectors) -> None:
         self.kernel, self.reduction, self.registers = kernel, _reduction(kernel), vectors.registers
+        # One register holds a row's element, and without FMA another holds its product.
+        self.free_registers = vectors.registers - (1 if vectors.has_fma else 2)
         self.width = vector_lanes(kernel, vectors)
         self.loads = [load.offset for load in loop.accesses(self.reduction)]
         self.steady = [is_steady(load.buffer, kernel) for load in loop.accesses(self.reduction)]
@@ -144,7 +146,7 @@ class _Options:
             packed = [n for n in range(len(self.loads)) if self._wants_packing(n, across, pieces)]
             is_spilling = rows and depth * lanes * self.item_bytes > 2.5 * _CACHED_BYTES
             packing = sum(self._packing_cycles(n, across) for n in packed)
-            most = min((self.registers - pieces - 2) // pieces, _MOST_ROWS)
+            most = self._most_rows(pieces)
             for unroll in [{row: _balanced(extent_of(row), most)} for row in rows[::-1]] or [{}]:
                 cost = self._cycles(across, pieces, unroll) * (
                     _UNCACHED_PANEL if is_spilling else 1
@@ -152,12 +154,16 @@ class _Options:
                 cost += packing + self._epilogue_cycles(across, unroll)
                 yield Tiling(cost, across, min(lanes, extent), unroll, packed)
 
+    def _most_rows(self, pieces: int) -> int:
+        return min((self.free_registers - pieces) // pieces, _MOST_ROWS)
+
     def _most_pieces(self, rows: Sequence[SSAValue]) -> int:
-        """How many vectors wide a tile may be. Few rows leave registers to hide latency with."""
-        tallest = max(map(extent_of, rows), default=1)
-        fitting = (self.registers - 2) // (tallest + 1) if rows else self.registers // 2
-        wanted = min(ceil(_ACCUMULATORS_TO_HIDE_LATENCY / tallest), _MOST_PIECES)
-        return max(self.registers // 8, min(fitting, wanted))
+        """How many vectors wide a tile may be. A short one needs more of them to hide latency."""
+        usual = self.registers // 8
+        height = max((_balanced(extent_of(row), self._most_rows(usual)) for row in rows), default=1)
+        fitting = self.free_registers // (height + 1) if rows else self.free_registers
+        wanted = ceil(_ACCUMULATORS_TO_HIDE_LATENCY / height)
+        return max(usual, min(fitting, wanted, _MOST_PIECES))
 
     def _epilogue_cycles(self, across: SSAValue, unroll: dict[SSAValue, int]) -> float:
         """What it costs that the lanes of the accesses after the reduction lie apart."""
