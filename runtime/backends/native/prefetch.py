@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import takewhile
 from math import prod
 from typing import NamedTuple
 
@@ -119,20 +120,29 @@ def next_rows(op: loop.Loop) -> Iterator[tuple[loop.Access, int]]:
 
     Memory would stand idle during that pass, and the first pass over the next row wait for it.
     """
-    rows = op.parent_op()
+    whole = _whole(op)
+    rows = whole.parent_op()
     if op.lanes == 1 or not isinstance(rows, loop.Parallel) or prod(rows.steps) > 1:
         return
     earlier = [
-        _row_of(load, other)
-        for other in rows.body.ops
-        if isinstance(other, loop.Loop) and other.is_before_in_block(op)
-        for load in _passes(other)
+        _stretch_of(load, inner)
+        for other in takewhile(lambda other: other is not whole, rows.body.ops)
+        for inner in other.walk()
+        if isinstance(inner, loop.Loop) and _whole(inner) is other
+        for load in _passes(inner)
     ]
     for load in _passes(op):
         distance = next((load.offset[v] for v in rows.variables[::-1] if load.offset[v]), 0)
-        is_short = prod(op.extents) * _item_bytes(load) <= _SECOND_LEVEL_BYTES // 4
-        if distance and is_short and earlier.count(_row_of(load, op)) == 1:
+        row, points = _stretch_of(load, op)
+        is_short = len(points) * _item_bytes(load) <= _SECOND_LEVEL_BYTES // 4
+        visits = sum(row == other and points.start in passed for other, passed in earlier)
+        if distance and is_short and visits == 1:
             yield load, distance
+
+
+def _whole(op: loop.Loop) -> loop.Loop:
+    """The outermost of the reductions that `op` may be a run of, since long sums are split."""
+    return [op, *takewhile(lambda outer: isinstance(outer, loop.Reduce), op.enclosing())][-1]
 
 
 def _passes(op: loop.Loop) -> list[loop.Load]:
@@ -141,8 +151,14 @@ def _passes(op: loop.Loop) -> list[loop.Load]:
     return [load for load in loads if any(load.offset[v] == 1 for v in op.variables[-1:])]
 
 
-def _row_of(load: loop.Load, op: loop.Loop) -> tuple[SSAValue, Linear]:
-    return load.buffer, load.offset.substitute(dict.fromkeys(op.variables, Linear()))
+def _stretch_of(load: loop.Load, op: loop.Loop) -> tuple[tuple[SSAValue, Linear], range]:
+    """The row that `load` walks along, and which points of it."""
+    along = [
+        v for inner in _whole(op).walk() if isinstance(inner, loop.Loop) for v in inner.variables
+    ]
+    start = load.offset.substitute(dict.fromkeys(along, Linear()))
+    length = loop.points(v for v in along if load.offset[v])
+    return (load.buffer, Linear(start.terms)), range(start.constant, start.constant + length)
 
 
 def scattered_accesses(reduction: loop.Reduce) -> list[loop.Access]:
