@@ -79,6 +79,21 @@ def test_each_targets_schedule_compiles_for_it_and_is_right_here(case, machine):
     assert object_code(native.to_llvm(module, machine.vectors), machine).startswith(b"\x7fELF")
 
 
+@pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.cpu)
+@pytest.mark.parametrize("shape", [(10**7,), (250_019,), (3, 16_001)])
+def test_a_long_sum_is_as_accurate_as_numpys(shape, machine):
+    """Equal terms all round the same way, so they drift the most."""
+    x = np.empty(shape, np.float32)
+    run = native.load(scheduled(lambda x: x.sum(-1), [x], machine.vectors), machine.vectors)
+    ours, numpys = [], []
+    for term in np.linspace(0.1, 0.9, 13, dtype=np.float32):
+        x.fill(term)
+        exact = float(term) * shape[-1]
+        ours.append(np.abs(np.float64(run([x])[0]) / exact - 1).max())
+        numpys.append(np.abs(np.float64(x.sum(-1)) / exact - 1).max())
+    assert max(ours) <= max(numpys) + np.finfo(np.float32).eps
+
+
 @pytest.mark.parametrize("bits", [128, 512])
 @pytest.mark.parametrize("rows", [2, 7, 12])
 def test_a_tile_whose_rows_lie_side_by_side_in_memory(rows, bits):
