@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msir.runtime import backends
+from msir.lowering.driver import backends
 from msir.runtime.state import GRAPH_MODE, PYNATIVE_MODE, settings
 
 __all__ = [

@@ -21,8 +21,11 @@ import msir as ms
 from msir import nn
 from msir.dialects.dtypes import spec_of
 from msir.dialects.signature import entry_function
-from msir.runtime.backends.arena import lifetimes
-from msir.runtime.backends.native import image, linker, target
+from msir.lowering.loop_passes.arena import lifetimes
+from msir.lowering.targets import target
+from msir.lowering.targets.llvm import image
+from msir.runtime.execution import linker
+from msir.runtime.execution.machine import host
 from msir.tools import alias
 
 TINY = """
@@ -39,7 +42,7 @@ print(time.perf_counter() - start)
 
 def fma_chains():
     """A function that keeps all threads on FMAs that touch no memory, and its count of FLOP."""
-    lanes, chains, trips = target.host().vectors.lanes(32), 12, 20_000_000
+    lanes, chains, trips = target.host_vectors().lanes(32), 12, 20_000_000
     vector, fma = f"<{lanes} x float>", f"@llvm.fmuladd.v{lanes}f32"
     lines = [
         f"declare {vector} {fma}({vector}, {vector}, {vector})",
@@ -64,7 +67,7 @@ def fma_chains():
         "ret void",
         "}",
     ]
-    code = linker.object_code("\n".join(lines), target.host())
+    code = linker.object_code("\n".join(lines), host())
     jit = binding.create_lljit_compiler()
     library = (
         binding.JITLibraryBuilder().add_object_img(code).export_symbol("peak").link(jit, "peak")

@@ -10,9 +10,8 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import located
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.ge.extents import is_known
-from msir.runtime import dispatch
-from msir.runtime.graph import Graph, building, current_graph
-from msir.runtime.tensor import Tensor, contents, wrap
+from msir.runtime.tensor import Tensor, contents, dispatch, wrap
+from msir.runtime.tensor.graph import Graph, building, current_graph
 
 Rewrite = Callable[[ge.Node], Sequence[Tensor] | Tensor | None]
 """From a node of Tensors to what replaces its results, or None to leave it."""

@@ -10,10 +10,9 @@ import numpy as np
 
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import BOOL, F64, I64, DType
-from msir.runtime import control
 from msir.runtime.functions import arithmetic
-from msir.runtime.graph import not_constant
-from msir.runtime.tensor import Tensor, is_constant, wrap
+from msir.runtime.tensor import Tensor, control, is_constant, wrap
+from msir.runtime.tensor.graph import not_constant
 
 DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64}
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from msir.runtime.functions.creation import as_tensor
-from msir.runtime.graph import current_graph
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, overwrite
+from msir.runtime.tensor.graph import current_graph
 
 UNNAMED = "Parameter"
 

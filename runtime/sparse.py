@@ -7,11 +7,10 @@ from typing import Any, Self
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
-from msir.runtime import control
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import creation, promotion
 from msir.runtime.functions.shape import concat, stack
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, control
+from msir.runtime.tensor.dispatch import apply
 
 
 class SparseTensor:

@@ -6,7 +6,7 @@ import sys
 import pytest
 from harness import ROOT
 
-from msir.runtime.backends import NAMES
+from msir.lowering.driver.backends import NAMES
 from msir.runtime.state import settings
 from msir.tools import alias
 

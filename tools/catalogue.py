@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from msir.lowering.passes import PASSES
+from msir.lowering.driver.passes import PASSES
 
 
 def describe_passes() -> Iterator[str]:

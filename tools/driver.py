@@ -16,9 +16,9 @@ from msir.dialects import plugins
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, spec_of_array
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.dialects.text import parse, to_text
-from msir.lowering import passes
-from msir.lowering.frontend.conversion import compiling
-from msir.runtime import backends, support
+from msir.lowering.compiling import compiling
+from msir.lowering.driver import backends, passes
+from msir.runtime import support
 from msir.tools import expectations, files, inputs, terminal
 from msir.tools.pass_manager import IRPrinter, PassManager
 from msir.tools.reporting import report
@@ -210,11 +210,11 @@ class _Driver:
             case "onnx":
                 return bytes(msir.onnx.write_module(module, self._weights(source)))
             case "numpy":
-                from msir.runtime.backends.numpy import to_python
+                from msir.lowering.targets.numpy import to_python
 
                 text = to_python(module)
             case "llvm":
-                from msir.runtime.backends.native import to_llvm
+                from msir.lowering.targets.llvm import to_llvm
 
                 text = to_llvm(module)
             case "dot":

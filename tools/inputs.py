@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects.diagnostics import unknown_name
 from msir.dialects.dtypes import Array, Spec
-from msir.lowering.frontend.conversion import Program, parse_argument
+from msir.lowering.python.conversion import Program, parse_argument
 from msir.runtime.cell import CellBase
 from msir.runtime.tensor import Tensor
 from msir.tools import alias, decoding, files

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from msir.dialects import plugins
-from msir.runtime import backends
+from msir.lowering.driver import backends
 from msir.runtime.state import settings
 from msir.tools import alias
 from msir.tools.decoding import python_text

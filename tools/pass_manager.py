@@ -15,8 +15,8 @@ from msir.dialects import pyfront
 from msir.dialects.diagnostics import hint, is_refusal, where_raised
 from msir.dialects.text import new_context, to_text
 from msir.dialects.verifier import InvalidIR, verify
-from msir.lowering import passes
-from msir.lowering.frontend.conversion import compiling
+from msir.lowering.compiling import compiling
+from msir.lowering.driver import passes
 from msir.tools import terminal
 
 _DIAGNOSES = (TypeError, ValueError, IndexError, NotImplementedError, OverflowError, MemoryError)

@@ -16,11 +16,11 @@ from msir.dialects.diagnostics import hint
 from msir.dialects.dtypes import Array, spec_of_array, tensor_type
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.dialects.text import to_text
-from msir.lowering import passes
-from msir.lowering.frontend.conversion import ConvertPyfrontToGe
+from msir.lowering.driver import backends, passes
 from msir.lowering.ge_passes.differentiate import Differentiate
+from msir.lowering.python.conversion import ConvertPyfrontToGe
 from msir.lowering.to_loop.conversion import ConvertGeToLoop, is_on_tensors
-from msir.runtime import backends
+from msir.runtime.execution.workers import Executable
 from msir.tools import files, terminal, trials
 from msir.tools.inputs import Source
 
@@ -134,7 +134,7 @@ class SemanticsChecker:
         if self._tolerance is None:
             self._tolerance = trials.tolerance_for(lowered)
 
-    def _change(self, run: backends.Executable, lowered: ModuleOp, trial: Trial) -> str | None:
+    def _change(self, run: Executable, lowered: ModuleOp, trial: Trial) -> str | None:
         slots = signature_of(entry_function(lowered)).arguments
         try:
             files.arguments_for(slots, trial.inputs, trial.weights)

@@ -17,7 +17,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import UNKNOWN_EXTENT, spec_of
 from msir.dialects.text import to_text
 from msir.dialects.verifier import InvalidIR, verify
-from msir.runtime.graph import Graph
+from msir.runtime.tensor.graph import Graph
 
 Edit = Callable[[Operation], None]
 StandIn = Callable[[SSAValue, Operation], SSAValue | None]

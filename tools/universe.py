@@ -6,7 +6,7 @@ from typing import TypeVar
 from xdsl.universe import Universe
 
 from msir.dialects import ge, loop, pyfront
-from msir.lowering.passes import PASSES
+from msir.lowering.driver.passes import PASSES
 
 Part = TypeVar("Part")
 

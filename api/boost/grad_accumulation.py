@@ -7,7 +7,7 @@ from msir.common import Parameter, Tensor, int32
 from msir.common._source import unless
 from msir.nn.cell import Cell
 from msir.ops.composite._mapping import HyperMap
-from msir.runtime.graph import call
+from msir.runtime.tensor.graph import call
 
 __all__ = ["GradientAccumulation", "gradient_accumulation_op", "gradient_clear_op"]
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from msir.common._recording import Recording, matched, refilled, tensors_in
 from msir.common._transform import Transform
-from msir.runtime.graph import current_graph
 from msir.runtime.parameter import Parameter
+from msir.runtime.tensor.graph import current_graph
 
 __all__ = ["get_grad", "grad", "jvp", "value_and_grad", "vjp"]
 

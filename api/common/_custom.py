@@ -7,13 +7,12 @@ from typing import Any
 from msir.common._recording import map_tensors, matched, refilled, tensors_in
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.lowering.frontend.machine import Machine
-from msir.runtime import backprop, control, tape
-from msir.runtime.dispatch import apply_all
+from msir.lowering.python.machine import Machine
 from msir.runtime.functions.creation import zeros_like
-from msir.runtime.graph import Graph, call, current_graph
 from msir.runtime.state import Versioned
-from msir.runtime.tensor import Tensor, contents, wrap
+from msir.runtime.tensor import Tensor, backprop, contents, control, tape, wrap
+from msir.runtime.tensor.dispatch import apply_all
+from msir.runtime.tensor.graph import Graph, call, current_graph
 
 __all__ = ["custom_vjp"]
 

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from msir.dialects import ge
-from msir.runtime import tape
-from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions.creation import as_tensor, ones_like, zeros, zeros_like
 from msir.runtime.functions.promotion import weak_dtype
-from msir.runtime.graph import call, current_graph
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor, contents, overwrite
+from msir.runtime.tensor import Tensor, contents, overwrite, tape
+from msir.runtime.tensor.dispatch import apply, apply_all
+from msir.runtime.tensor.graph import call, current_graph
 
 
 def tensors_in(value: Any) -> list[Tensor]:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from msir.lowering.frontend.calls import Evaluator, bind
-from msir.lowering.frontend.evaluator import run_function
-from msir.runtime.graph import current_graph
+from msir.lowering.python.calls import Evaluator, bind
+from msir.lowering.python.evaluator import run_function
 from msir.runtime.tensor import Tensor, contents, wrap
+from msir.runtime.tensor.graph import current_graph
 
 
 def _as_source(function: Any, *args: Any) -> Any:

@@ -4,9 +4,9 @@ from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 from msir.common.api import CompiledFunction
-from msir.lowering.jit import Cache, Options
-from msir.runtime.graph import current_graph
+from msir.lowering.driver.jit import Cache, Options
 from msir.runtime.state import GRAPH_MODE, Versioned, settings
+from msir.runtime.tensor.graph import current_graph
 
 
 class Transform(Versioned):

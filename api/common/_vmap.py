@@ -11,13 +11,12 @@ from msir.common._source import for_each
 from msir.common._transform import Transform
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.runtime import control
 from msir.runtime.cell import CellBase
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import creation, indexing
 from msir.runtime.functions.shape import stack
-from msir.runtime.graph import call, current_graph
-from msir.runtime.tensor import Tensor, contents, overwrite
+from msir.runtime.tensor import Tensor, contents, control, overwrite
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.graph import call, current_graph
 
 __all__ = ["jacfwd", "jacrev", "vmap"]
 

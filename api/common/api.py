@@ -10,14 +10,14 @@ from typing import Any, TypeVar, cast
 from xdsl.passes import ModulePass
 
 from msir import context
-from msir.lowering.frontend.arguments import MutableBool, MutableFloat, MutableInt
-from msir.lowering.frontend.shortcut import Shortcut
-from msir.lowering.jit import Cache, Lowered, Options
-from msir.lowering.passes import parse_passes
-from msir.runtime import graph
+from msir.lowering.driver.jit import Cache, Options
+from msir.lowering.driver.passes import parse_passes
+from msir.lowering.driver.shortcut import Shortcut
+from msir.lowering.python.arguments import MutableBool, MutableFloat, MutableInt
+from msir.lowering.report.stages import Lowered
 from msir.runtime.cell import CellBase
 from msir.runtime.number import Number
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, graph
 
 __all__ = ["JitConfig", "jit", "jit_class", "ms_class", "ms_function", "mutable"]
 
@@ -78,7 +78,9 @@ class CompiledFunction:
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """The function's `.pyfront`, `.ge`, `.loop`, `.numpy` and `.llvm` for these arguments."""
-        return self._cache.lower(self._function, args, kwargs)
+        return Lowered(
+            self._cache.program(self._function, args, kwargs), self._cache.options.passes
+        )
 
     def explain(self) -> str:
         """Why each compilation happened, a line for each."""

@@ -13,11 +13,10 @@ from msir.dialects import signature
 from msir.dialects.diagnostics import located, refusal
 from msir.dialects.dtypes import U64, Array, Spec, tensor_type
 from msir.lowering.rewriting import operators, replace, result_specs, tensor_of, value_of
-from msir.runtime import dispatch, rules
 from msir.runtime.functions import random
-from msir.runtime.graph import Contents, Graph, building
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, dispatch, rules
+from msir.runtime.tensor.graph import Contents, Graph, building
 
 Supplier = Callable[[], Array]
 Streams = dict[tuple[int, int], np.random.Generator]

@@ -12,7 +12,7 @@ from msir.dialects.ge.extents import compatible, is_known, joined, listed
 from msir.ge._operator import Slot
 from msir.ge._plan import Step
 from msir.ge._staging import Stage
-from msir.runtime.graph import new_block
+from msir.runtime.tensor.graph import new_block
 
 Values = Sequence[SSAValue]
 RunSubgraph = Callable[[Slot, Values], Values]

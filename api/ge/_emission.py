@@ -22,7 +22,7 @@ from msir.ge._operator import Slot
 from msir.ge._plan import Edge, Plan, Step
 from msir.ge._staging import Stage
 from msir.lowering.ge_passes.insert_casts import with_casts
-from msir.runtime.graph import new_block
+from msir.runtime.tensor.graph import new_block
 
 _X, _Y = Slot("x"), Slot("y")
 

@@ -23,11 +23,10 @@ from msir.dialects.ge.operator import WITH_SUBGRAPHS
 from msir.dialects.ge.prototype import REQUIRED, Port
 from msir.ge._errors import GraphError
 from msir.lowering.ge_passes.decompose import without_meaning
-from msir.runtime import dispatch, rules
 from msir.runtime.functions.creation import as_tensor
-from msir.runtime.graph import Contents, Graph, building, new_block
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor, dispatch, rules, wrap
+from msir.runtime.tensor.graph import Contents, Graph, building, new_block
 
 FilePath = str | os.PathLike[str]
 

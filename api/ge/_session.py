@@ -19,12 +19,11 @@ from msir.ge._graph import Graph
 from msir.ge._operator import Slot
 from msir.ge._plan import Plan, Step, plan_of
 from msir.ge._tensor import Tensor
-from msir.lowering import passes
-from msir.lowering.runnable import Runnable
-from msir.runtime import backends
-from msir.runtime.graph import building
+from msir.lowering.driver import backends, passes
+from msir.lowering.driver.runnable import Runnable
 from msir.runtime.state import settings
 from msir.runtime.tensor import wrap
+from msir.runtime.tensor.graph import building
 
 _MOST_SHAPES_KEPT = 64
 

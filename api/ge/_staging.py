@@ -11,7 +11,7 @@ from msir.dialects.ge import ranks
 from msir.dialects.ge.checks import check_formats, check_results, check_sources
 from msir.ge._errors import NotInferred
 from msir.lowering.ge_passes.known import KnownValues, depends_on_data
-from msir.runtime.graph import Graph
+from msir.runtime.tensor.graph import Graph
 
 
 class Stage(Graph):

@@ -11,10 +11,10 @@ from msir.common.api import CompiledFunction, JitConfig, jit
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType
 from msir.runtime.cell import CellBase
-from msir.runtime.graph import call, current_graph
 from msir.runtime.parameter import Parameter
 from msir.runtime.state import GRAPH_MODE, settings
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import call, current_graph
 
 __all__ = ["Cell"]
 

@@ -15,21 +15,21 @@ from msir.common.api import jit
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, spec_of_array
 from msir.dialects.signature import Slot, entry_function, signature_of
-from msir.lowering import passes
-from msir.lowering.frontend.conversion import compiling
-from msir.lowering.frontend.sketch import is_record
+from msir.lowering.compiling import compiling
+from msir.lowering.driver import passes
 from msir.lowering.ge_passes.dce import EliminateDeadCode
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.ge_passes.inline import Inline
+from msir.lowering.python.sketch import is_record
 from msir.lowering.rewriting import operators
 from msir.onnx._builder import OPSET, Builder, Value
 from msir.onnx._graphs import GraphWriter, declared, has_writer
 from msir.onnx._types import unsupported
 from msir.onnx._walk import every_node
 from msir.runtime.files import write_whole
-from msir.runtime.graph import call
 from msir.runtime.number import Number, as_scalar
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import call
 
 
 def _decompose(module: ModuleOp) -> None:

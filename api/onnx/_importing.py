@@ -17,10 +17,10 @@ from msir.dialects.verifier import verify
 from msir.nn.cell import Cell
 from msir.onnx._reading import Input, Network, Source, read
 from msir.onnx._rules import ValueNeeded
-from msir.runtime.control import check
-from msir.runtime.graph import Graph, building, current_graph, new_block
 from msir.runtime.parameter import Parameter, ParameterTuple
 from msir.runtime.tensor import Tensor, contents, wrap
+from msir.runtime.tensor.control import check
+from msir.runtime.tensor.graph import Graph, building, current_graph, new_block
 
 _LARGEST_SPECIALISED = 32
 """A larger input is data, and compiling once for each of its values would never pay."""

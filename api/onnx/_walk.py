@@ -13,8 +13,8 @@ from xdsl.dialects.builtin import NameLoc, StringAttr
 import msir.onnx._operators  # noqa: F401
 from msir.onnx._rules import RULES, Rule, known, parameter_name
 from msir.onnx._types import array_of, type_of, unsupported
-from msir.runtime.graph import current_graph
 from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor.graph import current_graph
 
 STANDARD = ("", "ai.onnx")
 

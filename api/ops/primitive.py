@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from msir.runtime import cell
-from msir.runtime.graph import current_graph
+from msir.runtime.tensor.graph import current_graph
 
 __all__ = ["Primitive", "constexpr"]
 

@@ -14,13 +14,14 @@ from msir.dialects.ge.prototype import (
 )
 from msir.dialects.text import to_text
 from msir.dialects.verifier import InvalidIR, verify
+from msir.lowering.driver.backends import load
 from msir.lowering.rewriting import value_of
 from msir.passes._matching import Match, constant, owner, producer, same, use_count
 from msir.passes._registry import parse, register, register_backend, run
 from msir.passes._rewrites import Rewrites, combine, insert, rewrite
-from msir.runtime.backends import Executable, load
-from msir.runtime.dispatch import apply, apply_all
-from msir.runtime.rules import composite, gradient
+from msir.runtime.execution.workers import Executable
+from msir.runtime.tensor.dispatch import apply, apply_all
+from msir.runtime.tensor.rules import composite, gradient
 
 __all__ = [
     "Attr",

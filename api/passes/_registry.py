@@ -10,12 +10,12 @@ from xdsl.passes import ModulePass
 
 from msir.dialects import plugins, text
 from msir.dialects.verifier import verify
-from msir.lowering import passes
-from msir.lowering.frontend.conversion import compiling
-from msir.runtime import backends
+from msir.lowering.compiling import compiling
+from msir.lowering.driver import backends, passes
+from msir.runtime.execution.workers import Executable
 
 Part = TypeVar("Part", bound=type[ModulePass] | Dialect)
-Loader = TypeVar("Loader", bound=Callable[[ModuleOp], backends.Executable])
+Loader = TypeVar("Loader", bound=Callable[[ModuleOp], Executable])
 
 
 def register(part: Part) -> Part:

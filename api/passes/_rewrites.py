@@ -16,8 +16,8 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import hint, locate
 from msir.lowering.rewriting import before, replace, tensor_of, value_of
 from msir.passes._matching import check_names, is_plain
-from msir.runtime.graph import current_graph
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import current_graph
 
 Function = Callable[..., Tensor | Sequence[Tensor] | None]
 

@@ -12,8 +12,8 @@ from msir.dialects.diagnostics import located, refusal
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.ge.extents import is_known
 from msir.lowering.rewriting import operators, result_specs, rewrite, tensor_of, value_of
-from msir.runtime import dispatch, rules
-from msir.runtime.graph import Graph
+from msir.runtime.tensor import dispatch, rules
+from msir.runtime.tensor.graph import Graph
 
 
 class Decompose(ModulePass):

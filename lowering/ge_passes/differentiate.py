@@ -31,11 +31,10 @@ from msir.lowering.rewriting import (
     terminator,
     value_of,
 )
-from msir.runtime import backprop, rules
-from msir.runtime.backprop import Gradients, or_zeros
-from msir.runtime.dispatch import apply, apply_all
-from msir.runtime.graph import Graph, building, new_block
-from msir.runtime.tensor import Tensor, contents, wrap
+from msir.runtime.tensor import Tensor, backprop, contents, rules, wrap
+from msir.runtime.tensor.backprop import Gradients, or_zeros
+from msir.runtime.tensor.dispatch import apply, apply_all
+from msir.runtime.tensor.graph import Graph, building, new_block
 
 Values = Sequence[SSAValue]
 

@@ -15,8 +15,8 @@ from msir.dialects.flags import condition_of
 from msir.dialects.ge.extents import is_known
 from msir.lowering.ge_passes.known import KnownValues, can_compute, reads_only_a_known_shape
 from msir.lowering.rewriting import before, replace, result_specs, terminator
-from msir.runtime import dispatch
-from msir.runtime.graph import Graph
+from msir.runtime.tensor import dispatch
+from msir.runtime.tensor.graph import Graph
 
 _MOST_AXES = 64
 """Of a NumPy array."""

@@ -19,7 +19,7 @@ from msir.dialects.dtypes import DType, spec_of
 from msir.dialects.verifier import verify
 from msir.lowering.rewriting import before
 from msir.runtime.functions.promotion import common_dtype
-from msir.runtime.graph import Graph
+from msir.runtime.tensor.graph import Graph
 
 _PREFERRED = (t.I32, t.I64, t.F32, t.F64, t.C64, t.C128)
 

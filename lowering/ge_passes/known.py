@@ -7,9 +7,8 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Array, spec_of
 from msir.dialects.ge.extents import is_known
 from msir.lowering.rewriting import is_pure
-from msir.runtime import dispatch, rules
-from msir.runtime.graph import building
-from msir.runtime.tensor import wrap
+from msir.runtime.tensor import dispatch, rules, wrap
+from msir.runtime.tensor.graph import building
 
 _READ_ONLY_THE_SHAPE = frozenset({"ge.Shape", "ge.Size", "ge.ZerosLike", "ge.OnesLike"})
 

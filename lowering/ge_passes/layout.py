@@ -16,8 +16,8 @@ from msir.dialects.ge.shapes import permutation, relaid
 from msir.lowering.ge_passes.cancel import CancelReshapes, transposed, untransposed
 from msir.lowering.ge_passes.peephole import POINTWISE, spec
 from msir.lowering.rewriting import before, is_concrete, operators, replace, value_of
-from msir.runtime.dispatch import evaluate
 from msir.runtime.tensor import wrap
+from msir.runtime.tensor.dispatch import evaluate
 
 _OTHER_LAYOUT = {"NCHW": "NHWC", "NHWC": "NCHW"}
 _PER_AXIS = ("strides", "dilations", "ksize")

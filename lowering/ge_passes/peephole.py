@@ -11,8 +11,8 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec, spec_of
 from msir.dialects.literals import is_splat
 from msir.lowering.rewriting import before, is_concrete, operators, replace, value_of
-from msir.runtime.dispatch import apply
 from msir.runtime.tensor import wrap
+from msir.runtime.tensor.dispatch import apply
 
 Rule = Callable[..., SSAValue | None]
 """Called by `Node.call` on SSA values, with the Spec `result`. It gives what replaces the

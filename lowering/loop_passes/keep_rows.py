@@ -9,9 +9,9 @@ from msir.dialects import loop
 from msir.dialects.loop import Linear
 from msir.dialects.loop.effects import effects_of
 from msir.dialects.loop.formulas import formulas
+from msir.lowering.loop_passes.costs import TRANSCENDENTAL
 from msir.lowering.loop_passes.restructure import inner_loops, insert_before, is_scheduled, prune
 from msir.lowering.rewriting import replace
-from msir.runtime.backends.native.costs import TRANSCENDENTAL
 
 
 class KeepRows(ModulePass):

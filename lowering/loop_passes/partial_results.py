@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type
 from msir.dialects.loop import Linear
+from msir.lowering.loop_passes.costs import work
 from msir.lowering.loop_passes.restructure import (
     inner_loops,
     insert_before,
@@ -20,7 +21,6 @@ from msir.lowering.loop_passes.restructure import (
     split,
 )
 from msir.lowering.loop_passes.tile import is_contraction
-from msir.runtime.backends.native.costs import work
 
 _MOST_POINTS = 256
 _LEAST_WORK = 1 << 18

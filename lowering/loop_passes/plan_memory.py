@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.passes import ModulePass
 
 from msir.dialects.signature import functions
-from msir.runtime.backends.arena import lifetimes, offsets_of
+from msir.lowering.loop_passes.arena import lifetimes, offsets_of
 
 
 class PlanMemory(ModulePass):

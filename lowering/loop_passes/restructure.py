@@ -11,7 +11,7 @@ from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type, spec_of
 from msir.dialects.loop import Linear
 from msir.lowering.rewriting import replace
-from msir.runtime.backends.native.target import Vectors, host
+from msir.lowering.targets.target import Vectors, host_vectors
 
 AnyLoop = TypeVar("AnyLoop", bound=loop.Loop)
 Op = TypeVar("Op", bound=Operation)
@@ -27,7 +27,7 @@ class VectorPass(ModulePass):
     @property
     def vectors(self) -> Vectors:
         found = Vectors(
-            self.bits or host().vectors.bits, self.registers or host().vectors.registers
+            self.bits or host_vectors().bits, self.registers or host_vectors().registers
         )
         if found.bits not in (128, 256, 512) or not 8 <= found.registers <= 64:
             raise ValueError(f"{self.name} needs 128, 256 or 512 bits, and 8 to 64 registers")

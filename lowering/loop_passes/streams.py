@@ -12,8 +12,8 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.loop.effects import effects_of
 from msir.dialects.signature import functions
+from msir.lowering.loop_passes.costs import work
 from msir.lowering.loop_passes.restructure import insert_before, kernel_blocks, statements_of
-from msir.runtime.backends.native.costs import work
 
 _MOST_KERNELS = 128
 """This bounds the search, and the buffers that have to live at once."""

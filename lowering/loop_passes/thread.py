@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from msir.dialects import loop
-from msir.runtime.backends.native.costs import work
+from msir.lowering.loop_passes.costs import work
 
 _ENOUGH_TRIPS = 128
 _FEWEST_TRIPS = 16

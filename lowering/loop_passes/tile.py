@@ -26,8 +26,8 @@ from msir.lowering.loop_passes.restructure import (
     reordered,
     split,
 )
-from msir.runtime.backends.native.kernels import vector_lanes
-from msir.runtime.backends.native.target import Vectors
+from msir.lowering.targets.llvm.kernels import vector_lanes
+from msir.lowering.targets.target import Vectors
 
 _MOST_ROWS = 12
 _MOST_PIECES = 8

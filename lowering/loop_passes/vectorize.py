@@ -9,8 +9,8 @@ from xdsl.ir import SSAValue
 from msir.dialects import loop
 from msir.dialects.loop.nests import extent_of, points_inside
 from msir.lowering.loop_passes.restructure import VectorPass, inner_loops, is_scheduled, reordered
-from msir.runtime.backends.native.kernels import interleaved, vector_lanes
-from msir.runtime.backends.native.target import Vectors
+from msir.lowering.targets.llvm.kernels import interleaved, vector_lanes
+from msir.lowering.targets.target import Vectors
 
 _GATHERED_LANE, _SCATTERED_LANE = 1.0, 1.5
 _HORIZONTAL_SUM = 8

@@ -101,7 +101,7 @@ def _stretches(file: str, numbers: set[int]) -> Iterator[Line]:
 
 def of_numpy(module: ModuleOp) -> list[Line]:
     """The back end heads each kernel with its location, so each is given one that numbers it."""
-    from msir.runtime.backends.numpy import to_python
+    from msir.lowering.targets.numpy import to_python
 
     module = module.clone()
     kernels = loop.kernels(module)
@@ -123,7 +123,7 @@ def of_numpy(module: ModuleOp) -> list[Line]:
 
 def of_llvm(module: ModuleOp) -> list[Line]:
     """Kernels are called in the order of the IR, and equal ones share a definition."""
-    from msir.runtime.backends.native import to_llvm
+    from msir.lowering.targets.llvm import to_llvm
 
     try:
         texts = to_llvm(module).splitlines()

@@ -18,8 +18,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from msir.dialects.signature import functions
-from msir.lowering import passes
-from msir.lowering.frontend.conversion import compiling
+from msir.lowering.compiling import compiling
+from msir.lowering.driver import passes
 from msir.lowering.report import listings, pictures, timing
 from msir.lowering.report.listings import Line, Origin
 from msir.lowering.report.recording import Change, Recording

@@ -12,9 +12,9 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
 from msir.dialects.signature import signature_of
+from msir.lowering.loop_passes.arena import lifetimes
 from msir.lowering.report.listings import Origin, origins_of
 from msir.lowering.rewriting import block_of
-from msir.runtime.backends.arena import lifetimes
 
 Tag = Callable[[Iterable[Origin]], str]
 """Gives the HTML attributes that tie an element to lines of source."""

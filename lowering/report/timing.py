@@ -12,8 +12,8 @@ from xdsl.ir import Block, Operation, Region
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.text import to_text
+from msir.lowering.driver import backends
 from msir.lowering.report.listings import Origin, origins_of
-from msir.runtime import backends
 
 _SECONDS_EACH, _MOST_RUNS = 0.02, 200
 _KERNELS = (loop.Parallel, loop.Copy, loop.Scatter, loop.Scan, loop.Sort)

@@ -11,9 +11,9 @@ from msir.dialects.loop.linear import strides_of
 from msir.lowering.ge_passes.decompose import CoreGraph
 from msir.lowering.ge_passes.peephole import made_by, spec, uniform
 from msir.lowering.rewriting import before, operators, rewrite, tensor_of
-from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.operators.indexing import SCATTERS, out_of_range
 from msir.runtime.tensor import Tensor, is_constant, wrap
+from msir.runtime.tensor.dispatch import apply, apply_all
 
 
 def check_indices(root: Operation) -> None:

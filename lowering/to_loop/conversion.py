@@ -26,7 +26,7 @@ from msir.lowering.to_loop.checks import check_indices
 from msir.lowering.to_loop.expressions import Element, Nest
 from msir.lowering.to_loop.fusion import Plan
 from msir.lowering.to_loop.nests import Buffer, best_layout, write_nest
-from msir.runtime.memory import check_fits
+from msir.runtime.execution.memory import check_fits
 from msir.runtime.operators.indexing import SCATTERS
 
 Op = TypeVar("Op", bound=Operation)

@@ -13,8 +13,8 @@ from msir.dialects.ge.shapes import Axes, normal_axes, normal_axis
 from msir.dialects.loop.linear import Linear, flat_index, strides_of
 from msir.lowering.to_loop.expressions import Expression, Index, Site, index_over, variables_of
 from msir.runtime.operators.indexing import SCATTERS
-from msir.runtime.rules import Table
 from msir.runtime.scalars import POINTWISE, REDUCTIONS
+from msir.runtime.tensor.rules import Table
 
 element = Table()
 """From `site` and `index` to the expression for that element of `result`."""

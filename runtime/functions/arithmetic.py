@@ -5,9 +5,8 @@ from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.runtime import dispatch
 from msir.runtime.functions import creation, promotion
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, dispatch
 
 Binary = Callable[[Any, Any], Tensor]
 Unary = Callable[[Any], Tensor]

@@ -5,11 +5,11 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.promotion import promote
 from msir.runtime.functions.shape import pad
 from msir.runtime.functions.windows import Pads, check_rank, overlap_add, per_channel, windows
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 # In the equations: n batch, g group, c and o the input and output channels of a group,
 # x, y and z the position, and i, j and k the offset within a window.

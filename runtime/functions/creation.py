@@ -9,10 +9,10 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Shape
-from msir.runtime import dispatch, number, support
+from msir.runtime import number, support
 from msir.runtime.functions import promotion
 from msir.runtime.functions import shape as shapes
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor, dispatch, wrap
 
 _ALIGNED_BYTES = 1 << 14
 

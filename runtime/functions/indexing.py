@@ -15,10 +15,9 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Shape
 from msir.dialects.ge.indexing import Selection
 from msir.dialects.ge.shapes import broadcast
-from msir.runtime import control, dispatch
 from msir.runtime.functions import arithmetic, creation
 from msir.runtime.functions import shape as shapes
-from msir.runtime.tensor import Tensor, is_constant, overwrite, wrap
+from msir.runtime.tensor import Tensor, control, dispatch, is_constant, overwrite, wrap
 
 _ALL = slice(None)
 

@@ -9,12 +9,12 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Shape
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import as_tensor, iota
 from msir.runtime.functions.promotion import to_float, widened
 from msir.runtime.functions.windows import Pads, windows
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 
 def _check_rank(x: Tensor, count: int) -> None:

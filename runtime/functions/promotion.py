@@ -9,9 +9,9 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType
-from msir.runtime import dispatch, number
+from msir.runtime import number
 from msir.runtime.functions import creation
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, dispatch
 
 WEAK_DTYPES: dict[type, DType] = {bool: t.BOOL, int: t.I64, float: t.F32, complex: t.C64}
 SIGNIFICAND_BITS = {t.BF16: 8, t.F16: 11, t.F32: 24, t.F64: 53}

@@ -12,9 +12,9 @@ from msir.dialects.dtypes import DType
 from msir.runtime.functions import arithmetic, creation
 from msir.runtime.functions.promotion import SIGNIFICAND_BITS
 from msir.runtime.functions.shape import unpacked
-from msir.runtime.graph import building, current_graph
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, overwrite
+from msir.runtime.tensor.graph import building, current_graph
 
 # The increment and the two multipliers of the SplitMix64 generator.
 _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB

@@ -6,10 +6,9 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.shapes import normal_axis, reduced
-from msir.runtime import dispatch
 from msir.runtime.functions import arithmetic, creation, promotion
 from msir.runtime.functions.spelling import any_spelling
-from msir.runtime.tensor import Axis, Tensor
+from msir.runtime.tensor import Axis, Tensor, dispatch
 
 
 def axes_of(x: Tensor, axis: Any) -> Shape:

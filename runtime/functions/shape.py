@@ -8,9 +8,8 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axes, normal_axis
-from msir.runtime import dispatch
 from msir.runtime.functions import creation, indexing, promotion
-from msir.runtime.tensor import Axis, Tensor
+from msir.runtime.tensor import Axis, Tensor, dispatch
 
 
 def unpacked(arguments: tuple[Any, ...]) -> Any:

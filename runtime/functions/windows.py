@@ -6,10 +6,10 @@ from typing import Any
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
 from msir.dialects.ge.shapes import same_padding
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.functions.shape import pad
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 Pads = Sequence[tuple[int, int]]
 """The cells before and after each spatial axis."""

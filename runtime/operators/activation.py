@@ -5,13 +5,13 @@ import math
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import to_float, widened
 from msir.runtime.operators.axes import total
 from msir.runtime.operators.complex_numbers import conjugate
-from msir.runtime.rules import composite, gradient
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, gradient
 
 
 @composite(ge.Relu)

@@ -5,11 +5,11 @@ from typing import Any
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.indexing import inverse, read
 from msir.runtime.functions.shape import pad
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 
 def along(vector: Tensor, axis: int, rank: int) -> Tensor:

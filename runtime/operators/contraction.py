@@ -10,11 +10,11 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec
 from msir.dialects.ge.shapes import permutation
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import other_axes, total
-from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
 
 
 def contract(equation: str, x1: Tensor, x2: Tensor) -> Tensor:

@@ -6,13 +6,13 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.convolution import Convolution, Depthwise
 from msir.dialects.ge.shapes import permutation, relaid
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.shape import pad
 from msir.runtime.operators.axes import along
 from msir.runtime.operators.contraction import accumulating, contract
-from msir.runtime.rules import composite, gradient
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, gradient
 
 # In the equations below: n batch, h and w position, g group, c input channel of a group,
 # o output channel of a group, i and j offset within a window.

@@ -9,8 +9,8 @@ from msir.dialects.ge.shapes import normal_axis
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import full, iota
 from msir.runtime.operators.axes import along, positions_along
-from msir.runtime.rules import composite
 from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor.rules import composite
 
 
 @composite(ge.Shape)

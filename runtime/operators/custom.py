@@ -1,8 +1,8 @@
 """What encloses a program's own gradient rule means outside a backward pass."""
 
 from msir.dialects import ge
-from msir.runtime.rules import composite
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.rules import composite
 
 
 @composite(ge.BackwardPass)

@@ -2,9 +2,9 @@
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Array
-from msir.runtime.dispatch import apply, apply_all
-from msir.runtime.rules import gradient, kernel
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply, apply_all
+from msir.runtime.tensor.rules import gradient, kernel
 
 
 @kernel(ge.StopGradient)

@@ -12,15 +12,15 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec
 from msir.dialects.ge.inference import channel_axis
 from msir.runtime import support
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import zeros_like
 from msir.runtime.functions.promotion import to_float, widened
 from msir.runtime.operators.axes import along, other_axes, total
 from msir.runtime.operators.complex_numbers import direction, larger, parts, precedes, smaller
-from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.scalars import FUNCTIONS, POINTWISE
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
 
 Pair = tuple[Tensor | None, Tensor | None]
 

@@ -8,8 +8,6 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Shape, Spec
 from msir.dialects.ge.shapes import Axes, normal_axis, with_extent
-from msir.runtime import control
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import full
 from msir.runtime.functions.indexing import checked
@@ -17,8 +15,9 @@ from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.shape import stack
 from msir.runtime.operators.axes import other_axes, positions_along, shifted
 from msir.runtime.operators.complex_numbers import larger, smaller
-from msir.runtime.rules import composite, kernel
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, control
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, kernel
 
 
 @composite(ge.GatherV2)

@@ -4,8 +4,8 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Array
-from msir.runtime.rules import composite, kernel
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.rules import composite, kernel
 
 
 @composite(ge.Data, ge.Identity)

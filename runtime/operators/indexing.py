@@ -8,12 +8,12 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Array, Shape, Spec
 from msir.dialects.ge.shapes import Axes, as_tuple
 from msir.runtime import support
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import full, iota, zeros_like
 from msir.runtime.functions.indexing import put, take
-from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
 
 SCATTERS: dict[type[ge.Operator], str] = {ge.TensorScatterUpdate: "set", ge.TensorScatterAdd: "add"}
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Array
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.operators.axes import along
-from msir.runtime.rules import composite, gradient, kernel
 from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, gradient, kernel
 
 
 @kernel(ge.SelectV2)

@@ -2,14 +2,13 @@
 
 from msir.dialects import ge
 from msir.dialects.ge.shapes import broadcast
-from msir.runtime import control
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import total
-from msir.runtime.rules import composite
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, control
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite
 
 
 def _check_classes(classes: Tensor, count: int) -> None:

@@ -9,14 +9,14 @@ from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.inference import channel_axis, layout_of
 from msir.dialects.ge.shapes import normal_axis, permutation
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import full
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.shape import pad
 from msir.runtime.operators.axes import along, other_axes, total
-from msir.runtime.rules import composite, gradient
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, gradient
 
 
 def _count(x: Tensor, axes: Sequence[int]) -> int:

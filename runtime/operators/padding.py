@@ -5,8 +5,8 @@ from msir.dialects.ge.padding import Padding
 from msir.dialects.ge.shapes import with_extent
 from msir.runtime.functions.shape import concat, pad
 from msir.runtime.operators.axes import sliced
-from msir.runtime.rules import composite
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.rules import composite
 
 
 @composite(ge.Pad)

@@ -8,12 +8,12 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge.inference import channel_axis
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import along
-from msir.runtime.rules import composite
 from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite
 
 _ROUNDINGS = {"Round": ge.Round, "Floor": ge.Floor, "Ceil": ge.Ceil, "Trunc": ge.Trunc}
 

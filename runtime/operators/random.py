@@ -7,11 +7,10 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec
-from msir.runtime import control
 from msir.runtime.functions import random
-from msir.runtime.graph import current_graph
-from msir.runtime.rules import composite, stateful
-from msir.runtime.tensor import Tensor, is_constant
+from msir.runtime.tensor import Tensor, control, is_constant
+from msir.runtime.tensor.graph import current_graph
+from msir.runtime.tensor.rules import composite, stateful
 
 stateful.update((ge.RandomUniform, ge.RandomStandardNormal, ge.RandomUniformInt))
 

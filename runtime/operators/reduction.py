@@ -9,14 +9,14 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Spec
 from msir.dialects.ge.shapes import Axes, as_tuple, normal_axes, normal_axis, reduced
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import positions_along, shifted
 from msir.runtime.operators.complex_numbers import parts
-from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.scalars import FUNCTIONS, REDUCTIONS
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
 
 
 @kernel(*REDUCTIONS)

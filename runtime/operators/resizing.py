@@ -7,14 +7,14 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Array, Shape, Spec
 from msir.dialects.ge.inference import layout_of
 from msir.dialects.ge.shapes import permutation, with_extent
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.indexing import inverse
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import along, gather_along, other_axes, sliced
 from msir.runtime.operators.padding import extended
-from msir.runtime.rules import composite
 from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite
 
 
 def _image_axes(node: ge.Node, x: Tensor) -> Shape:

@@ -11,8 +11,8 @@ from msir.dialects.ge.inference import layout_of
 from msir.dialects.ge.shapes import Axes, normal_axes, normal_axis, permutation
 from msir.runtime.functions.indexing import inverse, read
 from msir.runtime.functions.shape import stack
-from msir.runtime.rules import composite, gradient, kernel
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.rules import composite, gradient, kernel
 
 
 @kernel(ge.Reshape)

@@ -6,10 +6,10 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec
 from msir.dialects.ge.shapes import normal_axis
-from msir.runtime.dispatch import apply
 from msir.runtime.operators.gathering import flat_positions, gather_flat
-from msir.runtime.rules import composite, core_when, gradient, kernel
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
 
 
 @core_when(ge.SortOrder)

@@ -3,8 +3,8 @@
 from msir.dialects import ge
 from msir.dialects.dtypes import Array
 from msir.runtime.functions.promotion import widened
-from msir.runtime.rules import composite
 from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor.rules import composite
 
 
 @composite(ge.Variable)

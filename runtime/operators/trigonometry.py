@@ -3,11 +3,11 @@
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Spec
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import widened
-from msir.runtime.rules import composite, core_when, gradient
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, core_when, gradient
 
 
 @core_when(ge.Tan, ge.Asin, ge.Acos)

@@ -9,14 +9,14 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Shape, Spec
 from msir.dialects.ge.shapes import normal_axes
 from msir.dialects.ge.window import Pooling
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import full, iota
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.shape import pad
 from msir.runtime.operators.axes import along, total
-from msir.runtime.rules import composite, gradient, kernel
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.rules import composite, gradient, kernel
 
 _WITHIN_A_WINDOW = (4, 5)
 """The axes that `pooling_windows` adds."""

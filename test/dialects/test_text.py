@@ -7,7 +7,7 @@ from msir.dialects import loop
 from msir.dialects.diagnostics import positions, where_raised
 from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import InvalidIR
-from msir.lowering import passes
+from msir.lowering.driver import passes
 
 CORNERS = np.float32([np.nan, np.inf, -np.inf, -0.0, 0.0, 123456792.0, 1e-45])
 

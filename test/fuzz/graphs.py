@@ -13,9 +13,8 @@ from fuzz import Fault, origin
 from fuzz.recipes import Recipe, stage
 from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import verify
-from msir.lowering import passes
+from msir.lowering.driver import backends, passes
 from msir.lowering.loop_passes import pipeline
-from msir.runtime import backends
 
 SPREADS_ALLOWED = 16
 

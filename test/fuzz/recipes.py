@@ -14,10 +14,9 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.prototype import REQUIRED
 from msir.lowering.rewriting import value_of
-from msir.runtime import rules
-from msir.runtime.dispatch import apply, apply_all
-from msir.runtime.graph import Graph, building, current_graph, new_block
-from msir.runtime.tensor import wrap
+from msir.runtime.tensor import rules, wrap
+from msir.runtime.tensor.dispatch import apply, apply_all
+from msir.runtime.tensor.graph import Graph, building, current_graph, new_block
 
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 33, 70)
 DTYPES = (

@@ -11,9 +11,8 @@ from fuzz.recipes import Recipe, stage
 from msir.dialects.diagnostics import where_raised
 from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import InvalidIR, verify
-from msir.lowering import passes
-from msir.lowering.frontend.conversion import Program
-from msir.runtime import backends
+from msir.lowering.driver import backends, passes
+from msir.lowering.python.conversion import Program
 from msir.runtime.tensor import Tensor
 
 TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[%@^#!]?[A-Za-z_][\w.]*|%?-?\d+(?:\.\d+)?|\s+|.')

@@ -4,7 +4,7 @@ import pytest
 
 from fuzz import Fault, checkpoints, graphs, syntax
 from msir import passes
-from msir.lowering.passes import PASSES
+from msir.lowering.driver.passes import PASSES
 
 
 @pytest.mark.parametrize("seed", range(10))

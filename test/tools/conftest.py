@@ -6,8 +6,9 @@ from typing import NamedTuple
 import pytest
 
 from msir.dialects import ge, plugins
-from msir.lowering.passes import PASSES
-from msir.runtime import backends, rules
+from msir.lowering.driver import backends
+from msir.lowering.driver.passes import PASSES
+from msir.runtime.tensor import rules
 from msir.tools import ms_opt, ms_run
 
 

@@ -7,7 +7,7 @@ import pytest
 from harness import ROOT
 
 from msir.dialects.text import parse, to_text
-from msir.lowering import passes
+from msir.lowering.driver import passes
 from msir.tools import semantics
 from msir.tools.shrinking import shrink
 

@@ -11,7 +11,7 @@ import pytest
 from harness import ROOT, shell
 
 import msir
-from msir.lowering.passes import PASSES
+from msir.lowering.driver.passes import PASSES
 
 FAULTY = ROOT / "test/tools/faulty_passes.py"
 TWICE = """func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {

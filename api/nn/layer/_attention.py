@@ -9,9 +9,9 @@ from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.nn.layer._weights import linear, weight
 from msir.nn.layer.basic import Dense
-from msir.runtime.graph import call
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import call
 
 
 class MultiheadAttention(Cell):

@@ -6,10 +6,9 @@ from typing import NamedTuple
 from msir import ops
 from msir.dialects import ge
 from msir.dialects.dtypes import I32
-from msir.runtime import control
-from msir.runtime.dispatch import apply
-from msir.runtime.graph import current_graph
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, control
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.graph import current_graph
 
 State = Sequence[Tensor]
 """The hidden vector, followed in an LSTM by the cell's."""

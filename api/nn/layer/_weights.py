@@ -5,10 +5,10 @@ from typing import Any
 
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
-from msir.runtime.dispatch import apply
 from msir.runtime.initializer import Uniform, initializer
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 
 def weight(

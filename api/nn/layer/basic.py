@@ -11,9 +11,9 @@ from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.nn.layer._weights import linear, weight
 from msir.nn.layer.activation import _chosen
-from msir.runtime.dispatch import apply
-from msir.runtime.graph import call
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.graph import call
 
 __all__ = [
     "BiDense",

@@ -7,8 +7,8 @@ from msir.nn.layer.activation import LeakyReLU, _chosen
 from msir.nn.layer.basic import Dense
 from msir.nn.layer.conv import Conv2d
 from msir.nn.layer.normalization import BatchNorm1d, BatchNorm2d
-from msir.runtime.graph import call
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import call
 
 __all__ = ["Conv2dBnAct", "DenseBnAct"]
 

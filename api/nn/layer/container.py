@@ -5,7 +5,7 @@ from itertools import count, islice
 from typing import Any, Self
 
 from msir.nn.cell import Cell
-from msir.runtime.graph import call
+from msir.runtime.tensor.graph import call
 
 __all__ = ["CellDict", "CellList", "SequentialCell"]
 

@@ -9,9 +9,9 @@ from msir.dialects import ge
 from msir.dialects.dtypes import F32
 from msir.nn import _checks
 from msir.nn.cell import Cell
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.windows import mode_pads
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "PSNR",

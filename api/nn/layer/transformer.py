@@ -12,9 +12,9 @@ from msir.nn.layer._attention import MultiheadAttention
 from msir.nn.layer.basic import Dense, Dropout
 from msir.nn.layer.container import CellList
 from msir.nn.layer.normalization import LayerNorm
-from msir.runtime.graph import call
 from msir.runtime.initializer import initializer
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import call
 
 __all__ = [
     "MultiheadAttention",

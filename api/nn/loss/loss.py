@@ -6,9 +6,8 @@ from msir import ops
 from msir.dialects.dtypes import F32
 from msir.nn import _checks
 from msir.nn.cell import Cell
-from msir.runtime import control
-from msir.runtime.graph import call
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, control
+from msir.runtime.tensor.graph import call
 
 __all__ = [
     "BCELoss",

@@ -10,9 +10,8 @@ from msir.dialects.dtypes import F32
 from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.nn.learning_rate_schedule import LearningRateSchedule
-from msir.runtime import control
 from msir.runtime.parameter import Parameter, ParameterTuple
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, control
 
 _KEYS = "params", "lr", "weight_decay", "grad_centralization", "order_params"
 

@@ -10,9 +10,9 @@ from msir.nn.cell import Cell
 from msir.nn.layer.container import CellList
 from msir.nn.optim import _groups
 from msir.runtime.functions.promotion import widened
-from msir.runtime.graph import call
 from msir.runtime.parameter import Parameter, ParameterTuple
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import call
 
 __all__ = ["Optimizer", "opt_init_args_register"]
 

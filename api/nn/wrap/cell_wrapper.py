@@ -11,7 +11,7 @@ from msir.nn.cell import Cell
 from msir.nn.wrap.grad_reducer import DistributedGradReducer
 from msir.ops.composite._grad import GradOperation
 from msir.runtime.functions.creation import ones_like
-from msir.runtime.graph import call
+from msir.runtime.tensor.graph import call
 
 __all__ = [
     "ForwardValueAndGrad",

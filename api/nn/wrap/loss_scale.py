@@ -11,7 +11,7 @@ from msir.nn.cell import Cell
 from msir.nn.wrap.cell_wrapper import TrainOneStepCell
 from msir.ops.composite._mapping import HyperMap
 from msir.runtime.functions.arithmetic import maximum, where
-from msir.runtime.graph import call
+from msir.runtime.tensor.graph import call
 
 __all__ = [
     "DynamicLossScaleUpdateCell",

@@ -8,11 +8,11 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Spec
 from msir.onnx._rules import Ints, Subgraph, ValueNeeded, axis_of, constant, known, rule
 from msir.onnx._types import unsupported
-from msir.runtime.control import Tensors, cond, while_loop
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.shape import stack
-from msir.runtime.graph import current_graph, new_block
 from msir.runtime.tensor import Tensor, is_constant, wrap
+from msir.runtime.tensor.control import Tensors, cond, while_loop
+from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.graph import current_graph, new_block
 
 Step = Callable[[Tensor, Tensors], Tensors]
 """From the turn's number and the state to the next state, followed by items to collect."""

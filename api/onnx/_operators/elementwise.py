@@ -8,11 +8,11 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.onnx._rules import axis_of, chosen, constant, rule
 from msir.onnx._types import dtype_of, unsupported
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import along, gather_along
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 _SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh BitwiseAnd BitwiseOr BitwiseXor Ceil Cos
     Cosh Equal Erf Exp Expm1 Floor Greater HardSwish Less Log1p Mul Neg Reciprocal Relu Round

@@ -8,12 +8,12 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.onnx._rules import Ints, axis_of, chosen, constant, rule
 from msir.onnx._types import unsupported
-from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.indexing import checked, read
 from msir.runtime.operators.axes import along, positions_along
 from msir.runtime.tensor import Tensor, is_constant
+from msir.runtime.tensor.dispatch import apply, apply_all
 
 _REDUCTIONS = {name: name for name in ("none", "add", "mul", "max", "min")}
 

@@ -5,12 +5,12 @@ from msir.dialects import ge
 from msir.onnx._operators.elementwise import saturated
 from msir.onnx._rules import Ints, axis_of, constant, known, rule
 from msir.onnx._types import dtype_of, unsupported
-from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions.arithmetic import matmul, where
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.windows import per_channel, windows
 from msir.runtime.operators.axes import other_axes, total
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply, apply_all
 
 rule("MatMul")(matmul)
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from msir.dialects import ge
 from msir.onnx._operators.control import repeat
 from msir.onnx._rules import chosen, constant, rule
-from msir.runtime.control import Tensors
-from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.indexing import read
 from msir.runtime.functions.shape import stack
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.control import Tensors
+from msir.runtime.tensor.dispatch import apply, apply_all
 
 Activation = Callable[[Tensor], Tensor]
 

@@ -10,10 +10,10 @@ from msir.onnx._operators.elementwise import inexact
 from msir.onnx._operators.shape import as_ints
 from msir.onnx._operators.softmax import log
 from msir.onnx._rules import Ints, axis_of, constant, rule
-from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.operators.axes import positions_along, total
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply, apply_all
 
 Reduction = Callable[[Tensor, Ints], Tensor]
 """Keeps the axes that it reduces."""

@@ -7,10 +7,10 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Array
 from msir.onnx._operators.elementwise import inexact, saturated
 from msir.onnx._rules import Ints, axis_of, chosen, constant, rule
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.operators.axes import along
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 Floats = tuple[float, ...]
 

@@ -9,12 +9,12 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.onnx._rules import Ints, axis_of, chosen, constant, known, rule
 from msir.onnx._types import dtype_of
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import iota
 from msir.runtime.operators.axes import sliced
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 
 @rule("Constant")

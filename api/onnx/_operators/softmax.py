@@ -4,10 +4,10 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.onnx._rules import Ints, axis_of, rule
 from msir.passes import producer, same
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import total
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 _LARGEST_HALF = 65504
 

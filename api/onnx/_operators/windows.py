@@ -13,7 +13,6 @@ from msir.onnx._operators.elementwise import saturated
 from msir.onnx._operators.networks import centred
 from msir.onnx._rules import Ints, chosen, constant, rule
 from msir.onnx._types import unsupported
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import pooling
 from msir.runtime.functions.convolution import convolve, convolve_transposed
 from msir.runtime.functions.creation import iota
@@ -21,6 +20,7 @@ from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.windows import Pads, overlap_add, windows
 from msir.runtime.operators.axes import along
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 
 class _Window(NamedTuple):

@@ -9,7 +9,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import DType, Spec
 from msir.dialects.ge.shapes import as_tuple
 from msir.onnx._builder import Builder, countable, names, writer
-from msir.runtime.rules import core_when
+from msir.runtime.tensor.rules import core_when
 
 Formula = Callable[..., str]
 """From a Builder, the dtype and the operands' names to the name of the result."""

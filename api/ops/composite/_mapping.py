@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from msir.lowering.frontend.values import describe, python_type
-from msir.runtime.graph import call
+from msir.lowering.python.values import describe, python_type
 from msir.runtime.sparse import COOTensor, CSRTensor
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import call
 
 __all__ = ["HyperMap", "Map", "MultitypeFuncGraph", "partial"]
 

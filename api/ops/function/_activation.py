@@ -5,13 +5,13 @@ from typing import Any
 from msir.dialects import ge
 from msir.dialects.dtypes import DType
 from msir.dialects.ge.shapes import normal_axis
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.arithmetic import sigmoid
 from msir.runtime.functions.creation import as_shape, as_tensor
 from msir.runtime.functions.promotion import to_float
 from msir.runtime.functions.windows import per_channel
 from msir.runtime.tensor import Tensor, overwrite
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "celu", "elu", "fast_gelu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",

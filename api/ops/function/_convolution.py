@@ -5,12 +5,12 @@ from typing import Any
 
 from msir.dialects import ge
 from msir.dialects.ge.shapes import window_count
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import windows as w
 from msir.runtime.functions.arithmetic import matmul
 from msir.runtime.functions.convolution import convolve, convolve_transposed
 from msir.runtime.functions.promotion import promote
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "bias_add", "bidense", "conv1d", "conv2d", "conv3d", "conv3d_transpose", "conv_transpose2d",

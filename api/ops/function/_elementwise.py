@@ -8,7 +8,6 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.ops._renamed import renamed
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.arithmetic import (
     abs,
@@ -49,6 +48,7 @@ from msir.runtime.functions.promotion import (
     widened,
 )
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "addn", "arccos", "arccosh",

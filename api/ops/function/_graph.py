@@ -8,9 +8,9 @@ from msir.dialects.dtypes import DType
 from msir.ops._renamed import renamed
 from msir.runtime.functions.creation import as_tensor
 from msir.runtime.functions.promotion import as_dtype
-from msir.runtime.graph import call
 from msir.runtime.number import convert
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import call
 
 __all__ = [
     "add_flags", "cast", "deepcopy", "depend", "dtype", "identity", "is_complex",

@@ -8,7 +8,6 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape, as_tensor, iota, zeros
@@ -17,6 +16,7 @@ from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.resampling import resample, taps
 from msir.runtime.functions.windows import per_axis
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "affine_grid", "channel_shuffle", "grid_sample", "interpolate", "pixel_shuffle",

@@ -6,14 +6,13 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axis
-from msir.runtime import control
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import indexing
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape, as_tensor, iota, ones, zeros
 from msir.runtime.number import from_tensor
-from msir.runtime.tensor import Tensor, overwrite
+from msir.runtime.tensor import Tensor, control, overwrite
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "embedding", "gather", "gather_d", "gather_elements", "gather_nd", "index_select", "narrow",

@@ -8,7 +8,6 @@ from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.shapes import broadcast, normal_axes, normal_axis, reduced
 from msir.ops.function._joining import unstack
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import matmul
@@ -16,6 +15,7 @@ from msir.runtime.functions.creation import as_shape, as_tensor, iota
 from msir.runtime.functions.promotion import promote, to_float, widened
 from msir.runtime.functions.reduction import amax, amin, axes_of
 from msir.runtime.tensor import Axis, Tensor
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "addmm", "addmv", "baddbmm", "bmm", "cdist", "cosine_similarity", "cross", "dist", "dot",

@@ -7,13 +7,12 @@ from msir.dialects import ge
 from msir.dialects.dtypes import I32
 from msir.ops.function._activation import log_softmax, logsigmoid
 from msir.ops.function._linalg import cosine_similarity, vector_norm
-from msir.runtime import control
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import to_float, widened
 from msir.runtime.functions.windows import per_channel
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, control
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss",

@@ -7,13 +7,12 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.ops.function._linalg import vector_norm
-from msir.runtime import control
-from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape, as_tensor, full
 from msir.runtime.functions.promotion import widened
-from msir.runtime.tensor import Tensor, overwrite
+from msir.runtime.tensor import Tensor, control, overwrite
+from msir.runtime.tensor.dispatch import apply, apply_all
 
 __all__ = [
     "batch_norm", "clip_by_global_norm", "clip_by_norm", "group_norm", "layer_norm", "lrn",

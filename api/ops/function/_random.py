@@ -8,14 +8,13 @@ from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.shapes import broadcast, normal_axis
 from msir.ops.function._activation import softmax
 from msir.ops.function._sorting import searchsorted
-from msir.runtime import control
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import random
 from msir.runtime.functions.creation import as_shape, as_tensor, iota
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.random import rand, randn
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, control
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "bernoulli", "dropout", "dropout1d", "dropout2d", "dropout3d", "gumbel_softmax", "multinomial",

@@ -8,7 +8,6 @@ from msir.dialects import ge
 from msir.dialects.dtypes import DType
 from msir.dialects.ge.shapes import normal_axis
 from msir.ops.function._shape import movedim
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import reduction
 from msir.runtime.functions import shape as shapes
@@ -29,6 +28,7 @@ from msir.runtime.functions.reduction import (
     var,
 )
 from msir.runtime.tensor import Axis, Tensor
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "cummax",

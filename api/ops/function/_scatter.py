@@ -9,12 +9,12 @@ from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axis
 from msir.ops.function._elementwise import truncate_div
 from msir.ops.function._indexing import _element_rows
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape, as_tensor, full, zeros
 from msir.runtime.functions.promotion import largest_finite
 from msir.runtime.tensor import Tensor, overwrite
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "index_add", "index_fill", "scatter", "scatter_add", "scatter_div", "scatter_max",

@@ -10,10 +10,10 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array
 from msir.dialects.ge.shapes import broadcast
 from msir.ops.function._indexing import gather_elements, narrow
-from msir.runtime.dispatch import apply_all
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import as_tensor, zeros
 from msir.runtime.tensor import Tensor, is_constant
+from msir.runtime.tensor.dispatch import apply_all
 
 __all__ = [
     "argsort", "argwhere", "bucketize", "masked_select", "median", "nonzero", "searchsorted",

@@ -4,9 +4,9 @@ from typing import Any
 
 from msir.common._recording import map_tensors
 from msir.dialects import ge
-from msir.runtime.dispatch import apply
 from msir.runtime.functions.creation import as_tensor
 from msir.runtime.tensor import Tensor, overwrite
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = ["assign", "assign_add", "assign_sub", "stop_gradient"]
 

@@ -6,9 +6,9 @@ from msir.dialects import ge
 from msir.ops import function as ops
 from msir.ops.operations._plain import plain
 from msir.ops.primitive import Primitive
-from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions.promotion import widened
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply, apply_all
 
 __all__ = [
     "CeLU", "Elu", "FastGeLU", "GLU", "GeLU", "Gelu", "HShrink", "HSigmoid", "HSwish",

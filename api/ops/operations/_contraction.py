@@ -6,8 +6,8 @@ from msir.dialects import ge
 from msir.ops import function as ops
 from msir.ops.operations._plain import plain
 from msir.ops.primitive import Primitive
-from msir.runtime.dispatch import apply
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = ["BatchMatMul", "Cdist", "Dense", "Einsum", "Ger", "MatMul"]
 

@@ -9,10 +9,10 @@ from msir.dialects import ge
 from msir.dialects.dtypes import DType
 from msir.ops import function as ops
 from msir.ops.primitive import Primitive
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import reduction
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.tensor import Axis, Tensor
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "ArgMaxWithValue", "ArgMinWithValue", "Argmax", "Argmin", "CumProd", "CumSum", "Cummax",

@@ -7,10 +7,10 @@ from msir.dialects import ge
 from msir.ops import function as ops
 from msir.ops.operations._plain import plain
 from msir.ops.primitive import Primitive
-from msir.runtime.dispatch import apply, apply_all
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.tensor import Axis, Tensor
+from msir.runtime.tensor.dispatch import apply, apply_all
 
 __all__ = [
     "BroadcastTo", "Concat", "DepthToSpace", "Diag", "DynamicShape", "ExpandDims", "Flatten",

@@ -8,11 +8,11 @@ from msir.dialects.dtypes import Shape
 from msir.dialects.ge.shapes import relaid
 from msir.ops import function as ops
 from msir.ops.primitive import Primitive
-from msir.runtime.dispatch import apply
 from msir.runtime.functions import pooling
 from msir.runtime.functions import windows as w
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "AdaptiveAvgPool2D", "AdaptiveAvgPool3D", "AdaptiveMaxPool2D", "AvgPool", "AvgPool3D",

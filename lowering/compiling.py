@@ -1,0 +1,28 @@
+"""The conditions under which every compilation runs."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msir.runtime.locking import compilation
+
+_PYTHON_FRAMES = 30_000
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Evaluation changes the program's objects for a while, and nests deeper than the program.
+
+    The garbage collector waits, or it would walk the growing IR again and again.
+    """
+    with compilation:
+        limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+        gc.disable()
+        sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+            if was_collecting:
+                gc.enable()

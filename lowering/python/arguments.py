@@ -1,0 +1,79 @@
+"""The arguments of a compiled function: which are inputs of the graph, and which are constants."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from typing import Any
+
+import numpy as np
+
+from msir.dialects.dtypes import Spec
+from msir.lowering.python.values import ATOMS
+from msir.runtime import number
+from msir.runtime.parameter import Parameter
+from msir.runtime.sparse import SparseTensor
+from msir.runtime.tensor import Tensor, wrap
+
+
+class Mutable:
+    """A number that is an input of the graph, so that a new value needs no compilation."""
+
+
+class MutableInt(int, Mutable):
+    pass
+
+
+class MutableBool(MutableInt):
+    """Python allows no subclass of bool."""
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
+class MutableFloat(float, Mutable):
+    pass
+
+
+def scalar_of(value: Mutable) -> Tensor:
+    return number.as_scalar(bool(value) if isinstance(value, MutableBool) else value)
+
+
+def is_record(value: Any) -> bool:
+    return isinstance(value, SparseTensor) or (
+        is_dataclass(value) and not isinstance(value, (type, *ATOMS)) and hasattr(value, "__dict__")
+    )
+
+
+class StandIns:
+    """Copies of arguments in which each input is an SSA value. They follow the order of Flattened."""
+
+    def __init__(self, new_input: Callable[[Spec], Any], adopt: Callable[[Any], Any]) -> None:
+        self.objects: list[Any] = []
+        self._new_input, self._adopt = new_input, adopt
+        self._copies: dict[int, Any] = {}
+
+    def __call__(self, value: Any) -> Any:
+        kind = type(value)
+        if isinstance(value, Mutable):
+            return number.Number(wrap(self._new_input(scalar_of(value)._spec)))
+        if isinstance(value, tuple):
+            return tuple.__new__(kind, map(self, value))
+        if isinstance(value, slice):
+            return slice(*self((value.start, value.stop, value.step)))
+        if isinstance(value, Parameter) or not (
+            isinstance(value, Tensor) or kind in (list, dict, np.ndarray) or is_record(value)
+        ):
+            return self._adopt(value)
+        if id(value) not in self._copies:
+            made = self._copies[id(value)] = (
+                wrap(self._new_input(value._spec))
+                if isinstance(value, Tensor)
+                else copy.copy(value)
+            )
+            self.objects.append(made)
+            if kind is list:
+                made[:] = map(self, value)
+            elif not isinstance(value, Tensor | np.ndarray):
+                entries: Any = made if kind is dict else vars(made)
+                entries.update({key: self(item) for key, item in entries.items()})
+        return self._copies[id(value)]

@@ -1,0 +1,316 @@
+"""Calls. The user's functions are imported and evaluated; the library's are simply made."""
+
+import weakref
+from collections.abc import Callable, Iterator, Mapping, MutableSequence, Sequence
+from enum import Enum
+from functools import partial
+from inspect import Parameter, Signature
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from msir.dialects import pyfront as py
+from msir.dialects.diagnostics import is_refusal, refusal
+from msir.lowering.python import builtins, callbacks, control, operators, origins, recursion, strict
+from msir.lowering.python.desugar import Desugar
+from msir.lowering.python.guards import cell_value, class_attribute
+from msir.lowering.python.importer import import_function
+from msir.lowering.python.journal import PLACES
+from msir.lowering.python.jumps import LowerJumps
+from msir.lowering.python.machine import Machine, Mode
+from msir.lowering.python.outside import BUFFERS
+from msir.lowering.python.source import find_source
+from msir.lowering.python.values import (
+    Choice,
+    Closure,
+    Cursor,
+    has_stand_ins,
+    python_type,
+    reachable,
+    varies,
+)
+from msir.lowering.python.watch import Watch, is_inert
+from msir.runtime.number import Number
+from msir.runtime.state import Versioned
+from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import building, not_constant
+
+DEEPEST_CALL = 1000
+
+_READING_METHODS = frozenset({
+    "copy", "union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint",
+    "__contains__", "__getitem__", "__len__",
+})  # fmt: skip
+"""Of a list, a dict or a set. Any other method without a rule is taken to change it."""
+
+_CHANGING_A_BUFFER = frozenset(dir(MutableSequence)) - frozenset(dir(Sequence))
+
+_RULED = (type, BuiltinMethodType, FunctionType)
+"""The kinds of callable that can have a rule. Others need not be hashable."""
+
+_imported: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool, Any], py.Function]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def simplifying_passes(is_strict: bool) -> list[Any]:
+    return [*[strict.CheckStrict()] * is_strict, Desugar(), LowerJumps()]
+
+
+def _definition(function: FunctionType, is_strict: bool) -> py.Function:
+    code = function.__code__
+    # Code objects compare equal across files.
+    known, key = _imported.setdefault(code, {}), (code.co_filename, is_strict, code.co_qualname)
+    if key not in known:
+        block = import_function(find_source(function))
+        module = ModuleOp([block.detach_op(op) for op in list(block.ops)])
+        for simplification in simplifying_passes(is_strict):
+            simplification.apply(Context(), module)
+        assert isinstance(module.body.block.last_op, py.Function)
+        known[key] = module.body.block.last_op
+    return known[key]
+
+
+def _signature(closure: Closure) -> Signature:
+    names = closure.op.option("parameters")
+    kind: Any = Parameter.POSITIONAL_ONLY if "/" in names else Parameter.POSITIONAL_OR_KEYWORD
+    parameters, defaults = [], iter(closure.defaults)
+    for name in names:
+        if name == "/":
+            kind = Parameter.POSITIONAL_OR_KEYWORD
+        elif name.startswith("**"):
+            parameters.append(Parameter(name[2:], Parameter.VAR_KEYWORD))
+        elif name.startswith("*"):
+            kind = Parameter.KEYWORD_ONLY
+            if name != "*":
+                parameters.append(Parameter(name[1:], Parameter.VAR_POSITIONAL))
+        elif name.endswith("="):
+            parameters.append(Parameter(name[:-1], kind, default=next(defaults)))
+        else:
+            parameters.append(Parameter(name, kind))
+    return Signature(parameters)
+
+
+def bind(closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The value of each parameter, in their order."""
+    names = closure.op.option("parameters")
+    if len(names) == len(args) and not kwargs and not any(name[0] in "*/" for name in names):
+        return {name.rstrip("="): value for name, value in zip(names, args)}
+    try:
+        bound = _signature(closure).bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"{closure.op.label}(): {error}") from None
+    bound.apply_defaults()
+    return dict(bound.arguments)
+
+
+def _has_users_initialiser(kind: type) -> bool:
+    initialisers = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
+    is_made_otherwise = issubclass(kind, Enum) or origins.user_method(kind, "__call__")
+    return any(map(origins.is_users, initialisers)) and not is_made_otherwise
+
+
+def _is_single_dispatch(function: Any) -> bool:
+    return origins.module_of(function) == "functools" and hasattr(function, "dispatch")
+
+
+def _is_memoised(function: Any) -> bool:
+    return type(function).__module__ == "functools" and hasattr(function, "cache_info")
+
+
+class Evaluator(Machine):
+    def __init__(self, mode: Mode, definitions: Mapping[CodeType, py.Function]) -> None:
+        """`definitions` are in the module already, as the passes before have left them."""
+        super().__init__(mode)
+        self.definitions = definitions
+        self.watch = Watch(partial(callbacks.rehearse, self))
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self.own(function, *args, *kwargs.values())
+        match function:
+            case Choice():
+                return control.distribute(
+                    self, function, lambda option: self.call(option, *args, **kwargs)
+                )
+            case MethodType():
+                return self.call(function.__func__, function.__self__, *args, **kwargs)
+            case partial():
+                return self.call(function.func, *function.args, *args, **function.keywords | kwargs)
+            case Closure():
+                return self._inline(function, args, kwargs)
+            case FunctionType() if self._is_evaluated(function, args, kwargs):
+                return self._inline(self._closure(function), args, kwargs)
+            case FunctionType() if args and _is_single_dispatch(function):
+                chosen = vars(function)["dispatch"](python_type(args[0]))
+                return self.call(chosen, *args, **kwargs)
+            case type() if _has_users_initialiser(function):
+                return self._instantiate(function, args, kwargs)
+        if method := origins.user_method(function, "__call__"):
+            return self.call(method, function, *args, **kwargs)
+        if function is print:
+            # It joins its texts before it branches, rather than once for each choice of them.
+            return builtins.FUNCTIONS[print](self, *args, **kwargs)
+
+        def resolved(*values: Any) -> Any:
+            result = self._call_directly(
+                function, values[: len(args)], dict(zip(kwargs, values[len(args) :]))
+            )
+            if (
+                isinstance(result, Iterator)
+                and not isinstance(result, Cursor)
+                and result not in self.outside
+            ):
+                result = Cursor(result)
+            self.own(result)
+            return result
+
+        return control.resolving(self, [*args, *kwargs.values()], resolved)
+
+    def _is_evaluated(
+        self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> bool:
+        """An installed package's function is folded, unless it has to do with Tensors."""
+        if not origins.is_users(function):
+            return False
+        if not origins.is_installed(function):
+            return True
+        given = [*args, *kwargs.values(), *map(cell_value, function.__closure__ or ())]
+        return any(
+            isinstance(value, Tensor | Number | Versioned | Choice | Closure)
+            for value in reachable(given)
+        ) or any(
+            getattr(value, "__name__", "").startswith("msir")
+            for value in function.__globals__.values()
+            if isinstance(value, ModuleType)
+        )
+
+    def _closure(self, function: FunctionType) -> Closure:
+        code, name = function.__code__, function.__qualname__
+        op = self.definitions.get(code) or _definition(function, self.mode.strict)
+        guards, keywords = self.outside.guards, function.__kwdefaults__ or {}
+        guards.require(f"the code of {name}", "{}.__code__ is {}", function, code)
+        if op.operands:
+            guards.expect(
+                f"a default of {name}", function.__defaults__, "{}.__defaults__", function
+            )
+            guards.expect(
+                f"a default of {name}", function.__kwdefaults__, "{}.__kwdefaults__", function
+            )
+            self.outside.adopt(
+                (function.__defaults__, function.__kwdefaults__), f"a default of {name}"
+            )
+        positional = code.co_varnames[: code.co_argcount]
+        defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1])) | keywords
+        spelt = [parameter[:-1] for parameter in op.option("parameters") if parameter.endswith("=")]
+        if set(spelt) != defaults.keys():
+            raise refusal(
+                TypeError(
+                    f"cannot compile '{name}': it has other defaults than its source gives it"
+                )
+            )
+        cells = dict(zip(code.co_freevars, function.__closure__ or ()))
+        return Closure(
+            op, [defaults[parameter] for parameter in spelt], cells, function.__globals__
+        )
+
+    def _inline(self, closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if len(self.frames) >= DEEPEST_CALL:
+            raise refusal(
+                RecursionError(f"calls are nested more than {DEEPEST_CALL} deep at compile time")
+            )
+        self.check(strict.function_call, closure.op, closure.defaults)
+        arguments = bind(closure, args, kwargs)
+        self.own(*arguments.values())
+        with self.watch.off():
+            return recursion.call(self, closure, arguments)
+
+    def _instantiate(self, kind: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        new: Any = kind.__new__
+        instance = new(kind) if new is object.__new__ else self.call(new, kind, *args, **kwargs)
+        self.own(instance)
+        if not isinstance(instance, kind):
+            return instance
+        initialise, finish = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
+        # The `__init__` that dataclass writes runs as plain Python, and finds this one first.
+        state = getattr(instance, "__dict__", {})
+        if origins.is_users(finish) and not origins.is_users(initialise):
+            state["__post_init__"] = partial(self.call, finish, instance)
+        self.call(initialise, instance, *args, **kwargs)
+        state.pop("__post_init__", None)
+        return instance
+
+    def _call_directly(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        rule = builtins.FUNCTIONS.get(function) if isinstance(function, _RULED) else None
+        if rule and not kwargs and all(is_inert(value) or type(value) is type for value in args):
+            return rule(self, *args)
+        is_ours = origins.module_of(function).startswith("msir")
+        # msir hands the user's code to the evaluator. A memoised function is meant to run once.
+        is_trusted = is_ours or (_is_memoised(function) and not varies(args, kwargs))
+        with self.watch.off() if is_trusted else self.watch.on():
+            if rule:
+                return rule(self, *args, **kwargs)
+            return self._call_library(function, args, kwargs, is_ours)
+
+    def _call_library(
+        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], is_ours: bool
+    ) -> Any:
+        is_method = isinstance(function, BuiltinMethodType | MethodWrapperType)
+        owner = function.__self__ if is_method else None
+        for kind in type(owner).__mro__:
+            if rule := builtins.METHODS.get((kind, getattr(function, "__name__", ""))):
+                return rule(self, owner, *args, **kwargs)
+        if origins.is_impure(function):
+            raise refusal(
+                TypeError(
+                    f"{getattr(function, '__qualname__', function)}() would run once, at compile time, instead of on every call"
+                ),
+                "call it outside the compiled function and pass the result in, or use an operator such as ops.rand",
+            )
+        if origins.module_of(function).startswith("numpy") and has_stand_ins(args, kwargs):
+            raise not_constant("NumPy")
+        if isinstance(owner, PLACES):
+            if function.__name__ not in _READING_METHODS or not isinstance(
+                owner, list | dict | set
+            ):
+                operators.mutate(self, self.usable(owner))
+        elif isinstance(owner, BUFFERS) and function.__name__ in _CHANGING_A_BUFFER:
+            operators.mutate(self, owner)
+        else:
+            self.expose([owner, *args, *kwargs.values()], is_ours)
+        if not is_ours:
+            handed = partial(callbacks.handed_to, self, function)
+            args = list(map(handed, args))
+            kwargs = {name: handed(value) for name, value in kwargs.items()}
+        try:
+            return function(*args, **kwargs)
+        except (TypeError, AttributeError, ValueError) as error:
+            if not is_refusal(error) and has_stand_ins(args, kwargs):
+                refusal(
+                    error, "an argument is only known at run time, where a constant may be needed"
+                )
+            raise
+
+    def varies(self, *values: Any) -> bool:
+        return varies(*values)
+
+    def differentiates(self, function: Any, kwargs: Mapping[str, Any]) -> None:
+        self.check(strict.gradient_call, function, kwargs)
+
+    def call_on_constants(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if varies(args, kwargs):
+            raise not_constant(f"the constexpr function '{function.__name__}'")
+        self.outside.guard_globals(function)
+        self.expose([args, kwargs])
+        with building(None), self.watch.off():
+            result = function(*args, **kwargs)
+        self.own(result)
+        return result

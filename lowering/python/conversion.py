@@ -1,0 +1,286 @@
+"""`convert-pyfront-to-ge`"""
+
+import ast
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp
+from xdsl.ir import Region
+from xdsl.parser import Parser
+from xdsl.passes import ModulePass
+
+from msir.dialects import pyfront as py
+from msir.dialects.diagnostics import is_refusal, located, refusal
+from msir.dialects.dtypes import spec_of, tensor_type
+from msir.dialects.signature import Slot, marks
+from msir.dialects.text import new_context
+from msir.lowering.compiling import compiling
+from msir.lowering.python import control, recursion, sandbox, strict
+from msir.lowering.python.arguments import StandIns
+from msir.lowering.python.calls import Evaluator
+from msir.lowering.python.guards import Guards
+from msir.lowering.python.importer import import_function
+from msir.lowering.python.journal import Change
+from msir.lowering.python.machine import Mode
+from msir.lowering.python.origins import is_users
+from msir.lowering.python.outside import Weight
+from msir.lowering.python.results import Maker, Results
+from msir.lowering.python.source import find_source
+from msir.lowering.python.values import Closure, Cursor, Template, Unreachable, Variable
+from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor.graph import building
+
+
+@dataclass
+class Interface:
+    """How to call the graph that a Program became."""
+
+    guards: Guards
+    weights: Sequence[Weight]
+    result: Maker
+    updates: Sequence[tuple[Maker, int]]
+    """Tensors that the graph writes, each with the position of its new contents in the results."""
+    refills: Sequence[tuple[Maker, Maker]]
+    """Containers that the graph changes, each with its new contents."""
+    exceptions: Sequence[BaseException]
+    is_plain: bool
+    """Whether the one result of the graph is all that the function gives and does."""
+    rivals: Sequence[Any]
+    """Objects from outside that the graph takes to be none of its arguments."""
+
+
+@dataclass
+class Program:
+    """A live function with its arguments: what a `pyfront` module refers to beyond its text."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    strict: bool = False
+    interface: Interface | None = None
+
+    @property
+    def source_function(self) -> FunctionType | None:
+        function = getattr(self.function, "__func__", self.function)
+        return function if isinstance(function, FunctionType) and is_users(function) else None
+
+    def to_pyfront(self, spell_imports: bool = False) -> ModuleOp:
+        function: Any = self.source_function
+        block = import_function(find_source(function)) if function else None
+        ops = [block.detach_op(op) for op in list(block.ops)] if block else []
+        location = ops[-1].location if ops else UNKNOWN_LOC
+        loaded = dict.fromkeys(
+            op.label for root in ops for op in root.walk() if isinstance(op, py.Load)
+        )
+        known = function.__globals__ if function and spell_imports else {}
+        imports = [
+            f"{name}={found}"
+            for name in loaded
+            if name in known and (found := sandbox.spelling(known[name]))
+        ]
+        arguments = [
+            str(tensor_type(value._spec)) if isinstance(value, Tensor) else _spelt(value)
+            for value in self.args
+        ]
+        name = (
+            function.__code__.co_name
+            if function
+            else getattr(self.function, "__name__", type(self.function).__name__)
+        )
+        module = ModuleOp(
+            [*ops, py.Entry.of(location, label=name, arguments=arguments, imports=imports)]
+        )
+        module.location = location
+        _programs[module] = self
+        return module
+
+
+_programs: weakref.WeakKeyDictionary[ModuleOp, Program] = weakref.WeakKeyDictionary()
+
+
+def is_strict(module: ModuleOp) -> bool:
+    return module in _programs and _programs[module].strict
+
+
+def _spelt(value: Any) -> str:
+    return (
+        repr(value) if isinstance(value, bool | int | float | str | None) else type(value).__name__
+    )
+
+
+def parse_argument(text: str) -> Any:
+    """A Tensor of zeros for a type such as `tensor<2x3xf32>`, or else a Python literal."""
+    try:
+        if not text.lstrip().startswith("tensor<"):
+            return ast.literal_eval(text)
+        parser = Parser(new_context(), text)
+        shape, dtype = spec_of(parser.parse_type())
+        return wrap(np.broadcast_to(np.zeros((), dtype.numpy), shape))
+    except Exception:
+        raise ValueError(
+            f"an argument must be a type such as tensor<2x3xf32>, or a Python literal, got {text!r}"
+        ) from None
+
+
+@dataclass(frozen=True)
+class ConvertPyfrontToGe(ModulePass):
+    """Evaluate the entry function as far as its constants go, and leave the rest as `@main`."""
+
+    name = "convert-pyfront-to-ge"
+
+    strict: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        entry = next((inner for inner in op.ops if isinstance(inner, py.Entry)), None)
+        if entry is None:
+            return
+        with located(entry.location), compiling():
+            program = _programs.get(op)
+            mode = Mode(self.strict or is_strict(op), restricted=program is None)
+            program = program or _from_text(op, entry)
+            functions = _convert(op, program, mode)
+        op.body.block.drop_all_references()
+        op.body.detach_block(0)
+        op.body.add_block(ModuleOp(functions).body.detach_block(0))
+
+
+def _from_text(module: ModuleOp, entry: py.Entry) -> Program:
+    namespace = sandbox.namespace(entry.option("imports"))
+    for op in module.ops:
+        if isinstance(op, py.Function):
+            constants = [
+                value.owner.value for value in op.operands if isinstance(value.owner, py.Constant)
+            ]
+            if (
+                len(constants) < len(op.operands)
+                or ... in constants
+                and len(entry.option("arguments")) < len(op.option("parameters"))
+            ):
+                sandbox.forbid(f"the default values of '{op.label}'")
+            namespace[op.label] = Closure(op, constants, {}, namespace)
+    if not isinstance(namespace.get(entry.label), Closure):
+        sandbox.forbid(f"'{entry.label}', which it does not define")
+    return Program(namespace[entry.label], tuple(map(parse_argument, entry.option("arguments"))))
+
+
+class _Retry(Exception):
+    def __init__(self, mode: Mode) -> None:
+        self.mode = mode
+
+
+def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp]:
+    source = program.source_function
+    defined = [op for op in module.ops if isinstance(op, py.Function)]
+    definitions = {source.__code__: defined[-1]} if source and defined else {}
+    while True:
+        machine = Evaluator(mode, definitions)
+        try:
+            with building(machine), machine.at(module.location):
+                return _evaluate(machine, program)
+        except _Retry as retry:
+            mode = retry.mode
+        except Exception as error:
+            # What a rolled loop left as a run-time Number may be needed as a constant after all.
+            if not (machine.has_rolled and is_refusal(error)):
+                raise
+            mode = replace(mode, rolls_loops=False)
+
+
+def _evaluate(machine: Evaluator, program: Program) -> list[func.FuncOp]:
+    entry, outside = machine.entry, machine.outside
+    function = outside.adopt(
+        program.function, getattr(program.function, "__name__", "the function")
+    )
+
+    stand_in = StandIns(
+        lambda spec: entry.insert_arg(tensor_type(spec), len(entry.args)),
+        lambda value: outside.adopt(value, "an argument"),
+    )
+    args, kwargs = (
+        stand_in(program.args),
+        {name: stand_in(value) for name, value in program.kwargs.items()},
+    )
+    machine.own(*stand_in.objects)
+    machine.inputs = {id(value): position for position, value in enumerate(stand_in.objects)}
+    inputs = [Slot(spec_of(argument.type)) for argument in entry.args]
+    machine.check(strict.entry, function, args, kwargs)
+    with machine.journal.trial() as trial:
+        value = _run(machine, function, args, kwargs)
+    with machine.journal.trial():
+        for place, state in trial.changes.values():
+            machine.journal.write(place, state)
+        results = Results(machine)
+        result = results.maker(value)
+        updates, refills, names = _effects(machine, results, list(trial.changes.values()))
+    weights = list(outside.weights.values())
+    rivals = outside.mutables() if updates or refills or machine.compares_identity else []
+    is_fresh = (
+        isinstance(value, Tensor)
+        and not machine.is_outside(value)
+        and id(value) not in machine.inputs
+    )
+    is_plain = is_fresh and not updates and not refills
+    program.interface = Interface(
+        outside.guards, weights, result, updates, refills, machine.exceptions, is_plain, rivals
+    )
+    machine.insert(func.ReturnOp(*results.values))
+    main = func.FuncOp(
+        "main",
+        (entry.arg_types, [value.type for value in results.values]),
+        Region(entry),
+        arg_attrs=marks([*inputs, *(Slot(weight.tensor._spec, weight.name) for weight in weights)]),
+        res_attrs=marks(
+            [Slot(spec_of(value.type), names.get(at)) for at, value in enumerate(results.values)]
+        ),
+    )
+    main.location = machine.location
+    functions = [main, *reversed(machine.functions)]
+    recursion.close(functions)
+    return functions
+
+
+def _run(machine: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    try:
+        return machine.call(function, *args, **kwargs)
+    except Unreachable:
+        return None
+    except Exception as error:
+        if is_refusal(error) or not any(isinstance(part, Template) for part in error.args):
+            raise
+        # The message holds values that only a run can give.
+        control.raise_at_run_time(machine, error)
+        return None
+
+
+def _effects(
+    machine: Evaluator, results: Results, changes: Sequence[Change]
+) -> tuple[list[tuple[Maker, int]], list[tuple[Maker, Maker]], dict[int, str]]:
+    """What the caller must see changed: Tensors, containers, and the names of updated weights."""
+    outside, mode = machine.outside, machine.mode
+    written = [place for place, _ in changes if isinstance(place, Tensor)]
+    if newly := {tensor for tensor in written if tensor in outside.constants}:
+        raise _Retry(replace(mode, variables={*mode.variables, *newly}))
+    updates, names = [], {}
+    for tensor in written:
+        updates.append((results.existing(tensor), results.export(tensor)))
+        if machine.is_outside(tensor):
+            outside.contents(tensor)
+            if weight := outside.weights.get(id(tensor)):
+                names[updates[-1][1]] = weight.name
+    refills = []
+    for place, _ in changes:
+        if not isinstance(place, Tensor | Variable | Cursor):
+            if id(place) not in machine.inputs and not machine.is_outside(place):
+                raise refusal(
+                    TypeError(
+                        "a graph cannot change the attributes of an object that is passed to it"
+                    )
+                )
+            refills.append((results.existing(place), results.contents(place)))
+    return updates, refills, names

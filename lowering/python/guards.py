@@ -1,0 +1,76 @@
+"""What a compilation assumed about the world, and the one function that checks it all again."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msir.lowering.python.values import UNBOUND, members, same
+
+
+def cell_value(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return UNBOUND
+
+
+def holds(container: Any, items: tuple[Any, ...]) -> bool:
+    present = tuple(members(container))
+    return len(present) == len(items) and all(map(same, present, items))
+
+
+def has_elements(array: np.ndarray, copy: np.ndarray) -> bool:
+    return (
+        array.shape == copy.shape
+        and array.dtype == copy.dtype
+        and array.tobytes() == copy.tobytes()
+    )
+
+
+def class_attribute(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), UNBOUND)
+
+
+class _Guard(NamedTuple):
+    subject: str
+    test: str
+
+
+class Guards:
+    def __init__(self) -> None:
+        self._guards: dict[str, _Guard] = {}
+        helpers = (same, cell_value, holds, has_elements, class_attribute)
+        self.namespace: dict[str, Any] = {"UNBOUND": UNBOUND} | {
+            helper.__name__: helper for helper in helpers
+        }
+
+    def _name(self, value: Any) -> str:
+        name = f"_{id(value):x}"
+        self.namespace[name] = value
+        return name
+
+    def require(self, subject: str, test: str, *objects: Any) -> None:
+        """Guard that `test`, a format with a field for each object, stays true."""
+        text = test.format(*map(self._name, objects))
+        self._guards.setdefault(text, _Guard(subject, text))
+
+    def expect(self, subject: str, value: Any, expression: str, *objects: Any) -> None:
+        """Guard that `expression` keeps giving `value`."""
+        text, name = expression.format(*map(self._name, objects)), self._name(value)
+        self._guards.setdefault(
+            text, _Guard(subject, f"((found := {text}) is {name} or same(found, {name}))")
+        )
+
+    def source(self) -> str:
+        """An expression in `namespace` that is true while all guards hold."""
+        return " and ".join(guard.test for guard in self._guards.values()) or "True"
+
+    def compile(self) -> Callable[[], bool]:
+        check: Callable[[], bool] = eval(f"lambda: {self.source()}", self.namespace)
+        return check
+
+    def broken(self) -> list[str]:
+        return [
+            guard.subject for guard in self._guards.values() if not eval(guard.test, self.namespace)
+        ]

@@ -1,0 +1,293 @@
+"""The state of a partial evaluation: the graph so far, the call stack and the journal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from msir.dialects.diagnostics import called_from, refusal
+from msir.dialects.dtypes import Array
+from msir.dialects.literals import is_splat
+from msir.lowering.python import strict
+from msir.lowering.python.aliases import Aliases
+from msir.lowering.python.journal import PLACES, Journal
+from msir.lowering.python.outside import CONTAINERS, Outside
+from msir.lowering.python.values import Closure, Conflict, Variable, memory_of, reachable
+from msir.lowering.python.watch import Watch
+from msir.lowering.rewriting import block_of
+from msir.runtime.functions.arithmetic import where
+from msir.runtime.state import Versioned
+from msir.runtime.tensor import Tensor, clock, wrap
+from msir.runtime.tensor.graph import Contents, Graph, Op
+
+MOST_STEPS = 2_000_000
+MOST_OPERATORS = 150_000
+
+
+@dataclass(frozen=True)
+class Mode:
+    strict: bool = False
+    restricted: bool = False
+    """The program is text, which may only compute."""
+    rolls_loops: bool = True
+    variables: Set[Tensor] = frozenset()
+    """Tensors from outside that the graph writes, so that they cannot be constants."""
+
+
+@dataclass(eq=False)
+class Frame:
+    closure: Closure
+    arguments: dict[str, Any]
+    variables: dict[str, Any]
+    call_site: LocationAttr
+    conditions: int
+    """How many variable conditions enclose the call."""
+    op: Operation
+    cleanups: int = 0
+    """How many `finally` clauses may still read variables."""
+    handling: list[BaseException] = field(default_factory=list)
+    values: dict[SSAValue, Any] = field(default_factory=dict)
+    locations: dict[Operation, LocationAttr] = field(default_factory=dict)
+
+    @property
+    def receiver(self) -> Any:
+        """What `self` names, here or in an enclosing method."""
+        variable = self.variables.get("self")
+        if isinstance(variable, Variable):
+            return variable.value
+        return next(iter(self.arguments.values()), None)
+
+
+class Machine(Graph):
+    watch: Watch
+
+    def __init__(self, mode: Mode) -> None:
+        super().__init__(Block())
+        self.mode = mode
+        self.started = next(clock)
+        self.entry = self.block
+        self.journal, self.aliases = Journal(), Aliases()
+        self.outside = Outside(self.entry, mode.variables)
+        self.frames: list[Frame] = []
+        self.conditions = 0
+        """How many variable conditions enclose what is being evaluated."""
+        self.handlers: list[Callable[[type[BaseException]], bool]] = []
+        """For each enclosing `try` and `with`, whether it would stop an exception."""
+        self.exceptions: list[BaseException] = []
+        """Those that the graph raises at run time."""
+        self.functions: list[func.FuncOp] = []
+        self.outlines: list[Any] = []
+        self.inputs: dict[int, int] = {}
+        """The position among the call's objects of each that stands for one."""
+        self.identities: dict[int, Tensor] = {}
+        """Those of joined Tensors, by when they were made."""
+        self.trips = Variable("$trips", 0)
+        self.epochs: list[tuple[int, Tensor]] = []
+        """For each enclosing variable loop: when its trip began, and `trips` at that time."""
+        self._steps = self._operators = 0
+        self.has_rolled = False
+        self.compares_identity = False
+        self._elders: dict[int, int] = {}
+        self._spoiled: dict[int, tuple[Any, Exception]] = {}
+
+    @property
+    def location(self) -> LocationAttr:
+        if not self.frames:
+            return self._location
+        frame = self.frames[-1]
+        if frame.op not in frame.locations:
+            frame.locations[frame.op] = called_from(frame.op.location, frame.call_site)
+        return frame.locations[frame.op]
+
+    @property
+    def call_site(self) -> LocationAttr:
+        return self.location if self.frames else UNKNOWN_LOC
+
+    def count_steps(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MOST_STEPS:
+            raise refusal(
+                RuntimeError(
+                    f"compiling has evaluated {MOST_STEPS} steps of Python, and has not ended"
+                ),
+                "compute it outside, or in an ops.constexpr function",
+            )
+
+    def insert(self, op: Op, location: LocationAttr | None = None) -> Op:
+        self._operators += 1
+        if self._operators > MOST_OPERATORS:
+            raise refusal(
+                RuntimeError(f"the graph has grown past {MOST_OPERATORS} operators"),
+                "loop over a range or a Tensor, so that the loop can stay one",
+            )
+        return super().insert(op, location)
+
+    def check(self, rule: Callable[..., strict.Verdict], *arguments: Any) -> None:
+        if self.mode.strict:
+            strict.enforce(rule(*arguments))
+
+    def bind(self, name: str, value: Any) -> None:
+        variable = self.frames[-1].variables.get(name)
+        if not isinstance(variable, Variable):
+            raise refusal(
+                TypeError(f"cannot assign to '{name}', which lives outside the compiled function"),
+                "return the value, or keep it in a Parameter",
+            )
+        self.journal.write(variable, value)
+
+    def is_outside(self, value: Any) -> bool:
+        return self.journal.born(value) < self.started
+
+    def own(self, *values: Any) -> None:
+        """Note the birth of whatever in `values` is new."""
+        for value in reachable(values):
+            if isinstance(value, Versioned) and value._born < self.started:
+                self.outside.adopt(value, type(value).__name__)
+            elif value not in self.outside and not isinstance(value, Tensor | tuple):
+                self.journal.register(value)
+                if (
+                    not isinstance(value, PLACES)
+                    and type(state := getattr(value, "__dict__", None)) is dict
+                ):
+                    self.journal.register(state)
+
+    def raw(self, tensor: Tensor, written: Any) -> Any:
+        """The contents of `tensor`, given its state in the journal."""
+        if written is not None:
+            return written
+        return self.outside.contents(tensor) if tensor._born < self.started else tensor._data
+
+    def is_live(self, contents: Any) -> bool:
+        return not isinstance(contents, Conflict) and (
+            not isinstance(contents, SSAValue) or self.is_open(block_of(contents))
+        )
+
+    def read(self, tensor: Tensor) -> Contents:
+        contents: Contents = self.raw(tensor, self.journal.written.get(tensor))
+        if isinstance(contents, Conflict):
+            raise contents.error
+        if not self.is_live(contents):
+            raise refusal(
+                TypeError(
+                    "this Tensor was made under a variable condition, and left it in a way that cannot be compiled"
+                ),
+                "hand it on in a variable, a tuple, a list or a dict",
+            )
+        return contents
+
+    def write(self, tensor: Tensor, contents: Contents) -> None:
+        for other, tracked in self.aliases.of(tensor):
+            present = self.raw(other, self.journal.written.get(other))
+            if (
+                self.is_live(present)
+                and self.is_live(other._data)
+                and self.is_live(self.identity(other)._data)
+            ):
+                updated = where(
+                    self.identity(tensor) == self.identity(other), wrap(contents), wrap(present)
+                )
+                self.journal.write(
+                    other,
+                    self.read(updated) if tracked else Conflict(_ambiguous("Tensor", "x.copy()")),
+                )
+        # Putting back what was there undoes the write, so that a weight does not become a result.
+        self.journal.write(tensor, None if contents is self.raw(tensor, None) else contents)
+
+    def identity(self, tensor: Tensor) -> Tensor:
+        if tensor._born in self.identities:
+            return self.identities[tensor._born]
+        if tensor._born > self.started:
+            serial = Tensor(tensor._born - self.started)
+        else:
+            serial = Tensor(-self._elders.setdefault(tensor._born, len(self._elders)))
+        epoch = next(
+            (epoch for start, epoch in reversed(self.epochs) if start < tensor._born), None
+        )
+        return serial if epoch is None else serial + epoch
+
+    def touch(self, place: Any) -> None:
+        self.journal.touch(place)
+        if isinstance(place, np.ndarray):
+            memory = memory_of(place)
+            for view in (*self.journal.arrays[memory], *self.outside.arrays[memory]):
+                self.journal.touch(view)
+
+    def expose(self, values: Iterable[Any], is_ours: bool = False) -> None:
+        """Code that the evaluator does not see is about to read `values`, and may change them."""
+        for value in reachable(values):
+            self.outside.check_usable(self.usable(value))
+            if is_ours or isinstance(value, Tensor | Versioned):
+                continue
+            if isinstance(value, PLACES):
+                self.touch(value)
+                continue
+            self.outside.guard_globals(value)
+            if value in self.outside:
+                self.outside.guard_state(value)
+            state = getattr(value, "__dict__", None)
+            if type(state) is dict and not (callable(value) or isinstance(value, ModuleType)):
+                if value in self.outside:
+                    self.outside.adopt(state, f"vars({self.outside.name_of(value)})")
+                for part in reachable([state]):
+                    if isinstance(part, CONTAINERS):
+                        self.touch(part)
+
+    def changed(self, container: Any) -> None:
+        """Hear that the program changed a container, which may be another one too."""
+        for other, _ in self.aliases.of(container):
+            self.spoil(other, _ambiguous(type(container).__name__, "a copy"))
+
+    def spoil(self, container: Any, error: Exception) -> None:
+        """Make any later use of `container` an error."""
+        if self.journal.born(container) < self.started or id(container) in self.inputs:
+            raise error
+        self._spoiled[id(container)] = container, error
+
+    def usable(self, value: Any) -> Any:
+        if isinstance(value, Conflict):
+            raise value.error
+        if self._spoiled:
+            for key in (id(value), id(getattr(value, "__dict__", None))):
+                if key in self._spoiled:
+                    raise self._spoiled[key][1]
+        return value
+
+    @contextmanager
+    def speculating(self) -> Iterator[None]:
+        """If the block fails, what it spoiled is usable again."""
+        spoiled = dict(self._spoiled)
+        try:
+            yield
+        except BaseException:
+            self._spoiled = spoiled
+            raise
+
+    def constant(self, array: Array) -> SSAValue:
+        weight = None if is_splat(array) else self.outside.large_constant(array)
+        return weight or super().constant(array)
+
+    def may_raise(self, error: type[BaseException]) -> None:
+        if any(stops(error) for stops in self.handlers):
+            raise refusal(
+                TypeError(
+                    f"the {error.__name__} that this can raise at run time cannot be caught in a graph"
+                ),
+                "test the condition with `if`, or catch the error outside the compiled function",
+            )
+
+
+def _ambiguous(kind: str, remedy: str) -> Exception:
+    return refusal(
+        TypeError(
+            f"this {kind} was changed in place through another name, if a variable condition made them the same object"
+        ),
+        f"bind the other name to {remedy}",
+    )

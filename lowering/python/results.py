@@ -1,0 +1,132 @@
+"""How values leave a graph: their Tensors as its results, and the rest rebuilt on the host."""
+
+import copy
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from msir.dialects.diagnostics import refusal
+from msir.lowering.python.journal import refill
+from msir.lowering.python.machine import Machine
+from msir.lowering.python.sketch import is_record
+from msir.lowering.python.values import ATOMS, Choice, Closure, Cursor, Span, Template, View
+from msir.runtime import support
+from msir.runtime.number import Number
+from msir.runtime.tensor import Tensor
+
+
+@dataclass(slots=True)
+class Outcome:
+    """One run of a graph."""
+
+    results: Sequence[Tensor]
+    objects: Sequence[Any]
+    """The caller's own, in the order of `Flattened.objects`."""
+    made: dict[int, Any] = field(default_factory=dict)
+
+
+Maker = Callable[[Outcome], Any]
+
+
+class Results:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self.values: list[SSAValue] = []
+        self._makers: dict[int, tuple[Any, Maker]] = {}
+
+    def export(self, tensor: Tensor) -> int:
+        self.values.append(self._machine.operand(self._machine.read(tensor)))
+        return len(self.values) - 1
+
+    def maker(self, value: Any) -> Maker:
+        """A function that gives `value` as the caller sees it."""
+        if id(value) not in self._makers:
+            self._makers[id(value)] = value, _cyclic
+            self._makers[id(value)] = value, self._maker(self._machine.usable(value))
+        if self._makers[id(value)][1] is _cyclic:
+            raise refusal(
+                TypeError(f"a {type(value).__name__} that holds itself cannot leave a graph")
+            )
+        return self._makers[id(value)][1]
+
+    def _maker(self, value: Any) -> Maker:
+        machine = self._machine
+        is_strict, kind = machine.mode.strict, type(value)
+        if isinstance(value, Tensor):
+            return self._tensor(value)
+        if isinstance(value, Number):
+            position = self.export(value._tensor)
+            return lambda outcome: outcome.results[position].item()
+        if isinstance(value, Template):
+            text, positions = value.text, [self.export(tensor) for tensor in value.tensors]
+            return lambda outcome: support.render(
+                text, [outcome.results[at]._array() for at in positions]
+            )
+        if isinstance(value, Choice):
+            position, options = self.export(value.selector), list(map(self.maker, value.options))
+            return lambda outcome: options[int(outcome.results[position])](outcome)
+        if isinstance(value, Span):
+            bounds = self.maker((value.start, value.stop, value.step))
+            return lambda outcome: tuple(range(*bounds(outcome)))
+        if isinstance(value, slice):
+            parts = self.maker((value.start, value.stop, value.step))
+            return lambda outcome: slice(*parts(outcome))
+        if isinstance(value, Cursor | range | View) or (is_strict and kind in (list, dict)):
+            return self.maker(tuple(value.values() if kind is dict else value))
+        if isinstance(value, tuple):
+            makers = list(map(self.maker, value))
+            return lambda outcome: tuple.__new__(kind, [make(outcome) for make in makers])
+        if id(value) in machine.inputs or machine.is_outside(value) or isinstance(value, ATOMS):
+            return self.existing(value)
+        if isinstance(value, Closure):
+            raise refusal(
+                TypeError(
+                    f"the function '{value.__name__}' is defined in a graph, and cannot leave it"
+                )
+            )
+        if isinstance(value, list | dict | set | deque | np.ndarray) or is_record(value):
+            return self._fresh(value)
+        return lambda _: value
+
+    def _tensor(self, tensor: Tensor) -> Maker:
+        position = self.export(tensor)
+        if id(tensor) in self._machine.inputs or self._machine.is_outside(tensor):
+            return self.existing(tensor)
+        return lambda outcome: outcome.results[position]
+
+    def existing(self, value: Any) -> Maker:
+        position = self._machine.inputs.get(id(value))
+        return (lambda _: value) if position is None else lambda outcome: outcome.objects[position]
+
+    def contents(self, container: Any) -> Maker:
+        if isinstance(container, np.ndarray):
+            elements = container.copy()
+            return lambda _: elements
+        if isinstance(container, dict):
+            entries = [(key, self.maker(item)) for key, item in container.items()]
+            return lambda outcome: {key: make(outcome) for key, make in entries}
+        makers = list(map(self.maker, container))
+        return lambda outcome: [make(outcome) for make in makers]
+
+    def _fresh(self, value: Any) -> Maker:
+        has_attributes = is_record(value)
+        contents = self.contents(vars(value) if has_attributes else value)
+        blank, key = copy.copy(value), id(value)
+        if not isinstance(blank, np.ndarray):
+            (vars(blank) if has_attributes else blank).clear()
+
+        def make(outcome: Outcome) -> Any:
+            if key not in outcome.made:
+                made = outcome.made[key] = copy.copy(blank)
+                refill(vars(made) if has_attributes else made, contents(outcome))
+            return outcome.made[key]
+
+        return make
+
+
+def _cyclic(outcome: Outcome) -> None:
+    raise AssertionError("a maker was used while it was being made")

@@ -1,0 +1,141 @@
+"""Noticing when Python, or a library, starts a function of the user's without the evaluator."""
+
+import gc
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+from msir.dialects.diagnostics import refusal
+from msir.lowering.python import origins
+from msir.lowering.python.guards import cell_value
+from msir.lowering.python.values import ATOMS, UNBOUND, members
+from msir.runtime.cell import CellBase
+from msir.runtime.number import Number
+from msir.runtime.tensor import Tensor
+
+_EVALUATOR = "msir.lowering.python.evaluator"
+
+_IMPORTER = "importlib._bootstrap"
+_INERT = (Tensor, Number, CellBase, ModuleType, *ATOMS)
+_SHORT = 8
+
+Listener = Callable[[FunctionType, list[Any], dict[str, Any]], None]
+
+
+def is_inert(value: Any) -> bool:
+    """Whether it is plain at a glance that nothing done with `value` needs a watch."""
+    if type(value) is slice or (type(value) is tuple and len(value) <= _SHORT):
+        return all(map(is_inert, members(value)))
+    return isinstance(value, _INERT)
+
+
+class Watch:
+    """Tells a listener of each such call just before it runs. The listener may refuse it."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._is_on = False
+        self._debugger: Any = None
+        self._heard: FrameType | None = None
+        self._refused: Exception | None = None
+        self._is_users: dict[int, tuple[CodeType, bool]] = {}
+        self._functions: dict[int, list[FunctionType]] = {}
+
+    @contextmanager
+    def on(self) -> Iterator[None]:
+        try:
+            with self._switched(True):
+                yield
+        finally:
+            # The library may have caught it, or raised another error in its place.
+            refused, self._refused = self._refused, None
+            if refused is not None:
+                raise refused
+
+    def off(self) -> AbstractContextManager[None]:
+        """Tracing slows all Python down, so the evaluator's own work goes without."""
+        return self._switched(False)
+
+    @contextmanager
+    def _switched(self, is_on: bool) -> Iterator[None]:
+        was_on = self._is_on
+        if is_on == was_on:
+            yield
+            return
+        if is_on:
+            self._debugger = sys.gettrace()
+        debugger, self._is_on = self._debugger, is_on
+        sys.settrace(self._trace if is_on else debugger)
+        try:
+            yield
+        finally:
+            self._is_on = was_on
+            sys.settrace(self._trace if was_on else debugger)
+
+    def _trace(self, frame: FrameType, event: str, argument: Any) -> None:
+        code = frame.f_code
+        if id(code) not in self._is_users:
+            self._is_users[id(code)] = code, origins.is_users_frame(frame)
+        if not self._is_users[id(code)][1] or _is_probe(frame) or self._is_let_through(frame):
+            return
+        try:
+            # Python traces nothing within a trace function, and the listener needs a watch too.
+            sys.call_tracing(self._tell, (frame,))
+        except Exception as error:
+            self._refused = error
+            raise
+        self._heard = frame
+
+    def _is_let_through(self, frame: FrameType) -> bool:
+        """Whether the call is part of one that the listener has heard, or of an import."""
+        caller: FrameType | None = frame
+        while caller is not None and caller.f_globals.get("__name__") != _EVALUATOR:
+            if caller is self._heard or caller.f_globals.get("__name__") == _IMPORTER:
+                return True
+            caller = caller.f_back
+        return False
+
+    def _tell(self, frame: FrameType) -> None:
+        with self.off():
+            self._listener(self._function_of(frame), *_arguments_of(frame))
+
+    def _function_of(self, frame: FrameType) -> FunctionType:
+        """A frame does not show its function, whose cells and defaults the guards need."""
+        code = frame.f_code
+        if function := _running(self._functions.get(id(code), []), frame):
+            return function
+        self._functions[id(code)] = [
+            found for found in gc.get_referrers(code) if isinstance(found, FunctionType)
+        ]
+        if function := _running(self._functions[id(code)], frame):
+            return function
+        raise refusal(TypeError(f"a library runs '{code.co_qualname}', which cannot be compiled"))
+
+
+def _is_probe(frame: FrameType) -> bool:
+    """Whether the compiler is only asking what kind of object it has."""
+    caller = frame.f_back.f_globals.get("__name__", "") if frame.f_back else ""
+    is_lookup = frame.f_code.co_name in ("__getattr__", "__getattribute__")
+    return is_lookup and caller.startswith("msir.")
+
+
+def _running(candidates: list[FunctionType], frame: FrameType) -> FunctionType | None:
+    enclosing = [frame.f_locals.get(name, UNBOUND) for name in frame.f_code.co_freevars]
+    for function in candidates:
+        cells = zip(function.__closure__ or (), enclosing)
+        if function.__globals__ is frame.f_globals and all(
+            cell_value(cell) is value for cell, value in cells
+        ):
+            return function
+    return None
+
+
+def _arguments_of(frame: FrameType) -> tuple[list[Any], dict[str, Any]]:
+    names, extra, extra_keywords = inspect.getargs(frame.f_code)
+    values, positional = frame.f_locals, frame.f_code.co_argcount
+    args = [values[name] for name in names[:positional]]
+    kwargs = {name: values[name] for name in names[positional:]}
+    return [*args, *values.get(extra or "", ())], kwargs | values.get(extra_keywords or "", {})

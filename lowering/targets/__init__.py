@@ -1,0 +1,1 @@
+"""The code generators, and the record that describes a machine to the schedules."""

@@ -1,0 +1,245 @@
+"""The values, loads and stores of the points that unrolling and lanes run together.
+
+A value is computed once for each combination of the points that it depends on, when it is first
+needed.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
+from typing import Any, NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from msir.dialects import dtypes as t
+from msir.dialects import loop
+from msir.dialects.diagnostics import located
+from msir.dialects.loop.linear import Linear
+from msir.lowering.targets.llvm import arithmetic
+from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64, vector
+
+
+class Piece(NamedTuple):
+    """Points of a variable from `offset` on: one, or the first `active` of a vector's `lanes`."""
+
+    offset: int
+    lanes: int = 1
+    active: int = 1
+
+    @property
+    def mask(self) -> Value:
+        return vector((1,) * self.active + (0,) * (self.lanes - self.active), "i1")
+
+
+Point = dict[SSAValue, Piece]
+
+
+class _Patch(NamedTuple):
+    """Points that are read or written as short rows, and transposed in registers."""
+
+    points: Sequence[Point]
+    starts: Sequence[Point]
+    """The start of each lane's row."""
+
+
+def _run_round(at: int, count: int, longest: int) -> range:
+    """Of `count` points in runs whose lengths are falling powers of two, the run that holds `at`."""
+    start = 0
+    while True:
+        length = min(1 << (count - start).bit_length() - 1, longest)
+        if at < start + length:
+            return range(start, start + length)
+        start += length
+
+
+class Lockstep:
+    """Whoever prints the loops keeps `_bases` and `_pieces` at the current points."""
+
+    def __init__(self, kernel: loop.Parallel, builder: Builder) -> None:
+        self._b = builder
+        self._pointers: dict[SSAValue, Value] = {}
+        self._bases: dict[SSAValue, Value] = {}
+        self._pieces: dict[SSAValue, list[Piece]] = {}
+        self._known: dict[Any, Value] = {}
+        self._needs: dict[SSAValue, tuple[SSAValue, ...]] = {}
+        """The variables in lockstep that each value depends on."""
+        self._offsets: dict[Operation, Linear] = {}
+        self._analyse(kernel)
+
+    def _analyse(self, op: Operation) -> tuple[SSAValue, ...]:
+        used = [variable for value in op.operands for variable in self._needs.get(value, ())]
+        if isinstance(op, loop.Loop):
+            self._needs.update({v: (v,) for v, step in zip(op.variables, op.steps) if step > 1})
+            used = [
+                v for inner in op.body.ops for v in self._analyse(inner) if v not in op.variables
+            ]
+        elif isinstance(op, loop.Subscripted):
+            self._offsets[op] = op.offset if isinstance(op, loop.Access) else op.subscripts[0]
+        needs = tuple(dict.fromkeys(used))
+        self._needs.update(dict.fromkeys(op.results, needs))
+        return needs
+
+    @contextmanager
+    def _forgetting(self) -> Iterator[None]:
+        """For code that what follows cannot rely on having run."""
+        known = len(self._known)
+        yield
+        while len(self._known) > known:
+            self._known.popitem()
+
+    def _points(self, variables: Sequence[SSAValue]) -> Iterator[Point]:
+        return (
+            dict(zip(variables, pieces))
+            for pieces in product(*(self._pieces[v] for v in variables))
+        )
+
+    def _at_bases(self, index: Linear) -> Value:
+        """The value of `index` at the first of the points in lockstep."""
+        total = i64(0)
+        for variable, factor in index.terms.items():
+            total = self._advanced(total, self._bases[variable], factor)
+        return self._b.op("add", total, index.constant)
+
+    def _key(self, value: SSAValue, point: Point) -> Any:
+        return value, *[point[variable] for variable in self._needs[value]]
+
+    def _value(self, value: SSAValue, point: Point) -> Value:
+        key = self._key(value, point)
+        if key not in self._known:
+            assert isinstance(value.owner, Operation)
+            with located(value.owner.location):
+                self._known[key] = self._compute(value.owner, point)
+        return self._known[key]
+
+    def _compute(self, op: Operation, point: Point) -> Value:
+        b = self._b
+        if isinstance(op, loop.Constant):
+            return arithmetic.literal(op.value, loop.dtype_of(op.result))
+        if isinstance(op, loop.Load):
+            return self._load(op, point)
+        if isinstance(op, loop.Index):
+            base, fixed, spread = self._position(op, point)
+            return b.op("add", b.op("add", base, fixed), spread or 0)
+        operands = [self._value(value, point) for value in op.operands]
+        if isinstance(op, loop.Clamp):
+            return b.intrinsic("smin", b.intrinsic("smax", operands[0], 0), op.extent - 1)
+        if isinstance(op, loop.Select):
+            return b.select(*operands)
+        dtype = loop.dtype_of(op.operands[0])
+        if isinstance(op, loop.Cast):
+            return arithmetic.cast(b, operands[0], dtype, loop.dtype_of(op.result))
+        assert isinstance(op, loop.Arithmetic)
+        return arithmetic.compute(b, op.function, dtype, operands)
+
+    def _position(self, op: Operation, point: Point) -> tuple[Value, int, Value | None]:
+        """An offset in three parts: one that all points share, a constant, and one for each lane."""
+        b, offset = self._b, self._offsets[op]
+        base, fixed, spread = i64(0), offset.constant, None
+        for variable, factor in offset.terms.items():
+            term = self._bases.get(variable) or self._value(variable, point)
+            piece = point.get(variable, Piece(0))
+            fixed += piece.offset * factor
+            if term.lanes > 1:
+                steps = b.op("mul", term, factor)
+            else:
+                base = self._advanced(base, term, factor)
+                if piece.lanes == 1:
+                    continue
+                steps = vector(range(0, piece.lanes * factor, factor), "i64")
+            spread = b.op("add", spread, steps) if spread else steps
+        return base, fixed, spread
+
+    def _advanced(self, base: Value, term: Value, factor: int) -> Value:
+        b = self._b
+        return self._once(
+            (base, term, factor), lambda: b.op("add nsw", base, b.op("mul nsw", term, factor))
+        )
+
+    def _once(self, key: Any, build: Callable[[], Value]) -> Value:
+        if key not in self._known:
+            self._known[key] = build()
+        return self._known[key]
+
+    def _address(self, op: loop.Access, point: Point) -> tuple[Value, Piece]:
+        """A pointer to the first lane if the lanes are contiguous, and else one for each."""
+        b, element = self._b, arithmetic.memory_type(t.spec_of(op.buffer.type).dtype)
+        base, fixed, spread = self._position(op, point)
+        buffer = self._pointers[op.buffer]
+        pointer = b.offset(
+            self._once((buffer, base), lambda: b.offset(buffer, element, base)), element, i64(fixed)
+        )
+        if spread is None:
+            return pointer, Piece(0)
+        piece = next(piece for piece in point.values() if piece.lanes > 1)
+        is_contiguous = spread == vector(range(piece.lanes), "i64")
+        return pointer if is_contiguous else b.offset(pointer, element, spread), piece
+
+    def _load(self, op: loop.Load, point: Point) -> Value:
+        dtype = loop.dtype_of(op.result)
+        if patch := self._patch(op, point):
+            self._load_patch(op, patch)
+            return self._known[self._key(op.result, point)]
+        pointer, piece = self._address(op, point)
+        zeros = constant(0, arithmetic.memory_type(dtype), piece.lanes)
+        if pointer.lanes == 1 and piece.active == piece.lanes:
+            stored = self._b.load(pointer, zeros.element, piece.lanes)
+        else:
+            name = _masked("load" if pointer.lanes == 1 else "gather", zeros, pointer)
+            stored = self._b.call(
+                name, [pointer, constant(1, "i32"), piece.mask, zeros], zeros.element, piece.lanes
+            )
+        return arithmetic.from_memory(self._b, stored, dtype)
+
+    def _patch(self, op: loop.Access, point: Point) -> _Patch | None:
+        """If the lanes of `point` lie apart, the points in lockstep that lie beside them."""
+        offset = self._offsets[op]
+        across = next((v for v in point if point[v].lanes > 1), None)
+        along = next((v for v in point if offset[v] == 1 and point[v].lanes == 1), None)
+        if across is None or along is None or offset[across] in (0, 1) or op.is_computed:
+            return None
+        start, lanes, active = point[across]
+        run = _run_round(point[along].offset, len(self._pieces[along]), lanes)
+        if active < lanes or len(run) == 1:
+            return None
+        return _Patch(
+            [point | {along: Piece(at)} for at in run],
+            [point | {across: Piece(start + at), along: Piece(run.start)} for at in range(lanes)],
+        )
+
+    def _load_patch(self, op: loop.Load, patch: _Patch) -> None:
+        b, dtype = self._b, loop.dtype_of(op.result)
+        element, length = arithmetic.memory_type(dtype), len(patch.points)
+        rows = [b.load(self._address(op, start)[0], element, length) for start in patch.starts]
+        for point, column in zip(patch.points, b.transposed(rows)):
+            self._known[self._key(op.result, point)] = arithmetic.from_memory(b, column, dtype)
+
+    def _stored(self, op: loop.Store, point: Point) -> Value:
+        value = op.operands[1]
+        return arithmetic.to_memory(self._b, self._value(value, point), loop.dtype_of(value))
+
+    def _store_patch(self, op: loop.Store, patch: _Patch) -> None:
+        b = self._b
+        columns = [b.splat(self._stored(op, point), len(patch.starts)) for point in patch.points]
+        for start, row in zip(patch.starts, b.transposed(columns)):
+            b.store(row, self._address(op, start)[0])
+
+    def _store(self, op: loop.Store, point: Point) -> None:
+        if patch := self._patch(op, point):
+            if point == patch.points[0]:
+                self._store_patch(op, patch)
+            return
+        b, value = self._b, self._stored(op, point)
+        pointer, piece = self._address(op, point)
+        # LLVM 22 widens a masked store of one truncated lane, which then writes past its element.
+        lanes = 1 if pointer.lanes == piece.active == 1 else piece.lanes
+        value = b.shuffle(value, [0]) if value.lanes > lanes else b.splat(value, lanes)
+        if pointer.lanes == 1 and piece.active == lanes:
+            b.store(value, pointer)
+        else:
+            name = _masked("store" if pointer.lanes == 1 else "scatter", value, pointer)
+            b.call(name, [value, pointer, constant(1, "i32"), piece.mask])
+
+
+def _masked(action: str, data: Value, pointer: Value) -> str:
+    pointers = "p0" if pointer.lanes == 1 else f"v{pointer.lanes}p0"
+    return f"llvm.masked.{action}.{data.suffix}.{pointers}"

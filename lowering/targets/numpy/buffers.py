@@ -1,0 +1,156 @@
+"""The names of a function's buffers, and the statements that can run ahead of their use."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from xdsl.dialects import func
+from xdsl.ir import Operation, SSAValue
+
+from msir.dialects import loop
+from msir.dialects.dtypes import Array, spec_of, spec_of_array
+from msir.dialects.loop.effects import effects_of, statement_of, users
+from msir.dialects.signature import signature_of
+from msir.lowering.loop_passes.arena import lifetimes, offsets_of
+from msir.lowering.targets.numpy.terms import dtype_text
+from msir.runtime.execution.results import is_recycled
+
+_LONGEST_LISTED = 16
+
+
+class Buffers:
+    """`weights` stay the same from call to call. `constants` has the lines of the whole module."""
+
+    def __init__(
+        self,
+        function: func.FuncOp,
+        weights: set[SSAValue],
+        constants: list[str],
+        makes_results: bool = False,
+    ) -> None:
+        self.weights, self._constants, self._numbers = weights, constants, count()
+        self.names = dict[SSAValue, str](zip(function.args, _argument_names(function)))
+        allocs = [op for op in function.walk() if isinstance(op, loop.Alloc)]
+        self.variables: set[SSAValue] = {op.result for op in allocs if _fits_variable(op.result)}
+        """Buffers of one element that are Python variables, since scalars compute much faster."""
+        self.once = next((op for op in function.body.ops if _can_prepare(op, weights)), None)
+        """The `loop.once` that runs when the weights are given."""
+        self._steady = weights | (effects_of(self.once).writes if self.once else set())
+        self.declarations: list[str] = []
+        """What is defined when the weights are given."""
+        self.opening: list[str] = []
+        """What is defined at the start of each call."""
+        self.prepared: dict[str, str] = {}
+        """Expressions of the weights alone, with their names."""
+        self.invariants: dict[str, str] | None = None
+        """Inside a loop, the views that are taken ahead of it, with their names."""
+        results = function.args[len(signature_of(function).arguments) :]
+        self.may_be_made = {y for y in results if makes_results and _is_small_and_stored_once(y)}
+        self.made: set[SSAValue] = set()
+        """The results that are not passed in, since their one statement makes them."""
+        self._declare(function)
+
+    def fresh_name(self, prefix: str) -> str:
+        return f"{prefix}{next(self._numbers)}"
+
+    def is_steady(self, buffer: SSAValue) -> bool:
+        storage = loop.storage_of(buffer)
+        return storage in self._steady or isinstance(storage.owner, loop.Data)
+
+    def prepare(self, text: str) -> str:
+        if text not in self.prepared:
+            self.prepared[text] = self.fresh_name("p")
+        return self.prepared[text]
+
+    def fixed_view(self, text: str) -> str:
+        if self.invariants is None or text.isidentifier():
+            return text
+        if text not in self.invariants:
+            self.invariants[text] = self.fresh_name("v")
+        return self.invariants[text]
+
+    def _declare(self, function: func.FuncOp) -> None:
+        spans = {op: s for op, s in lifetimes(function).items() if op.result not in self.variables}
+        offsets = offsets_of(spans)
+        if offsets:
+            size = max(at + spec_of(op.result.type).nbytes for op, at in offsets.items())
+            self.declarations.append(f"arena = aligned_bytes({size})")
+        for op in function.walk():
+            if not isinstance(op, loop.Alloc | loop.View | loop.Data):
+                continue
+            shape, dtype = spec_of(op.result.type)
+            if isinstance(op, loop.Data):
+                name = self.names[op.result] = f"CONSTANT_{len(self._constants)}"
+                self._constants.append(f"{name} = {_array_text(op.value)}")
+                continue
+            name = self.names[op.result] = self.fresh_name("b")
+            is_steady = self.is_steady(op.result)
+            if isinstance(op, loop.View):
+                is_ours = is_steady or isinstance(loop.storage_of(op.result).owner, loop.Alloc)
+                lines = self.declarations if is_ours else self.opening
+                lines.append(f"{name} = {self.names[op.operands[0]]}.reshape({shape})")
+            elif op in offsets:
+                array = f"np.ndarray({shape}, {dtype_text(dtype)}, arena, {offsets[op]})"
+                self.declarations.append(f"{name} = {array}")
+            elif not _is_written_first(op):
+                lines = self.declarations if is_steady else self.opening
+                lines.append(f"{name} = {dtype_text(dtype)}(0)")
+
+
+def _argument_names(function: func.FuncOp) -> Iterator[str]:
+    arguments, results = signature_of(function)
+    yield from (f"{'x' if slot.weight is None else 'w'}{n}" for n, slot in enumerate(arguments))
+    yield from (f"y{n}" for n in range(len(results)))
+
+
+def _is_small_and_stored_once(result: SSAValue) -> bool:
+    """Whether its only user is a store that always runs, so that it can have any layout."""
+    store = result.get_user_of_unique_use()
+    kernel = store.parent_op() if store else None
+    always_runs = kernel is not None and isinstance(kernel.parent_op(), func.FuncOp)
+    return always_runs and not is_recycled(spec_of(result.type))
+
+
+def _fits_variable(buffer: SSAValue) -> bool:
+    spec = spec_of(buffer.type)
+
+    def takes_scalar(user: Operation) -> bool:
+        if isinstance(user, loop.Access):
+            return len(user.operands) == user.leading
+        return isinstance(user, loop.Copy | loop.Message) and not spec.shape
+
+    return spec.size == 1 and all(takes_scalar(use.operation) for use in buffer.uses)
+
+
+def _is_written_first(alloc: loop.Alloc) -> bool:
+    """Whether the first statement to use the buffer surely runs, and only writes it."""
+    statements = {statement_of(user) for user in users(alloc.result)}
+    op = alloc.next_op
+    while op is not None and not any(map(op.is_ancestor, statements)):
+        op = op.next_op
+    if not isinstance(op, loop.Parallel | loop.Copy):
+        return op is None
+    runs = not any(isinstance(inner, loop.Loop) and 0 in inner.extents for inner in op.walk())
+    return runs and alloc.result not in effects_of(op).reads
+
+
+def _can_prepare(op: Operation, weights: set[SSAValue]) -> bool:
+    """Whether `op` is a `loop.once` of kernels that fill buffers of their own from `weights`."""
+    if not isinstance(op, loop.Once):
+        return False
+    reads, writes = effects_of(op)
+    outside = {statement_of(user) for buffer in writes for user in users(buffer)} - {*op.body.ops}
+    return (
+        all(isinstance(inner, loop.Parallel | loop.View | loop.Alloc) for inner in op.body.ops)
+        and all(isinstance(buffer.owner, loop.Alloc) for buffer in writes)
+        and all(isinstance(buffer.owner, loop.Data) for buffer in reads - writes - weights)
+        and all(writes.isdisjoint(effects_of(statement).writes) for statement in outside)
+    )
+
+
+def _array_text(array: Array) -> str:
+    shape, dtype = spec_of_array(array)
+    has_literals = not dtype.is_inexact or (dtype.is_float and (abs(array) < float("inf")).all())
+    if array.size <= _LONGEST_LISTED and has_literals:
+        return f"np.array({array.tolist()!r}, {dtype_text(dtype)}).reshape({shape})"
+    data = f'bytes.fromhex("{array.tobytes().hex()}")'
+    return f"np.frombuffer({data}, {dtype_text(dtype)}).reshape({shape})"

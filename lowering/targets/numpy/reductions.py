@@ -1,0 +1,181 @@
+"""`loop.reduce` as a method of an array, as `einsum`, or as a matrix product."""
+
+from collections.abc import Sequence
+from string import ascii_lowercase
+
+from xdsl.ir import Operation, SSAValue
+
+from msir.dialects import dtypes as t
+from msir.dialects import loop
+from msir.dialects.loop import extent_of, points
+from msir.lowering.targets.numpy.blocking import LONGEST_PLAIN_SUM, is_summed_product
+from msir.lowering.targets.numpy.scope import Scope
+from msir.lowering.targets.numpy.terms import Axes, Life, Term, dtype_text, number_text, tuple_text
+
+_SMALL_MATRIX = 1 << 16
+"""Below this size it shows that `dot` is a cheaper call than `matmul`."""
+_LONG_RUN = 256
+
+
+def reduction(op: loop.Reduce, scope: Scope) -> Term:
+    if 0 in op.extents:
+        dtype = loop.dtype_of(op.result)
+        value = loop.identity(op.combine, dtype)
+        return Term(f"{dtype_text(dtype)}({number_text(value)})")
+    product = op.term.owner
+    if isinstance(product, Operation) and is_summed_product(product):
+        a, b = (scope.terms[value] for value in product.operands)
+        return _contraction(op, a, b, scope)
+    return _reduced(op, scope.terms[op.term], scope)
+
+
+def _reduced(op: loop.Reduce, term: Term, scope: Scope) -> Term:
+    dtype = loop.dtype_of(op.result)
+    axes = scope.space.union([term.axes, op.variables])
+    kept = tuple(axis for axis in axes if axis not in op.variables)
+    array = term.atom
+    if axes != term.axes:
+        array = f"repeated({term.aligned(axes)}, {_lone_shape(op, axes, scope)})"
+    along = [axes.index(variable) for variable in op.variables]
+    options = f"axis={along[0] if len(along) == 1 else tuple(along)}"
+    method = {"add": "sum", "mul": "prod"}.get(op.combine, op.combine)
+    count = scope.space.block_points(op.variables)
+    if along == [len(kept)] and _is_for_blas(op, axes, scope):
+        ones = Term(f"np.ones({count}, {dtype_text(dtype)})", life=Life.WEIGHTS)
+        text = f"row_sums({array}, {scope.hoisted(ones).text})"
+    elif op.combine == "add" and dtype is t.F32 and count > LONGEST_PLAIN_SUM:
+        longest_first = sorted(along, key=lambda axis: -extent_of(axes[axis]))
+        text = f"long_sum({array}, {tuple(longest_first)})"
+    elif op.combine in ("add", "mul") and not dtype.is_inexact:
+        text = f"{array}.{method}({options}, dtype={dtype_text(dtype)})"
+    else:
+        text = f"{array}.{method}({options})"
+    return Term(text, kept, is_fresh=True)
+
+
+def _is_for_blas(op: loop.Reduce, axes: Axes, scope: Scope) -> bool:
+    """Whether `op` is many sums of floats, each of a fixed length that does not drift."""
+    return (
+        op.combine == "add"
+        and loop.dtype_of(op.result) in (t.F32, t.F64)
+        and not scope.space.is_blocked(op.variables)
+        and 1 < points(op.variables) <= LONGEST_PLAIN_SUM < scope.space.block_points(axes)
+    )
+
+
+def _lone_shape(op: loop.Reduce, axes: Axes, scope: Scope) -> str:
+    def length(axis: SSAValue) -> object:
+        bounds = scope.space.bounds(axis)
+        return f"len(range({bounds}))" if scope.space.is_blocked([axis]) else bounds
+
+    return tuple_text(length(axis) if axis in op.variables else 1 for axis in axes)
+
+
+def _contraction(op: loop.Reduce, a: Term, b: Term, scope: Scope) -> Term:
+    axes, summed = scope.space.union([a.axes, b.axes]), op.variables
+    kept = tuple(axis for axis in axes if axis not in summed)
+    batch = [axis for axis in kept if axis in a.axes and axis in b.axes]
+    if summed and set(summed) <= set(a.axes) & set(b.axes) and len(axes) <= len(ascii_lowercase):
+        if not kept and len(summed) == 1 and 1 < op.extents[0] <= LONGEST_PLAIN_SUM:
+            return Term(f"{a.atom}.dot({b.text})")
+        has_matrix = len(batch) < len(kept)
+        # Neither operand would be used often enough to be worth copying into a matrix.
+        is_elementwise = batch and axes in (a.axes, b.axes) and (not has_matrix or len(summed) > 1)
+        if is_elementwise and scope.space.block_points(summed) <= LONGEST_PLAIN_SUM:
+            return _einsum(*((a, b) if a.axes == axes else (b, a)), summed, kept, scope)
+        if has_matrix:
+            return _matrix_product(a, b, summed, kept, scope)
+    return _reduced(op, Term(f"{a.aligned(axes)} * {b.aligned(axes)}", axes, infix=True), scope)
+
+
+def _einsum(a: Term, b: Term, summed: Axes, kept: Axes, scope: Scope) -> Term:
+    """`a` has every axis."""
+    if a.axes != b.axes:
+        b = b.transposed([*summed, *(axis for axis in b.axes if axis in kept)])
+        row = kept[-2:]
+        is_short = b.axes[len(summed) :] == row[1:] and extent_of(row[-1]) < _LONG_RUN
+        if is_short and a.walks_as_one(row) and not scope.space.is_blocked(row):
+            return _einsum_over_rows(a, b, summed, kept, scope)
+        b = scope.hoisted(b._replace(text=f"{b.atom}.copy()", infix=False))
+    first, second, result = (
+        "".join(ascii_lowercase[a.axes.index(axis)] for axis in group)
+        for group in (a.axes, b.axes, kept)
+    )
+    return Term(f'np.einsum("{first},{second}->{result}", {a.text}, {b.text})', kept, is_fresh=True)
+
+
+def _einsum_over_rows(a: Term, b: Term, summed: Axes, kept: Axes, scope: Scope) -> Term:
+    """The last two axes run as one, for which `b` is repeated along the first of them."""
+    *outer, across, along = kept
+    groups = [*([axis] for axis in (*summed, *outer)), [across, along]]
+    rows = f"{a.transposed([*summed, *kept]).atom}.reshape{scope.space.shape(groups)}"
+    weights = scope.hoisted(b._replace(text=f"np.tile({b.text}, {extent_of(across)})"))
+    letters = ascii_lowercase[: len(summed)]
+    total = f'np.einsum("{letters}...z,{letters}z->...z", {rows}, {weights.text})'
+    return Term(f"{total}.reshape{scope.space.shape([axis] for axis in kept)}", kept, is_fresh=True)
+
+
+def _matrix_product(a: Term, b: Term, summed: Axes, kept: Axes, scope: Scope) -> Term:
+    batch = [axis for axis in kept if axis in a.axes and axis in b.axes]
+    if next(axis for axis in kept if axis not in batch) not in a.axes:
+        a, b = b, a
+    rows = [axis for axis in kept if axis not in b.axes]
+    columns = [axis for axis in kept if axis not in a.axes]
+    order = (*batch, *rows, *columns)
+    # The operand that is dearest to copy on each call decides the order of the sum.
+    guide = max(a, b, key=lambda term: (term.life is not Life.WEIGHTS, term.size)).offset
+    inner = sorted(summed, key=lambda axis: -abs(guide[axis]) if guide else 0)
+    if not batch and not columns and len(rows) == len(inner) == 1:
+        return _vector_product(b, a.transposed([*inner, *rows]), kept, scope)
+    left, right = _matrix(a, batch, rows, inner, scope), _matrix(b, batch, inner, columns, scope)
+    call = f"np.matmul({left}, {right}"
+    if len(rows) == len(columns) == 1:
+        text = f"{left}.dot({right})" if not batch and _is_small(a, b) else None
+        product = Term(text or f"{call})", order, call=None if text else f"{call}, ", is_fresh=True)
+    else:
+        shape = scope.space.shape([axis] for axis in order)
+        product = Term(f"{call}).reshape{shape}", order, is_fresh=True)
+    return product.transposed(kept)
+
+
+def _vector_product(vector: Term, matrix: Term, kept: Axes, scope: Scope) -> Term:
+    if _is_small(matrix):
+        return Term(f"{vector.atom}.dot({_fixed(matrix, scope)})", kept, is_fresh=True)
+    call = f"np.matmul({vector.text}, {_fixed(matrix, scope)}"
+    return Term(f"{call})", kept, call=f"{call}, ", is_fresh=True)
+
+
+def _is_small(*matrices: Term) -> bool:
+    """Whether to use `dot`. It takes an array of one element for a factor, and skips a 0."""
+    return all(
+        matrix.size < _SMALL_MATRIX and min(map(extent_of, matrix.axes)) > 1 for matrix in matrices
+    )
+
+
+def _fixed(view: Term, scope: Scope) -> str:
+    return scope.buffers.fixed_view(view.text) if view.life is Life.KERNEL else view.atom
+
+
+def _matrix(
+    term: Term,
+    batch: Sequence[SSAValue],
+    rows: list[SSAValue],
+    columns: list[SSAValue],
+    scope: Scope,
+) -> str:
+    """`term` with its rows as one axis and its columns as another."""
+    if len(rows) == len(columns) == 1:
+        return _fixed(term.transposed([*batch, *rows, *columns]), scope)
+    is_flipped = _run(term, rows) > _run(term, columns)
+    groups = [*([axis] for axis in batch), *([columns, rows] if is_flipped else [rows, columns])]
+    ordered = term.transposed([axis for group in groups for axis in group])
+    text = f"{ordered.atom}.reshape{scope.space.shape(groups)}{'.mT' * is_flipped}"
+    return scope.hoisted(Term(text, life=term.life)).text
+
+
+def _run(term: Term, axes: Sequence[SSAValue]) -> tuple[bool, int]:
+    """How well a copy with `axes` last runs: whether it reads neighbours, and how many in a row."""
+    if not axes or term.offset is None:
+        return False, 0
+    start = next(n for n in range(len(axes)) if term.walks_as_one(axes[n:]))
+    return abs(term.offset[axes[-1]]) <= 2, points(axes[start:])

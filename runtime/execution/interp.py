@@ -1,0 +1,160 @@
+"""The reference back end: one point at a time, whatever the schedule, summing in float64."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import func, scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from msir.dialects import loop
+from msir.dialects.dtypes import Array, spec_of
+from msir.dialects.signature import entry_function, functions, signature_of
+from msir.runtime import support
+from msir.runtime.execution.messages import Announcement
+from msir.runtime.execution.workers import Executable
+from msir.runtime.scalars import FUNCTIONS
+
+Values = dict[SSAValue, Any]
+
+
+def load(module: ModuleOp) -> Executable:
+    main = entry_function(module)
+
+    def run(arguments: Sequence[Array]) -> list[Array]:
+        results = [
+            np.zeros(slot.spec.shape, slot.spec.dtype.numpy) for slot in signature_of(main).results
+        ]
+        with np.errstate(all="ignore"):
+            _Interpreter(module).call(
+                main, [*(np.asarray(array, order="C") for array in arguments), *results]
+            )
+        return results
+
+    return run
+
+
+class _Interpreter:
+    def __init__(self, module: ModuleOp) -> None:
+        self._functions = {function.sym_name.data: function for function in functions(module)}
+        self._heap: list[Any] = []
+        self._steps = cache(self._decode)
+
+    def call(self, function: func.FuncOp, buffers: Sequence[Array]) -> None:
+        block = function.body.block
+        self._run(block, dict(zip(block.args, buffers)))
+
+    def _run(self, block: Block, values: Values) -> Any:
+        """Run the ops of `block`, and give the value of the last."""
+        value = None
+        for result, operands, step in self._steps(block):
+            value = values[result] = step(values, *[values[operand] for operand in operands])
+        return value
+
+    def _decode(self, block: Block) -> list[tuple[Any, Sequence[SSAValue], Callable[..., Any]]]:
+        return [
+            (op.results[0] if op.results else None, list(op.operands), self._meaning(op))
+            for op in block.ops
+        ]
+
+    def _meaning(self, op: Operation) -> Callable[..., Any]:
+        """A function of the values so far and of the op's operands."""
+        match op:
+            case loop.Constant() | loop.Data():
+                constant = op.value
+                return lambda _: constant
+            case loop.Arithmetic():
+                function = FUNCTIONS[op.function]
+                return lambda _, *operands: function(*operands)
+            case loop.Cast():
+                dtype = loop.dtype_of(op.result).numpy
+                return lambda _, x: support.cast(x, dtype)[()]
+            case loop.Select():
+                return lambda _, condition, then, otherwise: then if condition else otherwise
+            case loop.Clamp():
+                return lambda _, x: min(max(int(x), 0), op.extent - 1)
+            case loop.Subscripted():
+                return _access(op)
+            case loop.Reduce():
+                return partial(self._reduce, op)
+            case loop.Loop():
+                return lambda values: sum(1 for _ in self._points(op, values))
+            case loop.Yield() | scf.ConditionOp() | scf.YieldOp() | func.ReturnOp():
+                return lambda _, value=None: value
+        return partial(self._statement, op)
+
+    def _points(self, op: loop.Loop, values: Values) -> Iterator[Any]:
+        variables, body = op.variables, op.body
+        for point in product(*map(range, op.extents)):
+            values.update(zip(variables, point))
+            yield self._run(body, values)
+
+    def _reduce(self, op: loop.Reduce, values: Values) -> Any:
+        dtype, combine = loop.dtype_of(op.result), FUNCTIONS[op.combine]
+        wide = np.float64 if dtype.is_float and op.combine == "add" else dtype.numpy.type
+        total = wide(loop.identity(op.combine, dtype))
+        for term in self._points(op, values):
+            total = combine(total, wide(term))
+        return dtype.numpy.type(total)
+
+    def _statement(self, op: Operation, values: Values, *buffers: Any) -> Any:
+        match op:
+            case loop.Alloc():
+                shape, dtype = spec_of(op.result.type)
+                return np.zeros(shape, dtype.numpy)
+            case loop.View():
+                return buffers[0].reshape(spec_of(op.result.type).shape)
+            case loop.Copy():
+                buffers[1][...] = buffers[0]
+            case loop.Scatter():
+                support.scatter(buffers[2], buffers[1], buffers[0], op.string("combine"))
+            case loop.Scan():
+                support.scan(buffers[0], op.string("combine"))
+            case loop.Sort():
+                buffers[1][...] = np.argsort(buffers[0], kind="stable")
+            case loop.Push():
+                buffers[2][...] = support.push(self._heap, *buffers[:2])
+            case loop.Pop():
+                buffers[1][...], buffers[2][...], buffers[3][...] = support.pop(
+                    self._heap, buffers[0]
+                )
+            case loop.Message():
+                if isinstance(op, loop.Print) or not buffers[0]:
+                    Announcement.of(op).make(buffers[op.skipped :])
+            case scf.IfOp():
+                for block in (op.true_region if buffers[0] else op.false_region).blocks:
+                    self._run(block, values)
+            case loop.Once():
+                self._run(op.body, values)
+            case loop.Streams():
+                for region in op.regions:
+                    self._run(region.block, values)
+            case scf.WhileOp():
+                while self._run(op.before_region.block, values):
+                    self._run(op.after_region.block, values)
+            case func.CallOp():
+                self.call(self._functions[op.callee.string_value()], buffers)
+            case _:
+                raise NotImplementedError(f"{op.name} cannot be run")
+        return None
+
+
+def _access(op: loop.Subscripted) -> Callable[..., Any]:
+    offset = op.offset if isinstance(op, loop.Access) else op.subscripts[0]
+
+    def position(values: Values) -> int:
+        return offset.constant + sum(
+            [values[index] * factor for index, factor in offset.terms.items()]
+        )
+
+    def store(values: Values, buffer: Array, value: Any, *_: int) -> None:
+        buffer.flat[position(values)] = value
+
+    if isinstance(op, loop.Index):
+        return lambda values, *_: np.int64(position(values))
+    if isinstance(op, loop.Store):
+        return store
+    return lambda values, buffer, *_: buffer.flat[position(values)]

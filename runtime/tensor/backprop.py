@@ -1,0 +1,138 @@
+"""The backward walk, which the eager tape and the `ge-differentiate` pass share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.ir import OpResult
+
+from msir.dialects import ge
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import BOOL, DType, Spec
+from msir.runtime.functions import creation
+from msir.runtime.tensor import Tensor, contents, control, dispatch, rules, wrap
+
+Gradients = Sequence[Tensor | None]
+Pullback = Callable[[Gradients], Gradients]
+"""From the gradients of a step's outputs to those of its inputs. None stands for zero."""
+
+
+class Step(NamedTuple):
+    inputs: Sequence[Hashable]
+    outputs: Sequence[Hashable]
+    pull: Pullback
+
+
+def backpropagate(
+    steps: Sequence[Step], seeds: Iterable[tuple[Hashable, Tensor | None]], active: Container[Any]
+) -> dict[Hashable, Tensor]:
+    """The gradient of each `active` value that no step defines."""
+    totals: dict[Hashable, Tensor] = {}
+
+    def accumulate(terms: Iterable[tuple[Hashable, Tensor | None]]) -> None:
+        for key, term in terms:
+            if term is not None and key in active:
+                totals[key] = add(totals[key], term) if key in totals else term
+
+    accumulate(seeds)
+    for step in reversed(steps):
+        incoming = [totals.pop(key, None) for key in step.outputs]
+        if any(gradient is not None for gradient in incoming):
+            accumulate(zip(step.inputs, step.pull(incoming), strict=True))
+    return totals
+
+
+def _element(dtype: DType) -> DType:
+    return _element(dtype.item.dtype) if dtype.item else dtype
+
+
+def carries_gradient(dtype: DType, sources: Sequence[DType]) -> bool:
+    """Whether a result depends differentiably on operands of the dtypes `sources`.
+
+    As in MindSpore, integer inputs get integer gradients; an integer that comes from floats is
+    a step function of them.
+    """
+    if _element(dtype).is_integer:
+        return any(_element(source).is_integer for source in sources)
+    return bool(sources) and _element(dtype) is not BOOL
+
+
+def operator_pullback(node: ge.Node, outputs: Sequence[Tensor]) -> Pullback:
+    def pull(gradients: Gradients) -> Gradients:
+        if node.operator not in rules.gradient:
+            raise refusal(NotImplementedError(f"{node.operator.__name__} has no gradient"))
+        dys = tuple(or_zeros(dy, y._spec) for dy, y in zip(gradients, outputs))
+        single = [port.kind for port in node.operator.outputs] == ["required"]
+        y, dy = (outputs[0], dys[0]) if single else (tuple(outputs), dys)
+        found = node.call(rules.gradient[node.operator], y=y, dy=dy, result=y, cotangent=dy)
+        found = found if isinstance(found, tuple | list) else [found]
+        return [
+            None if dx is None else _fit(dx, x._spec)
+            for dx, x in zip(found, node.operands, strict=True)
+        ]
+
+    return pull
+
+
+def _fit(gradient: Tensor, spec: Spec) -> Tensor:
+    """Undo a broadcast, and a conversion."""
+    if gradient.shape != spec.shape:
+        added = gradient.ndim - spec.ndim
+        stretched = [
+            added + at for at, n in enumerate(spec.shape) if n != gradient.shape[added + at]
+        ]
+        axes = (*range(added), *stretched)
+        gradient = dispatch.apply(ge.ReduceSum, gradient, axes).reshape(spec.shape)
+    return gradient if gradient.dtype is spec.dtype else gradient.astype(spec.dtype)
+
+
+def or_zeros(gradient: Tensor | None, spec: Spec) -> Tensor:
+    if gradient is not None:
+        return gradient
+    if item := spec.dtype.item:
+        return dispatch.apply(ge.StackNew, shape=item.shape, dtype=item.dtype)
+    return creation.full(spec.shape, 0, spec.dtype)
+
+
+def add(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype.item:
+        return _add_stacks(a, b)
+    # The gradient of `x[i]` is a scatter on zeros. Scattering on the total instead keeps the
+    # backward pass of a loop over `x` from taking quadratic time.
+    scatters, base = [], contents(b)
+    while isinstance(base, OpResult) and isinstance(base.op, ge.TensorScatterAdd):
+        scatters.append(base.op.node())
+        base = base.op.operands[0]
+    if not scatters or not _is_zero(base):
+        return dispatch.apply(ge.Add, a, b)
+    for scatter in reversed(scatters):
+        (a,) = dispatch.evaluate(scatter.with_operands([a, *map(wrap, scatter.operands[1:])]))
+    return a
+
+
+def _is_zero(value: Any) -> bool:
+    if isinstance(value.owner, ge.BroadcastTo):
+        return _is_zero(value.owner.operands[0])
+    array = ge.constant_value(value)
+    return array is not None and not array.any()
+
+
+def _add_stacks(a: Tensor, b: Tensor) -> Tensor:
+    def pop(stack: Tensor) -> tuple[Tensor, ...]:
+        return dispatch.apply_all(ge.StackPop, stack)
+
+    def pour(*stacks: Tensor) -> Tensor:
+        """The sums of the items from the top down, which reverses their order."""
+
+        def any_left(state: Sequence[Tensor]) -> Tensor:
+            return pop(state[1])[2] | pop(state[-1])[2]
+
+        def move(state: Sequence[Tensor]) -> list[Tensor]:
+            rests, tops, _ = zip(*map(pop, state[1:]))
+            total = add(*tops) if len(tops) > 1 else tops[0]
+            return [dispatch.apply(ge.StackPush, state[0], total), *rests]
+
+        return control.while_loop(any_left, move, [or_zeros(None, a._spec), *stacks])[0]
+
+    return pour(pour(a, b))

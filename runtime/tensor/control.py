@@ -1,0 +1,52 @@
+"""Control flow and run-time checks for the library, whose own `if` and `while` are Python's."""
+
+from collections.abc import Callable, Sequence
+
+from msir.dialects import ge
+from msir.runtime import support
+from msir.runtime.tensor import Tensor, contents, dispatch, is_constant, wrap
+from msir.runtime.tensor.graph import current_graph, new_block
+
+Tensors = Sequence[Tensor]
+
+
+def cond(
+    condition: Tensor, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]
+) -> Tensors:
+    """The results of one of two pure functions. The condition is a Bool scalar."""
+    graph = current_graph()
+    if graph is None or is_constant(condition):
+        return then() if condition else otherwise()
+    arms = []
+    for arm in (then, otherwise):
+        with graph.inside(new_block()) as block:
+            arms.append((block, [contents(result) for result in arm()]))
+    return [wrap(value) for value in graph.if_(graph.operand(contents(condition)), *arms)]
+
+
+def while_loop(
+    test: Callable[[Tensors], Tensor], step: Callable[[Tensors], Tensors], state: Tensors
+) -> Tensors:
+    """`while test(state): state = step(state)`, for pure functions."""
+    graph = current_graph()
+    if graph is None:
+        while test(state):
+            state = step(state)
+        return state
+    initial = [contents(tensor) for tensor in (test(state), *state)]
+    with graph.inside(new_block([tensor._spec for tensor in state])) as body:
+        state = step([wrap(argument) for argument in body.args])
+        following = [contents(tensor) for tensor in (test(state), *state)]
+    return [wrap(value) for value in graph.while_(initial, body, following)]
+
+
+def check(condition: Tensor, error: type[Exception], template: str, *values: Tensor) -> None:
+    """Raise unless all of `condition` holds. The template is that of `ge.Print`."""
+    condition = condition.all() if condition.ndim else condition
+    if is_constant(condition) and condition:
+        return
+    graph = current_graph()
+    if graph is None or all(map(is_constant, (condition, *values))):
+        raise error(support.render(template, [value._array() for value in values]))
+    graph.may_raise(error)
+    dispatch.apply_all(ge.Assert, condition, values, error=error.__name__, format=template)

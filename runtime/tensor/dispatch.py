@@ -1,0 +1,94 @@
+"""`apply`: the one function in which every operation on Tensors ends."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec
+from msir.dialects.ge import BroadcastTo, Node, Operator, Windows
+from msir.runtime.execution.memory import check_fits
+from msir.runtime.tensor import Tensor, contents, rules, tape, wrap
+from msir.runtime.tensor.graph import Graph, current_graph
+
+LARGEST_FOLDED = 4096
+"""Constants grow no larger than this many elements: fused code makes them faster than it reads them."""
+
+
+def apply(
+    operator: type[Operator], *inputs: Any, formats: Mapping[str, str] | None = None, **attrs: Any
+) -> Tensor:
+    """The one result of an operator. Inputs go by position, and static ones are plain integers."""
+    (result,) = evaluate(Node.of(operator, inputs, attrs, formats))
+    return result
+
+
+def apply_all(
+    operator: type[Operator], *inputs: Any, formats: Mapping[str, str] | None = None, **attrs: Any
+) -> tuple[Tensor, ...]:
+    return evaluate(Node.of(operator, inputs, attrs, formats))
+
+
+def evaluate(node: Node) -> tuple[Tensor, ...]:
+    """Run a node of Tensors, or append it to the graph that is being built."""
+    typed = node.map(lambda tensor: tensor._spec)
+    specs = typed.infer()
+    graph = current_graph()
+    if graph is not None:
+        if not _folds(node, specs, graph):
+            if _are_static(typed.operands) and not _are_static(specs):
+                raise refusal(
+                    TypeError(
+                        f"the shape of what {node.operator.__name__} gives depends on its data, so it cannot be compiled"
+                    ),
+                    "use it in eager mode",
+                )
+            staged = node.map(lambda tensor: graph.operand(graph.read(tensor)))
+            return tuple(map(wrap, graph.emit(staged, specs)))
+    elif tape.is_recording() and (node.operator in rules.gradient or not rules.is_composite(typed)):
+        return tape.record_operator(node, lambda: _compute(node, typed, specs))
+    return _compute(node, typed, specs)
+
+
+def _are_static(specs: Sequence[Spec]) -> bool:
+    return not any(UNKNOWN_EXTENT in spec.shape for spec in specs)
+
+
+def expand(node: Node, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
+    """A composite's results, computed through its definition."""
+    results = node.call(rules.composite[node.operator], result=specs[0] if specs else None)
+    results = (results,) if isinstance(results, Tensor) else results
+    assert [result._spec for result in results] == list(specs), node.operator.name
+    # A definition may hand back one of its inputs, and a write to the result must not reach that.
+    return tuple(wrap(contents(result)) for result in results)
+
+
+def _folds(node: Node, specs: Sequence[Spec], graph: Graph) -> bool:
+    if node.operator not in rules.kernel and node.operator not in rules.composite:
+        return False
+    if node.operator in rules.stateful:
+        # These are expanded now, while the state that they draw on can still be reached.
+        return True
+    operands = node.operands
+    if not all(isinstance(graph.read(tensor), np.ndarray) for tensor in operands):
+        return False
+    largest = max([LARGEST_FOLDED, *(tensor.size for tensor in operands)])
+    return all(spec.size <= largest for spec in specs)
+
+
+def _compute(node: Node, typed: Node, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
+    if rules.is_composite(typed):
+        return expand(node, specs)
+    if node.operator not in rules.kernel:
+        raise NotImplementedError(f"{node.operator.__name__} cannot run outside a compiled graph")
+    if specs[0].size > LARGEST_FOLDED and node.operator not in (BroadcastTo, Windows):
+        check_fits(specs[0].nbytes, f"the result of {node.operator.__name__}")
+    with np.errstate(all="ignore"):
+        arrays = node.map(Tensor._array).call(rules.kernel[node.operator], result=specs[0])
+    results = tuple(wrap(np.asarray(array)) for array in (arrays if len(specs) > 1 else [arrays]))
+    assert all(
+        y._spec == spec or UNKNOWN_EXTENT in spec.shape
+        for y, spec in zip(results, specs, strict=True)
+    ), node.operator.name
+    return results

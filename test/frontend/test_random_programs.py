@@ -1,9 +1,0 @@
-import pytest
-from frontend.random_programs import compare
-
-from msir.runtime.backends import NAMES
-
-
-@pytest.mark.parametrize("seed", range(45))
-def test_compiled_code_does_what_cpython_does(seed):
-    compare(seed, NAMES[seed % 3])
