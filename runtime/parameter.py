@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from msir.runtime.functions.creation import as_tensor
 from msir.runtime.state import Versioned
-from msir.runtime.tensor import Tensor, overwrite
+from msir.runtime.tensor import Tensor, overwrite, storage_of
 from msir.runtime.tensor.graph import current_graph
 
 UNNAMED = "Parameter"
@@ -14,8 +14,6 @@ UNNAMED = "Parameter"
 
 class Parameter(Tensor, Versioned):
     """A weight or another piece of state. The arguments after `requires_grad` concern devices."""
-
-    _unversioned = frozenset({"_data"})
 
     def __init__(
         self,
@@ -55,7 +53,8 @@ class Parameter(Tensor, Versioned):
         if value.shape == self.shape:
             overwrite(self, value)
         elif slice_shape and current_graph() is None:
-            self._data, self._spec = value._data, value._spec
+            # A new attribute, unlike a write, invalidates the code compiled for the old shape.
+            self._storage = storage_of(value).copy()
         elif value.size == 1:
             overwrite(self, value.reshape(()).broadcast_to(self.shape))
         else:

@@ -14,7 +14,7 @@ from msir.dialects.diagnostics import unknown_name
 from msir.dialects.dtypes import Array, Spec
 from msir.lowering.python.conversion import Program, parse_argument
 from msir.runtime.cell import CellBase
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, spec_of_tensor
 from msir.tools import alias, decoding, files
 
 
@@ -73,7 +73,7 @@ def parse_spec(text: str) -> Spec:
         raise ValueError(
             f"--arg must be a type such as tensor<2x3xf32> for this input, got {text!r}"
         )
-    return value._spec
+    return spec_of_tensor(value)
 
 
 def from_python(text: Text, entry: str | None, arguments: Sequence[str], strict: bool) -> Source:

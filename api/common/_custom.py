@@ -10,7 +10,7 @@ from msir.dialects.diagnostics import refusal
 from msir.lowering.python.machine import Machine
 from msir.runtime.functions.creation import zeros_like
 from msir.runtime.state import Versioned
-from msir.runtime.tensor import Tensor, backprop, contents, control, tape, wrap
+from msir.runtime.tensor import Tensor, backprop, contents, control, spec_of_tensor, tape, wrap
 from msir.runtime.tensor.dispatch import apply_all
 from msir.runtime.tensor.graph import Graph, call, current_graph
 
@@ -75,7 +75,7 @@ def _on_tape(forward: Callable[[], Any], xs: Sequence[Tensor], rule: Rule) -> An
 
     def pullback(ys: Sequence[Tensor]) -> backprop.Pullback:
         return lambda dys: rule(
-            result[0], ys, [backprop.or_zeros(dy, y._spec) for dy, y in zip(dys, ys)]
+            result[0], ys, [backprop.or_zeros(dy, spec_of_tensor(y)) for dy, y in zip(dys, ys)]
         )
 
     ys = tape.record(xs, compute, pullback)
@@ -90,7 +90,7 @@ def _in_graph(graph: Graph, result: Any, xs: Sequence[Tensor], rule: Rule) -> An
     def staged(operator: type[ge.Operator], *inputs: Any) -> list[Tensor]:
         """Unlike `apply`, this never folds constants."""
         node = ge.Node.of(operator, inputs, {})
-        specs = node.map(lambda x: x._spec).infer()
+        specs = node.map(spec_of_tensor).infer()
         return list(map(wrap, graph.emit(node.map(lambda x: graph.operand(contents(x))), specs)))
 
     running, *values = staged(ge.BackwardPass, tuple(ys))

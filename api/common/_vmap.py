@@ -14,7 +14,7 @@ from msir.dialects.diagnostics import refusal
 from msir.runtime.cell import CellBase
 from msir.runtime.functions import creation, indexing
 from msir.runtime.functions.shape import stack
-from msir.runtime.tensor import Tensor, contents, control, overwrite
+from msir.runtime.tensor import Tensor, contents, control, overwrite, spec_of_tensor
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.graph import call, current_graph
 
@@ -27,11 +27,11 @@ _MOST_UNROLLED = 4
 def _stacked(item: Callable[[Any], Any], count: int, unroll: bool = False) -> Any:
     """What `item` gives for each index below `count`, with a new first axis on every Tensor."""
     first = map_tensors(Tensor.copy, item(0))
-    specs = [y._spec for y in tensors_in(first)]
+    specs = [spec_of_tensor(y) for y in tensors_in(first)]
 
     def later(index: Any) -> list[Tensor]:
         ys = [y.copy() for y in tensors_in(item(index))]
-        if [y._spec for y in ys] != specs:
+        if [spec_of_tensor(y) for y in ys] != specs:
             raise ValueError("a mapped function must give the same shapes and dtypes for each item")
         return ys
 

@@ -1,6 +1,5 @@
 """`jit`, and what goes with it."""
 
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, update_wrapper
@@ -12,7 +11,6 @@ from xdsl.passes import ModulePass
 from msir import context
 from msir.lowering.driver.jit import Cache, Options
 from msir.lowering.driver.passes import parse_passes
-from msir.lowering.driver.shortcut import Shortcut
 from msir.lowering.python.arguments import MutableBool, MutableFloat, MutableInt
 from msir.lowering.report.stages import Lowered
 from msir.runtime.cell import CellBase
@@ -47,34 +45,18 @@ class JitConfig:
 class CompiledFunction:
     """What `jit` gives. It compiles for the types of its arguments when it is first called."""
 
-    # In a slot each object has its own `__call__`, so a call enters its latest shortcut directly.
-    __slots__ = ("__call__", "__dict__", "__weakref__", "_last_bound")
-    __call__: Callable[..., Any]
-    _last_bound: "CompiledFunction | None"
-
     def __init__(self, function: Callable[..., Any], cache: Cache, owner: Any = None) -> None:
         self._function, self._cache, self._owner = function, cache, owner
-        self._start()
 
-    def _start(self) -> None:
-        self.__call__, self._last_bound = _Dispatcher(self).call, None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the slots: a shortcut holds the weights of the original."""
-        return vars(self)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._start()
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if graph.current_graph() is not None:
+            return graph.call(self._function, *args, **kwargs)
+        return self._cache.call(self._function, self._owner, args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> "CompiledFunction":
         if instance is None:
             return self
-        bound = self._last_bound
-        if bound is None or bound._owner is not instance:
-            method = MethodType(self._function, instance)
-            bound = self._last_bound = CompiledFunction(method, self._cache, instance)
-        return bound
+        return CompiledFunction(MethodType(self._function, instance), self._cache, instance)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """The function's `.pyfront`, `.ge`, `.loop`, `.numpy` and `.llvm` for these arguments."""
@@ -85,25 +67,6 @@ class CompiledFunction:
     def explain(self) -> str:
         """Why each compilation happened, a line for each."""
         return self._cache.explain()
-
-
-class _Dispatcher:
-    """Takes the calls that no shortcut does."""
-
-    def __init__(self, compiled: CompiledFunction) -> None:
-        self._function, self._cache = compiled._function, compiled._cache
-        self._owner = compiled._owner
-        # Weakly, so that a function that is called once and dropped frees its memory at once.
-        self._compiled = weakref.ref(compiled)
-
-    def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if graph.current_graph() is not None:
-            return graph.call(self._function, *args, **kwargs)
-        return self._cache.call(self._function, self._owner, args, kwargs, self._adopt)
-
-    def _adopt(self, shortcut: Shortcut) -> None:
-        if (compiled := self._compiled()) is not None:
-            compiled.__call__ = shortcut(self.call)
 
 
 def jit(

@@ -11,14 +11,15 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import ge as dialect
 from msir.dialects import signature
 from msir.dialects.diagnostics import located, refusal
-from msir.dialects.dtypes import U64, Array, Spec, tensor_type
+from msir.dialects.dtypes import U64, Spec, tensor_type
 from msir.lowering.rewriting import operators, replace, result_specs, tensor_of, value_of
 from msir.runtime.functions import random
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor, dispatch, rules
-from msir.runtime.tensor.graph import Contents, Graph, building
+from msir.runtime.tensor import Tensor, dispatch, rules, wrap
+from msir.runtime.tensor.graph import Graph, building
+from msir.runtime.tensor.storage import Contents
 
-Supplier = Callable[[], Array]
+Supplier = Callable[[], Tensor]
 Streams = dict[tuple[int, int], np.random.Generator]
 
 
@@ -42,19 +43,19 @@ def add_hidden_arguments(module: ModuleOp, streams: Streams) -> list[Supplier]:
             with located(op.location):
                 _draw_from(op, argument(Spec((), U64), partial(_next_key, streams, seeds)))
         elif isinstance(op, dialect.Const) and result_specs(op)[0].size > dispatch.LARGEST_FOLDED:
-            value = partial(np.asarray, op.node().attrs["value"])
+            value = wrap(op.node().attrs["value"]).copy
             replace(op, [argument(result_specs(op)[0], value)])
     main.update_function_type()
     main.arg_attrs = signature.marks(slots)
     return suppliers
 
 
-def _next_key(streams: Streams, seeds: tuple[int, int]) -> Array:
+def _next_key(streams: Streams, seeds: tuple[int, int]) -> Tensor:
     if not any(seeds):
-        return random.bits(()).asnumpy()
+        return random.bits(())
     if seeds not in streams:
         streams[seeds] = np.random.default_rng(seeds)
-    return np.asarray(streams[seeds].integers(2**64, dtype=np.uint64))
+    return wrap(np.asarray(streams[seeds].integers(2**64, dtype=np.uint64)))
 
 
 def _draw_from(op: dialect.Operator, key: SSAValue) -> None:

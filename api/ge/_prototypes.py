@@ -25,8 +25,9 @@ from msir.ge._errors import GraphError
 from msir.lowering.ge_passes.decompose import without_meaning
 from msir.runtime.functions.creation import as_tensor
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor, dispatch, rules, wrap
-from msir.runtime.tensor.graph import Contents, Graph, building, new_block
+from msir.runtime.tensor import Tensor, dispatch, rules, spec_of_tensor, wrap
+from msir.runtime.tensor.graph import Graph, building, new_block
+from msir.runtime.tensor.storage import Contents
 
 FilePath = str | os.PathLike[str]
 
@@ -205,7 +206,9 @@ class _Definition:
         # Types are cached, so they must not hold the marked numbers of `extents`.
         block = new_block([spec.reshaped(list(map(int, spec.shape))) for spec in _node.operands])
         with building(_Trace(block)):
-            specs = [y._spec for y in self.expand(_node.with_operands(map(wrap, block.args)))]
+            specs = [
+                spec_of_tensor(y) for y in self.expand(_node.with_operands(map(wrap, block.args)))
+            ]
         block.erase()
         check_output_dtypes(_node, specs)
         return specs

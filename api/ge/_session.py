@@ -22,7 +22,8 @@ from msir.ge._tensor import Tensor
 from msir.lowering.driver import backends, passes
 from msir.lowering.driver.runnable import Runnable
 from msir.runtime.state import settings
-from msir.runtime.tensor import wrap
+from msir.runtime.tensor import Tensor as Value
+from msir.runtime.tensor import spec_of_tensor, wrap
 from msir.runtime.tensor.graph import building
 
 _MOST_SHAPES_KEPT = 64
@@ -53,7 +54,7 @@ class Session:
         except ValueError as error:
             raise GraphError(str(error)) from None
         self._graphs: dict[int, _Added] = {}
-        self._variables: dict[str, Array] = {}
+        self._variables: dict[str, Value] = {}
         self._streams: Streams = {}
 
     def add_graph(
@@ -95,10 +96,10 @@ class Session:
         arrays = list(map(_fed, added.plan.inputs, declared_inputs(added.plan), inputs))
         with building(None):
             compiled = self._compiled(added, tuple(map(spec_of_array, arrays)))
-            arrays += map(self._value_of, compiled.variables)
-            arrays += [supply() for supply in compiled.hidden]
+            tensors = [*map(wrap, arrays), *map(self._value_of, compiled.variables)]
+            tensors += [supply() for supply in compiled.hidden]
             with annotated():
-                results = [result._array() for result in compiled.run(list(map(wrap, arrays)))]
+                results = compiled.run(tensors)
         count = len(added.plan.outputs)
         written = [variable.name for variable in compiled.variables if variable.is_written]
         self._variables.update(zip(written, results[count:]))
@@ -142,21 +143,21 @@ class Session:
                 refused = hint(GraphError(str(error)), *vars(error).get("_hints", ()))
                 raise locate(refused, where_raised(error)) from error
 
-    def _value_of(self, variable: Variable) -> Array:
+    def _value_of(self, variable: Variable) -> Value:
         step = variable.step
         if variable.name not in self._variables and step.attrs["value"] is not None:
-            self._variables[variable.name] = step.attrs["value"]
+            self._variables[variable.name] = wrap(step.attrs["value"])
         value = self._variables.get(variable.name)
-        if value is not None and spec_of_array(value) == variable.spec:
+        if value is not None and spec_of_tensor(value) == variable.spec:
             return value
         with blaming(step.name, step.position):
             if value is not None:
-                raise step.error(f"is a {variable.spec} here, but holds a {spec_of_array(value)}")
+                raise step.error(f"is a {variable.spec} here, but holds a {spec_of_tensor(value)}")
             if variable.is_read:
                 raise step.error(
                     "is read before it has a value; set its 'value', or run an Assign first"
                 )
-        return np.zeros(variable.spec.shape, variable.spec.dtype.numpy)
+        return wrap(np.zeros(variable.spec.shape, variable.spec.dtype.numpy))
 
 
 def _refuse_options(options: Mapping[str, str] | None) -> None:

@@ -18,7 +18,7 @@ from msir.nn.cell import Cell
 from msir.onnx._reading import Input, Network, Source, read
 from msir.onnx._rules import ValueNeeded
 from msir.runtime.parameter import Parameter, ParameterTuple
-from msir.runtime.tensor import Tensor, contents, wrap
+from msir.runtime.tensor import Tensor, contents, storage_of, wrap
 from msir.runtime.tensor.control import check
 from msir.runtime.tensor.graph import Graph, building, current_graph, new_block
 
@@ -155,7 +155,9 @@ def read_module(
             # Without values, a second attempt could do no better.
             found = deciding if len(values) == len(specs) else set()
             results = _stage(network, inputs, stored, found)
-        returned = graph.insert(func.ReturnOp(*(graph.operand(y._data) for y in results)))
+        returned = graph.insert(
+            func.ReturnOp(*(graph.operand(storage_of(y).contents) for y in results))
+        )
         signature = graph.block.arg_types, returned.operand_types
         main = func.FuncOp("main", signature, Region(graph.block), arg_attrs=marks(slots))
         return ModuleOp([main])

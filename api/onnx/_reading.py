@@ -15,7 +15,7 @@ from msir.dialects.dtypes import DType, Spec
 from msir.onnx._types import dtype_of, unsupported
 from msir.onnx._walk import Scope, defining_schema, every_graph, every_node, opsets_of, rule_for
 from msir.onnx._weights import Weights, lift_weights
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, spec_of_tensor
 
 Source = str | os.PathLike[str] | onnx.ModelProto
 
@@ -72,7 +72,7 @@ class Network:
             declared.check(spec)
 
     def stage(self, inputs: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
-        self.check([x._spec for x in inputs])
+        self.check([spec_of_tensor(x) for x in inputs])
         return Scope(self.opsets).run_graph(self.graph, [*inputs, *weights])
 
 

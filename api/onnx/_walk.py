@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import NameLoc, StringAttr
 import msir.onnx._operators  # noqa: F401
 from msir.onnx._rules import RULES, Rule, known, parameter_name
 from msir.onnx._types import array_of, type_of, unsupported
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import current_graph
 
 STANDARD = ("", "ai.onnx")
@@ -176,7 +176,7 @@ class Scope:
         for name, attribute in attributes.items():
             call.attribute.append(attribute)
             call.attribute[-1].name = name
-        types = [onnx.TypeProto() if x is None else type_of(x._spec) for x in inputs]
+        types = [onnx.TypeProto() if x is None else type_of(spec_of_tensor(x)) for x in inputs]
         body = schema.get_context_dependent_function_with_opset_version(
             version, call.SerializeToString(), [type.SerializeToString() for type in types]
         )

@@ -12,7 +12,7 @@ from msir.runtime.functions.creation import as_tensor
 from msir.runtime.functions.promotion import as_dtype
 from msir.runtime.functions.shape import unpacked
 from msir.runtime.functions.spelling import any_spelling
-from msir.runtime.tensor import Axis, Tensor, overwrite
+from msir.runtime.tensor import Axis, Tensor, overwrite, spec_of_tensor
 
 _LIKE_FUNCTIONS = """
     absolute acos acosh addcdiv addcmul addmm addmv amax amin aminmax approximate_equal arccos
@@ -230,7 +230,9 @@ def _in_place(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def update(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         result = method(self, *args, **kwargs)
         if result.shape != self.shape or result.dtype.is_inexact > self.dtype.is_inexact:
-            raise ValueError(f"a result of type {result._spec} cannot be stored in {self._spec}")
+            raise ValueError(
+                f"a result of type {spec_of_tensor(result)} cannot be stored in {spec_of_tensor(self)}"
+            )
         overwrite(self, result.astype(self.dtype))
         return self
 

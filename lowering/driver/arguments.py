@@ -9,7 +9,7 @@ from msir.dialects.dtypes import Spec
 from msir.lowering.python.arguments import Mutable, is_record, scalar_of
 from msir.lowering.python.values import ATOMS
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, spec_of_tensor
 
 
 class Identity:
@@ -68,7 +68,7 @@ class Flattened:
         self.objects.append(value)
         if isinstance(value, Tensor):
             self.tensors.append(value)
-            return value._spec
+            return spec_of_tensor(value)
         if kind is np.ndarray:
             return kind, value.shape, value.dtype, value.tobytes()
         if kind is list:

@@ -12,26 +12,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from msir.dialects.diagnostics import annotated, locate, refusal, where_raised
-from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.text import to_text
 from msir.dialects.verifier import verify
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import passes
 from msir.lowering.driver.arguments import Flattened, Identity, differences
 from msir.lowering.driver.runnable import Runnable
-from msir.lowering.driver.shortcut import Shortcut, make_shortcut
 from msir.lowering.python.conversion import Program
 from msir.lowering.python.journal import refill
 from msir.lowering.python.results import Outcome
 from msir.lowering.python.values import Template
-from msir.runtime.parameter import Parameter
 from msir.runtime.state import settings
-from msir.runtime.tensor import Tensor, tape
+from msir.runtime.tensor import Tensor, storage_of
 
 MOST_CACHED = 64
 """How many compilations of one function are kept."""
@@ -90,13 +86,6 @@ class _Compiled:
         self.is_valid = self.interface.guards.compile()
         self._weights = [weight.tensor for weight in self.interface.weights]
         self._rivals = frozenset(map(id, self.interface.rivals))
-        self._has_rival_tensors = any(isinstance(rival, Tensor) for rival in self.interface.rivals)
-        self._shortcut: Shortcut | None = None
-        self._specs = [slot.spec for slot in signature_of(entry_function(module)).results]
-        for weight in self._weights:
-            if isinstance(weight, Parameter) and not tape.is_recording():
-                # Or else every call would make this copy.
-                weight._data = np.asarray(weight._data, order="C")
         with annotated():
             self._run = Runnable(module, options.backend, after)
 
@@ -110,13 +99,6 @@ class _Compiled:
             self._fail(error)
         return self._finish(results, arguments.objects)
 
-    def shortcut(self, tensors: Sequence[Tensor]) -> Shortcut | None:
-        if self._shortcut is None and not self._has_rival_tensors:
-            self._shortcut = make_shortcut(
-                self.interface, tensors, self._run._execute, self._specs, self._finish, self._fail
-            )
-        return self._shortcut
-
     def _fail(self, error: Exception) -> NoReturn:
         with annotated():
             raise self._as_raised(error) from None
@@ -124,7 +106,7 @@ class _Compiled:
     def _finish(self, results: Sequence[Tensor], objects: Sequence[Any]) -> Any:
         interface, outcome = self.interface, Outcome(results, objects)
         for target, position in interface.updates:
-            target(outcome)._data = results[position]._data
+            storage_of(target(outcome)).assign(storage_of(results[position]))
         for target, contents in interface.refills:
             refill(target(outcome), contents(outcome))
         return interface.result(outcome)
@@ -178,12 +160,8 @@ class Cache:
         owner: Any,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        offer: Callable[[Shortcut], None],
     ) -> Any:
-        """`owner` is the object whose method `function` is, if several share this cache.
-
-        `offer` is given any shortcut for more calls like this one.
-        """
+        """`owner` is the object whose method `function` is, if several share this cache."""
         arguments = Flattened(args, kwargs)
         key = (
             arguments.key,
@@ -193,10 +171,6 @@ class Cache:
         )
         for entry in self._entries.get(key, ()):
             if entry.is_valid():
-                are_plain = not kwargs and all(type(value) is Tensor for value in args)
-                are_distinct = len(arguments.tensors) == len(args)
-                if are_plain and are_distinct and (shortcut := entry.shortcut(args)):
-                    offer(shortcut)
                 return entry(arguments)
         return self._compile(self.program(function, args, kwargs), key)(arguments)
 

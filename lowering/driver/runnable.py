@@ -13,7 +13,7 @@ from msir.lowering.compiling import compiling
 from msir.lowering.driver import passes
 from msir.lowering.driver.executables import make_executable
 from msir.lowering.ge_passes.differentiate import Differentiate
-from msir.runtime.tensor import Tensor, backprop, tape, wrap
+from msir.runtime.tensor import Tensor, backprop, is_constant, storage_of, tape, wrap
 from msir.runtime.tensor.backprop import Gradients
 from msir.runtime.tensor.graph import Graph, new_block
 
@@ -41,7 +41,15 @@ class Runnable:
         )
 
     def _compute(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return [wrap(array) for array in self._execute([tensor._array() for tensor in inputs])]
+        return [
+            wrap(array)
+            for array in self._execute(
+                [
+                    storage_of(tensor).dense() if is_constant(tensor) else tensor._array()
+                    for tensor in inputs
+                ]
+            )
+        ]
 
     def _pull(
         self, inputs: Sequence[Tensor], wanted: Positions, dys: Gradients

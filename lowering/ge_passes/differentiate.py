@@ -31,7 +31,7 @@ from msir.lowering.rewriting import (
     terminator,
     value_of,
 )
-from msir.runtime.tensor import Tensor, backprop, contents, rules, wrap
+from msir.runtime.tensor import Tensor, backprop, contents, rules, spec_of_tensor, wrap
 from msir.runtime.tensor.backprop import Gradients, or_zeros
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.graph import Graph, building, new_block
@@ -291,7 +291,9 @@ class _Differentiator:
         specs = _specs(carried)
         records = [Tensor(0)]
         records += [apply(ge.StackNew, shape=spec.shape, dtype=spec.dtype) for spec in specs]
-        with self.graph.inside(new_block([*specs, *(record._spec for record in records)])) as body:
+        with self.graph.inside(
+            new_block([*specs, *(spec_of_tensor(record) for record in records)])
+        ) as body:
             values = body.args[: len(specs)]
             count, *stacks = map(wrap, body.args[len(specs) :])
             pushed = [apply(ge.StackPush, stack, wrap(top)) for stack, top in zip(stacks, values)]

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, birth_of
 
 TRIP = 1 << 32
 """The identity of a Tensor is when it was made, plus this for each trip that loops had begun."""
@@ -48,7 +48,7 @@ class Aliases:
 
 
 def _key(value: Any) -> int:
-    return value._born if isinstance(value, Tensor) else -id(value)
+    return birth_of(value) if isinstance(value, Tensor) else -id(value)
 
 
 def _holder(value: Any) -> Callable[[], Any]:

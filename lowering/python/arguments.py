@@ -12,7 +12,7 @@ from msir.lowering.python.values import ATOMS
 from msir.runtime import number
 from msir.runtime.parameter import Parameter
 from msir.runtime.sparse import SparseTensor
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
 
 
 class Mutable:
@@ -55,7 +55,7 @@ class StandIns:
     def __call__(self, value: Any) -> Any:
         kind = type(value)
         if isinstance(value, Mutable):
-            return number.Number(wrap(self._new_input(scalar_of(value)._spec)))
+            return number.Number(wrap(self._new_input(spec_of_tensor(scalar_of(value)))))
         if isinstance(value, tuple):
             return tuple.__new__(kind, map(self, value))
         if isinstance(value, slice):
@@ -66,7 +66,7 @@ class StandIns:
             return self._adopt(value)
         if id(value) not in self._copies:
             made = self._copies[id(value)] = (
-                wrap(self._new_input(value._spec))
+                wrap(self._new_input(spec_of_tensor(value)))
                 if isinstance(value, Tensor)
                 else copy.copy(value)
             )

@@ -28,8 +28,9 @@ from msir.lowering.python.sketch import NOTHING, Mismatch, Sketch, Sketcher
 from msir.lowering.python.values import DEAD, Choice, Conflict, Template, Unreachable, Variable
 from msir.runtime import number
 from msir.runtime.number import Number
-from msir.runtime.tensor import Tensor, contents, dispatch
-from msir.runtime.tensor.graph import Contents, new_block
+from msir.runtime.tensor import Tensor, contents, dispatch, spec_of_tensor, storage_of
+from msir.runtime.tensor.graph import new_block
+from msir.runtime.tensor.storage import Contents
 
 _DEEPEST_CONDITION = 200
 _MOST_WIDENINGS = 12
@@ -154,7 +155,9 @@ def _install(
         else:
             machine.journal.write(
                 place,
-                value._data if isinstance(place, Tensor) and isinstance(value, Tensor) else value,
+                storage_of(value).contents
+                if isinstance(place, Tensor) and isinstance(value, Tensor)
+                else value,
             )
     machine.own(*made)
     return made
@@ -373,4 +376,4 @@ class _LoopState:
 
 
 def _form(value: Any) -> object:
-    return value._spec if isinstance(value, Tensor) else type(value)
+    return spec_of_tensor(value) if isinstance(value, Tensor) else type(value)

@@ -33,7 +33,7 @@ from msir.lowering.python.outside import Weight
 from msir.lowering.python.results import Maker, Results
 from msir.lowering.python.source import find_source
 from msir.lowering.python.values import Closure, Cursor, Template, Unreachable, Variable
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import building
 
 
@@ -85,7 +85,7 @@ class Program:
             if name in known and (found := sandbox.spelling(known[name]))
         ]
         arguments = [
-            str(tensor_type(value._spec)) if isinstance(value, Tensor) else _spelt(value)
+            str(tensor_type(spec_of_tensor(value))) if isinstance(value, Tensor) else _spelt(value)
             for value in self.args
         ]
         name = (
@@ -234,7 +234,9 @@ def _evaluate(machine: Evaluator, program: Program) -> list[func.FuncOp]:
         "main",
         (entry.arg_types, [value.type for value in results.values]),
         Region(entry),
-        arg_attrs=marks([*inputs, *(Slot(weight.tensor._spec, weight.name) for weight in weights)]),
+        arg_attrs=marks(
+            [*inputs, *(Slot(spec_of_tensor(weight.tensor), weight.name) for weight in weights)]
+        ),
         res_attrs=marks(
             [Slot(spec_of(value.type), names.get(at)) for at, value in enumerate(results.values)]
         ),

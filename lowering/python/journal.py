@@ -14,7 +14,7 @@ import numpy as np
 
 from msir.lowering.python.guards import has_elements
 from msir.lowering.python.values import Cursor, Variable, members, memory_of, same
-from msir.runtime.tensor import Tensor, clock
+from msir.runtime.tensor import Tensor, birth_of, clock
 
 PLACES = (list, dict, set, deque, np.ndarray, Cursor)
 
@@ -52,7 +52,7 @@ class Journal:
         if isinstance(value, Variable):
             return value.born
         if isinstance(value, Tensor):
-            return value._born
+            return birth_of(value)
         return self._births[id(value)][1] if id(value) in self._births else -1
 
     def state(self, place: Any) -> Any:

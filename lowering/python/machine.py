@@ -25,8 +25,9 @@ from msir.lowering.python.watch import Watch
 from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.state import Versioned
-from msir.runtime.tensor import Tensor, clock, wrap
-from msir.runtime.tensor.graph import Contents, Graph, Op
+from msir.runtime.tensor import Tensor, birth_of, clock, storage_of, wrap
+from msir.runtime.tensor.graph import Graph, Op
+from msir.runtime.tensor.storage import Contents
 
 MOST_STEPS = 2_000_000
 MOST_OPERATORS = 150_000
@@ -163,7 +164,11 @@ class Machine(Graph):
         """The contents of `tensor`, given its state in the journal."""
         if written is not None:
             return written
-        return self.outside.contents(tensor) if tensor._born < self.started else tensor._data
+        return (
+            self.outside.contents(tensor)
+            if birth_of(tensor) < self.started
+            else storage_of(tensor).contents
+        )
 
     def is_live(self, contents: Any) -> bool:
         return not isinstance(contents, Conflict) and (
@@ -188,8 +193,8 @@ class Machine(Graph):
             present = self.raw(other, self.journal.written.get(other))
             if (
                 self.is_live(present)
-                and self.is_live(other._data)
-                and self.is_live(self.identity(other)._data)
+                and self.is_live(storage_of(other).contents)
+                and self.is_live(storage_of(self.identity(other)).contents)
             ):
                 updated = where(
                     self.identity(tensor) == self.identity(other), wrap(contents), wrap(present)
@@ -202,14 +207,14 @@ class Machine(Graph):
         self.journal.write(tensor, None if contents is self.raw(tensor, None) else contents)
 
     def identity(self, tensor: Tensor) -> Tensor:
-        if tensor._born in self.identities:
-            return self.identities[tensor._born]
-        if tensor._born > self.started:
-            serial = Tensor(tensor._born - self.started)
+        if birth_of(tensor) in self.identities:
+            return self.identities[birth_of(tensor)]
+        if birth_of(tensor) > self.started:
+            serial = Tensor(birth_of(tensor) - self.started)
         else:
-            serial = Tensor(-self._elders.setdefault(tensor._born, len(self._elders)))
+            serial = Tensor(-self._elders.setdefault(birth_of(tensor), len(self._elders)))
         epoch = next(
-            (epoch for start, epoch in reversed(self.epochs) if start < tensor._born), None
+            (epoch for start, epoch in reversed(self.epochs) if start < birth_of(tensor)), None
         )
         return serial if epoch is None else serial + epoch
 

@@ -34,7 +34,7 @@ from msir.runtime import number
 from msir.runtime.functions import arithmetic, indexing
 from msir.runtime.number import Number
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor, clock, is_constant
+from msir.runtime.tensor import Tensor, clock, is_constant, spec_of_tensor
 from msir.runtime.tensor.graph import not_constant
 
 _NAMES = {
@@ -309,7 +309,11 @@ def key_of(mapping: dict[Any, Any], key: Any) -> Any:
     if isinstance(key, Tensor) and not isinstance(key, Parameter):
         if not is_constant(key):
             raise not_constant("the key of a dict")
-        alike = (other for other in mapping if type(other) is Tensor and other._spec == key._spec)
+        alike = (
+            other
+            for other in mapping
+            if type(other) is Tensor and spec_of_tensor(other) == spec_of_tensor(key)
+        )
         return next((other for other in alike if (other == key).all()), key)
     return key
 

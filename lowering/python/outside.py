@@ -34,9 +34,9 @@ from msir.lowering.python.source import codes_in
 from msir.lowering.python.values import ATOMS, UNBOUND, members, memory_of
 from msir.runtime.parameter import Parameter
 from msir.runtime.state import Versioned
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor, spec_of_tensor, storage_of, wrap
 from msir.runtime.tensor.dispatch import LARGEST_FOLDED
-from msir.runtime.tensor.graph import Contents
+from msir.runtime.tensor.storage import Contents
 
 CONTAINERS = (list, dict, set, deque)
 BUFFERS = (bytearray, array.array)
@@ -228,7 +228,8 @@ class Outside:
 
     def contents(self, tensor: Tensor) -> Contents:
         """A Parameter is an argument of the graph; another Tensor is a guarded constant."""
-        if not isinstance(tensor._data, np.ndarray):
+        storage = storage_of(tensor)
+        if not isinstance(storage.contents, np.ndarray):
             raise refusal(
                 RuntimeError(
                     "this Tensor was left over from compiling another graph, and has no value"
@@ -241,9 +242,11 @@ class Outside:
         if tensor not in self.constants:
             self.constants.add(tensor)
             self.guards.require(
-                f"the elements of {self.name_of(tensor)}", "{}._data is {}", tensor, tensor._data
+                f"the elements of {self.name_of(tensor)}",
+                f"{{}}.version == {storage.version}",
+                storage,
             )
-        return tensor._data
+        return storage.contents
 
     def large_constant(self, array: Array) -> SSAValue | None:
         if array.size <= LARGEST_FOLDED:
@@ -255,6 +258,8 @@ class Outside:
         if key not in self.weights:
             unique = name if name not in self._taken else f"{name}#{len(self.weights)}"
             self._taken.add(unique)
-            argument = self._entry.insert_arg(tensor_type(tensor._spec), len(self._entry.args))
+            argument = self._entry.insert_arg(
+                tensor_type(spec_of_tensor(tensor)), len(self._entry.args)
+            )
             self.weights[key] = Weight(unique, tensor, argument)
         return self.weights[key].argument

@@ -19,7 +19,7 @@ from msir.lowering.python.machine import Machine
 from msir.lowering.python.sketch import NOTHING, Mismatch, Sketch, Sketcher
 from msir.lowering.python.values import DEAD, Closure, Unreachable, reachable, same
 from msir.lowering.rewriting import inputs_of
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, spec_of_tensor
 from msir.runtime.tensor.graph import new_block
 
 _MOST_ROUNDS = 24
@@ -103,7 +103,7 @@ def _emit_call(machine: Machine, outline: _Outline, sketch: Sketch) -> Any:
         if (
             isinstance(source, Tensor)
             and isinstance(joined, Tensor)
-            and source._spec == joined._spec
+            and spec_of_tensor(source) == spec_of_tensor(joined)
         ):
             machine.aliases.link(joined, source, tracked=False)
     return machine.usable(value)

@@ -30,8 +30,8 @@ from msir.lowering.python.values import (
 from msir.runtime import number
 from msir.runtime.functions import creation
 from msir.runtime.state import Versioned
-from msir.runtime.tensor import Tensor, contents, wrap
-from msir.runtime.tensor.graph import Contents
+from msir.runtime.tensor import Tensor, birth_of, contents, spec_of_tensor, wrap
+from msir.runtime.tensor.storage import Contents
 
 _SELECTOR = Spec((), I64)
 
@@ -145,7 +145,13 @@ class Sketcher:
 
     def _slot(self, tensor: Tensor) -> Sketch:
         held = self.machine.raw(tensor, self.state(tensor))
-        return Sketch(tensor, tensor._born < self.trial.start, Tensor, tensor._spec, contents=held)
+        return Sketch(
+            tensor,
+            birth_of(tensor) < self.trial.start,
+            Tensor,
+            spec_of_tensor(tensor),
+            contents=held,
+        )
 
     def _frozen(self, value: Any, kind: type, key: Any, parts: Sequence[Sketch]) -> Sketch:
         return Sketch(value, all(part.kept for part in parts), kind, key, parts)
@@ -300,7 +306,7 @@ def build(machine: Machine, pattern: Sketch, supply: Iterator[Contents], made: l
     value: Any
     if kind is Tensor:
         value = wrap(next(supply))
-        machine.identities.update(zip([value._born], parts))
+        machine.identities.update(zip([birth_of(value)], parts))
     elif kind is list:
         value = parts
     else:

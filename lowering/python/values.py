@@ -16,7 +16,7 @@ from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
 from msir.runtime.number import Number, kind_of
-from msir.runtime.tensor import Tensor, clock, is_constant
+from msir.runtime.tensor import Tensor, clock, is_constant, spec_of_tensor
 from msir.runtime.tensor.graph import call, current_graph, not_constant
 
 LONGEST_SEQUENCE = 1 << 22
@@ -292,7 +292,7 @@ def python_type(value: Any) -> type:
 def describe(value: Any) -> str:
     """The type of `value`, spelt as MindSpore does."""
     if isinstance(value, Tensor):
-        return str(value._spec)
+        return str(spec_of_tensor(value))
     if isinstance(value, Choice):
         return " or ".join(dict.fromkeys(map(describe, value.options)))
     if isinstance(value, Absent):

@@ -11,7 +11,7 @@ from msir.dialects.ge.inference import layout_of
 from msir.dialects.ge.shapes import Axes, normal_axes, normal_axis, permutation
 from msir.runtime.functions.indexing import inverse, read
 from msir.runtime.functions.shape import stack
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, spec_of_tensor
 from msir.runtime.tensor.rules import composite, gradient, kernel
 
 
@@ -103,7 +103,7 @@ def unpack(x: Tensor, num: int, axis: int, result: Spec) -> list[Tensor]:
 @composite(ge.SplitV)
 def split_v(x: Tensor, size_splits: Axes, split_dim: Axes, num_split: int) -> list[Tensor]:
     axis = normal_axis(split_dim, x.ndim)
-    parts = ge.SplitV.infer(x._spec, size_splits, split_dim, num_split)
+    parts = ge.SplitV.infer(spec_of_tensor(x), size_splits, split_dim, num_split)
     return pieces(x, axis, [part.shape[axis] for part in parts])
 
 

@@ -15,7 +15,8 @@ from msir.dialects.diagnostics import refusal, unknown_name
 from msir.dialects.dtypes import BF16, Array, DType, Shape, Spec
 from msir.runtime import support
 from msir.runtime.functions.spelling import any_spelling
-from msir.runtime.tensor.graph import Contents, current_graph, not_constant, spec_of_contents
+from msir.runtime.tensor.graph import current_graph, not_constant
+from msir.runtime.tensor.storage import Contents, Storage
 
 clock = itertools.count()
 """Tells which of two objects was made first."""
@@ -70,9 +71,7 @@ class Tensor(metaclass=_TensorClass):
     # Makes NumPy's operators defer to ours.
     __array_priority__ = 1000
 
-    _data: Contents
-    _spec: Spec
-    """It is a `shared_spec` only while `_data` is an array, which shortcuts rely on."""
+    _storage: Storage
     _born: int
     _taken_from: indexing.Origin | None = None
 
@@ -87,7 +86,7 @@ class Tensor(metaclass=_TensorClass):
     ) -> None:
         if shape is not None or init is not None:
             input_data = creation.initialised(input_data, shape, dtype, init)
-        self._hold(contents(creation.as_tensor(input_data, dtype)))
+        self._hold(_snapshot(creation.as_tensor(input_data, dtype)))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -112,8 +111,8 @@ class Tensor(metaclass=_TensorClass):
         """An initializer runs when the Tensor is made, so there is nothing left to do."""
         return self
 
-    def _hold(self, data: Contents) -> None:
-        self._data, self._spec, self._born = data, spec_of_contents(data), next(clock)
+    def _hold(self, storage: Storage) -> None:
+        self._storage, self._born = storage, next(clock)
 
     def _array(self, use: str = "this operation") -> Array:
         data = contents(self)
@@ -127,19 +126,19 @@ class Tensor(metaclass=_TensorClass):
 
     @property
     def shape(self) -> Shape:
-        return self._spec.shape
+        return self._storage.spec.shape
 
     @property
     def dtype(self) -> DType:
-        return self._spec.dtype
+        return self._storage.spec.dtype
 
     @property
     def ndim(self) -> int:
-        return self._spec.ndim
+        return self._storage.spec.ndim
 
     @property
     def size(self) -> int:
-        return self._spec.size
+        return self._storage.spec.size
 
     @property
     def itemsize(self) -> int:
@@ -147,7 +146,7 @@ class Tensor(metaclass=_TensorClass):
 
     @property
     def nbytes(self) -> int:
-        return self._spec.nbytes
+        return self._storage.spec.nbytes
 
     @property
     def T(self) -> Tensor:
@@ -201,7 +200,7 @@ class Tensor(metaclass=_TensorClass):
     def __index__(self) -> int:
         if self.dtype.is_inexact or self.size != 1:
             raise TypeError(
-                f"only an integer Tensor of one element can be an index, not {self._spec}"
+                f"only an integer Tensor of one element can be an index, not {self._storage.spec}"
             )
         return operator.index(self._scalar("a Python index or size"))
 
@@ -276,7 +275,7 @@ class Tensor(metaclass=_TensorClass):
     abs = __abs__
 
     def copy(self) -> Tensor:
-        return wrap(contents(self))
+        return over(_snapshot(self))
 
     def astype(self, dtype: Any, copy: bool = True) -> Tensor:
         converted = promotion.cast(self, promotion.as_dtype(dtype))
@@ -381,16 +380,40 @@ def _swap_dims(x: Tensor, dim0: int, dim1: int) -> Tensor:
     return x.swapaxes(dim0, dim1)
 
 
+def over(storage: Storage) -> Tensor:
+    """A Tensor that shows `storage`, and whose writes go there."""
+    tensor = Tensor.__new__(Tensor)
+    tensor._hold(storage)
+    return tensor
+
+
 def wrap(data: Contents) -> Tensor:
     """A Tensor that holds `data` itself, which nobody may change from now on."""
-    tensor = Tensor.__new__(Tensor)
-    tensor._hold(data)
-    return tensor
+    return over(Storage(data))
+
+
+def storage_of(tensor: Tensor) -> Storage:
+    """What `tensor` holds outside any graph. `contents` also sees the writes of a graph."""
+    return tensor._storage
+
+
+def spec_of_tensor(tensor: Tensor) -> Spec:
+    return tensor._storage.spec
+
+
+def birth_of(tensor: Tensor) -> int:
+    """The reading of `clock` when `tensor` was made."""
+    return tensor._born
 
 
 def contents(tensor: Tensor) -> Contents:
     graph = current_graph()
-    return tensor._data if graph is None else graph.read(tensor)
+    return tensor._storage.contents if graph is None else graph.read(tensor)
+
+
+def _snapshot(tensor: Tensor) -> Storage:
+    graph = current_graph()
+    return tensor._storage.copy() if graph is None else Storage(graph.read(tensor))
 
 
 def is_constant(tensor: Tensor) -> bool:
@@ -399,10 +422,11 @@ def is_constant(tensor: Tensor) -> bool:
 
 def overwrite(tensor: Tensor, value: Tensor) -> None:
     """Make every name for `tensor` show `value`, which has its shape and dtype."""
-    assert tensor._spec == value._spec
+    assert tensor._storage.spec == value._storage.spec
     graph = current_graph()
     if graph is None:
-        tensor._data = value._array()
+        value._array()
+        tensor._storage.assign(value._storage)
     else:
         graph.write(tensor, graph.read(value))
 

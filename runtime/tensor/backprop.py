@@ -11,7 +11,7 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import BOOL, DType, Spec
 from msir.runtime.functions import creation
-from msir.runtime.tensor import Tensor, contents, control, dispatch, rules, wrap
+from msir.runtime.tensor import Tensor, contents, control, dispatch, rules, spec_of_tensor, wrap
 
 Gradients = Sequence[Tensor | None]
 Pullback = Callable[[Gradients], Gradients]
@@ -62,13 +62,13 @@ def operator_pullback(node: ge.Node, outputs: Sequence[Tensor]) -> Pullback:
     def pull(gradients: Gradients) -> Gradients:
         if node.operator not in rules.gradient:
             raise refusal(NotImplementedError(f"{node.operator.__name__} has no gradient"))
-        dys = tuple(or_zeros(dy, y._spec) for dy, y in zip(gradients, outputs))
+        dys = tuple(or_zeros(dy, spec_of_tensor(y)) for dy, y in zip(gradients, outputs))
         single = [port.kind for port in node.operator.outputs] == ["required"]
         y, dy = (outputs[0], dys[0]) if single else (tuple(outputs), dys)
         found = node.call(rules.gradient[node.operator], y=y, dy=dy, result=y, cotangent=dy)
         found = found if isinstance(found, tuple | list) else [found]
         return [
-            None if dx is None else _fit(dx, x._spec)
+            None if dx is None else _fit(dx, spec_of_tensor(x))
             for dx, x in zip(found, node.operands, strict=True)
         ]
 
@@ -133,6 +133,6 @@ def _add_stacks(a: Tensor, b: Tensor) -> Tensor:
             total = add(*tops) if len(tops) > 1 else tops[0]
             return [dispatch.apply(ge.StackPush, state[0], total), *rests]
 
-        return control.while_loop(any_left, move, [or_zeros(None, a._spec), *stacks])[0]
+        return control.while_loop(any_left, move, [or_zeros(None, spec_of_tensor(a)), *stacks])[0]
 
     return pour(pour(a, b))

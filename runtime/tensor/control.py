@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msir.dialects import ge
 from msir.runtime import support
-from msir.runtime.tensor import Tensor, contents, dispatch, is_constant, wrap
+from msir.runtime.tensor import Tensor, contents, dispatch, is_constant, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import current_graph, new_block
 
 Tensors = Sequence[Tensor]
@@ -34,7 +34,7 @@ def while_loop(
             state = step(state)
         return state
     initial = [contents(tensor) for tensor in (test(state), *state)]
-    with graph.inside(new_block([tensor._spec for tensor in state])) as body:
+    with graph.inside(new_block([spec_of_tensor(tensor) for tensor in state])) as body:
         state = step([wrap(argument) for argument in body.args])
         following = [contents(tensor) for tensor in (test(state), *state)]
     return [wrap(value) for value in graph.while_(initial, body, following)]

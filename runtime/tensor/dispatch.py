@@ -9,7 +9,7 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec
 from msir.dialects.ge import BroadcastTo, Node, Operator, Windows
 from msir.runtime.execution.memory import check_fits
-from msir.runtime.tensor import Tensor, contents, rules, tape, wrap
+from msir.runtime.tensor import Tensor, rules, spec_of_tensor, tape, wrap
 from msir.runtime.tensor.graph import Graph, current_graph
 
 LARGEST_FOLDED = 4096
@@ -32,7 +32,7 @@ def apply_all(
 
 def evaluate(node: Node) -> tuple[Tensor, ...]:
     """Run a node of Tensors, or append it to the graph that is being built."""
-    typed = node.map(lambda tensor: tensor._spec)
+    typed = node.map(spec_of_tensor)
     specs = typed.infer()
     graph = current_graph()
     if graph is not None:
@@ -59,9 +59,9 @@ def expand(node: Node, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
     """A composite's results, computed through its definition."""
     results = node.call(rules.composite[node.operator], result=specs[0] if specs else None)
     results = (results,) if isinstance(results, Tensor) else results
-    assert [result._spec for result in results] == list(specs), node.operator.name
+    assert [spec_of_tensor(result) for result in results] == list(specs), node.operator.name
     # A definition may hand back one of its inputs, and a write to the result must not reach that.
-    return tuple(wrap(contents(result)) for result in results)
+    return tuple(result.copy() for result in results)
 
 
 def _folds(node: Node, specs: Sequence[Spec], graph: Graph) -> bool:
@@ -88,7 +88,7 @@ def _compute(node: Node, typed: Node, specs: Sequence[Spec]) -> tuple[Tensor, ..
         arrays = node.map(Tensor._array).call(rules.kernel[node.operator], result=specs[0])
     results = tuple(wrap(np.asarray(array)) for array in (arrays if len(specs) > 1 else [arrays]))
     assert all(
-        y._spec == spec or UNKNOWN_EXTENT in spec.shape
+        spec_of_tensor(y) == spec or UNKNOWN_EXTENT in spec.shape
         for y, spec in zip(results, specs, strict=True)
     ), node.operator.name
     return results

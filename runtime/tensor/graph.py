@@ -14,30 +14,26 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import I32, Array, Spec, spec_of, spec_of_array, tensor_type
+from msir.dialects.dtypes import I32, Array, Spec, spec_of_array, tensor_type
 from msir.dialects.flags import flag_of
 from msir.dialects.literals import is_splat
+from msir.runtime.tensor.storage import Contents, Storage
 
 if TYPE_CHECKING:
     from msir.runtime.tensor import Tensor
 
-Contents = Array | SSAValue
 Op = TypeVar("Op", bound=Operation)
 
 _current: ContextVar[Graph | None] = ContextVar("graph", default=None)
 current_graph = _current.get
-watchers: list[None] = []
-"""An item for each graph or tape that is open in any thread: quicker to test than either."""
 
 
 @contextmanager
 def building(graph: Graph | None) -> Iterator[None]:
     token = _current.set(graph)
-    watchers.append(None)
     try:
         yield
     finally:
-        watchers.pop()
         _current.reset(token)
 
 
@@ -87,10 +83,10 @@ class Graph:
         return block in self._constants
 
     def read(self, tensor: Tensor) -> Contents:
-        return tensor._data
+        return tensor._storage.contents
 
     def write(self, tensor: Tensor, contents: Contents) -> None:
-        tensor._data, tensor._spec = contents, spec_of_contents(contents)
+        tensor._storage.assign(Storage(contents))
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
@@ -181,10 +177,6 @@ class Graph:
 
 def new_block(specs: Sequence[Spec] = ()) -> Block:
     return Block(arg_types=[tensor_type(spec) for spec in specs])
-
-
-def spec_of_contents(contents: Contents) -> Spec:
-    return spec_of(contents.type) if isinstance(contents, SSAValue) else spec_of_array(contents)
 
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -7,58 +7,57 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from msir.dialects.ge import Node
-from msir.runtime.tensor import Tensor, backprop, wrap
-from msir.runtime.tensor.graph import watchers
+from msir.runtime.tensor import Tensor, backprop, spec_of_tensor, storage_of, wrap
 
 _tapes: ContextVar[tuple[Tape, ...]] = ContextVar("tapes", default=())
 
 
 class Tape:
-    """Values are known by the identity of their arrays, which the tape keeps alive."""
+    """Values are known by the versions of their Storages."""
 
     def __init__(self) -> None:
         self._steps: list[backprop.Step] = []
-        self._tracked: dict[int, object] = {}
+        self._tracked: set[int] = set()
 
     def watch(self, tensor: Tensor) -> Tensor:
         """`tensor` as an independent variable of this tape. Outer tapes see an identity."""
         (watched,) = record([tensor], lambda: [tensor], lambda _: lambda gradients: gradients)
-        watched = wrap(watched._data if is_recording() else watched._array().view())
-        self._tracked[id(watched._data)] = watched._data
+        self._tracked.add(_version(watched))
         return watched
 
     def tracks(self, tensor: Tensor) -> bool:
-        return id(tensor._data) in self._tracked
+        return _version(tensor) in self._tracked
 
     def gradients(
         self, ys: Sequence[Tensor], dys: Sequence[Tensor], xs: Sequence[Tensor]
     ) -> list[Tensor]:
-        seeds = [(id(y._data), dy) for y, dy in zip(ys, dys)]
+        seeds = [(_version(y), dy) for y, dy in zip(ys, dys)]
         found = backprop.backpropagate(self._steps, seeds, self._tracked)
-        return [backprop.or_zeros(found.get(id(x._data)), x._spec) for x in xs]
+        return [backprop.or_zeros(found.get(_version(x)), spec_of_tensor(x)) for x in xs]
 
     def _add(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], pull: backprop.Pullback
     ) -> None:
         sources = [tensor.dtype for tensor in inputs if self.tracks(tensor)]
-        reached = [y._data for y in outputs if backprop.carries_gradient(y.dtype, sources)]
+        reached = [_version(y) for y in outputs if backprop.carries_gradient(y.dtype, sources)]
         if reached:
-            self._tracked.update((id(array), array) for array in reached)
+            self._tracked.update(reached)
             self._steps.append(backprop.Step(self._keys(inputs), self._keys(outputs), pull))
 
     def _keys(self, tensors: Sequence[Tensor]) -> list[int | None]:
-        # An untracked array may be freed, and its identity reused by a tracked one.
-        return [id(tensor._data) if self.tracks(tensor) else None for tensor in tensors]
+        return [_version(tensor) if self.tracks(tensor) else None for tensor in tensors]
+
+
+def _version(tensor: Tensor) -> int:
+    return storage_of(tensor).version
 
 
 @contextmanager
 def _recording_on(tapes: tuple[Tape, ...]) -> Iterator[None]:
     token = _tapes.set(tapes)
-    watchers.append(None)
     try:
         yield
     finally:
-        watchers.pop()
         _tapes.reset(token)
 
 
@@ -84,14 +83,14 @@ def record(
     """Run `compute` as one step, whose gradient `pullback(outputs)` gives."""
     tapes = _tapes.get()
     with _recording_on(()):
-        outputs = [wrap(output._array().view()) for output in compute()]
+        outputs = [wrap(output._array()) for output in compute()]
     pull = pullback(outputs)
     for tape in tapes:
         tape._add(inputs, outputs, pull)
-    return tuple(wrap(output._data) for output in outputs)
+    return tuple(output.copy() for output in outputs)
 
 
 def record_operator(node: Node, compute: Callable[[], Sequence[Tensor]]) -> tuple[Tensor, ...]:
     # The Tensors may be written to before the backward pass, so it keeps their present contents.
-    node = node.map(lambda tensor: wrap(tensor._data))
+    node = node.map(Tensor.copy)
     return record(node.operands, compute, lambda outputs: backprop.operator_pullback(node, outputs))

@@ -14,7 +14,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.prototype import REQUIRED
 from msir.lowering.rewriting import value_of
-from msir.runtime.tensor import rules, wrap
+from msir.runtime.tensor import rules, spec_of_tensor, wrap
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.graph import Graph, building, current_graph, new_block
 
@@ -163,7 +163,7 @@ class Recipe:
             try:
                 results = apply_all(operator, *wired, **attrs)
             except (AssertionError, AttributeError, KeyError, ZeroDivisionError) as error:
-                sample = f"{[str(tensor._spec) for tensor in tensors]} {attrs}: {error!r}"
+                sample = f"{[str(spec_of_tensor(tensor)) for tensor in tensors]} {attrs}: {error!r}"
                 raise Fault(f"{operator.name} crashes: {origin(error)}", sample) from None
             return results[choice % len(results)]
 
@@ -398,7 +398,9 @@ class Recipe:
                 return state[kept]
             zero, one = (wrap(np.array(n, np.int32)) for n in (0, 1))
             initial = [value_of(tensor) for tensor in (apply(ge.Less, zero, trips), trips, *state)]
-            with graph.inside(new_block([tensor._spec for tensor in (trips, *state)])) as block:
+            with graph.inside(
+                new_block([spec_of_tensor(tensor) for tensor in (trips, *state)])
+            ) as block:
                 left, *carried = map(wrap, block.args)
                 left = apply(ge.Sub, left, one)
                 following = [

@@ -9,7 +9,7 @@ from msir.dialects.dtypes import Spec
 from msir.onnx._rules import Ints, Subgraph, ValueNeeded, axis_of, constant, known, rule
 from msir.onnx._types import unsupported
 from msir.runtime.functions.shape import stack
-from msir.runtime.tensor import Tensor, is_constant, wrap
+from msir.runtime.tensor import Tensor, is_constant, spec_of_tensor, wrap
 from msir.runtime.tensor.control import Tensors, cond, while_loop
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.graph import current_graph, new_block
@@ -21,7 +21,7 @@ _MOST_UNROLLED = 1024
 
 
 def _specs(tensors: Tensors) -> list[Spec]:
-    return [x._spec for x in tensors]
+    return [spec_of_tensor(x) for x in tensors]
 
 
 def _listed(specs: Sequence[Spec]) -> str:

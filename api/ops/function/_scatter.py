@@ -13,7 +13,7 @@ from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape, as_tensor, full, zeros
 from msir.runtime.functions.promotion import largest_finite
-from msir.runtime.tensor import Tensor, overwrite
+from msir.runtime.tensor import Tensor, overwrite, spec_of_tensor
 from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
@@ -46,7 +46,9 @@ def _scatter_with(
     combine: f.Binary, x: Tensor, indices: Tensor, updates: Tensor, finish: f.Binary | None = None
 ) -> Tensor:
     """Sort equal rows together and scan over them, so that the last of each holds their total."""
-    ge.TensorScatterUpdate.infer(x._spec, indices._spec, updates._spec)
+    ge.TensorScatterUpdate.infer(
+        spec_of_tensor(x), spec_of_tensor(indices), spec_of_tensor(updates)
+    )
     depth, count = indices.shape[-1], prod(indices.shape[:-1])
     rows = indices.reshape(count, depth)
     strides = [prod(x.shape[axis + 1 : depth]) for axis in range(depth)]

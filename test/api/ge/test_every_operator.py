@@ -13,6 +13,7 @@ from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.verifier import verify
 from msir.ge._errors import NotInferred
 from msir.lowering.ge_passes.specialize import specialize
+from msir.runtime.tensor import spec_of_tensor
 
 NOT_LIKE_THE_OTHERS = {"Data", "Variable", "NonZero"}
 RANK_DEPENDS_ON_EXTENTS = {"Squeeze", "GatherNd"}
@@ -74,7 +75,7 @@ def test_specialising_gives_the_types_of_the_table(declared, rows):
                 inputs, made = built(node, declared, expected)
                 module = graph(inputs, [made]).to_module()
                 verify(module)
-                specialize(module, [x._spec for x in node.operands])
+                specialize(module, [spec_of_tensor(x) for x in node.operands])
                 assert [y.spec for y in signature_of(entry_function(module)).results] == expected
             except NotInferred:
                 undecided.add(name)
@@ -88,7 +89,7 @@ def test_dtypes_are_inferred_without_ranks():
     for name in sorted(CASES.keys() - {"Const", "Variable"}):
         for case in CASES[name] if dialect.OPERATORS[name].portable else ():
             for dtype in case.dtypes:
-                node = case.node(dtype).map(lambda tensor: tensor._spec)
+                node = case.node(dtype).map(spec_of_tensor)
                 expected = [spec.dtype for spec in node.infer()]
                 assert list(ranks.result_dtypes(node)) == expected, (name, dtype)
 
@@ -97,6 +98,6 @@ def test_no_right_graph_is_refused_for_its_unknown_ranks():
     for name in sorted(CASES.keys() - NOT_LIKE_THE_OTHERS):
         case = CASES[name][0]
         node = case.node(case.dtypes[0])
-        outputs = node.map(lambda tensor: tensor._spec).infer()
+        outputs = node.map(spec_of_tensor).infer()
         inputs, made = built(node, lambda _: ge.UNKNOWN_RANK, outputs)
         ge.Session().add_graph(0, graph(inputs, [made]))

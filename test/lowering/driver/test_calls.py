@@ -8,7 +8,7 @@ from harness import assert_close, normal
 
 import msir as ms
 from msir import ops
-from msir.runtime.tensor import wrap
+from msir.runtime.tensor import spec_of_tensor, wrap
 from msir.runtime.tensor.graph import Graph, building, new_block
 
 
@@ -111,7 +111,7 @@ def test_the_warning_of_many_compilations_names_the_callers_line():
 def test_a_tensor_that_is_left_over_from_a_graph_is_refused(backend):
     function = warmed(lambda x: x == x + 1, ms.Tensor([1.0, 2.0]))
     written = ms.Tensor([1.0, 2.0])
-    with building(graph := Graph(new_block([written._spec]))):
+    with building(graph := Graph(new_block([spec_of_tensor(written)]))):
         made = wrap(graph.block.args[0])
         written += made
     for leftover in (made, written):

@@ -6,16 +6,19 @@ from xdsl.ir import Region
 
 from msir.dialects import ge
 from msir.lowering.driver import backends, passes
+from msir.runtime.tensor import spec_of_tensor
 from msir.runtime.tensor.graph import Graph, building, new_block
 
 
 def module_of(nodes):
     """One function of the operands of all `nodes`, which gives all their results."""
-    graph = Graph(new_block([operand._spec for node in nodes for operand in node.operands]))
+    graph = Graph(
+        new_block([spec_of_tensor(operand) for node in nodes for operand in node.operands])
+    )
     arguments, results = iter(graph.block.args), []
     with building(graph):
         for node in nodes:
-            specs = node.map(lambda tensor: tensor._spec).infer()
+            specs = node.map(spec_of_tensor).infer()
             staged = node.map(lambda _: next(arguments))
             if node.operator is ge.Data:
                 staged.attrs = {"index": staged.inputs["x"].index}

@@ -7,7 +7,7 @@ from operators.table import CASES
 import msir as ms
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.runtime.tensor import dispatch, rules, tape, wrap
+from msir.runtime.tensor import dispatch, rules, spec_of_tensor, tape, wrap
 
 OF_INTEGERS = [ge.BitwiseAnd, ge.BitwiseOr, ge.BitwiseXor, ge.LeftShift, ge.RightShift]
 OF_LOOPS = [ge.Watch, ge.StackPush, ge.StackPop]
@@ -18,7 +18,7 @@ def precise_rows(name):
     for case in CASES[name]:
         for dtype in [dtype for dtype in (t.F64, t.F32) if dtype in case.dtypes][:1]:
             node = case.node(dtype)
-            results = node.map(lambda tensor: tensor._spec).infer()
+            results = node.map(spec_of_tensor).infer()
             floats = [at for at, x in enumerate(node.operands) if x.dtype is dtype and x.size]
             varied = [at for at in floats if case.varied is None or at in case.varied]
             kinds = {spec.dtype for spec in results}
