@@ -1,28 +1,16 @@
-"""Source locations, and errors that point at them.
+"""Errors that point at the user's source.
 
-An error keeps the type that Python would give it. Its location and its hints ride along as
-attributes, so that any layer can add to them and one place prints them.
+An error keeps the type that Python would give it. Its location and its hints are in a
+`Diagnostic`, so that any layer can add to them and one place prints them.
 """
 
 import linecache
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
-
-from xdsl.dialects.builtin import (
-    UNKNOWN_LOC,
-    ArrayAttr,
-    CallSiteLoc,
-    FileLineColLoc,
-    FusedLoc,
-    IntAttr,
-    LocationAttr,
-    NameLoc,
-    StringAttr,
-)
-from xdsl.ir import Attribute
 
 Error = TypeVar("Error", bound=BaseException)
 
@@ -40,55 +28,33 @@ class Position(NamedTuple):
         return f"{self.file}:{self.line}:{self.column}"
 
 
-@lru_cache(maxsize=8192)
-def location_at(position: Position) -> FileLineColLoc:
-    file, line, column = position
-    return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
+@dataclass
+class Diagnostic:
+    """What msir knows of an error beyond its type and its message."""
+
+    where: list[Position] = field(default_factory=list)
+    """The place of the error, and then those of its callers."""
+    hints: list[str] = field(default_factory=list)
+    is_refusal: bool = False
+    is_annotated: bool = False
+    """Whether a note on the error shows all this already."""
+    stands_for: int | None = None
+    """For a failed run-time check, the number of the program's own exception that it raises."""
 
 
-def called_from(callee: LocationAttr, caller: LocationAttr) -> LocationAttr:
-    return callee if caller == UNKNOWN_LOC else CallSiteLoc(callee, caller)
-
-
-def positions(location: Attribute) -> list[Position]:
-    """The position that a location names, then those of its callers."""
-    found: list[Position] = []
-    while isinstance(location, CallSiteLoc):
-        found += positions(location.callee)
-        location = location.caller
-    match location:
-        case FileLineColLoc():
-            found.append(Position(location.filename.data, location.line.data, location.column.data))
-        case NameLoc():
-            found += positions(location.location)
-        case FusedLoc(locations=ArrayAttr(data=[first, *_])):
-            found += positions(first)
+def diagnostic_of(error: BaseException) -> Diagnostic:
+    # The error keeps Python's own type, which takes no weak reference, so it carries the record.
+    found: Diagnostic = vars(error).setdefault("__diagnostic__", Diagnostic())
     return found
 
 
-def locate(error: Error, where: Attribute | Sequence[Position]) -> Error:
-    """Say where `error` happened, unless that is known already."""
-    if not where_raised(error):
-        vars(error)["_where"] = positions(where) if isinstance(where, Attribute) else list(where)
-    return error
-
-
 def where_raised(error: BaseException) -> list[Position]:
-    return [Position(*place) for place in vars(error).get("_where", ())]
-
-
-@contextmanager
-def located(location: Attribute) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        locate(error, location)
-        raise
+    return diagnostic_of(error).where
 
 
 def hint(error: Error, *hints: str) -> Error:
     """Tell the user what to do about `error`."""
-    vars(error).setdefault("_hints", []).extend(hints)
+    diagnostic_of(error).hints.extend(hints)
     return error
 
 
@@ -98,12 +64,12 @@ def refusal(error: Error, *hints: str) -> Error:
     A program's own `except` clause must never see one: its handler would compute an answer
     that the program does not give under CPython.
     """
-    vars(error)["_refusal"] = True
+    diagnostic_of(error).is_refusal = True
     return hint(error, *hints)
 
 
 def is_refusal(error: BaseException) -> bool:
-    return "_refusal" in vars(error)
+    return diagnostic_of(error).is_refusal
 
 
 @contextmanager
@@ -112,17 +78,15 @@ def annotated() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if where_raised(error) and "_annotated" not in vars(error):
-            vars(error)["_annotated"] = True
+        diagnostic = diagnostic_of(error)
+        if diagnostic.where and not diagnostic.is_annotated:
+            diagnostic.is_annotated = True
             error.add_note(render(error))
         raise
 
 
 def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
     """The known name that `name` most resembles, if there is one."""
-    # Only an error needs this, and every start would pay for it.
-    from difflib import get_close_matches
-
     return get_close_matches(name, list(known), 1, cutoff)
 
 
@@ -144,7 +108,7 @@ def render(error: BaseException, headline: str | None = None) -> str:
         lines += [f"{caller}: note: called from here", *_excerpt(caller)]
     if len(callers) > _MOST_CALLERS_SHOWN:
         lines.append(f"note: and from {len(callers) - _MOST_CALLERS_SHOWN} more places")
-    lines += [f"help: {text}" for text in vars(error).get("_hints", ())]
+    lines += [f"help: {text}" for text in diagnostic_of(error).hints]
     return "\n".join(lines)
 
 

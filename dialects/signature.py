@@ -12,8 +12,8 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Attribute
 
-from msir.dialects.diagnostics import locate
 from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.locations import locate
 
 WEIGHT = "ge.weight"
 RESULT = "loop.result"

@@ -16,9 +16,10 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
 from msir.dialects import ge, loop, plugins, pyfront
-from msir.dialects.diagnostics import Position, hint, locate, location_at
+from msir.dialects.diagnostics import Position, hint
 from msir.dialects.dtypes import from_mlir
 from msir.dialects.literals import dense_text
+from msir.dialects.locations import locate, location_at
 from msir.dialects.verifier import InvalidIR, verify
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*')

@@ -7,7 +7,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from msir.dialects.diagnostics import locate
+from msir.dialects.locations import locate
 
 
 class InvalidIR(ValueError):

@@ -7,9 +7,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import Pure
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import located
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.ge.extents import is_known
+from msir.dialects.locations import located
 from msir.runtime.tensor import Tensor, contents, dispatch, wrap
 from msir.runtime.tensor.graph import Graph, building, current_graph
 

@@ -151,5 +151,6 @@ def failure(error: str, message: str, where: Any) -> Exception:
     if issubclass(kind, UnicodeError | ExceptionGroup):
         kind = RuntimeError
     exception: Exception = kind(message)
-    vars(exception).update(_where=list(where), _assertion=error)
+    for file, line, column in where:
+        exception.add_note(f"at {file}:{line}:{column}")
     return exception

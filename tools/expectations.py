@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msir.dialects.diagnostics import Position, locate, render, where_raised
+from msir.dialects.diagnostics import Position, diagnostic_of, render, where_raised
+from msir.dialects.locations import locate
 from msir.tools.reporting import report
 
 _DIRECTIVE = re.compile(r"(?://|#)\s*(expected-(?:error|warning|note|remark)\b.*)")
@@ -74,7 +75,7 @@ def complaints(
         shown = report(error)
         line = next((place.line for place in where_raised(error) if place.file == file), None)
         # The report quotes the source line, and with it the expectation itself.
-        said = "\n".join([f"{type(error).__name__}: {error}", *vars(error).get("_hints", ())])
+        said = "\n".join([f"{type(error).__name__}: {error}", *diagnostic_of(error).hints])
         met = [one for one in expectations if one.line == line and one.pattern.search(said)]
         if not met:
             yield shown.replace("error: ", "error: unexpected error: ", 1)

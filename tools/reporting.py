@@ -7,7 +7,8 @@ import traceback
 from collections.abc import Callable
 from types import TracebackType
 
-from msir.dialects.diagnostics import Position, locate, render, where_raised
+from msir.dialects.diagnostics import Position, diagnostic_of, render, where_raised
+from msir.dialects.locations import locate
 from msir.dialects.verifier import InvalidIR
 from msir.tools import terminal
 
@@ -30,7 +31,7 @@ def report(error: Exception) -> str:
     if isinstance(error, SyntaxError) and error.filename:
         locate(error, [Position(error.filename, error.lineno or 1, error.offset or 1)])
         return render(error, f"{type(error).__name__}: {error.msg}")
-    vars(error)["_where"] = [*where_raised(error), *_user_positions(error.__traceback__)]
+    diagnostic_of(error).where = [*where_raised(error), *_user_positions(error.__traceback__)]
     if isinstance(error, OSError) and error.filename and not where_raised(error):
         return render(error, f"{error.filename}: {error.strerror}")
     if isinstance(error, InvalidIR) or not where_raised(error):

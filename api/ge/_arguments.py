@@ -10,8 +10,9 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import ge as dialect
 from msir.dialects import signature
-from msir.dialects.diagnostics import located, refusal
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import U64, Spec, tensor_type
+from msir.dialects.locations import located
 from msir.lowering.rewriting import operators, replace, result_specs, tensor_of, value_of
 from msir.runtime.functions import random
 from msir.runtime.parameter import Parameter

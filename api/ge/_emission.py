@@ -13,9 +13,10 @@ from xdsl.ir import Region, SSAValue
 
 from msir.dialects import ge as dialect
 from msir.dialects import signature
-from msir.dialects.diagnostics import annotated, locate, location_at
+from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array, tensor_type
 from msir.dialects.ge.extents import compatible, is_known, is_ranked
+from msir.dialects.locations import locate, location_at
 from msir.ge import _control, _descs, _layouts
 from msir.ge._errors import NotInferred, blaming
 from msir.ge._operator import Slot

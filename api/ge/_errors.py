@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from msir.dialects.diagnostics import Position, annotated, hint, locate
+from msir.dialects.diagnostics import Position, annotated, diagnostic_of, hint
 from msir.dialects.ge.extents import Undecided
+from msir.dialects.locations import locate
 
 
 class GraphError(ValueError):
@@ -40,5 +41,5 @@ def blaming(node: str, position: Position) -> Iterator[None]:
             raise
         except (TypeError, ValueError, IndexError, NotImplementedError) as error:
             kind = NotInferred if isinstance(error, Undecided) else GraphError
-            blamed = hint(kind(f"{error} (node '{node}')"), *vars(error).get("_hints", ()))
+            blamed = hint(kind(f"{error} (node '{node}')"), *diagnostic_of(error).hints)
             raise locate(blamed, [position]) from None

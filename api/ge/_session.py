@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msir.dialects.diagnostics import annotated, hint, locate, where_raised
+from msir.dialects.diagnostics import annotated, diagnostic_of, hint, where_raised
 from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.ge.extents import compatible
 from msir.dialects.ge.formats import BANNED_FORMATS
+from msir.dialects.locations import locate
 from msir.ge._arguments import Streams, Supplier, add_hidden_arguments
 from msir.ge._emission import Variable, declared_inputs, emit
 from msir.ge._errors import GraphError, NotInferred, blaming
@@ -140,7 +141,7 @@ class Session:
                 hidden = add_hidden_arguments(module, self._streams)
                 return _Compiled(Runnable(module, self._backend), variables, hidden)
             except (TypeError, ValueError, NotImplementedError) as error:
-                refused = hint(GraphError(str(error)), *vars(error).get("_hints", ()))
+                refused = hint(GraphError(str(error)), *diagnostic_of(error).hints)
                 raise locate(refused, where_raised(error)) from error
 
     def _value_of(self, variable: Variable) -> Value:

@@ -11,8 +11,8 @@ from xdsl.ir import Block, Operation, SSAValue
 import msir.onnx._writers  # noqa: F401
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.diagnostics import located
 from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.locations import located
 from msir.lowering.rewriting import terminator
 from msir.onnx._builder import WRITERS, Builder, Value, carrier
 from msir.onnx._types import type_of, unsupported

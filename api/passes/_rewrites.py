@@ -13,7 +13,8 @@ from xdsl.passes import ModulePass
 from xdsl.traits import Pure
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import hint, locate
+from msir.dialects.diagnostics import hint
+from msir.dialects.locations import locate
 from msir.lowering.rewriting import before, replace, tensor_of, value_of
 from msir.passes._matching import check_names, is_plain
 from msir.runtime.tensor import Tensor

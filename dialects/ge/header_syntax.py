@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msir.dialects.diagnostics import Position, locate
+from msir.dialects.diagnostics import Position
+from msir.dialects.locations import locate
 
 _TOKEN = re.compile(
     r"""

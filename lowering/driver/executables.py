@@ -12,7 +12,7 @@ import msir.dialects
 import msir.lowering
 import msir.runtime
 from msir.dialects import ge
-from msir.dialects.diagnostics import positions
+from msir.dialects.locations import positions
 from msir.lowering.driver import backends, passes
 from msir.lowering.loop_passes.pipeline import schedule
 from msir.lowering.targets import llvm as native

@@ -15,7 +15,8 @@ from typing import Any, NoReturn
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from msir.dialects.diagnostics import annotated, locate, refusal, where_raised
+from msir.dialects.diagnostics import annotated, diagnostic_of, refusal, where_raised
+from msir.dialects.locations import locate
 from msir.dialects.text import to_text
 from msir.dialects.verifier import verify
 from msir.lowering.compiling import compiling
@@ -113,12 +114,13 @@ class _Compiled:
 
     def _as_raised(self, error: Exception) -> BaseException:
         """The program's own exception, for the one that stands for it in IR."""
-        _, _, number = vars(error).get("_assertion", "").partition("#")
-        if not number:
+        number = diagnostic_of(error).stands_for
+        if number is None:
             return error
-        original = self.interface.exceptions[int(number)]
+        original = self.interface.exceptions[number]
         raised = type(original).__new__(type(original))
         vars(raised).update({name: copy.copy(value) for name, value in vars(original).items()})
+        diagnostic_of(raised).hints = list(diagnostic_of(original).hints)
         raised.args = tuple(
             error.args[0] if isinstance(part, Template) else part for part in original.args
         )

@@ -8,9 +8,10 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import located, refusal
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.ge.extents import is_known
+from msir.dialects.locations import located
 from msir.lowering.rewriting import operators, result_specs, rewrite, tensor_of, value_of
 from msir.runtime.tensor import dispatch, rules
 from msir.runtime.tensor.graph import Graph

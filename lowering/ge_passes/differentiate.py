@@ -16,9 +16,10 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import located, refusal
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.flags import condition_of
+from msir.dialects.locations import located
 from msir.dialects.signature import functions
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.rewriting import (

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import called_from
+from msir.dialects.locations import called_from
 from msir.dialects.signature import functions
 from msir.lowering.rewriting import replace
 

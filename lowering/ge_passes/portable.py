@@ -7,9 +7,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import hint, locate, positions
+from msir.dialects.diagnostics import hint
 from msir.dialects.dtypes import spec_of
 from msir.dialects.ge.checks import output_ports
+from msir.dialects.locations import locate, positions
 from msir.dialects.verifier import InvalidIR
 from msir.lowering.rewriting import operators
 

@@ -11,9 +11,10 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import located, refusal
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec, spec_of, tensor_type
 from msir.dialects.ge.extents import compatible, is_known
+from msir.dialects.locations import located
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.lowering.ge_passes.known import KnownValues
 from msir.lowering.rewriting import before, terminator

@@ -10,14 +10,8 @@ from typing import Any
 from xdsl.ir import Block, Operation
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import (
-    called_from,
-    is_refusal,
-    locate,
-    location_at,
-    refusal,
-    where_raised,
-)
+from msir.dialects.diagnostics import is_refusal, refusal, where_raised
+from msir.dialects.locations import called_from, locate, location_at
 from msir.lowering.python import sketch as sk
 from msir.lowering.python import strict
 from msir.lowering.python.aliases import TRIP

@@ -16,8 +16,9 @@ from xdsl.parser import Parser
 from xdsl.passes import ModulePass
 
 from msir.dialects import pyfront as py
-from msir.dialects.diagnostics import is_refusal, located, refusal
+from msir.dialects.diagnostics import is_refusal, refusal
 from msir.dialects.dtypes import spec_of, tensor_type
+from msir.dialects.locations import located
 from msir.dialects.signature import Slot, marks
 from msir.dialects.text import new_context
 from msir.lowering.compiling import compiling

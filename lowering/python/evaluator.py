@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import pyfront as py
-from msir.dialects.diagnostics import locate, refusal, where_raised
+from msir.dialects.diagnostics import refusal, where_raised
+from msir.dialects.locations import locate
 from msir.lowering.python import (
     attributes,
     control,

@@ -9,7 +9,8 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, SSAValue
 
 from msir.dialects import pyfront as py
-from msir.dialects.diagnostics import Position, location_at
+from msir.dialects.diagnostics import Position
+from msir.dialects.locations import location_at
 from msir.lowering.python import scopes
 from msir.lowering.python.source import Definition, Source
 

@@ -13,9 +13,10 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from msir.dialects.diagnostics import called_from, refusal
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array
 from msir.dialects.literals import is_splat
+from msir.dialects.locations import called_from
 from msir.lowering.python import strict
 from msir.lowering.python.aliases import Aliases
 from msir.lowering.python.journal import PLACES, Journal

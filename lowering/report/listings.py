@@ -11,7 +11,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import loop
-from msir.dialects.diagnostics import Position, location_at, positions
+from msir.dialects.diagnostics import Position
+from msir.dialects.locations import location_at, positions
 from msir.dialects.text import ExactPrinter
 
 Origin = tuple[str, int]

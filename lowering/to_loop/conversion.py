@@ -13,11 +13,12 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge, loop
-from msir.dialects.diagnostics import located, refusal
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Shape, buffer_type, spec_of
 from msir.dialects.flags import is_flag
 from msir.dialects.ge.shapes import normal_axis
 from msir.dialects.literals import dense
+from msir.dialects.locations import located
 from msir.dialects.signature import functions, marks, signature_of
 from msir.lowering.ge_passes.decompose import Decompose
 from msir.lowering.rewriting import block_of, terminator

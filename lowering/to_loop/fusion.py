@@ -11,9 +11,9 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import located
 from msir.dialects.dtypes import spec_of
 from msir.dialects.literals import is_splat
+from msir.dialects.locations import located
 from msir.lowering.to_loop import rules
 from msir.lowering.to_loop.expressions import Element, Expression, Index, Nest, Site, variables_of
 from msir.runtime.operators.indexing import SCATTERS

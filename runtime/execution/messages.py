@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msir.dialects import loop
-from msir.dialects.diagnostics import positions
+from msir.dialects.diagnostics import Position, diagnostic_of
 from msir.dialects.dtypes import Array
+from msir.dialects.locations import positions
 from msir.runtime import support
 
 
@@ -26,5 +27,14 @@ class Announcement(NamedTuple):
     def make(self, values: Sequence[Array]) -> None:
         text = support.render(self.template, values)
         if self.error is not None:
-            raise support.failure(self.error, text, self.where)
+            raise failure(self.error, text, self.where)
         print(text, **self.options or {})
+
+
+def failure(error: str, message: str, where: Sequence[Any]) -> Exception:
+    """`support.failure`, with a Diagnostic. `error` is a type's name, and may end in `#number`."""
+    exception = support.failure(error, message, ())
+    diagnostic, number = diagnostic_of(exception), error.partition("#")[2]
+    diagnostic.where = [Position(*place) for place in where]
+    diagnostic.stands_for = int(number) if number.isdecimal() else None
+    return exception

@@ -4,7 +4,8 @@ import pytest
 import msir as ms
 from msir import ops
 from msir.dialects import loop
-from msir.dialects.diagnostics import positions, where_raised
+from msir.dialects.diagnostics import where_raised
+from msir.dialects.locations import positions
 from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import InvalidIR
 from msir.lowering.driver import passes

@@ -12,7 +12,8 @@ from harness import ROOT
 
 from msir import passes
 from msir.dialects import plugins
-from msir.dialects.diagnostics import positions, where_raised
+from msir.dialects.diagnostics import where_raised
+from msir.dialects.locations import positions
 from msir.passes import ge
 from msir.tools.update_checks import main as update_checks
 

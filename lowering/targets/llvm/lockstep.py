@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects import loop
-from msir.dialects.diagnostics import located
+from msir.dialects.locations import located
 from msir.dialects.loop.linear import Linear
 from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64, vector

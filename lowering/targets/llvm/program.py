@@ -12,8 +12,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import loop
-from msir.dialects.diagnostics import located
 from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.locations import located
 from msir.dialects.signature import entry_function, functions
 from msir.lowering.loop_passes.costs import work
 from msir.lowering.targets.llvm import arithmetic

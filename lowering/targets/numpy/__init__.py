@@ -13,6 +13,7 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array
 from msir.dialects.signature import entry_function, signature_of
 from msir.lowering.targets.numpy.module import for_workers, to_python
+from msir.runtime.execution.messages import failure
 from msir.runtime.execution.workers import Executable, Stateless, Worker, Workers
 
 __all__ = ["load", "to_python"]
@@ -34,6 +35,7 @@ def load(module: ModuleOp) -> Executable:
             "use the native back end",
         ) from None
     exec(code, namespace)
+    namespace["failure"] = failure
     main = entry_function(module)
     (arguments, results), steady = signature_of(main), loop.steady_weights(main)
     workers = Workers(

@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import loop
-from msir.dialects.diagnostics import located, positions
 from msir.dialects.dtypes import spec_of
+from msir.dialects.locations import located, positions
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.lowering.targets.numpy import helpers
 from msir.lowering.targets.numpy.buffers import Buffers
