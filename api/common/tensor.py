@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+import msir.runtime.operators  # noqa: F401
 from msir.common._names import Unsupported
 from msir.runtime.sparse import COOTensor, CSRTensor
 from msir.runtime.tensor import Tensor, method_loaders
