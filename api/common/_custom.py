@@ -7,7 +7,7 @@ from typing import Any
 from msir.common._recording import map_tensors, matched, refilled, tensors_in
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.lowering.python.machine import Machine
+from msir.lowering.python.state import EvaluatorState
 from msir.runtime.functions.creation import zeros_like
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, backprop, contents, control, spec_of_tensor, tape, wrap
@@ -94,14 +94,14 @@ def _in_graph(graph: Graph, result: Any, xs: Sequence[Tensor], rule: Rule) -> An
         return list(map(wrap, graph.emit(node.map(lambda x: graph.operand(contents(x))), specs)))
 
     running, *values = staged(ge.BackwardPass, tuple(ys))
-    assert isinstance(graph, Machine)
-    with graph.journal.trial() as trial:
+    assert isinstance(graph, EvaluatorState)
+    with graph.journal.transaction() as transaction:
         dxs = control.cond(
             running,
             lambda: rule(result, values[: len(ys)], values[len(ys) :]),
             lambda: [zeros_like(x) for x in xs],
         )
-    if any(change.place is not graph.trips for change in trial.changes.values()):
+    if any(change.place is not graph.iterations for change in transaction.changes.values()):
         raise refusal(
             TypeError(
                 "a compiled bprop cannot draw random numbers, or change anything outside itself"

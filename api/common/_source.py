@@ -14,7 +14,7 @@ def _as_source(function: Any, *args: Any) -> Any:
     graph = current_graph()
     if not isinstance(graph, Evaluator):
         return function(*args)
-    graph.own(*args)
+    graph.register(*args)
     closure = graph._closure(function)
     # An ordinary call would take one vmap within another for a recursion.
     return run_function(graph, closure, bind(closure, args, {}))

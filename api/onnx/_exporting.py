@@ -20,7 +20,7 @@ from msir.lowering.driver import passes
 from msir.lowering.ge_passes.dce import EliminateDeadCode
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.ge_passes.inline import Inline
-from msir.lowering.python.sketch import is_record
+from msir.lowering.python.abstract import is_record
 from msir.lowering.rewriting import operators
 from msir.onnx._builder import OPSET, Builder, Value
 from msir.onnx._graphs import GraphWriter, declared, has_writer

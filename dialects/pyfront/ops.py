@@ -37,9 +37,9 @@ __all__ = [
     "Import",
     "Iterator",
     "Load",
+    "LocalScope",
     "Raise",
     "Return",
-    "Scope",
     "SetAttr",
     "SetItem",
     "ShortCircuit",
@@ -288,7 +288,7 @@ class Yield(PyOp):
         return None if self.next_op is None else "must end its block"
 
 
-class Scope(PyOp):
+class LocalScope(PyOp):
     """A region with fresh variables `locals`."""
 
     name = "pyfront.scope"

@@ -86,7 +86,7 @@ class _Compiled:
         self.interface = program.interface
         self.is_valid = self.interface.guards.compile()
         self._weights = [weight.tensor for weight in self.interface.weights]
-        self._rivals = frozenset(map(id, self.interface.rivals))
+        self._rivals = frozenset(map(id, self.interface.possible_aliases))
         with annotated():
             self._run = Runnable(module, options.backend, after)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from msir.runtime.tensor import Tensor, birth_of
 
-TRIP = 1 << 32
+ITERATION_STRIDE = 1 << 32
 """The identity of a Tensor is when it was made, plus this for each trip that loops had begun."""
 
 _Links = dict[int, list[tuple[int, bool]]]
@@ -29,7 +29,7 @@ class Aliases:
         for value in (joined, source):
             # A Tensor that the program has let go of needs no updates.
             self._objects[_key(value)] = (
-                weakref.ref(value) if isinstance(value, Tensor) else _holder(value)
+                weakref.ref(value) if isinstance(value, Tensor) else _strong_reference(value)
             )
         self._sources[_key(joined)].append((_key(source), tracked))
         self._joins[_key(source)].append((_key(joined), tracked))
@@ -51,7 +51,7 @@ def _key(value: Any) -> int:
     return birth_of(value) if isinstance(value, Tensor) else -id(value)
 
 
-def _holder(value: Any) -> Callable[[], Any]:
+def _strong_reference(value: Any) -> Callable[[], Any]:
     return lambda: value
 
 

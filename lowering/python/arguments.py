@@ -44,12 +44,12 @@ def is_record(value: Any) -> bool:
     )
 
 
-class StandIns:
+class SymbolicArguments:
     """Copies of arguments in which each input is an SSA value. They follow the order of Flattened."""
 
-    def __init__(self, new_input: Callable[[Spec], Any], adopt: Callable[[Any], Any]) -> None:
+    def __init__(self, new_input: Callable[[Spec], Any], capture: Callable[[Any], Any]) -> None:
         self.objects: list[Any] = []
-        self._new_input, self._adopt = new_input, adopt
+        self._new_input, self._capture = new_input, capture
         self._copies: dict[int, Any] = {}
 
     def __call__(self, value: Any) -> Any:
@@ -63,7 +63,7 @@ class StandIns:
         if isinstance(value, Parameter) or not (
             isinstance(value, Tensor) or kind in (list, dict, np.ndarray) or is_record(value)
         ):
-            return self._adopt(value)
+            return self._capture(value)
         if id(value) not in self._copies:
             made = self._copies[id(value)] = (
                 wrap(self._new_input(spec_of_tensor(value)))

@@ -15,15 +15,15 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.diagnostics import is_refusal, refusal
 from msir.lowering.python import attributes, control, mathematics, operators, strict, strings
-from msir.lowering.python.machine import Machine
 from msir.lowering.python.operators import items, truth
 from msir.lowering.python.origins import user_method
+from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
     UNBOUND,
-    Cursor,
+    DictView,
+    ReplayableIterator,
     Span,
     Template,
-    View,
     is_run_time,
     python_type,
     varies,
@@ -49,14 +49,14 @@ def _replaces(*functions: Any) -> Callable[[Rule], Rule]:
     return register
 
 
-def _lazy(machine: Machine, values: Any) -> Any:
+def _lazy(state: EvaluatorState, values: Any) -> Any:
     """What `map` and its kin give. All of it is computed at once."""
-    return tuple(values) if machine.mode.strict else Cursor(list(values))
+    return tuple(values) if state.mode.strict else ReplayableIterator(list(values))
 
 
 @_replaces(print)
 def _print(
-    machine: Machine,
+    state: EvaluatorState,
     *values: Any,
     sep: Any = " ",
     end: Any = "\n",
@@ -78,23 +78,23 @@ def _print(
             flush=bool(flush),
         )
 
-    texts = [strings.text_of(machine, value, "p") for value in values]
-    control.resolving(
-        machine,
-        [strings.concatenate(machine, strings.separated(" " if sep is None else sep, texts))],
+    texts = [strings.text_of(state, value, "p") for value in values]
+    control.case_split(
+        state,
+        [strings.concatenate(state, strings.separated(" " if sep is None else sep, texts))],
         emit,
     )
 
 
 def _converter(kind: type) -> Callable[..., Any]:
-    def convert(machine: Machine, *args: Any, **kwargs: Any) -> Any:
+    def convert(state: EvaluatorState, *args: Any, **kwargs: Any) -> Any:
         if len(args) != 1 or kwargs:
             return kind(*args, **kwargs)
-        machine.check(strict.conversion, kind.__name__, args[0])
+        state.check(strict.conversion, kind.__name__, args[0])
         method = user_method(args[0], f"__{kind.__name__}__")
         if isinstance(args[0], Template):
             raise not_constant(f"{kind.__name__}() of a string")
-        return machine.call(method, args[0]) if method else number.convert(args[0], kind)
+        return state.call(method, args[0]) if method else number.convert(args[0], kind)
 
     return convert
 
@@ -103,52 +103,52 @@ FUNCTIONS |= {kind: _converter(kind) for kind in (int, float)}
 
 
 @_replaces(bool, operator.truth)
-def _bool(machine: Machine, value: Any = False, /) -> Any:
-    if machine.mode.strict and isinstance(value, Tensor):
+def _bool(state: EvaluatorState, value: Any = False, /) -> Any:
+    if state.mode.strict and isinstance(value, Tensor):
         return value.astype(t.BOOL)
-    return truth(machine, value)
+    return truth(state, value)
 
 
 @_replaces(str)
-def _str(machine: Machine, value: Any = "", /, *args: Any, **kwargs: Any) -> Any:
-    machine.check(strict.conversion, "str", value)
+def _str(state: EvaluatorState, value: Any = "", /, *args: Any, **kwargs: Any) -> Any:
+    state.check(strict.conversion, "str", value)
     if args or kwargs:
         return str(value, *args, **kwargs)
     return strings.text_of(
-        machine, value, "r" if machine.mode.strict and isinstance(value, Tensor) else "s"
+        state, value, "r" if state.mode.strict and isinstance(value, Tensor) else "s"
     )
 
 
 @_replaces(repr)
-def _repr(machine: Machine, value: Any, /) -> Any:
-    return strings.text_of(machine, value, "r")
+def _repr(state: EvaluatorState, value: Any, /) -> Any:
+    return strings.text_of(state, value, "r")
 
 
 @_replaces(format)
-def _format(machine: Machine, value: Any, spec: str = "", /) -> Any:
-    return strings.text_of(machine, value, "", spec)
+def _format(state: EvaluatorState, value: Any, spec: str = "", /) -> Any:
+    return strings.text_of(state, value, "", spec)
 
 
 @_replaces(type)
-def _type(machine: Machine, value: Any, /) -> Any:
+def _type(state: EvaluatorState, value: Any, /) -> Any:
     return python_type(value)
 
 
 @_replaces(isinstance)
-def _isinstance(machine: Machine, value: Any, kinds: Any, /) -> bool:
+def _isinstance(state: EvaluatorState, value: Any, kinds: Any, /) -> bool:
     kind = python_type(value)
     return isinstance(value, kinds) if kind is type(value) else issubclass(kind, kinds)
 
 
 @_replaces(getattr)
-def _getattr(machine: Machine, owner: Any, name: str, default: Any = UNBOUND, /) -> Any:
-    machine.check(strict.builtin_getattr, owner)
-    return _attribute_or(machine, owner, name, default)
+def _getattr(state: EvaluatorState, owner: Any, name: str, default: Any = UNBOUND, /) -> Any:
+    state.check(strict.builtin_getattr, owner)
+    return _attribute_or(state, owner, name, default)
 
 
-def _attribute_or(machine: Machine, owner: Any, name: str, default: Any) -> Any:
+def _attribute_or(state: EvaluatorState, owner: Any, name: str, default: Any) -> Any:
     try:
-        return attributes.read(machine, owner, name)
+        return attributes.read(state, owner, name)
     except AttributeError as error:
         if default is UNBOUND or is_refusal(error):
             raise
@@ -156,38 +156,38 @@ def _attribute_or(machine: Machine, owner: Any, name: str, default: Any) -> Any:
 
 
 @_replaces(hasattr)
-def _hasattr(machine: Machine, owner: Any, name: str, /) -> bool:
+def _hasattr(state: EvaluatorState, owner: Any, name: str, /) -> bool:
     if python_type(owner) is not type(owner):
         return hasattr(python_type(owner), name)
-    return _attribute_or(machine, owner, name, machine) is not machine
+    return _attribute_or(state, owner, name, state) is not state
 
 
 FUNCTIONS[setattr] = attributes.write
 
 
 @_replaces(vars)
-def _vars(machine: Machine, owner: Any, /) -> Any:
+def _vars(state: EvaluatorState, owner: Any, /) -> Any:
     if not hasattr(owner, "__dict__"):
         raise TypeError("vars() argument must have __dict__ attribute")
-    return attributes.read(machine, owner, "__dict__")
+    return attributes.read(state, owner, "__dict__")
 
 
 @_replaces(super)
-def _super(machine: Machine, *args: Any) -> Any:
+def _super(state: EvaluatorState, *args: Any) -> Any:
     if args:
         return super(*args)
-    frame = machine.frames[-1]
+    frame = state.frames[-1]
     if "__class__" not in frame.variables or not frame.arguments:
         raise RuntimeError("super(): no arguments")
     return super(frame.variables["__class__"].cell_contents, next(iter(frame.arguments.values())))
 
 
 def _special(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    def apply(machine: Machine, value: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def apply(state: EvaluatorState, value: Any, /, *args: Any, **kwargs: Any) -> Any:
         method = user_method(value, name)
         if method is None:
             return function(value, *args, **kwargs)
-        return machine.call(method, value, *args, **kwargs)
+        return state.call(method, value, *args, **kwargs)
 
     return apply
 
@@ -196,10 +196,8 @@ FUNCTIONS |= {function: _special(function, f"__{function.__name__}__") for funct
 
 
 @_replaces(len)
-def _len(machine: Machine, value: Any, /) -> Any:
-    return (
-        span_length(value) if isinstance(value, Span) else _special(len, "__len__")(machine, value)
-    )
+def _len(state: EvaluatorState, value: Any, /) -> Any:
+    return span_length(value) if isinstance(value, Span) else _special(len, "__len__")(state, value)
 
 
 def span_length(span: Span) -> Any:
@@ -208,7 +206,7 @@ def span_length(span: Span) -> Any:
 
 
 @_replaces(range)
-def _range(machine: Machine, *bounds: Any) -> Any:
+def _range(state: EvaluatorState, *bounds: Any) -> Any:
     numbers = [
         number.from_tensor(bound) if isinstance(bound, Tensor) else bound for bound in bounds
     ]
@@ -224,11 +222,11 @@ def _range(machine: Machine, *bounds: Any) -> Any:
     return Span(start * 1, stop * 1, step * 1)
 
 
-def _collection(machine: Machine, values: Any = (), /, *, kind: Any) -> Any:
+def _collection(state: EvaluatorState, values: Any = (), /, *, kind: Any) -> Any:
     return kind(
         values.tolist()
         if isinstance(values, np.ndarray) and values.ndim == 1
-        else items(machine, values)
+        else items(state, values)
     )
 
 
@@ -236,114 +234,116 @@ FUNCTIONS |= {kind: partial(_collection, kind=kind) for kind in (tuple, list, se
 
 
 @_replaces(iter)
-def _iter(machine: Machine, source: Any, sentinel: Any = UNBOUND, /) -> Any:
+def _iter(state: EvaluatorState, source: Any, sentinel: Any = UNBOUND, /) -> Any:
     if sentinel is not UNBOUND:
-        return Cursor(iter(partial(machine.call, source), sentinel))
-    return source if isinstance(source, Cursor) else Cursor(operators.iterate(machine, source))
+        return ReplayableIterator(iter(partial(state.call, source), sentinel))
+    return (
+        source
+        if isinstance(source, ReplayableIterator)
+        else ReplayableIterator(operators.iterate(state, source))
+    )
 
 
 @_replaces(next)
-def _next(machine: Machine, iterator: Any, /, *default: Any) -> Any:
-    machine.outside.check_usable(iterator)
+def _next(state: EvaluatorState, iterator: Any, /, *default: Any) -> Any:
+    state.captured.refuse_iterator(iterator)
     if user_method(iterator, "__next__"):
-        iterator = iter(operators.iterate(machine, iterator))
+        iterator = iter(operators.iterate(state, iterator))
     return next(iterator, *default)
 
 
-def _can_wait(machine: Machine, *iterables: Any) -> bool:
+def _can_be_lazy(state: EvaluatorState, *iterables: Any) -> bool:
     """Whether taking their items computes nothing, so that a loop may see its own changes."""
-    return not machine.mode.strict and all(
-        type(machine.usable(values)) in (list, tuple, range) for values in iterables
+    return not state.mode.strict and all(
+        type(state.require_valid(values)) in (list, tuple, range) for values in iterables
     )
 
 
 @_replaces(enumerate)
-def _enumerate(machine: Machine, iterable: Any, start: Any = 0) -> Any:
-    if _can_wait(machine, iterable) and isinstance(start, int):
-        return Cursor(enumerate(iterable, start))
-    return _lazy(machine, [(start + at, item) for at, item in enumerate(items(machine, iterable))])
+def _enumerate(state: EvaluatorState, iterable: Any, start: Any = 0) -> Any:
+    if _can_be_lazy(state, iterable) and isinstance(start, int):
+        return ReplayableIterator(enumerate(iterable, start))
+    return _lazy(state, [(start + at, item) for at, item in enumerate(items(state, iterable))])
 
 
 @_replaces(zip)
-def _zip(machine: Machine, *iterables: Any, strict: bool = False) -> Any:
-    groups = zip(*(operators.iterate(machine, values) for values in iterables), strict=strict)
-    if _can_wait(machine, *iterables):
-        return Cursor(groups)
-    return _lazy(machine, items(machine, groups))
+def _zip(state: EvaluatorState, *iterables: Any, strict: bool = False) -> Any:
+    groups = zip(*(operators.iterate(state, values) for values in iterables), strict=strict)
+    if _can_be_lazy(state, *iterables):
+        return ReplayableIterator(groups)
+    return _lazy(state, items(state, groups))
 
 
 @_replaces(map)
-def _map(machine: Machine, function: Any, first: Any, /, *others: Any) -> Any:
-    return _lazy(
-        machine, [machine.call(function, *group) for group in _zip(machine, first, *others)]
-    )
+def _map(state: EvaluatorState, function: Any, first: Any, /, *others: Any) -> Any:
+    return _lazy(state, [state.call(function, *group) for group in _zip(state, first, *others)])
 
 
 @_replaces(filter)
-def _filter(machine: Machine, function: Any, values: Any, /) -> Any:
+def _filter(state: EvaluatorState, function: Any, values: Any, /) -> Any:
     def passes(item: Any) -> Any:
-        return truth(machine, item if function is None else machine.call(function, item))
+        return truth(state, item if function is None else state.call(function, item))
 
-    return _lazy(machine, [item for item in items(machine, values) if passes(item)])
+    return _lazy(state, [item for item in items(state, values) if passes(item)])
 
 
 @_replaces(sum)
-def _sum(machine: Machine, values: Any, /, start: Any = 0) -> Any:
+def _sum(state: EvaluatorState, values: Any, /, start: Any = 0) -> Any:
     if isinstance(start, str):
         raise TypeError("sum() can't sum strings")
-    return reduce(partial(operators.binary, machine, "+"), items(machine, values), start)
+    return reduce(partial(operators.binary, state, "+"), items(state, values), start)
 
 
 @_replaces(any)
-def _any(machine: Machine, values: Any, /) -> Any:
-    return operators.some(machine, values, lambda item: item)
+def _any(state: EvaluatorState, values: Any, /) -> Any:
+    return operators.some(state, values, lambda item: item)
 
 
 @_replaces(all)
-def _all(machine: Machine, values: Any, /) -> Any:
-    return operators.every(machine, values, lambda item: item)
+def _all(state: EvaluatorState, values: Any, /) -> Any:
+    return operators.every(state, values, lambda item: item)
 
 
 @_replaces(operator.is_)
-def _is(machine: Machine, left: Any, right: Any, /) -> Any:
-    return operators.binary(machine, "is", left, right)
+def _is(state: EvaluatorState, left: Any, right: Any, /) -> Any:
+    return operators.binary(state, "is", left, right)
 
 
 @_replaces(operator.is_not)
-def _is_not(machine: Machine, left: Any, right: Any, /) -> Any:
-    return operators.binary(machine, "is not", left, right)
+def _is_not(state: EvaluatorState, left: Any, right: Any, /) -> Any:
+    return operators.binary(state, "is not", left, right)
 
 
-def _giving(value: Any) -> Callable[[], Any]:
+def _constantly(value: Any) -> Callable[[], Any]:
     return lambda: value
 
 
-def _keyed(machine: Machine, values: Iterable[Any], key: Any) -> list[tuple[Any, ...]]:
+def _keyed(state: EvaluatorState, values: Iterable[Any], key: Any) -> list[tuple[Any, ...]]:
     """For each item, a tuple that begins with what is compared and ends with the item."""
-    return [(item,) if key is None else (machine.call(key, item), item) for item in values]
+    return [(item,) if key is None else (state.call(key, item), item) for item in values]
 
 
 def _extremum(
-    symbol: str, machine: Machine, *args: Any, key: Any = None, default: Any = UNBOUND
+    symbol: str, state: EvaluatorState, *args: Any, key: Any = None, default: Any = UNBOUND
 ) -> Any:
-    values = items(machine, args[0]) if len(args) == 1 else args
+    values = items(state, args[0]) if len(args) == 1 else args
     if not values and default is UNBOUND:
         return (max if symbol == ">" else min)(())
     if not values:
         return default
 
-    def better(best: Any, rival: Any) -> Any:
-        wins = truth(machine, operators.binary(machine, symbol, rival[0], best[0]))
+    def better(best: Any, candidate: Any) -> Any:
+        wins = truth(state, operators.binary(state, symbol, candidate[0], best[0]))
         if (
             isinstance(wins, Number)
             and key is None
-            and any(isinstance(pair[0], Tensor) for pair in (best, rival))
+            and any(isinstance(pair[0], Tensor) for pair in (best, candidate))
         ):
             # Beside a Tensor, a number that wins becomes a Tensor too.
-            return (arithmetic.where(wins._tensor, rival[0], best[0]),)
-        return control.branch(machine, wins, lambda: rival, lambda: best)
+            return (arithmetic.where(wins._tensor, candidate[0], best[0]),)
+        return control.branch(state, wins, lambda: candidate, lambda: best)
 
-    return reduce(better, _keyed(machine, values, key))[-1]
+    return reduce(better, _keyed(state, values, key))[-1]
 
 
 FUNCTIONS |= {max: partial(_extremum, ">"), min: partial(_extremum, "<")}
@@ -351,9 +351,9 @@ FUNCTIONS |= {max: partial(_extremum, ">"), min: partial(_extremum, "<")}
 
 @_replaces(sorted)
 def _sorted(
-    machine: Machine, values: Any, /, *, key: Any = None, reverse: bool = False
+    state: EvaluatorState, values: Any, /, *, key: Any = None, reverse: bool = False
 ) -> list[Any]:
-    entries = _keyed(machine, items(machine, values), key)
+    entries = _keyed(state, items(state, values), key)
     if not varies(*(entry[0] for entry in entries)):
         return [entry[-1] for entry in sorted(entries, key=lambda entry: entry[0], reverse=reverse)]
     # Exchanging neighbours is stable, and its order of comparisons does not depend on the data.
@@ -361,36 +361,38 @@ def _sorted(
         for at in range(sweep % 2, len(entries) - 1, 2):
             pair = entries[at], entries[at + 1]
             lower, upper = pair[::-1] if reverse else pair
-            swap = truth(machine, operators.binary(machine, "<", upper[0], lower[0]))
-            entries[at : at + 2] = control.branch(machine, swap, _giving(pair[::-1]), _giving(pair))
+            swap = truth(state, operators.binary(state, "<", upper[0], lower[0]))
+            entries[at : at + 2] = control.branch(
+                state, swap, _constantly(pair[::-1]), _constantly(pair)
+            )
     return [entry[-1] for entry in entries]
 
 
 @_replaces(pow)
-def _pow(machine: Machine, base: Any, exp: Any, mod: Any = None) -> Any:
-    return operators.binary(machine, "**", base, exp) if mod is None else pow(base, exp, mod)
+def _pow(state: EvaluatorState, base: Any, exp: Any, mod: Any = None) -> Any:
+    return operators.binary(state, "**", base, exp) if mod is None else pow(base, exp, mod)
 
 
 @_replaces(divmod)
-def _divmod(machine: Machine, left: Any, right: Any, /) -> Any:
+def _divmod(state: EvaluatorState, left: Any, right: Any, /) -> Any:
     if isinstance(left, Tensor) or isinstance(right, Tensor):
         return left // right, left % right
     return divmod(left, right)
 
 
-def _count(machine: Machine, sequence: Any, value: Any, /) -> Any:
-    machine.check(strict.list_count, sequence, value)
-    return sum(operators.equals(machine, item, value) for item in sequence)
+def _count(state: EvaluatorState, sequence: Any, value: Any, /) -> Any:
+    state.check(strict.list_count, sequence, value)
+    return sum(operators.equals(state, item, value) for item in sequence)
 
 
 def _index(
-    machine: Machine, sequence: Any, value: Any, start: int = 0, stop: int = sys.maxsize, /
+    state: EvaluatorState, sequence: Any, value: Any, start: int = 0, stop: int = sys.maxsize, /
 ) -> Any:
     def search(positions: range) -> Any:
         for step, at in enumerate(positions, 1):
-            if (found := operators.equals(machine, sequence[at], value)) is not False:
+            if (found := operators.equals(state, sequence[at], value)) is not False:
                 return control.branch(
-                    machine, found, partial(int, at), partial(search, positions[step:])
+                    state, found, partial(int, at), partial(search, positions[step:])
                 )
         raise ValueError(f"the value is not in the {type(sequence).__name__}")
 
@@ -398,38 +400,40 @@ def _index(
 
 
 @_replaces(dataclasses.replace)
-def _replace(machine: Machine, record: Any, /, **changes: Any) -> Any:
-    kept = (
+def _replace(state: EvaluatorState, record: Any, /, **changes: Any) -> Any:
+    unchanged = (
         field.name
         for field in dataclasses.fields(record)
         if field.init and field.name not in changes
     )
-    return machine.call(
-        type(record), **{name: attributes.read(machine, record, name) for name in kept}, **changes
+    return state.call(
+        type(record),
+        **{name: attributes.read(state, record, name) for name in unchanged},
+        **changes,
     )
 
 
-def _format_method(machine: Machine, template: str, /, *args: Any, **kwargs: Any) -> Any:
-    machine.check(strict.string_format, args, kwargs)
-    machine.expose([args, kwargs])
+def _format_method(state: EvaluatorState, template: str, /, *args: Any, **kwargs: Any) -> Any:
+    state.check(strict.string_format, args, kwargs)
+    state.escape([args, kwargs])
     if varies(args, kwargs):
-        return strings.format_method(machine, template, *args, **kwargs)
+        return strings.format_method(state, template, *args, **kwargs)
     return template.format(*args, **kwargs)
 
 
-def _join(machine: Machine, separator: str, texts: Any, /) -> Any:
-    parts = items(machine, texts)
+def _join(state: EvaluatorState, separator: str, texts: Any, /) -> Any:
+    parts = items(state, texts)
     separator.join(
         "" if is_run_time(part) and not isinstance(part, Tensor | Number) else part
         for part in parts
     )
-    return strings.concatenate(machine, strings.separated(separator, parts))
+    return strings.concatenate(state, strings.separated(separator, parts))
 
 
-def _get(machine: Machine, mapping: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
-    found = operators.contains(machine, mapping, key)
+def _get(state: EvaluatorState, mapping: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
+    found = operators.contains(state, mapping, key)
     return control.branch(
-        machine, found, lambda: operators.getitem(machine, mapping, key), lambda: default
+        state, found, lambda: operators.getitem(state, mapping, key), lambda: default
     )
 
 
@@ -441,7 +445,7 @@ METHODS |= {
     (str, "format"): _format_method,
     (str, "join"): _join,
     (dict, "get"): _get,
-    (dict, "keys"): lambda _, mapping: View(mapping),
+    (dict, "keys"): lambda _, mapping: DictView(mapping),
     (dict, "values"): lambda _, mapping: tuple(mapping.values()),
-    (dict, "items"): lambda _, mapping: View(mapping.items()),
+    (dict, "items"): lambda _, mapping: DictView(mapping.items()),
 }

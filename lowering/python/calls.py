@@ -22,29 +22,29 @@ from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import is_refusal, refusal
 from msir.lowering.python import builtins, callbacks, control, operators, origins, recursion, strict
 from msir.lowering.python.desugar import Desugar
+from msir.lowering.python.environment import BUFFERS
 from msir.lowering.python.guards import cell_value, class_attribute
-from msir.lowering.python.importer import import_function
 from msir.lowering.python.journal import PLACES
 from msir.lowering.python.jumps import LowerJumps
-from msir.lowering.python.machine import Machine, Mode
-from msir.lowering.python.outside import BUFFERS
+from msir.lowering.python.monitor import CallMonitor, lacks_user_methods
 from msir.lowering.python.source import find_source
+from msir.lowering.python.state import EvaluatorState, Mode
+from msir.lowering.python.translator import translate_function
 from msir.lowering.python.values import (
     Choice,
     Closure,
-    Cursor,
-    has_stand_ins,
+    ReplayableIterator,
+    has_proxies,
     python_type,
     reachable,
     varies,
 )
-from msir.lowering.python.watch import Watch, is_inert
 from msir.runtime.number import Number
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import building, not_constant
 
-DEEPEST_CALL = 1000
+MAX_CALL_DEPTH = 1000
 
 _READING_METHODS = frozenset({
     "copy", "union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint",
@@ -52,9 +52,9 @@ _READING_METHODS = frozenset({
 })  # fmt: skip
 """Of a list, a dict or a set. Any other method without a rule is taken to change it."""
 
-_CHANGING_A_BUFFER = frozenset(dir(MutableSequence)) - frozenset(dir(Sequence))
+_BUFFER_MUTATORS = frozenset(dir(MutableSequence)) - frozenset(dir(Sequence))
 
-_RULED = (type, BuiltinMethodType, FunctionType)
+_CAN_HAVE_RULE = (type, BuiltinMethodType, FunctionType)
 """The kinds of callable that can have a rule. Others need not be hashable."""
 
 _imported: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool, Any], py.Function]] = (
@@ -71,7 +71,7 @@ def _definition(function: FunctionType, is_strict: bool) -> py.Function:
     # Code objects compare equal across files.
     known, key = _imported.setdefault(code, {}), (code.co_filename, is_strict, code.co_qualname)
     if key not in known:
-        block = import_function(find_source(function))
+        block = translate_function(find_source(function))
         module = ModuleOp([block.detach_op(op) for op in list(block.ops)])
         for simplification in simplifying_passes(is_strict):
             simplification.apply(Context(), module)
@@ -113,10 +113,10 @@ def bind(closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> di
     return dict(bound.arguments)
 
 
-def _has_users_initialiser(kind: type) -> bool:
+def _has_user_initialiser(kind: type) -> bool:
     initialisers = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
     is_made_otherwise = issubclass(kind, Enum) or origins.user_method(kind, "__call__")
-    return any(map(origins.is_users, initialisers)) and not is_made_otherwise
+    return any(map(origins.is_user_function, initialisers)) and not is_made_otherwise
 
 
 def _is_single_dispatch(function: Any) -> bool:
@@ -127,15 +127,15 @@ def _is_memoised(function: Any) -> bool:
     return type(function).__module__ == "functools" and hasattr(function, "cache_info")
 
 
-class Evaluator(Machine):
+class Evaluator(EvaluatorState):
     def __init__(self, mode: Mode, definitions: Mapping[CodeType, py.Function]) -> None:
         """`definitions` are in the module already, as the passes before have left them."""
         super().__init__(mode)
         self.definitions = definitions
-        self.watch = Watch(partial(callbacks.rehearse, self))
+        self.monitor = CallMonitor(partial(callbacks.dry_run, self))
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        self.own(function, *args, *kwargs.values())
+        self.register(function, *args, *kwargs.values())
         match function:
             case Choice():
                 return control.distribute(
@@ -152,7 +152,7 @@ class Evaluator(Machine):
             case FunctionType() if args and _is_single_dispatch(function):
                 chosen = vars(function)["dispatch"](python_type(args[0]))
                 return self.call(chosen, *args, **kwargs)
-            case type() if _has_users_initialiser(function):
+            case type() if _has_user_initialiser(function):
                 return self._instantiate(function, args, kwargs)
         if method := origins.user_method(function, "__call__"):
             return self.call(method, function, *args, **kwargs)
@@ -166,20 +166,20 @@ class Evaluator(Machine):
             )
             if (
                 isinstance(result, Iterator)
-                and not isinstance(result, Cursor)
-                and result not in self.outside
+                and not isinstance(result, ReplayableIterator)
+                and result not in self.captured
             ):
-                result = Cursor(result)
-            self.own(result)
+                result = ReplayableIterator(result)
+            self.register(result)
             return result
 
-        return control.resolving(self, [*args, *kwargs.values()], resolved)
+        return control.case_split(self, [*args, *kwargs.values()], resolved)
 
     def _is_evaluated(
         self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> bool:
         """An installed package's function is folded, unless it has to do with Tensors."""
-        if not origins.is_users(function):
+        if not origins.is_user_function(function):
             return False
         if not origins.is_installed(function):
             return True
@@ -196,7 +196,7 @@ class Evaluator(Machine):
     def _closure(self, function: FunctionType) -> Closure:
         code, name = function.__code__, function.__qualname__
         op = self.definitions.get(code) or _definition(function, self.mode.strict)
-        guards, keywords = self.outside.guards, function.__kwdefaults__ or {}
+        guards, keywords = self.captured.guards, function.__kwdefaults__ or {}
         guards.require(f"the code of {name}", "{}.__code__ is {}", function, code)
         if op.operands:
             guards.expect(
@@ -205,13 +205,15 @@ class Evaluator(Machine):
             guards.expect(
                 f"a default of {name}", function.__kwdefaults__, "{}.__kwdefaults__", function
             )
-            self.outside.adopt(
+            self.captured.capture(
                 (function.__defaults__, function.__kwdefaults__), f"a default of {name}"
             )
         positional = code.co_varnames[: code.co_argcount]
         defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1])) | keywords
-        spelt = [parameter[:-1] for parameter in op.option("parameters") if parameter.endswith("=")]
-        if set(spelt) != defaults.keys():
+        defaulted = [
+            parameter[:-1] for parameter in op.option("parameters") if parameter.endswith("=")
+        ]
+        if set(defaulted) != defaults.keys():
             raise refusal(
                 TypeError(
                     f"cannot compile '{name}': it has other defaults than its source gives it"
@@ -219,49 +221,53 @@ class Evaluator(Machine):
             )
         cells = dict(zip(code.co_freevars, function.__closure__ or ()))
         return Closure(
-            op, [defaults[parameter] for parameter in spelt], cells, function.__globals__
+            op, [defaults[parameter] for parameter in defaulted], cells, function.__globals__
         )
 
     def _inline(self, closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if len(self.frames) >= DEEPEST_CALL:
+        if len(self.frames) >= MAX_CALL_DEPTH:
             raise refusal(
-                RecursionError(f"calls are nested more than {DEEPEST_CALL} deep at compile time")
+                RecursionError(f"calls are nested more than {MAX_CALL_DEPTH} deep at compile time")
             )
         self.check(strict.function_call, closure.op, closure.defaults)
         arguments = bind(closure, args, kwargs)
-        self.own(*arguments.values())
-        with self.watch.off():
+        self.register(*arguments.values())
+        with self.monitor.off():
             return recursion.call(self, closure, arguments)
 
     def _instantiate(self, kind: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         new: Any = kind.__new__
         instance = new(kind) if new is object.__new__ else self.call(new, kind, *args, **kwargs)
-        self.own(instance)
+        self.register(instance)
         if not isinstance(instance, kind):
             return instance
         initialise, finish = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
         # The `__init__` that dataclass writes runs as plain Python, and finds this one first.
-        state = getattr(instance, "__dict__", {})
-        if origins.is_users(finish) and not origins.is_users(initialise):
-            state["__post_init__"] = partial(self.call, finish, instance)
+        fields = getattr(instance, "__dict__", {})
+        if origins.is_user_function(finish) and not origins.is_user_function(initialise):
+            fields["__post_init__"] = partial(self.call, finish, instance)
         self.call(initialise, instance, *args, **kwargs)
-        state.pop("__post_init__", None)
+        fields.pop("__post_init__", None)
         return instance
 
     def _call_directly(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        rule = builtins.FUNCTIONS.get(function) if isinstance(function, _RULED) else None
-        if rule and not kwargs and all(is_inert(value) or type(value) is type for value in args):
+        rule = builtins.FUNCTIONS.get(function) if isinstance(function, _CAN_HAVE_RULE) else None
+        if (
+            rule
+            and not kwargs
+            and all(lacks_user_methods(value) or type(value) is type for value in args)
+        ):
             return rule(self, *args)
-        is_ours = origins.module_of(function).startswith("msir")
+        is_msir = origins.module_of(function).startswith("msir")
         # msir hands the user's code to the evaluator. A memoised function is meant to run once.
-        is_trusted = is_ours or (_is_memoised(function) and not varies(args, kwargs))
-        with self.watch.off() if is_trusted else self.watch.on():
+        is_trusted = is_msir or (_is_memoised(function) and not varies(args, kwargs))
+        with self.monitor.off() if is_trusted else self.monitor.on():
             if rule:
                 return rule(self, *args, **kwargs)
-            return self._call_library(function, args, kwargs, is_ours)
+            return self._call_library(function, args, kwargs, is_msir)
 
     def _call_library(
-        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], is_ours: bool
+        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], is_msir: bool
     ) -> Any:
         is_method = isinstance(function, BuiltinMethodType | MethodWrapperType)
         owner = function.__self__ if is_method else None
@@ -275,25 +281,25 @@ class Evaluator(Machine):
                 ),
                 "call it outside the compiled function and pass the result in, or use an operator such as ops.rand",
             )
-        if origins.module_of(function).startswith("numpy") and has_stand_ins(args, kwargs):
+        if origins.module_of(function).startswith("numpy") and has_proxies(args, kwargs):
             raise not_constant("NumPy")
         if isinstance(owner, PLACES):
             if function.__name__ not in _READING_METHODS or not isinstance(
                 owner, list | dict | set
             ):
-                operators.mutate(self, self.usable(owner))
-        elif isinstance(owner, BUFFERS) and function.__name__ in _CHANGING_A_BUFFER:
+                operators.mutate(self, self.require_valid(owner))
+        elif isinstance(owner, BUFFERS) and function.__name__ in _BUFFER_MUTATORS:
             operators.mutate(self, owner)
         else:
-            self.expose([owner, *args, *kwargs.values()], is_ours)
-        if not is_ours:
-            handed = partial(callbacks.handed_to, self, function)
-            args = list(map(handed, args))
-            kwargs = {name: handed(value) for name, value in kwargs.items()}
+            self.escape([owner, *args, *kwargs.values()], is_msir)
+        if not is_msir:
+            wrap = partial(callbacks.wrap_callable, self, function)
+            args = list(map(wrap, args))
+            kwargs = {name: wrap(value) for name, value in kwargs.items()}
         try:
             return function(*args, **kwargs)
         except (TypeError, AttributeError, ValueError) as error:
-            if not is_refusal(error) and has_stand_ins(args, kwargs):
+            if not is_refusal(error) and has_proxies(args, kwargs):
                 refusal(
                     error, "an argument is only known at run time, where a constant may be needed"
                 )
@@ -308,9 +314,9 @@ class Evaluator(Machine):
     def call_on_constants(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if varies(args, kwargs):
             raise not_constant(f"the constexpr function '{function.__name__}'")
-        self.outside.guard_globals(function)
-        self.expose([args, kwargs])
-        with building(None), self.watch.off():
+        self.captured.guard_globals(function)
+        self.escape([args, kwargs])
+        with building(None), self.monitor.off():
             result = function(*args, **kwargs)
-        self.own(result)
+        self.register(result)
         return result

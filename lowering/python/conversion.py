@@ -23,17 +23,23 @@ from msir.dialects.signature import Slot, marks
 from msir.dialects.text import new_context
 from msir.lowering.compiling import compiling
 from msir.lowering.python import control, recursion, sandbox, strict
-from msir.lowering.python.arguments import StandIns
+from msir.lowering.python.arguments import SymbolicArguments
 from msir.lowering.python.calls import Evaluator
+from msir.lowering.python.environment import Weight
 from msir.lowering.python.guards import Guards
-from msir.lowering.python.importer import import_function
 from msir.lowering.python.journal import Change
-from msir.lowering.python.machine import Mode
-from msir.lowering.python.origins import is_users
-from msir.lowering.python.outside import Weight
-from msir.lowering.python.results import Maker, Results
+from msir.lowering.python.origins import is_user_function
+from msir.lowering.python.results import Builder, Results
 from msir.lowering.python.source import find_source
-from msir.lowering.python.values import Closure, Cursor, Template, Unreachable, Variable
+from msir.lowering.python.state import Mode
+from msir.lowering.python.translator import translate_function
+from msir.lowering.python.values import (
+    Closure,
+    LocalVariable,
+    ReplayableIterator,
+    Template,
+    Unreachable,
+)
 from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import building
 
@@ -44,15 +50,15 @@ class Interface:
 
     guards: Guards
     weights: Sequence[Weight]
-    result: Maker
-    updates: Sequence[tuple[Maker, int]]
+    result: Builder
+    updates: Sequence[tuple[Builder, int]]
     """Tensors that the graph writes, each with the position of its new contents in the results."""
-    refills: Sequence[tuple[Maker, Maker]]
+    refills: Sequence[tuple[Builder, Builder]]
     """Containers that the graph changes, each with its new contents."""
     exceptions: Sequence[BaseException]
     is_plain: bool
     """Whether the one result of the graph is all that the function gives and does."""
-    rivals: Sequence[Any]
+    possible_aliases: Sequence[Any]
     """Objects from outside that the graph takes to be none of its arguments."""
 
 
@@ -69,11 +75,13 @@ class Program:
     @property
     def source_function(self) -> FunctionType | None:
         function = getattr(self.function, "__func__", self.function)
-        return function if isinstance(function, FunctionType) and is_users(function) else None
+        return (
+            function if isinstance(function, FunctionType) and is_user_function(function) else None
+        )
 
     def to_pyfront(self, spell_imports: bool = False) -> ModuleOp:
         function: Any = self.source_function
-        block = import_function(find_source(function)) if function else None
+        block = translate_function(find_source(function)) if function else None
         ops = [block.detach_op(op) for op in list(block.ops)] if block else []
         location = ops[-1].location if ops else UNKNOWN_LOC
         loaded = dict.fromkeys(
@@ -86,7 +94,9 @@ class Program:
             if name in known and (found := sandbox.spelling(known[name]))
         ]
         arguments = [
-            str(tensor_type(spec_of_tensor(value))) if isinstance(value, Tensor) else _spelt(value)
+            str(tensor_type(spec_of_tensor(value)))
+            if isinstance(value, Tensor)
+            else _literal_text(value)
             for value in self.args
         ]
         name = (
@@ -109,7 +119,7 @@ def is_strict(module: ModuleOp) -> bool:
     return module in _programs and _programs[module].strict
 
 
-def _spelt(value: Any) -> str:
+def _literal_text(value: Any) -> str:
     return (
         repr(value) if isinstance(value, bool | int | float | str | None) else type(value).__name__
     )
@@ -180,57 +190,62 @@ def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp
     defined = [op for op in module.ops if isinstance(op, py.Function)]
     definitions = {source.__code__: defined[-1]} if source and defined else {}
     while True:
-        machine = Evaluator(mode, definitions)
+        state = Evaluator(mode, definitions)
         try:
-            with building(machine), machine.at(module.location):
-                return _evaluate(machine, program)
+            with building(state), state.at(module.location):
+                return _evaluate(state, program)
         except _Retry as retry:
             mode = retry.mode
         except Exception as error:
             # What a rolled loop left as a run-time Number may be needed as a constant after all.
-            if not (machine.has_rolled and is_refusal(error)):
+            if not (state.has_rolled and is_refusal(error)):
                 raise
             mode = replace(mode, rolls_loops=False)
 
 
-def _evaluate(machine: Evaluator, program: Program) -> list[func.FuncOp]:
-    entry, outside = machine.entry, machine.outside
-    function = outside.adopt(
+def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
+    entry, captured = state.entry, state.captured
+    function = captured.capture(
         program.function, getattr(program.function, "__name__", "the function")
     )
 
-    stand_in = StandIns(
+    symbolic = SymbolicArguments(
         lambda spec: entry.insert_arg(tensor_type(spec), len(entry.args)),
-        lambda value: outside.adopt(value, "an argument"),
+        lambda value: captured.capture(value, "an argument"),
     )
     args, kwargs = (
-        stand_in(program.args),
-        {name: stand_in(value) for name, value in program.kwargs.items()},
+        symbolic(program.args),
+        {name: symbolic(value) for name, value in program.kwargs.items()},
     )
-    machine.own(*stand_in.objects)
-    machine.inputs = {id(value): position for position, value in enumerate(stand_in.objects)}
+    state.register(*symbolic.objects)
+    state.inputs = {id(value): position for position, value in enumerate(symbolic.objects)}
     inputs = [Slot(spec_of(argument.type)) for argument in entry.args]
-    machine.check(strict.entry, function, args, kwargs)
-    with machine.journal.trial() as trial:
-        value = _run(machine, function, args, kwargs)
-    with machine.journal.trial():
-        for place, state in trial.changes.values():
-            machine.journal.write(place, state)
-        results = Results(machine)
-        result = results.maker(value)
-        updates, refills, names = _effects(machine, results, list(trial.changes.values()))
-    weights = list(outside.weights.values())
-    rivals = outside.mutables() if updates or refills or machine.compares_identity else []
+    state.check(strict.entry, function, args, kwargs)
+    with state.journal.transaction() as transaction:
+        value = _run(state, function, args, kwargs)
+    with state.journal.transaction():
+        for place, snapshot in transaction.changes.values():
+            state.journal.write(place, snapshot)
+        results = Results(state)
+        result = results.builder(value)
+        updates, refills, names = _effects(state, results, list(transaction.changes.values()))
+    weights = list(captured.weights.values())
+    possible_aliases = captured.mutables() if updates or refills or state.compares_identity else []
     is_fresh = (
-        isinstance(value, Tensor)
-        and not machine.is_outside(value)
-        and id(value) not in machine.inputs
+        isinstance(value, Tensor) and not state.is_captured(value) and id(value) not in state.inputs
     )
     is_plain = is_fresh and not updates and not refills
     program.interface = Interface(
-        outside.guards, weights, result, updates, refills, machine.exceptions, is_plain, rivals
+        captured.guards,
+        weights,
+        result,
+        updates,
+        refills,
+        state.exceptions,
+        is_plain,
+        possible_aliases,
     )
-    machine.insert(func.ReturnOp(*results.values))
+    state.insert(func.ReturnOp(*results.values))
     main = func.FuncOp(
         "main",
         (entry.arg_types, [value.type for value in results.values]),
@@ -242,44 +257,44 @@ def _evaluate(machine: Evaluator, program: Program) -> list[func.FuncOp]:
             [Slot(spec_of(value.type), names.get(at)) for at, value in enumerate(results.values)]
         ),
     )
-    main.location = machine.location
-    functions = [main, *reversed(machine.functions)]
-    recursion.close(functions)
+    main.location = state.location
+    functions = [main, *reversed(state.functions)]
+    recursion.lift_free_values(functions)
     return functions
 
 
-def _run(machine: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _run(state: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     try:
-        return machine.call(function, *args, **kwargs)
+        return state.call(function, *args, **kwargs)
     except Unreachable:
         return None
     except Exception as error:
         if is_refusal(error) or not any(isinstance(part, Template) for part in error.args):
             raise
         # The message holds values that only a run can give.
-        control.raise_at_run_time(machine, error)
+        control.raise_at_run_time(state, error)
         return None
 
 
 def _effects(
-    machine: Evaluator, results: Results, changes: Sequence[Change]
-) -> tuple[list[tuple[Maker, int]], list[tuple[Maker, Maker]], dict[int, str]]:
+    state: Evaluator, results: Results, changes: Sequence[Change]
+) -> tuple[list[tuple[Builder, int]], list[tuple[Builder, Builder]], dict[int, str]]:
     """What the caller must see changed: Tensors, containers, and the names of updated weights."""
-    outside, mode = machine.outside, machine.mode
+    captured, mode = state.captured, state.mode
     written = [place for place, _ in changes if isinstance(place, Tensor)]
-    if newly := {tensor for tensor in written if tensor in outside.constants}:
-        raise _Retry(replace(mode, variables={*mode.variables, *newly}))
+    if newly := {tensor for tensor in written if tensor in captured.constants}:
+        raise _Retry(replace(mode, written_captures={*mode.written_captures, *newly}))
     updates, names = [], {}
     for tensor in written:
         updates.append((results.existing(tensor), results.export(tensor)))
-        if machine.is_outside(tensor):
-            outside.contents(tensor)
-            if weight := outside.weights.get(id(tensor)):
+        if state.is_captured(tensor):
+            captured.contents(tensor)
+            if weight := captured.weights.get(id(tensor)):
                 names[updates[-1][1]] = weight.name
     refills = []
     for place, _ in changes:
-        if not isinstance(place, Tensor | Variable | Cursor):
-            if id(place) not in machine.inputs and not machine.is_outside(place):
+        if not isinstance(place, Tensor | LocalVariable | ReplayableIterator):
+            if id(place) not in state.inputs and not state.is_captured(place):
                 raise refusal(
                     TypeError(
                         "a graph cannot change the attributes of an object that is passed to it"

@@ -23,13 +23,13 @@ class Desugar(ModulePass):
         for inner in reversed(list(op.walk())):
             match inner:
                 case py.ShortCircuit():
-                    right = _taken(inner, 0)
+                    right = _detach_region(inner, 0)
                     _substitute(
                         inner,
                         _short_circuit(inner, inner.label, inner.operands[0], right, marked=True),
                     )
                 case py.Chain():
-                    blocks = [_taken(inner, number) for number in range(len(inner.regions))]
+                    blocks = [_detach_region(inner, number) for number in range(len(inner.regions))]
                     _substitute(
                         inner, _chain(inner, inner.operands[0], inner.option("operators"), blocks)
                     )
@@ -42,7 +42,7 @@ class Desugar(ModulePass):
                 _sink(inner)
 
 
-def _taken(op: Operation, number: int) -> Block:
+def _detach_region(op: Operation, number: int) -> Block:
     return op.regions[number].detach_block(0)
 
 
@@ -82,7 +82,7 @@ def _chain(
 
 
 def _comprehension(op: py.Comprehension) -> list[Operation]:
-    kind, body = op.label, _taken(op, 0)
+    kind, body = op.label, _detach_region(op, 0)
     items = (
         py.Dict.of(op.location)
         if kind == "dict"
@@ -91,7 +91,7 @@ def _comprehension(op: py.Comprehension) -> list[Operation]:
     for element in [inner for inner in body.walk() if isinstance(inner, py.Element)]:
         _substitute(element, [py.Append.of(element.location, items.result, *element.operands)])
     body.add_op(py.Yield.of(op.location, items.result))
-    scope = py.Scope.of(op.location, blocks=[body], locals=op.option("locals"))
+    scope = py.LocalScope.of(op.location, blocks=[body], locals=op.option("locals"))
     if kind == "generator":
         return [items, scope, py.Iterator.of(op.location, scope.result)]
     return [items, scope]

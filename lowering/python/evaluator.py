@@ -20,18 +20,18 @@ from msir.lowering.python import (
     strings,
 )
 from msir.lowering.python.jumps import VALUE
-from msir.lowering.python.machine import Frame, Machine
+from msir.lowering.python.monitor import lacks_user_methods
+from msir.lowering.python.state import EvaluatorState, Frame
 from msir.lowering.python.values import (
     DEAD,
     UNBOUND,
     Choice,
     Closure,
-    Cursor,
+    LocalVariable,
+    ReplayableIterator,
     Unreachable,
-    Variable,
     varies,
 )
-from msir.lowering.python.watch import is_inert
 from msir.lowering.rewriting import terminator
 from msir.runtime.cell import CellBase
 from msir.runtime.tensor import Tensor
@@ -43,18 +43,18 @@ _RULES: dict[type, Callable[..., Any]] = {}
 """From the Machine, the op and the values of its operands to its value."""
 
 
-_LEFT_TO_PYTHON = frozenset({
+_MAY_CALL_SPECIAL_METHODS = frozenset({
     py.Binary, py.GetAttr, py.SetAttr, py.GetItem, py.SetItem, py.Collect, py.Dict, py.Append, py.Format,
 })  # fmt: skip
 """The ops that end in one of Python's own operations, which may call a special method."""
 
 
-def _may_run_users_code(op: Operation, operands: Sequence[Any]) -> bool:
+def _may_run_user_code(op: Operation, operands: Sequence[Any]) -> bool:
     if isinstance(op, py.Collect) and op.label != "set" and not op.option("marks"):
         return False
     if isinstance(op, py.GetItem) and type(operands[0]) in (Tensor, tuple, list):
         operands = operands[1:]
-    return not all(map(is_inert, operands))
+    return not all(map(lacks_user_methods, operands))
 
 
 def _rule(kind: type[py.PyOp]) -> Callable[[Rule], Rule]:
@@ -72,91 +72,89 @@ def _initial(name: str) -> Any:
     return False if name.startswith("$") else UNBOUND
 
 
-def run_function(machine: Machine, closure: Closure, arguments: dict[str, Any]) -> Any:
+def run_function(state: EvaluatorState, closure: Closure, arguments: dict[str, Any]) -> Any:
     op = closure.op
     variables = {
         name: value for name, value in closure.variables.items() if name not in op.option("globals")
     }
-    variables |= {name: Variable(name, _initial(name)) for name in op.option("locals")}
-    variables |= {name: Variable(name, value) for name, value in arguments.items()}
-    machine.frames.append(
-        Frame(closure, arguments, variables, machine.call_site, machine.conditions, op)
-    )
+    variables |= {name: LocalVariable(name, _initial(name)) for name in op.option("locals")}
+    variables |= {name: LocalVariable(name, value) for name, value in arguments.items()}
+    state.frames.append(Frame(closure, arguments, variables, state.call_site, state.conditions, op))
     try:
-        return run(machine, op.blocks[0])
+        return run(state, op.blocks[0])
     finally:
-        machine.frames.pop()
+        state.frames.pop()
 
 
-def run(machine: Machine, block: Block) -> Any:
+def run(state: EvaluatorState, block: Block) -> Any:
     """Evaluate the ops of `block`, and give what it yields."""
-    frame = machine.frames[-1]
+    frame = state.frames[-1]
     outer, values, value = frame.op, frame.values, None
     try:
         for op in block.ops:
             frame.op = op
-            machine.count_steps(1)
+            state.count_steps(1)
             if type(op) not in _RULES:
                 raise refusal(
                     NotImplementedError(f"{op.name} cannot be evaluated"),
                     "run pyfront-desugar and pyfront-lower-jumps first",
                 )
             operands = [values[operand] for operand in op.operands]
-            if type(op) in _LEFT_TO_PYTHON and _may_run_users_code(op, operands):
-                with machine.watch.on():
-                    value = _RULES[type(op)](machine, op, *operands)
+            if type(op) in _MAY_CALL_SPECIAL_METHODS and _may_run_user_code(op, operands):
+                with state.monitor.on():
+                    value = _RULES[type(op)](state, op, *operands)
             else:
-                value = _RULES[type(op)](machine, op, *operands)
+                value = _RULES[type(op)](state, op, *operands)
             if op.results:
                 values[op.results[0]] = value
     except Exception as error:
         if not where_raised(error):
-            locate(error, machine.location)
+            locate(error, state.location)
         raise
     finally:
         frame.op = outer
     return value if isinstance(block.last_op, py.Yield) else None
 
 
-def _owned(machine: Machine, value: Any) -> Any:
+def _registered(state: EvaluatorState, value: Any) -> Any:
     if not isinstance(value, Tensor):
-        machine.own(value)
+        state.register(value)
     return value
 
 
 @_rule(py.Constant)
-def _constant(machine: Machine, op: py.Constant) -> Any:
+def _constant(state: EvaluatorState, op: py.Constant) -> Any:
     return op.value
 
 
 @_rule(py.Yield)
-def _yield(machine: Machine, op: py.Yield, value: Any) -> Any:
+def _yield(state: EvaluatorState, op: py.Yield, value: Any) -> Any:
     return value
 
 
 @_rule(py.Unsupported)
-def _unsupported(machine: Machine, op: py.Unsupported) -> None:
+def _unsupported(state: EvaluatorState, op: py.Unsupported) -> None:
     raise refusal(
         TypeError(f"{op.label} cannot be compiled"), "move it out of the compiled function"
     )
 
 
 @_rule(py.Load)
-def _load(machine: Machine, op: py.Load) -> Any:
-    frame, name = machine.frames[-1], op.label
+def _load(state: EvaluatorState, op: py.Load) -> Any:
+    frame, name = state.frames[-1], op.label
     variable = frame.variables.get(name)
     if variable is None:
-        value = machine.outside.read_global(frame.closure.globals, name)
-    elif isinstance(variable, Variable):
+        value = state.captured.read_global(frame.closure.globals, name)
+    elif isinstance(variable, LocalVariable):
         value = variable.value
     else:
-        value = machine.outside.read_cell(variable, name)
+        value = state.captured.read_cell(variable, name)
     if value is UNBOUND and op.option("fallback") and name in frame.closure.globals:
-        value = machine.outside.read_global(frame.closure.globals, name)
+        value = state.captured.read_global(frame.closure.globals, name)
     if value is DEAD:
         raise Unreachable
     unbound = f"cannot access local variable '{name}' where it is not associated with a value"
-    if value is UNBOUND and isinstance(variable, Variable):
+    if value is UNBOUND and isinstance(variable, LocalVariable):
         raise UnboundLocalError(unbound)
     if value is UNBOUND:
         raise NameError(f"name '{name}' is not defined")
@@ -167,56 +165,56 @@ def _load(machine: Machine, op: py.Load) -> Any:
         value = (
             Choice(value.selector - (value.selector > missing), bound) if bound[1:] else bound[0]
         )
-    return machine.usable(value)
+    return state.require_valid(value)
 
 
 @_rule(py.Store)
-def _store(machine: Machine, op: py.Store, value: Any) -> None:
-    machine.bind(op.label, value)
+def _store(state: EvaluatorState, op: py.Store, value: Any) -> None:
+    state.bind(op.label, value)
 
 
 @_rule(py.Delete)
-def _delete(machine: Machine, op: py.Delete) -> None:
-    _load(machine, py.Load.of(op.location, label=op.label))
-    machine.bind(op.label, UNBOUND)
+def _delete(state: EvaluatorState, op: py.Delete) -> None:
+    _load(state, py.Load.of(op.location, label=op.label))
+    state.bind(op.label, UNBOUND)
 
 
 @_rule(py.Forget)
-def _forget(machine: Machine, op: py.Forget) -> None:
-    loops.forget(machine, machine.frames[-1])
+def _forget(state: EvaluatorState, op: py.Forget) -> None:
+    loops.mark_locals_dead(state, state.frames[-1])
 
 
 @_rule(py.Import)
-def _import(machine: Machine, op: py.Import) -> Any:
-    if machine.mode.restricted:
+def _import(state: EvaluatorState, op: py.Import) -> Any:
+    if state.mode.restricted:
         sandbox.forbid("an import")
-    package = machine.frames[-1].closure.globals.get("__package__")
-    module = machine.outside.adopt(importlib.import_module(op.label, package), op.label)
+    package = state.frames[-1].closure.globals.get("__package__")
+    module = state.captured.capture(importlib.import_module(op.label, package), op.label)
     if not op.option("name"):
         return module
     (name,) = op.option("name")
     if hasattr(module, name):
-        return attributes.read(machine, module, name)
+        return attributes.read(state, module, name)
     return importlib.import_module(f"{module.__name__}.{name}")
 
 
 @_rule(py.GetAttr)
-def _getattr(machine: Machine, op: py.GetAttr, owner: Any) -> Any:
-    receiver = machine.frames[-1].receiver
-    machine.check(strict.attribute_read, owner, op.label, receiver)
+def _getattr(state: EvaluatorState, op: py.GetAttr, owner: Any) -> Any:
+    receiver = state.frames[-1].receiver
+    state.check(strict.attribute_read, owner, op.label, receiver)
     if (
-        machine.mode.strict
+        state.mode.strict
         and owner is receiver
         and isinstance(owner, CellBase)
         and not hasattr(owner, op.label)
     ):
         return None
-    return attributes.read(machine, owner, op.label)
+    return attributes.read(state, owner, op.label)
 
 
 @_rule(py.SetAttr)
-def _setattr(machine: Machine, op: py.SetAttr, owner: Any, value: Any) -> None:
-    attributes.write(machine, owner, op.label, value)
+def _setattr(state: EvaluatorState, op: py.SetAttr, owner: Any, value: Any) -> None:
+    attributes.write(state, owner, op.label, value)
 
 
 def _is_written_through(value: SSAValue) -> bool:
@@ -233,10 +231,10 @@ def _is_written_through(value: SSAValue) -> bool:
 
 
 @_rule(py.GetItem)
-def _getitem(machine: Machine, op: py.GetItem, container: Any, key: Any) -> Any:
-    item = operators.getitem(machine, container, key)
+def _getitem(state: EvaluatorState, op: py.GetItem, container: Any, key: Any) -> Any:
+    item = operators.getitem(state, container, key)
     copies = (
-        machine.mode.strict
+        state.mode.strict
         and isinstance(container, tuple | list)
         and not isinstance(op.operands[0].owner, py.Unpack)
     )
@@ -244,7 +242,7 @@ def _getitem(machine: Machine, op: py.GetItem, container: Any, key: Any) -> Any:
         item = _copied(item)
     if isinstance(container, tuple | list) and isinstance(key, int) and not copies:
         return item
-    return _owned(machine, item)
+    return _registered(state, item)
 
 
 def _copied(item: Any) -> Any:
@@ -254,50 +252,50 @@ def _copied(item: Any) -> Any:
 
 
 @_rule(py.SetItem)
-def _setitem(machine: Machine, op: py.SetItem, container: Any, key: Any, value: Any) -> None:
-    operators.setitem(machine, container, key, value)
-    source, values = op.operands[0].owner, machine.frames[-1].values
+def _setitem(state: EvaluatorState, op: py.SetItem, container: Any, key: Any, value: Any) -> None:
+    operators.setitem(state, container, key, value)
+    source, values = op.operands[0].owner, state.frames[-1].values
     while isinstance(source, py.GetItem) and isinstance(
         whole := values[source.operands[0]], Tensor
     ):
-        operators.setitem(machine, whole, values[source.operands[1]], container)
+        operators.setitem(state, whole, values[source.operands[1]], container)
         container, source = whole, source.operands[0].owner
 
 
 @_rule(py.DelItem)
-def _delitem(machine: Machine, op: py.DelItem, container: Any, key: Any) -> None:
-    operators.mutate(machine, container)
-    machine.call(type(container).__delitem__, container, key)
+def _delitem(state: EvaluatorState, op: py.DelItem, container: Any, key: Any) -> None:
+    operators.mutate(state, container)
+    state.call(type(container).__delitem__, container, key)
 
 
 @_rule(py.Slice)
-def _slice(machine: Machine, op: py.Slice, *bounds: Any) -> slice:
+def _slice(state: EvaluatorState, op: py.Slice, *bounds: Any) -> slice:
     return slice(*bounds)
 
 
 @_rule(py.Truth)
-def _truth(machine: Machine, op: py.Truth, value: Any) -> Any:
+def _truth(state: EvaluatorState, op: py.Truth, value: Any) -> Any:
     user = op.result.get_user_of_unique_use()
     if isinstance(user, py.Unary):
-        machine.check(strict.unary, user.label, value)
-    return operators.truth(machine, value)
+        state.check(strict.unary, user.label, value)
+    return operators.truth(state, value)
 
 
 @_rule(py.Unary)
-def _unary(machine: Machine, op: py.Unary, value: Any) -> Any:
-    machine.check(strict.unary, op.label, value)
-    return _owned(machine, operators.unary(machine, op.label, value))
+def _unary(state: EvaluatorState, op: py.Unary, value: Any) -> Any:
+    state.check(strict.unary, op.label, value)
+    return _registered(state, operators.unary(state, op.label, value))
 
 
 @_rule(py.Binary)
-def _binary(machine: Machine, op: py.Binary, *operands: Any) -> Any:
+def _binary(state: EvaluatorState, op: py.Binary, *operands: Any) -> Any:
     def apply(left: Any, right: Any) -> Any:
-        machine.check(strict.binary, op.label, left, right)
+        state.check(strict.binary, op.label, left, right)
         if op.label in ("%", "%=") and isinstance(left, str) and varies(right):
-            return strings.percent(machine, left, right)
-        return _owned(machine, operators.binary(machine, op.label, left, right))
+            return strings.percent(state, left, right)
+        return _registered(state, operators.binary(state, op.label, left, right))
 
-    return control.resolving(machine, operands, apply)
+    return control.case_split(state, operands, apply)
 
 
 def _marked(op: py.PyOp, values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
@@ -305,30 +303,30 @@ def _marked(op: py.PyOp, values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
 
 
 @_rule(py.Collect)
-def _collect(machine: Machine, op: py.Collect, *values: Any) -> Any:
+def _collect(state: EvaluatorState, op: py.Collect, *values: Any) -> Any:
     found = [
         item
         for mark, value in _marked(op, values)
-        for item in (operators.items(machine, value) if mark else [value])
+        for item in (operators.items(state, value) if mark else [value])
     ]
     collection = {"tuple": tuple, "list": list, "set": set}[op.label](found)
-    machine.journal.register(collection)
+    state.journal.register(collection)
     return collection
 
 
 @_rule(py.Dict)
-def _dict(machine: Machine, op: py.Dict, *values: Any) -> Any:
+def _dict(state: EvaluatorState, op: py.Dict, *values: Any) -> Any:
     built: dict[Any, Any] = {}
     entries = _marked(op, values)
     for mark, value in entries:
         built.update({**value} if mark else {operators.key_of(built, value): next(entries)[1]})
-    machine.journal.register(built)
+    state.journal.register(built)
     return built
 
 
 @_rule(py.Append)
-def _append(machine: Machine, op: py.Append, collection: Any, item: Any) -> None:
-    machine.touch(machine.usable(collection))
+def _append(state: EvaluatorState, op: py.Append, collection: Any, item: Any) -> None:
+    state.before_write(state.require_valid(collection))
     if isinstance(collection, dict):
         collection[operators.key_of(collection, item[0])] = item[1]
     else:
@@ -336,13 +334,13 @@ def _append(machine: Machine, op: py.Append, collection: Any, item: Any) -> None
 
 
 @_rule(py.Iterator)
-def _iterator(machine: Machine, op: py.Iterator, items: Any) -> Any:
-    return tuple(items) if machine.mode.strict else _owned(machine, Cursor(items))
+def _iterator(state: EvaluatorState, op: py.Iterator, items: Any) -> Any:
+    return tuple(items) if state.mode.strict else _registered(state, ReplayableIterator(items))
 
 
 @_rule(py.Unpack)
-def _unpack(machine: Machine, op: py.Unpack, value: Any) -> tuple[Any, ...]:
-    found, marks = operators.items(machine, value), op.option("marks")
+def _unpack(state: EvaluatorState, op: py.Unpack, value: Any) -> tuple[Any, ...]:
+    found, marks = operators.items(state, value), op.option("marks")
     fixed = marks.count("")
     if len(found) < fixed:
         raise ValueError(
@@ -351,120 +349,118 @@ def _unpack(machine: Machine, op: py.Unpack, value: Any) -> tuple[Any, ...]:
     if "*" in marks:
         start = marks.index("*")
         stop = start + len(found) - fixed
-        found[start:stop] = [_owned(machine, found[start:stop])]
+        found[start:stop] = [_registered(state, found[start:stop])]
     elif len(found) > fixed:
         raise ValueError(f"too many values to unpack (expected {fixed})")
     return tuple(found)
 
 
 @_rule(py.Format)
-def _format(machine: Machine, op: py.Format, value: Any, spec: Any) -> Any:
-    return strings.text_of(machine, value, op.label, spec)
+def _format(state: EvaluatorState, op: py.Format, value: Any, spec: Any) -> Any:
+    return strings.text_of(state, value, op.label, spec)
 
 
 @_rule(py.Concat)
-def _concat(machine: Machine, op: py.Concat, *texts: Any) -> Any:
-    return strings.concatenate(machine, texts)
+def _concat(state: EvaluatorState, op: py.Concat, *texts: Any) -> Any:
+    return strings.concatenate(state, texts)
 
 
 @_rule(py.Call)
-def _call(machine: Machine, op: py.Call, callee: Any, *values: Any) -> Any:
+def _call(state: EvaluatorState, op: py.Call, callee: Any, *values: Any) -> Any:
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
     for mark, value in _marked(op, values):
         if mark in ("", "*"):
-            args += operators.items(machine, value) if mark else [value]
+            args += operators.items(state, value) if mark else [value]
             continue
         keywords: Mapping[str, Any] = value if mark == "**" else {mark: value}
         for name in kwargs.keys() & keywords.keys():
             raise TypeError(f"got multiple values for keyword argument '{name}'")
         kwargs.update(keywords)
-    machine.check(strict.keywords, callee, kwargs)
-    return machine.call(callee, *args, **kwargs)
+    state.check(strict.keywords, callee, kwargs)
+    return state.call(callee, *args, **kwargs)
 
 
 @_rule(py.Function)
-def _function(machine: Machine, op: py.Function, *defaults: Any) -> Closure:
-    frame = machine.frames[-1]
+def _function(state: EvaluatorState, op: py.Function, *defaults: Any) -> Closure:
+    frame = state.frames[-1]
     closure = Closure(op, defaults, dict(frame.variables), frame.closure.globals)
-    machine.own(closure)
+    state.register(closure)
     return closure
 
 
-@_rule(py.Scope)
-def _scope(machine: Machine, op: py.Scope) -> Any:
-    frame = machine.frames[-1]
+@_rule(py.LocalScope)
+def _scope(state: EvaluatorState, op: py.LocalScope) -> Any:
+    frame = state.frames[-1]
     outer = frame.variables
-    frame.variables = outer | {name: Variable(name) for name in op.option("locals")}
+    frame.variables = outer | {name: LocalVariable(name) for name in op.option("locals")}
     try:
-        return machine.usable(run(machine, op.blocks[0]))
+        return state.require_valid(run(state, op.blocks[0]))
     finally:
         frame.variables = outer
 
 
-def _tested(machine: Machine, value: SSAValue) -> Any:
+def _tested(state: EvaluatorState, value: SSAValue) -> Any:
     """What a condition is the truth of."""
-    return machine.frames[-1].values[
+    return state.frames[-1].values[
         value.owner.operands[0] if isinstance(value.owner, py.Truth) else value
     ]
 
 
 @_rule(py.Choose)
-def _choose(machine: Machine, op: py.Choose, condition: Any) -> Any:
+def _choose(state: EvaluatorState, op: py.Choose, condition: Any) -> Any:
     def arm(number: int) -> Any:
         block = op.blocks[number]
-        value = run(machine, block)
+        value = run(state, block)
         if op.option("logic") == [("and", "or")[number]] and block.last_op is not None:
-            machine.check(
+            state.check(
                 strict.logic,
                 *op.option("logic"),
-                _tested(machine, op.operands[0]),
-                _tested(machine, block.last_op.operands[0]),
+                _tested(state, op.operands[0]),
+                _tested(state, block.last_op.operands[0]),
             )
         return value
 
-    return control.branch(
-        machine, operators.truth(machine, condition), lambda: arm(0), lambda: arm(1)
-    )
+    return control.branch(state, operators.truth(state, condition), lambda: arm(0), lambda: arm(1))
 
 
 @_rule(py.If)
-def _if(machine: Machine, op: py.If, condition: Any) -> None:
+def _if(state: EvaluatorState, op: py.If, condition: Any) -> None:
     then, otherwise = op.blocks
     control.branch(
-        machine,
-        operators.truth(machine, condition),
-        lambda: run(machine, then),
-        lambda: run(machine, otherwise),
+        state,
+        operators.truth(state, condition),
+        lambda: run(state, then),
+        lambda: run(state, otherwise),
     )
 
 
 @_rule(py.Unless)
-def _unless(machine: Machine, op: py.Unless) -> None:
-    loops.unless(machine, [op.label], lambda: run(machine, op.blocks[0]))
+def _unless(state: EvaluatorState, op: py.Unless) -> None:
+    loops.unless(state, [op.label], lambda: run(state, op.blocks[0]))
 
 
 @_rule(py.While)
-def _while(machine: Machine, op: py.While) -> None:
+def _while(state: EvaluatorState, op: py.While) -> None:
     test, body, _ = op.blocks
 
     def tests_a_tensor() -> bool:
         return (
-            isinstance(_tested(machine, terminator(test).operands[0]), Tensor)
-            and not machine.mode.strict
+            isinstance(_tested(state, terminator(test).operands[0]), Tensor)
+            and not state.mode.strict
         )
 
     loops.run_while(
-        machine,
+        state,
         op.option("until"),
-        lambda: operators.truth(machine, run(machine, test)),
-        lambda: run(machine, body),
+        lambda: operators.truth(state, run(state, test)),
+        lambda: run(state, body),
         tests_a_tensor,
     )
 
 
 @_rule(py.For)
-def _for(machine: Machine, op: py.For, values: Any) -> None:
+def _for(state: EvaluatorState, op: py.For, values: Any) -> None:
     writes = (
         inner
         for inner in op.walk()
@@ -472,32 +468,32 @@ def _for(machine: Machine, op: py.For, values: Any) -> None:
     )
     keeps_item = op.label not in {
         *(inner.label for inner in writes),
-        *machine.frames[-1].closure.op.option("captured"),
+        *state.frames[-1].closure.op.option("captured"),
     }
 
     def loop(items: Any) -> None:
         loops.run_for(
-            machine,
+            state,
             op.option("until"),
             items,
-            lambda item: machine.bind(op.label, item),
-            lambda: run(machine, op.blocks[0]),
+            lambda item: state.bind(op.label, item),
+            lambda: run(state, op.blocks[0]),
             keeps_item,
         )
 
-    control.resolving(machine, [values], loop)
+    control.case_split(state, [values], loop)
 
 
 @_rule(py.Raise)
-def _raise(machine: Machine, op: py.Raise, *values: Any) -> None:
-    exceptions.run_raise(machine, values)
+def _raise(state: EvaluatorState, op: py.Raise, *values: Any) -> None:
+    exceptions.run_raise(state, values)
 
 
 @_rule(py.With)
-def _with(machine: Machine, op: py.With, manager: Any) -> None:
-    exceptions.run_with(machine, op, manager, run)
+def _with(state: EvaluatorState, op: py.With, manager: Any) -> None:
+    exceptions.run_with(state, op, manager, run)
 
 
 @_rule(py.Try)
-def _try(machine: Machine, op: py.Try) -> None:
-    exceptions.run_try(machine, op, run)
+def _try(state: EvaluatorState, op: py.Try) -> None:
+    exceptions.run_try(state, op, run)

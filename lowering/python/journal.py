@@ -13,19 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msir.lowering.python.guards import has_elements
-from msir.lowering.python.values import Cursor, Variable, members, memory_of, same
+from msir.lowering.python.values import LocalVariable, ReplayableIterator, members, memory_of, same
 from msir.runtime.tensor import Tensor, birth_of, clock
 
-PLACES = (list, dict, set, deque, np.ndarray, Cursor)
+PLACES = (list, dict, set, deque, np.ndarray, ReplayableIterator)
 
 
 class Change(NamedTuple):
     place: Any
-    state: Any
+    snapshot: Any
 
 
 @dataclass
-class Trial:
+class Transaction:
     """Once it has ended, `changes` holds the last state of each older place that it changed."""
 
     start: int = field(default_factory=clock.__next__)
@@ -36,31 +36,31 @@ class Journal:
     def __init__(self) -> None:
         self.written: dict[Tensor, Any] = {}
         """The contents of Tensors that were written to. The objects themselves never change."""
-        self._births: dict[int, tuple[Any, int]] = {}
-        self._trials: list[Trial] = []
+        self._creation_times: dict[int, tuple[Any, int]] = {}
+        self._transactions: list[Transaction] = []
         self.arrays: dict[int, list[np.ndarray]] = defaultdict(list)
         """Those that evaluation made, by the memory that they use."""
 
     def register(self, value: Any) -> None:
-        if id(value) not in self._births:
-            self._births[id(value)] = value, next(clock)
+        if id(value) not in self._creation_times:
+            self._creation_times[id(value)] = value, next(clock)
             if isinstance(value, np.ndarray):
                 self.arrays[memory_of(value)].append(value)
 
-    def born(self, value: Any) -> int:
+    def created_at(self, value: Any) -> int:
         """When `value` was made. What evaluation has not seen being made is older than it."""
-        if isinstance(value, Variable):
-            return value.born
+        if isinstance(value, LocalVariable):
+            return value.created_at
         if isinstance(value, Tensor):
             return birth_of(value)
-        return self._births[id(value)][1] if id(value) in self._births else -1
+        return self._creation_times[id(value)][1] if id(value) in self._creation_times else -1
 
-    def state(self, place: Any) -> Any:
-        if isinstance(place, Variable):
+    def snapshot(self, place: Any) -> Any:
+        if isinstance(place, LocalVariable):
             return place.value
         if isinstance(place, Tensor):
             return self.written.get(place)
-        if isinstance(place, Cursor):
+        if isinstance(place, ReplayableIterator):
             return range(place.position)
         if isinstance(place, np.ndarray):
             return place.copy()
@@ -68,57 +68,57 @@ class Journal:
             return dict(place)
         return frozenset(place) if isinstance(place, set) else tuple(place)
 
-    def put(self, place: Any, state: Any) -> None:
-        if isinstance(place, Variable):
-            place.value = state
+    def put(self, place: Any, snapshot: Any) -> None:
+        if isinstance(place, LocalVariable):
+            place.value = snapshot
         elif isinstance(place, Tensor):
-            self.written[place] = state
-        elif isinstance(place, Cursor):
-            place.position = len(state)
+            self.written[place] = snapshot
+        elif isinstance(place, ReplayableIterator):
+            place.position = len(snapshot)
         else:
-            refill(place, state)
+            refill(place, snapshot)
 
-    def touch(self, place: Any) -> None:
+    def before_write(self, place: Any) -> None:
         """Hear that `place` may be about to change."""
-        trial = self._trials[-1]
-        if id(place) not in trial.changes and self.born(place) < trial.start:
-            trial.changes[id(place)] = Change(place, self.state(place))
+        transaction = self._transactions[-1]
+        if id(place) not in transaction.changes and self.created_at(place) < transaction.start:
+            transaction.changes[id(place)] = Change(place, self.snapshot(place))
 
-    def write(self, place: Any, state: Any) -> None:
-        self.touch(place)
-        self.put(place, state)
+    def write(self, place: Any, snapshot: Any) -> None:
+        self.before_write(place)
+        self.put(place, snapshot)
 
     @contextmanager
-    def trial(self) -> Iterator[Trial]:
-        trial = Trial()
-        self._trials.append(trial)
+    def transaction(self) -> Iterator[Transaction]:
+        transaction = Transaction()
+        self._transactions.append(transaction)
         try:
-            yield trial
+            yield transaction
         finally:
-            self._trials.pop()
-            earlier, trial.changes = trial.changes, {}
+            self._transactions.pop()
+            earlier, transaction.changes = transaction.changes, {}
             for key, (place, old) in earlier.items():
-                if not _unchanged(place, old, new := self.state(place)):
-                    trial.changes[key] = Change(place, new)
+                if not _unchanged(place, old, new := self.snapshot(place)):
+                    transaction.changes[key] = Change(place, new)
             # Only now, as arrays may share their memory.
-            for key in trial.changes:
+            for key in transaction.changes:
                 self.put(*earlier[key])
 
 
-def refill(container: Any, state: Any) -> None:
+def refill(container: Any, snapshot: Any) -> None:
     if isinstance(container, np.ndarray):
         # A read-only view follows the array that was written.
         if container.flags.writeable:
-            container[...] = state
+            container[...] = snapshot
         return
     container.clear()
     if isinstance(container, dict):
-        for key, value in state.items():
+        for key, value in snapshot.items():
             container[key] = value
     elif isinstance(container, set):
-        container.update(state)
+        container.update(snapshot)
     else:
-        container.extend(state)
+        container.extend(snapshot)
 
 
 def _unchanged(place: Any, old: Any, new: Any) -> bool:

@@ -10,12 +10,12 @@ from msir.lowering.python import control, operators
 from msir.lowering.python.builtins import span_length
 from msir.lowering.python.control import Condition
 from msir.lowering.python.jumps import RETURNED
-from msir.lowering.python.machine import Frame, Machine
-from msir.lowering.python.values import DEAD, Span, Variable
+from msir.lowering.python.state import EvaluatorState, Frame
+from msir.lowering.python.values import DEAD, LocalVariable, Span
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 
-MOST_TRIPS = 200_000
+MAX_UNROLLED_ITERATIONS = 200_000
 """How often a loop may be unrolled."""
 _ATTEMPTS_TO_ROLL = 2
 """The first trip is often the odd one, which sets the types that the others keep."""
@@ -24,109 +24,115 @@ _LONG_CONSTANT_LOOP = 2048
 """A loop that only computes constants is worth running at compile time for this long."""
 
 
-def forget(machine: Machine, frame: Frame) -> None:
+def mark_locals_dead(state: EvaluatorState, frame: Frame) -> None:
     op = frame.closure.op
     captured = op.option("captured")
     for name in (*frame.arguments, *op.option("locals")):
         if name not in captured and not name.startswith("$"):
-            machine.journal.write(frame.variables[name], DEAD)
+            state.journal.write(frame.variables[name], DEAD)
 
 
 def unless(
-    machine: Machine, flags: Sequence[str], body: Callable[[], Any], skipped: Any = None
+    state: EvaluatorState, flags: Sequence[str], body: Callable[[], Any], skipped: Any = None
 ) -> Any:
     """Run `body` unless a flag is set. Each branch knows the value of the flag."""
     if not flags:
         return body()
-    frame = machine.frames[-1]
+    frame = state.frames[-1]
     flag = frame.variables[flags[0]]
 
     def skip() -> Any:
-        machine.journal.write(flag, True)
+        state.journal.write(flag, True)
         if flags[0] == RETURNED and not frame.cleanups:
-            forget(machine, frame)
+            mark_locals_dead(state, frame)
         return skipped
 
     def run() -> Any:
-        machine.journal.write(flag, False)
-        return unless(machine, flags[1:], body, skipped)
+        state.journal.write(flag, False)
+        return unless(state, flags[1:], body, skipped)
 
-    return control.branch(machine, flag.value, skip, run)
+    return control.branch(state, flag.value, skip, run)
 
 
 class _Loop:
-    def __init__(self, machine: Machine, until: Sequence[str], body: Callable[[], None]) -> None:
-        self.machine, self.until, self.body = machine, until, body
-        self.flags = [machine.frames[-1].variables[name] for name in until]
-        self._attempts = _ATTEMPTS_TO_ROLL if machine.mode.rolls_loops else 0
-        self._trips = 0
-        self._last = machine.block.last_op
+    def __init__(
+        self, state: EvaluatorState, until: Sequence[str], body: Callable[[], None]
+    ) -> None:
+        self.state, self.until, self.body = state, until, body
+        self.flags = [state.frames[-1].variables[name] for name in until]
+        self._attempts = _ATTEMPTS_TO_ROLL if state.mode.rolls_loops else 0
+        self._iterations = 0
+        self._last = state.block.last_op
 
     def test(self, condition: Callable[[], Condition]) -> Condition:
         stopped: Any = False
         for flag in self.flags:
             stopped = stopped | flag.value
-        return control.branch(self.machine, stopped, lambda: False, condition)  # type: ignore[no-any-return]
+        return control.branch(self.state, stopped, lambda: False, condition)  # type: ignore[no-any-return]
 
     def may_have_jumped(self) -> bool:
         return any(isinstance(flag.value, Number) for flag in self.flags)
 
-    def trip(self) -> None:
+    def iteration(self) -> None:
         """One trip of a loop that has not been told to stop."""
         for flag in self.flags:
-            self.machine.journal.write(flag, False)
+            self.state.journal.write(flag, False)
         self.body()
 
-    def rolled(self, is_long: bool, roll: Callable[[], None]) -> bool:
+    def try_to_roll(self, is_long: bool, roll: Callable[[], None]) -> bool:
         """Count a trip. Try to make a loop of the rest, which fails if the body needs constants."""
-        machine = self.machine
-        self._trips += 1
-        if self._trips > MOST_TRIPS:
+        state = self.state
+        self._iterations += 1
+        if self._iterations > MAX_UNROLLED_ITERATIONS:
             raise refusal(
-                RuntimeError(f"this loop was unrolled {MOST_TRIPS} times, and has not ended"),
+                RuntimeError(
+                    f"this loop was unrolled {MAX_UNROLLED_ITERATIONS} times, and has not ended"
+                ),
                 "let a Tensor decide when it ends",
             )
-        is_worthwhile = machine.block.last_op is not self._last or self._trips > _LONG_CONSTANT_LOOP
+        is_worthwhile = (
+            state.block.last_op is not self._last or self._iterations > _LONG_CONSTANT_LOOP
+        )
         if not (self._attempts and is_long and is_worthwhile):
             return False
         self._attempts -= 1
         try:
-            with machine.speculating():
+            with state.speculating():
                 roll()
         except Exception:
             return False
-        machine.has_rolled = True
+        state.has_rolled = True
         return True
 
 
 def run_while(
-    machine: Machine,
+    state: EvaluatorState,
     until: Sequence[str],
     condition: Callable[[], Condition],
     body: Callable[[], None],
     tests_a_tensor: Callable[[], bool],
 ) -> None:
     """A condition on Tensors asks for a loop in the graph, even while they are constant."""
-    loop = _Loop(machine, until, body)
+    loop = _Loop(state, until, body)
 
-    def trip() -> Condition:
-        loop.trip()
+    def iteration() -> Condition:
+        loop.iteration()
         return loop.test(condition)
 
-    going, trips = loop.test(condition), 0
-    while going is not False:
-        if isinstance(going, Number):
-            return control.repeat(machine, going, trip, is_while=not loop.may_have_jumped())
-        if loop.rolled(
-            trips > _LONG_LOOP or tests_a_tensor(),
-            lambda: control.repeat(machine, True, trip, optional=True),
+    proceeds, iterations = loop.test(condition), 0
+    while proceeds is not False:
+        if isinstance(proceeds, Number):
+            return control.repeat(state, proceeds, iteration, is_while=not loop.may_have_jumped())
+        if loop.try_to_roll(
+            iterations > _LONG_LOOP or tests_a_tensor(),
+            lambda: control.repeat(state, True, iteration, optional=True),
         ):
             return
-        going, trips = trip(), trips + 1
+        proceeds, iterations = iteration(), iterations + 1
 
 
 def run_for(
-    machine: Machine,
+    state: EvaluatorState,
     until: Sequence[str],
     values: Any,
     bind: Callable[[Any], None],
@@ -134,7 +140,7 @@ def run_for(
     keeps_item: bool,
 ) -> None:
     """If the body `keeps_item`, the loop's name holds the last item afterwards."""
-    loop = _Loop(machine, until, body)
+    loop = _Loop(state, until, body)
     if isinstance(values, Span):
         return _count(
             loop,
@@ -157,34 +163,34 @@ def run_for(
         if keeps_item and not until:
             bind(values[-1])
 
-    def trip(item: Any) -> None:
+    def iteration(item: Any) -> None:
         bind(item)
         body()
 
-    with closing(operators.iterate_until(machine, values, loop.may_have_jumped)) as items:
+    with closing(operators.iterate_until(state, values, loop.may_have_jumped)) as items:
         for position, item in enumerate(items):
-            if loop.rolled(length - position > _LONG_LOOP, partial(roll, position)):
+            if loop.try_to_roll(length - position > _LONG_LOOP, partial(roll, position)):
                 return
-            unless(machine, until, partial(trip, item))
+            unless(state, until, partial(iteration, item))
             if any(flag.value is True for flag in loop.flags):
                 return
 
 
 def _count(loop: _Loop, start: int, stop: Any, bind: Callable[[Any], None], optional: bool) -> None:
-    machine, counter = loop.machine, Variable("$position", start)
+    state, counter = loop.state, LocalVariable("$position", start)
 
-    def trip() -> Condition:
+    def iteration() -> Condition:
         bind(counter.value)
-        loop.trip()
+        loop.iteration()
         # The counter stays below `stop`, so it needs no check for overflow.
         following = (
             counter.value + 1
             if isinstance(counter.value, int)
             else Number(counter.value._tensor + 1)
         )
-        machine.journal.write(counter, following)
+        state.journal.write(counter, following)
         return loop.test(lambda: following < stop)
 
-    going = loop.test(lambda: start < stop)
-    if going is not False:
-        control.repeat(machine, going, trip, optional=optional)
+    proceeds = loop.test(lambda: start < stop)
+    if proceeds is not False:
+        control.repeat(state, proceeds, iteration, optional=optional)

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from msir.dialects import ge
-from msir.lowering.python.machine import Machine
+from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import python_type, varies
 from msir.runtime import number
 from msir.runtime.functions import arithmetic as f
@@ -33,7 +33,7 @@ def _lifted(
 ) -> Callable[..., Any]:
     """`formula` is `function` on float64 Tensors, and `kind` the type of its result."""
 
-    def compute(machine: Machine, *args: Any) -> Any:
+    def compute(state: EvaluatorState, *args: Any) -> Any:
         if not varies(*args):
             return function(*args)
         if kind is int and python_type(args[0]) is int:

@@ -13,17 +13,17 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.lowering.python import control, strict
 from msir.lowering.python.control import Condition
+from msir.lowering.python.environment import BUFFERS
 from msir.lowering.python.journal import PLACES
-from msir.lowering.python.machine import Machine
 from msir.lowering.python.origins import user_method
-from msir.lowering.python.outside import BUFFERS
+from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
-    LONGEST_SEQUENCE,
+    MAX_SEQUENCE_LENGTH,
     UNBOUND,
     Choice,
-    Cursor,
+    DictView,
+    ReplayableIterator,
     Span,
-    View,
     describe,
     is_run_time,
     python_type,
@@ -46,10 +46,10 @@ _MIRRORS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "l
 _UNARY = {"+": "pos", "-": "neg", "~": "invert"}
 
 
-def truth(machine: Machine, value: Any) -> Any:
+def truth(state: EvaluatorState, value: Any) -> Any:
     """A bool, or a Number that is one."""
     if isinstance(value, Choice):
-        return control.distribute(machine, value, lambda option: truth(machine, option))
+        return control.distribute(state, value, lambda option: truth(state, option))
     if isinstance(value, Number) and number.kind_of(value) is bool:
         return value
     if isinstance(value, Number | Tensor):
@@ -58,7 +58,7 @@ def truth(machine: Machine, value: Any) -> Any:
         )
     for name in ("__bool__", "__len__"):
         if method := user_method(value, name):
-            return truth(machine, machine.call(method, value))
+            return truth(state, state.call(method, value))
     return bool(value)
 
 
@@ -66,41 +66,41 @@ def negation(condition: Condition) -> Condition:
     return Number(~condition._tensor) if isinstance(condition, Number) else not condition
 
 
-def some(machine: Machine, values: Any, test: Callable[[Any], Any]) -> Condition:
+def some(state: EvaluatorState, values: Any, test: Callable[[Any], Any]) -> Condition:
     """Whether an item passes `test`. Later ones are only tested while none has."""
     found: Condition = False
 
     def passes(item: Any) -> Any:
-        return truth(machine, test(item))
+        return truth(state, test(item))
 
-    with closing(iterate_until(machine, values, lambda: found is not False)) as remaining:
+    with closing(iterate_until(state, values, lambda: found is not False)) as remaining:
         for item in remaining:
-            found = control.branch(machine, found, lambda: True, partial(passes, item))
+            found = control.branch(state, found, lambda: True, partial(passes, item))
             if found is True:
                 break
     return found
 
 
-def every(machine: Machine, values: Any, test: Callable[[Any], Any]) -> Condition:
-    return negation(some(machine, values, lambda item: negation(truth(machine, test(item)))))
+def every(state: EvaluatorState, values: Any, test: Callable[[Any], Any]) -> Condition:
+    return negation(some(state, values, lambda item: negation(truth(state, test(item)))))
 
 
-def unary(machine: Machine, symbol: str, value: Any) -> Any:
+def unary(state: EvaluatorState, symbol: str, value: Any) -> Any:
     if symbol == "not":
-        return negation(truth(machine, value))
+        return negation(truth(state, value))
     name = f"__{_UNARY[symbol]}__"
     method = user_method(value, name)
-    return machine.call(method, value) if method else getattr(operator, name)(value)
+    return state.call(method, value) if method else getattr(operator, name)(value)
 
 
-def binary(machine: Machine, symbol: str, left: Any, right: Any) -> Any:
+def binary(state: EvaluatorState, symbol: str, left: Any, right: Any) -> Any:
     if isinstance(left, Choice) or isinstance(right, Choice):
-        return control.resolving(machine, [left, right], lambda a, b: binary(machine, symbol, a, b))
+        return control.case_split(state, [left, right], lambda a, b: binary(state, symbol, a, b))
     if symbol in ("is", "is not", "in", "not in"):
         found = (
-            _identical(machine, left, right)
+            _identical(state, left, right)
             if symbol.startswith("is")
-            else contains(machine, right, left)
+            else contains(state, right, left)
         )
         return negation(found) if "not" in symbol else found
     in_place = symbol not in _NAMES
@@ -108,32 +108,32 @@ def binary(machine: Machine, symbol: str, left: Any, right: Any) -> Any:
     if (
         name in ("eq", "ne")
         and isinstance(left, tuple | list | dict)
-        and type(left) is type(right) is not View
+        and type(left) is type(right) is not DictView
         and varies(left, right)
     ):
-        equal = _equal_containers(machine, left, right)
+        equal = _equal_containers(state, left, right)
         return equal if name == "eq" else negation(equal)
-    for method, operand, other in _users_methods(name, in_place, left, right):
-        if (result := machine.call(method, operand, other)) is not NotImplemented:
+    for method, operand, other in _user_methods(name, in_place, left, right):
+        if (result := state.call(method, operand, other)) is not NotImplemented:
             return result
     _check_operands(name, left, right)
-    machine.expose(
+    state.escape(
         side for side in (left, right) if not isinstance(side, (*PLACES, tuple)) or name in _MIRRORS
     )
     # Beside a Tensor a list is an operand of arithmetic, so `+=` does not extend it.
     in_place &= not (isinstance(left, list) and isinstance(right, Tensor))
     if in_place and isinstance(left, PLACES):
-        machine.touch(left)
-        machine.changed(left)
-        right = items(machine, right) if isinstance(left, list) and name == "add" else right
+        state.before_write(left)
+        state.invalidate_aliases(left)
+        right = items(state, right) if isinstance(left, list) and name == "add" else right
     elif in_place and isinstance(left, BUFFERS):
-        mutate(machine, left)
+        mutate(state, left)
     if isinstance(left, np.ndarray | np.generic) and isinstance(right, Number):
         raise not_constant("arithmetic with NumPy")
     return getattr(operator, f"__{'i' * in_place}{name}__")(left, right)
 
 
-def _users_methods(name: str, in_place: bool, left: Any, right: Any) -> list[tuple[Any, Any, Any]]:
+def _user_methods(name: str, in_place: bool, left: Any, right: Any) -> list[tuple[Any, Any, Any]]:
     """Those that Python would try first, in its order, each with its two arguments."""
     mirrored = f"__{_MIRRORS.get(name, f'r{name}')}__"
     tries = [(user_method(left, f"__{name}__"), left, right)]
@@ -154,11 +154,11 @@ def _check_operands(name: str, left: Any, right: Any) -> None:
             name == "mul"
             and isinstance(sequence, str | tuple | list)
             and isinstance(count, int)
-            and len(sequence) * count > LONGEST_SEQUENCE
+            and len(sequence) * count > MAX_SEQUENCE_LENGTH
         ):
             raise too_long()
     sequences = isinstance(left, str | tuple | list) and isinstance(right, str | tuple | list)
-    if name == "add" and sequences and len(left) + len(right) > LONGEST_SEQUENCE:
+    if name == "add" and sequences and len(left) + len(right) > MAX_SEQUENCE_LENGTH:
         raise too_long()
     if isinstance(left, int) and isinstance(right, int):
         bits = {
@@ -166,15 +166,15 @@ def _check_operands(name: str, left: Any, right: Any) -> None:
             "lshift": right * bool(left),
             "mul": left.bit_length() + right.bit_length(),
         }.get(name, 0)
-        if bits > LONGEST_SEQUENCE:
+        if bits > MAX_SEQUENCE_LENGTH:
             raise refusal(
                 OverflowError(
-                    f"an int of more than {LONGEST_SEQUENCE} bits cannot be computed at compile time"
+                    f"an int of more than {MAX_SEQUENCE_LENGTH} bits cannot be computed at compile time"
                 )
             )
 
 
-def _identical(machine: Machine, left: Any, right: Any) -> Condition:
+def _identical(state: EvaluatorState, left: Any, right: Any) -> Condition:
     if left is right:
         return True
     if isinstance(left, Number) or isinstance(right, Number):
@@ -183,55 +183,55 @@ def _identical(machine: Machine, left: Any, right: Any) -> Condition:
         if python_type(left) is not bool:
             raise not_constant("`is` between numbers")
         return negation(left != right)
-    machine.compares_identity |= isinstance(left, Tensor) and isinstance(right, Tensor)
-    for other, tracked in machine.aliases.of(left):
+    state.compares_identity |= isinstance(left, Tensor) and isinstance(right, Tensor)
+    for other, tracked in state.aliases.of(left):
         if other is right:
             if not (tracked and isinstance(left, Tensor)):
                 raise not_constant(
                     "`is` between objects that a variable condition may have made the same"
                 )
-            return negation(truth(machine, machine.identity(left) != machine.identity(right)))
+            return negation(truth(state, state.identity(left) != state.identity(right)))
     return False
 
 
-def equals(machine: Machine, left: Any, right: Any) -> Condition:
+def equals(state: EvaluatorState, left: Any, right: Any) -> Condition:
     """The comparison that containers make of their items."""
     if left is right and not isinstance(left, Number):
         return True
-    same: Condition = truth(machine, binary(machine, "==", left, right))
+    same: Condition = truth(state, binary(state, "==", left, right))
     return same
 
 
-def _equal_containers(machine: Machine, left: Any, right: Any) -> Condition:
+def _equal_containers(state: EvaluatorState, left: Any, right: Any) -> Condition:
     if len(left) != len(right) or (isinstance(left, dict) and left.keys() != right.keys()):
         return False
     keys = left if isinstance(left, dict) else range(len(left))
-    return every(machine, keys, lambda key: equals(machine, left[key], right[key]))
+    return every(state, keys, lambda key: equals(state, left[key], right[key]))
 
 
-def contains(machine: Machine, container: Any, value: Any) -> Any:
+def contains(state: EvaluatorState, container: Any, value: Any) -> Any:
     if method := user_method(container, "__contains__"):
-        return truth(machine, machine.call(method, container, value))
+        return truth(state, state.call(method, container, value))
     if isinstance(container, Tensor):
-        return truth(machine, (container == value).any())
+        return truth(state, (container == value).any())
     if isinstance(container, dict) and (isinstance(value, Parameter) or not is_run_time(value)):
         return key_of(container, value) in container
     if isinstance(container, str) or not varies(container, value):
         return value in container
-    return some(machine, container, lambda item: equals(machine, item, value))
+    return some(state, container, lambda item: equals(state, item, value))
 
 
-def iterate(machine: Machine, value: Any) -> Iterable[Any]:
+def iterate(state: EvaluatorState, value: Any) -> Iterable[Any]:
     """Something to loop over, which advances at compile time."""
     if isinstance(value, Choice | Span):
         raise not_constant(f"taking the items of a {describe(value)}")
-    machine.outside.check_usable(machine.usable(value))
+    state.captured.refuse_iterator(state.require_valid(value))
     if method := user_method(value, "__iter__"):
-        value = machine.call(method, value)
+        value = state.call(method, value)
     if user_method(value, "__next__"):
-        return _steps(lambda _: machine.call(type(value).__next__, value), StopIteration)
+        return _steps(lambda _: state.call(type(value).__next__, value), StopIteration)
     if user_method(value, "__getitem__") and not hasattr(type(value), "__iter__"):
-        return _steps(lambda position: getitem(machine, value, position), IndexError)
+        return _steps(lambda position: getitem(state, value, position), IndexError)
     if isinstance(value, Number):
         raise TypeError(f"'{python_type(value).__name__}' object is not iterable")
     iterator: Iterable[Any] = iter(value)
@@ -239,7 +239,7 @@ def iterate(machine: Machine, value: Any) -> Iterable[Any]:
 
 
 def _steps(step: Callable[[int], Any], end: type[Exception]) -> Iterable[Any]:
-    for position in range(LONGEST_SEQUENCE + 1):
+    for position in range(MAX_SEQUENCE_LENGTH + 1):
         try:
             yield step(position)
         except end:
@@ -247,17 +247,17 @@ def _steps(step: Callable[[int], Any], end: type[Exception]) -> Iterable[Any]:
 
 
 def iterate_until(
-    machine: Machine, value: Any, may_have_stopped: Callable[[], bool]
+    state: EvaluatorState, value: Any, may_have_stopped: Callable[[], bool]
 ) -> Generator[Any, None, None]:
     """The items, for a consumer that a variable can stop.
 
     The graph needs them all. So taking one that a run may not take must leave no trace.
     """
-    started, iterator = next(clock), iter(iterate(machine, value))
-    is_overrun = False
+    started, iterator = next(clock), iter(iterate(state, value))
+    has_speculated = False
     while True:
         if may_have_stopped() and not isinstance(value, Tensor | tuple | list | range):
-            item, is_overrun = _quiet_step(machine, iterator, value, started), True
+            item, has_speculated = _speculative_step(state, iterator, value, started), True
         else:
             item = next(iterator, UNBOUND)
         if item is UNBOUND:
@@ -266,25 +266,29 @@ def iterate_until(
             yield item
         except GeneratorExit:
             break
-    if is_overrun and (isinstance(value, Cursor) or user_method(value, "__next__")):
+    if has_speculated and (isinstance(value, ReplayableIterator) or user_method(value, "__next__")):
         error = TypeError("a variable decided how far this iterator has advanced")
-        machine.spoil(value, refusal(error, "make a new one, or use a list and an index"))
+        state.invalidate(value, refusal(error, "make a new one, or use a list and an index"))
 
 
-def _quiet_step(machine: Machine, iterator: Iterator[Any], owner: Any, started: int) -> Any:
-    last = machine.block.last_op
+def _speculative_step(
+    state: EvaluatorState, iterator: Iterator[Any], owner: Any, started: int
+) -> Any:
+    last = state.block.last_op
     try:
-        with machine.journal.trial() as trial:
+        with state.journal.transaction() as transaction:
             item = next(iterator, UNBOUND)
     except Exception as error:
         refusal(error, "a variable decides whether this item is taken, so taking it must not fail")
         raise
     has_effects = False
-    for place, state in trial.changes.values():
-        machine.journal.write(place, state)
-        is_its_own = isinstance(place, Cursor) or place is getattr(owner, "__dict__", None)
-        has_effects |= not is_its_own and machine.journal.born(place) < started
-    added = takewhile(lambda op: op is not last, reversed(machine.block.ops))
+    for place, snapshot in transaction.changes.values():
+        state.journal.write(place, snapshot)
+        is_its_own = isinstance(place, ReplayableIterator) or place is getattr(
+            owner, "__dict__", None
+        )
+        has_effects |= not is_its_own and state.journal.created_at(place) < started
+    added = takewhile(lambda op: op is not last, reversed(state.block.ops))
     if has_effects or any(isinstance(inner, ge.Print) for op in added for inner in op.walk()):
         raise refusal(
             TypeError(
@@ -294,13 +298,13 @@ def _quiet_step(machine: Machine, iterator: Iterator[Any], owner: Any, started: 
     return item
 
 
-def items(machine: Machine, value: Any) -> list[Any]:
-    if isinstance(value, range) and value[LONGEST_SEQUENCE:]:
+def items(state: EvaluatorState, value: Any) -> list[Any]:
+    if isinstance(value, range) and value[MAX_SEQUENCE_LENGTH:]:
         raise too_long()
-    found = list(islice(iterate(machine, value), LONGEST_SEQUENCE + 1))
-    if len(found) > LONGEST_SEQUENCE:
+    found = list(islice(iterate(state, value), MAX_SEQUENCE_LENGTH + 1))
+    if len(found) > MAX_SEQUENCE_LENGTH:
         raise too_long()
-    machine.own(found)
+    state.register(found)
     return found
 
 
@@ -340,72 +344,72 @@ def _is_sequence(container: Any) -> bool:
     )
 
 
-def getitem(machine: Machine, container: Any, key: Any) -> Any:
+def getitem(state: EvaluatorState, container: Any, key: Any) -> Any:
     if isinstance(container, Choice) or isinstance(key, Choice):
-        return control.resolving(machine, [container, key], lambda *pair: getitem(machine, *pair))
+        return control.case_split(state, [container, key], lambda *pair: getitem(state, *pair))
     if method := user_method(container, "__getitem__"):
-        return machine.call(method, container, key)
+        return state.call(method, container, key)
     _check_key(container, key)
     if isinstance(container, Tensor):
         return indexing.read(container, key)
     if isinstance(key, Tensor | Number) and _is_sequence(container):
-        machine.check(strict.variable_index, container, key, machine.conditions)
+        state.check(strict.variable_index, container, key, state.conditions)
         if is_run_time(key):
-            return _choose(machine, _position(container, key), list(container))
+            return _choose(state, _position(container, key), list(container))
     if isinstance(container, dict):
         if hasattr(container, "__missing__"):
-            machine.touch(container)
+            state.before_write(container)
         if isinstance(key, Number):
-            return _look_up(machine, list(container.items()), key)
+            return _look_up(state, list(container.items()), key)
         key = key_of(container, key)
-    return machine.usable(container[key])
+    return state.require_valid(container[key])
 
 
-def _choose(machine: Machine, position: Tensor, options: Sequence[Any]) -> Any:
+def _choose(state: EvaluatorState, position: Tensor, options: Sequence[Any]) -> Any:
     kinds = {type(option) for option in options}
     if len(kinds) == 1 and (kind := kinds.pop()) in number.DTYPES:
         return number.from_tensor(Tensor(np.array(options, number.DTYPES[kind].numpy))[position])
-    return control.distribute(machine, Choice(position, options), lambda option: option)
+    return control.distribute(state, Choice(position, options), lambda option: option)
 
 
-def _look_up(machine: Machine, entries: Sequence[tuple[Any, Any]], key: Number) -> Any:
+def _look_up(state: EvaluatorState, entries: Sequence[tuple[Any, Any]], key: Number) -> Any:
     if not entries:
         raise KeyError("a key that is computed at run time is not in the dict")
-    found = truth(machine, binary(machine, "==", key, entries[0][0]))
+    found = truth(state, binary(state, "==", key, entries[0][0]))
     return control.branch(
-        machine, found, lambda: entries[0][1], lambda: _look_up(machine, entries[1:], key)
+        state, found, lambda: entries[0][1], lambda: _look_up(state, entries[1:], key)
     )
 
 
-def setitem(machine: Machine, container: Any, key: Any, value: Any) -> None:
+def setitem(state: EvaluatorState, container: Any, key: Any, value: Any) -> None:
     if isinstance(container, Choice) or isinstance(key, Choice):
-        control.resolving(
-            machine, [container, key], lambda owner, at: setitem(machine, owner, at, value)
+        control.case_split(
+            state, [container, key], lambda owner, at: setitem(state, owner, at, value)
         )
     elif method := user_method(container, "__setitem__"):
-        machine.call(method, container, key, value)
+        state.call(method, container, key, value)
     elif isinstance(container, Tensor):
         _check_key(container, key)
         indexing.write(container, key, value)
     else:
         _check_key(container, key)
         if isinstance(container, list):
-            machine.check(strict.list_assignment, key, value)
+            state.check(strict.list_assignment, key, value)
             if is_run_time(key):
                 choice = Choice(_position(container, key), range(len(container)))
-                return setitem(machine, container, choice, value)
-            value = items(machine, value) if isinstance(key, slice) else value
-        mutate(machine, container)
+                return setitem(state, container, choice, value)
+            value = items(state, value) if isinstance(key, slice) else value
+        mutate(state, container)
         container[key_of(container, key) if isinstance(container, dict) else key] = value
 
 
-def mutate(machine: Machine, container: Any) -> None:
+def mutate(state: EvaluatorState, container: Any) -> None:
     if isinstance(container, PLACES):
-        machine.touch(container)
-        machine.changed(container)
-    elif (isinstance(container, BUFFERS) and machine.conditions) or (
-        machine.is_outside(container) and hasattr(container, "__setitem__")
+        state.before_write(container)
+        state.invalidate_aliases(container)
+    elif (isinstance(container, BUFFERS) and state.conditions) or (
+        state.is_captured(container) and hasattr(container, "__setitem__")
     ):
         raise refusal(TypeError(f"a graph cannot change a {type(container).__name__} in place"))
     else:
-        machine.expose([container])
+        state.escape([container])

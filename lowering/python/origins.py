@@ -64,13 +64,13 @@ def is_generated(function: FunctionType) -> bool:
     )
 
 
-def is_users(function: Any) -> bool:
+def is_user_function(function: Any) -> bool:
     if isinstance(function, FunctionType):
         return not is_library(module_of(function)) and not is_generated(function)
     return isinstance(function, Closure)
 
 
-def is_users_frame(frame: FrameType) -> bool:
+def is_user_frame(frame: FrameType) -> bool:
     """Whether `frame` is a call that the evaluator would have made itself."""
     code, module = frame.f_code, str(frame.f_globals.get("__name__"))
     was_generated = code.co_filename == "<string>" and (
@@ -82,7 +82,7 @@ def is_users_frame(frame: FrameType) -> bool:
     )
 
 
-def is_programs_class(kind: type) -> bool:
+def is_user_class(kind: type) -> bool:
     """Whether it is the user's, or a mere bag of attributes."""
     if kind is SimpleNamespace or kind.__module__ == "argparse":
         return True
@@ -97,7 +97,7 @@ def user_method(value: Any, name: str) -> Any:
     if is_library(kind.__module__):
         return None
     method = class_attribute(kind, name)
-    return method if is_users(method) else None
+    return method if is_user_function(method) else None
 
 
 def is_impure(function: Any) -> bool:

@@ -11,119 +11,119 @@ from xdsl.ir import Block, Region, SSAValue
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import tensor_type
-from msir.lowering.python import control
-from msir.lowering.python import sketch as sk
+from msir.lowering.python import abstract, control
+from msir.lowering.python.abstract import BOTTOM, Abstractor, AbstractValue, JoinError
 from msir.lowering.python.evaluator import run_function
-from msir.lowering.python.journal import Trial
-from msir.lowering.python.machine import Machine
-from msir.lowering.python.sketch import NOTHING, Mismatch, Sketch, Sketcher
+from msir.lowering.python.journal import Transaction
+from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import DEAD, Closure, Unreachable, reachable, same
 from msir.lowering.rewriting import inputs_of
 from msir.runtime.tensor import Tensor, spec_of_tensor
 from msir.runtime.tensor.graph import new_block
 
-_MOST_ROUNDS = 24
+_MAX_ROUNDS = 24
 
 
 @dataclass
-class _Outline:
+class _OutlinedFunction:
     """A function whose signature is being found. Until its result is known, calls lead nowhere."""
 
     closure: Closure
     name: str
-    arguments: Sketch
-    trial: Trial
-    result: Sketch = NOTHING
-    settled: bool = True
+    arguments: AbstractValue
+    transaction: Transaction
+    result: AbstractValue = BOTTOM
+    converged: bool = True
 
 
-def call(machine: Machine, closure: Closure, arguments: dict[str, Any]) -> Any:
+def call(state: EvaluatorState, closure: Closure, arguments: dict[str, Any]) -> Any:
     """Inline a call, unless a run-time value decides how deep it goes."""
     given = tuple(arguments.values())
-    outline = next(
-        (outline for outline in machine.outlines if same(outline.closure, closure)), None
-    )
+    outline = next((outline for outline in state.outlines if same(outline.closure, closure)), None)
     if outline is not None:
-        return _call_again(machine, outline, given)
-    active = next(
-        (frame for frame in reversed(machine.frames) if same(frame.closure, closure)), None
-    )
-    if active is not None and active.conditions < machine.conditions:
-        trial = Trial()
-        sketch = Sketcher(machine, trial, identifies=False)
+        return _call_again(state, outline, given)
+    active = next((frame for frame in reversed(state.frames) if same(frame.closure, closure)), None)
+    if active is not None and active.conditions < state.conditions:
+        transaction = Transaction()
+        abstracted = Abstractor(state, transaction, identifies=False)
         try:
-            pattern = sk.merge(sketch(tuple(active.arguments.values())), sketch(given))
-        except Mismatch:
+            pattern = abstract.join(abstracted(tuple(active.arguments.values())), abstracted(given))
+        except JoinError:
             # The arguments change their structure, so their structure may end the recursion.
-            return run_function(machine, closure, arguments)
-        outline = _Outline(
+            return run_function(state, closure, arguments)
+        outline = _OutlinedFunction(
             closure,
-            f"{closure.op.label.strip('<>')}.{trial.start - machine.started}",
+            f"{closure.op.label.strip('<>')}.{transaction.start - state.started}",
             pattern,
-            trial,
+            transaction,
         )
-        _define(machine, outline, list(arguments))
-        return _emit_call(machine, outline, sketch(given))
-    return run_function(machine, closure, arguments)
+        _define(state, outline, list(arguments))
+        return _emit_call(state, outline, abstracted(given))
+    return run_function(state, closure, arguments)
 
 
-def _widened(outline: _Outline, what: str, known: Sketch, new: Sketch) -> Sketch:
+def _widen(
+    outline: _OutlinedFunction, what: str, known: AbstractValue, new: AbstractValue
+) -> AbstractValue:
     try:
-        merged = sk.merge(known, new)
-    except Mismatch as mismatch:
-        message = f"{what} of '{outline.closure.op.label}' is {mismatch.sides[0]} at one depth of a variable recursion, and {mismatch.sides[1]} at another"
-        raise refusal(mismatch.error(message)) from None
-    outline.settled &= merged.equals(known)
+        merged = abstract.join(known, new)
+    except JoinError as failure:
+        message = f"{what} of '{outline.closure.op.label}' is {failure.sides[0]} at one depth of a variable recursion, and {failure.sides[1]} at another"
+        raise refusal(failure.error(message)) from None
+    outline.converged &= merged.equals(known)
     return merged
 
 
-def _call_again(machine: Machine, outline: _Outline, given: tuple[Any, ...]) -> Any:
-    sketch = Sketcher(machine, Trial(outline.trial.start), identifies=False)(given)
+def _call_again(state: EvaluatorState, outline: _OutlinedFunction, given: tuple[Any, ...]) -> Any:
+    abstracted = Abstractor(state, Transaction(outline.transaction.start), identifies=False)(given)
 
-    outline.arguments = _widened(outline, "an argument", outline.arguments, sketch)
-    if not outline.settled:
+    outline.arguments = _widen(outline, "an argument", outline.arguments, abstracted)
+    if not outline.converged:
         raise Unreachable
-    return _emit_call(machine, outline, sketch)
+    return _emit_call(state, outline, abstracted)
 
 
-def _emit_call(machine: Machine, outline: _Outline, sketch: Sketch) -> Any:
-    given = list(sk.match(outline.arguments, sketch))
-    operands = [machine.operand(held) for _, held in given if held is not None]
-    op = machine.insert(
+def _emit_call(state: EvaluatorState, outline: _OutlinedFunction, abstracted: AbstractValue) -> Any:
+    given = list(abstract.match(outline.arguments, abstracted))
+    operands = [state.operand(held) for _, held in given if held is not None]
+    op = state.insert(
         func.CallOp(
-            outline.name, operands, [tensor_type(spec) for spec in sk.specs(outline.result)]
+            outline.name, operands, [tensor_type(spec) for spec in abstract.specs(outline.result)]
         )
     )
     if outline.result.value is DEAD:
         raise Unreachable
     made: list[Any] = []
-    value = sk.build(machine, outline.result, iter(op.results), made)
-    machine.own(*made)
-    for joined, source in product(made, [*made, *reachable([sketch.value])]):
+    value = abstract.build(state, outline.result, iter(op.results), made)
+    state.register(*made)
+    for joined, source in product(made, [*made, *reachable([abstracted.value])]):
         if (
             isinstance(source, Tensor)
             and isinstance(joined, Tensor)
             and spec_of_tensor(source) == spec_of_tensor(joined)
         ):
-            machine.aliases.link(joined, source, tracked=False)
-    return machine.usable(value)
+            state.aliases.link(joined, source, tracked=False)
+    return state.require_valid(value)
 
 
-def _define(machine: Machine, outline: _Outline, names: Sequence[str]) -> None:
-    machine.outlines.append(outline)
-    defined = len(machine.functions)
+def _define(state: EvaluatorState, outline: _OutlinedFunction, names: Sequence[str]) -> None:
+    state.outlines.append(outline)
+    defined = len(state.functions)
     try:
-        for _ in range(_MOST_ROUNDS):
-            del machine.functions[defined:]
-            block = new_block(sk.specs(outline.arguments))
-            if _attempt(machine, outline, names, block):
-                types = block.arg_types, [tensor_type(spec) for spec in sk.specs(outline.result)]
-                machine.functions.append(func.FuncOp(outline.name, types, Region(block), "private"))
-                machine.functions[-1].location = outline.closure.op.location
+        for _ in range(_MAX_ROUNDS):
+            del state.functions[defined:]
+            block = new_block(abstract.specs(outline.arguments))
+            if _attempt(state, outline, names, block):
+                types = (
+                    block.arg_types,
+                    [tensor_type(spec) for spec in abstract.specs(outline.result)],
+                )
+                state.functions.append(func.FuncOp(outline.name, types, Region(block), "private"))
+                state.functions[-1].location = outline.closure.op.location
                 return
             block.drop_all_references()
     finally:
-        machine.outlines.pop()
+        state.outlines.pop()
     raise refusal(
         TypeError(
             f"'{outline.closure.op.label}' takes or gives a new form of value at every depth of a variable recursion"
@@ -131,40 +131,42 @@ def _define(machine: Machine, outline: _Outline, names: Sequence[str]) -> None:
     )
 
 
-def _attempt(machine: Machine, outline: _Outline, names: Sequence[str], block: Block) -> bool:
-    outline.settled = True
+def _attempt(
+    state: EvaluatorState, outline: _OutlinedFunction, names: Sequence[str], block: Block
+) -> bool:
+    outline.converged = True
     made: list[Any] = []
-    values = sk.build(machine, outline.arguments, iter(block.args), made)
-    machine.own(*made)
-    with control.conditional(machine, block) as arm:
-        arm.value = run_function(machine, outline.closure, dict(zip(names, values)))
-    if arm.trial.changes.keys() - {id(machine.trips)} and not arm.raised:
+    values = abstract.build(state, outline.arguments, iter(block.args), made)
+    state.register(*made)
+    with control.conditional(state, block) as arm:
+        arm.value = run_function(state, outline.closure, dict(zip(names, values)))
+    if arm.transaction.changes.keys() - {id(state.iterations)} and not arm.raised:
         raise refusal(
             TypeError(
                 f"'{outline.closure.op.label}' recurses under a variable condition, so it cannot change its arguments or anything outside"
             ),
             "pass the state in, and return the new one",
         )
-    sketch = (
-        NOTHING
+    abstracted = (
+        BOTTOM
         if arm.raised
-        else Sketcher(machine, Trial(outline.trial.start), identifies=False)(arm.value)
+        else Abstractor(state, Transaction(outline.transaction.start), identifies=False)(arm.value)
     )
-    outline.result = _widened(outline, "the result", outline.result, sketch)
-    with machine.inside(block):
-        machine.insert(
+    outline.result = _widen(outline, "the result", outline.result, abstracted)
+    with state.inside(block):
+        state.insert(
             func.ReturnOp(
                 *(
-                    machine.operand(held)
-                    for _, held in sk.match(outline.result, sketch)
+                    state.operand(held)
+                    for _, held in abstract.match(outline.result, abstracted)
                     if held is not None
                 )
             )
         )
-    return outline.settled
+    return outline.converged
 
 
-def close(functions: Sequence[func.FuncOp]) -> None:
+def lift_free_values(functions: Sequence[func.FuncOp]) -> None:
     """Give each function, as further arguments, the values that it uses from where it was made."""
     calls = [op for function in functions for op in function.walk() if isinstance(op, func.CallOp)]
     lifted: dict[func.FuncOp, dict[SSAValue, SSAValue]] = {function: {} for function in functions}

@@ -10,10 +10,18 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from msir.dialects.diagnostics import refusal
+from msir.lowering.python.abstract import is_record
 from msir.lowering.python.journal import refill
-from msir.lowering.python.machine import Machine
-from msir.lowering.python.sketch import is_record
-from msir.lowering.python.values import ATOMS, Choice, Closure, Cursor, Span, Template, View
+from msir.lowering.python.state import EvaluatorState
+from msir.lowering.python.values import (
+    ATOMS,
+    Choice,
+    Closure,
+    DictView,
+    ReplayableIterator,
+    Span,
+    Template,
+)
 from msir.runtime import support
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
@@ -29,33 +37,33 @@ class Outcome:
     made: dict[int, Any] = field(default_factory=dict)
 
 
-Maker = Callable[[Outcome], Any]
+Builder = Callable[[Outcome], Any]
 
 
 class Results:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, state: EvaluatorState) -> None:
+        self._machine = state
         self.values: list[SSAValue] = []
-        self._makers: dict[int, tuple[Any, Maker]] = {}
+        self._builders: dict[int, tuple[Any, Builder]] = {}
 
     def export(self, tensor: Tensor) -> int:
         self.values.append(self._machine.operand(self._machine.read(tensor)))
         return len(self.values) - 1
 
-    def maker(self, value: Any) -> Maker:
+    def builder(self, value: Any) -> Builder:
         """A function that gives `value` as the caller sees it."""
-        if id(value) not in self._makers:
-            self._makers[id(value)] = value, _cyclic
-            self._makers[id(value)] = value, self._maker(self._machine.usable(value))
-        if self._makers[id(value)][1] is _cyclic:
+        if id(value) not in self._builders:
+            self._builders[id(value)] = value, _cyclic
+            self._builders[id(value)] = value, self._builder(self._machine.require_valid(value))
+        if self._builders[id(value)][1] is _cyclic:
             raise refusal(
                 TypeError(f"a {type(value).__name__} that holds itself cannot leave a graph")
             )
-        return self._makers[id(value)][1]
+        return self._builders[id(value)][1]
 
-    def _maker(self, value: Any) -> Maker:
-        machine = self._machine
-        is_strict, kind = machine.mode.strict, type(value)
+    def _builder(self, value: Any) -> Builder:
+        state = self._machine
+        is_strict, kind = state.mode.strict, type(value)
         if isinstance(value, Tensor):
             return self._tensor(value)
         if isinstance(value, Number):
@@ -67,20 +75,22 @@ class Results:
                 text, [outcome.results[at]._array() for at in positions]
             )
         if isinstance(value, Choice):
-            position, options = self.export(value.selector), list(map(self.maker, value.options))
+            position, options = self.export(value.selector), list(map(self.builder, value.options))
             return lambda outcome: options[int(outcome.results[position])](outcome)
         if isinstance(value, Span):
-            bounds = self.maker((value.start, value.stop, value.step))
+            bounds = self.builder((value.start, value.stop, value.step))
             return lambda outcome: tuple(range(*bounds(outcome)))
         if isinstance(value, slice):
-            parts = self.maker((value.start, value.stop, value.step))
+            parts = self.builder((value.start, value.stop, value.step))
             return lambda outcome: slice(*parts(outcome))
-        if isinstance(value, Cursor | range | View) or (is_strict and kind in (list, dict)):
-            return self.maker(tuple(value.values() if kind is dict else value))
+        if isinstance(value, ReplayableIterator | range | DictView) or (
+            is_strict and kind in (list, dict)
+        ):
+            return self.builder(tuple(value.values() if kind is dict else value))
         if isinstance(value, tuple):
-            makers = list(map(self.maker, value))
-            return lambda outcome: tuple.__new__(kind, [make(outcome) for make in makers])
-        if id(value) in machine.inputs or machine.is_outside(value) or isinstance(value, ATOMS):
+            builders = list(map(self.builder, value))
+            return lambda outcome: tuple.__new__(kind, [make(outcome) for make in builders])
+        if id(value) in state.inputs or state.is_captured(value) or isinstance(value, ATOMS):
             return self.existing(value)
         if isinstance(value, Closure):
             raise refusal(
@@ -92,27 +102,27 @@ class Results:
             return self._fresh(value)
         return lambda _: value
 
-    def _tensor(self, tensor: Tensor) -> Maker:
+    def _tensor(self, tensor: Tensor) -> Builder:
         position = self.export(tensor)
-        if id(tensor) in self._machine.inputs or self._machine.is_outside(tensor):
+        if id(tensor) in self._machine.inputs or self._machine.is_captured(tensor):
             return self.existing(tensor)
         return lambda outcome: outcome.results[position]
 
-    def existing(self, value: Any) -> Maker:
+    def existing(self, value: Any) -> Builder:
         position = self._machine.inputs.get(id(value))
         return (lambda _: value) if position is None else lambda outcome: outcome.objects[position]
 
-    def contents(self, container: Any) -> Maker:
+    def contents(self, container: Any) -> Builder:
         if isinstance(container, np.ndarray):
             elements = container.copy()
             return lambda _: elements
         if isinstance(container, dict):
-            entries = [(key, self.maker(item)) for key, item in container.items()]
+            entries = [(key, self.builder(item)) for key, item in container.items()]
             return lambda outcome: {key: make(outcome) for key, make in entries}
-        makers = list(map(self.maker, container))
-        return lambda outcome: [make(outcome) for make in makers]
+        builders = list(map(self.builder, container))
+        return lambda outcome: [make(outcome) for make in builders]
 
-    def _fresh(self, value: Any) -> Maker:
+    def _fresh(self, value: Any) -> Builder:
         has_attributes = is_record(value)
         contents = self.contents(vars(value) if has_attributes else value)
         blank, key = copy.copy(value), id(value)

@@ -42,12 +42,12 @@ def spelling(value: Any) -> str | None:
         if value is module:
             return name
         for member in module.__all__:
-            if getattr(module, member) is value and _is_harmless(value):
+            if getattr(module, member) is value and _is_allowed(value):
                 return f"{name}:{member}"
     return None
 
 
-def _is_harmless(value: Any) -> bool:
+def _is_allowed(value: Any) -> bool:
     if isinstance(value, ModuleType):
         return value.__name__ in _MODULES
     return isinstance(value, DType) or module_of(value).startswith(_PURE_MODULES)
@@ -55,7 +55,7 @@ def _is_harmless(value: Any) -> bool:
 
 def attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, ModuleType):
-        allowed = name in owner.__all__ and _is_harmless(getattr(owner, name))
+        allowed = name in owner.__all__ and _is_allowed(getattr(owner, name))
     else:
         allowed = isinstance(
             owner, Tensor | list | dict | set | tuple | str | int | float | range

@@ -44,20 +44,20 @@ def defaults_of(signature: ast.arguments) -> dict[ast.arg, ast.expr]:
 def _parameters(signature: ast.arguments, mangled: Callable[[str], str]) -> list[str]:
     defaults = defaults_of(signature)
 
-    def spelt(argument: ast.arg) -> str:
+    def text_of(argument: ast.arg) -> str:
         return mangled(argument.arg) + ("=" if argument in defaults else "")
 
-    parameters = list(map(spelt, signature.posonlyargs))
+    parameters = list(map(text_of, signature.posonlyargs))
     if parameters:
         parameters.append("/")
-    parameters += map(spelt, signature.args)
+    parameters += map(text_of, signature.args)
     if signature.vararg:
-        parameters.append(f"*{spelt(signature.vararg)}")
+        parameters.append(f"*{text_of(signature.vararg)}")
     elif signature.kwonlyargs:
         parameters.append("*")
-    parameters += map(spelt, signature.kwonlyargs)
+    parameters += map(text_of, signature.kwonlyargs)
     if signature.kwarg:
-        parameters.append(f"**{spelt(signature.kwarg)}")
+        parameters.append(f"**{text_of(signature.kwarg)}")
     return parameters
 
 

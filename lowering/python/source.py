@@ -59,9 +59,9 @@ def _look_up(function: FunctionType) -> Source | None:
     lines = linecache.getlines(code.co_filename, function.__globals__)
     file, key = _parsed("".join(lines)), (code.co_name, code.co_firstlineno)
     candidates = list(_definitions(file.tree, *key))
-    if not candidates or not any(_agree(code, other) for other in file.codes.get(key, ())):
+    if not candidates or not any(_matches_source(code, other) for other in file.codes.get(key, ())):
         return None
-    node, class_name = max(candidates, key=lambda candidate: _fit(code, candidate[0]))
+    node, class_name = max(candidates, key=lambda candidate: _match_score(code, candidate[0]))
     return Source(node, code.co_filename, lines, class_name)
 
 
@@ -107,7 +107,7 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
             yield from codes_in(constant)
 
 
-def _agree(live: CodeType, fresh: CodeType) -> bool:
+def _matches_source(live: CodeType, fresh: CodeType) -> bool:
     """Whether the source still says what was loaded."""
     if live == fresh:
         return True
@@ -117,10 +117,12 @@ def _agree(live: CodeType, fresh: CodeType) -> bool:
         for code in codes_in(live)
         for name in code.co_names
     )
-    return rewritten or list(_gist(live)) == list(_gist(fresh))
+    return rewritten or list(_normalised_instructions(live)) == list(
+        _normalised_instructions(fresh)
+    )
 
 
-def _gist(root: CodeType) -> Iterator[Any]:
+def _normalised_instructions(root: CodeType) -> Iterator[Any]:
     """The instructions, without what depends on how the rest of the file was compiled."""
     for code in codes_in(root):
         for instruction in dis.get_instructions(code):
@@ -130,7 +132,7 @@ def _gist(root: CodeType) -> Iterator[Any]:
                 yield name.replace("METHOD", "ATTR"), (type(argument), argument) if plain else None
 
 
-def _fit(code: CodeType, node: Definition) -> tuple[int, int]:
+def _match_score(code: CodeType, node: Definition) -> tuple[int, int]:
     """Of several lambdas on a line, the smallest whose body holds the most of the instructions."""
     body = node.body if isinstance(node, ast.Lambda) else node
     start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)

@@ -20,7 +20,7 @@ from msir.dialects.locations import located
 from msir.lowering.python.guards import class_attribute
 from msir.lowering.python.values import (
     UNBOUND,
-    Variable,
+    LocalVariable,
     describe,
     is_run_time,
     members,
@@ -32,13 +32,14 @@ from msir.runtime.number import Number
 from msir.runtime.sparse import COOTensor, CSRTensor, SparseTensor
 from msir.runtime.tensor import Tensor
 
-Verdict = Exception | None
+Violation = Exception | None
 
 
-def enforce(verdict: Verdict) -> None:
-    if verdict is not None:
+def enforce(violation: Violation) -> None:
+    if violation is not None:
         raise refusal(
-            verdict, "this is a restriction of the STRICT syntax level; LAX, the default, lifts it"
+            violation,
+            "this is a restriction of the STRICT syntax level; LAX, the default, lifts it",
         )
 
 
@@ -89,7 +90,7 @@ def _signature(op: py.Function) -> str | None:
     return None
 
 
-def function_call(op: py.Function, defaults: Sequence[Any]) -> Verdict:
+def function_call(op: py.Function, defaults: Sequence[Any]) -> Violation:
     if op.option("returns") == ["never"] and op.label not in ("__init__", "__enter__", "__exit__"):
         return TypeError(f"'{op.label}' needs a return statement")
     if any(isinstance(value, Tensor) for value in defaults):
@@ -97,7 +98,9 @@ def function_call(op: py.Function, defaults: Sequence[Any]) -> Verdict:
     return None
 
 
-def entry(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Verdict:
+def entry(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Violation:
     if getattr(function, "__name__", "") == "construct" and _takes_any_keyword(function):
         return TypeError("the outermost construct cannot take **kwargs")
     pending = [*args, *kwargs.values()]
@@ -114,7 +117,7 @@ def _takes_any_keyword(function: Any) -> bool:
     return bool(getattr(getattr(function, "__code__", None), "co_flags", 0) & CO_VARKEYWORDS)
 
 
-def gradient_call(function: Any, kwargs: Mapping[str, Any]) -> Verdict:
+def gradient_call(function: Any, kwargs: Mapping[str, Any]) -> Violation:
     if kwargs:
         return TypeError("a function that grad gives cannot take keyword arguments")
     if _takes_any_keyword(getattr(function, "construct", function)):
@@ -122,7 +125,7 @@ def gradient_call(function: Any, kwargs: Mapping[str, Any]) -> Verdict:
     return None
 
 
-def _letter(value: Any) -> str:
+def _operand_kind(value: Any) -> str:
     """The kind of `value` in the tables below: N is a number, and T a Tensor."""
     kinds = {
         int: "N",
@@ -194,15 +197,15 @@ def _is_bool(value: Any) -> bool:
 def _is_plain(value: Any) -> bool:
     if isinstance(value, tuple | list):
         return all(map(_is_plain, value))
-    return _letter(value) in ("N", "str", "None")
+    return _operand_kind(value) in ("N", "str", "None")
 
 
-def binary(symbol: str, left: Any, right: Any) -> Verdict:
+def binary(symbol: str, left: Any, right: Any) -> Violation:
     if symbol in ("is", "is not"):
         allowed = any(side is None or isinstance(side, bool) for side in (left, right))
         return None if allowed else TypeError(f"'{symbol}' compares only with None, True or False")
     augmented = symbol not in _OPERATORS
-    base, pair = symbol[:-1] if augmented else symbol, (_letter(left), _letter(right))
+    base, pair = symbol[:-1] if augmented else symbol, (_operand_kind(left), _operand_kind(right))
     name, pairs = _OPERATORS[base]
     allowed = pair in pairs and not (augmented and {"COO", "CSR"} & set(pair))
     bools = _is_bool(left) + _is_bool(right)
@@ -224,20 +227,20 @@ def binary(symbol: str, left: Any, right: Any) -> Verdict:
     )
 
 
-def unary(symbol: str, operand: Any) -> Verdict:
+def unary(symbol: str, operand: Any) -> Violation:
     takes = {
         "+": ("N", "T"),
         "-": ("N", "T", "COO", "CSR"),
         "~": ("T",),
         "not": ("N", "tuple", "list", "T"),
     }
-    if _letter(operand) in takes[symbol] and (symbol != "~" or _is_bool(operand)):
+    if _operand_kind(operand) in takes[symbol] and (symbol != "~" or _is_bool(operand)):
         return None
     return RuntimeError(f"the operator {symbol} does not take {describe(operand)}")
 
 
-def logic(word: str, left: Any, right: Any) -> Verdict:
-    if "other" in (_letter(left), _letter(right)) and varies(left, right):
+def logic(word: str, left: Any, right: Any) -> Violation:
+    if "other" in (_operand_kind(left), _operand_kind(right)) and varies(left, right):
         return TypeError(f"with a third-party operand, both sides of '{word}' must be constant")
     if (
         isinstance(left, Tensor)
@@ -250,7 +253,7 @@ def logic(word: str, left: Any, right: Any) -> Verdict:
     return None
 
 
-def variable_index(sequence: Any, index: Any, conditions: int) -> Verdict:
+def variable_index(sequence: Any, index: Any, conditions: int) -> Violation:
     if not isinstance(index, Tensor):
         return None
     if isinstance(sequence, list):
@@ -264,17 +267,23 @@ def variable_index(sequence: Any, index: Any, conditions: int) -> Verdict:
     return None
 
 
-def list_assignment(key: Any, value: Any) -> Verdict:
+def list_assignment(key: Any, value: Any) -> Violation:
     if isinstance(key, Tensor):
         return TypeError("the index of a list cannot be a Tensor")
     if isinstance(key, slice) and is_run_time(value):
         return TypeError("a Tensor that is assigned to a slice of a list must be constant")
-    if not isinstance(key, slice) and _letter(value) not in ("N", "str", "tuple", "list", "T"):
+    if not isinstance(key, slice) and _operand_kind(value) not in (
+        "N",
+        "str",
+        "tuple",
+        "list",
+        "T",
+    ):
         return TypeError(f"an item of a list cannot be set to {describe(value)}")
     return None
 
 
-def attribute_read(owner: Any, name: str, receiver: Any) -> Verdict:
+def attribute_read(owner: Any, name: str, receiver: Any) -> Violation:
     if isinstance(owner, Primitive):
         return TypeError(f"the attribute '{name}' of a Primitive cannot be read")
     if isinstance(owner, CellBase) and isinstance(class_attribute(type(owner), name), classmethod):
@@ -284,13 +293,13 @@ def attribute_read(owner: Any, name: str, receiver: Any) -> Verdict:
     return None
 
 
-def parameter_assignment(owner: Any, name: str, receiver: Any) -> Verdict:
+def parameter_assignment(owner: Any, name: str, receiver: Any) -> Violation:
     if owner is not receiver:
         return TypeError(f"the Parameter '{name}' can be assigned only through self")
     return None
 
 
-def keywords(callee: Any, kwargs: Mapping[str, Any]) -> Verdict:
+def keywords(callee: Any, kwargs: Mapping[str, Any]) -> Violation:
     is_built = isinstance(callee, type) and issubclass(callee, CellBase | Primitive)
     if kwargs and (is_built or isinstance(callee, Primitive)):
         name = callee.__name__ if is_built else type(callee).__name__
@@ -300,35 +309,35 @@ def keywords(callee: Any, kwargs: Mapping[str, Any]) -> Verdict:
     return None
 
 
-def conversion(name: str, value: Any) -> Verdict:
+def conversion(name: str, value: Any) -> Violation:
     if varies(value):
         return TypeError(f"{name}() needs a constant, got a variable {describe(value)}")
     return None
 
 
-def string_format(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Verdict:
+def string_format(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Violation:
     if kwargs or varies(*args):
         return TypeError("str.format takes only constants, by position")
     return None
 
 
-def list_count(items: Any, value: Any) -> Verdict:
+def list_count(items: Any, value: Any) -> Violation:
     if varies(items, value):
         return TypeError("list.count cannot compare a variable Tensor")
     return None
 
 
-def builtin_getattr(owner: Any) -> Verdict:
+def builtin_getattr(owner: Any) -> Violation:
     is_third_party = type(owner).__module__.partition(".")[0] == "numpy"
     return TypeError("getattr cannot take a third-party object") if is_third_party else None
 
 
-def loop_update(place: Any) -> Verdict:
-    value = place.value if isinstance(place, Variable) else place
+def loop_update(place: Any) -> Violation:
+    value = place.value if isinstance(place, LocalVariable) else place
     if (
         value is UNBOUND
-        or (isinstance(place, Variable) and place.name.startswith("$"))
-        or _letter(value) not in ("N", "tuple", "list")
+        or (isinstance(place, LocalVariable) and place.name.startswith("$"))
+        or _operand_kind(value) not in ("N", "tuple", "list")
     ):
         return None
     return TypeError(

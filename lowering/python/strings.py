@@ -6,8 +6,8 @@ from string import Formatter
 from typing import Any
 
 from msir.lowering.python import control
-from msir.lowering.python.machine import Machine
 from msir.lowering.python.origins import user_method
+from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import Choice, Field, Template, is_run_time, joined, varies
 from msir.runtime import number, support
 from msir.runtime.number import Number
@@ -17,17 +17,17 @@ from msir.runtime.tensor.graph import not_constant
 Text = str | Template | Choice
 
 
-def text_of(machine: Machine, value: Any, conversion: str = "", spec: Any = "") -> Any:
+def text_of(state: EvaluatorState, value: Any, conversion: str = "", spec: Any = "") -> Any:
     """`f"{value!conversion:spec}"`. The conversion "p" is that of `print`."""
     if isinstance(value, Choice) or isinstance(spec, Choice):
-        return control.resolving(
-            machine, [value, spec], lambda item, form: text_of(machine, item, conversion, form)
+        return control.case_split(
+            state, [value, spec], lambda item, form: text_of(state, item, conversion, form)
         )
     if not isinstance(spec, str):
         raise not_constant("a format spec")
     if isinstance(value, Number):
-        stand_in = number.kind_of(value)(1)
-        format(str(stand_in) if conversion else stand_in, spec)
+        example = number.kind_of(value)(1)
+        format(str(example) if conversion else example, spec)
         if conversion and spec:
             raise not_constant("a conversion with a format spec")
         return Template([Field(value._tensor, "n", spec)])
@@ -42,7 +42,7 @@ def text_of(machine: Machine, value: Any, conversion: str = "", spec: Any = "") 
         and varies(value)
         and not spec
     ):
-        return _container(machine, value)
+        return _container(state, value)
     names = {
         "": ("__format__", "__str__", "__repr__"),
         "s": ("__str__", "__repr__"),
@@ -51,39 +51,39 @@ def text_of(machine: Machine, value: Any, conversion: str = "", spec: Any = "") 
     for name in names:
         method = user_method(value, name)
         if method and name == "__format__":
-            return machine.call(method, value, spec)
+            return state.call(method, value, spec)
         if method:
-            return text_of(machine, machine.call(method, value), "", spec)
+            return text_of(state, state.call(method, value), "", spec)
         if getattr(type(value), name) is not getattr(object, name):
             break
-    machine.expose([value])
+    state.escape([value])
     return format(Formatter().convert_field(value, conversion.replace("p", "s") or None), spec)
 
 
-def concatenate(machine: Machine, texts: Iterable[Any]) -> Any:
-    return control.resolving(machine, list(texts), lambda *parts: joined(parts))
+def concatenate(state: EvaluatorState, texts: Iterable[Any]) -> Any:
+    return control.case_split(state, list(texts), lambda *parts: joined(parts))
 
 
 def separated(separator: Any, texts: Iterable[Any]) -> list[Any]:
     return [part for text in texts for part in (separator, text)][1:]
 
 
-def _container(machine: Machine, value: Any) -> Any:
+def _container(state: EvaluatorState, value: Any) -> Any:
     def shown(item: Any) -> Any:
-        return text_of(machine, item, "r")
+        return text_of(state, item, "r")
 
     if isinstance(value, dict):
-        entries = [concatenate(machine, [shown(k), ": ", shown(item)]) for k, item in value.items()]
+        entries = [concatenate(state, [shown(k), ": ", shown(item)]) for k, item in value.items()]
         opening, closing = "{", "}"
     elif isinstance(value, list):
         entries, opening, closing = list(map(shown, value)), "[", "]"
     else:
         entries, opening = list(map(shown, value)), "("
         closing = ",)" if len(value) == 1 else ")"
-    return concatenate(machine, [opening, *separated(", ", entries), closing])
+    return concatenate(state, [opening, *separated(", ", entries), closing])
 
 
-def format_method(machine: Machine, template: str, /, *args: Any, **kwargs: Any) -> Any:
+def format_method(state: EvaluatorState, template: str, /, *args: Any, **kwargs: Any) -> Any:
     formatter, texts, automatic = Formatter(), [], 0
     for literal, name, spec, conversion in formatter.parse(template):
         texts.append(literal)
@@ -93,11 +93,11 @@ def format_method(machine: Machine, template: str, /, *args: Any, **kwargs: Any)
             value, _ = formatter.get_field(name, args, kwargs)
             if "{" in (spec or ""):
                 return template.format(*args, **kwargs)
-            texts.append(text_of(machine, value, conversion or "", spec))
-    return concatenate(machine, texts)
+            texts.append(text_of(state, value, conversion or "", spec))
+    return concatenate(state, texts)
 
 
-def percent(machine: Machine, template: str, values: Any) -> Any:
+def percent(state: EvaluatorState, template: str, values: Any) -> Any:
     """`template % values`, for the common conversions."""
     if "%(" in template:
         raise not_constant("a conversion by name")
@@ -110,10 +110,10 @@ def percent(machine: Machine, template: str, values: Any) -> Any:
         elif not varies(value := pending.pop(0)):
             texts.append(piece % (value,))
         elif piece in ("%s", "%r"):
-            texts.append(text_of(machine, value, piece[1]))
+            texts.append(text_of(state, value, piece[1]))
         elif re.fullmatch(r"%\+?\d*(d|(\.\d+)?[efg])", piece):
             converted = number.convert(value, int if piece[-1] == "d" else float)
-            texts.append(text_of(machine, converted, "", piece[1:]))
+            texts.append(text_of(state, converted, "", piece[1:]))
         else:
             raise not_constant(f"the conversion {piece}")
-    return concatenate(machine, texts)
+    return concatenate(state, texts)

@@ -19,7 +19,7 @@ from msir.runtime.number import Number, kind_of
 from msir.runtime.tensor import Tensor, clock, is_constant, spec_of_tensor
 from msir.runtime.tensor.graph import call, current_graph, not_constant
 
-LONGEST_SEQUENCE = 1 << 22
+MAX_SEQUENCE_LENGTH = 1 << 22
 """The most items that compile-time Python may take from one iterable."""
 
 ATOMS = (
@@ -58,10 +58,10 @@ class Conflict(NamedTuple):
 
 
 @dataclass(eq=False)
-class Variable:
+class LocalVariable:
     name: str
     value: Any = UNBOUND
-    born: int = field(default_factory=clock.__next__)
+    created_at: int = field(default_factory=clock.__next__)
 
 
 @dataclass(eq=False)
@@ -90,7 +90,7 @@ class Closure:
         return self if instance is None else MethodType(self, instance)
 
 
-class _RunTime:
+class _Proxy:
     """Python's own code must not take one of these for the value that it stands for."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -114,7 +114,7 @@ class Field(NamedTuple):
         return f"{{{number}{conversion}{spec}}}"
 
 
-class Template(_RunTime):
+class Template(_Proxy):
     """A string with run-time values in it."""
 
     def __init__(self, parts: Sequence[str | Field]) -> None:
@@ -152,7 +152,7 @@ def joined(texts: Iterable[str | Template]) -> str | Template:
     )
 
 
-class Choice(_RunTime):
+class Choice(_Proxy):
     """The one of `options` that an Int64 scalar picks at run time."""
 
     def __init__(self, selector: Tensor, options: Sequence[Any]) -> None:
@@ -162,14 +162,14 @@ class Choice(_RunTime):
         return call(self, *args, **kwargs)
 
 
-class Span(_RunTime):
+class Span(_Proxy):
     """A `range` with a bound that is a Number."""
 
     def __init__(self, start: Any, stop: Any, step: Any) -> None:
         self.start, self.stop, self.step = start, stop, step
 
 
-class View(tuple[Any, ...], Set[Any]):
+class DictView(tuple[Any, ...], Set[Any]):
     """The keys or the items of a dict, taken at the call. Like a view, it compares as a set."""
 
     __eq__: Any = Set.__eq__
@@ -185,7 +185,7 @@ class View(tuple[Any, ...], Set[Any]):
         return set(values)
 
 
-class Cursor:
+class ReplayableIterator:
     """An iterator that remembers its items, so that a branch can be taken back."""
 
     def __init__(self, items: Iterable[Any]) -> None:
@@ -197,14 +197,14 @@ class Cursor:
         return self
 
     def __next__(self) -> Any:
-        machine: Any = current_graph()
-        machine.usable(self)
+        state: Any = current_graph()
+        state.require_valid(self)
         if self.position == len(self._items):
-            if self.position >= LONGEST_SEQUENCE:
+            if self.position >= MAX_SEQUENCE_LENGTH:
                 raise too_long()
-            with machine.watch.on():
+            with state.monitor.on():
                 self._items.append(next(self._source))
-        machine.touch(self)
+        state.before_write(self)
         self.position += 1
         return self._items[self.position - 1]
 
@@ -212,14 +212,14 @@ class Cursor:
 def too_long() -> Exception:
     return refusal(
         MemoryError(
-            f"a sequence of more than {LONGEST_SEQUENCE} items cannot be made at compile time"
+            f"a sequence of more than {MAX_SEQUENCE_LENGTH} items cannot be made at compile time"
         ),
         "use a Tensor",
     )
 
 
 def is_run_time(value: Any) -> bool:
-    return isinstance(value, Number | _RunTime) or (
+    return isinstance(value, Number | _Proxy) or (
         isinstance(value, Tensor) and not is_constant(value)
     )
 
@@ -253,9 +253,9 @@ def varies(*values: Any) -> bool:
     return any(map(is_run_time, reachable(values)))
 
 
-def has_stand_ins(*values: Any) -> bool:
+def has_proxies(*values: Any) -> bool:
     """Whether something in `values` has another type now than when the program runs."""
-    return any(isinstance(value, Number | _RunTime) for value in reachable(values))
+    return any(isinstance(value, Number | _Proxy) for value in reachable(values))
 
 
 def same(a: Any, b: Any) -> bool:
@@ -285,8 +285,8 @@ def python_type(value: Any) -> type:
     """The type that `value` has when the program runs."""
     if isinstance(value, Number):
         return kind_of(value)
-    stand_ins: dict[type, type] = {Template: str, Span: range, Closure: type(same)}
-    return stand_ins.get(type(value), type(value))
+    proxies: dict[type, type] = {Template: str, Span: range, Closure: type(same)}
+    return proxies.get(type(value), type(value))
 
 
 def describe(value: Any) -> str:

@@ -16,7 +16,8 @@ import msir as ms
 from msir import ops
 from msir.dialects.text import parse
 from msir.lowering.driver import backends
-from msir.lowering.python import loops, machine
+from msir.lowering.python import loops
+from msir.lowering.python import state
 from msir.runtime.execution import cache
 from msir.runtime.execution.executable import NativeExecutable
 
@@ -113,9 +114,9 @@ def doubles(x):
 @pytest.mark.parametrize(
     ("function", "limit", "message"),
     [
-        (counts_for_ever, (loops, "MOST_TRIPS"), "unrolled 1000 times"),
-        (nests_loops, (machine, "MOST_STEPS"), "1000 steps"),
-        (unrolls_operators, (machine, "MOST_OPERATORS"), "1000 operators"),
+        (counts_for_ever, (loops, "MAX_UNROLLED_ITERATIONS"), "unrolled 1000 times"),
+        (nests_loops, (state, "MAX_STEPS"), "1000 steps"),
+        (unrolls_operators, (state, "MAX_OPERATORS"), "1000 operators"),
         (nests_conditions, None, "nested more than"),
         pytest.param(doubles, None, "cannot be made at compile time", marks=pytest.mark.slow),
     ],

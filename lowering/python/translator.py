@@ -40,10 +40,10 @@ _UNSUPPORTED: dict[type, str] = {
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-def import_function(source: Source) -> Block:
+def translate_function(source: Source) -> Block:
     """A block that ends with the function. Its defaults are `...`: the live function has them."""
-    importer = _Importer(source)
-    return importer.block(lambda: importer.function(source.node, live=True))
+    translator = _Translator(source)
+    return translator.block(lambda: translator.function(source.node, live=True))
 
 
 def _stars(nodes: Sequence[ast.expr]) -> list[str]:
@@ -54,7 +54,7 @@ def _if_any(marks: list[str]) -> list[str]:
     return marks if any(marks) else []
 
 
-class _Importer:
+class _Translator:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._block = Block()

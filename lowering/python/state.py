@@ -19,10 +19,10 @@ from msir.dialects.literals import is_splat
 from msir.dialects.locations import called_from
 from msir.lowering.python import strict
 from msir.lowering.python.aliases import Aliases
+from msir.lowering.python.environment import CONTAINERS, CapturedEnvironment
 from msir.lowering.python.journal import PLACES, Journal
-from msir.lowering.python.outside import CONTAINERS, Outside
-from msir.lowering.python.values import Closure, Conflict, Variable, memory_of, reachable
-from msir.lowering.python.watch import Watch
+from msir.lowering.python.monitor import CallMonitor
+from msir.lowering.python.values import Closure, Conflict, LocalVariable, memory_of, reachable
 from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.state import Versioned
@@ -30,8 +30,8 @@ from msir.runtime.tensor import Tensor, birth_of, clock, storage_of, wrap
 from msir.runtime.tensor.graph import Graph, Op
 from msir.runtime.tensor.storage import Contents
 
-MOST_STEPS = 2_000_000
-MOST_OPERATORS = 150_000
+MAX_STEPS = 2_000_000
+MAX_OPERATORS = 150_000
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Mode:
     restricted: bool = False
     """The program is text, which may only compute."""
     rolls_loops: bool = True
-    variables: Set[Tensor] = frozenset()
+    written_captures: Set[Tensor] = frozenset()
     """Tensors from outside that the graph writes, so that they cannot be constants."""
 
 
@@ -63,13 +63,13 @@ class Frame:
     def receiver(self) -> Any:
         """What `self` names, here or in an enclosing method."""
         variable = self.variables.get("self")
-        if isinstance(variable, Variable):
+        if isinstance(variable, LocalVariable):
             return variable.value
         return next(iter(self.arguments.values()), None)
 
 
-class Machine(Graph):
-    watch: Watch
+class EvaluatorState(Graph):
+    monitor: CallMonitor
 
     def __init__(self, mode: Mode) -> None:
         super().__init__(Block())
@@ -77,7 +77,7 @@ class Machine(Graph):
         self.started = next(clock)
         self.entry = self.block
         self.journal, self.aliases = Journal(), Aliases()
-        self.outside = Outside(self.entry, mode.variables)
+        self.captured = CapturedEnvironment(self.entry, mode.written_captures)
         self.frames: list[Frame] = []
         self.conditions = 0
         """How many variable conditions enclose what is being evaluated."""
@@ -91,14 +91,14 @@ class Machine(Graph):
         """The position among the call's objects of each that stands for one."""
         self.identities: dict[int, Tensor] = {}
         """Those of joined Tensors, by when they were made."""
-        self.trips = Variable("$trips", 0)
+        self.iterations = LocalVariable("$iterations", 0)
         self.epochs: list[tuple[int, Tensor]] = []
         """For each enclosing variable loop: when its trip began, and `trips` at that time."""
         self._steps = self._operators = 0
         self.has_rolled = False
         self.compares_identity = False
-        self._elders: dict[int, int] = {}
-        self._spoiled: dict[int, tuple[Any, Exception]] = {}
+        self._captured_serials: dict[int, int] = {}
+        self._invalidated: dict[int, tuple[Any, Exception]] = {}
 
     @property
     def location(self) -> LocationAttr:
@@ -115,58 +115,58 @@ class Machine(Graph):
 
     def count_steps(self, steps: int) -> None:
         self._steps += steps
-        if self._steps > MOST_STEPS:
+        if self._steps > MAX_STEPS:
             raise refusal(
                 RuntimeError(
-                    f"compiling has evaluated {MOST_STEPS} steps of Python, and has not ended"
+                    f"compiling has evaluated {MAX_STEPS} steps of Python, and has not ended"
                 ),
                 "compute it outside, or in an ops.constexpr function",
             )
 
     def insert(self, op: Op, location: LocationAttr | None = None) -> Op:
         self._operators += 1
-        if self._operators > MOST_OPERATORS:
+        if self._operators > MAX_OPERATORS:
             raise refusal(
-                RuntimeError(f"the graph has grown past {MOST_OPERATORS} operators"),
+                RuntimeError(f"the graph has grown past {MAX_OPERATORS} operators"),
                 "loop over a range or a Tensor, so that the loop can stay one",
             )
         return super().insert(op, location)
 
-    def check(self, rule: Callable[..., strict.Verdict], *arguments: Any) -> None:
+    def check(self, rule: Callable[..., strict.Violation], *arguments: Any) -> None:
         if self.mode.strict:
             strict.enforce(rule(*arguments))
 
     def bind(self, name: str, value: Any) -> None:
         variable = self.frames[-1].variables.get(name)
-        if not isinstance(variable, Variable):
+        if not isinstance(variable, LocalVariable):
             raise refusal(
                 TypeError(f"cannot assign to '{name}', which lives outside the compiled function"),
                 "return the value, or keep it in a Parameter",
             )
         self.journal.write(variable, value)
 
-    def is_outside(self, value: Any) -> bool:
-        return self.journal.born(value) < self.started
+    def is_captured(self, value: Any) -> bool:
+        return self.journal.created_at(value) < self.started
 
-    def own(self, *values: Any) -> None:
+    def register(self, *values: Any) -> None:
         """Note the birth of whatever in `values` is new."""
         for value in reachable(values):
             if isinstance(value, Versioned) and value._born < self.started:
-                self.outside.adopt(value, type(value).__name__)
-            elif value not in self.outside and not isinstance(value, Tensor | tuple):
+                self.captured.capture(value, type(value).__name__)
+            elif value not in self.captured and not isinstance(value, Tensor | tuple):
                 self.journal.register(value)
                 if (
                     not isinstance(value, PLACES)
-                    and type(state := getattr(value, "__dict__", None)) is dict
+                    and type(fields := getattr(value, "__dict__", None)) is dict
                 ):
-                    self.journal.register(state)
+                    self.journal.register(fields)
 
-    def raw(self, tensor: Tensor, written: Any) -> Any:
+    def contents_of(self, tensor: Tensor, written: Any) -> Any:
         """The contents of `tensor`, given its state in the journal."""
         if written is not None:
             return written
         return (
-            self.outside.contents(tensor)
+            self.captured.contents(tensor)
             if birth_of(tensor) < self.started
             else storage_of(tensor).contents
         )
@@ -177,7 +177,7 @@ class Machine(Graph):
         )
 
     def read(self, tensor: Tensor) -> Contents:
-        contents: Contents = self.raw(tensor, self.journal.written.get(tensor))
+        contents: Contents = self.contents_of(tensor, self.journal.written.get(tensor))
         if isinstance(contents, Conflict):
             raise contents.error
         if not self.is_live(contents):
@@ -191,7 +191,7 @@ class Machine(Graph):
 
     def write(self, tensor: Tensor, contents: Contents) -> None:
         for other, tracked in self.aliases.of(tensor):
-            present = self.raw(other, self.journal.written.get(other))
+            present = self.contents_of(other, self.journal.written.get(other))
             if (
                 self.is_live(present)
                 and self.is_live(storage_of(other).contents)
@@ -205,7 +205,7 @@ class Machine(Graph):
                     self.read(updated) if tracked else Conflict(_ambiguous("Tensor", "x.copy()")),
                 )
         # Putting back what was there undoes the write, so that a weight does not become a result.
-        self.journal.write(tensor, None if contents is self.raw(tensor, None) else contents)
+        self.journal.write(tensor, None if contents is self.contents_of(tensor, None) else contents)
 
     def identity(self, tensor: Tensor) -> Tensor:
         if birth_of(tensor) in self.identities:
@@ -213,71 +213,73 @@ class Machine(Graph):
         if birth_of(tensor) > self.started:
             serial = Tensor(birth_of(tensor) - self.started)
         else:
-            serial = Tensor(-self._elders.setdefault(birth_of(tensor), len(self._elders)))
+            serial = Tensor(
+                -self._captured_serials.setdefault(birth_of(tensor), len(self._captured_serials))
+            )
         epoch = next(
             (epoch for start, epoch in reversed(self.epochs) if start < birth_of(tensor)), None
         )
         return serial if epoch is None else serial + epoch
 
-    def touch(self, place: Any) -> None:
-        self.journal.touch(place)
+    def before_write(self, place: Any) -> None:
+        self.journal.before_write(place)
         if isinstance(place, np.ndarray):
             memory = memory_of(place)
-            for view in (*self.journal.arrays[memory], *self.outside.arrays[memory]):
-                self.journal.touch(view)
+            for view in (*self.journal.arrays[memory], *self.captured.arrays[memory]):
+                self.journal.before_write(view)
 
-    def expose(self, values: Iterable[Any], is_ours: bool = False) -> None:
+    def escape(self, values: Iterable[Any], is_msir: bool = False) -> None:
         """Code that the evaluator does not see is about to read `values`, and may change them."""
         for value in reachable(values):
-            self.outside.check_usable(self.usable(value))
-            if is_ours or isinstance(value, Tensor | Versioned):
+            self.captured.refuse_iterator(self.require_valid(value))
+            if is_msir or isinstance(value, Tensor | Versioned):
                 continue
             if isinstance(value, PLACES):
-                self.touch(value)
+                self.before_write(value)
                 continue
-            self.outside.guard_globals(value)
-            if value in self.outside:
-                self.outside.guard_state(value)
-            state = getattr(value, "__dict__", None)
-            if type(state) is dict and not (callable(value) or isinstance(value, ModuleType)):
-                if value in self.outside:
-                    self.outside.adopt(state, f"vars({self.outside.name_of(value)})")
-                for part in reachable([state]):
+            self.captured.guard_globals(value)
+            if value in self.captured:
+                self.captured.guard_state(value)
+            fields = getattr(value, "__dict__", None)
+            if type(fields) is dict and not (callable(value) or isinstance(value, ModuleType)):
+                if value in self.captured:
+                    self.captured.capture(fields, f"vars({self.captured.name_of(value)})")
+                for part in reachable([fields]):
                     if isinstance(part, CONTAINERS):
-                        self.touch(part)
+                        self.before_write(part)
 
-    def changed(self, container: Any) -> None:
+    def invalidate_aliases(self, container: Any) -> None:
         """Hear that the program changed a container, which may be another one too."""
         for other, _ in self.aliases.of(container):
-            self.spoil(other, _ambiguous(type(container).__name__, "a copy"))
+            self.invalidate(other, _ambiguous(type(container).__name__, "a copy"))
 
-    def spoil(self, container: Any, error: Exception) -> None:
+    def invalidate(self, container: Any, error: Exception) -> None:
         """Make any later use of `container` an error."""
-        if self.journal.born(container) < self.started or id(container) in self.inputs:
+        if self.journal.created_at(container) < self.started or id(container) in self.inputs:
             raise error
-        self._spoiled[id(container)] = container, error
+        self._invalidated[id(container)] = container, error
 
-    def usable(self, value: Any) -> Any:
+    def require_valid(self, value: Any) -> Any:
         if isinstance(value, Conflict):
             raise value.error
-        if self._spoiled:
+        if self._invalidated:
             for key in (id(value), id(getattr(value, "__dict__", None))):
-                if key in self._spoiled:
-                    raise self._spoiled[key][1]
+                if key in self._invalidated:
+                    raise self._invalidated[key][1]
         return value
 
     @contextmanager
     def speculating(self) -> Iterator[None]:
         """If the block fails, what it spoiled is usable again."""
-        spoiled = dict(self._spoiled)
+        invalidated = dict(self._invalidated)
         try:
             yield
         except BaseException:
-            self._spoiled = spoiled
+            self._invalidated = invalidated
             raise
 
     def constant(self, array: Array) -> SSAValue:
-        weight = None if is_splat(array) else self.outside.large_constant(array)
+        weight = None if is_splat(array) else self.captured.large_constant(array)
         return weight or super().constant(array)
 
     def may_raise(self, error: type[BaseException]) -> None:

@@ -19,20 +19,20 @@ from msir.runtime.tensor import Tensor
 _EVALUATOR = "msir.lowering.python.evaluator"
 
 _IMPORTER = "importlib._bootstrap"
-_INERT = (Tensor, Number, CellBase, ModuleType, *ATOMS)
+_BUILT_IN_TYPES = (Tensor, Number, CellBase, ModuleType, *ATOMS)
 _SHORT = 8
 
 Listener = Callable[[FunctionType, list[Any], dict[str, Any]], None]
 
 
-def is_inert(value: Any) -> bool:
+def lacks_user_methods(value: Any) -> bool:
     """Whether it is plain at a glance that nothing done with `value` needs a watch."""
     if type(value) is slice or (type(value) is tuple and len(value) <= _SHORT):
-        return all(map(is_inert, members(value)))
-    return isinstance(value, _INERT)
+        return all(map(lacks_user_methods, members(value)))
+    return isinstance(value, _BUILT_IN_TYPES)
 
 
-class Watch:
+class CallMonitor:
     """Tells a listener of each such call just before it runs. The listener may refuse it."""
 
     def __init__(self, listener: Listener) -> None:
@@ -78,7 +78,7 @@ class Watch:
     def _trace(self, frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
         if id(code) not in self._is_users:
-            self._is_users[id(code)] = code, origins.is_users_frame(frame)
+            self._is_users[id(code)] = code, origins.is_user_frame(frame)
         if not self._is_users[id(code)][1] or _is_probe(frame) or self._is_let_through(frame):
             return
         try:

@@ -14,8 +14,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from msir.dialects.dtypes import I64, DType, Spec
-from msir.lowering.python.journal import Trial, refill
-from msir.lowering.python.machine import Machine
+from msir.lowering.python.journal import Transaction, refill
+from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
     DEAD,
     UNBOUND,
@@ -36,8 +36,8 @@ from msir.runtime.tensor.storage import Contents
 _SELECTOR = Spec((), I64)
 
 
-class Mismatch(Exception):
-    def __init__(self, first: Sketch, second: Sketch) -> None:
+class JoinError(Exception):
+    def __init__(self, first: AbstractValue, second: AbstractValue) -> None:
         specs = first.key, second.key
         both_tensors = first.kind is second.kind is Tensor
         self.error = ValueError if both_tensors and specs[0].dtype is specs[1].dtype else TypeError
@@ -47,7 +47,7 @@ class Mismatch(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class AbstractValue:
     """Sketches merge if they agree in `kind` and `key`. If `kept`, `value` needs no rebuilding.
 
     A Tensor is a slot, with its Spec for a key. If the program can see it, its one part is its
@@ -55,10 +55,10 @@ class Sketch:
     """
 
     value: Any
-    kept: bool
+    is_concrete: bool
     kind: type | None = None
     key: Any = None
-    parts: Sequence[Sketch] = ()
+    parts: Sequence[AbstractValue] = ()
     contents: Any = None
 
     @property
@@ -67,17 +67,23 @@ class Sketch:
             self.kind, Tensor | tuple | int | float | Template | Choice
         )
 
-    def equals(self, other: Sketch) -> bool:
-        if self.kept or other.kept:
+    def equals(self, other: AbstractValue) -> bool:
+        if self.is_concrete or other.is_concrete:
             both_conflict = isinstance(self.value, Conflict) and isinstance(other.value, Conflict)
-            return self.kept and other.kept and (both_conflict or same(self.value, other.value))
-        return _agree(self, other) and all(map(Sketch.equals, self.parts, other.parts))
+            return (
+                self.is_concrete
+                and other.is_concrete
+                and (both_conflict or same(self.value, other.value))
+            )
+        return _same_structure(self, other) and all(
+            map(AbstractValue.equals, self.parts, other.parts)
+        )
 
 
-NOTHING = Sketch(DEAD, kept=True)
+BOTTOM = AbstractValue(DEAD, is_concrete=True)
 
 
-def _agree(a: Sketch, b: Sketch) -> bool:
+def _same_structure(a: AbstractValue, b: AbstractValue) -> bool:
     return (
         a.kind is not None
         and a.kind is b.kind
@@ -87,79 +93,87 @@ def _agree(a: Sketch, b: Sketch) -> bool:
 
 
 @dataclass
-class Sketcher:
+class Abstractor:
     """Sees values as they were at the end of `trial`. What is older than it can be kept."""
 
-    machine: Machine
-    trial: Trial
+    state: EvaluatorState
+    transaction: Transaction
     identifies: bool = True
 
-    def state(self, place: Any) -> Any:
-        change = self.trial.changes.get(id(place))
-        return change.state if change else self.machine.journal.state(place)
+    def snapshot(self, place: Any) -> Any:
+        change = self.transaction.changes.get(id(place))
+        return change.snapshot if change else self.state.journal.snapshot(place)
 
-    def of_place(self, place: Any) -> Sketch:
-        state = self.state(place)
+    def of_place(self, place: Any) -> AbstractValue:
+        snapshot = self.snapshot(place)
         # The state goes into an object of its own, which is no alias of the place.
-        if isinstance(place, Tensor) and not isinstance(state, Conflict):
-            return self._slot(wrap(self.machine.raw(place, state)))
+        if isinstance(place, Tensor) and not isinstance(snapshot, Conflict):
+            return self._slot(wrap(self.state.contents_of(place, snapshot)))
         if isinstance(place, dict | list):
             return replace(
-                self._container(dict(state) if isinstance(place, dict) else list(state), state),
-                kept=False,
+                self._container(
+                    dict(snapshot) if isinstance(place, dict) else list(snapshot), snapshot
+                ),
+                is_concrete=False,
             )
-        return self(state)
+        return self(snapshot)
 
-    def __call__(self, value: Any) -> Sketch:
-        machine = self.machine
+    def __call__(self, value: Any) -> AbstractValue:
+        state = self.state
         if isinstance(value, Tensor):
             slot = self._slot(value)
-            if isinstance(slot.contents, Conflict) and not slot.kept:
+            if isinstance(slot.contents, Conflict) and not slot.is_concrete:
                 return self(slot.contents)
-            identity = Sketch(
-                None, False, Tensor, _SELECTOR, contents=partial(machine.identity, value)
+            identity = AbstractValue(
+                None, False, Tensor, _SELECTOR, contents=partial(state.identity, value)
             )
             return replace(slot, parts=[identity] * self.identifies)
         if type(value) in (bool, int, float):
-            return Sketch(
+            return AbstractValue(
                 value,
                 True,
                 type(value),
-                parts=[Sketch(value, False, Tensor, Spec((), number.DTYPES[type(value)]))],
+                parts=[AbstractValue(value, False, Tensor, Spec((), number.DTYPES[type(value)]))],
             )
         if isinstance(value, number.Number):
-            return self._frozen(value, number.kind_of(value), None, [self._slot(value._tensor)])
+            return self._immutable(value, number.kind_of(value), None, [self._slot(value._tensor)])
         if isinstance(value, Template):
-            return self._frozen(value, Template, value.text, list(map(self._slot, value.tensors)))
+            return self._immutable(
+                value, Template, value.text, list(map(self._slot, value.tensors))
+            )
         if isinstance(value, Choice):
-            return self._frozen(
+            return self._immutable(
                 value, Choice, None, [self._slot(value.selector), *map(self, value.options)]
             )
         if isinstance(value, tuple) and not isinstance(value, Conflict):
-            return self._frozen(value, type(value), None, list(map(self, value)))
+            return self._immutable(value, type(value), None, list(map(self, value)))
         if type(value) in (list, dict):
-            return self._container(machine.usable(value), self.state(value))
-        if is_record(value) and not machine.is_outside(value):
-            return self._container(machine.usable(value), self.state(vars(value)))
-        return Sketch(value, True)
+            return self._container(state.require_valid(value), self.snapshot(value))
+        if is_record(value) and not state.is_captured(value):
+            return self._container(state.require_valid(value), self.snapshot(vars(value)))
+        return AbstractValue(value, True)
 
-    def _slot(self, tensor: Tensor) -> Sketch:
-        held = self.machine.raw(tensor, self.state(tensor))
-        return Sketch(
+    def _slot(self, tensor: Tensor) -> AbstractValue:
+        held = self.state.contents_of(tensor, self.snapshot(tensor))
+        return AbstractValue(
             tensor,
-            birth_of(tensor) < self.trial.start,
+            birth_of(tensor) < self.transaction.start,
             Tensor,
             spec_of_tensor(tensor),
             contents=held,
         )
 
-    def _frozen(self, value: Any, kind: type, key: Any, parts: Sequence[Sketch]) -> Sketch:
-        return Sketch(value, all(part.kept for part in parts), kind, key, parts)
+    def _immutable(
+        self, value: Any, kind: type, key: Any, parts: Sequence[AbstractValue]
+    ) -> AbstractValue:
+        return AbstractValue(value, all(part.is_concrete for part in parts), kind, key, parts)
 
-    def _container(self, value: Any, state: Any) -> Sketch:
-        keys, items = (tuple(state), state.values()) if isinstance(state, dict) else (None, state)
-        kept = self.machine.journal.born(value) < self.trial.start
-        return Sketch(value, kept, type(value), keys, [self(item) for item in items])
+    def _container(self, value: Any, snapshot: Any) -> AbstractValue:
+        keys, items = (
+            (tuple(snapshot), snapshot.values()) if isinstance(snapshot, dict) else (None, snapshot)
+        )
+        is_concrete = self.state.journal.created_at(value) < self.transaction.start
+        return AbstractValue(value, is_concrete, type(value), keys, [self(item) for item in items])
 
 
 def is_record(value: Any) -> bool:
@@ -177,33 +191,33 @@ def is_record(value: Any) -> bool:
     )
 
 
-def merge(a: Sketch, b: Sketch) -> Sketch:
-    if b.value is DEAD or isinstance(a.value, Conflict) or (a.kept and a.equals(b)):
+def join(a: AbstractValue, b: AbstractValue) -> AbstractValue:
+    if b.value is DEAD or isinstance(a.value, Conflict) or (a.is_concrete and a.equals(b)):
         return a
     if a.value is DEAD or isinstance(b.value, Conflict):
         return b
-    if a.kind is not Choice and _agree(a, b):
-        parts = list(map(merge, a.parts, b.parts))
+    if a.kind is not Choice and _same_structure(a, b):
+        parts = list(map(join, a.parts, b.parts))
         for part in parts:
             if isinstance(part.value, Conflict):
                 return part
-        return replace(a, kept=False, parts=parts)
+        return replace(a, is_concrete=False, parts=parts)
     options = list(_options(a))
     for option in _options(b):
         position = _position(options, option)
         if position is not None:
-            options[position] = merge(options[position], option)
+            options[position] = join(options[position], option)
             continue
-        rival = next((other for other in options if other.value is not UNBOUND), None)
+        candidate = next((other for other in options if other.value is not UNBOUND), None)
         if (
-            rival is not None
+            candidate is not None
             and option.value is not UNBOUND
-            and (_family(rival) is None or _family(rival) != _family(option))
+            and (_family(candidate) is None or _family(candidate) != _family(option))
         ):
-            raise Mismatch(rival, option)
+            raise JoinError(candidate, option)
         options.append(option)
-    selector = Sketch(None, False, Tensor, _SELECTOR)
-    return Sketch(
+    selector = AbstractValue(None, False, Tensor, _SELECTOR)
+    return AbstractValue(
         Choice(Tensor(0), [option.value for option in options]),
         False,
         Choice,
@@ -212,83 +226,91 @@ def merge(a: Sketch, b: Sketch) -> Sketch:
     )
 
 
-def _options(sketch: Sketch) -> Sequence[Sketch]:
-    return sketch.parts[1:] if sketch.kind is Choice else [sketch]
+def _options(abstracted: AbstractValue) -> Sequence[AbstractValue]:
+    return abstracted.parts[1:] if abstracted.kind is Choice else [abstracted]
 
 
-def _position(options: Sequence[Sketch], option: Sketch) -> int | None:
+def _position(options: Sequence[AbstractValue], option: AbstractValue) -> int | None:
     return next(
-        (n for n, other in enumerate(options) if other.equals(option) or _agree(other, option)),
+        (
+            n
+            for n, other in enumerate(options)
+            if other.equals(option) or _same_structure(other, option)
+        ),
         None,
     )
 
 
-def _family(sketch: Sketch) -> object:
+def _family(abstracted: AbstractValue) -> object:
     """Different values of one family can be chosen between at run time."""
-    if callable(sketch.value):
+    if callable(abstracted.value):
         return "callable"
-    kind = python_type(sketch.value)
+    kind = python_type(abstracted.value)
     return kind if issubclass(kind, str | Enum | DType) else None
 
 
-def slots(pattern: Sketch) -> Iterator[Sketch]:
+def slots(pattern: AbstractValue) -> Iterator[AbstractValue]:
     """The Tensors and the mutable containers that `build` makes."""
-    if not pattern.kept:
+    if not pattern.is_concrete:
         for part in pattern.parts:
             yield from slots(part)
         if pattern.kind is Tensor or pattern.is_mutable:
             yield pattern
 
 
-def specs(pattern: Sketch) -> list[Spec]:
+def specs(pattern: AbstractValue) -> list[Spec]:
     return [slot.key for slot in slots(pattern) if slot.kind is Tensor]
 
 
-def match(pattern: Sketch, sketch: Sketch) -> Iterator[tuple[Any, Contents | None]]:
+def match(
+    pattern: AbstractValue, abstracted: AbstractValue
+) -> Iterator[tuple[Any, Contents | None]]:
     """For each slot of `pattern`: the object of `sketch` that fills it, and any contents."""
-    if pattern.kept:
+    if pattern.is_concrete:
         return
-    if sketch.value is DEAD:
+    if abstracted.value is DEAD:
         for slot in slots(pattern):
             if slot.kind is Tensor:
                 yield None, contents(creation.full(slot.key.shape, 0, slot.key.dtype))
             else:
                 yield None, None
     elif pattern.kind is Tensor:
-        if isinstance(sketch.contents, Conflict):
-            raise sketch.contents.error
-        for identity in sketch.parts:
+        if isinstance(abstracted.contents, Conflict):
+            raise abstracted.contents.error
+        for identity in abstracted.parts:
             yield None, contents(identity.contents())
-        is_number = sketch.contents is None
+        is_number = abstracted.contents is None
         yield (
-            sketch.value if sketch.parts else None,
-            contents(number.as_scalar(sketch.value)) if is_number else sketch.contents,
+            abstracted.value if abstracted.parts else None,
+            contents(number.as_scalar(abstracted.value)) if is_number else abstracted.contents,
         )
     elif pattern.kind is Choice:
-        positions = [_position(pattern.parts[1:], option) for option in _options(sketch)]
+        positions = [_position(pattern.parts[1:], option) for option in _options(abstracted)]
         selector = Tensor(positions[0])
-        if sketch.kind is Choice:
-            selector = wrap(sketch.parts[0].contents)
+        if abstracted.kind is Choice:
+            selector = wrap(abstracted.parts[0].contents)
             if positions != list(range(len(positions))):
                 selector = Tensor(positions)[selector]
-        if not pattern.parts[0].kept:
+        if not pattern.parts[0].is_concrete:
             yield None, contents(selector)
-        present = dict(zip(positions, _options(sketch)))
+        present = dict(zip(positions, _options(abstracted)))
         for position, option in enumerate(pattern.parts[1:]):
-            yield from match(option, present.get(position, NOTHING))
+            yield from match(option, present.get(position, BOTTOM))
     else:
-        for part, own in zip(pattern.parts, sketch.parts):
-            yield from match(part, own)
+        for part, actual in zip(pattern.parts, abstracted.parts):
+            yield from match(part, actual)
         if pattern.is_mutable:
-            yield sketch.value, None
+            yield abstracted.value, None
 
 
-def build(machine: Machine, pattern: Sketch, supply: Iterator[Contents], made: list[Any]) -> Any:
+def build(
+    state: EvaluatorState, pattern: AbstractValue, supply: Iterator[Contents], made: list[Any]
+) -> Any:
     """A value of the pattern, from the contents of its Tensors. `made` gets each slot's object."""
     kind: Any = pattern.kind
-    if pattern.kept:
+    if pattern.is_concrete:
         return pattern.value
-    parts = [build(machine, part, supply, made) for part in pattern.parts]
+    parts = [build(state, part, supply, made) for part in pattern.parts]
     if kind in number.DTYPES:
         return number.Number(parts[0])
     if kind is Choice:
@@ -306,7 +328,7 @@ def build(machine: Machine, pattern: Sketch, supply: Iterator[Contents], made: l
     value: Any
     if kind is Tensor:
         value = wrap(next(supply))
-        machine.identities.update(zip([birth_of(value)], parts))
+        state.identities.update(zip([birth_of(value)], parts))
     elif kind is list:
         value = parts
     else:

@@ -27,7 +27,7 @@ from msir.lowering.python.origins import (
     is_installed,
     is_installed_module,
     is_library,
-    is_programs_class,
+    is_user_class,
     module_of,
 )
 from msir.lowering.python.source import codes_in
@@ -55,9 +55,9 @@ def _holders(owner: Any) -> list[Any]:
     if isinstance(owner, ModuleType):
         return [] if is_library(owner.__name__) or is_installed_module(owner) else [owner]
     kind = owner if isinstance(owner, type) else type(owner)
-    if not is_programs_class(kind):
+    if not is_user_class(kind):
         return []
-    bases = [base for base in kind.__mro__ if is_programs_class(base)]
+    bases = [base for base in kind.__mro__ if is_user_class(base)]
     return bases if owner is kind else [owner, *bases]
 
 
@@ -70,18 +70,18 @@ def _special_methods(kind: type) -> list[Any]:
     ]
 
 
-class Outside:
-    def __init__(self, entry: Block, variables: Set[Tensor]) -> None:
+class CapturedEnvironment:
+    def __init__(self, entry: Block, written: Set[Tensor]) -> None:
         self.guards = Guards()
         self.weights: dict[int, Weight] = {}
         self.constants: set[Tensor] = set()
         self.arrays: dict[int, list[np.ndarray]] = defaultdict(list)
         """By the memory that they use."""
-        self._entry, self._variables = entry, variables
+        self._entry, self._written = entry, written
         self._names: dict[int, tuple[Any, str]] = {}
         self._taken: set[str] = set()
         self._wholly_guarded: set[int] = set()
-        self._run_plainly: set[FunctionType | type] = set()
+        self._globals_guarded: set[FunctionType | type] = set()
 
     def __contains__(self, value: Any) -> bool:
         return id(value) in self._names
@@ -97,7 +97,7 @@ class Outside:
     def name_of(self, value: Any) -> str:
         return self._names[id(value)][1] if value in self else type(value).__name__
 
-    def adopt(self, value: Any, name: str) -> Any:
+    def capture(self, value: Any, name: str) -> Any:
         """Note that `value` comes from outside, and guard what any code could read of it unseen."""
         pending = [(value, name)]
         while pending:
@@ -150,12 +150,12 @@ class Outside:
         self.guards.expect(f"the global {name}", value, "{}.get({}, UNBOUND)", namespace, name)
         if value is UNBOUND:
             return vars(namespace.get("__restricted__", builtins)).get(name, UNBOUND)
-        return self.adopt(value, name)
+        return self.capture(value, name)
 
     def read_cell(self, cell: Any, name: str) -> Any:
         value = cell_value(cell)
         self.guards.expect(f"the enclosing variable {name}", value, "cell_value({})", cell)
-        return self.adopt(value, name)
+        return self.capture(value, name)
 
     def guard_state(self, root: Any) -> None:
         """Guard every attribute that a library could reach from an object of the program's."""
@@ -174,9 +174,9 @@ class Outside:
     def guard_globals(self, value: Any) -> None:
         """Guard what a function, or the methods of an object, may read when run as plain Python."""
         subject = value if isinstance(value, FunctionType | type) else type(value)
-        if subject in self._run_plainly or is_library(module_of(subject)):
+        if subject in self._globals_guarded or is_library(module_of(subject)):
             return
-        self._run_plainly.add(subject)
+        self._globals_guarded.add(subject)
         if isinstance(subject, type):
             found = _special_methods(subject)
         else:
@@ -215,9 +215,9 @@ class Outside:
                     value = value.fget
                 elif isinstance(value, staticmethod | classmethod):
                     value = value.__func__
-                yield self.adopt(value, path)
+                yield self.capture(value, path)
 
-    def check_usable(self, value: Any) -> None:
+    def refuse_iterator(self, value: Any) -> None:
         if value in self and isinstance(value, Iterator):
             raise refusal(
                 TypeError(
@@ -237,7 +237,7 @@ class Outside:
             )
         if isinstance(tensor, Parameter):
             return self._weight(id(tensor), tensor.name, tensor)
-        if tensor in self._variables:
+        if tensor in self._written:
             return self._weight(id(tensor), self.name_of(tensor), tensor)
         if tensor not in self.constants:
             self.constants.add(tensor)
