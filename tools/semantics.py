@@ -18,7 +18,7 @@ from msir.dialects.signature import entry_function, functions, signature_of
 from msir.dialects.text import to_text
 from msir.lowering.driver import backends, passes
 from msir.lowering.ge_passes.differentiate import Differentiate
-from msir.lowering.python.conversion import ConvertPyfrontToGe
+from msir.lowering.python.conversion import ConvertPyfrontToGe, LiveEntry
 from msir.lowering.to_loop.conversion import ConvertGeToLoop, is_on_tensors
 from msir.runtime.execution.workers import Executable
 from msir.tools import files, terminal, trials
@@ -92,11 +92,10 @@ class SemanticsChecker:
         copy = module.clone()
         if any(isinstance(op, pyfront.Entry) for op in copy.ops):
             program = self._program and replace(self._program)
-            if program:
-                # Only a module that the program itself has made can reach its objects.
-                body, copy = copy.body.detach_block(0), program.to_pyfront()
-                copy.body.detach_block(0)
-                copy.body.add_block(body)
+            for entry in copy.ops:
+                if program and isinstance(entry, LiveEntry):
+                    # Converting the copy must not overwrite the original's interface.
+                    entry.program = program
             for step in passes.ToGe().passes(copy):
                 passes.run([step], copy)
                 if isinstance(step, ConvertPyfrontToGe):

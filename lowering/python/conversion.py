@@ -1,11 +1,10 @@
 """`convert-pyfront-to-ge`"""
 
 import ast
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from types import FunctionType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from xdsl.context import Context
@@ -56,8 +55,6 @@ class Interface:
     refills: Sequence[tuple[Builder, Builder]]
     """Containers that the graph changes, each with its new contents."""
     exceptions: Sequence[BaseException]
-    is_plain: bool
-    """Whether the one result of the graph is all that the function gives and does."""
     possible_aliases: Sequence[Any]
     """Objects from outside that the graph takes to be none of its arguments."""
 
@@ -104,19 +101,34 @@ class Program:
             if function
             else getattr(self.function, "__name__", type(self.function).__name__)
         )
-        module = ModuleOp(
-            [*ops, py.Entry.of(location, label=name, arguments=arguments, imports=imports)]
-        )
+        entry = LiveEntry.of(location, label=name, arguments=arguments, imports=imports)
+        entry.program = self
+        module = ModuleOp([*ops, entry])
         module.location = location
-        _programs[module] = self
         return module
 
 
-_programs: weakref.WeakKeyDictionary[ModuleOp, Program] = weakref.WeakKeyDictionary()
+class LiveEntry(py.Entry):
+    """A `pyfront.entry` that carries the live Program from which its module was translated.
+
+    It prints as a plain entry. Parsed text therefore has no Program, and runs in the sandbox.
+    """
+
+    program: Program
+
+    def clone_without_regions(self, *args: Any, **kwargs: Any) -> Self:
+        clone = super().clone_without_regions(*args, **kwargs)
+        clone.program = self.program
+        return clone
+
+
+def program_of(module: ModuleOp) -> Program | None:
+    return next((op.program for op in module.ops if isinstance(op, LiveEntry)), None)
 
 
 def is_strict(module: ModuleOp) -> bool:
-    return module in _programs and _programs[module].strict
+    program = program_of(module)
+    return program is not None and program.strict
 
 
 def _literal_text(value: Any) -> str:
@@ -152,7 +164,7 @@ class ConvertPyfrontToGe(ModulePass):
         if entry is None:
             return
         with located(entry.location), compiling():
-            program = _programs.get(op)
+            program = program_of(op)
             mode = Mode(self.strict or is_strict(op), restricted=program is None)
             program = program or _from_text(op, entry)
             functions = _convert(op, program, mode)
@@ -231,10 +243,6 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
         updates, refills, names = _effects(state, results, list(transaction.changes.values()))
     weights = list(captured.weights.values())
     possible_aliases = captured.mutables() if updates or refills or state.compares_identity else []
-    is_fresh = (
-        isinstance(value, Tensor) and not state.is_captured(value) and id(value) not in state.inputs
-    )
-    is_plain = is_fresh and not updates and not refills
     program.interface = Interface(
         captured.guards,
         weights,
@@ -242,7 +250,6 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
         updates,
         refills,
         state.exceptions,
-        is_plain,
         possible_aliases,
     )
     state.insert(func.ReturnOp(*results.values))

@@ -41,13 +41,13 @@ class Guards:
     def __init__(self) -> None:
         self._guards: dict[str, _Guard] = {}
         helpers = (same, cell_value, holds, has_elements, class_attribute)
-        self.namespace: dict[str, Any] = {"UNBOUND": UNBOUND} | {
+        self._namespace: dict[str, Any] = {"UNBOUND": UNBOUND} | {
             helper.__name__: helper for helper in helpers
         }
 
     def _name(self, value: Any) -> str:
         name = f"_{id(value):x}"
-        self.namespace[name] = value
+        self._namespace[name] = value
         return name
 
     def require(self, subject: str, test: str, *objects: Any) -> None:
@@ -62,15 +62,15 @@ class Guards:
             text, _Guard(subject, f"((found := {text}) is {name} or same(found, {name}))")
         )
 
-    def source(self) -> str:
-        """An expression in `namespace` that is true while all guards hold."""
-        return " and ".join(guard.test for guard in self._guards.values()) or "True"
-
     def compile(self) -> Callable[[], bool]:
-        check: Callable[[], bool] = eval(f"lambda: {self.source()}", self.namespace)
+        """Build one function that returns whether every guard still holds."""
+        tests = " and ".join(guard.test for guard in self._guards.values()) or "True"
+        check: Callable[[], bool] = eval(f"lambda: {tests}", self._namespace)
         return check
 
     def broken(self) -> list[str]:
         return [
-            guard.subject for guard in self._guards.values() if not eval(guard.test, self.namespace)
+            guard.subject
+            for guard in self._guards.values()
+            if not eval(guard.test, self._namespace)
         ]

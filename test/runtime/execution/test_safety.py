@@ -16,8 +16,7 @@ import msir as ms
 from msir import ops
 from msir.dialects.text import parse
 from msir.lowering.driver import backends
-from msir.lowering.python import loops
-from msir.lowering.python import state
+from msir.lowering.python import loops, state
 from msir.runtime.execution import cache
 from msir.runtime.execution.executable import NativeExecutable
 
