@@ -1,15 +1,19 @@
-"""Graph: the inputs and the outputs that mark out a set of nodes."""
+"""Graph: a connected set of nodes, with its inputs and outputs."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any, Self
 
 from xdsl.dialects.builtin import ModuleOp
 
+from msir.dialects import ge as dialect
 from msir.dialects.ge.node import nearest
-from msir.ge._emission import emit
-from msir.ge._errors import GraphError
-from msir.ge._operator import Operator, Source
-from msir.ge._plan import plan_of, reached
+from msir.ge._operator import Operator, Source, plain
+from msir.ge._tensor import Tensor
+from msir.lowering.importers.ge.emission import emit
+from msir.lowering.importers.ge.errors import GraphError, blaming
+from msir.lowering.importers.ge.plan import plan_of
+from msir.lowering.importers.ge.records import Desc, GraphDef, NodeDef, OutputRef, Slot
 
 
 class Graph:
@@ -45,7 +49,7 @@ class Graph:
         return self
 
     def get_all_nodes(self) -> list[Operator]:
-        return reached(self._inputs or ())
+        return _connected(self._inputs or ())
 
     def find_op_by_name(self, name: str) -> Operator:
         nodes = {node.get_name(): node for node in self.get_all_nodes()}
@@ -55,7 +59,83 @@ class Graph:
 
     def to_module(self, *, insert_casts: bool = False) -> ModuleOp:
         """Verify the graph, and give it as `ge` IR."""
-        return emit(plan_of(self), insert_casts=insert_casts).module
+        return emit(plan_of(self._snapshot()), insert_casts=insert_casts).module
+
+    def _snapshot(self) -> GraphDef:
+        """The graph as the importer takes it. Later changes to the nodes do not affect it."""
+        if self._inputs is None or self._outputs is None:
+            raise GraphError(f"graph '{self._name}' needs set_inputs and then set_outputs")
+        nodes = _connected(self._inputs)
+        members = set(nodes)
+        for node, _ in self._outputs:
+            if node not in members:
+                raise node._error(
+                    f"is an output of graph '{self._name}', but none of its inputs is connected to it"
+                )
+        return GraphDef(
+            self._name,
+            list(map(_node_def, nodes)),
+            [node._name for node in self._inputs],
+            [OutputRef(node._name, slot) for node, slot in self._outputs],
+        )
+
+
+def _predecessors(node: Operator) -> set[Operator]:
+    return {*(source.node for source in node._sources.values()), *node._after}
+
+
+def _connected(starts: Sequence[Operator]) -> list[Operator]:
+    """The nodes connected to these by data and control edges in either direction, oldest first."""
+    found, pending, predecessors = set(starts), list(starts), cache(_predecessors)
+    while pending:
+        node = pending.pop()
+        successors = {other for other in node._followers if node in predecessors(other)}
+        new = (predecessors(node) | successors) - found
+        found |= new
+        pending += new
+    return sorted(found, key=lambda node: node._serial)
+
+
+def _node_def(node: Operator) -> NodeDef:
+    wired = {
+        slot: OutputRef(other._name, output) for slot, (other, output) in node._sources.items()
+    }
+    return NodeDef(
+        operator=node._prototype,
+        name=node._name,
+        is_named=node._is_named,
+        position=node._position,
+        attrs={name: plain(value) for name, value in node._attrs.items()},
+        parent_index=node._parent_index,
+        outputs=node._slots("output"),
+        input_descs={slot: desc._record for slot, desc in node._descs["input"].items()},
+        output_descs=_output_descs(node),
+        inputs={slot: wired.get(slot) for slot in node._slots("input")},
+        input_order=list(node._input_order),
+        control_inputs=[other._name for other in node._after],
+        subgraphs={
+            slot: partial(_subgraph, node, slot) if slot in node._builders else None
+            for slot in node._slots("subgraph")
+        },
+    )
+
+
+def _output_descs(node: Operator) -> dict[Slot, Desc]:
+    """The `value` of a Const or a Variable supplies a missing desc or format for `y`."""
+    descs = {slot: desc._record for slot, desc in node._descs["output"].items()}
+    value, y = node._attrs.get("value"), Slot("y")
+    if node._prototype in (dialect.Const, dialect.Variable) and isinstance(value, Tensor):
+        with blaming(node._name, node._position):
+            node._check_format(y, value._desc)
+        declared = descs.get(y, value._desc._record)
+        descs[y] = Desc(declared.spec, declared.layout or value._desc._layout)
+    return descs
+
+
+def _subgraph(node: Operator, slot: Slot) -> GraphDef:
+    if not isinstance(graph := node._builders[slot](), Graph):
+        raise node._error(f"needs a Graph from the builder of '{slot}', got {type(graph).__name__}")
+    return graph._snapshot()
 
 
 def _listed(items: Iterable[Any], call: str) -> list[Any]:

@@ -6,7 +6,7 @@ import copy
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -16,25 +16,17 @@ from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.formats import check_format
 from msir.dialects.ge.node import nearest
 from msir.dialects.ge.prototype import REQUIRED, Port, Subgraph
-from msir.ge._errors import GraphError, UnknownName, caller
+from msir.ge._errors import UnknownName, caller
 from msir.ge._tensor import Tensor, TensorDesc, as_dtype, copied
-
-if TYPE_CHECKING:
-    from msir.ge._graph import Graph
+from msir.lowering.importers.ge.errors import GraphError
+from msir.lowering.importers.ge.records import Slot
 
 PARENT_INDEX = "_parent_node_index"
 
+SubgraphBuilder = Callable[[], object]
+"""A user's function, which is checked to return a Graph when it is called."""
+
 _serials = itertools.count()
-
-
-class Slot(NamedTuple):
-    """A port, or one of the places of a dynamic port."""
-
-    port: str
-    number: int | None = None
-
-    def __str__(self) -> str:
-        return self.port if self.number is None else f"{self.port}{self.number}"
 
 
 class Source(NamedTuple):
@@ -61,13 +53,16 @@ class Operator:
         self._sources: dict[Slot, Source] = {}
         self._after: list[Operator] = []
         self._followers: list[Operator] = []
-        """The nodes that have ever taken a value or a control edge from this one."""
+        """The nodes that have ever had a data or control edge from this one. Rewiring leaves stale
+        entries.
+        """
         self._counts: dict[str, dict[str, int]] = {"input": {}, "output": {}, "subgraph": {}}
         self._descs: dict[str, dict[Slot, TensorDesc]] = {"input": {}, "output": {}}
-        self._builders: dict[Slot, Callable[[], Graph]] = {}
+        self._builders: dict[Slot, SubgraphBuilder] = {}
         self._input_order = self._slots("input")
         self._is_by_index: bool | None = None
-        """How dynamic inputs have been created, if any have."""
+        """Whether dynamic inputs were created by the `byindex` call, or None before any is created.
+        """
 
     def get_name(self) -> str:
         return self._name
@@ -145,7 +140,7 @@ class Operator:
         return int(value)
 
     def _slots(self, side: str) -> list[Slot]:
-        """In the order of the prototype."""
+        """The slots of one side, in the order of the prototype."""
         ports: Sequence[Port | Subgraph] = getattr(self._prototype, f"{side}s")
         counts = self._counts[side]
         return [
@@ -254,7 +249,7 @@ class Operator:
     def _create_dynamic_subgraph(self, name: str, count: int) -> Self:
         return self._create("subgraph", name, count)
 
-    def _set_slot_builder(self, slot: Slot, builder: Callable[[], Graph]) -> Self:
+    def _set_slot_builder(self, slot: Slot, builder: SubgraphBuilder) -> Self:
         if not callable(builder):
             raise self._error(
                 f"needs a function that returns a Graph for '{slot}', got {type(builder).__name__}"
@@ -262,10 +257,10 @@ class Operator:
         self._builders[slot] = builder
         return self
 
-    def _set_builder(self, name: str, builder: Callable[[], Graph]) -> Self:
+    def _set_builder(self, name: str, builder: SubgraphBuilder) -> Self:
         return self._set_slot_builder(Slot(name), builder)
 
-    def _set_dynamic_builder(self, name: str, index: int, builder: Callable[[], Graph]) -> Self:
+    def _set_dynamic_builder(self, name: str, index: int, builder: SubgraphBuilder) -> Self:
         return self._set_slot_builder(self._dynamic_slot("subgraph", name, index), builder)
 
 
@@ -325,7 +320,7 @@ def _methods(prototype: type[dialect.Operator]) -> Mapping[str, _Method]:
 
 
 def _advice(name: str, methods: Mapping[str, _Method]) -> str:
-    """Prefers the same call for another port, since the long prefixes make all names look alike."""
+    """Suggest the same call on another port first, since the long prefixes make all names similar."""
     same_call = {
         method.subject: known
         for known, method in methods.items()
@@ -353,7 +348,7 @@ def _stored(kind: Kind, value: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """A stored attribute as the dialect takes it."""
+    """Convert a stored attribute to the form that the dialect takes."""
     if isinstance(value, tuple):
         return tuple(map(plain, value))
     return value._array() if isinstance(value, Tensor) else value

@@ -1,4 +1,4 @@
-"""Operators from headers, and the functions that give them a meaning."""
+"""Operators loaded from headers, and the functions that define their semantics."""
 
 import inspect
 import os
@@ -21,8 +21,8 @@ from msir.dialects.ge.header import HeaderWarning, read_header
 from msir.dialects.ge.node import nearest
 from msir.dialects.ge.operator import WITH_SUBGRAPHS
 from msir.dialects.ge.prototype import REQUIRED, Port
-from msir.ge._errors import GraphError
 from msir.lowering.ge_passes.decompose import without_meaning
+from msir.lowering.importers.ge.errors import GraphError
 from msir.runtime.functions.creation import as_tensor
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, dispatch, rules, spec_of_tensor, wrap
@@ -141,10 +141,10 @@ def _tensor(value: Any) -> Tensor:
 def define(
     name: str, constants: Sequence[str] = ()
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Give a loaded operator its meaning, by a function on Tensors. Gives `function(name)`.
+    """Define a loaded operator by a function on Tensors, and return `function(name)`.
 
-    The function's parameters name inputs and attributes. The inputs listed in `constants` must
-    be constant, and arrive as Python numbers, so that they can decide shapes.
+    The function's parameters name inputs and attributes. The inputs listed in `constants` must be
+    constant, and arrive as Python numbers, so that they can decide shapes.
     """
     operator = _prototype(name)
     if operator.header is None or operator.subgraphs:
@@ -191,7 +191,9 @@ class _Definition:
         return tuple(_flattened(results))
 
     def _check_unread(self, node: dialect.Node, values: Mapping[str, Any]) -> None:
-        """What the function has no parameter for must be left out, or at its default."""
+        """An optional input or attribute for which the function has no parameter must be at its
+        default.
+        """
         neutral = {port.name: None for port in node.operator.inputs if port.kind == "optional"}
         for attr in node.operator.attrs:
             if attr.default is not REQUIRED:
@@ -202,8 +204,8 @@ class _Definition:
                 raise ValueError(f"is given '{name}', for which its definition has no parameter")
 
     def infer(self, _node: dialect.Node) -> list[Spec]:
-        """Runs the function on placeholders."""
-        # Types are cached, so they must not hold the marked numbers of `extents`.
+        """Infer the result types by tracing the function on placeholders."""
+        # Types are cached, so they must hold plain integers, not the guessed extents of `extents`.
         block = new_block([spec.reshaped(list(map(int, spec.shape))) for spec in _node.operands])
         with building(_Trace(block)):
             specs = [

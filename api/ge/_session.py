@@ -1,4 +1,4 @@
-"""Session: compiling graphs for the shapes that they meet, and running them."""
+"""Session: compiles a graph for each set of input shapes, and runs it."""
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -13,15 +13,15 @@ from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.ge.extents import compatible
 from msir.dialects.ge.formats import BANNED_FORMATS
 from msir.dialects.locations import locate
-from msir.ge._arguments import Streams, Supplier, add_hidden_arguments
-from msir.ge._emission import Variable, declared_inputs, emit
-from msir.ge._errors import GraphError, NotInferred, blaming
 from msir.ge._graph import Graph
-from msir.ge._operator import Slot
-from msir.ge._plan import Plan, Step, plan_of
 from msir.ge._tensor import Tensor
 from msir.lowering.driver import backends, passes
 from msir.lowering.driver.runnable import Runnable
+from msir.lowering.importers.ge.arguments import Streams, Supplier, add_hidden_arguments
+from msir.lowering.importers.ge.emission import VariableState, declared_inputs, emit
+from msir.lowering.importers.ge.errors import GraphError, NotInferred, blaming
+from msir.lowering.importers.ge.plan import plan_of
+from msir.lowering.importers.ge.records import Plan, Slot, Step
 from msir.runtime.state import settings
 from msir.runtime.tensor import Tensor as Value
 from msir.runtime.tensor import spec_of_tensor, wrap
@@ -32,7 +32,7 @@ _MOST_SHAPES_KEPT = 64
 
 class _Compiled(NamedTuple):
     run: Runnable
-    variables: Sequence[Variable]
+    variables: Sequence[VariableState]
     hidden: Sequence[Supplier]
 
 
@@ -66,7 +66,7 @@ class Session:
         *,
         insert_casts: bool = False,
     ) -> None:
-        """Verify the graph and keep a copy, which later changes to its nodes do not reach."""
+        """Verify the graph and keep a snapshot, which later changes to its nodes do not affect."""
         _refuse_options(options)
         if graph_id in self._graphs:
             raise GraphError(
@@ -74,7 +74,7 @@ class Session:
             )
         if not isinstance(graph, Graph):
             raise GraphError(f"add_graph needs a Graph, got {type(graph).__name__}")
-        plan = plan_of(graph)
+        plan = plan_of(graph._snapshot())
         with suppress(NotInferred):
             emit(plan, insert_casts=insert_casts)
         self._graphs[graph_id] = _Added(plan, insert_casts)
@@ -144,7 +144,7 @@ class Session:
                 refused = hint(GraphError(str(error)), *diagnostic_of(error).hints)
                 raise locate(refused, where_raised(error)) from error
 
-    def _value_of(self, variable: Variable) -> Value:
+    def _value_of(self, variable: VariableState) -> Value:
         step = variable.step
         if variable.name not in self._variables and step.attrs["value"] is not None:
             self._variables[variable.name] = wrap(step.attrs["value"])
@@ -172,12 +172,12 @@ def _check_layout(given: str | None, declared: str | None) -> None:
 
 
 def _fed(data: Step, declared: Spec, given: Any) -> Array:
-    """A copy, since compiled code may rely on its arguments never changing."""
+    """Check and copy an input, since compiled code may assume that its arguments never change."""
     try:
         array = given._array() if isinstance(given, Tensor) else np.array(given, order="C")
         found = spec_of_array(array)
         if isinstance(given, Tensor):
-            _check_layout(given._desc._layout, data.output_descs[Slot("y")]._layout)
+            _check_layout(given._desc._layout, data.output_descs[Slot("y")].layout)
     except (TypeError, ValueError) as error:
         raise data.error(f"cannot be fed: {error}") from None
     if not compatible(found, declared):

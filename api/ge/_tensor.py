@@ -16,7 +16,8 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, DType, Spec
 from msir.dialects.ge.extents import UNKNOWN_RANK as UNKNOWN_RANK
 from msir.dialects.ge.formats import FORMAT_CODES
-from msir.ge._errors import GraphError
+from msir.lowering.importers.ge.errors import GraphError
+from msir.lowering.importers.ge.records import Desc
 
 _DTYPE_CODES = {name: dtype.code for name, dtype in t.BY_GE_NAME.items()}
 _FORMAT_CODES = {f"FORMAT_{name}": code for name, code in FORMAT_CODES.items()}
@@ -27,7 +28,7 @@ UNKNOWN_DIM = UNKNOWN_EXTENT
 
 
 def as_dtype(value: object) -> DType:
-    """From a DataType, its code, or one of msir's dtypes."""
+    """Convert a DataType, its code, or one of msir's dtypes."""
     if isinstance(value, DType):
         return value
     if isinstance(value, int) and not isinstance(value, Format | bool) and value in list(DataType):
@@ -72,7 +73,7 @@ class Shape:
 
 
 class TensorDesc:
-    """The shape, the format and the dtype of a tensor. Whatever is given one keeps a copy."""
+    """The shape, the format and the dtype of a tensor. Nodes and Tensors keep a copy of it."""
 
     def __init__(
         self,
@@ -115,11 +116,15 @@ class TensorDesc:
         name = self._format.name.removeprefix("FORMAT_")
         return None if name == "ND" else name
 
+    @property
+    def _record(self) -> Desc:
+        return Desc(self._spec, self._layout)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorDesc) and vars(self) == vars(other)
 
     def __repr__(self) -> str:
-        return f"TensorDesc({self._shape}, {self._format.name}, {self._dtype.ge_name})"
+        return str(self._record)
 
 
 def copied(desc: TensorDesc) -> TensorDesc:
@@ -150,7 +155,7 @@ class Tensor:
 
     @classmethod
     def from_bin(cls, path: str | os.PathLike[str], desc: TensorDesc) -> Self:
-        """From a file that holds the elements and nothing else."""
+        """Read a raw file, which holds the elements without a header."""
         tensor = cls(desc)
         try:
             found, needed = Path(path).stat().st_size, tensor._byte_count()

@@ -5,7 +5,8 @@ from typing import Any as _Any
 
 from msir.dialects import ge as _dialect
 from msir.dialects.ge.node import nearest as _nearest
-from msir.ge import _errors, _operator, _prototypes
+from msir.ge import _operator, _prototypes
+from msir.ge._errors import UnknownName as _UnknownName
 
 
 @_cache
@@ -20,7 +21,7 @@ def __getattr__(name: str) -> _Any:
         return sorted(known)
     if name not in known:
         advice = _nearest(name, known) or "; ge.load_ops reads more from a header"
-        raise _errors.UnknownName(f"there is no operator {name}{advice}")
+        raise _UnknownName(f"there is no operator {name}{advice}")
     return _class_of(known[name])
 
 

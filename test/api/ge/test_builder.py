@@ -187,8 +187,8 @@ def test_while(backend):
     count, x = data([], ge.DT_INT32), data([-1], index=1)
     built = [count, x], [(doubling(count, x), "output1")]
     run = runner(*built)
-    for trips in (0, 3):
-        assert_close(run(np.int32(trips), normal(2)), [normal(2) * 2**trips])
+    for iterations in (0, 3):
+        assert_close(run(np.int32(iterations), normal(2)), [normal(2) * 2**iterations])
     assert_close(through_text(graph(*built), np.int32(2), normal(5)), [normal(5) * 4])
 
 

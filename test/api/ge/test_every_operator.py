@@ -11,8 +11,8 @@ from msir.dialects.dtypes import I64, spec_of_array
 from msir.dialects.ge import ranks
 from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.verifier import verify
-from msir.ge._errors import NotInferred
 from msir.lowering.ge_passes.specialize import specialize
+from msir.lowering.importers.ge.errors import NotInferred
 from msir.runtime.tensor import spec_of_tensor
 
 NOT_LIKE_THE_OTHERS = {"Data", "Variable", "NonZero"}

@@ -1,4 +1,4 @@
-"""What a Session passes to a compiled graph beside its inputs and its Variables."""
+"""The hidden arguments of a compiled graph, which follow its inputs and its Variables."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,9 +25,10 @@ Streams = dict[tuple[int, int], np.random.Generator]
 
 
 def add_hidden_arguments(module: ModuleOp, streams: Streams) -> list[Supplier]:
-    """Append an argument for each large Const and each random operator, and say what to pass.
+    """Append an argument for each large Const and each random operator, and return their suppliers.
 
-    Generated code would otherwise hold the one as text, and repeat the numbers of the other.
+    Otherwise generated code would embed the large constants, and a random operator would give the
+    same numbers on every run.
     """
     main = signature.entry_function(module)
     slots = signature.signature_of(main).arguments
@@ -63,7 +64,7 @@ def _draw_from(op: dialect.Operator, key: SSAValue) -> None:
     outer: Operation | None = op
     while outer is not None and not isinstance(outer, func.FuncOp):
         if isinstance(outer := outer.parent_op(), scf.WhileOp):
-            message = f"{type(op).__name__} would repeat its numbers on every trip of a While"
+            message = f"{type(op).__name__} would repeat its numbers on every iteration of a While"
             raise refusal(NotImplementedError(message), "draw them before the loop")
     with building(_WithKey(op, key)):
         results = dispatch.expand(op.node().map(tensor_of), result_specs(op))
@@ -71,7 +72,7 @@ def _draw_from(op: dialect.Operator, key: SSAValue) -> None:
 
 
 class _WithKey(Graph):
-    """Builds before an op, with `key` for the state of its random stream."""
+    """Inserts ops before `op`, with `key` as the state of its random stream."""
 
     def __init__(self, op: Operation, key: SSAValue) -> None:
         assert op.parent is not None

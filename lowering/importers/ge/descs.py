@@ -1,21 +1,19 @@
-"""What the descs on a node's ports say about the values there."""
+"""Checking inferred types against the descs of a node, and typing outputs that have no inference."""
 
 from collections.abc import Mapping
 
 from msir.dialects import ge as dialect
 from msir.dialects.dtypes import UNKNOWN_EXTENT, DType, Spec
 from msir.dialects.ge.extents import UNKNOWN_RANK, compatible, is_ranked
-from msir.ge._operator import Slot
-from msir.ge._plan import Step
-from msir.ge._tensor import TensorDesc
+from msir.lowering.importers.ge.records import Desc, Slot, Step
 
 _TO_BE_INFERRED = ((), UNKNOWN_RANK)
 
 
-def check(step: Step, slot: Slot, desc: TensorDesc | None, found: Spec) -> None:
+def check(step: Step, slot: Slot, desc: Desc | None, found: Spec) -> None:
     if desc is None:
         return
-    described = desc._spec
+    described = desc.spec
     if described.dtype is not found.dtype:
         is_input = step.input_descs.get(slot) is desc and step.operator is not dialect.Data
         advice = f"; insert a Cast with dst_type = {described.dtype.code}" if is_input else ""
@@ -30,13 +28,13 @@ def check(step: Step, slot: Slot, desc: TensorDesc | None, found: Spec) -> None:
 
 
 def assumed(step: Step, slot: Slot, inputs: Mapping[Slot, Spec]) -> Spec:
-    """The type of an output that nothing infers: its desc, or else one like the first input's."""
+    """The type of an output without an inference rule: its desc, or else the first input's rank."""
     if slot in inputs:
         return inputs[slot]
     desc = step.output_descs.get(slot)
-    if desc is not None and desc._spec.shape not in _TO_BE_INFERRED:
-        return desc._spec
-    dtype = _assumed_dtype(step, slot, inputs) if desc is None else desc._dtype
+    if desc is not None and desc.spec.shape not in _TO_BE_INFERRED:
+        return desc.spec
+    dtype = _assumed_dtype(step, slot, inputs) if desc is None else desc.spec.dtype
     first = next(iter(inputs.values()), Spec((), dtype))
     return Spec((UNKNOWN_EXTENT,) * first.ndim if is_ranked(first) else UNKNOWN_RANK, dtype)
 

@@ -1,10 +1,9 @@
-"""How formats travel along the edges of a graph that names them on a few ports only."""
+"""Format propagation, since a graph usually declares formats on a few ports only."""
 
 from collections.abc import Mapping
 
-from msir.ge._operator import Slot
-from msir.ge._plan import Edge, Step
 from msir.lowering.ge_passes.peephole import POINTWISE
+from msir.lowering.importers.ge.records import Edge, Slot, Step
 
 _KEEP_THEIR_AXES = POINTWISE | {
     *("Assign", "AssignAdd", "AssignSub", "ApplyGradientDescent", "AscendQuant", "AscendDequant"),
@@ -25,25 +24,29 @@ def input_formats(step: Step, known: Mapping[Edge, str]) -> dict[Slot, str]:
     found = {}
     for slot, edge in step.inputs.items():
         desc = step.input_descs.get(slot)
-        if format := (desc and desc._layout) or known.get(edge):
+        if format := (desc and desc.layout) or known.get(edge):
             found[slot] = format
     return found
 
 
 def port_formats(step: Step, inputs: Mapping[Slot, str]) -> dict[str, str]:
-    """What the IR records: the formats that are given, and inherited ones where they may matter."""
+    """The formats that the IR records: declared ones, and inherited ones unless the operator is
+    pointwise.
+    """
     descs = (*step.output_descs.items(), *step.input_descs.items())
-    given = {slot.port: desc._layout for slot, desc in descs if desc._layout}
+    given = {slot.port: desc.layout for slot, desc in descs if desc.layout}
     if step.kind in POINTWISE:
         return given
     return {slot.port: format for slot, format in inputs.items()} | given
 
 
 def output_format(step: Step, slot: Slot, is_image: bool, inputs: Mapping[Slot, str]) -> str | None:
-    """`inputs` has the formats of the inputs that are images, which is to say of rank 4."""
+    """The format of an output. `inputs` has the formats of the images, that is, the inputs of rank
+    4.
+    """
     desc = step.output_descs.get(slot)
-    if desc is not None and desc._layout:
-        return desc._layout
+    if desc is not None and desc.layout:
+        return desc.layout
     if not is_image or step.kind.endswith("BackpropFilter"):
         return None
     if step.kind == "TransData":

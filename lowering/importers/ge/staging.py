@@ -1,4 +1,4 @@
-"""Appending checked operators whose extents or ranks may be unknown."""
+"""An IR builder that checks operators whose extents or ranks may be unknown."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,18 +9,18 @@ from msir.dialects import ge as dialect
 from msir.dialects.dtypes import Spec, spec_of, tensor_type
 from msir.dialects.ge import ranks
 from msir.dialects.ge.checks import check_formats, check_results, check_sources
-from msir.ge._errors import NotInferred
 from msir.lowering.ge_passes.known import KnownValues, depends_on_data
+from msir.lowering.importers.ge.errors import NotInferred
 from msir.runtime.tensor.graph import Graph
 
 
 class Stage(Graph):
     def __init__(self, block: Block, inserts_casts: bool, is_final: bool) -> None:
-        """A final stage has no unknown extents that a run could still fill in."""
+        """With `is_final`, the graph's inputs have static shapes, so no run can refine a type."""
         super().__init__(block)
         self.inserts_casts = inserts_casts
         self.undecided: list[NotInferred] = []
-        """Why the block cannot stand as IR, though it may hold no mistake."""
+        """The reasons why the block cannot be given as IR, although the graph may be valid."""
         self._is_final = is_final
         self._known = KnownValues()
 
@@ -61,7 +61,7 @@ class Stage(Graph):
         return self.insert(op).results
 
     def retyped(self, value: SSAValue, spec: Spec) -> SSAValue:
-        """`value` with other extents unknown, since `scf` needs equal types."""
+        """Cast `value` to a compatible type, since `scf` needs its types to match exactly."""
         if spec_of(value.type) == spec:
             return value
         op = dialect.Identity.create(operands=[value], result_types=[tensor_type(spec)])

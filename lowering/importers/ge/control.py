@@ -1,4 +1,4 @@
-"""If, While and Case as `scf`."""
+"""Lowering If, While and Case to `scf`."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,9 +9,8 @@ from xdsl.ir import SSAValue
 from msir.dialects import ge as dialect
 from msir.dialects.dtypes import BOOL, I32, I64, Spec, spec_of
 from msir.dialects.ge.extents import compatible, is_known, joined, listed
-from msir.ge._operator import Slot
-from msir.ge._plan import Step
-from msir.ge._staging import Stage
+from msir.lowering.importers.ge.records import Slot, Step
+from msir.lowering.importers.ge.staging import Stage
 from msir.runtime.tensor.graph import new_block
 
 Values = Sequence[SSAValue]
@@ -19,7 +18,7 @@ RunSubgraph = Callable[[Slot, Values], Values]
 
 
 def emit(step: Step, operands: Values, stage: Stage, run: RunSubgraph) -> Values:
-    # CANN's headers have the same three again under other names.
+    # CANN's headers declare variants of these three under prefixed names.
     match step.kind.removeprefix("_").removeprefix("Stateless"):
         case "If":
             then, otherwise = (partial(run, slot, operands[1:]) for slot in step.subgraphs)
@@ -45,7 +44,7 @@ def _match(a: Values, b: Values) -> bool:
 
 
 def _truth(stage: Stage, condition: SSAValue) -> SSAValue:
-    """A scalar holds if it is not zero, and any other tensor if it is not empty."""
+    """A scalar is true if it is not zero, and any other tensor if it is not empty."""
     spec = spec_of(condition.type)
     if spec.shape and is_known(spec):
         return stage.literal(np.asarray(spec.size > 0))
@@ -86,7 +85,7 @@ def _case(
         return stage.add(operator, {"x1": [index], "x2": [literal]}, {})[0]
 
     def among(low: int, high: int) -> Values:
-        """By bisection, so that many branches nest only a little."""
+        """Select a branch by binary search, so that the nesting depth is logarithmic."""
         if high - low == 1:
             return arms[low]()
         middle = (low + high) // 2

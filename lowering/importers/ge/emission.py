@@ -1,4 +1,4 @@
-"""From the steps of a graph to `ge` IR, inferring and checking types on the way."""
+"""Emitting `ge` IR for the steps of a graph, with type inference and checking."""
 
 from __future__ import annotations
 
@@ -17,25 +17,24 @@ from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array, tensor_type
 from msir.dialects.ge.extents import compatible, is_known, is_ranked
 from msir.dialects.locations import locate, location_at
-from msir.ge import _control, _descs, _layouts
-from msir.ge._errors import NotInferred, blaming
-from msir.ge._operator import Slot
-from msir.ge._plan import Edge, Plan, Step
-from msir.ge._staging import Stage
 from msir.lowering.ge_passes.insert_casts import with_casts
+from msir.lowering.importers.ge import control, descs, layouts
+from msir.lowering.importers.ge.errors import NotInferred, blaming
+from msir.lowering.importers.ge.records import Edge, Plan, Slot, Step
+from msir.lowering.importers.ge.staging import Stage
 from msir.runtime.tensor.graph import new_block
 
 _X, _Y = Slot("x"), Slot("y")
 
 
 @dataclass
-class Variable:
-    """A weight of the module."""
+class VariableState:
+    """A GE Variable, which becomes a weight of the module."""
 
     step: Step
     spec: Spec
     is_read: bool = False
-    """Whether the value that it has before the run matters."""
+    """Whether it is read before it is written, so that its value on entry is needed."""
     is_written: bool = False
 
     @property
@@ -50,27 +49,27 @@ def _variable_name(step: Step) -> str:
 
 class Emitted(NamedTuple):
     module: ModuleOp
-    variables: Sequence[Variable]
-    """They follow the inputs as arguments, and those that are written follow the results."""
+    variables: Sequence[VariableState]
+    """These follow the inputs as arguments. Those that are written also follow the results."""
 
 
 def declared_inputs(plan: Plan) -> list[Spec]:
-    return [step.output_descs[_Y]._spec for step in plan.inputs]
+    return [step.output_descs[_Y].spec for step in plan.inputs]
 
 
 def emit(plan: Plan, specs: Sequence[Spec] | None = None, *, insert_casts: bool = False) -> Emitted:
     """`specs` are the inputs of one run; without them, unknown extents stay unknown."""
     specs = declared_inputs(plan) if specs is None else specs
     stage = Stage(new_block(specs), insert_casts, is_final=all(map(is_known, specs)))
-    scope = _Scope(stage, dict(zip(plan.inputs, stage.block.args)))
-    results = scope.run(plan)
+    emitter = _GraphEmitter(stage, dict(zip(plan.inputs, stage.block.args)))
+    results = emitter.run(plan)
     if stage.undecided:
         with annotated():
             raise stage.undecided[0]
-    variables = list(scope.variables.values())
+    variables = list(emitter.variables.values())
     written = [variable for variable in variables if variable.is_written]
     slots = [*(signature.Slot(spec_of(y.type)) for y in results), *map(_weight, written)]
-    results += [scope.values[Edge(variable.step, _Y)] for variable in written]
+    results += [emitter.values[Edge(variable.step, _Y)] for variable in written]
     location = location_at(plan.steps[0].position)
     stage.insert(func.ReturnOp(*results), location)
     main = func.FuncOp(
@@ -84,30 +83,31 @@ def emit(plan: Plan, specs: Sequence[Spec] | None = None, *, insert_casts: bool 
     return Emitted(ModuleOp([main]), variables)
 
 
-def _weight(variable: Variable) -> signature.Slot:
+def _weight(variable: VariableState) -> signature.Slot:
     return signature.Slot(variable.spec, variable.name)
 
 
 @dataclass
-class _Scope:
-    """The main graph, or one use of a subgraph."""
+class _GraphEmitter:
+    """Emits the main graph, or one instantiation of a subgraph."""
 
     stage: Stage
     arguments: Mapping[Step, SSAValue]
     is_main: bool = True
     formats: dict[Edge, str] = field(default_factory=dict)
     values: dict[Edge, SSAValue] = field(default_factory=dict)
-    """The present contents of each output."""
-    homes: dict[Edge, Edge] = field(default_factory=dict)
-    """For an output that is another's memory under a new name, that other."""
-    variables: dict[str, Variable] = field(default_factory=dict)
+    """The current value of each output."""
+    aliases: dict[Edge, Edge] = field(default_factory=dict)
+    """Maps an output that aliases another's memory, as an in-place update's does, to that output.
+    """
+    variables: dict[str, VariableState] = field(default_factory=dict)
 
     def run(self, plan: Plan) -> list[SSAValue]:
-        """Whatever depends on a step whose dtypes are undecided is left out; the rest is checked."""
-        left_out: set[Step] = set()
+        """Emit every step, except those that depend on a step whose dtypes cannot be inferred yet."""
+        skipped_steps: set[Step] = set()
         for step in plan.steps:
-            if any(edge.step in left_out for edge in step.inputs.values()):
-                left_out.add(step)
+            if any(edge.step in skipped_steps for edge in step.inputs.values()):
+                skipped_steps.add(step)
                 continue
             location = NameLoc(StringAttr(step.name), location_at(step.position))
             try:
@@ -115,38 +115,38 @@ class _Scope:
                     self._step(step)
             except NotInferred as error:
                 self.stage.undecided.append(error)
-                left_out.add(step)
-        if any(edge.step in left_out for edge in plan.outputs):
+                skipped_steps.add(step)
+        if any(edge.step in skipped_steps for edge in plan.outputs):
             raise self.stage.undecided[0]
         # An update's own output is the value just after it, even if another update follows.
         return [self._read(edge) for edge in plan.outputs]
 
-    def _home(self, edge: Edge) -> Edge:
-        return self.homes.get(edge, edge)
+    def _aliased(self, edge: Edge) -> Edge:
+        return self.aliases.get(edge, edge)
 
-    def _read(self, edge: Edge, matters: bool = True) -> SSAValue:
+    def _read(self, edge: Edge, is_use: bool = True) -> SSAValue:
         if edge.step.kind != "Variable":
             return self.values[edge]
         variable = self._variable_at(edge)
-        variable.is_read |= matters and not variable.is_written
-        return self.values[self._home(edge)]
+        variable.is_read |= is_use and not variable.is_written
+        return self.values[self._aliased(edge)]
 
-    def _variable_at(self, edge: Edge) -> Variable:
-        return self.variables[_variable_name(self._home(edge).step)]
+    def _variable_at(self, edge: Edge) -> VariableState:
+        return self.variables[_variable_name(self._aliased(edge).step)]
 
     def _step(self, step: Step) -> None:
         operands = {slot: self._operand(step, slot, edge) for slot, edge in step.inputs.items()}
-        formats = _layouts.input_formats(step, self.formats)
+        formats = layouts.input_formats(step, self.formats)
         results = self._results(step, operands, formats)
         _check_count(step, len(results))
         images = {slot: f for slot, f in formats.items() if _may_be_image(operands[slot])}
         for slot, value in zip(step.outputs, results):
             edge, spec = Edge(step, slot), spec_of(value.type)
-            _descs.check(step, slot, step.output_descs.get(slot), spec)
+            descs.check(step, slot, step.output_descs.get(slot), spec)
             if not is_ranked(spec) and not self.stage.undecided:
                 self.stage.undecided.append(_unranked(step, slot))
             self.values[edge] = value
-            if format := _layouts.output_format(step, slot, _may_be_image(value), images):
+            if format := layouts.output_format(step, slot, _may_be_image(value), images):
                 self.formats[edge] = format
             if slot.port in step.operator.in_place and slot in step.inputs:
                 self._update(step, slot, value)
@@ -165,35 +165,35 @@ class _Scope:
     def _operand(self, step: Step, slot: Slot, edge: Edge) -> SSAValue:
         if slot.port not in step.operator.in_place:
             return self._read(edge)
-        home = self._home(edge)
-        if home.step.operator is dialect.Const:
+        target = self._aliased(edge)
+        if target.step.operator is dialect.Const:
             raise step.error(
-                f"updates '{slot}' in place, so the Const '{home.step.name}' must not feed it; "
+                f"updates '{slot}' in place, so the Const '{target.step.name}' must not feed it; "
                 "use a Variable"
             )
-        return self._read(home, matters=step.kind != "Assign")
+        return self._read(target, is_use=step.kind != "Assign")
 
     def _update(self, step: Step, slot: Slot, value: SSAValue) -> None:
-        home = self.homes[Edge(step, slot)] = self._home(step.inputs[slot])
-        if home.step.operator is dialect.Data and not self.is_main:
+        target = self.aliases[Edge(step, slot)] = self._aliased(step.inputs[slot])
+        if target.step.operator is dialect.Data and not self.is_main:
             raise step.error(
                 f"cannot update '{slot}' in place, which comes from outside its subgraph; "
                 "make the new value an output"
             )
-        if not compatible(spec_of(value.type), spec_of(self.values[home].type)):
+        if not compatible(spec_of(value.type), spec_of(self.values[target].type)):
             raise step.error(
-                f"cannot change '{home.step.name}' from {self.values[home].type} to {value.type}"
+                f"cannot change '{target.step.name}' from {self.values[target].type} to {value.type}"
             )
-        self.values[home] = value
-        if home.step.kind == "Variable":
-            self._variable_at(home).is_written = True
+        self.values[target] = value
+        if target.step.kind == "Variable":
+            self._variable_at(target).is_written = True
 
     def _data(self, step: Step) -> SSAValue:
         argument = self.arguments[step]
         if not self.is_main:
-            _descs.check(step, _X, step.input_descs.get(_X), spec_of(argument.type))
+            descs.check(step, _X, step.input_descs.get(_X), spec_of(argument.type))
             return argument
-        formats = _layouts.port_formats(step, {})
+        formats = layouts.port_formats(step, {})
         (value,) = self.stage.add(dialect.Data, {"x": [argument]}, step.attrs, formats)
         return _named(value, step)
 
@@ -201,11 +201,11 @@ class _Scope:
         if not self.is_main:
             raise step.error("must be in the main graph, and enter a subgraph as an input")
         desc = step.output_descs.get(_Y)
-        if desc is None or min(desc._spec.shape, default=0) < 0:
+        if desc is None or min(desc.spec.shape, default=0) < 0:
             raise step.error("needs a known shape; call update_output_desc_y or set_attr_value")
         initial: Array | None = step.attrs["value"]
-        spec = desc._spec if initial is None else spec_of_array(initial)
-        variable = Variable(step, spec)
+        spec = desc.spec if initial is None else spec_of_array(initial)
+        variable = VariableState(step, spec)
         if (first := self.variables.setdefault(variable.name, variable)) is not variable:
             earlier: Array | None = first.step.attrs["value"]
             if (
@@ -214,8 +214,8 @@ class _Scope:
                 and earlier.tobytes() != initial.tobytes()
             ):
                 raise step.error(f"is the same as '{first.step.name}', but has another 'value'")
-            home = self.homes[Edge(step, _Y)] = Edge(first.step, _Y)
-            return self.values[home]
+            target = self.aliases[Edge(step, _Y)] = Edge(first.step, _Y)
+            return self.values[target]
         block = self.stage.block
         return _named(block.insert_arg(tensor_type(spec), len(block.args)), step)
 
@@ -231,8 +231,8 @@ class _Scope:
             ports.setdefault(slot.port, []).append(value)
         declared = None
         if not step.operator.has_meaning():
-            declared = [_descs.assumed(step, slot, specs) for slot in step.outputs]
-        recorded = _layouts.port_formats(step, formats)
+            declared = [descs.assumed(step, slot, specs) for slot in step.outputs]
+        recorded = layouts.port_formats(step, formats)
         results = self.stage.add(step.operator, ports, step.attrs, recorded, declared)
         if step.operator is dialect.Const:
             dtype = spec_of(results[0].type).dtype
@@ -244,16 +244,16 @@ class _Scope:
         desc = step.input_descs.get(slot)
         if desc is None or slot.port in step.operator.in_place:
             return value
-        if desc._dtype is spec_of(value.type).dtype:
+        if desc.spec.dtype is spec_of(value.type).dtype:
             return value
-        return self.stage.add(dialect.Cast, {"x": [value]}, {"dst_type": desc._dtype.code})[0]
+        return self.stage.add(dialect.Cast, {"x": [value]}, {"dst_type": desc.spec.dtype.code})[0]
 
     def _control_flow(self, step: Step, operands: Mapping[Slot, SSAValue]) -> Sequence[SSAValue]:
-        """A result has the format that all the subgraphs which give it agree on."""
+        """A result gets a format only if all the subgraphs that produce it agree on it."""
         _checked_inputs(step, operands)
         given: dict[Slot, set[str | None]] = {slot: set() for slot in step.outputs}
         run = partial(self._subgraph, step, given)
-        results = _control.emit(step, list(operands.values()), self.stage, run)
+        results = control.emit(step, list(operands.values()), self.stage, run)
         for slot, formats in given.items():
             if len(formats) == 1 and (format := formats.pop()):
                 self.formats[Edge(step, slot)] = format
@@ -266,26 +266,28 @@ class _Scope:
         slot: Slot,
         inputs: Sequence[SSAValue],
     ) -> list[SSAValue]:
-        """`inputs` are the last of the parent's. The formats of the results are added to `given`."""
+        """Emit a subgraph on `inputs`, the parent's trailing operands, and add its results' formats
+        to `given`.
+        """
         plan, slots = parent.subgraphs[slot], list(parent.inputs)
         skipped = len(slots) - len(inputs)
-        places = _places(parent, plan, len(inputs))
-        arguments = {data: inputs[at] for data, at in places.items()}
-        scope = _Scope(self.stage, arguments, is_main=False)
-        inherited = _layouts.input_formats(parent, self.formats)
-        for data, at in places.items():
+        indices_of = _argument_indices(parent, plan, len(inputs))
+        arguments = {data: inputs[at] for data, at in indices_of.items()}
+        emitter = _GraphEmitter(self.stage, arguments, is_main=False)
+        inherited = layouts.input_formats(parent, self.formats)
+        for data, at in indices_of.items():
             if format := inherited.get(slots[skipped + at]):
-                scope.formats[Edge(data, _Y)] = format
-        results = scope.run(plan)
+                emitter.formats[Edge(data, _Y)] = format
+        results = emitter.run(plan)
         if slot.port != "cond":
             for formats, edge in zip(given.values(), plan.outputs):
-                formats.add(scope.formats.get(edge))
+                formats.add(emitter.formats.get(edge))
         return results
 
 
-def _places(parent: Step, subgraph: Plan, count: int) -> dict[Step, int]:
-    """Which of the `count` slots of the parent's `input` each Data of a subgraph stands for."""
-    places: dict[Step, int] = {}
+def _argument_indices(parent: Step, subgraph: Plan, count: int) -> dict[Step, int]:
+    """Map each Data of a subgraph to its index among the `count` slots of the parent's `input`."""
+    indices_of: dict[Step, int] = {}
     indices = set()
     for data in subgraph.inputs:
         with blaming(data.name, data.position):
@@ -304,8 +306,8 @@ def _places(parent: Step, subgraph: Plan, count: int) -> dict[Step, int]:
                 raise data.error(
                     f"has {which}, which is none of the {count} slots of 'input' of '{parent.name}'"
                 )
-        places[data] = at
-    return places
+        indices_of[data] = at
+    return indices_of
 
 
 def _named(value: SSAValue, step: Step) -> SSAValue:
@@ -327,7 +329,7 @@ def _unranked(step: Step, slot: Slot) -> NotInferred:
 def _checked_inputs(step: Step, operands: Mapping[Slot, SSAValue]) -> dict[Slot, Spec]:
     specs = {slot: spec_of(value.type) for slot, value in operands.items()}
     for slot, spec in specs.items():
-        _descs.check(step, slot, step.input_descs.get(slot), spec)
+        descs.check(step, slot, step.input_descs.get(slot), spec)
     return specs
 
 
