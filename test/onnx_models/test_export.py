@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from harness import assert_close, normal
+from harness import assert_close, assert_close_in_norm, normal
 from onnx_models.making import reference
 from operators.staging import module_of
 from operators.table import CASES
@@ -39,14 +39,18 @@ def test_every_operator(name):
         made = onnx.load_from_string(ms.onnx.write_module(module_of([node]), {}))
         tolerance = max(2e-3 if dtype is t.F16 else 1e-5, case.least_tolerance)
         assert_close(
-            reference(made, *(x._array() for x in node.operands)), case.expected(dtype), tolerance
+            reference(made, *(x._array() for x in node.operands)),
+            case.expected(dtype),
+            tolerance,
+            scale=np.inf,
         )
 
 
 def test_the_digits_network_survives_export_and_import(exported, load_program):
     net, x = load_program("examples/train_digits.py").DigitNet(), normal(4, 1, 8, 8)
     made = exported(net, x)
-    assert_close([*reference(made, x), ms.onnx.load(made)(x)], [net(ms.Tensor(x))] * 2)
+    # Each logit sums terms of about the same size, which may cancel.
+    assert_close_in_norm([*reference(made, x), ms.onnx.load(made)(x)], [net(ms.Tensor(x))] * 2)
     assert set(ms.onnx.load(made).parameters_dict()) == set(net.parameters_dict())
 
 

@@ -224,7 +224,8 @@ def test_a_model_is_a_cell_that_can_be_fine_tuned(wrap):
     wrap(step)(ms.Tensor(x))
     flat = x.reshape(4, 6)
     dy = 2 * (flat @ W + B)
-    assert_close(net(x), flat @ (W - 0.1 * flat.T @ dy) + B - 0.1 * dy.sum(0))
+    w, b = W - 0.1 * flat.T @ dy, B - 0.1 * dy.sum(0)
+    assert_close(net(x), flat @ w + b, scale=abs(flat) @ abs(w) + abs(b))
     assert set(net.parameters_dict()) == {"w", "b"}
 
 

@@ -336,9 +336,8 @@ def test_inserting_casts():
 
 def test_large_constants(backend):
     x, w = data([1, 70]), normal(70, 70)
-    assert_close(
-        runner([x], [node("MatMul", x1=x, x2=const(w))])(normal(1, 70)), [normal(1, 70) @ w]
-    )
+    run, row = runner([x], [node("MatMul", x1=x, x2=const(w))]), normal(1, 70)
+    assert_close(run(row), [row @ w], scale=abs(row) @ abs(w))
 
 
 def test_random_numbers_are_new_on_each_run_and_follow_their_seed():

@@ -78,7 +78,7 @@ def test_folding_batch_norm(filter_format, axes):
     assert "BatchNorm" not in to_text(module)
     centred = convolved(image, w) + bias + more - mean
     expected = centred / np.sqrt(variance + np.float32(0.1)) * scale + offset
-    assert_close(run(module, image), [expected])
+    assert_close(run(module, image), [expected], scale=convolved(abs(image), abs(w)) * abs(scale))
 
 
 def test_propagating_a_layout():

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-from harness import assert_close
+from harness import assert_close_in_norm
 
 from msir.tools import alias
 
@@ -41,4 +41,4 @@ def check(name, case, tolerance=2e-5):
             # Some gradients are zero but for rounding, as that of a bias before a normalisation is.
             np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-5, strict=True)
         else:
-            assert_close(ours, theirs, tolerance)
+            assert_close_in_norm(ours, theirs, tolerance)

@@ -25,7 +25,7 @@ def test_what_is_prepared_from_a_weight_follows_it(backend):
     for seed in (1, 2):
         weight.set_data(ms.Tensor(new := normal(70, 40, seed=seed)))
         for _ in range(2):
-            assert_close(function(ms.Tensor(x)), x @ np.exp(new).T)
+            assert_close(function(ms.Tensor(x)), x @ np.exp(new).T, scale=abs(x) @ np.exp(new).T)
 
 
 def test_an_argument_may_be_a_view(backend):

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import assert_close, normal, tensors
+from harness import assert_close, assert_close_in_norm, normal, sensitivity, tensors
 from numpy.lib.stride_tricks import sliding_window_view
 
 import msir as ms
@@ -41,7 +41,8 @@ def compiled(function):
 def test_blocks_that_do_not_divide_the_extent(function, shapes):
     arrays = [normal(*shape) for shape in shapes]
     expected = function(*(array.astype(np.float64) for array in arrays))
-    assert_close(compiled(function)(*tensors(*arrays)), expected.astype(np.float32))
+    scale = sensitivity(function, *arrays)
+    assert_close(compiled(function)(*tensors(*arrays)), expected.astype(np.float32), scale=scale)
 
 
 @pytest.mark.parametrize("term", [lambda x: x, abs], ids=["plain", "computed"])
@@ -59,7 +60,7 @@ def test_many_short_sums_keep_infinity_and_nan(shape, axis):
     x = normal(*shape)
     x[0, 0, 0], x[-1, -1, -1] = np.inf, np.nan
     total = compiled(lambda x: x.sum(axis))(*tensors(x))
-    assert_close(total, x.sum(axis, np.float64).astype(np.float32))
+    assert_close(total, x.sum(axis, np.float64).astype(np.float32), scale=abs(x).sum(axis))
 
 
 @pytest.mark.parametrize("flag", [False, True])
@@ -106,7 +107,8 @@ def test_a_large_convolution_with_a_bias(group, stride):
     grouped = windows.reshape(3, group, -1, *windows.shape[2:])
     y = np.einsum("ngchwij,gocij->ngohw", grouped, w.reshape(group, -1, *w.shape[1:]))
     expected = np.maximum(y.reshape(3, 6, *y.shape[3:]) + bias[:, None, None], 0)
-    assert_close(compiled(lambda x: ops.relu(conv(x)))(ms.Tensor(x)), expected)
+    # Every output sums terms of about the same size, which may cancel.
+    assert_close_in_norm(compiled(lambda x: ops.relu(conv(x)))(ms.Tensor(x)), expected)
 
 
 def test_the_gradient_of_a_large_pooling():
@@ -124,7 +126,7 @@ def test_threads_do_not_share_buffers():
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda x: function(ms.Tensor(x)), inputs * 8))
     for x, found in zip(inputs * 8, results):
-        assert_close(found / 1e4, (x @ x) @ (x @ x).T / 1e4)
+        assert_close(found, (x @ x) @ (x @ x).T, scale=abs(x @ x) @ abs(x @ x).T)
 
 
 def test_prepared_weights_follow_their_parameter():

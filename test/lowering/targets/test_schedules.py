@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_close, normal, tensors
+from harness import assert_close, normal, sensitivity, tensors
 from numpy.lib.stride_tricks import sliding_window_view
 
 import msir as ms
@@ -76,7 +76,10 @@ def test_each_targets_schedule_compiles_for_it_and_is_right_here(case, machine):
     arrays = [normal(*shape) for shape in shapes]
     module = scheduled(function, arrays, vectors_of(machine))
     expected = (reference or function)(*(array.astype(np.float64) for array in arrays))
-    assert_close(native.load(module, vectors_of(machine))(arrays), [expected.astype(np.float32)])
+    scale = sensitivity(reference or function, *arrays)
+    assert_close(
+        native.load(module, vectors_of(machine))(arrays), [expected.astype(np.float32)], scale=scale
+    )
     assert object_code(native.to_llvm(module, vectors_of(machine)), machine).startswith(b"\x7fELF")
 
 
@@ -149,7 +152,8 @@ def test_scores_under_a_mask_are_needed_only_where_it_keeps_one(keeps, vectors):
     expected = attention(*arrays[:1], *map(np.float64, arrays[1:]), np.where, softmax)
     module = scheduled(attention, arrays, vectors)
     assert any(mask_of(op) for op in module.walk() if isinstance(op, loop.Reduce))
-    assert_close(native.load(module, vectors)(arrays), [expected.astype(np.float32)])
+    scale = sensitivity(attention, *arrays, np.where, softmax)
+    assert_close(native.load(module, vectors)(arrays), [expected.astype(np.float32)], scale=scale)
 
 
 @pytest.mark.parametrize("vectors", [Vectors(128, 16), Vectors(256, 16)], ids=["plain", "fused"])
@@ -194,7 +198,9 @@ def test_blocks_of_rows_pass_through_several_kernels(function, is_fused, batch, 
     passes.run(passes.parse_passes("loop-thread{least_work=1},loop-plan-memory"), module)
     expected = function(*arrays)
     expected = expected if isinstance(expected, tuple) else [expected]
-    assert_close(backends.load(module, backend)(arrays), expected)
+    assert_close(
+        backends.load(module, backend)(arrays), expected, scale=sensitivity(function, *arrays)
+    )
 
 
 def test_branches_side_by_side(backend):
@@ -210,13 +216,15 @@ def test_branches_side_by_side(backend):
     assert max(len(op.regions) for op in module.walk() if isinstance(op, loop.Streams)) > 2
     run = backends.load(module, backend)
     for _ in range(1 if backend == "interp" else 50):
-        assert_close(run(arrays), towers(*arrays))
+        assert_close(run(arrays), towers(*arrays), scale=sensitivity(towers, *arrays))
 
 
 def test_the_interpreter_runs_tiled_nests():
     a, b = normal(13, 5), normal(21, 5)
     assert_close(
-        interp.load(scheduled(lambda a, b: a @ b.T, [a, b], Vectors(128, 16)))([a, b]), [a @ b.T]
+        interp.load(scheduled(lambda a, b: a @ b.T, [a, b], Vectors(128, 16)))([a, b]),
+        [a @ b.T],
+        scale=abs(a) @ abs(b).T,
     )
 
 
@@ -240,7 +248,7 @@ def test_convolution_and_its_gradients(channels, group, stride, dilation, backen
     dy = normal(*convolve(x, w).shape)
     loss = ms.grad(lambda x: conv(x) * ms.Tensor(dy), 0, conv.weight)
     y, (dx, dw) = ms.jit(lambda x: (conv(x), loss(x)))(ms.Tensor(x))
-    assert_close(y, convolve(x, w))
+    assert_close(y, convolve(x, w), scale=convolve(abs(x), abs(w)))
     # A convolution is linear in each operand, so its gradients are its transposes.
     u, v = normal(*x.shape, seed=1), normal(*w.shape, seed=1)
     assert np.vdot(dx, u) == pytest.approx(np.vdot(dy, convolve(u, w)), rel=1e-4)
@@ -253,7 +261,8 @@ def test_packed_weights_follow_their_parameter():
     for seed in (0, 0, 1):
         if seed:
             dense.weight.set_data(ms.Tensor(normal(130, 70, seed=seed)))
-        assert_close(compiled(ms.Tensor(x)), x @ dense.weight.asnumpy().T)
+        w = dense.weight.asnumpy().T
+        assert_close(compiled(ms.Tensor(x)), x @ w, scale=abs(x) @ abs(w))
 
 
 def test_code_from_the_disk_cache_prints_and_raises(capsys):

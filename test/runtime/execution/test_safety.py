@@ -144,7 +144,7 @@ def test_threads_compile_and_call_at_once():
         a, b = normal(size, 200), normal(200, 200)
         barrier.wait()
         for _ in range(20):
-            assert_close(shared(ms.Tensor(a), ms.Tensor(b)), a @ b)
+            assert_close(shared(ms.Tensor(a), ms.Tensor(b)), a @ b, scale=abs(a) @ abs(b))
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, [150, 150, 151, 152]))

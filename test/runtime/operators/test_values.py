@@ -3,6 +3,7 @@
 from itertools import islice
 
 import ml_dtypes
+import numpy as np
 import pytest
 from harness import assert_close
 from operators.staging import run
@@ -55,7 +56,7 @@ def check(case, dtype, actual, expected, where):
         units = 2 if kind in t.HALF else 32
         epsilon = float(ml_dtypes.finfo(kind.numpy).eps) if kind.is_inexact else 0
         try:
-            assert_close(found, wanted, max(units * epsilon, case.least_tolerance))
+            assert_close(found, wanted, max(units * epsilon, case.least_tolerance), scale=np.inf)
         except AssertionError as error:
             error.add_note(f"{where}: {dtype}, {case.attrs}")
             raise
