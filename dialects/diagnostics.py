@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeVar
 Error = TypeVar("Error", bound=BaseException)
 
 _MOST_CALLERS_SHOWN = 12
+_SOURCES: dict[str, list[str]] = {}
 
 
 class Position(NamedTuple):
@@ -112,8 +113,20 @@ def render(error: BaseException, headline: str | None = None) -> str:
     return "\n".join(lines)
 
 
+def register_source(file: str, text: str) -> None:
+    """Quote `text` for this file, which may be a pipe or in an encoding that Python cannot guess."""
+    _SOURCES[file] = text.split("\n")
+
+
+def source_line(file: str, line: int) -> str:
+    """A line without its trailing white space, or "" if there is no such line."""
+    if file not in _SOURCES:
+        return linecache.getline(file, line).rstrip()
+    return _SOURCES[file][line - 1].rstrip() if 0 < line <= len(_SOURCES[file]) else ""
+
+
 def _excerpt(position: Position) -> list[str]:
-    text = linecache.getline(position.file, position.line).rstrip()
+    text = source_line(position.file, position.line)
     if not text:
         return []
     before = text[: position.column - 1].expandtabs(4)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
-from importlib import import_module
+from functools import cache, lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StringAttr, TensorType
@@ -19,15 +20,6 @@ Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 Shape = tuple[int, ...]
 
 UNKNOWN_EXTENT = -1
-
-
-def numpy_dtype(like: Any) -> np.dtype[Any]:
-    """`np.dtype(like)`, which also knows the name "bfloat16"."""
-    if isinstance(like, str) and like == "bfloat16":
-        # This takes longer than all our other imports together, so it waits until it is needed.
-        import_module("ml_dtypes")
-    dtype: np.dtype[Any] = np.dtype(like)
-    return dtype
 
 
 @irdl_attr_definition
@@ -46,7 +38,7 @@ class StackType(ParametrizedAttribute, TypeAttribute):
     item: Attribute
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class DType:
     """An element type. There is one object for each, so they compare by identity."""
 
@@ -54,34 +46,17 @@ class DType:
     ge_name: str
     code: int
     mlir: Attribute
-    numpy_name: str | None
-    kind: str
-    item: Spec | None
-
-    def __init__(
-        self,
-        name: str,
-        ge_name: str,
-        code: int,
-        mlir: Attribute,
-        storage: np.dtype[Any] | str | None = None,
-        kind: str = "opaque",
-        item: Spec | None = None,
-    ) -> None:
-        """A `storage` that is given by name is looked up when it is first needed."""
-        vars(self).update(name=name, ge_name=ge_name, code=code, mlir=mlir, kind=kind, item=item)
-        vars(self)["numpy_name"] = None if storage is None else str(storage)
+    storage: np.dtype[Any] | None = None
+    """None for a dtype that can be verified but not run."""
+    kind: str = "opaque"
+    item: Spec | None = None
+    """For a stack, the type of its items."""
 
     def __repr__(self) -> str:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_code, (self.code,)
-
-    @cached_property
-    def storage(self) -> np.dtype[Any] | None:
-        """None for a dtype that can be verified but not run."""
-        return None if self.numpy_name is None else numpy_dtype(self.numpy_name)
 
     @property
     def numpy(self) -> np.dtype[Any]:
@@ -107,7 +82,7 @@ class DType:
 
     @property
     def limits(self) -> tuple[Any, Any]:
-        """The values that are neutral for maximum and for minimum."""
+        """The identity elements of maximum and of minimum."""
         if self.is_integer:
             return int(np.iinfo(self.numpy).min), int(np.iinfo(self.numpy).max)
         return (False, True) if self is BOOL else (-np.inf, np.inf)
@@ -145,25 +120,25 @@ def _integer(name: str, code: int) -> DType:
     kind = "unsigned" if name.startswith("U") else "signed"
     signedness = builtin.Signedness.UNSIGNED if kind == "unsigned" else builtin.Signedness.SIGNLESS
     mlir = builtin.IntegerType(np.dtype(name.lower()).itemsize * 8, signedness)
-    return DType(name, f"DT_{name.upper()}", code, mlir, name.lower(), kind)
+    return DType(name, f"DT_{name.upper()}", code, mlir, np.dtype(name.lower()), kind)
 
 
 def _complex(name: str, code: int, part: builtin.AnyFloat) -> DType:
     mlir = builtin.ComplexType(part)
-    return DType(name, f"DT_{name.upper()}", code, mlir, name.lower(), "complex")
+    return DType(name, f"DT_{name.upper()}", code, mlir, np.dtype(name.lower()), "complex")
 
 
 def _opaque(name: str, code: int) -> DType:
     return DType(f"DT_{name}", f"DT_{name}", code, OpaqueType(StringAttr(f"DT_{name}")))
 
 
-BOOL = DType("Bool", "DT_BOOL", 12, builtin.i1, "bool", "bool")
+BOOL = DType("Bool", "DT_BOOL", 12, builtin.i1, np.dtype(np.bool_), "bool")
 I8, I16, I32, I64 = map(_integer, ("Int8", "Int16", "Int32", "Int64"), (2, 6, 3, 9))
 U8, U16, U32, U64 = map(_integer, ("UInt8", "UInt16", "UInt32", "UInt64"), (4, 7, 8, 10))
-F16 = DType("Float16", "DT_FLOAT16", 1, builtin.f16, "float16", "float")
-BF16 = DType("BFloat16", "DT_BF16", 27, builtin.bf16, "bfloat16", "float")
-F32 = DType("Float32", "DT_FLOAT", 0, builtin.f32, "float32", "float")
-F64 = DType("Float64", "DT_DOUBLE", 11, builtin.f64, "float64", "float")
+F16 = DType("Float16", "DT_FLOAT16", 1, builtin.f16, np.dtype(np.float16), "float")
+BF16 = DType("BFloat16", "DT_BF16", 27, builtin.bf16, np.dtype(ml_dtypes.bfloat16), "float")
+F32 = DType("Float32", "DT_FLOAT", 0, builtin.f32, np.dtype(np.float32), "float")
+F64 = DType("Float64", "DT_DOUBLE", 11, builtin.f64, np.dtype(np.float64), "float")
 C64, C128 = _complex("Complex64", 16, builtin.f32), _complex("Complex128", 17, builtin.f64)
 C32, STRING, RESOURCE = map(_opaque, ("COMPLEX32", "STRING", "RESOURCE"), (33, 13, 23))
 VARIANT, I4, U1 = map(_opaque, ("VARIANT", "INT4", "UINT1"), (26, 29, 30))
@@ -209,14 +184,20 @@ EVERY_DTYPE = ALL | {VARIANT, I4, U1, *map(_opaque, _RARE_CODES, _RARE_CODES.val
 BY_GE_NAME = {dtype.ge_name: dtype for dtype in sorted(EVERY_DTYPE, key=lambda dtype: dtype.code)}
 _BY_CODE = {dtype.code: dtype for dtype in EVERY_DTYPE}
 _BY_MLIR = {dtype.mlir: dtype for dtype in EVERY_DTYPE}
-_BY_NUMPY = {dtype.numpy: dtype for dtype in EVERY_DTYPE - {BF16} if dtype.numpy_name}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in EVERY_DTYPE if dtype.storage is not None}
 
 
 @cache
 def stack_of(item: Spec) -> DType:
     """At run time a stack is a handle, so it is stored as an integer."""
     return DType(
-        f"Stack[{item}]", "stack", -1, StackType(tensor_type(item)), "int64", "stack", item
+        f"Stack[{item}]",
+        "stack",
+        -1,
+        StackType(tensor_type(item)),
+        np.dtype(np.int64),
+        "stack",
+        item,
     )
 
 
@@ -227,11 +208,9 @@ def from_code(code: int) -> DType:
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:
-    if dtype in _BY_NUMPY:
-        return _BY_NUMPY[dtype]
-    if dtype == BF16.numpy:
-        return BF16
-    raise TypeError(f"a Tensor cannot hold elements of NumPy type {dtype}")
+    if dtype not in _BY_NUMPY:
+        raise TypeError(f"a Tensor cannot hold elements of NumPy type {dtype}")
+    return _BY_NUMPY[dtype]
 
 
 def from_mlir(element: Attribute) -> DType:
@@ -256,15 +235,20 @@ def buffer_type(spec: Spec) -> MemRefType:
     return MemRefType(I64.mlir if spec.dtype.item else spec.dtype.mlir, _extents(spec))
 
 
+_SPECS: dict[int, Spec] = {}
+"""The Spec of each live type, by `id`, since hashing an attribute costs more than decoding it."""
+
+
 def spec_of(type: Attribute) -> Spec:
     """The shape and dtype of a ranked tensor or memref type."""
-    # Hashing an attribute costs more than decoding it, so the answer is kept on the object.
-    spec: Spec | None = vars(type).get("_spec")
+    spec = _SPECS.get(id(type))
     if spec is None:
         if not isinstance(type, TensorType | MemRefType):
             raise TypeError(f"expected a ranked tensor or memref, got {type}")
         shape = tuple(UNKNOWN_EXTENT if n == DYNAMIC_INDEX else n for n in type.get_shape())
-        spec = vars(type)["_spec"] = Spec(shape, from_mlir(type.element_type))
+        spec = _SPECS[id(type)] = Spec(shape, from_mlir(type.element_type))
+        # The entry must go before another object can get this id.
+        weakref.finalize(type, _SPECS.pop, id(type), None)
     return spec
 
 
@@ -274,5 +258,5 @@ def spec_of_array(array: Array) -> Spec:
 
 @lru_cache(maxsize=1024)
 def shared_spec(shape: Shape, dtype: np.dtype[Any]) -> Spec:
-    """One object for equal types is quicker to make and to compare."""
+    """Specs are interned, which makes them faster to create and to compare."""
     return Spec(shape, from_numpy(dtype))

@@ -1,13 +1,11 @@
 """The `i1` that `scf` tests, and the tensor that it is taken from."""
 
 from xdsl.dialects.builtin import i1
+from xdsl.dialects.tensor import ExtractOp
 from xdsl.ir import Operation, SSAValue
 
 
 def flag_of(condition: SSAValue) -> Operation:
-    # Imported here, as a graph without control flow starts sooner without this dialect.
-    from xdsl.dialects.tensor import ExtractOp
-
     return ExtractOp(condition, [], i1)
 
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
@@ -20,8 +21,6 @@ DIALECTS: dict[str, Dialect] = {}
 @cache
 def load_installed() -> None:
     """Import the module of each entry point in the group `msir.plugins`."""
-    from importlib.metadata import entry_points
-
     for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
         with _loading(entry.name):
             entry.load()

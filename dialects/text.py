@@ -1,33 +1,33 @@
 """Reading and writing IR."""
 
 import io
-import linecache
 import re
 from bisect import bisect_right
 from typing import Any
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects import builtin, func, scf
+from xdsl.dialects import builtin, func, scf, tensor
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation, OptionalDef, VerificationContext
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
 from msir.dialects import ge, loop, plugins, pyfront
-from msir.dialects.diagnostics import Position, hint
-from msir.dialects.dtypes import from_mlir
-from msir.dialects.literals import dense_text
+from msir.dialects.diagnostics import Position, hint, register_source
+from msir.dialects.dtypes import spec_of
+from msir.dialects.literals import dense, dense_text
 from msir.dialects.locations import locate, location_at
 from msir.dialects.verifier import InvalidIR, verify
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*')
+_DENSE_WITH_FLOAT_BITS = re.compile(
+    r'dense\s*<(?=[^<>"]*?0[xX])[^<>"]*+>\s*:\s*tensor\s*<[\dx\s]*b?f(?:16|32|64)\b'
+)
 
 
 def new_context() -> Context:
-    from xdsl.dialects import tensor
-
     context = Context()
     upstream = (builtin.Builtin, func.Func, scf.Scf, tensor.Tensor)
     for dialect in (
@@ -46,7 +46,7 @@ def parse(
 ) -> builtin.ModuleOp:
     """Read and verify a module. Ops without a `loc(...)` are located where they stand."""
     if file.startswith("<"):
-        linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+        register_source(file, text)
     parser = _LocatingParser(context or new_context(), text, file)
     try:
         module = parser.parse_module()
@@ -107,16 +107,8 @@ class ExactPrinter(Printer):
 
 
 class _LocatingParser(Parser):
-    class _TensorLiteralElement(AttrParser._TensorLiteralElement):
-        def to_type(self, parser: AttrParser, type: Any) -> Any:
-            """MLIR writes a float's bits in hex; xDSL would read them as an integer's value."""
-            if isinstance(type, builtin.AnyFloat) and self.span.text.lower().startswith("0x"):
-                dtype = from_mlir(type).numpy
-                return float(np.array(self.value, f"u{dtype.itemsize}").view(dtype))
-            return super().to_type(parser, type)
-
     def __init__(self, context: Context, text: str, file: str) -> None:
-        self._file = file
+        self._file, self._text = file, text
         self._line_starts = [0]
         for line in text.split("\n"):
             self._line_starts.append(self._line_starts[-1] + len(line) + 1)
@@ -138,6 +130,38 @@ class _LocatingParser(Parser):
             return data.decode(errors="surrogatepass")
         except UnicodeDecodeError:
             self.raise_error("a string must be UTF-8", start)
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        """In MLIR a hexadecimal element gives a float's bits; xDSL would read it as an integer."""
+        if not _DENSE_WITH_FLOAT_BITS.match(self._text, self.pos):
+            return super().parse_optional_attribute()
+        start = self.pos
+        self.parse_keyword("dense")
+        with self.in_angle_brackets():
+            elements = np.array(self._parse_float_elements(), object)
+        self.parse_punctuation(":")
+        shape, dtype = spec_of(self.parse_type())
+        if elements.shape not in ((), shape):
+            self.raise_error(f"the elements have shape {elements.shape}, not {shape}", start)
+        bits = np.dtype(f"u{dtype.numpy.itemsize}")
+        words = [
+            np.array(number, dtype.numpy).view(bits) if isinstance(number, float) else number
+            for number in elements.flat
+        ]
+        array = np.array(words, bits).view(dtype.numpy).reshape(elements.shape)
+        return dense(np.broadcast_to(array, shape))
+
+    def _parse_float_elements(self) -> Any:
+        """Nested lists of an `int` for each bit pattern and a `float` for each decimal number."""
+        if self._text.startswith("[", self.pos):
+            return self.parse_comma_separated_list(
+                self.Delimiter.SQUARE, self._parse_float_elements
+            )
+        is_bit_pattern = self._text.startswith(("0x", "0X"), self.pos)
+        if self._text.startswith(("-0x", "-0X"), self.pos):
+            self.raise_error("a hexadecimal float takes no sign")
+        number = self.parse_number()
+        return number if is_bit_pattern else float(number)
 
     def _check_properties(self, op: IRDLOperation, start: int) -> None:
         """The generic form can leave out or mistype what the verifiers of nested ops rely on."""

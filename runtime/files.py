@@ -6,7 +6,7 @@ import shutil
 from errno import EACCES
 from pathlib import Path
 
-from msir.dialects.dtypes import Array, numpy_dtype
+from msir.dialects.dtypes import Array
 
 
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
@@ -38,9 +38,6 @@ def read_safetensors(path: str | os.PathLike[str]) -> tuple[dict[str, Array], di
     try:
         with safe_open(os.fspath(path), framework="np") as file:
             names = file.keys()
-            if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
-                # The library asks NumPy for this dtype by name.
-                numpy_dtype("bfloat16")
             return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
     except (SafetensorError, TypeError, AttributeError) as error:
         raise ValueError(str(error)) from None

@@ -6,7 +6,6 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -18,13 +17,18 @@ from msir.dialects.signature import entry_function, functions, signature_of
 from msir.dialects.text import parse, to_text
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import backends, passes
+from msir.lowering.ge_passes.specialize import specialize
+from msir.lowering.report import Recording, Report
+from msir.lowering.targets.llvm import to_llvm
+from msir.lowering.targets.numpy import to_python
 from msir.runtime import support
 from msir.tools import expectations, files, inputs, terminal
+from msir.tools.catalogue import describe_passes
+from msir.tools.dot import to_dot
 from msir.tools.pass_manager import IRPrinter, PassManager
+from msir.tools.reduce import reduce
 from msir.tools.reporting import report
-
-if TYPE_CHECKING:
-    from msir.tools.semantics import SemanticsChecker
+from msir.tools.semantics import SemanticsChecker
 
 
 def drive(options: Namespace) -> int:
@@ -51,8 +55,6 @@ def _drive(options: Namespace) -> int:
     for path in options.load_ops:
         msir.ge.load_ops(path)
     if options.list_passes:
-        from msir.tools.catalogue import describe_passes
-
         print(*describe_passes(), sep="\n")
         return 0
     if options.describe_ops is not None:
@@ -133,15 +135,11 @@ class _Driver:
             if options.check_semantics:
                 manager.observers.append(checker := self._checker(source))
             if options.report:
-                from msir.lowering.report import Recording, Report
-
                 manager.observers.append(recording := Recording(module))
             manager.run(module, [*self._steps, *self._needed()])
             if options.check_semantics:
                 checker.finish()
             if options.reduce:
-                from msir.tools.reduce import reduce
-
                 module = reduce(module, options.reduce)
             printed = b"" if options.run else self._print(module, source)
             if options.save_weights:
@@ -164,9 +162,7 @@ class _Driver:
             locations=self._options.print_debuginfo,
         )
 
-    def _checker(self, source: inputs.Source) -> "SemanticsChecker":
-        from msir.tools.semantics import SemanticsChecker
-
+    def _checker(self, source: inputs.Source) -> SemanticsChecker:
         tolerance = self._options.tolerance
         flags = ["--check-semantics", "--backend", self._backend]
         if tolerance is not None:
@@ -192,8 +188,6 @@ class _Driver:
         repairs = any(getattr(step, "verifies_input", False) for step in self._steps[:1])
         module = parse(text.content, text.file, verified=not repairs)
         if options.arg or (specs and _has_unknown_extents(module)):
-            from msir.lowering.ge_passes.specialize import specialize
-
             specialize(module, specs)
         return inputs.Source(module)
 
@@ -210,16 +204,10 @@ class _Driver:
             case "onnx":
                 return bytes(msir.onnx.write_module(module, self._weights(source)))
             case "numpy":
-                from msir.lowering.targets.numpy import to_python
-
                 text = to_python(module)
             case "llvm":
-                from msir.lowering.targets.llvm import to_llvm
-
                 text = to_llvm(module)
             case "dot":
-                from msir.tools.dot import to_dot
-
                 text = to_dot(module)
             case _:
                 text = to_text(

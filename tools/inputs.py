@@ -1,6 +1,5 @@
 """What `ms-opt` reads: IR text, or a function of a Python file."""
 
-import linecache
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -10,7 +9,8 @@ from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.dialects.diagnostics import unknown_name
+from msir.common.api import CompiledFunction
+from msir.dialects.diagnostics import register_source, unknown_name
 from msir.dialects.dtypes import Array, Spec
 from msir.lowering.python.conversion import Program, parse_argument
 from msir.runtime.cell import CellBase
@@ -61,9 +61,7 @@ def read_text(path: str | None) -> Text:
     if name.endswith(".py"):
         return Text(name, decoding.python_text(data, name))
     text = Text(path or "<stdin>", decoding.ir_text(data, name))
-    # Diagnostics quote what was read, whatever its encoding, and though a pipe is read only once.
-    lines = [f"{line}\n" for line in text.content.split("\n")]
-    linecache.cache[text.file] = (len(data), None, lines, text.file)
+    register_source(text.file, text.content)
     return text
 
 
@@ -96,8 +94,6 @@ def from_python(text: Text, entry: str | None, arguments: Sequence[str], strict:
 
 
 def _function(value: Any, name: str) -> Any:
-    from msir.common.api import CompiledFunction
-
     value = value() if isinstance(value, type) and issubclass(value, CellBase) else value
     value = value.construct if isinstance(value, CellBase) else value
     if not callable(value) or isinstance(value, type):

@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Sequence
 
 import msir
+from msir.tools.driver import drive
+from msir.tools.reporting import run_command
 
 _SPELLINGS = {"out": "-o", "target": "-t", "passes": "-p", "file": "an input file"}
 
@@ -182,9 +184,6 @@ def _check_combination(options: argparse.Namespace) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
-    # Imported late, so that --help and --version answer at once.
-    from msir.tools.driver import drive
-    from msir.tools.reporting import run_command
 
     def command() -> int:
         _check_combination(options)

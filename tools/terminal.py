@@ -5,6 +5,12 @@ import re
 import sys
 from typing import TextIO
 
+from pygments import highlight
+from pygments.formatters import TerminalFormatter
+from pygments.lexers.python import PythonLexer
+
+from msir.lowering.report.syntax import IRLexer
+
 _STYLES = {"error": "1;31", "warning": "1;35", "note": "1;36", "help": "1;32"}
 _HEADLINE = re.compile(r"^(?! +\d* \|)(.*?:\d+: )?(error|warning|note|help):", re.MULTILINE)
 _CARET = re.compile(r"^( +\| +)\^$", re.MULTILINE)
@@ -32,10 +38,4 @@ def complain(message: str) -> None:
 def highlighted(text: str, stream: TextIO, is_python: bool = False) -> str:
     if not has_colour(stream):
         return text
-    from pygments import highlight
-    from pygments.formatters import TerminalFormatter
-    from pygments.lexers.python import PythonLexer
-
-    from msir.lowering.report.syntax import IRLexer
-
     return highlight(text, PythonLexer() if is_python else IRLexer(), TerminalFormatter())

@@ -60,9 +60,7 @@ def dtype_to_pytype(type_: Type) -> type:
 
 def pytype_to_dtype(obj: Any) -> Type:
     """From a Python type or a NumPy one."""
-    return (
-        obj if isinstance(obj, Type) else _OF_PYTHON.get(obj) or _t.from_numpy(_t.numpy_dtype(obj))
-    )
+    return obj if isinstance(obj, Type) else _OF_PYTHON.get(obj) or _t.from_numpy(np.dtype(obj))
 
 
 def get_py_obj_dtype(obj: Any) -> Type:

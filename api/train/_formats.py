@@ -22,7 +22,7 @@ _LARGEST_PIECE = 512 << 20
 """A message cannot reach 2 GiB, so a larger array is several entries of one name."""
 _CRC_MARK, _CRC_SIZE = b"crc_num", 10
 _TEXT = "str"
-_DTYPES = {str(dtype): dtype for dtype in dtypes.ORDINARY if dtype.numpy_name}
+_DTYPES = {str(dtype): dtype for dtype in dtypes.ORDINARY if dtype.storage is not None}
 
 
 @cache

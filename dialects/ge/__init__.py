@@ -15,9 +15,9 @@ from msir.dialects.ge.graph import *
 from msir.dialects.ge.indexing import *
 from msir.dialects.ge.logic import *
 from msir.dialects.ge.loss import *
-from msir.dialects.ge.node import Node as Node
 from msir.dialects.ge.normalization import *
 from msir.dialects.ge.operator import OPERATORS as OPERATORS
+from msir.dialects.ge.operator import Node as Node
 from msir.dialects.ge.operator import Operator as Operator
 from msir.dialects.ge.operator import constant_value as constant_value
 from msir.dialects.ge.padding import *

@@ -5,8 +5,7 @@ from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.elementwise import Unary
 from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape
-from msir.dialects.ge.node import Node
-from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, Output
 from msir.dialects.ge.shapes import broadcast, normal_axes
 

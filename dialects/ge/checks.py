@@ -1,9 +1,6 @@
 """The rules that an operator must meet beyond its own inference, in IR and in the builder."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation, SSAValue
 
@@ -11,14 +8,11 @@ from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of
 from msir.dialects.ge import extents, ranks
 from msir.dialects.ge.extents import Undecided, compatible, is_known, is_ranked, unknown_statics
 from msir.dialects.ge.formats import check_format
-from msir.dialects.ge.node import Node, nearest
-from msir.dialects.ge.prototype import Port
-
-if TYPE_CHECKING:
-    from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.node import AnyNode, nearest
+from msir.dialects.ge.prototype import Port, Prototype
 
 
-def check_formats(node: Node) -> None:
+def check_formats(node: AnyNode) -> None:
     operator, formats = node.operator, node.formats
     for port, format in formats.items():
         known = [each.name for each in (*operator.inputs, *operator.outputs)]
@@ -37,7 +31,7 @@ def check_formats(node: Node) -> None:
 
 
 def check_sources(
-    operator: type[Operator], ports: Sequence[tuple[Port, Sequence[SSAValue]]]
+    operator: type[Prototype], ports: Sequence[tuple[Port, Sequence[SSAValue]]]
 ) -> None:
     name = operator.__name__
     for port, values in ports:
@@ -56,7 +50,7 @@ def check_sources(
                 )
 
 
-def check_results(node: Node, declared: Sequence[Spec]) -> None:
+def check_results(node: AnyNode, declared: Sequence[Spec]) -> None:
     """Check a node of Specs, and that it gives what is declared."""
     if not node.operator.has_meaning():
         return _check_against_prototype(node, declared)
@@ -78,7 +72,7 @@ def _without_extents(spec: Spec) -> Spec:
     return spec.reshaped([UNKNOWN_EXTENT] * spec.ndim) if is_ranked(spec) else spec
 
 
-def output_ports(operator: type[Operator], count: int) -> list[Port | None]:
+def output_ports(operator: type[Prototype], count: int) -> list[Port | None]:
     """The port of each of `count` results, or None where several dynamic ports leave it open."""
     dynamic = sum(port.kind == "dynamic" for port in operator.outputs)
     spare = count - (len(operator.outputs) - dynamic)
@@ -90,7 +84,7 @@ def output_ports(operator: type[Operator], count: int) -> list[Port | None]:
     return [p for p in operator.outputs for _ in range(spare if p.kind == "dynamic" else 1)]
 
 
-def check_output_dtypes(node: Node, results: Sequence[Spec]) -> None:
+def check_output_dtypes(node: AnyNode, results: Sequence[Spec]) -> None:
     """The message continues a sentence that begins with the operator's name."""
     bound = {port.symbol: (port.name, spec.dtype) for port, spec in node.wired() if port.symbol}
     for port, spec in zip(output_ports(node.operator, len(results)), results):
@@ -105,7 +99,7 @@ def check_output_dtypes(node: Node, results: Sequence[Spec]) -> None:
             )
 
 
-def _check_against_prototype(node: Node, declared: Sequence[Spec]) -> None:
+def _check_against_prototype(node: AnyNode, declared: Sequence[Spec]) -> None:
     try:
         node.check_dtypes()
         check_output_dtypes(node, declared)

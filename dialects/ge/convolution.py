@@ -12,8 +12,7 @@ from msir.dialects.ge.contraction import (
     check_bias_shape,
 )
 from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape, format_of, layout_of
-from msir.dialects.ge.node import Node
-from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
 from msir.dialects.ge.shapes import as_extents, relaid, window_count
 

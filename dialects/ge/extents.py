@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, tensor_type
-from msir.dialects.ge.node import Node
+from msir.dialects.ge.node import AnyNode
 
 UNKNOWN_RANK = (-2,)
 """The shape of a value that is being checked. IR never holds one."""
@@ -66,7 +66,7 @@ def listed(specs: Iterable[Spec]) -> str:
     return f"({', '.join(map(str, types))})"
 
 
-def unknown_statics(node: Node) -> dict[str, Spec]:
+def unknown_statics(node: AnyNode) -> dict[str, Spec]:
     """A static input whose value is unknown stands in a node as its Spec."""
     return {
         port.name: value
@@ -75,7 +75,7 @@ def unknown_statics(node: Node) -> dict[str, Spec]:
     }
 
 
-def infer(node: Node) -> tuple[Spec, ...]:
+def infer(node: AnyNode) -> tuple[Spec, ...]:
     """`node.infer()`, for a node that may have unknown extents and unknown static inputs."""
     outcomes = list(possible_results(node))
     if len({tuple(spec.ndim for spec in specs) for specs in outcomes}) > 1:
@@ -94,7 +94,7 @@ def _settled(extents: Sequence[int]) -> int:
     return unmarked[0] if unmarked and len(set(extents)) == 1 else UNKNOWN_EXTENT
 
 
-def _undecided(node: Node) -> Undecided:
+def _undecided(node: AnyNode) -> Undecided:
     message = "needs more of its extents known before the types of its results can be given"
     return Undecided(f"{node.operator.__name__} {message}")
 
@@ -117,7 +117,7 @@ def compatible(a: Spec, b: Spec) -> bool:
     return a.ndim == b.ndim and all(m == n or UNKNOWN_EXTENT in (m, n) for m, n in pairs)
 
 
-def possible_results(node: Node) -> Iterator[tuple[Spec, ...]]:
+def possible_results(node: AnyNode) -> Iterator[tuple[Spec, ...]]:
     """The results for each guess that fits.
 
     If none does, an error that no guess can be the cause of is raised, or else `Undecided`.
@@ -155,7 +155,7 @@ def possible_results(node: Node) -> Iterator[tuple[Spec, ...]]:
     raise certain[0] if certain and not statics else _undecided(node)
 
 
-def with_ones(node: Node, rank: int) -> Node:
+def with_ones(node: AnyNode, rank: int) -> AnyNode:
     """With `rank` for each unknown rank, and a marked 1 for each unknown extent."""
 
     def filled(spec: Spec) -> Spec:
@@ -165,7 +165,7 @@ def with_ones(node: Node, rank: int) -> Node:
     return node.map(filled)
 
 
-def _numbers_in(node: Node) -> list[int]:
+def _numbers_in(node: AnyNode) -> list[int]:
     """Numbers that an unknown one may have to equal."""
     known = [[n for n in spec.shape if n > 0] for spec in node.operands]
     numbers = [n for shape in known for n in shape]
@@ -207,7 +207,7 @@ def _all_but_one(count: int, rest: int, at: int, size: int) -> Guess:
     return tuple(size if position == at else rest for position in range(count))
 
 
-def _filled(node: Node, statics: dict[str, Spec], guess: Guess) -> Node:
+def _filled(node: AnyNode, statics: dict[str, Spec], guess: Guess) -> AnyNode:
     supply = iter(guess)
     filled = node.map(
         lambda spec: spec.reshaped(

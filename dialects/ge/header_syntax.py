@@ -1,14 +1,13 @@
 """The tokens of a C++ header, and the few expressions that defaults are written in."""
 
 import codecs
-import linecache
 import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msir.dialects.diagnostics import Position
+from msir.dialects.diagnostics import Position, register_source
 from msir.dialects.locations import locate
 
 _TOKEN = re.compile(
@@ -52,9 +51,8 @@ class Token(NamedTuple):
 def tokens_of(path: str) -> list[Token]:
     """The tokens of a file, without comments and directives, and then one of kind "end"."""
     text = re.sub("\r\n?", "\n", _decoded(Path(path).read_bytes()))
-    lines = text.split("\n")
     # Excerpts in messages must come from this decoding of the file.
-    linecache.cache[path] = (len(text), None, [line + "\n" for line in lines], path)
+    register_source(path, text)
     starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
     def token(kind: str, spelling: str, offset: int) -> Token:

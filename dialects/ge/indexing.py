@@ -7,8 +7,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.inference import check_shape
-from msir.dialects.ge.node import Node
-from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
 from msir.dialects.ge.shapes import Axes, as_extents, as_tuple, normal_axes
 

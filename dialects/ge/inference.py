@@ -4,8 +4,7 @@ from collections.abc import Collection, Sequence
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
-from msir.dialects.ge.node import Node
-from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.operator import Node, Operator
 
 _IMAGE_PORTS = (
     *("x", "x1", "x2", "input", "orig_input", "orig_output", "original_image"),

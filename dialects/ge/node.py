@@ -1,4 +1,4 @@
-"""An operator applied to values, whatever those values are."""
+"""An operator applied to values of any kind: Specs, arrays, Tensors or SSA values."""
 
 from __future__ import annotations
 
@@ -6,28 +6,26 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from msir.dialects.diagnostics import closest
 from msir.dialects.dtypes import F32, DType, Spec
-from msir.dialects.ge.prototype import REQUIRED, Port
-
-if TYPE_CHECKING:
-    from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.prototype import REQUIRED, Port, Prototype
 
 Result = TypeVar("Result")
+Op_co = TypeVar("Op_co", bound=Prototype, covariant=True)
 
 
 @dataclass(slots=True)
-class Node:
-    """What every rule about an operator is called on.
+class BaseNode(Generic[Op_co]):
+    """An operator with its inputs and attributes, independent of the IR.
 
     `inputs` holds a value for each port: None if it is unwired, a tuple if it is dynamic, and
     plain integers if it is static. The others are Specs for inference, arrays for a kernel,
     Tensors for a composite or a gradient, and so on.
     """
 
-    operator: type[Operator]
+    operator: type[Op_co]
     inputs: dict[str, Any]
     attrs: dict[str, Any]
     formats: Mapping[str, str] = field(default_factory=dict)
@@ -35,11 +33,11 @@ class Node:
     @classmethod
     def of(
         cls,
-        operator: type[Operator],
+        operator: type[Op_co],
         inputs: Sequence[Any],
         attrs: Mapping[str, Any],
         formats: Mapping[str, str] | None = None,
-    ) -> Node:
+    ) -> Self:
         """Match inputs with ports by position, check the attributes, and fill in defaults."""
         name = operator.__name__
         wired = dict.fromkeys(port.name for port in operator.inputs)
@@ -77,16 +75,16 @@ class Node:
     def operands(self) -> list[Any]:
         return [value for _, value in self.wired()]
 
-    def with_operands(self, operands: Iterable[Any]) -> Node:
+    def with_operands(self, operands: Iterable[Any]) -> Self:
         supply, inputs = iter(operands), dict(self.inputs)
         for port in self.operator.inputs:
             if port.kind == "dynamic":
                 inputs[port.name] = tuple(next(supply) for _ in inputs[port.name])
             elif inputs[port.name] is not None and not port.static:
                 inputs[port.name] = next(supply)
-        return Node(self.operator, inputs, self.attrs, self.formats)
+        return type(self)(self.operator, inputs, self.attrs, self.formats)
 
-    def map(self, convert: Callable[[Any], Any]) -> Node:
+    def map(self, convert: Callable[[Any], Any]) -> Self:
         return self.with_operands(map(convert, self.operands))
 
     def call(self, rule: Callable[..., Result], **extra: Any) -> Result:
@@ -134,7 +132,7 @@ class Node:
         groups, wired = self.operator.groups, self.wired()
         port, spec = wired[at]
         allowed = sorted(self.operator.accepted[port.name], key=lambda dtype: dtype.name)
-        listed = [dtype for dtype in allowed if dtype.numpy_name] or allowed
+        listed = [dtype for dtype in allowed if dtype.storage is not None] or allowed
         group = groups.get(port.name)
         siblings = [
             other.dtype for each, other in wired if group and groups.get(each.name) == group
@@ -145,8 +143,11 @@ class Node:
         return f"does not take {spec.dtype} for '{self.slot_name(at)}'; it takes {takes}{advice}"
 
 
+AnyNode = BaseNode[Prototype]
+
+
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """The end of a message about an unknown name."""
+    """A "did you mean" suffix for a message about an unknown name."""
     guesses = closest(name, known, cutoff)
     return f"; did you mean '{guesses[0]}'?" if guesses else ""
 

@@ -6,7 +6,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.inference import AnyFloat, channel_axis, check_choice, check_shape, layout_of
-from msir.dialects.ge.node import Node
+from msir.dialects.ge.operator import Node
 from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
 from msir.dialects.ge.shapes import normal_axis, reduced
 

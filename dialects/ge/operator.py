@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from xdsl.dialects import builtin, func
@@ -18,11 +18,11 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import Array, DType, Spec, spec_of, tensor_type
+from msir.dialects.dtypes import Array, Spec, spec_of, tensor_type
 from msir.dialects.ge.attributes import Kind, decode, encode, print_bare
 from msir.dialects.ge.checks import check_formats, check_results, check_sources
-from msir.dialects.ge.node import Node, nearest
-from msir.dialects.ge.prototype import Attr, Port, Subgraph
+from msir.dialects.ge.node import BaseNode, nearest
+from msir.dialects.ge.prototype import Port, Prototype
 from msir.dialects.literals import array_of
 from msir.dialects.operands import OpClass, parse_operand
 
@@ -34,37 +34,13 @@ _SEGMENTS = "operandSegmentSizes"
 _FORMATS = "formats"
 
 
-class Operator(Operation, metaclass=OpClass):
+class Operator(Operation, Prototype, metaclass=OpClass):
     """`%y = ge.Name(port = %x, dynamic = [%a, %b]) {attribute = 1} : tensor<2xf32>`
 
     A subclass declares its prototype, and `infer`, a rule (see `Node.call`) from the Specs of
     its inputs to those of its results. The messages of `infer` continue a sentence that begins
     with the operator's name.
     """
-
-    inputs: ClassVar[Sequence[Port]] = ()
-    outputs: ClassVar[Sequence[Port]] = ()
-    attrs: ClassVar[Sequence[Attr]] = ()
-    subgraphs: ClassVar[Sequence[Subgraph]] = ()
-    infer: ClassVar[Callable[..., Spec | Sequence[Spec]]]
-
-    agree: ClassVar[Sequence[str]] = ()
-    """The inputs that must share a dtype."""
-    also: ClassVar[Set[DType]] = frozenset()
-    """Dtypes beyond GE's lists that msir accepts on `agree`, or else on the first input."""
-    portable: ClassVar[bool] = True
-    """Whether GE itself has this operator."""
-    takes_stacks: ClassVar[bool] = False
-    keeps_static_arrays: ClassVar[bool] = False
-    """Whether rules receive static inputs as arrays, because their dtype matters."""
-    header: ClassVar[str | None] = None
-    """The file of a loaded operator, which has no `infer` until it is given a meaning."""
-
-    accepted: ClassVar[Mapping[str, Set[DType]]]
-    groups: ClassVar[Mapping[str, str]]
-    """A label for each input that shares its dtype with the others of that label."""
-    in_place: ClassVar[Set[str]]
-    """The inputs that an output of the same name updates."""
 
     traits = traits_def(Pure())
 
@@ -81,15 +57,6 @@ class Operator(Operation, metaclass=OpClass):
         cls.groups = {**cls.groups, **dict.fromkeys(cls.agree, "agree")}
         cls.in_place = {port.name for port in cls.inputs} & {port.name for port in cls.outputs}
         (WITH_SUBGRAPHS if cls.subgraphs else OPERATORS)[cls.__name__] = cls
-
-    @classmethod
-    def static_value(cls, array: Array) -> Any:
-        """What rules receive for a static input."""
-        return array if cls.keeps_static_arrays else _nested_tuples(array.tolist())
-
-    @classmethod
-    def has_meaning(cls) -> bool:
-        return hasattr(cls, "infer")
 
     @classmethod
     def from_node(
@@ -280,6 +247,12 @@ class Operator(Operation, metaclass=OpClass):
         return cls._from_ports([wired.get(name, ()) for name in ports], attributes, types)
 
 
+class Node(BaseNode[Operator]):
+    """A node of an operator of the dialect, which is what every rule is called on."""
+
+    __slots__ = ()
+
+
 def constant_value(value: SSAValue) -> Array | None:
     """The array that `value` holds, if a Const gives it."""
     op = value.owner
@@ -293,7 +266,3 @@ def constant_value(value: SSAValue) -> Array | None:
 def _encode(value: Any, _spelling: str) -> Attribute:
     """The spelling keeps apart values that compare equal, such as 1, 1.0 and True."""
     return encode(value)
-
-
-def _nested_tuples(value: Any) -> Any:
-    return tuple(map(_nested_tuples, value)) if isinstance(value, list) else value

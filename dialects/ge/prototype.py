@@ -1,10 +1,10 @@
 """The vocabulary in which an operator is declared, after GE's REG_OP."""
 
-from collections.abc import Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from msir.dialects.dtypes import DType
+from msir.dialects.dtypes import Array, DType, Spec
 from msir.dialects.ge.attributes import Kind
 
 REQUIRED: Any = object()
@@ -55,3 +55,44 @@ class Attr:
     name: str
     kind: Kind
     default: Any = REQUIRED
+
+
+class Prototype:
+    """What the class of an operator declares. Inference and checking need no more than this."""
+
+    inputs: ClassVar[Sequence[Port]] = ()
+    outputs: ClassVar[Sequence[Port]] = ()
+    attrs: ClassVar[Sequence[Attr]] = ()
+    subgraphs: ClassVar[Sequence[Subgraph]] = ()
+    infer: ClassVar[Callable[..., Spec | Sequence[Spec]]]
+
+    agree: ClassVar[Sequence[str]] = ()
+    """The inputs that must share a dtype."""
+    also: ClassVar[Set[DType]] = frozenset()
+    """Dtypes beyond GE's lists that msir accepts on `agree`, or else on the first input."""
+    portable: ClassVar[bool] = True
+    """Whether GE itself has this operator."""
+    takes_stacks: ClassVar[bool] = False
+    keeps_static_arrays: ClassVar[bool] = False
+    """Whether rules receive static inputs as arrays, because their dtype matters."""
+    header: ClassVar[str | None] = None
+    """The file of a loaded operator, which has no `infer` until it is given a meaning."""
+
+    accepted: ClassVar[Mapping[str, Set[DType]]]
+    groups: ClassVar[Mapping[str, str]]
+    """A label for each input that shares its dtype with the others of that label."""
+    in_place: ClassVar[Set[str]]
+    """The inputs that an output of the same name updates."""
+
+    @classmethod
+    def static_value(cls, array: Array) -> Any:
+        """What rules receive for a static input."""
+        return array if cls.keeps_static_arrays else _nested_tuples(array.tolist())
+
+    @classmethod
+    def has_meaning(cls) -> bool:
+        return hasattr(cls, "infer")
+
+
+def _nested_tuples(value: Any) -> Any:
+    return tuple(map(_nested_tuples, value)) if isinstance(value, list) else value

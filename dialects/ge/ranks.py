@@ -9,13 +9,13 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, Spec
 from msir.dialects.ge import extents
 from msir.dialects.ge.extents import UNKNOWN_RANK, Undecided, is_ranked
-from msir.dialects.ge.node import Node
+from msir.dialects.ge.node import AnyNode
 from msir.dialects.ge.prototype import Port
 
 _RANKS_TRIED = range(9)
 
 
-def infer(node: Node) -> tuple[Spec, ...]:
+def infer(node: AnyNode) -> tuple[Spec, ...]:
     """`extents.infer(node)`, or else for GE's built-in operators results of unknown rank."""
     try:
         return extents.infer(node)
@@ -26,7 +26,7 @@ def infer(node: Node) -> tuple[Spec, ...]:
     return tuple(Spec(UNKNOWN_RANK, dtype) for dtype in result_dtypes(node))
 
 
-def _raise_what_every_rank_gives(node: Node) -> None:
+def _raise_what_every_rank_gives(node: AnyNode) -> None:
     """Such as a wrong attribute. A `?` in a message shows that an unknown extent has a part in it."""
     if all(map(is_ranked, node.operands)) or extents.unknown_statics(node):
         return
@@ -43,14 +43,14 @@ def _raise_what_every_rank_gives(node: Node) -> None:
         raise first
 
 
-def result_dtypes(node: Node) -> Sequence[DType]:
+def result_dtypes(node: AnyNode) -> Sequence[DType]:
     """The dtypes of `node.infer()`, without a look at any shape."""
     if (rule := _EXCEPTIONS.get(node.operator.__name__)) is not None:
         return node.call(rule)
     return [_usual_dtype(node, port) for port in node.operator.outputs]
 
 
-def _usual_dtype(node: Node, output: Port) -> DType:
+def _usual_dtype(node: AnyNode, output: Port) -> DType:
     """That of the first input with the same list of dtypes, or the only one, or the first input's."""
     alike: list[DType] = [spec.dtype for port, spec in node.wired() if port.dtypes == output.dtypes]
     if len(output.dtypes) == 1:
@@ -62,12 +62,12 @@ def _single(x: Spec) -> DType:
     return t.F32 if x.dtype in t.HALF else x.dtype
 
 
-def _accumulated(node: Node) -> list[DType]:
+def _accumulated(node: AnyNode) -> list[DType]:
     dtype = node.operands[0].dtype
     return [t.I32 if dtype is t.I8 else dtype]
 
 
-def _of_first_constant(node: Node) -> list[DType]:
+def _of_first_constant(node: AnyNode) -> list[DType]:
     first: Any = next(iter(node.inputs.values()))
     dtype = first.dtype if isinstance(first, Spec) else t.from_numpy(np.asarray(first).dtype)
     return [dtype] * len(node.operator.outputs)
@@ -77,7 +77,7 @@ def _softmax(x: Spec, half_to_float: bool) -> list[DType]:
     return [t.F32 if half_to_float and x.dtype is t.F16 else x.dtype]
 
 
-def _inexact(node: Node) -> list[DType]:
+def _inexact(node: AnyNode) -> list[DType]:
     dtype = node.operands[0].dtype
     return [dtype if dtype.is_inexact else t.F32]
 

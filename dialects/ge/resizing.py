@@ -4,8 +4,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape, layout_of
-from msir.dialects.ge.node import Node
-from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, Output
 from msir.dialects.ge.shapes import Axes, as_tuple, relaid
 

@@ -7,8 +7,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.inference import check_choice, check_count, check_shape, layout_of
-from msir.dialects.ge.node import Node
-from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, DynamicInput, DynamicOutput, Input, Output
 from msir.dialects.ge.shapes import (
     Axes,

@@ -4,8 +4,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.inference import check_shape
-from msir.dialects.ge.node import Node
-from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
 
 __all__ = ["ApplyGradientDescent", "Assign", "AssignAdd", "AssignSub", "NoOp", "Variable"]

@@ -7,8 +7,7 @@ from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.convolution import spatial
 from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape, layout_of
-from msir.dialects.ge.node import Node
-from msir.dialects.ge.operator import Operator
+from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, Output
 from msir.dialects.ge.shapes import as_extents, normal_axes, relaid, same_padding, window_count
 

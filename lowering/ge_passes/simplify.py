@@ -1,9 +1,9 @@
 """`ge-simplify`"""
 
 import math
-from importlib import import_module
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -18,10 +18,6 @@ from msir.lowering.rewriting import value_of
 from msir.runtime.functions.creation import zeros
 
 
-def _float_info(dtype: DType) -> Any:
-    return (import_module("ml_dtypes") if dtype is t.BF16 else np).finfo(dtype.numpy)
-
-
 class Simplify(ModulePass):
     """Apply the identities of algebra that hold for every value, NaN, infinity and -0.0 included.
 
@@ -32,6 +28,10 @@ class Simplify(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         apply_rules(op, RULES)
+
+
+def _float_info(dtype: DType) -> Any:
+    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
 
 
 def _number(value: SSAValue) -> float | None:

@@ -1,7 +1,6 @@
 """Text whose lines know which lines of source they came from."""
 
 import io
-import linecache
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,9 +10,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import loop
-from msir.dialects.diagnostics import Position
+from msir.dialects.diagnostics import Position, source_line
 from msir.dialects.locations import location_at, positions
 from msir.dialects.text import ExactPrinter
+from msir.lowering.targets.llvm import to_llvm
+from msir.lowering.targets.numpy import to_python
 
 Origin = tuple[str, int]
 """A file and a line."""
@@ -62,8 +63,8 @@ class _TracingPrinter(ExactPrinter):
 
     def print_ssa_value(self, value: SSAValue) -> str:
         name = self._names.setdefault(value, f"{value.name_hint or ''}{len(self._names)}")
-        self._ssa_values[value] = name
-        return super().print_ssa_value(value)
+        self.print_string(f"%{name}")
+        return name
 
 
 def of_module(module: ModuleOp, names: dict[SSAValue, str]) -> list[Line]:
@@ -83,7 +84,7 @@ def of_source(origins: Iterable[Origin]) -> dict[str, list[Line]]:
     named: dict[str, set[int]] = defaultdict(set)
     for file, number in origins:
         # IR text can name any file, and the page is made to be passed on.
-        if file.endswith((".py", ".mlir", ">")) and linecache.getline(file, number):
+        if file.endswith((".py", ".mlir", ">")) and source_line(file, number):
             named[file].add(number)
     return {file: _shortened(_stretches(file, numbers)) for file, numbers in named.items()}
 
@@ -96,14 +97,12 @@ def _stretches(file: str, numbers: set[int]) -> Iterator[Line]:
             yield Line("")
         else:
             for between in range(previous + 1, number):
-                yield Line(linecache.getline(file, between).rstrip(), (), between)
-        yield Line(linecache.getline(file, number).rstrip(), ((file, number),), number)
+                yield Line(source_line(file, between), (), between)
+        yield Line(source_line(file, number), ((file, number),), number)
 
 
 def of_numpy(module: ModuleOp) -> list[Line]:
     """The back end heads each kernel with its location, so each is given one that numbers it."""
-    from msir.lowering.targets.numpy import to_python
-
     module = module.clone()
     kernels = loop.kernels(module)
     origins = [origins_of(*kernel.walk()) for kernel in kernels]
@@ -124,8 +123,6 @@ def of_numpy(module: ModuleOp) -> list[Line]:
 
 def of_llvm(module: ModuleOp) -> list[Line]:
     """Kernels are called in the order of the IR, and equal ones share a definition."""
-    from msir.lowering.targets.llvm import to_llvm
-
     try:
         texts = to_llvm(module).splitlines()
     except NotImplementedError as error:

@@ -25,7 +25,7 @@ def as_dtype(dtype: Any) -> DType:
     if dtype is None:
         raise TypeError("expected a dtype, got None")
     return WEAK_DTYPES.get(dtype) or t.from_numpy(
-        t.numpy_dtype(dtype.lower() if isinstance(dtype, str) else dtype)
+        np.dtype(dtype.lower() if isinstance(dtype, str) else dtype)
     )
 
 

@@ -77,3 +77,29 @@ def test_a_malformed_generic_function_is_refused_at_a_line(property, words):
 def test_a_malformed_literal_is_refused_in_words():
     with pytest.raises(InvalidIR, match="malformed"):
         parse('%0 = "ge.Const"() {value = dense<4> : tensor<complex<f32>>} : () -> tensor<i32>')
+
+
+def constant_of(literal, type):
+    text = f"%c = ge.Const() {{value = dense<{literal}> : {type}}} : {type}"
+    return parse(f"func.func @main() {{\n{text}\nfunc.return\n}}").ops.first.body.block.first_op
+
+
+@pytest.mark.parametrize(
+    "literal, type, expected",
+    [
+        ("0xFF800000", "tensor<2xf32>", np.float32([-np.inf, -np.inf])),
+        ("[[0x7F800000], [-1.5]]", "tensor<2x1xf32>", np.float32([[np.inf], [-1.5]])),
+        ("[0x3C00, 0xFFFF]", "tensor<2xf16>", np.uint16([0x3C00, 0xFFFF]).view(np.float16)),
+        ("0x8000000000000000", "tensor<f64>", np.float64(-0.0)),
+        ("[0x10, 2]", "tensor<2xi32>", np.int32([16, 2])),
+    ],
+)
+def test_a_hexadecimal_element_gives_the_bits_of_a_float(literal, type, expected):
+    found = constant_of(literal, type).node().attrs["value"]
+    assert (found.shape, found.tobytes()) == (expected.shape, expected.tobytes())
+
+
+@pytest.mark.parametrize("literal", ["[0x1, 0x2, 0x3]", "[0x1, [0x2]]", "0x100000000", "-0x1"])
+def test_malformed_hexadecimal_elements_are_refused(literal):
+    with pytest.raises(InvalidIR):
+        constant_of(literal, "tensor<2xf32>")
