@@ -24,6 +24,7 @@ from msir.lowering.ge_passes.hoist import HoistInvariants
 from msir.lowering.ge_passes.inline import Inline
 from msir.lowering.ge_passes.insert_casts import InsertCasts
 from msir.lowering.ge_passes.layout import PropagateLayout
+from msir.lowering.ge_passes.log_softmax import StabilizeLogSoftmax
 from msir.lowering.ge_passes.portable import CheckPortable
 from msir.lowering.ge_passes.simplify import Simplify
 from msir.lowering.ge_passes.specialize import InferShapes
@@ -70,7 +71,7 @@ class ToGe(Pipeline):
             yield ConvertPyfrontToGe(self.strict)
         if _is_ge(module):
             yield from (InferShapes(), Differentiate(), Inline(once=True))
-            yield from (FoldBatchNorm(), CancelReshapes(), *_CLEANUP)
+            yield from (FoldBatchNorm(), StabilizeLogSoftmax(), CancelReshapes(), *_CLEANUP)
 
 
 class ToLoop(Pipeline):
@@ -108,6 +109,7 @@ _BUILT_IN: list[type[ModulePass]] = [
     Differentiate,
     Inline,
     FoldBatchNorm,
+    StabilizeLogSoftmax,
     PropagateLayout,
     CancelReshapes,
     Decompose,

@@ -100,3 +100,12 @@ def test_a_sum_that_need_not_hold_a_one_is_left_alone(peak):
     x = np.float32([[-30, -31], [1, 2]])
     made = spelt_out(x, (1,), peak)
     assert_close(ms.onnx.load(made)(x), reference(made, x)[0])
+
+
+def test_python_gets_the_same_accuracy_when_it_is_compiled(backend):
+    def log_softmax(x):
+        shifted = x - x.max(1, keepdims=True)
+        return shifted - shifted.exp().sum(1, keepdims=True).log()
+
+    x = peaked(np.float32, (1,))
+    assert_digits_kept(ms.jit(log_softmax)(ms.Tensor(x)), x, (1,))

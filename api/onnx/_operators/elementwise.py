@@ -15,8 +15,8 @@ from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 
 _SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh BitwiseAnd BitwiseOr BitwiseXor Ceil Cos
-    Cosh Equal Erf Exp Expm1 Floor Greater HardSwish Less Log1p Mul Neg Reciprocal Relu Round
-    Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan Tanh"""
+    Cosh Equal Erf Exp Expm1 Floor Greater HardSwish Less Log Log1p Mul Neg Reciprocal Relu
+    Round Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan Tanh"""
 _OPERATORS = {name: ge.OPERATORS[name] for name in _SAME_NAME.split()} | {
     "And": ge.LogicalAnd,
     "BitwiseNot": ge.Invert,

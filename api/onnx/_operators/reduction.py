@@ -8,7 +8,6 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.onnx._operators.elementwise import inexact
 from msir.onnx._operators.shape import as_ints
-from msir.onnx._operators.softmax import log
 from msir.onnx._rules import Ints, axis_of, constant, rule
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.operators.axes import positions_along, total
@@ -39,7 +38,7 @@ def _log_sum_exp(x: Tensor, axes: Ints) -> Tensor:
 _REDUCTIONS: dict[str, Reduction] = {
     "ReduceL1": lambda x, axes: total(abs(x), axes),
     "ReduceL2": lambda x, axes: apply(ge.Sqrt, total(apply(ge.Square, inexact(x)), axes)),
-    "ReduceLogSum": lambda x, axes: log(total(inexact(x), axes)),
+    "ReduceLogSum": lambda x, axes: apply(ge.Log, total(inexact(x), axes)),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": partial(_extreme, True),
     "ReduceMean": lambda x, axes: apply(ge.ReduceMean, x, axes, keep_dims=True),

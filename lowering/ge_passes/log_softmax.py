@@ -1,0 +1,97 @@
+"""`ge-stabilize-log-softmax`"""
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from msir.dialects import ge
+from msir.dialects.dtypes import Shape, Spec
+from msir.dialects.ge.shapes import normal_axes
+from msir.lowering.ge_passes.peephole import apply_rules, made_by, spec
+from msir.lowering.rewriting import value_of
+from msir.runtime.functions.promotion import widened
+from msir.runtime.operators.axes import total
+from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor.dispatch import apply
+
+_ORDER_PRESERVING = ("ExpandDims", "Identity", "Reshape", "Squeeze", "StopGradient", "Unsqueeze")
+
+
+class StabilizeLogSoftmax(ModulePass):
+    """Compute the `log(sum(exp(x - max(x))))` of a spelt-out log-softmax with `log1p`.
+
+    The sum holds the maximum's own term of 1, beside which small terms are rounded away, so the
+    largest log-probability comes out as 0. The pass expects static shapes, and the maximum and
+    the sum over the same axes. It replaces the Log alone, and computes in float32 at least:
+
+        %shifted = Sub(%x, ReduceMax(%x, %axes))
+        %y = Log(ReduceSum(Exp(%shifted), %axes))
+
+    becomes
+
+        %ones = Cast(Equal(%shifted, 0))
+        %rest = ReduceSum(Sub(Exp(%shifted), %ones), %axes)
+        %y = Log1p(Add(%rest, Sub(ReduceSum(%ones, %axes), 1)))
+
+    Eager mode computes the steps as written, so the two differ by the rounding error of the
+    written sum. That is small in absolute terms, but is all of a result near 0. A float16 sum that
+    overflows in eager mode stays finite here. `to-ge` differentiates before it runs this pass.
+    """
+
+    name = "ge-stabilize-log-softmax"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_rules(op, {"Log": _log})
+
+
+def log_normaliser(shifted: Tensor, axes: Shape) -> Tensor:
+    """`log(sum(exp(shifted)))`, where the maximum along `axes` is 0."""
+    powers, ones = apply(ge.Exp, shifted), (shifted == 0).astype(shifted.dtype)
+    return apply(ge.Log1p, total(powers - ones, axes) + (total(ones, axes) - 1))
+
+
+def _log(node: ge.Node, x: SSAValue, result: Spec) -> SSAValue | None:
+    summed = made_by(_source(x), "ReduceSum")
+    powers = summed and made_by(summed.inputs["x"], "Exp")
+    difference = powers and made_by(powers.inputs["x"], "Sub")
+    if not (summed and powers and difference and _is_natural(node) and _is_natural(powers)):
+        return None
+    logits, maximum, axes = difference.inputs["x1"], difference.inputs["x2"], _axes(summed)
+    if not spec(logits).dtype.is_float or not _is_maximum(maximum, logits, axes):
+        return None
+    shifted = widened(wrap(logits)) - widened(wrap(maximum))
+    return value_of(log_normaliser(shifted, axes).astype(result.dtype).reshape(result.shape))
+
+
+def _is_natural(node: ge.Node) -> bool:
+    """Whether an Exp or a Log has the base e, and neither scales nor shifts its operand."""
+    return (node.attrs["base"], node.attrs["scale"], node.attrs["shift"]) == (-1, 1, 0)
+
+
+def _source(value: SSAValue) -> SSAValue:
+    """The earliest value with the same elements in the same order."""
+    while node := made_by(value, *_ORDER_PRESERVING):
+        value = node.inputs["x"]
+    return value
+
+
+def _axes(reduction: ge.Node) -> Shape:
+    return tuple(sorted(normal_axes(reduction.inputs["axes"], spec(reduction.inputs["x"]).ndim)))
+
+
+def _is_maximum(value: SSAValue, x: SSAValue, axes: Shape) -> bool:
+    """Whether `value` is the maximum of `x` along `axes`, and broadcasts back along them."""
+    shape = spec(x).shape
+    if broadcast := made_by(value, "BroadcastTo"):
+        return spec(value).shape == shape and _is_maximum(broadcast.inputs["x"], x, axes)
+    maximum = made_by(_source(value), "ReduceMax")
+    if maximum is None or _axes(maximum) != axes:
+        return False
+    reduced = maximum.inputs["x"]
+    kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+    return (
+        _source(reduced) is _source(x)
+        and spec(reduced).shape == shape
+        and (1,) * (len(shape) - spec(value).ndim) + spec(value).shape == kept
+    )
