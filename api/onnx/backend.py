@@ -9,8 +9,8 @@ from onnx import defs, helper
 from onnx.backend.base import BackendRep, namedtupledict
 
 from msir.dialects.dtypes import spec_of_array
-from msir.onnx._importing import Model
-from msir.onnx._types import type_of
+from msir.lowering.importers.onnx.types import type_of
+from msir.onnx._model import Model
 from msir.runtime.tensor import Tensor
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]

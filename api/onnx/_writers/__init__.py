@@ -1,5 +1,0 @@
-"""How each `ge` operator is spelt in ONNX. One that has no writer is decomposed first."""
-
-from msir.onnx._writers import arithmetic, layers, movement
-
-__all__ = ["arithmetic", "layers", "movement"]

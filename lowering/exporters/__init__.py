@@ -1,0 +1,1 @@
+"""Writers of `ge` modules in other frameworks' formats."""

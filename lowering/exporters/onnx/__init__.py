@@ -1,0 +1,1 @@
+"""From `ge` to an ONNX model. This needs the optional package `onnx`."""

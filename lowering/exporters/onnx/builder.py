@@ -1,0 +1,107 @@
+"""Building an ONNX graph, and the table of writers that use it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import DType, Spec
+from msir.lowering.importers.onnx.types import code_of
+
+OPSET = 18
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Value(NamedTuple):
+    name: str
+    spec: Spec
+
+
+class Builder:
+    """Appends nodes to one graph. A subgraph's builder shares its names and its constants."""
+
+    def __init__(self, outer: "Builder | None" = None) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.names: set[str] = outer.names if outer else set()
+        self.constants: dict[object, onnx.TensorProto] = outer.constants if outer else {}
+
+    def fresh(self, stem: str) -> str:
+        number = len(self.names)
+        while (name := f"{stem}_{number}") in self.names:
+            number += 1
+        self.names.add(name)
+        return name
+
+    def constant(self, value: Any, dtype: DType = t.I64) -> str:
+        array = np.asarray(value, dtype.numpy)
+        key = dtype, array.shape, array.tobytes()
+        if key not in self.constants:
+            self.constants[key] = numpy_helper.from_array(array, self.fresh("constant"))
+        return self.constants[key].name
+
+    def several(self, count: int, operator: str, *inputs: str, **attributes: Any) -> list[str]:
+        outputs = [self.fresh(operator) for _ in range(count)]
+        self.nodes.append(helper.make_node(operator, inputs, outputs, outputs[0], **attributes))
+        return outputs
+
+    def __call__(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        return self.several(1, operator, *inputs, **attributes)[0]
+
+    def cast(self, name: str, source: DType, target: DType) -> str:
+        return name if source is target else self("Cast", name, to=code_of(target))
+
+    def reshape(self, name: str, shape: Sequence[int]) -> str:
+        return self("Reshape", name, self.constant(shape), allowzero=int(0 in shape))
+
+    def transpose(self, name: str, perm: Sequence[int]) -> str:
+        return name if sorted(perm) == list(perm) else self("Transpose", name, perm=perm)
+
+
+class Writer(NamedTuple):
+    """`function(b, node, result)` gives the name of the first result of a node of Values.
+
+    With `widens`, it gets its operands in their `carrier` dtypes, and so gives `result`. `when`
+    tells, of a node of Specs, whether this spelling fits.
+    """
+
+    function: Callable[[Builder, ge.Node, Spec], str]
+    widens: bool
+    when: Callable[[ge.Node], bool]
+
+
+WRITERS: dict[type[ge.Operator], Writer] = {}
+
+
+def writer(
+    *operators: type[ge.Operator],
+    widens: bool = True,
+    when: Callable[[ge.Node], bool] = lambda node: True,
+) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        WRITERS.update(dict.fromkeys(operators, Writer(function, widens, when)))
+        return function
+
+    return register
+
+
+def carrier(dtype: DType) -> DType:
+    """The dtype to compute in: runtimes have few kernels for narrow ones."""
+    if dtype in t.HALF:
+        return t.F32
+    if dtype in (t.I8, t.I16, t.U8, t.U16):
+        return t.I32
+    return t.I64 if dtype is t.U32 else dtype
+
+
+def countable(dtype: DType) -> DType:
+    """The dtype to add and select in: runtimes have no such kernels for Bool and UInt64."""
+    return t.I64 if dtype in (t.BOOL, t.U64) else dtype
+
+
+def names(node: ge.Node) -> list[str]:
+    return [value.name for value in node.operands]

@@ -1,0 +1,161 @@
+"""The operators of neural networks that runtimes do best whole."""
+
+from string import ascii_lowercase
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.dialects.dtypes import Spec
+from msir.dialects.ge.convolution import Convolution
+from msir.dialects.ge.inference import layout_of
+from msir.dialects.ge.shapes import permutation
+from msir.dialects.ge.window import Pooling
+from msir.lowering.exporters.onnx.builder import Builder, countable, names, writer
+from msir.lowering.importers.onnx.types import unsupported
+
+
+def _is_single(node: ge.Node) -> bool:
+    """Whether the operands are floats of at most single precision, and none is empty."""
+    return all(spec.dtype in t.FLOAT and spec.size for spec in node.operands)
+
+
+@writer(ge.Relu, ge.Sigmoid, ge.HardSwish, when=_is_single)
+def activation(b: Builder, node: ge.Node, result: Spec) -> str:
+    return b(node.operator.__name__, *names(node))
+
+
+@writer(
+    ge.SoftmaxV2,
+    ge.LogSoftmaxV2,
+    when=lambda node: _is_single(node) and len(node.attrs["axes"]) == 1,
+)
+def softmax(b: Builder, node: ge.Node, result: Spec) -> str:
+    return b(node.operator.__name__.removesuffix("V2"), *names(node), axis=node.attrs["axes"][0])
+
+
+@writer(ge.MatMul, when=_is_single)
+def matrix_product(b: Builder, node: ge.Node, result: Spec) -> str:
+    return b(
+        "Gemm",
+        *names(node),
+        transA=int(node.attrs["transpose_x1"]),
+        transB=int(node.attrs["transpose_x2"]),
+    )
+
+
+@writer(ge.BatchMatMul, when=_is_single)
+def batched_product(b: Builder, node: ge.Node, result: Spec) -> str:
+    operands = (
+        b.transpose(x.name, [*range(x.spec.ndim - 2), x.spec.ndim - 1, x.spec.ndim - 2])
+        if node.attrs[flag]
+        else x.name
+        for x, flag in zip(node.operands, ("adj_x1", "adj_x2"))
+    )
+    return b("MatMul", *operands)
+
+
+@writer(ge.Contract)
+def contraction(b: Builder, node: ge.Node, result: Spec) -> str:
+    equation = node.attrs["equation"]
+    letters = dict.fromkeys(filter(str.isalpha, equation))
+    if len(letters) > len(ascii_lowercase):
+        raise unsupported(f"a contraction over {len(letters)} axes")
+    lowercase = equation.translate(dict(zip(map(ord, letters), ascii_lowercase)))
+    dtype = countable(result.dtype)
+    operands = (b.cast(name, result.dtype, dtype) for name in names(node))
+    return b.cast(b("Einsum", *operands, equation=lowercase), dtype, result.dtype)
+
+
+def _sides(pads: tuple[tuple[int, int], ...]) -> list[int]:
+    return [side for sides in zip(*pads) for side in sides]
+
+
+def _convolved(
+    b: Builder, operator: str, conv: Convolution, x: str, filter: str, *bias: str, **more: list[int]
+) -> str:
+    x = b.transpose(x, permutation(conv.layout, "NCHW"))
+    filter = b.transpose(filter, permutation(conv.filter_layout, "NCHW"))
+    y = b(
+        operator,
+        x,
+        filter,
+        *bias,
+        strides=conv.strides,
+        dilations=conv.dilations,
+        pads=_sides(conv.pads),
+        group=conv.groups,
+        **more,
+    )
+    return b.transpose(y, permutation("NCHW", conv.layout))
+
+
+@writer(ge.Conv2D, when=_is_single)
+def convolution(b: Builder, node: ge.Node, result: Spec) -> str:
+    conv = Convolution.of(node, node.inputs["x"].spec.shape, node.inputs["filter"].spec.shape)
+    return _convolved(b, "Conv", conv, *names(node))
+
+
+@writer(ge.Conv2DBackpropInput, when=_is_single)
+def transposed_convolution(b: Builder, node: ge.Node, result: Spec) -> str:
+    filter, dy = node.operands
+    conv = Convolution.of(node, result.shape, filter.spec.shape)
+    unreached = [
+        (n - (size - 1) * dilation - 1) % stride
+        for n, size, dilation, stride in zip(
+            conv.padded, conv.filter[2:], conv.dilations, conv.strides
+        )
+    ]
+    return _convolved(b, "ConvTranspose", conv, dy.name, filter.name, output_padding=unreached)
+
+
+def _is_plain_pooling(node: ge.Node) -> bool:
+    pool = Pooling.of(node, node.inputs["x"].shape)
+    is_narrow = all(max(pads) < size for pads, size in zip(pool.pads, pool.sizes))
+    return (
+        _is_single(node)
+        and is_narrow
+        and not any(pool.overhang)
+        and not node.attrs.get("divisor_override")
+    )
+
+
+@writer(ge.MaxPool, ge.MaxPoolV3, ge.AvgPool, ge.AvgPoolV2, when=_is_plain_pooling)
+def pooling(b: Builder, node: ge.Node, result: Spec) -> str:
+    (x,) = node.operands
+    pool = Pooling.of(node, x.spec.shape)
+    planar = {"kernel_shape": pool.sizes, "strides": pool.strides, "pads": _sides(pool.pads)}
+    y = b.transpose(x.name, permutation(pool.layout, "NCHW"))
+    if node.operator in (ge.MaxPool, ge.MaxPoolV3):
+        y = b("MaxPool", y, **planar)
+    else:
+        y = b(
+            "AveragePool", y, count_include_pad=int(not node.attrs.get("exclusive", True)), **planar
+        )
+    return b.transpose(y, permutation("NCHW", pool.layout))
+
+
+@writer(ge.BatchNorm, when=lambda node: _is_single(node) and not node.attrs["is_training"])
+def batch_norm(b: Builder, node: ge.Node, result: Spec) -> str:
+    x, *statistics = names(node)
+    layout = layout_of(node, "x", result.shape)
+    first = "NC" + layout.replace("N", "").replace("C", "")
+    y = b(
+        "BatchNormalization",
+        b.transpose(x, permutation(layout, first)),
+        *statistics,
+        epsilon=node.attrs["epsilon"],
+    )
+    return b.transpose(y, permutation(first, layout))
+
+
+def _scales_what_it_normalises(node: ge.Node) -> bool:
+    return _is_single(node) and node.attrs["begin_norm_axis"] == node.attrs["begin_params_axis"]
+
+
+@writer(ge.LayerNorm, when=_scales_what_it_normalises)
+def layer_norm(b: Builder, node: ge.Node, result: Spec) -> str:
+    return b(
+        "LayerNormalization",
+        *names(node),
+        axis=node.attrs["begin_norm_axis"],
+        epsilon=node.attrs["epsilon"],
+    )

@@ -1,0 +1,1 @@
+"""From an ONNX model to `ge`. This needs the optional package `onnx`."""

@@ -1,0 +1,162 @@
+"""Arithmetic, logic, activations, casts and quantisation."""
+
+from functools import partial, reduce
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.lowering.importers.onnx.rules import axis_of, chosen, constant, rule
+from msir.lowering.importers.onnx.types import dtype_of, unsupported
+from msir.runtime.functions.arithmetic import where
+from msir.runtime.functions.promotion import widened
+from msir.runtime.operators.axes import along, gather_along
+from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply
+
+_SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh BitwiseAnd BitwiseOr BitwiseXor Ceil Cos
+    Cosh Equal Erf Exp Expm1 Floor Greater HardSwish Less Log Log1p Mul Neg Reciprocal Relu
+    Round Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan Tanh"""
+_OPERATORS = {name: ge.OPERATORS[name] for name in _SAME_NAME.split()} | {
+    "And": ge.LogicalAnd,
+    "BitwiseNot": ge.Invert,
+    "Div": ge.RealDiv,
+    "GreaterOrEqual": ge.GreaterEqual,
+    "IsNaN": ge.IsNan,
+    "LessOrEqual": ge.LessEqual,
+    "Not": ge.LogicalNot,
+    "Or": ge.LogicalOr,
+    "Where": ge.SelectV2,
+    "Xor": ge.NotEqual,
+}
+
+
+def inexact(x: Tensor) -> Tensor:
+    return widened(x) if x.dtype.is_float else x.astype(t.F64)
+
+
+def _folded(operator: type[ge.Operator], *inputs: Tensor) -> Tensor:
+    return reduce(partial(apply, operator), inputs)
+
+
+for _name, _operator in _OPERATORS.items():
+    rule(_name)(partial(apply, _operator))
+for _name, _operator in {"Max": ge.Maximum, "Min": ge.Minimum, "Sum": ge.Add}.items():
+    rule(_name)(partial(_folded, _operator))
+
+
+@rule("Mean")
+def mean(*inputs: Tensor) -> Tensor:
+    return _folded(ge.Add, *inputs) / len(inputs)
+
+
+@rule("Mod")
+def mod(a: Tensor, b: Tensor, fmod: int = 0) -> Tensor:
+    return apply(ge.Mod if fmod else ge.FloorMod, a, b)
+
+
+@rule("Pow")
+def power(x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype is y.dtype:
+        return apply(ge.Pow, x, y)
+    dtype = t.I64 if x.dtype.is_integer and y.dtype.is_integer else t.F64
+    return apply(ge.Pow, x.astype(dtype), y.astype(dtype)).astype(x.dtype)
+
+
+@rule("BitShift")
+def shift(x: Tensor, y: Tensor, direction: str) -> Tensor:
+    operator = chosen("direction", direction, {"LEFT": ge.LeftShift, "RIGHT": ge.RightShift})
+    return apply(operator, x, y)
+
+
+@rule("IsInf")
+def is_infinite(x: Tensor, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    return apply(ge.IsInf, x) & where(x > 0, bool(detect_positive), bool(detect_negative))
+
+
+@rule("Clip")
+def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+    x = x if low is None else where(x < low, low, x)
+    return x if high is None else where(high < x, high, x)
+
+
+@rule("LeakyRelu")
+def leaky_relu(x: Tensor, alpha: float = 0.01) -> Tensor:
+    return apply(ge.LeakyRelu, x, negative_slope=alpha)
+
+
+@rule("PRelu")
+def parametric_relu(x: Tensor, slope: Tensor) -> Tensor:
+    return where(x < 0, x * slope, x)
+
+
+@rule("Elu")
+def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    return apply(ge.Elu, x, alpha=alpha)
+
+
+@rule("Gelu")
+def gelu(x: Tensor, approximate: str = "none") -> Tensor:
+    return apply(ge.GeluV2, widened(x), approximate=approximate).astype(x.dtype)
+
+
+@rule("Cast")
+def cast(x: Tensor, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """`saturate` and `round_mode` are about 8-bit floats alone."""
+    return x.astype(dtype_of(to))
+
+
+@rule("CastLike")
+def cast_like(x: Tensor, like: Tensor, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return x.astype(like.dtype)
+
+
+def _spread(factor: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+    """A scale or a zero point, ready to broadcast against `x`."""
+    if block_size:
+        axis = axis_of(axis, x.ndim)
+        return gather_along(factor, axis, constant(np.arange(x.shape[axis]) // block_size))
+    return factor.reshape(()) if factor.size == 1 else along(factor, axis_of(axis, x.ndim), x.ndim)
+
+
+def saturated(x: Tensor, zero: Tensor) -> Tensor:
+    """`x` rounded and moved by `zero`, in the dtype of that."""
+    if not zero.dtype.is_integer:
+        raise unsupported(f"quantising to {zero.dtype}")
+    low, high = (constant(limit, t.F32) for limit in zero.dtype.limits)
+    return clip(apply(ge.Round, x).astype(t.F32) + zero.astype(t.F32), low, high).astype(zero.dtype)
+
+
+@rule("QuantizeLinear")
+def quantize(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    if zero is None:
+        zero = constant(0, dtype_of(output_dtype) if output_dtype else t.U8)
+    else:
+        zero = _spread(zero, x, axis, block_size)
+    dtype = dtype_of(precision) if precision else scale.dtype
+    return saturated(x.astype(dtype) / _spread(scale, x, axis, block_size).astype(dtype), zero)
+
+
+@rule("DequantizeLinear")
+def dequantize(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    steps = x.astype(t.F32)
+    if zero is not None:
+        steps = steps - _spread(zero, x, axis, block_size).astype(t.F32)
+    y = steps * _spread(scale, x, axis, block_size).astype(t.F32)
+    return y.astype(dtype_of(output_dtype) if output_dtype else scale.dtype)

@@ -1,0 +1,179 @@
+"""RNN, GRU and LSTM, each a loop over time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from msir.dialects import ge
+from msir.lowering.importers.onnx.operators.control import repeat
+from msir.lowering.importers.onnx.rules import chosen, constant, rule
+from msir.runtime.functions.arithmetic import where
+from msir.runtime.functions.indexing import read
+from msir.runtime.functions.shape import stack
+from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.control import Tensors
+from msir.runtime.tensor.dispatch import apply, apply_all
+
+Activation = Callable[[Tensor], Tensor]
+
+_ACTIVATIONS = {"Relu": ge.Relu, "Sigmoid": ge.Sigmoid, "Softplus": ge.Softplus, "Tanh": ge.Tanh}
+_DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+_SHARED = ("activations", "clip", "direction", "hidden_size", "layout")
+
+
+class _Direction(NamedTuple):
+    """What one direction applies to its hidden state. The columns run over the gates."""
+
+    number: int
+    weight: Tensor
+    bias: Tensor
+    activations: Sequence[Activation]
+
+    def recur(self, hidden: Tensor) -> Tensor:
+        return hidden @ self.weight + self.bias
+
+
+Update = Callable[[_Direction, Tensor, Tensors], Tensors]
+"""From the input's share of the gates and the state to the next state, the hidden one first."""
+
+
+def _activate(name: str, x: Tensor, clip: float | None) -> Tensor:
+    if clip is not None:
+        x = apply(ge.ClipByValue, x, constant(-clip, x.dtype), constant(clip, x.dtype))
+    return apply(chosen("activations", name, _ACTIVATIONS), x)
+
+
+def _gates(x: Tensor, count: int) -> Tensors:
+    return apply_all(ge.Split, -1, x, num_split=count)
+
+
+def _over_time(
+    update: Callable[[Tensor, Tensors], Tensors],
+    inputs: Tensor,
+    state: Tensors,
+    lengths: Tensor | None,
+    backward: bool,
+) -> list[Tensor]:
+    """Every hidden state, then the last state. A sequence that has ended gives zeros."""
+    count = inputs.shape[0]
+
+    def step(turn: Tensor, state: Tensors) -> Tensors:
+        time = count - 1 - turn if backward else turn
+        following = update(apply(ge.GatherV2, inputs, time, 0), state)
+        if lengths is None:
+            return [*following, following[0]]
+        running = (time < lengths).expand_dims(1)
+        return [*map(partial(where, running), following, state), where(running, following[0], 0)]
+
+    *last, hidden = repeat(count, step, state)
+    if lengths is not None:
+        last = [where((lengths > 0).expand_dims(1), part, 0) for part in last]
+    return [apply(ge.ReverseV2, hidden, (0,)) if backward else hidden, *last]
+
+
+def _recurrence(
+    update: Update,
+    defaults: tuple[str, ...],
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None,
+    lengths: Tensor | None,
+    initial: Sequence[Tensor | None],
+    activations: tuple[str, ...] = (),
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int | None = None,
+    layout: int = 0,
+) -> Iterator[Tensor]:
+    if hidden_size not in (None, r.shape[-1]):
+        raise ValueError(f"hidden_size is {hidden_size}, but R has shape {r.shape}")
+    x, zero, runs = x.swapaxes(0, layout), constant(0, x.dtype), []
+    for number, backward in enumerate(chosen("direction", direction, _DIRECTIONS)):
+        names = activations[number * len(defaults) :][: len(defaults)] or defaults
+        # As in ONNX Runtime, the third activation, which shows an LSTM's cell, is not clipped.
+        activate = [
+            partial(_activate, name, clip=clip if at < 2 else None) for at, name in enumerate(names)
+        ]
+        input_bias, bias = (zero, zero) if b is None else _gates(read(b, number), 2)
+        way = _Direction(number, read(r, number).T, bias.broadcast_to(r.shape[1:2]), activate)
+        state = [
+            zero.broadcast_to((x.shape[1], r.shape[-1]))
+            if part is None
+            else read(part.swapaxes(0, layout), number)
+            for part in initial
+        ]
+        given = x @ read(w, number).T + input_bias
+        runs.append(_over_time(partial(update, way), given, state, lengths, backward))
+    hidden, *last = zip(*runs)
+    yield stack(hidden, 1).transpose((2, 0, 1, 3) if layout else (0, 1, 2, 3))
+    yield from (stack(parts, layout) for parts in last)
+
+
+@rule("RNN", also=_SHARED)
+def plain(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None = None,
+    lengths: Tensor | None = None,
+    h: Tensor | None = None,
+    **options: Any,
+) -> Iterator[Tensor]:
+    def update(way: _Direction, given: Tensor, state: Tensors) -> Tensors:
+        return [way.activations[0](given + way.recur(state[0]))]
+
+    return _recurrence(update, ("Tanh",), x, w, r, b, lengths, [h], **options)
+
+
+@rule("GRU", also=_SHARED)
+def gated(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None = None,
+    lengths: Tensor | None = None,
+    h: Tensor | None = None,
+    linear_before_reset: int = 0,
+    **options: Any,
+) -> Iterator[Tensor]:
+    def update(way: _Direction, given: Tensor, state: Tensors) -> Tensors:
+        (hidden,), (gate, squash) = state, way.activations
+        inputs, recurrent = _gates(given, 3), _gates(way.recur(hidden), 3)
+        keep, reset = gate(inputs[0] + recurrent[0]), gate(inputs[1] + recurrent[1])
+        if linear_before_reset:
+            recalled = reset * recurrent[2]
+        else:
+            recalled = (reset * hidden) @ _gates(way.weight, 3)[2] + _gates(way.bias, 3)[2]
+        return [(1 - keep) * squash(inputs[2] + recalled) + keep * hidden]
+
+    return _recurrence(update, ("Sigmoid", "Tanh"), x, w, r, b, lengths, [h], **options)
+
+
+@rule("LSTM", also=_SHARED)
+def long_short(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None = None,
+    lengths: Tensor | None = None,
+    h: Tensor | None = None,
+    c: Tensor | None = None,
+    p: Tensor | None = None,
+    input_forget: int = 0,
+    **options: Any,
+) -> Iterator[Tensor]:
+    def update(way: _Direction, given: Tensor, state: Tensors) -> Tensors:
+        (hidden, cell), (gate, squash, show) = state, way.activations
+        gates = _gates(given + way.recur(hidden), 4)
+
+        def opening(at: int, cell: Tensor) -> Tensor:
+            if p is None:
+                return gate(gates[at])
+            return gate(gates[at] + _gates(read(p, way.number), 3)[at] * cell)
+
+        admit = opening(0, cell)
+        cell = (1 - admit if input_forget else opening(2, cell)) * cell + admit * squash(gates[3])
+        return [opening(1, cell) * show(cell), cell]
+
+    return _recurrence(update, ("Sigmoid", "Tanh", "Tanh"), x, w, r, b, lengths, [h, c], **options)

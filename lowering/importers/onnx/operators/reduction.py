@@ -1,0 +1,105 @@
+"""Reductions, running totals and sorting."""
+
+from collections.abc import Callable
+from functools import partial
+from math import prod
+
+from msir.dialects import dtypes as t
+from msir.dialects import ge
+from msir.lowering.importers.onnx.operators.elementwise import inexact
+from msir.lowering.importers.onnx.operators.shape import as_ints
+from msir.lowering.importers.onnx.rules import Ints, axis_of, constant, rule
+from msir.runtime.functions.arithmetic import where
+from msir.runtime.operators.axes import positions_along, total
+from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.dispatch import apply, apply_all
+
+Reduction = Callable[[Tensor, Ints], Tensor]
+"""Keeps the axes that it reduces."""
+
+
+def _extreme(largest: bool, x: Tensor, axes: Ints) -> Tensor:
+    if not prod(x.shape[axis] for axis in axes):
+        shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
+        lowest, highest = x.dtype.limits
+        return constant(lowest if largest else highest, x.dtype).broadcast_to(shape)
+    if x.dtype is t.BOOL:
+        return apply(ge.ReduceAny if largest else ge.ReduceAll, x, axes, keep_dims=True)
+    return apply(ge.ReduceMax if largest else ge.ReduceMin, x, axes, keep_dims=True)
+
+
+def _log_sum_exp(x: Tensor, axes: Ints) -> Tensor:
+    x = inexact(x)
+    peak = apply(ge.StopGradient, _extreme(True, x, axes))
+    peak = where(apply(ge.IsFinite, peak), peak, 0)
+    return apply(ge.Log, total(apply(ge.Exp, x - peak), axes)) + peak
+
+
+_REDUCTIONS: dict[str, Reduction] = {
+    "ReduceL1": lambda x, axes: total(abs(x), axes),
+    "ReduceL2": lambda x, axes: apply(ge.Sqrt, total(apply(ge.Square, inexact(x)), axes)),
+    "ReduceLogSum": lambda x, axes: apply(ge.Log, total(inexact(x), axes)),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": partial(_extreme, True),
+    "ReduceMean": lambda x, axes: apply(ge.ReduceMean, x, axes, keep_dims=True),
+    "ReduceMin": partial(_extreme, False),
+    "ReduceProd": lambda x, axes: apply(ge.ReduceProd, x, axes, keep_dims=True),
+    "ReduceSum": total,
+    "ReduceSumSquare": lambda x, axes: total(x * x, axes),
+}
+
+
+def _reduce(
+    reduction: Reduction,
+    x: Tensor,
+    axes: Ints | None = None,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Tensor:
+    axes = () if axes is None else tuple(sorted({axis_of(axis, x.ndim) for axis in as_ints(axes)}))
+    axes = axes if axes or noop_with_empty_axes else tuple(range(x.ndim))
+    y = reduction(x, axes).astype(x.dtype)
+    return y if keepdims else y.reshape([n for axis, n in enumerate(x.shape) if axis not in axes])
+
+
+def _position(
+    operator: type[ge.Operator],
+    x: Tensor,
+    axis: int = 0,
+    keepdims: int = 1,
+    select_last_index: int = 0,
+) -> Tensor:
+    axis = axis_of(axis, x.ndim)
+    if select_last_index:
+        found = x.shape[axis] - 1 - apply(operator, apply(ge.ReverseV2, x, (axis,)), axis)
+    else:
+        found = apply(operator, x, axis)
+    return found.expand_dims(axis) if keepdims else found
+
+
+def _running(
+    operator: type[ge.Operator], x: Tensor, axis: Ints | int, exclusive: int = 0, reverse: int = 0
+) -> Tensor:
+    return apply(operator, x, *as_ints(axis), exclusive=bool(exclusive), reverse=bool(reverse))
+
+
+for _name, _reduction in _REDUCTIONS.items():
+    rule(_name, known=(1,))(partial(_reduce, _reduction))
+rule("ArgMax")(partial(_position, ge.ArgMaxV2))
+rule("ArgMin")(partial(_position, ge.ArgMin))
+rule("CumSum", known=(1,))(partial(_running, ge.Cumsum))
+rule("CumProd", known=(1,))(partial(_running, ge.Cumprod))
+
+
+@rule("Hardmax")
+def hardmax(x: Tensor, axis: int = -1) -> Tensor:
+    is_first_peak = _position(ge.ArgMaxV2, x, axis) == positions_along(x, axis_of(axis, x.ndim))
+    return is_first_peak.astype(x.dtype)
+
+
+@rule("TopK", known=(1,))
+def top(x: Tensor, k: Ints, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Tensor]:
+    values, indices = apply_all(
+        ge.TopKV2, x, *as_ints(k), dim=axis, largest=bool(largest), sorted=bool(sorted)
+    )
+    return [values, indices.astype(t.I64)]

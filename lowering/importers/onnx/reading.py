@@ -1,0 +1,214 @@
+"""From a file to a checked model whose weights are arrays beside its graph."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import checker, defs, external_data_helper, inliner, version_converter
+
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import DType, Spec
+from msir.lowering.importers.onnx.types import dtype_of, unsupported
+from msir.lowering.importers.onnx.walk import (
+    Scope,
+    defining_schema,
+    every_graph,
+    every_node,
+    opsets_of,
+    rule_for,
+)
+from msir.lowering.importers.onnx.weights import Weights, lift_weights
+from msir.runtime.tensor import Tensor, spec_of_tensor
+
+Source = str | os.PathLike[str] | onnx.ModelProto
+
+_OLDEST_OPSET = 13
+"""The rules know the operators from this opset on. ONNX converts older models to it."""
+_CONVERSION_ERRORS = (
+    RuntimeError,
+    version_converter.ConvertError,
+    onnx.shape_inference.InferenceError,
+)
+
+
+@dataclass(frozen=True)
+class Input:
+    """What a model declares about an input. An extent may be a symbol, and the rank unknown."""
+
+    name: str
+    dtype: DType
+    extents: tuple[int | str, ...] | None
+
+    def __str__(self) -> str:
+        extents = "..." if self.extents is None else ", ".join(map(str, self.extents))
+        return f"{self.dtype}[{extents}]"
+
+    def check(self, spec: Spec) -> None:
+        if spec.dtype is not self.dtype:
+            raise TypeError(f"the input '{self.name}' must be {self}, got {spec}")
+        if not self._allows(spec.shape):
+            raise ValueError(f"the input '{self.name}' must be {self}, got {spec}")
+
+    def _allows(self, shape: Sequence[int]) -> bool:
+        if self.extents is None:
+            return True
+        return len(self.extents) == len(shape) and all(
+            isinstance(extent, str) or extent == given for extent, given in zip(self.extents, shape)
+        )
+
+
+@dataclass(frozen=True)
+class Network:
+    """`graph` takes the inputs and then the weights."""
+
+    graph: onnx.GraphProto
+    opsets: Mapping[str, int]
+    inputs: Sequence[Input]
+
+    def check(self, specs: Sequence[Spec]) -> None:
+        if len(specs) != len(self.inputs):
+            names = ", ".join(declared.name for declared in self.inputs)
+            raise TypeError(
+                f"the model takes {len(self.inputs)} input(s) ({names}), got {len(specs)}"
+            )
+        for declared, spec in zip(self.inputs, specs):
+            declared.check(spec)
+
+    def stage(self, inputs: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
+        self.check([spec_of_tensor(x) for x in inputs])
+        return Scope(self.opsets).run_graph(self.graph, [*inputs, *weights])
+
+
+def read(source: Source) -> tuple[Network, Weights]:
+    if isinstance(source, onnx.ModelProto):
+        model, label, folder = onnx.ModelProto(), "the model", None
+        model.CopyFrom(source)
+    else:
+        model, label, folder = _parse(Path(source)), os.fspath(source), Path(source).parent
+    if not model.HasField("graph") or not model.opset_import:
+        raise ValueError(f"{label} is not an ONNX model: it has no graph or no opset")
+    if model.functions:
+        model = _inlined(model, label)
+    if any(graph.sparse_initializer for graph in every_graph(model.graph)):
+        raise unsupported("a sparse initializer")
+    for tensor in _tensors(model.graph):
+        if external_data_helper.uses_external_data(tensor):
+            _load_external(tensor, folder)
+    opset = opsets_of(model.opset_import).get("", _OLDEST_OPSET)
+    if opset > defs.onnx_opset_version():
+        raise unsupported(f"opset {opset}, which is newer than the installed onnx package,")
+    if opset >= _OLDEST_OPSET:
+        _check_operators(model)
+    inputs = _take_inputs(model.graph)
+    # Without its weights, a model is cheap to check and convert, and under protobuf's 2 GB.
+    weights = lift_weights(model.graph)
+    model.ir_version = min(max(model.ir_version, onnx.IR_VERSION_2019_1_22), onnx.IR_VERSION)
+    if opset < _OLDEST_OPSET:
+        model = _converted(model, opset)
+    _check_nodes(model, label)
+    return Network(model.graph, opsets_of(model.opset_import), inputs), weights
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    try:
+        return onnx.ModelProto.FromString(path.read_bytes())
+    except DecodeError:
+        raise ValueError(f"{path} is not an ONNX model, or is corrupt") from None
+
+
+def _inlined(model: onnx.ModelProto, label: str) -> onnx.ModelProto:
+    try:
+        return inliner.inline_local_functions(model, convert_version=True)
+    except (checker.ValidationError, *_CONVERSION_ERRORS) as error:
+        raise ValueError(f"the functions of {label} cannot be inlined: {error}") from None
+
+
+def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for node in every_node(graph):
+        for attribute in node.attribute:
+            yield from (attribute.t, *attribute.tensors, *attribute.g.initializer)
+
+
+def _load_external(tensor: onnx.TensorProto, folder: Path | None) -> None:
+    location = next((entry.value for entry in tensor.external_data if entry.key == "location"), "")
+    what = f"the external data of '{tensor.name}'"
+    if folder is None:
+        raise ValueError(f"{what} is not loaded; give the path of the model instead")
+    path = (folder / location).resolve()
+    if not path.is_relative_to(folder.resolve()):
+        raise ValueError(f"{what} is at '{location}', outside the model's folder")
+    if not path.is_file():
+        raise FileNotFoundError(f"{what} is missing: there is no file {folder / location}")
+    try:
+        external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+    except (ValueError, checker.ValidationError) as error:
+        raise ValueError(f"{what} cannot be read: {error}") from None
+    tensor.data_location = onnx.TensorProto.DEFAULT
+    del tensor.external_data[:]
+
+
+def _check_operators(model: onnx.ModelProto) -> None:
+    opsets = opsets_of(model.opset_import)
+    missing = Counter(
+        f"{node.domain}.{node.op_type}".lstrip(".")
+        for node in every_node(model.graph)
+        if rule_for(node) is None and defining_schema(node, opsets) is None
+    )
+    if missing:
+        listed = ", ".join(
+            f"{name} ({count} nodes)" if count > 1 else name
+            for name, count in sorted(missing.items())
+        )
+        raise refusal(NotImplementedError(f"these operators are not supported: {listed}"))
+
+
+def _converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
+    if opset < 9 and any(node.op_type == "Scan" for node in every_node(model.graph)):
+        raise unsupported("Scan before opset 9, whose batch axis ONNX's converter drops,")
+    try:
+        model = version_converter.convert_version(model, _OLDEST_OPSET)
+    except _CONVERSION_ERRORS as error:
+        _check_operators(model)
+        raise unsupported(
+            f"this model of opset {opset}, which ONNX cannot convert,", str(error)
+        ) from None
+    _check_operators(model)
+    return model
+
+
+def _check_nodes(model: onnx.ModelProto, label: str) -> None:
+    """Run ONNX's checker, apart from its demand that inputs and outputs declare a rank."""
+    ranked = onnx.ModelProto()
+    ranked.CopyFrom(model)
+    del ranked.graph.output[:]
+    for value in ranked.graph.input:
+        value.type.tensor_type.shape.SetInParent()
+    try:
+        checker.check_model(ranked)
+    except checker.ValidationError as error:
+        raise ValueError(f"{label} is not valid ONNX: {error}") from None
+
+
+def _input(value: onnx.ValueInfoProto) -> Input:
+    if (kind := value.type.WhichOneof("value")) != "tensor_type":
+        raise unsupported(f"the {kind} of the input '{value.name}'")
+    type = value.type.tensor_type
+    extents = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
+        for dim in type.shape.dim
+    )
+    return Input(value.name, dtype_of(type.elem_type), extents if type.HasField("shape") else None)
+
+
+def _take_inputs(graph: onnx.GraphProto) -> list[Input]:
+    """What the caller has to give. An input that has an initializer is an input no longer."""
+    initialised = {tensor.name for tensor in graph.initializer}
+    for at in reversed(range(len(graph.input))):
+        if graph.input[at].name in initialised:
+            del graph.input[at]
+    return [_input(value) for value in graph.input]
