@@ -7,6 +7,7 @@ from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
 
 from msir._loading import load as _load
+from msir.runtime import binding as _binding
 
 if TYPE_CHECKING:
     from msir.common import *
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from msir.train import *
 
 __version__ = "0.1.0"
+
+_binding.providers += ["msir.runtime.operators", "msir.ops"]
 
 _SUBMODULES = {
     module.name: module.name for module in iter_modules(__path__) if not module.name.startswith("_")

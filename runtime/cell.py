@@ -27,7 +27,7 @@ def _joined(path: str, name: str) -> str:
 class CellBase(Versioned):
     """A tree of Cells and Parameters. `msir.nn.Cell` adds calling."""
 
-    training = False
+    training: bool = False
     _auto_prefix = True
 
     _member_names: Mapping[str, tuple[str, ...]] = {}
@@ -38,7 +38,8 @@ class CellBase(Versioned):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "training":
-            self._set_switch(name, bool(value))
+            # It has a guard of its own, so switching back reuses the earlier compilation.
+            vars(self)[name] = bool(value)
             return
         present = vars(self).get(name)
         if isinstance(present, Parameter) and not isinstance(value, Parameter | None):
@@ -51,7 +52,7 @@ class CellBase(Versioned):
         elif isinstance(value, CellBase) and self._auto_prefix:
             value.update_parameters_name(f"{name}.")
         if present is None and isinstance(value, Parameter | ParameterTuple | CellBase):
-            # A placeholder of None holds no place in the order of Parameters.
+            # Parameters are ordered by assignment, and an earlier None must not fix the position.
             vars(self).pop(name, None)
         super().__setattr__(name, value)
 

@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import BOOL, F64, I64, DType
-from msir.runtime.functions import arithmetic
-from msir.runtime.tensor import Tensor, control, is_constant, wrap
+from msir.runtime.tensor import Tensor, control, dispatch, is_constant, wrap
 from msir.runtime.tensor.graph import not_constant
 
 DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64}
@@ -184,7 +184,7 @@ def _check_power(base: Tensor, exponent: Tensor, result: Tensor) -> None:
         ZeroDivisionError,
         "0.0 cannot be raised to a negative power",
     )
-    whole = arithmetic.floor(exponent) == exponent
+    whole = dispatch.apply(ge.Floor, exponent) == exponent
     control.check(
         ~finite | (base >= 0) | whole,
         ValueError,

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any, Self
 
-from msir.runtime.functions.creation import as_tensor
+from msir.runtime.binding import implementations
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, overwrite, storage_of
 from msir.runtime.tensor.graph import current_graph
@@ -49,7 +49,7 @@ class Parameter(Tensor, Versioned):
 
     def set_data(self, data: Any, slice_shape: bool = False) -> Self:
         """Replace the contents, keeping the dtype, and the shape too unless `slice_shape`."""
-        value = as_tensor(data, self.dtype)
+        value = Tensor(data, self.dtype)
         if value.shape == self.shape:
             overwrite(self, value)
         elif slice_shape and current_graph() is None:
@@ -68,10 +68,7 @@ class Parameter(Tensor, Versioned):
         twin = copy.deepcopy(self)
         if isinstance(init, str) and init == "same":
             return twin
-        # The initializers draw on a generator whose own state is a Parameter.
-        from msir.runtime.initializer import initializer
-
-        return twin.set_data(initializer(init, self.shape, self.dtype))
+        return twin.set_data(implementations["Parameter.clone"](init, self.shape, self.dtype))
 
     def _public_attributes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

@@ -4,23 +4,22 @@ from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from msir.runtime.tensor import clock
+from msir.runtime.tensor.birth import Timestamped, clock
 
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
 
 
-class Versioned:
+class Versioned(Timestamped):
     """Counts the changes to its attributes, so that one guard covers them all."""
 
     _version = 0
-    _born: int
     _unversioned: ClassVar[Set[str]] = frozenset()
     """Attributes that compiled code does not depend on."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         made = super().__new__(cls)
-        vars(made)["_born"] = next(clock)
+        object.__setattr__(made, "_born", next(clock))
         return made
 
     def __getstate__(self) -> dict[str, Any]:
@@ -41,11 +40,7 @@ class Versioned:
         self._changed()
 
     def _changed(self) -> None:
-        vars(self)["_version"] = self._version + 2
-
-    def _set_switch(self, name: str, value: bool) -> None:
-        """Set the one attribute that is the version's last bit, so that going back costs nothing."""
-        vars(self).update({name: value, "_version": self._version & ~1 | value})
+        object.__setattr__(self, "_version", self._version + 1)
 
 
 @dataclass

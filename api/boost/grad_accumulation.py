@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from msir.common import Parameter, Tensor, int32
-from msir.common._source import unless
+from msir.lowering.python.library_control import unless
 from msir.nn.cell import Cell
 from msir.ops.composite._mapping import HyperMap
 from msir.runtime.tensor.graph import call

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from msir.common._recording import Recording, matched, refilled, tensors_in
+from msir.common._recording import Recording, matched
 from msir.common._transform import Transform
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor.graph import current_graph
+from msir.runtime.tensor.trees import refilled, tensors_in
 
 __all__ = ["get_grad", "grad", "jvp", "value_and_grad", "vjp"]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import update_wrapper
 from typing import Any
 
-from msir.common._recording import map_tensors, matched, refilled, tensors_in
+from msir.common._recording import matched
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.lowering.python.state import EvaluatorState
@@ -13,6 +13,7 @@ from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, backprop, contents, control, spec_of_tensor, tape, wrap
 from msir.runtime.tensor.dispatch import apply_all
 from msir.runtime.tensor.graph import Graph, call, current_graph
+from msir.runtime.tensor.trees import map_tensors, refilled, tensors_in
 
 __all__ = ["custom_vjp"]
 
@@ -73,7 +74,7 @@ def _on_tape(forward: Callable[[], Any], xs: Sequence[Tensor], rule: Rule) -> An
         result.append(forward())
         return tensors_in(result)
 
-    def pullback(ys: Sequence[Tensor]) -> backprop.Pullback:
+    def pullback(ys: Sequence[Tensor]) -> tape.Pullback:
         return lambda dys: rule(
             result[0], ys, [backprop.or_zeros(dy, spec_of_tensor(y)) for dy, y in zip(dys, ys)]
         )

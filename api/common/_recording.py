@@ -9,43 +9,10 @@ from msir.dialects import ge
 from msir.runtime.functions.creation import as_tensor, ones_like, zeros, zeros_like
 from msir.runtime.functions.promotion import weak_dtype
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor, contents, overwrite, tape
+from msir.runtime.tensor import Tensor, backprop, contents, overwrite, tape
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.graph import call, current_graph
-
-
-def tensors_in(value: Any) -> list[Tensor]:
-    if isinstance(value, tuple | list | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return [tensor for item in items for tensor in tensors_in(item)]
-    return [value] if isinstance(value, Tensor) else []
-
-
-def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
-    if not tensors_in(value):
-        return value
-    if isinstance(value, dict):
-        return {key: map_tensors(function, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        items = [map_tensors(function, item) for item in value]
-        return items if isinstance(value, list) else tuple.__new__(type(value), items)
-    return function(value)
-
-
-def refilled(structure: Any, items: Iterable[Any]) -> Any:
-    """`structure` with the next of `items` in the place of each Tensor."""
-    supply = iter(items)
-    return map_tensors(lambda _: next(supply), structure)
-
-
-def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    """As `map_tensors`, for all that is not a container."""
-    if isinstance(value, dict):
-        return {key: map_leaves(function, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        items = [map_leaves(function, item) for item in value]
-        return items if isinstance(value, list) else tuple.__new__(type(value), items)
-    return function(value)
+from msir.runtime.tensor.trees import map_leaves, map_tensors, refilled, tensors_in
 
 
 def _stand_in(result: Any) -> Any:
@@ -154,7 +121,7 @@ class Recording:
         dys = [ones_like(y) for y in ys] if dys is None else dys
         found: Sequence[Tensor]
         if self._tape is not None:
-            found = self._tape.gradients(ys, dys, xs)
+            found = backprop.tape_gradients(self._tape, ys, dys, xs)
         else:
             found = apply_all(ge.Gradient, tuple(ys), tuple(dys), tuple(xs)) if xs else ()
         # Gradients may be one another, or a seed, and a write to one must not reach the rest.

@@ -1,25 +1,16 @@
-"""The first values of Parameters."""
+"""The initial values of Parameters."""
 
-from msir.runtime.initializer import (
-    Constant,
-    Dirac,
-    HeNormal,
-    HeUniform,
-    Identity,
-    Initializer,
-    Normal,
-    One,
-    Orthogonal,
-    Sparse,
-    TruncatedNormal,
-    Uniform,
-    VarianceScaling,
-    XavierNormal,
-    XavierUniform,
-    Zero,
-    fans,
-    initializer,
-)
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from msir.dialects.dtypes import F32, Array, DType
+from msir.runtime.functions import creation
+from msir.runtime.functions.random import host_generator
+from msir.runtime.tensor import Tensor, wrap
 
 __all__ = [
     "Constant",
@@ -40,6 +31,266 @@ __all__ = [
     "Zero",
     "initializer",
 ]
+
+
+class Initializer:
+    """A subclass fills an array in `_initialize`."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        self._kwargs = kwargs
+
+    def __call__(self, arr: Array) -> None:
+        self._initialize(arr)
+
+    def _initialize(self, arr: Array) -> None:
+        raise NotImplementedError(f"{type(self).__name__} does not define _initialize")
+
+
+def fans(shape: Sequence[int]) -> tuple[int, int]:
+    """How many inputs feed an output of a weight (out, in, ...), and how many outputs an input feeds."""
+    if len(shape) < 2:
+        raise ValueError(f"fan-in and fan-out need a rank of 2 or more, got shape {tuple(shape)}")
+    field = math.prod(shape[2:])
+    return shape[1] * field, shape[0] * field
+
+
+def _precision(arr: Array) -> Any:
+    return np.float64 if arr.dtype == np.float64 else np.float32
+
+
+def _fill_uniform(arr: Array, bound: float) -> None:
+    arr[...] = (host_generator().random(arr.shape, _precision(arr)) - 0.5) * (2 * bound)
+
+
+def _fill_normal(arr: Array, sigma: float, mean: float = 0.0) -> None:
+    arr[...] = host_generator().standard_normal(arr.shape, _precision(arr)) * sigma + mean
+
+
+class Constant(Initializer):
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def _initialize(self, arr: Array) -> None:
+        arr[...] = self.value
+
+
+class Zero(Constant):
+    def __init__(self) -> None:
+        super().__init__(0)
+
+
+class One(Constant):
+    def __init__(self) -> None:
+        super().__init__(1)
+
+
+class Uniform(Initializer):
+    def __init__(self, scale: float = 0.07) -> None:
+        self.scale = scale
+
+    def _initialize(self, arr: Array) -> None:
+        _fill_uniform(arr, self.scale)
+
+
+class Normal(Initializer):
+    def __init__(self, sigma: float = 0.01, mean: float = 0.0) -> None:
+        self.sigma, self.mean = sigma, mean
+
+    def _initialize(self, arr: Array) -> None:
+        _fill_normal(arr, self.sigma, self.mean)
+
+
+class TruncatedNormal(Initializer):
+    """Normal, kept between `a` and `b` standard deviations from the mean."""
+
+    def __init__(
+        self, sigma: float = 0.01, mean: float = 0.0, a: float = -2.0, b: float = 2.0
+    ) -> None:
+        if a >= b:
+            raise ValueError(f"TruncatedNormal needs a < b, got {a} and {b}")
+        self.sigma, self.mean, self.a, self.b = sigma, mean, a, b
+
+    def _initialize(self, arr: Array) -> None:
+        generator, unit = host_generator(), NormalDist()
+        low, high = unit.cdf(self.a), unit.cdf(self.b)
+        if high - low < 0.1:
+            # Drawing again until a value falls in so narrow a range would take too long.
+            values = np.array([unit.inv_cdf(p) for p in generator.uniform(low, high, arr.size)])
+        else:
+            values = generator.standard_normal(arr.size, _precision(arr))
+            outside = np.flatnonzero((values < self.a) | (values > self.b))
+            while outside.size:
+                values[outside] = fresh = generator.standard_normal(outside.size)
+                outside = outside[(fresh < self.a) | (fresh > self.b)]
+        arr[...] = values.reshape(arr.shape) * self.sigma + self.mean
+
+
+class VarianceScaling(Initializer):
+    """Values whose variance is `scale` over the fan that `mode` names."""
+
+    def __init__(
+        self, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal"
+    ) -> None:
+        if scale <= 0:
+            raise ValueError(f"scale must be positive, got {scale}")
+        if mode not in ("fan_in", "fan_out", "fan_avg"):
+            raise ValueError(f"mode must be fan_in, fan_out or fan_avg, got {mode!r}")
+        if distribution not in ("uniform", "truncated_normal", "untruncated_normal"):
+            raise ValueError(
+                f"distribution must be uniform, truncated_normal or untruncated_normal, got {distribution!r}"
+            )
+        self.scale, self.mode, self.distribution = scale, mode, distribution
+
+    def _initialize(self, arr: Array) -> None:
+        fan_in, fan_out = fans(arr.shape)
+        fan = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}[self.mode]
+        sigma = math.sqrt(self.scale / max(fan, 1))
+        if self.distribution == "uniform":
+            _fill_uniform(arr, math.sqrt(3) * sigma)
+        elif self.distribution == "untruncated_normal":
+            _fill_normal(arr, sigma)
+        else:
+            unit = NormalDist()
+            # Cutting at two standard deviations leaves this share of the variance.
+            variance_left = 1 - 4 * unit.pdf(2) / (2 * unit.cdf(2) - 1)
+            TruncatedNormal(sigma / math.sqrt(variance_left))(arr)
+
+
+class XavierUniform(VarianceScaling):
+    def __init__(self, gain: float = 1) -> None:
+        super().__init__(gain**2, "fan_avg", "uniform")
+        self.gain = gain
+
+
+class XavierNormal(VarianceScaling):
+    def __init__(self, gain: float = 1) -> None:
+        super().__init__(gain**2, "fan_avg", "untruncated_normal")
+        self.gain = gain
+
+
+def _squared_gain(nonlinearity: str, negative_slope: float) -> float:
+    convolutions = (f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in "123")
+    gains = {"tanh": (5 / 3) ** 2, "relu": 2.0, "leaky_relu": 2 / (1 + negative_slope**2)}
+    gains |= dict.fromkeys(["linear", "sigmoid", *convolutions], 1.0)
+    if nonlinearity not in gains:
+        raise ValueError(f"nonlinearity must be one of {', '.join(gains)}, got {nonlinearity!r}")
+    return gains[nonlinearity]
+
+
+class HeUniform(VarianceScaling):
+    def __init__(
+        self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+    ) -> None:
+        super().__init__(_squared_gain(nonlinearity, negative_slope), mode, "uniform")
+
+
+class HeNormal(VarianceScaling):
+    def __init__(
+        self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+    ) -> None:
+        super().__init__(_squared_gain(nonlinearity, negative_slope), mode, "untruncated_normal")
+
+
+def _check_rank(initializer: Initializer, arr: Array, least: int, most: float = math.inf) -> None:
+    if not least <= arr.ndim <= most:
+        raise ValueError(f"{type(initializer).__name__} cannot fill an array of shape {arr.shape}")
+
+
+class Identity(Initializer):
+    def _initialize(self, arr: Array) -> None:
+        _check_rank(self, arr, least=2, most=2)
+        arr[...] = np.eye(arr.shape[0], arr.shape[1])
+
+
+class Dirac(Initializer):
+    """The weight of a convolution that passes its channels on unchanged."""
+
+    def __init__(self, groups: int = 1) -> None:
+        self.groups = groups
+
+    def _initialize(self, arr: Array) -> None:
+        _check_rank(self, arr, least=3, most=5)
+        outputs, inputs, *window = arr.shape
+        if outputs % self.groups:
+            raise ValueError(f"{outputs} channels do not divide into {self.groups} groups")
+        arr[...] = 0
+        centre = [size // 2 for size in window]
+        arr[:, :, *centre] = np.tile(np.eye(outputs // self.groups, inputs), (self.groups, 1))
+
+
+class Orthogonal(Initializer):
+    """Orthonormal rows or columns, with the axes after the first taken as one."""
+
+    def __init__(self, gain: float = 1.0) -> None:
+        self.gain = gain
+
+    def _initialize(self, arr: Array) -> None:
+        _check_rank(self, arr, least=2)
+        rows, columns = arr.shape[0], math.prod(arr.shape[1:])
+        tall = host_generator().standard_normal((max(rows, columns), min(rows, columns)))
+        q, r = np.linalg.qr(tall)
+        # QR's choice of signs would bias the draw.
+        q *= np.sign(np.diag(r))
+        arr[...] = self.gain * (q if rows >= columns else q.T).reshape(arr.shape)
+
+
+class Sparse(Initializer):
+    """Normal, with the share `sparsity` of each column set to zero."""
+
+    def __init__(self, sparsity: float, sigma: float = 0.01) -> None:
+        self.sparsity, self.sigma = sparsity, sigma
+
+    def _initialize(self, arr: Array) -> None:
+        _check_rank(self, arr, least=2, most=2)
+        _fill_normal(arr, self.sigma)
+        ranks = host_generator().random(arr.shape).argsort(axis=0)
+        arr[ranks < math.ceil(self.sparsity * len(arr))] = 0
+
+
+_BY_NAME: dict[str, type[Initializer]] = {"zeros": Zero, "ones": One} | {
+    kind.__name__.lower(): kind
+    for kind in (
+        Zero,
+        One,
+        Uniform,
+        Normal,
+        TruncatedNormal,
+        VarianceScaling,
+        XavierUniform,
+        XavierNormal,
+        HeUniform,
+        HeNormal,
+        Identity,
+        Dirac,
+        Orthogonal,
+    )
+}
+
+
+def initializer(init: Any, shape: Any = None, dtype: DType = F32) -> Tensor:
+    """A Tensor filled by an Initializer, by its name, or with a number. A Tensor is passed on."""
+    if isinstance(init, Tensor):
+        if shape is not None and creation.as_shape(shape) != init.shape:
+            raise ValueError(f"the initial Tensor has shape {init.shape}, but {shape} is needed")
+        return init
+    if isinstance(init, str):
+        kind = _BY_NAME.get(init.lower().replace("_", ""))
+        if kind is None:
+            raise ValueError(
+                f"there is no initializer '{init}'; the names are {', '.join(_BY_NAME)}"
+            )
+        init = kind()
+    elif isinstance(init, int | float | np.number):
+        init = Constant(init)
+    elif not isinstance(init, Initializer):
+        raise TypeError(
+            f"expected an Initializer, its name, a number or a Tensor, got {type(init).__name__}"
+        )
+    array = np.zeros(() if shape is None else creation.as_shape(shape), dtype.numpy)
+    init(array)
+    # The user's own initializer may hold on to the array.
+    return wrap(array) if type(init).__module__ == __name__ else Tensor(array)
+
 
 # Private in MindSpore, yet programs that write their own initializers import it.
 _calculate_fan_in_and_fan_out = fans

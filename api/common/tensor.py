@@ -1,17 +1,12 @@
-"""Tensor and its sparse kin."""
+"""Dense and sparse Tensors."""
 
-from importlib import import_module
 from typing import Any
 
-import msir.runtime.operators  # noqa: F401
 from msir.common._names import Unsupported
 from msir.runtime.sparse import COOTensor, CSRTensor
-from msir.runtime.tensor import Tensor, method_loaders
+from msir.runtime.tensor import Tensor
 
 __all__ = ["COOTensor", "CSRTensor", "RowTensor", "Tensor", "from_dlpack", "from_numpy", "tensor"]
-
-# Most methods of Tensor come with `ops`, which a program that uses none of them need not load.
-method_loaders.append(lambda: import_module("msir.ops"))
 
 
 class RowTensor(Unsupported):

@@ -13,9 +13,9 @@ from msir.lowering.compiling import compiling
 from msir.lowering.driver import passes
 from msir.lowering.driver.executables import make_executable
 from msir.lowering.ge_passes.differentiate import Differentiate
-from msir.runtime.tensor import Tensor, backprop, is_constant, storage_of, tape, wrap
-from msir.runtime.tensor.backprop import Gradients
+from msir.runtime.tensor import Tensor, is_constant, storage_of, tape, wrap
 from msir.runtime.tensor.graph import Graph, new_block
+from msir.runtime.tensor.tape import Gradients
 
 Positions = tuple[int, ...]
 
@@ -51,9 +51,7 @@ class Runnable:
             )
         ]
 
-    def _pull(
-        self, inputs: Sequence[Tensor], wanted: Positions, dys: Gradients
-    ) -> backprop.Gradients:
+    def _pull(self, inputs: Sequence[Tensor], wanted: Positions, dys: Gradients) -> tape.Gradients:
         key = wanted, tuple(at for at, dy in enumerate(dys) if dy is not None)
         if key not in self._pullbacks:
             with compiling():

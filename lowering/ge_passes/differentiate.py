@@ -32,10 +32,11 @@ from msir.lowering.rewriting import (
     terminator,
     value_of,
 )
-from msir.runtime.tensor import Tensor, backprop, contents, rules, spec_of_tensor, wrap
-from msir.runtime.tensor.backprop import Gradients, or_zeros
+from msir.runtime.tensor import Tensor, backprop, contents, rules, spec_of_tensor, tape, wrap
+from msir.runtime.tensor.backprop import or_zeros
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.graph import Graph, building, new_block
+from msir.runtime.tensor.tape import Gradients
 
 Values = Sequence[SSAValue]
 
@@ -83,7 +84,7 @@ def _reached(op: Operation, sources: Values, active: set[SSAValue]) -> list[SSAV
         return []
     dtypes = [_spec(value).dtype for value in sources]
     tensors = [y for y in op.results if isinstance(y.type, TensorType) and y not in active]
-    return [y for y in tensors if backprop.carries_gradient(_spec(y).dtype, dtypes)]
+    return [y for y in tensors if tape.carries_gradient(_spec(y).dtype, dtypes)]
 
 
 def _has_no_rule_but_a_definition(op: ge.Operator) -> bool:
@@ -144,7 +145,7 @@ class _Differentiator:
         return steps
 
     def _step(self, op: Operation, sources: Values, reached: Values) -> backprop.Step:
-        pull: backprop.Pullback
+        pull: tape.Pullback
         match op:
             case ge.CustomGradient():
                 sources = op.node().inputs["x"]
@@ -311,7 +312,7 @@ class _Differentiator:
         history = self._history(op)
         kinds = [_spec(source).dtype for source in sources]
         dtypes = [_spec(y).dtype for y in op.results]
-        varying = [at for at, dtype in enumerate(dtypes) if backprop.carries_gradient(dtype, kinds)]
+        varying = [at for at, dtype in enumerate(dtypes) if tape.carries_gradient(dtype, kinds)]
         nested = {x for region in op.regions for inner in region.walk() for x in inner.operands}
         captured = [source for source in sources if source in nested]
         # A value whose gradient is known to be zero gets none, since 0 * inf would spread NaN.

@@ -32,6 +32,7 @@ from msir.lowering.python.origins import (
 )
 from msir.lowering.python.source import codes_in
 from msir.lowering.python.values import ATOMS, UNBOUND, members, memory_of
+from msir.runtime.cell import CellBase
 from msir.runtime.parameter import Parameter
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, spec_of_tensor, storage_of, wrap
@@ -121,6 +122,10 @@ class CapturedEnvironment:
                 self.guards.require(
                     f"an attribute of {path}", f"{{}}._version == {item._version}", item
                 )
+                if isinstance(item, CellBase):
+                    self.guards.require(
+                        f"an attribute of {path}", "{}.training == {}", item, item.training
+                    )
                 # Only the user's own code reads an array in a Cell, and that adopts it.
                 pending += [
                     (part, f"{path}.{key}")

@@ -151,7 +151,7 @@ class EvaluatorState(Graph):
     def register(self, *values: Any) -> None:
         """Note the birth of whatever in `values` is new."""
         for value in reachable(values):
-            if isinstance(value, Versioned) and value._born < self.started:
+            if isinstance(value, Versioned) and birth_of(value) < self.started:
                 self.captured.capture(value, type(value).__name__)
             elif value not in self.captured and not isinstance(value, Tensor | tuple):
                 self.journal.register(value)

@@ -22,14 +22,16 @@ def _binary(operator: type[ge.Operator]) -> Binary:
 
 def _comparison(operator: type[ge.Operator]) -> Binary:
     def function(input: Any, other: Any) -> Tensor:
-        operands = promotion.promote(_roomy(input, other), _roomy(other, input))
+        operands = promotion.promote(
+            _widened_to_compare(input, other), _widened_to_compare(other, input)
+        )
         return dispatch.apply(operator, *operands)
 
     function.__doc__ = operator.__doc__
     return function
 
 
-def _roomy(x: Any, other: Any) -> Any:
+def _widened_to_compare(x: Any, other: Any) -> Any:
     """An int that is compared with a Tensor must not wrap around to fit its dtype."""
     if (
         isinstance(x, Tensor)

@@ -9,57 +9,8 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Shape
-from msir.runtime import number, support
-from msir.runtime.functions import promotion
-from msir.runtime.functions import shape as shapes
-from msir.runtime.tensor import Tensor, dispatch, wrap
-
-_ALIGNED_BYTES = 1 << 14
-
-
-def as_tensor(data: Any, dtype: Any = None) -> Tensor:
-    """`data` itself if it is a Tensor of the right dtype, and otherwise a new one."""
-    dtype = None if dtype is None else promotion.as_dtype(dtype)
-    if isinstance(data, Tensor):
-        return promotion.cast(data, dtype or data.dtype)
-    if isinstance(data, number.Number):
-        return number.as_scalar(data, dtype or promotion.weak_dtype(data))
-    if isinstance(data, tuple | list) and _holds_tensors(data):
-        items = [
-            as_tensor(item, dtype) if dtype or isinstance(item, tuple | list) else item
-            for item in data
-        ]
-        return shapes.stack(promotion.promote(*items))
-    if not promotion.is_operand(data) and not isinstance(data, range):
-        raise TypeError(f"cannot make a Tensor from {type(data).__name__}")
-    array = np.asarray(data)
-    if array.dtype.kind == "O" and isinstance(data, int) and dtype and dtype.is_inexact:
-        array = np.array(float(data))
-    if array.dtype.byteorder == ">":
-        array = array.astype(array.dtype.newbyteorder("="))
-    found = t.from_numpy(array.dtype)
-    if dtype is None:
-        python_floats = found is t.F64 and not isinstance(data, np.ndarray | np.generic)
-        dtype = t.F32 if python_floats else found
-    with np.errstate(all="ignore"):
-        return wrap(_copy(array if dtype is found else support.cast(array, dtype.numpy)))
-
-
-def _copy(array: Array) -> Array:
-    """A large one starts on a cache line, or else each vector of it would be read from two."""
-    if array.nbytes < _ALIGNED_BYTES:
-        return np.array(array, order="C")
-    copy: Array = np.ndarray(array.shape, array.dtype, support.aligned_bytes(array.nbytes))
-    copy[...] = array
-    return copy
-
-
-def _holds_tensors(items: tuple[Any, ...] | list[Any]) -> bool:
-    return any(
-        isinstance(item, Tensor | number.Number)
-        or (isinstance(item, tuple | list) and _holds_tensors(item))
-        for item in items
-    )
+from msir.runtime.functions.promotion import as_tensor as as_tensor
+from msir.runtime.tensor import Tensor, dispatch
 
 
 def as_shape(shape: Any) -> Shape:

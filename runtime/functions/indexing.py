@@ -2,9 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from functools import lru_cache
 from math import prod
-from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,15 +20,6 @@ from msir.runtime.tensor import Tensor, control, dispatch, is_constant, overwrit
 _ALL = slice(None)
 
 
-class Origin(NamedTuple):
-    """Which instruction read a part out of which Tensor."""
-
-    whole: Tensor
-    key: Any
-    code: CodeType
-    offset: int
-
-
 def read(x: Tensor, key: Any) -> Tensor:
     items = _items(key, x.shape)
     if not any(isinstance(item, Tensor) for item in items):
@@ -44,27 +33,6 @@ def read(x: Tensor, key: Any) -> Tensor:
 
 def write(x: Tensor, key: Any, value: Any) -> None:
     overwrite(x, _updated(x, _items(key, x.shape), creation.as_tensor(value, x.dtype)))
-
-
-def write_through(x: Tensor, key: Any, value: Any, code: CodeType, offset: int) -> None:
-    """A write that also reaches `t` in `t[i][j] = v`, though not in `row = t[i]; row[j] = v`.
-
-    In the first, the read and the write begin at the same place in the source.
-    """
-    write(x, key, value)
-    origin = x._taken_from
-    if (
-        origin
-        and origin.code is code
-        and _source_start(code, origin.offset) == _source_start(code, offset)
-    ):
-        write_through(origin.whole, origin.key, x, code, offset)
-
-
-@lru_cache(maxsize=1024)
-def _source_start(code: CodeType, offset: int) -> object:
-    line, _, column, _ = list(code.co_positions())[offset // 2]
-    return line, column
 
 
 def take(x: Tensor, selection: Selection) -> Tensor:
@@ -209,7 +177,7 @@ def _known_mask(mask: Tensor) -> Any:
     return mask._array()
 
 
-def _stretched(value: Tensor, shape: Shape) -> Tensor:
+def _broadcast_value(value: Tensor, shape: Shape) -> Tensor:
     """NumPy lets an assigned value have spare leading axes of extent 1."""
     spare = max(value.ndim - len(shape), 0)
     fitting = value.reshape(value.shape[spare:]) if prod(value.shape[:spare]) == 1 else value
@@ -229,14 +197,16 @@ def _updated(x: Tensor, items: list[Any], value: Tensor) -> Tensor:
     tensors = [item for item in items if isinstance(item, Tensor)]
     if not tensors:
         selection = Selection.of(items, x.shape)
-        return put(x, selection, _stretched(value, selection.shape))
+        return put(x, selection, _broadcast_value(value, selection.shape))
     if len(tensors) == 1 and _is_mask(tensors[0]) and not is_constant(tensors[0]):
         return _masked(x, items, tensors[0], value)
     index = _Advanced.of(items, x.shape)
     part = take(x, index.selection).transpose(index.to_front)
     gathered = index.rows.shape[:-1] + part.shape[index.rows.shape[-1] :]
     placed = index.placed(len(gathered))
-    updates = _stretched(value, tuple(gathered[axis] for axis in placed)).transpose(inverse(placed))
+    updates = _broadcast_value(value, tuple(gathered[axis] for axis in placed)).transpose(
+        inverse(placed)
+    )
     part = dispatch.apply(ge.TensorScatterUpdate, part, index.rows, updates)
     return put(x, index.selection, part.transpose(inverse(index.to_front)))
 
@@ -251,7 +221,7 @@ def _masked(x: Tensor, items: list[Any], mask: Tensor, value: Tensor) -> Tensor:
     axis = start if _are_adjacent(items) else 0
     others = (*before, *after)
     count = value.shape[axis - part.ndim] if value.ndim >= part.ndim - axis else 1
-    value = _stretched(value, (*others[:axis], count, *others[axis:]))
+    value = _broadcast_value(value, (*others[:axis], count, *others[axis:]))
     order = [a for a in range(part.ndim) if a != axis]
     value = value.transpose((*order[:start], axis, *order[start:]))
     chosen = mask.flatten()

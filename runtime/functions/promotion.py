@@ -1,4 +1,4 @@
-"""Bringing operands to one dtype by MindSpore's rules, in which any float beats any integer."""
+"""Conversion to Tensors, and MindSpore's type promotion, in which any float outranks any integer."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -8,14 +8,14 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import DType
-from msir.runtime import number
-from msir.runtime.functions import creation
-from msir.runtime.tensor import Tensor, dispatch
+from msir.dialects.dtypes import Array, DType
+from msir.runtime import number, support
+from msir.runtime.tensor import Tensor, dispatch, wrap
 
 WEAK_DTYPES: dict[type, DType] = {bool: t.BOOL, int: t.I64, float: t.F32, complex: t.C64}
 SIGNIFICAND_BITS = {t.BF16: 8, t.F16: 11, t.F32: 24, t.F64: 53}
 _RANKS = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2, "complex": 3}
+_ALIGNED_BYTES = 1 << 14
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -78,15 +78,63 @@ def common_dtype(a: DType, b: DType) -> DType:
 
 def promote(*operands: Any) -> Sequence[Tensor]:
     """Numbers yield to a Tensor of their kind or a higher one, and sequences to any Tensor."""
-    values = [
-        creation.as_tensor(value) if isinstance(value, np.ndarray) else value for value in operands
-    ]
+    values = [as_tensor(value) if isinstance(value, np.ndarray) else value for value in operands]
     strong = [value.dtype for value in values if isinstance(value, Tensor)]
     weak = [dtype for value in values if (dtype := weak_dtype(value))]
     if not strong:
-        strong = [creation.as_tensor(value).dtype for value in values if not weak_dtype(value)]
+        strong = [as_tensor(value).dtype for value in values if not weak_dtype(value)]
     dtype = reduce(common_dtype, strong or weak)
     for other in weak:
         if _RANKS[other.kind] > _RANKS[dtype.kind]:
             dtype = t.C128 if dtype is t.F64 else other
-    return [creation.as_tensor(value, dtype) for value in values]
+    return [as_tensor(value, dtype) for value in values]
+
+
+def as_tensor(data: Any, dtype: Any = None) -> Tensor:
+    """`data` itself if it is a Tensor of the right dtype, and otherwise a new one."""
+    dtype = None if dtype is None else as_dtype(dtype)
+    if isinstance(data, Tensor):
+        return cast(data, dtype or data.dtype)
+    if isinstance(data, number.Number):
+        return number.as_scalar(data, dtype or weak_dtype(data))
+    if isinstance(data, tuple | list) and _holds_tensors(data):
+        items = [
+            as_tensor(item, dtype) if dtype or isinstance(item, tuple | list) else item
+            for item in data
+        ]
+        return _stack(promote(*items))
+    if not is_operand(data) and not isinstance(data, range):
+        raise TypeError(f"cannot make a Tensor from {type(data).__name__}")
+    array = np.asarray(data)
+    if array.dtype.kind == "O" and isinstance(data, int) and dtype and dtype.is_inexact:
+        array = np.array(float(data))
+    if array.dtype.byteorder == ">":
+        array = array.astype(array.dtype.newbyteorder("="))
+    found = t.from_numpy(array.dtype)
+    if dtype is None:
+        python_floats = found is t.F64 and not isinstance(data, np.ndarray | np.generic)
+        dtype = t.F32 if python_floats else found
+    with np.errstate(all="ignore"):
+        return wrap(_copy(array if dtype is found else support.cast(array, dtype.numpy)))
+
+
+def _copy(array: Array) -> Array:
+    """A large copy is aligned to a cache line, so that no vector load straddles two lines."""
+    if array.nbytes < _ALIGNED_BYTES:
+        return np.array(array, order="C")
+    copy: Array = np.ndarray(array.shape, array.dtype, support.aligned_bytes(array.nbytes))
+    copy[...] = array
+    return copy
+
+
+def _holds_tensors(items: tuple[Any, ...] | list[Any]) -> bool:
+    return any(
+        isinstance(item, Tensor | number.Number)
+        or (isinstance(item, tuple | list) and _holds_tensors(item))
+        for item in items
+    )
+
+
+def _stack(rows: Sequence[Tensor]) -> Tensor:
+    parts = tuple(row.reshape((1, *row.shape)) for row in rows)
+    return parts[0] if len(parts) == 1 else dispatch.apply(ge.ConcatV2, parts, 0, N=len(parts))

@@ -14,6 +14,7 @@ from msir.runtime.functions.promotion import SIGNIFICAND_BITS
 from msir.runtime.functions.shape import unpacked
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, overwrite
+from msir.runtime.tensor.birth import backdate
 from msir.runtime.tensor.graph import building, current_graph
 
 # The increment and the two multipliers of the SplitMix64 generator.
@@ -60,8 +61,7 @@ def _stream(seed: int | None) -> Parameter:
     if seed not in _streams:
         with building(None):
             stream = Parameter(_start(seed), name=f"random_state_{seed}", requires_grad=False)
-        # The graph that first uses a stream must see it as older than itself, and so as state.
-        vars(stream)["_born"] = -1 - len(_streams)
+        backdate(stream)
         _streams[seed] = stream
     return _streams[seed]
 

@@ -7,7 +7,6 @@ from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.shapes import normal_axis, reduced
 from msir.runtime.functions import arithmetic, creation, promotion
-from msir.runtime.functions.spelling import any_spelling
 from msir.runtime.tensor import Axis, Tensor, dispatch
 
 
@@ -110,19 +109,6 @@ def extreme_with_index(
     alone = arithmetic.where(order == index, x, least if largest else greatest)
     values = extreme(alone, axis, keepdims)
     return values, index.reshape(values.shape)
-
-
-def extreme_method(
-    operator: type[ge.Operator], x: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any
-) -> Any:
-    def with_index(
-        axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
-    ) -> tuple[Tensor, Tensor]:
-        return extreme_with_index(operator, x, axis, keepdims, initial, where)
-
-    if return_indices or kwargs.keys() & {"dim", "keepdim"}:
-        return any_spelling(with_index)(*args, **kwargs)
-    return (amax if operator is ge.ArgMaxV2 else amin)(x, *args, **kwargs)
 
 
 def all(input: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:

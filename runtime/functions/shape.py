@@ -8,7 +8,7 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axes, normal_axis
-from msir.runtime.functions import creation, indexing, promotion
+from msir.runtime.functions import creation, promotion
 from msir.runtime.tensor import Axis, Tensor, dispatch
 
 
@@ -104,7 +104,7 @@ def pad(x: Tensor, pads: Sequence[tuple[int, int]], value: Any = 0) -> Tensor:
         # A cut past the last cell goes on into the padding of the other side.
         return creation.full(shape, value, x.dtype)
     if np.min(pads) < 0:
-        return pad(indexing.read(x, kept), _additions(pads), value)
+        return pad(x[kept], _additions(pads), value)
     canvas, begin = creation.full(shape, value, x.dtype), [before for before, _ in pads]
     return dispatch.apply(ge.SliceUpdate, canvas, x, begin=begin, strides=[1] * x.ndim)
 
@@ -122,11 +122,11 @@ def as_pads(paddings: Any, rank: int) -> list[tuple[int, int]]:
 def pad_from_edges(x: Tensor, pads: Sequence[tuple[int, int]], mode: Any) -> Tensor:
     """As `pad`, with copies of cells: `mode` is NumPy's edge, reflect, symmetric or wrap."""
     if mode == "wrap":
-        # What wraps round is what the cuts leave, whereas a mirror shows the cut cells too.
+        # Wrapping repeats the cropped Tensor, whereas reflection also reads the cropped cells.
         x = pad(x, _cuts(pads))
         pads = _additions(pads)
     for axis, added in enumerate(_additions(pads)):
         if any(added):
             sources = np.pad(np.arange(x.shape[axis]), added, mode)
-            x = indexing.read(x, (*[slice(None)] * axis, sources))
+            x = x[(*[slice(None)] * axis, sources)]
     return pad(x, _cuts(pads))

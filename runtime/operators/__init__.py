@@ -1,5 +1,7 @@
 """The kernels, composites and gradients of `ge` operators, by family."""
 
+# The rules are written with the methods of Tensor.
+from msir.runtime.functions import methods  # noqa: F401
 from msir.runtime.operators import (  # noqa: F401
     activation,
     contraction,

@@ -1,21 +1,19 @@
-"""The backward walk, which the eager tape and the `ge-differentiate` pass share."""
+"""Reverse-mode accumulation, which the eager tape and the `ge-differentiate` pass share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from xdsl.ir import OpResult
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import BOOL, DType, Spec
-from msir.runtime.functions import creation
-from msir.runtime.tensor import Tensor, contents, control, dispatch, rules, spec_of_tensor, wrap
-
-Gradients = Sequence[Tensor | None]
-Pullback = Callable[[Gradients], Gradients]
-"""From the gradients of a step's outputs to those of its inputs. None stands for zero."""
+from msir.dialects.dtypes import Spec
+from msir.runtime.tensor import control, dispatch, rules
+from msir.runtime.tensor.core import Tensor, contents, spec_of_tensor, wrap
+from msir.runtime.tensor.tape import Gradients, OperatorCall, Pullback, Tape, version_of
 
 
 class Step(NamedTuple):
@@ -43,19 +41,16 @@ def backpropagate(
     return totals
 
 
-def _element(dtype: DType) -> DType:
-    return _element(dtype.item.dtype) if dtype.item else dtype
-
-
-def carries_gradient(dtype: DType, sources: Sequence[DType]) -> bool:
-    """Whether a result depends differentiably on operands of the dtypes `sources`.
-
-    As in MindSpore, integer inputs get integer gradients; an integer that comes from floats is
-    a step function of them.
-    """
-    if _element(dtype).is_integer:
-        return any(_element(source).is_integer for source in sources)
-    return bool(sources) and _element(dtype) is not BOOL
+def tape_gradients(
+    tape: Tape, ys: Sequence[Tensor], dys: Sequence[Tensor], xs: Sequence[Tensor]
+) -> list[Tensor]:
+    """The gradients of the watched `xs`, given the gradients `dys` of `ys`."""
+    steps = [
+        Step(inputs, outputs, operator_pullback(*how) if isinstance(how, OperatorCall) else how)
+        for inputs, outputs, how in tape.entries
+    ]
+    found = backpropagate(steps, zip(map(version_of, ys), dys), tape.tracked)
+    return [or_zeros(found.get(version_of(x)), spec_of_tensor(x)) for x in xs]
 
 
 def operator_pullback(node: ge.Node, outputs: Sequence[Tensor]) -> Pullback:
@@ -92,7 +87,7 @@ def or_zeros(gradient: Tensor | None, spec: Spec) -> Tensor:
         return gradient
     if item := spec.dtype.item:
         return dispatch.apply(ge.StackNew, shape=item.shape, dtype=item.dtype)
-    return creation.full(spec.shape, 0, spec.dtype)
+    return dispatch.apply(ge.BroadcastTo, wrap(np.zeros((), spec.dtype.numpy)), spec.shape)
 
 
 def add(a: Tensor, b: Tensor) -> Tensor:
@@ -122,7 +117,7 @@ def _add_stacks(a: Tensor, b: Tensor) -> Tensor:
     def pop(stack: Tensor) -> tuple[Tensor, ...]:
         return dispatch.apply_all(ge.StackPop, stack)
 
-    def pour(*stacks: Tensor) -> Tensor:
+    def sum_reversed(*stacks: Tensor) -> Tensor:
         """The sums of the items from the top down, which reverses their order."""
 
         def any_left(state: Sequence[Tensor]) -> Tensor:
@@ -135,4 +130,4 @@ def _add_stacks(a: Tensor, b: Tensor) -> Tensor:
 
         return control.while_loop(any_left, move, [or_zeros(None, spec_of_tensor(a)), *stacks])[0]
 
-    return pour(pour(a, b))
+    return sum_reversed(sum_reversed(a, b))

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from msir.dialects import ge
 from msir.runtime import support
-from msir.runtime.tensor import Tensor, contents, dispatch, is_constant, spec_of_tensor, wrap
+from msir.runtime.tensor import dispatch
+from msir.runtime.tensor.core import Tensor, contents, is_constant, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import current_graph, new_block
 
 Tensors = Sequence[Tensor]

@@ -8,12 +8,14 @@ import numpy as np
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec
 from msir.dialects.ge import BroadcastTo, Node, Operator, Windows
+from msir.runtime.binding import load_rules
 from msir.runtime.execution.memory import check_fits
-from msir.runtime.tensor import Tensor, rules, spec_of_tensor, tape, wrap
+from msir.runtime.tensor import rules, tape
+from msir.runtime.tensor.core import Tensor, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import Graph, current_graph
 
 LARGEST_FOLDED = 4096
-"""Constants grow no larger than this many elements: fused code makes them faster than it reads them."""
+"""The most elements that constant folding creates. Fused code computes more faster than it loads them."""
 
 
 def apply(
@@ -32,6 +34,7 @@ def apply_all(
 
 def evaluate(node: Node) -> tuple[Tensor, ...]:
     """Run a node of Tensors, or append it to the graph that is being built."""
+    load_rules()
     typed = node.map(spec_of_tensor)
     specs = typed.infer()
     graph = current_graph()
@@ -68,7 +71,7 @@ def _folds(node: Node, specs: Sequence[Spec], graph: Graph) -> bool:
     if node.operator not in rules.kernel and node.operator not in rules.composite:
         return False
     if node.operator in rules.stateful:
-        # These are expanded now, while the state that they draw on can still be reached.
+        # A stateful composite is expanded now, while the evaluator can still journal its state.
         return True
     operands = node.operands
     if not all(isinstance(graph.read(tensor), np.ndarray) for tensor in operands):

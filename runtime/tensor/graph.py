@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from xdsl.dialects import scf
@@ -13,28 +12,26 @@ from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from msir.dialects import ge
-from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import I32, Array, Spec, spec_of_array, tensor_type
 from msir.dialects.flags import flag_of
 from msir.dialects.literals import is_splat
+from msir.runtime.tensor.core import Tensor, active_graph
+from msir.runtime.tensor.core import not_constant as not_constant
 from msir.runtime.tensor.storage import Contents, Storage
-
-if TYPE_CHECKING:
-    from msir.runtime.tensor import Tensor
 
 Op = TypeVar("Op", bound=Operation)
 
-_current: ContextVar[Graph | None] = ContextVar("graph", default=None)
-current_graph = _current.get
+# Only `building` sets the variable, so it always holds a Graph or None.
+current_graph = cast("Callable[[], Graph | None]", active_graph.get)
 
 
 @contextmanager
 def building(graph: Graph | None) -> Iterator[None]:
-    token = _current.set(graph)
+    token = active_graph.set(graph)
     try:
         yield
     finally:
-        _current.reset(token)
+        active_graph.reset(token)
 
 
 class Graph:
@@ -70,7 +67,7 @@ class Graph:
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
-        """Build at the end of `block`, which will be nested where building now stands."""
+        """Build at the end of `block`, which will be nested at the current insertion point."""
         outer, self.block = self.block, block
         self._constants[block] = {}
         try:
@@ -101,10 +98,10 @@ class Graph:
         return True
 
     def differentiates(self, function: Any, kwargs: Mapping[str, Any]) -> None:
-        """Hear that `function` is about to be called for its gradient."""
+        """A hook that runs when `function` is about to be called for its gradient."""
 
     def may_raise(self, error: type[BaseException]) -> None:
-        """Hear that the op about to be built can fail at run time."""
+        """A hook that runs before building an op that can fail at run time."""
 
     def operand(self, contents: Contents) -> SSAValue:
         return contents if isinstance(contents, SSAValue) else self.constant(contents)
@@ -164,7 +161,7 @@ class Graph:
     ) -> Sequence[SSAValue]:
         """An `scf.while` from its unfinished body, which takes the carried values.
 
-        `initial` and `following` begin with whether to go on, and then give those values.
+        `initial` and `following` each hold the loop condition, followed by the carried values.
         """
         operands = [self.operand(contents) for contents in initial]
         self.finish(body, following)
@@ -180,13 +177,6 @@ def new_block(specs: Sequence[Spec] = ()) -> Block:
 
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """How the library calls a function that it was given, so that the user's code is compiled."""
+    """Call a function that may be the user's. In a graph, the evaluator compiles it."""
     graph = current_graph()
     return function(*args, **kwargs) if graph is None else graph.call(function, *args, **kwargs)
-
-
-def not_constant(what: str) -> TypeError:
-    return refusal(
-        TypeError(f"{what} needs a constant, but this value is only known when the graph runs"),
-        "keep the value a Tensor, or do this outside the compiled function",
-    )

@@ -5,50 +5,79 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
+from msir.dialects.dtypes import BOOL, DType
 from msir.dialects.ge import Node
-from msir.runtime.tensor import Tensor, backprop, spec_of_tensor, storage_of, wrap
+from msir.runtime.tensor.core import Tensor, storage_of, wrap
+
+Gradients = Sequence[Tensor | None]
+Pullback = Callable[[Gradients], Gradients]
+"""From the gradients of a step's outputs to those of its inputs. None stands for zero."""
 
 _tapes: ContextVar[tuple[Tape, ...]] = ContextVar("tapes", default=())
 
 
+class OperatorCall(NamedTuple):
+    """An operator that ran. The backward pass derives its pullback from its gradient rule."""
+
+    node: Node
+    outputs: Sequence[Tensor]
+
+
+class Entry(NamedTuple):
+    """One recorded step. None stands for a value that the tape does not track."""
+
+    inputs: Sequence[int | None]
+    outputs: Sequence[int | None]
+    backward: Pullback | OperatorCall
+
+
 class Tape:
-    """Values are known by the versions of their Storages."""
+    """Identifies a value by the version of its Storage. `backprop.tape_gradients` replays it."""
 
     def __init__(self) -> None:
-        self._steps: list[backprop.Step] = []
-        self._tracked: set[int] = set()
+        self.entries: list[Entry] = []
+        self.tracked: set[int] = set()
 
     def watch(self, tensor: Tensor) -> Tensor:
         """`tensor` as an independent variable of this tape. Outer tapes see an identity."""
         (watched,) = record([tensor], lambda: [tensor], lambda _: lambda gradients: gradients)
-        self._tracked.add(_version(watched))
+        self.tracked.add(version_of(watched))
         return watched
 
     def tracks(self, tensor: Tensor) -> bool:
-        return _version(tensor) in self._tracked
-
-    def gradients(
-        self, ys: Sequence[Tensor], dys: Sequence[Tensor], xs: Sequence[Tensor]
-    ) -> list[Tensor]:
-        seeds = [(_version(y), dy) for y, dy in zip(ys, dys)]
-        found = backprop.backpropagate(self._steps, seeds, self._tracked)
-        return [backprop.or_zeros(found.get(_version(x)), spec_of_tensor(x)) for x in xs]
+        return version_of(tensor) in self.tracked
 
     def _add(
-        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], pull: backprop.Pullback
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: Pullback | OperatorCall
     ) -> None:
         sources = [tensor.dtype for tensor in inputs if self.tracks(tensor)]
-        reached = [_version(y) for y in outputs if backprop.carries_gradient(y.dtype, sources)]
+        reached = [version_of(y) for y in outputs if carries_gradient(y.dtype, sources)]
         if reached:
-            self._tracked.update(reached)
-            self._steps.append(backprop.Step(self._keys(inputs), self._keys(outputs), pull))
+            self.tracked.update(reached)
+            self.entries.append(Entry(self._keys(inputs), self._keys(outputs), backward))
 
     def _keys(self, tensors: Sequence[Tensor]) -> list[int | None]:
-        return [_version(tensor) if self.tracks(tensor) else None for tensor in tensors]
+        return [version_of(tensor) if self.tracks(tensor) else None for tensor in tensors]
 
 
-def _version(tensor: Tensor) -> int:
+def _element(dtype: DType) -> DType:
+    return _element(dtype.item.dtype) if dtype.item else dtype
+
+
+def carries_gradient(dtype: DType, sources: Sequence[DType]) -> bool:
+    """Whether a result depends differentiably on operands of the dtypes `sources`.
+
+    As in MindSpore, integer inputs get integer gradients; an integer that comes from floats is
+    a step function of them.
+    """
+    if _element(dtype).is_integer:
+        return any(_element(source).is_integer for source in sources)
+    return bool(sources) and _element(dtype) is not BOOL
+
+
+def version_of(tensor: Tensor) -> int:
     return storage_of(tensor).version
 
 
@@ -78,19 +107,19 @@ def is_tracked(tensor: Tensor) -> bool:
 def record(
     inputs: Sequence[Tensor],
     compute: Callable[[], Sequence[Tensor]],
-    pullback: Callable[[Sequence[Tensor]], backprop.Pullback],
+    pullback: Callable[[Sequence[Tensor]], Pullback | OperatorCall],
 ) -> tuple[Tensor, ...]:
     """Run `compute` as one step, whose gradient `pullback(outputs)` gives."""
     tapes = _tapes.get()
     with _recording_on(()):
         outputs = [wrap(output._array()) for output in compute()]
-    pull = pullback(outputs)
+    backward = pullback(outputs)
     for tape in tapes:
-        tape._add(inputs, outputs, pull)
+        tape._add(inputs, outputs, backward)
     return tuple(output.copy() for output in outputs)
 
 
 def record_operator(node: Node, compute: Callable[[], Sequence[Tensor]]) -> tuple[Tensor, ...]:
     # The Tensors may be written to before the backward pass, so it keeps their present contents.
     node = node.map(Tensor.copy)
-    return record(node.operands, compute, lambda outputs: backprop.operator_pullback(node, outputs))
+    return record(node.operands, compute, lambda outputs: OperatorCall(node, outputs))

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
+from msir.common.initializer import Uniform, initializer
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
-from msir.runtime.initializer import Uniform, initializer
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply

@@ -117,6 +117,10 @@ class CellList(_Sequence):
         cells.insert(index, cell)
         self._refill(_numbered(cells))
 
+    def _mapped_functions(self) -> list[Cell]:
+        """`vmap` applies the nth Cell to the nth item."""
+        return list(self)
+
 
 class SequentialCell(_Sequence):
     """Cells applied one after the other: given one by one, in a list, or in a dict by name."""

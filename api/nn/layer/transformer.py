@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from msir import ops
+from msir.common.initializer import initializer
 from msir.dialects.dtypes import F32, DType
 from msir.nn import _checks
 from msir.nn.cell import Cell
@@ -12,7 +13,6 @@ from msir.nn.layer._attention import MultiheadAttention
 from msir.nn.layer.basic import Dense, Dropout
 from msir.nn.layer.container import CellList
 from msir.nn.layer.normalization import LayerNorm
-from msir.runtime.initializer import initializer
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import call
 

@@ -5,13 +5,14 @@ from typing import Any
 
 from msir.common import Parameter, ParameterTuple, Tensor, float32
 from msir.common._autodiff import ALL, Form, Gradient, checked_weights
-from msir.common._recording import Recording, map_tensors, tensors_in
+from msir.common._recording import Recording
 from msir.context import ParallelMode
 from msir.nn.cell import Cell
 from msir.nn.wrap.grad_reducer import DistributedGradReducer
 from msir.ops.composite._grad import GradOperation
 from msir.runtime.functions.creation import ones_like
 from msir.runtime.tensor.graph import call
+from msir.runtime.tensor.trees import map_tensors, tensors_in
 
 __all__ = [
     "ForwardValueAndGrad",

@@ -5,13 +5,13 @@ from operator import and_
 from typing import Any
 
 from msir.common import Parameter, Tensor, float32, int32
-from msir.common._recording import tensors_in
-from msir.common._source import unless
+from msir.lowering.python.library_control import unless
 from msir.nn.cell import Cell
 from msir.nn.wrap.cell_wrapper import TrainOneStepCell
 from msir.ops.composite._mapping import HyperMap
 from msir.runtime.functions.arithmetic import maximum, where
 from msir.runtime.tensor.graph import call
+from msir.runtime.tensor.trees import tensors_in
 
 __all__ = [
     "DynamicLossScaleUpdateCell",

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from msir.common._recording import map_tensors
 from msir.dialects import ge
 from msir.runtime.functions.creation import as_tensor
 from msir.runtime.tensor import Tensor, overwrite
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.trees import map_tensors
 
 __all__ = ["assign", "assign_add", "assign_sub", "stop_gradient"]
 

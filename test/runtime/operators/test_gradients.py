@@ -7,7 +7,7 @@ from operators.table import CASES
 import msir as ms
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.runtime.tensor import dispatch, rules, spec_of_tensor, tape, wrap
+from msir.runtime.tensor import backprop, dispatch, rules, spec_of_tensor, tape, wrap
 
 OF_INTEGERS = [ge.BitwiseAnd, ge.BitwiseOr, ge.BitwiseXor, ge.LeftShift, ge.RightShift]
 OF_LOOPS = [ge.Watch, ge.StackPush, ge.StackPop]
@@ -50,7 +50,9 @@ def derivative(function, varied, seed):
         watched = {at: recorder.watch(operands[at]) for at in varied}
         with tape.recording(recorder):
             y = function([watched.get(at, x) for at, x in enumerate(operands)])
-        gradients = recorder.gradients([y], [ms.Tensor(1, y.dtype)], list(watched.values()))
+        gradients = backprop.tape_gradients(
+            recorder, [y], [ms.Tensor(1, y.dtype)], list(watched.values())
+        )
         return sum(
             (dx * noise(dx, seed + at)).astype(t.F64).sum() for at, dx in zip(varied, gradients)
         )

@@ -1,4 +1,4 @@
-"""Control flow on Tensors for the library, round functions that may have effects."""
+"""Control flow on Tensors for library code, around functions that may have effects."""
 
 from collections.abc import Callable
 from typing import Any

@@ -2,14 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SYNONYMS = (("axis", "dim", "dims"), ("keepdims", "keep_dims", "keepdim"))
 
 
-def any_spelling(function: Callable[..., Result]) -> Callable[..., Result]:
+def any_spelling(function: Function) -> Function:
+    """Let `function` take each of its keyword arguments under any of its synonyms."""
     code = function.__code__
     own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     renamed = {
@@ -24,10 +25,10 @@ def any_spelling(function: Callable[..., Result]) -> Callable[..., Result]:
         return function
 
     @functools.wraps(function)
-    def method(*args: Any, **kwargs: Any) -> Result:
+    def method(*args: Any, **kwargs: Any) -> Any:
         respelt = {renamed.get(name, name): value for name, value in kwargs.items()}
         if len(respelt) != len(kwargs):
             raise TypeError(f"{function.__name__}() got one argument under two names")
         return function(*args, **respelt)
 
-    return method
+    return cast(Function, method)

@@ -1,0 +1,336 @@
+"""Tensor: a Storage, and the methods that need no operator. The others come from `methods`."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Protocol, overload
+
+import numpy as np
+
+from msir.dialects.diagnostics import refusal, unknown_name
+from msir.dialects.dtypes import BF16, Array, DType, Shape, Spec
+from msir.runtime import support
+from msir.runtime.binding import implementations
+from msir.runtime.tensor import chained
+from msir.runtime.tensor.birth import Timestamped, clock
+from msir.runtime.tensor.methods.arithmetic import ArithmeticMethods
+from msir.runtime.tensor.methods.comparison import ComparisonMethods
+from msir.runtime.tensor.methods.conversion import ConversionMethods
+from msir.runtime.tensor.methods.in_place import InPlaceMethods
+from msir.runtime.tensor.methods.indexing import IndexingMethods
+from msir.runtime.tensor.methods.linalg import LinalgMethods
+from msir.runtime.tensor.methods.operators import OperatorMethods
+from msir.runtime.tensor.methods.reduction import ReductionMethods
+from msir.runtime.tensor.methods.shape import ShapeMethods
+from msir.runtime.tensor.spelling import any_spelling
+from msir.runtime.tensor.storage import Contents, Storage
+
+_DLPACK_CPU = 1
+
+
+class GraphState(Protocol):
+    """The graph under construction, which intercepts the reads and writes of every Tensor."""
+
+    def read(self, tensor: Tensor) -> Contents: ...
+
+    def write(self, tensor: Tensor, contents: Contents) -> None: ...
+
+
+active_graph: ContextVar[GraphState | None] = ContextVar("graph", default=None)
+
+
+def _public_names(owner: object) -> list[str]:
+    return [name for name in dir(owner) if not name.startswith("_")]
+
+
+class _TensorClass(type):
+    # Hidden from type checkers, which would otherwise accept any attribute.
+    if not TYPE_CHECKING:
+
+        def __getattr__(cls, name: str) -> Any:
+            raise unknown_name(cls.__name__, name, _public_names(cls))
+
+
+class Tensor(
+    OperatorMethods["Tensor"],
+    ArithmeticMethods["Tensor"],
+    ComparisonMethods["Tensor"],
+    ConversionMethods["Tensor"],
+    InPlaceMethods["Tensor"],
+    IndexingMethods["Tensor"],
+    LinalgMethods["Tensor"],
+    ReductionMethods["Tensor"],
+    ShapeMethods["Tensor"],
+    Timestamped,
+    metaclass=_TensorClass,
+):
+    """An n-dimensional array. Python floats become float32 and ints int64; NumPy data is copied.
+
+    Instead of data it takes a `shape`, a `dtype` and an initializer. With `const_arg`, a compiled
+    function that is given it may treat it as a constant, which changes no result.
+    """
+
+    # Makes NumPy's operators defer to ours.
+    __array_priority__ = 1000
+
+    _storage: Storage
+    _chain: chained.Chain = ()
+
+    def __init__(
+        self,
+        input_data: Any = None,
+        dtype: DType | None = None,
+        shape: Any = None,
+        init: Callable[[Array], object] | None = None,
+        const_arg: bool = False,
+        device: str | None = None,
+    ) -> None:
+        self._hold(_snapshot(implementations["__init__"](input_data, dtype, shape, init)))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_"):
+                raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
+            if not hasattr(type(self), name):
+                raise unknown_name(type(self).__name__, name, _public_names(self))
+            # A property raised AttributeError. Running it again shows that error.
+            return object.__getattribute__(self, name)
+
+    @staticmethod
+    def from_numpy(array: Array) -> Tensor:
+        """A copy, so that later writes to `array` do not change the Tensor."""
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"from_numpy needs a NumPy array, got {type(array).__name__}")
+        return Tensor(array)
+
+    @staticmethod
+    def from_dlpack(source: Any) -> Tensor:
+        """A copy of any CPU array that has `__dlpack__`."""
+        return Tensor(np.from_dlpack(source))
+
+    def init_data(self) -> Tensor:
+        """An initializer runs when the Tensor is made, so there is nothing left to do."""
+        return self
+
+    def _hold(self, storage: Storage) -> None:
+        self._storage, self._born = storage, next(clock)
+
+    def _array(self, use: str = "this operation") -> Array:
+        data = contents(self)
+        if isinstance(data, np.ndarray):
+            return data
+        if active_graph.get() is None:
+            raise refusal(
+                RuntimeError("this Tensor was left over from compiling a graph, and has no value")
+            )
+        raise not_constant(use)
+
+    @property
+    def shape(self) -> Shape:
+        return self._storage.spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._storage.spec.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._storage.spec.ndim
+
+    @property
+    def size(self) -> int:
+        return self._storage.spec.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.numpy.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._storage.spec.nbytes
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Tensor:
+        """The Tensor with its last two axes swapped."""
+        return self.swapaxes(-2, -1)
+
+    @property
+    def data(self) -> Tensor:
+        return self
+
+    @property
+    def strides(self) -> Shape:
+        """The step along each axis in bytes, for row-major order."""
+        return tuple(step * self.itemsize for step in self.stride())
+
+    @overload
+    def stride(self, dim: None = None) -> Shape: ...
+    @overload
+    def stride(self, dim: int) -> int: ...
+    @any_spelling
+    def stride(self, dim: int | None = None) -> Shape | int:
+        """The step along `dim`, or along each axis, in elements."""
+        steps = tuple(math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim))
+        return steps if dim is None else steps[dim]
+
+    def is_contiguous(self) -> bool:
+        return True
+
+    def copy(self) -> Tensor:
+        """A Tensor with the same value. A write to either leaves the other unchanged."""
+        return over(_snapshot(self))
+
+    def asnumpy(self) -> Array:
+        """A copy of the elements. NumPy itself has no bfloat16, which becomes float32."""
+        array = self._array("asnumpy()")
+        return array.astype(np.float32 if self.dtype is BF16 else array.dtype, order="C")
+
+    numpy = asnumpy
+
+    def tolist(self) -> Any:
+        return self._array("tolist()").tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a Tensor does not share its memory")
+        return np.array(self._array("NumPy"), dtype, order="C")
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if copy is False or self.dtype is BF16:
+            raise BufferError("DLPack gets a copy of a Tensor, in a dtype that NumPy has")
+        options = {name: value for name, value in options.items() if value is not None}
+        return self.__array__().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU, 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return wrap, (self._array("pickling"),)
+
+    def __copy__(self) -> Tensor:
+        return self.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return self.copy()
+
+    def __int__(self) -> int:
+        return int(self._scalar("int()"))
+
+    def __float__(self) -> float:
+        return float(self._scalar("float()"))
+
+    def __index__(self) -> int:
+        if self.dtype.is_inexact or self.size != 1:
+            raise TypeError(
+                f"only an integer Tensor of one element can be an index, not {self._storage.spec}"
+            )
+        return operator.index(self._scalar("a Python index or size"))
+
+    def _scalar(self, use: str) -> Any:
+        if self.size != 1:
+            raise ValueError(f"{use} needs a Tensor of one element, got shape {self.shape}")
+        return self._array(use).item()
+
+    def __repr__(self) -> str:
+        return support.tensor_repr(self._array("repr()"))
+
+    def __str__(self) -> str:
+        return str(self._array("str()"))
+
+    def __format__(self, spec: str) -> str:
+        return support.tensor_format(self._array("format()"), spec) if spec else str(self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a Tensor of rank 0 has no length and no items")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (implementations["__getitem__"](self, row) for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Tensor:
+        part: Tensor = implementations["__getitem__"](self, key)
+        part._chain = chained.extended(self._chain, self, _detached(key), sys._getframe(1))
+        return part
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        chained.write(self, self._chain, key, value, sys._getframe(1))
+
+    def __pos__(self) -> Tensor:
+        return self.copy()
+
+    __hash__ = object.__hash__
+
+
+def _detached(key: Any) -> Any:
+    """`key` with copies of its Tensors, so that `i = t[i]` does not keep every earlier `i`."""
+    if isinstance(key, Tensor):
+        return key.copy()
+    if isinstance(key, tuple | list):
+        items = [_detached(item) for item in key]
+        return items if isinstance(key, list) else tuple(items)
+    if isinstance(key, slice):
+        return slice(*map(_detached, (key.start, key.stop, key.step)))
+    return key
+
+
+def over(storage: Storage) -> Tensor:
+    """A Tensor that reads from and writes to `storage`."""
+    tensor = Tensor.__new__(Tensor)
+    tensor._hold(storage)
+    return tensor
+
+
+def wrap(data: Contents) -> Tensor:
+    """A Tensor that holds `data` without copying it. The caller must not change it afterwards."""
+    return over(Storage(data))
+
+
+def storage_of(tensor: Tensor) -> Storage:
+    """What `tensor` holds outside any graph. `contents` also sees the writes of a graph."""
+    return tensor._storage
+
+
+def spec_of_tensor(tensor: Tensor) -> Spec:
+    return tensor._storage.spec
+
+
+def contents(tensor: Tensor) -> Contents:
+    graph = active_graph.get()
+    return tensor._storage.contents if graph is None else graph.read(tensor)
+
+
+def _snapshot(tensor: Tensor) -> Storage:
+    graph = active_graph.get()
+    return tensor._storage.copy() if graph is None else Storage(graph.read(tensor))
+
+
+def is_constant(tensor: Tensor) -> bool:
+    return isinstance(contents(tensor), np.ndarray)
+
+
+def overwrite(tensor: Tensor, value: Tensor) -> None:
+    """Assign `value` to `tensor` in place. Their shapes and dtypes must be equal."""
+    assert tensor._storage.spec == value._storage.spec
+    graph = active_graph.get()
+    if graph is None:
+        value._array()
+        tensor._storage.assign(value._storage)
+    else:
+        graph.write(tensor, graph.read(value))
+
+
+def not_constant(what: str) -> TypeError:
+    return refusal(
+        TypeError(f"{what} needs a constant, but this value is only known when the graph runs"),
+        "keep the value a Tensor, or do this outside the compiled function",
+    )

@@ -1,0 +1,87 @@
+"""Conversions, and new Tensors modelled on an existing one."""
+
+# The table of implementations is untyped, so a test compares it with these signatures.
+# mypy: disable-error-code="no-any-return"
+
+from typing import Any, Generic
+
+from msir.dialects import dtypes
+from msir.runtime.binding import implementations
+from msir.runtime.tensor.methods import TensorT
+
+
+class ConversionMethods(Generic[TensorT]):
+    def astype(self, dtype: Any, copy: bool = True) -> TensorT:
+        """Convert to `dtype`. Without `copy`, a Tensor that already has it is returned itself."""
+        return implementations["astype"](self, dtype, copy)
+
+    def clone(self) -> TensorT:
+        """A copy."""
+        return implementations["clone"](self)
+
+    def contiguous(self) -> TensorT:
+        """A copy."""
+        return implementations["contiguous"](self)
+
+    def fill(self, value: Any) -> TensorT:
+        """A new Tensor of this shape and dtype, filled with `value`."""
+        return implementations["fill"](self, value)
+
+    def is_complex(self) -> bool:
+        return implementations["is_complex"](self)
+
+    def is_floating_point(self) -> bool:
+        return implementations["is_floating_point"](self)
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return implementations["item"](self)
+
+    def new_full(self, size: Any, fill_value: Any, *, dtype: Any = None) -> TensorT:
+        return implementations["new_full"](self, size, fill_value, dtype=dtype)
+
+    def new_ones(self, size: Any, dtype: Any = None) -> TensorT:
+        return implementations["new_ones"](self, size, dtype)
+
+    def new_zeros(self, size: Any, dtype: Any = None) -> TensorT:
+        return implementations["new_zeros"](self, size, dtype)
+
+    def to(self, dtype: Any) -> TensorT:
+        """Convert to a dtype, or to that of a Tensor. A device name has no effect."""
+        return implementations["to"](self, dtype)
+
+    def type(self, dtype: Any = None) -> Any:
+        """The name of the dtype or, given a dtype, the Tensor converted to it."""
+        return implementations["type"](self, dtype)
+
+    def type_as(self, other: TensorT) -> TensorT:
+        return implementations["type_as"](self, other)
+
+    # These come last, because their names hide Python's types from the annotations below them.
+
+    def bool(self) -> TensorT:
+        return self.astype(dtypes.BOOL)
+
+    def byte(self) -> TensorT:
+        return self.astype(dtypes.U8)
+
+    def short(self) -> TensorT:
+        return self.astype(dtypes.I16)
+
+    def int(self) -> TensorT:
+        return self.astype(dtypes.I32)
+
+    def long(self) -> TensorT:
+        return self.astype(dtypes.I64)
+
+    def half(self) -> TensorT:
+        return self.astype(dtypes.F16)
+
+    def bfloat16(self) -> TensorT:
+        return self.astype(dtypes.BF16)
+
+    def float(self) -> TensorT:
+        return self.astype(dtypes.F32)
+
+    def double(self) -> TensorT:
+        return self.astype(dtypes.F64)

@@ -1,0 +1,155 @@
+"""Gathering, scattering, searching and sorting."""
+
+# The table of implementations is untyped, so a test compares it with these signatures.
+# mypy: disable-error-code="no-any-return"
+
+from typing import Any, Generic, overload
+
+from msir.runtime.binding import implementations
+from msir.runtime.tensor.methods import TensorT
+from msir.runtime.tensor.spelling import any_spelling
+
+
+class IndexingMethods(Generic[TensorT]):
+    @any_spelling
+    def argsort(self, axis: int = -1, descending: bool = False) -> TensorT:
+        return implementations["argsort"](self, axis, descending)
+
+    def argwhere(self) -> TensorT:
+        return implementations["argwhere"](self)
+
+    @overload
+    def gather(self, input_indices: TensorT, axis: Any, batch_dims: int = 0) -> TensorT: ...
+    @overload
+    def gather(self, dim: int, index: TensorT) -> TensorT: ...
+    def gather(self, *args: Any, **kwargs: Any) -> TensorT:
+        """Gather slices along `axis` as `ops.gather`, or elements along `dim` as `ops.gather_elements`."""
+        return implementations["gather"](self, *args, **kwargs)
+
+    @any_spelling
+    def gather_elements(self, dim: Any, index: TensorT) -> TensorT:
+        """Along axis 0, `y[i, j] = self[index[i, j], j]`."""
+        return implementations["gather_elements"](self, dim, index)
+
+    def gather_nd(self, indices: TensorT) -> TensorT:
+        return implementations["gather_nd"](self, indices)
+
+    @any_spelling
+    def index_fill(self, axis: Any, index: TensorT, value: Any) -> TensorT:
+        return implementations["index_fill"](self, axis, index, value)
+
+    @any_spelling
+    def index_select(self, axis: int, index: TensorT) -> TensorT:
+        return implementations["index_select"](self, axis, index)
+
+    def masked_fill(self, mask: TensorT, value: Any) -> TensorT:
+        return implementations["masked_fill"](self, mask, value)
+
+    def masked_select(self, mask: TensorT) -> TensorT:
+        return implementations["masked_select"](self, mask)
+
+    def multinomial(
+        self, num_samples: int, replacement: bool = True, seed: int | None = None
+    ) -> TensorT:
+        """Draw positions along the last axis, in proportion to its weights."""
+        return implementations["multinomial"](self, num_samples, replacement, seed)
+
+    @any_spelling
+    def narrow(self, axis: int, start: Any, length: int) -> TensorT:
+        """`length` slices from `start`, which may vary at run time."""
+        return implementations["narrow"](self, axis, start, length)
+
+    def nonzero(self, *, as_tuple: bool = False) -> Any:
+        return implementations["nonzero"](self, as_tuple=as_tuple)
+
+    def reverse_sequence(self, seq_lengths: TensorT, seq_dim: int, batch_dim: int = 0) -> TensorT:
+        """Reverse the first `seq_lengths[i]` steps of sample `i`."""
+        return implementations["reverse_sequence"](self, seq_lengths, seq_dim, batch_dim)
+
+    @any_spelling
+    def scatter(self, axis: int, index: TensorT, src: Any) -> TensorT:
+        return implementations["scatter"](self, axis, index, src)
+
+    @overload
+    def scatter_add(self, indices: TensorT, updates: TensorT) -> TensorT: ...
+    @overload
+    def scatter_add(self, dim: int, index: TensorT, src: TensorT) -> TensorT: ...
+    def scatter_add(self, *args: Any, **kwargs: Any) -> TensorT:
+        """Add slices at `indices`, or add elements along `dim`."""
+        return implementations["scatter_add"](self, *args, **kwargs)
+
+    def scatter_div(self, indices: TensorT, updates: TensorT) -> TensorT:
+        return implementations["scatter_div"](self, indices, updates)
+
+    def scatter_max(self, indices: TensorT, updates: TensorT) -> TensorT:
+        return implementations["scatter_max"](self, indices, updates)
+
+    def scatter_min(self, indices: TensorT, updates: TensorT) -> TensorT:
+        return implementations["scatter_min"](self, indices, updates)
+
+    def scatter_mul(self, indices: TensorT, updates: TensorT) -> TensorT:
+        return implementations["scatter_mul"](self, indices, updates)
+
+    def scatter_sub(self, indices: TensorT, updates: TensorT) -> TensorT:
+        return implementations["scatter_sub"](self, indices, updates)
+
+    def searchsorted(self, v: Any, side: str = "left", sorter: TensorT | None = None) -> TensorT:
+        """The int32 positions at which to insert `v` to keep this Tensor sorted."""
+        return implementations["searchsorted"](self, v, side, sorter)
+
+    @overload
+    def select(self, condition: TensorT, y: Any) -> TensorT: ...
+    @overload
+    def select(self, dim: int, index: Any) -> TensorT: ...
+    def select(self, *args: Any, **kwargs: Any) -> TensorT:
+        """Choose between this Tensor and `y` by `condition`, or take one slice along `dim`."""
+        return implementations["select"](self, *args, **kwargs)
+
+    @any_spelling
+    def select_scatter(self, src: TensorT, axis: int, index: Any) -> TensorT:
+        return implementations["select_scatter"](self, src, axis, index)
+
+    @any_spelling
+    def slice_scatter(
+        self,
+        src: TensorT,
+        axis: int = 0,
+        start: int | None = None,
+        end: int | None = None,
+        step: int = 1,
+    ) -> TensorT:
+        return implementations["slice_scatter"](self, src, axis, start, end, step)
+
+    @any_spelling
+    def sort(self, axis: int = -1, descending: bool = False) -> tuple[TensorT, TensorT]:
+        """The values and their int32 positions. Equal values keep their order."""
+        return implementations["sort"](self, axis, descending)
+
+    @any_spelling
+    def take(self, indices: Any, axis: int | None = None, mode: str = "clip") -> TensorT:
+        """`mode` says how an index out of range is handled: "clip", "wrap" or "raise"."""
+        return implementations["take"](self, indices, axis, mode)
+
+    def top_k(self, k: Any, sorted: bool = True) -> tuple[TensorT, TensorT]:
+        """The `k` largest values along the last axis, and their indices."""
+        return implementations["top_k"](self, k, sorted)
+
+    @any_spelling
+    def topk(
+        self, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True
+    ) -> tuple[TensorT, TensorT]:
+        """The `k` largest or smallest values and their indices, always in order."""
+        return implementations["topk"](self, k, dim, largest, sorted)
+
+    def unsorted_segment_max(self, segment_ids: TensorT, num_segments: Any) -> TensorT:
+        return implementations["unsorted_segment_max"](self, segment_ids, num_segments)
+
+    def unsorted_segment_min(self, segment_ids: TensorT, num_segments: Any) -> TensorT:
+        return implementations["unsorted_segment_min"](self, segment_ids, num_segments)
+
+    def unsorted_segment_prod(self, segment_ids: TensorT, num_segments: Any) -> TensorT:
+        return implementations["unsorted_segment_prod"](self, segment_ids, num_segments)
+
+    def where(self, condition: TensorT, y: Any) -> TensorT:
+        """This Tensor where `condition` holds, and `y` elsewhere."""
+        return implementations["where"](self, condition, y)

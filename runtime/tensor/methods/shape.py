@@ -1,0 +1,183 @@
+"""Methods that reshape, reorder, repeat or split."""
+
+# The table of implementations is untyped, so a test compares it with these signatures.
+# mypy: disable-error-code="no-any-return"
+
+from typing import Any, Generic, overload
+
+from msir.runtime.binding import implementations
+from msir.runtime.tensor.methods import Axis, TensorT
+from msir.runtime.tensor.spelling import any_spelling
+
+
+class ShapeMethods(Generic[TensorT]):
+    def broadcast_to(self, shape: Any) -> TensorT:
+        """An extent of -1 keeps the present extent."""
+        return implementations["broadcast_to"](self, shape)
+
+    @any_spelling
+    def chunk(self, chunks: int, axis: int = 0) -> tuple[TensorT, ...]:
+        """Split into at most `chunks` equal pieces, of which the last may be shorter."""
+        return implementations["chunk"](self, chunks, axis)
+
+    def dim(self) -> int:
+        """The rank."""
+        return implementations["dim"](self)
+
+    def dsplit(self, indices_or_sections: Any) -> tuple[TensorT, ...]:
+        return implementations["dsplit"](self, indices_or_sections)
+
+    def expand(self, *size: Any) -> TensorT:
+        """As `broadcast_to`."""
+        return implementations["expand"](self, *size)
+
+    def expand_as(self, other: TensorT) -> TensorT:
+        return implementations["expand_as"](self, other)
+
+    def expand_dims(self, axis: int) -> TensorT:
+        return implementations["expand_dims"](self, axis)
+
+    @overload
+    def flatten(self, order: str = "C", *, start_dim: int = 0, end_dim: int = -1) -> TensorT: ...
+    @overload
+    def flatten(self, start_dim: int, end_dim: int = -1) -> TensorT: ...
+    def flatten(self, *args: Any, **kwargs: Any) -> TensorT:
+        """Merge the axes from `start_dim` to `end_dim` into one."""
+        return implementations["flatten"](self, *args, **kwargs)
+
+    @any_spelling
+    def flip(self, dims: Any) -> TensorT:
+        return implementations["flip"](self, dims)
+
+    def fliplr(self) -> TensorT:
+        return implementations["fliplr"](self)
+
+    def flipud(self) -> TensorT:
+        return implementations["flipud"](self)
+
+    def fold(
+        self,
+        output_size: Any,
+        kernel_size: Any,
+        dilation: Any = 1,
+        padding: Any = 0,
+        stride: Any = 1,
+    ) -> TensorT:
+        """The transpose of `unfold`: overlapping cells add up."""
+        return implementations["fold"](self, output_size, kernel_size, dilation, padding, stride)
+
+    def hsplit(self, indices_or_sections: Any) -> tuple[TensorT, ...]:
+        return implementations["hsplit"](self, indices_or_sections)
+
+    def moveaxis(self, source: Any, destination: Any) -> TensorT:
+        return implementations["moveaxis"](self, source, destination)
+
+    def movedim(self, source: Any, destination: Any) -> TensorT:
+        return implementations["movedim"](self, source, destination)
+
+    def ndimension(self) -> int:
+        """The rank."""
+        return implementations["ndimension"](self)
+
+    def nelement(self) -> int:
+        """The number of elements."""
+        return implementations["nelement"](self)
+
+    def numel(self) -> int:
+        """The number of elements."""
+        return implementations["numel"](self)
+
+    def permute(self, *axis: Any) -> TensorT:
+        return implementations["permute"](self, *axis)
+
+    def ravel(self) -> TensorT:
+        return implementations["ravel"](self)
+
+    @any_spelling
+    def repeat(self, *repeats: Any, axis: int | None = None) -> TensorT:
+        """As `tile`. With `axis`, which older MindSpore versions take, as `repeat_interleave`."""
+        return implementations["repeat"](self, *repeats, axis=axis)
+
+    @any_spelling
+    def repeat_interleave(self, repeats: Any, axis: int | None = None) -> TensorT:
+        """Repeat each slice in place, all alike or each by its own count."""
+        return implementations["repeat_interleave"](self, repeats, axis)
+
+    def reshape(self, *extents: Any, shape: Any = None) -> TensorT:
+        """Takes the extents one by one, or as one sequence. One of them may be -1."""
+        return implementations["reshape"](self, *extents, shape=shape)
+
+    def reshape_as(self, other: TensorT) -> TensorT:
+        return implementations["reshape_as"](self, other)
+
+    @any_spelling
+    def reverse(self, axis: Any) -> TensorT:
+        return implementations["reverse"](self, axis)
+
+    @any_spelling
+    def roll(self, shifts: Any, dims: Any = None) -> TensorT:
+        return implementations["roll"](self, shifts, dims)
+
+    @any_spelling
+    def rot90(self, k: int, dims: Any) -> TensorT:
+        return implementations["rot90"](self, k, dims)
+
+    @any_spelling
+    def split(self, split_size: Any, axis: int = 0) -> tuple[TensorT, ...]:
+        """Split into pieces of the size, or of each of the sizes, in `split_size`."""
+        return implementations["split"](self, split_size, axis)
+
+    @any_spelling
+    def squeeze(self, axis: Axis = None) -> TensorT:
+        """As in MindSpore, a longer axis stays even if it is named."""
+        return implementations["squeeze"](self, axis)
+
+    def swapaxes(self, axis0: int, axis1: int) -> TensorT:
+        return implementations["swapaxes"](self, axis0, axis1)
+
+    def swapdims(self, dim0: int, dim1: int) -> TensorT:
+        return implementations["swapdims"](self, dim0, dim1)
+
+    def t(self) -> TensorT:
+        """The transpose of a Tensor of rank 2 or less."""
+        return implementations["t"](self)
+
+    @any_spelling
+    def tensor_split(self, indices_or_sections: Any, axis: int = 0) -> tuple[TensorT, ...]:
+        """Split at the listed positions, or into that many pieces whose sizes differ by at most 1."""
+        return implementations["tensor_split"](self, indices_or_sections, axis)
+
+    def tile(self, *dims: Any, reps: Any = None) -> TensorT:
+        return implementations["tile"](self, *dims, reps=reps)
+
+    @overload
+    def transpose(self, *axes: Any) -> TensorT: ...
+    @overload
+    def transpose(self, dim0: int, dim1: int) -> TensorT: ...
+    def transpose(self, *axes: Any, **named: int) -> TensorT:
+        """Permute the axes, or reverse them. Two ints that cannot be a permutation are swapped."""
+        return implementations["transpose"](self, *axes, **named)
+
+    @any_spelling
+    def unbind(self, dim: int = 0) -> tuple[TensorT, ...]:
+        return implementations["unbind"](self, dim)
+
+    def unfold(
+        self, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
+    ) -> TensorT:
+        """Each window as a column: (N, C, H, W) to (N, C * window, positions)."""
+        return implementations["unfold"](self, kernel_size, dilation, padding, stride)
+
+    @any_spelling
+    def unsqueeze(self, dim: int) -> TensorT:
+        return implementations["unsqueeze"](self, dim)
+
+    def view(self, *extents: Any, shape: Any = None) -> TensorT:
+        """The same as `reshape`. A write to the result does not change this Tensor."""
+        return implementations["view"](self, *extents, shape=shape)
+
+    def view_as(self, other: TensorT) -> TensorT:
+        return implementations["view_as"](self, other)
+
+    def vsplit(self, indices_or_sections: Any) -> tuple[TensorT, ...]:
+        return implementations["vsplit"](self, indices_or_sections)
