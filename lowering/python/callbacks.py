@@ -1,14 +1,24 @@
 """The user's code that a library, or Python itself, calls back.
 
-Such a call runs as plain Python, so the evaluator rehearses it first and takes that back. The
-rehearsal guards what the call reads, shows the journal what it will write, and refuses what
-would not happen again on each run.
+A callable that is passed to a known higher-order function is wrapped, so that the call re-enters
+the evaluator. Any other callback runs as plain Python, and the monitor reports it first. The
+evaluator then makes a dry run of the call and rolls it back. The dry run guards what the call
+reads, journals the places that it will write, and refuses effects that the graph cannot repeat.
 """
 
+import bisect
+import collections
+import functools
+import heapq
+import itertools
+import operator
+import re
 from collections.abc import Iterable, Sequence
 from functools import partial
-from types import FunctionType
+from types import BuiltinMethodType, FunctionType
 from typing import Any
+
+import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
@@ -17,12 +27,38 @@ from msir.lowering.python.journal import PLACES
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import has_proxies
 
-_NEVER_RETURN_CALLABLE = frozenset({
-    "sort", "reduce", "accumulate", "starmap", "groupby", "takewhile", "dropwhile", "filterfalse", "nlargest",
-    "nsmallest", "cmp_to_key", "defaultdict",
-})  # fmt: skip
-"""These never give a callable back, so they can be handed one that leads into the evaluator. It
-may then print, and branch on variables, which a rehearsed call cannot."""
+_HIGHER_ORDER: list[tuple[Any, set[int | str]]] = [
+    (list.sort, {"key"}),
+    (operator.call, {0}),
+    (functools.reduce, {0}),
+    (functools.cmp_to_key, {0, "mycmp"}),
+    (collections.defaultdict, {0}),
+    (itertools.accumulate, {1, "func"}),
+    (itertools.groupby, {1, "key"}),
+    (itertools.starmap, {0}),
+    (itertools.takewhile, {0}),
+    (itertools.dropwhile, {0}),
+    (itertools.filterfalse, {0}),
+    (heapq.nlargest, {2, "key"}),
+    (heapq.nsmallest, {2, "key"}),
+    (heapq.merge, {"key"}),
+    (bisect.bisect_left, {"key"}),
+    (bisect.bisect_right, {"key"}),
+    (bisect.insort_left, {"key"}),
+    (bisect.insort_right, {"key"}),
+    (re.sub, {1, "repl"}),
+    (re.subn, {1, "repl"}),
+    (re.Pattern.sub, {0, "repl"}),
+    (re.Pattern.subn, {0, "repl"}),
+    (np.fromfunction, {0, "function"}),
+    (np.apply_along_axis, {0, "func1d"}),
+    (np.apply_over_axes, {0, "func"}),
+]
+"""Functions that only call an argument, each with the position and the keyword of that argument.
+
+Other functions may inspect, compare or return a callable, and would notice a wrapper.
+"""
+_CALLBACK_PARAMETERS = {id(function): parameters for function, parameters in _HIGHER_ORDER}
 
 _REMEDY = "call it yourself, or hand the library a lambda that is written in the compiled function"
 
@@ -45,17 +81,34 @@ def dry_run(
             state.invalidate_aliases(place)
 
 
-def wrap_callable(state: EvaluatorState, function: Any, value: Any) -> Any:
-    """What a library's `function` is given in place of the argument `value`."""
-    if not callable(value) or isinstance(value, type | Iterable):
+def wrap_callables(
+    state: EvaluatorState, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """Return the arguments for a library's `function`, with its callbacks sent to the evaluator."""
+    owner = getattr(function, "__self__", None)
+    unbound = function
+    if isinstance(function, BuiltinMethodType):
+        unbound = getattr(type(owner), function.__name__, function)
+    callbacks = _CALLBACK_PARAMETERS.get(id(unbound), ())
+    only_stores = isinstance(owner, PLACES)
+
+    def wrap(parameter: int | str, value: Any) -> Any:
+        if not callable(value) or isinstance(value, type | Iterable):
+            return value
+        if parameter in callbacks or (_has_hidden_effects(value) and not only_stores):
+            return partial(state.call, value)
         return value
-    if getattr(function, "__name__", None) in _NEVER_RETURN_CALLABLE:
-        return partial(state.call, value)
-    # No watch sees a function that is written in C.
-    has_effects = (
-        value is print
-        or origins.is_impure(value)
-        or isinstance(getattr(value, "__self__", None), PLACES)
+
+    return (
+        [wrap(position, value) for position, value in enumerate(args)],
+        {name: wrap(name, value) for name, value in kwargs.items()},
     )
-    only_stores = isinstance(getattr(function, "__self__", None), PLACES)
-    return partial(state.call, value) if has_effects and not only_stores else value
+
+
+def _has_hidden_effects(function: Any) -> bool:
+    """Whether `function` is a library's and has effects, which the monitor would not report."""
+    return (
+        function is print
+        or origins.is_impure(function)
+        or isinstance(getattr(function, "__self__", None), PLACES)
+    )

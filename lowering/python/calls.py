@@ -293,9 +293,7 @@ class Evaluator(EvaluatorState):
         else:
             self.escape([owner, *args, *kwargs.values()], is_msir)
         if not is_msir:
-            wrap = partial(callbacks.wrap_callable, self, function)
-            args = list(map(wrap, args))
-            kwargs = {name: wrap(value) for name, value in kwargs.items()}
+            args, kwargs = callbacks.wrap_callables(self, function, args, kwargs)
         try:
             return function(*args, **kwargs)
         except (TypeError, AttributeError, ValueError) as error:

@@ -17,6 +17,8 @@ from msir.lowering.python.abstract import BOTTOM, Abstractor, AbstractValue, Joi
 from msir.lowering.python.aliases import ITERATION_STRIDE
 from msir.lowering.python.journal import Transaction
 from msir.lowering.python.jumps import VALUE
+from msir.lowering.python.origins import is_failed_invariant
+from msir.lowering.python.speculation import NeedsConstant
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import DEAD, Choice, Conflict, LocalVariable, Template, Unreachable
 from msir.runtime import number
@@ -59,7 +61,8 @@ def conditional(state: EvaluatorState, block: Block) -> Iterator[Arm]:
             except Unreachable:
                 arm.raised = True
             except Exception as error:
-                if is_refusal(error) or isinstance(error, RecursionError | MemoryError):
+                is_exhausted = isinstance(error, RecursionError | MemoryError)
+                if is_exhausted or is_refusal(error) or is_failed_invariant(error):
                     raise
                 raise_at_run_time(state, error)
                 arm.raised = True
@@ -340,7 +343,8 @@ class _LoopState:
         """Widen the patterns to hold what the trip ended with, and tell whether they did already."""
         state = self._machine
         if arm.raised and self._optional:
-            raise refusal(TypeError("the loop cannot be rolled"))
+            # Unrolled, the loop raises this error at compile time, where `try` can catch it.
+            raise NeedsConstant
         self.places |= {
             key: change.place for key, change in arm.transaction.changes.items() if not arm.raised
         }

@@ -30,6 +30,7 @@ from msir.lowering.python.journal import Change
 from msir.lowering.python.origins import is_user_function
 from msir.lowering.python.results import Builder, Results
 from msir.lowering.python.source import find_source
+from msir.lowering.python.speculation import NeedsConstant, refusals_need_constants
 from msir.lowering.python.state import Mode
 from msir.lowering.python.translator import translate_function
 from msir.lowering.python.values import (
@@ -202,17 +203,23 @@ def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp
     defined = [op for op in module.ops if isinstance(op, py.Function)]
     definitions = {source.__code__: defined[-1]} if source and defined else {}
     while True:
-        state = Evaluator(mode, definitions)
         try:
-            with building(state), state.at(module.location):
-                return _evaluate(state, program)
+            return _attempt(Evaluator(mode, definitions), module, program)
         except _Retry as retry:
             mode = retry.mode
-        except Exception as error:
-            # What a rolled loop left as a run-time Number may be needed as a constant after all.
-            if not (state.has_rolled and is_refusal(error)):
-                raise
+        except NeedsConstant:
+            # Code after a rolled loop needs a number that the loop computes, so unroll instead.
             mode = replace(mode, rolls_loops=False)
+
+
+def _attempt(state: Evaluator, module: ModuleOp, program: Program) -> list[func.FuncOp]:
+    with (
+        building(state),
+        state.at(module.location),
+        state.monitor.installed(),
+        refusals_need_constants(lambda: state.has_rolled),
+    ):
+        return _evaluate(state, program)
 
 
 def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:

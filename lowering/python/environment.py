@@ -139,6 +139,7 @@ class CapturedEnvironment:
             elif isinstance(item, _WRAPPERS):
                 pending.append((vars(item), path))
             elif isinstance(item, _VIEWS):
+                # Python offers no other way to reach the mapping behind a read-only proxy.
                 pending += [(viewed, path) for viewed in gc.get_referents(item)]
             elif isinstance(item, partial):
                 pending.append(((item.func, item.args, item.keywords), path))
@@ -154,7 +155,8 @@ class CapturedEnvironment:
         value = namespace.get(name, UNBOUND)
         self.guards.expect(f"the global {name}", value, "{}.get({}, UNBOUND)", namespace, name)
         if value is UNBOUND:
-            return vars(namespace.get("__restricted__", builtins)).get(name, UNBOUND)
+            known = namespace.get("__builtins__", builtins)
+            return (known if isinstance(known, dict) else vars(known)).get(name, UNBOUND)
         return self.capture(value, name)
 
     def read_cell(self, cell: Any, name: str) -> Any:

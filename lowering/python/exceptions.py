@@ -9,6 +9,7 @@ from xdsl.ir import Block
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import is_refusal, refusal
 from msir.lowering.python import attributes, control, operators
+from msir.lowering.python.origins import is_failed_invariant
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import UNBOUND
 
@@ -49,7 +50,9 @@ def _stopping(
 
 
 def _is_catchable(error: Exception) -> bool:
-    return not is_refusal(error) and not isinstance(error, RecursionError)
+    return not (
+        is_refusal(error) or isinstance(error, RecursionError) or is_failed_invariant(error)
+    )
 
 
 def run_with(state: EvaluatorState, op: py.With, manager: Any, run: Run) -> None:

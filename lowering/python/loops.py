@@ -10,6 +10,7 @@ from msir.lowering.python import control, operators
 from msir.lowering.python.builtins import span_length
 from msir.lowering.python.control import Condition
 from msir.lowering.python.jumps import RETURNED
+from msir.lowering.python.speculation import NeedsConstant
 from msir.lowering.python.state import EvaluatorState, Frame
 from msir.lowering.python.values import DEAD, LocalVariable, Span
 from msir.runtime.number import Number
@@ -99,7 +100,7 @@ class _Loop:
         try:
             with state.speculating():
                 roll()
-        except Exception:
+        except NeedsConstant:
             return False
         state.has_rolled = True
         return True

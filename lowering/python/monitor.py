@@ -1,4 +1,8 @@
-"""Noticing when Python, or a library, starts a function of the user's without the evaluator."""
+"""Detection of calls into the user's code that bypass the evaluator.
+
+Python calls special methods implicitly, and a library can reach a function through any object
+that it is given. No wrapper can intercept those calls, so a hook reports them as they start.
+"""
 
 import gc
 import inspect
@@ -10,6 +14,7 @@ from typing import Any
 
 from msir.dialects.diagnostics import refusal
 from msir.lowering.python import origins
+from msir.lowering.python.call_hooks import CallHook, call_hook
 from msir.lowering.python.guards import cell_value
 from msir.lowering.python.values import ATOMS, UNBOUND, members
 from msir.runtime.cell import CellBase
@@ -17,17 +22,16 @@ from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 
 _EVALUATOR = "msir.lowering.python.evaluator"
-
-_IMPORTER = "importlib._bootstrap"
+_IMPORT_SYSTEM = "importlib._bootstrap"
 _BUILT_IN_TYPES = (Tensor, Number, CellBase, ModuleType, *ATOMS)
-_SHORT = 8
+_SHORT_TUPLE = 8
 
 Listener = Callable[[FunctionType, list[Any], dict[str, Any]], None]
 
 
 def lacks_user_methods(value: Any) -> bool:
     """Whether it is plain at a glance that nothing done with `value` needs a watch."""
-    if type(value) is slice or (type(value) is tuple and len(value) <= _SHORT):
+    if type(value) is slice or (type(value) is tuple and len(value) <= _SHORT_TUPLE):
         return all(map(lacks_user_methods, members(value)))
     return isinstance(value, _BUILT_IN_TYPES)
 
@@ -38,11 +42,17 @@ class CallMonitor:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
         self._is_on = False
-        self._debugger: Any = None
-        self._heard: FrameType | None = None
+        self._hook: CallHook
+        self._accepted: FrameType | None = None
         self._refused: Exception | None = None
-        self._is_users: dict[int, tuple[CodeType, bool]] = {}
+        self._is_user_code: dict[int, tuple[CodeType, bool]] = {}
         self._functions: dict[int, list[FunctionType]] = {}
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Make the monitor available, switched off, for the length of one evaluation."""
+        with call_hook(self._is_user_frame, self._on_call) as self._hook:
+            yield
 
     @contextmanager
     def on(self) -> Iterator[None]:
@@ -50,7 +60,7 @@ class CallMonitor:
             with self._switched(True):
                 yield
         finally:
-            # The library may have caught it, or raised another error in its place.
+            # The library may have caught the refusal, or raised another error in its place.
             refused, self._refused = self._refused, None
             if refused is not None:
                 raise refused
@@ -65,40 +75,41 @@ class CallMonitor:
         if is_on == was_on:
             yield
             return
-        if is_on:
-            self._debugger = sys.gettrace()
-        debugger, self._is_on = self._debugger, is_on
-        sys.settrace(self._trace if is_on else debugger)
+        self._is_on = is_on
+        self._hook.switch(is_on)
         try:
             yield
         finally:
             self._is_on = was_on
-            sys.settrace(self._trace if was_on else debugger)
+            self._hook.switch(was_on)
 
-    def _trace(self, frame: FrameType, event: str, argument: Any) -> None:
+    def _is_user_frame(self, frame: FrameType) -> bool:
         code = frame.f_code
-        if id(code) not in self._is_users:
-            self._is_users[id(code)] = code, origins.is_user_frame(frame)
-        if not self._is_users[id(code)][1] or _is_probe(frame) or self._is_let_through(frame):
+        if id(code) not in self._is_user_code:
+            self._is_user_code[id(code)] = code, origins.is_user_frame(frame)
+        return self._is_user_code[id(code)][1]
+
+    def _on_call(self, frame: FrameType) -> None:
+        if _is_probe(frame) or self._is_exempt(frame):
             return
         try:
-            # Python traces nothing within a trace function, and the listener needs a watch too.
-            sys.call_tracing(self._tell, (frame,))
+            # Python suspends all hooks inside a hook, but the listener's dry run needs monitoring.
+            sys.call_tracing(self._notify, (frame,))
         except Exception as error:
             self._refused = error
             raise
-        self._heard = frame
+        self._accepted = frame
 
-    def _is_let_through(self, frame: FrameType) -> bool:
-        """Whether the call is part of one that the listener has heard, or of an import."""
+    def _is_exempt(self, frame: FrameType) -> bool:
+        """Whether the call is nested in an import, or in a call that the listener has accepted."""
         caller: FrameType | None = frame
         while caller is not None and caller.f_globals.get("__name__") != _EVALUATOR:
-            if caller is self._heard or caller.f_globals.get("__name__") == _IMPORTER:
+            if caller is self._accepted or caller.f_globals.get("__name__") == _IMPORT_SYSTEM:
                 return True
             caller = caller.f_back
         return False
 
-    def _tell(self, frame: FrameType) -> None:
+    def _notify(self, frame: FrameType) -> None:
         with self.off():
             self._listener(self._function_of(frame), *_arguments_of(frame))
 

@@ -3,6 +3,7 @@
 import os
 import sys
 from inspect import CO_OPTIMIZED
+from traceback import walk_tb
 from types import FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -10,6 +11,7 @@ from msir.lowering.python.guards import class_attribute
 from msir.lowering.python.values import Closure
 
 _STANDARD = os.path.dirname(os.__file__)
+_RAISES_FOR_THE_PROGRAM = "msir.lowering.python.exceptions"
 _IMPURE_PACKAGES = frozenset({
     "random", "_random", "secrets", "uuid", "time", "os", "posix", "io", "_io", "sys", "logging", "subprocess",
     "socket", "_socket", "threading", "_thread", "queue", "_queue", "pathlib", "shutil", "tempfile", "tqdm", "pprint",
@@ -98,6 +100,15 @@ def user_method(value: Any, name: str) -> Any:
         return None
     method = class_attribute(kind, name)
     return method if is_user_function(method) else None
+
+
+def is_failed_invariant(error: Exception) -> bool:
+    """Whether `error` comes from an `assert` in the compiler, which is a bug of ours."""
+    if not isinstance(error, AssertionError):
+        return False
+    frame, _ = list(walk_tb(error.__traceback__))[-1]
+    module = str(frame.f_globals.get("__name__"))
+    return module.startswith("msir.lowering.") and module != _RAISES_FOR_THE_PROGRAM
 
 
 def is_impure(function: Any) -> bool:

@@ -25,7 +25,7 @@ _PURE_MODULES = (
 
 def namespace(imports: list[str]) -> dict[str, Any]:
     """The globals of a program, from entries such as "ops=msir.ops" and "Tensor=msir:Tensor"."""
-    found: dict[str, Any] = {"__restricted__": _PURE_BUILTINS}
+    found: dict[str, Any] = {"__builtins__": _PURE_BUILTINS}
     for entry in imports:
         name, _, target = entry.partition("=")
         module, _, member = target.partition(":")

@@ -22,6 +22,7 @@ from msir.lowering.python.aliases import Aliases
 from msir.lowering.python.environment import CONTAINERS, CapturedEnvironment
 from msir.lowering.python.journal import PLACES, Journal
 from msir.lowering.python.monitor import CallMonitor
+from msir.lowering.python.speculation import NeedsConstant, refusals_need_constants
 from msir.lowering.python.values import Closure, Conflict, LocalVariable, memory_of, reachable
 from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
@@ -273,8 +274,9 @@ class EvaluatorState(Graph):
         """If the block fails, what it spoiled is usable again."""
         invalidated = dict(self._invalidated)
         try:
-            yield
-        except BaseException:
+            with refusals_need_constants():
+                yield
+        except NeedsConstant:
             self._invalidated = invalidated
             raise
 

@@ -3,14 +3,18 @@
 import bisect
 import collections
 import copy
+import cProfile
 import dataclasses
 import functools
 import heapq
 import importlib
 import itertools
+import json
 import operator
+import pstats
 import re
 import sys
+import threading
 import types
 
 import numpy as np
@@ -33,6 +37,10 @@ def gain(*_):
         print("asked")
     settings.log.append(1)
     return settings.gain
+
+
+def gain_as_text(_):
+    return str(gain())
 
 
 class Dial:
@@ -94,12 +102,12 @@ DIAL, TABLE, PROXY, LOSS = Dial(), Table(), Proxy(), Loss()
 UFUNC = np.frompyfunc(gain, 1, 1)
 
 ROUTES = {
-    "numpy": lambda: int(np.fromfunction(gain, (1,))),
-    "a bound method": lambda: int(np.apply_along_axis(DIAL.__call__, 0, np.ones(1))),
-    "a callable object": lambda: operator.call(DIAL),
-    "a partial": lambda: operator.call(functools.partial(gain, 0)),
-    "a key": lambda: bisect.bisect([0], 1, key=gain),
-    "a lazy iterator": lambda: [x for x in heapq.merge([1], [2], key=DIAL)] and settings.gain,  # noqa: C416
+    "numpy": lambda: int(np.piecewise(np.ones(1), [True], [gain])[0]),
+    "a function": lambda: int(json.dumps(range(1), default=gain)),
+    "a bound method": lambda: int(json.dumps(range(1), default=DIAL.__call__)),
+    "a callable object": lambda: int(json.dumps(range(1), default=DIAL)),
+    "a partial": lambda: int(json.dumps(range(1), default=functools.partial(gain, 0))),
+    "a lazy iterator": lambda: len(list(heapq.merge([Dial(1)], [Dial(2)]))) * settings.gain,
     "a wrapper": lambda: UFUNC(0),
     "a method by name": lambda: operator.methodcaller("__index__")(DIAL),
     "singledispatchmethod": lambda: DIAL.dispatched(0),
@@ -113,6 +121,13 @@ ROUTES = {
     "__missing__": lambda: TABLE["absent"],
 }
 EVALUATED_ROUTES = {
+    "fromfunction": lambda: int(np.fromfunction(gain, (1,))),
+    "apply_along_axis": lambda: int(np.apply_along_axis(DIAL.__call__, 0, np.ones(1))),
+    "operator.call": lambda: operator.call(functools.partial(DIAL, 0)),
+    "bisect": lambda: bisect.bisect([0], 1, key=gain),
+    "merge": lambda: len(list(heapq.merge([1], [2], key=DIAL))) * settings.gain,
+    "list.sort": lambda: [1, 2].sort(key=gain) or settings.gain,
+    "a pattern": lambda: int(re.compile("a").sub(gain_as_text, "a")),
     "a lambda": lambda: int(re.sub("a", lambda _: str(gain()), "a")),
     "a method that a Cell overrides": lambda: LOSS(ops.ones(()), ops.zeros(())),
     "itertools": lambda: next(itertools.starmap(gain, [()])),
@@ -152,14 +167,36 @@ def test_a_print_that_would_be_lost_is_refused(name):
     assert render(caught.value).startswith(f"{__file__}:")
 
 
+@pytest.mark.parametrize("name", EVALUATED_ROUTES)
+def test_a_wrapped_callback_prints_on_every_call(name, capsys):
+    settings.is_loud = True
+
+    def printed(function):
+        function()
+        function()
+        return capsys.readouterr().out
+
+    route = EVALUATED_ROUTES[name]
+    assert printed(ms.jit(route, backend="interp")) == printed(route) != ""
+
+
+def test_only_the_callback_of_a_higher_order_function_is_wrapped():
+    def passes_a_function():
+        return functools.reduce(lambda first, _: first, [0], gain) is gain
+
+    assert ms.jit(passes_a_function, backend="interp")() is True
+
+
 def test_a_write_under_a_variable_condition_happens_only_when_it_holds():
     counts = {"calls": 0}
 
-    def count():
+    def count(_):
         counts["calls"] += 1
         return 1
 
-    compiled = ms.jit(when_positive(lambda: operator.call(count)), backend="interp")
+    compiled = ms.jit(
+        when_positive(lambda: int(json.dumps(range(1), default=count))), backend="interp"
+    )
     seen = [(compiled(ms.Tensor(x)), counts["calls"])[1] for x in (-1.0, 1.0, -1.0, 1.0)]
     assert seen == [0, 1, 1, 2]
 
@@ -209,14 +246,52 @@ def test_a_constexpr_function_is_guarded_through_attributes():
     assert [compiled() for settings.gain in (1, 2)] == [1, 2]
 
 
-def test_a_debuggers_trace_function_is_put_back():
-    def tracer(frame, event, argument):
-        return None
+@pytest.mark.parametrize(
+    ("install", "installed"), [(sys.settrace, sys.gettrace), (sys.setprofile, sys.getprofile)]
+)
+def test_the_users_hook_sees_library_calls_during_a_compilation(install, installed):
+    started = []
 
-    before = sys.gettrace()
-    sys.settrace(tracer)
+    def hook(frame, event, argument):
+        if event == "call":
+            started.append(frame.f_code)
+
+    compiled, before = ms.jit(ROUTES["a function"], backend="interp"), installed()
+    install(hook)
     try:
-        ms.jit(ROUTES["numpy"], backend="interp")()
-        assert sys.gettrace() is tracer
+        results = [compiled() for settings.gain in (1, 2)]
+        after = installed()
     finally:
-        sys.settrace(before)
+        install(before)
+    assert results == [1, 2]
+    assert after is hook
+    assert started.count(json.dumps.__code__) == started.count(gain.__code__) == 2
+
+
+def test_cprofile_keeps_running_after_a_compilation():
+    with cProfile.Profile() as profile:
+        assert ms.jit(ROUTES["a function"], backend="interp")() == 1
+        gain_as_text(None)
+    assert "gain_as_text" in pstats.Stats(profile).get_stats_profile().func_profiles
+
+
+def test_another_threads_calls_are_not_taken_for_callbacks(capsys):
+    requested, finished = threading.Event(), threading.Event()
+
+    def shout():
+        print("elsewhere")
+
+    def work():
+        requested.wait()
+        shout()
+        finished.set()
+
+    # An installed package's function is called directly, while the monitor is on.
+    package = {"__name__": "package", "requested": requested, "finished": finished}
+    source = "def wait(*_):\n    requested.set()\n    return finished.wait(10)"
+    exec(compile(source, "site-packages/package.py", "exec"), package)
+    wait, thread = package["wait"], threading.Thread(target=work, daemon=True)
+    thread.start()
+    assert ms.jit(lambda: wait(), backend="interp")() is True
+    thread.join()
+    assert capsys.readouterr().out == "elsewhere\n"
