@@ -1,4 +1,4 @@
-"""The `pyfront` dialect: a faithful, untyped picture of Python source."""
+"""The `pyfront` dialect: an untyped representation of Python source."""
 
 from xdsl.ir import Dialect
 

@@ -1,4 +1,4 @@
-"""The ops of `pyfront`. Names that begin with "$" are the compiler's own variables."""
+"""The ops of `pyfront`. Variables whose names begin with "$" are compiler-generated."""
 
 import ast
 import math
@@ -105,7 +105,7 @@ class Delete(PyOp):
 
 
 class Import(PyOp):
-    """A module, or with `name` one of its members."""
+    """Import a module, or with `name` one of its members."""
 
     name = "pyfront.import"
     labelled = True
@@ -267,9 +267,9 @@ class Function(PyOp):
 
 
 class Entry(PyOp):
-    """Which function to compile, and for what `arguments`: tensor types or literals.
+    """Names the function to compile and its `arguments`, which are tensor types or literals.
 
-    `imports` binds the global names that stand for parts of msir, as "ops=msir.ops".
+    `imports` binds the global names that stand for parts of msir, as in "ops=msir.ops".
     """
 
     name = "pyfront.entry"
@@ -363,7 +363,7 @@ class Try(PyOp):
 
 
 class Raise(PyOp):
-    """Raise the first operand, from the second. With none, raise again what is being handled."""
+    """Raise the first operand, with the second as its cause. With no operands, re-raise."""
 
     name = "pyfront.raise"
     arity = None
@@ -440,7 +440,7 @@ class Assert(PyOp):
 
 
 class Return(PyOp):
-    """Removed by `pyfront-lower-jumps`."""
+    """The `return` statement. Removed by `pyfront-lower-jumps`."""
 
     name = "pyfront.return"
     arity = 1
@@ -448,14 +448,14 @@ class Return(PyOp):
 
 
 class Break(PyOp):
-    """Removed by `pyfront-lower-jumps`."""
+    """The `break` statement. Removed by `pyfront-lower-jumps`."""
 
     name = "pyfront.break"
     gives_value = False
 
 
 class Continue(PyOp):
-    """Removed by `pyfront-lower-jumps`."""
+    """The `continue` statement. Removed by `pyfront-lower-jumps`."""
 
     name = "pyfront.continue"
     gives_value = False
@@ -471,7 +471,7 @@ class Unless(PyOp):
 
 
 class Forget(PyOp):
-    """Mark the function's variables as never read again, so that they need not join."""
+    """Mark the function's variables as dead, so that they need not be joined."""
 
     name = "pyfront.forget"
     gives_value = False

@@ -1,4 +1,4 @@
-"""The one type and the one syntax of `pyfront`."""
+"""The single type of `pyfront`, and the custom syntax that all its ops share."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -125,7 +125,7 @@ class PyOp(Operation, metaclass=OpClass):
             require(False, problem)
 
     def problem(self) -> str | None:
-        """What breaks the op's own rules, as the rest of a sentence."""
+        """Return the op's own verification error, as the rest of a sentence about the op."""
         return None
 
     @classmethod

@@ -1,7 +1,9 @@
-"""Joining values: what they have in common stays, and the rest becomes slots that `scf` fills.
+"""Abstract values, and their join at the points where control flow merges.
 
-A Sketch is a deep picture of one value, or the merger of several. `slots`, `match` and `build`
-all walk it in the same order.
+An AbstractValue describes the structure of one value, or of the join of several. What the values
+have in common stays concrete, and the rest becomes slots that the results of an `scf` op fill. A
+joined abstract value is called a pattern. `slots`, `match` and `build` traverse a pattern in the
+same order.
 """
 
 from __future__ import annotations
@@ -37,6 +39,8 @@ _SELECTOR = Spec((), I64)
 
 
 class JoinError(Exception):
+    """Two abstract values have no join. `error` is the type of exception to show the user."""
+
     def __init__(self, first: AbstractValue, second: AbstractValue) -> None:
         specs = first.key, second.key
         both_tensors = first.kind is second.kind is Tensor
@@ -48,10 +52,11 @@ class JoinError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class AbstractValue:
-    """Sketches merge if they agree in `kind` and `key`. If `kept`, `value` needs no rebuilding.
+    """A tree that describes a value. Two join structurally if `kind` and `key` agree.
 
-    A Tensor is a slot, with its Spec for a key. If the program can see it, its one part is its
-    identity. What cannot be taken apart has no kind.
+    If `is_concrete`, then `value` itself is valid after the join and need not be rebuilt. A Tensor
+    is a slot whose key is its Spec. If the program can refer to it, its only part is its run-time
+    identity. An opaque value has no kind.
     """
 
     value: Any
@@ -94,7 +99,10 @@ def _same_structure(a: AbstractValue, b: AbstractValue) -> bool:
 
 @dataclass
 class Abstractor:
-    """Sees values as they were at the end of `trial`. What is older than it can be kept."""
+    """Abstracts values as they were at the end of `transaction`.
+
+    Objects that predate the transaction can stay concrete.
+    """
 
     state: EvaluatorState
     transaction: Transaction
@@ -106,7 +114,7 @@ class Abstractor:
 
     def of_place(self, place: Any) -> AbstractValue:
         snapshot = self.snapshot(place)
-        # The state goes into an object of its own, which is no alias of the place.
+        # The snapshot goes into a new object, so that it does not alias the place.
         if isinstance(place, Tensor) and not isinstance(snapshot, Conflict):
             return self._slot(wrap(self.state.contents_of(place, snapshot)))
         if isinstance(place, dict | list):
@@ -192,6 +200,7 @@ def is_record(value: Any) -> bool:
 
 
 def join(a: AbstractValue, b: AbstractValue) -> AbstractValue:
+    """Return the least abstract value that covers both, or raise JoinError."""
     if b.value is DEAD or isinstance(a.value, Conflict) or (a.is_concrete and a.equals(b)):
         return a
     if a.value is DEAD or isinstance(b.value, Conflict):
@@ -242,7 +251,7 @@ def _position(options: Sequence[AbstractValue], option: AbstractValue) -> int | 
 
 
 def _family(abstracted: AbstractValue) -> object:
-    """Different values of one family can be chosen between at run time."""
+    """Return the family of a value. Different values of one family join into a Choice."""
     if callable(abstracted.value):
         return "callable"
     kind = python_type(abstracted.value)
@@ -250,7 +259,7 @@ def _family(abstracted: AbstractValue) -> object:
 
 
 def slots(pattern: AbstractValue) -> Iterator[AbstractValue]:
-    """The Tensors and the mutable containers that `build` makes."""
+    """Yield the slots of `pattern`: the Tensors and mutable containers that `build` creates."""
     if not pattern.is_concrete:
         for part in pattern.parts:
             yield from slots(part)
@@ -265,7 +274,7 @@ def specs(pattern: AbstractValue) -> list[Spec]:
 def match(
     pattern: AbstractValue, abstracted: AbstractValue
 ) -> Iterator[tuple[Any, Contents | None]]:
-    """For each slot of `pattern`: the object of `sketch` that fills it, and any contents."""
+    """For each slot of `pattern`, yield the object of `abstracted` in it, and its contents."""
     if pattern.is_concrete:
         return
     if abstracted.value is DEAD:
@@ -306,7 +315,10 @@ def match(
 def build(
     state: EvaluatorState, pattern: AbstractValue, supply: Iterator[Contents], made: list[Any]
 ) -> Any:
-    """A value of the pattern, from the contents of its Tensors. `made` gets each slot's object."""
+    """Build a value of `pattern` from the Tensor contents in `supply`.
+
+    The object that is created for each slot is appended to `made`.
+    """
     kind: Any = pattern.kind
     if pattern.is_concrete:
         return pattern.value

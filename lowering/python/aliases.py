@@ -1,8 +1,8 @@
-"""Which objects may be one and the same when the graph runs.
+"""May-alias analysis: which objects may be the same object when the graph runs.
 
-A join makes a new object that stands for one of its sources. A write to either must then show
-through the other, on those runs where they are the same. So a joined Tensor carries a run-time
-identity, which is dead code unless something is written or compared with `is`.
+A join creates a new object that stands for one of its sources. A write to either must be visible
+through the other on the runs where they are the same. A joined Tensor therefore carries a run-time
+identity, which is dead code unless the program writes to it or compares it with `is`.
 """
 
 import weakref
@@ -13,7 +13,7 @@ from typing import Any
 from msir.runtime.tensor import Tensor, birth_of
 
 ITERATION_STRIDE = 1 << 32
-"""The identity of a Tensor is when it was made, plus this for each trip that loops had begun."""
+"""A Tensor's identity is its creation time, plus this for each loop iteration begun before it."""
 
 _Links = dict[int, list[tuple[int, bool]]]
 
@@ -25,9 +25,12 @@ class Aliases:
         self._objects: dict[int, Callable[[], Any]] = {}
 
     def link(self, joined: Any, source: Any, tracked: bool = True) -> None:
-        """Note that `joined` may be `source`. If `tracked`, their identities tell when it is."""
+        """Record that `joined` may alias `source`.
+
+        If `tracked`, comparing their run-time identities decides whether it does.
+        """
         for value in (joined, source):
-            # A Tensor that the program has let go of needs no updates.
+            # A Tensor that the program no longer references needs no updates.
             self._objects[_key(value)] = (
                 weakref.ref(value) if isinstance(value, Tensor) else _strong_reference(value)
             )
@@ -35,7 +38,7 @@ class Aliases:
         self._joins[_key(source)].append((_key(joined), tracked))
 
     def of(self, value: Any) -> list[tuple[Any, bool]]:
-        """Each other object that may be `value`, and whether their identities tell when it is."""
+        """Return each possible alias of `value`, and whether run-time identities track it."""
         if _key(value) not in self._objects:
             return []
         found = _follow(self._joins, _follow(self._sources, [(_key(value), True)]).items())

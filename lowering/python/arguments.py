@@ -1,4 +1,4 @@
-"""The arguments of a compiled function: which are inputs of the graph, and which are constants."""
+"""The arguments of a compiled function, split into graph inputs and compile-time constants."""
 
 import copy
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
 
 
 class Mutable:
-    """A number that is an input of the graph, so that a new value needs no compilation."""
+    """A number that is passed as a graph input, so that a new value needs no recompilation."""
 
 
 class MutableInt(int, Mutable):
@@ -24,7 +24,7 @@ class MutableInt(int, Mutable):
 
 
 class MutableBool(MutableInt):
-    """Python allows no subclass of bool."""
+    """A mutable bool. It derives from int, because Python allows no subclass of bool."""
 
     def __repr__(self) -> str:
         return repr(bool(self))
@@ -45,7 +45,10 @@ def is_record(value: Any) -> bool:
 
 
 class SymbolicArguments:
-    """Copies of arguments in which each input is an SSA value. They follow the order of Flattened."""
+    """Copies arguments, replacing each graph input by an SSA value.
+
+    Inputs are created in the order in which the driver flattens the arguments of a call.
+    """
 
     def __init__(self, new_input: Callable[[Spec], Any], capture: Callable[[Any], Any]) -> None:
         self.objects: list[Any] = []

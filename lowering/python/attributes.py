@@ -1,4 +1,4 @@
-"""`owner.name` and `owner.name = value`."""
+"""Evaluation of attribute reads and writes, with the guards that they need."""
 
 import os
 import sys

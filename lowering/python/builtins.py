@@ -1,5 +1,7 @@
-"""The built-in functions and methods that must know about run-time values, or about the user's
-special methods. The others are simply called. Each takes the Machine first.
+"""Evaluation rules for built-in functions and methods.
+
+A built-in needs a rule if it must handle run-time values or the user's special methods. The others
+are called directly. Each rule takes the evaluator state as its first argument.
 """
 
 import dataclasses
@@ -50,7 +52,7 @@ def _replaces(*functions: Any) -> Callable[[Rule], Rule]:
 
 
 def _lazy(state: EvaluatorState, values: Any) -> Any:
-    """What `map` and its kin give. All of it is computed at once."""
+    """Wrap the result of `map`, `filter`, `zip` or `enumerate`, which is computed eagerly."""
     return tuple(values) if state.mode.strict else ReplayableIterator(list(values))
 
 
@@ -253,7 +255,7 @@ def _next(state: EvaluatorState, iterator: Any, /, *default: Any) -> Any:
 
 
 def _can_be_lazy(state: EvaluatorState, *iterables: Any) -> bool:
-    """Whether taking their items computes nothing, so that a loop may see its own changes."""
+    """Whether iterating has no effects, so that it can stay lazy and see a loop's mutations."""
     return not state.mode.strict and all(
         type(state.require_valid(values)) in (list, tuple, range) for values in iterables
     )
@@ -319,7 +321,7 @@ def _constantly(value: Any) -> Callable[[], Any]:
 
 
 def _keyed(state: EvaluatorState, values: Iterable[Any], key: Any) -> list[tuple[Any, ...]]:
-    """For each item, a tuple that begins with what is compared and ends with the item."""
+    """Return a tuple for each item, with its sort key first and the item itself last."""
     return [(item,) if key is None else (state.call(key, item), item) for item in values]
 
 
@@ -339,7 +341,7 @@ def _extremum(
             and key is None
             and any(isinstance(pair[0], Tensor) for pair in (best, candidate))
         ):
-            # Beside a Tensor, a number that wins becomes a Tensor too.
+            # When a number is compared with a Tensor, the result is always a Tensor.
             return (arithmetic.where(wins._tensor, candidate[0], best[0]),)
         return control.branch(state, wins, lambda: candidate, lambda: best)
 
@@ -356,7 +358,7 @@ def _sorted(
     entries = _keyed(state, items(state, values), key)
     if not varies(*(entry[0] for entry in entries)):
         return [entry[-1] for entry in sorted(entries, key=lambda entry: entry[0], reverse=reverse)]
-    # Exchanging neighbours is stable, and its order of comparisons does not depend on the data.
+    # Odd-even transposition sort is stable, and its comparisons do not depend on the data.
     for sweep in range(len(entries)):
         for at in range(sweep % 2, len(entries) - 1, 2):
             pair = entries[at], entries[at + 1]

@@ -66,6 +66,7 @@ _REMEDY = "call it yourself, or hand the library a lambda that is written in the
 def dry_run(
     state: EvaluatorState, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> None:
+    """Evaluate a call that is about to run as plain Python, and roll it back."""
     subject = f"'{function.__qualname__}' is run as plain Python here"
     if has_proxies(args, kwargs):
         raise refusal(

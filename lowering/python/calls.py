@@ -1,4 +1,4 @@
-"""Calls. The user's functions are imported and evaluated; the library's are simply made."""
+"""Evaluation of calls. The user's functions are inlined, and libraries are called directly."""
 
 import weakref
 from collections.abc import Callable, Iterator, Mapping, MutableSequence, Sequence
@@ -50,14 +50,14 @@ _READING_METHODS = frozenset({
     "copy", "union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint",
     "__contains__", "__getitem__", "__len__",
 })  # fmt: skip
-"""Of a list, a dict or a set. Any other method without a rule is taken to change it."""
+"""The read-only methods of list, dict and set. Any other without a rule counts as a mutation."""
 
 _BUFFER_MUTATORS = frozenset(dir(MutableSequence)) - frozenset(dir(Sequence))
 
 _CAN_HAVE_RULE = (type, BuiltinMethodType, FunctionType)
 """The kinds of callable that can have a rule. Others need not be hashable."""
 
-_imported: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool, Any], py.Function]] = (
+_translated: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool, Any], py.Function]] = (
     weakref.WeakKeyDictionary()
 )
 
@@ -68,8 +68,8 @@ def simplifying_passes(is_strict: bool) -> list[Any]:
 
 def _definition(function: FunctionType, is_strict: bool) -> py.Function:
     code = function.__code__
-    # Code objects compare equal across files.
-    known, key = _imported.setdefault(code, {}), (code.co_filename, is_strict, code.co_qualname)
+    # Code objects from different files can compare equal, so the key includes the file.
+    known, key = _translated.setdefault(code, {}), (code.co_filename, is_strict, code.co_qualname)
     if key not in known:
         block = translate_function(find_source(function))
         module = ModuleOp([block.detach_op(op) for op in list(block.ops)])
@@ -101,7 +101,7 @@ def _signature(closure: Closure) -> Signature:
 
 
 def bind(closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The value of each parameter, in their order."""
+    """Bind the arguments of a call, and return each parameter's value in declaration order."""
     names = closure.op.option("parameters")
     if len(names) == len(args) and not kwargs and not any(name[0] in "*/" for name in names):
         return {name.rstrip("="): value for name, value in zip(names, args)}
@@ -115,8 +115,8 @@ def bind(closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> di
 
 def _has_user_initialiser(kind: type) -> bool:
     initialisers = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
-    is_made_otherwise = issubclass(kind, Enum) or origins.user_method(kind, "__call__")
-    return any(map(origins.is_user_function, initialisers)) and not is_made_otherwise
+    has_custom_construction = issubclass(kind, Enum) or origins.user_method(kind, "__call__")
+    return any(map(origins.is_user_function, initialisers)) and not has_custom_construction
 
 
 def _is_single_dispatch(function: Any) -> bool:
@@ -129,7 +129,7 @@ def _is_memoised(function: Any) -> bool:
 
 class Evaluator(EvaluatorState):
     def __init__(self, mode: Mode, definitions: Mapping[CodeType, py.Function]) -> None:
-        """`definitions` are in the module already, as the passes before have left them."""
+        """`definitions` are the module's own functions, as the earlier passes left them."""
         super().__init__(mode)
         self.definitions = definitions
         self.monitor = CallMonitor(partial(callbacks.dry_run, self))
@@ -157,7 +157,7 @@ class Evaluator(EvaluatorState):
         if method := origins.user_method(function, "__call__"):
             return self.call(method, function, *args, **kwargs)
         if function is print:
-            # It joins its texts before it branches, rather than once for each choice of them.
+            # The rule for `print` concatenates first, which avoids a branch for each combination.
             return builtins.FUNCTIONS[print](self, *args, **kwargs)
 
         def resolved(*values: Any) -> Any:
@@ -178,7 +178,10 @@ class Evaluator(EvaluatorState):
     def _is_evaluated(
         self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> bool:
-        """An installed package's function is folded, unless it has to do with Tensors."""
+        """Whether to inline `function` rather than call it directly.
+
+        A function from an installed package is constant-folded unless it involves Tensors.
+        """
         if not origins.is_user_function(function):
             return False
         if not origins.is_installed(function):
@@ -242,7 +245,7 @@ class Evaluator(EvaluatorState):
         if not isinstance(instance, kind):
             return instance
         initialise, finish = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
-        # The `__init__` that dataclass writes runs as plain Python, and finds this one first.
+        # A generated `__init__` runs as plain Python, so shadow `__post_init__` with a wrapper.
         fields = getattr(instance, "__dict__", {})
         if origins.is_user_function(finish) and not origins.is_user_function(initialise):
             fields["__post_init__"] = partial(self.call, finish, instance)
@@ -259,7 +262,7 @@ class Evaluator(EvaluatorState):
         ):
             return rule(self, *args)
         is_msir = origins.module_of(function).startswith("msir")
-        # msir hands the user's code to the evaluator. A memoised function is meant to run once.
+        # msir calls the user's code through the evaluator, and a memoised function may run once.
         is_trusted = is_msir or (_is_memoised(function) and not varies(args, kwargs))
         with self.monitor.off() if is_trusted else self.monitor.on():
             if rule:

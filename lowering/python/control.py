@@ -1,4 +1,4 @@
-"""Branches and loops on conditions that are only known at run time."""
+"""Emission of `scf.if` and `scf.while` for conditions that are only known at run time."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,7 +29,7 @@ from msir.runtime.tensor.storage import Contents
 
 _MAX_CONDITION_DEPTH = 200
 _MAX_WIDENINGS = 12
-"""A value whose sketch has changed this often in a loop will not settle."""
+"""A loop-carried value that has been widened this often is assumed never to converge."""
 
 Condition = bool | Number
 _Matches = dict[int, list[tuple[Any, Contents | None]]]
@@ -37,7 +37,7 @@ _Matches = dict[int, list[tuple[Any, Contents | None]]]
 
 @dataclass
 class Arm:
-    """The evaluation of a branch or of a trip, taken back."""
+    """The outcome of evaluating one branch or one loop iteration, after it was rolled back."""
 
     block: Block
     transaction: Transaction = field(default_factory=Transaction)
@@ -47,7 +47,10 @@ class Arm:
 
 @contextmanager
 def conditional(state: EvaluatorState, block: Block) -> Iterator[Arm]:
-    """Evaluate into `block`. An exception becomes code that raises it."""
+    """Evaluate into `block` within a transaction that is rolled back at the end.
+
+    An exception of the program's becomes code that raises it at run time.
+    """
     if state.conditions >= _MAX_CONDITION_DEPTH:
         raise refusal(
             RuntimeError(f"variable conditions are nested more than {_MAX_CONDITION_DEPTH} deep")
@@ -71,7 +74,7 @@ def conditional(state: EvaluatorState, block: Block) -> Iterator[Arm]:
 
 
 def rolled_back(state: EvaluatorState, evaluate: Callable[[], Any]) -> tuple[Arm, list[Operation]]:
-    """Find out what `evaluate` would do, and which ops it would add, and leave no trace of it."""
+    """Run `evaluate`, return its outcome and the ops that it emitted, and undo all of it."""
     handlers, state.handlers = state.handlers, []
     defined, block = len(state.functions), new_block()
     try:
@@ -144,7 +147,7 @@ def _materialise(
     patterns: Iterable[AbstractValue],
     supply: Iterable[Contents],
 ) -> list[Any]:
-    """Give each place a value of its pattern, and list the objects of the slots."""
+    """Write a new value of its pattern to each place, and return the object of each slot."""
     made: list[Any] = []
     remaining = iter(supply)
     for place, pattern in zip(places, patterns):
@@ -175,7 +178,7 @@ def branch(
     then: Callable[[], Any],
     otherwise: Callable[[], Any],
 ) -> Any:
-    """`then() if condition else otherwise()`"""
+    """Evaluate `then() if condition else otherwise()`, joining both if the condition varies."""
     if not isinstance(condition, Number):
         return then() if condition else otherwise()
     result = LocalVariable("$result", None)
@@ -224,7 +227,7 @@ def branch(
 
 
 def distribute(state: EvaluatorState, choice: Choice, function: Callable[[Any], Any]) -> Any:
-    """`function` of whichever option is chosen."""
+    """Apply `function` to each option of `choice` in its own branch, and join the results."""
 
     def among(start: int, stop: int) -> Any:
         if stop - start == 1:
@@ -241,7 +244,7 @@ def distribute(state: EvaluatorState, choice: Choice, function: Callable[[Any], 
 
 
 def case_split(state: EvaluatorState, values: Sequence[Any], function: Callable[..., Any]) -> Any:
-    """`function(*values)`, once no value is a Choice."""
+    """Evaluate `function(*values)`, with a branch for each option of each Choice in `values`."""
     at = next((at for at, value in enumerate(values) if isinstance(value, Choice)), None)
     if at is None:
         return function(*values)
@@ -260,9 +263,10 @@ def repeat(
     optional: bool = False,
     is_while: bool = False,
 ) -> None:
-    """`while going: going = trip()`, as one `scf.while`.
+    """Emit `while proceeds: proceeds = iteration()` as one `scf.while`.
 
-    An `optional` loop could be unrolled instead, so it fails as soon as it would lose anything.
+    The body is evaluated until the abstract values of the loop-carried places reach a fixed point.
+    An `optional` loop can be unrolled instead, so it fails at the first join conflict or exception.
     """
     carried = _LoopState(state, optional, is_while)
     while True:
@@ -303,7 +307,7 @@ def repeat(
 
 
 class _LoopState:
-    """The places that a loop writes, and the pattern of each, which widens until it settles."""
+    """The loop-carried places, each with a pattern that is widened to a fixed point."""
 
     def __init__(self, state: EvaluatorState, optional: bool, is_while: bool) -> None:
         self._machine, self._optional, self._is_while = state, optional, is_while
@@ -311,7 +315,7 @@ class _LoopState:
         self.places: dict[int, Any] = {}
         self.patterns: dict[int, AbstractValue] = {}
         self.last: _Matches = {}
-        """What the latest trip ended with."""
+        """The values at the end of the latest iteration."""
         self._carried: dict[int, list[Any]] = {}
         self._widenings: Counter[int] = Counter()
 
@@ -333,14 +337,14 @@ class _LoopState:
         state.epochs.append((arm.transaction.start, epoch))
 
     def _link_back_edge(self) -> None:
-        """What a trip starts with may be what any trip ended with."""
+        """Record that the values entering an iteration may alias those leaving another."""
         for key, carried in self._carried.items():
             for joined, (source, _) in product(carried, self.last.get(key, ())):
                 if _type_of(source) == _type_of(joined):
                     self._machine.aliases.link(joined, source)
 
     def end_iteration(self, arm: Arm) -> bool:
-        """Widen the patterns to hold what the trip ended with, and tell whether they did already."""
+        """Widen the patterns by the iteration's final values, and return whether they converged."""
         state = self._machine
         if arm.raised and self._optional:
             # Unrolled, the loop raises this error at compile time, where `try` can catch it.

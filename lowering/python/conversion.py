@@ -1,4 +1,4 @@
-"""`convert-pyfront-to-ge`"""
+"""The pass `convert-pyfront-to-ge`, with the Program that it takes and the Interface it gives."""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -46,7 +46,7 @@ from msir.runtime.tensor.graph import building
 
 @dataclass
 class Interface:
-    """How to call the graph that a Program became."""
+    """What the driver needs in order to call the graph that a Program was compiled to."""
 
     guards: Guards
     weights: Sequence[Weight]
@@ -54,15 +54,15 @@ class Interface:
     updates: Sequence[tuple[Builder, int]]
     """Tensors that the graph writes, each with the position of its new contents in the results."""
     refills: Sequence[tuple[Builder, Builder]]
-    """Containers that the graph changes, each with its new contents."""
+    """Containers that the graph mutates, each with a builder of its new contents."""
     exceptions: Sequence[BaseException]
     possible_aliases: Sequence[Any]
-    """Objects from outside that the graph takes to be none of its arguments."""
+    """Captured mutable objects, assumed not to alias any argument. Each call must check this."""
 
 
 @dataclass
 class Program:
-    """A live function with its arguments: what a `pyfront` module refers to beyond its text."""
+    """A live function and its arguments: the Python objects that a `pyfront` module refers to."""
 
     function: Callable[..., Any]
     args: tuple[Any, ...] = ()
@@ -139,7 +139,7 @@ def _literal_text(value: Any) -> str:
 
 
 def parse_argument(text: str) -> Any:
-    """A Tensor of zeros for a type such as `tensor<2x3xf32>`, or else a Python literal."""
+    """Parse a type such as `tensor<2x3xf32>` into a Tensor of zeros, or else a Python literal."""
     try:
         if not text.lstrip().startswith("tensor<"):
             return ast.literal_eval(text)
@@ -154,7 +154,24 @@ def parse_argument(text: str) -> Any:
 
 @dataclass(frozen=True)
 class ConvertPyfrontToGe(ModulePass):
-    """Evaluate the entry function as far as its constants go, and leave the rest as `@main`."""
+    """Partially evaluate the entry function, and leave the residual program as `@main`.
+
+    Expects a `pyfront.entry`, after `pyfront-desugar` and `pyfront-lower-jumps`. A module with no
+    entry is left unchanged. Leaves only `func`, `scf` and `ge` ops, and sets the Interface of the
+    entry's live Program, if it has one.
+
+    Before, for `x * (k + 1)`:
+        %sum = pyfront.binary "+" (%k, %one)
+        %product = pyfront.binary "*" (%x, %sum)
+        ...
+        pyfront.entry "scale" <arguments = ["tensor<2xf32>", "2"]>
+    After:
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %sum = ge.Const() {value = dense<3.0> : tensor<f32>} : tensor<f32>
+          %product = ge.Mul(x1 = %x, x2 = %sum) : tensor<2xf32>
+          func.return %product : tensor<2xf32>
+        }
+    """
 
     name = "convert-pyfront-to-ge"
 
@@ -194,6 +211,8 @@ def _from_text(module: ModuleOp, entry: py.Entry) -> Program:
 
 
 class _Retry(Exception):
+    """Restart the evaluation in another mode."""
+
     def __init__(self, mode: Mode) -> None:
         self.mode = mode
 
@@ -285,7 +304,7 @@ def _run(state: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str,
     except Exception as error:
         if is_refusal(error) or not any(isinstance(part, Template) for part in error.args):
             raise
-        # The message holds values that only a run can give.
+        # The message contains run-time values, so the error can only be raised at run time.
         control.raise_at_run_time(state, error)
         return None
 
@@ -293,7 +312,7 @@ def _run(state: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str,
 def _effects(
     state: Evaluator, results: Results, changes: Sequence[Change]
 ) -> tuple[list[tuple[Builder, int]], list[tuple[Builder, Builder]], dict[int, str]]:
-    """What the caller must see changed: Tensors, containers, and the names of updated weights."""
+    """Return the effects that the caller must see: Tensors, containers and updated weights."""
     captured, mode = state.captured, state.mode
     written = [place for place, _ in changes if isinstance(place, Tensor)]
     if newly := {tensor for tensor in written if tensor in captured.constants}:

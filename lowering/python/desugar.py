@@ -1,4 +1,4 @@
-"""`pyfront-desugar`"""
+"""The pass `pyfront-desugar`."""
 
 from collections.abc import Sequence
 
@@ -12,9 +12,18 @@ from msir.lowering.rewriting import replace, terminator
 
 
 class Desugar(ModulePass):
-    """Say `and`, `or`, chained comparisons, comprehensions and `assert` with simpler ops.
+    """Rewrite `and`, `or`, chained comparisons, comprehensions and `assert` to simpler ops.
 
-    The truth of a choice becomes a choice of truths, so in a condition its sides need not join.
+    Expects any `pyfront`. Leaves no `short_circuit`, `chain`, `comprehension`, `element` or
+    `assert` op. A truth test of a `choose` moves into its branches, so that the operands of a
+    condition such as `a or b` need not have the same type.
+
+    Before:
+        %r = pyfront.short_circuit "or" (%a) right { pyfront.yield(%b) }
+    After:
+        %t = pyfront.truth(%a)
+        %r = pyfront.choose(%t) <logic = ["or"]>
+               then { pyfront.yield(%a) } else { pyfront.yield(%b) }
     """
 
     name = "pyfront-desugar"
@@ -53,7 +62,7 @@ def _substitute(op: Operation, ops: Sequence[Operation]) -> None:
 
 
 def _unwrapped(block: Block) -> tuple[list[Operation], SSAValue]:
-    """The ops of a block that yields, and what it yields."""
+    """Detach the ops of a block, and return them with the value that the block yielded."""
     (value,) = terminator(block).operands
     block.erase_op(terminator(block))
     return [block.detach_op(op) for op in list(block.ops)], value
@@ -109,6 +118,7 @@ def _assertion(op: py.Assert) -> Operation:
 
 
 def _sink(truth: py.Truth) -> None:
+    """Push a truth test into the branches of the `pyfront.choose` that it tests."""
     choice = truth.operands[0].owner
     if not isinstance(choice, py.Choose) or not choice.result.has_one_use():
         return

@@ -1,4 +1,4 @@
-"""The objects that exist before a graph does: guarding what is read of them, and passing weights."""
+"""The captured environment: the objects that exist before compilation and that the graph uses."""
 
 import array
 import builtins
@@ -52,7 +52,7 @@ class Weight(NamedTuple):
 
 
 def _holders(owner: Any) -> list[Any]:
-    """The objects of the program's in which an attribute of `owner` is looked up."""
+    """Return the user-defined objects in which an attribute of `owner` is looked up."""
     if isinstance(owner, ModuleType):
         return [] if is_library(owner.__name__) or is_installed_module(owner) else [owner]
     kind = owner if isinstance(owner, type) else type(owner)
@@ -72,15 +72,17 @@ def _special_methods(kind: type) -> list[Any]:
 
 
 class CapturedEnvironment:
+    """Guards what evaluation reads of captured objects, and passes Parameters as weights."""
+
     def __init__(self, entry: Block, written: Set[Tensor]) -> None:
         self.guards = Guards()
         self.weights: dict[int, Weight] = {}
         self.constants: set[Tensor] = set()
         self.arrays: dict[int, list[np.ndarray]] = defaultdict(list)
-        """By the memory that they use."""
+        """The captured arrays, keyed by the memory that they share."""
         self._entry, self._written = entry, written
         self._names: dict[int, tuple[Any, str]] = {}
-        self._taken: set[str] = set()
+        self._weight_names: set[str] = set()
         self._wholly_guarded: set[int] = set()
         self._globals_guarded: set[FunctionType | type] = set()
 
@@ -88,7 +90,7 @@ class CapturedEnvironment:
         return id(value) in self._names
 
     def mutables(self) -> list[Any]:
-        """Those that a call could also pass by value."""
+        """Return the captured mutable objects that a call could also pass as arguments."""
         return [
             value
             for value, _ in self._names.values()
@@ -99,7 +101,7 @@ class CapturedEnvironment:
         return self._names[id(value)][1] if value in self else type(value).__name__
 
     def capture(self, value: Any, name: str) -> Any:
-        """Note that `value` comes from outside, and guard what any code could read of it unseen."""
+        """Record `value` as captured, and guard the contents that a library could read directly."""
         pending = [(value, name)]
         while pending:
             item, path = pending.pop()
@@ -126,7 +128,7 @@ class CapturedEnvironment:
                     self.guards.require(
                         f"an attribute of {path}", "{}.training == {}", item, item.training
                     )
-                # Only the user's own code reads an array in a Cell, and that adopts it.
+                # An array in a Cell is captured later, if the user's code reads it.
                 pending += [
                     (part, f"{path}.{key}")
                     for key, part in vars(item).items()
@@ -165,7 +167,7 @@ class CapturedEnvironment:
         return self.capture(value, name)
 
     def guard_state(self, root: Any) -> None:
-        """Guard every attribute that a library could reach from an object of the program's."""
+        """Guard every attribute that a library could reach from a user-defined object."""
         pending = [root]
         while pending:
             owner = pending.pop()
@@ -193,7 +195,7 @@ class CapturedEnvironment:
                 self.guard_globals(member)
 
     def _read_by(self, function: FunctionType) -> list[Any]:
-        """Guard the globals and cells of `function`, and their attributes that its code names."""
+        """Guard the globals and cells of `function`, and those attributes that its code names."""
         code, namespace = function.__code__, function.__globals__
         names = dict.fromkeys(name for part in codes_in(code) for name in part.co_names)
         pending = [self.read_global(namespace, name) for name in names if name in namespace]
@@ -208,7 +210,7 @@ class CapturedEnvironment:
         return list(found.values())
 
     def _attributes(self, owner: Any, is_wanted: Callable[[str], bool]) -> Iterator[Any]:
-        """Guard some attributes of `owner` and of its classes, and give their values."""
+        """Guard the wanted attributes of `owner` and of its classes, and yield their values."""
         for holder in _holders(owner):
             for name, value in list(getattr(holder, "__dict__", {}).items()):
                 if not is_wanted(name):
@@ -234,7 +236,7 @@ class CapturedEnvironment:
             )
 
     def contents(self, tensor: Tensor) -> Contents:
-        """A Parameter is an argument of the graph; another Tensor is a guarded constant."""
+        """Return a weight for a Parameter or a written Tensor, and otherwise a guarded constant."""
         storage = storage_of(tensor)
         if not isinstance(storage.contents, np.ndarray):
             raise refusal(
@@ -263,8 +265,8 @@ class CapturedEnvironment:
 
     def _weight(self, key: int, name: str, tensor: Tensor) -> SSAValue:
         if key not in self.weights:
-            unique = name if name not in self._taken else f"{name}#{len(self.weights)}"
-            self._taken.add(unique)
+            unique = name if name not in self._weight_names else f"{name}#{len(self.weights)}"
+            self._weight_names.add(unique)
             argument = self._entry.insert_arg(
                 tensor_type(spec_of_tensor(tensor)), len(self._entry.args)
             )

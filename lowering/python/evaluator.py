@@ -1,4 +1,4 @@
-"""What each op of `pyfront` does, once it is desugared and its jumps are lowered."""
+"""The evaluation rule of each `pyfront` op that remains after desugaring and jump lowering."""
 
 import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -40,13 +40,13 @@ from msir.runtime.tensor import control as checks
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 _RULES: dict[type, Callable[..., Any]] = {}
-"""From the Machine, the op and the values of its operands to its value."""
+"""Each rule takes the state, the op and the values of its operands, and returns the op's value."""
 
 
 _MAY_CALL_SPECIAL_METHODS = frozenset({
     py.Binary, py.GetAttr, py.SetAttr, py.GetItem, py.SetItem, py.Collect, py.Dict, py.Append, py.Format,
 })  # fmt: skip
-"""The ops that end in one of Python's own operations, which may call a special method."""
+"""The ops whose rules apply a native Python operation, which may call a special method."""
 
 
 def _may_run_user_code(op: Operation, operands: Sequence[Any]) -> bool:
@@ -66,7 +66,7 @@ def _rule(kind: type[py.PyOp]) -> Callable[[Rule], Rule]:
 
 
 def _initial(name: str) -> Any:
-    """What a local starts as. Those with a `$` are the compiler's own, and most are flags."""
+    """Return a local's initial value. Names with a `$` are compiler-generated, mostly flags."""
     if name == VALUE:
         return DEAD
     return False if name.startswith("$") else UNBOUND
@@ -87,7 +87,7 @@ def run_function(state: EvaluatorState, closure: Closure, arguments: dict[str, A
 
 
 def run(state: EvaluatorState, block: Block) -> Any:
-    """Evaluate the ops of `block`, and give what it yields."""
+    """Evaluate the ops of `block`, and return the value that it yields."""
     frame = state.frames[-1]
     outer, values, value = frame.op, frame.values, None
     try:
@@ -401,7 +401,7 @@ def _scope(state: EvaluatorState, op: py.LocalScope) -> Any:
 
 
 def _tested(state: EvaluatorState, value: SSAValue) -> Any:
-    """What a condition is the truth of."""
+    """Return the value whose truth the condition `value` tests."""
     return state.frames[-1].values[
         value.owner.operands[0] if isinstance(value.owner, py.Truth) else value
     ]

@@ -1,4 +1,7 @@
-"""`raise`, `with` and `try`. They handle what fails at compile time, and refuse to catch the rest."""
+"""Evaluation of `raise`, `with` and `try`.
+
+They handle exceptions that are raised at compile time. Catching a run-time error is refused.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +20,7 @@ Run = Callable[[EvaluatorState, Block], Any]
 
 
 def run_raise(state: EvaluatorState, values: Sequence[Any]) -> None:
-    """`values` are the exception and its cause, as far as the statement gives them."""
+    """Evaluate a `raise`. `values` holds the exception and its cause, where they are given."""
 
     def throw(*exceptions: Any) -> None:
         error, *cause = (
@@ -96,7 +99,7 @@ def run_try(state: EvaluatorState, op: py.Try, run: Run) -> None:
 
 
 class _Clause(NamedTuple):
-    """`except kinds as name: body`"""
+    """One handler, written `except kinds as name: body`."""
 
     kinds: Any
     name: str

@@ -1,4 +1,4 @@
-"""What a compilation assumed about the world, and the one function that checks it all again."""
+"""Guards: the assumptions of a compilation, which are checked again before each call."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -51,12 +51,12 @@ class Guards:
         return name
 
     def require(self, subject: str, test: str, *objects: Any) -> None:
-        """Guard that `test`, a format with a field for each object, stays true."""
+        """Add the guard `test`, a Python expression with a format field for each of `objects`."""
         text = test.format(*map(self._name, objects))
         self._guards.setdefault(text, _Guard(subject, text))
 
     def expect(self, subject: str, value: Any, expression: str, *objects: Any) -> None:
-        """Guard that `expression` keeps giving `value`."""
+        """Add a guard that `expression` still evaluates to `value`."""
         text, name = expression.format(*map(self._name, objects)), self._name(value)
         self._guards.setdefault(
             text, _Guard(subject, f"((found := {text}) is {name} or same(found, {name}))")

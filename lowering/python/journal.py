@@ -1,7 +1,7 @@
-"""Every write that evaluation makes, so that a branch or a trip can be taken back.
+"""The undo log of evaluation, which lets a branch or a loop iteration be rolled back.
 
-A place is a Variable, a Tensor, a list, dict, set or deque, an array, a Cursor, or the
-`__dict__` of an object.
+A place is a mutable location: a LocalVariable, a Tensor, a list, dict, set or deque, an array, a
+ReplayableIterator, or the `__dict__` of an object. A snapshot is a shallow copy of its contents.
 """
 
 from collections import defaultdict, deque
@@ -26,7 +26,10 @@ class Change(NamedTuple):
 
 @dataclass
 class Transaction:
-    """Once it has ended, `changes` holds the last state of each older place that it changed."""
+    """A span of evaluation that is rolled back when it ends.
+
+    Afterwards `changes` holds the final snapshot of each pre-existing place that it changed.
+    """
 
     start: int = field(default_factory=clock.__next__)
     changes: dict[int, Change] = field(default_factory=dict)
@@ -35,11 +38,11 @@ class Transaction:
 class Journal:
     def __init__(self) -> None:
         self.written: dict[Tensor, Any] = {}
-        """The contents of Tensors that were written to. The objects themselves never change."""
+        """The new contents of each written Tensor. The Tensor objects themselves never change."""
         self._creation_times: dict[int, tuple[Any, int]] = {}
         self._transactions: list[Transaction] = []
         self.arrays: dict[int, list[np.ndarray]] = defaultdict(list)
-        """Those that evaluation made, by the memory that they use."""
+        """The arrays that evaluation created, keyed by the memory that they share."""
 
     def register(self, value: Any) -> None:
         if id(value) not in self._creation_times:
@@ -48,7 +51,7 @@ class Journal:
                 self.arrays[memory_of(value)].append(value)
 
     def created_at(self, value: Any) -> int:
-        """When `value` was made. What evaluation has not seen being made is older than it."""
+        """Return the logical time at which `value` was created, or -1 if it predates evaluation."""
         if isinstance(value, LocalVariable):
             return value.created_at
         if isinstance(value, Tensor):
@@ -79,7 +82,7 @@ class Journal:
             refill(place, snapshot)
 
     def before_write(self, place: Any) -> None:
-        """Hear that `place` may be about to change."""
+        """Save a snapshot of `place`, which may be about to change."""
         transaction = self._transactions[-1]
         if id(place) not in transaction.changes and self.created_at(place) < transaction.start:
             transaction.changes[id(place)] = Change(place, self.snapshot(place))
@@ -100,14 +103,15 @@ class Journal:
             for key, (place, old) in earlier.items():
                 if not _unchanged(place, old, new := self.snapshot(place)):
                     transaction.changes[key] = Change(place, new)
-            # Only now, as arrays may share their memory.
+            # Restore only after all snapshots are taken, because arrays may share memory.
             for key in transaction.changes:
                 self.put(*earlier[key])
 
 
 def refill(container: Any, snapshot: Any) -> None:
+    """Replace the contents of `container` in place."""
     if isinstance(container, np.ndarray):
-        # A read-only view follows the array that was written.
+        # A read-only view is restored through the writable array that shares its memory.
         if container.flags.writeable:
             container[...] = snapshot
         return

@@ -1,4 +1,4 @@
-"""`pyfront-lower-jumps`"""
+"""The pass `pyfront-lower-jumps`."""
 
 from collections.abc import Sequence
 
@@ -14,9 +14,24 @@ RETURNED, VALUE = "$returned", "$value"
 
 
 class LowerJumps(ModulePass):
-    """Turn `return`, `break` and `continue` into flags that guard what would follow.
+    """Replace `return`, `break` and `continue` by flags that guard the code after them.
 
-    Afterwards each function ends by yielding its value, and no loop has an `else`.
+    Expects any `pyfront`, and skips a function that already ends in `pyfront.yield`. Leaves
+    structured control flow: each function ends by yielding its value, each loop lists the flags
+    that stop it in `until`, and the `else` region of each loop is empty.
+
+    Before:
+        pyfront.if(%c) then { pyfront.return(%a) } else {}
+        ...
+    After:
+        pyfront.if(%c) then {
+          pyfront.store "$value" (%a)
+          pyfront.forget
+          pyfront.store "$returned" (%true)
+        } else {}
+        pyfront.unless "$returned" body { ... }
+        %value = pyfront.load "$value"
+        pyfront.yield(%value)
     """
 
     name = "pyfront-lower-jumps"
@@ -97,7 +112,7 @@ class _Lowering:
         )
 
     def _lower(self, block: Block) -> list[str]:
-        """Lower the statements of `block`, and give the flags that they may set."""
+        """Lower the statements of `block`, and return the flags that they may set."""
         for op in list(block.ops):
             if not isinstance(
                 op,
@@ -122,7 +137,7 @@ class _Lowering:
         return []
 
     def _statement(self, op: py.PyOp, block: Block) -> tuple[list[str], bool]:
-        """Lower the last op of `block`: the flags that it may set, and whether it can set none."""
+        """Lower the last op of `block`. Return the flags it may set, and if it falls through."""
         if isinstance(op, py.Return | py.Break | py.Continue):
             if isinstance(op, py.Return):
                 flag = RETURNED

@@ -1,4 +1,8 @@
-"""`while` and `for`: unrolled while their conditions are constant, and otherwise left as loops."""
+"""Evaluation of `while` and `for`.
+
+A loop is unrolled while its condition is constant, and becomes an `scf.while` once the condition
+varies. A long loop with a constant condition is rolled too, unless that needs a constant.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -17,15 +21,16 @@ from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 
 MAX_UNROLLED_ITERATIONS = 200_000
-"""How often a loop may be unrolled."""
+"""The number of iterations after which unrolling is refused."""
 _ATTEMPTS_TO_ROLL = 2
-"""The first trip is often the odd one, which sets the types that the others keep."""
+"""The first iteration often changes the carried types, so try again after peeling it."""
 _LONG_LOOP = 32
 _LONG_CONSTANT_LOOP = 2048
-"""A loop that only computes constants is worth running at compile time for this long."""
+"""A loop that only computes constants is unrolled for this many iterations before rolling."""
 
 
 def mark_locals_dead(state: EvaluatorState, frame: Frame) -> None:
+    """Mark the frame's uncaptured variables as dead, so that they need not be joined."""
     op = frame.closure.op
     captured = op.option("captured")
     for name in (*frame.arguments, *op.option("locals")):
@@ -36,7 +41,7 @@ def mark_locals_dead(state: EvaluatorState, frame: Frame) -> None:
 def unless(
     state: EvaluatorState, flags: Sequence[str], body: Callable[[], Any], skipped: Any = None
 ) -> Any:
-    """Run `body` unless a flag is set. Each branch knows the value of the flag."""
+    """Run `body` unless one of `flags` is set. Within each branch the flag is a constant."""
     if not flags:
         return body()
     frame = state.frames[-1]
@@ -75,13 +80,13 @@ class _Loop:
         return any(isinstance(flag.value, Number) for flag in self.flags)
 
     def iteration(self) -> None:
-        """One trip of a loop that has not been told to stop."""
+        """Evaluate one iteration, in which no jump flag is set at the start."""
         for flag in self.flags:
             self.state.journal.write(flag, False)
         self.body()
 
     def try_to_roll(self, is_long: bool, roll: Callable[[], None]) -> bool:
-        """Count a trip. Try to make a loop of the rest, which fails if the body needs constants."""
+        """Count an iteration, and return whether the remaining ones were emitted as a loop."""
         state = self.state
         self._iterations += 1
         if self._iterations > MAX_UNROLLED_ITERATIONS:
@@ -113,7 +118,7 @@ def run_while(
     body: Callable[[], None],
     tests_a_tensor: Callable[[], bool],
 ) -> None:
-    """A condition on Tensors asks for a loop in the graph, even while they are constant."""
+    """Evaluate a `while`. A condition on Tensors is rolled at once, even if they are constant."""
     loop = _Loop(state, until, body)
 
     def iteration() -> Condition:
@@ -140,7 +145,7 @@ def run_for(
     body: Callable[[], None],
     keeps_item: bool,
 ) -> None:
-    """If the body `keeps_item`, the loop's name holds the last item afterwards."""
+    """Evaluate a `for`. `keeps_item` says that the body never rebinds the loop variable."""
     loop = _Loop(state, until, body)
     if isinstance(values, Span):
         return _count(

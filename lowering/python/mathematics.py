@@ -17,7 +17,7 @@ _OVERFLOWING = (math.exp, math.expm1, math.sinh, math.cosh, math.pow)
 
 
 def _check_result(xs: list[Tensor], y: Tensor, can_overflow: bool) -> None:
-    """`math` raises instead of making a NaN or an infinity out of ordinary numbers."""
+    """Emit the checks by which `math` raises rather than make a NaN or an infinity."""
     had_nan = reduce(f.logical_or, [x != x for x in xs])
     had_infinity = reduce(f.logical_or, [abs(x) == math.inf for x in xs])
     control.check(had_nan | (y == y), ValueError, "math domain error")
@@ -31,7 +31,7 @@ def _check_result(xs: list[Tensor], y: Tensor, can_overflow: bool) -> None:
 def _lifted(
     function: Callable[..., Any], formula: Callable[..., Any], kind: type = float
 ) -> Callable[..., Any]:
-    """`formula` is `function` on float64 Tensors, and `kind` the type of its result."""
+    """Build the rule for `function`. `formula` computes it on float64 Tensors, as a `kind`."""
 
     def compute(state: EvaluatorState, *args: Any) -> Any:
         if not varies(*args):
@@ -49,7 +49,7 @@ def _lifted(
 
 def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
     def formula(x: Tensor) -> Tensor:
-        # Python's is exact at the powers of its base, which a quotient of logarithms can miss.
+        # Python's result is exact at powers of the base, but a quotient of logarithms may not be.
         estimate = f.log(x) / math.log(base)
         return f.where(base ** f.round(estimate) == x, f.round(estimate), estimate)
 

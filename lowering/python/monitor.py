@@ -30,14 +30,14 @@ Listener = Callable[[FunctionType, list[Any], dict[str, Any]], None]
 
 
 def lacks_user_methods(value: Any) -> bool:
-    """Whether it is plain at a glance that nothing done with `value` needs a watch."""
+    """A quick, conservative test that no operation on `value` can run the user's code."""
     if type(value) is slice or (type(value) is tuple and len(value) <= _SHORT_TUPLE):
         return all(map(lacks_user_methods, members(value)))
     return isinstance(value, _BUILT_IN_TYPES)
 
 
 class CallMonitor:
-    """Tells a listener of each such call just before it runs. The listener may refuse it."""
+    """Reports each such call to a listener just before it runs. The listener may refuse it."""
 
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
@@ -56,6 +56,7 @@ class CallMonitor:
 
     @contextmanager
     def on(self) -> Iterator[None]:
+        """Monitor the block, and raise any refusal of the listener's when it ends."""
         try:
             with self._switched(True):
                 yield
@@ -66,7 +67,7 @@ class CallMonitor:
                 raise refused
 
     def off(self) -> AbstractContextManager[None]:
-        """Tracing slows all Python down, so the evaluator's own work goes without."""
+        """Suspend monitoring, for the evaluator's own work and for trusted code."""
         return self._switched(False)
 
     @contextmanager
@@ -114,7 +115,10 @@ class CallMonitor:
             self._listener(self._function_of(frame), *_arguments_of(frame))
 
     def _function_of(self, frame: FrameType) -> FunctionType:
-        """A frame does not show its function, whose cells and defaults the guards need."""
+        """Find the function that `frame` runs, because the guards need its cells and defaults.
+
+        Python has no link from a frame to its function, so this searches the referrers of the code.
+        """
         code = frame.f_code
         if function := _running(self._functions.get(id(code), []), frame):
             return function
@@ -127,7 +131,7 @@ class CallMonitor:
 
 
 def _is_probe(frame: FrameType) -> bool:
-    """Whether the compiler is only asking what kind of object it has."""
+    """Whether the frame is an attribute lookup by which the compiler classifies an object."""
     caller = frame.f_back.f_globals.get("__name__", "") if frame.f_back else ""
     is_lookup = frame.f_code.co_name in ("__getattr__", "__getattribute__")
     return is_lookup and caller.startswith("msir.")

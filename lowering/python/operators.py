@@ -1,4 +1,4 @@
-"""Python's operators, where they meet run-time values or the user's own special methods."""
+"""Evaluation of Python's operators on run-time values and on objects with user-defined methods."""
 
 import operator
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -42,12 +42,12 @@ _NAMES = {
     "&": "and", "|": "or", "^": "xor", "<<": "lshift", ">>": "rshift",
     "==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge",
 }  # fmt: skip
-_MIRRORS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_REFLECTED_COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _UNARY = {"+": "pos", "-": "neg", "~": "invert"}
 
 
 def truth(state: EvaluatorState, value: Any) -> Any:
-    """A bool, or a Number that is one."""
+    """Return the truth of `value`, as a bool or as a Number of kind bool."""
     if isinstance(value, Choice):
         return control.distribute(state, value, lambda option: truth(state, option))
     if isinstance(value, Number) and number.kind_of(value) is bool:
@@ -67,7 +67,7 @@ def negation(condition: Condition) -> Condition:
 
 
 def some(state: EvaluatorState, values: Any, test: Callable[[Any], Any]) -> Condition:
-    """Whether an item passes `test`. Later ones are only tested while none has."""
+    """Return whether any item passes `test`, short-circuiting as `any` does."""
     found: Condition = False
 
     def passes(item: Any) -> Any:
@@ -118,9 +118,11 @@ def binary(state: EvaluatorState, symbol: str, left: Any, right: Any) -> Any:
             return result
     _check_operands(name, left, right)
     state.escape(
-        side for side in (left, right) if not isinstance(side, (*PLACES, tuple)) or name in _MIRRORS
+        side
+        for side in (left, right)
+        if not isinstance(side, (*PLACES, tuple)) or name in _REFLECTED_COMPARISONS
     )
-    # Beside a Tensor a list is an operand of arithmetic, so `+=` does not extend it.
+    # With a Tensor on the right, `+=` on a list is arithmetic and does not extend the list.
     in_place &= not (isinstance(left, list) and isinstance(right, Tensor))
     if in_place and isinstance(left, PLACES):
         state.before_write(left)
@@ -134,14 +136,14 @@ def binary(state: EvaluatorState, symbol: str, left: Any, right: Any) -> Any:
 
 
 def _user_methods(name: str, in_place: bool, left: Any, right: Any) -> list[tuple[Any, Any, Any]]:
-    """Those that Python would try first, in its order, each with its two arguments."""
-    mirrored = f"__{_MIRRORS.get(name, f'r{name}')}__"
+    """Return the user-defined methods that Python would try, in order, with their operands."""
+    mirrored = f"__{_REFLECTED_COMPARISONS.get(name, f'r{name}')}__"
     tries = [(user_method(left, f"__{name}__"), left, right)]
     is_formatting = isinstance(left, str) and name == "mod"
     if not (is_formatting or isinstance(left, Tensor | tuple | list | np.ndarray)):
         reflected = user_method(right, mirrored)
         is_subclass = type(right) is not type(left) and isinstance(right, type(left))
-        overrides = name in _MIRRORS or reflected is not user_method(left, mirrored)
+        overrides = name in _REFLECTED_COMPARISONS or reflected is not user_method(left, mirrored)
         tries.insert(0 if is_subclass and overrides else 1, (reflected, right, left))
     if in_place:
         tries.insert(0, (user_method(left, f"__i{name}__"), left, right))
@@ -195,7 +197,7 @@ def _identical(state: EvaluatorState, left: Any, right: Any) -> Condition:
 
 
 def equals(state: EvaluatorState, left: Any, right: Any) -> Condition:
-    """The comparison that containers make of their items."""
+    """Compare as containers compare their items: by identity first, and then with `==`."""
     if left is right and not isinstance(left, Number):
         return True
     same: Condition = truth(state, binary(state, "==", left, right))
@@ -222,7 +224,7 @@ def contains(state: EvaluatorState, container: Any, value: Any) -> Any:
 
 
 def iterate(state: EvaluatorState, value: Any) -> Iterable[Any]:
-    """Something to loop over, which advances at compile time."""
+    """Return an iterable over `value` that is advanced at compile time."""
     if isinstance(value, Choice | Span):
         raise not_constant(f"taking the items of a {describe(value)}")
     state.captured.refuse_iterator(state.require_valid(value))
@@ -249,9 +251,10 @@ def _steps(step: Callable[[int], Any], end: type[Exception]) -> Iterable[Any]:
 def iterate_until(
     state: EvaluatorState, value: Any, may_have_stopped: Callable[[], bool]
 ) -> Generator[Any, None, None]:
-    """The items, for a consumer that a variable can stop.
+    """Yield the items of `value` to a consumer that a run-time condition can stop.
 
-    The graph needs them all. So taking one that a run may not take must leave no trace.
+    The graph needs every item, so an item that a run may not reach is taken speculatively. Taking
+    it must have no side effects.
     """
     started, iterator = next(clock), iter(iterate(state, value))
     has_speculated = False
@@ -284,10 +287,10 @@ def _speculative_step(
     has_effects = False
     for place, snapshot in transaction.changes.values():
         state.journal.write(place, snapshot)
-        is_its_own = isinstance(place, ReplayableIterator) or place is getattr(
+        is_iterator_state = isinstance(place, ReplayableIterator) or place is getattr(
             owner, "__dict__", None
         )
-        has_effects |= not is_its_own and state.journal.created_at(place) < started
+        has_effects |= not is_iterator_state and state.journal.created_at(place) < started
     added = takewhile(lambda op: op is not last, reversed(state.block.ops))
     if has_effects or any(isinstance(inner, ge.Print) for op in added for inner in op.walk()):
         raise refusal(
@@ -309,7 +312,7 @@ def items(state: EvaluatorState, value: Any) -> list[Any]:
 
 
 def key_of(mapping: dict[Any, Any], key: Any) -> Any:
-    """A constant Tensor finds the key that holds the same elements."""
+    """Return the key to look up. A constant Tensor matches a key with the same elements."""
     if isinstance(key, Tensor) and not isinstance(key, Parameter):
         if not is_constant(key):
             raise not_constant("the key of a dict")

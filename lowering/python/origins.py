@@ -1,4 +1,4 @@
-"""Whose code a function is, which decides whether it is evaluated, called, or refused."""
+"""Classification of code by its origin, which decides whether it is inlined, called or refused."""
 
 import os
 import sys
@@ -58,7 +58,7 @@ def _is_installed_file(file: str) -> bool:
 
 
 def is_generated(function: FunctionType) -> bool:
-    """A method that `dataclass` or `namedtuple` wrote."""
+    """Whether `function` is a method that `dataclass` or `namedtuple` generated."""
     return (
         function.__code__.co_filename == "<string>"
         and function.__name__.startswith("__")
@@ -73,7 +73,7 @@ def is_user_function(function: Any) -> bool:
 
 
 def is_user_frame(frame: FrameType) -> bool:
-    """Whether `frame` is a call that the evaluator would have made itself."""
+    """Whether `frame` runs a function that the evaluator would have inlined."""
     code, module = frame.f_code, str(frame.f_globals.get("__name__"))
     was_generated = code.co_filename == "<string>" and (
         code.co_name.startswith("__") or module.startswith("namedtuple_")
@@ -85,7 +85,7 @@ def is_user_frame(frame: FrameType) -> bool:
 
 
 def is_user_class(kind: type) -> bool:
-    """Whether it is the user's, or a mere bag of attributes."""
+    """Whether `kind` is defined by the user, or is a plain namespace of attributes."""
     if kind is SimpleNamespace or kind.__module__ == "argparse":
         return True
     return not (
@@ -94,7 +94,7 @@ def is_user_class(kind: type) -> bool:
 
 
 def user_method(value: Any, name: str) -> Any:
-    """The special method `name` of `value`, if the user wrote it."""
+    """Return the special method `name` of `value` if the user defined it, or else None."""
     kind = type(value)
     if is_library(kind.__module__):
         return None
@@ -112,7 +112,7 @@ def is_failed_invariant(error: Exception) -> bool:
 
 
 def is_impure(function: Any) -> bool:
-    """Whether calling it once, at compile time, would differ from calling it on every run."""
+    """Whether calling `function` once at compile time differs from calling it on every run."""
     module = module_of(function)
     is_exception = isinstance(function, type) and issubclass(function, BaseException)
     if module.startswith("msir") or is_exception:

@@ -1,4 +1,4 @@
-"""Recursion under a variable condition, which becomes a `func.func` that calls itself."""
+"""Outlining of recursion under a variable condition into a `func.func` that calls itself."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,10 @@ _MAX_ROUNDS = 24
 
 @dataclass
 class _OutlinedFunction:
-    """A function whose signature is being found. Until its result is known, calls lead nowhere."""
+    """A function whose signature is being inferred by fixed-point iteration.
+
+    While its result is still BOTTOM, the code after a recursive call is unreachable.
+    """
 
     closure: Closure
     name: str
@@ -37,11 +40,11 @@ class _OutlinedFunction:
 
 
 def call(state: EvaluatorState, closure: Closure, arguments: dict[str, Any]) -> Any:
-    """Inline a call, unless a run-time value decides how deep it goes."""
+    """Inline a call, or outline it if a run-time value decides the depth of its recursion."""
     given = tuple(arguments.values())
     outline = next((outline for outline in state.outlines if same(outline.closure, closure)), None)
     if outline is not None:
-        return _call_again(state, outline, given)
+        return _call_recursively(state, outline, given)
     active = next((frame for frame in reversed(state.frames) if same(frame.closure, closure)), None)
     if active is not None and active.conditions < state.conditions:
         transaction = Transaction()
@@ -49,7 +52,7 @@ def call(state: EvaluatorState, closure: Closure, arguments: dict[str, Any]) -> 
         try:
             pattern = abstract.join(abstracted(tuple(active.arguments.values())), abstracted(given))
         except JoinError:
-            # The arguments change their structure, so their structure may end the recursion.
+            # The arguments differ in structure, so the recursion may end at compile time.
             return run_function(state, closure, arguments)
         outline = _OutlinedFunction(
             closure,
@@ -74,7 +77,9 @@ def _widen(
     return merged
 
 
-def _call_again(state: EvaluatorState, outline: _OutlinedFunction, given: tuple[Any, ...]) -> Any:
+def _call_recursively(
+    state: EvaluatorState, outline: _OutlinedFunction, given: tuple[Any, ...]
+) -> Any:
     abstracted = Abstractor(state, Transaction(outline.transaction.start), identifies=False)(given)
 
     outline.arguments = _widen(outline, "an argument", outline.arguments, abstracted)
@@ -167,13 +172,13 @@ def _attempt(
 
 
 def lift_free_values(functions: Sequence[func.FuncOp]) -> None:
-    """Give each function, as further arguments, the values that it uses from where it was made."""
+    """Lambda lifting: pass each value that a function uses from its caller as an argument."""
     calls = [op for function in functions for op in function.walk() if isinstance(op, func.CallOp)]
     lifted: dict[func.FuncOp, dict[SSAValue, SSAValue]] = {function: {} for function in functions}
-    while open_ones := [
+    while unclosed := [
         (function, free) for function in functions if calls and (free := inputs_of(function))
     ]:
-        for function, free in open_ones:
+        for function, free in unclosed:
             block, known = function.body.block, lifted[function]
             for value in free:
                 if value not in known and isinstance(value.owner, ge.Const):

@@ -1,4 +1,4 @@
-"""How values leave a graph: their Tensors as its results, and the rest rebuilt on the host."""
+"""The results of a graph: Tensors are returned, and the host rebuilds the objects around them."""
 
 import copy
 from collections import deque
@@ -29,11 +29,11 @@ from msir.runtime.tensor import Tensor
 
 @dataclass(slots=True)
 class Outcome:
-    """One run of a graph."""
+    """The results and the argument objects of one run of a graph."""
 
     results: Sequence[Tensor]
     objects: Sequence[Any]
-    """The caller's own, in the order of `Flattened.objects`."""
+    """The caller's mutable arguments, in the order of `SymbolicArguments.objects`."""
     made: dict[int, Any] = field(default_factory=dict)
 
 
@@ -51,7 +51,7 @@ class Results:
         return len(self.values) - 1
 
     def builder(self, value: Any) -> Builder:
-        """A function that gives `value` as the caller sees it."""
+        """Return a function that rebuilds `value` for the caller from the outcome of a run."""
         if id(value) not in self._builders:
             self._builders[id(value)] = value, _cyclic
             self._builders[id(value)] = value, self._builder(self._machine.require_valid(value))
@@ -139,4 +139,4 @@ class Results:
 
 
 def _cyclic(outcome: Outcome) -> None:
-    raise AssertionError("a maker was used while it was being made")
+    raise AssertionError("a builder was called before it was complete")

@@ -1,4 +1,4 @@
-"""What a program that was read as text may use. Text is data: it may compute, and no more."""
+"""The sandbox for `pyfront` parsed from text, which may compute but has no other access."""
 
 import builtins
 from importlib import import_module
@@ -24,7 +24,7 @@ _PURE_MODULES = (
 
 
 def namespace(imports: list[str]) -> dict[str, Any]:
-    """The globals of a program, from entries such as "ops=msir.ops" and "Tensor=msir:Tensor"."""
+    """Build a program's globals from entries such as "ops=msir.ops" and "Tensor=msir:Tensor"."""
     found: dict[str, Any] = {"__builtins__": _PURE_BUILTINS}
     for entry in imports:
         name, _, target = entry.partition("=")
@@ -36,7 +36,7 @@ def namespace(imports: list[str]) -> dict[str, Any]:
 
 
 def spelling(value: Any) -> str | None:
-    """How `namespace` finds `value` again, if text may use it."""
+    """Return the import entry by which `namespace` finds `value`, if the sandbox allows it."""
     for name in _MODULES:
         module = import_module(name)
         if value is module:

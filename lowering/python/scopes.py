@@ -1,4 +1,4 @@
-"""Which names a function binds, and how its parameters are spelt."""
+"""Scope analysis: the parameters, locals, captured names and globals of a function."""
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +19,7 @@ class Names(NamedTuple):
 def names_of(
     signature: ast.arguments, nodes: Sequence[ast.AST], mangled: Callable[[str], str]
 ) -> Names:
-    """`nodes` are the function's own."""
+    """Classify the names of a function. `nodes` are the nodes in its own scope."""
 
     def declared(kind: type[ast.Global | ast.Nonlocal]) -> list[str]:
         return [mangled(name) for node in nodes if isinstance(node, kind) for name in node.names]
@@ -62,7 +62,7 @@ def _parameters(signature: ast.arguments, mangled: Callable[[str], str]) -> list
 
 
 def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
-    """The nodes under `root` that run in its scope, or in that of its comprehensions."""
+    """Yield the nodes under `root` that run in its scope or in that of its comprehensions."""
     for child in ast.iter_child_nodes(root):
         yield child
         if not isinstance(child, Definition | ast.ClassDef):

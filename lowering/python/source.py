@@ -1,4 +1,4 @@
-"""Finding the syntax tree of a live function."""
+"""Recovery of the syntax tree of a live function from its source file."""
 
 import ast
 import dis
@@ -70,11 +70,11 @@ def _first_line(node: ast.stmt | ast.expr) -> int:
 
 
 def _definitions(tree: ast.Module, name: str, line: int) -> Iterator[tuple[Definition, str | None]]:
-    """Those of this name that start on `line`, each with its class."""
+    """Yield the definitions of `name` that start on `line`, each with its enclosing class."""
     pending: list[tuple[ast.AST, str | None]] = [(tree, None)]
     while pending:
         node, class_name = pending.pop()
-        # Walking all of a long file would show in the time of a first call.
+        # Skip statements that do not span the line, because walking a long file is slow.
         if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or 0):
             continue
         is_named = getattr(node, "name", "<lambda>") == name
@@ -108,10 +108,10 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
 
 
 def _matches_source(live: CodeType, fresh: CodeType) -> bool:
-    """Whether the source still says what was loaded."""
+    """Whether the source on disk still compiles to the code that was loaded."""
     if live == fresh:
         return True
-    # An import hook that rewrites code, as one does for asserts, uses names that source cannot.
+    # An import hook that rewrites code, such as pytest's, adds names that are not identifiers.
     rewritten = any(
         not name.isidentifier() and name[0] != "."
         for code in codes_in(live)
@@ -123,7 +123,7 @@ def _matches_source(live: CodeType, fresh: CodeType) -> bool:
 
 
 def _normalised_instructions(root: CodeType) -> Iterator[Any]:
-    """The instructions, without what depends on how the rest of the file was compiled."""
+    """Yield the instructions, omitting details that depend on the rest of the file."""
     for code in codes_in(root):
         for instruction in dis.get_instructions(code):
             name, argument = instruction.opname, instruction.argval
@@ -133,7 +133,7 @@ def _normalised_instructions(root: CodeType) -> Iterator[Any]:
 
 
 def _match_score(code: CodeType, node: Definition) -> tuple[int, int]:
-    """Of several lambdas on a line, the smallest whose body holds the most of the instructions."""
+    """Rank lambdas on one line: the best is the innermost that spans the most instructions."""
     body = node.body if isinstance(node, ast.Lambda) else node
     start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
     inside = sum(

@@ -1,4 +1,4 @@
-"""The state of a partial evaluation: the graph so far, the call stack and the journal."""
+"""The state of a partial evaluation: the graph built so far, the call stack and the journal."""
 
 from __future__ import annotations
 
@@ -39,10 +39,10 @@ MAX_OPERATORS = 150_000
 class Mode:
     strict: bool = False
     restricted: bool = False
-    """The program is text, which may only compute."""
+    """Whether the program was parsed from text, and so runs in the sandbox."""
     rolls_loops: bool = True
     written_captures: Set[Tensor] = frozenset()
-    """Tensors from outside that the graph writes, so that they cannot be constants."""
+    """Captured Tensors that the graph writes, which must be weights rather than constants."""
 
 
 @dataclass(eq=False)
@@ -62,7 +62,7 @@ class Frame:
 
     @property
     def receiver(self) -> Any:
-        """What `self` names, here or in an enclosing method."""
+        """The value of `self` in this function or in an enclosing method."""
         variable = self.variables.get("self")
         if isinstance(variable, LocalVariable):
             return variable.value
@@ -83,18 +83,18 @@ class EvaluatorState(Graph):
         self.conditions = 0
         """How many variable conditions enclose what is being evaluated."""
         self.handlers: list[Callable[[type[BaseException]], bool]] = []
-        """For each enclosing `try` and `with`, whether it would stop an exception."""
+        """For each enclosing `try` and `with`, a test of whether it catches an exception type."""
         self.exceptions: list[BaseException] = []
-        """Those that the graph raises at run time."""
+        """The exceptions that the graph can raise at run time."""
         self.functions: list[func.FuncOp] = []
         self.outlines: list[Any] = []
         self.inputs: dict[int, int] = {}
-        """The position among the call's objects of each that stands for one."""
+        """Maps the id of each symbolic argument to its position among the call's objects."""
         self.identities: dict[int, Tensor] = {}
-        """Those of joined Tensors, by when they were made."""
+        """The run-time identities of joined Tensors, keyed by their creation times."""
         self.iterations = LocalVariable("$iterations", 0)
         self.epochs: list[tuple[int, Tensor]] = []
-        """For each enclosing variable loop: when its trip began, and `trips` at that time."""
+        """For each enclosing variable loop, its iteration's start time and `iterations` then."""
         self._steps = self._operators = 0
         self.has_rolled = False
         self.compares_identity = False
@@ -150,7 +150,7 @@ class EvaluatorState(Graph):
         return self.journal.created_at(value) < self.started
 
     def register(self, *values: Any) -> None:
-        """Note the birth of whatever in `values` is new."""
+        """Record the creation time of each object reachable from `values` that is new."""
         for value in reachable(values):
             if isinstance(value, Versioned) and birth_of(value) < self.started:
                 self.captured.capture(value, type(value).__name__)
@@ -163,7 +163,7 @@ class EvaluatorState(Graph):
                     self.journal.register(fields)
 
     def contents_of(self, tensor: Tensor, written: Any) -> Any:
-        """The contents of `tensor`, given its state in the journal."""
+        """Return the contents of `tensor`, given its snapshot in the journal."""
         if written is not None:
             return written
         return (
@@ -205,7 +205,7 @@ class EvaluatorState(Graph):
                     other,
                     self.read(updated) if tracked else Conflict(_ambiguous("Tensor", "x.copy()")),
                 )
-        # Putting back what was there undoes the write, so that a weight does not become a result.
+        # Writing the original contents back cancels the write, so the weight is not a result.
         self.journal.write(tensor, None if contents is self.contents_of(tensor, None) else contents)
 
     def identity(self, tensor: Tensor) -> Tensor:
@@ -230,7 +230,7 @@ class EvaluatorState(Graph):
                 self.journal.before_write(view)
 
     def escape(self, values: Iterable[Any], is_msir: bool = False) -> None:
-        """Code that the evaluator does not see is about to read `values`, and may change them."""
+        """Guard and journal `values`, which escape to code that may read or mutate them."""
         for value in reachable(values):
             self.captured.refuse_iterator(self.require_valid(value))
             if is_msir or isinstance(value, Tensor | Versioned):
@@ -250,7 +250,7 @@ class EvaluatorState(Graph):
                         self.before_write(part)
 
     def invalidate_aliases(self, container: Any) -> None:
-        """Hear that the program changed a container, which may be another one too."""
+        """Invalidate the possible aliases of a container that the program has mutated."""
         for other, _ in self.aliases.of(container):
             self.invalidate(other, _ambiguous(type(container).__name__, "a copy"))
 
@@ -261,6 +261,7 @@ class EvaluatorState(Graph):
         self._invalidated[id(container)] = container, error
 
     def require_valid(self, value: Any) -> Any:
+        """Return `value`, or raise the error of a join conflict or of an invalidation."""
         if isinstance(value, Conflict):
             raise value.error
         if self._invalidated:
@@ -271,7 +272,7 @@ class EvaluatorState(Graph):
 
     @contextmanager
     def speculating(self) -> Iterator[None]:
-        """If the block fails, what it spoiled is usable again."""
+        """Turn a refusal into NeedsConstant, and undo the invalidations made before it."""
         invalidated = dict(self._invalidated)
         try:
             with refusals_need_constants():

@@ -1,7 +1,7 @@
 """The STRICT syntax level: every restriction that LAX lifts.
 
-A rule gives the error for what it forbids, or None. Those about syntax run as the pass
-`pyfront-check-strict`, and the evaluator consults the rest.
+Each rule returns the error for a violation, or None. The syntactic rules run as the pass
+`pyfront-check-strict`, and the evaluator applies the others.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -44,7 +44,16 @@ def enforce(violation: Violation) -> None:
 
 
 class CheckStrict(ModulePass):
-    """Refuse the syntax that STRICT leaves out. It runs before the other passes of `pyfront`."""
+    """Refuse the syntax that the STRICT level leaves out.
+
+    Expects `pyfront` as it was translated, because the other passes remove the ops that it checks.
+    Leaves the module unchanged, or raises a TypeError at the first violation.
+
+    Before:
+        %2 = pyfront.chain(%1) <operators = ["<", "<"]> operand { ... } operand { ... }
+    After:
+        error: TypeError: a chained comparison is not supported
+    """
 
     name = "pyfront-check-strict"
 
@@ -126,7 +135,7 @@ def gradient_call(function: Any, kwargs: Mapping[str, Any]) -> Violation:
 
 
 def _operand_kind(value: Any) -> str:
-    """The kind of `value` in the tables below: N is a number, and T a Tensor."""
+    """Classify `value` for the tables below, in which N is a number and T is a Tensor."""
     kinds = {
         int: "N",
         float: "N",
@@ -142,12 +151,12 @@ def _operand_kind(value: Any) -> str:
         type(None): "None",
     }
     return next(
-        (letter for kind, letter in kinds.items() if issubclass(python_type(value), kind)), "other"
+        (name for kind, name in kinds.items() if issubclass(python_type(value), kind)), "other"
     )
 
 
 def _pairs(text: str) -> set[tuple[str, ...]]:
-    """`a,b` is one order and `a~b` either. S is a tuple or a list."""
+    """Parse operand pairs. `a,b` is one order, `a~b` is both, and S is a tuple or a list."""
     pairs: set[tuple[str, ...]] = set()
     for entry in text.split():
         for sequence in ("tuple", "list"):

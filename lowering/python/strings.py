@@ -1,4 +1,4 @@
-"""Strings with run-time values in them, which the host renders when the graph runs."""
+"""Strings that contain run-time values, which the host renders when the graph runs."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ Text = str | Template | Choice
 
 
 def text_of(state: EvaluatorState, value: Any, conversion: str = "", spec: Any = "") -> Any:
-    """`f"{value!conversion:spec}"`. The conversion "p" is that of `print`."""
+    """Evaluate `f"{value!conversion:spec}"`. The extra conversion "p" formats as `print` does."""
     if isinstance(value, Choice) or isinstance(spec, Choice):
         return control.case_split(
             state, [value, spec], lambda item, form: text_of(state, item, conversion, form)
@@ -98,7 +98,7 @@ def format_method(state: EvaluatorState, template: str, /, *args: Any, **kwargs:
 
 
 def percent(state: EvaluatorState, template: str, values: Any) -> Any:
-    """`template % values`, for the common conversions."""
+    """Evaluate `template % values`, for the common conversions."""
     if "%(" in template:
         raise not_constant("a conversion by name")
     pending = list(values) if isinstance(values, tuple) else [values]

@@ -1,4 +1,4 @@
-"""From a function's syntax tree to `pyfront`, one construct at a time."""
+"""Translation of a function's Python syntax tree to `pyfront`."""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -41,7 +41,10 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def translate_function(source: Source) -> Block:
-    """A block that ends with the function. Its defaults are `...`: the live function has them."""
+    """Return a block that ends with the function's op.
+
+    Each default value is the placeholder `...`, because the live function holds the real one.
+    """
     translator = _Translator(source)
     return translator.block(lambda: translator.function(source.node, live=True))
 
@@ -62,7 +65,7 @@ class _Translator:
         self._locals: list[str] = []
 
     def _location(self, node: Any) -> LocationAttr:
-        # The tree counts columns in bytes.
+        # The syntax tree counts columns in UTF-8 bytes, and locations count characters.
         column = len(
             self._source.lines[node.lineno - 1].encode()[: node.col_offset].decode(errors="ignore")
         )
@@ -74,7 +77,7 @@ class _Translator:
         return f"_{owner}{name}" if owner and is_private else name
 
     def _add(self, kind: type[py.PyOp], node: ast.AST, *operands: SSAValue, **rest: Any) -> Any:
-        """The op's result, if it has one."""
+        """Append an op, and return its result if it has one."""
         op = kind.of(self._location(node), *operands, **rest)
         self._block.add_op(op)
         return op.result if kind.gives_value else None
@@ -222,7 +225,7 @@ class _Translator:
             self._add(py.Store, node, value, label=self._name(bound))
 
     def _binding(self, target: ast.expr | None, fill: Callable[[], object]) -> tuple[str, Block]:
-        """The name that a `for` or a `with` binds, and a body that takes it apart if need be."""
+        """Return the name that a `for` or `with` binds, and a body that unpacks it if needed."""
         if isinstance(target, ast.Name):
             return self._name(target.id), self.block(fill)
         name = f"$item{next(self._temporaries)}"

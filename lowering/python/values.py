@@ -1,4 +1,4 @@
-"""What the partial evaluator handles beside ordinary Python objects, Tensors and Numbers."""
+"""The values that the partial evaluator uses besides Python objects, Tensors and Numbers."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ ATOMS = (
 class Absent(Enum):
     UNBOUND = "unbound"
     DEAD = "dead"
-    """A value that is never read, so it joins with any other."""
+    """The bottom of the lattice: a value that is never read, and so joins with any other."""
 
 
 UNBOUND, DEAD = Absent.UNBOUND, Absent.DEAD
@@ -52,7 +52,7 @@ class Unreachable(BaseException):
 
 
 class Conflict(NamedTuple):
-    """What is left of values that cannot be joined. Only reading it is an error."""
+    """The result of a failed join. It is an error only if the program reads it."""
 
     error: Exception
 
@@ -66,12 +66,12 @@ class LocalVariable:
 
 @dataclass(eq=False)
 class Closure:
-    """A function as the evaluator runs it."""
+    """A `pyfront.function` together with its default values and its environment."""
 
     op: py.Function
     defaults: Sequence[Any]
     variables: dict[str, Any]
-    """A Variable for each enclosing name, or the cell of a function made outside the graph."""
+    """For each enclosing name, its LocalVariable, or its cell if the function was captured."""
     globals: dict[str, Any]
 
     def __post_init__(self) -> None:
@@ -91,7 +91,7 @@ class Closure:
 
 
 class _Proxy:
-    """Python's own code must not take one of these for the value that it stands for."""
+    """A proxy for a run-time value. It refuses every use that Python would make of it."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise not_constant(f"this use of a {describe(self)}")
@@ -102,7 +102,7 @@ class _Proxy:
 
 
 class Field(NamedTuple):
-    """A run-time value in a string, with a conversion and a spec as `ge.Print` takes them."""
+    """A run-time value in a string, with a conversion and a format spec for `ge.Print`."""
 
     tensor: Tensor
     conversion: str
@@ -115,7 +115,7 @@ class Field(NamedTuple):
 
 
 class Template(_Proxy):
-    """A string with run-time values in it."""
+    """A string that contains run-time values."""
 
     def __init__(self, parts: Sequence[str | Field]) -> None:
         self.parts = parts
@@ -153,7 +153,7 @@ def joined(texts: Iterable[str | Template]) -> str | Template:
 
 
 class Choice(_Proxy):
-    """The one of `options` that an Int64 scalar picks at run time."""
+    """One of `options`, selected at run time by an Int64 scalar."""
 
     def __init__(self, selector: Tensor, options: Sequence[Any]) -> None:
         self.selector, self.options = selector, options
@@ -163,14 +163,14 @@ class Choice(_Proxy):
 
 
 class Span(_Proxy):
-    """A `range` with a bound that is a Number."""
+    """A `range` with at least one bound that is only known at run time."""
 
     def __init__(self, start: Any, stop: Any, step: Any) -> None:
         self.start, self.stop, self.step = start, stop, step
 
 
 class DictView(tuple[Any, ...], Set[Any]):
-    """The keys or the items of a dict, taken at the call. Like a view, it compares as a set."""
+    """A snapshot of the keys or the items of a dict. Like a live view, it compares as a set."""
 
     __eq__: Any = Set.__eq__
     __lt__: Any = Set.__lt__
@@ -186,7 +186,7 @@ class DictView(tuple[Any, ...], Set[Any]):
 
 
 class ReplayableIterator:
-    """An iterator that remembers its items, so that a branch can be taken back."""
+    """An iterator that buffers its items, so that its position can be rolled back."""
 
     def __init__(self, items: Iterable[Any]) -> None:
         self._source = iter(items)
@@ -225,7 +225,7 @@ def is_run_time(value: Any) -> bool:
 
 
 def members(value: Any) -> Iterable[Any]:
-    """What a built-in container holds."""
+    """Return the direct members of a built-in container."""
     if isinstance(value, dict):
         return (*value, *value.values())
     if isinstance(value, slice):
@@ -234,7 +234,7 @@ def members(value: Any) -> Iterable[Any]:
 
 
 def reachable(values: Iterable[Any]) -> Iterator[Any]:
-    """`values` and all that their containers hold, each once, without the atoms."""
+    """Yield `values` and their transitive members once each, skipping immutable atoms."""
     pending, seen = list(values), set()
     while pending:
         value = pending.pop()
@@ -245,7 +245,7 @@ def reachable(values: Iterable[Any]) -> Iterator[Any]:
 
 
 def memory_of(array: np.ndarray) -> int:
-    """A key that an array shares with its views."""
+    """Return a key that an array shares with all its views."""
     return id(array if array.base is None else array.base)
 
 
@@ -254,12 +254,12 @@ def varies(*values: Any) -> bool:
 
 
 def has_proxies(*values: Any) -> bool:
-    """Whether something in `values` has another type now than when the program runs."""
+    """Whether `values` contain a proxy, whose type differs from that of the run-time value."""
     return any(isinstance(value, Number | _Proxy) for value in reachable(values))
 
 
 def same(a: Any, b: Any) -> bool:
-    """Whether one can stand for the other. `1`, `1.0` and `True` cannot, nor `0.0` and `-0.0`."""
+    """Whether `a` and `b` are interchangeable. Types must match, and so must a zero's sign."""
     if a is b or type(a) is not type(b):
         return a is b
     if isinstance(a, float | complex):
@@ -282,7 +282,7 @@ def same(a: Any, b: Any) -> bool:
 
 
 def python_type(value: Any) -> type:
-    """The type that `value` has when the program runs."""
+    """Return the type that `value` has when the program runs."""
     if isinstance(value, Number):
         return kind_of(value)
     proxies: dict[type, type] = {Template: str, Span: range, Closure: type(same)}
@@ -290,7 +290,7 @@ def python_type(value: Any) -> type:
 
 
 def describe(value: Any) -> str:
-    """The type of `value`, spelt as MindSpore does."""
+    """Return the type of `value`, as MindSpore writes it in messages."""
     if isinstance(value, Tensor):
         return str(spec_of_tensor(value))
     if isinstance(value, Choice):

@@ -4,6 +4,8 @@
 # RUN: ms-opt "%s" --entry repeat --arg 'tensor<2xf32>' --arg 100000 -p to-ge | filecheck "%s" --check-prefix LONG
 # RUN: ms-opt "%s" --entry halve --arg 'tensor<f32>' -p to-ge | filecheck "%s" --check-prefix RECURSIVE
 # RUN: ms-opt "%s" --entry Counter -p pyfront-desugar,pyfront-lower-jumps,convert-pyfront-to-ge | filecheck "%s" --check-prefix STATE
+# RUN: ms-opt "%s" --entry prefixes --arg 'tensor<40xf32>' -p to-ge | filecheck "%s" --check-prefix UNROLLED
+# RUN: not ms-opt "%s" --entry halve --arg 'tensor<f32>' -p convert-pyfront-to-ge 2>&1 | filecheck "%s" --check-prefix UNLOWERED
 
 from mindspore import Parameter, Tensor, nn, ops
 
@@ -30,6 +32,19 @@ def repeat(x, count):
     return x
 
 
+# The bound of a slice must be a constant, so this long loop is not rolled.
+# UNROLLED-NOT: scf.while
+# UNROLLED-COUNT-40: ge.Sin
+# UNROLLED-NOT: scf.while
+def prefixes(x):
+    total = 0
+    for stop in range(1, 41):
+        total = total + ops.sin(x[:stop]).sum()
+    return total
+
+
+# UNLOWERED: pyfront.return cannot be evaluated
+# UNLOWERED: help: run pyfront-desugar and pyfront-lower-jumps first
 # RECURSIVE: func.func private @[[HALVE:[a-z0-9.]+]](
 # RECURSIVE: func.call @[[HALVE]](
 def halve(x):
