@@ -1,1 +1,1 @@
-"""What IR is legal: the `pyfront`, `ge` and `loop` dialects, and their text."""
+"""The `pyfront`, `ge` and `loop` dialects, with their verifier, parser and printer."""

@@ -1,4 +1,4 @@
-"""The `i1` that `scf` tests, and the tensor that it is taken from."""
+"""Conversion between a `tensor<i1>` and the `i1` condition that `scf` ops take."""
 
 from xdsl.dialects.builtin import i1
 from xdsl.dialects.tensor import ExtractOp

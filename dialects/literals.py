@@ -1,4 +1,4 @@
-"""Constants as attributes and as text, without losing a bit.
+"""Bit-exact conversion of constants to and from attributes and text.
 
 xDSL's own printer changes infinities, NaN, -0.0 and some large values inside `dense<...>`.
 """
@@ -33,7 +33,7 @@ def array_of(attribute: Attribute) -> Array:
 
 
 def is_splat(array: Array) -> bool:
-    """Whether there are elements, and all have the same bits."""
+    """Whether the array is not empty, and all its elements have the same bits."""
     if array.size <= 1:
         return array.size == 1
     if array.flat[0].tobytes() != array.flat[-1].tobytes():

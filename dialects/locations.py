@@ -1,4 +1,4 @@
-"""The locations of IR, as positions in files and in errors."""
+"""Conversion between IR locations and source positions, and attaching them to errors."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -47,7 +47,7 @@ def positions(location: Attribute) -> list[Position]:
 
 
 def locate(error: Error, where: Attribute | Sequence[Position]) -> Error:
-    """Say where `error` happened, unless that is known already."""
+    """Set the source position of `error`, unless it already has one."""
     if not where_raised(error):
         diagnostic_of(error).where = (
             positions(where) if isinstance(where, Attribute) else list(where)

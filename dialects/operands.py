@@ -1,4 +1,4 @@
-"""What the ops of our dialects share: a quick `isinstance`, and operands without their types."""
+"""Helpers for the ops of all dialects: a fast `isinstance`, and parsing operands without types."""
 
 from abc import ABCMeta
 
@@ -7,9 +7,10 @@ from xdsl.parser import Parser
 
 
 class OpClass(ABCMeta):
-    """Passes ask for an op's class all the time, and `ABCMeta` is several times slower to answer.
+    """A metaclass with the fast instance checks of `type`, which passes call constantly.
 
-    Before it says that something is no `Operation`, it would also ask each of our hundreds of ops.
+    `ABCMeta` is several times slower, and before a negative answer for `Operation` it would query
+    each of our hundreds of op classes.
     """
 
     __instancecheck__ = type.__instancecheck__
@@ -17,7 +18,7 @@ class OpClass(ABCMeta):
 
 
 def parse_operand(parser: Parser) -> SSAValue:
-    """A value that is defined already, and so has a type."""
+    """Parse an operand. It must be defined already, since its type comes from its definition."""
     start = parser.pos
     operand = parser.parse_unresolved_operand()
     values = parser.ssa_values.get(operand.operand_name, ())

@@ -1,7 +1,7 @@
-"""What a module's entry function takes and gives, the same in `ge` and in `loop`.
+"""The signature of a module's entry function, which is read the same way in `ge` and in `loop`.
 
-Weights are arguments marked `{ge.weight = "name"}`; they follow the inputs. A result marked
-the same way is that weight's next value. In `loop`, results are trailing arguments marked
+Weights are arguments marked `{ge.weight = "name"}`; they follow the inputs. A result marked the
+same way is that weight's next value. In `loop`, results are trailing arguments marked
 `{loop.result}`.
 """
 

@@ -44,7 +44,7 @@ def new_context() -> Context:
 def parse(
     text: str, file: str = "<text>", context: Context | None = None, *, verified: bool = True
 ) -> builtin.ModuleOp:
-    """Read and verify a module. Ops without a `loc(...)` are located where they stand."""
+    """Parse and verify a module. An op without a `loc(...)` gets its position in the text."""
     if file.startswith("<"):
         register_source(file, text)
     parser = _LocatingParser(context or new_context(), text, file)
@@ -56,7 +56,8 @@ def parse(
     except RecursionError:
         raise locate(InvalidIR("nested too deeply"), [parser.position(parser.pos)]) from None
     except Exception as error:
-        # xDSL lets several kinds of error out of malformed literals and attributes, some mute.
+        # xDSL raises several types of error for malformed literals and attributes, some without a
+        # message.
         message = str(error) or "the literal or attribute before this is malformed"
         raise _invalid(message, text, parser.position(parser.pos)) from None
     if isinstance(module.location, builtin.UnknownLoc):
@@ -70,7 +71,7 @@ def _invalid(message: str, text: str, position: Position) -> InvalidIR:
     code = _STRING_OR_COMMENT.sub('""', text)
     if position.line <= text.rstrip().count("\n") or code.count("{") <= code.count("}"):
         return locate(InvalidIR(message), [position])
-    # What the parser makes of half a word would only mislead.
+    # The parser's own message about a truncated token would mislead.
     error = InvalidIR("the text ends before its braces close")
     return locate(hint(error, "the file is cut short, or a '}' is missing"), [position])
 
@@ -89,7 +90,7 @@ class ExactPrinter(Printer):
             super().print_attribute(attribute)
 
     def print_string_literal(self, string: str) -> None:
-        """Letters of any script stay readable."""
+        """Print non-ASCII letters unescaped, so that they stay readable."""
 
         def spelt(letter: str) -> str:
             if letter.isprintable() and letter != '"':
@@ -122,7 +123,7 @@ class _LocatingParser(Parser):
         return Position(self._file, line, offset - self._line_starts[line - 1] + 1)
 
     def parse_optional_str_literal(self) -> str | None:
-        """xDSL takes a string with an escape and a letter beyond ASCII for bytes."""
+        """xDSL would parse a string with both an escape and a non-ASCII letter as bytes."""
         start = self.pos
         if (data := self.parse_optional_bytes_literal()) is None:
             return super().parse_optional_str_literal()

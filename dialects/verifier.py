@@ -14,32 +14,32 @@ class InvalidIR(ValueError):
     """IR that does not parse or does not verify."""
 
 
-Mender = Callable[[Operation], None]
-"""May repair an op that stands in a sound structure, just before its own rules are checked."""
+Repair = Callable[[Operation], None]
+"""A hook that may repair an op after its structure is verified, and before its own rules are."""
 
 
-def verify(module: builtin.ModuleOp, mend: Mender | None = None) -> None:
+def verify(module: builtin.ModuleOp, repair: Repair | None = None) -> None:
     """Raise `InvalidIR`, located at the first op that breaks a rule."""
-    _verify_op(module, set(), mend)
+    _verify_op(module, set(), repair)
 
 
 def node_name(op: Operation) -> str | None:
-    """What the builder, or else the text, calls a `ge` op."""
+    """The name of a `ge` op for messages: its node's name in the builder, or else its SSA name."""
     if isinstance(op.location, builtin.NameLoc):
         return op.location.desc.data
     return op.results[0].name_hint if op.results and op.name.startswith("ge.") else None
 
 
-def _verify_op(op: Operation, defined: set[SSAValue], mend: Mender | None) -> None:
+def _verify_op(op: Operation, defined: set[SSAValue], repair: Repair | None) -> None:
     try:
         if not defined.issuperset(op.operands):
             raise VerifyException(f"{op.name} uses a value before its definition")
         _verify_structure(op)
         for region in op.regions:
             for block in region.blocks:
-                _verify_block(block, set() if op.has_trait(IsolatedFromAbove) else defined, mend)
-        if mend is not None:
-            mend(op)
+                _verify_block(block, set() if op.has_trait(IsolatedFromAbove) else defined, repair)
+        if repair is not None:
+            repair(op)
         op.verify_()
     except InvalidIR:
         raise
@@ -49,10 +49,10 @@ def _verify_op(op: Operation, defined: set[SSAValue], mend: Mender | None) -> No
         raise locate(InvalidIR(message), op.location) from None
 
 
-def _verify_block(block: Block, defined: set[SSAValue], mend: Mender | None) -> None:
+def _verify_block(block: Block, defined: set[SSAValue], repair: Repair | None) -> None:
     defined.update(block.args)
     for op in block.ops:
-        _verify_op(op, defined, mend)
+        _verify_op(op, defined, repair)
         defined.update(op.results)
     defined.difference_update(block.args, *(op.results for op in block.ops))
 
@@ -72,18 +72,18 @@ def _verify_structure(op: Operation) -> None:
             raise VerifyException(f"@{op.sym_name.data} has no body")
         case scf.IfOp():
             for region in op.regions:
-                yielded = _handed_on(region.block, scf.YieldOp) if region.blocks else []
+                yielded = _terminator_types(region.block, scf.YieldOp) if region.blocks else []
                 _same_types("a branch of scf.if yields", yielded, op.result_types)
         case scf.WhileOp():
             before, after = op.before_region.block, op.after_region.block
-            forwarded = _handed_on(before, scf.ConditionOp)[1:]
+            forwarded = _terminator_types(before, scf.ConditionOp)[1:]
             _same_types("scf.condition forwards", forwarded, op.result_types)
             _same_types("scf.condition forwards", forwarded, after.arg_types)
-            yielded = _handed_on(after, scf.YieldOp)
+            yielded = _terminator_types(after, scf.YieldOp)
             _same_types("the body of scf.while yields", yielded, op.operand_types)
 
 
-def _handed_on(block: Block, terminator: type[Operation]) -> Sequence[Attribute]:
+def _terminator_types(block: Block, terminator: type[Operation]) -> Sequence[Attribute]:
     if not isinstance(block.last_op, terminator):
         raise VerifyException(f"this region must end with {terminator.name}")
     return block.last_op.operand_types

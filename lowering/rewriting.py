@@ -14,11 +14,11 @@ from msir.runtime.tensor import Tensor, contents, dispatch, wrap
 from msir.runtime.tensor.graph import Graph, building, current_graph
 
 Rewrite = Callable[[ge.Node], Sequence[Tensor] | Tensor | None]
-"""From a node of Tensors to what replaces its results, or None to leave it."""
+"""Maps a node of Tensors to the replacements for its results, or to None to keep the op."""
 
 
 def tensor_of(value: SSAValue) -> Tensor:
-    """A small constant comes as its array, so that what is computed from it folds."""
+    """Wrap an SSA value. A small constant becomes its array, so that operators on it fold."""
     small = spec_of(value.type).size <= dispatch.LARGEST_FOLDED
     array = ge.constant_value(value) if small else None
     return wrap(value if array is None else array)
@@ -69,7 +69,7 @@ def _is_updated(value: SSAValue) -> bool:
 
 
 def is_pure(op: ge.Operator) -> bool:
-    """Whether equal operands always give equal results, and nothing else happens."""
+    """Whether `op` is deterministic and has no side effects."""
     return op.has_trait(Pure)
 
 
@@ -103,7 +103,7 @@ def block_of(value: SSAValue) -> Block | None:
 
 
 def inputs_of(op: Operation) -> list[SSAValue]:
-    """The operands of `op`, and what its regions use from outside, each once."""
+    """The operands of `op` and the values that its regions capture, without duplicates."""
     nested = list(op.walk())
     inside = {block for inner in nested for region in inner.regions for block in region.blocks}
     used = (value for inner in nested for value in inner.operands)

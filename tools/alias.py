@@ -20,7 +20,7 @@ class _Alias(MetaPathFinder, Loader):
         return ModuleSpec(fullname, self)
 
     def exec_module(self, module: ModuleType) -> None:
-        # The import system hands on whatever it finds under the name afterwards.
+        # The import system returns whatever `sys.modules` holds under the name afterwards.
         sys.modules[module.__name__] = importlib.import_module(_ours(module.__name__))
 
 

@@ -1,4 +1,4 @@
-"""What `--list-passes` prints."""
+"""`--list-passes`: the first paragraph of each pass's docstring, and its options."""
 
 import dataclasses
 import inspect

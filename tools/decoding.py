@@ -1,4 +1,4 @@
-"""From the bytes of a file, as editors and shells save it, to its text."""
+"""Decoding source files in the encodings that editors and shells write."""
 
 import codecs
 import re

@@ -1,4 +1,4 @@
-"""What `ms-opt` does with its options."""
+"""The driver of `ms-opt`, which acts on its parsed options."""
 
 import json
 import sys
@@ -67,7 +67,7 @@ def _drive(options: Namespace) -> int:
 
 
 def _loading_flags(options: Namespace) -> Iterator[str]:
-    """What a reproducer needs, in order to load the same plug-ins and headers from any folder."""
+    """The flags with which a reproducer loads the same plug-ins and headers from any folder."""
     for flag, paths in (("--load-plugin", options.load_plugin), ("--load-ops", options.load_ops)):
         for path in paths:
             yield from (flag, str(Path(path).resolve()))
@@ -110,7 +110,7 @@ class _Driver:
         return whole.split() if self._options.split_input_file else [whole]
 
     def _attempt(self, text: inputs.Text) -> tuple[bytes, list[str]]:
-        """What to print for `text`, and what to complain of."""
+        """The output for `text`, and its diagnostics."""
         expects_errors = self._options.verify_diagnostics
         expected = expectations.read(text.content, text.file) if expects_errors else []
         output, error = b"", None
@@ -184,7 +184,7 @@ class _Driver:
         if text.file.endswith(".onnx"):
             module, weights = msir.onnx.read_module(text.file, specs or None, self._inputs)
             return inputs.Source(module, stored=weights)
-        # A pass that repairs IR has to be handed what does not verify yet.
+        # A pass that repairs IR must receive it unverified.
         repairs = any(getattr(step, "verifies_input", False) for step in self._steps[:1])
         module = parse(text.content, text.file, verified=not repairs)
         if options.arg or (specs and _has_unknown_extents(module)):

@@ -69,7 +69,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 def complaints(
     expectations: list[Expectation], error: Exception | None, file: str
 ) -> Iterator[str]:
-    """A report of the error unless it is expected, and of each expectation that it leaves unmet."""
+    """A diagnostic for the error unless it is expected, and one for each unmet expectation."""
     met = []
     if error is not None:
         shown = report(error)

@@ -15,7 +15,7 @@ from msir.runtime.files import read_safetensors, write_whole
 
 
 def write(path: str | None, data: bytes) -> None:
-    """Write all of `data` or nothing. Without a path it goes to standard output."""
+    """Write `data` atomically. Without a path it goes to standard output."""
     if path is None or path == "-":
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
@@ -41,7 +41,7 @@ def read_array(path: str) -> Array:
     try:
         array: Array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     except Exception as error:
-        # A damaged header lets out the errors of Python's tokenizer and parser too.
+        # A damaged header also raises the errors of Python's tokenizer and parser.
         raise ValueError(
             f"{path} is not a whole .npy file of numbers: {' '.join(str(error).split())}"
         ) from None
@@ -54,7 +54,7 @@ def read_array(path: str) -> Array:
 
 
 def storable(array: Array) -> Array:
-    """NumPy's files have no bfloat16, so it travels as float32."""
+    """NumPy's files have no bfloat16, so it is stored as float32."""
     return array.astype(np.float32) if array.dtype == BF16.numpy else array
 
 

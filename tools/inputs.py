@@ -1,4 +1,4 @@
-"""What `ms-opt` reads: IR text, or a function of a Python file."""
+"""The inputs of `ms-opt`: IR text, or a function of a Python file."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ class Source(NamedTuple):
 
     @property
     def weights(self) -> dict[str, Array]:
-        """Those of a model file, or of a Python input once it is converted to `ge`."""
+        """The weights of a model file, or of a Python input once it is converted to `ge`."""
         interface = self.program.interface if self.program else None
         if interface is None:
             return dict(self.stored)
@@ -33,7 +33,9 @@ class Source(NamedTuple):
 
 
 class Text(NamedTuple):
-    """All or part of an input. Blank lines stand for what comes before it, so positions hold."""
+    """An input or one split of it. Blank lines replace the earlier splits, to preserve line
+    numbers.
+    """
 
     file: str
     content: str

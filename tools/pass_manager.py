@@ -1,4 +1,4 @@
-"""Running passes for `ms-opt`: verified, timed, watched, and with a reproducer if one crashes."""
+"""The pass manager of `ms-opt`, with verification, timing, instrumentation and crash reproducers."""
 
 import os
 import shlex
@@ -20,7 +20,7 @@ from msir.lowering.driver import passes
 from msir.tools import terminal
 
 _DIAGNOSES = (TypeError, ValueError, IndexError, NotImplementedError, OverflowError, MemoryError)
-"""What a pass raises, with a location, for IR that it will not take."""
+"""The errors that count as diagnostics, not as crashes, when they have a location."""
 
 
 class PassManager:

@@ -1,4 +1,4 @@
-"""`--reduce`: a small module on which a command still fails in the same way."""
+"""`--reduce`: test-case reduction, to a small module on which a command fails in the same way."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _SHELL_CANNOT_RUN = (126, 127)
 class Failure(NamedTuple):
     status: int
     message: str
-    """The first line that says `error:`, from there on, without what varies with a module's size."""
+    """The first `error:` message, without the numbers, names and types that reduction changes."""
 
 
 def reduce(module: ModuleOp, command: str) -> ModuleOp:
@@ -68,17 +68,17 @@ def _run(command: str, text: str, folder: Path, limit: float | None) -> Failure 
         ) as process,
     ):
         try:
-            said = process.communicate(timeout=limit)[1].decode(errors="replace")
+            stderr = process.communicate(timeout=limit)[1].decode(errors="replace")
         except (subprocess.TimeoutExpired, KeyboardInterrupt) as stop:
             os.killpg(process.pid, signal.SIGKILL)
             if isinstance(stop, KeyboardInterrupt):
                 raise
             return None
-    line = re.search(r"error:.*", said, re.IGNORECASE)
-    return Failure(process.returncode, _gist(line[0]) if line else "")
+    line = re.search(r"error:.*", stderr, re.IGNORECASE)
+    return Failure(process.returncode, _normalised(line[0]) if line else "")
 
 
-def _gist(line: str) -> str:
+def _normalised(line: str) -> str:
     if changed := re.match(r".* changes result\b", line):
         return changed[0]
     return re.sub(r"%\w+|(?:tensor|memref)<[^>]*>|[-\d][-+\d.e, ]*", "_", line)

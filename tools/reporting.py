@@ -1,4 +1,4 @@
-"""Telling the user what went wrong, in terms of their own files."""
+"""Rendering errors as diagnostics that point into the user's files."""
 
 import linecache
 import os

@@ -24,8 +24,8 @@ from msir.runtime.execution.workers import Executable
 from msir.tools import files, terminal, trials
 from msir.tools.inputs import Source
 
-PATIENCE = 10.0
-"""Seconds after which a module with loops or calls is taken not to end."""
+TIMEOUT_SECONDS = 10.0
+"""A module with loops or calls that runs for longer than this counts as non-terminating."""
 
 _SLOWDOWN_ALLOWED = 20
 
@@ -52,18 +52,18 @@ class SemanticsChecker:
         self._inputs, self._tolerance = inputs, tolerance
         self._weights = {**source.weights, **weights}
         self._trials: list[Trial] = []
-        self._obstacle: Exception | None = None
+        self._baseline_error: Exception | None = None
         self._previous = source.module.clone()
         self.checked = 0
-        self._establish(source.module)
+        self._record_baseline(source.module)
 
     def __call__(self, step: ModulePass, module: ModuleOp) -> None:
         previous, self._previous = self._previous, module.clone()
         if not self._trials:
             terminal.complain(
-                f"note: {step.name} is not checked, as its input cannot run: {self._obstacle}"
+                f"note: {step.name} is not checked, as its input cannot run: {self._baseline_error}"
             )
-            return self._establish(module)
+            return self._record_baseline(module)
         self.checked += 1
         if to_text(previous) == to_text(module):
             return
@@ -76,11 +76,11 @@ class SemanticsChecker:
             ) from None
         for trial in self._trials:
             if change := self._change(run, lowered, trial):
-                raise self._complaint(step, previous, trial, change)
+                raise self._mismatch_error(step, previous, trial, change)
 
     def finish(self) -> None:
         if not self.checked:
-            raise self._obstacle or ValueError(
+            raise self._baseline_error or ValueError(
                 "--check-semantics has no pass to check; name one with -p"
             )
         terminal.complain(
@@ -88,7 +88,7 @@ class SemanticsChecker:
         )
 
     def _lower(self, module: ModuleOp) -> ModuleOp:
-        """A copy that back ends take, with no optimisation on the way."""
+        """Lower a clone of the module for the back ends, without optimising it."""
         copy = module.clone()
         if any(isinstance(op, pyfront.Entry) for op in copy.ops):
             program = self._program and replace(self._program)
@@ -105,12 +105,12 @@ class SemanticsChecker:
             passes.run([Differentiate(), ConvertGeToLoop()], copy)
         return copy
 
-    def _establish(self, module: ModuleOp) -> None:
+    def _record_baseline(self, module: ModuleOp) -> None:
         try:
             lowered = self._lower(module)
             run = backends.load(lowered, self._backend)
         except Exception as error:
-            self._obstacle = error
+            self._baseline_error = error
             return
         slots = signature_of(entry_function(lowered)).arguments
         numbers = np.random.default_rng(0)
@@ -122,7 +122,7 @@ class SemanticsChecker:
                 weights[name] = trials.sample(numbers, spec, "positive")
         sets = trials.drawn_inputs(numbers, lowered) if self._inputs is None else [self._inputs]
         for inputs in sets:
-            outcome = trials.observe(run, lowered, inputs, weights, PATIENCE)
+            outcome = trials.observe(run, lowered, inputs, weights, TIMEOUT_SECONDS)
             if outcome.failure != trials.ENDLESS:
                 self._trials.append(Trial(inputs, weights, outcome))
         if all(trial.outcome.failure for trial in self._trials):
@@ -139,11 +139,11 @@ class SemanticsChecker:
             files.arguments_for(slots, trial.inputs, trial.weights)
         except ValueError as error:
             return f"its arguments: {error}"
-        limit = max(PATIENCE, _SLOWDOWN_ALLOWED * trial.outcome.seconds)
+        limit = max(TIMEOUT_SECONDS, _SLOWDOWN_ALLOWED * trial.outcome.seconds)
         outcome = trials.observe(run, lowered, trial.inputs, trial.weights, limit)
         return trials.difference(trial.outcome, outcome, self._tolerance or 0)
 
-    def _complaint(
+    def _mismatch_error(
         self, step: ModulePass, previous: ModuleOp, trial: Trial, change: str
     ) -> Exception:
         lines = [f"{step.name} changes {change}"]

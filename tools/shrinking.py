@@ -1,6 +1,6 @@
-"""Shrinking a module for as long as it keeps some property.
+"""Delta debugging: shrinks a module while an interestingness test still holds.
 
-Edits are made on copies and need not keep the module's meaning. Those that do not verify are dropped.
+Edits are made on clones and need not preserve semantics. Those that do not verify are dropped.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +20,7 @@ from msir.dialects.verifier import InvalidIR, verify
 from msir.runtime.tensor.graph import Graph
 
 Edit = Callable[[Operation], None]
-StandIn = Callable[[SSAValue, Operation], SSAValue | None]
+Substitute = Callable[[SSAValue, Operation], SSAValue | None]
 
 
 def shrink(module: ModuleOp, keeps_property: Callable[[str], bool]) -> ModuleOp:
@@ -45,8 +45,8 @@ def shrink(module: ModuleOp, keeps_property: Callable[[str], bool]) -> ModuleOp:
         return module is candidate
 
     edits = (
-        partial(_remove, stand_in=_argument),
-        partial(_remove, stand_in=_zeros),
+        partial(_remove, substitute=_argument),
+        partial(_remove, substitute=_zeros),
         _flatten,
         _drop_arguments,
     )
@@ -85,7 +85,7 @@ def _ancestors(op: Operation) -> Iterator[Operation]:
         current = current.parent_op()
 
 
-def _free_function(op: Operation) -> func.FuncOp | None:
+def _uncalled_function(op: Operation) -> func.FuncOp | None:
     """The function around `op`, if nothing calls it, so that its type may change."""
     *inner, module = _ancestors(op)
     function = inner[-1]
@@ -108,7 +108,7 @@ def _argument(value: SSAValue, op: Operation) -> SSAValue | None:
     for operand in op.operands:
         if operand.type == value.type:
             return operand
-    function = _free_function(op)
+    function = _uncalled_function(op)
     if function is None or not isinstance(value.type, TensorType | MemRefType):
         return None
     argument = function.body.block.insert_arg(value.type, 0)
@@ -119,7 +119,7 @@ def _argument(value: SSAValue, op: Operation) -> SSAValue | None:
 
 
 def _zeros(value: SSAValue, op: Operation) -> SSAValue | None:
-    """This keeps the function's arguments, for commands that supply them."""
+    """A zero constant. It leaves the function's arguments unchanged, for commands that supply them."""
     if not isinstance(value.type, TensorType) or op.parent is None:
         return None
     shape, dtype = spec_of(value.type)
@@ -128,7 +128,7 @@ def _zeros(value: SSAValue, op: Operation) -> SSAValue | None:
     return Graph(op.parent, op).constant(np.broadcast_to(np.zeros((), dtype.numpy), shape))
 
 
-def _remove(op: Operation, stand_in: StandIn) -> None:
+def _remove(op: Operation, substitute: Substitute) -> None:
     if op.parent is None or op.has_trait(IsTerminator):
         return
     for result in op.results:
@@ -138,7 +138,7 @@ def _remove(op: Operation, stand_in: StandIn) -> None:
         if isinstance(op, ge.Const) and any(_is_static(result, user) for user in users):
             return
         is_only_returned = all(isinstance(user, func.ReturnOp) for user in users)
-        if is_only_returned and (function := _free_function(op)):
+        if is_only_returned and (function := _uncalled_function(op)):
             # Returning the operands keeps what computes them alive.
             tensors = [value for value in op.operands if isinstance(value.type, TensorType)]
             for end in users:
@@ -146,7 +146,7 @@ def _remove(op: Operation, stand_in: StandIn) -> None:
                 end.operands = list(dict.fromkeys([*kept, *tensors]))
             function.res_attrs = None
             _retype(function)
-        elif (replacement := stand_in(result, op)) is not None:
+        elif (replacement := substitute(result, op)) is not None:
             result.replace_all_uses_with(replacement)
         else:
             return
@@ -160,7 +160,7 @@ def _is_static(value: SSAValue, user: Operation) -> bool:
 
 
 def _flatten(op: Operation) -> None:
-    """Put the larger branch of an `scf.if`, or one trip of an `scf.while`, in its place."""
+    """Replace an `scf.if` by its larger branch, or an `scf.while` by one iteration."""
     if op.parent is None or not isinstance(op, scf.IfOp | scf.WhileOp):
         return
     blocks = [block for region in op.regions for block in region.blocks]
@@ -182,7 +182,7 @@ def _flatten(op: Operation) -> None:
 
 
 def _drop_arguments(op: Operation) -> None:
-    if not isinstance(op, func.FuncOp) or _free_function(op) is None:
+    if not isinstance(op, func.FuncOp) or _uncalled_function(op) is None:
         return
     if op.arg_attrs is not None:
         kept: list[Any] = [
@@ -196,7 +196,7 @@ def _drop_arguments(op: Operation) -> None:
 
 
 def _drop_result(op: Operation, index: int) -> None:
-    if isinstance(op, func.ReturnOp) and (function := _free_function(op)):
+    if isinstance(op, func.ReturnOp) and (function := _uncalled_function(op)):
         op.operands = [value for at, value in enumerate(op.operands) if at != index]
         function.res_attrs = None
         _retype(function)

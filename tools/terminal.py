@@ -1,4 +1,4 @@
-"""Colour, for those who read the output on a terminal."""
+"""Coloured diagnostics and syntax highlighting on a terminal."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Running a `loop` module on drawn inputs, and telling two runs apart."""
+"""Running a `loop` module on random inputs, and comparing the outcomes of two runs."""
 
 import io
 import re
@@ -66,7 +66,7 @@ def drawn_inputs(numbers: np.random.Generator, module: ModuleOp) -> Iterator[lis
 
 
 def tolerance_for(module: ModuleOp) -> float:
-    """That of the narrowest float in `module`."""
+    """The tolerance of the narrowest float type in `module`."""
     types = {value.type for op in module.walk() for value in (*op.operands, *op.results)}
     elements = {getattr(type, "element_type", type) for type in types}
     return max((bound for dtype, bound in _TOLERANCES.items() if dtype.mlir in elements), default=0)

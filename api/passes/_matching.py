@@ -1,4 +1,4 @@
-"""Looking at where the Tensors in a rewrite come from."""
+"""Matchers for the ops that define the Tensors in a rewrite."""
 
 from collections.abc import Collection
 from typing import Any
@@ -37,7 +37,7 @@ def check_names(operator: type[ge.Operator], names: Collection[str]) -> None:
 
 
 def is_plain(op: ge.Operator, handled: Collection[str]) -> bool:
-    """Whether all that is optional about `op`, and is not `handled`, is left at its default."""
+    """Whether every optional input and attribute of `op` is at its default, or is in `handled`."""
     static = (value for port, values in op.ports() if port.static for value in values)
     if any(ge.constant_value(value) is None for value in static):
         return False
@@ -103,6 +103,6 @@ def same(first: Tensor, second: Tensor) -> bool:
 
 
 def use_count(tensor: Tensor) -> int:
-    """How many operands `tensor` is. A small constant is copied where it is used, and counts 1."""
+    """The number of uses of `tensor`. A small constant is copied to each use, so it counts as 1."""
     value = contents(tensor)
     return sum(1 for _ in value.uses) if isinstance(value, SSAValue) else 1

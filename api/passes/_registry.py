@@ -1,4 +1,4 @@
-"""Making a plug-in's parts known, and running passes from Python."""
+"""Registering passes, dialects and back ends, and running passes from Python."""
 
 import re
 from collections.abc import Callable
@@ -19,7 +19,7 @@ Loader = TypeVar("Loader", bound=Callable[[ModuleOp], Executable])
 
 
 def register(part: Part) -> Part:
-    """Make a pass or a dialect known by its name. It also serves as a decorator."""
+    """Register a pass or a dialect under its name. This also works as a decorator."""
     if isinstance(part, Dialect):
         if any(part.name == dialect.name for dialect in text.new_context().loaded_dialects):
             raise ValueError(f"there is a dialect '{part.name}' already")

@@ -1,4 +1,4 @@
-"""Passes made of short functions on Tensors."""
+"""A greedy rewrite driver whose patterns are functions on Tensors."""
 
 import inspect
 from collections import defaultdict, deque
@@ -57,7 +57,8 @@ class Rewrites(ModulePass):
         table: dict[type[Operation], list[_Rule]] = defaultdict(list)
         for rule in self._rules:
             table[rule.kind].append(rule)
-        # Counted by the op that set the rewrites off, so that a cycle shows soon in any module.
+        # Rewrites are counted for each root op, so that a cycle is found early in a module of any
+        # size.
         counts: dict[Operation, int] = defaultdict(int)
         for root in list(op.walk()):
             pending = deque([root])
@@ -69,7 +70,7 @@ class Rewrites(ModulePass):
                         counts[root] += 1
                         break
                 if counts[root] > _MOST_REWRITES_OF_ONE_OP:
-                    error = RuntimeError(f"the rewrite {rule.function.__name__} does not settle")
+                    error = RuntimeError(f"the rewrite {rule.function.__name__} does not converge")
                     raise locate(
                         hint(error, "return None when there is nothing to improve"), root.location
                     )
@@ -93,7 +94,7 @@ def _replacement(rule: _Rule, op: Operation) -> list[SSAValue] | None:
 
 
 def _apply(rule: _Rule, op: Operation) -> list[Operation] | None:
-    """Replace `op`, and give the new ops; or leave no trace, and give None."""
+    """Replace `op` and return the new ops. If the rule does not match, roll back and return None."""
     assert op.parent is not None
     block, previous = op.parent, op.prev_op
     with before(op):

@@ -144,7 +144,7 @@ class Elu(Unary):
 
 
 class Selu(Unary):
-    """Elu with the self-normalising `alpha` and `scale`; that of an integer is truncated."""
+    """Elu with the self-normalising `alpha` and `scale`; for integers the result is truncated."""
 
     T = t.ANY_FLOAT | {t.I32, t.I8}
     inputs = (Input("x", T),)
@@ -181,7 +181,7 @@ class Swish(Unary):
 
 
 class HardSigmoid(AnyFloat):
-    """`alpha * input_x + beta`, kept between 0 and 1. Int32 gives Float32."""
+    """`alpha * input_x + beta`, clamped to [0, 1]. Int32 gives Float32."""
 
     inputs = (Input("input_x", t.FLOAT | {t.I32}),)
     outputs = (Output("output_y", t.FLOAT),)

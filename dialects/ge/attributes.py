@@ -50,7 +50,7 @@ class Kind(Enum):
         return Kind(self.value.removeprefix("List")) if self.value.startswith("List") else None
 
     def normalise(self, value: Any) -> Any:
-        """`value` in the one form that rules see; TypeError if it is of another kind."""
+        """`value` in the canonical form that rules receive. A value of another kind is a TypeError."""
         is_bool = isinstance(value, bool | np.bool_)
         match self:
             case Kind.INT if not is_bool and isinstance(value, int | np.integer):

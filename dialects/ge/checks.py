@@ -1,4 +1,4 @@
-"""The rules that an operator must meet beyond its own inference, in IR and in the builder."""
+"""The checks beyond type inference that the IR verifier and the graph builder share."""
 
 from collections.abc import Sequence
 

@@ -110,7 +110,7 @@ def accumulated(x: Spec, bias: Spec | None, offset_w: Spec | None, offset_x: int
 
 
 def check_bias_dtype(bias: Spec | None, dtype: DType) -> None:
-    """Half precision may have its bias in Float32."""
+    """A half-precision product may have a Float32 bias."""
     if bias is None or bias.dtype is dtype or (dtype in t.HALF and bias.dtype is t.F32):
         return
     raise TypeError(

@@ -7,7 +7,7 @@ from msir.dialects.ge.prototype import Attr, DynamicInput, DynamicOutput, Input,
 
 
 class If(Operator):
-    """One of two subgraphs on `input`. A scalar holds if non-zero, any other tensor if non-empty."""
+    """Runs one of two subgraphs. A scalar is true if non-zero, and any other tensor if non-empty."""
 
     inputs = (Input("cond", t.ALL), DynamicInput("input", t.ALL))
     outputs = (DynamicOutput("output", t.ALL),)
@@ -15,7 +15,7 @@ class If(Operator):
 
 
 class While(Operator):
-    """`body` on `input`, again and again while `cond` holds in the sense of If."""
+    """Iterates `body` on `input` while `cond` is true, by the same test as If."""
 
     inputs = (DynamicInput("input", t.ALL),)
     outputs = (DynamicOutput("output", t.ALL),)

@@ -33,9 +33,9 @@ class Convolution(NamedTuple):
     layout: str
     filter_layout: str
     x: Shape
-    """NHWC."""
+    """The shape of the image, in NHWC order."""
     filter: Shape
-    """NCHW: outputs, inputs of a group, height, width."""
+    """The shape of the filter: output channels, input channels of a group, height, width."""
     strides: Shape
     dilations: Shape
     pads: tuple[tuple[int, int], tuple[int, int]]
@@ -45,7 +45,7 @@ class Convolution(NamedTuple):
     def of(cls, node: Node, x: Shape, filter: Shape) -> "Convolution":
         """A port's format wins over `data_format`; a filter without one is laid out like `x`."""
         attrs = node.attrs
-        # In a gradient, the result stands for what it is the gradient of.
+        # In a gradient operator, the result has the format of the input that it is the gradient of.
         x_port, filter_port = (name if name in node.inputs else "y" for name in ("x", "filter"))
         # Unlike other operators, GE's convolutions refuse an image that is said to be ND.
         layout = "ND" if node.formats.get(x_port) == "ND" else format_of(node, x_port)
@@ -216,7 +216,7 @@ class Conv2DTranspose(AnyFloat):
 
     @staticmethod
     def geometry(node: Node, x: Shape, filter: Shape) -> Convolution:
-        """That of the convolution whose transpose this is."""
+        """The geometry of the convolution whose transpose this is."""
         asked = as_extents("input_size", node.inputs["input_size"])
         extra = node.attrs["output_padding"]
         layout = layout_of(node, "x", x)
@@ -254,7 +254,9 @@ class Depthwise(Operator):
 
     @staticmethod
     def geometry(node: Node, x: Shape, filter: Shape) -> tuple[Convolution, str]:
-        """That of the grouped convolution, with an HWCN filter; and the format of this filter."""
+        """The geometry of the equivalent grouped convolution with an HWCN filter, and this filter's
+        format.
+        """
         x_port = next(port for port in ("x", "input", "out_backprop") if port in node.inputs)
         layout = node.formats.get("filter" if "filter" in node.inputs else "filter_grad", "HWCN")
         check_choice("the format of the filter", layout, ("HWCN", "NCHW", "NHWC"))

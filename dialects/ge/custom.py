@@ -1,4 +1,4 @@
-"""The two operators that enclose a gradient rule of the program's own.
+"""The two operators that enclose a user-defined gradient rule.
 
     %running, %out, %dout = ge.BackwardPass(y = [%y])
     %dx = scf.if %running { the rule, on %out and %dout } else { zeros }

@@ -1,4 +1,4 @@
-"""Prototypes as JSON data, and back."""
+"""Conversion of prototypes to and from JSON data."""
 
 from collections.abc import Iterable, Set
 from typing import Any
@@ -44,7 +44,7 @@ _PORT_CLASSES = {
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """Each name once: families, and then dtypes by code."""
+    """The names without duplicates: first the families, and then the dtypes by code."""
     return sorted(dict.fromkeys(names), key=lambda n: -1 if n in FAMILIES else t.BY_GE_NAME[n].code)
 
 
@@ -83,7 +83,7 @@ def _data(value: Any) -> Any:
 
 
 def attribute_value(kind: Kind, data: Any) -> Any:
-    """A described default, as rules see it."""
+    """Convert a default value from JSON to the form that rules receive."""
     if kind.item:
         return tuple(attribute_value(kind.item, item) for item in data)
     return (
@@ -118,6 +118,6 @@ def declare(description: Description) -> type[Operator]:
 
 
 def _dtypes(names: Iterable[str]) -> Set[DType]:
-    """A list of which no name could be read restricts nothing."""
+    """The dtypes of a port. If none of its names is recognised, every dtype is allowed."""
     listed = frozenset().union(*(FAMILIES.get(name) or {t.BY_GE_NAME[name]} for name in names))
     return listed or t.EVERY_DTYPE

@@ -91,9 +91,9 @@ class StackPush(Operator):
 
 
 class StackPop(Operator):
-    """What lies under the top of `stack`, the top, and whether there was one.
+    """The stack without its top, the top, and whether the stack had one.
 
-    An empty stack gives itself and zeros, which makes it the zero of gradients.
+    An empty stack gives itself and zeros, so it serves as the zero gradient of a stack.
     """
 
     inputs = (Input("stack", frozenset()),)

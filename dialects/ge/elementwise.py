@@ -69,7 +69,7 @@ class Binary(Operator):
 
 
 class Add(Binary):
-    """`x1 + x2`; of Bool, their or."""
+    """`x1 + x2`. For Bool it is the logical or."""
 
     T = t.UNARY | t.SIGNED | {t.U8, t.BOOL, t.STRING}
     inputs = (Input("x1", T), Input("x2", T))
@@ -78,7 +78,7 @@ class Add(Binary):
 
 
 class Sub(Binary):
-    """`x1 - x2`; of Bool, their exclusive or."""
+    """`x1 - x2`. For Bool it is the exclusive or."""
 
     T = t.UNARY | t.SIGNED | {t.U8, t.U16, t.BOOL}
     inputs = (Input("x1", T), Input("x2", T))
@@ -87,7 +87,7 @@ class Sub(Binary):
 
 
 class Mul(Binary):
-    """`x1 * x2`; of Bool, their and."""
+    """`x1 * x2`. For Bool it is the logical and."""
 
     T = t.UNARY | t.SIGNED | {t.U8, t.U16, t.BOOL}
     inputs = (Input("x1", T), Input("x2", T))
@@ -259,7 +259,7 @@ class Erf(Unary):
 
 
 class Floor(Unary):
-    """The largest integer up to `x`."""
+    """The largest integer that is at most `x`."""
 
     T = t.FLOATING | {t.BF16}
     inputs = (Input("x", T),)
@@ -267,7 +267,7 @@ class Floor(Unary):
 
 
 class Ceil(Unary):
-    """The smallest integer from `x` on."""
+    """The smallest integer that is at least `x`."""
 
     T = t.FLOATING | {t.BF16}
     inputs = (Input("x", T),)

@@ -1,7 +1,7 @@
-"""Inference where extents are unknown.
+"""Shape inference with unknown extents.
 
-Operators infer from known shapes only. So numbers are tried in place of the unknown ones,
-and marked, so that what is computed from them can be told from what is known.
+Inference rules take static shapes only. So concrete numbers are substituted for the unknown
+extents, and tainted, so that an extent computed from a guess can be told from a known one.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, tensor_type
 from msir.dialects.ge.node import AnyNode
 
 UNKNOWN_RANK = (-2,)
-"""The shape of a value that is being checked. IR never holds one."""
+"""The shape of an unranked value. It occurs only during checking, never in IR."""
 
 _LARGE = 6720
 """Larger than any usual window, and with many divisors."""
@@ -25,7 +25,7 @@ Guess = tuple[int, ...]
 
 
 class Undecided(ValueError):
-    """The operator may be right, but the ranks of its results are not known yet."""
+    """The operator may be valid, but the ranks of its results cannot be inferred yet."""
 
 
 class _Guessed(int):
@@ -67,7 +67,9 @@ def listed(specs: Iterable[Spec]) -> str:
 
 
 def unknown_statics(node: AnyNode) -> dict[str, Spec]:
-    """A static input whose value is unknown stands in a node as its Spec."""
+    """The static inputs whose values are unknown. A node holds the Spec of each in place of its
+    value.
+    """
     return {
         port.name: value
         for port in node.operator.inputs
@@ -89,7 +91,7 @@ def infer(node: AnyNode) -> tuple[Spec, ...]:
 
 
 def _settled(extents: Sequence[int]) -> int:
-    """Known if every guess gives the same, and one does so without using the guess."""
+    """An extent is known if all guesses give the same value, and at least one gives it untainted."""
     unmarked = [extent for extent in extents if not isinstance(extent, _Guessed)]
     return unmarked[0] if unmarked and len(set(extents)) == 1 else UNKNOWN_EXTENT
 
@@ -100,7 +102,7 @@ def _undecided(node: AnyNode) -> Undecided:
 
 
 def joined(specs: Sequence[Spec]) -> Spec:
-    """The Spec with the extents on which all agree."""
+    """The join of the types: it keeps the extents on which all agree."""
     if not all(map(is_ranked, specs)):
         return specs[0].reshaped(UNKNOWN_RANK)
     columns = zip(*(spec.shape for spec in specs))
@@ -108,7 +110,7 @@ def joined(specs: Sequence[Spec]) -> Spec:
 
 
 def compatible(a: Spec, b: Spec) -> bool:
-    """Whether the two may turn out to be the same."""
+    """Whether the two types can be equal once their unknown extents are known."""
     if a.dtype is not b.dtype:
         return False
     if UNKNOWN_RANK in (a.shape, b.shape):
@@ -118,9 +120,9 @@ def compatible(a: Spec, b: Spec) -> bool:
 
 
 def possible_results(node: AnyNode) -> Iterator[tuple[Spec, ...]]:
-    """The results for each guess that fits.
+    """The result types for each guess that passes inference.
 
-    If none does, an error that no guess can be the cause of is raised, or else `Undecided`.
+    If none does, this raises an error that is independent of the guesses, or else `Undecided`.
     """
     statics = unknown_statics(node)
     if not statics and all(map(is_known, node.operands)):
@@ -156,7 +158,7 @@ def possible_results(node: AnyNode) -> Iterator[tuple[Spec, ...]]:
 
 
 def with_ones(node: AnyNode, rank: int) -> AnyNode:
-    """With `rank` for each unknown rank, and a marked 1 for each unknown extent."""
+    """The node with `rank` for each unknown rank, and a tainted 1 for each unknown extent."""
 
     def filled(spec: Spec) -> Spec:
         shape = spec.shape if is_ranked(spec) else (UNKNOWN_EXTENT,) * rank
@@ -195,7 +197,7 @@ def _further_guesses(count: int, hints: Sequence[int]) -> Iterator[Guess]:
 
 
 def _neighbours(guess: Guess) -> Iterator[Guess]:
-    """Changes to a guess that fits: of one number, of all that are equal, and of all."""
+    """Variations of a valid guess, which scale one number, all equal numbers, or all numbers."""
     places = range(len(guess))
     alike = [{at for at in places if guess[at] == size} for size in dict.fromkeys(guess)]
     for changed in (*({at} for at in places), *alike, set(places)):

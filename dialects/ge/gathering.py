@@ -20,7 +20,7 @@ __all__ = [
 
 
 class GatherV2(Operator):
-    """The items `indices` along `axis`. The first `batch_dims` axes of both run together.
+    """The items `indices` along `axis`. The first `batch_dims` axes of both are batch axes.
 
     An index out of range is an IndexError, even if `is_preprocessed` promises that there is none.
     """

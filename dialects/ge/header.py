@@ -1,4 +1,4 @@
-"""Reading the REG_OP prototypes of a CANN header, as the descriptions of `descriptions`."""
+"""Parsing the REG_OP prototypes of a CANN header into the JSON data of `descriptions`."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -62,7 +62,7 @@ _CONSTANTS = {
 
 
 class HeaderWarning(UserWarning):
-    """A slip in a header that the reader has got round."""
+    """A mistake in a header that the parser has recovered from."""
 
 
 class _Clause(NamedTuple):
@@ -76,7 +76,7 @@ class _Clause(NamedTuple):
 
 @dataclass
 class _Types:
-    """What a port or a DATATYPE says."""
+    """The type constraint of a port or of a DATATYPE clause."""
 
     names: list[str] = field(default_factory=list)
     symbols: list[Token] = field(default_factory=list)
@@ -110,7 +110,9 @@ class _Reader:
             warnings.warn_explicit(message, HeaderWarning, self._path, token.position.line)
 
     def _clause(self) -> _Clause:
-        """Only parentheses are sure to balance: no compiler ever checks a port's types."""
+        """Parse one clause. Only parentheses are sure to balance, as no compiler checks a port's
+        type list.
+        """
         keyword = self._pending.pop()
         if self._pending[-1].text != "(":
             raise self._pending[-1].error(f"expected '(' after {keyword}, got {self._pending[-1]}")
@@ -228,7 +230,7 @@ class _Reader:
 
 
 def _converted(kind: Kind, value: Any) -> Any:
-    """What C++ makes of `value` as an attribute of this kind."""
+    """Apply C++'s implicit conversion of `value` to an attribute of this kind."""
     if kind.item and isinstance(value, list):
         return [_converted(kind.item, item) for item in value]
     if isinstance(value, list) and len(value) == 1:

@@ -76,7 +76,7 @@ def _decoded(data: bytes) -> str:
 
 
 def _decoded_line(line: bytes) -> str:
-    """Line by line, since edited files mix encodings. GBK's second bytes include the backslash."""
+    """Decode one line, since edited files mix encodings. In GBK, a second byte can be a backslash."""
     for encoding in ("utf-8", "gb18030"):
         try:
             return line.decode(encoding)

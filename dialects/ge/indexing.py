@@ -97,7 +97,7 @@ def _key(node: Node) -> list[Any]:
 
 
 class StridedSlice(Operator):
-    """NumPy's basic indexing. Bit `i` of a mask is about entry `i` of `begin`, `end`, `strides`."""
+    """NumPy's basic indexing. Bit `i` of a mask applies to entry `i` of `begin`, `end`, `strides`."""
 
     inputs = (
         Input("x", t.BASIC),
@@ -181,7 +181,7 @@ class Scatter(Operator):
 
 
 class TensorScatterUpdate(Scatter):
-    """`x` with `updates` at the rows of `indices`. Of equal rows the last wins."""
+    """`x` with `updates` at the rows of `indices`. For duplicate indices the last update wins."""
 
     T = t.BASIC | {t.BOOL, t.STRING}
     inputs = (Input("x", T), Input("indices", t.INDEX), Input("updates", T))
@@ -189,7 +189,7 @@ class TensorScatterUpdate(Scatter):
 
 
 class TensorScatterAdd(Scatter):
-    """`x` plus `updates` at the rows of `indices`. Equal rows add up."""
+    """`x` plus `updates` at the rows of `indices`. Duplicate indices accumulate."""
 
     T = {t.F32, t.F16, t.I8, t.I32, t.U8}
     inputs = (Input("x", T), Input("indices", t.INDEX), Input("updates", T))
@@ -219,7 +219,7 @@ class Slice(Operator):
 
 
 class StridedSliceV2(Operator):
-    """StridedSlice whose entries are about `axes`, if given, and whose `strides` default to 1."""
+    """StridedSlice whose entries apply to `axes`, if given, and whose `strides` default to 1."""
 
     inputs = (
         Input("x", t.BASIC | {t.BOOL}),

@@ -1,4 +1,4 @@
-"""Checks that the inference of several families shares."""
+"""Checks shared by the inference rules of several operator families."""
 
 from collections.abc import Collection, Sequence
 
@@ -46,7 +46,7 @@ def check_choice(what: str, found: object, choices: Collection[object]) -> None:
 
 
 def format_of(node: Node, port: str) -> str:
-    """The format of `port` or of another image wins over `data_format`. By default it is NHWC."""
+    """The format of `port`: its own or another image's, else `data_format`, else NHWC."""
     stated = {
         format: name
         for name, format in node.formats.items()
@@ -67,7 +67,7 @@ def layout_of(node: Node, port: str, shape: Shape) -> str:
 
 
 def channel_axis(node: Node, port: str, shape: Shape) -> int:
-    """The second axis or the last, whatever the number of spatial axes."""
+    """The channel axis, which is the second or the last for any number of spatial axes."""
     layout = format_of(node, port)
     check_choice("data_format", layout, ("NCHW", "NHWC", "NCDHW", "NDHWC"))
     check_rank(port, shape, 2)

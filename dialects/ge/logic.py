@@ -90,14 +90,14 @@ class BitwiseXor(Binary):
 
 
 class LeftShift(Shift):
-    """`x << y`; 0 for a count outside the width."""
+    """`x << y`; 0 for a count outside the bit width."""
 
     inputs = (Input("x", t.INTEGER), Input("y", t.INTEGER))
     outputs = (Output("z", t.INTEGER),)
 
 
 class RightShift(Shift):
-    """`x >> y`; the sign alone for a count outside the width."""
+    """`x >> y`; 0 or -1, by the sign, for a count outside the bit width."""
 
     inputs = (Input("x", t.INTEGER), Input("y", t.INTEGER))
     outputs = (Output("z", t.INTEGER),)

@@ -1,4 +1,4 @@
-"""The base of all `ge` operators: their one syntax and their one verifier."""
+"""The base class of all `ge` operators, with their shared syntax and verifier."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from msir.dialects.operands import OpClass, parse_operand
 
 OPERATORS: dict[str, type[Operator]] = {}
 WITH_SUBGRAPHS: dict[str, type[Operator]] = {}
-"""The operators that only the builder knows."""
+"""The operators with subgraphs, which exist in the builder only."""
 
 _SEGMENTS = "operandSegmentSizes"
 _FORMATS = "formats"

@@ -76,7 +76,7 @@ class Prototype:
     keeps_static_arrays: ClassVar[bool] = False
     """Whether rules receive static inputs as arrays, because their dtype matters."""
     header: ClassVar[str | None] = None
-    """The file of a loaded operator, which has no `infer` until it is given a meaning."""
+    """The header of a loaded operator, which has no `infer` until `ge.define` defines it."""
 
     accepted: ClassVar[Mapping[str, Set[DType]]]
     groups: ClassVar[Mapping[str, str]]
@@ -86,7 +86,7 @@ class Prototype:
 
     @classmethod
     def static_value(cls, array: Array) -> Any:
-        """What rules receive for a static input."""
+        """Convert the value of a static input to the form that rules receive."""
         return array if cls.keeps_static_arrays else _nested_tuples(array.tolist())
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Between floats and the integers of quantised models."""
+"""Conversions between floats and the integers of quantised models."""
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Spec

@@ -1,4 +1,4 @@
-"""Inference where ranks are unknown. It settles dtypes, since none depends on a shape."""
+"""Type inference with unknown ranks. It still finds the dtypes, since none depends on a shape."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,12 +22,15 @@ def infer(node: AnyNode) -> tuple[Spec, ...]:
     except Undecided:
         if node.operator.header is not None or not node.operator.portable:
             raise
-    _raise_what_every_rank_gives(node)
+    _raise_rank_independent_error(node)
     return tuple(Spec(UNKNOWN_RANK, dtype) for dtype in result_dtypes(node))
 
 
-def _raise_what_every_rank_gives(node: AnyNode) -> None:
-    """Such as a wrong attribute. A `?` in a message shows that an unknown extent has a part in it."""
+def _raise_rank_independent_error(node: AnyNode) -> None:
+    """Raise an error that occurs at every rank, such as a wrong attribute.
+
+    A `?` in a message shows that the error depends on an unknown extent.
+    """
     if all(map(is_ranked, node.operands)) or extents.unknown_statics(node):
         return
     errors: dict[str, Exception] = {}
@@ -51,7 +54,9 @@ def result_dtypes(node: AnyNode) -> Sequence[DType]:
 
 
 def _usual_dtype(node: AnyNode, output: Port) -> DType:
-    """That of the first input with the same list of dtypes, or the only one, or the first input's."""
+    """The dtype of the first input with the same dtype list, else the only listed dtype, else the
+    first input's.
+    """
     alike: list[DType] = [spec.dtype for port, spec in node.wired() if port.dtypes == output.dtypes]
     if len(output.dtypes) == 1:
         alike += output.dtypes

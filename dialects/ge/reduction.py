@@ -89,7 +89,7 @@ class ReduceAny(Reduction):
 
 
 class ReduceMean(Operator):
-    """The mean along `axes`; that of integers is truncated."""
+    """The mean along `axes`; for integers the result is truncated."""
 
     inputs = (Input("x", t.NUMBER), Input("axes", t.INDEX, static=True))
     outputs = (Output("y", t.NUMBER),)

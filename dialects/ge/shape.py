@@ -109,7 +109,7 @@ class Iota(Operator):
 
 
 class ConcatV2(Operator):
-    """The inputs end to end along `concat_dim`."""
+    """The inputs concatenated along `concat_dim`."""
 
     T = t.BASIC | {t.BOOL, t.STRING}
     inputs = (DynamicInput("x", T), Input("concat_dim", t.INDEX, static=True))
@@ -204,7 +204,7 @@ class ExpandDims(Operator):
 
 
 class ReverseV2(Operator):
-    """`x` backwards along each of the axes `axis`."""
+    """`x` reversed along each of the axes `axis`."""
 
     T = t.SIGNED | t.ANY_FLOAT | {t.BOOL, t.C128, t.C64, t.STRING, t.U16, t.U8}
     inputs = (Input("x", T), Input("axis", t.INDEX, static=True))
@@ -239,7 +239,7 @@ class Tile(Operator):
 
 
 class Pack(Operator):
-    """`N` tensors of one shape, side by side along a new `axis`."""
+    """`N` tensors of one shape, stacked along a new `axis`."""
 
     T = t.BASIC | {t.BOOL, t.STRING}
     inputs = (DynamicInput("x", T),)

@@ -30,7 +30,7 @@ def as_tuple(values: Axes) -> tuple[int, ...]:
 
 
 def one_number(what: str, values: Axes) -> int:
-    """GE writes it as a scalar or as a list of one."""
+    """Unpack a number that GE writes as a scalar or as a list of one."""
     if len(as_tuple(values)) != 1:
         raise ValueError(f"needs one number for '{what}', got {values}")
     return as_tuple(values)[0]

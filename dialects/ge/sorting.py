@@ -11,7 +11,7 @@ __all__ = ["Sort", "SortOrder", "TopKV2"]
 
 
 class SortOrder(Operator):
-    """The positions that put the last axis in rising order. Ties keep their order; NaN is last."""
+    """The stable argsort of the last axis, in ascending order. NaN is last."""
 
     inputs = (Input("x", t.REAL | {t.BOOL}),)
     outputs = (Output("y", {t.I64}),)

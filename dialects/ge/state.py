@@ -34,7 +34,7 @@ class Variable(Operator):
 
 
 class Update(Operator):
-    """Runs do not overlap, so `use_locking` always holds."""
+    """An in-place update. Runs never overlap, so `use_locking` needs no lock."""
 
     @staticmethod
     def infer(node: Node, value: Spec) -> Spec:

@@ -8,7 +8,7 @@ __all__ = ["Acos", "Acosh", "Asin", "Asinh", "Atan", "Atan2", "Atanh", "Cosh", "
 
 
 class Tan(Unary):
-    """The tangent; that of an integer is truncated."""
+    """The tangent; for integers the result is truncated."""
 
     T = t.ANY_FLOAT | t.INDEX | {t.C128, t.C64}
     inputs = (Input("x", T),)
@@ -16,7 +16,7 @@ class Tan(Unary):
 
 
 class Asin(Unary):
-    """The inverse sine; that of an integer is truncated."""
+    """The inverse sine; for integers the result is truncated."""
 
     T = t.ANY_FLOAT | t.INDEX | {t.C128, t.C64}
     inputs = (Input("x", T),)
@@ -24,7 +24,7 @@ class Asin(Unary):
 
 
 class Acos(Unary):
-    """The inverse cosine; that of an integer is truncated."""
+    """The inverse cosine; for integers the result is truncated."""
 
     T = t.ANY_FLOAT | t.INDEX | {t.C128, t.C64}
     inputs = (Input("x", T),)

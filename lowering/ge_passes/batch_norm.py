@@ -17,10 +17,35 @@ from msir.lowering.rewriting import before, is_concrete, operators
 
 
 class FoldBatchNorm(ModulePass):
-    """Move an inference BatchNorm into the filter and the bias of the Conv2D before it.
+    """Fold an inference BatchNorm into the filter and the bias of the Conv2D that feeds it.
 
-    All weights must be constants, and float32: half precision would round the new filter too
-    coarsely. Results change in their last bits, as when a sum is reordered.
+    Expects `ge`. The BatchNorm's statistics must be unused, and it must be the only user of the
+    Conv2D, or of a BiasAdd between them. All weights must be constant and float32, since half
+    precision would round the new filter too coarsely. Leaves one Conv2D, and the old one dead.
+    Results change in their last bits, as when a sum is reordered.
+
+    Before:
+
+        func.func @main(%x: tensor<1x1x1x1xf32>) -> tensor<1x1x1x1xf32> {
+          %w = ge.Const() {value = dense<3.0> : tensor<1x1x1x1xf32>} : tensor<1x1x1x1xf32>
+          %c = ge.Const() {value = dense<4.0> : tensor<1xf32>} : tensor<1xf32>
+          %conv = ge.Conv2D(x = %x, filter = %w)
+              {strides = [1, 1, 1, 1], pads = [0, 0, 0, 0]} : tensor<1x1x1x1xf32>
+          %y:6 = ge.BatchNorm(x = %conv, scale = %c, offset = %c, mean = %c, variance = %c)
+              {epsilon = 0.0, is_training = false} : tensor<1x1x1x1xf32>, tensor<1xf32>,
+              tensor<1xf32>, tensor<1xf32>, tensor<1xf32>, tensor<1xf32>
+          func.return %y#0 : tensor<1x1x1x1xf32>
+        }
+
+    After, with dead code removed:
+
+        func.func @main(%x: tensor<1x1x1x1xf32>) -> tensor<1x1x1x1xf32> {
+          %w = ge.Const() {value = dense<6.0> : tensor<1x1x1x1xf32>} : tensor<1x1x1x1xf32>
+          %b = ge.Const() {value = dense<-4.0> : tensor<1xf32>} : tensor<1xf32>
+          %y = ge.Conv2D(x = %x, filter = %w, bias = %b)
+              {strides = [1, 1, 1, 1], pads = [0, 0, 0, 0]} : tensor<1x1x1x1xf32>
+          func.return %y : tensor<1x1x1x1xf32>
+        }
     """
 
     name = "ge-fold-batch-norm"
@@ -65,7 +90,7 @@ def _folded(norm: ge.Node, known: KnownValues) -> SSAValue | None:
         factor = scale / np.sqrt(variance + np.float32(norm.attrs["epsilon"]))
         scaled = (weights * factor.reshape(per_filter)).astype(np.float32)
         bias = ((sum(shifts) - mean) * factor + offset).astype(np.float32)
-    # A weight that is not finite would spread NaN where the two operators give infinity.
+    # A non-finite weight would give NaN where the unfolded operators give infinity.
     if not (np.isfinite(scaled).all() and np.isfinite(bias).all()):
         return None
     return staged(ge.Conv2D, image, scaled, bias, formats=conv.formats, **conv.attrs)

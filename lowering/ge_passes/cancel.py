@@ -15,9 +15,26 @@ _TRANSPOSE_FLAGS = {"MatMul": "transpose", "BatchMatMul": "adj"}
 
 
 class CancelReshapes(ModulePass):
-    """Merge a chain of Transposes, or of reshapes, into one or none.
+    """Merge each chain of Transposes, or of reshapes, into one operator or none.
 
-    A matrix product takes over a Transpose of its last two axes.
+    A matrix product also absorbs a Transpose of its operand's last two axes. Expects `ge`, and
+    skips operators with unknown extents. Leaves the bypassed operators for `ge-dce`.
+
+    Before:
+
+        func.func @main(%x: tensor<2x3xf32>) -> tensor<2x2xf32> {
+          %perm = ge.Const() {value = dense<[1, 0]> : tensor<2xi32>} : tensor<2xi32>
+          %t = ge.Transpose(x = %x, perm = %perm) : tensor<3x2xf32>
+          %y = ge.MatMul(x1 = %x, x2 = %t) : tensor<2x2xf32>
+          func.return %y : tensor<2x2xf32>
+        }
+
+    After, with dead code removed:
+
+        func.func @main(%x: tensor<2x3xf32>) -> tensor<2x2xf32> {
+          %y = ge.MatMul(x1 = %x, x2 = %x) {transpose_x2 = true} : tensor<2x2xf32>
+          func.return %y : tensor<2x2xf32>
+        }
     """
 
     name = "ge-cancel-reshapes"
@@ -27,14 +44,14 @@ class CancelReshapes(ModulePass):
 
 
 def untransposed(value: SSAValue) -> tuple[SSAValue, Shape] | None:
-    """What `value` is a Transpose of, and the permutation."""
+    """The operand and the permutation of the Transpose that defines `value`, if one does."""
     if (node := made_by(value, "Transpose")) is None:
         return None
     return node.inputs["x"], normal_axes(node.inputs["perm"], spec(value).ndim)
 
 
 def transposed(value: SSAValue, perm: Shape) -> SSAValue:
-    """A Transpose, merged with the one that gives `value`."""
+    """Stage a Transpose of `value`, composed with the Transpose that defines it, if one does."""
     if inner := untransposed(value):
         value, perm = inner[0], tuple(inner[1][axis] for axis in perm)
     return value if perm == tuple(range(len(perm))) else staged(ge.Transpose, value, perm)

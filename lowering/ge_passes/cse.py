@@ -15,7 +15,28 @@ from msir.lowering.rewriting import is_pure, replace
 
 
 class EliminateCommonSubexpressions(ModulePass):
-    """Reuse the results of an equal operator that stands earlier, here or in an enclosing block."""
+    """Eliminate common subexpressions: replace an operator by an equal one that dominates it.
+
+    Expects `ge`. Leaves no two pure operators or Asserts with equal operands, attributes and types,
+    of which one dominates the other. Attributes are compared exactly, so 0.0 and -0.0 differ.
+
+    Before:
+
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %a = ge.Sin(x = %x) : tensor<2xf32>
+          %b = ge.Sin(x = %x) : tensor<2xf32>
+          %y = ge.Add(x1 = %a, x2 = %b) : tensor<2xf32>
+          func.return %y : tensor<2xf32>
+        }
+
+    After:
+
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %a = ge.Sin(x = %x) : tensor<2xf32>
+          %y = ge.Add(x1 = %a, x2 = %a) : tensor<2xf32>
+          func.return %y : tensor<2xf32>
+        }
+    """
 
     name = "ge-cse"
 
@@ -29,7 +50,7 @@ def _merge(block: Block, known: dict[Hashable, Operation]) -> None:
         for region in op.regions:
             for inner in region.blocks:
                 _merge(inner, {} if isinstance(op, func.FuncOp) else known)
-        # An Assert that has passed once would pass again.
+        # An Assert is redundant if an equal one dominates it.
         if not isinstance(op, ge.Operator) or not (is_pure(op) or isinstance(op, ge.Assert)):
             continue
         written = sorted((op.properties | op.attributes).items())

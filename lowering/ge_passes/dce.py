@@ -18,7 +18,26 @@ _STRUCTURE = (scf.IfOp, scf.WhileOp, scf.YieldOp, scf.ConditionOp)
 
 
 class EliminateDeadCode(ModulePass):
-    """Remove what no result and no effect depends on, values that `scf` carries included."""
+    """Eliminate dead code: every op that no result and no side effect depends on.
+
+    Expects `ge`. Dead results of `scf.if`, dead loop-carried values of `scf.while` and private
+    functions without callers are removed too. Calls and the signatures of functions stay.
+
+    Before:
+
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %unused = ge.Sin(x = %x) : tensor<2xf32>
+          %y = ge.Cos(x = %x) : tensor<2xf32>
+          func.return %y : tensor<2xf32>
+        }
+
+    After:
+
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %y = ge.Cos(x = %x) : tensor<2xf32>
+          func.return %y : tensor<2xf32>
+        }
+    """
 
     name = "ge-dce"
 
@@ -86,7 +105,7 @@ def _needed_by_value(value: SSAValue) -> Iterator[Operation | SSAValue]:
 
 
 def _sweep(block: Block, live: set[Operation | SSAValue]) -> None:
-    """Backwards, so that each value has lost its users by the time it goes."""
+    """Erase dead ops in reverse order, so that a value has no users left when it is erased."""
     for op in reversed(list(block.ops)):
         if op not in live:
             block.erase_op(op)
@@ -96,8 +115,8 @@ def _sweep(block: Block, live: set[Operation | SSAValue]) -> None:
 
 def _narrow(op: scf.IfOp | scf.WhileOp, live: set[Operation | SSAValue]) -> None:
     def keep(user: Operation, receivers: Sequence[SSAValue], fixed: int = 0) -> None:
-        handed = zip(user.operands[fixed:], receivers)
-        kept = [value for value, receiver in handed if receiver in live]
+        pairs = zip(user.operands[fixed:], receivers)
+        kept = [value for value, receiver in pairs if receiver in live]
         user.operands = [*user.operands[:fixed], *kept]
 
     blocks = [block for region in op.regions for block in region.blocks]

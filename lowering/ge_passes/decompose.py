@@ -18,7 +18,25 @@ from msir.runtime.tensor.graph import Graph
 
 
 class Decompose(ModulePass):
-    """Replace each composite operator by its definition, until only core operators are left."""
+    """Expand each composite operator into its definition, until only core operators are left.
+
+    Expects `ge`, and skips operators with unknown extents. Refuses a loaded operator without a
+    definition, and an operator whose result shape depends on data.
+
+    Before:
+
+        func.func @main(%a: tensor<2x3xf32>, %b: tensor<3x4xf32>) -> tensor<2x4xf32> {
+          %y = ge.MatMul(x1 = %a, x2 = %b) : tensor<2x4xf32>
+          func.return %y : tensor<2x4xf32>
+        }
+
+    After:
+
+        func.func @main(%a: tensor<2x3xf32>, %b: tensor<3x4xf32>) -> tensor<2x4xf32> {
+          %y = ge.Contract(x1 = %a, x2 = %b) {equation = "ik,kj->ij"} : tensor<2x4xf32>
+          func.return %y : tensor<2x4xf32>
+        }
+    """
 
     name = "ge-decompose"
 
@@ -33,7 +51,7 @@ class Decompose(ModulePass):
 
 
 def _can_expand(op: ge.Operator) -> bool:
-    """A definition takes -1 for an extent like any other."""
+    """Expansion needs static shapes, since a definition would compute with -1 as an extent."""
     node, specs = op.node(), (spec_of(value.type) for value in (*op.operands, *op.results))
     return all(map(is_known, specs)) and is_composite(node)
 

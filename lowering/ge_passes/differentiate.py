@@ -1,7 +1,7 @@
 """`ge-differentiate`: reverse-mode differentiation, through control flow and calls.
 
-The backward pass of a branch, of a trip or of a call first computes its forward values again,
-without their effects. So a loop saves only what it carries from trip to trip.
+The backward pass of a branch, a loop iteration or a call first rematerialises its forward values,
+without their side effects. So a loop saves only its loop-carried values.
 """
 
 from collections.abc import Iterable, Sequence
@@ -42,17 +42,39 @@ Values = Sequence[SSAValue]
 
 
 class Differentiate(ModulePass):
-    """Replace each `ge.Gradient` by the operators that compute it, and remove `ge.Watch`."""
+    """Replace each `ge.Gradient` by reverse-mode code that computes it.
+
+    Expects `ge` with static shapes. Leaves no `ge.Gradient` and no `ge.Watch`. A differentiated
+    composite without a gradient rule is expanded, and a differentiated callee gets private copies.
+
+    Before:
+
+        func.func @main(%x: tensor<2xf32>, %dy: tensor<2xf32>) -> tensor<2xf32> {
+          %w = ge.Watch(x = %x) : tensor<2xf32>
+          %y = ge.Sin(x = %w) : tensor<2xf32>
+          %dx = ge.Gradient(y = [%y], dy = [%dy], x = [%w]) : tensor<2xf32>
+          func.return %dx : tensor<2xf32>
+        }
+
+    After:
+
+        func.func @main(%x: tensor<2xf32>, %dy: tensor<2xf32>) -> tensor<2xf32> {
+          %y = ge.Sin(x = %x) : tensor<2xf32>
+          %cos = ge.Cos(x = %x) : tensor<2xf32>
+          %dx = ge.Mul(x1 = %dy, x2 = %cos) : tensor<2xf32>
+          func.return %dx : tensor<2xf32>
+        }
+    """
 
     name = "ge-differentiate"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         derived: dict[Any, func.FuncOp] = {}
-        # Callees stand after their callers, and must be free of requests before they are copied.
+        # Callees follow their callers, and must be differentiated before they are cloned.
         for function in reversed(functions(op)):
             for request in [inner for inner in function.walk() if isinstance(inner, ge.Gradient)]:
                 with before(request) as graph:
-                    _Differentiator(op, graph, derived).answer(request)
+                    _Differentiator(op, graph, derived).expand_request(request)
         for watch in operators(op):
             if isinstance(watch, ge.Watch):
                 replace(watch, watch.operands)
@@ -73,7 +95,7 @@ def _nesting(op: Operation) -> list[Operation]:
 
 
 def _is_custom_rule(op: Operation) -> bool:
-    """Whether `op` is a branch that only a backward pass takes, so its effects are yet to come."""
+    """Whether `op` is a branch that only a backward pass takes, so its side effects must be kept."""
     condition = condition_of(op.cond) if isinstance(op, scf.IfOp) else None
     return condition is not None and isinstance(condition.owner, ge.BackwardPass)
 
@@ -87,7 +109,7 @@ def _reached(op: Operation, sources: Values, active: set[SSAValue]) -> list[SSAV
     return [y for y in tensors if tape.carries_gradient(_spec(y).dtype, dtypes)]
 
 
-def _has_no_rule_but_a_definition(op: ge.Operator) -> bool:
+def _needs_expansion(op: ge.Operator) -> bool:
     has_rule = isinstance(op, ge.CustomGradient) or type(op) in rules.gradient
     return not has_rule and is_composite(op.node())
 
@@ -98,12 +120,12 @@ class _Differentiator:
     graph: Graph
     derived: dict[Any, func.FuncOp]
 
-    def answer(self, request: ge.Gradient) -> None:
+    def expand_request(self, request: ge.Gradient) -> None:
         inputs = request.node().inputs
         ys, xs = list(inputs["y"]), inputs["x"]
         active = set(xs)
         steps: list[backprop.Step] = []
-        # A pullback may be called in a branch or a loop, outside which its function ran.
+        # A pullback may be called inside a branch or a loop, while its forward pass ran outside.
         for end in _nesting(request):
             assert end.parent is not None
             if steps or end is request or any(block_of(x) is end.parent for x in xs):
@@ -123,7 +145,10 @@ class _Differentiator:
     def _steps(
         self, block: Block, end: Operation | None, ys: list[SSAValue], active: set[SSAValue]
     ) -> list[backprop.Step]:
-        """A step for each op before `end` that `active` reaches. It and `ys` are kept up to date."""
+        """A backpropagation step for each op before `end` that depends on an active value.
+
+        `active` and `ys` are updated in place.
+        """
         steps: list[backprop.Step] = []
         op = block.first_op
         while op is not None and op is not end:
@@ -131,9 +156,9 @@ class _Differentiator:
             inputs = inputs_of(op) if op.regions else op.operands
             sources = [value for value in dict.fromkeys(inputs) if value in active]
             reached = _reached(op, sources, active)
-            if reached and isinstance(op, ge.Operator) and _has_no_rule_but_a_definition(op):
+            if reached and isinstance(op, ge.Operator) and _needs_expansion(op):
                 previous = op.prev_op
-                # Standing as operands, `ys` follow the replacement.
+                # A temporary op uses `ys`, so that replacing all uses updates them too.
                 holder = scf.YieldOp(*ys)
                 expand(op)
                 ys[:], holder.operands = list(holder.operands), []
@@ -145,35 +170,37 @@ class _Differentiator:
         return steps
 
     def _step(self, op: Operation, sources: Values, reached: Values) -> backprop.Step:
-        pull: tape.Pullback
+        pullback: tape.Pullback
         match op:
             case ge.CustomGradient():
                 sources = op.node().inputs["x"]
-                pull = partial(self._pull_custom, op)
+                pullback = partial(self._pullback_custom, op)
             case ge.Operator():
                 node = op.node()
                 sources = node.operands
-                pull = backprop.operator_pullback(node.map(tensor_of), list(map(wrap, op.results)))
+                pullback = backprop.operator_pullback(
+                    node.map(tensor_of), list(map(wrap, op.results))
+                )
             case scf.IfOp():
-                pull = partial(self._pull_if, op, sources)
+                pullback = partial(self._pullback_if, op, sources)
             case scf.WhileOp():
-                pull = partial(self._pull_while, op, sources)
+                pullback = partial(self._pullback_while, op, sources)
             case func.CallOp():
                 wanted = [at for at, value in enumerate(op.operands) if value in sources]
                 sources = [op.operands[at] for at in wanted]
-                pull = partial(self._pull_call, op, wanted)
+                pullback = partial(self._pullback_call, op, wanted)
             case _:
                 raise refusal(NotImplementedError(f"{op.name} has no gradient"))
 
-        def pull_in_place(dys: Gradients) -> Gradients:
+        def located_pullback(dys: Gradients) -> Gradients:
             with self.graph.at(op.location), located(op.location):
-                return pull(dys)
+                return pullback(dys)
 
         results = [y if y in reached else None for y in op.results]
-        return backprop.Step(sources, results, pull_in_place)
+        return backprop.Step(sources, results, located_pullback)
 
-    def _pull_custom(self, op: ge.CustomGradient, dys: Gradients) -> Gradients:
-        """Copy the program's own rule, effects and all, for these gradients."""
+    def _pullback_custom(self, op: ge.CustomGradient, dys: Gradients) -> Gradients:
+        """Clone the user's gradient rule for these cotangents, including its side effects."""
         inputs = op.node().inputs
         start = inputs["running"].owner
         if not isinstance(start, ge.BackwardPass) or start.parent is not op.parent:
@@ -192,21 +219,23 @@ class _Differentiator:
         return [wrap(mapping.get(dx, dx)) for dx in inputs["dx"]]
 
     def _recompute(self, block: Block, arguments: Iterable[SSAValue] = ()) -> list[SSAValue]:
-        """Copy the ops of `block` without their effects, and give what it hands on."""
+        """Clone the ops of `block` without their side effects, and return its terminator's
+        operands.
+        """
         mapping: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments))
         for op in list(block.ops)[:-1]:
             if op.results:
-                self._silence(self.graph.insert(op.clone(mapping), op.location))
+                self._strip_effects(self.graph.insert(op.clone(mapping), op.location))
         return [mapping.get(value, value) for value in terminator(block).operands]
 
-    def _silence(self, root: Operation) -> None:
+    def _strip_effects(self, root: Operation) -> None:
         for op in list(root.walk()):
             if any(map(_is_custom_rule, _nesting(op))):
                 continue
             if isinstance(op, ge.Print | ge.Assert):
                 replace(op, [])
             elif isinstance(op, func.CallOp):
-                op.callee = SymbolRefAttr(self._quiet(self._callee(op)).sym_name)
+                op.callee = SymbolRefAttr(self._without_effects(self._callee(op)).sym_name)
 
     def _callee(self, call: func.CallOp) -> func.FuncOp:
         name = call.callee.string_value()
@@ -227,19 +256,19 @@ class _Differentiator:
         self.derived[key] = function
         return function
 
-    def _quiet(self, function: func.FuncOp) -> func.FuncOp:
+    def _without_effects(self, function: func.FuncOp) -> func.FuncOp:
         if function in self.derived.values():
             return function
         if function not in self.derived:
             source = function.body.block
-            name, results = f"{function.sym_name.data}_quiet", terminator(source).operands
+            name, results = f"{function.sym_name.data}_without_effects", terminator(source).operands
             block = self._declare(function, name, _specs(source.args), _specs(results)).body.block
             inner = self._building(block, function)
             inner.graph.insert(func.ReturnOp(*inner._recompute(source, block.args)))
         return self.derived[function]
 
-    def _pull_call(self, op: func.CallOp, wanted: Sequence[int], dys: Gradients) -> Gradients:
-        callee = self._quiet(self._callee(op))
+    def _pullback_call(self, op: func.CallOp, wanted: Sequence[int], dys: Gradients) -> Gradients:
+        callee = self._without_effects(self._callee(op))
         seeded = [position for position, dy in enumerate(dys) if dy is not None]
         key = callee, tuple(wanted), tuple(seeded)
         operands = [*op.operands, *(value_of(dy) for dy in dys if dy is not None)]
@@ -266,7 +295,7 @@ class _Differentiator:
             )
         return condition
 
-    def _pull_if(self, op: scf.IfOp, sources: Values, dys: Gradients) -> Gradients:
+    def _pullback_if(self, op: scf.IfOp, sources: Values, dys: Gradients) -> Gradients:
         found = []
         for region in op.regions:
             with self.graph.inside(new_block()) as block:
@@ -284,12 +313,12 @@ class _Differentiator:
         flag, *carried = self._recompute(op.before_region.block, state)
         return [self._condition(flag), *carried]
 
-    def _trip(self, op: scf.WhileOp, carried: Values) -> list[SSAValue]:
+    def _iteration(self, op: scf.WhileOp, carried: Values) -> list[SSAValue]:
         return self._test(op, self._recompute(op.after_region.block, carried))
 
     def _history(self, op: scf.WhileOp) -> Values:
-        """Run the loop again: the count of its trips, then a stack of each value that it carries."""
-        going, *carried = self._test(op, op.operands)
+        """Rerun the loop, and return its iteration count and a stack for each loop-carried value."""
+        condition, *carried = self._test(op, op.operands)
         specs = _specs(carried)
         records = [Tensor(0)]
         records += [apply(ge.StackNew, shape=spec.shape, dtype=spec.dtype) for spec in specs]
@@ -299,15 +328,15 @@ class _Differentiator:
             values = body.args[: len(specs)]
             count, *stacks = map(wrap, body.args[len(specs) :])
             pushed = [apply(ge.StackPush, stack, wrap(top)) for stack, top in zip(stacks, values)]
-            following = [*self._trip(op, values), *map(contents, (count + 1, *pushed))]
-        results = self.graph.while_([going, *carried, *map(contents, records)], body, following)
+            following = [*self._iteration(op, values), *map(contents, (count + 1, *pushed))]
+        results = self.graph.while_([condition, *carried, *map(contents, records)], body, following)
         return results[len(specs) :]
 
-    def _pull_while(self, op: scf.WhileOp, sources: Values, dys: Gradients) -> Gradients:
-        """A loop that goes back through the history, trip by trip.
+    def _pullback_while(self, op: scf.WhileOp, sources: Values, dys: Gradients) -> Gradients:
+        """Build a loop that pops the history, one iteration at a time.
 
-        Beside the history it carries the gradients of the `seeded` ones among the values that `op`
-        carries, and the totals for the values that `op` has `captured` from outside.
+        It also carries the cotangents of the `seeded` loop-carried values, and an accumulator for
+        each value that `op` has `captured` from outside. `seeded` grows to a fixed point.
         """
         history = self._history(op)
         kinds = [_spec(source).dtype for source in sources]
@@ -315,7 +344,7 @@ class _Differentiator:
         varying = [at for at, dtype in enumerate(dtypes) if tape.carries_gradient(dtype, kinds)]
         nested = {x for region in op.regions for inner in region.walk() for x in inner.operands}
         captured = [source for source in sources if source in nested]
-        # A value whose gradient is known to be zero gets none, since 0 * inf would spread NaN.
+        # A cotangent that is known to be zero stays symbolic, since 0 * inf would give NaN.
         seeded = [at for at in varying if dys[at] is not None]
         while True:
             totals = [*(op.results[at] for at in seeded), *captured]
@@ -324,7 +353,7 @@ class _Differentiator:
                 running = [wrap(total) for total in body.args[len(history) :]]
                 popped = [apply_all(ge.StackPop, stack) for stack in stacks]
                 carried = [value_of(top) for _, top, _ in popped]
-                ys = self._trip(op, carried)[1:]
+                ys = self._iteration(op, carried)[1:]
                 xs = [*(carried[at] for at in varying), *captured]
                 found = self.gradients([ys[at] for at in seeded], running, xs)
                 earlier = dict(zip(varying, found))
@@ -342,9 +371,9 @@ class _Differentiator:
         initial = [contents(wrap(history[0]) > 0), *history, *map(contents, seeds)]
         results = self.graph.while_(initial, body, [contents(value) for value in following])
         at_entry = [wrap(dx) for dx in results[len(history) :]]
-        return self._pull_entry(op, sources, seeded, captured, at_entry)
+        return self._pullback_entry(op, sources, seeded, captured, at_entry)
 
-    def _pull_entry(
+    def _pullback_entry(
         self,
         op: scf.WhileOp,
         sources: Values,
@@ -352,7 +381,7 @@ class _Differentiator:
         captured: Values,
         dys: Gradients,
     ) -> Gradients:
-        """Go back through the test that precedes the first trip."""
+        """Backpropagate through the loop test that precedes the first iteration."""
         with self.graph.inside(new_block()) as block:
             first = self._test(op, op.operands)[1:]
             found = self.gradients([*(first[at] for at in seeded), *captured], dys, sources)

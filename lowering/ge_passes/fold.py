@@ -19,12 +19,31 @@ from msir.runtime.tensor import dispatch
 from msir.runtime.tensor.graph import Graph
 
 _MOST_AXES = 64
-"""Of a NumPy array."""
+"""The highest rank of a NumPy array."""
 
 
 @dataclass(frozen=True)
 class FoldConstants(ModulePass):
-    """Compute operators on constants whose results are small, and decide constant branches."""
+    """Fold operators on constants if their results are small, and branches on constant conditions.
+
+    Expects `ge`. An operator that would fail is left to fail at run time. BroadcastTo and Iota
+    stay, since they take no memory. Leaves the unused constants for `ge-dce`.
+
+    Before:
+
+        func.func @main() -> tensor<2xi32> {
+          %a = ge.Const() {value = dense<[1, 2]> : tensor<2xi32>} : tensor<2xi32>
+          %y = ge.Add(x1 = %a, x2 = %a) : tensor<2xi32>
+          func.return %y : tensor<2xi32>
+        }
+
+    After, with dead code removed:
+
+        func.func @main() -> tensor<2xi32> {
+          %y = ge.Const() {value = dense<[2, 4]> : tensor<2xi32>} : tensor<2xi32>
+          func.return %y : tensor<2xi32>
+        }
+    """
 
     name = "ge-fold-constants"
 
@@ -40,9 +59,9 @@ class FoldConstants(ModulePass):
                 for inner in region.blocks:
                     self._fold_block(inner, known)
             if isinstance(op, scf.IfOp):
-                _decide(op)
+                _fold_branch(op)
             elif isinstance(op, ge.Operator) and self._can_fold(op):
-                # An operator that fails may stand in a branch that is never taken.
+                # An operator that fails may be in a branch that is never taken.
                 with suppress(IndexError):
                     _fold(op, known)
 
@@ -69,13 +88,13 @@ def _fold(op: ge.Operator, known: KnownValues) -> None:
 
 
 def _constant(graph: Graph, array: Array) -> SSAValue:
-    """Integers may be shapes or axes, which must be a Const even if all are equal."""
+    """A short integer tensor may be a shape or axes, so it stays a Const even if it is a splat."""
     if array.dtype.kind == "i" and array.size <= _MOST_AXES:
         return graph.literal(array)
     return graph.constant(array)
 
 
-def _decide(op: scf.IfOp) -> None:
+def _fold_branch(op: scf.IfOp) -> None:
     tested = condition_of(op.cond)
     condition = None if tested is None else ge.constant_value(tested)
     if condition is None or condition.size != 1:

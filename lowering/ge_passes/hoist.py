@@ -16,13 +16,40 @@ _FREE = {
     *("Const", "Iota", "BroadcastTo", "Reshape", "Transpose"),
     *("Windows", "StridedSlice", "Slice", "PadV3"),
 }
-"""Operators that fusion turns into index arithmetic. Alone outside a loop they would need memory."""
+"""Operators that fusion turns into index arithmetic. Hoisting one alone would materialise it."""
 
 
 class HoistInvariants(ModulePass):
-    """Compute before an `scf.while` what is the same on every trip.
+    """Loop-invariant code motion: move invariant operators out of each `scf.while`.
 
-    The loop may make no trip, so whatever can fail or has an effect stays inside.
+    Expects `ge`. The loop may run for zero iterations, so an operator that can fail or has a side
+    effect stays inside. So does one that is cheaper to recompute than to store.
+
+    Before:
+
+        func.func @main(%go: i1, %x: tensor<2xf32>) {
+          scf.while () : () -> () {
+            scf.condition(%go)
+          } do {
+            %sine = ge.Sin(x = %x) : tensor<2xf32>
+            ge.Print(x = [%sine]) {format = "{0}"}
+            scf.yield
+          }
+          func.return
+        }
+
+    After:
+
+        func.func @main(%go: i1, %x: tensor<2xf32>) {
+          %sine = ge.Sin(x = %x) : tensor<2xf32>
+          scf.while () : () -> () {
+            scf.condition(%go)
+          } do {
+            ge.Print(x = [%sine]) {format = "{0}"}
+            scf.yield
+          }
+          func.return
+        }
     """
 
     name = "ge-hoist-invariants"
@@ -40,12 +67,12 @@ def _hoist(block: Block, loop: scf.WhileOp) -> None:
         if (
             isinstance(op, ge.Operator)
             and all(block_of(x) is not block or x.owner in invariant for x in op.operands)
-            and _can_move(op)
+            and _is_speculatable(op)
         ):
             invariant[op] = op
     wanted: set[Operation | Block] = set()
     for op in reversed(invariant.values()):
-        if op in wanted or _pays(op):
+        if op in wanted or _is_profitable(op):
             wanted.update([op, *(x.owner for x in op.operands)])
     assert loop.parent is not None
     for op in invariant:
@@ -54,7 +81,7 @@ def _hoist(block: Block, loop: scf.WhileOp) -> None:
             loop.parent.insert_op_before(op, loop)
 
 
-def _can_move(op: ge.Operator) -> bool:
+def _is_speculatable(op: ge.Operator) -> bool:
     takes_indices = type(op).__name__ not in POINTWISE and any(
         not port.static and port.dtypes <= t.INTEGER and values for port, values in op.ports()
     )
@@ -69,10 +96,11 @@ def _can_move(op: ge.Operator) -> bool:
     )
 
 
-def _pays(op: ge.Operator) -> bool:
+def _is_profitable(op: ge.Operator) -> bool:
     name = type(op).__name__
     if name in POINTWISE:
-        # An outer sum, say, is cheaper to compute again than to store and read.
+        # A result larger than its operands, such as an outer sum, is cheaper to recompute than to
+        # load.
         return _size(op.results[0]) <= max(map(_stored_size, op.operands))
     return name not in _FREE
 

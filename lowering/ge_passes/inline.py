@@ -17,12 +17,34 @@ from msir.lowering.rewriting import replace
 
 @dataclass(frozen=True)
 class Inline(ModulePass):
-    """Replace each call of a function that is not recursive by its body."""
+    """Inline each call of a function that is not recursive.
+
+    Expects `ge`. An inlined private function is removed, and a public one stays. Each inlined op
+    gets a call-site location.
+
+    Before:
+
+        func.func @main(%x: tensor<f32>) -> tensor<f32> {
+          %y = func.call @sine(%x) : (tensor<f32>) -> tensor<f32>
+          func.return %y : tensor<f32>
+        }
+        func.func private @sine(%x: tensor<f32>) -> tensor<f32> {
+          %y = ge.Sin(x = %x) : tensor<f32>
+          func.return %y : tensor<f32>
+        }
+
+    After:
+
+        func.func @main(%x: tensor<f32>) -> tensor<f32> {
+          %y = ge.Sin(x = %x) : tensor<f32>
+          func.return %y : tensor<f32>
+        }
+    """
 
     name = "ge-inline"
 
     once: bool = False
-    """Only private functions with a single call, so that the module does not grow."""
+    """Inline only private functions with a single call site, so that the module does not grow."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         by_name = {function.sym_name.data: function for function in functions(op)}
@@ -69,7 +91,7 @@ def _reaches_itself(name: str, callees: dict[str, list[str]]) -> bool:
 
 
 def _inline(call: func.CallOp, callee: func.FuncOp) -> list[func.CallOp]:
-    """Gives the calls that the body brings with it."""
+    """Inline one call, and return the calls in the inlined body."""
     assert call.parent is not None
     values: dict[SSAValue, SSAValue] = dict(zip(callee.body.block.args, call.operands))
     *body, end = callee.body.block.ops
@@ -83,7 +105,7 @@ def _inline(call: func.CallOp, callee: func.FuncOp) -> list[func.CallOp]:
     replace(call, [values[value] for value in end.operands])
     for op in added:
         if isinstance(op, ge.Data):
-            # It names an argument of the callee. An Identity keeps its declared type.
+            # Data marks an argument of the callee. An Identity keeps its declared type.
             identity = ge.Identity.create(
                 operands=op.operands, result_types=op.result_types, location=op.location
             )

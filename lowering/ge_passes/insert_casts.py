@@ -28,18 +28,34 @@ _PREFERRED = (t.I32, t.I64, t.F32, t.F64, t.C64, t.C128)
 class InsertCasts(ModulePass):
     """Insert the Casts without which operators do not verify.
 
-    Inputs that must agree are promoted as MindSpore promotes them. A dtype that the operator
-    does not take is widened to one that it does. Whatever is wrong besides stays an error.
+    Expects `ge` that may break the rules on dtypes, so it must be the first pass. Inputs that must
+    agree are promoted as in MindSpore, and a dtype that the operator does not take is widened to
+    one that it does. Leaves verified IR; any other fault is an error.
+
+    Before:
+
+        func.func @main(%x: tensor<2xf32>, %n: tensor<2xi32>) -> tensor<2xf32> {
+          %y = ge.Mul(x1 = %x, x2 = %n) : tensor<2xf32>
+          func.return %y : tensor<2xf32>
+        }
+
+    After:
+
+        func.func @main(%x: tensor<2xf32>, %n: tensor<2xi32>) -> tensor<2xf32> {
+          %cast = ge.Cast(x = %n) {dst_type = 0} : tensor<2xf32>
+          %y = ge.Mul(x1 = %x, x2 = %cast) : tensor<2xf32>
+          func.return %y : tensor<2xf32>
+        }
     """
 
     name = "ge-insert-casts"
     verifies_input: ClassVar[bool] = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        verify(op, _mend)
+        verify(op, _repair)
 
 
-def _mend(op: Operation) -> None:
+def _repair(op: Operation) -> None:
     if isinstance(op, ge.Operator) and all(isinstance(x, TensorType) for x in op.operand_types):
         wired = [(port.name, value) for port, values in op.ports() for value in values]
         with before(op) as graph:
@@ -49,7 +65,7 @@ def _mend(op: Operation) -> None:
 def with_casts(
     graph: Graph, operator: type[ge.Operator], wired: Sequence[tuple[str, SSAValue]]
 ) -> list[SSAValue]:
-    """The operands, given with their ports, after the Casts that they need."""
+    """Insert the Casts that these (port, operand) pairs need, and return the new operands."""
     values = [value for _, value in wired]
     groups = defaultdict(list)
     for at, (port, _) in enumerate(wired):
@@ -61,7 +77,7 @@ def with_casts(
         allowed = frozenset.intersection(
             *(frozenset(operator.accepted[wired[at][0]]) for at in members)
         )
-        # What is updated in place keeps its dtype.
+        # An operand that is updated in place keeps its dtype.
         fixed = [dtype for at, dtype in zip(members, dtypes) if wired[at][0] in operator.in_place]
         target = fixed[0] if fixed else _target(dtypes, allowed)
         for at, dtype in zip(members, dtypes):

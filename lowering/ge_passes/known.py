@@ -1,4 +1,4 @@
-"""Computing, while compiling, the values that depend on constants and shapes alone."""
+"""Compile-time evaluation of the values that depend on constants and shapes alone."""
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -40,7 +40,7 @@ def depends_on_data(value: SSAValue) -> bool:
 
 
 class KnownValues:
-    """Remembers its answers, so that asking about every value of a graph takes linear time."""
+    """A memoised constant evaluator, so that querying every value of a graph takes linear time."""
 
     def __init__(self) -> None:
         self._arrays: dict[SSAValue, Array | None] = {}
@@ -58,8 +58,8 @@ class KnownValues:
                 arrays[value] = None
             elif reads_only_a_known_shape(op):
                 shape, dtype = spec_of(op.operands[0].type)
-                stand_in = np.broadcast_to(np.zeros((), dtype.numpy), shape)
-                self._compute(op, {op.operands[0]: stand_in})
+                placeholder = np.broadcast_to(np.zeros((), dtype.numpy), shape)
+                self._compute(op, {op.operands[0]: placeholder})
             elif any(operand in arrays and arrays[operand] is None for operand in op.operands):
                 arrays[value] = None
             elif missing := [operand for operand in op.operands if operand not in arrays]:

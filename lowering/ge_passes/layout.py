@@ -33,12 +33,29 @@ _WITH_DATA_FORMAT = (
 
 
 class PropagateLayout(ModulePass):
-    """Move Transposes towards the results, until they meet their inverses and cancel.
+    """Sink Transposes towards the results, until they meet their inverses and cancel.
 
-    A pointwise operator works in any layout. A convolution, a pooling, BiasAdd or BatchNorm
-    changes its `data_format`:
+    Expects `ge`, and skips operators with unknown extents. A Transpose moves through a pointwise
+    operator if that adds no Transpose of a computed tensor. It moves through a convolution, a
+    pooling, BiasAdd or BatchNorm by changing their `data_format`. Leaves the bypassed operators for
+    `ge-dce`.
 
-        Transpose(Relu(Conv2D{NCHW}(Transpose(x))))  ->  Relu(Conv2D{NHWC}(x))
+    Before:
+
+        func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+          %perm = ge.Const() {value = dense<[1, 0]> : tensor<2xi32>} : tensor<2xi32>
+          %t = ge.Transpose(x = %x, perm = %perm) : tensor<3x2xf32>
+          %r = ge.Relu(x = %t) : tensor<3x2xf32>
+          %y = ge.Transpose(x = %r, perm = %perm) : tensor<2x3xf32>
+          func.return %y : tensor<2x3xf32>
+        }
+
+    After, with dead code removed:
+
+        func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+          %y = ge.Relu(x = %x) : tensor<2x3xf32>
+          func.return %y : tensor<2x3xf32>
+        }
     """
 
     name = "ge-propagate-layout"
@@ -62,7 +79,9 @@ def _with_transpose_after(node: ge.Node, perm: Shape) -> list[SSAValue]:
 
 
 def _pointwise(node: ge.Node, rank: int) -> Sequence[SSAValue] | None:
-    """Only if that adds no Transpose of a computed tensor."""
+    """Sink a Transpose through a pointwise operator, unless a computed operand would need a new
+    one.
+    """
     found = [untransposed(x) for x in node.operands]
     perm = next((each[1] for each in found if each and len(each[1]) == rank), None)
     if perm is None:

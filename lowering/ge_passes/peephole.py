@@ -1,4 +1,4 @@
-"""What passes that look at an operator and its producers share."""
+"""The driver and the matchers that the peephole passes share."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,8 +15,9 @@ from msir.runtime.tensor import wrap
 from msir.runtime.tensor.dispatch import apply
 
 Rule = Callable[..., SSAValue | None]
-"""Called by `Node.call` on SSA values, with the Spec `result`. It gives what replaces the
-operator's one result, or None."""
+"""A rule is called by `Node.call` on SSA values, with the Spec `result`. It returns the replacement
+for the operator's one result, or None.
+"""
 
 POINTWISE = frozenset(
     """
@@ -28,11 +29,11 @@ POINTWISE = frozenset(
     Softplus Sqrt Square SquaredDifference Sub Swish Tan Tanh Trunc
     """.split()  # noqa: SIM905
 )
-"""Operators whose result at a position depends on their broadcast inputs there alone."""
+"""Operators whose result at each index depends only on their broadcast inputs at that index."""
 
 
 def apply_rules(module: ModuleOp, rules: Mapping[str, Rule]) -> None:
-    """One sweep. Producers come first, so a rule sees them in their final form."""
+    """Apply the rules in one forward sweep, so that a rule sees its producers in their final form."""
     for op in operators(module):
         if (rule := rules.get(type(op).__name__)) is not None and is_concrete(op):
             with before(op):
@@ -55,7 +56,7 @@ def made_by(value: SSAValue, *names: str) -> ge.Node | None:
 
 
 def uniform(value: SSAValue) -> Array | None:
-    """The number in every element of a constant, as an array of rank 0."""
+    """The element of a splat constant, as an array of rank 0."""
     if isinstance(value.owner, ge.BroadcastTo):
         value = value.owner.operands[0]
     array = ge.constant_value(value) if isinstance(value.owner, ge.Const) else None

@@ -18,7 +18,22 @@ _MOST_LISTED = 20
 
 
 class CheckPortable(ModulePass):
-    """Refuse what only msir takes: its own operators, and dtypes beyond GE's prototypes."""
+    """Refuse what GE does not have: msir's own operators, and dtypes beyond GE's prototypes.
+
+    Expects `ge`, and never changes it. The error is at the first fault, and its notes list the
+    others.
+
+    Before:
+
+        func.func @main(%x: tensor<2x2xf64>) -> tensor<2x2xf64> {
+          %y = ge.MatMul(x1 = %x, x2 = %x) : tensor<2x2xf64>
+          func.return %y : tensor<2x2xf64>
+        }
+
+    After:
+
+        error: GE's MatMul does not list DT_DOUBLE for 'x1'
+    """
 
     name = "ge-check-portable"
 

@@ -19,9 +19,25 @@ from msir.runtime.functions.creation import zeros
 
 
 class Simplify(ModulePass):
-    """Apply the identities of algebra that hold for every value, NaN, infinity and -0.0 included.
+    """Apply the algebraic identities that hold for every value, including NaN, infinity and -0.0.
 
     So `x * 1` becomes `x`, while `x * 0`, `x - x` and `x + 0.0` stay unless `x` is an integer.
+    Expects `ge`, and skips operators with unknown extents. Leaves unused operands for `ge-dce`.
+
+    Before:
+
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %two = ge.Const() {value = dense<2.0> : tensor<f32>} : tensor<f32>
+          %y = ge.Pow(x1 = %x, x2 = %two) : tensor<2xf32>
+          func.return %y : tensor<2xf32>
+        }
+
+    After, with dead code removed:
+
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %y = ge.Mul(x1 = %x, x2 = %x) : tensor<2xf32>
+          func.return %y : tensor<2xf32>
+        }
     """
 
     name = "ge-simplify"
@@ -35,7 +51,7 @@ def _float_info(dtype: DType) -> Any:
 
 
 def _number(value: SSAValue) -> float | None:
-    """Complex numbers are left out: `(inf + 0j) * 1` has a NaN."""
+    """The value of a real splat constant. Complex ones are excluded, as `(inf + 0j) * 1` has a NaN."""
     array = uniform(value) if spec(value).dtype in t.REAL else None
     return None if array is None else float(array)
 

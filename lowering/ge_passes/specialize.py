@@ -23,9 +23,27 @@ _DEEPEST_CALLS = 64
 
 
 class InferShapes(ModulePass):
-    """In functions whose arguments have known shapes, find what each `?` stands for.
+    """Infer the unknown extents in each function whose arguments have static shapes.
 
-    An input that decides a shape becomes a Const, if constants and shapes are all it depends on.
+    Expects `ge`. An input that decides a shape becomes a Const if it depends on constants and
+    shapes alone. A callee with unknown extents is cloned for each set of argument types. Leaves no
+    `?` in these functions, except where a shape depends on data or on an undefined operator.
+
+    Before:
+
+        func.func @main(%x: tensor<4xf32>, %like: tensor<1x4xf32>) -> tensor<?x?xf32> {
+          %shape = ge.Shape(x = %like) : tensor<2xi32>
+          %y = ge.Reshape(x = %x, shape = %shape) : tensor<?x?xf32>
+          func.return %y : tensor<?x?xf32>
+        }
+
+    After, with dead code removed:
+
+        func.func @main(%x: tensor<4xf32>, %like: tensor<1x4xf32>) -> tensor<1x4xf32> {
+          %shape = ge.Const() {value = dense<[1, 4]> : tensor<2xi32>} : tensor<2xi32>
+          %y = ge.Reshape(x = %x, shape = %shape) : tensor<1x4xf32>
+          func.return %y : tensor<1x4xf32>
+        }
     """
 
     name = "ge-infer-shapes"
@@ -33,7 +51,9 @@ class InferShapes(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         specializer = _Specializer(op)
         for function in functions(op):
-            if not any(map(_has_unknowns, function.function_type.inputs)) and _is_open(function):
+            if not any(map(_has_unknowns, function.function_type.inputs)) and _needs_inference(
+                function
+            ):
                 specializer.function(function, function.function_type.inputs.data)
         specializer.drop_replaced()
 
@@ -78,7 +98,7 @@ def _is_generic(function: func.FuncOp) -> bool:
     return any(map(_has_unknowns, (*signature.inputs, *signature.outputs)))
 
 
-def _is_open(function: func.FuncOp) -> bool:
+def _needs_inference(function: func.FuncOp) -> bool:
     return any(
         any(_has_unknowns(result.type) for result in op.results)
         or (isinstance(op, ge.Operator) and _computed_statics(op))
@@ -130,7 +150,7 @@ class _Specializer:
         )
 
     def drop_replaced(self) -> None:
-        """Functions with unknown extents, where their copies have taken over every call."""
+        """Erase the generic functions if every call now goes to a specialised clone."""
         replaced = {name for name, _ in self.copies} - {"main"}
         others = [f for f in functions(self.module) if f.sym_name.data not in replaced]
         if replaced and not replaced & _called(others):
@@ -173,7 +193,7 @@ class _Specializer:
         self._block(body)
         if (following := terminator(body).operand_types) != op.operand_types:
             start = _listed(op.operand_types)
-            raise TypeError(f"a trip of this loop turns {start} into {_listed(following)}")
+            raise TypeError(f"an iteration of this loop turns {start} into {_listed(following)}")
         _retype(op.results, forwarded, "the loop gives")
 
     def _operator(self, op: ge.Operator) -> None:

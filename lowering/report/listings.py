@@ -1,4 +1,4 @@
-"""Text whose lines know which lines of source they came from."""
+"""Listings of IR and code, with a source map from each line to the user's source."""
 
 import io
 import re
@@ -43,7 +43,7 @@ def _shortened(lines: Iterable[Line]) -> list[Line]:
 
 
 def _elided(text: str) -> str:
-    """The end of a long line holds its type, so the middle goes."""
+    """Elide the middle of a long line, since its end holds the type."""
     if len(text) <= _LONGEST_LINE:
         return text
     tail = f" … {text[-_TAIL_KEPT:]}"
@@ -80,10 +80,11 @@ def of_module(module: ModuleOp, names: dict[SSAValue, str]) -> list[Line]:
 
 
 def of_source(origins: Iterable[Origin]) -> dict[str, list[Line]]:
-    """For each file, the stretches that `origins` name."""
+    """For each file, the ranges of lines that `origins` refer to."""
     named: dict[str, set[int]] = defaultdict(set)
     for file, number in origins:
-        # IR text can name any file, and the page is made to be passed on.
+        # IR text can name any file, and the page is meant to be shared, so only source files are
+        # quoted.
         if file.endswith((".py", ".mlir", ">")) and source_line(file, number):
             named[file].add(number)
     return {file: _shortened(_stretches(file, numbers)) for file, numbers in named.items()}
@@ -102,7 +103,7 @@ def _stretches(file: str, numbers: set[int]) -> Iterator[Line]:
 
 
 def of_numpy(module: ModuleOp) -> list[Line]:
-    """The back end heads each kernel with its location, so each is given one that numbers it."""
+    """The NumPy listing. The back end prints each kernel's location, so that is set to its number."""
     module = module.clone()
     kernels = loop.kernels(module)
     origins = [origins_of(*kernel.walk()) for kernel in kernels]
@@ -122,7 +123,9 @@ def of_numpy(module: ModuleOp) -> list[Line]:
 
 
 def of_llvm(module: ModuleOp) -> list[Line]:
-    """Kernels are called in the order of the IR, and equal ones share a definition."""
+    """The LLVM listing. Kernels are called in the order of the IR, and equal ones share a
+    definition.
+    """
     try:
         texts = to_llvm(module).splitlines()
     except NotImplementedError as error:

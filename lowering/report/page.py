@@ -1,4 +1,4 @@
-"""Putting the page together. Every string that a user chose passes through `escape`."""
+"""Assembling the HTML page. Every string that a user chose passes through `escape`."""
 
 import os
 from base64 import b64encode
@@ -154,7 +154,7 @@ class _Page:
         total = _seconds(timings)
         rows = "".join(self._time_row(lines, group, total) for lines, group in slowest_first)
         return (
-            f"<p>Each kernel ran alone on the {escape(backend)} back end, on made-up data. "
+            f"<p>Each kernel ran alone on the {escape(backend)} back end, on random data. "
             "These are the best times of one call, with the cost of calling from Python. "
             "A kernel in a loop or a branch counts once.</p>"
             "<table><tr><th>Time</th><th>Share</th><th>Source</th><th>Kernels</th></tr>"

@@ -39,7 +39,7 @@ def _type_text(type: Attribute) -> str:
 
 
 def _sources(function: func.FuncOp) -> dict[_Vertex, list[_Vertex]]:
-    """What feeds each argument and op, in an order in which every edge points forward."""
+    """The predecessors of each argument and op, in topological order."""
     sources: dict[_Vertex, list[_Vertex]] = {argument: [] for argument in function.args}
     vertex_of: dict[SSAValue, _Vertex] = {argument: argument for argument in function.args}
 
@@ -69,7 +69,7 @@ def _sources(function: func.FuncOp) -> dict[_Vertex, list[_Vertex]]:
 
 
 def _layout(sources: dict[_Vertex, list[_Vertex]]) -> dict[_Vertex, tuple[float, int]]:
-    """A column and a row for each: below what feeds it, and as near to that as there is room."""
+    """A column and a row for each vertex, below its predecessors and as close to them as fits."""
     depth: dict[_Vertex, int] = {}
     for vertex, feeding in sources.items():
         depth[vertex] = max((depth[source] + 1 for source in feeding), default=0)

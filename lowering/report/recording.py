@@ -1,4 +1,4 @@
-"""What a module looked like on its way through the passes."""
+"""Snapshots of a module after each pass."""
 
 from difflib import unified_diff
 from typing import NamedTuple

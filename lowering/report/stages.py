@@ -1,4 +1,4 @@
-"""What `lower()` gives: the IR and the code of a function at each stage."""
+"""The result of `lower()`: the IR and the code of a function at each stage."""
 
 import os
 from collections.abc import Sequence

@@ -23,7 +23,7 @@ class Timing(NamedTuple):
     kernel: str
     origins: tuple[Origin, ...]
     lines: tuple[Origin, ...]
-    """Those of `origins` that are not callers."""
+    """The origins of the kernel's own ops, without their callers."""
     seconds: float
 
 
@@ -55,7 +55,7 @@ def _runner(module: ModuleOp, backend: str) -> Callable[[], object]:
     (function,) = module.ops
     numbers = np.random.default_rng(0)
     specs = [spec_of(type) for type in function.regions[0].block.arg_types]
-    # Ordinary magnitudes, since zeros and subnormal numbers take paths of their own.
+    # The data has ordinary magnitudes, since zeros and subnormal numbers run at other speeds.
     arrays = [
         np.array(numbers.random(shape, np.float32) + 0.5, dtype.numpy) for shape, dtype in specs
     ]

@@ -1,1 +1,1 @@
-"""`convert-ge-to-loop`: `fusion` plans the nests, and `conversion` writes them out."""
+"""`convert-ge-to-loop`: `fusion` plans the loop nests, and `conversion` emits them."""

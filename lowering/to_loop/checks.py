@@ -1,4 +1,4 @@
-"""Making explicit what gathers and scatters do before they move data."""
+"""Explicit bounds checks for gathers and scatters, and the canonical form of scatters."""
 
 from math import prod
 
@@ -27,7 +27,9 @@ def check_indices(root: Operation) -> None:
 
 
 def _is_in_range(node: ge.Node) -> bool:
-    """Whether the indices are remainders, as those of `x[i]` are once they have been checked."""
+    """Whether each index is provably in range as a remainder, as those of `x[i]` are after
+    wrapping.
+    """
     indices = node.inputs["indices"]
     joined = made_by(indices, "ConcatV2")
     columns = joined.inputs["x"] if joined else [indices]

@@ -34,9 +34,31 @@ Op = TypeVar("Op", bound=Operation)
 
 
 class ConvertGeToLoop(ModulePass):
-    """Turn tensors into buffers and operators into fused nests.
+    """Bufferise tensors, and lower operators to fused loop nests.
 
-    A function takes its results as further buffers, and `scf` carries no values.
+    Expects `ge` with static shapes and without `ge.Gradient`; it expands composites itself. Leaves
+    no `ge` op and no tensor. Functions are in destination-passing style, with their results as
+    trailing buffer arguments, and `scf` ops carry no values. The nests have no schedule yet.
+
+    Before:
+
+        func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+          %e = ge.Exp(x = %x) : tensor<8xf32>
+          %y = ge.Mul(x1 = %e, x2 = %x) : tensor<8xf32>
+          func.return %y : tensor<8xf32>
+        }
+
+    After:
+
+        func.func @main(%x: memref<8xf32>, %y: memref<8xf32> {loop.result}) {
+          loop.parallel (%i) in [8] {
+            %element = loop.load %x[%i] : f32
+            %exp = loop.exp %element : f32
+            %product = loop.mul %exp, %element : f32
+            loop.store %product, %y[%i]
+          }
+          func.return
+        }
     """
 
     name = "convert-ge-to-loop"
@@ -76,8 +98,8 @@ class _Conversion:
     def __init__(self, function: func.FuncOp) -> None:
         self._plan = Plan(function)
         self._buffers: dict[SSAValue, Buffer] = {}
-        self._offered: dict[SSAValue, SSAValue] = {}
-        """Memory in which a tensor is wanted, which saves a copy if it is computed there."""
+        self._destinations: dict[SSAValue, SSAValue] = {}
+        """The buffer that a tensor must end up in. Computing it there elides a copy."""
         self._flags: dict[SSAValue, SSAValue] = {}
         self._location = function.location
         arguments, results = signature_of(function)
@@ -120,8 +142,8 @@ class _Conversion:
 
     def _allocate(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         buffers = [
-            self._view(self._offered[value], spec_of(value.type).shape)
-            if value in self._offered
+            self._view(self._destinations[value], spec_of(value.type).shape)
+            if value in self._destinations
             else self._fresh(value.type)
             for value in values
         ]
@@ -129,7 +151,7 @@ class _Conversion:
         return buffers
 
     def _copy(self, sources: Sequence[SSAValue], targets: Sequence[SSAValue]) -> None:
-        """All at once: a source that is also a target is saved first."""
+        """A parallel copy: a source that is also a target is first saved in a temporary."""
         moves = [
             pair
             for pair in zip(sources, targets)
@@ -144,27 +166,30 @@ class _Conversion:
         for move in moves:
             self._add(loop.Copy.of(move))
 
-    def _lower(self, block: Block, targets: Sequence[SSAValue], offer: bool = True) -> None:
-        """Lower the ops of `block`, and leave in `targets` the last values that it hands on."""
+    def _lower(self, block: Block, targets: Sequence[SSAValue], in_place: bool = True) -> None:
+        """Lower the ops of `block`, and leave its terminator's trailing operands in `targets`.
+
+        With `in_place`, a value may be computed directly in its target.
+        """
         end = terminator(block)
-        handed = end.operands[len(end.operands) - len(targets) :]
-        for value, target in zip(handed, targets if offer else ()):
+        yielded = end.operands[len(end.operands) - len(targets) :]
+        for value, target in zip(yielded, targets if in_place else ()):
             while isinstance(value.owner, ge.Reshape):
                 value = value.owner.operands[0]
             if block_of(value) is block:
-                self._offered.setdefault(value, target)
+                self._destinations.setdefault(value, target)
         for op in list(block.ops)[:-1]:
             self._location = op.location
             with located(op.location):
                 self._lower_op(op)
         self._location = end.location
-        self._copy(self._memory(handed), targets)
+        self._copy(self._memory(yielded), targets)
 
-    def _region(self, source: Region, targets: Sequence[SSAValue], offer: bool = True) -> Region:
+    def _region(self, source: Region, targets: Sequence[SSAValue], in_place: bool = True) -> Region:
         outer, location, self._block = self._block, self._location, Block()
         end = terminator(source.block) if source.blocks else None
         if end is not None:
-            self._lower(source.block, targets, offer)
+            self._lower(source.block, targets, in_place)
         if isinstance(end, scf.ConditionOp):
             self._add(scf.ConditionOp(self._flags[end.operands[0]]))
         else:
@@ -205,7 +230,7 @@ class _Conversion:
 
     def _lower_message(self, op: ge.Operator) -> None:
         attrs = op.node().attrs
-        # `ge` leaves defaults out, and `loop` has none.
+        # `ge` omits attributes that have their default values, while `loop` requires them.
         texts = {name: StringAttr(attrs[name]) for name in ("format", "error") if name in attrs}
         kind = loop.Print if isinstance(op, ge.Print) else loop.Assert
         self._add(kind.of(self._memory(op.operands), None, **op.properties | op.attributes | texts))
@@ -225,10 +250,11 @@ class _Conversion:
         ]
         self._bind(body.args, forwarded)
         self._bind(op.results, forwarded)
-        # The body reads the state to its end, so it cannot compute the next one in place.
+        # The body may read the state until its last op, so it cannot compute the next state in
+        # place.
         regions = (
             self._region(op.before_region, forwarded),
-            self._region(op.after_region, state, offer=False),
+            self._region(op.after_region, state, in_place=False),
         )
         self._add(scf.WhileOp([], [], *regions))
 
@@ -250,7 +276,7 @@ class _Conversion:
         if value in self._plan.pinned:
             self._allocate([value])
         else:
-            layout = best_layout(max(reversed(nests), key=_weight), lookup)
+            layout = best_layout(max(reversed(nests), key=_layout_priority), lookup)
             memory = self._fresh(buffer_type(spec.reshaped([spec.shape[axis] for axis in layout])))
             self._buffers[value] = Buffer(memory, layout)
         target = self._buffers[value]
@@ -267,6 +293,6 @@ class _Conversion:
             self._add(loop.Scatter.of([updates, rows, target.value], combine=combine))
 
 
-def _weight(nest: Nest) -> tuple[bool, int]:
+def _layout_priority(nest: Nest) -> tuple[bool, int]:
     """Of the nests that fill a tensor, the largest that reads memory decides its layout."""
     return any(element.inlined is None for element in nest.elements.values()), nest.size

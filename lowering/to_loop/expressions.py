@@ -1,4 +1,4 @@
-"""Scalar expressions over loop variables: a nest before it is IR."""
+"""Scalar expressions over index variables, which describe a loop nest before it is emitted."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ Index = Sequence[Linear]
 
 
 @dataclass(eq=False)
-class Variable:
-    """A variable of a nest, of a reduction in it, or with `source` a computed index."""
+class IndexVariable:
+    """An induction variable of a nest or of a reduction, or an index that is computed by `source`."""
 
     extent: int
-    trips: int
-    """How often what depends on it is evaluated."""
+    iterations: int
+    """How many times an expression that depends on this variable is evaluated."""
     source: Expression | None = None
 
 
@@ -53,72 +53,80 @@ class Applied(Expression):
 class Reduction(Expression):
     combine: str
     outer: Index
-    variables: Sequence[Variable]
+    variables: Sequence[IndexVariable]
     term: Expression
 
 
 @dataclass(eq=False)
 class Element(Expression):
-    """A demand for one element of a tensor. Fusion answers it with `inlined`, or else it loads."""
+    """A use of one element of a tensor. It is a load, unless fusion sets `inlined`."""
 
     nest: Nest
     value: SSAValue
     index: Index
     depth: int
     view: Shape | None = None
-    """The shape that `index` is about, if the tensor is read as reshaped memory."""
+    """The shape that `index` addresses, if the tensor's buffer is read through a reshaping view."""
     inlined: Expression | None = None
 
 
-def variables_of(index: Index) -> list[Variable]:
+def variables_of(index: Index) -> list[IndexVariable]:
     return list(dict.fromkeys(variable for subscript in index for variable in subscript.terms))
 
 
-def index_over(shape: Iterable[int], trips: int) -> list[Linear]:
+def index_over(shape: Iterable[int], iterations: int) -> list[Linear]:
     """A fresh variable for each axis that needs one."""
-    return [Linear() if extent == 1 else Linear.of(Variable(extent, trips)) for extent in shape]
+    return [
+        Linear() if extent == 1 else Linear.of(IndexVariable(extent, iterations))
+        for extent in shape
+    ]
 
 
 @dataclass(eq=False)
 class Nest:
     """`target[subscripts] = value` at every point of `variables`."""
 
-    variables: list[Variable]
+    variables: list[IndexVariable]
     subscripts: Index
     location: LocationAttr
     value: Expression = field(init=False)
     elements: dict[Any, Element] = field(default_factory=dict)
     cuts: set[int] = field(default_factory=set)
-    """Loops end after these counts of variables, so that a reduction can stand between them."""
-    product_order: list[Variable] | None = None
+    """The nest is split into loop levels after these counts of variables, so that a reduction can
+    be hoisted between two levels.
+    """
+    contraction_order: list[IndexVariable] | None = None
     """If the nest holds a contraction, the variables in the order of its result."""
-    offsets: Sequence[Variable] = ()
-    """Variables whose points reach the same elements. They run in turn, and add up."""
+    offsets: Sequence[IndexVariable] = ()
+    """Variables whose iterations write the same elements, so they run sequentially and accumulate.
+    """
 
     @property
     def size(self) -> int:
         return prod(variable.extent for variable in self.variables)
 
     def prefix(self, index: Index) -> int | None:
-        """How many leading variables `index` needs; None if it needs others."""
+        """How many of the outermost variables `index` needs, or None if it uses one from outside
+        the nest's own.
+        """
         used = variables_of(index)
         if not all(variable in self.variables for variable in used):
             return None
         return max((self.variables.index(variable) + 1 for variable in used), default=0)
 
-    def trips(self, index: Index) -> int:
+    def iterations(self, index: Index) -> int:
         """How often an expression of `index` is evaluated."""
         prefix = self.prefix(index)
         if prefix is None:
             own = [variable for variable in variables_of(index) if variable not in self.variables]
-            return max(variable.trips for variable in own)
+            return max(variable.iterations for variable in own)
         end = min(cut for cut in (*self.cuts, len(self.variables)) if cut >= prefix)
         return prod(variable.extent for variable in self.variables[:end])
 
 
 @dataclass
 class Site:
-    """Where a rule builds its expression."""
+    """The builder that a lowering rule uses for its expression."""
 
     nest: Nest
     location: LocationAttr
@@ -165,7 +173,9 @@ class Site:
         return Applied(dtype, self.location, loop.Cast, [operand])
 
     def clamp(self, operand: Expression, extent: int, outer: Index) -> Linear:
-        return Linear.of(Variable(extent, self.nest.trips(outer), self.cast(operand, I64)))
+        return Linear.of(
+            IndexVariable(extent, self.nest.iterations(outer), self.cast(operand, I64))
+        )
 
     def reduce(
         self,
@@ -175,10 +185,12 @@ class Site:
         extents: Shape,
         term: Callable[[Index], Expression],
     ) -> Expression:
-        """Combine `term` over `extents`. Beside its own index, it may use that of `outer`."""
+        """Reduce `term` over `extents`. The term may use the variables of `outer` as well as its
+        own.
+        """
         if 0 in extents:
             return self.literal(loop.identity(combine, dtype), dtype)
-        inner = index_over(extents, self.nest.trips(outer) * prod(extents))
+        inner = index_over(extents, self.nest.iterations(outer) * prod(extents))
         variables = variables_of(inner)
         if not variables:
             return term(inner)

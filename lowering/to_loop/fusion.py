@@ -1,6 +1,7 @@
-"""Deciding which tensors are stored, and which are computed where they are used.
+"""Producer-consumer fusion: decides which tensors are materialised, and which are inlined at their
+uses.
 
-Ops are visited last to first, so all demands on a result are known when its turn comes.
+Ops are visited in reverse order, so all uses of a result are known when its producer is visited.
 """
 
 from collections import defaultdict
@@ -24,7 +25,7 @@ _MOST_ELEMENTS = 256
 _MANY_CHANNELS = 16
 _MUCH_SMALLER = 16
 _MOST_REPEATS = 3
-"""Within one nest the operands are still in cache, so computing again beats storing."""
+"""How many times a cheap op may be recomputed. Within one nest its operands are still in cache."""
 
 
 class Plan:
@@ -109,8 +110,8 @@ class Plan:
         return expression
 
     def _inline(self, op: ge.Operator, node: ge.Node, demands: Sequence[Element]) -> bool:
-        """Answer all demands with expressions, or none."""
-        if not self._pays_to_inline(op, demands):
+        """Inline the producer into all of its uses or into none, and return whether it was inlined."""
+        if not self._is_profitable_to_inline(op, demands):
             return False
         for demand in demands:
             if cut := self._cut(demand):
@@ -120,19 +121,25 @@ class Plan:
         return True
 
     def _cut(self, demand: Element) -> int | None:
-        """Where to part the loops of a nest, so that a statistic is computed once for a row."""
+        """Where to split the loops of a nest, so that a row statistic is computed once for each
+        row.
+        """
         nest = demand.nest
-        if demand.value not in self._statistics or nest.product_order is not None or nest.offsets:
+        if (
+            demand.value not in self._statistics
+            or nest.contraction_order is not None
+            or nest.offsets
+        ):
             return None
         prefix = nest.prefix(demand.index)
         return None if prefix == len(nest.variables) else prefix
 
-    def _trips(self, demand: Element) -> int:
+    def _iterations(self, demand: Element) -> int:
         if cut := self._cut(demand):
             return prod(variable.extent for variable in demand.nest.variables[:cut])
-        return demand.nest.trips(demand.index)
+        return demand.nest.iterations(demand.index)
 
-    def _pays_to_inline(self, op: ge.Operator, demands: Sequence[Element]) -> bool:
+    def _is_profitable_to_inline(self, op: ge.Operator, demands: Sequence[Element]) -> bool:
         (value,) = op.results
         if isinstance(op, ge.Const | ge.Iota | ge.BroadcastTo):
             return True
@@ -146,35 +153,44 @@ class Plan:
             for nest in nests
         ):
             return False
-        repeats = sum(map(self._trips, demands)) / spec_of(value.type).size
+        repeats = sum(map(self._iterations, demands)) / spec_of(value.type).size
         if isinstance(op, ge.Contract):
             return (
-                repeats <= 1 and all(map(_can_hold_product, demands)) and len(nests) == len(demands)
+                repeats <= 1
+                and all(map(_can_hold_contraction, demands))
+                and len(nests) == len(demands)
             )
         if type(op) in REDUCTIONS:
-            # A reduction that stands alone is scheduled for its own loads.
-            return repeats <= 1 and all(nest.product_order is None for nest in nests)
-        beside_product = any(
-            demand.nest.product_order is not None and demand.nest.prefix(demand.index) is None
+            # A reduction is not fused into a contraction, so that it gets a schedule that suits its
+            # own loads.
+            return repeats <= 1 and all(nest.contraction_order is None for nest in nests)
+        is_contraction_operand = any(
+            demand.nest.contraction_order is not None and demand.nest.prefix(demand.index) is None
             for demand in demands
         )
-        is_cheap = (len(nests) == 1 or _shifts_an_argument(op)) and value not in self._epilogues
-        return repeats <= 1 or (is_cheap and repeats <= _MOST_REPEATS and not beside_product)
+        is_cheap = (
+            len(nests) == 1 or _is_cheap_function_of_argument(op)
+        ) and value not in self._epilogues
+        return repeats <= 1 or (
+            is_cheap and repeats <= _MOST_REPEATS and not is_contraction_operand
+        )
 
 
-def _shifts_an_argument(op: ge.Operator) -> bool:
-    """Then a stored result would be as much to read as what it is made from."""
+def _is_cheap_function_of_argument(op: ge.Operator) -> bool:
+    """Whether `op` scales or shifts one large argument, so that recomputing it loads no more than
+    storing it.
+    """
     size = spec_of(op.result_types[0]).size
     large = [x for x in op.operands if spec_of(x.type).size * _MUCH_SMALLER > size]
     is_simple = isinstance(op, ge.Add | ge.Sub | ge.Mul)
     return is_simple and len(large) == 1 and isinstance(large[0].owner, Block)
 
 
-def _can_hold_product(demand: Element) -> bool:
-    """Register tiling needs the nest to run over the result of one contraction, and no more."""
+def _can_hold_contraction(demand: Element) -> bool:
+    """Register tiling needs the nest's iteration space to be exactly the result of one contraction."""
     nest = demand.nest
     return (
-        nest.product_order is None
+        nest.contraction_order is None
         and not nest.cuts
         and not nest.offsets
         and set(variables_of(demand.index)) == set(nest.variables)
@@ -186,8 +202,8 @@ def _can_hold_product(demand: Element) -> bool:
 
 
 def _is_widely_convolved(element: Element) -> bool:
-    """Whether a contraction slides over the tensor, from many channels to many."""
-    free, used = set(element.nest.product_order or ()), set(variables_of(element.index))
+    """Whether the tensor is the image of a convolution with many input and output channels."""
+    free, used = set(element.nest.contraction_order or ()), set(variables_of(element.index))
     slides = any(free & {*at.terms} and {*at.terms} - free for at in element.index[:-1])
     outputs = prod(variable.extent for variable in free - used)
     return slides and min(outputs, spec_of(element.value.type).shape[-1]) >= _MANY_CHANNELS
@@ -198,7 +214,7 @@ def _is_gathered(element: Element) -> bool:
 
 
 def _statistics(ops: Sequence[Operation]) -> set[SSAValue]:
-    """The results of reductions, and what is computed from them at the same size."""
+    """The results of reductions, and the values of the same size that are computed from them."""
     found: set[SSAValue] = set()
     for op in ops:
         if type(op) in REDUCTIONS:
@@ -211,7 +227,9 @@ def _statistics(ops: Sequence[Operation]) -> set[SSAValue]:
 
 
 def _epilogues(ops: Sequence[Operation]) -> set[SSAValue]:
-    """The results of contractions, and what can be stored in their place by the same nest."""
+    """The results of contractions, and the elementwise epilogues that can be fused into their
+    nests.
+    """
     found: set[SSAValue] = set()
     for op in ops:
         if isinstance(op, ge.Contract):

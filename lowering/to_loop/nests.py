@@ -1,4 +1,4 @@
-"""Writing a planned nest as IR, with its loops in the order in which memory lies."""
+"""Emitting a planned nest as IR, with its loops ordered for contiguous memory access."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.linear import Linear, flat_index
 from msir.dialects.loop.syntax import Numbers
 from msir.lowering.to_loop import expressions as e
-from msir.lowering.to_loop.expressions import Element, Index, Nest, Variable, variables_of
+from msir.lowering.to_loop.expressions import Element, Index, IndexVariable, Nest, variables_of
 
 
 class Buffer(NamedTuple):
@@ -37,10 +37,10 @@ class Buffer(NamedTuple):
 Lookup = Callable[[Element], Buffer]
 
 
-def loop_order(nest: Nest, lookup: Lookup, target: Buffer | None = None) -> list[Variable]:
+def loop_order(nest: Nest, lookup: Lookup, target: Buffer | None = None) -> list[IndexVariable]:
     """The order of a contraction's result, or else of `target`, or else of the largest load."""
-    if nest.product_order is not None and not nest.cuts:
-        return list(dict.fromkeys([*nest.product_order, *nest.variables]))
+    if nest.contraction_order is not None and not nest.cuts:
+        return list(dict.fromkeys([*nest.contraction_order, *nest.variables]))
     loads = [
         lookup(element).offset(element.index)
         for element in nest.elements.values()
@@ -62,7 +62,7 @@ def loop_order(nest: Nest, lookup: Lookup, target: Buffer | None = None) -> list
 
 
 def best_layout(nest: Nest, lookup: Lookup) -> list[int]:
-    """The layout in which the nest writes its target from front to back."""
+    """The layout in which the nest writes its target contiguously."""
     order = loop_order(nest, lookup)
     places = {
         axis: max(map(order.index, at.terms)) for axis, at in enumerate(nest.subscripts) if at.terms
@@ -76,18 +76,18 @@ def write_nest(nest: Nest, lookup: Lookup, target: Buffer) -> loop.Loop:
 
 
 @dataclass
-class _Scope:
+class _LoopBody:
     block: Block
     depth: int
 
 
 class _Writer:
-    """Each expression goes into the outermost loop that defines all that it needs."""
+    """Emits each expression in the outermost loop in which all its operands are defined."""
 
     def __init__(self, nest: Nest, lookup: Lookup) -> None:
         self._nest, self._lookup = nest, lookup
-        self._placed: dict[e.Expression | Variable, tuple[SSAValue, _Scope]] = {}
-        self._scopes: list[_Scope] = []
+        self._placed: dict[e.Expression | IndexVariable, tuple[SSAValue, _LoopBody]] = {}
+        self._scopes: list[_LoopBody] = []
 
     def write(self, target: Buffer) -> loop.Loop:
         nest = self._nest
@@ -112,7 +112,7 @@ class _Writer:
             outer.body.add_op(nested)
         return loops[0]
 
-    def _levels(self, target: Buffer) -> list[tuple[type[loop.Loop], Sequence[Variable]]]:
+    def _levels(self, target: Buffer) -> list[tuple[type[loop.Loop], Sequence[IndexVariable]]]:
         nest = self._nest
         order = loop_order(nest, self._lookup, target)
         if not nest.offsets:
@@ -128,22 +128,22 @@ class _Writer:
         inner = [v for v in order[start:] if v not in nest.offsets]
         return [(loop.Parallel, order[:start]), (loop.For, nest.offsets), (loop.Parallel, inner)]
 
-    def _open(self, op: loop.Loop, variables: Sequence[Variable], depth: int) -> _Scope:
-        scope = _Scope(op.body, depth)
+    def _open(self, op: loop.Loop, variables: Sequence[IndexVariable], depth: int) -> _LoopBody:
+        scope = _LoopBody(op.body, depth)
         self._placed.update(
             {variable: (argument, scope) for variable, argument in zip(variables, op.variables)}
         )
         return scope
 
-    def _add(self, op: Operation, scope: _Scope, location: LocationAttr) -> SSAValue:
+    def _add(self, op: Operation, scope: _LoopBody, location: LocationAttr) -> SSAValue:
         op.location = location
         scope.block.add_op(op)
         return op.results[0]
 
-    def _deepest(self, scopes: Sequence[_Scope]) -> _Scope:
+    def _deepest(self, scopes: Sequence[_LoopBody]) -> _LoopBody:
         return max([self._scopes[0], *scopes], key=lambda scope: scope.depth)
 
-    def _index(self, index: Index) -> tuple[Index, _Scope]:
+    def _index(self, index: Index) -> tuple[Index, _LoopBody]:
         variables = variables_of(index)
         for variable in variables:
             if variable not in self._placed:
@@ -157,7 +157,7 @@ class _Writer:
         ]
         return subscripts, self._deepest([self._placed[variable][1] for variable in variables])
 
-    def _emit(self, expression: e.Expression) -> tuple[SSAValue, _Scope]:
+    def _emit(self, expression: e.Expression) -> tuple[SSAValue, _LoopBody]:
         while isinstance(expression, Element) and expression.inlined is not None:
             expression = expression.inlined
         if expression not in self._placed:
@@ -165,7 +165,7 @@ class _Writer:
             self._placed[expression] = self._add(op, scope, expression.location), scope
         return self._placed[expression]
 
-    def _build(self, expression: e.Expression) -> tuple[Operation, _Scope]:
+    def _build(self, expression: e.Expression) -> tuple[Operation, _LoopBody]:
         type = expression.dtype.mlir
         match expression:
             case e.Literal():

@@ -17,10 +17,12 @@ from msir.runtime.scalars import POINTWISE, REDUCTIONS
 from msir.runtime.tensor.rules import Table
 
 element = Table()
-"""From `site` and `index` to the expression for that element of `result`."""
+"""Rules that build the expression for the element of `result` at `index`."""
 
 parts = Table()
-"""For an operator that is always stored: the Parts that fill `result`, in order."""
+"""Rules for operators that are always materialised. Each returns the Parts that fill `result`, in
+order.
+"""
 
 VIEWS = (
     ge.Const,
@@ -33,11 +35,11 @@ VIEWS = (
     ge.StopGradient,
     ge.Watch,
 )
-"""Operators that compute nothing, so reading through them is free."""
+"""Operators that only transform indices, so inlining them is free."""
 
 
 _LARGE = 1 << 15
-"""From this many elements on, not writing most of them twice pays for a further kernel."""
+"""From this many elements on, an extra kernel costs less than writing most of them twice."""
 
 
 class Part(NamedTuple):
@@ -101,7 +103,7 @@ def reshape(site: Site, index: Index, x: SSAValue, result: Spec) -> Expression:
 
 
 def _unflattened(flat: Linear, shape: Shape) -> Index | None:
-    """The subscripts of a flat position, if they can be had without dividing a variable."""
+    """Delinearise a flat index, or return None if that would divide a variable."""
     index = []
     for extent, stride in zip(shape, strides_of(shape)):
         terms = {v: c // stride for v, c in flat.terms.items() if c % stride == 0 and extent > 1}
@@ -123,7 +125,7 @@ def strided_slice(site: Site, index: Index, node: ge.Node, x: SSAValue, result: 
     )
 
 
-def _slid(index: Index, rank: int, axes: Shape, strides: Shape, dilations: Shape) -> Index:
+def _window_source(index: Index, rank: int, axes: Shape, strides: Shape, dilations: Shape) -> Index:
     source = list(index[:rank])
     for axis, stride, dilation, offset in zip(
         normal_axes(axes, rank), strides, dilations, index[rank:]
@@ -136,7 +138,7 @@ def _slid(index: Index, rank: int, axes: Shape, strides: Shape, dilations: Shape
 def windows(
     site: Site, index: Index, x: SSAValue, axes: Shape, strides: Shape, dilations: Shape
 ) -> Expression:
-    return site.element(x, _slid(index, len(_shape(x)), axes, strides, dilations))
+    return site.element(x, _window_source(index, len(_shape(x)), axes, strides, dilations))
 
 
 @element(ge.GatherNd)
@@ -160,15 +162,17 @@ def reduction(
     site: Site, index: Index, node: ge.Node, x: SSAValue, axes: Axes, keep_dims: bool, result: Spec
 ) -> Expression:
     shape = _shape(x)
-    gone = sorted(normal_axes(axes, len(shape)))
-    kept = dict(zip((axis for axis in range(len(shape)) if keep_dims or axis not in gone), index))
+    reduced = sorted(normal_axes(axes, len(shape)))
+    kept = dict(
+        zip((axis for axis in range(len(shape)) if keep_dims or axis not in reduced), index)
+    )
     wide = t.F32 if result.dtype in t.HALF else result.dtype
 
     def term(inner: Index) -> Expression:
-        source = kept | dict(zip(gone, inner))
+        source = kept | dict(zip(reduced, inner))
         return site.cast(site.element(x, [source[axis] for axis in range(len(shape))]), wide)
 
-    extents = tuple(shape[axis] for axis in gone)
+    extents = tuple(shape[axis] for axis in reduced)
     return site.cast(
         site.reduce(REDUCTIONS[node.operator], wide, index, extents, term), result.dtype
     )
@@ -180,7 +184,7 @@ def contract(
 ) -> Expression:
     left, right, free = ge.Contract.terms(equation)
     summed = {letter: extent for letter, extent in zip(left, _shape(x1)) if letter not in free}
-    site.nest.product_order = variables_of(index)
+    site.nest.contraction_order = variables_of(index)
 
     def term(inner: Index) -> Expression:
         at = dict(zip((*free, *summed), (*index, *inner)))
@@ -214,17 +218,19 @@ def slice_update(
 
 
 def _border(x: SSAValue, shape: Shape, box: Shape, begin: Sequence[int]) -> Iterator[Part]:
-    """What of `x` lies around a box. Two sides of one thickness are one Part."""
+    """The Parts that copy the border of `x` around a box. Opposite sides of equal thickness share
+    one.
+    """
     for axis, (extent, inner, before) in enumerate(zip(shape, box, begin)):
         after = extent - inner - before
         apart = [(1, before, 0), (1, after, before + inner)]
         for sides, thickness, start in [(2, before, 0)] if before == after else apart:
             if thickness:
                 index = index_over((*box[:axis], sides, thickness, *shape[axis + 1 :]), 0)
-                across = index[axis] * (before + inner) + index[axis + 1] + start
+                on_axis = index[axis] * (before + inner) + index[axis + 1] + start
                 at = [
                     *(position + first for position, first in zip(index[:axis], begin)),
-                    across,
+                    on_axis,
                     *index[axis + 2 :],
                 ]
                 yield Part(x, at, at)
@@ -234,10 +240,10 @@ def _border(x: SSAValue, shape: Shape, box: Shape, begin: Sequence[int]) -> Iter
 def concat(x: Sequence[SSAValue], concat_dim: Axes, result: Spec) -> list[Part]:
     axis = normal_axis(concat_dim, result.ndim)
     found = []
-    for piece, start in zip(x, accumulate((_shape(piece)[axis] for piece in x), initial=0)):
-        index = index_over(_shape(piece), 0)
+    for operand, start in zip(x, accumulate((_shape(operand)[axis] for operand in x), initial=0)):
+        index = index_over(_shape(operand), 0)
         found.append(
-            Part(piece, index, [at + (start if a == axis else 0) for a, at in enumerate(index)])
+            Part(operand, index, [at + (start if a == axis else 0) for a, at in enumerate(index)])
         )
     return found
 
@@ -251,6 +257,8 @@ def overlap_add(
     overlapping = [
         offset for offset, size, stride, dilation in windows if (size - 1) * dilation >= stride
     ]
-    spread = Part(x, index, _slid(index, result.ndim, axes, strides, dilations), overlapping)
+    spread = Part(
+        x, index, _window_source(index, result.ndim, axes, strides, dilations), overlapping
+    )
     covers = not overlapping and spec_of(x.type).size == result.size
     return [spread] if covers else [whole(None, result.shape), spread]

@@ -84,7 +84,7 @@ def test_printing_counts_as_meaning(opt):
 
 
 def test_a_loop_that_no_longer_ends_is_caught(opt, monkeypatch):
-    monkeypatch.setattr(semantics, "PATIENCE", 0.5)
+    monkeypatch.setattr(semantics, "TIMEOUT_SECONDS", 0.5)
     error = opt(LOOP, *FAULTY, "--check-semantics", "-p", "never-stop", status=1).err
     assert "never-stop changes the outcome: the module does not end" in error
 

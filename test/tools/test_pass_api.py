@@ -108,7 +108,7 @@ def test_a_rule_sees_what_it_names():
     [
         (lambda x: x.sum(), "gives (tensor<f32>) for a ge.Neg"),
         (lambda x: 1, "must return Tensors"),
-        (lambda x: -x.abs(), "does not settle"),
+        (lambda x: -x.abs(), "does not converge"),
     ],
 )
 def test_a_faulty_rule_is_stopped_at_the_op(rule, words):

@@ -1,12 +1,7 @@
-import sys
-from pathlib import Path
-
 import pytest
 
 from msir.dialects.ge.operator import OPERATORS, WITH_SUBGRAPHS
 from msir.runtime.tensor import rules
-
-sys.path.append(str(Path(__file__).parent))
 
 
 @pytest.fixture(autouse=True)

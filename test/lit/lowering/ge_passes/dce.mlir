@@ -1,5 +1,19 @@
 // RUN: ms-opt "%s" -p ge-dce | filecheck "%s"
 
+// CHECK-NOT: @uncalled
+func.func private @uncalled() {
+  func.return
+}
+
+// CHECK-LABEL: @an_unused_operator_goes
+// CHECK-NEXT: %[[COSINE:.*]] = ge.Cos
+// CHECK-NEXT: func.return %[[COSINE]]
+func.func @an_unused_operator_goes(%x: tensor<f32>) -> tensor<f32> {
+  %unused = ge.Sin(x = %x) : tensor<f32>
+  %y = ge.Cos(x = %x) : tensor<f32>
+  func.return %y : tensor<f32>
+}
+
 // CHECK-LABEL: @a_value_that_only_feeds_itself_goes
 // CHECK: scf.while (%{{[a-z]+}} = %x) : (tensor<i1>) -> tensor<i1>
 // CHECK-NOT: ge.Sin

@@ -13,3 +13,10 @@ func.func @a_core_operator_stays(%x: tensor<2xf32>) -> tensor<2xf32> {
   %y = ge.Exp(x = %x) : tensor<2xf32>
   func.return %y : tensor<2xf32>
 }
+
+// CHECK-LABEL: @a_composite_with_an_unknown_extent_stays
+// CHECK-NEXT: ge.MatMul(x1 = %a, x2 = %b) : tensor<?x4xf32>
+func.func @a_composite_with_an_unknown_extent_stays(%a: tensor<?x3xf32>, %b: tensor<3x4xf32>) -> tensor<?x4xf32> {
+  %y = ge.MatMul(x1 = %a, x2 = %b) : tensor<?x4xf32>
+  func.return %y : tensor<?x4xf32>
+}

@@ -31,3 +31,14 @@ func.func @a_failure_is_left_for_run_time() -> tensor<i32> {
   %y = ge.GatherNd(x = %a, indices = %a) : tensor<i32>
   func.return %y : tensor<i32>
 }
+
+// CHECK-LABEL: @a_branch_on_an_argument_stays
+// CHECK: %[[FLAG:.*]] = tensor.extract %c
+// CHECK-NEXT: scf.if %[[FLAG]]
+func.func @a_branch_on_an_argument_stays(%c: tensor<i1>) {
+  %flag = tensor.extract %c[] : tensor<i1>
+  scf.if %flag {
+    ge.Print() {format = "taken"}
+  }
+  func.return
+}

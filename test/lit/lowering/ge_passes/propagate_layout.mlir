@@ -14,14 +14,22 @@ func.func @transposes_meet(%x: tensor<1x4x4x3xf32>, %w: tensor<5x3x1x1xf32>) -> 
   func.return %y : tensor<1x2x4x5xf32>
 }
 
-// CHECK-LABEL: @an_axis_or_another_layout_stops_it
-// CHECK: %a = ge.Transpose
-// CHECK-NEXT: ge.SoftmaxV2(x = %a)
-// CHECK-NEXT: ge.Add(x1 = %a, x2 = %x)
-func.func @an_axis_or_another_layout_stops_it(%x: tensor<2x2xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>) {
+// CHECK-LABEL: @not_through_an_operator_with_an_axis
+// CHECK: %[[TRANSPOSED:.*]] = ge.Transpose(x = %x
+// CHECK-NEXT: ge.SoftmaxV2(x = %[[TRANSPOSED]])
+func.func @not_through_an_operator_with_an_axis(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
   %perm = ge.Const() {value = dense<[1, 0]> : tensor<2xi32>} : tensor<2xi32>
   %a = ge.Transpose(x = %x, perm = %perm) : tensor<2x2xf32>
-  %b = ge.SoftmaxV2(x = %a) : tensor<2x2xf32>
-  %c = ge.Add(x1 = %a, x2 = %x) : tensor<2x2xf32>
-  func.return %b, %c : tensor<2x2xf32>, tensor<2x2xf32>
+  %y = ge.SoftmaxV2(x = %a) : tensor<2x2xf32>
+  func.return %y : tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @not_beside_an_operand_in_another_layout
+// CHECK: %[[TRANSPOSED:.*]] = ge.Transpose(x = %x
+// CHECK-NEXT: ge.Add(x1 = %[[TRANSPOSED]], x2 = %x)
+func.func @not_beside_an_operand_in_another_layout(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
+  %perm = ge.Const() {value = dense<[1, 0]> : tensor<2xi32>} : tensor<2xi32>
+  %a = ge.Transpose(x = %x, perm = %perm) : tensor<2x2xf32>
+  %y = ge.Add(x1 = %a, x2 = %x) : tensor<2x2xf32>
+  func.return %y : tensor<2x2xf32>
 }

@@ -112,7 +112,7 @@ def test_cancelling_composes_permutations_in_order():
     )
 
 
-def test_a_loop_without_trips_does_not_fail_on_its_invariants(backend):
+def test_a_loop_without_iterations_does_not_fail_on_its_invariants(backend):
     text = """
     func.func @main(%go: tensor<i1>, %x: tensor<2xf32>, %at: tensor<1x1xi64>) -> tensor<2xf32> {
       %no = ge.Const() {value = dense<false> : tensor<i1>} : tensor<i1>
