@@ -22,21 +22,45 @@ class StabilizeLogSoftmax(ModulePass):
     """Compute the `log(sum(exp(x - max(x))))` of a spelt-out log-softmax with `log1p`.
 
     The sum holds the maximum's own term of 1, beside which small terms are rounded away, so the
-    largest log-probability comes out as 0. The pass expects static shapes, and the maximum and
-    the sum over the same axes. It replaces the Log alone, and computes in float32 at least:
+    largest log-probability comes out as 0. Expects static shapes, and the maximum and the sum over
+    the same axes. Replaces the Log alone, and computes in float32 at least.
 
-        %shifted = Sub(%x, ReduceMax(%x, %axes))
-        %y = Log(ReduceSum(Exp(%shifted), %axes))
-
-    becomes
-
-        %ones = Cast(Equal(%shifted, 0))
-        %rest = ReduceSum(Sub(Exp(%shifted), %ones), %axes)
-        %y = Log1p(Add(%rest, Sub(ReduceSum(%ones, %axes), 1)))
-
-    Eager mode computes the steps as written, so the two differ by the rounding error of the
-    written sum. That is small in absolute terms, but is all of a result near 0. A float16 sum that
+    Eager mode computes the steps as written, so the two differ by the rounding error of the written
+    sum. That is small in absolute terms, but is all of a result near 0. A float16 sum that
     overflows in eager mode stays finite here. `to-ge` differentiates before it runs this pass.
+
+    Before:
+
+        func.func @main(%x: tensor<4xf32>) -> tensor<1xf32> {
+          %axes = ge.Const() {value = dense<0> : tensor<1xi64>} : tensor<1xi64>
+          %max = ge.ReduceMax(x = %x, axes = %axes) {keep_dims = true} : tensor<1xf32>
+          %shifted = ge.Sub(x1 = %x, x2 = %max) : tensor<4xf32>
+          %exp = ge.Exp(x = %shifted) : tensor<4xf32>
+          %sum = ge.ReduceSum(x = %exp, axes = %axes) {keep_dims = true} : tensor<1xf32>
+          %y = ge.Log(x = %sum) : tensor<1xf32>
+          func.return %y : tensor<1xf32>
+        }
+
+    After, with dead code removed:
+
+        func.func @main(%x: tensor<4xf32>) -> tensor<1xf32> {
+          %axes = ge.Const() {value = dense<0> : tensor<1xi64>} : tensor<1xi64>
+          %max = ge.ReduceMax(x = %x, axes = %axes) {keep_dims = true} : tensor<1xf32>
+          %shifted = ge.Sub(x1 = %x, x2 = %max) : tensor<4xf32>
+          %exp = ge.Exp(x = %shifted) : tensor<4xf32>
+          %zero = ge.Const() {value = dense<0.0> : tensor<f32>} : tensor<f32>
+          %is_max = ge.Equal(x1 = %shifted, x2 = %zero) : tensor<4xi1>
+          %ones = ge.Cast(x = %is_max) {dst_type = 0} : tensor<4xf32>
+          %others = ge.Sub(x1 = %exp, x2 = %ones) : tensor<4xf32>
+          %along = ge.Const() {value = dense<0> : tensor<1xi32>} : tensor<1xi32>
+          %rest = ge.ReduceSum(x = %others, axes = %along) {keep_dims = true} : tensor<1xf32>
+          %ties = ge.ReduceSum(x = %ones, axes = %along) {keep_dims = true} : tensor<1xf32>
+          %one = ge.Const() {value = dense<1.0> : tensor<f32>} : tensor<f32>
+          %extra = ge.Sub(x1 = %ties, x2 = %one) : tensor<1xf32>
+          %small = ge.Add(x1 = %rest, x2 = %extra) : tensor<1xf32>
+          %y = ge.Log1p(x = %small) : tensor<1xf32>
+          func.return %y : tensor<1xf32>
+        }
     """
 
     name = "ge-stabilize-log-softmax"
