@@ -18,9 +18,9 @@ Repair = Callable[[Operation], None]
 """A hook that may repair an op after its structure is verified, and before its own rules are."""
 
 
-def verify(module: builtin.ModuleOp, repair: Repair | None = None) -> None:
+def verify(module: builtin.ModuleOp, mend: Repair | None = None) -> None:
     """Raise `InvalidIR`, located at the first op that breaks a rule."""
-    _verify_op(module, set(), repair)
+    _verify_op(module, set(), mend)
 
 
 def node_name(op: Operation) -> str | None:
