@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Spec
-from msir.lowering.importers.onnx.types import code_of
+from msir.lowering.importers.onnx.types import code_of, proto_of
 
 OPSET = 18
 
@@ -41,7 +41,7 @@ class Builder:
         array = np.asarray(value, dtype.numpy)
         key = dtype, array.shape, array.tobytes()
         if key not in self.constants:
-            self.constants[key] = numpy_helper.from_array(array, self.fresh("constant"))
+            self.constants[key] = proto_of(array, self.fresh("constant"))
         return self.constants[key].name
 
     def several(self, count: int, operator: str, *inputs: str, **attributes: Any) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 
 import onnx
-from onnx import checker, helper, numpy_helper
+from onnx import checker, helper
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +17,7 @@ from msir.lowering.exporters.onnx.graphs import GraphWriter, declared, has_write
 from msir.lowering.ge_passes.dce import EliminateDeadCode
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.ge_passes.inline import Inline
-from msir.lowering.importers.onnx.types import unsupported
+from msir.lowering.importers.onnx.types import proto_of, unsupported
 from msir.lowering.importers.onnx.walk import every_node
 from msir.lowering.rewriting import operators
 from msir.runtime.tensor.graph import building
@@ -49,7 +49,7 @@ def _weight(slot: Slot, name: str, weights: Mapping[str, Array]) -> onnx.TensorP
         raise ValueError(f"the weight '{slot.weight}' has no value; give it with --weights")
     if (spec := spec_of_array(weights[slot.weight])) != slot.spec:
         raise ValueError(f"the weight '{slot.weight}' must be {slot.spec}, got {spec}")
-    return numpy_helper.from_array(weights[slot.weight], name)
+    return proto_of(weights[slot.weight], name)
 
 
 def _named(b: Builder, slots: Sequence[Slot]) -> Iterator[Value]:

@@ -2,37 +2,32 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from itertools import starmap
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import checker, defs, external_data_helper, inliner, version_converter
+from onnx import checker, defs, external_data_helper, helper, inliner
 
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType, Spec
+from msir.lowering.importers.onnx.opsets import Opsets, domain_of, opsets_of, pinned_domain
 from msir.lowering.importers.onnx.types import dtype_of, unsupported
 from msir.lowering.importers.onnx.walk import (
     Scope,
     defining_schema,
     every_graph,
     every_node,
-    opsets_of,
     rule_for,
+    schema_of,
 )
 from msir.lowering.importers.onnx.weights import Weights, lift_weights
 from msir.runtime.tensor import Tensor, spec_of_tensor
 
 Source = str | os.PathLike[str] | onnx.ModelProto
-
-_OLDEST_OPSET = 13
-"""The rules know the operators from this opset on. ONNX converts older models to it."""
-_CONVERSION_ERRORS = (
-    RuntimeError,
-    version_converter.ConvertError,
-    onnx.shape_inference.InferenceError,
-)
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,7 @@ class Network:
     """`graph` takes the inputs and then the weights."""
 
     graph: onnx.GraphProto
-    opsets: Mapping[str, int]
+    opsets: Opsets
     inputs: Sequence[Input]
 
     def check(self, specs: Sequence[Spec]) -> None:
@@ -98,19 +93,16 @@ def read(source: Source) -> tuple[Network, Weights]:
     for tensor in _tensors(model.graph):
         if external_data_helper.uses_external_data(tensor):
             _load_external(tensor, folder)
-    opset = opsets_of(model.opset_import).get("", _OLDEST_OPSET)
-    if opset > defs.onnx_opset_version():
+    opsets = opsets_of(model.opset_import)
+    if (opset := opsets.get("", 0)) > defs.onnx_opset_version():
         raise unsupported(f"opset {opset}, which is newer than the installed onnx package,")
-    if opset >= _OLDEST_OPSET:
-        _check_operators(model)
+    _check_operators(model)
     inputs = _take_inputs(model.graph)
-    # Without its weights, a model is cheap to check and convert, and under protobuf's 2 GB.
-    weights = lift_weights(model.graph)
+    # Without its weights, a model is cheap to check, and under protobuf's 2 GB.
+    weights = lift_weights(model.graph, opsets)
     model.ir_version = min(max(model.ir_version, onnx.IR_VERSION_2019_1_22), onnx.IR_VERSION)
-    if opset < _OLDEST_OPSET:
-        model = _converted(model, opset)
     _check_nodes(model, label)
-    return Network(model.graph, opsets_of(model.opset_import), inputs), weights
+    return Network(model.graph, opsets, inputs), weights
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -122,9 +114,39 @@ def _parse(path: Path) -> onnx.ModelProto:
 
 def _inlined(model: onnx.ModelProto, label: str) -> onnx.ModelProto:
     try:
-        return inliner.inline_local_functions(model, convert_version=True)
-    except (checker.ValidationError, *_CONVERSION_ERRORS) as error:
+        _check_recursion(model)
+        for function in model.functions:
+            _share_opset(model, function)
+        return inliner.inline_local_functions(model)
+    except (checker.ValidationError, CycleError, RuntimeError) as error:
         raise ValueError(f"the functions of {label} cannot be inlined: {error}") from None
+
+
+def _check_recursion(model: onnx.ModelProto) -> None:
+    """The inliner of older onnx releases follows a recursive call until its stack overflows."""
+    calls = {
+        (function.domain, function.name, function.overload): [
+            (node.domain, node.op_type, node.overload) for node in every_node(function)
+        ]
+        for function in model.functions
+    }
+    TopologicalSorter(calls).prepare()
+
+
+def _share_opset(model: onnx.ModelProto, function: onnx.FunctionProto) -> None:
+    """Give `function` the model's opset, as the inliner needs, and keep its nodes' meanings."""
+    outer, inner = opsets_of(model.opset_import), opsets_of(function.opset_import)
+    if "" not in outer or inner.get("", outer[""]) == outer[""]:
+        return
+    pinned = pinned_domain(inner[""])
+    for node in every_node(function):
+        own, other = (schema_of(node, opsets) for opsets in (inner, outer))
+        if own and not domain_of(node) and (not other or own.since_version != other.since_version):
+            node.domain = pinned
+    if pinned not in outer:
+        model.opset_import.append(helper.make_opsetid(pinned, inner[""]))
+    del function.opset_import[:]
+    function.opset_import.extend(starmap(helper.make_opsetid, {**inner, "": outer[""]}.items()))
 
 
 def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
@@ -155,9 +177,9 @@ def _load_external(tensor: onnx.TensorProto, folder: Path | None) -> None:
 def _check_operators(model: onnx.ModelProto) -> None:
     opsets = opsets_of(model.opset_import)
     missing = Counter(
-        f"{node.domain}.{node.op_type}".lstrip(".")
+        f"{domain_of(node)}.{node.op_type}".lstrip(".")
         for node in every_node(model.graph)
-        if rule_for(node) is None and defining_schema(node, opsets) is None
+        if rule_for(node, opsets) is None and defining_schema(node, opsets) is None
     )
     if missing:
         listed = ", ".join(
@@ -165,20 +187,6 @@ def _check_operators(model: onnx.ModelProto) -> None:
             for name, count in sorted(missing.items())
         )
         raise refusal(NotImplementedError(f"these operators are not supported: {listed}"))
-
-
-def _converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
-    if opset < 9 and any(node.op_type == "Scan" for node in every_node(model.graph)):
-        raise unsupported("Scan before opset 9, whose batch axis ONNX's converter drops,")
-    try:
-        model = version_converter.convert_version(model, _OLDEST_OPSET)
-    except _CONVERSION_ERRORS as error:
-        _check_operators(model)
-        raise unsupported(
-            f"this model of opset {opset}, which ONNX cannot convert,", str(error)
-        ) from None
-    _check_operators(model)
-    return model
 
 
 def _check_nodes(model: onnx.ModelProto, label: str) -> None:

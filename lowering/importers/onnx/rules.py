@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -32,20 +33,30 @@ class Rule(NamedTuple):
     parameters: frozenset[str]
 
 
-RULES: dict[str, Rule] = {}
+_RULES: dict[str, dict[float, Rule]] = {}
+"""For each operator, its rules by the first opset that each no longer covers."""
 
 
 def rule(
-    name: str, known: Ints = (), reads: Ints = (), also: Sequence[str] = ()
+    name: str, known: Ints = (), reads: Ints = (), also: Sequence[str] = (), before: float = inf
 ) -> Callable[[Function], Function]:
-    """`also` names the attributes that the function takes through `**`."""
+    """`also` names the attributes that the function takes through `**`.
+
+    A rule with `before` gives the meaning that the operator had in the opsets below that one.
+    """
 
     def register(function: Function) -> Function:
         parameters = frozenset({*inspect.signature(function).parameters, *also})
-        RULES[name] = Rule(function, known, reads, parameters)
+        _RULES.setdefault(name, {})[before] = Rule(function, known, reads, parameters)
         return function
 
     return register
+
+
+def find_rule(name: str, opset: int) -> Rule | None:
+    rules = _RULES.get(name, {})
+    ends = [end for end in rules if opset < end]
+    return rules[min(ends)] if ends else None
 
 
 def parameter_name(attribute: str) -> str:

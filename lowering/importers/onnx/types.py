@@ -7,7 +7,9 @@ from msir.dialects import dtypes as t
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, DType, Spec
 
-_CODES = {dtype: helper.np_dtype_to_tensor_dtype(dtype.numpy) for dtype in t.REAL | {t.BOOL}}
+_CODES: dict[DType, int] = {
+    dtype: helper.np_dtype_to_tensor_dtype(dtype.numpy) for dtype in t.REAL - {t.BF16} | {t.BOOL}
+} | {t.BF16: onnx.TensorProto.BFLOAT16}
 _DTYPES: dict[int, DType] = {code: dtype for dtype, code in _CODES.items()}
 
 
@@ -30,10 +32,24 @@ def code_of(dtype: DType) -> int:
 
 def array_of(tensor: onnx.TensorProto) -> Array:
     dtype = dtype_of(tensor.data_type)
+    if dtype is t.BF16:
+        # Releases of onnx differ in the NumPy dtype for bfloat16. It is stored as its bits.
+        bits = onnx.TensorProto()
+        bits.CopyFrom(tensor)
+        bits.data_type = onnx.TensorProto.UINT16
+        return array_of(bits).view(dtype.numpy)
     try:
         return numpy_helper.to_array(tensor).astype(dtype.numpy, copy=False)
     except ValueError as error:
         raise ValueError(f"the data of the tensor '{tensor.name}' is corrupt: {error}") from None
+
+
+def proto_of(array: Array, name: str) -> onnx.TensorProto:
+    if array.dtype != t.BF16.numpy:
+        return numpy_helper.from_array(array, name)
+    tensor = numpy_helper.from_array(array.view(t.U16.numpy), name)
+    tensor.data_type = onnx.TensorProto.BFLOAT16
+    return tensor
 
 
 def type_of(spec: Spec) -> onnx.TypeProto:

@@ -1,7 +1,7 @@
 """Staging an ONNX graph, node by node, into the graph that is being built."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,12 +11,14 @@ from onnx import AttributeProto, defs, helper
 from xdsl.dialects.builtin import NameLoc, StringAttr
 
 import msir.lowering.importers.onnx.operators  # noqa: F401
-from msir.lowering.importers.onnx.rules import RULES, Rule, known, parameter_name
+from msir.lowering.importers.onnx.opsets import Opsets, domain_of, opsets_of, version_of
+from msir.lowering.importers.onnx.rules import Rule, find_rule, known, parameter_name
 from msir.lowering.importers.onnx.types import array_of, type_of, unsupported
 from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import current_graph
 
-STANDARD = ("", "ai.onnx")
+_HINTS = ("consumed_inputs", "output_sequence")
+"""Attributes of the first opsets that say what a runtime may overwrite or skip. No value changes."""
 
 _BEYOND_THE_RULES = ("Bernoulli", "SequenceMap")
 """Their functions need operators without a rule, which would show only when they are expanded."""
@@ -26,7 +28,7 @@ def bodies_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH]
 
 
-def every_node(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+def every_node(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.NodeProto]:
     for node in graph.node:
         yield node
         for body in bodies_of(node):
@@ -39,19 +41,22 @@ def every_graph(main: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
         yield from bodies_of(node)
 
 
-def rule_for(node: onnx.NodeProto) -> Rule | None:
-    return RULES.get(node.op_type) if node.domain in STANDARD else None
+def rule_for(node: onnx.NodeProto, opsets: Opsets) -> Rule | None:
+    version = version_of(node, opsets)
+    return None if version is None or domain_of(node) else find_rule(node.op_type, version)
 
 
-def defining_schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> defs.OpSchema | None:
+def schema_of(node: onnx.NodeProto, opsets: Opsets) -> defs.OpSchema | None:
+    domain, version = domain_of(node), version_of(node, opsets)
+    if version is None or not defs.has(node.op_type, version, domain):
+        return None
+    return defs.get_schema(node.op_type, version, domain)
+
+
+def defining_schema(node: onnx.NodeProto, opsets: Opsets) -> defs.OpSchema | None:
     """The schema of an operator that ONNX defines by a function over other operators."""
-    domain = "" if node.domain in STANDARD else node.domain
-    if node.op_type in _BEYOND_THE_RULES:
-        return None
-    if domain not in opsets or not defs.has(node.op_type, opsets[domain], domain):
-        return None
-    schema = defs.get_schema(node.op_type, opsets[domain], domain)
-    return schema if _function_versions(schema) else None
+    schema = None if node.op_type in _BEYOND_THE_RULES else schema_of(node, opsets)
+    return schema if schema is not None and _function_versions(schema) else None
 
 
 def _function_versions(schema: Any) -> list[int]:
@@ -60,15 +65,11 @@ def _function_versions(schema: Any) -> list[int]:
     )
 
 
-def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {"" if entry.domain in STANDARD else entry.domain: entry.version for entry in imports}
-
-
 @dataclass(frozen=True)
 class Scope:
     """The values in sight. Inside a function, `attributes` are those of the node it defines."""
 
-    opsets: Mapping[str, int]
+    opsets: Opsets
     values: MutableMapping[str, Tensor] = field(default_factory=dict)
     attributes: Mapping[str, AttributeProto] | None = None
 
@@ -113,7 +114,7 @@ class Scope:
         find = self._value if self.attributes is None else self.values.get
         inputs = [find(name) if name else None for name in node.input]
         attributes = dict(self._attributes(node))
-        if (rule := rule_for(node)) is not None:
+        if (rule := rule_for(node, self.opsets)) is not None:
             return self._apply(rule, inputs, attributes, len(node.output))
         if (schema := defining_schema(node, self.opsets)) is None:
             raise unsupported("this operator")
@@ -135,6 +136,8 @@ class Scope:
     ) -> Sequence[Tensor]:
         options: dict[str, Any] = {"outputs": outputs} if "outputs" in rule.parameters else {}
         for name, attribute in attributes.items():
+            if name in _HINTS:
+                continue
             if parameter_name(name) not in rule.parameters:
                 raise unsupported(f"the attribute '{name}'")
             options[parameter_name(name)] = self._plain(helper.get_attribute_value(attribute))
@@ -168,11 +171,12 @@ class Scope:
     ) -> onnx.FunctionProto:
         """ONNX's definition of `node`, which may depend on its attributes and its inputs' types."""
         versions = _function_versions(schema)
-        version = max((v for v in versions if v <= self.opsets[schema.domain]), default=versions[0])
+        opset = version_of(node, self.opsets) or 0
+        version = max((v for v in versions if v <= opset), default=versions[0])
         if version in schema.function_opset_versions:
             return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(version))
         wired = ["" if x is None else name for name, x in zip(node.input, inputs)]
-        call = helper.make_node(node.op_type, wired, node.output, domain=node.domain)
+        call = helper.make_node(node.op_type, wired, node.output, domain=schema.domain)
         for name, attribute in attributes.items():
             call.attribute.append(attribute)
             call.attribute[-1].name = name

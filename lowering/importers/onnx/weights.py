@@ -9,8 +9,9 @@ import onnx
 from onnx import helper
 
 from msir.dialects.dtypes import Array, spec_of_array
+from msir.lowering.importers.onnx.opsets import Opsets, domain_of
 from msir.lowering.importers.onnx.types import array_of, type_of
-from msir.lowering.importers.onnx.walk import STANDARD, bodies_of, every_graph, every_node, rule_for
+from msir.lowering.importers.onnx.walk import bodies_of, every_graph, every_node, rule_for
 
 _LARGEST_LITERAL = 256
 
@@ -23,9 +24,9 @@ class Weights:
     frozen: set[str] = field(default_factory=set)
 
 
-def lift_weights(main: onnx.GraphProto) -> Weights:
+def lift_weights(main: onnx.GraphProto, opsets: Opsets) -> Weights:
     """Make the weights the last inputs of `main`. Whatever decides a shape stays a constant."""
-    deciding, statistics, taken = _deciding(main), _statistics(main), _value_names(main)
+    deciding, statistics, taken = _deciding(main, opsets), _statistics(main), _value_names(main)
     weights = Weights()
     for graph in list(every_graph(main)):
         for name, array in _take_weights(graph, deciding):
@@ -62,7 +63,7 @@ def _take_weights(graph: onnx.GraphProto, deciding: set[str]) -> list[tuple[str,
 
 
 def _literal(node: onnx.NodeProto) -> Array | None:
-    if node.op_type != "Constant" or node.domain not in STANDARD or len(node.output) != 1:
+    if node.op_type != "Constant" or domain_of(node) or len(node.output) != 1:
         return None
     match node.attribute[:]:
         case [onnx.AttributeProto(name="value", t=tensor)]:
@@ -93,21 +94,21 @@ def _statistics(main: onnx.GraphProto) -> set[str]:
     return {name for node in norms for name in node.input[3:]}
 
 
-def _deciding(main: onnx.GraphProto) -> set[str]:
+def _deciding(main: onnx.GraphProto, opsets: Opsets) -> set[str]:
     """The names of the values that some shape is computed from."""
     nodes = list(every_node(main))[::-1]
     names: set[str] = set()
     while True:
         before = len(names)
         for node in nodes:
-            names.update(filter(None, list(_deciding_sources(node, names))))
+            names.update(filter(None, list(_deciding_sources(node, opsets, names))))
         if len(names) == before:
             return names
 
 
-def _deciding_sources(node: onnx.NodeProto, deciding: set[str]) -> Iterator[str]:
+def _deciding_sources(node: onnx.NodeProto, opsets: Opsets, deciding: set[str]) -> Iterator[str]:
     """The names whose values `node` needs, for its own shapes or for those in `deciding`."""
-    if rule := rule_for(node):
+    if rule := rule_for(node, opsets):
         yield from (name for at, name in enumerate(node.input) if at in rule.known + rule.reads)
     if bodies := bodies_of(node):
         for body in bodies:

@@ -17,7 +17,7 @@ from msir.runtime.tensor.dispatch import apply
 _SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh BitwiseAnd BitwiseOr BitwiseXor Ceil Cos
     Cosh Equal Erf Exp Expm1 Floor Greater HardSwish Less Log Log1p Mul Neg Reciprocal Relu
     Round Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan Tanh"""
-_OPERATORS = {name: ge.OPERATORS[name] for name in _SAME_NAME.split()} | {
+OPERATORS = {name: ge.OPERATORS[name] for name in _SAME_NAME.split()} | {
     "And": ge.LogicalAnd,
     "BitwiseNot": ge.Invert,
     "Div": ge.RealDiv,
@@ -39,7 +39,7 @@ def _folded(operator: type[ge.Operator], *inputs: Tensor) -> Tensor:
     return reduce(partial(apply, operator), inputs)
 
 
-for _name, _operator in _OPERATORS.items():
+for _name, _operator in OPERATORS.items():
     rule(_name)(partial(apply, _operator))
 for _name, _operator in {"Max": ge.Maximum, "Min": ge.Minimum, "Sum": ge.Add}.items():
     rule(_name)(partial(_folded, _operator))

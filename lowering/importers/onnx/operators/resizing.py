@@ -120,6 +120,35 @@ def resize(
     return saturated(y, constant(0, x.dtype))
 
 
+@rule("Resize", known=(1,), before=11)
+@rule("Upsample", known=(1,), before=10)
+def resize_asymmetric(x: Tensor, scales: Floats, mode: str = "nearest") -> Tensor:
+    """The specification leaves the coordinates open, so they are ONNX Runtime's, in float32."""
+    is_linear = chosen("mode", mode, {"nearest": False, "linear": True, "bilinear": True})
+    if len(scales) != x.ndim or min(scales, default=1) <= 0:
+        raise ValueError(f"needs a positive scale for each of {x.ndim} axes, got {list(scales)}")
+    _, sizes = _targets(x.shape, scales, None, "stretch")
+    if sizes == x.shape:
+        return x
+    y = inexact(x) if is_linear else x
+    for axis, (scale, count) in enumerate(zip(scales, sizes)):
+        if scale == 1:
+            continue
+        points = np.arange(count, dtype=np.float32) / np.float32(scale)
+        if is_linear:
+            y = _weighted(y, axis, *_taps(points.astype(float), x.shape[axis], None, 1, False))
+        else:
+            y = _gathered(y, axis, np.ceil(points) if scale < 1 else np.floor(points))
+    return y.astype(x.dtype)
+
+
+@rule("Upsample", before=7)
+def upsample_image(
+    x: Tensor, height_scale: float, width_scale: float, mode: str = "nearest"
+) -> Tensor:
+    return resize_asymmetric(x, (1, 1, height_scale, width_scale), mode)
+
+
 def _weighted(x: Tensor, axis: int, cells: Array, weights: Array) -> Tensor:
     spread = constant(weights, x.dtype).reshape((*weights.shape, *[1] * (x.ndim - axis - 1)))
     return (_gathered(x, axis, cells) * spread).sum(axis + 1)

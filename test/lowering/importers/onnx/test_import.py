@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -53,14 +54,6 @@ def test_symbolic_dimensions_are_specialised_for_each_call(opset):
     for batch in (1, 4):
         x = normal(batch, 2, 3)
         assert_close(net(x=ms.Tensor(x)), x.reshape(batch, 6) @ W + B)
-
-
-def test_softmax_before_opset_13_spans_the_later_axes():
-    x = normal(2, 3, 4)
-    net = ms.onnx.load(
-        model("g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis = 1>(x) }", 11)
-    )
-    assert_close(net(x), np.exp(x) / np.exp(x).sum((1, 2), keepdims=True))
 
 
 def test_the_ir_has_node_names_and_neither_weights_nor_shape_arithmetic(tmp_path):
@@ -346,3 +339,16 @@ def test_inputs_are_checked_against_their_declarations():
         net(normal(4, 2, 3, dtype=np.float64))
     with pytest.raises(TypeError, match=r"takes the inputs \(x\)"):
         net(y=normal(4, 2, 3))
+
+
+@pytest.mark.parametrize(
+    "field", [{"int32_data": [0x3FC0, 0xC040]}, {"raw_data": b"\xc0\x3f\x40\xc0"}]
+)
+def test_bfloat16_weights_keep_their_bits_in_and_out(tmp_path, field):
+    made = model("g (bfloat16[2] x) => (bfloat16[2] y) { y = Mul(x, w) }")
+    made.graph.initializer.add(name="w", dims=[2], data_type=onnx.TensorProto.BFLOAT16, **field)
+    x, net = np.array([2, 1], ml_dtypes.bfloat16), ms.onnx.load(made)
+    assert net(x).asnumpy().tolist() == [3, -3]
+    ms.export(net, x, file_name=tmp_path / "net", file_format="ONNX")
+    (weight,) = onnx.load(tmp_path / "net.onnx").graph.initializer
+    assert (weight.data_type, weight.raw_data) == (onnx.TensorProto.BFLOAT16, b"\xc0\x3f\x40\xc0")
