@@ -13,7 +13,7 @@ from msir.runtime.tensor import Tensor, wrap
 from msir.runtime.tensor.graph import current_graph
 
 
-class _Deciding:
+class _StaticInputs:
     """The positions of the inputs that decide a shape. Finding one invalidates no compilation."""
 
     __slots__ = ("positions",)
@@ -39,7 +39,7 @@ class Model(Cell):
             Parameter(x, name, x.dtype.is_float and name not in weights.frozen)
             for name, x in tensors.items()
         )
-        self._network, self._deciding = network, _Deciding()
+        self._network, self._static = network, _StaticInputs()
         self._specialised = jit(self._with_values, backend=backend)
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
@@ -58,27 +58,27 @@ class Model(Cell):
         tensors = [x if isinstance(x, Tensor) else Tensor(x) for x in ordered]
         if current_graph() is not None:
             return self._with_values(*tensors)
-        deciding = self._deciding.positions
+        static = self._static.positions
 
         def attempt() -> Any:
-            arguments = [_spelt(x) if at in deciding else x for at, x in enumerate(tensors)]
+            arguments = [_as_static(x) if at in static else x for at, x in enumerate(tensors)]
             return self._specialised(*arguments)
 
-        return until_specialised(attempt, deciding)
+        return until_specialised(attempt, static)
 
     def _with_values(self, *inputs: Tensor | tuple[Any, ...]) -> Any:
-        tensors = [x if isinstance(x, Tensor) else _unspelt(*x) for x in inputs]
-        staged = stage(self._network, tensors, self.weights, self._deciding.positions)
+        tensors = [x if isinstance(x, Tensor) else _from_static(*x) for x in inputs]
+        staged = stage(self._network, tensors, self.weights, self._static.positions)
         results = [y.copy() for y in staged]
         return results[0] if len(results) == 1 else tuple(results)
 
 
-def _spelt(x: Tensor) -> tuple[Any, ...]:
+def _as_static(x: Tensor) -> tuple[Any, ...]:
     """A Tensor as Python values, on which `jit` specialises."""
     return x._array().tobytes().hex(), x.shape, x.dtype
 
 
-def _unspelt(digits: str, shape: tuple[int, ...], dtype: Any) -> Tensor:
+def _from_static(digits: str, shape: tuple[int, ...], dtype: Any) -> Tensor:
     return wrap(np.frombuffer(bytes.fromhex(digits), dtype.numpy).reshape(shape))
 
 

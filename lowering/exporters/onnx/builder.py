@@ -17,15 +17,15 @@ OPSET = 18
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Value(NamedTuple):
+class NamedValue(NamedTuple):
     name: str
     spec: Spec
 
 
-class Builder:
+class GraphBuilder:
     """Appends nodes to one graph. A subgraph's builder shares its names and its constants."""
 
-    def __init__(self, outer: "Builder | None" = None) -> None:
+    def __init__(self, outer: "GraphBuilder | None" = None) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.names: set[str] = outer.names if outer else set()
         self.constants: dict[object, onnx.TensorProto] = outer.constants if outer else {}
@@ -63,13 +63,13 @@ class Builder:
 
 
 class Writer(NamedTuple):
-    """`function(b, node, result)` gives the name of the first result of a node of Values.
+    """`function(b, node, result)` gives the name of the first result of a node of NamedValues.
 
-    With `widens`, it gets its operands in their `carrier` dtypes, and so gives `result`. `when`
+    With `widens`, it gets its operands in their `compute_dtype` dtypes, and so gives `result`. `when`
     tells, of a node of Specs, whether this spelling fits.
     """
 
-    function: Callable[[Builder, ge.Node, Spec], str]
+    function: Callable[[GraphBuilder, ge.Node, Spec], str]
     widens: bool
     when: Callable[[ge.Node], bool]
 
@@ -89,7 +89,7 @@ def writer(
     return register
 
 
-def carrier(dtype: DType) -> DType:
+def compute_dtype(dtype: DType) -> DType:
     """The dtype to compute in: runtimes have few kernels for narrow ones."""
     if dtype in t.HALF:
         return t.F32
@@ -98,7 +98,7 @@ def carrier(dtype: DType) -> DType:
     return t.I64 if dtype is t.U32 else dtype
 
 
-def countable(dtype: DType) -> DType:
+def arithmetic_dtype(dtype: DType) -> DType:
     """The dtype to add and select in: runtimes have no such kernels for Bool and UInt64."""
     return t.I64 if dtype in (t.BOOL, t.U64) else dtype
 

@@ -13,7 +13,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.locations import located
-from msir.lowering.exporters.onnx.builder import WRITERS, Builder, Value, carrier
+from msir.lowering.exporters.onnx.builder import WRITERS, GraphBuilder, NamedValue, compute_dtype
 from msir.lowering.importers.onnx.types import type_of, unsupported
 from msir.lowering.rewriting import terminator
 
@@ -29,7 +29,7 @@ def has_writer(op: ge.Operator) -> bool:
     )
 
 
-def declared(values: Sequence[Value]) -> list[onnx.ValueInfoProto]:
+def declared(values: Sequence[NamedValue]) -> list[onnx.ValueInfoProto]:
     return [helper.make_value_info(value.name, type_of(value.spec)) for value in values]
 
 
@@ -41,11 +41,11 @@ class GraphWriter:
     """
 
     def __init__(self, outer: "GraphWriter | None" = None) -> None:
-        self.b: Builder = Builder(outer.b if outer else None)
-        self._values: dict[SSAValue, Value] = outer._values if outer else {}
+        self.b: GraphBuilder = GraphBuilder(outer.b if outer else None)
+        self._values: dict[SSAValue, NamedValue] = outer._values if outer else {}
         self.checked: str | None = None
 
-    def write(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
+    def write(self, block: Block, arguments: Sequence[NamedValue]) -> list[NamedValue]:
         """Write the ops of `block`, and give the operands of its terminator."""
         self._values.update(zip(block.args, arguments, strict=True))
         for op in list(block.ops)[:-1]:
@@ -55,12 +55,12 @@ class GraphWriter:
         return [self._values[value] for value in terminator(block).operands]
 
     def finish(
-        self, name: str, inputs: Sequence[Value], outputs: Sequence[Value]
+        self, name: str, inputs: Sequence[NamedValue], outputs: Sequence[NamedValue]
     ) -> onnx.GraphProto:
-        outputs = [Value(self.b("Identity", y.name), y.spec) for y in outputs]
+        outputs = [NamedValue(self.b("Identity", y.name), y.spec) for y in outputs]
         return helper.make_graph(self.b.nodes, name, declared(inputs), declared(outputs))
 
-    def _results(self, op: Operation, operands: list[Value]) -> list[Value]:
+    def _results(self, op: Operation, operands: list[NamedValue]) -> list[NamedValue]:
         match op:
             case tensor_dialect.ExtractOp() if len(operands) == 1:
                 return operands
@@ -80,36 +80,38 @@ class GraphWriter:
                 raise unsupported("exporting the gradient of a loop")
         raise unsupported(f"exporting {op.name}")
 
-    def _operator(self, op: ge.Operator) -> Value:
+    def _operator(self, op: ge.Operator) -> NamedValue:
         found, result = WRITERS[type(op)], spec_of(op.result_types[0])
 
-        def operand(value: SSAValue) -> Value:
+        def operand(value: SSAValue) -> NamedValue:
             name, spec = self._values[value]
-            dtype = carrier(spec.dtype) if found.widens else spec.dtype
-            return Value(self.b.cast(name, spec.dtype, dtype), spec.cast(dtype))
+            dtype = compute_dtype(spec.dtype) if found.widens else spec.dtype
+            return NamedValue(self.b.cast(name, spec.dtype, dtype), spec.cast(dtype))
 
         if not result.size:
-            return Value(self.b.reshape(self.b.constant([], result.dtype), result.shape), result)
-        wide = result.cast(carrier(result.dtype)) if found.widens else result
+            return NamedValue(
+                self.b.reshape(self.b.constant([], result.dtype), result.shape), result
+            )
+        wide = result.cast(compute_dtype(result.dtype)) if found.widens else result
         name = found.function(self.b, op.node().map(operand), wide)
-        return Value(self.b.cast(name, wide.dtype, result.dtype), result)
+        return NamedValue(self.b.cast(name, wide.dtype, result.dtype), result)
 
     def _check(self, zero: str) -> None:
         self.checked = zero if self.checked is None else self.b("Add", self.checked, zero)
 
-    def _checks(self) -> Value:
-        return Value(self.checked or self.b.constant(0), _COUNT)
+    def _checks(self) -> NamedValue:
+        return NamedValue(self.checked or self.b.constant(0), _COUNT)
 
     def _control(
         self, op: Operation, operator: str, *inputs: str, **graphs: onnx.GraphProto
-    ) -> list[Value]:
+    ) -> list[NamedValue]:
         """The subgraphs give the results of `op`, and then their checks."""
         *results, checks = self.b.several(len(op.results) + 1, operator, *inputs, **graphs)
         if any(isinstance(inner, ge.Assert) for inner in op.walk()):
             self._check(checks)
-        return [Value(name, spec_of(type)) for name, type in zip(results, op.result_types)]
+        return [NamedValue(name, spec_of(type)) for name, type in zip(results, op.result_types)]
 
-    def _branch(self, op: scf.IfOp, condition: Value) -> list[Value]:
+    def _branch(self, op: scf.IfOp, condition: NamedValue) -> list[NamedValue]:
         arms = {}
         for name, region in (("then_branch", op.true_region), ("else_branch", op.false_region)):
             arm = GraphWriter(self)
@@ -117,13 +119,13 @@ class GraphWriter:
             arms[name] = arm.finish(name, [], [*results, arm._checks()])
         return self._control(op, "If", condition.name, **arms)
 
-    def _loop(self, op: scf.WhileOp, initial: list[Value]) -> list[Value]:
-        """ONNX's body ends with the test for the next turn, so the test is written twice."""
+    def _loop(self, op: scf.WhileOp, initial: list[NamedValue]) -> list[NamedValue]:
+        """ONNX's body ends with the test for the next iteration, so the test is written twice."""
         condition, *state = self.write(op.before_region.block, initial)
         body = GraphWriter(self)
         specs = (_COUNT, _FLAG, *(x.spec for x in state), _COUNT)
-        inputs = [Value(self.b.fresh("carried"), spec) for spec in specs]
-        _turn, _goes_on, *carried, checked = inputs
+        inputs = [NamedValue(self.b.fresh("carried"), spec) for spec in specs]
+        _iteration, _keep_going, *carried, checked = inputs
         body.checked = checked.name
         results = body.write(op.before_region.block, body.write(op.after_region.block, carried))
         graph = body.finish("body", inputs, [*results, body._checks()])

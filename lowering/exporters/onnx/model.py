@@ -12,13 +12,13 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, spec_of_array
 from msir.dialects.signature import Slot, entry_function, signature_of
 from msir.lowering.compiling import compiling
-from msir.lowering.exporters.onnx.builder import OPSET, Builder, Value
+from msir.lowering.exporters.onnx.builder import OPSET, GraphBuilder, NamedValue
 from msir.lowering.exporters.onnx.graphs import GraphWriter, declared, has_writer
 from msir.lowering.ge_passes.dce import EliminateDeadCode
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.ge_passes.inline import Inline
 from msir.lowering.importers.onnx.types import proto_of, unsupported
-from msir.lowering.importers.onnx.walk import every_node
+from msir.lowering.importers.onnx.walk import walk_nodes
 from msir.lowering.rewriting import operators
 from msir.runtime.tensor.graph import building
 
@@ -52,18 +52,18 @@ def _weight(slot: Slot, name: str, weights: Mapping[str, Array]) -> onnx.TensorP
     return proto_of(weights[slot.weight], name)
 
 
-def _named(b: Builder, slots: Sequence[Slot]) -> Iterator[Value]:
+def _named(b: GraphBuilder, slots: Sequence[Slot]) -> Iterator[NamedValue]:
     for at, slot in enumerate(slots):
         name = slot.weight or f"input_{at}"
         if name in b.names:
             name = b.fresh(name)
         b.names.add(name)
-        yield Value(name, slot.spec)
+        yield NamedValue(name, slot.spec)
 
 
 def _graph_of(main: func.FuncOp, weights: Mapping[str, Array]) -> onnx.GraphProto:
     slots, result_slots = signature_of(main)
-    outputs = [Value(f"output_{at}", slot.spec) for at, slot in enumerate(result_slots)]
+    outputs = [NamedValue(f"output_{at}", slot.spec) for at, slot in enumerate(result_slots)]
     writer = GraphWriter()
     b = writer.b
     b.names.update(y.name for y in outputs)
@@ -79,7 +79,7 @@ def _graph_of(main: func.FuncOp, weights: Mapping[str, Array]) -> onnx.GraphProt
     for slot, x, value in zip(slots, arguments, main.args):
         if slot.weight and value.uses:
             graph.initializer.append(_weight(slot, x.name, weights))
-    used = {name for node in every_node(graph) for name in node.input}
+    used = {name for node in walk_nodes(graph) for name in node.input}
     graph.initializer.extend(tensor for tensor in b.constants.values() if tensor.name in used)
     return graph
 

@@ -17,12 +17,12 @@ from msir.dialects.dtypes import DType, Spec
 from msir.lowering.importers.onnx.opsets import Opsets, domain_of, opsets_of, pinned_domain
 from msir.lowering.importers.onnx.types import dtype_of, unsupported
 from msir.lowering.importers.onnx.walk import (
-    Scope,
+    GraphStager,
     defining_schema,
-    every_graph,
-    every_node,
     rule_for,
     schema_of,
+    walk_graphs,
+    walk_nodes,
 )
 from msir.lowering.importers.onnx.weights import Weights, lift_weights
 from msir.runtime.tensor import Tensor, spec_of_tensor
@@ -31,7 +31,7 @@ Source = str | os.PathLike[str] | onnx.ModelProto
 
 
 @dataclass(frozen=True)
-class Input:
+class InputDeclaration:
     """What a model declares about an input. An extent may be a symbol, and the rank unknown."""
 
     name: str
@@ -62,7 +62,7 @@ class Network:
 
     graph: onnx.GraphProto
     opsets: Opsets
-    inputs: Sequence[Input]
+    inputs: Sequence[InputDeclaration]
 
     def check(self, specs: Sequence[Spec]) -> None:
         if len(specs) != len(self.inputs):
@@ -75,7 +75,7 @@ class Network:
 
     def stage(self, inputs: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
         self.check([spec_of_tensor(x) for x in inputs])
-        return Scope(self.opsets).run_graph(self.graph, [*inputs, *weights])
+        return GraphStager(self.opsets).run_graph(self.graph, [*inputs, *weights])
 
 
 def read(source: Source) -> tuple[Network, Weights]:
@@ -88,7 +88,7 @@ def read(source: Source) -> tuple[Network, Weights]:
         raise ValueError(f"{label} is not an ONNX model: it has no graph or no opset")
     if model.functions:
         model = _inlined(model, label)
-    if any(graph.sparse_initializer for graph in every_graph(model.graph)):
+    if any(graph.sparse_initializer for graph in walk_graphs(model.graph)):
         raise unsupported("a sparse initializer")
     for tensor in _tensors(model.graph):
         if external_data_helper.uses_external_data(tensor):
@@ -126,7 +126,7 @@ def _check_recursion(model: onnx.ModelProto) -> None:
     """The inliner of older onnx releases follows a recursive call until its stack overflows."""
     calls = {
         (function.domain, function.name, function.overload): [
-            (node.domain, node.op_type, node.overload) for node in every_node(function)
+            (node.domain, node.op_type, node.overload) for node in walk_nodes(function)
         ]
         for function in model.functions
     }
@@ -139,7 +139,7 @@ def _share_opset(model: onnx.ModelProto, function: onnx.FunctionProto) -> None:
     if "" not in outer or inner.get("", outer[""]) == outer[""]:
         return
     pinned = pinned_domain(inner[""])
-    for node in every_node(function):
+    for node in walk_nodes(function):
         own, other = (schema_of(node, opsets) for opsets in (inner, outer))
         if own and not domain_of(node) and (not other or own.since_version != other.since_version):
             node.domain = pinned
@@ -151,7 +151,7 @@ def _share_opset(model: onnx.ModelProto, function: onnx.FunctionProto) -> None:
 
 def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
     yield from graph.initializer
-    for node in every_node(graph):
+    for node in walk_nodes(graph):
         for attribute in node.attribute:
             yield from (attribute.t, *attribute.tensors, *attribute.g.initializer)
 
@@ -178,7 +178,7 @@ def _check_operators(model: onnx.ModelProto) -> None:
     opsets = opsets_of(model.opset_import)
     missing = Counter(
         f"{domain_of(node)}.{node.op_type}".lstrip(".")
-        for node in every_node(model.graph)
+        for node in walk_nodes(model.graph)
         if rule_for(node, opsets) is None and defining_schema(node, opsets) is None
     )
     if missing:
@@ -202,7 +202,7 @@ def _check_nodes(model: onnx.ModelProto, label: str) -> None:
         raise ValueError(f"{label} is not valid ONNX: {error}") from None
 
 
-def _input(value: onnx.ValueInfoProto) -> Input:
+def _input(value: onnx.ValueInfoProto) -> InputDeclaration:
     if (kind := value.type.WhichOneof("value")) != "tensor_type":
         raise unsupported(f"the {kind} of the input '{value.name}'")
     type = value.type.tensor_type
@@ -210,10 +210,12 @@ def _input(value: onnx.ValueInfoProto) -> Input:
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
         for dim in type.shape.dim
     )
-    return Input(value.name, dtype_of(type.elem_type), extents if type.HasField("shape") else None)
+    return InputDeclaration(
+        value.name, dtype_of(type.elem_type), extents if type.HasField("shape") else None
+    )
 
 
-def _take_inputs(graph: onnx.GraphProto) -> list[Input]:
+def _take_inputs(graph: onnx.GraphProto) -> list[InputDeclaration]:
     """What the caller has to give. An input that has an initializer is an input no longer."""
     initialised = {tensor.name for tensor in graph.initializer}
     for at in reversed(range(len(graph.input))):

@@ -12,7 +12,7 @@ from msir.dialects.diagnostics import hint
 from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.signature import Slot, marks
 from msir.dialects.verifier import verify
-from msir.lowering.importers.onnx.reading import Input, Network, read
+from msir.lowering.importers.onnx.reading import InputDeclaration, Network, read
 from msir.lowering.importers.onnx.rules import ValueNeeded
 from msir.runtime.tensor import Tensor, contents, storage_of, wrap
 from msir.runtime.tensor.control import check
@@ -23,9 +23,9 @@ _LARGEST_SPECIALISED = 32
 
 
 def stage(
-    network: Network, inputs: Sequence[Tensor], weights: Sequence[Tensor], deciding: set[int]
+    network: Network, inputs: Sequence[Tensor], weights: Sequence[Tensor], static: set[int]
 ) -> list[Tensor]:
-    """If this fails for want of the values of small inputs, their positions join `deciding`."""
+    """If this fails for want of the values of small inputs, their positions join `static`."""
     try:
         return network.stage(inputs, weights)
     except ValueNeeded as error:
@@ -37,19 +37,19 @@ def stage(
         if found and all(
             inputs[at].size <= _LARGEST_SPECIALISED and inputs[at].ndim < 2 for at in found
         ):
-            deciding |= found
+            static |= found
             names = ", ".join(f"'{network.inputs[at].name}'" for at in sorted(found))
             hint(error, f"give a constant for {names}; for ms-opt, give the inputs with --input")
         raise
 
 
-def until_specialised(attempt: Callable[[], Any], deciding: set[int]) -> Any:
+def until_specialised(attempt: Callable[[], Any], static: set[int]) -> Any:
     while True:
-        count = len(deciding)
+        count = len(static)
         try:
             return attempt()
         except ValueNeeded:
-            if len(deciding) == count:
+            if len(static) == count:
                 raise
 
 
@@ -65,17 +65,17 @@ def read_module(
     network.check(specs)
     slots = [Slot(spec) for spec in specs]
     slots += [Slot(spec_of_array(array), name) for name, array in weights.arrays.items()]
-    deciding: set[int] = set()
+    static: set[int] = set()
 
     def attempt() -> ModuleOp:
         graph = Graph(new_block([slot.spec for slot in slots]))
         arguments = [wrap(argument) for argument in graph.block.args]
         inputs, stored = arguments[: len(specs)], arguments[len(specs) :]
         with building(graph):
-            for at in sorted(deciding):
+            for at in sorted(static):
                 inputs[at] = _fixed(inputs[at], network.inputs[at].name, values[at])
             # Without values, a second attempt could do no better.
-            found = deciding if len(values) == len(specs) else set()
+            found = static if len(values) == len(specs) else set()
             results = stage(network, inputs, stored, found)
         returned = graph.insert(
             func.ReturnOp(*(graph.operand(storage_of(y).contents) for y in results))
@@ -84,7 +84,7 @@ def read_module(
         main = func.FuncOp("main", signature, Region(graph.block), arg_attrs=marks(slots))
         return ModuleOp([main])
 
-    module: ModuleOp = until_specialised(attempt, deciding)
+    module: ModuleOp = until_specialised(attempt, static)
     verify(module)
     return module, weights.arrays
 
@@ -96,7 +96,7 @@ def _fixed(x: Tensor, name: str, value: Array) -> Tensor:
     return wrap(value)
 
 
-def _declared(declared: Input) -> Spec:
+def _declared(declared: InputDeclaration) -> Spec:
     extents = [n for n in declared.extents or () if isinstance(n, int)]
     if declared.extents is None or len(extents) < len(declared.extents):
         error = ValueError(f"the input '{declared.name}' is {declared}, which is no fixed shape")

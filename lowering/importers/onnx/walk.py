@@ -20,7 +20,7 @@ from msir.runtime.tensor.graph import current_graph
 _HINTS = ("consumed_inputs", "output_sequence")
 """Attributes of the first opsets that say what a runtime may overwrite or skip. No value changes."""
 
-_BEYOND_THE_RULES = ("Bernoulli", "SequenceMap")
+_NOT_EXPANDED = ("Bernoulli", "SequenceMap")
 """Their functions need operators without a rule, which would show only when they are expanded."""
 
 
@@ -28,16 +28,16 @@ def bodies_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH]
 
 
-def every_node(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.NodeProto]:
+def walk_nodes(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.NodeProto]:
     for node in graph.node:
         yield node
         for body in bodies_of(node):
-            yield from every_node(body)
+            yield from walk_nodes(body)
 
 
-def every_graph(main: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+def walk_graphs(main: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     yield main
-    for node in every_node(main):
+    for node in walk_nodes(main):
         yield from bodies_of(node)
 
 
@@ -55,7 +55,7 @@ def schema_of(node: onnx.NodeProto, opsets: Opsets) -> defs.OpSchema | None:
 
 def defining_schema(node: onnx.NodeProto, opsets: Opsets) -> defs.OpSchema | None:
     """The schema of an operator that ONNX defines by a function over other operators."""
-    schema = None if node.op_type in _BEYOND_THE_RULES else schema_of(node, opsets)
+    schema = None if node.op_type in _NOT_EXPANDED else schema_of(node, opsets)
     return schema if schema is not None and _function_versions(schema) else None
 
 
@@ -66,8 +66,8 @@ def _function_versions(schema: Any) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Scope:
-    """The values in sight. Inside a function, `attributes` are those of the node it defines."""
+class GraphStager:
+    """Stages nodes, given the values in scope. In a function, `attributes` are the caller's."""
 
     opsets: Opsets
     values: MutableMapping[str, Tensor] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class Scope:
             )
         values = {tensor.name: wrap(array_of(tensor)) for tensor in graph.initializer}
         values.update(zip((value.name for value in graph.input), inputs))
-        inner = Scope(self.opsets, ChainMap(values, self.values), self.attributes)
+        inner = GraphStager(self.opsets, ChainMap(values, self.values), self.attributes)
         for node in graph.node:
             inner._run(node)
         return [inner._value(output.name) for output in graph.output]
@@ -203,7 +203,7 @@ class Scope:
             if entry.default_value.type
         }
         opsets = {**self.opsets, **opsets_of(function.opset_import)}
-        inner = Scope(opsets, values, {**defaults, **attributes})
+        inner = GraphStager(opsets, values, {**defaults, **attributes})
         for step in function.node:
             inner._run(step)
         return [

@@ -11,7 +11,7 @@ from onnx import helper
 from msir.dialects.dtypes import Array, spec_of_array
 from msir.lowering.importers.onnx.opsets import Opsets, domain_of
 from msir.lowering.importers.onnx.types import array_of, type_of
-from msir.lowering.importers.onnx.walk import bodies_of, every_graph, every_node, rule_for
+from msir.lowering.importers.onnx.walk import bodies_of, rule_for, walk_graphs, walk_nodes
 
 _LARGEST_LITERAL = 256
 
@@ -26,10 +26,10 @@ class Weights:
 
 def lift_weights(main: onnx.GraphProto, opsets: Opsets) -> Weights:
     """Make the weights the last inputs of `main`. Whatever decides a shape stays a constant."""
-    deciding, statistics, taken = _deciding(main, opsets), _statistics(main), _value_names(main)
+    static, statistics, taken = _static_names(main, opsets), _statistics(main), _value_names(main)
     weights = Weights()
-    for graph in list(every_graph(main)):
-        for name, array in _take_weights(graph, deciding):
+    for graph in list(walk_graphs(main)):
+        for name, array in _take_weights(graph, static):
             source = name
             if graph is not main:
                 # Two bodies may use one name, and a body may not return a value from outside.
@@ -44,9 +44,9 @@ def lift_weights(main: onnx.GraphProto, opsets: Opsets) -> Weights:
     return weights
 
 
-def _take_weights(graph: onnx.GraphProto, deciding: set[str]) -> list[tuple[str, Array]]:
+def _take_weights(graph: onnx.GraphProto, static: set[str]) -> list[tuple[str, Array]]:
     """Remove the float initializers that are no scalars, and every large tensor."""
-    kept = deciding | {value.name for value in graph.input}
+    kept = static | {value.name for value in graph.input}
     initializers, literals = [], []
     for at, tensor in reversed(list(enumerate(graph.initializer))):
         array = array_of(tensor)
@@ -82,42 +82,42 @@ def _unused(name: str, taken: Collection[str]) -> str:
 
 
 def _value_names(main: onnx.GraphProto) -> set[str]:
-    names = {name for node in every_node(main) for name in node.output}
-    for graph in every_graph(main):
+    names = {name for node in walk_nodes(main) for name in node.output}
+    for graph in walk_graphs(main):
         names.update(value.name for value in graph.input)
         names.update(tensor.name for tensor in graph.initializer)
     return names
 
 
 def _statistics(main: onnx.GraphProto) -> set[str]:
-    norms = (node for node in every_node(main) if node.op_type == "BatchNormalization")
+    norms = (node for node in walk_nodes(main) if node.op_type == "BatchNormalization")
     return {name for node in norms for name in node.input[3:]}
 
 
-def _deciding(main: onnx.GraphProto, opsets: Opsets) -> set[str]:
+def _static_names(main: onnx.GraphProto, opsets: Opsets) -> set[str]:
     """The names of the values that some shape is computed from."""
-    nodes = list(every_node(main))[::-1]
+    nodes = list(walk_nodes(main))[::-1]
     names: set[str] = set()
     while True:
         before = len(names)
         for node in nodes:
-            names.update(filter(None, list(_deciding_sources(node, opsets, names))))
+            names.update(filter(None, list(_static_sources(node, opsets, names))))
         if len(names) == before:
             return names
 
 
-def _deciding_sources(node: onnx.NodeProto, opsets: Opsets, deciding: set[str]) -> Iterator[str]:
-    """The names whose values `node` needs, for its own shapes or for those in `deciding`."""
+def _static_sources(node: onnx.NodeProto, opsets: Opsets, static: set[str]) -> Iterator[str]:
+    """The names whose values `node` needs, for its own shapes or for those in `static`."""
     if rule := rule_for(node, opsets):
         yield from (name for at, name in enumerate(node.input) if at in rule.known + rule.reads)
     if bodies := bodies_of(node):
         for body in bodies:
             for linked in _passed_through(node, body):
-                if not deciding.isdisjoint(linked):
+                if not static.isdisjoint(linked):
                     yield from linked
-        if node.op_type == "If" and not deciding.isdisjoint(node.output):
+        if node.op_type == "If" and not static.isdisjoint(node.output):
             yield from node.input
-    elif node.op_type not in ("Shape", "Size") and not deciding.isdisjoint(node.output):
+    elif node.op_type not in ("Shape", "Size") and not static.isdisjoint(node.output):
         yield from node.input[:1] if node.op_type == "CastLike" else node.input
 
 
@@ -125,7 +125,7 @@ def _passed_through(node: onnx.NodeProto, body: onnx.GraphProto) -> Iterator[tup
     """The groups of names that stand for one value, outside `body` and inside."""
     takes, gives = ([value.name for value in values] for values in (body.input, body.output))
     if node.op_type == "Loop":
-        # The turn's number and the condition come first.
+        # The iteration number and the condition come first.
         yield from zip(node.input[2:], takes[2:], gives[1:])
         yield from zip(node.output, gives[1:])
         return

@@ -8,11 +8,11 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Spec
 from msir.dialects.ge.shapes import as_tuple
-from msir.lowering.exporters.onnx.builder import Builder, countable, names, writer
+from msir.lowering.exporters.onnx.builder import GraphBuilder, arithmetic_dtype, names, writer
 from msir.runtime.tensor.rules import core_when
 
 Formula = Callable[..., str]
-"""From a Builder, the dtype and the operands' names to the name of the result."""
+"""From a GraphBuilder, the dtype and the operands' names to the name of the result."""
 
 
 def _is_core(node: ge.Node) -> bool:
@@ -24,7 +24,7 @@ def _formula(*operators: type[ge.Operator], signless: bool = False) -> Callable[
     stand_ins = {t.BOOL: t.I32, t.U64: t.I64 if signless else t.U64}
 
     def register(formula: Formula) -> Formula:
-        def write(b: Builder, node: ge.Node, result: Spec) -> str:
+        def write(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
             given = node.operands[0].spec.dtype
             dtype = stand_ins.get(given, given)
             y = formula(b, dtype, *(b.cast(name, given, dtype) for name in names(node)))
@@ -36,7 +36,7 @@ def _formula(*operators: type[ge.Operator], signless: bool = False) -> Callable[
     return register
 
 
-def _same(name: str, b: Builder, dtype: DType, *operands: str) -> str:
+def _same(name: str, b: GraphBuilder, dtype: DType, *operands: str) -> str:
     return b(name, *operands)
 
 
@@ -52,41 +52,41 @@ for _operator, _name in {ge.Maximum: "Max", ge.Minimum: "Min", ge.LessEqual: "Le
 
 
 @writer(ge.Floor, ge.Ceil)
-def rounded(b: Builder, node: ge.Node, result: Spec) -> str:
+def rounded(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = names(node)
     return b(node.operator.__name__, x) if result.dtype.is_float else x
 
 
 @writer(ge.Cast, widens=False)
-def cast(b: Builder, node: ge.Node, result: Spec) -> str:
+def cast(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = node.operands
     return b.cast(x.name, x.spec.dtype, result.dtype)
 
 
 @writer(ge.SelectV2)
-def select(b: Builder, node: ge.Node, result: Spec) -> str:
+def select(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     condition, *arms = names(node)
-    dtype = countable(result.dtype)
+    dtype = arithmetic_dtype(result.dtype)
     y = b("Where", condition, *(b.cast(arm, result.dtype, dtype) for arm in arms))
     return b.cast(y, dtype, result.dtype)
 
 
 @_formula(ge.NotEqual, signless=True)
-def differs(b: Builder, dtype: DType, x: str, y: str) -> str:
+def differs(b: GraphBuilder, dtype: DType, x: str, y: str) -> str:
     return b("Not", b("Equal", x, y))
 
 
 @_formula(ge.Pow, signless=True)
-def power(b: Builder, dtype: DType, x: str, y: str) -> str:
+def power(b: GraphBuilder, dtype: DType, x: str, y: str) -> str:
     return b("Pow", x, y)
 
 
-def _is_nonzero(b: Builder, dtype: DType, y: str) -> str:
+def _is_nonzero(b: GraphBuilder, dtype: DType, y: str) -> str:
     return b.cast(b.cast(y, dtype, t.BOOL), t.BOOL, dtype)
 
 
 @_formula(ge.RealDiv)
-def divide(b: Builder, dtype: DType, x: str, y: str) -> str:
+def divide(b: GraphBuilder, dtype: DType, x: str, y: str) -> str:
     if dtype.is_float:
         return b("Div", x, y)
     # An integer divided by 0 is 0, where ONNX leaves it undefined.
@@ -95,13 +95,13 @@ def divide(b: Builder, dtype: DType, x: str, y: str) -> str:
 
 
 @_formula(ge.Mod)
-def remainder(b: Builder, dtype: DType, x: str, y: str) -> str:
+def remainder(b: GraphBuilder, dtype: DType, x: str, y: str) -> str:
     if dtype.is_float:
         return b("Mod", x, y, fmod=1)
     return b("Mul", b("Sub", x, b("Mul", divide(b, dtype, x, y), y)), _is_nonzero(b, dtype, y))
 
 
-def _rounds_up(b: Builder, dtype: DType, rest: str, y: str) -> str:
+def _rounds_up(b: GraphBuilder, dtype: DType, rest: str, y: str) -> str:
     """Whether truncating division, which left `rest`, gave more than the floor."""
     zero = b.constant(0, dtype)
     signs_differ = b("Xor", b("Less", rest, zero), b("Less", y, zero))
@@ -109,7 +109,7 @@ def _rounds_up(b: Builder, dtype: DType, rest: str, y: str) -> str:
 
 
 @_formula(ge.FloorMod)
-def floor_remainder(b: Builder, dtype: DType, x: str, y: str) -> str:
+def floor_remainder(b: GraphBuilder, dtype: DType, x: str, y: str) -> str:
     rest = remainder(b, dtype, x, y)
     if dtype is t.U64:
         return rest
@@ -117,7 +117,7 @@ def floor_remainder(b: Builder, dtype: DType, x: str, y: str) -> str:
 
 
 @_formula(ge.FloorDiv)
-def floor_divide(b: Builder, dtype: DType, x: str, y: str) -> str:
+def floor_divide(b: GraphBuilder, dtype: DType, x: str, y: str) -> str:
     rest = remainder(b, dtype, x, y)
     excess = b.cast(_rounds_up(b, dtype, rest, y), t.BOOL, dtype)
     if dtype.is_integer:
@@ -127,7 +127,7 @@ def floor_divide(b: Builder, dtype: DType, x: str, y: str) -> str:
 
 
 @_formula(ge.Log1p)
-def log1p(b: Builder, dtype: DType, x: str) -> str:
+def log1p(b: GraphBuilder, dtype: DType, x: str) -> str:
     """The factor `x / ((1 + x) - 1)` undoes the rounding of the sum."""
     one = b.constant(1, dtype)
     total = b("Add", x, one)
@@ -137,7 +137,7 @@ def log1p(b: Builder, dtype: DType, x: str) -> str:
 
 
 @_formula(ge.Expm1)
-def expm1(b: Builder, dtype: DType, x: str) -> str:
+def expm1(b: GraphBuilder, dtype: DType, x: str) -> str:
     """Near 0, `exp(x) - 1 = tanh(x / 2) * (exp(x) + 1)`."""
     one, power = b.constant(1, dtype), b("Exp", x)
     near = b("Mul", b("Tanh", b("Mul", x, b.constant(0.5, dtype))), b("Add", power, one))
@@ -145,7 +145,7 @@ def expm1(b: Builder, dtype: DType, x: str) -> str:
 
 
 @_formula(ge.Atan2)
-def atan2(b: Builder, dtype: DType, y: str, x: str) -> str:
+def atan2(b: GraphBuilder, dtype: DType, y: str, x: str) -> str:
     zero = b.constant(0, dtype)
 
     def has_minus(value: str) -> str:
@@ -159,7 +159,7 @@ def atan2(b: Builder, dtype: DType, y: str, x: str) -> str:
 
 
 @writer(ge.LeftShift, ge.RightShift, widens=False)
-def shift(b: Builder, node: ge.Node, result: Spec) -> str:
+def shift(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     """ONNX shifts unsigned numbers, by less than their width."""
     x, count = (b.cast(name, result.dtype, t.I64) for name in names(node))
     zero, is_left = b.constant(0), node.operator is ge.LeftShift
@@ -182,7 +182,7 @@ def _is_plain_mean(node: ge.Node) -> bool:
 
 @writer(ge.ReduceSum, ge.ReduceProd, ge.ReduceMax, ge.ReduceMin)
 @writer(ge.ReduceMean, when=_is_plain_mean)
-def reduction(b: Builder, node: ge.Node, result: Spec) -> str:
+def reduction(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,), axes = names(node), as_tuple(node.inputs["axes"])
     if not axes:
         return x
@@ -205,15 +205,15 @@ def reduction(b: Builder, node: ge.Node, result: Spec) -> str:
 
 
 @writer(ge.Cumsum, when=_is_core)
-def running_sum(b: Builder, node: ge.Node, result: Spec) -> str:
+def running_sum(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,), (axis,) = names(node), as_tuple(node.inputs["axis"])
-    dtype = countable(result.dtype)
+    dtype = arithmetic_dtype(result.dtype)
     y = b("CumSum", b.cast(x, result.dtype, dtype), b.constant(axis))
     return b.cast(y, dtype, result.dtype)
 
 
 @writer(ge.SortOrder, when=_is_core)
-def sort_order(b: Builder, node: ge.Node, result: Spec) -> str:
+def sort_order(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = node.operands
 
     def order(keys: str) -> str:

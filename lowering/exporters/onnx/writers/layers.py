@@ -9,7 +9,7 @@ from msir.dialects.ge.convolution import Convolution
 from msir.dialects.ge.inference import layout_of
 from msir.dialects.ge.shapes import permutation
 from msir.dialects.ge.window import Pooling
-from msir.lowering.exporters.onnx.builder import Builder, countable, names, writer
+from msir.lowering.exporters.onnx.builder import GraphBuilder, arithmetic_dtype, names, writer
 from msir.lowering.importers.onnx.types import unsupported
 
 
@@ -19,7 +19,7 @@ def _is_single(node: ge.Node) -> bool:
 
 
 @writer(ge.Relu, ge.Sigmoid, ge.HardSwish, when=_is_single)
-def activation(b: Builder, node: ge.Node, result: Spec) -> str:
+def activation(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return b(node.operator.__name__, *names(node))
 
 
@@ -28,12 +28,12 @@ def activation(b: Builder, node: ge.Node, result: Spec) -> str:
     ge.LogSoftmaxV2,
     when=lambda node: _is_single(node) and len(node.attrs["axes"]) == 1,
 )
-def softmax(b: Builder, node: ge.Node, result: Spec) -> str:
+def softmax(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return b(node.operator.__name__.removesuffix("V2"), *names(node), axis=node.attrs["axes"][0])
 
 
 @writer(ge.MatMul, when=_is_single)
-def matrix_product(b: Builder, node: ge.Node, result: Spec) -> str:
+def matrix_product(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return b(
         "Gemm",
         *names(node),
@@ -43,7 +43,7 @@ def matrix_product(b: Builder, node: ge.Node, result: Spec) -> str:
 
 
 @writer(ge.BatchMatMul, when=_is_single)
-def batched_product(b: Builder, node: ge.Node, result: Spec) -> str:
+def batched_product(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     operands = (
         b.transpose(x.name, [*range(x.spec.ndim - 2), x.spec.ndim - 1, x.spec.ndim - 2])
         if node.attrs[flag]
@@ -54,13 +54,13 @@ def batched_product(b: Builder, node: ge.Node, result: Spec) -> str:
 
 
 @writer(ge.Contract)
-def contraction(b: Builder, node: ge.Node, result: Spec) -> str:
+def contraction(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     equation = node.attrs["equation"]
     letters = dict.fromkeys(filter(str.isalpha, equation))
     if len(letters) > len(ascii_lowercase):
         raise unsupported(f"a contraction over {len(letters)} axes")
     lowercase = equation.translate(dict(zip(map(ord, letters), ascii_lowercase)))
-    dtype = countable(result.dtype)
+    dtype = arithmetic_dtype(result.dtype)
     operands = (b.cast(name, result.dtype, dtype) for name in names(node))
     return b.cast(b("Einsum", *operands, equation=lowercase), dtype, result.dtype)
 
@@ -70,7 +70,13 @@ def _sides(pads: tuple[tuple[int, int], ...]) -> list[int]:
 
 
 def _convolved(
-    b: Builder, operator: str, conv: Convolution, x: str, filter: str, *bias: str, **more: list[int]
+    b: GraphBuilder,
+    operator: str,
+    conv: Convolution,
+    x: str,
+    filter: str,
+    *bias: str,
+    **more: list[int],
 ) -> str:
     x = b.transpose(x, permutation(conv.layout, "NCHW"))
     filter = b.transpose(filter, permutation(conv.filter_layout, "NCHW"))
@@ -89,13 +95,13 @@ def _convolved(
 
 
 @writer(ge.Conv2D, when=_is_single)
-def convolution(b: Builder, node: ge.Node, result: Spec) -> str:
+def convolution(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     conv = Convolution.of(node, node.inputs["x"].spec.shape, node.inputs["filter"].spec.shape)
     return _convolved(b, "Conv", conv, *names(node))
 
 
 @writer(ge.Conv2DBackpropInput, when=_is_single)
-def transposed_convolution(b: Builder, node: ge.Node, result: Spec) -> str:
+def transposed_convolution(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     filter, dy = node.operands
     conv = Convolution.of(node, result.shape, filter.spec.shape)
     unreached = [
@@ -119,7 +125,7 @@ def _is_plain_pooling(node: ge.Node) -> bool:
 
 
 @writer(ge.MaxPool, ge.MaxPoolV3, ge.AvgPool, ge.AvgPoolV2, when=_is_plain_pooling)
-def pooling(b: Builder, node: ge.Node, result: Spec) -> str:
+def pooling(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = node.operands
     pool = Pooling.of(node, x.spec.shape)
     planar = {"kernel_shape": pool.sizes, "strides": pool.strides, "pads": _sides(pool.pads)}
@@ -134,7 +140,7 @@ def pooling(b: Builder, node: ge.Node, result: Spec) -> str:
 
 
 @writer(ge.BatchNorm, when=lambda node: _is_single(node) and not node.attrs["is_training"])
-def batch_norm(b: Builder, node: ge.Node, result: Spec) -> str:
+def batch_norm(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     x, *statistics = names(node)
     layout = layout_of(node, "x", result.shape)
     first = "NC" + layout.replace("N", "").replace("C", "")
@@ -152,7 +158,7 @@ def _scales_what_it_normalises(node: ge.Node) -> bool:
 
 
 @writer(ge.LayerNorm, when=_scales_what_it_normalises)
-def layer_norm(b: Builder, node: ge.Node, result: Spec) -> str:
+def layer_norm(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return b(
         "LayerNormalization",
         *names(node),

@@ -9,50 +9,50 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.shapes import as_tuple, normal_axes
-from msir.lowering.exporters.onnx.builder import Builder, Value, names, writer
+from msir.lowering.exporters.onnx.builder import GraphBuilder, NamedValue, names, writer
 
 
 @writer(ge.Const, widens=False)
-def literal(b: Builder, node: ge.Node, result: Spec) -> str:
+def literal(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return b.constant(() if node.attrs["value"] is None else node.attrs["value"], result.dtype)
 
 
 @writer(ge.StopGradient, ge.Watch, widens=False)
-def identity(b: Builder, node: ge.Node, result: Spec) -> str:
+def identity(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return names(node)[0]
 
 
 @writer(ge.Reshape, widens=False)
-def reshape(b: Builder, node: ge.Node, result: Spec) -> str:
+def reshape(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return b.reshape(names(node)[0], result.shape)
 
 
 @writer(ge.Transpose, widens=False)
-def transpose(b: Builder, node: ge.Node, result: Spec) -> str:
+def transpose(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     perm = [axis % result.ndim for axis in as_tuple(node.inputs["perm"])]
     return b.transpose(names(node)[0], perm)
 
 
 @writer(ge.BroadcastTo)
-def broadcast(b: Builder, node: ge.Node, result: Spec) -> str:
+def broadcast(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return b("Expand", *names(node), b.constant(result.shape))
 
 
 @writer(ge.ConcatV2, widens=False)
-def concat(b: Builder, node: ge.Node, result: Spec) -> str:
+def concat(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return b("Concat", *names(node), axis=as_tuple(node.inputs["concat_dim"])[0])
 
 
-def _numbered(b: Builder, shape: Shape) -> str:
+def _numbered(b: GraphBuilder, shape: Shape) -> str:
     return b.reshape(b("Range", b.constant(0), b.constant(prod(shape)), b.constant(1)), shape)
 
 
 @writer(ge.Iota)
-def iota(b: Builder, node: ge.Node, result: Spec) -> str:
+def iota(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return _numbered(b, result.shape)
 
 
-def _sliced(b: Builder, x: str, shape: Shape, slices: Sequence[slice]) -> str:
+def _sliced(b: GraphBuilder, x: str, shape: Shape, slices: Sequence[slice]) -> str:
     ranges = [range(n)[part] or range(0) for n, part in zip(shape, slices)]
     starts, steps = [part.start for part in ranges], [part.step for part in ranges]
     # An end of -1 would count from the back.
@@ -63,14 +63,14 @@ def _sliced(b: Builder, x: str, shape: Shape, slices: Sequence[slice]) -> str:
 
 
 @writer(ge.StridedSlice, widens=False)
-def strided_slice(b: Builder, node: ge.Node, result: Spec) -> str:
+def strided_slice(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = node.operands
     slices = ge.StridedSlice.selection(node, x.spec.shape).slices
     return b.reshape(_sliced(b, x.name, x.spec.shape, slices), result.shape)
 
 
 def _scattered(
-    b: Builder, x: str, places: str, updates: Value, shape: Shape, reduction: str
+    b: GraphBuilder, x: str, places: str, updates: NamedValue, shape: Shape, reduction: str
 ) -> str:
     flat = (
         b.reshape(x, [prod(shape)]),
@@ -80,14 +80,14 @@ def _scattered(
 
 
 @writer(ge.SliceUpdate)
-def slice_update(b: Builder, node: ge.Node, result: Spec) -> str:
+def slice_update(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     x, value = node.operands
     chosen = ge.SliceUpdate.selection(value.spec.shape, node.attrs["begin"], node.attrs["strides"])
     places = _sliced(b, _numbered(b, result.shape), result.shape, chosen.slices)
     return _scattered(b, x.name, places, value, result.shape, "none")
 
 
-def _windows(b: Builder, x: str, shape: Shape, windowed: Shape, node: ge.Node) -> str:
+def _windows(b: GraphBuilder, x: str, shape: Shape, windowed: Shape, node: ge.Node) -> str:
     rank, attrs = len(shape), node.attrs
     steps = zip(normal_axes(attrs["axes"], rank), attrs["strides"], attrs["dilations"])
     for done, (axis, stride, dilation) in enumerate(steps):
@@ -99,20 +99,20 @@ def _windows(b: Builder, x: str, shape: Shape, windowed: Shape, node: ge.Node) -
 
 
 @writer(ge.Windows, widens=False)
-def windows(b: Builder, node: ge.Node, result: Spec) -> str:
+def windows(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = node.operands
     return _windows(b, x.name, x.spec.shape, result.shape, node)
 
 
 @writer(ge.OverlapAdd)
-def overlap_add(b: Builder, node: ge.Node, result: Spec) -> str:
+def overlap_add(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = node.operands
     zeros = b("Expand", b.constant(0, result.dtype), b.constant(result.shape))
     places = _windows(b, _numbered(b, result.shape), result.shape, x.spec.shape, node)
     return _scattered(b, zeros, places, x, result.shape, "add")
 
 
-def _indices(b: Builder, indices: Value, counts_from_back: bool = False) -> str:
+def _indices(b: GraphBuilder, indices: NamedValue, counts_from_back: bool = False) -> str:
     """Where a negative index is an error, it becomes one that is too large."""
     wide = b.cast(indices.name, indices.spec.dtype, t.I64)
     if counts_from_back:
@@ -121,13 +121,15 @@ def _indices(b: Builder, indices: Value, counts_from_back: bool = False) -> str:
 
 
 @writer(ge.GatherV2, widens=False, when=lambda node: not node.attrs["batch_dims"])
-def gather(b: Builder, node: ge.Node, result: Spec) -> str:
+def gather(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     x, indices = node.operands
     places = _indices(b, indices, node.attrs["negative_index_support"])
     return b("Gather", x.name, places, axis=as_tuple(node.inputs["axis"])[0])
 
 
-def _rows(b: Builder, x: Value, indices: Value, counts_from_back: bool = False) -> tuple[str, str]:
+def _rows(
+    b: GraphBuilder, x: NamedValue, indices: NamedValue, counts_from_back: bool = False
+) -> tuple[str, str]:
     """ONNX needs rows of at least one index."""
     if indices.spec.shape[-1]:
         return x.name, _indices(b, indices, counts_from_back)
@@ -136,16 +138,16 @@ def _rows(b: Builder, x: Value, indices: Value, counts_from_back: bool = False) 
 
 
 @writer(ge.GatherNd, widens=False)
-def gather_rows(b: Builder, node: ge.Node, result: Spec) -> str:
+def gather_rows(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     x, indices = node.operands
     return b("GatherND", *_rows(b, x, indices, node.attrs["negative_index_support"]))
 
 
 @writer(ge.TensorScatterUpdate, ge.TensorScatterAdd)
-def scatter_rows(b: Builder, node: ge.Node, result: Spec) -> str:
+def scatter_rows(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     """ScatterND may take equal rows in any order, and runtimes take ScatterElements in order."""
     x, indices, updates = node.operands
-    numbers = Value(_numbered(b, result.shape), result.cast(t.I64))
+    numbers = NamedValue(_numbered(b, result.shape), result.cast(t.I64))
     places = b("GatherND", *_rows(b, numbers, indices))
     reduction = "add" if node.operator is ge.TensorScatterAdd else "none"
     return _scattered(b, x.name, places, updates, result.shape, reduction)

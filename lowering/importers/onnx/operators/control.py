@@ -23,9 +23,9 @@ from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.graph import current_graph, new_block
 
 Step = Callable[[Tensor, Tensors], Tensors]
-"""From the turn's number and the state to the next state, followed by items to collect."""
+"""From the iteration number and the loop state to the next state, then the scan outputs."""
 
-_MOST_UNROLLED = 1024
+_MAX_UNROLL = 1024
 
 
 def _specs(tensors: Tensors) -> list[Spec]:
@@ -51,14 +51,14 @@ def branch(condition: Tensor, then_branch: Subgraph, else_branch: Subgraph) -> T
     return cond(condition.reshape(()), partial(arm, then_branch), partial(arm, else_branch))
 
 
-def _probe(step: Step, state: Tensors) -> list[Spec] | None:
-    """What one turn gives, or None if it needs the number of the turn to know a shape."""
+def _result_specs(step: Step, state: Tensors) -> list[Spec] | None:
+    """What one iteration gives, or None if it needs the number of the iteration to know a shape."""
     graph = current_graph()
     assert graph is not None
     with graph.inside(new_block([Spec((), t.I64), *_specs(state)])) as block:
-        turn, *carried = map(wrap, block.args)
+        iteration, *carried = map(wrap, block.args)
         try:
-            return _specs(step(turn, carried))
+            return _specs(step(iteration, carried))
         except ValueNeeded as error:
             if error.sources.isdisjoint(block.args):
                 raise
@@ -68,8 +68,8 @@ def _probe(step: Step, state: Tensors) -> list[Spec] | None:
 
 
 def repeat(count: int, step: Step, state: Tensors) -> Tensors:
-    """The last state, then the stacked items. Turns whose shapes differ are unrolled."""
-    specs, carried = _probe(step, state), len(state)
+    """The last state, then the stacked scan outputs. A loop whose shapes change is unrolled."""
+    specs, carried = _result_specs(step, state), len(state)
     if specs is None or specs[:carried] != _specs(state):
         return _unrolled(count, step, state)
     stacks = [
@@ -77,13 +77,13 @@ def repeat(count: int, step: Step, state: Tensors) -> Tensors:
     ]
 
     def advance(values: Tensors) -> Tensors:
-        turn, *rest = values
-        results = step(turn, rest[:carried])
+        iteration, *rest = values
+        results = step(iteration, rest[:carried])
         filled = (
-            apply(ge.TensorScatterUpdate, items, turn.reshape((1, 1)), item.expand_dims(0))
+            apply(ge.TensorScatterUpdate, items, iteration.reshape((1, 1)), item.expand_dims(0))
             for items, item in zip(rest[carried:], results[carried:])
         )
-        return [turn + 1, *results[:carried], *filled]
+        return [iteration + 1, *results[:carried], *filled]
 
     if not count:
         return [*state, *stacks]
@@ -92,11 +92,11 @@ def repeat(count: int, step: Step, state: Tensors) -> Tensors:
 
 
 def _unrolled(count: int, step: Step, state: Tensors) -> Tensors:
-    if not 0 < count <= _MOST_UNROLLED:
-        raise unsupported(f"a loop of {count} turns whose shapes depend on the turn")
+    if not 0 < count <= _MAX_UNROLL:
+        raise unsupported(f"a loop of {count} iterations whose shapes depend on the iteration")
     rows = []
-    for turn in range(count):
-        results = step(constant(turn, t.I64), state)
+    for iteration in range(count):
+        results = step(constant(iteration, t.I64), state)
         rows.append(results[len(state) :])
         state = results[: len(state)]
     return [*state, *map(stack, zip(*rows))]
@@ -112,29 +112,29 @@ def loop(
 ) -> Tensors:
     always = constant(True).reshape(() if condition is None else condition.shape)
 
-    def counted_step(turn: Tensor, state: Tensors) -> Tensors:
-        goes_on, *results = body([turn, always, *state])
-        if condition is not None and not (is_constant(goes_on) and known(goes_on).all()):
+    def counted_step(iteration: Tensor, state: Tensors) -> Tensors:
+        keep_going, *results = body([iteration, always, *state])
+        if condition is not None and not (is_constant(keep_going) and known(keep_going).all()):
             raise unsupported("a loop that may stop early, and whose shapes depend on when,")
         return results
 
-    def step(turn: Tensor, state: Tensors) -> Tensors:
-        return body([turn, always, *state])[1:]
+    def step(iteration: Tensor, state: Tensors) -> Tensors:
+        return body([iteration, always, *state])[1:]
 
-    if outputs > len(state) or _probe(step, state) != _specs(state):
+    if outputs > len(state) or _result_specs(step, state) != _specs(state):
         if limit is None:
-            raise unsupported("a loop without a trip count, whose shapes depend on its turns,")
+            raise unsupported("a loop without a trip count, whose shapes depend on its iterations,")
         starts = condition is None or known(condition).all()
         return repeat(max(known(limit).item(), 0) if starts else 0, counted_step, state)
 
     def advance(values: Tensors) -> Tensors:
-        turn, _, *carried = values
-        goes_on, *results = body([turn, always, *carried])
-        return [turn + 1, (always if condition is None else goes_on).reshape(()), *results]
+        iteration, _, *carried = values
+        keep_going, *results = body([iteration, always, *carried])
+        return [iteration + 1, (always if condition is None else keep_going).reshape(()), *results]
 
     def test(values: Tensors) -> Tensor:
-        turn, goes_on, *_ = values
-        return goes_on if limit is None else goes_on & (turn < limit.reshape(()))
+        iteration, keep_going, *_ = values
+        return keep_going if limit is None else keep_going & (iteration < limit.reshape(()))
 
     enters = (always if condition is None else condition).reshape(())
     return while_loop(test, advance, [constant(0, t.I64), enters, *state])[2:]
@@ -159,10 +159,10 @@ def scan(
     if others:
         raise ValueError(f"needs inputs of one length, got {sorted([count, *others])}")
 
-    def step(turn: Tensor, state: Tensors) -> Tensors:
+    def step(iteration: Tensor, state: Tensors) -> Tensors:
         directions = scan_input_directions or [0] * len(scanned)
         items = (
-            apply(ge.GatherV2, x, count - 1 - turn if backward else turn, axis)
+            apply(ge.GatherV2, x, count - 1 - iteration if backward else iteration, axis)
             for x, axis, backward in zip(scanned, axes, directions, strict=True)
         )
         return body([*state, *items])

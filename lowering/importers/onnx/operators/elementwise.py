@@ -111,7 +111,7 @@ def cast_like(x: Tensor, like: Tensor, saturate: int = 1, round_mode: str = "up"
     return x.astype(like.dtype)
 
 
-def _spread(factor: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+def _broadcastable(factor: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     """A scale or a zero point, ready to broadcast against `x`."""
     if block_size:
         axis = axis_of(axis, x.ndim)
@@ -120,7 +120,7 @@ def _spread(factor: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
 
 
 def saturated(x: Tensor, zero: Tensor) -> Tensor:
-    """`x` rounded and moved by `zero`, in the dtype of that."""
+    """`x` rounded, offset by the zero point `zero`, and saturated to the dtype of `zero`."""
     if not zero.dtype.is_integer:
         raise unsupported(f"quantising to {zero.dtype}")
     low, high = (constant(limit, t.F32) for limit in zero.dtype.limits)
@@ -141,9 +141,11 @@ def quantize(
     if zero is None:
         zero = constant(0, dtype_of(output_dtype) if output_dtype else t.U8)
     else:
-        zero = _spread(zero, x, axis, block_size)
+        zero = _broadcastable(zero, x, axis, block_size)
     dtype = dtype_of(precision) if precision else scale.dtype
-    return saturated(x.astype(dtype) / _spread(scale, x, axis, block_size).astype(dtype), zero)
+    return saturated(
+        x.astype(dtype) / _broadcastable(scale, x, axis, block_size).astype(dtype), zero
+    )
 
 
 @rule("DequantizeLinear")
@@ -157,6 +159,6 @@ def dequantize(
 ) -> Tensor:
     steps = x.astype(t.F32)
     if zero is not None:
-        steps = steps - _spread(zero, x, axis, block_size).astype(t.F32)
-    y = steps * _spread(scale, x, axis, block_size).astype(t.F32)
+        steps = steps - _broadcastable(zero, x, axis, block_size).astype(t.F32)
+    y = steps * _broadcastable(scale, x, axis, block_size).astype(t.F32)
     return y.astype(dtype_of(output_dtype) if output_dtype else scale.dtype)

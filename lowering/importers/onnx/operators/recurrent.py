@@ -21,7 +21,7 @@ _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, T
 _SHARED = ("activations", "clip", "direction", "hidden_size", "layout")
 
 
-class _Direction(NamedTuple):
+class _RecurrentWeights(NamedTuple):
     """What one direction applies to its hidden state. The columns run over the gates."""
 
     number: int
@@ -33,8 +33,8 @@ class _Direction(NamedTuple):
         return hidden @ self.weight + self.bias
 
 
-Update = Callable[[_Direction, Tensor, Tensors], Tensors]
-"""From the input's share of the gates and the state to the next state, the hidden one first."""
+Update = Callable[[_RecurrentWeights, Tensor, Tensors], Tensors]
+"""From the projected input and the state to the next state, the hidden one first."""
 
 
 def _activate(name: str, x: Tensor, clip: float | None) -> Tensor:
@@ -57,8 +57,8 @@ def _over_time(
     """Every hidden state, then the last state. A sequence that has ended gives zeros."""
     count = inputs.shape[0]
 
-    def step(turn: Tensor, state: Tensors) -> Tensors:
-        time = count - 1 - turn if backward else turn
+    def step(iteration: Tensor, state: Tensors) -> Tensors:
+        time = count - 1 - iteration if backward else iteration
         following = update(apply(ge.GatherV2, inputs, time, 0), state)
         if lengths is None:
             return [*following, following[0]]
@@ -91,12 +91,14 @@ def _recurrence(
     x, zero, runs = x.swapaxes(0, layout), constant(0, x.dtype), []
     for number, backward in enumerate(chosen("direction", direction, _DIRECTIONS)):
         names = activations[number * len(defaults) :][: len(defaults)] or defaults
-        # As in ONNX Runtime, the third activation, which shows an LSTM's cell, is not clipped.
+        # As in ONNX Runtime, the third activation, that of an LSTM's cell state, is not clipped.
         activate = [
             partial(_activate, name, clip=clip if at < 2 else None) for at, name in enumerate(names)
         ]
         input_bias, bias = (zero, zero) if b is None else _gates(read(b, number), 2)
-        way = _Direction(number, read(r, number).T, bias.broadcast_to(r.shape[1:2]), activate)
+        weights = _RecurrentWeights(
+            number, read(r, number).T, bias.broadcast_to(r.shape[1:2]), activate
+        )
         state = [
             zero.broadcast_to((x.shape[1], r.shape[-1]))
             if part is None
@@ -104,14 +106,14 @@ def _recurrence(
             for part in initial
         ]
         given = x @ read(w, number).T + input_bias
-        runs.append(_over_time(partial(update, way), given, state, lengths, backward))
+        runs.append(_over_time(partial(update, weights), given, state, lengths, backward))
     hidden, *last = zip(*runs)
     yield stack(hidden, 1).transpose((2, 0, 1, 3) if layout else (0, 1, 2, 3))
     yield from (stack(parts, layout) for parts in last)
 
 
 @rule("RNN", also=_SHARED)
-def plain(
+def rnn(
     x: Tensor,
     w: Tensor,
     r: Tensor,
@@ -120,14 +122,14 @@ def plain(
     h: Tensor | None = None,
     **options: Any,
 ) -> Iterator[Tensor]:
-    def update(way: _Direction, given: Tensor, state: Tensors) -> Tensors:
-        return [way.activations[0](given + way.recur(state[0]))]
+    def update(weights: _RecurrentWeights, given: Tensor, state: Tensors) -> Tensors:
+        return [weights.activations[0](given + weights.recur(state[0]))]
 
     return _recurrence(update, ("Tanh",), x, w, r, b, lengths, [h], **options)
 
 
 @rule("GRU", also=_SHARED)
-def gated(
+def gru(
     x: Tensor,
     w: Tensor,
     r: Tensor,
@@ -137,21 +139,21 @@ def gated(
     linear_before_reset: int = 0,
     **options: Any,
 ) -> Iterator[Tensor]:
-    def update(way: _Direction, given: Tensor, state: Tensors) -> Tensors:
-        (hidden,), (gate, squash) = state, way.activations
-        inputs, recurrent = _gates(given, 3), _gates(way.recur(hidden), 3)
+    def update(weights: _RecurrentWeights, given: Tensor, state: Tensors) -> Tensors:
+        (hidden,), (gate, candidate) = state, weights.activations
+        inputs, recurrent = _gates(given, 3), _gates(weights.recur(hidden), 3)
         keep, reset = gate(inputs[0] + recurrent[0]), gate(inputs[1] + recurrent[1])
         if linear_before_reset:
-            recalled = reset * recurrent[2]
+            projected = reset * recurrent[2]
         else:
-            recalled = (reset * hidden) @ _gates(way.weight, 3)[2] + _gates(way.bias, 3)[2]
-        return [(1 - keep) * squash(inputs[2] + recalled) + keep * hidden]
+            projected = (reset * hidden) @ _gates(weights.weight, 3)[2] + _gates(weights.bias, 3)[2]
+        return [(1 - keep) * candidate(inputs[2] + projected) + keep * hidden]
 
     return _recurrence(update, ("Sigmoid", "Tanh"), x, w, r, b, lengths, [h], **options)
 
 
 @rule("LSTM", also=_SHARED)
-def long_short(
+def lstm(
     x: Tensor,
     w: Tensor,
     r: Tensor,
@@ -163,17 +165,19 @@ def long_short(
     input_forget: int = 0,
     **options: Any,
 ) -> Iterator[Tensor]:
-    def update(way: _Direction, given: Tensor, state: Tensors) -> Tensors:
-        (hidden, cell), (gate, squash, show) = state, way.activations
-        gates = _gates(given + way.recur(hidden), 4)
+    def update(weights: _RecurrentWeights, given: Tensor, state: Tensors) -> Tensors:
+        (hidden, cell), (gate, candidate, cell_activation) = state, weights.activations
+        gates = _gates(given + weights.recur(hidden), 4)
 
-        def opening(at: int, cell: Tensor) -> Tensor:
+        def gate_at(at: int, cell: Tensor) -> Tensor:
             if p is None:
                 return gate(gates[at])
-            return gate(gates[at] + _gates(read(p, way.number), 3)[at] * cell)
+            return gate(gates[at] + _gates(read(p, weights.number), 3)[at] * cell)
 
-        admit = opening(0, cell)
-        cell = (1 - admit if input_forget else opening(2, cell)) * cell + admit * squash(gates[3])
-        return [opening(1, cell) * show(cell), cell]
+        input_gate = gate_at(0, cell)
+        cell = (
+            1 - input_gate if input_forget else gate_at(2, cell)
+        ) * cell + input_gate * candidate(gates[3])
+        return [gate_at(1, cell) * cell_activation(cell), cell]
 
     return _recurrence(update, ("Sigmoid", "Tanh", "Tanh"), x, w, r, b, lengths, [h, c], **options)

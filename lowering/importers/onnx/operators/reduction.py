@@ -30,9 +30,9 @@ def _extreme(largest: bool, x: Tensor, axes: Ints) -> Tensor:
 
 def _log_sum_exp(x: Tensor, axes: Ints) -> Tensor:
     x = inexact(x)
-    peak = apply(ge.StopGradient, _extreme(True, x, axes))
-    peak = where(apply(ge.IsFinite, peak), peak, 0)
-    return apply(ge.Log, total(apply(ge.Exp, x - peak), axes)) + peak
+    maximum = apply(ge.StopGradient, _extreme(True, x, axes))
+    maximum = where(apply(ge.IsFinite, maximum), maximum, 0)
+    return apply(ge.Log, total(apply(ge.Exp, x - maximum), axes)) + maximum
 
 
 _REDUCTIONS: dict[str, Reduction] = {
@@ -93,8 +93,8 @@ rule("CumProd", known=(1,))(partial(_running, ge.Cumprod))
 
 @rule("Hardmax")
 def hardmax(x: Tensor, axis: int = -1) -> Tensor:
-    is_first_peak = _position(ge.ArgMaxV2, x, axis) == positions_along(x, axis_of(axis, x.ndim))
-    return is_first_peak.astype(x.dtype)
+    is_first_maximum = _position(ge.ArgMaxV2, x, axis) == positions_along(x, axis_of(axis, x.ndim))
+    return is_first_maximum.astype(x.dtype)
 
 
 @rule("TopK", known=(1,))

@@ -23,12 +23,12 @@ DENSE = """dense (float[batch, 2, 3] x) => (float[batch, 3] y) {
     ["head/linear"] y = Gemm(flat, w, b)
 }"""
 RESHAPE = "g (float[6] x, int64[2] shape) => (float[?, ?] y) { y = Reshape(x, shape) }"
-HALVING = """g (float[3] x) => (float[3] y, int64 turns) {
+HALVING = """g (float[3] x) => (float[3] y, int64 iterations) {
     one = Constant<value = float {1}>()
     none = Constant<value = int64 {0}>()
     peak = ReduceMax<keepdims = 0>(x)
     large = Greater(peak, one)
-    y, turns = Loop("", large, x, none) <body = turn (int64 i, bool c, float[3] v, int64 n) => (bool again, float[3] half, int64 m) {
+    y, iterations = Loop("", large, x, none) <body = iteration (int64 i, bool c, float[3] v, int64 n) => (bool again, float[3] half, int64 m) {
         two = Constant<value = float {2}>()
         step = Constant<value = int64 {1}>()
         half = Div(v, two)
@@ -93,9 +93,9 @@ def test_inside_jit_such_an_input_must_be_a_constant():
 
 def test_a_loop_runs_as_long_as_its_data_says(backend):
     net = ms.onnx.load(model(HALVING))
-    for peak, turns in ((0.5, 0), (40, 6)):
+    for peak, iterations in ((0.5, 0), (40, 6)):
         x = np.array([peak, 0.25, -3], np.float32)
-        assert_close(net(x), [x / 2**turns, np.array(turns)])
+        assert_close(net(x), [x / 2**iterations, np.array(iterations)])
 
 
 def test_control_flow_becomes_scf(tmp_path):
@@ -113,7 +113,7 @@ def test_a_loop_that_collects_items_and_may_stop_early_is_refused():
         model("""g (float x) => (float[?] ys) {
         count = Constant<value = int64 {5}>()
         start = Constant<value = bool {1}>()
-        ys = Loop(count, start) <body = turn (int64 i, bool c) => (bool again, float y) {
+        ys = Loop(count, start) <body = iteration (int64 i, bool c) => (bool again, float y) {
             y = Cast<to = 1>(i)
             again = Less(y, x)
         }>
@@ -141,7 +141,7 @@ def test_weights_of_nested_bodies_stay_out_of_the_text_and_have_gradients(tmp_pa
     table = np.arange(300, dtype=np.float32) / 1024
     text = """g (float[2, 3] xs) => (float[2, 3] ys) {
         ys = Scan<num_scan_inputs = 1, body = row (float[3] x) => (float[3] y) <int64 n = {2}> {
-            y = Loop(n, "", x) <body = turn (int64 i, bool c, float[3] v) => (bool d, float[3] u)
+            y = Loop(n, "", x) <body = iteration (int64 i, bool c, float[3] v) => (bool d, float[3] u)
                 <float[3] w = {1.25, 2.25, 3.25}> {
                 table = Constant<value = float[300] {TABLE}>()
                 top = ReduceMax<keepdims = 0>(table)
@@ -181,7 +181,7 @@ def test_the_gradient_of_a_backward_scan():
     net = ms.onnx.load(
         model("""g (float[2] start, float[2, 4] xs) => (float[2] last, float[2, 4] ys) {
         last, ys = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1], scan_output_axes = [1],
-            body = turn (float[2] s, float[2] x) => (float[2] t, float[2] y) { t = Mul(s, x) y = Identity(t) }>(start, xs)
+            body = iteration (float[2] s, float[2] x) => (float[2] t, float[2] y) { t = Mul(s, x) y = Identity(t) }>(start, xs)
     }""")
     )
     start, xs = normal(2), normal(2, 4)
