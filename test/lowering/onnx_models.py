@@ -1,8 +1,9 @@
 """Small models, from ONNX's text syntax."""
 
 import numpy as np
-from onnx import numpy_helper, parser
+from onnx import helper, numpy_helper, parser
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 
 def model(text, opset=18, **weights):
@@ -15,9 +16,24 @@ def model(text, opset=18, **weights):
     return made
 
 
+class ConvTranspose(OpRun):
+    """ONNX's evaluator fails on groups, so it is given one group at a time."""
+
+    op_domain = ""
+
+    def _run(self, x, w, b=None, group=1, **attributes):
+        node = helper.make_node("ConvTranspose", ["x", "w"], ["y"])
+        node.attribute.extend(each for each in self.onnx_node.attribute if each.name != "group")
+        groups = zip(np.split(x, group, 1), np.split(w, group))
+        y = np.concatenate(
+            [ReferenceEvaluator(node).run(None, {"x": x, "w": w})[0] for x, w in groups], 1
+        )
+        return (y if b is None else y + b.reshape(-1, *[1] * (y.ndim - 2)),)
+
+
 def reference(made, *inputs):
     """What ONNX's own evaluator gives."""
     names = [value.name for value in made.graph.input]
-    return ReferenceEvaluator(made).run(
+    return ReferenceEvaluator(made, new_ops=[ConvTranspose]).run(
         None, dict(zip(names, map(np.asarray, inputs), strict=True))
     )

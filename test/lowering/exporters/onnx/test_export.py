@@ -11,8 +11,7 @@ from operators.table import CASES
 import msir as ms
 from msir import nn, ops
 from msir.dialects import dtypes as t
-
-WITHOUT_A_FIXED_RESULT = {"NoOp", "NonZero"}
+from msir.runtime.tensor import spec_of_tensor
 
 
 @pytest.fixture
@@ -26,16 +25,18 @@ def exported(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", sorted(CASES.keys() - WITHOUT_A_FIXED_RESULT))
+@pytest.mark.parametrize("name", sorted(CASES))
 def test_every_operator(name):
-    # ONNX's evaluator fails on a ConvTranspose in groups.
-    case = next(
-        row
-        for row in CASES[name]
-        if name != "Conv2DBackpropInput" or row.attrs.get("groups", 1) == 1
-    )
+    case = CASES[name][0]
     for dtype in [dtype for dtype in case.dtypes if dtype in (t.F32, t.I32)] or case.dtypes[:1]:
         node = case.node(dtype)
+        results = node.map(spec_of_tensor).infer()
+        if not results or any(t.UNKNOWN_EXTENT in result.shape for result in results):
+            with pytest.raises(
+                Exception, match="without results|unknown extents|depends on its data"
+            ):
+                ms.onnx.write_module(module_of([node]), {})
+            continue
         made = onnx.load_from_string(ms.onnx.write_module(module_of([node]), {}))
         tolerance = max(2e-3 if dtype is t.F16 else 1e-5, case.least_tolerance)
         assert_close(
