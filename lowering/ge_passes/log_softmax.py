@@ -6,10 +6,10 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
-from msir.dialects.dtypes import Shape, Spec
+from msir.dialects.dtypes import Shape
 from msir.dialects.ge.shapes import normal_axes
-from msir.lowering.ge_passes.peephole import apply_rules, made_by, spec
-from msir.lowering.rewriting import value_of
+from msir.lowering.ge_passes.peephole import made_by, spec
+from msir.lowering.rewriting import before, is_concrete, operators, replace, value_of
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import total
 from msir.runtime.tensor import Tensor, wrap
@@ -23,7 +23,8 @@ class StabilizeLogSoftmax(ModulePass):
 
     The sum holds the maximum's own term of 1, beside which small terms are rounded away, so the
     largest log-probability comes out as 0. Expects static shapes, and the maximum and the sum over
-    the same axes. Replaces the Log alone, and computes in float32 at least.
+    the same axes. Replaces the Log alone, and computes in float32 at least. That costs a second
+    reduction, so a Log that is not subtracted from `x - max(x)` is left alone.
 
     Eager mode computes the steps as written, so the two differ by the rounding error of the written
     sum. That is small in absolute terms, but is all of a result near 0. A float16 sum that
@@ -31,19 +32,20 @@ class StabilizeLogSoftmax(ModulePass):
 
     Before:
 
-        func.func @main(%x: tensor<4xf32>) -> tensor<1xf32> {
+        func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
           %axes = ge.Const() {value = dense<0> : tensor<1xi64>} : tensor<1xi64>
           %max = ge.ReduceMax(x = %x, axes = %axes) {keep_dims = true} : tensor<1xf32>
           %shifted = ge.Sub(x1 = %x, x2 = %max) : tensor<4xf32>
           %exp = ge.Exp(x = %shifted) : tensor<4xf32>
           %sum = ge.ReduceSum(x = %exp, axes = %axes) {keep_dims = true} : tensor<1xf32>
-          %y = ge.Log(x = %sum) : tensor<1xf32>
-          func.return %y : tensor<1xf32>
+          %log = ge.Log(x = %sum) : tensor<1xf32>
+          %y = ge.Sub(x1 = %shifted, x2 = %log) : tensor<4xf32>
+          func.return %y : tensor<4xf32>
         }
 
     After, with dead code removed:
 
-        func.func @main(%x: tensor<4xf32>) -> tensor<1xf32> {
+        func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
           %axes = ge.Const() {value = dense<0> : tensor<1xi64>} : tensor<1xi64>
           %max = ge.ReduceMax(x = %x, axes = %axes) {keep_dims = true} : tensor<1xf32>
           %shifted = ge.Sub(x1 = %x, x2 = %max) : tensor<4xf32>
@@ -58,15 +60,18 @@ class StabilizeLogSoftmax(ModulePass):
           %one = ge.Const() {value = dense<1.0> : tensor<f32>} : tensor<f32>
           %extra = ge.Sub(x1 = %ties, x2 = %one) : tensor<1xf32>
           %small = ge.Add(x1 = %rest, x2 = %extra) : tensor<1xf32>
-          %y = ge.Log1p(x = %small) : tensor<1xf32>
-          func.return %y : tensor<1xf32>
+          %log = ge.Log1p(x = %small) : tensor<1xf32>
+          %y = ge.Sub(x1 = %shifted, x2 = %log) : tensor<4xf32>
+          func.return %y : tensor<4xf32>
         }
     """
 
     name = "ge-stabilize-log-softmax"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_rules(op, {"Log": _log})
+        for sub in operators(op):
+            if isinstance(sub, ge.Sub) and is_concrete(sub):
+                _stabilize(*sub.operands)
 
 
 def log_normaliser(shifted: Tensor, axes: Shape) -> Tensor:
@@ -75,17 +80,25 @@ def log_normaliser(shifted: Tensor, axes: Shape) -> Tensor:
     return apply(ge.Log1p, total(powers - ones, axes) + (total(ones, axes) - 1))
 
 
-def _log(node: ge.Node, x: SSAValue, result: Spec) -> SSAValue | None:
-    summed = made_by(_source(x), "ReduceSum")
+def _stabilize(minuend: SSAValue, subtrahend: SSAValue) -> None:
+    logarithm = _source(subtrahend)
+    log = made_by(logarithm, "Log")
+    summed = log and made_by(_source(log.inputs["x"]), "ReduceSum")
     powers = summed and made_by(summed.inputs["x"], "Exp")
     difference = powers and made_by(powers.inputs["x"], "Sub")
-    if not (summed and powers and difference and _is_natural(node) and _is_natural(powers)):
-        return None
+    if not (log and summed and powers and difference and _is_natural(log) and _is_natural(powers)):
+        return
     logits, maximum, axes = difference.inputs["x1"], difference.inputs["x2"], _axes(summed)
-    if not spec(logits).dtype.is_float or not _is_maximum(maximum, logits, axes):
-        return None
-    shifted = widened(wrap(logits)) - widened(wrap(maximum))
-    return value_of(log_normaliser(shifted, axes).astype(result.dtype).reshape(result.shape))
+    # The program may spell the difference twice.
+    if made_by(minuend, "Sub") != difference or not spec(logits).dtype.is_float:
+        return
+    if _is_maximum(maximum, logits, axes):
+        op, result = logarithm.owner, spec(logarithm)
+        assert isinstance(op, ge.Log)
+        with before(op):
+            shifted = widened(wrap(logits)) - widened(wrap(maximum))
+            stable = log_normaliser(shifted, axes).astype(result.dtype).reshape(result.shape)
+            replace(op, [value_of(stable)])
 
 
 def _is_natural(node: ge.Node) -> bool:
