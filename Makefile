@@ -1,12 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := build/lowest
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-lowest lint
 
 demo: .venv/installed
 	$(BIN)/ms-run examples/train_digits.py
 
 test: .venv/installed
+test-lowest: $(LOWEST)/installed
+test-lowest: BIN = $(LOWEST)/bin
+test test-lowest:
 	$(BIN)/lit -sv --no-progress-bar test/lit
 	$(BIN)/pytest -q -n auto -m 'not slow'
 
@@ -22,6 +26,12 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
-	$(BIN)/python -m compileall -q api dialects lowering runtime tools
+	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	.venv/bin/python -m compileall -q api dialects lowering runtime tools
+	touch $@
+
+$(LOWEST)/installed: .venv/installed scripts/lowest_versions.py
+	$(PYTHON) -m venv --clear $(LOWEST)
+	.venv/bin/python scripts/lowest_versions.py > $(LOWEST)/requirements.txt
+	$(LOWEST)/bin/python -m pip install --quiet --requirement $(LOWEST)/requirements.txt --editable '.[test]'
 	touch $@

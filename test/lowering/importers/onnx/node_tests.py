@@ -1,6 +1,7 @@
 """Run ONNX's node tests: `python test/importers.onnx.node_tests.py [-v] [PATTERN]`.
 
 A test passes, is refused by name, gives a wrong value, or crashes. The last two fail the run.
+`--update` rewrites the list of those that pass, to which `make test-slow` holds the importer.
 """
 
 import argparse
@@ -8,6 +9,8 @@ import re
 import sys
 import warnings
 from collections import Counter
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -18,8 +21,10 @@ from msir.dialects.diagnostics import is_refusal
 from msir.onnx import backend
 
 FAILURES = ("WRONG", "CRASHED")
+PASSING = Path(__file__).with_name("passing_node_tests.txt")
 
 
+@cache
 def node_tests():
     from onnx.backend.test.case.node import collect_testcases
 
@@ -60,18 +65,26 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="run the tests whose names match")
     parser.add_argument("-v", "--verbose", action="store_true", help="list all that do not pass")
     parser.add_argument("--backend", default="native")
+    parser.add_argument("--update", action="store_true", help=f"rewrite {PASSING.name}")
     options = parser.parse_args()
+    if options.update and options.pattern:
+        parser.error("--update needs all the tests")
+    passed = []
     counts = Counter(passed=0, refused=0, WRONG=0, CRASHED=0)
     for case in node_tests():
         if re.search(options.pattern, case.name):
             verdict, reason = outcome(case, options.backend)
             counts[verdict] += 1
+            if verdict == "passed":
+                passed.append(case.name)
             if verdict in FAILURES or (options.verbose and reason):
                 print(f"{verdict} {case.name}: {reason[:300]}", flush=True)
     print(
         f"{counts.total()} node tests of onnx {onnx.__version__} on {options.backend}:",
         ", ".join(f"{count} {verdict}" for verdict, count in counts.items()),
     )
+    if options.update:
+        PASSING.write_text("".join(f"{name}\n" for name in sorted(passed)), "utf-8")
     return any(counts[verdict] for verdict in FAILURES)
 
 
