@@ -9,6 +9,7 @@ from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import to_float, widened
 from msir.runtime.operators.axes import total
 from msir.runtime.operators.complex_numbers import conjugate
+from msir.runtime.operators.error_function import erfc
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.rules import composite, gradient
@@ -174,7 +175,7 @@ def gelu_gradient(dy: Tensor, x: Tensor) -> Tensor:
 
 
 def _normal_distribution(x: Tensor) -> Tensor:
-    return 0.5 + 0.5 * f.erf(x * math.sqrt(0.5))
+    return 0.5 * erfc(x * -math.sqrt(0.5))
 
 
 @composite(ge.GeluV2)

@@ -49,8 +49,11 @@ def matmul(
     x1: Tensor, x2: Tensor, bias: Tensor | None, transpose_x1: bool, transpose_x2: bool
 ) -> Tensor:
     left, right = "ki" if transpose_x1 else "ik", "jk" if transpose_x2 else "kj"
-    product = contract(f"{left},{right}->ij", x1, x2)
-    return product if bias is None else product + bias
+    equation = f"{left},{right}->ij"
+    if bias is None:
+        return contract(equation, x1, x2)
+    # The bias may cancel the product, so half precision rounds only their sum.
+    return (contract(equation, widened(x1), widened(x2)) + widened(bias)).astype(x1.dtype)
 
 
 @composite(ge.BatchMatMul)

@@ -92,7 +92,7 @@ def sign(x: Tensor) -> Tensor:
 
 @composite(ge.AddN)
 def add_n(x: Sequence[Tensor]) -> Tensor:
-    return reduce(f.add, x)
+    return reduce(f.add, map(widened, x)).astype(x[0].dtype)
 
 
 @gradient(

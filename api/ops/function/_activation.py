@@ -8,7 +8,7 @@ from msir.dialects.ge.shapes import normal_axis
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.arithmetic import sigmoid
 from msir.runtime.functions.creation import as_shape, as_tensor
-from msir.runtime.functions.promotion import to_float
+from msir.runtime.functions.promotion import to_float, widened
 from msir.runtime.functions.windows import per_channel
 from msir.runtime.tensor import Tensor, overwrite
 from msir.runtime.tensor.dispatch import apply
@@ -99,7 +99,18 @@ soft_shrink = softshrink
 
 
 def tanhshrink(input: Tensor) -> Tensor:
-    return input - f.tanh(input)
+    if not input.dtype.is_float:
+        return input - f.tanh(input)
+    x = widened(input)
+    # Near 0 the difference cancels. Lambert's continued fraction gives tanh(x) = x / (1 + rest),
+    # so the difference is x * rest / (1 + rest). Nine levels reach Float64's precision below 1.
+    is_small = abs(x) < 1
+    small = f.where(is_small, x, 0)
+    square = small * small
+    rest = square / 19
+    for odd in range(17, 1, -2):
+        rest = square / (odd + rest)
+    return f.where(is_small, small * rest / (1 + rest), x - f.tanh(x)).astype(input.dtype)
 
 
 def threshold(input: Tensor, thr: Any, value: Any) -> Tensor:

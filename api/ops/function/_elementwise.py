@@ -47,6 +47,7 @@ from msir.runtime.functions.promotion import (
     to_float,
     widened,
 )
+from msir.runtime.operators import error_function
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 
@@ -241,14 +242,19 @@ def _logarithm(x: Tensor, base: int) -> Tensor:
 
 
 def logaddexp(input: Any, other: Any) -> Tensor:
-    a, b = map(to_float, promote(input, other))
-    peak = apply(ge.StopGradient, maximum(a, b))
-    shift = f.where(abs(peak) < math.inf, peak, 0)
-    return log(exp(a - shift) + exp(b - shift)) + shift
+    return _log_of_sum(input, other, 1)
 
 
 def logaddexp2(input: Any, other: Any) -> Tensor:
-    return logaddexp(input * math.log(2), other * math.log(2)) / math.log(2)
+    return _log_of_sum(input, other, math.log(2))
+
+
+def _log_of_sum(input: Any, other: Any, log_of_base: float) -> Tensor:
+    a, b = map(to_float, promote(input, other))
+    high, low = widened(f.where(a > b, a, b)), widened(f.where(a > b, b, a))
+    # The difference of equal infinities would be NaN.
+    gap = f.where((a == b) & (abs(a) == math.inf), 0, low - high)
+    return (high + log1p(exp(gap * log_of_base)) / log_of_base).astype(a.dtype)
 
 
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
@@ -269,14 +275,7 @@ def xdivy(x: Any, y: Any) -> Tensor:
 
 
 def erfc(input: Tensor) -> Tensor:
-    x = input.astype(t.F64)
-    # Far out, 1 - erf(x) has no digits left, and Laplace's continued fraction converges fast.
-    far = f.where(x > 3, x, 3)
-    denominator = far
-    for depth in range(24, 0, -1):
-        denominator = far + depth / 2 / denominator
-    tail = exp(-far * far) / (math.sqrt(math.pi) * denominator)
-    return f.where(x > 3, tail, 1 - erf(x)).astype(to_float(input).dtype)
+    return error_function.erfc(input.astype(t.F64)).astype(to_float(input).dtype)
 
 
 def sinc(input: Tensor) -> Tensor:
