@@ -57,10 +57,21 @@ def assert_close(actual, expected, tolerance=1e-5, *, scale=0):
 def assert_close_in_norm(actual, expected, tolerance=1e-5):
     """Like `assert_close`, but every element is allowed the error of the largest one.
 
-    This says nothing about small elements. It is for results of cancellation whose terms are
-    unknown, such as the recorded gradients of a network.
+    This says nothing about small elements. It is for results in which terms of about the same size
+    cancel throughout, such as a convolution of noise.
     """
     assert_close(actual, expected, tolerance, scale=np.inf)
+
+
+def assert_close_to_record(actual, recorded, tolerance=1e-5):
+    """Like `assert_close`, for what another implementation computed through several layers.
+
+    The record has its own rounding errors, from sums whose terms it does not hold. So an element
+    may instead be off by a fifth of the error that the largest one is allowed.
+    """
+    for found, wanted in zip(actual, recorded, strict=True):
+        largest = np.abs(_in_double(wanted[np.isfinite(wanted)])).max(initial=0)
+        assert_close(found, wanted, tolerance, scale=largest / 5)
 
 
 def sensitivity(reference, *operands):

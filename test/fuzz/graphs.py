@@ -76,7 +76,7 @@ def fault_of(outputs, seed):
             return Fault(origin(error), f"{route}\n{to_text(module)}{traceback.format_exc(-4)}")
         for at, (output, found, wanted) in enumerate(zip(outputs, results, expected, strict=True)):
             with np.errstate(all="ignore"):
-                wrong = differs(found, wanted, output.spread)
+                wrong = differs(found, wanted, output.uncertainty)
             if wrong.any():
                 last = list(module.walk())[-1].operands[at].owner
                 shown = "\n".join(f"input: {array.ravel()[:12]}" for array in inputs)

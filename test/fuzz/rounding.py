@@ -60,6 +60,18 @@ class Value:
             _largest(shadow.astype(float) - self.array.astype(float)) for shadow in self.shadows
         )
 
+    @property
+    def uncertainty(self):
+        """The spread of each element.
+
+        Errors that operands bring along can cancel in every shadow by chance, so a value with such
+        operands gives each element the largest spread.
+        """
+        if not self.dtype.is_float or any(operand.spread for operand in self.operands):
+            return self.spread
+        errors = np.abs(np.array(self.shadows, float) - self.array.astype(float))
+        return np.where(np.isfinite(errors), errors, 0).max(0)
+
     def ancestry(self, found):
         if self not in found:
             for operand in self.operands:
@@ -116,6 +128,9 @@ def _blurred(numbers, names, array, shadows, operands):
         )
         if overflows or scale > float(info.max) / 100:
             raise Unsuitable
+    elif len(names) == 1 and SMOOTH.issuperset(names) and not any(o.spread for o in operands):
+        # One elementwise function of exact operands has a small relative error in each element.
+        scale = np.where(np.isfinite(array), np.abs(array.astype(float)), 0)
     noise = float(info.eps) * scale + float(info.tiny)
     signs = (1, -1, numbers.choice((-1, 1), array.shape))
     return [

@@ -4,13 +4,10 @@ from nn.recorded import check, script
 import msir as ms
 from msir.runtime.state import settings
 
-THROUGH_TANH = {"Mish", "Tanh", "Tanhshrink", "gru", "gru lengths", "rnn cell"}
-"""MindSpore's own tanh is up to 1e-4 from NumPy's, as the record of "Tanh" shows."""
-
 
 @pytest.mark.parametrize("case", script("layers").cases)
 def test_a_layer_gives_the_names_values_and_gradients_of_mindspore(case):
-    check("layers", case, 3e-4 if case in THROUGH_TANH else 2e-5)
+    check("layers", case)
 
 
 @pytest.mark.parametrize("case", script("optimizers").cases)

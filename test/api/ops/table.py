@@ -1,7 +1,8 @@
 """The table of calls in `calls/`, and the script that records what MindSpore gives for them.
 
 A line is an expression over INPUTS. After ` => ` comes a NumPy expression for the expected value,
-where MindSpore's CPU build cannot run the call or has a fault. With MindSpore installed:
+where MindSpore's CPU build cannot run the call or has a fault. Each element is compared relative
+to itself; where terms cancel, their size comes last, after ` ~ `. With MindSpore installed:
 
     python test/api/ops/table.py [FAMILY ...]
 """
@@ -48,10 +49,21 @@ INPUTS = {
 }  # fmt: skip
 
 
+def _rows(family):
+    for line in (HERE / "calls" / f"{family}.txt").read_text().splitlines():
+        if line and not line.startswith("#"):
+            rest, _, scale = line.partition(" ~ ")
+            yield *rest.partition(" => ")[::2], float(scale or 0)
+
+
 def calls(family):
     """Each call of a family, with its NumPy expression or ''."""
-    lines = (HERE / "calls" / f"{family}.txt").read_text().splitlines()
-    return dict(line.partition(" => ")[::2] for line in lines if line and not line.startswith("#"))
+    return {call: formula for call, formula, _ in _rows(family)}
+
+
+def scales(family):
+    """Each call of a family, with the size of the terms that cancel in it, or 0."""
+    return {call: scale for call, _, scale in _rows(family)}
 
 
 def function_of(expressions, package, folder):

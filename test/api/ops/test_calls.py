@@ -18,12 +18,12 @@ def expectations(family):
         }
 
 
-def agrees(actual, expected):
+def agrees(actual, expected, scale):
     if isinstance(expected, list):
         return (
             isinstance(actual, list)
             and len(actual) == len(expected)
-            and all(map(agrees, actual, expected))
+            and all(agrees(part, wanted, scale) for part, wanted in zip(actual, expected))
         )
     if not isinstance(expected, dict):
         return actual == expected and type(actual) is type(expected)
@@ -33,18 +33,18 @@ def agrees(actual, expected):
     (shape, elements), (wanted_shape, wanted) = actual[dtype], expected[dtype]
     tolerance = 2e-3 if dtype == "float16" else 1e-5 if dtype.startswith("float") else 0
     return shape == wanted_shape and np.allclose(
-        elements, wanted, tolerance, tolerance, equal_nan=True
+        elements, wanted, tolerance, tolerance * scale, equal_nan=True
     )
 
 
 def wrong_calls(family, prepare, folder):
-    expected = expectations(family)
+    expected, scales = expectations(family), table.scales(family)
     function = prepare(table.function_of(expected, "msir", folder))
     results = table.plain(function(*map(ms.Tensor, table.INPUTS.values())))
     return {
         call: (actual, wanted)
         for (call, wanted), actual in zip(expected.items(), results, strict=True)
-        if not agrees(actual, wanted)
+        if not agrees(actual, wanted, scales[call])
     }
 
 
@@ -56,3 +56,10 @@ def test_eager(family, tmp_path):
 @pytest.mark.parametrize("family", [name for name in table.FAMILIES if name != "data_dependent"])
 def test_compiled(family, tmp_path):
     assert wrong_calls(family, ms.jit, tmp_path) == {}
+
+
+@pytest.mark.parametrize("call", table.calls("data_dependent"))
+def test_a_shape_that_depends_on_data_is_refused_when_compiled(call, tmp_path):
+    function = ms.jit(table.function_of([call], "msir", tmp_path))
+    with pytest.raises(TypeError, match="depends on|only known when the graph runs"):
+        function(*map(ms.Tensor, table.INPUTS.values()))

@@ -15,7 +15,7 @@ def approximate(value):
         return {key: approximate(item) for key, item in value.items()}
     if isinstance(value, list):
         return [approximate(item) for item in value]
-    return pytest.approx(value, rel=2e-5, abs=2e-6) if isinstance(value, float) else value
+    return pytest.approx(value, rel=2e-5, abs=0) if isinstance(value, float) else value
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import ROOT, assert_close_in_norm, shell
+from harness import ROOT, assert_close_to_record, shell
 
 
 @pytest.mark.parametrize("way", ["eager", "interp", "numpy", "native"])
@@ -14,8 +14,7 @@ def test_a_step_gives_the_loss_gradients_and_weights_of_mindspore(way, tmp_path)
         else f"ms-run --backend {way} '{script}' out.npz"
     )
     shell(command, tmp_path)
-    # Gradients are sums that cancel, and the record does not hold their terms.
-    assert_close_in_norm(
+    assert_close_to_record(
         list(np.load(tmp_path / "out.npz").values()),
         list(np.load(script.with_suffix(".npz")).values()),
     )

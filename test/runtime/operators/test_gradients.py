@@ -26,14 +26,14 @@ def precise_rows(name):
                 yield node, varied, t.F32 in {dtype, *kinds}
 
 
-DIFFERENTIABLE = [name for name in CASES if any(precise_rows(name)) and name != "StopGradient"]
+DIFFERENTIABLE = [name for name in CASES if any(precise_rows(name))]
 
 
 def test_no_rule_is_left_out():
     covered = {ge.OPERATORS[name] for name in DIFFERENTIABLE}
-    apart = {*OF_INTEGERS, *OF_LOOPS, ge.StopGradient, ge.SortOrder}
+    tested_below = {*OF_INTEGERS, *OF_LOOPS, ge.StopGradient, ge.SortOrder}
     built_in = {operator for operator in rules.gradient if operator.header is None}
-    assert built_in - covered == apart
+    assert built_in - covered == tested_below
 
 
 def noise(like, seed):

@@ -1,20 +1,15 @@
 """Every operator against the table, in eager mode and on each back end."""
 
+from collections import defaultdict
 from itertools import islice
 
-import ml_dtypes
-import numpy as np
 import pytest
-from harness import assert_close
 from operators.staging import run
 from operators.table import CASES
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.runtime.tensor import dispatch
-
-IN_TEST_RANDOM = {"RandomUniform", "RandomStandardNormal", "RandomUniformInt"}
-EAGER_ONLY = {"NonZero"}
+from msir.runtime.tensor import dispatch, rules, spec_of_tensor
 
 
 def test_no_operator_is_left_out():
@@ -27,7 +22,21 @@ def test_no_operator_is_left_out():
         and operator.header is None
         and (operator.portable or operator.__module__.rpartition(".")[2] not in families)
     }
-    assert set(CASES) | IN_TEST_RANDOM == expected
+    # Operators that draw on random state have no fixed values either. See test_random.py.
+    assert set(CASES) == expected - {operator.__name__ for operator in rules.stateful}
+
+
+def is_reserved(port, case):
+    """Whether the operator refuses every operand at this optional port."""
+    node = case.node(case.dtypes[0]).map(spec_of_tensor)
+    if port.kind != "optional" or node.inputs[port.name] is not None:
+        return False
+    node.inputs[port.name] = t.Spec((1,), min(port.dtypes, key=lambda dtype: dtype.code))
+    try:
+        node.infer()
+    except (TypeError, ValueError) as error:
+        return f"reserves '{port.name}'" in str(error)
+    return False
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -42,24 +51,11 @@ def test_no_dtype_is_left_out(name):
     listed = {
         dtype
         for port in operator.inputs
-        if not port.static and port.name != "offset_w"
+        if not port.static and not is_reserved(port, CASES[name][0])
         for dtype in port.dtypes
         if dtype.storage
     }
     assert listed - t.INDEX <= tried
-
-
-def check(case, dtype, actual, expected, where):
-    """Half precision is within 2 units of its last place, on the scale of the largest value."""
-    for found, wanted in zip(actual, expected, strict=True):
-        kind = t.from_numpy(wanted.dtype)
-        units = 2 if kind in t.HALF else 32
-        epsilon = float(ml_dtypes.finfo(kind.numpy).eps) if kind.is_inexact else 0
-        try:
-            assert_close(found, wanted, max(units * epsilon, case.least_tolerance), scale=np.inf)
-        except AssertionError as error:
-            error.add_note(f"{where}: {dtype}, {case.attrs}")
-            raise
 
 
 def one_dtype_in_turn(case, row):
@@ -76,27 +72,33 @@ def every_dtype(case, row):
 @pytest.mark.parametrize("name", CASES)
 def test_values(name, dtypes):
     cases = CASES[name]
-    expected = {
-        (row, dtype): case.expected(dtype)
+    checks = {
+        (row, dtype): case.checker(dtype)
         for row, case in enumerate(cases)
         for dtype in dtypes(case, row)
     }
-    for (row, dtype), wanted in expected.items():
-        found = dispatch.evaluate(cases[row].node(dtype))
-        check(cases[row], dtype, found, wanted, f"eager, row {row}")
-    if name in EAGER_ONLY:
-        return
-    real = [key for key in expected if key[1] not in t.COMPLEX]
-    groups = {
-        ("interp", "numpy", "native"): real,
-        ("interp", "numpy"): [key for key in expected if key not in real],
-    }
+
+    def check(row, dtype, found, where):
+        try:
+            checks[row, dtype](found)
+        except AssertionError as error:
+            error.add_note(f"{where}, row {row}: {dtype}, {cases[row].attrs}")
+            raise
+
+    groups = defaultdict(list)
+    for row, dtype in checks:
+        node = cases[row].node(dtype)
+        results = dispatch.evaluate(node)
+        check(row, dtype, results, "eager")
+        if cases[row].is_data_dependent(dtype):
+            with pytest.raises(TypeError, match=f"{name} gives depends on its data"):
+                list(run([node], ["numpy"]))
+        else:
+            # The native back end has no complex numbers.
+            names = ("interp", "numpy") if dtype in t.COMPLEX else ("interp", "numpy", "native")
+            groups[names].append((row, dtype, node, len(results)))
     for names, group in groups.items():
-        if not group:
-            continue
-        for backend, arrays in run([cases[row].node(dtype) for row, dtype in group], names):
+        for backend, arrays in run([node for _, _, node, _ in group], names):
             supply = iter(arrays)
-            for row, dtype in group:
-                wanted = expected[row, dtype]
-                found = list(islice(supply, len(wanted)))
-                check(cases[row], dtype, found, wanted, f"{backend}, row {row}")
+            for row, dtype, _, count in group:
+                check(row, dtype, list(islice(supply, count)), backend)

@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 import numpy as np
-from operators.table.arithmetic import SHAPES, erf, unary
+from operators.table.arithmetic import SHAPES, unary
 from operators.table.case import (
     DIFFERENCES,
     case,
@@ -17,13 +17,17 @@ from operators.table.case import (
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 
+erfc = np.vectorize(math.erfc, otypes=[float])
+
 
 def sigmoid(a):
     return 1 / (1 + np.exp(-a))
 
 
 def gelu(a):
-    return 0.5 * a * (1 + np.tanh(math.sqrt(2 / math.pi) * (a + 0.044715 * a**3)))
+    """`a * (1 + tanh(u)) / 2`, written so that it does not cancel."""
+    u = math.sqrt(2 / math.pi) * (a + 0.044715 * a**3)
+    return a * np.exp(u) / (2 * np.cosh(u))
 
 
 def softmax(a, axes=-1):
@@ -44,7 +48,8 @@ unary(
 )
 unary(ge.Selu, partial(elu, alpha=1.6732632423543772848, scale=1.0507009873554804934))
 unary(ge.Gelu, gelu)
-unary(ge.GeluV2, lambda a: a * (1 + erf(a / math.sqrt(2))) / 2)
+unary(ge.GeluV2, lambda a: a * erfc(-a / math.sqrt(2)) / 2)
+case(ge.GeluV2, lambda a: a * erfc(-a / math.sqrt(2)) / 2, x(9, low=-12, high=-4))
 case(ge.GeluV2, gelu, x(5), approximate="tanh")
 unary(ge.Swish, lambda a: a * sigmoid(1.5 * a), scale=1.5)
 unary(
@@ -59,10 +64,10 @@ case(ge.PRelu, lambda a, w: np.where(a > 0, a, a * w[:, None]), x(2, 3, 3), x(3)
 case(ge.PRelu, lambda a, w: np.where(a > 0, a, a * w), x(1, 3, 1, 3), x(3), formats={"x": "NHWC"})
 case(ge.PRelu, lambda a, w: np.where(a > 0, a, a * w), x(), x())
 case(ge.PRelu, lambda a, w: a, x(0, 3), x(1))
-FAR = given([-1000, -100, 100, 1000])
+FAR, TAIL = given([-1000, -80, 100, 1000]), math.exp(-80)
 for operator, limits in {
-    ge.Sigmoid: [0, 0, 1, 1], ge.Softplus: [0, 0, 100, 1000], ge.Gelu: [0, 0, 100, 1000], ge.Swish: [0, 0, 100, 1000],
-    ge.Elu: [-1, -1, 100, 1000], ge.SoftmaxV2: [0, 0, 0, 1], ge.LogSoftmaxV2: [-2000, -1100, -900, 0],
+    ge.Sigmoid: [0, TAIL, 1, 1], ge.Softplus: [0, TAIL, 100, 1000], ge.Gelu: [0, 0, 100, 1000], ge.Swish: [0, -80 * TAIL, 100, 1000],
+    ge.Elu: [-1, -1, 100, 1000], ge.SoftmaxV2: [0, 0, 0, 1], ge.LogSoftmaxV2: [-2000, -1080, -900, 0],
 }.items():  # fmt: skip
     case(operator, lambda _, limits=limits: np.array(limits), FAR, only={t.F32, t.F64})
 for shape, axes in [((3, 5), (-1,)), ((2, 3, 2), (0, 2)), ((2, 0), (1,)), ((), ())]:

@@ -34,13 +34,14 @@ def in_floats(function):
 
 
 for operator, reference in {
-    ge.Identity: np.copy, ge.Data: np.copy, ge.StopGradient: np.copy, ge.Neg: np.negative, ge.Abs: np.abs, ge.Sign: np.sign, ge.Exp: np.exp,
+    ge.Identity: np.copy, ge.Data: np.copy, ge.Neg: np.negative, ge.Abs: np.abs, ge.Sign: np.sign, ge.Exp: np.exp,
     ge.Expm1: np.expm1, ge.Sin: np.sin, ge.Cos: np.cos, ge.Tanh: np.tanh, ge.Erf: erf, ge.Floor: np.floor,
     ge.Ceil: np.ceil, ge.Round: np.round, ge.Trunc: np.trunc, ge.Square: np.square, ge.LogicalNot: np.logical_not,
     ge.Invert: np.invert, ge.Atan: np.arctan, ge.Sinh: np.sinh, ge.Cosh: np.cosh, ge.Asinh: np.arcsinh,
     ge.ZerosLike: np.zeros_like, ge.OnesLike: np.ones_like,
 }.items():  # fmt: skip
     unary(operator, reference)
+unary(ge.StopGradient, np.copy, varied=())
 for operator, reference in {
     ge.Sqrt: np.sqrt, ge.Rsqrt: lambda a: a**-0.5, ge.Log1p: np.log1p, ge.Reciprocal: lambda a: 1 / a, ge.Acosh: np.arccosh,
 }.items():  # fmt: skip
@@ -134,6 +135,7 @@ for shape in SHAPES:
     case(ge.ApplyGradientDescent, lambda v, a, d: np.subtract(v, a * d), x(*shape), x(), x(*shape))
     case(ge.Variable, np.copy, x(*shape))
 case(ge.AddN, sum, [x(3)], N=1)
+case(ge.AddN, sum, [given([256]), given([0.125]), given([-256])], N=3, only=t.HALF)
 case(ge.Select, np.where, FLAGS, x(2, 3), x(2, 3))
 case(ge.Select, lambda c, a, b: np.stack([a[0], b[1]]), FLAGS[:, 0], x(2, 2), x(2, 2))
 case(ge.SelectV2, np.where, FLAGS, x(4, 1, 1), x(3))
@@ -257,6 +259,7 @@ for operator, gives in {ge.BatchMatMul: lambda dtype: dtype, ge.BatchMatMulV2: a
         gives=gives,
     )
     case(operator, product, x(0, 3, 2), x(1, 2, 2), gives=gives)
+case(ge.MatMul, product, given([[256, 0.125]]), given([[1], [1]]), given([-256]), only=t.HALF)
 case(ge.MatMulV2, product, given([[127, 127]]), given([[127], [-128]]), only={t.I8}, gives=t.I32)
 case(ge.BatchMatMulV2, product, x(2, 3, 5), x(5, 2), x(2, dtype=accumulated), gives=accumulated)
 for equation, shapes in {

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
+from harness import assert_close, sensitivity
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.runtime.tensor import wrap
+from msir.runtime.tensor import spec_of_tensor, wrap
 
 CASES = defaultdict(list)
 
@@ -87,6 +89,7 @@ class Case(NamedTuple):
     gives: tuple
     varied: tuple | None
     least_tolerance: float
+    working: Callable
 
     def arrays(self, dtype):
         rng, made = np.random.default_rng(7), []
@@ -111,15 +114,66 @@ class Case(NamedTuple):
         inputs = list(map(wired, self.operator.inputs, self.arrays(dtype)))
         return ge.Node.of(self.operator, inputs, self.attrs, self.formats)
 
-    def expected(self, dtype):
+    def results(self, *operands):
         with np.errstate(all="ignore"):
-            values = self.reference(*map(exact, self.arrays(dtype)))
-            values = values if isinstance(values, tuple | list) else [values]
-            kinds = [*self.gives, *self.gives[-1:] * len(values)]
+            values = self.reference(*map(exact, operands))
+        return list(map(np.asarray, values if isinstance(values, tuple | list) else [values]))
+
+    def expected(self, dtype):
+        values = self.results(*self.arrays(dtype))
+        kinds = [*self.gives, *self.gives[-1:] * len(values)]
+        with np.errstate(all="ignore"):
             return [
-                np.asarray(value).astype((kind(dtype) if callable(kind) else kind).numpy)
+                value.astype((kind(dtype) if callable(kind) else kind).numpy)
                 for value, kind in zip(values, kinds)
             ]
+
+    def sensitivities(self, dtype):
+        """Static inputs decide the shapes of the results, so they are not perturbed."""
+        arrays, ports = self.arrays(dtype), self.operator.inputs
+        if dtype.is_integer and all(y.dtype.kind == "f" for y in self.expected(dtype)):
+            # The operator converts these integers to floats, whose sums can cancel too.
+            arrays = [
+                array.astype(float) if isinstance(item, Random) else array
+                for item, array in zip(self.inputs, arrays)
+            ]
+
+        def results(*moved):
+            return self.results(
+                *(a if port.static else b for port, a, b in zip(ports, arrays, moved))
+            )
+
+        return sensitivity(results, *arrays)
+
+    def is_data_dependent(self, dtype):
+        """Whether the shape of a result depends on the values of the operands."""
+        specs = self.node(dtype).map(spec_of_tensor).infer()
+        return any(t.UNKNOWN_EXTENT in spec.shape for spec in specs)
+
+    def checker(self, dtype):
+        """A function that compares results with the reference, element by element.
+
+        An element may be off by 2 units in its last place in half precision, and otherwise by 32.
+        Where terms cancel, it may instead be off by as much as moving the operands by 4 units of
+        the working precision would change it.
+        """
+        expected, sizes = self.expected(dtype), self.sensitivities(dtype)
+
+        def check(actual):
+            for found, wanted, size in zip(actual, expected, sizes, strict=True):
+                kind = t.from_numpy(wanted.dtype)
+                if not kind.is_inexact:
+                    assert_close(found, wanted)
+                    continue
+                forward = max((2 if kind in t.HALF else 32) * epsilon(kind), self.least_tolerance)
+                backward = max(4 * epsilon(self.working(kind)), self.least_tolerance)
+                assert_close(found, wanted, forward, scale=size * backward / forward)
+
+        return check
+
+
+def epsilon(dtype):
+    return float(ml_dtypes.finfo(dtype.numpy).eps)
 
 
 def case(
@@ -131,13 +185,15 @@ def case(
     gives=same,
     varied=None,
     least_tolerance=0,
+    working=single,
     **attrs,
 ):
     """A row, for each dtype of `only` that the first port with a made-up operand accepts.
 
     Inputs go by position; a list fills a dynamic port. `gives` is the dtype of each result, or a
     function of the dtype under test, and its last entry stands for the rest. `varied` names the
-    operands in which the operator is differentiable, if not all are.
+    operands in which the operator is differentiable, if not all are. `working` maps the dtype of a
+    result to the lowest precision in which intermediate values are held.
     """
     free = [
         port.name
@@ -149,7 +205,18 @@ def case(
     assert dtypes, operator
     gives = gives if isinstance(gives, tuple) else (gives,)
     CASES[operator.__name__].append(
-        Case(operator, reference, inputs, attrs, formats, dtypes, gives, varied, least_tolerance)
+        Case(
+            operator,
+            reference,
+            inputs,
+            attrs,
+            formats,
+            dtypes,
+            gives,
+            varied,
+            least_tolerance,
+            working,
+        )
     )
 
 

@@ -144,6 +144,8 @@ for batch in (2, 0):
         x(*shape),
         *(derived(lambda dy, a, *_, at=at: layer(a, 1, 0)[at]) for at in (2, 1)),
         x(5),
+        # The operator reads a mean and a variance that were rounded to the dtype under test.
+        working=same,
         **DIFFERENCES,
     )
     case(ge.RmsNorm, rms, x(*shape), x(3, 5), **STATISTICS)
