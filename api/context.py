@@ -44,7 +44,7 @@ class ParallelMode:
     MODE_LIST = (STAND_ALONE, DATA_PARALLEL, HYBRID_PARALLEL, SEMI_AUTO_PARALLEL, AUTO_PARALLEL)
 
 
-# On one device, every way of sharing out the work computes the same.
+# On one device, every parallel mode gives the same results.
 _PARALLEL_DEFAULTS: dict[str, Any] = {
     "all_reduce_fusion_config": [], "comm_fusion": {}, "dataset_strategy": "data_parallel", "device_num": 1,
     "enable_alltoall": False, "enable_parallel_optimizer": False, "full_batch": False, "global_rank": 0,
@@ -56,7 +56,7 @@ _parallel: dict[str, Any] = {}
 
 
 def set_auto_parallel_context(**kwargs: Any) -> None:
-    """Note how work is shared among devices. More than one device is an error."""
+    """Record the parallel settings. More than one device is an error."""
     for key, value in kwargs.items():
         get_auto_parallel_context(key)
         if (
@@ -94,7 +94,7 @@ def _is_strict(level: Any) -> bool:
 
 
 def _backend(name: str | None) -> str | None:
-    """None for MindSpore's own names, which leave the choice to the process."""
+    """Returns None for MindSpore's back end names, which select the process's default."""
     return None if not name or name in ("ms_backend", "GE") else backends.checked(name)
 
 

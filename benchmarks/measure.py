@@ -29,7 +29,7 @@ def steady_state(run, seconds):
 
 
 def move_to_core(turn):
-    """One core can be the slower for seconds, so all start a turn on the same, and are then free."""
+    """A core can be slow for seconds, so all processes start a turn on one core, then unpin."""
     if hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, [cores[turn % len(cores)]])

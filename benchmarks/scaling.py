@@ -42,7 +42,7 @@ print(time.perf_counter() - start)
 
 def fma_chains():
     """A function that keeps all threads on FMAs that touch no memory, and its count of FLOP."""
-    lanes, chains, trips = target.host_vectors().lanes(32), 12, 20_000_000
+    lanes, chains, iterations = target.host_vectors().lanes(32), 12, 20_000_000
     vector, fma = f"<{lanes} x float>", f"@llvm.fmuladd.v{lanes}f32"
     lines = [
         f"declare {vector} {fma}({vector}, {vector}, {vector})",
@@ -58,7 +58,7 @@ def fma_chains():
     ]
     lines += [
         "%j = add i64 %i, 1",
-        f"%more = icmp slt i64 %j, {trips}",
+        f"%more = icmp slt i64 %j, {iterations}",
         "br i1 %more, label %loop, label %done",
         "done:",
     ]
@@ -79,7 +79,7 @@ def fma_chains():
     def run(_keeps_the_code=library):
         list(pool.map(peak, (row.ctypes.data for row in memory)))
 
-    return run, 2 * lanes * chains * trips * threads
+    return run, 2 * lanes * chains * iterations * threads
 
 
 def rate(run, flop):
@@ -120,7 +120,7 @@ def start_up(python, package):
 
 
 def compile_cost(layers, traced):
-    """Seconds, or if `traced` the peak of Python's memory."""
+    """The compile time in seconds, or with `traced` the peak of Python's memory use."""
     net = ms.jit(
         nn.SequentialCell(
             [
@@ -141,7 +141,7 @@ def compile_cost(layers, traced):
 
 
 def arena_overhead(workload):
-    """The arena over the peak of live bytes."""
+    """The ratio of the arena's size to the peak of live bytes."""
     alias.install()
     import with_mindspore
 
@@ -161,7 +161,7 @@ def arena_overhead(workload):
 if __name__ == "__main__":
     shares_of_peak()
     pythons = dict(zip(("msir", "mindspore"), (sys.executable, *sys.argv[1:])))
-    # A process starts sooner after one like itself, so each comes first equally often.
+    # A process starts faster after a similar one, so each runs first equally often.
     orders = [[*pythons], [*reversed(pythons)]] * 20
     starts = [{name: start_up(pythons[name], name) for name in order} for order in orders]
     print(f"import and a first tiny call: {median(each['msir'] for each in starts):.2f} s")

@@ -68,7 +68,7 @@ class Contestant:
 
 
 def measure(workload, implementations, options):
-    """For each implementation its first and its steady time, or why there are none."""
+    """For each implementation its first-call and steady-state times, or why it failed."""
     contestants, expected = {}, None
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         output = Path(folder) / "result.npy"

@@ -230,7 +230,7 @@ def encoder(draws, batch, length, heads, depth):
 
 
 def stateful(step, state, *arrays):
-    """`step` gives a result and the next state, in the memory of the last."""
+    """`step` returns a result and the next state, which reuses the donated previous state."""
     step, state, inputs = (
         jax.jit(step, donate_argnums=0),
         jax.device_put(state),

@@ -1,4 +1,4 @@
-"""The world of processes, which has one member."""
+"""Collective communication, with a world size of 1."""
 
 from msir.communication import management
 from msir.communication.management import *

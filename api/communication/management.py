@@ -1,4 +1,4 @@
-"""The world of processes, which has one member."""
+"""Process groups, with a world size of 1."""
 
 import os
 
@@ -24,7 +24,7 @@ class GlobalComm:
 
 
 def init(backend_name: str | None = None) -> None:
-    """Join a world of one. Under a launcher of several processes this is an error."""
+    """Initialise a group of one process. Under a multi-process launcher this is an error."""
     for variable in _LAUNCHERS:
         if os.environ.get(variable, "1") != "1":
             raise NotImplementedError(

@@ -1,4 +1,4 @@
-"""Pipelines of rows of NumPy arrays. They run in the calling thread, whatever workers are asked for."""
+"""Pipelines of rows of NumPy arrays. They run in the calling thread, without workers."""
 
 from typing import Any
 

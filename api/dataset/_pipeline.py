@@ -44,7 +44,7 @@ def _refuse_others(owner: str, options: dict[str, Any]) -> None:
 
 
 class _Epochs:
-    """An iterator that starts again each time that it has run out."""
+    """An iterator that restarts whenever it is exhausted."""
 
     def __init__(self, start: Callable[[], Iterator[Any]], num_epochs: int) -> None:
         self._start, self._left = start, num_epochs
@@ -179,7 +179,7 @@ class Dataset:
         return batched
 
     def repeat(self, count: int | None = None) -> "Dataset":
-        """The rows `count` times, or for ever. An endless dataset gives the size of one pass."""
+        """The rows `count` times, or for ever. An infinite dataset reports the size of one epoch."""
         times = None if count == -1 else count
         if times is not None:
             check_count("count", times)
@@ -273,7 +273,7 @@ class Dataset:
         return [array.dtype for array in next(iter(self._rows())).values()]
 
     def reset(self) -> None:
-        """Each pass starts afresh without this."""
+        """Does nothing, because every epoch already starts from the first row."""
 
     def _converted(self, output_numpy: bool) -> Iterator[dict[str, Any]]:
         for row in self._rows():

@@ -1,4 +1,4 @@
-"""The orders in which a source's rows are read."""
+"""Samplers, which decide the order in which the rows of a source are read."""
 
 import math
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class RandomSampler:
 
 @dataclass
 class DistributedSampler:
-    """Every `num_shards`-th row. Shards have one length, so the last may wrap round."""
+    """Every `num_shards`-th row. Shards have equal lengths, so the last may wrap around."""
 
     num_shards: int
     shard_id: int

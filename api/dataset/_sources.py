@@ -1,4 +1,4 @@
-"""Where rows come from."""
+"""Source datasets."""
 
 import copy
 import itertools
@@ -35,7 +35,7 @@ class _Replayed:
 
 
 def _rereadable(source: Any) -> Any:
-    """Python's own iterators run out for good. A program's own may start again in `__iter__`."""
+    """Built-in iterators are single-use. A user-defined one may restart in `__iter__`."""
     is_pythons = type(source).__module__ in ("builtins", "itertools")
     return _Replayed(source) if isinstance(source, Iterator) and is_pythons else source
 

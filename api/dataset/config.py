@@ -7,7 +7,7 @@ from msir.runtime.functions.random import get_seed, host_generator
 __all__ = ["set_num_parallel_workers", "set_prefetch_size", "set_seed"]
 
 _own: dict[np.random.Generator, tuple[int, np.random.Generator]] = {}
-"""What `set_seed` made, under the global generator, so that a later `msir.set_seed` wins."""
+"""The state from `set_seed`, keyed by the global generator so that `msir.set_seed` overrides it."""
 
 
 def set_seed(seed: int) -> None:
@@ -31,8 +31,8 @@ def _generator_of_shards(epoch: int) -> np.random.Generator:
 
 
 def set_num_parallel_workers(num: int) -> None:
-    """This changes no row: a pipeline runs in the calling thread."""
+    """Has no effect, because a pipeline runs in the calling thread."""
 
 
 def set_prefetch_size(size: int) -> None:
-    """This changes no row: a pipeline makes each when it is asked for."""
+    """Has no effect, because a pipeline produces each row on demand."""

@@ -17,8 +17,8 @@ from msir.runtime import files
 Entries = Mapping[str, Array | str]
 
 _ENTRY_TAG = b"\x0a"
-"""Field 1, of a stated length: a `.ckpt` file is a message that repeats it."""
-_LARGEST_PIECE = 512 << 20
+"""The tag of length-delimited field 1. A `.ckpt` file is a message that repeats this field."""
+_MAX_CHUNK_BYTES = 512 << 20
 """A message cannot reach 2 GiB, so a larger array is several entries of one name."""
 _CRC_MARK, _CRC_SIZE = b"crc_num", 10
 _TEXT = "str"
@@ -58,10 +58,10 @@ def encode_ckpt(entries: Entries, with_crc: bool) -> bytes:
             dims, dtype, data = (0,), _TEXT, value.encode("utf-32-le")
         else:
             dims, dtype, data = value.shape, str(dtypes.spec_of_array(value).dtype), value.tobytes()
-        for start in range(0, len(data) or 1, _LARGEST_PIECE):
-            piece = {"dims": dims, "dtype": dtype, "data": data[start : start + _LARGEST_PIECE]}
+        for start in range(0, len(data) or 1, _MAX_CHUNK_BYTES):
+            chunk = {"dims": dims, "dtype": dtype, "data": data[start : start + _MAX_CHUNK_BYTES]}
             stream.write(_ENTRY_TAG)
-            proto.serialize_length_prefixed(_entry_class()(name=name, array=piece), stream)
+            proto.serialize_length_prefixed(_entry_class()(name=name, array=chunk), stream)
     if with_crc:
         stream.write(_CRC_MARK + zlib.crc32(stream.getvalue()).to_bytes(_CRC_SIZE, "big"))
     return stream.getvalue()
@@ -122,8 +122,8 @@ def read_ckpt(path: Path, check_crc: bool) -> Entries:
     if not found:
         raise ValueError("it is empty")
     return {
-        name: _decoded(name, dims, dtype, b"".join(pieces))
-        for name, (dims, dtype, pieces) in found.items()
+        name: _decoded(name, dims, dtype, b"".join(chunks))
+        for name, (dims, dtype, chunks) in found.items()
     }
 
 
@@ -139,6 +139,6 @@ def encode_safetensors(entries: Entries) -> bytes:
 
 def read_safetensors(path: Path) -> Entries:
     arrays, texts = files.read_safetensors(path)
-    # Libraries sign their files with a "format", which is no entry.
+    # Libraries add a "format" key to the metadata, which is not a saved value.
     texts.pop("format", None)
     return {**texts, **arrays}

@@ -13,7 +13,7 @@ from msir.train.loss_scale_manager import DynamicLossScaleManager, LossScaleMana
 __all__ = ["all_finite", "auto_mixed_precision", "build_train_network"]
 
 _BY_LEVEL: Any = object()
-"""Stands for no choice of manager, since None is the choice of no scaling."""
+"""The sentinel for an omitted manager, since None means no loss scaling."""
 
 
 def all_finite(inputs: Any) -> Tensor:

@@ -15,10 +15,10 @@ class LossScaleManager:
         return True
 
     def update_loss_scale(self, overflow: bool) -> None:
-        """Hear on the host whether a step overflowed."""
+        """Update the scale on the host, given whether the last step overflowed."""
 
     def get_update_cell(self) -> FixedLossScaleUpdateCell | None:
-        """What updates the scale inside a training step, or None if nothing checks for overflow."""
+        """The Cell that updates the scale within a step, or None if overflow is not checked."""
         return None
 
 

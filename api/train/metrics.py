@@ -1,4 +1,4 @@
-"""The metrics of `nn`, under their other path."""
+"""Re-exports the metrics of `nn`."""
 
 from msir.nn import metrics as _metrics
 from msir.nn.metrics import *  # noqa: F403

@@ -29,7 +29,7 @@ class _Run(RunContext):
         name = f"on_{self._progress.mode}_{event}"
         for callback in self.callbacks:
             hook = getattr(callback, name)
-            # A `step_end` that was written for training must not hear the validation within it.
+            # A `step_end` that was written for training must not be called for validation steps.
             if not (self._is_nested and getattr(hook, "__func__", None) is getattr(Callback, name)):
                 hook(self)
 
@@ -59,7 +59,7 @@ def _batches(dataset: Any) -> Iterator[list[Tensor]]:
 
 
 def _epochs(dataset: Any, length: int | None) -> Iterator[Iterator[list[Tensor]]]:
-    """The batches of each epoch: a pass, or the next `length` of one pass after another."""
+    """The batches of each epoch: one pass, or the next `length` batches of repeated passes."""
     passes = map(_batches, itertools.repeat(dataset))
     if length is None:
         return passes

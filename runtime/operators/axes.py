@@ -1,4 +1,4 @@
-"""Working along chosen axes, as composites of several families do."""
+"""Axis helpers that the composites of several families share."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The parts of complex numbers, for which GE's operators here have only Cast."""
+"""Real and imaginary parts, built from Cast because no operator extracts them."""
 
 from msir.dialects import dtypes as t
 from msir.runtime.functions.arithmetic import maximum, minimum, where

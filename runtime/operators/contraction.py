@@ -1,4 +1,4 @@
-"""Matrix products and Einstein sums, which all come down to Contract."""
+"""Matrix products and Einstein sums, which all decompose into Contract."""
 
 from collections.abc import Sequence
 from string import ascii_lowercase

@@ -73,7 +73,7 @@ def _input_gradient(conv: Convolution, filter: Tensor, out_backprop: Tensor) -> 
     weights = _grouped(_relaid(accumulating(filter), conv.filter_layout, "NCHW"), 0, conv.groups)
     dy = _relaid(accumulating(out_backprop), conv.layout, "NHWC")
     if conv.strides == (1, 1):
-        # Without strides this is itself a convolution, with the filter turned round.
+        # Without strides this is itself a convolution, with the filter flipped.
         reaches = [(size - 1) * dilation for size, dilation in zip(conv.filter[2:], conv.dilations)]
         pads = [
             (reach - before, reach - after) for reach, (before, after) in zip(reaches, conv.pads)
@@ -108,7 +108,7 @@ def conv2d_transpose(
     node: ge.Node, x: Tensor, filter: Tensor, bias: Tensor | None, result: Spec
 ) -> Tensor:
     conv = ge.Conv2DTranspose.geometry(node, x.shape, filter.shape)
-    # An `output_padding` that reaches the stride makes room for windows that `x` has no values for.
+    # An `output_padding` that reaches the stride adds windows that have no elements in `x`.
     filled = pad(x, [(0, wanted - n) for n, wanted in zip(x.shape, conv.result_shape)])
     y = _input_gradient(conv, filter, filled)
     return (y if bias is None else y + along(bias, conv.layout.index("C"), 4)).astype(result.dtype)

@@ -1,4 +1,4 @@
-"""What encloses a program's own gradient rule means outside a backward pass."""
+"""The forward semantics of the operators that enclose a user-defined gradient rule."""
 
 from msir.dialects import ge
 from msir.runtime.tensor import Tensor

@@ -1,4 +1,4 @@
-"""How gradients pass through the operators that serve differentiation."""
+"""Gradient rules of the operators that automatic differentiation inserts."""
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Array

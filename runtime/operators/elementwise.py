@@ -75,7 +75,7 @@ def round_to_decimals(x: Tensor, decimals: int) -> Tensor:
 
 
 def _nearest_multiple(x: Tensor, unit: int) -> Tensor:
-    """In integers, since Float64 lacks the low digits of a large Int64. Halves go to even."""
+    """Rounds half to even in integers, since Float64 lacks the low digits of a large Int64."""
     if unit > x.dtype.limits[1]:
         return zeros_like(x)
     count, rest = x // unit, x % unit
@@ -148,7 +148,7 @@ def mod_gradient(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Pair:
 
 @gradient(ge.Pow)
 def pow_gradient(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Pair:
-    # At an exponent of 0 the first, and at a base of 0 the second, would be 0 * inf.
+    # Avoid 0 * inf: in the first gradient at an exponent of 0, in the second at a base of 0.
     lowered = f.where((x2 == 0) & (x1 == 0), x2, x2 - 1)
     return dy * x2 * x1**lowered, dy * y * f.log(f.where(x1 == 0, 1, x1))
 

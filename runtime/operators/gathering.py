@@ -40,7 +40,7 @@ def gather(
 
 
 def flat_positions(shape: Shape, axis: int, index: Tensor) -> Tensor:
-    """Where each element of `index` points, once a tensor of `shape` is flattened."""
+    """The flat index, in a tensor of `shape`, that each element of `index` addresses."""
     flat = index * prod(shape[axis + 1 :])
     for other in other_axes(len(shape), axis):
         flat = flat + positions_along(index, other) * prod(shape[other + 1 :])
@@ -77,7 +77,7 @@ def scatter_elements(
 
 
 def _combined_so_far(positions: Tensor, values: Tensor, combine: f.Binary) -> tuple[Tensor, Tensor]:
-    """Both sorted by position, where the last value for a position combines all those for it."""
+    """A segmented scan: sorted by position, the last value of a segment holds its reduction."""
     order = apply(ge.SortOrder, positions)
     positions, values, reach = gather_flat(positions, order), gather_flat(values, order), 1
     while reach < positions.size:

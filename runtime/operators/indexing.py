@@ -48,7 +48,7 @@ def out_of_range(node: ge.Node, shape: Shape) -> str:
 
 
 def _row_numbers(node: ge.Node, x: Array, indices: Array) -> Array:
-    """Where the rows of `indices` lie, once the axes that they address are made one."""
+    """The flat index of each row of `indices` in the axes that it addresses."""
     extents = x.shape[: indices.shape[-1]]
     if ((indices < 0) | (indices >= np.array(extents, np.int64))).any():
         raise IndexError(out_of_range(node, x.shape))

@@ -1,4 +1,4 @@
-"""Comparisons, choices, and operators on truth values and on bits."""
+"""Comparisons, selections, and logical and bitwise operators."""
 
 import math
 

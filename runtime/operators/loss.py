@@ -17,7 +17,7 @@ def _check_classes(classes: Tensor, count: int) -> None:
 
 
 def _chosen(x: Tensor, classes: Tensor) -> Tensor:
-    """One element of each row. Unlike a gather, this fuses in both directions."""
+    """Selects one element of each row by a mask, which fuses better than a gather or a scatter."""
     return total(f.where(classes.expand_dims(-1) == iota(x.shape[-1]), x, 0), [-1], keep_dims=False)
 
 

@@ -97,9 +97,9 @@ def _batch_gradients(
     dmean: Tensor | int = 0,
     dvariance: Tensor | int = 0,
 ) -> list[Tensor]:
-    """Those of `x`, `scale` and `offset`, from two sums.
+    """The gradients of `x`, `scale` and `offset`, computed from two sums.
 
-    `dmean` and `dvariance` are what reaches the batch's statistics other than through `y`.
+    `dmean` and `dvariance` are the gradients of the batch statistics from uses other than `y`.
     """
     dy, centred = widened(dy), widened(x) - channels.spread(mean)
     doffset, dscale = channels.sum(dy), channels.sum(dy * centred) * rstd

@@ -1,4 +1,4 @@
-"""Borders. All are made of slices, so their gradients need no scatter."""
+"""Padding. Every mode is built from slices, so their gradients need no scatter."""
 
 from msir.dialects import ge
 from msir.dialects.ge.padding import Padding

@@ -1,4 +1,4 @@
-"""Between floats and the integers of quantised models."""
+"""Quantisation and dequantisation."""
 
 import math
 

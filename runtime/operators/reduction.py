@@ -37,11 +37,11 @@ def is_real(x: Spec) -> bool:
 
 @composite(ge.ReduceMax, ge.ReduceMin)
 def complex_extremum(node: ge.Node, x: Tensor, axes: Axes, result: Spec) -> Tensor:
-    """By real part, and among equals by imaginary part."""
+    """Orders complex numbers by real part, and breaks ties by imaginary part."""
     real, imaginary = parts(x)
     best = apply(node.operator, real, axes, keep_dims=True)
-    rivals = f.where(real == best, imaginary, real.dtype.limits[node.operator is ge.ReduceMin])
-    return (best + apply(node.operator, rivals, axes, keep_dims=True) * 1j).reshape(result.shape)
+    tied = f.where(real == best, imaginary, real.dtype.limits[node.operator is ge.ReduceMin])
+    return (best + apply(node.operator, tied, axes, keep_dims=True) * 1j).reshape(result.shape)
 
 
 @composite(ge.ReduceAll)
@@ -103,7 +103,7 @@ def prod_gradient(dy: Tensor, x: Tensor, axes: Axes) -> Tensor:
 
 
 def _running_product(x: Tensor, axis: int, direction: int) -> Tensor:
-    """The product of the elements before each one, or after it, by doubling the reach."""
+    """The exclusive prefix or suffix product, by a parallel scan that doubles its stride."""
     product, reach = shifted(x, axis, direction, 1) if x.size else x, 1
     while reach < x.shape[axis] - 1:
         product, reach = product * shifted(product, axis, reach * direction, 1), reach * 2

@@ -26,7 +26,7 @@ def _whole_factor(node: ge.Node, extent: int, count: int) -> int | None:
 
 
 def _nearest(node: ge.Node, extent: int, count: int) -> Array:
-    """In integers, so that no rounding moves a sample that lies on a border between pixels."""
+    """Uses integers, so that rounding cannot move a sample on the border between two pixels."""
     at = np.arange(count)
     if node.attrs["align_corners"] and count > 1:
         return (2 * at * (extent - 1) + count - 1) // (2 * (count - 1))

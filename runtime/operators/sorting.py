@@ -1,4 +1,4 @@
-"""Sorting, which all comes down to SortOrder."""
+"""Sorting operators, which all decompose into SortOrder."""
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def no_gradient() -> None:
 def _first_in_order(x: Tensor, axis: int, descending: bool, count: int) -> list[Tensor]:
     keys = x.swapaxes(axis, -1)
     if descending:
-        # Turning the keys round as well as the order keeps ties as they were.
+        # Reversing both the keys and the resulting order keeps the sort stable.
         order = x.shape[axis] - 1 - apply(ge.SortOrder, keys[..., ::-1])[..., ::-1]
     else:
         order = apply(ge.SortOrder, keys)

@@ -1,4 +1,4 @@
-"""The next values of variables. Whoever builds the graph threads them from update to update."""
+"""Variable updates. Each returns the new value, which the graph's builder passes to the next."""
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Array

@@ -102,7 +102,7 @@ def max_pool_grad(node: ge.Node, orig_input: Tensor, orig_output: Tensor, grad: 
     order = (iota(rows)[:, None] * columns + iota(columns)).astype(t.I32)
     winners = (values == orig_output[..., None, None]) | (values != values)
     if np.any(pooling_pads(pool)):
-        # Padding equals the least value that an element can have, and must not win over it.
+        # Padding has the dtype's lowest value, and must lose a tie with a real element.
         plane = [extent if axis in pool.axes else 1 for axis, extent in enumerate(orig_input.shape)]
         winners = winners & pooling_windows(full(plane, True), pool, False)
     first = apply(ge.ReduceMin, where(winners, order, order.size), _WITHIN_A_WINDOW, keep_dims=True)

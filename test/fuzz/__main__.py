@@ -20,7 +20,7 @@ faulthandler.enable()
 kinds = Counter()
 end = time.monotonic() + options.seconds
 for seed in count(options.seed):
-    # Written ahead, so that a crash or a hang leaves its seed behind.
+    # The seed is written first, so that it survives a crash or a hang.
     print(f"\rseed {seed} ", end="", file=sys.stderr, flush=True)
     faulthandler.dump_traceback_later(300, exit=True)
     try:

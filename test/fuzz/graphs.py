@@ -36,14 +36,17 @@ def routes(draw):
         *pipeline.simplifications(),
         *pipeline.schedule(draw.choice((128, 256, 512)), draw.choice((16, 32))),
     ]
-    # The graphs are small, so these must be told that it pays.
-    keen = {
+    # The graphs are small, so these passes fire only with lower profitability thresholds.
+    low_thresholds = {
         "loop-fuse-blocks": {"block_bytes": draw.choice((16, 64, 256))},
         "loop-swap-buffers": {"least_bytes": 1},
         "loop-thread": {"least_work": draw.choice((1, 1000))},
         "loop-form-streams": {"least_work": 1},
     }
-    schedule = [type(step)(**keen[step.name]) if step.name in keen else step for step in schedule]
+    schedule = [
+        type(step)(**low_thresholds[step.name]) if step.name in low_thresholds else step
+        for step in schedule
+    ]
     steps = [
         *draw.choices(optimisations, k=draw.randint(0, 5)),
         convert,

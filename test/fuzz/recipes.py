@@ -69,7 +69,7 @@ class Recipe:
         wanted = len(self.values) + random.randint(2, 20)
         for _ in range(200):
             if len(self.values) < wanted:
-                # Steps are drawn freely, and the operators' own checks turn down the ill-typed.
+                # Steps are drawn freely, and the operators' own checks reject ill-typed ones.
                 with (
                     suppress(Unsuitable, TypeError, ValueError, IndexError, NotImplementedError),
                     np.errstate(all="ignore"),
@@ -170,7 +170,7 @@ class Recipe:
         self.add([operator.__name__], function, *operands)
 
     def step_any(self, x):
-        """Any operator that needs only tensors, so that new ones are covered unasked."""
+        """Any operator that needs only tensors, so that new ones are covered automatically."""
         operator = self.random.choice(
             [
                 operator
@@ -206,7 +206,7 @@ class Recipe:
         dtype = self.random.choice(DTYPES)
         if x.dtype.is_float and dtype.is_integer:
             low, high = dtype.limits
-            # What a float beyond the integer's range becomes is up to the CPU.
+            # Converting an out-of-range float to an integer is CPU-dependent.
             if not ((x.array.astype(float) >= low) & (x.array.astype(float) < high)).all():
                 raise Unsuitable
         self.use(ge.Cast, x, dst_type=dtype.code)
@@ -391,15 +391,18 @@ class Recipe:
             ]
         )
 
-        def function(trips, *state):
+        def function(iterations, *state):
             if (graph := current_graph()) is None:
-                for _ in range(int(trips._array())):
+                for _ in range(int(iterations._array())):
                     state = body(*state)
                 return state[kept]
             zero, one = (wrap(np.array(n, np.int32)) for n in (0, 1))
-            initial = [value_of(tensor) for tensor in (apply(ge.Less, zero, trips), trips, *state)]
+            initial = [
+                value_of(tensor)
+                for tensor in (apply(ge.Less, zero, iterations), iterations, *state)
+            ]
             with graph.inside(
-                new_block([spec_of_tensor(tensor) for tensor in (trips, *state)])
+                new_block([spec_of_tensor(tensor) for tensor in (iterations, *state)])
             ) as block:
                 left, *carried = map(wrap, block.args)
                 left = apply(ge.Sub, left, one)

@@ -1,6 +1,6 @@
-"""Values that know how far a right answer can stray, as rounding may differ between back ends.
+"""Values with an estimate of their rounding error, since back ends may round differently.
 
-Each has shadows, computed with noise of the size of a rounding error.
+Each has shadow values, which are computed with perturbations of the size of a rounding error.
 """
 
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ SMOOTH = {
 
 
 class Unsuitable(Exception):
-    """A drawn step has no one right answer."""
+    """A randomly drawn step has no unique correct result."""
 
 
 @dataclass(eq=False)
@@ -86,7 +86,7 @@ def _largest(array):
 
 
 def _pattern(array):
-    """What rounding must not change."""
+    """The part of an array that rounding must not change: integers, infinities and NaNs."""
     if not t.from_numpy(array.dtype).is_float:
         return array
     return np.where(np.isfinite(array), 0, array.astype(float))
@@ -104,7 +104,7 @@ def computed(numbers, names, function, operands):
         function(*(wrap(operand.shadows[n]) for operand in operands))._array() for n in range(3)
     ]
     if dtype.is_float and not (EXACT.issuperset(names) and not any(o.spread for o in operands)):
-        shadows = _blurred(numbers, names, array, shadows, operands)
+        shadows = _perturbed(numbers, names, array, shadows, operands)
     if not all(
         np.array_equal(_pattern(array), _pattern(shadow), equal_nan=dtype.is_float)
         for shadow in shadows
@@ -116,7 +116,7 @@ def computed(numbers, names, function, operands):
     return value
 
 
-def _blurred(numbers, names, array, shadows, operands):
+def _perturbed(numbers, names, array, shadows, operands):
     info = ml_dtypes.finfo(array.dtype)
     sizes = [_largest(operand.array) for operand in operands if operand.dtype.is_float]
     scale = max([_largest(array), *sizes, *([] if SMOOTH.issuperset(names) else [1])])

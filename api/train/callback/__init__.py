@@ -1,4 +1,4 @@
-"""Objects that `Model` tells about each step and epoch."""
+"""Callbacks, which `Model` invokes around each step and epoch."""
 
 from msir.train.callback import _base, _checkpoint, _monitors, _steering
 from msir.train.callback._base import *

@@ -1,4 +1,4 @@
-"""What a callback is, and what it is told."""
+"""The base class of callbacks, and the context that they receive."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -54,7 +54,7 @@ def _hook(general: str) -> Callable[["Callback", RunContext], None]:
 
 
 class Callback:
-    """Override `on_train_*` or `on_eval_*`. Each otherwise calls the method named by its ending."""
+    """Override `on_train_*` or `on_eval_*`. By default `on_train_begin` calls `begin`, and so on."""
 
     def __enter__(self) -> Self:
         return self
@@ -63,7 +63,7 @@ class Callback:
         """Release whatever the run needed, however it ended."""
 
     def begin(self, run_context: RunContext) -> None:
-        """Nothing, like each of the six general methods."""
+        """Does nothing by default, like the other five generic hooks."""
 
     epoch_begin = step_begin = step_end = epoch_end = end = begin
 

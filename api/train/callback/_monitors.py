@@ -1,4 +1,4 @@
-"""Callbacks that report."""
+"""Callbacks that report progress."""
 
 import math
 import time

@@ -39,7 +39,7 @@ def test_a_file_is_written_byte_for_byte_as_mindspore_writes_it(assorted, tmp_pa
 
 @pytest.mark.parametrize("format", ["ckpt", "safetensors"])
 def test_values_survive(format, assorted, tmp_path, monkeypatch):
-    monkeypatch.setattr(_formats, "_LARGEST_PIECE", 10)
+    monkeypatch.setattr(_formats, "_MAX_CHUNK_BYTES", 10)
     values = assorted | {
         "transposed": assorted["Int64"].T,
         "empty": ms.Tensor(np.ones((0, 2))),
