@@ -1,8 +1,10 @@
 """The first rows of the operators' table, through the builder with unknown extents."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
-from ge_building import const, data, graph
+from ge_building import const, data, graph, runner
 from operators.table import CASES
 
 from msir import ge
@@ -14,9 +16,6 @@ from msir.dialects.verifier import verify
 from msir.lowering.ge_passes.specialize import specialize
 from msir.lowering.importers.ge.errors import NotInferred
 from msir.runtime.tensor import spec_of_tensor
-
-NOT_LIKE_THE_OTHERS = {"Data", "Variable", "NonZero"}
-RANK_DEPENDS_ON_EXTENTS = {"Squeeze", "GatherNd"}
 
 
 def built(node, declared, outputs):
@@ -62,42 +61,68 @@ def unknown_extents(shape):
     return [-1] * len(shape)
 
 
-@pytest.mark.parametrize(("declared", "rows"), [(unknown_batch, 3), (unknown_extents, 1)])
+def wires_a_source(node):
+    """Whether an edge leads into an operator whose value comes from outside the graph."""
+    return node.operator in (dialect.Data, dialect.Variable) and bool(node.operands)
+
+
+UNRANKED_WITHOUT_THE_BATCH = {"Squeeze", "GatherNd"}
+UNRANKED_WITHOUT_EXTENTS = UNRANKED_WITHOUT_THE_BATCH | {
+    "Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter", "Conv2DTranspose",
+    "DepthwiseConv2DBackpropInput", "DepthwiseConv2DBackpropFilter",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("declared", "rows", "unranked"),
+    [
+        (unknown_batch, 3, UNRANKED_WITHOUT_THE_BATCH),
+        (unknown_extents, 1, UNRANKED_WITHOUT_EXTENTS),
+    ],
+)
 @pytest.mark.slow
-def test_specialising_gives_the_types_of_the_table(declared, rows):
-    faults, undecided = [], set()
-    for name in sorted(CASES.keys() - NOT_LIKE_THE_OTHERS):
-        for row, case in enumerate(CASES[name][:rows]):
+def test_specialising_gives_the_types_of_the_table(declared, rows, unranked):
+    """Exactly the operators `unranked` are refused as IR, and a Session still runs those."""
+    refused = set()
+    for name, cases in CASES.items():
+        for row, case in enumerate(cases[:rows]):
             dtype = next((each for each in case.dtypes if each.name == "Float32"), case.dtypes[0])
             node = case.node(dtype)
+            if wires_a_source(node):
+                continue
             expected = [spec_of_array(np.asarray(y)) for y in case.expected(dtype)]
+            inputs, made = built(node, declared, expected)
             try:
-                inputs, made = built(node, declared, expected)
                 module = graph(inputs, [made]).to_module()
-                verify(module)
-                specialize(module, [spec_of_tensor(x) for x in node.operands])
-                assert [y.spec for y in signature_of(entry_function(module)).results] == expected
             except NotInferred:
-                undecided.add(name)
-            except (ValueError, TypeError, AssertionError) as error:
-                faults.append(f"{name}, row {row}: {error}")
-    assert not faults, "\n".join(faults)
-    assert all("Conv2D" in name or "Grad" in name for name in undecided - RANK_DEPENDS_ON_EXTENTS)
+                refused.add(name)
+                case.checker(dtype)(runner(inputs, [made])(*(x.asnumpy() for x in node.operands)))
+                continue
+            verify(module)
+            specialize(module, [spec_of_tensor(x) for x in node.operands])
+            found = [y.spec for y in signature_of(entry_function(module)).results]
+            if case.is_data_dependent(dtype):
+                expected = list(node.map(spec_of_tensor).infer())
+            assert found == expected, (name, row)
+    assert refused == unranked
 
 
 def test_dtypes_are_inferred_without_ranks():
-    for name in sorted(CASES.keys() - {"Const", "Variable"}):
-        for case in CASES[name] if dialect.OPERATORS[name].portable else ():
+    for name, cases in CASES.items():
+        for case in cases if dialect.OPERATORS[name].portable else ():
             for dtype in case.dtypes:
                 node = case.node(dtype).map(spec_of_tensor)
-                expected = [spec.dtype for spec in node.infer()]
-                assert list(ranks.result_dtypes(node)) == expected, (name, dtype)
+                # A node without inputs has no unknown rank, so it never needs this inference.
+                if any(value is not None for value in node.inputs.values()):
+                    expected = [spec.dtype for spec in node.infer()]
+                    assert list(ranks.result_dtypes(node)) == expected, (name, dtype)
 
 
-def test_no_right_graph_is_refused_for_its_unknown_ranks():
-    for name in sorted(CASES.keys() - NOT_LIKE_THE_OTHERS):
-        case = CASES[name][0]
-        node = case.node(case.dtypes[0])
-        outputs = node.map(spec_of_tensor).infer()
-        inputs, made = built(node, lambda _: ge.UNKNOWN_RANK, outputs)
+@pytest.mark.parametrize("name", CASES)
+def test_no_right_graph_is_refused_for_its_unknown_ranks(name):
+    case = CASES[name][0]
+    node = case.node(case.dtypes[0])
+    inputs, made = built(node, lambda _: ge.UNKNOWN_RANK, node.map(spec_of_tensor).infer())
+    refusal = pytest.raises(ge.GraphError, match="must stay unwired")
+    with refusal if wires_a_source(node) else nullcontext():
         ge.Session().add_graph(0, graph(inputs, [made]))

@@ -47,11 +47,6 @@ def test_prototypes_agree_with_the_specification():
     assert declared.keys() == listed.keys()
     for name, description in listed.items():
         found, expected = signature(describe(declared[name])), signature(description)
-        if name == "Variable":
-            # GE calls its input required, and leaves it unwired.
-            found, expected = (
-                [[port[::2] for port in inputs], *rest] for inputs, *rest in (found, expected)
-            )
         assert found == expected, name
 
 

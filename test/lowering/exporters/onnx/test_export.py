@@ -38,13 +38,7 @@ def test_every_operator(name):
                 ms.onnx.write_module(module_of([node]), {})
             continue
         made = onnx.load_from_string(ms.onnx.write_module(module_of([node]), {}))
-        tolerance = max(2e-3 if dtype is t.F16 else 1e-5, case.least_tolerance)
-        assert_close(
-            reference(made, *(x._array() for x in node.operands)),
-            case.expected(dtype),
-            tolerance,
-            scale=np.inf,
-        )
+        case.checker(dtype)(reference(made, *(x._array() for x in node.operands)))
 
 
 def test_the_digits_network_survives_export_and_import(exported, load_program):
