@@ -3,10 +3,10 @@
 Names load on first use, so that importing one layer does not import those above it.
 """
 
+from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
 
-from msir._loading import load as _load
 from msir.runtime import binding as _binding
 
 if TYPE_CHECKING:
@@ -27,6 +27,10 @@ _SUBMODULES["dtype"] = "common.dtype"
 _EXPORTERS = ("context", "common", "common.tensor", "train")
 """The submodules whose public names are also this module's, the lightest first."""
 _BORROWED = {"constexpr": "ops"}
+
+
+def _load(submodule: str) -> Any:
+    return import_module(f"{__name__}.{submodule}")
 
 
 def __getattr__(name: str) -> Any:

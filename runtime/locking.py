@@ -1,13 +1,13 @@
-"""The one lock under which compilations take turns."""
+"""The process-wide locks. A thread that needs both takes `compilation` first."""
 
-import os
 import threading
 
-compilation = threading.RLock()
+from msir.runtime.platform import at_fork
 
-# A child must not inherit this lock, or LLVM's own, from a thread that it does not have.
-os.register_at_fork(
-    before=compilation.acquire,
-    after_in_parent=compilation.release,
-    after_in_child=compilation.release,
-)
+compilation = threading.RLock()
+packing = threading.RLock()
+
+# A child must not inherit a lock, ours or LLVM's, from a thread that it does not have.
+# The hooks that run before a fork go in reverse order.
+for _lock in (packing, compilation):
+    at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

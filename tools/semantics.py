@@ -20,7 +20,7 @@ from msir.lowering.driver import backends, passes
 from msir.lowering.ge_passes.differentiate import Differentiate
 from msir.lowering.python.conversion import ConvertPyfrontToGe, LiveEntry
 from msir.lowering.to_loop.conversion import ConvertGeToLoop, is_on_tensors
-from msir.runtime.execution.workers import Executable
+from msir.runtime.execution.model import Executable
 from msir.tools import files, terminal, trials
 from msir.tools.inputs import Source
 

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Array, Spec, spec_of_array, tensor_type
 from msir.dialects.signature import entry_function, signature_of
-from msir.runtime.execution.workers import Executable
+from msir.runtime.execution.model import Executable
 from msir.tools import files
 
 ENDLESS = "does not end"

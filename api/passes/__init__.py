@@ -19,7 +19,7 @@ from msir.lowering.rewriting import value_of
 from msir.passes._matching import Match, constant, owner, producer, same, use_count
 from msir.passes._registry import parse, register, register_backend, run
 from msir.passes._rewrites import Rewrites, combine, insert, rewrite
-from msir.runtime.execution.workers import Executable
+from msir.runtime.execution.model import Executable
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.rules import composite, gradient
 

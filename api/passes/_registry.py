@@ -12,7 +12,7 @@ from msir.dialects import plugins, text
 from msir.dialects.verifier import verify
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import backends, passes
-from msir.runtime.execution.workers import Executable
+from msir.runtime.execution.model import Executable
 
 Part = TypeVar("Part", bound=type[ModulePass] | Dialect)
 Loader = TypeVar("Loader", bound=Callable[[ModuleOp], Executable])

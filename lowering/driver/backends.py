@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.dialects import plugins
 from msir.lowering.targets import llvm, numpy
 from msir.runtime.execution import interp
-from msir.runtime.execution.workers import Executable
+from msir.runtime.execution.model import Executable
 
 _BUILT_IN: dict[str, Callable[[ModuleOp], Executable]] = {
     "interp": interp.load,

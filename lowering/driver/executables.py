@@ -1,23 +1,27 @@
 """From optimised `ge` to something that runs, by way of the code cache."""
 
 import hashlib
-import os
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 
+import numpy as np
+import xdsl
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
 from xdsl.ir import Attribute, SSAValue
+from xdsl.passes import ModulePass
 
-import msir.dialects
-import msir.lowering
-import msir.runtime
 from msir.dialects import ge
 from msir.dialects.locations import positions
 from msir.lowering.driver import backends, passes
 from msir.lowering.loop_passes.pipeline import schedule
 from msir.lowering.targets import llvm as native
 from msir.lowering.to_loop.conversion import ConvertGeToLoop
-from msir.runtime.execution.workers import Executable
+from msir.runtime.execution.cache import cached_model
+from msir.runtime.execution.manifest import Image
+from msir.runtime.execution.model import Executable
+from msir.runtime.execution.native import check_supported
 from msir.runtime.operators.indexing import SCATTERS
 
 
@@ -29,28 +33,37 @@ def make_executable(
         return backends.load(
             passes.run([passes.for_backend(backend)], module, after=after), backend
         )
+    check_supported()
     remaining = passes.ToLoop().passes(module)
     for step in remaining:
         if isinstance(step, ConvertGeToLoop):
             rest = [step, *remaining, *schedule()]
-            return native.load_cached(_fingerprint(module), lambda: passes.run(rest, module))  # noqa: B023
+            return cached_model(_fingerprint(module), partial(_build, rest, module))
         # The module has been through `to-ge`.
         passes.run([] if isinstance(step, passes.ToGe) else [step], module)
     return native.load(passes.run([passes.ToNative()], module))
 
 
+def _build(steps: Sequence[ModulePass], module: ModuleOp) -> Image:
+    return native.image_of(passes.run(steps, module))
+
+
 @cache
 def _compiler_version() -> str:
-    packages = (msir.dialects, msir.lowering, msir.runtime)
-    return str(sorted(stamp for package in packages for stamp in _stamps(package.__path__[0])))
+    """A digest of the compiler's source, and of the versions of the libraries that it runs on."""
+    digest = hashlib.sha256(f"{xdsl.__version__} {np.__version__}".encode())
+    for package in ("msir.dialects", "msir.lowering", "msir.runtime"):
+        for file in _sources(files(package)):
+            digest.update(file.name.encode() + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
 
 
-def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
-    for entry in os.scandir(folder):
+def _sources(folder: Traversable) -> Iterator[Traversable]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
         if entry.name.endswith((".py", ".ll")):
-            yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns
-        elif entry.is_dir() and entry.name != "__pycache__":
-            yield from _stamps(entry.path)
+            yield entry
+        elif entry.name.isidentifier() and entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry)
 
 
 def _fingerprint(module: ModuleOp) -> str:

@@ -8,13 +8,15 @@ from xdsl.ir import Region
 
 from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
-from msir.dialects.signature import entry_function
+from msir.dialects.signature import entry_function, signature_of
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import passes
 from msir.lowering.driver.executables import make_executable
 from msir.lowering.ge_passes.differentiate import Differentiate
-from msir.runtime.tensor import Tensor, is_constant, storage_of, tape, wrap
+from msir.runtime.execution.model import CompiledModel
+from msir.runtime.tensor import Tensor, over, storage_of, tape, wrap
 from msir.runtime.tensor.graph import Graph, new_block
+from msir.runtime.tensor.storage import Storage
 from msir.runtime.tensor.tape import Gradients
 
 Positions = tuple[int, ...]
@@ -27,6 +29,8 @@ class Runnable:
         self._module, self._backend = module, backend
         with compiling():
             self._execute = make_executable(module.clone(), backend, after)
+        self._model = self._execute if isinstance(self._execute, CompiledModel) else None
+        self._specs = [slot.spec for slot in signature_of(entry_function(module)).results]
         self._pullbacks: dict[tuple[Positions, Positions], Runnable] = {}
 
     def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -41,15 +45,10 @@ class Runnable:
         )
 
     def _compute(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return [
-            wrap(array)
-            for array in self._execute(
-                [
-                    storage_of(tensor).dense() if is_constant(tensor) else tensor._array()
-                    for tensor in inputs
-                ]
-            )
-        ]
+        buffers = [storage_of(tensor).buffer() for tensor in inputs]
+        if self._model is None:
+            return [wrap(array) for array in self._execute([buffer.array for buffer in buffers])]
+        return [*map(over, map(Storage.over, self._model.run(buffers), self._specs))]
 
     def _pull(self, inputs: Sequence[Tensor], wanted: Positions, dys: Gradients) -> tape.Gradients:
         key = wanted, tuple(at for at, dy in enumerate(dys) if dy is not None)

@@ -14,8 +14,8 @@ from msir.dialects import loop
 from msir.dialects.dtypes import Array, spec_of
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.runtime import support
-from msir.runtime.execution.messages import Announcement
-from msir.runtime.execution.workers import Executable
+from msir.runtime.execution.message_ops import callback_of
+from msir.runtime.execution.model import Executable
 from msir.runtime.scalars import FUNCTIONS
 
 Values = dict[SSAValue, Any]
@@ -123,7 +123,7 @@ class _Interpreter:
                 )
             case loop.Message():
                 if isinstance(op, loop.Print) or not buffers[0]:
-                    Announcement.of(op).make(buffers[op.skipped :])
+                    callback_of(op).run(buffers[op.skipped :])
             case scf.IfOp():
                 for block in (op.true_region if buffers[0] else op.false_region).blocks:
                     self._run(block, values)

@@ -1,8 +1,13 @@
-"""The processor that this process runs on."""
+"""A processor, and LLVM's code generator for it."""
 
-import os
+from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from llvmlite import binding
+
+from msir.runtime.locking import compilation
 
 
 class Machine(NamedTuple):
@@ -13,8 +18,6 @@ class Machine(NamedTuple):
 
 @cache
 def host() -> Machine:
-    from llvmlite import binding
-
     return Machine(
         binding.get_process_triple(),
         binding.get_host_cpu_name(),
@@ -22,15 +25,40 @@ def host() -> Machine:
     )
 
 
-def thread_count() -> int:
-    """`MSIR_NUM_THREADS`, or else the CPUs that this process may use."""
-    setting = os.environ.get("MSIR_NUM_THREADS")
-    if not setting:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
-    if not setting.isdecimal() or not 1 <= int(setting) <= 1024:
-        raise ValueError(f"MSIR_NUM_THREADS must be a number from 1 to 1024, got {setting!r}")
-    return int(setting)
+def runtime_source(file: str) -> str:
+    """One of the hand-written LLVM files of this package."""
+    return (files(__package__) / file).read_text(encoding="utf-8")
+
+
+@cache
+def initialize_llvm() -> None:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+
+
+@cache
+def _target_machine(machine: Machine) -> Any:
+    initialize_llvm()
+    target = binding.Target.from_triple(machine.triple)
+    return target.create_target_machine(
+        machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+def object_code(text: str, machine: Machine, support: Sequence[str] = ()) -> bytes:
+    """Compile LLVM text, with private copies of the routines in the `support` files.
+
+    Only the code generator runs: the text is vectorised already, and the optimiser gains little.
+    """
+    with compilation:
+        target, context = _target_machine(machine), binding.create_context()
+        module = binding.parse_assembly(text, context)
+        exported = {function.name for function in module.functions if not function.is_declaration}
+        for file in support:
+            module.link_in(binding.parse_assembly(runtime_source(file), context))
+        for function in module.functions if support else ():
+            if not function.is_declaration and function.name not in exported:
+                function.linkage = "internal"
+        module.triple, module.data_layout = machine.triple, str(target.target_data)
+        module.verify()
+        return bytes(target.emit_object(module))

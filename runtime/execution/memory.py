@@ -1,32 +1,94 @@
-"""Refusing an allocation that could only end with the process being killed."""
+"""The memory that compiled code reads and fills."""
 
-import os
-from functools import cache
-from pathlib import Path
+import ctypes
+import itertools
+import weakref
+from collections import deque
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from msir.dialects.diagnostics import refusal
+from msir.runtime import platform
+
+Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 
 ALIGNMENT = 64
+_POOLED_BYTES = 1 << 16
+"""From about this size on, fresh memory costs page faults, and alignment pays."""
+
+new_version = itertools.count().__next__
 
 
 def aligned(size: int) -> int:
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
-@cache
-def _available() -> int:
-    """The machine's memory, or the container's if that is less."""
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    try:
-        return min(physical, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return physical
-
-
 def check_fits(size: int, what: str) -> None:
-    if size > _available():
-        raise refusal(
-            MemoryError(
-                f"{what} needs {size / 2**30:,.1f} GiB, but there are {_available() / 2**30:,.1f} GiB of memory"
-            )
-        )
+    """Refuse an allocation that could only end with the process being killed."""
+    available = platform.memory_bytes()
+    if available is not None and size > available:
+        needed, present = (f"{count / 2**30:,.1f} GiB" for count in (size, available))
+        raise refusal(MemoryError(f"{what} needs {needed}, but there are {present} of memory"))
+
+
+class Layout(NamedTuple):
+    """The type of a row-major array."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.dtype.name}{list(self.shape)}"
+
+
+class Buffer:
+    """A row-major array that nobody changes. Buffers of one `version` hold the same elements."""
+
+    __slots__ = ("__weakref__", "address", "array", "version")
+
+    def __init__(self, array: Array, address: int, version: int) -> None:
+        self.array, self.address, self.version = array, address, version
+
+    @classmethod
+    def of(cls, array: Array, version: int | None = None) -> "Buffer":
+        """Without a `version`, nothing that was derived from the array before is reused."""
+        dense = np.asarray(array, order="C")
+        return cls(dense, dense.ctypes.data, new_version() if version is None else version)
+
+
+def is_pooled(size: int) -> bool:
+    return size >= _POOLED_BYTES
+
+
+class Pool:
+    """Uninitialised Buffers of one layout. The memory of a large one returns when it is dropped.
+
+    Large ones start on a cache line, and with `is_aligned` all do.
+    """
+
+    def __init__(self, layout: Layout, most_kept: int = 2, is_aligned: bool = False) -> None:
+        self._shape, self._dtype = layout
+        self._size, self._is_pooled = layout.nbytes, is_aligned or is_pooled(layout.nbytes)
+        self._bytes: Any = ctypes.c_char * self._size
+        self._free: deque[tuple[Array, int]] = deque(maxlen=most_kept)
+
+    def take(self) -> Buffer:
+        if not self._is_pooled:
+            small = self._bytes()
+            array: Array = np.ndarray(self._shape, self._dtype, small)
+            return Buffer(array, ctypes.addressof(small), new_version())
+        try:
+            block = self._free.pop()
+        except IndexError:
+            memory = np.empty(self._size + ALIGNMENT, np.uint8)
+            block = memory, aligned(memory.ctypes.data)
+        # The array and all views of it refer to the lease, so it outlives them.
+        lease = self._bytes.from_address(block[1])
+        weakref.finalize(lease, self._free.append, block).atexit = False
+        return Buffer(np.ndarray(self._shape, self._dtype, lease), block[1], new_version())

@@ -1,6 +1,7 @@
-; The thread pool. One job runs at a time; a caller that finds the pool busy works alone.
+; The host's `parallel_for`: a work-stealing thread pool. One job runs at a time, and a caller that
+; finds the pool busy works alone.
 ;
-; A job's trips are cut into one share for each thread, and each share into chunks. A thread
+; A job's iterations are cut into one share for each thread, and each share into chunks. A thread
 ; takes chunks from its own share first, so that from kernel to kernel it meets the data that is
 ; in its cache, and then from the others. The chunks shrink, so that the threads end together: the
 ; last n are n*n 64ths of their share. A job's fields are read only after a chunk is won, and
@@ -8,7 +9,7 @@
 
 @kernel = internal global ptr null, align 64
 @buffers = internal global ptr null
-@trips = internal global i64 0
+@iterations = internal global i64 0
 @threads = internal global i64 1
 @busy = internal global i64 0, align 64
 @generation = internal global i64 0, align 64
@@ -69,7 +70,7 @@ done:
   ret void
 }
 
-define void @msir_parallel(ptr %job, ptr %arguments, i64 %total) {
+define void @msir_parallel_for(ptr %host, ptr %job, ptr %arguments, i64 %total) {
 entry:
   %count = load i64, ptr @threads
   %single = icmp eq i64 %count, 1
@@ -79,12 +80,12 @@ claim:
   %free = icmp eq i64 %was_busy, 0
   br i1 %free, label %publish, label %alone
 alone:
-  call void %job(ptr %arguments, i64 0, i64 %total)
+  call void %job(ptr %arguments, i64 0, i64 %total, i64 0)
   ret void
 publish:
   store ptr %job, ptr @kernel
   store ptr %arguments, ptr @buffers
-  store i64 %total, ptr @trips
+  store i64 %total, ptr @iterations
   %chunks = mul i64 %count, 8
   store atomic i64 %chunks, ptr @unfinished monotonic, align 8
   call void @deal(i64 8)
@@ -110,38 +111,6 @@ pause:
   br label %wait
 done:
   store atomic i64 0, ptr @busy release, align 8
-  ret void
-}
-
-; A job whose trips are streams. A row of the table holds the number of a stream, one of its
-; kernels, and that one's buffers and trips. The rows are in order, and the count of streams ends them.
-define void @msir_streams(ptr %table, i64 %count) {
-  call void @msir_parallel(ptr @run_streams, ptr %table, i64 %count)
-  ret void
-}
-
-define internal void @run_streams(ptr %table, i64 %first, i64 %end) {
-entry:
-  br label %next
-next:
-  %row = phi ptr [%table, %entry], [%following, %advance]
-  %stream = load i64, ptr %row
-  %beyond = icmp sge i64 %stream, %end
-  br i1 %beyond, label %done, label %look
-look:
-  %ours = icmp sge i64 %stream, %first
-  br i1 %ours, label %run, label %advance
-run:
-  %fields = load { i64, ptr, ptr, i64 }, ptr %row
-  %job = extractvalue { i64, ptr, ptr, i64 } %fields, 1
-  %arguments = extractvalue { i64, ptr, ptr, i64 } %fields, 2
-  %total = extractvalue { i64, ptr, ptr, i64 } %fields, 3
-  call void %job(ptr %arguments, i64 0, i64 %total)
-  br label %advance
-advance:
-  %following = getelementptr { i64, ptr, ptr, i64 }, ptr %row, i64 1
-  br label %next
-done:
   ret void
 }
 
@@ -178,7 +147,7 @@ claim:
   %won = extractvalue { i64, i1 } %swap, 1
   br i1 %won, label %measure, label %look
 measure:
-  %total = load i64, ptr @trips
+  %total = load i64, ptr @iterations
   %parts = mul i64 %count, 64
   %share_start = mul i64 %share, 64
   %share_end = add i64 %share_start, 64
@@ -195,7 +164,7 @@ measure:
 run:
   %job = load ptr, ptr @kernel
   %arguments = load ptr, ptr @buffers
-  call void %job(ptr %arguments, i64 %first, i64 %end)
+  call void %job(ptr %arguments, i64 %first, i64 %end, i64 %own)
   br label %finish
 finish:
   atomicrmw sub ptr @unfinished, i64 1 release

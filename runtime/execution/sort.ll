@@ -1,7 +1,6 @@
 ; Sorting, by way of the C library.
 
-declare ptr @msir_allocate(ptr, ptr, i64)
-declare void @free(ptr)
+declare ptr @msir_resize(ptr, ptr, i64)
 declare void @qsort(ptr, i64, i64, ptr)
 
 ; Order pairs of a key and a position. No two are equal, so the sort is stable.
@@ -17,7 +16,7 @@ define internal i32 @compare_pairs(ptr %a, ptr %b) {
 define i1 @msir_sort(ptr %call, ptr %keys, ptr %order, i64 %count, i1 %are_floats) {
 entry:
   %size = mul i64 %count, 16
-  %pairs = call ptr @msir_allocate(ptr %call, ptr null, i64 %size)
+  %pairs = call ptr @msir_resize(ptr %call, ptr null, i64 %size)
   %failed = icmp eq ptr %pairs, null
   br i1 %failed, label %fail, label %fill
 fail:
@@ -56,6 +55,6 @@ read:
   %reading = icmp slt i64 %j1, %count
   br i1 %reading, label %read, label %done
 done:
-  call void @free(ptr %pairs)
+  call ptr @msir_resize(ptr %call, ptr %pairs, i64 0)
   ret i1 true
 }

@@ -3,7 +3,7 @@
 ; The state of a call begins with the memory of all items, and the bytes that it uses and has.
 %Heap = type { ptr, i64, i64 }
 
-declare ptr @msir_allocate(ptr, ptr, i64)
+declare ptr @msir_resize(ptr, ptr, i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 
@@ -22,7 +22,7 @@ entry:
   br i1 %full, label %grow, label %write
 grow:
   %doubled = shl i64 %end, 1
-  %grown = call ptr @msir_allocate(ptr %call, ptr %old, i64 %doubled)
+  %grown = call ptr @msir_resize(ptr %call, ptr %old, i64 %doubled)
   %failed = icmp eq ptr %grown, null
   br i1 %failed, label %fail, label %keep
 fail:

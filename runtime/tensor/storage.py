@@ -1,15 +1,13 @@
 """What a Tensor holds: its elements, their type, and the version that names their value."""
 
-import itertools
-
 import numpy as np
 from xdsl.ir import SSAValue
 
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array
+from msir.runtime.execution.memory import Buffer, new_version
 
 Contents = Array | SSAValue
-
-_versions = itertools.count()
 
 
 class Storage:
@@ -19,12 +17,21 @@ class Storage:
     variable. Whatever is derived from elements, such as a packed weight, is keyed by the version.
     """
 
-    __slots__ = ("contents", "spec", "version")
+    __slots__ = ("_buffer", "contents", "spec", "version")
 
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
         self.spec = spec_of_contents(contents)
-        self.version = next(_versions)
+        self.version = new_version()
+        self._buffer: Buffer | None = None
+
+    @classmethod
+    def over(cls, buffer: Buffer, spec: Spec) -> "Storage":
+        """A result of compiled code, whose type is known."""
+        storage = cls.__new__(cls)
+        storage.contents, storage.spec = buffer.array, spec
+        storage.version, storage._buffer = buffer.version, buffer
+        return storage
 
     def copy(self) -> "Storage":
         """The same value in a slot of its own."""
@@ -34,19 +41,30 @@ class Storage:
 
     def assign(self, source: "Storage") -> None:
         self.contents, self.spec, self.version = source.contents, source.spec, source.version
+        self._buffer = source._buffer
 
-    def dense(self) -> Array:
-        """The elements in row-major order. They stay so, or every call would copy them again."""
-        array = self.contents
-        assert isinstance(array, np.ndarray)
-        if not array.flags.c_contiguous:
-            array = self.contents = np.asarray(array, order="C")
-        return array
+    def buffer(self) -> Buffer:
+        """The elements as compiled code takes them: in row-major order, at a fixed `address`."""
+        buffer = self._buffer
+        if buffer is None or buffer.version != self.version:
+            array = self.contents
+            if not isinstance(array, np.ndarray):
+                raise left_over()
+            buffer = self._buffer = Buffer.of(array, self.version)
+            # A dense copy replaces a strided array, unless another thread has written meanwhile.
+            if self.contents is array:
+                self.contents = buffer.array
+        return buffer
 
     @property
     def address(self) -> int:
-        """Where the elements start, in row-major order."""
-        return self.dense().ctypes.data
+        return self.buffer().address
+
+
+def left_over() -> RuntimeError:
+    return refusal(
+        RuntimeError("this Tensor was left over from compiling a graph, and has no value")
+    )
 
 
 def spec_of_contents(contents: Contents) -> Spec:

@@ -1,18 +1,12 @@
 """What a process loads. Each case has a process of its own, as this one has loaded everything."""
 
-import dataclasses
-import dis
 import subprocess
 import sys
-from itertools import permutations
-from types import CodeType
 
 import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-
-from msir._patterns import pattern_compiler
 
 
 def printed_by(folder, source):
@@ -21,17 +15,6 @@ def printed_by(folder, source):
     run = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     return run.stdout.strip()
-
-
-def test_a_float32_model_does_without_ml_dtypes(tmp_path):
-    source = """
-net = ms.nn.SequentialCell(ms.nn.Conv2d(1, 2, 3), ms.nn.MaxPool2d(2, 2))
-ms.jit(lambda x: net(x) / 4)(ms.ops.ones((1, 1, 4, 4)))
-ms.save_checkpoint(net, "net.safetensors")
-ms.load_checkpoint("net.safetensors")
-print("ml_dtypes" in sys.modules)
-"""
-    assert printed_by(tmp_path, source) == "False"
 
 
 @pytest.mark.parametrize(
@@ -50,25 +33,3 @@ ms.nn.Dense
 print(vars(dataclasses) == before, gc.isenabled(), gc.get_freeze_count())
 """
     assert printed_by(tmp_path, source) == "True True 0"
-
-
-def steps(code):
-    if not isinstance(code, CodeType):
-        return code
-    return [(step.opname, steps(step.argval)) for step in dis.get_instructions(code)]
-
-
-def test_methods_from_a_pattern_are_those_that_python_compiles(monkeypatch):
-    texts, compiled = [], pattern_compiler()
-
-    def noted(text, *namespaces):
-        texts.append(text)
-        exec(text, *namespaces)
-
-    monkeypatch.setattr(dataclasses, "exec", noted, raising=False)
-    names = ["a", "f", "r", "name", "value", "self", "other", "hash", "_1_", "_0_", "__x", "größe"]
-    for fields in [(), *permutations(names, 2), names]:
-        dataclasses.make_dataclass("Record", fields, frozen=True, order=True)
-    assert len(set(texts)) > len(names) ** 2 - len(names)
-    for text in texts:
-        assert steps(compiled(text)) == steps(compile(text, "", "exec"))

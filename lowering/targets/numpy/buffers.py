@@ -12,7 +12,8 @@ from msir.dialects.loop.effects import effects_of, statement_of, users
 from msir.dialects.signature import signature_of
 from msir.lowering.loop_passes.arena import lifetimes, offsets_of
 from msir.lowering.targets.numpy.terms import dtype_text
-from msir.runtime.execution.results import is_recycled
+from msir.lowering.targets.preparation import preparation_of
+from msir.runtime.execution.memory import is_pooled
 
 _LONGEST_LISTED = 16
 
@@ -32,7 +33,7 @@ class Buffers:
         allocs = [op for op in function.walk() if isinstance(op, loop.Alloc)]
         self.variables: set[SSAValue] = {op.result for op in allocs if _fits_variable(op.result)}
         """Buffers of one element that are Python variables, since scalars compute much faster."""
-        self.once = next((op for op in function.body.ops if _can_prepare(op, weights)), None)
+        self.once = preparation_of(function, weights)
         """The `loop.once` that runs when the weights are given."""
         self._steady = weights | (effects_of(self.once).writes if self.once else set())
         self.declarations: list[str] = []
@@ -107,7 +108,7 @@ def _is_small_and_stored_once(result: SSAValue) -> bool:
     store = result.get_user_of_unique_use()
     kernel = store.parent_op() if store else None
     always_runs = kernel is not None and isinstance(kernel.parent_op(), func.FuncOp)
-    return always_runs and not is_recycled(spec_of(result.type))
+    return always_runs and not is_pooled(spec_of(result.type).nbytes)
 
 
 def _fits_variable(buffer: SSAValue) -> bool:
@@ -131,20 +132,6 @@ def _is_written_first(alloc: loop.Alloc) -> bool:
         return op is None
     runs = not any(isinstance(inner, loop.Loop) and 0 in inner.extents for inner in op.walk())
     return runs and alloc.result not in effects_of(op).reads
-
-
-def _can_prepare(op: Operation, weights: set[SSAValue]) -> bool:
-    """Whether `op` is a `loop.once` of kernels that fill buffers of their own from `weights`."""
-    if not isinstance(op, loop.Once):
-        return False
-    reads, writes = effects_of(op)
-    outside = {statement_of(user) for buffer in writes for user in users(buffer)} - {*op.body.ops}
-    return (
-        all(isinstance(inner, loop.Parallel | loop.View | loop.Alloc) for inner in op.body.ops)
-        and all(isinstance(buffer.owner, loop.Alloc) for buffer in writes)
-        and all(isinstance(buffer.owner, loop.Data) for buffer in reads - writes - weights)
-        and all(writes.isdisjoint(effects_of(statement).writes) for statement in outside)
-    )
 
 
 def _array_text(array: Array) -> str:

@@ -42,15 +42,13 @@ class Printed(NamedTuple):
     source: str
     self_made: list[int]
     """The positions of the results that the prepared function makes itself, and gives."""
-    is_stateless: bool
-    """Whether `prepare` takes no weights and allocates nothing that a call writes."""
 
 
 def to_python(module: ModuleOp) -> str:
     return _print(module, stands_alone=True).source
 
 
-def for_workers(module: ModuleOp) -> Printed:
+def for_model(module: ModuleOp) -> Printed:
     """Without `main`, and with fewer results to pass in."""
     return _print(module, stands_alone=False)
 
@@ -73,7 +71,7 @@ def _print(module: ModuleOp, stands_alone: bool) -> Printed:
     code += _helpers("\n".join([*code, "load_weights()" if loads_weights else ""]))
     text = "\n\n\n".join(part for part in ("\n".join(constants), *code) if part)
     source = "\n".join([_HEADER, *_imports(text), "", text, ""])
-    return Printed(source, printer.self_made(), not (buffers.weights or buffers.declarations))
+    return Printed(source, printer.self_made())
 
 
 def _imports(code: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""From its third call on, a compiled function takes a shorter path, which must act the same."""
+"""Later calls reuse memory and prepared weights, and must act as the first does."""
 
 from concurrent.futures import ThreadPoolExecutor
 

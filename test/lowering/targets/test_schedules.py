@@ -13,9 +13,9 @@ from msir.dialects.verifier import verify
 from msir.lowering.driver import backends, passes
 from msir.lowering.targets import llvm as native
 from msir.lowering.targets.llvm.masks import mask_of
+from msir.lowering.targets.llvm.program import print_program
 from msir.lowering.targets.target import Vectors, vectors_of
 from msir.runtime.execution import interp
-from msir.runtime.execution.linker import object_code
 from msir.runtime.execution.machine import Machine
 
 MACHINES = [
@@ -80,7 +80,7 @@ def test_each_targets_schedule_compiles_for_it_and_is_right_here(case, machine):
     assert_close(
         native.load(module, vectors_of(machine))(arrays), [expected.astype(np.float32)], scale=scale
     )
-    assert object_code(native.to_llvm(module, vectors_of(machine)), machine).startswith(b"\x7fELF")
+    assert print_program(module, vectors_of(machine), machine).compile().code.startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.cpu)

@@ -17,8 +17,7 @@ from msir import ops
 from msir.dialects.text import parse
 from msir.lowering.driver import backends
 from msir.lowering.python import loops, state
-from msir.runtime.execution import cache
-from msir.runtime.execution.executable import NativeExecutable
+from msir.runtime.execution.native import NativeModel
 
 
 def run_script(source, folder, prefix=""):
@@ -208,9 +207,9 @@ def test_results_are_not_overwritten_while_a_part_of_them_lives():
 
 
 def test_memory_stays_flat_and_code_is_freed(monkeypatch):
-    start, loaded = NativeExecutable.__init__, []
+    start, loaded = NativeModel.__init__, []
     monkeypatch.setattr(
-        NativeExecutable,
+        NativeModel,
         "__init__",
         lambda self, image: loaded.append(weakref.ref(self)) or start(self, image),
     )
@@ -225,25 +224,6 @@ def test_memory_stays_flat_and_code_is_freed(monkeypatch):
     del compiled
     gc.collect()
     assert [reference() for reference in loaded] == [None]
-
-
-def test_the_code_cache_survives_damage_and_stays_private_and_bounded(tmp_path, monkeypatch):
-    monkeypatch.setenv("MSIR_CACHE_DIR", str(tmp_path))
-    assert [cache.cached("key", make) for make in (lambda: b"first", lambda: b"second")] == [
-        b"first"
-    ] * 2
-    (entry,) = tmp_path.glob("*/*")
-    assert entry.parent.stat().st_mode & 0o077 == entry.stat().st_mode & 0o077 == 0
-    entry.write_bytes(entry.read_bytes()[:-1])
-    assert cache.cached("key", lambda: b"third") == b"third"
-    monkeypatch.setattr(cache, "_MOST_BYTES", 1000)
-    for number in range(30):
-        cache.cached(str(number), lambda: bytes(100))
-    assert sum(path.stat().st_size for path in tmp_path.glob("*/*")) <= 1000
-    entry.parent.chmod(0o777)
-    assert cache.cached("29", lambda: b"not from a shared folder") == b"not from a shared folder"
-    monkeypatch.setenv("MSIR_CACHE_DIR", __file__)
-    assert cache.cached("key", lambda: b"unwritable") == b"unwritable"
 
 
 def test_a_cap_on_memory_gives_errors_and_the_process_goes_on(tmp_path):

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from msir.dialects import loop
 from msir.dialects.diagnostics import Position, diagnostic_of
-from msir.dialects.dtypes import Array
-from msir.dialects.locations import positions
 from msir.runtime import support
+from msir.runtime.execution.memory import Array
 
 
-class Announcement(NamedTuple):
+class HostCallback(NamedTuple):
     """Plain data, so that it can be stored beside code. Without an `error` it prints."""
 
     template: str
@@ -18,13 +16,7 @@ class Announcement(NamedTuple):
     where: Sequence[Any] = ()
     options: dict[str, Any] | None = None
 
-    @classmethod
-    def of(cls, op: loop.Message) -> "Announcement":
-        if isinstance(op, loop.Print):
-            return cls(op.string("format"), options=op.options)
-        return cls(op.string("format"), op.string("error"), positions(op.location))
-
-    def make(self, values: Sequence[Array]) -> None:
+    def run(self, values: Sequence[Array]) -> None:
         text = support.render(self.template, values)
         if self.error is not None:
             raise failure(self.error, text, self.where)

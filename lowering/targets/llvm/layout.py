@@ -1,0 +1,74 @@
+"""Where each buffer of a module lives: in a function's arena, or in a pack."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from xdsl.dialects import func
+from xdsl.ir import Operation, SSAValue
+
+from msir.dialects import loop
+from msir.dialects.dtypes import spec_of
+from msir.dialects.loop.effects import effects_of
+from msir.lowering.targets.preparation import prepared_buffers
+from msir.runtime.execution.memory import aligned
+
+
+class Region(NamedTuple):
+    """A block of memory, with the offset of each buffer in it."""
+
+    offsets: dict[SSAValue, int]
+    nbytes: int
+
+
+class PackGroup(NamedTuple):
+    """Kernels of `loop.once` that share no written buffer with any of the others."""
+
+    kernels: list[loop.Parallel]
+    pack: Region
+    temporaries: Region
+
+
+def arena_of(function: func.FuncOp, elsewhere: set[SSAValue]) -> Region:
+    """The planned buffers at their offsets, and the unplanned ones after them."""
+    allocs = [
+        op for op in function.walk() if isinstance(op, loop.Alloc) and op.result not in elsewhere
+    ]
+    planned: dict[SSAValue, int] = {op.result: op.offset for op in allocs if op.offset is not None}
+    end = max((at + spec_of(buffer.type).nbytes for buffer, at in planned.items()), default=0)
+    rest = _in_a_row((op.result for op in allocs if op.offset is None), end)
+    return Region(planned | rest.offsets, rest.nbytes)
+
+
+def _in_a_row(buffers: Iterable[SSAValue], end: int = 0) -> Region:
+    offsets = {}
+    for buffer in buffers:
+        offsets[buffer] = aligned(end)
+        end = offsets[buffer] + spec_of(buffer.type).nbytes
+    return Region(offsets, end)
+
+
+def pack_groups(once: loop.Once) -> list[PackGroup]:
+    """Small groups let two compilations share every weight that they pack alike."""
+    written, kept = effects_of(once).writes, prepared_buffers(once)
+    kernels = [op for op in once.body.ops if isinstance(op, loop.Parallel)]
+    leaders: dict[Operation | SSAValue, Operation | SSAValue] = {}
+
+    def leader(item: Operation | SSAValue) -> Operation | SSAValue:
+        while item in leaders:
+            item = leaders[item]
+        return item
+
+    for kernel in kernels:
+        for buffer in effects_of(kernel).touched & written:
+            if leader(buffer) is not kernel:
+                leaders[leader(buffer)] = kernel
+    members: dict[Operation | SSAValue, list[loop.Parallel]] = {}
+    for kernel in kernels:
+        members.setdefault(leader(kernel), []).append(kernel)
+    groups = []
+    for group in members.values():
+        used = dict.fromkeys(loop.storage_of(op.buffer) for k in group for op in loop.accesses(k))
+        pack = _in_a_row(buffer for buffer in used if buffer in kept)
+        temporaries = _in_a_row(b for b in used if b in written and b not in kept)
+        groups.append(PackGroup(group, pack, temporaries))
+    return groups

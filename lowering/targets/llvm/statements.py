@@ -1,0 +1,336 @@
+"""The statements of a `loop` function, as the body of an LLVM function that calls the kernels.
+
+Each function takes `PARAMETERS`, and gives false once it has set the status in `call`, which is
+the state that `call.ll` describes.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from xdsl.dialects import func, scf
+from xdsl.ir import Block, Operation, SSAValue
+
+from msir.dialects import loop
+from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.locations import located
+from msir.lowering.loop_passes.costs import work
+from msir.lowering.targets.llvm import arithmetic
+from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64
+from msir.lowering.targets.llvm.layout import PackGroup, Region
+from msir.lowering.targets.llvm.unit import Unit
+from msir.lowering.targets.preparation import layout_of
+from msir.runtime.execution.abi import DEEPEST_CALL, Status
+from msir.runtime.execution.manifest import Site
+from msir.runtime.execution.message_ops import callback_of
+
+PARAMETERS = "ptr %call, ptr %host, ptr %packed, ptr %arena, ptr %buffers, i64 %depth"
+
+_USUAL_SLOTS = 80
+"""Depth is counted in slots, and at least so many for a frame. Then 8 MB of stack hold it."""
+
+_CALL, _HOST, _PACKED = Value("%call", "ptr"), Value("%host", "ptr"), Value("%packed", "ptr")
+_ARENA, _BUFFERS = Value("%arena", "ptr"), Value("%buffers", "ptr")
+_SLOTS, _DEEPER, _NULL = Value("%slots", "ptr"), Value("%deeper", "i64"), Value("null", "ptr")
+
+
+def print_function(unit: Unit, function: func.FuncOp) -> str:
+    printer = _Printer(unit, function.args, unit.arenas[function])
+    printer.block(function.body.block)
+    return printer.finish()
+
+
+def print_preparation(unit: Unit, weights: Sequence[SSAValue]) -> str:
+    """The body that fills each pack whose address is not null. Its `buffers` are `weights`."""
+    printer = _Printer(unit, weights, Region({}, 0))
+    for number, group in enumerate(unit.groups):
+        printer.fill_pack(number, group)
+    return printer.finish()
+
+
+class _Printer:
+    def __init__(self, unit: Unit, arguments: Sequence[SSAValue], arena: Region) -> None:
+        self._unit, self._b = unit, Builder(unit.declarations)
+        self._arguments = {argument: at for at, argument in enumerate(arguments)}
+        self._arena, self._arena_start = arena, _ARENA
+        self._flags: dict[SSAValue, Value] = {}
+        self._slots = 1
+
+    def finish(self) -> str:
+        b = self._b
+        b.do("ret i1 true")
+        b.start("failed")
+        b.do("ret i1 false")
+        b.lines[1:1] = [
+            f"  %slots = alloca ptr, i64 {self._slots}",
+            f"  {_DEEPER.text} = add i64 %depth, {max(self._slots, _USUAL_SLOTS)}",
+        ]
+        return "\n".join(b.lines)
+
+    def fill_pack(self, number: int, group: PackGroup) -> None:
+        def fill() -> None:
+            self._arena, size = group.temporaries, group.temporaries.nbytes
+            self._arena_start = self._allocate(size) if size else _NULL
+            for kernel in group.kernels:
+                with located(kernel.location):
+                    self._kernel(kernel)
+            if size:
+                self._free(self._arena_start)
+
+        self._b.branch(self._b.op("icmp ne", self._entry(_PACKED, number), _NULL), fill)
+
+    def _entry(self, table: Value, number: int) -> Value:
+        return self._b.let(f"load volatile ptr, {self._b.offset(table, 'ptr', i64(number))}", "ptr")
+
+    def _pointer(self, buffer: SSAValue) -> Value:
+        """Found afresh at each use, since long live ranges make register allocation slow."""
+        unit, storage = self._unit, loop.storage_of(buffer)
+        if isinstance(storage.owner, loop.Data):
+            return unit.constant(storage.owner.value.tobytes())
+        if storage in self._arguments:
+            return self._entry(_BUFFERS, self._arguments[storage])
+        if (number := unit.group_of.get(storage)) is not None:
+            offset = unit.groups[number].pack.offsets[storage]
+            return self._b.offset(self._entry(_PACKED, number), "i8", i64(offset))
+        return self._b.offset(self._arena_start, "i8", i64(self._arena.offsets[storage]))
+
+    def _allocate(self, size: int) -> Value:
+        memory = self._b.call("msir_resize", [_CALL, _NULL, i64(max(size, 1))], "ptr")
+        self._require(self._b.op("icmp ne", memory, _NULL))
+        return memory
+
+    def _free(self, memory: Value) -> None:
+        self._b.call("msir_resize", [_CALL, memory, i64(0)], "ptr")
+
+    def _pass(self, items: Sequence[SSAValue | Value], start: int = 0) -> Value:
+        """Put buffers, or other words, into the slots from `start` on."""
+        b, self._slots = self._b, max(self._slots, start + len(items))
+        for position, item in enumerate(items, start):
+            word = item if isinstance(item, Value) else self._pointer(item)
+            b.store(word, b.offset(_SLOTS, "ptr", i64(position)))
+        return b.offset(_SLOTS, "ptr", i64(start))
+
+    def _require(self, succeeded: Value) -> None:
+        label = self._b.name("ok")
+        self._b.do(f"br {succeeded}, label %{label}, label %failed")
+        self._b.start(label)
+
+    def _support(self, name: str, *arguments: Value) -> None:
+        self._require(self._b.call(name, [_CALL, *arguments], "i1"))
+
+    def _copy(self, target: Value, source: Value, size: int) -> None:
+        self._b.call("llvm.memmove.p0.p0.i64", [target, source, i64(size), Value("false", "i1")])
+
+    def _flag(self, pointer: Value) -> Value:
+        return self._b.op("icmp ne", self._b.load(pointer, "i8"), 0)
+
+    def block(self, block: Block) -> None:
+        for op in block.ops:
+            with located(op.location):
+                self._statement(op)
+
+    def _statement(self, op: Operation) -> None:
+        b = self._b
+        match op:
+            case loop.Parallel():
+                self._kernel(op)
+            case loop.Streams():
+                self._streams(op)
+            case loop.Load():
+                self._flags[op.result] = self._flag(
+                    b.offset(self._pointer(op.buffer), "i8", i64(op.offset.constant))
+                )
+            case loop.Copy():
+                source, target = map(self._pointer, op.operands)
+                self._copy(target, source, spec_of(op.operands[0].type).nbytes)
+            case loop.Scatter():
+                self._scatter(op)
+            case loop.Scan():
+                self._scan(op)
+            case loop.Sort():
+                self._sort(op)
+            case loop.Push():
+                self._support(
+                    "msir_push",
+                    *map(self._pointer, op.operands),
+                    i64(spec_of(op.operands[1].type).nbytes),
+                )
+            case loop.Pop():
+                b.call(
+                    "msir_pop",
+                    [
+                        _CALL,
+                        *map(self._pointer, op.operands),
+                        i64(spec_of(op.operands[2].type).nbytes),
+                    ],
+                )
+            case loop.Print():
+                self._message(op)
+            case loop.Assert():
+                b.branch(
+                    self._flag(self._pointer(op.operands[0])),
+                    lambda: None,
+                    lambda: self._message(op),
+                )
+            case scf.IfOp():
+                b.branch(
+                    self._flags[op.cond],
+                    lambda: self.block(op.true_region.block),
+                    lambda: self.block(op.false_region.first_block or Block()),
+                )
+            case loop.Once():
+                if op is not self._unit.once:
+                    self.block(op.body)
+            case scf.WhileOp():
+                self._while(op)
+            case func.CallOp():
+                self._call(op)
+            case (
+                loop.Alloc()
+                | loop.Data()
+                | loop.View()
+                | scf.YieldOp()
+                | scf.ConditionOp()
+                | func.ReturnOp()
+            ):
+                pass
+            case _:
+                raise NotImplementedError(f"{op.name} cannot be compiled to native code")
+
+    def _kernel(self, op: loop.Parallel) -> None:
+        code, kernel = self._unit.kernel(op)
+        slots = self._pass(kernel.buffers)
+        if kernel.trips > 1:
+            self._parallel_for(code, slots, kernel.trips)
+        else:
+            self._b.do(f"call void {code.text}({slots}, i64 0, i64 1, i64 0)")
+
+    def _parallel_for(self, code: Value, buffers: Value, count: int) -> None:
+        b, self._unit.uses_threads = self._b, True
+        field = b.let(f"getelementptr %Host, {_HOST}, i32 0, i32 1", "ptr")
+        function = b.let(f"load volatile ptr, {field}", "ptr")
+        b.do(f"call void {function.text}({_HOST}, {code}, {buffers}, {i64(count)})")
+
+    def _streams(self, op: loop.Streams) -> None:
+        """The kernels' buffers, and then the table that `streams.ll` describes."""
+        table, used = list[Value](), 0
+        for number, region in enumerate(op.regions):
+            for inner in region.block.ops:
+                assert isinstance(inner, loop.Parallel)
+                code, kernel = self._unit.kernel(inner)
+                table += [i64(number), code, self._pass(kernel.buffers, used), i64(kernel.trips)]
+                used += len(kernel.buffers)
+        count = len(op.regions)
+        self._unit.declarations["msir_streams"] = "declare void @msir_streams(ptr, i64, i64, i64)"
+        code = Value("@msir_streams", "ptr")
+        self._parallel_for(code, self._pass([*table, i64(count)], used), count)
+
+    def _message(self, op: loop.Message) -> None:
+        sites = self._unit.sites
+        sites.append(Site([layout_of(spec_of(value.type)) for value in op.values], callback_of(op)))
+        self._support("msir_message", i64(len(sites) - 1), self._pass(op.values))
+
+    def _while(self, op: scf.WhileOp) -> None:
+        b, test = self._b, op.before_region.block
+        head, body, end = b.name("test"), b.name("body"), b.name("done")
+        b.do(f"br label %{head}")
+        b.start(head)
+        self.block(test)
+        assert test.last_op is not None
+        b.do(f"br {self._flags[test.last_op.operands[0]]}, label %{body}, label %{end}")
+        b.start(body)
+        self.block(op.after_region.block)
+        self._support("msir_poll", i64(min(work(op), 2**40)))
+        b.do(f"br label %{head}")
+        b.start(end)
+
+    def _call(self, op: func.CallOp) -> None:
+        b, unit = self._b, self._unit
+        callee = unit.functions[op.callee.string_value()]
+        b.branch(
+            b.op("icmp sgt", _DEEPER, DEEPEST_CALL * _USUAL_SLOTS),
+            partial(self._support, "msir_report", constant(Status.TOO_DEEP, "i32")),
+        )
+        self._support("msir_poll", i64(min(work(callee), 2**40)))
+        arena = self._allocate(unit.arenas[callee].nbytes)
+        arguments = (_CALL, _HOST, _PACKED, arena, self._pass(op.operands), _DEEPER)
+        succeeded = b.let(f"call i1 {unit.symbols[callee]}({', '.join(map(str, arguments))})", "i1")
+        self._free(arena)
+        self._require(succeeded)
+
+    def _each(self, start: int, stop: int, body: Callable[[Value], object]) -> None:
+        def trip(index: Value, state: Sequence[Value]) -> Sequence[Value]:
+            body(index)
+            return state
+
+        if start < stop:
+            self._b.repeat(i64(start), i64(stop), 1, [], trip)
+
+    def _combine_rows(self, combine: str, spec: Spec, target: Value, source: Value) -> None:
+        """Combine a row into another; `spec` is that of a buffer of such rows."""
+        b, dtype = self._b, spec.dtype
+        element = arithmetic.memory_type(dtype)
+
+        def combine_at(column: Value) -> None:
+            places = [b.offset(row, element, column) for row in (target, source)]
+            values = [arithmetic.from_memory(b, b.load(place, element), dtype) for place in places]
+            b.store(
+                arithmetic.to_memory(b, arithmetic.compute(b, combine, dtype, values), dtype),
+                places[0],
+            )
+
+        if combine == "set":
+            self._copy(target, source, spec.shape[-1] * dtype.bits // 8)
+        else:
+            self._each(0, spec.shape[-1], combine_at)
+
+    def _row(self, buffer: SSAValue, number: Value) -> Value:
+        shape, dtype = spec_of(buffer.type)
+        return self._b.offset(
+            self._pointer(buffer), "i8", self._b.op("mul", number, shape[-1] * dtype.bits // 8)
+        )
+
+    def _scatter(self, op: loop.Scatter) -> None:
+        b, (updates, rows, target) = self._b, op.operands
+        spec = spec_of(target.type)
+
+        def scatter_row(number: Value) -> None:
+            wanted = b.load(b.offset(self._pointer(rows), "i64", number), "i64")
+            row = b.intrinsic("smin", b.intrinsic("smax", wanted, 0), spec.shape[0] - 1)
+            self._combine_rows(
+                op.string("combine"), spec, self._row(target, row), self._row(updates, number)
+            )
+
+        self._each(0, spec_of(rows.type).size, scatter_row)
+
+    def _sort(self, op: loop.Sort) -> None:
+        spec = spec_of(op.operands[0].type)
+        length, are_floats = spec.shape[-1], constant(spec.dtype.is_float, "i1")
+
+        def sort_row(row: Value) -> None:
+            self._support(
+                "msir_sort",
+                *(self._row(buffer, row) for buffer in op.operands),
+                i64(length),
+                are_floats,
+            )
+
+        self._each(0, spec.size // max(length, 1), sort_row)
+
+    def _scan(self, op: loop.Scan) -> None:
+        b, (buffer,) = self._b, op.operands
+        spec = spec_of(buffer.type)
+
+        def accumulate(outer: Value, step: Value) -> None:
+            row = b.op("add", b.op("mul", outer, spec.shape[1]), step)
+            self._combine_rows(
+                op.string("combine"),
+                spec,
+                self._row(buffer, row),
+                self._row(buffer, b.op("sub", row, 1)),
+            )
+
+        self._each(
+            0,
+            spec.shape[0],
+            lambda outer: self._each(1, spec.shape[1], lambda step: accumulate(outer, step)),
+        )

@@ -1,0 +1,76 @@
+"""What the functions of one LLVM module share."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from msir.dialects import loop
+from msir.dialects.loop.effects import effects_of
+from msir.dialects.signature import entry_function, functions
+from msir.lowering.targets.llvm.builder import Value
+from msir.lowering.targets.llvm.kernels import Kernel, print_kernel
+from msir.lowering.targets.llvm.layout import arena_of, pack_groups
+from msir.lowering.targets.preparation import preparation_of
+from msir.lowering.targets.target import Vectors
+from msir.runtime.execution.manifest import Site
+from msir.runtime.execution.memory import ALIGNMENT
+
+_SUPPORT_FILES = {
+    "msir_push": "stack.ll",
+    "msir_pop": "stack.ll",
+    "msir_sort": "sort.ll",
+    "msir_streams": "streams.ll",
+    "msir_report": "call.ll",
+    "msir_message": "call.ll",
+    "msir_poll": "call.ll",
+    "msir_resize": "call.ll",
+}
+
+
+class Unit:
+    def __init__(self, module: ModuleOp, vectors: Vectors) -> None:
+        self.vectors, self.main = vectors, entry_function(module)
+        self.functions = {function.sym_name.data: function for function in functions(module)}
+        self.symbols = {f: f"@function{n}" for n, f in enumerate(functions(module))}
+        self.once = preparation_of(self.main, loop.steady_weights(self.main))
+        prepared = effects_of(self.once).writes if self.once else set()
+        self.arenas = {function: arena_of(function, prepared) for function in self.symbols}
+        self.groups = pack_groups(self.once) if self.once else []
+        self.group_of = {b: n for n, group in enumerate(self.groups) for b in group.pack.offsets}
+        self.declarations: dict[str, str] = {}
+        self.sites: list[Site] = []
+        self.uses_threads = False
+        self._printed: dict[loop.Parallel, Kernel] = {}
+        self._kernels: dict[str, str] = {}
+        self._constants: dict[bytes, str] = {}
+
+    def kernel(self, op: loop.Parallel) -> tuple[Value, Kernel]:
+        """The function for `op`. Kernels that print alike share one."""
+        if op not in self._printed:
+            self._printed[op] = print_kernel(op, self.vectors, self.declarations)
+        kernel = self._printed[op]
+        name = self._kernels.setdefault(kernel.body, f"@kernel{len(self._kernels)}")
+        return Value(name, "ptr"), kernel
+
+    def constant(self, data: bytes) -> Value:
+        return Value(self._constants.setdefault(data, f"@constant{len(self._constants)}"), "ptr")
+
+    def support_files(self) -> list[str]:
+        """The hand-written files that define the routines called so far."""
+        files = {_SUPPORT_FILES[name] for name in self.declarations if name in _SUPPORT_FILES}
+        return sorted(files | {"call.ll"} if files & {"stack.ll", "sort.ll"} else files)
+
+    def definitions(self) -> list[str]:
+        """The text of the kernels, the constants and the declarations."""
+        parameters = "ptr %buffers, i64 %first, i64 %end, i64 %thread"
+        parts = [
+            f"define internal void {name}({parameters}) #0 {{\n{body}\n}}"
+            for body, name in self._kernels.items()
+        ]
+        for data, name in self._constants.items():
+            escaped = "\\" + data.hex("\\") if data else ""
+            parts.append(
+                f'{name} = private constant [{len(data)} x i8] c"{escaped}", align {ALIGNMENT}'
+            )
+        bits = self.vectors.bits
+        widths = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        attributes = f"attributes #0 = {{ nounwind {widths} }}"
+        return [*parts, "\n".join(self.declarations.values()), attributes]

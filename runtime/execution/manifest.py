@@ -1,0 +1,73 @@
+"""All that calling an object file takes, beside the file."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import ml_dtypes  # noqa: F401  # NumPy learns the name "bfloat16" from it.
+import numpy as np
+
+from msir.runtime.execution.callbacks import HostCallback
+from msir.runtime.execution.machine import Machine
+from msir.runtime.execution.memory import Layout
+
+
+class Site(NamedTuple):
+    """A place where the code calls the host back, with buffers of these layouts."""
+
+    layouts: Sequence[Layout]
+    callback: HostCallback
+
+
+class Pack(NamedTuple):
+    """A block of memory that `prepare` computes from some weights."""
+
+    recipe: str
+    """A digest of the computation. Equal recipes on equal weights give equal bytes."""
+    arguments: Sequence[int]
+    """The positions of those weights among the arguments, in the recipe's order."""
+    nbytes: int
+
+
+class Manifest(NamedTuple):
+    machine: Machine
+    arguments: Sequence[Layout]
+    results: Sequence[Layout]
+    weights: Sequence[int]
+    """The positions of the arguments that `prepare` takes."""
+    packs: Sequence[Pack]
+    sites: Sequence[Site]
+    uses_threads: bool
+
+    def to_json(self) -> Any:
+        return _plain(self)
+
+    @classmethod
+    def from_json(cls, fields: Any) -> "Manifest":
+        return cls(
+            Machine(**fields["machine"]),
+            _layouts(fields["arguments"]),
+            _layouts(fields["results"]),
+            fields["weights"],
+            [Pack(**pack) for pack in fields["packs"]],
+            [Site(_layouts(s["layouts"]), HostCallback(**s["callback"])) for s in fields["sites"]],
+            fields["uses_threads"],
+        )
+
+
+class Image(NamedTuple):
+    """A compiled model."""
+
+    code: bytes
+    manifest: Manifest
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Manifest | Machine | Layout | Pack | Site | HostCallback):
+        return {name: _plain(field) for name, field in value._asdict().items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.name if isinstance(value, np.dtype) else value
+
+
+def _layouts(entries: Sequence[dict[str, Any]]) -> list[Layout]:
+    return [Layout(tuple(entry["shape"]), np.dtype(entry["dtype"])) for entry in entries]

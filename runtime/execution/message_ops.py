@@ -1,0 +1,11 @@
+"""The host callback that a `loop.print` or a `loop.assert` stands for."""
+
+from msir.dialects import loop
+from msir.dialects.locations import positions
+from msir.runtime.execution.callbacks import HostCallback
+
+
+def callback_of(op: loop.Message) -> HostCallback:
+    if isinstance(op, loop.Print):
+        return HostCallback(op.string("format"), options=op.options)
+    return HostCallback(op.string("format"), op.string("error"), positions(op.location))
