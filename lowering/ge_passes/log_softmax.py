@@ -49,9 +49,10 @@ class StabilizeLogSoftmax(ModulePass):
           %axes = ge.Const() {value = dense<0> : tensor<1xi64>} : tensor<1xi64>
           %max = ge.ReduceMax(x = %x, axes = %axes) {keep_dims = true} : tensor<1xf32>
           %shifted = ge.Sub(x1 = %x, x2 = %max) : tensor<4xf32>
-          %exp = ge.Exp(x = %shifted) : tensor<4xf32>
+          %again = ge.Sub(x1 = %x, x2 = %max) : tensor<4xf32>
+          %exp = ge.Exp(x = %again) : tensor<4xf32>
           %zero = ge.Const() {value = dense<0.0> : tensor<f32>} : tensor<f32>
-          %is_max = ge.Equal(x1 = %shifted, x2 = %zero) : tensor<4xi1>
+          %is_max = ge.Equal(x1 = %again, x2 = %zero) : tensor<4xi1>
           %ones = ge.Cast(x = %is_max) {dst_type = 0} : tensor<4xf32>
           %others = ge.Sub(x1 = %exp, x2 = %ones) : tensor<4xf32>
           %along = ge.Const() {value = dense<0> : tensor<1xi32>} : tensor<1xi32>

@@ -4,6 +4,7 @@ import numpy as np
 from onnx import helper, numpy_helper, parser
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
+from scipy import special
 
 
 def model(text, opset=18, **weights):
@@ -31,9 +32,18 @@ class ConvTranspose(OpRun):
         return (y if b is None else y + b.reshape(-1, *[1] * (y.ndim - 2)),)
 
 
+class LogSoftmax(OpRun):
+    """Before onnx 1.24, the evaluator takes the logarithm of a softmax that may have underflowed."""
+
+    op_domain = ""
+
+    def _run(self, x, axis=-1):
+        return (special.log_softmax(x, axis).astype(x.dtype),)
+
+
 def reference(made, *inputs):
     """What ONNX's own evaluator gives."""
     names = [value.name for value in made.graph.input]
-    return ReferenceEvaluator(made, new_ops=[ConvTranspose]).run(
+    return ReferenceEvaluator(made, new_ops=[ConvTranspose, LogSoftmax]).run(
         None, dict(zip(names, map(np.asarray, inputs), strict=True))
     )

@@ -193,15 +193,15 @@ def test_the_gradient_of_a_backward_scan():
 
 
 def test_sequences_of_a_recurrent_batch_end_at_their_own_lengths():
-    text = 'g (float[?,?,3] x{}) => (float[?,2,?,4] y, float[2,?,4] h) {{ y, h = GRU<hidden_size = 4, direction = "bidirectional">(x, w, r, b{}) }}'
+    text = 'g (float[?,?,3] x{}) => (float[] y, float[] h) {{ y, h = GRU<hidden_size = 4, direction = "{}">(x, w, r, b{}) }}'
     weights, x = {"w": normal(2, 12, 3), "r": normal(2, 12, 4), "b": normal(2, 24)}, normal(5, 2, 3)
-    y, h = map(
-        np.array,
-        ms.onnx.load(model(text.format(", int32[2] n", ", n"), **weights))(x, np.int32([5, 3])),
-    )
-    assert_close(
-        [y[:3, :, 1:], h[:, 1:]], reference(model(text.format("", ""), **weights), x[:3, 1:])
-    )
+    both = model(text.format(", int32[2] n", "bidirectional", ", n"), **weights)
+    y, h = map(np.array, ms.onnx.load(both)(x, np.int32([5, 3])))
+    # The evaluator of older onnx releases only runs forward.
+    for at, step in enumerate((1, -1)):
+        one = model(text.format("", "forward", ""), **{k: w[[at]] for k, w in weights.items()})
+        states, last = reference(one, x[:3, 1:][::step])
+        assert_close([y[:3, [at], 1:], h[[at], 1:]], [states[::step], last])
     assert not y[3:, :, 1].any()
 
 
