@@ -20,8 +20,8 @@ from workloads import Draws, prepare
 import msir as ms
 from msir import nn
 from msir.dialects.dtypes import spec_of
+from msir.dialects.loop.liveness import lifetimes
 from msir.dialects.signature import entry_function
-from msir.lowering.loop_passes.arena import lifetimes
 from msir.lowering.targets import target
 from msir.lowering.targets.llvm import image
 from msir.runtime.execution import linker
@@ -42,7 +42,7 @@ print(time.perf_counter() - start)
 
 def fma_chains():
     """A function that keeps all threads on FMAs that touch no memory, and its count of FLOP."""
-    lanes, chains, iterations = target.host_vectors().lanes(32), 12, 20_000_000
+    lanes, chains, iterations = target.host_target().lanes(32), 12, 20_000_000
     vector, fma = f"<{lanes} x float>", f"@llvm.fmuladd.v{lanes}f32"
     lines = [
         f"declare {vector} {fma}({vector}, {vector}, {vector})",

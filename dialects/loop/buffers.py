@@ -41,7 +41,11 @@ _FLAG = Spec((), t.BOOL)
 
 
 class Alloc(LoopOp):
-    """A buffer with undefined contents. Memory planning gives it an `offset` in the arena."""
+    """A buffer with undefined contents. Memory planning gives it an `offset` in the arena.
+
+    Directly inside a kernel it is private to an iteration, and its offset is in the scratch memory
+    of the thread that runs the iteration.
+    """
 
     name = "loop.alloc"
     result_count = 1
@@ -50,6 +54,11 @@ class Alloc(LoopOp):
     def offset(self) -> int | None:
         offset = self.attributes.get("offset")
         return offset.value.data if isinstance(offset, IntegerAttr) else None
+
+    @property
+    def is_private(self) -> bool:
+        parent = self.parent_op()
+        return parent is not None and parent.name == "loop.parallel"
 
     def check(self) -> None:
         buffer_spec(self.result)
@@ -271,7 +280,7 @@ class Once(LoopOp):
 
 
 def steady_weights(function: FuncOp) -> set[SSAValue]:
-    """The weights that `function` does not give a next value."""
+    """The invariant weights: those that `function` does not update."""
     arguments, results = signature_of(function)
     updated = {slot.weight for slot in results}
     return {

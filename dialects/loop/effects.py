@@ -6,11 +6,9 @@ from typing import NamedTuple
 from xdsl.dialects import func, scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from msir.dialects.dtypes import spec_of
 from msir.dialects.loop import buffers
 from msir.dialects.loop.buffers import View, storage_of
-from msir.dialects.loop.linear import Linear
-from msir.dialects.loop.nests import Access, Index, Loop, Store, Yield
+from msir.dialects.loop.nests import Access, Index, Loop, Prefetch, Store, Yield
 from msir.dialects.loop.scalars import Scalar
 
 _WRITTEN: dict[type, slice] = {
@@ -42,13 +40,17 @@ class Effects(NamedTuple):
 
 
 def effects_of(root: Operation | Block) -> Effects:
-    found = Effects(set(), set())
+    """What `root` reads and writes, other than the private buffers that it defines."""
+    found, private = Effects(set(), set()), set[SSAValue]()
     for op in root.walk():
-        if not isinstance(op, _WITHOUT_EFFECTS):
-            used = [*map(storage_of, op.operands[:1] if isinstance(op, Access) else op.operands)]
+        if type(op) is buffers.Alloc and op.is_private:
+            private.add(op.result)
+        elif not isinstance(op, _WITHOUT_EFFECTS):
+            operands = op.operands[:1] if isinstance(op, Access | Prefetch) else op.operands
+            used = [*map(storage_of, operands)]
             found.writes.update(used[_WRITTEN.get(type(op), slice(0))])
             found.reads.update(used[_READ.get(type(op), slice(None))])
-    return found
+    return Effects(found.reads - private, found.writes - private) if private else found
 
 
 def users(buffer: SSAValue) -> Iterator[Operation]:
@@ -58,22 +60,6 @@ def users(buffer: SSAValue) -> Iterator[Operation]:
             yield from users(use.operation.result)
         else:
             yield use.operation
-
-
-def is_scratch(buffer: SSAValue, kernel: Loop) -> bool:
-    """Whether each point of `kernel` has a slice of `buffer` that nothing else ever touches."""
-    own = [*map(Linear.of, kernel.variables)]
-    return (
-        isinstance(buffer.owner, buffers.Alloc)
-        and buffer.owner.parent is kernel.parent
-        and spec_of(buffer.type).shape[: len(own)] == kernel.extents
-        and all(
-            isinstance(user := use.operation, Access)
-            and kernel.is_ancestor(user)
-            and user.subscripts[: len(own)] == own
-            for use in buffer.uses
-        )
-    )
 
 
 def statement_of(op: Operation) -> Operation:

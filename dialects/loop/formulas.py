@@ -1,4 +1,4 @@
-"""Which ops of neighbouring loops compute the same."""
+"""Value numbering across sibling loops."""
 
 from collections.abc import Container, Hashable, Iterable
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import prod
 from operator import mul
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from xdsl.dialects.builtin import IndexType, StringAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
@@ -19,8 +19,9 @@ from xdsl.traits import IsTerminator, NoTerminator
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, spec_of
+from msir.dialects.loop.buffers import Alloc
 from msir.dialects.loop.linear import Linear, strides_of
-from msir.dialects.loop.scalars import ARITHMETIC, Scalar, dtype_of
+from msir.dialects.loop.scalars import ARITHMETIC, Scalar, Select, dtype_of
 from msir.dialects.loop.syntax import LoopOp, Numbers, buffer_spec, require
 from msir.dialects.operands import parse_operand
 
@@ -33,6 +34,7 @@ __all__ = [
     "Load",
     "Loop",
     "Parallel",
+    "Prefetch",
     "Reduce",
     "Store",
     "Subscripted",
@@ -41,7 +43,9 @@ __all__ = [
     "extent_of",
     "identity",
     "kernels",
+    "loops",
     "points",
+    "private_buffers",
 ]
 
 INDEX = IndexType()
@@ -75,9 +79,10 @@ class Loop(LoopOp):
     """`loop.parallel (%i, %j) in [128, 64] unroll [6, 1] lanes 32 threads 1 { ... }`
 
     What follows the extents is the schedule, which changes speed alone. `lanes` points of the
-    last variable run as one vector. `unroll` gives each variable a number of points that run
-    in lockstep, through nested loops too. The first `threads` variables are shared out among
-    the thread pool.
+    last variable, the vectorised axis, run as vectors, and `interleave` registers of them are
+    computed together. `unroll` gives each variable its unroll-and-jam count. A nonzero entry of
+    `tails` replaces a variable's last full iteration and its remainder by two iterations of that
+    many points. The first `threads` variables are distributed over the thread pool.
     """
 
     region_count = 1
@@ -111,12 +116,24 @@ class Loop(LoopOp):
         return next(iter(self.numbers("lanes")), 1)
 
     @property
+    def interleave(self) -> int:
+        return next(iter(self.numbers("interleave")), 1)
+
+    @property
+    def tails(self) -> tuple[int, ...]:
+        return self.numbers("tails") or (0,) * len(self.extents)
+
+    @property
+    def skips_masked(self) -> bool:
+        return any(self.numbers("skip_masked"))
+
+    @property
     def threads(self) -> int:
         return next(iter(self.numbers("threads")), 0)
 
     @property
     def steps(self) -> tuple[int, ...]:
-        """How many points of each variable one trip covers."""
+        """How many points of each variable one iteration covers."""
         return (*self.unroll[:-1], self.unroll[-1] * self.lanes) if self.extents else ()
 
     def schedule(self, **entries: int | Sequence[int]) -> None:
@@ -129,6 +146,13 @@ class Loop(LoopOp):
             yield parent
             parent = parent.parent_op()
 
+    def iterations(self, axis: int) -> list[range]:
+        """The first points of a variable's iterations: the full ones, and then the shorter."""
+        extent, step, tail = self.extents[axis], self.steps[axis], self.tails[axis]
+        rest = 2 * tail or extent % step
+        runs = range(0, extent - rest, step), range(extent - rest, extent, tail or rest or 1)
+        return [starts for starts in runs if starts]
+
     def check(self) -> None:
         rank, enclosing = len(self.extents), list(self.enclosing())
         require(
@@ -138,6 +162,10 @@ class Loop(LoopOp):
         require(
             enclosing or isinstance(self, Parallel), f"{self.name} must be inside loop.parallel"
         )
+        self._check_schedule(rank, enclosing)
+        self._check_body(enclosing)
+
+    def _check_schedule(self, rank: int, enclosing: Sequence["Loop"]) -> None:
         require(
             len(self.unroll) == rank and all(1 <= count <= 64 for count in self.unroll),
             "unroll needs a count from 1 to 64 for each variable",
@@ -152,12 +180,35 @@ class Loop(LoopOp):
             0 <= self.threads <= (0 if enclosing else rank),
             "threads count variables of an outermost loop",
         )
+        require(
+            self.interleave == 1 or (self.interleave in (2, 4, 8) and self.lanes > 1),
+            "interleave must be 1, 2, 4 or 8, and needs lanes",
+        )
+        require(len(self.tails) == rank, "tails need an entry for each variable")
+        for axis, (extent, count, tail) in enumerate(zip(self.extents, self.unroll, self.tails)):
+            require(
+                not tail or (count < extent and 2 * tail == count + extent % count),
+                "two tails must cover the last full iteration and the remainder",
+            )
+            require(not tail or axis >= self.threads, "a variable with threads cannot have tails")
+        require(
+            not self.skips_masked or (isinstance(self, Reduce) and self.mask()),
+            "skip_masked needs a reduction whose result reaches only one arm of a loop.select",
+        )
+
+    def _check_body(self, enclosing: Sequence["Loop"]) -> None:
         for op in self.body.ops:
+            if isinstance(op, Alloc):
+                require(
+                    not enclosing and prod(self.steps) == 1,
+                    "a private buffer needs an outermost loop without unroll or lanes",
+                )
+                continue
             require(
                 isinstance(op, Scalar | Subscripted | Loop | Yield),
                 f"{op.name} cannot be inside a loop",
             )
-            for operand in op.operands[isinstance(op, Access) :]:
+            for operand in op.operands[isinstance(op, Access | Prefetch) :]:
                 block = operand.owner if isinstance(operand.owner, Block) else operand.owner.parent
                 require(
                     block and isinstance(block.parent_op(), Loop),
@@ -170,10 +221,16 @@ class Loop(LoopOp):
         printer.print_string(f" in {list(self.extents)}")
         if max(self.unroll, default=1) > 1:
             printer.print_string(f" unroll {list(self.unroll)}")
+        if any(self.tails):
+            printer.print_string(f" tails {list(self.tails)}")
         if self.lanes > 1:
             printer.print_string(f" lanes {self.lanes}")
+        if self.interleave > 1:
+            printer.print_string(f" interleave {self.interleave}")
         if self.threads:
             printer.print_string(f" threads {self.threads}")
+        if self.skips_masked:
+            printer.print_string(" skip_masked")
         self.print_type(printer)
         printer.print_string(" ")
         printer.print_region(self.regions[0], print_entry_block_args=False, print_empty_block=False)
@@ -191,11 +248,14 @@ class Loop(LoopOp):
         )
         parser.parse_keyword("in")
         attributes = {"extents": integers()}
-        if parser.parse_optional_keyword("unroll"):
-            attributes["unroll"] = integers()
-        for word in ("lanes", "threads"):
+        for word in ("unroll", "tails"):
+            if parser.parse_optional_keyword(word):
+                attributes[word] = integers()
+        for word in ("lanes", "interleave", "threads"):
             if parser.parse_optional_keyword(word):
                 attributes[word] = Numbers((parser.parse_integer(),))
+        if parser.parse_optional_keyword("skip_masked"):
+            attributes["skip_masked"] = Numbers((1,))
         loop = cls.of((), cls.parse_type(parser), **attributes)
         loop.add_region(parser.parse_region(variables))
         return loop
@@ -219,8 +279,17 @@ class For(Loop):
         require(max(self.steps, default=1) == 1, "loop.for runs one point at a time")
 
 
+class Mask(NamedTuple):
+    condition: SSAValue
+    keeps: bool
+    """The value of the condition at the points that need the reduction."""
+
+
 class Reduce(Loop):
-    """`%sum = loop.reduce add (%k) in [32] : f32 { ... loop.yield %term }`, in any order."""
+    """`%sum = loop.reduce add (%k) in [32] : f32 { ... loop.yield %term }`, in any order.
+
+    With `skip_masked`, an iteration whose results are all discarded by its mask may skip it.
+    """
 
     name = "loop.reduce"
     result_count = 1
@@ -233,6 +302,24 @@ class Reduce(Loop):
     def term(self) -> SSAValue:
         assert self.body.last_op is not None
         return self.body.last_op.operands[0]
+
+    def mask(self) -> Mask | None:
+        """The condition of the `loop.select` that alone receives the result, in one of its arms.
+
+        No loop or store stands between the two, so the condition can be computed first.
+        """
+        value: SSAValue = self.result
+        op = self.next_op
+        while op is not None and not isinstance(op, Loop | Store | Yield):
+            if value in op.operands:
+                if not value.has_one_use() or not op.results:
+                    return None
+                if isinstance(op, Select):
+                    condition, then, _ = op.operands
+                    return None if value is condition else Mask(condition, value is then)
+                value = op.results[0]
+            op = op.next_op
+        return None
 
     def check(self) -> None:
         super().check()
@@ -456,6 +543,100 @@ class Store(Access):
         require(isinstance(self.parent_op(), Loop), "loop.store must be inside loop.parallel")
 
 
+class Prefetch(Subscripted):
+    """`loop.prefetch %buffer[64 * %k + 512] level 1` hints that an element will be needed soon.
+
+    The subscript is an offset in elements, and may lie outside the buffer, since a prefetch cannot
+    fault. With two subscripts, `[start, progress] shift 2` means `start + (progress >> 2)`.
+    An iteration fetches once, for its first point. With `lines` it fetches from there on one
+    element for each of its lanes, by cache lines. With `lanes` it fetches the element of each lane
+    at its last unrolled point.
+    """
+
+    name = "loop.prefetch"
+    leading = 1
+
+    @classmethod
+    def into(
+        cls,
+        level: int,
+        buffer: SSAValue,
+        subscripts: Sequence[Linear],
+        shift: int = 0,
+        cover: str = "point",
+    ) -> Self:
+        op = cls.at([buffer], subscripts)
+        op.attributes.update(_prefetch_options(level, shift, cover))
+        return op
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.operands[0]
+
+    @property
+    def level(self) -> int:
+        return next(iter(self.numbers("level")), 0)
+
+    @property
+    def shift(self) -> int:
+        return next(iter(self.numbers("shift")), 0)
+
+    @property
+    def cover(self) -> str:
+        return self.string("cover")
+
+    def check(self) -> None:
+        super().check()
+        buffer_spec(self.buffer)
+        parent, count = self.parent_op(), len(self.subscripts)
+        require(isinstance(parent, Loop), "loop.prefetch must be inside loop.parallel")
+        assert isinstance(parent, Loop)
+        require(
+            all(isinstance(index, BlockArgument) for index in self.operands[1:]),
+            "loop.prefetch takes only loop variables as indices",
+        )
+        require(self.level in (1, 2), "loop.prefetch fetches into level 1 or 2")
+        require(
+            (count == 1 and not self.shift) or (count == 2 and 0 <= self.shift < 64),
+            "loop.prefetch takes one subscript, or two and a shift from 0 to 63",
+        )
+        require(
+            self.cover == "point"
+            or (self.cover in ("lines", "lanes") and count == 1 and parent.lanes > 1),
+            "a prefetch of lines or lanes takes one subscript, directly in a loop with lanes",
+        )
+
+    def print(self, printer: Printer) -> None:
+        super().print(printer)
+        if self.shift:
+            printer.print_string(f" shift {self.shift}")
+        printer.print_string(f" level {self.level}")
+        if self.cover != "point":
+            printer.print_string(f" {self.cover}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        place = super().parse(parser)
+        shift = parser.parse_integer() if parser.parse_optional_keyword("shift") else 0
+        parser.parse_keyword("level")
+        level = parser.parse_integer()
+        cover = parser.parse_optional_keyword("lines") or parser.parse_optional_keyword("lanes")
+        place.attributes.update(_prefetch_options(level, shift, cover or "point"))
+        return place
+
+
+def _prefetch_options(level: int, shift: int, cover: str) -> dict[str, Attribute]:
+    return {"level": Numbers((level,)), "shift": Numbers((shift,)), "cover": StringAttr(cover)}
+
+
+def loops(root: Operation) -> list[Loop]:
+    """The loops in `root`, itself included, with each one before those inside it."""
+    found = [root] if isinstance(root, Loop) else []
+    for block in (block for region in root.regions for block in region.blocks):
+        found += [inner for op in block.ops if op.regions for inner in loops(op)]
+    return found
+
+
 def kernels(root: Operation) -> list[Parallel]:
     if isinstance(root, Parallel):
         return [root]
@@ -467,6 +648,10 @@ def kernels(root: Operation) -> list[Parallel]:
         if op.regions
         for kernel in kernels(op)
     ]
+
+
+def private_buffers(kernel: Loop) -> list[Alloc]:
+    return [op for op in kernel.body.ops if isinstance(op, Alloc)]
 
 
 def accesses(root: Operation) -> list[Access]:

@@ -17,6 +17,7 @@ from msir.dialects.locations import positions
 from msir.lowering.driver import backends, passes
 from msir.lowering.loop_passes.pipeline import schedule
 from msir.lowering.targets import llvm as native
+from msir.lowering.targets.target import Target, host_target
 from msir.lowering.to_loop.conversion import ConvertGeToLoop
 from msir.runtime.execution.cache import cached_model
 from msir.runtime.execution.manifest import Image
@@ -37,15 +38,16 @@ def make_executable(
     remaining = passes.ToLoop().passes(module)
     for step in remaining:
         if isinstance(step, ConvertGeToLoop):
-            rest = [step, *remaining, *schedule()]
-            return cached_model(_fingerprint(module), partial(_build, rest, module))
+            target = host_target()
+            rest = [step, *remaining, *schedule(target)]
+            return cached_model(_fingerprint(module, target), partial(_build, rest, module, target))
         # The module has been through `to-ge`.
         passes.run([] if isinstance(step, passes.ToGe) else [step], module)
     return native.load(passes.run([passes.ToNative()], module))
 
 
-def _build(steps: Sequence[ModulePass], module: ModuleOp) -> Image:
-    return native.image_of(passes.run(steps, module))
+def _build(steps: Sequence[ModulePass], module: ModuleOp, target: Target) -> Image:
+    return native.image_of(passes.run(steps, module), target)
 
 
 @cache
@@ -66,9 +68,9 @@ def _sources(folder: Traversable) -> Iterator[Traversable]:
             yield from _sources(entry)
 
 
-def _fingerprint(module: ModuleOp) -> str:
+def _fingerprint(module: ModuleOp, target: Target) -> str:
     """All that the code for `module` depends on. Printing it would take several times as long."""
-    return hashlib.sha256(repr([_compiler_version(), *_facts(module)]).encode()).hexdigest()
+    return hashlib.sha256(repr([_compiler_version(), target, *_facts(module)]).encode()).hexdigest()
 
 
 def _facts(module: ModuleOp) -> Iterator[object]:

@@ -29,7 +29,7 @@ from msir.lowering.ge_passes.portable import CheckPortable
 from msir.lowering.ge_passes.simplify import Simplify
 from msir.lowering.ge_passes.specialize import InferShapes
 from msir.lowering.loop_passes import pipeline as loop_pipeline
-from msir.lowering.loop_passes.restructure import VectorPass
+from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.python.calls import simplifying_passes
 from msir.lowering.python.conversion import ConvertPyfrontToGe, is_strict
 from msir.lowering.python.desugar import Desugar
@@ -87,13 +87,13 @@ class ToLoop(Pipeline):
 
 
 @dataclass(frozen=True)
-class ToNative(Pipeline, VectorPass):
+class ToNative(Pipeline, TargetPass):
     """Take IR as far as `loop` nests with a schedule and a memory plan."""
 
     name = "to-native"
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
-        yield from (ToLoop(), *loop_pipeline.schedule(self.bits, self.registers))
+        yield from (ToLoop(), *loop_pipeline.schedule(self.target))
 
 
 _BUILT_IN: list[type[ModulePass]] = [

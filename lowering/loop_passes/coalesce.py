@@ -16,14 +16,24 @@ from msir.lowering.loop_passes.restructure import (
 
 
 class Coalesce(ModulePass):
-    """Merge neighbouring variables wherever every access walks them as one, for longer vectors."""
+    """Merge adjacent variables that every access walks contiguously, for longer vectors.
+
+    Expects unscheduled kernels. Leaves fewer variables, and accesses through views of rank 1:
+
+        loop.parallel (%i, %j) in [3, 4] { %v = loop.load %x[%i, %j] : f32 ... }
+
+    becomes
+
+        %flat = loop.view %x : memref<12xf32>
+        loop.parallel (%n) in [12] { %v = loop.load %flat[%n] : f32 ... }
+    """
 
     name = "loop-coalesce"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in loop.kernels(op):
             if not is_scheduled(kernel):
-                loops = [inner for inner in kernel.walk() if isinstance(inner, loop.Loop)]
+                loops = loop.loops(kernel)
                 for inner in reversed(loops):
                     coalesce(inner)
 

@@ -3,7 +3,6 @@
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from msir.dialects import loop
@@ -14,20 +13,31 @@ from msir.lowering.loop_passes.restructure import (
     kernel_blocks,
     statements_of,
 )
+from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.rewriting import replace
-
-_MOST_OPS = 96
-_LOOK_BACK = 8
+from msir.lowering.targets.target import Target
 
 
-class Fuse(ModulePass):
-    """Merge elementwise kernels over the same points, so that what they share is read once."""
+class Fuse(TargetPass):
+    """Merge elementwise kernels over the same points, so that shared data is read once.
+
+    Expects unscheduled kernels. Leaves one kernel, in which stored values are forwarded to their
+    loads and unread buffers are gone:
+
+        loop.parallel (%i) in [64] { ... loop.store %a, %t[%i] }
+        loop.parallel (%i) in [64] { %b = loop.load %t[%i] : f32  %c = loop.neg %b : f32 ... }
+
+    becomes
+
+        loop.parallel (%i) in [64] { ... %c = loop.neg %a : f32 ... }
+    """
 
     name = "loop-fuse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.target
         for block in kernel_blocks(op):
-            _fuse_block(block)
+            _fuse_block(block, target)
 
 
 def _is_elementwise(op: Operation) -> bool:
@@ -38,11 +48,12 @@ def _is_elementwise(op: Operation) -> bool:
     )
 
 
-def _fuse_block(block: Block) -> None:
+def _fuse_block(block: Block, target: Target) -> None:
     earlier: list[tuple[Operation, Effects]] = []
     for op in statements_of(block):
         effects = effects_of(op)
-        for back in range(1, min(len(earlier), _LOOK_BACK) + 1) if _is_elementwise(op) else ():
+        reach = min(len(earlier), target.fusion.look_back) if _is_elementwise(op) else 0
+        for back in range(1, reach + 1):
             other, theirs = earlier[-back]
             # The earlier kernel moves down, since the buffers of the later one may not exist yet.
             if any(theirs.conflicts(passed) for _, passed in earlier[len(earlier) - back + 1 :]):
@@ -50,7 +61,7 @@ def _fuse_block(block: Block) -> None:
             if (
                 isinstance(other, loop.Parallel)
                 and isinstance(op, loop.Parallel)
-                and _can_fuse(other, op, theirs, effects)
+                and _can_fuse(other, op, theirs, effects, target)
             ):
                 _prepend(other, op)
                 effects = effects_of(op)
@@ -64,11 +75,13 @@ def _place(access: loop.Access, kernel: loop.Loop) -> tuple[int, ...]:
     return offset.constant, *(offset[variable] for variable in kernel.variables)
 
 
-def _can_fuse(first: loop.Parallel, second: loop.Parallel, theirs: Effects, ours: Effects) -> bool:
+def _can_fuse(
+    first: loop.Parallel, second: loop.Parallel, theirs: Effects, ours: Effects, target: Target
+) -> bool:
     if (
         first.extents != second.extents
         or not _is_elementwise(first)
-        or len(first.body.ops) + len(second.body.ops) > _MOST_OPS
+        or len(first.body.ops) + len(second.body.ops) > target.fusion.most_ops
     ):
         return False
     shared = theirs.touched & ours.touched

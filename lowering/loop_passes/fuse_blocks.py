@@ -16,7 +16,6 @@ from typing import NamedTuple
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from msir.dialects import loop
 from msir.dialects.dtypes import buffer_type, spec_of
@@ -25,35 +24,53 @@ from msir.dialects.loop.linear import Linear, flat_index
 from msir.lowering.loop_passes.restructure import (
     discard,
     insert_before,
+    is_final,
     kernel_blocks,
     reindexed,
     statements_of,
 )
+from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.rewriting import replace
-
-_LEAST_BLOCKS = 16
-"""So many keep the threads busy."""
-_LONGEST_SPAN = 16
+from msir.lowering.targets.target import Target
 
 Rows = dict[loop.Parallel, Sequence[SSAValue]]
 """For each kernel, the variables that number the rows, from the outermost."""
 
 
 @dataclass(frozen=True)
-class FuseBlocks(ModulePass):
-    """Take blocks of at most `block_bytes` through the kernels that hand rows to each other."""
+class FuseBlocks(TargetPass):
+    """Run a chain of kernels block by block, so that what they pass on stays in cache.
+
+    A block takes at most `block_bytes`, by default 3/16 of L2. Expects tiled and vectorised kernels
+    without threads. Leaves one kernel over blocks, in which each intermediate buffer has a slice for
+    each block, and a second kernel for any remainder:
+
+        loop.parallel (%i, %j) in [960, 1000] { ... loop.store %s, %scores[%i, %j] }
+        loop.parallel (%i, %d) in [960, 8] { ... loop.load %scores[%i, %j] ... }
+
+    becomes
+
+        loop.parallel (%b) in [40] {
+          loop.parallel (%i, %j) in [24, 1000] { ... loop.store %s, %scores[%b, 1000 * %i + %j] }
+          loop.parallel (%i, %d) in [24, 8] { ... loop.load %scores[%b, 1000 * %i + %j] ... }
+        }
+    """
 
     name = "loop-fuse-blocks"
 
-    block_bytes: int = 192 << 10
+    block_bytes: int | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.target
+        block_bytes = target.block_bytes if self.block_bytes is None else self.block_bytes
         for block in kernel_blocks(op):
             statements = [(inner, effects_of(inner)) for inner in statements_of(block)]
             found = [
                 (range(start, start + length), chain)
                 for start in range(len(statements))
-                for length, chain in self._chains(statements[start : start + _LONGEST_SPAN])
+                for length, chain in _chains(
+                    statements[start : start + target.fusion.longest_chain], block_bytes, target
+                )
                 if chain.saved_bytes > 0
             ]
             taken: set[int] = set()
@@ -62,27 +79,26 @@ class FuseBlocks(ModulePass):
                     taken.update(span)
                     _fuse(chain)
 
-    def _chains(
-        self, statements: Sequence[tuple[Operation, Effects]]
-    ) -> Iterator[tuple[int, "_Chain"]]:
-        """Ever longer chains from the first statement on, each with how many statements it spans."""
-        members: dict[loop.Parallel, Effects] = {}
-        for length, (op, effects) in enumerate(statements, 1):
-            links = {buffer for own in members.values() for buffer in own.conflicts(effects)}
-            if members and not links:
-                continue
-            is_free = isinstance(op, loop.Parallel) and not op.threads and 0 not in op.extents
-            if not is_free or not any(map(self._is_large, links or effects.writes)):
-                return
-            assert isinstance(op, loop.Parallel)
-            members[op] = effects
-            if links:
-                if not (chain := _Chain.of(members, self.block_bytes)):
-                    return
-                yield length, chain
 
-    def _is_large(self, buffer: SSAValue) -> bool:
-        return spec_of(buffer.type).nbytes > 4 * self.block_bytes
+def _chains(
+    statements: Sequence[tuple[Operation, Effects]], block_bytes: int, target: Target
+) -> Iterator[tuple[int, "_Chain"]]:
+    """Ever longer chains from the first statement on, each with how many statements it spans."""
+    members: dict[loop.Parallel, Effects] = {}
+    for length, (op, effects) in enumerate(statements, 1):
+        links = {buffer for own in members.values() for buffer in own.conflicts(effects)}
+        if members and not links:
+            continue
+        if not isinstance(op, loop.Parallel) or op.threads or 0 in op.extents:
+            return
+        is_large = any(spec_of(x.type).nbytes > 4 * block_bytes for x in links or effects.writes)
+        if not is_large or is_final(op):
+            return
+        members[op] = effects
+        if links:
+            if not (chain := _Chain.of(members, block_bytes, target)):
+                return
+            yield length, chain
 
 
 class _Chain(NamedTuple):
@@ -90,13 +106,15 @@ class _Chain(NamedTuple):
     axes: Sequence[int]
     """The extents from which every kernel's row variables can be made."""
     size: int
-    """A block is so many points of the last axis."""
+    """How many points of the last axis make a block."""
     scratch: Sequence[SSAValue]
     """The buffers that only these kernels use."""
     saved_bytes: int
 
     @classmethod
-    def of(cls, members: dict[loop.Parallel, Effects], block_bytes: int) -> "_Chain | None":
+    def of(
+        cls, members: dict[loop.Parallel, Effects], block_bytes: int, target: Target
+    ) -> "_Chain | None":
         touches = Counter(buffer for effects in members.values() for buffer in effects.touched)
         stored = (a for k in members for a in loop.accesses(k) if isinstance(a, loop.Store))
         written = dict.fromkeys(loop.storage_of(store.buffer) for store in stored)
@@ -106,12 +124,12 @@ class _Chain(NamedTuple):
             return None
         count = prod(axes)
         row_bytes = max(spec_of(buffer.type).nbytes for buffer in shared) // count
-        most = min(block_bytes // row_bytes, count // _LEAST_BLOCKS)
+        most = min(block_bytes // row_bytes, count // target.fusion.least_blocks)
         if not (size := _block_size(rows, axes[-1], most)):
             return None
         scratch = [buffer for buffer in shared if _is_private(buffer, [*members])]
         read = {buffer for effects in members.values() for buffer in effects.reads}
-        # Memory is spared the reads of what is shared, and for scratch the fetch and the write too.
+        # Fusion saves the reads of shared buffers, and for scratch the fetch and write-back too.
         spared = sum(spec_of(x.type).nbytes for x in (*read.intersection(shared), *scratch * 2))
         repeated = sum(_common_bytes(kernel, variables) for kernel, variables in rows.items())
         saved = spared - repeated * (count // size)
@@ -128,7 +146,7 @@ def _is_private(buffer: SSAValue, kernels: Sequence[loop.Parallel]) -> bool:
 
 
 def _common_rows(rows: Rows) -> tuple[Rows, list[int]]:
-    """The finest rows that all the kernels can number, and their axes. Without such, no axes."""
+    """The finest rows that all the kernels can index, and their axes, which are empty if none."""
     counts = {kernel: [*accumulate(map(loop.extent_of, own), mul)] for kernel, own in rows.items()}
     count = max(set.intersection(*map(set, counts.values())), default=0)
     cuts = sorted({1, *(cut for own in counts.values() for cut in own if cut <= count)})
@@ -139,7 +157,7 @@ def _common_rows(rows: Rows) -> tuple[Rows, list[int]]:
 
 
 def _block_size(rows: Rows, extent: int, most: int) -> int:
-    """Up to `most` rows that cut no register tile, or 0."""
+    """The largest count of at most `most` rows that cuts no register tile, or 0."""
     steps = [[k.steps[k.variables.index(v)] for v in variables] for k, variables in rows.items()]
     if any(prod(outer) > 1 for *outer, _ in steps):
         return 0
@@ -155,7 +173,7 @@ def _row_variables(kernel: loop.Parallel, shared: Sequence[SSAValue]) -> Sequenc
 
 
 def _selecting(access: loop.Access, candidates: Sequence[SSAValue]) -> Iterator[SSAValue]:
-    """The variable that chooses among equal parts of the buffer, then among those of a part..."""
+    """The variables that select ever smaller equal parts of the buffer, from the outermost."""
     rest, length = access.offset, spec_of(access.buffer.type).size
     for variable in sorted(candidates, key=lambda v: -access.offset[v]):
         if (extent := loop.extent_of(variable)) > 1:

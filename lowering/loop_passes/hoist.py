@@ -16,7 +16,19 @@ from msir.lowering.loop_passes.restructure import insert_before, statements_of
 
 
 class Hoist(ModulePass):
-    """Move kernels whose inputs do not change out of `scf.while`, and into `loop.once`."""
+    """Hoist loop-invariant kernels out of `scf.while`, and kernels on weights alone into `loop.once`.
+
+    Expects buffers without a memory plan. Leaves each such kernel and its buffers ahead of the loop,
+    or at the start of the function:
+
+        loop.parallel (%i) in [64] { ... loop.load %weight[%i] ... loop.store %e, %t[%i] }
+
+    becomes
+
+        loop.once {
+          loop.parallel (%i) in [64] { ... loop.load %weight[%i] ... loop.store %e, %t[%i] }
+        }
+    """
 
     name = "loop-hoist"
 
@@ -27,8 +39,8 @@ class Hoist(ModulePass):
             _into_once(function)
 
 
-def is_steady(buffer: SSAValue, kernel: Operation) -> bool:
-    """Whether this pass would move a copy of `buffer` away from `kernel`, to run less often."""
+def is_invariant(buffer: SSAValue, kernel: Operation) -> bool:
+    """Whether `buffer` is invariant at `kernel`, so that this pass would hoist a copy of it."""
     storage, parent = loop.storage_of(buffer), kernel.parent_op()
     writers = [statement_of(op) for op in users(storage) if storage in effects_of(op).writes]
     if isinstance(parent, scf.WhileOp):
@@ -40,36 +52,36 @@ def is_steady(buffer: SSAValue, kernel: Operation) -> bool:
     return storage in loop.steady_weights(parent)
 
 
-def _invariant(block: Block, holds: Callable[[SSAValue], bool]) -> list[Operation]:
-    """The kernels of `block` that make its own buffers from steady ones, before any is read."""
+def _invariant_kernels(block: Block, is_constant: Callable[[SSAValue], bool]) -> list[Operation]:
+    """The kernels of `block` that fill its own buffers from invariant ones, before any is read."""
     effects = {op: effects_of(op) for op in statements_of(block)}
     writers: dict[SSAValue, list[Operation]] = defaultdict(list)
-    read, spoiled = set[SSAValue](), set[SSAValue]()
+    read, overwritten = set[SSAValue](), set[SSAValue]()
     for op, (reads, writes) in effects.items():
-        spoiled |= writes & (read | reads)
+        overwritten |= writes & (read | reads)
         read |= reads
         for buffer in writes:
             writers[buffer].append(op)
-    steady = {
+    invariant = {
         b for b in writers if isinstance(b.owner, loop.Alloc) and b.owner.parent is block
-    } - spoiled
+    } - overwritten
     known = {op for op in effects if isinstance(op, loop.Once)}
     while True:
-        before = len(steady)
+        before = len(invariant)
         for op, (reads, writes) in effects.items():
-            inputs_hold = all(
-                b in steady if b in writers else isinstance(b.owner, loop.Data) or holds(b)
+            has_invariant_inputs = all(
+                b in invariant if b in writers else isinstance(b.owner, loop.Data) or is_constant(b)
                 for b in reads
             )
             if op not in known and not (
-                isinstance(op, loop.Parallel) and inputs_hold and writes <= steady
+                isinstance(op, loop.Parallel) and has_invariant_inputs and writes <= invariant
             ):
-                steady -= writes
-        if len(steady) == before:
+                invariant -= writes
+        if len(invariant) == before:
             return [
                 op
                 for op, (_, writes) in effects.items()
-                if op not in known and writes and writes <= steady
+                if op not in known and writes and writes <= invariant
             ]
 
 
@@ -87,8 +99,9 @@ def _lift_buffers(kernel: Operation, anchor: Operation) -> None:
             insert_before(anchor, owner).location = location
 
     lifted: set[Operation] = set()
-    for access in loop.accesses(kernel):
-        lift(access.buffer)
+    for op in kernel.walk():
+        if isinstance(op, loop.Access | loop.Prefetch):
+            lift(op.buffer)
 
 
 def _out_of_loop(repeated: scf.WhileOp) -> None:
@@ -100,7 +113,7 @@ def _out_of_loop(repeated: scf.WhileOp) -> None:
         )
 
     for region in repeated.regions:
-        for kernel in _invariant(region.block, outside):
+        for kernel in _invariant_kernels(region.block, outside):
             _lift_buffers(kernel, repeated)
             location = kernel.location
             kernel.detach()
@@ -109,7 +122,7 @@ def _out_of_loop(repeated: scf.WhileOp) -> None:
 
 def _into_once(function: func.FuncOp) -> None:
     block, weights = function.body.block, loop.steady_weights(function)
-    if not weights or not (kernels := _invariant(block, weights.__contains__)):
+    if not weights or not (kernels := _invariant_kernels(block, weights.__contains__)):
         return
     once = next((op for op in block.ops if isinstance(op, loop.Once)), None)
     if once is None:

@@ -13,9 +13,18 @@ from msir.lowering.rewriting import replace
 
 
 class UpdateInPlace(ModulePass):
-    """Let a buffer that starts or ends as a copy of another be that one, if nobody can tell.
+    """Copy elision: reuse the source buffer of a copy when it is dead after the copy.
 
-    So writing a row of a tensor that a loop carries costs a row, and not the whole tensor.
+    Writing one row of a loop-carried tensor then costs one row. Expects buffers without a memory
+    plan. Leaves one buffer in place of the two, and no copy between them:
+
+        loop.copy %state, %next
+        loop.parallel (%j) in [8] { ... loop.store %x, %next[3, %j] }
+        loop.copy %next, %state
+
+    becomes
+
+        loop.parallel (%j) in [8] { ... loop.store %x, %state[3, %j] }
     """
 
     name = "loop-update-in-place"
@@ -79,7 +88,7 @@ class _Merger:
             if source is target or not self._is_local(source):
                 continue
             if self._statements(target)[0] is op and self._can_share(source, target, None):
-                # The source ends here, and the target begins.
+                # The source dies at this copy, which is the first use of the target.
                 self._merge(source, target)
             elif isinstance(op, loop.Copy) and self._can_share(target, source, op):
                 # The source is the next value of the target.
@@ -103,7 +112,7 @@ class _Merger:
         return True
 
     def _merge(self, local: SSAValue, other: SSAValue) -> None:
-        """Let `other` stand for `local`, and drop the copies between them."""
+        """Replace `local` by `other`, and erase the copies between them."""
         if self._is_local(other) and self._order[other.owner] > self._order[local.owner]:  # type: ignore[index]
             local, other = other, local
         for op in self._statements(local):

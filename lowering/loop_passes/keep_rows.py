@@ -9,13 +9,26 @@ from msir.dialects import loop
 from msir.dialects.loop import Linear
 from msir.dialects.loop.effects import effects_of
 from msir.dialects.loop.formulas import formulas
-from msir.lowering.loop_passes.costs import TRANSCENDENTAL
+from msir.dialects.loop.measures import TRANSCENDENTAL
 from msir.lowering.loop_passes.restructure import inner_loops, insert_before, is_scheduled, prune
 from msir.lowering.rewriting import replace
 
 
 class KeepRows(ModulePass):
-    """If a row's reduction and its result share a dear value, compute it once, into the result's row."""
+    """Compute an expensive value once, if both a row's reduction and the row's result need it.
+
+    Expects unscheduled kernels, such as softmax. Leaves the value in the result's row, from which
+    both users load it:
+
+        %sum = loop.reduce add (%j) in [5] : f32 { ... loop.exp ... }
+        loop.parallel (%j) in [5] { ... loop.exp ... loop.store %share, %y[%i, %j] }
+
+    becomes
+
+        loop.parallel (%j) in [5] { ... loop.exp ... loop.store %e, %y[%i, %j] }
+        %sum = loop.reduce add (%j) in [5] : f32 { ... loop.load %y[%i, %j] ... }
+        loop.parallel (%j) in [5] { ... loop.load %y[%i, %j] ... loop.store %share, %y[%i, %j] }
+    """
 
     name = "loop-keep-rows"
 
@@ -26,7 +39,7 @@ class KeepRows(ModulePass):
                 _keep(kernel, reductions, row)
 
 
-def _dear_values(op: loop.Loop, numbers: dict[Operation, int]) -> dict[int, Operation]:
+def _expensive_values(op: loop.Loop, numbers: dict[Operation, int]) -> dict[int, Operation]:
     return {
         numbers[inner]: inner
         for inner in op.body.ops
@@ -43,11 +56,11 @@ def _keep(kernel: loop.Parallel, reductions: list[loop.Loop], row: loop.Parallel
     ):
         return
     (store,), numbers = stores, formulas([*reductions, row], changing=())
-    wanted = _dear_values(row, numbers)
+    wanted = _expensive_values(row, numbers)
     if inner_loops(row) or not all(store.offset[variable] for variable in row.variables):
         return
     for reduction in reductions:
-        for key, first in reversed(_dear_values(reduction, numbers).items()):
+        for key, first in reversed(_expensive_values(reduction, numbers).items()):
             if (
                 key in wanted
                 and first.results[0].type == store.operands[1].type

@@ -6,12 +6,10 @@ from math import prod
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type
 from msir.dialects.loop import Linear
-from msir.lowering.loop_passes.costs import work
 from msir.lowering.loop_passes.restructure import (
     inner_loops,
     insert_before,
@@ -20,33 +18,35 @@ from msir.lowering.loop_passes.restructure import (
     reindexed,
     split,
 )
+from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.loop_passes.tile import is_contraction
-
-_MOST_POINTS = 256
-_LEAST_WORK = 1 << 18
-_LEAST_TERMS = 4096
-_BLOCKS = 16
-
-_CACHED_DEPTH = 1200
-"""A panel of about this many vectors' rows stays in the second-level cache."""
-_MOST_PARTIAL_SUMS = 1 << 18
-_LEAST_REUSE = 16
+from msir.lowering.targets.target import Target
 
 
-class PartialResults(ModulePass):
-    """Reduce blocks first, where points are too few to share out or a product is too deep to cache.
+class PartialResults(TargetPass):
+    """Reduce in two stages, where a kernel has too few points for threads or is too deep for L2.
 
-    The blocks do not depend on the number of threads, so neither does the result.
+    The blocks do not depend on the number of threads, so neither does the result. Expects unscheduled
+    kernels. Leaves a kernel that reduces each block, and one that combines the partial results:
+
+        loop.parallel () in [] { %s = loop.reduce add (%k) in [160000] ... }
+
+    becomes
+
+        loop.parallel (%b) in [16] { %p = loop.reduce add (%k) in [10000] ... }
+        loop.parallel () in [] { %s = loop.reduce add (%b) in [16] ... }
     """
 
     name = "loop-partial-results"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.target
         for kernel in loop.kernels(op):
             if is_scheduled(kernel):
                 continue
             for reduction in _leading_reductions(kernel):
-                if size := _shared_block(kernel, reduction) or _cached_block(kernel, reduction):
+                size = _threaded_block(kernel, reduction, target)
+                if size := size or _cached_block(kernel, reduction, target):
                     _in_two_stages(kernel, reduction, size)
 
 
@@ -57,12 +57,12 @@ def _leading_reductions(kernel: loop.Parallel) -> list[loop.Reduce]:
     return [op for op in leading if isinstance(op, loop.Reduce) and op.extents]
 
 
-def _shared_block(kernel: loop.Parallel, op: loop.Reduce) -> int | None:
-    """The size of a block along the first variable, if threads need blocks to share."""
-    points = prod(kernel.extents)
-    is_long = _terms(op) >= _LEAST_TERMS and op.extents[0] >= _BLOCKS // 2
-    if is_long and points <= _MOST_POINTS and points * work(op) >= _LEAST_WORK:
-        return -(-op.extents[0] // _BLOCKS)
+def _threaded_block(kernel: loop.Parallel, op: loop.Reduce, target: Target) -> int | None:
+    """The size of a block along the first variable, if the kernel has too few points for threads."""
+    points, tuning = prod(kernel.extents), target.reductions
+    is_long = _terms(op) >= tuning.least_terms and op.extents[0] >= tuning.blocks // 2
+    if is_long and points <= tuning.most_points and points * target.work(op) >= tuning.least_work:
+        return -(-op.extents[0] // tuning.blocks)
     return None
 
 
@@ -70,17 +70,17 @@ def _terms(op: loop.Loop) -> int:
     return prod(op.extents) * max(map(_terms, inner_loops(op)), default=1)
 
 
-def _cached_block(kernel: loop.Parallel, op: loop.Reduce) -> int | None:
-    """The same, if the tiles of a product would each fetch their shared panel from memory again."""
-    depth, points = prod(op.extents), prod(kernel.extents)
-    if depth <= _CACHED_DEPTH or not is_contraction(kernel):
+def _cached_block(kernel: loop.Parallel, op: loop.Reduce, target: Target) -> int | None:
+    """The size of a block along the first variable, if a product's panel is too deep for L2."""
+    depth, points, tuning = prod(op.extents), prod(kernel.extents), target.reductions
+    if depth <= target.panel_depth or not is_contraction(kernel):
         return None
     for load in loop.accesses(op):
         ignored = (variable for variable in kernel.variables if not load.offset[variable])
-        if loop.points(ignored) < _LEAST_REUSE:
+        if loop.points(ignored) < tuning.least_reuse:
             return None
-    least = -(-depth // _CACHED_DEPTH)
-    for blocks in range(least, min(2 * least, _MOST_PARTIAL_SUMS // points) + 1):
+    least = -(-depth // target.panel_depth)
+    for blocks in range(least, min(2 * least, tuning.most_partial_sums // points) + 1):
         if op.extents[0] % blocks == 0:
             return op.extents[0] // blocks
     return None

@@ -2,39 +2,51 @@
 
 from xdsl.passes import ModulePass
 
+from msir.lowering.loop_passes.balance_tails import BalanceTails
 from msir.lowering.loop_passes.coalesce import Coalesce
 from msir.lowering.loop_passes.fuse import Fuse
 from msir.lowering.loop_passes.fuse_blocks import FuseBlocks
 from msir.lowering.loop_passes.hoist import Hoist
 from msir.lowering.loop_passes.in_place import UpdateInPlace
+from msir.lowering.loop_passes.interleave import Interleave
 from msir.lowering.loop_passes.keep_rows import KeepRows
 from msir.lowering.loop_passes.partial_results import PartialResults
 from msir.lowering.loop_passes.plan_memory import PlanMemory
+from msir.lowering.loop_passes.prefetch import InsertPrefetches
+from msir.lowering.loop_passes.privatize import PrivatizeScratch
+from msir.lowering.loop_passes.skip_masked import SkipMasked
 from msir.lowering.loop_passes.split_sums import SplitSums
 from msir.lowering.loop_passes.streams import FormStreams
 from msir.lowering.loop_passes.swap import SwapBuffers
 from msir.lowering.loop_passes.thread import Thread
 from msir.lowering.loop_passes.tile import Tile
 from msir.lowering.loop_passes.vectorize import Vectorize
+from msir.lowering.targets.target import Target
 
 
 def simplifications() -> list[ModulePass]:
-    """Those that serve every back end."""
+    """The passes that serve every back end."""
     return [UpdateInPlace(), KeepRows(), Hoist()]
 
 
-def schedule(bits: int | None = None, registers: int | None = None) -> list[ModulePass]:
+def schedule(target: Target | None = None) -> list[ModulePass]:
+    """The passes that prepare native code for `target`, by default the host."""
     return [
         Coalesce(),
-        Fuse(),
-        PartialResults(),
-        Tile(bits, registers),
+        Fuse.on(target),
+        PartialResults.on(target),
+        Tile.on(target),
         Hoist(),
-        Vectorize(bits, registers),
-        SplitSums(),
-        FuseBlocks(),
+        Vectorize.on(target),
+        SplitSums.on(target),
+        FuseBlocks.on(target),
+        PrivatizeScratch(),
         SwapBuffers(),
-        Thread(),
-        FormStreams(),
+        Thread.on(target),
+        FormStreams.on(target),
+        Interleave.on(target),
+        BalanceTails(),
+        SkipMasked.on(target),
+        InsertPrefetches.on(target),
         PlanMemory(),
     ]

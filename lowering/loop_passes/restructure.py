@@ -1,43 +1,35 @@
-"""What the passes on loops share: new variables for a loop, and the target's registers."""
+"""Queries and loop transformations that several passes share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type, spec_of
 from msir.dialects.loop import Linear
 from msir.lowering.rewriting import replace
-from msir.lowering.targets.target import Vectors, host_vectors
 
 AnyLoop = TypeVar("AnyLoop", bound=loop.Loop)
 Op = TypeVar("Op", bound=Operation)
 
 
-@dataclass(frozen=True)
-class VectorPass(ModulePass):
-    """A pass for `registers` vector registers of `bits` each. The defaults are this machine's."""
-
-    bits: int | None = None
-    registers: int | None = None
-
-    @property
-    def vectors(self) -> Vectors:
-        found = Vectors(
-            self.bits or host_vectors().bits, self.registers or host_vectors().registers
-        )
-        if found.bits not in (128, 256, 512) or not 8 <= found.registers <= 64:
-            raise ValueError(f"{self.name} needs 128, 256 or 512 bits, and 8 to 64 registers")
-        return found
+_LOST_ON_REINDEXING = ("extents", "unroll", "tails", "threads", "skip_masked")
 
 
 def is_scheduled(kernel: Operation) -> bool:
-    return isinstance(kernel.parent_op(), loop.Streams) or any(
-        isinstance(op, loop.Loop) and (op.threads or max(op.steps, default=1) > 1)
-        for op in kernel.walk()
+    return (
+        isinstance(kernel.parent_op(), loop.Streams)
+        or any(op.threads or max(op.steps, default=1) > 1 for op in loop.loops(kernel))
+        or is_final(kernel)
+    )
+
+
+def is_final(kernel: Operation) -> bool:
+    """Whether `kernel` has private buffers or hints, which restructuring it would invalidate."""
+    return any(
+        op.skips_masked or any(isinstance(x, loop.Alloc | loop.Prefetch) for x in op.body.ops)
+        for op in loop.loops(kernel)
     )
 
 
@@ -69,11 +61,7 @@ def reindexed(
     op: AnyLoop, extents: Sequence[int], old_index: Callable[[Sequence[Linear]], Sequence[Linear]]
 ) -> AnyLoop:
     """Replace `op` by a loop over `extents`. `old_index` gives its variables from the new ones."""
-    kept = {
-        name: value
-        for name, value in op.attributes.items()
-        if name not in ("extents", "unroll", "threads")
-    }
+    kept = {name: value for name, value in op.attributes.items() if name not in _LOST_ON_REINDEXING}
     new = insert_before(op, op.over(extents, next(iter(op.result_types), None), **kept))
     replacements = dict(
         zip(
@@ -102,7 +90,7 @@ def reordered(op: AnyLoop, order: Sequence[SSAValue]) -> AnyLoop:
 
 
 def split(op: AnyLoop, axis: int, size: int) -> tuple[AnyLoop, AnyLoop | None]:
-    """A loop whose variable at `axis` has become (block, point in it), and one for any rest."""
+    """A loop whose variable at `axis` has become (block, point in it), and one for any remainder."""
     extents = list(op.extents)
     blocks, rest = divmod(extents[axis], size)
     tail = None

@@ -5,57 +5,64 @@ from math import ceil, prod
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, f64
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from msir.dialects import loop
 from msir.dialects.dtypes import F32
 from msir.dialects.loop import Linear
 from msir.lowering.loop_passes.restructure import insert_before, reindexed, split
-
-_LONGEST_CHAIN = 256
-_LONGEST_TILED_CHAIN = 4096
-"""Closing a register tile is dear, and products of mixed signs drift less than plain sums."""
-_LONGEST_LANE_CHAIN = 64
-_RUN = 16
-"""NumPy's chains along a row are this long, and it joins them pairwise, which hardly drifts."""
+from msir.lowering.loop_passes.target_pass import TargetPass
 
 
-class SplitSums(ModulePass):
-    """Turn long float32 sums into sums of sums, as the error grows with the length of a chain."""
+class SplitSums(TargetPass):
+    """Turn long float32 sums into sums of sums, since rounding error grows with a chain's length.
+
+    Expects nests with their tiles and lanes. Leaves no float32 accumulator with a long chain of
+    additions:
+
+        %s = loop.reduce add (%k) in [1024] : f32 { ... }
+
+    becomes
+
+        %s = loop.reduce add (%b) in [4] : f32 {
+          %p = loop.reduce add (%k) in [256] : f32 { ... }
+          loop.yield %p
+        }
+    """
 
     name = "loop-split-sums"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in [inner for inner in op.walk() if isinstance(inner, loop.Reduce)][::-1]:
+        tuning = self.target.reductions
+        for inner in [inner for inner in loop.loops(op) if isinstance(inner, loop.Reduce)][::-1]:
             if inner.combine != "add" or loop.dtype_of(inner.result) is not F32:
                 continue
             if any(max(outer.unroll, default=1) > 1 for outer in inner.enclosing()):
-                _shorten(inner, _LONGEST_TILED_CHAIN)
-            elif inner.lanes > 1 and prod(_trips(inner)) > _LONGEST_LANE_CHAIN:
-                _total_runs_in_float64(inner)
+                _shorten(inner, tuning.longest_tiled_chain)
+            elif inner.lanes > 1 and prod(_iteration_counts(inner)) > tuning.longest_lane_chain:
+                _total_runs_in_float64(inner, tuning.run)
             else:
-                _shorten(inner, _LONGEST_CHAIN)
+                _shorten(inner, tuning.longest_chain)
 
 
-def _trips(op: loop.Reduce) -> list[int]:
+def _iteration_counts(op: loop.Reduce) -> list[int]:
     return [ceil(extent / step) for extent, step in zip(op.extents, op.steps)]
 
 
 def _shorten(op: loop.Reduce, limit: int) -> None:
-    if prod(_trips(op)) > limit:
+    if prod(_iteration_counts(op)) > limit:
         for part in _peeled(_in_blocks(op, limit), op.result.type):
             _shorten(part, limit)
 
 
-def _total_runs_in_float64(op: loop.Reduce) -> None:
-    """A run's lanes end in one scalar, so a wider total costs next to nothing."""
-    while prod(_trips(op)) > _RUN:
-        _, op = _peeled(_in_blocks(op, _RUN), f64)
+def _total_runs_in_float64(op: loop.Reduce, run: int) -> None:
+    """Each run is reduced to one scalar, so totalling the runs in float64 costs very little."""
+    while prod(_iteration_counts(op)) > run:
+        _, op = _peeled(_in_blocks(op, run), f64)
 
 
 def _in_blocks(op: loop.Reduce, limit: int) -> loop.Reduce:
-    """`op` with a first variable over blocks of up to `limit` trips, where several steps fit one."""
-    if (block := limit // prod(_trips(op)[1:]) * op.steps[0]) > 1:
+    """Split the first variable of `op` into blocks of up to `limit` iterations, if several fit."""
+    if (block := limit // prod(_iteration_counts(op)[1:]) * op.steps[0]) > 1:
         op, tail = split(op, 0, block)
         if tail is not None:
             total = loop.ARITHMETIC["add"].of([tail.result, tail.result], op.result.type)

@@ -7,48 +7,56 @@ from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region
-from xdsl.passes import ModulePass
 
 from msir.dialects import loop
 from msir.dialects.loop.effects import effects_of
 from msir.dialects.signature import functions
-from msir.lowering.loop_passes.costs import work
 from msir.lowering.loop_passes.restructure import insert_before, kernel_blocks, statements_of
-
-_MOST_KERNELS = 128
-"""This bounds the search, and the buffers that have to live at once."""
+from msir.lowering.loop_passes.target_pass import TargetPass
+from msir.lowering.targets.target import Target, Threading
 
 Streams = list[list[Operation]]
 
 
 @dataclass(frozen=True)
-class FormStreams(ModulePass):
-    """Run branches of unshared kernels side by side, if that takes `least_work` off the longest path.
+class FormStreams(TargetPass):
+    """Run independent serial kernels concurrently, if that takes `least_work` off the critical path.
 
-    A kernel that threads share fills the pool alone, and gains nothing by company.
+    Multithreaded kernels already use every core, so only serial kernels go into streams. Expects
+    `loop-thread` to have run. Leaves each branch in a region of `loop.streams`:
+
+        loop.parallel (%i) in [64] { ... loop.store %a, %left[%i] }
+        loop.parallel (%i) in [64] { ... loop.store %b, %right[%i] }
+
+    becomes
+
+        loop.streams { loop.parallel ... %left[%i] ... }, { loop.parallel ... %right[%i] ... }
     """
 
     name = "loop-form-streams"
 
-    least_work: int = 300_000
+    least_work: int = Threading.least_stream_work
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.target
         for function in functions(op):
-            # The table of streams lies in the frame, and would lessen how deep calls can nest.
+            # The table of streams is in the stack frame, and would reduce the depth of recursion.
             if not any(isinstance(inner, func.CallOp) for inner in function.walk()):
-                self._form(function)
+                self._form(function, target)
 
-    def _form(self, function: func.FuncOp) -> None:
+    def _form(self, function: func.FuncOp, target: Target) -> None:
         for block in kernel_blocks(function):
             if not isinstance(block.parent_op(), loop.Once | loop.Streams):
-                for streams, last in list(_branches(statements_of(block))):
-                    sizes = [sum(map(work, stream)) for stream in streams]
+                for streams, last in list(_branches(statements_of(block), target)):
+                    sizes = [sum(map(target.work, stream)) for stream in streams]
                     if len(sizes) > 1 and sum(sizes) - max(sizes) >= self.least_work:
                         _gather(streams, last)
 
 
-def _branches(statements: Sequence[Operation]) -> Iterator[tuple[Streams, Operation]]:
-    """Sets of streams, each with the kernel down to which all of it can move."""
+def _branches(
+    statements: Sequence[Operation], target: Target
+) -> Iterator[tuple[Streams, Operation]]:
+    """Groups of streams, each with its last kernel, to whose position the whole group can move."""
     effects = {op: effects_of(op) for op in statements}
     streams: Streams = []
     last = None
@@ -59,11 +67,12 @@ def _branches(statements: Sequence[Operation]) -> Iterator[tuple[Streams, Operat
             for position, earlier in enumerate(stream)
             if effects[op].conflicts(effects[earlier])
         }
-        is_unshared = isinstance(op, loop.Parallel) and not op.threads
-        if last and (len(awaited) > is_unshared or sum(map(len, streams)) == _MOST_KERNELS):
+        is_serial = isinstance(op, loop.Parallel) and not op.threads
+        is_full = sum(map(len, streams)) == target.threading.most_stream_kernels
+        if last and (len(awaited) > is_serial or is_full):
             yield streams, last
             streams, awaited, last = [], {}, None
-        if is_unshared:
+        if is_serial:
             _place(op, streams, awaited)
             last = op
     if last:
@@ -75,7 +84,7 @@ def _place(kernel: Operation, streams: Streams, awaited: dict[int, int]) -> None
     for number, count in awaited.items():
         if count == len(streams[number]):
             return streams[number].append(kernel)
-        # This is a fork. What both sides wait for stays where it is, ahead of all the streams.
+        # At a fork, the kernels that both branches depend on stay ahead of all the streams.
         del streams[number][:count]
     streams.append([kernel])
 

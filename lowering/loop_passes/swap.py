@@ -12,27 +12,37 @@ from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of
 from msir.lowering.loop_passes.restructure import insert_before
+from msir.lowering.targets.target import Fusion
 
 
 @dataclass(frozen=True)
 class SwapBuffers(ModulePass):
-    """Where a trip ends by copying `least_bytes` or more into its state, take trips in pairs.
+    """Double-buffer a loop whose body ends by copying `least_bytes` or more into its state.
 
-    The second trip of a pair has the two buffers the other way round, so nothing is copied unless
-    the loop ends between them.
+    Expects an `scf.while` whose test only reads a flag. Leaves it unrolled twice, with the two
+    buffers swapped in the second iteration, so the copy runs only if the loop ends between the two:
+
+        do { step(%state -> %next)  loop.copy %next, %state }
+
+    becomes
+
+        do {
+          step(%state -> %next)
+          scf.if %continues { step(%next -> %state) } else { loop.copy %next, %state }
+        }
     """
 
     name = "loop-swap-buffers"
 
-    least_bytes: int = 16 << 10
+    least_bytes: int = Fusion.least_swapped_bytes
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for repeated in [inner for inner in op.walk() if isinstance(inner, scf.WhileOp)]:
             if _is_plain(repeated) and (copies := self._last_copies(repeated)):
-                _pair_trips(repeated, copies)
+                _unroll_twice(repeated, copies)
 
     def _last_copies(self, repeated: scf.WhileOp) -> list[loop.Copy]:
-        """Those from a buffer of the trip into one from outside, after which neither is used."""
+        """The copies from a buffer of the body to an outer one, after which neither is used."""
         body, found = repeated.after_region.block, []
         used_later = effects_of(repeated.before_region.block).touched
         for op in reversed(body.ops):
@@ -57,14 +67,14 @@ def _is_plain(repeated: scf.WhileOp) -> bool:
     ) and not any(isinstance(op, scf.WhileOp | func.CallOp) for op in repeated.after_region.walk())
 
 
-def _pair_trips(repeated: scf.WhileOp, copies: list[loop.Copy]) -> None:
+def _unroll_twice(repeated: scf.WhileOp, copies: list[loop.Copy]) -> None:
     body, (*test, condition) = repeated.after_region.block, repeated.before_region.block.ops
     partner: dict[SSAValue, SSAValue] = {}
     for copy in copies:
         source, target = map(loop.storage_of, copy.operands)
         partner |= {source: target, target: source}
     *statements, end = body.ops
-    # In the second trip, each of these buffers and their views is a view of the partner.
+    # In the second iteration, these buffers and their views become views of their partners.
     swapped = dict.fromkeys(
         value
         for op in body.walk()

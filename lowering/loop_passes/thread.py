@@ -5,32 +5,43 @@ from math import ceil
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from msir.dialects import loop
-from msir.lowering.loop_passes.costs import work
-
-_ENOUGH_TRIPS = 128
-_FEWEST_TRIPS = 16
-"""Only with fewer than this is the innermost variable shared too, which slows its loop."""
+from msir.lowering.loop_passes.target_pass import TargetPass
+from msir.lowering.targets.target import Threading
 
 
 @dataclass(frozen=True)
-class Thread(ModulePass):
-    """Share out the outer variables of each kernel with at least `least_work` scalar operations."""
+class Thread(TargetPass):
+    """Distribute the outer variables of each kernel with `least_work` scalar operations over threads.
+
+    Expects kernels with their tiles and lanes. Leaves a `threads` entry that covers enough iterations
+    to balance the load:
+
+        loop.parallel (%i, %j) in [512, 512] lanes 16
+
+    becomes
+
+        loop.parallel (%i, %j) in [512, 512] lanes 16 threads 1
+    """
 
     name = "loop-thread"
 
-    least_work: int = 150_000
+    least_work: int = Threading.least_work
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.target
+        tuning = target.threading
         for kernel in loop.kernels(op):
-            if kernel.threads or work(kernel) < self.least_work:
+            if kernel.threads or target.work(kernel) < self.least_work:
                 continue
-            trips, shared = 1, 0
+            iterations, shared = 1, 0
             for count, (extent, step) in enumerate(zip(kernel.extents, kernel.steps), 1):
-                wanted = _ENOUGH_TRIPS if count < len(kernel.extents) else _FEWEST_TRIPS
-                if extent > step and trips < wanted:
-                    trips, shared = trips * ceil(extent / step), count
+                is_innermost = count == len(kernel.extents)
+                wanted = tuning.fewest_iterations if is_innermost else tuning.enough_iterations
+                if extent > step and iterations < wanted:
+                    iterations, shared = iterations * ceil(extent / step), count
             if shared:
                 kernel.schedule(threads=shared)
+                if any(kernel.tails):
+                    kernel.schedule(tails=(0,) * shared + kernel.tails[shared:])

@@ -17,53 +17,49 @@ from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type, spec_of
 from msir.dialects.loop import Linear, extent_of, points
 from msir.lowering.loop_passes.coalesce import coalesce
-from msir.lowering.loop_passes.hoist import is_steady
+from msir.lowering.loop_passes.hoist import is_invariant
 from msir.lowering.loop_passes.restructure import (
-    VectorPass,
     inner_loops,
     insert_before,
     is_scheduled,
     reordered,
     split,
 )
-from msir.lowering.targets.llvm.kernels import vector_lanes
-from msir.lowering.targets.target import Vectors
-
-_MOST_ROWS = 12
-_MOST_PIECES = 8
-_ACCUMULATORS_TO_HIDE_LATENCY = 10
-_STRIDED_ELEMENT = 1.5
-_SCATTERED_ELEMENT = 6
-_TRANSPOSED_ELEMENT = 0.4
-_TRANSPOSED_IN_A_TILE = 1.5
-_UNCACHED_ELEMENT = 2
-"""Writing an element to main memory, and reading it back."""
-_LAST_CACHE_BYTES = 16 << 20
-_HORIZONTAL_SUM = 6
-_HOISTED = 0.1
-"""A copy that is made once still takes memory, and time in the first call."""
-_UNCACHED_PANEL = 1.2
-_CACHED_BYTES = 256 << 10
-"""An operand of this size stays in the second-level cache beside the rest."""
+from msir.lowering.loop_passes.target_pass import TargetPass
+from msir.lowering.targets.target import Target
 
 
-class Tile(VectorPass):
-    """Give contractions a register tile, and pack the operands that it reads as vectors."""
+class Tile(TargetPass):
+    """Give each contraction a register tile, and pack the operands that it reads as vectors.
+
+    Expects unscheduled kernels. Leaves the cheapest tile as `unroll` and `lanes`, after a kernel that
+    packs any strided operand into panels:
+
+        loop.parallel (%i, %j) in [600, 96] { ... loop.load %b[%j, %k] ... }
+
+    becomes
+
+        loop.parallel (%p, %k, %j) in [6, 512, 16] { ... loop.store %x, %panels[%p, %k, %j] }
+        loop.parallel (%i, %p, %j) in [600, 6, 16] unroll [6, 1, 1] lanes 16 {
+          ... loop.load %panels[%p, %k, %j] ...
+        }
+    """
 
     name = "loop-tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.target
         for kernel in loop.kernels(op):
             if is_scheduled(kernel) or not is_contraction(kernel):
                 continue
-            if options := list(_Options(kernel, self.vectors)):
-                _apply(kernel, min(options, key=lambda option: option.cost))
+            if options := list(_Candidates(kernel, target)):
+                _apply(kernel, min(options, key=lambda option: option.cost), target)
 
 
-class Tiling(NamedTuple):
+class _Candidate(NamedTuple):
     cost: float
-    across: SSAValue
-    """The variable that lanes run over: a parallel one, or for dot products a reduced one."""
+    vector_axis: SSAValue
+    """The vectorised axis: a parallel one, or for dot products a reduced one."""
     lanes: int
     unroll: dict[SSAValue, int]
     packed: Sequence[int] = ()
@@ -90,134 +86,148 @@ def is_contraction(kernel: loop.Parallel) -> bool:
 
 
 def _balanced(extent: int, most: int) -> int:
-    """The step of at most `most` that leaves the fullest last trip."""
+    """The step of at most `most` that leaves the fullest last iteration."""
     return ceil(extent / ceil(extent / max(most, 1)))
 
 
-def _trips(extent: int, step: int) -> list[tuple[int, int]]:
-    """The sizes of a loop's trips, each with how many there are."""
+def _iteration_sizes(extent: int, step: int) -> list[tuple[int, int]]:
+    """The sizes of a loop's iterations, each with its count."""
     return [(step, extent // step), (extent % step, extent % step > 0)]
 
 
-class _Options:
-    def __init__(self, kernel: loop.Parallel, vectors: Vectors) -> None:
-        self.kernel, self.reduction, self.registers = kernel, _reduction(kernel), vectors.registers
+class _Candidates:
+    def __init__(self, kernel: loop.Parallel, target: Target) -> None:
+        self.target, self.tuning = target, target.tiling
+        self.kernel, self.reduction, self.registers = kernel, _reduction(kernel), target.registers
         # One register holds a row's element, and without FMA another holds its product.
-        self.free_registers = vectors.registers - (1 if vectors.has_fma else 2)
-        self.width = vector_lanes(kernel, vectors)
+        self.free_registers = target.registers - (1 if target.has_fma else 2)
+        self.width = target.register_lanes(kernel)
         self.loads = [load.offset for load in loop.accesses(self.reduction)]
-        self.steady = [is_steady(load.buffer, kernel) for load in loop.accesses(self.reduction)]
+        self.invariant = [
+            is_invariant(load.buffer, kernel) for load in loop.accesses(self.reduction)
+        ]
         self.epilogue = [op.offset for op in kernel.body.ops if isinstance(op, loop.Access)]
         self.item_bytes = loop.dtype_of(self.reduction.result).bits // 8
         self.outputs = points(kernel.variables)
 
-    def __iter__(self) -> Iterator[Tiling]:
-        for across in self.kernel.variables:
-            yield from self._outer_products(across)
-        for across in self.reduction.variables:
-            if all(load[across] in (0, 1) for load in self.loads):
-                yield self._dot_products(across)
+    def __iter__(self) -> Iterator[_Candidate]:
+        for vector_axis in self.kernel.variables:
+            yield from self._outer_products(vector_axis)
+        for vector_axis in self.reduction.variables:
+            if all(load[vector_axis] in (0, 1) for load in self.loads):
+                yield self._dot_products(vector_axis)
 
-    def _cycles(self, across: SSAValue, pieces: int, unroll: dict[SSAValue, int]) -> float:
-        """Each step waits for the slowest of its multiplications, its loads and their latency."""
-        whole, total = {across: pieces, **unroll}, 0.0
+    def _cycles(self, vector_axis: SSAValue, slices: int, unroll: dict[SSAValue, int]) -> float:
+        """Each step is bound by its multiplications, its loads or the accumulators' latency."""
+        whole, total = {vector_axis: slices, **unroll}, 0.0
         sizes = [
-            _trips(ceil(extent_of(v) / (self.width if v is across else 1)), count)
+            _iteration_sizes(ceil(extent_of(v) / (self.width if v is vector_axis else 1)), count)
             for v, count in whole.items()
         ]
         for shape in product(*sizes):
             tile = {variable: size for variable, (size, _) in zip(whole, shape)}
             loads = sum(prod(size for v, size in tile.items() if load[v]) for load in self.loads)
-            cycles = max(prod(tile.values()), loads, _ACCUMULATORS_TO_HIDE_LATENCY) + loads / 8
-            total += cycles * prod(trips for _, trips in shape)
+            cycles = (
+                max(prod(tile.values()), loads, self.tuning.accumulators_to_hide_latency)
+                + loads / 8
+            )
+            total += cycles * prod(count for _, count in shape)
         return total * self.outputs * points(self.reduction.variables) / points(whole)
 
-    def _outer_products(self, across: SSAValue) -> Iterator[Tiling]:
-        extent = extent_of(across)
-        vectors = [load for load in self.loads if load[across]]
+    def _outer_products(self, vector_axis: SSAValue) -> Iterator[_Candidate]:
+        extent = extent_of(vector_axis)
+        vectors = [load for load in self.loads if load[vector_axis]]
         rows: list[SSAValue] = [
             v
             for v in self.kernel.variables
-            if v is not across and not all(load[v] for load in vectors)
+            if v is not vector_axis and not all(load[v] for load in vectors)
         ]
         depth = sum(points(v for v in self.reduction.variables if load[v]) for load in vectors)
-        for pieces in range(min(self._most_pieces(rows), ceil(extent / self.width)), 0, -1):
-            lanes = pieces * self.width
-            packed = [n for n in range(len(self.loads)) if self._wants_packing(n, across, pieces)]
-            is_spilling = rows and depth * lanes * self.item_bytes > 2.5 * _CACHED_BYTES
-            packing = sum(self._packing_cycles(n, across) for n in packed)
-            most = self._most_rows(pieces)
+        for slices in range(min(self._most_slices(rows), ceil(extent / self.width)), 0, -1):
+            lanes = slices * self.width
+            packed = [
+                n for n in range(len(self.loads)) if self._wants_packing(n, vector_axis, slices)
+            ]
+            panel_bytes = depth * lanes * self.item_bytes
+            is_spilling = rows and panel_bytes > self.target.spilling_panel_bytes
+            packing = sum(self._packing_cycles(n, vector_axis) for n in packed)
+            most = self._most_rows(slices)
             for unroll in [{row: _balanced(extent_of(row), most)} for row in rows[::-1]] or [{}]:
-                cost = self._cycles(across, pieces, unroll) * (
-                    _UNCACHED_PANEL if is_spilling else 1
+                cost = self._cycles(vector_axis, slices, unroll) * (
+                    self.tuning.uncached_panel_factor if is_spilling else 1
                 )
-                cost += packing + self._epilogue_cycles(across, unroll)
-                yield Tiling(cost, across, min(lanes, extent), unroll, packed)
+                cost += packing + self._epilogue_cycles(vector_axis, unroll)
+                yield _Candidate(cost, vector_axis, min(lanes, extent), unroll, packed)
 
-    def _most_rows(self, pieces: int) -> int:
-        return min((self.free_registers - pieces) // pieces, _MOST_ROWS)
+    def _most_rows(self, slices: int) -> int:
+        return min((self.free_registers - slices) // slices, self.tuning.most_rows)
 
-    def _most_pieces(self, rows: Sequence[SSAValue]) -> int:
+    def _most_slices(self, rows: Sequence[SSAValue]) -> int:
         """How many vectors wide a tile may be. A short one needs more of them to hide latency."""
         usual = self.registers // 8
         height = max((_balanced(extent_of(row), self._most_rows(usual)) for row in rows), default=1)
         fitting = self.free_registers // (height + 1) if rows else self.free_registers
-        wanted = ceil(_ACCUMULATORS_TO_HIDE_LATENCY / height)
-        return max(usual, min(fitting, wanted, _MOST_PIECES))
+        wanted = ceil(self.tuning.accumulators_to_hide_latency / height)
+        return max(usual, min(fitting, wanted, self.tuning.most_vectors))
 
-    def _epilogue_cycles(self, across: SSAValue, unroll: dict[SSAValue, int]) -> float:
-        """What it costs that the lanes of the accesses after the reduction lie apart."""
+    def _epilogue_cycles(self, vector_axis: SSAValue, unroll: dict[SSAValue, int]) -> float:
+        """The cost of the strided accesses that follow the reduction."""
         return self.outputs * sum(
-            _TRANSPOSED_IN_A_TILE if any(access[row] == 1 for row in unroll) else _SCATTERED_ELEMENT
+            self.tuning.transposed_in_tile
+            if any(access[row] == 1 for row in unroll)
+            else self.tuning.scattered_element
             for access in self.epilogue
-            if abs(access[across]) > 1
+            if abs(access[vector_axis]) > 1
         )
 
-    def _packing_cycles(self, number: int, across: SSAValue) -> float:
+    def _packing_cycles(self, number: int, vector_axis: SSAValue) -> float:
         load = self.loads[number]
-        if load[across] == 1:
+        if load[vector_axis] == 1:
             each = 2 / self.width
         elif any(factor == 1 and extent_of(v) >= self.width for v, factor in load.terms.items()):
-            each = _TRANSPOSED_ELEMENT
+            each = self.tuning.transposed_element
         else:
-            each = _STRIDED_ELEMENT
-        if self.steady[number]:
-            each *= _HOISTED
-        elif points(load.terms) * self.item_bytes > _LAST_CACHE_BYTES:
-            each += _UNCACHED_ELEMENT
+            each = self.tuning.strided_element
+        if self.invariant[number]:
+            each *= self.tuning.hoisted_factor
+        elif points(load.terms) * self.item_bytes > self.target.last_cache_bytes:
+            each += self.tuning.uncached_element
         return points(load.terms) * each
 
-    def _wants_packing(self, number: int, across: SSAValue, pieces: int) -> bool:
+    def _wants_packing(self, number: int, vector_axis: SSAValue, slices: int) -> bool:
         load = self.loads[number]
         size = points(load.terms) * self.item_bytes
-        if not load[across]:
+        if not load[vector_axis]:
             # Read down its columns, a large operand takes a cache line for every few elements.
             steps = [abs(load[v]) for v in self.reduction.variables if load[v]]
-            is_columns = len(steps) == 1 and steps[0] >= 128
-            has_many_panels = extent_of(across) >= 4 * pieces * self.width
-            return is_columns and has_many_panels and size > 2 * _CACHED_BYTES
-        if load[across] != 1:
+            is_columns = len(steps) == 1 and steps[0] >= self.tuning.column_stride
+            panels = extent_of(vector_axis) // (slices * self.width)
+            has_many_panels = panels >= self.tuning.least_panels_to_pack
+            return is_columns and has_many_panels and size > self.target.l2_resident_bytes
+        if load[vector_axis] != 1:
             return True
         # The rows of a wide operand lie so far apart that they compete for the same cache sets.
         reuse = points(v for v in self.kernel.variables if not load[v])
-        is_wide = extent_of(across) > pieces * self.width
-        return is_wide and reuse >= 32 and (self.steady[number] or size > _CACHED_BYTES)
+        is_wide = extent_of(vector_axis) > slices * self.width
+        is_reused = reuse >= self.tuning.least_reuse_to_pack
+        return is_wide and is_reused and (self.invariant[number] or size > self.target.panel_bytes)
 
-    def _dot_products(self, across: SSAValue) -> Tiling:
+    def _dot_products(self, vector_axis: SSAValue) -> _Candidate:
         sharing = [v for v in self.kernel.variables if not all(load[v] for load in self.loads)][-2:]
         unroll: dict[SSAValue, int] = {}
         for variable in sharing:
-            most = min(self.registers // 2 // prod(unroll.values()), 4 if len(sharing) > 1 else 8)
+            rows = self.tuning.dot_product_rows // len(sharing)
+            most = min(self.registers // 2 // prod(unroll.values()), rows)
             unroll[variable] = _balanced(extent_of(variable), most)
-        cost = self._cycles(across, 1, unroll) + self.outputs * _HORIZONTAL_SUM
-        return Tiling(cost, across, min(self.width, extent_of(across)), unroll)
+        cost = self._cycles(vector_axis, 1, unroll) + self.outputs * self.tuning.horizontal_sum
+        return _Candidate(cost, vector_axis, min(self.width, extent_of(vector_axis)), unroll)
 
 
-def _apply(kernel: loop.Parallel, tiling: Tiling) -> None:
+def _apply(kernel: loop.Parallel, tiling: _Candidate, target: Target) -> None:
     reduction = _reduction(kernel)
     unroll = [tiling.unroll.get(variable, 1) for variable in kernel.variables]
-    if tiling.across in reduction.variables:
-        order = sorted(reduction.variables, key=lambda variable: variable is tiling.across)
+    if tiling.vector_axis in reduction.variables:
+        order = sorted(reduction.variables, key=lambda variable: variable is tiling.vector_axis)
         reordered(reduction, order).schedule(lanes=tiling.lanes)
         kernel.schedule(unroll=unroll)
         return
@@ -228,13 +238,13 @@ def _apply(kernel: loop.Parallel, tiling: Tiling) -> None:
         reduction,
         sorted(reduction.variables, key=lambda v: [-abs(offset[v]) for offset in unpacked]),
     )
-    axis = kernel.variables.index(tiling.across)
+    axis = kernel.variables.index(tiling.vector_axis)
     if kernel.extents[axis] <= tiling.lanes:
-        return _finish(kernel, axis, None, unroll, tiling.packed)
+        return _finish(kernel, axis, None, unroll, tiling.packed, target)
     whole, tail = split(kernel, axis, tiling.lanes)
-    _finish(whole, axis + 1, axis, [*unroll[:axis], 1, *unroll[axis:]], tiling.packed)
+    _finish(whole, axis + 1, axis, [*unroll[:axis], 1, *unroll[axis:]], tiling.packed, target)
     if tail is not None:
-        _finish(tail, axis, None, unroll, tiling.packed)
+        _finish(tail, axis, None, unroll, tiling.packed, target)
 
 
 def _finish(
@@ -243,16 +253,17 @@ def _finish(
     panel_axis: int | None,
     unroll: Sequence[int],
     packed: Sequence[int],
+    target: Target,
 ) -> None:
     """Order the loops so that a panel of the vector operand is used up while it is in cache."""
-    across = kernel.variables[axis]
+    vector_axis = kernel.variables[axis]
     counts = dict(zip(kernel.variables, unroll))
-    vectors = [load for load in loop.accesses(_reduction(kernel)) if load.offset[across]]
+    vectors = [load for load in loop.accesses(_reduction(kernel)) if load.offset[vector_axis]]
     bits = sum(points(load.offset.terms) * loop.dtype_of(load.result).bits for load in vectors)
-    fits = bits // 8 <= _CACHED_BYTES
+    fits = bits // 8 <= target.panel_bytes
 
     def place(variable: SSAValue) -> int:
-        if variable is across:
+        if variable is vector_axis:
             return 4
         if panel_axis is not None and variable is kernel.variables[panel_axis]:
             return 3 if fits else 1
@@ -270,8 +281,8 @@ def _finish(
 
 def _pack(kernel: loop.Parallel, load: loop.Access) -> None:
     """Copy what `load` reads, beforehand, into the order in which it reads it."""
-    *outer, across = kernel.variables
-    variables = [v for v in (*outer, *_reduction(kernel).variables, across) if load.offset[v]]
+    *outer, vector_axis = kernel.variables
+    variables = [v for v in (*outer, *_reduction(kernel).variables, vector_axis) if load.offset[v]]
     spec = Spec(tuple(map(extent_of, variables)), spec_of(load.buffer.type).dtype)
     panel = insert_before(kernel, loop.Alloc.of((), buffer_type(spec))).result
     packing = insert_before(kernel, loop.Parallel.over(spec.shape))

@@ -8,101 +8,123 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import loop
 from msir.dialects.loop.nests import extent_of, points_inside
-from msir.lowering.loop_passes.restructure import VectorPass, inner_loops, is_scheduled, reordered
-from msir.lowering.targets.llvm.kernels import interleaved, vector_lanes
-from msir.lowering.targets.target import Vectors
-
-_GATHERED_LANE, _SCATTERED_LANE = 1.0, 1.5
-_HORIZONTAL_SUM = 8
-_SHORT_BODY = 12
-_MANY_POINTS = 1024
+from msir.lowering.loop_passes.interleave import interleave_count
+from msir.lowering.loop_passes.restructure import inner_loops, is_scheduled, reordered
+from msir.lowering.loop_passes.target_pass import TargetPass
+from msir.lowering.targets.target import Target
 
 Choice = list[tuple[loop.Loop, SSAValue]]
 
 
-class Vectorize(VectorPass):
-    """Give lanes to the variables along which a kernel's accesses are most nearly contiguous."""
+class Vectorize(TargetPass):
+    """Vectorise each kernel along the variables where its accesses are most nearly contiguous.
+
+    Expects `loop-tile` to have taken the contractions, and skips scheduled kernels. Leaves each
+    vectorised axis last in its loop, with `lanes`:
+
+        loop.parallel (%j, %i) in [200, 100] { ... loop.load %x[%i, %j] ... }
+
+    becomes
+
+        loop.parallel (%i, %j) in [100, 200] lanes 16 { ... loop.load %x[%i, %j] ... }
+    """
 
     name = "loop-vectorize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        vectors = self.vectors
+        target = self.target
         for kernel in loop.kernels(op):
             if not is_scheduled(kernel):
-                for chosen, across in _best(kernel, vectors)[1]:
-                    _give_lanes(chosen, across, vectors)
+                for chosen, vector_axis in _best(kernel, target)[1]:
+                    _give_lanes(chosen, vector_axis, target)
 
 
-def _give_lanes(op: loop.Loop, across: SSAValue, vectors: Vectors) -> None:
-    lanes = min(vector_lanes(op, vectors) * _pieces(op), extent_of(across))
-    order = [*(v for v in op.variables if v is not across), across]
-    along = _transposed_with(op, across, lanes)
+def _give_lanes(op: loop.Loop, vector_axis: SSAValue, target: Target) -> None:
+    lanes = min(target.register_lanes(op) * _accumulators(op, target), extent_of(vector_axis))
+    order = [*(v for v in op.variables if v is not vector_axis), vector_axis]
+    along = _transposed_with(op, vector_axis, lanes, target)
     unroll = [lanes if variable is along else 1 for variable in order]
-    if along is None and _is_long(op, across):
-        wide = vector_lanes(op, vectors) * interleaved(op, vectors)
-        lanes = max(lanes, min(wide, extent_of(across)))
+    if along is None and _is_long(op, vector_axis, target):
+        wide = target.register_lanes(op) * interleave_count(op, target)
+        lanes = max(lanes, min(wide, extent_of(vector_axis)))
     op = reordered(op, order)
     op.schedule(lanes=lanes)
     if along is not None:
         op.schedule(unroll=unroll)
 
 
-def _is_long(op: loop.Loop, across: SSAValue) -> bool:
-    """Whether wide vectors repay their code, and in a reduction the lanes that its tail wastes."""
+def _is_long(op: loop.Loop, vector_axis: SSAValue, target: Target) -> bool:
+    """Whether interleaving repays its extra code and, in a reduction, the lanes its tail wastes."""
     if isinstance(op, loop.Reduce):
-        return extent_of(across) >= _MANY_POINTS // 2
-    return points_inside(op) >= _MANY_POINTS
+        return extent_of(vector_axis) >= target.vectorizing.many_points // 2
+    return points_inside(op) >= target.vectorizing.many_points
 
 
-def _transposed_with(op: loop.Loop, across: SSAValue, lanes: int) -> SSAValue | None:
+def _transposed_with(
+    op: loop.Loop, vector_axis: SSAValue, lanes: int, target: Target
+) -> SSAValue | None:
     """A variable to unroll, so that loads along it, transposed in registers, replace a gather."""
     is_plain = isinstance(op, loop.Parallel) and not inner_loops(op)
-    if not is_plain or len(op.body.ops) > _SHORT_BODY or lanes < 4 or lanes.bit_count() > 1:
+    if (
+        not is_plain
+        or len(op.body.ops) > target.vectorizing.short_body
+        or lanes < 4
+        or lanes.bit_count() > 1
+    ):
         return None
     for load in loop.accesses(op):
-        if isinstance(load, loop.Load) and load.offset[across] not in (0, 1):
+        if isinstance(load, loop.Load) and load.offset[vector_axis] not in (0, 1):
             contiguous = (v for v in op.variables if load.offset[v] == 1)
             return next((v for v in contiguous if extent_of(v) >= lanes), None)
     return None
 
 
-def _pieces(op: loop.Loop) -> int:
+def _accumulators(op: loop.Loop, target: Target) -> int:
     """A reduction needs several accumulators, to hide the latency of adding to one."""
     ops = list(op.walk())
     if not any(isinstance(inner, loop.Reduce) for inner in ops):
         return 1
     needs_registers = any(inner.name in ("loop.exp", "loop.log", "loop.tanh") for inner in ops)
-    return 2 if needs_registers or len(ops) > _SHORT_BODY else 4
+    count = target.vectorizing.accumulators
+    return count // 2 if needs_registers or len(ops) > target.vectorizing.short_body else count
 
 
-def _best(op: loop.Loop, vectors: Vectors) -> tuple[float, Choice]:
-    """The cheaper of lanes for one variable of `op`, and the best for each loop inside."""
-    nested = [_best(inner, vectors) for inner in inner_loops(op)]
+def _best(op: loop.Loop, target: Target) -> tuple[float, Choice]:
+    """The cheaper choice: vectorise one variable of `op`, or choose for each inner loop."""
+    nested = [_best(inner, target) for inner in inner_loops(op)]
     own = sum(not isinstance(inner, loop.Loop | loop.Constant) for inner in op.body.ops)
     cost = prod(op.extents) * (own + sum(cost for cost, _ in nested))
     options = [(cost, [pair for _, choice in nested for pair in choice])]
-    width = vector_lanes(op, vectors)
-    for across in () if isinstance(op, loop.For) else op.variables[::-1]:
-        if (extent := extent_of(across)) > 1:
-            trips = prod(op.extents) // extent * ceil(extent / width)
-            closing = _HORIZONTAL_SUM if isinstance(op, loop.Reduce) else 0
-            cost = trips * _vector_trip(op, {across}, across, min(width, extent)) + closing
-            options.append((cost, [(op, across)]))
+    width = target.register_lanes(op)
+    for vector_axis in () if isinstance(op, loop.For) else op.variables[::-1]:
+        if (extent := extent_of(vector_axis)) > 1:
+            iterations = prod(op.extents) // extent * ceil(extent / width)
+            closing = target.vectorizing.horizontal_sum if isinstance(op, loop.Reduce) else 0
+            cost = (
+                iterations
+                * _iteration_cost(op, {vector_axis}, vector_axis, min(width, extent), target)
+                + closing
+            )
+            options.append((cost, [(op, vector_axis)]))
     return min(options, key=lambda option: option[0])
 
 
-def _vector_trip(op: loop.Loop, varying: set[SSAValue], across: SSAValue, lanes: int) -> float:
-    cost = 0.0
+def _iteration_cost(
+    op: loop.Loop, varying: set[SSAValue], vector_axis: SSAValue, lanes: int, target: Target
+) -> float:
+    cost, tuning = 0.0, target.vectorizing
     for inner in op.body.ops:
         if isinstance(inner, loop.Loop):
-            cost += prod(inner.extents) * _vector_trip(inner, varying, across, lanes)
+            cost += prod(inner.extents) * _iteration_cost(
+                inner, varying, vector_axis, lanes, target
+            )
         elif isinstance(inner, loop.Access):
             computed = any(
-                index in varying and index is not across
+                index in varying and index is not vector_axis
                 for index in inner.operands[inner.leading :]
             )
-            strided = computed or inner.offset[across] not in (0, 1)
-            each = _SCATTERED_LANE if isinstance(inner, loop.Store) else _GATHERED_LANE
+            strided = computed or inner.offset[vector_axis] not in (0, 1)
+            each = tuning.scattered_lane if isinstance(inner, loop.Store) else tuning.gathered_lane
             cost += lanes * each if strided else 1
         elif not isinstance(inner, loop.Constant):
             cost += 1

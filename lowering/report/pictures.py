@@ -11,8 +11,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
+from msir.dialects.loop.liveness import lifetimes
 from msir.dialects.signature import signature_of
-from msir.lowering.loop_passes.arena import lifetimes
 from msir.lowering.report.listings import Origin, origins_of
 from msir.lowering.rewriting import block_of
 

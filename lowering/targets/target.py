@@ -1,34 +1,244 @@
-"""The machine that code is made for."""
+"""The machine that code is generated for, and every constant that tunes code for it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cache
 
+from xdsl.ir import Operation
+
+from msir.dialects import loop
+from msir.dialects.loop.measures import TRANSCENDENTAL, element_bits, operation_count
+from msir.runtime import platform
 from msir.runtime.execution.machine import Machine, host
 
 
-class Vectors(NamedTuple):
-    """The SIMD registers that schedules and code are made for."""
+@dataclass(frozen=True)
+class Fusion:
+    most_ops: int = 96
+    """The largest body that `loop-fuse` builds."""
+    look_back: int = 8
+    """How many earlier statements `loop-fuse` searches for a partner."""
+    least_blocks: int = 16
+    """`loop-fuse-blocks` leaves at least this many blocks, to keep the threads busy."""
+    longest_chain: int = 16
+    """How many consecutive statements `loop-fuse-blocks` considers together."""
+    least_swapped_bytes: int = 16 << 10
+    """A smaller copy is too cheap for `loop-swap-buffers` to double a loop's code."""
 
-    bits: int
-    registers: int
 
-    def lanes(self, element_bits: int) -> int:
-        """Narrow elements get no more lanes than float32, with which they often mix."""
-        return self.bits // max(element_bits, 32)
+@dataclass(frozen=True)
+class Tiling:
+    """Costs are in cycles."""
+
+    most_rows: int = 12
+    most_vectors: int = 8
+    accumulators_to_hide_latency: int = 10
+    strided_element: float = 1.5
+    scattered_element: float = 6
+    transposed_element: float = 0.4
+    transposed_in_tile: float = 1.5
+    uncached_element: float = 2
+    """Writing an element to main memory and reading it back."""
+    horizontal_sum: float = 6
+    hoisted_factor: float = 0.1
+    """A hoisted copy is not free: it takes memory, and time in the first call."""
+    uncached_panel_factor: float = 1.2
+    column_stride: int = 128
+    """From this stride on, reading down a column wastes most of each cache line."""
+    least_panels_to_pack: int = 4
+    least_reuse_to_pack: int = 32
+    dot_product_rows: int = 8
+    """The unroll count of a tile of dot products. A tile with two axes takes half on each."""
+
+
+@dataclass(frozen=True)
+class Vectorizing:
+    """Costs are in cycles."""
+
+    gathered_lane: float = 1.0
+    scattered_lane: float = 1.5
+    horizontal_sum: float = 8
+    short_body: int = 12
+    """A body of at most this many ops leaves registers free for unrolling."""
+    many_points: int = 1024
+    """From this many points on, interleaved vectors repay their extra code."""
+    accumulators: int = 4
+    """Independent totals hide the latency of addition. A long body takes half as many."""
+    least_masked_terms: int = 16
+    """A shorter reduction costs no more than testing its mask."""
+    least_lanes_to_skip_exp: int = 16
+    """Fewer lanes all underflow too often by chance, so the branch would be mispredicted."""
+
+
+@dataclass(frozen=True)
+class Reductions:
+    most_points: int = 256
+    """A kernel with more points has enough parallelism without partial results."""
+    least_work: int = 1 << 18
+    least_terms: int = 4096
+    blocks: int = 16
+    most_partial_sums: int = 1 << 18
+    least_reuse: int = 16
+    longest_chain: int = 256
+    """The most float32 additions into one accumulator."""
+    longest_tiled_chain: int = 4096
+    """Finishing a register tile is expensive, and products of mixed signs drift less than sums."""
+    longest_lane_chain: int = 64
+    run: int = 16
+    """NumPy adds runs of this length along a row and joins them pairwise."""
+
+
+@dataclass(frozen=True)
+class Threading:
+    least_work: int = 150_000
+    enough_iterations: int = 128
+    fewest_iterations: int = 16
+    """Splitting the innermost variable slows its loop, so it is split only below this count."""
+    least_stream_work: int = 300_000
+    most_stream_kernels: int = 128
+    """This bounds the search, and the number of buffers that are live at once."""
+
+
+@dataclass(frozen=True)
+class Prefetching:
+    steps_ahead: int = 8
+    most_tiles: int = 32
+    """If more tiles share a panel, one stall costs less than a prefetch on every step."""
+
+
+@dataclass(frozen=True)
+class NumpyCalls:
+    """Thresholds of the `numpy` back end, in elements."""
+
+    buffered_elements: int = 2048
+    """With buffers this small, NumPy reads more rows in place instead of copying them."""
+    long_row: int = 2048
+    """NumPy copies the rows of a broadcast operand into a buffer unless they are this long."""
+    few_points: int = 1024
+    """Below this size, the overhead of a call outweighs its work."""
+    many_points: int = 4096
+    """From this size on, reordering axes or specialising a kernel on a flag pays off."""
+    short_axis: int = 4
+    short_row: int = 256
+    least_product_rows: int = 1024
+    """BLAS repacks the other matrix for each block, and this many rows amortise that."""
+    least_run: int = 8
+    """Each run ends in an addition to the totals, and this many rows amortise that."""
+    longest_plain_sum: int = 4096
+    """NumPy sums pairwise only along a contiguous axis. Other float32 sums drift beyond this."""
+    small_matrix: int = 1 << 16
+    """Below this size, `dot` is measurably cheaper to call than `matmul`."""
+
+
+_WEIGHTS = dict.fromkeys(TRANSCENDENTAL, 24) | dict.fromkeys(("div", "sqrt"), 12)
+"""The cost of a scalar function, in additions."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """A machine's vector registers and data caches per core, with the tuning that follows."""
+
+    bits: int = 128
+    registers: int = 16
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 1 << 20
+
+    line_bytes: int = field(default=64, init=False)
+    last_cache_bytes: int = field(default=16 << 20, init=False)
+    fusion: Fusion = field(default=Fusion(), init=False)
+    tiling: Tiling = field(default=Tiling(), init=False)
+    vectorizing: Vectorizing = field(default=Vectorizing(), init=False)
+    reductions: Reductions = field(default=Reductions(), init=False)
+    threading: Threading = field(default=Threading(), init=False)
+    prefetching: Prefetching = field(default=Prefetching(), init=False)
+    numpy: NumpyCalls = field(default=NumpyCalls(), init=False)
 
     @property
     def has_fma(self) -> bool:
         """Only SSE lacks it. A wrong guess would cost speed alone, as LLVM then calls `fmaf`."""
         return self.bits > 128 or self.registers > 16
 
+    def lanes(self, element_bits: int) -> int:
+        """Narrow elements get no more lanes than float32, with which they often mix."""
+        return self.bits // max(element_bits, 32)
 
-def host_vectors() -> Vectors:
-    return vectors_of(host())
+    def register_lanes(self, op: loop.Loop) -> int:
+        """How many lanes one register has for the widest data in `op`."""
+        return max(self.lanes(element_bits(op)), 2)
+
+    def work(self, op: Operation) -> int:
+        """The cost of running `op` once, in scalar additions."""
+        return operation_count(op, _WEIGHTS)
+
+    @property
+    def interleaved_registers(self) -> int:
+        """How many evaluations of a function such as `exp` fit in the registers at once."""
+        return 1 << (self.registers // 8).bit_length() - 1
+
+    @property
+    def l1_resident_bytes(self) -> int:
+        """An operand of this size stays in L1 beside the other operands."""
+        return self.l1_bytes // 2
+
+    @property
+    def l2_resident_bytes(self) -> int:
+        """An operand of this size stays in L2 beside the other operands."""
+        return self.l2_bytes // 2
+
+    @property
+    def panel_bytes(self) -> int:
+        """A contraction's vector operand of this size stays in L2 while the other streams by."""
+        return self.l2_bytes // 4
+
+    @property
+    def spilling_panel_bytes(self) -> int:
+        """A larger panel is evicted from L2 between the tiles that share it."""
+        return self.l2_bytes * 5 // 8
+
+    @property
+    def panel_depth(self) -> int:
+        """A panel of this many rows stays in L2: 1200 for each MiB."""
+        return 1200 * self.l2_bytes >> 20
+
+    @property
+    def prefetched_row_bytes(self) -> int:
+        """The longest row that can be prefetched into L2 without evicting the current one."""
+        return self.l2_bytes // 8
+
+    @property
+    def block_bytes(self) -> int:
+        """The size of the block that fused kernels pass to each other through L2."""
+        return self.l2_bytes * 3 // 16
+
+    @property
+    def block_points(self) -> int:
+        """NumPy temporaries of this many elements stay in L2."""
+        return self.l2_bytes // 16
 
 
-def vectors_of(machine: Machine) -> Vectors:
+@cache
+def host_target() -> Target:
+    return with_host_caches(target_of(host()))
+
+
+def with_host_caches(target: Target) -> Target:
+    """`target` with those of this machine's cache sizes that the system reports."""
+    l1_bytes, l2_bytes = platform.cache_sizes()
+    return replace(
+        target, l1_bytes=l1_bytes or target.l1_bytes, l2_bytes=l2_bytes or target.l2_bytes
+    )
+
+
+@cache
+def numpy_target() -> Target:
+    """NumPy chooses its own vector instructions, so only the host's caches matter."""
+    return with_host_caches(Target())
+
+
+def target_of(machine: Machine) -> Target:
+    """The vector registers of `machine`, with the default caches."""
     features = machine.features.split(",")
     if "+avx512f" in features:
-        return Vectors(512, 32)
+        return Target(512, 32)
     if "+avx2" in features:
-        return Vectors(256, 16)
-    return Vectors(128, 16 if machine.triple.startswith("x86") else 32)
+        return Target(256, 16)
+    return Target(128, 16 if machine.triple.startswith("x86") else 32)

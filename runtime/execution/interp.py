@@ -76,6 +76,8 @@ class _Interpreter:
                 return lambda _, condition, then, otherwise: then if condition else otherwise
             case loop.Clamp():
                 return lambda _, x: min(max(int(x), 0), op.extent - 1)
+            case loop.Prefetch():
+                return lambda *_: None
             case loop.Subscripted():
                 return _access(op)
             case loop.Reduce():

@@ -15,6 +15,7 @@ from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import verify
 from msir.lowering.driver import backends, passes
 from msir.lowering.loop_passes import pipeline
+from msir.lowering.targets.target import Target
 
 SPREADS_ALLOWED = 16
 
@@ -34,7 +35,7 @@ def routes(draw):
     ]
     schedule = [
         *pipeline.simplifications(),
-        *pipeline.schedule(draw.choice((128, 256, 512)), draw.choice((16, 32))),
+        *pipeline.schedule(Target(draw.choice((128, 256, 512)), draw.choice((16, 32)))),
     ]
     # The graphs are small, so these passes fire only with lower profitability thresholds.
     low_thresholds = {

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msir.lowering.targets.target import Target
+
 _FLOATS = {"float": "f32", "double": "f64"}
 
 
@@ -66,8 +68,8 @@ def i64(number: int) -> Value:
 class Builder:
     """The body of one function. Python numbers take the type of the Value beside them."""
 
-    def __init__(self, declarations: dict[str, str], has_fma: bool = False) -> None:
-        self.has_fma = has_fma
+    def __init__(self, declarations: dict[str, str], target: Target) -> None:
+        self.target = target
         self.lines = ["entry:"]
         self.label = "entry"
         self._declarations = declarations
@@ -210,7 +212,7 @@ class Builder:
         state: Sequence[Value],
         body: Callable[[Value, Sequence[Value]], Sequence[Value]],
     ) -> Sequence[Value]:
-        """A loop of at least one trip, which carries `state`."""
+        """A loop of at least one iteration, which carries `state`."""
         outer, head, end = self.label, self.name("loop"), self.name("done")
         self.do(f"br label %{head}")
         self.start(head)

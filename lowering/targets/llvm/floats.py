@@ -9,7 +9,6 @@ from msir.lowering.targets.llvm.builder import Builder, Operand, Value, constant
 
 _ROUNDER = 1.5 * 2**23
 """Adding this leaves the nearest integer in the low bits of a float32."""
-_LANES_TO_SKIP = 16
 
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH = 355 / 512
@@ -98,8 +97,7 @@ def exp(b: Builder, x: Value) -> Value:
         power = _scaled(b, *_reduced(b, b.select(counts, _at_most(b, x, 89), 0)))
         return b.select(counts, power, 0)
 
-    # Few lanes would all vanish too often by chance, and each wrong guess at the branch is dear.
-    if x.lanes < _LANES_TO_SKIP:
+    if x.lanes < b.target.vectorizing.least_lanes_to_skip_exp:
         return computed()
     return b.choose(b.any(counts), computed, lambda: constant(0, "float", x.lanes))
 
@@ -203,7 +201,7 @@ def _half_turns(b: Builder, x: Value, shift: float) -> tuple[Value, Value]:
     scaled = _fma(b, x, 1 / math.pi, shift) if shift else b.op("fmul", x, 1 / math.pi)
     shifted = b.op("fadd", scaled, _ROUNDER)
     turns = b.op("fsub", b.op("fsub", shifted, _ROUNDER), shift)
-    if b.has_fma:
+    if b.target.has_fma:
         for part in _PI_PARTS:
             x = b.intrinsic("fma", turns, -part, x)
         return _bits(b, shifted), x

@@ -1,6 +1,6 @@
-"""Where each buffer of a module lives: in a function's arena, or in a pack."""
+"""Where each buffer of a module lives: in a function's arena, in a pack, or in scratch memory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import func
@@ -29,10 +29,17 @@ class PackGroup(NamedTuple):
 
 
 def arena_of(function: func.FuncOp, elsewhere: set[SSAValue]) -> Region:
+    allocs = (op for op in function.walk() if isinstance(op, loop.Alloc) and not op.is_private)
+    return _region_of([op for op in allocs if op.result not in elsewhere])
+
+
+def scratch_of(kernel: loop.Parallel) -> Region:
+    """The private buffers of `kernel`, in the scratch memory of one thread."""
+    return _region_of(loop.private_buffers(kernel))
+
+
+def _region_of(allocs: Sequence[loop.Alloc]) -> Region:
     """The planned buffers at their offsets, and the unplanned ones after them."""
-    allocs = [
-        op for op in function.walk() if isinstance(op, loop.Alloc) and op.result not in elsewhere
-    ]
     planned: dict[SSAValue, int] = {op.result: op.offset for op in allocs if op.offset is not None}
     end = max((at + spec_of(buffer.type).nbytes for buffer, at in planned.items()), default=0)
     rest = _in_a_row((op.result for op in allocs if op.offset is None), end)

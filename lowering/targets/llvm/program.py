@@ -13,10 +13,11 @@ from msir.lowering.targets.llvm.layout import PackGroup
 from msir.lowering.targets.llvm.statements import PARAMETERS, print_function, print_preparation
 from msir.lowering.targets.llvm.unit import Unit
 from msir.lowering.targets.preparation import layout_of
-from msir.lowering.targets.target import Vectors
+from msir.lowering.targets.target import Target
 from msir.runtime.execution import abi
 from msir.runtime.execution.machine import Machine, object_code
 from msir.runtime.execution.manifest import Image, Manifest, Pack
+from msir.runtime.execution.memory import ALIGNMENT
 
 _TYPES = """%Host = type { i64, ptr, ptr, ptr, ptr }
 %Call = type { { ptr, i64, i64 }, ptr, i64, i32 }"""
@@ -27,7 +28,7 @@ entry:
   %call = alloca %Call
   %fresh = insertvalue %Call zeroinitializer, ptr %host, 1
   store %Call %fresh, ptr %call
-  call i1 {body}(ptr %call, ptr %host, ptr %packed, ptr {arena}, ptr %buffers, i64 0)
+  call i1 {body}(ptr %call, ptr %host, ptr %packed, ptr null, ptr {arena}, ptr %buffers, i64 0)
   %heap = load ptr, ptr %call
   %allocate_field = getelementptr %Host, ptr %host, i32 0, i32 2
   %allocate = load ptr, ptr %allocate_field
@@ -36,6 +37,27 @@ entry:
   %status = load i32, ptr %status_field
   ret i32 %status
 }}"""
+
+_WITH_SCRATCH = """define internal i1 {name}({parameters}) #0 {{
+entry:
+  %threads = load i64, ptr %host
+  %needed = mul i64 %threads, {thread_bytes}
+  %padded = add i64 %needed, {alignment}
+  %memory = call ptr @msir_resize(ptr %call, ptr null, i64 %padded)
+  %has_failed = icmp eq ptr %memory, null
+  br i1 %has_failed, label %failed, label %run
+run:
+  %address = ptrtoint ptr %memory to i64
+  %excess = urem i64 %address, {alignment}
+  %padding = sub i64 {alignment}, %excess
+  %aligned = getelementptr i8, ptr %memory, i64 %padding
+  %succeeded = call i1 {body}(ptr %call, ptr %host, ptr %packed, ptr %aligned, ptr %arena, ptr %buffers, i64 %depth)
+  call ptr @msir_resize(ptr %call, ptr %memory, i64 0)
+  ret i1 %succeeded
+failed:
+  ret i1 false
+}}"""
+"""Each call allocates its own scratch memory, with a part for each thread, around its body."""
 
 
 class Program(NamedTuple):
@@ -48,33 +70,53 @@ class Program(NamedTuple):
         return Image(object_code(self.text, self.manifest.machine, self.support), self.manifest)
 
 
-def print_program(module: ModuleOp, vectors: Vectors, machine: Machine) -> Program:
-    unit = Unit(module, vectors)
+def print_program(module: ModuleOp, target: Target, machine: Machine) -> Program:
+    unit = Unit(module, target)
     packs = [_pack_of(group, unit) for group in unit.groups]
     weights = sorted({at for pack in packs for at in pack.arguments})
     bodies = {name: print_function(unit, function) for function, name in unit.symbols.items()}
     bodies["@preparation"] = print_preparation(unit, [unit.main.args[at] for at in weights])
+    prepare, run = "@preparation", unit.symbols[unit.main]
+    wrappers = []
+    if unit.scratch_bytes:
+        wrappers.append(_with_scratch(run, unit))
+        run += "_with_scratch"
+        if any(loop.private_buffers(k) for group in unit.groups for k in group.kernels):
+            wrappers.append(_with_scratch(prepare, unit))
+            prepare += "_with_scratch"
     parts = [
         _TYPES,
         _ENTRY.format(
             name=abi.PREPARE,
             parameters="ptr %buffers, ptr %packed",
-            body="@preparation",
+            body=prepare,
             arena="null",
         ),
         f"define i64 @{abi.WORKSPACE_BYTES}(ptr %dims) #0 {{\n  ret i64 {unit.arenas[unit.main].nbytes}\n}}",
         _ENTRY.format(
             name=abi.RUN,
             parameters="ptr %packed, ptr %workspace, ptr %buffers, ptr %dims",
-            body=unit.symbols[unit.main],
+            body=run,
             arena="%workspace",
         ),
         *(f"define internal i1 {n}({PARAMETERS}) #0 {{\n{body}\n}}" for n, body in bodies.items()),
+        *wrappers,
         *unit.definitions(),
     ]
     arguments, results = ([layout_of(s.spec) for s in slots] for slots in signature_of(unit.main))
     manifest = Manifest(machine, arguments, results, weights, packs, unit.sites, unit.uses_threads)
     return Program("\n\n".join(parts) + "\n", unit.support_files(), manifest)
+
+
+def _with_scratch(body: str, unit: Unit) -> str:
+    unit.declarations["msir_resize"] = "declare ptr @msir_resize(ptr, ptr, i64)"
+    return _WITH_SCRATCH.format(
+        name=f"{body}_with_scratch",
+        parameters=PARAMETERS,
+        body=body,
+        thread_bytes=unit.scratch_bytes,
+        alignment=ALIGNMENT,
+    )
 
 
 def _pack_of(group: PackGroup, unit: Unit) -> Pack:
@@ -91,7 +133,11 @@ def _pack_of(group: PackGroup, unit: Unit) -> Pack:
         return "weight", weights.setdefault(buffer, len(weights))
 
     steps = [
-        (kernel.body, kernel.trips, [role(loop.storage_of(buffer)) for buffer in kernel.buffers])
+        (
+            kernel.body,
+            kernel.iterations,
+            [role(loop.storage_of(buffer)) for buffer in kernel.buffers],
+        )
         for _, kernel in map(unit.kernel, group.kernels)
     ]
     recipe = hashlib.sha256(repr([group.pack.nbytes, steps]).encode()).hexdigest()

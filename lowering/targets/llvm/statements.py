@@ -13,9 +13,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.locations import located
-from msir.lowering.loop_passes.costs import work
 from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64
+from msir.lowering.targets.llvm.kernels import Kernel
 from msir.lowering.targets.llvm.layout import PackGroup, Region
 from msir.lowering.targets.llvm.unit import Unit
 from msir.lowering.targets.preparation import layout_of
@@ -23,13 +23,14 @@ from msir.runtime.execution.abi import DEEPEST_CALL, Status
 from msir.runtime.execution.manifest import Site
 from msir.runtime.execution.message_ops import callback_of
 
-PARAMETERS = "ptr %call, ptr %host, ptr %packed, ptr %arena, ptr %buffers, i64 %depth"
+PARAMETERS = "ptr %call, ptr %host, ptr %packed, ptr %scratch, ptr %arena, ptr %buffers, i64 %depth"
 
 _USUAL_SLOTS = 80
-"""Depth is counted in slots, and at least so many for a frame. Then 8 MB of stack hold it."""
+"""Depth is counted in slots, and a frame counts as at least this many, so 8 MB of stack suffice."""
 
 _CALL, _HOST, _PACKED = Value("%call", "ptr"), Value("%host", "ptr"), Value("%packed", "ptr")
 _ARENA, _BUFFERS = Value("%arena", "ptr"), Value("%buffers", "ptr")
+_SCRATCH = Value("%scratch", "ptr")
 _SLOTS, _DEEPER, _NULL = Value("%slots", "ptr"), Value("%deeper", "i64"), Value("null", "ptr")
 
 
@@ -47,9 +48,13 @@ def print_preparation(unit: Unit, weights: Sequence[SSAValue]) -> str:
     return printer.finish()
 
 
+def _arguments_of(kernel: Kernel) -> Sequence[SSAValue | Value]:
+    return [*kernel.buffers, _SCRATCH] if kernel.uses_scratch else kernel.buffers
+
+
 class _Printer:
     def __init__(self, unit: Unit, arguments: Sequence[SSAValue], arena: Region) -> None:
-        self._unit, self._b = unit, Builder(unit.declarations)
+        self._unit, self._b = unit, Builder(unit.declarations, unit.target)
         self._arguments = {argument: at for at, argument in enumerate(arguments)}
         self._arena, self._arena_start = arena, _ARENA
         self._flags: dict[SSAValue, Value] = {}
@@ -82,7 +87,7 @@ class _Printer:
         return self._b.let(f"load volatile ptr, {self._b.offset(table, 'ptr', i64(number))}", "ptr")
 
     def _pointer(self, buffer: SSAValue) -> Value:
-        """Found afresh at each use, since long live ranges make register allocation slow."""
+        """Recomputed at each use, since long live ranges make register allocation slow."""
         unit, storage = self._unit, loop.storage_of(buffer)
         if isinstance(storage.owner, loop.Data):
             return unit.constant(storage.owner.value.tobytes())
@@ -198,9 +203,9 @@ class _Printer:
 
     def _kernel(self, op: loop.Parallel) -> None:
         code, kernel = self._unit.kernel(op)
-        slots = self._pass(kernel.buffers)
-        if kernel.trips > 1:
-            self._parallel_for(code, slots, kernel.trips)
+        slots = self._pass(_arguments_of(kernel))
+        if kernel.iterations > 1:
+            self._parallel_for(code, slots, kernel.iterations)
         else:
             self._b.do(f"call void {code.text}({slots}, i64 0, i64 1, i64 0)")
 
@@ -217,8 +222,9 @@ class _Printer:
             for inner in region.block.ops:
                 assert isinstance(inner, loop.Parallel)
                 code, kernel = self._unit.kernel(inner)
-                table += [i64(number), code, self._pass(kernel.buffers, used), i64(kernel.trips)]
-                used += len(kernel.buffers)
+                arguments = _arguments_of(kernel)
+                table += [i64(number), code, self._pass(arguments, used), i64(kernel.iterations)]
+                used += len(arguments)
         count = len(op.regions)
         self._unit.declarations["msir_streams"] = "declare void @msir_streams(ptr, i64, i64, i64)"
         code = Value("@msir_streams", "ptr")
@@ -239,7 +245,7 @@ class _Printer:
         b.do(f"br {self._flags[test.last_op.operands[0]]}, label %{body}, label %{end}")
         b.start(body)
         self.block(op.after_region.block)
-        self._support("msir_poll", i64(min(work(op), 2**40)))
+        self._support("msir_poll", i64(min(self._unit.target.work(op), 2**40)))
         b.do(f"br label %{head}")
         b.start(end)
 
@@ -250,20 +256,20 @@ class _Printer:
             b.op("icmp sgt", _DEEPER, DEEPEST_CALL * _USUAL_SLOTS),
             partial(self._support, "msir_report", constant(Status.TOO_DEEP, "i32")),
         )
-        self._support("msir_poll", i64(min(work(callee), 2**40)))
+        self._support("msir_poll", i64(min(unit.target.work(callee), 2**40)))
         arena = self._allocate(unit.arenas[callee].nbytes)
-        arguments = (_CALL, _HOST, _PACKED, arena, self._pass(op.operands), _DEEPER)
+        arguments = (_CALL, _HOST, _PACKED, _SCRATCH, arena, self._pass(op.operands), _DEEPER)
         succeeded = b.let(f"call i1 {unit.symbols[callee]}({', '.join(map(str, arguments))})", "i1")
         self._free(arena)
         self._require(succeeded)
 
     def _each(self, start: int, stop: int, body: Callable[[Value], object]) -> None:
-        def trip(index: Value, state: Sequence[Value]) -> Sequence[Value]:
+        def iteration(index: Value, state: Sequence[Value]) -> Sequence[Value]:
             body(index)
             return state
 
         if start < stop:
-            self._b.repeat(i64(start), i64(stop), 1, [], trip)
+            self._b.repeat(i64(start), i64(stop), 1, [], iteration)
 
     def _combine_rows(self, combine: str, spec: Spec, target: Value, source: Value) -> None:
         """Combine a row into another; `spec` is that of a buffer of such rows."""

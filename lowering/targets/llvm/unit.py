@@ -7,11 +7,11 @@ from msir.dialects.loop.effects import effects_of
 from msir.dialects.signature import entry_function, functions
 from msir.lowering.targets.llvm.builder import Value
 from msir.lowering.targets.llvm.kernels import Kernel, print_kernel
-from msir.lowering.targets.llvm.layout import arena_of, pack_groups
+from msir.lowering.targets.llvm.layout import arena_of, pack_groups, scratch_of
 from msir.lowering.targets.preparation import preparation_of
-from msir.lowering.targets.target import Vectors
+from msir.lowering.targets.target import Target
 from msir.runtime.execution.manifest import Site
-from msir.runtime.execution.memory import ALIGNMENT
+from msir.runtime.execution.memory import ALIGNMENT, aligned
 
 _SUPPORT_FILES = {
     "msir_push": "stack.ll",
@@ -26,8 +26,8 @@ _SUPPORT_FILES = {
 
 
 class Unit:
-    def __init__(self, module: ModuleOp, vectors: Vectors) -> None:
-        self.vectors, self.main = vectors, entry_function(module)
+    def __init__(self, module: ModuleOp, target: Target) -> None:
+        self.target, self.main = target, entry_function(module)
         self.functions = {function.sym_name.data: function for function in functions(module)}
         self.symbols = {f: f"@function{n}" for n, f in enumerate(functions(module))}
         self.once = preparation_of(self.main, loop.steady_weights(self.main))
@@ -35,6 +35,9 @@ class Unit:
         self.arenas = {function: arena_of(function, prepared) for function in self.symbols}
         self.groups = pack_groups(self.once) if self.once else []
         self.group_of = {b: n for n, group in enumerate(self.groups) for b in group.pack.offsets}
+        sizes = (scratch_of(kernel).nbytes for kernel in loop.kernels(module))
+        self.scratch_bytes = aligned(max(sizes, default=0))
+        """The scratch memory of one thread. Kernels in different streams agree on it."""
         self.declarations: dict[str, str] = {}
         self.sites: list[Site] = []
         self.uses_threads = False
@@ -45,7 +48,7 @@ class Unit:
     def kernel(self, op: loop.Parallel) -> tuple[Value, Kernel]:
         """The function for `op`. Kernels that print alike share one."""
         if op not in self._printed:
-            self._printed[op] = print_kernel(op, self.vectors, self.declarations)
+            self._printed[op] = print_kernel(op, self.target, self.declarations, self.scratch_bytes)
         kernel = self._printed[op]
         name = self._kernels.setdefault(kernel.body, f"@kernel{len(self._kernels)}")
         return Value(name, "ptr"), kernel
@@ -70,7 +73,7 @@ class Unit:
             parts.append(
                 f'{name} = private constant [{len(data)} x i8] c"{escaped}", align {ALIGNMENT}'
             )
-        bits = self.vectors.bits
+        bits = self.target.bits
         widths = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
         attributes = f"attributes #0 = {{ nounwind {widths} }}"
         return [*parts, "\n".join(self.declarations.values()), attributes]

@@ -9,31 +9,23 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop.nests import extent_of, points, points_inside
+from msir.lowering.targets.target import Target
 
-_BLOCK_POINTS = 1 << 16
-"""Temporaries of this many elements stay in the second-level cache."""
-_LEAST_PRODUCT_ROWS = 1024
-"""BLAS packs the other matrix anew for each block, which this many rows pay for."""
-LONGEST_PLAIN_SUM = 4096
-"""NumPy sums pairwise only along a contiguous axis; along others float32 drifts beyond this."""
-_SHORT_ROW = 256
-_LEAST_RUN = 8
-"""Each run ends in an addition to the totals, which this many rows pay for."""
 COMPUTING = (loop.Arithmetic, loop.Select, loop.Cast, loop.Reduce)
 
 
 def block_steps(
-    kernel: loop.Parallel, products: Sequence[Operation], *, copies_loads: bool
+    kernel: loop.Parallel, products: Sequence[Operation], target: Target, *, copies_loads: bool
 ) -> dict[SSAValue, int]:
     """The points of a block, for some variables of the kernel or for one of its only reduction."""
     passes = sum(isinstance(op, COMPUTING) for op in kernel.walk()) + copies_loads
     if passes <= 1:
         return {}
     _, *inner = (op for op in kernel.walk() if isinstance(op, loop.Parallel | loop.Reduce))
-    steps = _kernel_steps(kernel, products)
+    steps = _kernel_steps(kernel, products, target)
     if steps or copies_loads or len(inner) != 1:
         return steps
-    return _reduction_steps(inner[0], products)
+    return _reduction_steps(inner[0], products, target)
 
 
 def is_summed_product(op: Operation) -> bool:
@@ -63,7 +55,9 @@ def _variables_of(value: SSAValue) -> set[SSAValue]:
     return found
 
 
-def _kernel_steps(kernel: loop.Parallel, products: Sequence[Operation]) -> dict[SSAValue, int]:
+def _kernel_steps(
+    kernel: loop.Parallel, products: Sequence[Operation], target: Target
+) -> dict[SSAValue, int]:
     """Blocks over the first variables, each of about as many points as stay in the cache."""
     variables = list[SSAValue](kernel.variables)
     loops = [op for op in kernel.walk() if isinstance(op, loop.Loop)]
@@ -72,65 +66,68 @@ def _kernel_steps(kernel: loop.Parallel, products: Sequence[Operation]) -> dict[
     for product in products:
         a, b = (_variables_of(value) & set(variables) for value in product.operands)
         if a - b and b - a:
-            return _product_steps(variables, a, b, size)
+            return _product_steps(variables, a, b, size, target)
         if not a & b:
             # A matrix times a vector is one call, which reads each element once.
             return {}
-    if sum(map(_needs_no_array, products)) == len(loops) - 1:
+    if sum(_needs_no_array(product, target) for product in products) == len(loops) - 1:
         size = points(variables)
-    steps = _blocks_of(variables, max(_BLOCK_POINTS * points(variables) // size, 1))
-    return {} if _cuts_rows_short(kernel, steps) else steps
+    steps = _blocks_of(variables, max(target.block_points * points(variables) // size, 1))
+    return {} if _cuts_rows_short(kernel, steps, target) else steps
 
 
-def _reduction_steps(op: loop.Loop, products: Sequence[Operation]) -> dict[SSAValue, int]:
+def _reduction_steps(
+    op: loop.Loop, products: Sequence[Operation], target: Target
+) -> dict[SSAValue, int]:
     """Blocks of the terms of a reduction, which keep the arrays that lead to them in the cache."""
     if not isinstance(op, loop.Reduce) or op.combine == "mul" or not op.variables:
         return {}
     largest, size = _largest_access(op), points_inside(op)
     if (
         loop.dtype_of(op.result) not in (t.F32, t.F64)
-        or size < 4 * _BLOCK_POINTS
+        or size < 4 * target.block_points
         or largest is None
     ):
         return {}
     computes = any(isinstance(inner, COMPUTING) for inner in op.body.ops)
-    if not computes or not all(_is_elementwise(product, op) for product in products):
+    if not computes or not all(_is_elementwise(product, op, target) for product in products):
         return {}
     outermost = max(op.variables, key=lambda variable: abs(largest.offset[variable]))
-    step = max(_BLOCK_POINTS * extent_of(outermost) // size, _LEAST_RUN)
+    step = max(target.block_points * extent_of(outermost) // size, target.numpy.least_run)
     steps: dict[SSAValue, int] = {outermost: step}
-    return {} if _cuts_rows_short(op, steps) or 2 * step > extent_of(outermost) else steps
+    return {} if _cuts_rows_short(op, steps, target) or 2 * step > extent_of(outermost) else steps
 
 
-def _is_elementwise(product: Operation, op: loop.Reduce) -> bool:
+def _is_elementwise(product: Operation, op: loop.Reduce, target: Target) -> bool:
     """Whether both factors change from point to point, and one at least would need an array."""
     variables = {v for outer in (op, *op.enclosing()) for v in outer.variables}
     are_full = all(variables <= _variables_of(value) for value in product.operands)
-    return are_full and not _needs_no_array(product)
+    return are_full and not _needs_no_array(product, target)
 
 
 def _largest_access(op: loop.Loop) -> loop.Access | None:
     return max(loop.accesses(op), key=lambda access: points(access.offset.terms), default=None)
 
 
-def _needs_no_array(product: Operation) -> bool:
+def _needs_no_array(product: Operation, target: Target) -> bool:
     """`einsum` sums the products of two views without storing them."""
     parent = product.parent_op()
     assert isinstance(parent, loop.Reduce)
     are_views = all(isinstance(value.owner, loop.Load) for value in product.operands)
-    return are_views and prod(parent.extents) <= LONGEST_PLAIN_SUM
+    return are_views and prod(parent.extents) <= target.numpy.longest_plain_sum
 
 
-def _cuts_rows_short(op: loop.Loop, steps: dict[SSAValue, int]) -> bool:
-    """As blocks of a sum down the columns would."""
+def _cuts_rows_short(op: loop.Loop, steps: dict[SSAValue, int], target: Target) -> bool:
+    """Whether the blocks would cut contiguous rows short, as in a sum down the columns."""
     largest = _largest_access(op)
     return largest is not None and any(
-        abs(largest.offset[variable]) == 1 and step < _SHORT_ROW for variable, step in steps.items()
+        abs(largest.offset[variable]) == 1 and step < target.numpy.short_row
+        for variable, step in steps.items()
     )
 
 
 def _product_steps(
-    variables: Sequence[SSAValue], a: set[SSAValue], b: set[SSAValue], size: int
+    variables: Sequence[SSAValue], a: set[SSAValue], b: set[SSAValue], size: int, target: Target
 ) -> dict[SSAValue, int]:
     """A matrix product runs in blocks of rows, so that a copy of its windows stays small."""
     batch = [*takewhile((a & b).__contains__, variables)]
@@ -141,8 +138,9 @@ def _product_steps(
         return {}
     columns, terms = points(variables) // points(rows), size // points(variables)
     # In a batch the other matrix is small as a rule, and so cheap to pack.
-    least = _LEAST_PRODUCT_ROWS if not batch or columns * terms > _BLOCK_POINTS else 1
-    return _blocks_of(rows, max(least, 2 * _BLOCK_POINTS // max(columns, terms)))
+    is_costly_to_pack = not batch or columns * terms > target.block_points
+    least = target.numpy.least_product_rows if is_costly_to_pack else 1
+    return _blocks_of(rows, max(least, 2 * target.block_points // max(columns, terms)))
 
 
 def _blocks_of(variables: Sequence[SSAValue], wanted: int) -> dict[SSAValue, int]:

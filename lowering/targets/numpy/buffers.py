@@ -9,11 +9,12 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import loop
 from msir.dialects.dtypes import Array, spec_of, spec_of_array
 from msir.dialects.loop.effects import effects_of, statement_of, users
+from msir.dialects.loop.liveness import lifetimes, offsets_of
 from msir.dialects.signature import signature_of
-from msir.lowering.loop_passes.arena import lifetimes, offsets_of
 from msir.lowering.targets.numpy.terms import dtype_text
 from msir.lowering.targets.preparation import preparation_of
-from msir.runtime.execution.memory import is_pooled
+from msir.lowering.targets.target import Target
+from msir.runtime.execution.memory import ALIGNMENT, is_pooled
 
 _LONGEST_LISTED = 16
 
@@ -26,8 +27,10 @@ class Buffers:
         function: func.FuncOp,
         weights: set[SSAValue],
         constants: list[str],
+        target: Target,
         makes_results: bool = False,
     ) -> None:
+        self.target = target
         self.weights, self._constants, self._numbers = weights, constants, count()
         self.names = dict[SSAValue, str](zip(function.args, _argument_names(function)))
         allocs = [op for op in function.walk() if isinstance(op, loop.Alloc)]
@@ -35,7 +38,7 @@ class Buffers:
         """Buffers of one element that are Python variables, since scalars compute much faster."""
         self.once = preparation_of(function, weights)
         """The `loop.once` that runs when the weights are given."""
-        self._steady = weights | (effects_of(self.once).writes if self.once else set())
+        self._invariant = weights | (effects_of(self.once).writes if self.once else set())
         self.declarations: list[str] = []
         """What is defined when the weights are given."""
         self.opening: list[str] = []
@@ -53,9 +56,9 @@ class Buffers:
     def fresh_name(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"
 
-    def is_steady(self, buffer: SSAValue) -> bool:
+    def is_invariant(self, buffer: SSAValue) -> bool:
         storage = loop.storage_of(buffer)
-        return storage in self._steady or isinstance(storage.owner, loop.Data)
+        return storage in self._invariant or isinstance(storage.owner, loop.Data)
 
     def prepare(self, text: str) -> str:
         if text not in self.prepared:
@@ -71,7 +74,7 @@ class Buffers:
 
     def _declare(self, function: func.FuncOp) -> None:
         spans = {op: s for op, s in lifetimes(function).items() if op.result not in self.variables}
-        offsets = offsets_of(spans)
+        offsets = offsets_of(spans, ALIGNMENT)
         if offsets:
             size = max(at + spec_of(op.result.type).nbytes for op, at in offsets.items())
             self.declarations.append(f"arena = aligned_bytes({size})")
@@ -84,16 +87,16 @@ class Buffers:
                 self._constants.append(f"{name} = {_array_text(op.value)}")
                 continue
             name = self.names[op.result] = self.fresh_name("b")
-            is_steady = self.is_steady(op.result)
+            is_invariant = self.is_invariant(op.result)
             if isinstance(op, loop.View):
-                is_ours = is_steady or isinstance(loop.storage_of(op.result).owner, loop.Alloc)
+                is_ours = is_invariant or isinstance(loop.storage_of(op.result).owner, loop.Alloc)
                 lines = self.declarations if is_ours else self.opening
                 lines.append(f"{name} = {self.names[op.operands[0]]}.reshape({shape})")
             elif op in offsets:
                 array = f"np.ndarray({shape}, {dtype_text(dtype)}, arena, {offsets[op]})"
                 self.declarations.append(f"{name} = {array}")
             elif not _is_written_first(op):
-                lines = self.declarations if is_steady else self.opening
+                lines = self.declarations if is_invariant else self.opening
                 lines.append(f"{name} = {dtype_text(dtype)}(0)")
 
 

@@ -11,11 +11,9 @@ from xdsl.dialects import func
 from msir.dialects import loop
 from msir.dialects.signature import signature_of
 from msir.lowering.targets.preparation import layout_of
+from msir.lowering.targets.target import Target
 from msir.runtime.execution.memory import Buffer, Pool
 from msir.runtime.execution.model import CompiledModel
-
-_BUFFERED_ELEMENTS = 2048
-"""With smaller buffers NumPy walks more rows where they lie, instead of copying them."""
 
 
 class _Context(NamedTuple):
@@ -31,14 +29,18 @@ class NumpyModel(CompiledModel):
     """`self_made` has the positions of the results that the prepared function returns."""
 
     def __init__(
-        self, main: func.FuncOp, prepare: Callable[..., Any], self_made: Sequence[int]
+        self,
+        main: func.FuncOp,
+        prepare: Callable[..., Any],
+        self_made: Sequence[int],
+        target: Target,
     ) -> None:
         arguments, results = signature_of(main)
         super().__init__([layout_of(slot.spec) for slot in arguments])
         weights = loop.steady_weights(main)
         self._weights = [at for at in range(len(arguments)) if main.args[at] in weights]
         self._others = [at for at in range(len(arguments)) if main.args[at] not in weights]
-        self._prepare, self._self_made = prepare, self_made
+        self._prepare, self._self_made, self._tuning = prepare, self_made, target.numpy
         self._pools = [
             Pool(layout_of(y.spec)) for at, y in enumerate(results) if at not in self_made
         ]
@@ -64,6 +66,6 @@ class NumpyModel(CompiledModel):
             pass
         settings = contextvars.Context()
         settings.run(np.seterr, all="ignore")
-        settings.run(np.setbufsize, _BUFFERED_ELEMENTS)
+        settings.run(np.setbufsize, self._tuning.buffered_elements)
         fill = settings.run(self._prepare, *[weight.array for weight in weights])
         return _Context(versions, fill, settings)

@@ -15,9 +15,11 @@ from msir.dialects.locations import located, positions
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.lowering.targets.numpy import helpers
 from msir.lowering.targets.numpy.buffers import Buffers
+from msir.lowering.targets.numpy.expansion import without_private_buffers
 from msir.lowering.targets.numpy.nests import kernel_lines
 from msir.lowering.targets.numpy.pointwise import UFUNCS
 from msir.lowering.targets.numpy.terms import dtype_text, indented, tuple_text
+from msir.lowering.targets.target import Target, numpy_target
 from msir.runtime import support
 
 _HELPERS = {
@@ -44,25 +46,28 @@ class Printed(NamedTuple):
     """The positions of the results that the prepared function makes itself, and gives."""
 
 
-def to_python(module: ModuleOp) -> str:
-    return _print(module, stands_alone=True).source
+def to_python(module: ModuleOp, target: Target | None = None) -> str:
+    return _print(module, target or numpy_target(), stands_alone=True).source
 
 
-def for_model(module: ModuleOp) -> Printed:
+def for_model(module: ModuleOp, target: Target) -> Printed:
     """Without `main`, and with fewer results to pass in."""
-    return _print(module, stands_alone=False)
+    return _print(module, target, stands_alone=False)
 
 
-def _print(module: ModuleOp, stands_alone: bool) -> Printed:
+def _print(module: ModuleOp, target: Target, stands_alone: bool) -> Printed:
+    module = without_private_buffers(module)
     main = entry_function(module)
     called = {op.callee.string_value() for op in module.walk() if isinstance(op, func.CallOp)}
     others = [function for function in functions(module) if function.sym_name.data in called]
     names = {f.sym_name.data: f"function_{n}" for n, f in enumerate(others)}
     constants: list[str] = []
-    buffers = Buffers(main, loop.steady_weights(main), constants, makes_results=not stands_alone)
+    buffers = Buffers(
+        main, loop.steady_weights(main), constants, target, makes_results=not stands_alone
+    )
     printer = _Printer(main, buffers, names)
     parts = [printer.main(), printer.prepare()] if stands_alone else [printer.prepare()]
-    parts += [_Printer(f, Buffers(f, set(), constants), names).callee() for f in others]
+    parts += [_Printer(f, Buffers(f, set(), constants, target), names).callee() for f in others]
     code = ["\n".join(lines) for lines in parts]
     weights = [slot.weight for slot in signature_of(main).arguments if slot.weight is not None]
     if loads_weights := stands_alone and weights:
@@ -98,7 +103,7 @@ class _Printer:
     def __init__(self, function: func.FuncOp, buffers: Buffers, functions: dict[str, str]) -> None:
         self._function, self._buffers, self._functions = function, buffers, functions
         self._names = buffers.names
-        self._steady = [value for value in function.args if value in buffers.weights]
+        self._weights = [value for value in function.args if value in buffers.weights]
         self._passed = [value for value in function.args if value not in buffers.weights]
         count = len(signature_of(function).arguments)
         self._arguments, self._results = function.args[:count], function.args[count:]
@@ -118,7 +123,7 @@ class _Printer:
         body = [
             *(f"{names[x]} = checked({names[x]}, {self._layout(x)})" for x in self._arguments),
             *(f"{names[y]} = np.empty({self._layout(y)})" for y in self._results),
-            f"prepare({self._listed(self._steady)})({self._listed(self._passed)})",
+            f"prepare({self._listed(self._weights)})({self._listed(self._passed)})",
             f"return {tuple_text(names[y] for y in self._results)}",
         ]
         head = f"def main({self._listed(self._arguments)}):"
@@ -134,7 +139,7 @@ class _Printer:
             statements.append(f"return {self._listed(made)}")
         run = [f"def run({self._listed(value for value in self._passed if value not in made)}):"]
         run += indented(["heap = []"] * uses_heap + statements)
-        head = f"def prepare({self._listed(self._steady)}):"
+        head = f"def prepare({self._listed(self._weights)}):"
         return [
             line.rstrip() for line in (head, *indented([*preparation, "", *run, "", "return run"]))
         ]

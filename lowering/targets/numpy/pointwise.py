@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop import extent_of, points
-from msir.lowering.targets.numpy.scope import Scope
+from msir.lowering.targets.numpy.state import KernelState
 from msir.lowering.targets.numpy.terms import Axes, Life, Term, dtype_text
 from msir.runtime.scalars import FUNCTIONS
 
@@ -31,11 +31,8 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {"sub": np.subtract, "div": np.divid
 UFUNCS = {
     f.__name__ for f in (*FUNCTIONS.values(), *_ON_FLOATS.values()) if isinstance(f, np.ufunc)
 }
-"""These are imported by name: on small arrays it shows when they are looked up in `np`."""
+"""These are imported by name: on small arrays the lookup in `np` is a measurable cost."""
 _TAKE_PYTHON_NUMBERS = (t.F32, t.F64, t.I32, t.I64)
-_LONG_ROW = 2048
-"""NumPy copies the rows of a broadcast operand into a buffer, unless they are this long."""
-_FEW_POINTS = 1024
 
 
 def constant(op: loop.Constant) -> Term:
@@ -47,24 +44,24 @@ def _number(op: loop.Constant) -> str:
     return text if np.isfinite(op.value) else f"{type(op.value.item()).__name__}({text!r})"
 
 
-def pointwise(op: Operation, scope: Scope) -> Term:
-    terms = [scope.terms[value] for value in op.operands]
-    axes = scope.space.union(term.axes for term in terms)
+def pointwise(op: Operation, state: KernelState) -> Term:
+    terms = [state.terms[value] for value in op.operands]
+    axes = state.space.union(term.axes for term in terms)
     operands = [term.aligned(axes) for term in terms]
     match op:
         case loop.Clamp():
             return _clamp(operands[0], op.extent - 1, axes)
         case loop.Select():
-            if _chooses_an_operand(op, terms, scope):
+            if _chooses_an_operand(op, terms, state):
                 return Term("{1} if {0} else {2}".format(*operands), axes, infix=True)
-            return _select(op, operands, axes)
+            return _select(op, operands, axes, state)
         case loop.Cast():
             source, target = map(loop.dtype_of, (op.operands[0], op.result))
             if not source.is_inexact or (source.is_float and not target.is_integer):
                 return Term(f"{operands[0]}.astype({dtype_text(target)})", axes, is_fresh=True)
             return Term(f"cast({operands[0]}, {dtype_text(target)})", axes, is_fresh=True)
     assert isinstance(op, loop.Arithmetic)
-    return _arithmetic(op, operands, axes, scope)
+    return _arithmetic(op, operands, axes, state)
 
 
 def _clamp(value: str, last: int, axes: Axes) -> Term:
@@ -74,19 +71,19 @@ def _clamp(value: str, last: int, axes: Axes) -> Term:
     return Term(f"{value} if 0 <= {value} <= {last} else {last} * ({value} > 0)", infix=True)
 
 
-def _chooses_an_operand(op: loop.Select, terms: Sequence[Term], scope: Scope) -> bool:
+def _chooses_an_operand(op: loop.Select, terms: Sequence[Term], state: KernelState) -> bool:
     """Whether one array is chosen whole, and stays as it is for as long as it is needed."""
     condition, then, otherwise = terms
     loads = [value.owner for value in op.operands if isinstance(value.owner, loop.Load)]
-    may_change = op in scope.repeats.wanted or any(
-        loop.storage_of(load.buffer) in scope.written for load in loads
+    may_change = op in state.repeats.wanted or any(
+        loop.storage_of(load.buffer) in state.written for load in loads
     )
     return not condition.axes and then.axes == otherwise.axes and not (then.axes and may_change)
 
 
-def _select(op: loop.Select, operands: Sequence[str], axes: Axes) -> Term:
+def _select(op: loop.Select, operands: Sequence[str], axes: Axes, state: KernelState) -> Term:
     condition, then, otherwise = operands
-    if points(axes) < _FEW_POINTS or loop.dtype_of(op.result) in t.COMPLEX:
+    if points(axes) < state.tuning.few_points or loop.dtype_of(op.result) in t.COMPLEX:
         return Term(f"np.where({', '.join(operands)})", axes, is_fresh=True)
     last = op.operands[2].owner
     if isinstance(last, loop.Constant) and not any(last.value.tobytes()):
@@ -94,7 +91,9 @@ def _select(op: loop.Select, operands: Sequence[str], axes: Axes) -> Term:
     return Term(f"blended({', '.join(operands)})", axes, is_fresh=True)
 
 
-def _arithmetic(op: loop.Arithmetic, operands: Sequence[str], axes: Axes, scope: Scope) -> Term:
+def _arithmetic(
+    op: loop.Arithmetic, operands: Sequence[str], axes: Axes, state: KernelState
+) -> Term:
     dtype, function = loop.dtype_of(op.operands[0]), FUNCTIONS[op.function]
     if dtype.is_inexact:
         function = _ON_FLOATS.get(op.function, function)
@@ -105,7 +104,7 @@ def _arithmetic(op: loop.Arithmetic, operands: Sequence[str], axes: Axes, scope:
         return Term(f"~{operands[0]}", axes, infix=True, is_fresh=True)
     if not all(isinstance(value.owner, loop.Constant) for value in op.operands):
         operands = [
-            _faster(value, op, axes, scope) or text for value, text in zip(op.operands, operands)
+            _faster(value, op, axes, state) or text for value, text in zip(op.operands, operands)
         ]
     # An operator is the quicker way on scalars, and the slower on arrays.
     if not axes and (symbol := _INFIX.get(function.__name__)):
@@ -116,31 +115,31 @@ def _arithmetic(op: loop.Arithmetic, operands: Sequence[str], axes: Axes, scope:
     return Term(f"{call})", axes, call=f"{call}, {keyword}", is_fresh=True)
 
 
-def _faster(value: SSAValue, op: loop.Arithmetic, axes: Axes, scope: Scope) -> str | None:
+def _faster(value: SSAValue, op: loop.Arithmetic, axes: Axes, state: KernelState) -> str | None:
     """A form of a constant or a weight with which NumPy runs `op` faster."""
-    term, owner = scope.terms[value], value.owner
-    row = _row(axes, scope)
+    term, owner = state.terms[value], value.owner
+    row = _row(axes, state)
     if isinstance(owner, loop.Constant):
         # NumPy's maximum and minimum have no vector loop for a scalar operand.
         if row and op.function in ("max", "min"):
-            return _repeated(term, row, scope)
-        if axes and points(axes) < _FEW_POINTS:
-            return scope.hoisted(term._replace(text=f"np.array({term.text})")).text
+            return _repeated(term, row, state)
+        if axes and points(axes) < state.tuning.few_points:
+            return state.hoisted(term._replace(text=f"np.array({term.text})")).text
         return _number(owner) if loop.dtype_of(value) in _TAKE_PYTHON_NUMBERS else None
     is_in_row = term.axes and term.axes[-1] is axes[-1] and set(term.axes) < set(row)
     if is_in_row and term.life is Life.WEIGHTS:
-        return _repeated(term, row, scope)
+        return _repeated(term, row, state)
     return None
 
 
-def _row(axes: Axes, scope: Scope) -> Axes:
+def _row(axes: Axes, state: KernelState) -> Axes:
     """The last axes that make a long row, or as many as there are."""
-    start = len(axes)
-    while start and points(axes[start:]) < _LONG_ROW and axes[start - 1] not in scope.space.steps:
+    start, long_row = len(axes), state.tuning.long_row
+    while start and points(axes[start:]) < long_row and axes[start - 1] not in state.space.steps:
         start -= 1
-    return axes[start:] if points(axes[start:]) <= 16 * _LONG_ROW else ()
+    return axes[start:] if points(axes[start:]) <= 16 * long_row else ()
 
 
-def _repeated(term: Term, row: Axes, scope: Scope) -> str:
+def _repeated(term: Term, row: Axes, state: KernelState) -> str:
     text = f"np.full({tuple(map(extent_of, row))}, {term.aligned(row)})"
-    return scope.hoisted(Term(text, row, life=term.life)).text
+    return state.hoisted(Term(text, row, life=term.life)).text

@@ -8,42 +8,38 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop import extent_of, points
-from msir.lowering.targets.numpy.blocking import LONGEST_PLAIN_SUM, is_summed_product
-from msir.lowering.targets.numpy.scope import Scope
+from msir.lowering.targets.numpy.blocking import is_summed_product
+from msir.lowering.targets.numpy.state import KernelState
 from msir.lowering.targets.numpy.terms import Axes, Life, Term, dtype_text, number_text, tuple_text
 
-_SMALL_MATRIX = 1 << 16
-"""Below this size it shows that `dot` is a cheaper call than `matmul`."""
-_LONG_RUN = 256
 
-
-def reduction(op: loop.Reduce, scope: Scope) -> Term:
+def reduction(op: loop.Reduce, state: KernelState) -> Term:
     if 0 in op.extents:
         dtype = loop.dtype_of(op.result)
         value = loop.identity(op.combine, dtype)
         return Term(f"{dtype_text(dtype)}({number_text(value)})")
     product = op.term.owner
     if isinstance(product, Operation) and is_summed_product(product):
-        a, b = (scope.terms[value] for value in product.operands)
-        return _contraction(op, a, b, scope)
-    return _reduced(op, scope.terms[op.term], scope)
+        a, b = (state.terms[value] for value in product.operands)
+        return _contraction(op, a, b, state)
+    return _reduced(op, state.terms[op.term], state)
 
 
-def _reduced(op: loop.Reduce, term: Term, scope: Scope) -> Term:
+def _reduced(op: loop.Reduce, term: Term, state: KernelState) -> Term:
     dtype = loop.dtype_of(op.result)
-    axes = scope.space.union([term.axes, op.variables])
+    axes = state.space.union([term.axes, op.variables])
     kept = tuple(axis for axis in axes if axis not in op.variables)
     array = term.atom
     if axes != term.axes:
-        array = f"repeated({term.aligned(axes)}, {_lone_shape(op, axes, scope)})"
+        array = f"repeated({term.aligned(axes)}, {_lone_shape(op, axes, state)})"
     along = [axes.index(variable) for variable in op.variables]
     options = f"axis={along[0] if len(along) == 1 else tuple(along)}"
     method = {"add": "sum", "mul": "prod"}.get(op.combine, op.combine)
-    count = scope.space.block_points(op.variables)
-    if along == [len(kept)] and _is_for_blas(op, axes, scope):
+    count = state.space.block_points(op.variables)
+    if along == [len(kept)] and _is_for_blas(op, axes, state):
         ones = Term(f"np.ones({count}, {dtype_text(dtype)})", life=Life.WEIGHTS)
-        text = f"row_sums({array}, {scope.hoisted(ones).text})"
-    elif op.combine == "add" and dtype is t.F32 and count > LONGEST_PLAIN_SUM:
+        text = f"row_sums({array}, {state.hoisted(ones).text})"
+    elif op.combine == "add" and dtype is t.F32 and count > state.tuning.longest_plain_sum:
         longest_first = sorted(along, key=lambda axis: -extent_of(axes[axis]))
         text = f"long_sum({array}, {tuple(longest_first)})"
     elif op.combine in ("add", "mul") and not dtype.is_inexact:
@@ -53,50 +49,53 @@ def _reduced(op: loop.Reduce, term: Term, scope: Scope) -> Term:
     return Term(text, kept, is_fresh=True)
 
 
-def _is_for_blas(op: loop.Reduce, axes: Axes, scope: Scope) -> bool:
+def _is_for_blas(op: loop.Reduce, axes: Axes, state: KernelState) -> bool:
     """Whether `op` is many sums of floats, each of a fixed length that does not drift."""
     return (
         op.combine == "add"
         and loop.dtype_of(op.result) in (t.F32, t.F64)
-        and not scope.space.is_blocked(op.variables)
-        and 1 < points(op.variables) <= LONGEST_PLAIN_SUM < scope.space.block_points(axes)
+        and not state.space.is_blocked(op.variables)
+        and 1
+        < points(op.variables)
+        <= state.tuning.longest_plain_sum
+        < state.space.block_points(axes)
     )
 
 
-def _lone_shape(op: loop.Reduce, axes: Axes, scope: Scope) -> str:
+def _lone_shape(op: loop.Reduce, axes: Axes, state: KernelState) -> str:
     def length(axis: SSAValue) -> object:
-        bounds = scope.space.bounds(axis)
-        return f"len(range({bounds}))" if scope.space.is_blocked([axis]) else bounds
+        bounds = state.space.bounds(axis)
+        return f"len(range({bounds}))" if state.space.is_blocked([axis]) else bounds
 
     return tuple_text(length(axis) if axis in op.variables else 1 for axis in axes)
 
 
-def _contraction(op: loop.Reduce, a: Term, b: Term, scope: Scope) -> Term:
-    axes, summed = scope.space.union([a.axes, b.axes]), op.variables
+def _contraction(op: loop.Reduce, a: Term, b: Term, state: KernelState) -> Term:
+    axes, summed = state.space.union([a.axes, b.axes]), op.variables
     kept = tuple(axis for axis in axes if axis not in summed)
     batch = [axis for axis in kept if axis in a.axes and axis in b.axes]
     if summed and set(summed) <= set(a.axes) & set(b.axes) and len(axes) <= len(ascii_lowercase):
-        if not kept and len(summed) == 1 and 1 < op.extents[0] <= LONGEST_PLAIN_SUM:
+        if not kept and len(summed) == 1 and 1 < op.extents[0] <= state.tuning.longest_plain_sum:
             return Term(f"{a.atom}.dot({b.text})")
         has_matrix = len(batch) < len(kept)
         # Neither operand would be used often enough to be worth copying into a matrix.
         is_elementwise = batch and axes in (a.axes, b.axes) and (not has_matrix or len(summed) > 1)
-        if is_elementwise and scope.space.block_points(summed) <= LONGEST_PLAIN_SUM:
-            return _einsum(*((a, b) if a.axes == axes else (b, a)), summed, kept, scope)
+        if is_elementwise and state.space.block_points(summed) <= state.tuning.longest_plain_sum:
+            return _einsum(*((a, b) if a.axes == axes else (b, a)), summed, kept, state)
         if has_matrix:
-            return _matrix_product(a, b, summed, kept, scope)
-    return _reduced(op, Term(f"{a.aligned(axes)} * {b.aligned(axes)}", axes, infix=True), scope)
+            return _matrix_product(a, b, summed, kept, state)
+    return _reduced(op, Term(f"{a.aligned(axes)} * {b.aligned(axes)}", axes, infix=True), state)
 
 
-def _einsum(a: Term, b: Term, summed: Axes, kept: Axes, scope: Scope) -> Term:
+def _einsum(a: Term, b: Term, summed: Axes, kept: Axes, state: KernelState) -> Term:
     """`a` has every axis."""
     if a.axes != b.axes:
         b = b.transposed([*summed, *(axis for axis in b.axes if axis in kept)])
         row = kept[-2:]
-        is_short = b.axes[len(summed) :] == row[1:] and extent_of(row[-1]) < _LONG_RUN
-        if is_short and a.walks_as_one(row) and not scope.space.is_blocked(row):
-            return _einsum_over_rows(a, b, summed, kept, scope)
-        b = scope.hoisted(b._replace(text=f"{b.atom}.copy()", infix=False))
+        is_short = b.axes[len(summed) :] == row[1:] and extent_of(row[-1]) < state.tuning.short_row
+        if is_short and a.walks_as_one(row) and not state.space.is_blocked(row):
+            return _einsum_over_rows(a, b, summed, kept, state)
+        b = state.hoisted(b._replace(text=f"{b.atom}.copy()", infix=False))
     first, second, result = (
         "".join(ascii_lowercase[a.axes.index(axis)] for axis in group)
         for group in (a.axes, b.axes, kept)
@@ -104,56 +103,57 @@ def _einsum(a: Term, b: Term, summed: Axes, kept: Axes, scope: Scope) -> Term:
     return Term(f'np.einsum("{first},{second}->{result}", {a.text}, {b.text})', kept, is_fresh=True)
 
 
-def _einsum_over_rows(a: Term, b: Term, summed: Axes, kept: Axes, scope: Scope) -> Term:
+def _einsum_over_rows(a: Term, b: Term, summed: Axes, kept: Axes, state: KernelState) -> Term:
     """The last two axes run as one, for which `b` is repeated along the first of them."""
-    *outer, across, along = kept
-    groups = [*([axis] for axis in (*summed, *outer)), [across, along]]
-    rows = f"{a.transposed([*summed, *kept]).atom}.reshape{scope.space.shape(groups)}"
-    weights = scope.hoisted(b._replace(text=f"np.tile({b.text}, {extent_of(across)})"))
+    *outer, row, column = kept
+    groups = [*([axis] for axis in (*summed, *outer)), [row, column]]
+    rows = f"{a.transposed([*summed, *kept]).atom}.reshape{state.space.shape(groups)}"
+    weights = state.hoisted(b._replace(text=f"np.tile({b.text}, {extent_of(row)})"))
     letters = ascii_lowercase[: len(summed)]
     total = f'np.einsum("{letters}...z,{letters}z->...z", {rows}, {weights.text})'
-    return Term(f"{total}.reshape{scope.space.shape([axis] for axis in kept)}", kept, is_fresh=True)
+    return Term(f"{total}.reshape{state.space.shape([axis] for axis in kept)}", kept, is_fresh=True)
 
 
-def _matrix_product(a: Term, b: Term, summed: Axes, kept: Axes, scope: Scope) -> Term:
+def _matrix_product(a: Term, b: Term, summed: Axes, kept: Axes, state: KernelState) -> Term:
     batch = [axis for axis in kept if axis in a.axes and axis in b.axes]
     if next(axis for axis in kept if axis not in batch) not in a.axes:
         a, b = b, a
     rows = [axis for axis in kept if axis not in b.axes]
     columns = [axis for axis in kept if axis not in a.axes]
     order = (*batch, *rows, *columns)
-    # The operand that is dearest to copy on each call decides the order of the sum.
+    # The operand that is most expensive to copy on each call decides the order of the sum.
     guide = max(a, b, key=lambda term: (term.life is not Life.WEIGHTS, term.size)).offset
     inner = sorted(summed, key=lambda axis: -abs(guide[axis]) if guide else 0)
     if not batch and not columns and len(rows) == len(inner) == 1:
-        return _vector_product(b, a.transposed([*inner, *rows]), kept, scope)
-    left, right = _matrix(a, batch, rows, inner, scope), _matrix(b, batch, inner, columns, scope)
+        return _vector_product(b, a.transposed([*inner, *rows]), kept, state)
+    left, right = _matrix(a, batch, rows, inner, state), _matrix(b, batch, inner, columns, state)
     call = f"np.matmul({left}, {right}"
     if len(rows) == len(columns) == 1:
-        text = f"{left}.dot({right})" if not batch and _is_small(a, b) else None
+        text = f"{left}.dot({right})" if not batch and _is_small(state, a, b) else None
         product = Term(text or f"{call})", order, call=None if text else f"{call}, ", is_fresh=True)
     else:
-        shape = scope.space.shape([axis] for axis in order)
+        shape = state.space.shape([axis] for axis in order)
         product = Term(f"{call}).reshape{shape}", order, is_fresh=True)
     return product.transposed(kept)
 
 
-def _vector_product(vector: Term, matrix: Term, kept: Axes, scope: Scope) -> Term:
-    if _is_small(matrix):
-        return Term(f"{vector.atom}.dot({_fixed(matrix, scope)})", kept, is_fresh=True)
-    call = f"np.matmul({vector.text}, {_fixed(matrix, scope)}"
+def _vector_product(vector: Term, matrix: Term, kept: Axes, state: KernelState) -> Term:
+    if _is_small(state, matrix):
+        return Term(f"{vector.atom}.dot({_fixed(matrix, state)})", kept, is_fresh=True)
+    call = f"np.matmul({vector.text}, {_fixed(matrix, state)}"
     return Term(f"{call})", kept, call=f"{call}, ", is_fresh=True)
 
 
-def _is_small(*matrices: Term) -> bool:
-    """Whether to use `dot`. It takes an array of one element for a factor, and skips a 0."""
+def _is_small(state: KernelState, *matrices: Term) -> bool:
+    """Whether to use `dot`. It treats a one-element array as a scalar, and so drops 0 * NaN."""
     return all(
-        matrix.size < _SMALL_MATRIX and min(map(extent_of, matrix.axes)) > 1 for matrix in matrices
+        matrix.size < state.tuning.small_matrix and min(map(extent_of, matrix.axes)) > 1
+        for matrix in matrices
     )
 
 
-def _fixed(view: Term, scope: Scope) -> str:
-    return scope.buffers.fixed_view(view.text) if view.life is Life.KERNEL else view.atom
+def _fixed(view: Term, state: KernelState) -> str:
+    return state.buffers.fixed_view(view.text) if view.life is Life.KERNEL else view.atom
 
 
 def _matrix(
@@ -161,16 +161,16 @@ def _matrix(
     batch: Sequence[SSAValue],
     rows: list[SSAValue],
     columns: list[SSAValue],
-    scope: Scope,
+    state: KernelState,
 ) -> str:
     """`term` with its rows as one axis and its columns as another."""
     if len(rows) == len(columns) == 1:
-        return _fixed(term.transposed([*batch, *rows, *columns]), scope)
+        return _fixed(term.transposed([*batch, *rows, *columns]), state)
     is_flipped = _run(term, rows) > _run(term, columns)
     groups = [*([axis] for axis in batch), *([columns, rows] if is_flipped else [rows, columns])]
     ordered = term.transposed([axis for group in groups for axis in group])
-    text = f"{ordered.atom}.reshape{scope.space.shape(groups)}{'.mT' * is_flipped}"
-    return scope.hoisted(Term(text, life=term.life)).text
+    text = f"{ordered.atom}.reshape{state.space.shape(groups)}{'.mT' * is_flipped}"
+    return state.hoisted(Term(text, life=term.life)).text
 
 
 def _run(term: Term, axes: Sequence[SSAValue]) -> tuple[bool, int]:

@@ -1,6 +1,6 @@
 """Values that a kernel computes in several of its loops.
 
-That is cheap in registers, but here each time is a pass over an array, so the first is kept.
+Recomputing is cheap in registers, but here it is a pass over an array, so the first result is kept.
 """
 
 from collections import defaultdict

@@ -10,22 +10,20 @@ from msir.dialects import loop
 from msir.dialects.loop.nests import extent_of, points, points_inside
 from msir.lowering.targets.numpy.blocking import block_steps, is_summed_product
 from msir.lowering.targets.numpy.terms import Axes, indented, tuple_text
-
-_SHORT = 4
-_MANY_POINTS = 4096
+from msir.lowering.targets.target import Target
 
 
 class Space:
-    def __init__(self, kernel: loop.Parallel) -> None:
+    def __init__(self, kernel: loop.Parallel, target: Target) -> None:
         ops = list(kernel.walk())
         loops = [op for op in ops if isinstance(op, loop.Loop) and not isinstance(op, loop.For)]
         products = [op for op in ops if is_summed_product(op)]
-        self.short = () if products else tuple(_short_variables(loops))
+        self.short = () if products else tuple(_short_variables(loops, target))
         """These come first, as NumPy is slow over short last axes."""
         self.order: Axes = tuple(
             dict.fromkeys([*self.short, *(variable for op in loops for variable in op.variables)])
         )
-        self.steps = block_steps(kernel, products, copies_loads=bool(self.short))
+        self.steps = block_steps(kernel, products, target, copies_loads=bool(self.short))
         """For each variable that runs in blocks, the points of a block."""
 
     def union(self, groups: Iterable[Iterable[SSAValue]]) -> Axes:
@@ -63,11 +61,12 @@ class Space:
         )
 
 
-def _short_variables(loops: Sequence[loop.Loop]) -> Iterator[SSAValue]:
-    """The few last variables of windows: those that are reduced, or that nest inside a reduction's."""
-    if any(isinstance(op, loop.Reduce) and max(op.extents, default=0) <= _SHORT for op in loops):
+def _short_variables(loops: Sequence[loop.Loop], target: Target) -> Iterator[SSAValue]:
+    """The short last variables of the innermost loops, in a kernel that reduces small windows."""
+    short, many = target.numpy.short_axis, target.numpy.many_points
+    if any(isinstance(op, loop.Reduce) and max(op.extents, default=0) <= short for op in loops):
         for op in loops:
             is_innermost = not any(isinstance(inner, loop.Parallel) for inner in op.body.ops)
-            last = [*takewhile(lambda v: extent_of(v) <= _SHORT, op.variables[::-1])][::-1]
-            if is_innermost and points_inside(op) >= _MANY_POINTS * points(last):
+            last = [*takewhile(lambda v: extent_of(v) <= short, op.variables[::-1])][::-1]
+            if is_innermost and points_inside(op) >= many * points(last):
                 yield from last

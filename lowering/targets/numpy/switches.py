@@ -1,4 +1,4 @@
-"""Kernels that choose by one flag for all their points, and so need only one side computed."""
+"""Loop unswitching: a kernel that selects by one invariant flag computes only the chosen side."""
 
 from collections.abc import Set
 
@@ -6,15 +6,14 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import loop
 from msir.dialects.loop.effects import effects_of
+from msir.lowering.targets.target import Target
 
-_MANY_POINTS = 4096
 
-
-def switch_of(kernel: loop.Parallel) -> loop.Load | None:
+def switch_of(kernel: loop.Parallel, target: Target) -> loop.Load | None:
     """The load of such a flag, in a large kernel without inner loops."""
     reads, writes = effects_of(kernel)
     is_flat = not any(op.regions for op in kernel.body.ops)
-    if not is_flat or reads & writes or loop.points(kernel.variables) < _MANY_POINTS:
+    if not is_flat or reads & writes or loop.points(kernel.variables) < target.numpy.many_points:
         return None
     flags = (op.operands[0].owner for op in kernel.body.ops if isinstance(op, loop.Select))
     return next((op for op in flags if isinstance(op, loop.Load) and len(op.operands) == 1), None)

@@ -12,9 +12,8 @@ from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import verify
 from msir.lowering.driver import backends, passes
 from msir.lowering.targets import llvm as native
-from msir.lowering.targets.llvm.masks import mask_of
 from msir.lowering.targets.llvm.program import print_program
-from msir.lowering.targets.target import Vectors, vectors_of
+from msir.lowering.targets.target import Target, target_of
 from msir.runtime.execution import interp
 from msir.runtime.execution.machine import Machine
 
@@ -63,8 +62,10 @@ CASES = {
 }
 
 
-def scheduled(function, arrays, vectors):
-    module = passes.run([passes.ToNative(*vectors)], ms.jit(function).lower(*tensors(*arrays)).loop)
+def scheduled(function, arrays, target):
+    module = passes.run(
+        [passes.ToNative.on(target)], ms.jit(function).lower(*tensors(*arrays)).loop
+    )
     verify(module)
     return module
 
@@ -74,13 +75,13 @@ def scheduled(function, arrays, vectors):
 def test_each_targets_schedule_compiles_for_it_and_is_right_here(case, machine):
     function, reference, shapes = CASES[case]
     arrays = [normal(*shape) for shape in shapes]
-    module = scheduled(function, arrays, vectors_of(machine))
+    module = scheduled(function, arrays, target_of(machine))
     expected = (reference or function)(*(array.astype(np.float64) for array in arrays))
     scale = sensitivity(reference or function, *arrays)
     assert_close(
-        native.load(module, vectors_of(machine))(arrays), [expected.astype(np.float32)], scale=scale
+        native.load(module, target_of(machine))(arrays), [expected.astype(np.float32)], scale=scale
     )
-    assert print_program(module, vectors_of(machine), machine).compile().code.startswith(b"\x7fELF")
+    assert print_program(module, target_of(machine), machine).compile().code.startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.cpu)
@@ -88,7 +89,7 @@ def test_each_targets_schedule_compiles_for_it_and_is_right_here(case, machine):
 def test_a_long_sum_is_as_accurate_as_numpys(shape, machine):
     """Equal terms all round the same way, so they drift the most."""
     x = np.empty(shape, np.float32)
-    run = native.load(scheduled(lambda x: x.sum(-1), [x], vectors_of(machine)), vectors_of(machine))
+    run = native.load(scheduled(lambda x: x.sum(-1), [x], target_of(machine)), target_of(machine))
     ours, numpys = [], []
     for term in np.linspace(0.1, 0.9, 13, dtype=np.float32):
         x.fill(term)
@@ -112,7 +113,7 @@ def test_a_tile_whose_rows_lie_side_by_side_in_memory(rows, bits):
           func.return
         }}""")
     x, z = normal(37, 29, dtype=np.float16), normal(29, 37, dtype=np.float16)
-    assert_close(native.load(module, Vectors(bits, 16))([x, z]), [x - z.T], tolerance=0)
+    assert_close(native.load(module, Target(bits, 16))([x, z]), [x - z.T], tolerance=0)
 
 
 @pytest.mark.parametrize(("extent", "rows"), [(2, 6), (8, 6), (20, 6), (19, 6), (15, 7), (28, 12)])
@@ -134,13 +135,14 @@ def test_a_short_last_tile_leaves_each_row_computed_once(extent, rows):
           }}
           func.return
         }}""")
+    verify(passes.run(passes.parse_passes("loop-balance-tails"), module))
     a, b, c = normal(extent, 5), normal(5, 19), normal(19, extent)
-    assert_close(native.load(module, Vectors(512, 32))([a, b, c]), [c + (a @ b).T])
+    assert_close(native.load(module, Target(512, 32))([a, b, c]), [c + (a @ b).T])
 
 
-@pytest.mark.parametrize("vectors", [Vectors(128, 16), Vectors(512, 32)], ids=str)
+@pytest.mark.parametrize("target", [Target(128, 16), Target(512, 32)], ids=lambda t: t.bits)
 @pytest.mark.parametrize("keeps", [False, True])
-def test_scores_under_a_mask_are_needed_only_where_it_keeps_one(keeps, vectors):
+def test_scores_under_a_mask_are_needed_only_where_it_keeps_one(keeps, target):
     def attention(mask, q, k, v, where=ops.where, softmax=ops.softmax):
         scores = q @ k.swapaxes(1, 2) / 4
         return softmax(where(mask, scores, -1e9) if keeps else where(mask, -1e9, scores)) @ v
@@ -150,17 +152,17 @@ def test_scores_under_a_mask_are_needed_only_where_it_keeps_one(keeps, vectors):
     arrays = [kept == keeps, normal(2, 61, 17), normal(2, 211, 17), normal(2, 211, 3)]
     arrays[2][:, 150] = np.nan
     expected = attention(*arrays[:1], *map(np.float64, arrays[1:]), np.where, softmax)
-    module = scheduled(attention, arrays, vectors)
-    assert any(mask_of(op) for op in module.walk() if isinstance(op, loop.Reduce))
+    module = scheduled(attention, arrays, target)
+    assert any(op.skips_masked for op in module.walk() if isinstance(op, loop.Reduce))
     scale = sensitivity(attention, *arrays, np.where, softmax)
-    assert_close(native.load(module, vectors)(arrays), [expected.astype(np.float32)], scale=scale)
+    assert_close(native.load(module, target)(arrays), [expected.astype(np.float32)], scale=scale)
 
 
-@pytest.mark.parametrize("vectors", [Vectors(128, 16), Vectors(256, 16)], ids=["plain", "fused"])
+@pytest.mark.parametrize("target", [Target(128, 16), Target(256, 16)], ids=["plain", "fused"])
 @pytest.mark.parametrize("name", ["sin", "cos"])
-def test_a_wave_is_within_4_ulp_beside_each_zero_and_crest(name, vectors):
+def test_a_wave_is_within_4_ulp_beside_each_zero_and_crest(name, target):
     x, wave = np.float32(np.arange(-700_000, 700_000) * (np.pi / 2)), getattr(ops, name)
-    (actual,) = native.load(scheduled(lambda x: wave(x), [x], vectors), vectors)([x])
+    (actual,) = native.load(scheduled(lambda x: wave(x), [x], target), target)([x])
     np.testing.assert_array_max_ulp(actual, np.float32(getattr(np, name)(np.float64(x))), 4)
 
 
@@ -222,7 +224,7 @@ def test_branches_side_by_side(backend):
 def test_the_interpreter_runs_tiled_nests():
     a, b = normal(13, 5), normal(21, 5)
     assert_close(
-        interp.load(scheduled(lambda a, b: a @ b.T, [a, b], Vectors(128, 16)))([a, b]),
+        interp.load(scheduled(lambda a, b: a @ b.T, [a, b], Target(128, 16)))([a, b]),
         [a @ b.T],
         scale=abs(a) @ abs(b).T,
     )
@@ -276,17 +278,17 @@ def test_code_from_the_disk_cache_prints_and_raises(capsys):
     assert capsys.readouterr().out == "7!7!"
 
 
-def test_a_loop_that_swaps_its_buffers_can_end_after_any_trip(capsys):
-    def stir(a, b, trips):
-        while trips > 0:
-            a, b, trips = a[::-1] + b, (b.T - a).reshape(-1)[::-1].reshape(70, 70), trips - 1
-            print(int(trips))
+def test_a_loop_that_swaps_its_buffers_can_end_after_any_iteration(capsys):
+    def stir(a, b, count):
+        while count > 0:
+            a, b, count = a[::-1] + b, (b.T - a).reshape(-1)[::-1].reshape(70, 70), count - 1
+            print(int(count))
         return a, b
 
     compiled, a, b = ms.jit(stir), normal(70, 70), normal(70, 70, seed=1)
-    for trips in range(5):
-        expected, printed = stir(a, b, trips), capsys.readouterr().out
-        assert_close(compiled(*tensors(a, b, trips)), expected, tolerance=0)
+    for count in range(5):
+        expected, printed = stir(a, b, count), capsys.readouterr().out
+        assert_close(compiled(*tensors(a, b, count)), expected, tolerance=0)
         assert capsys.readouterr().out == printed
 
 

@@ -1,4 +1,4 @@
-// RUN: ms-opt "%s" -p to-loop,loop-fuse-blocks | filecheck "%s"
+// RUN: ms-opt "%s" -p 'to-loop,loop-fuse-blocks{l2_bytes=1048576}' | filecheck "%s"
 
 // CHECK-LABEL: @attention_is_one_kernel_for_whole_blocks_and_one_for_the_rest
 // CHECK: loop.alloc : memref<2x41x24000xf32>

@@ -9,10 +9,10 @@ func.func @softmax_takes_each_exponential_once(%x: tensor<8x5xf32>) -> tensor<8x
   func.return %y : tensor<8x5xf32>
 }
 
-// CHECK-LABEL: @its_logarithm_shares_nothing_dear
+// CHECK-LABEL: @its_logarithm_shares_nothing_expensive
 // CHECK: loop.store
 // CHECK-NOT: loop.store
-func.func @its_logarithm_shares_nothing_dear(%x: tensor<8x5xf32>) -> tensor<8x5xf32> {
+func.func @its_logarithm_shares_nothing_expensive(%x: tensor<8x5xf32>) -> tensor<8x5xf32> {
   %y = ge.LogSoftmaxV2(logits = %x) : tensor<8x5xf32>
   func.return %y : tensor<8x5xf32>
 }

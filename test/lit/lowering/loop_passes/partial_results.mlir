@@ -1,4 +1,4 @@
-// RUN: ms-opt "%s" -p to-loop,loop-partial-results | filecheck "%s"
+// RUN: ms-opt "%s" -p 'to-loop,loop-partial-results{l2_bytes=1048576}' | filecheck "%s"
 
 // CHECK-LABEL: @a_long_reduction
 // CHECK: %[[PARTS:.*]] = loop.alloc : memref<16xf32>

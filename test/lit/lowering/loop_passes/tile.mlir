@@ -1,4 +1,4 @@
-// RUN: ms-opt "%s" -p 'to-loop,loop-tile{bits=256 registers=16}' | filecheck "%s"
+// RUN: ms-opt "%s" -p 'to-loop,loop-tile{bits=256 registers=16 l2_bytes=1048576}' | filecheck "%s"
 
 // CHECK-LABEL: @a_transposed_operand_is_packed
 // CHECK: %[[PANELS:.*]] = loop.alloc : memref<6x512x16xf32>

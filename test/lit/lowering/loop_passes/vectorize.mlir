@@ -1,4 +1,4 @@
-// RUN: ms-opt "%s" -p 'to-loop,loop-vectorize{bits=256}' | filecheck "%s"
+// RUN: ms-opt "%s" -p 'to-loop,loop-vectorize{bits=256 registers=16}' | filecheck "%s"
 
 // CHECK-LABEL: @rows_are_summed_along_their_length
 // CHECK: loop.parallel (%{{.*}}) in [100] {

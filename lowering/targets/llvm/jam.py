@@ -1,4 +1,4 @@
-"""The values, loads and stores of the points that unrolling and lanes run together.
+"""Unroll-and-jam: the values, loads and stores of the points that one iteration runs together.
 
 A value is computed once for each combination of the points that it depends on, when it is first
 needed.
@@ -19,7 +19,7 @@ from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64, vector
 
 
-class Piece(NamedTuple):
+class Slice(NamedTuple):
     """Points of a variable from `offset` on: one, or the first `active` of a vector's `lanes`."""
 
     offset: int
@@ -31,7 +31,7 @@ class Piece(NamedTuple):
         return vector((1,) * self.active + (0,) * (self.lanes - self.active), "i1")
 
 
-Point = dict[SSAValue, Piece]
+Point = dict[SSAValue, Slice]
 
 
 class _Patch(NamedTuple):
@@ -42,7 +42,7 @@ class _Patch(NamedTuple):
     """The start of each lane's row."""
 
 
-def _run_round(at: int, count: int, longest: int) -> range:
+def _run_containing(at: int, count: int, longest: int) -> range:
     """Of `count` points in runs whose lengths are falling powers of two, the run that holds `at`."""
     start = 0
     while True:
@@ -52,17 +52,17 @@ def _run_round(at: int, count: int, longest: int) -> range:
         start += length
 
 
-class Lockstep:
-    """Whoever prints the loops keeps `_bases` and `_pieces` at the current points."""
+class JammedBody:
+    """The subclass that prints the loops keeps `_bases` and `_slices` at the current iteration."""
 
     def __init__(self, kernel: loop.Parallel, builder: Builder) -> None:
         self._b = builder
         self._pointers: dict[SSAValue, Value] = {}
         self._bases: dict[SSAValue, Value] = {}
-        self._pieces: dict[SSAValue, list[Piece]] = {}
+        self._slices: dict[SSAValue, list[Slice]] = {}
         self._known: dict[Any, Value] = {}
         self._needs: dict[SSAValue, tuple[SSAValue, ...]] = {}
-        """The variables in lockstep that each value depends on."""
+        """The jammed variables that each value depends on."""
         self._offsets: dict[Operation, Linear] = {}
         self._analyse(kernel)
 
@@ -75,13 +75,13 @@ class Lockstep:
             ]
         elif isinstance(op, loop.Subscripted):
             self._offsets[op] = op.offset if isinstance(op, loop.Access) else op.subscripts[0]
-        needs = tuple(dict.fromkeys(used))
+        needs = () if isinstance(op, loop.Prefetch) else tuple(dict.fromkeys(used))
         self._needs.update(dict.fromkeys(op.results, needs))
         return needs
 
     @contextmanager
-    def _forgetting(self) -> Iterator[None]:
-        """For code that what follows cannot rely on having run."""
+    def _local_values(self) -> Iterator[None]:
+        """Drop the values computed inside on exit, since they do not dominate the code after it."""
         known = len(self._known)
         yield
         while len(self._known) > known:
@@ -89,12 +89,11 @@ class Lockstep:
 
     def _points(self, variables: Sequence[SSAValue]) -> Iterator[Point]:
         return (
-            dict(zip(variables, pieces))
-            for pieces in product(*(self._pieces[v] for v in variables))
+            dict(zip(variables, parts)) for parts in product(*(self._slices[v] for v in variables))
         )
 
     def _at_bases(self, index: Linear) -> Value:
-        """The value of `index` at the first of the points in lockstep."""
+        """The value of `index` at the first of the jammed points."""
         total = i64(0)
         for variable, factor in index.terms.items():
             total = self._advanced(total, self._bases[variable], factor)
@@ -137,15 +136,15 @@ class Lockstep:
         base, fixed, spread = i64(0), offset.constant, None
         for variable, factor in offset.terms.items():
             term = self._bases.get(variable) or self._value(variable, point)
-            piece = point.get(variable, Piece(0))
-            fixed += piece.offset * factor
+            part = point.get(variable, Slice(0))
+            fixed += part.offset * factor
             if term.lanes > 1:
                 steps = b.op("mul", term, factor)
             else:
                 base = self._advanced(base, term, factor)
-                if piece.lanes == 1:
+                if part.lanes == 1:
                     continue
-                steps = vector(range(0, piece.lanes * factor, factor), "i64")
+                steps = vector(range(0, part.lanes * factor, factor), "i64")
             spread = b.op("add", spread, steps) if spread else steps
         return base, fixed, spread
 
@@ -160,7 +159,7 @@ class Lockstep:
             self._known[key] = build()
         return self._known[key]
 
-    def _address(self, op: loop.Access, point: Point) -> tuple[Value, Piece]:
+    def _address(self, op: loop.Access, point: Point) -> tuple[Value, Slice]:
         """A pointer to the first lane if the lanes are contiguous, and else one for each."""
         b, element = self._b, arithmetic.memory_type(t.spec_of(op.buffer.type).dtype)
         base, fixed, spread = self._position(op, point)
@@ -169,41 +168,44 @@ class Lockstep:
             self._once((buffer, base), lambda: b.offset(buffer, element, base)), element, i64(fixed)
         )
         if spread is None:
-            return pointer, Piece(0)
-        piece = next(piece for piece in point.values() if piece.lanes > 1)
-        is_contiguous = spread == vector(range(piece.lanes), "i64")
-        return pointer if is_contiguous else b.offset(pointer, element, spread), piece
+            return pointer, Slice(0)
+        part = next(part for part in point.values() if part.lanes > 1)
+        is_contiguous = spread == vector(range(part.lanes), "i64")
+        return pointer if is_contiguous else b.offset(pointer, element, spread), part
 
     def _load(self, op: loop.Load, point: Point) -> Value:
         dtype = loop.dtype_of(op.result)
         if patch := self._patch(op, point):
             self._load_patch(op, patch)
             return self._known[self._key(op.result, point)]
-        pointer, piece = self._address(op, point)
-        zeros = constant(0, arithmetic.memory_type(dtype), piece.lanes)
-        if pointer.lanes == 1 and piece.active == piece.lanes:
-            stored = self._b.load(pointer, zeros.element, piece.lanes)
+        pointer, part = self._address(op, point)
+        zeros = constant(0, arithmetic.memory_type(dtype), part.lanes)
+        if pointer.lanes == 1 and part.active == part.lanes:
+            stored = self._b.load(pointer, zeros.element, part.lanes)
         else:
             name = _masked("load" if pointer.lanes == 1 else "gather", zeros, pointer)
             stored = self._b.call(
-                name, [pointer, constant(1, "i32"), piece.mask, zeros], zeros.element, piece.lanes
+                name, [pointer, constant(1, "i32"), part.mask, zeros], zeros.element, part.lanes
             )
         return arithmetic.from_memory(self._b, stored, dtype)
 
     def _patch(self, op: loop.Access, point: Point) -> _Patch | None:
-        """If the lanes of `point` lie apart, the points in lockstep that lie beside them."""
+        """If the lanes of `point` are strided, the jammed points that are contiguous with them."""
         offset = self._offsets[op]
-        across = next((v for v in point if point[v].lanes > 1), None)
+        vector_axis = next((v for v in point if point[v].lanes > 1), None)
         along = next((v for v in point if offset[v] == 1 and point[v].lanes == 1), None)
-        if across is None or along is None or offset[across] in (0, 1) or op.is_computed:
+        if vector_axis is None or along is None or offset[vector_axis] in (0, 1) or op.is_computed:
             return None
-        start, lanes, active = point[across]
-        run = _run_round(point[along].offset, len(self._pieces[along]), lanes)
+        start, lanes, active = point[vector_axis]
+        run = _run_containing(point[along].offset, len(self._slices[along]), lanes)
         if active < lanes or len(run) == 1:
             return None
         return _Patch(
-            [point | {along: Piece(at)} for at in run],
-            [point | {across: Piece(start + at), along: Piece(run.start)} for at in range(lanes)],
+            [point | {along: Slice(at)} for at in run],
+            [
+                point | {vector_axis: Slice(start + at), along: Slice(run.start)}
+                for at in range(lanes)
+            ],
         )
 
     def _load_patch(self, op: loop.Load, patch: _Patch) -> None:
@@ -229,15 +231,15 @@ class Lockstep:
                 self._store_patch(op, patch)
             return
         b, value = self._b, self._stored(op, point)
-        pointer, piece = self._address(op, point)
+        pointer, part = self._address(op, point)
         # LLVM 22 widens a masked store of one truncated lane, which then writes past its element.
-        lanes = 1 if pointer.lanes == piece.active == 1 else piece.lanes
+        lanes = 1 if pointer.lanes == part.active == 1 else part.lanes
         value = b.shuffle(value, [0]) if value.lanes > lanes else b.splat(value, lanes)
-        if pointer.lanes == 1 and piece.active == lanes:
+        if pointer.lanes == 1 and part.active == lanes:
             b.store(value, pointer)
         else:
             name = _masked("store" if pointer.lanes == 1 else "scatter", value, pointer)
-            b.call(name, [value, pointer, constant(1, "i32"), piece.mask])
+            b.call(name, [value, pointer, constant(1, "i32"), part.mask])
 
 
 def _masked(action: str, data: Value, pointer: Value) -> str:

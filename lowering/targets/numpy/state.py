@@ -15,7 +15,7 @@ from msir.lowering.targets.numpy.switches import unneeded
 from msir.lowering.targets.numpy.terms import Axes, Life, Term, subscript
 
 
-class Scope:
+class KernelState:
     def __init__(
         self,
         kernel: loop.Parallel,
@@ -25,10 +25,11 @@ class Scope:
         self.chosen = chosen or {}
         """The selects whose condition is known, with what they give."""
         self.unneeded = unneeded(kernel, chosen) if chosen else set()
-        self.buffers, self.space = buffers, Space(kernel)
+        self.tuning = buffers.target.numpy
+        self.buffers, self.space = buffers, Space(kernel, buffers.target)
         self.written = effects_of(kernel).writes
         self.repeats = Repeats()
-        # Short axes come first, so another loop's would stand in another order.
+        # Short axes are moved first, so two loops would order the same array differently.
         for op in () if self.space.short else kernel.walk():
             if isinstance(op, loop.Loop):
                 self.repeats.find(op, self.written)
@@ -43,7 +44,7 @@ class Scope:
         return f"{prefix}{next(self._numbers)}"
 
     def hoisted(self, term: Term) -> Term:
-        """`term`, computed as seldom as its life allows."""
+        """`term`, hoisted out of every loop in which it is invariant."""
         if min(term.life, self._longest_life) is Life.WEIGHTS:
             return term._replace(text=self.buffers.prepare(term.text), infix=False)
         if term.life is Life.BLOCK or not self.space.steps:
@@ -81,7 +82,7 @@ class Scope:
         text = subscript(whole, [*map(self.space.slice_of, axes)])
         if computed or self.space.is_blocked(axes) or loop.storage_of(op.buffer) in self.written:
             return Term(text, axes, offset=op.offset)
-        if self.buffers.is_steady(op.buffer) and self.buffers.invariants is None:
+        if self.buffers.is_invariant(op.buffer) and self.buffers.invariants is None:
             return Term(text, axes, life=Life.WEIGHTS, offset=op.offset)
         return Term(text, axes, life=Life.KERNEL, offset=op.offset)
 

@@ -1,4 +1,4 @@
-"""Placing the buffers of a function in one block of memory."""
+"""The live ranges of a function's buffers, and offsets at which live buffers do not overlap."""
 
 from itertools import count
 
@@ -9,7 +9,6 @@ from xdsl.ir import Block
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of, users
-from msir.runtime.execution.memory import aligned
 
 
 def lifetimes(function: func.FuncOp) -> dict[loop.Alloc, tuple[int, int]]:
@@ -44,23 +43,24 @@ def lifetimes(function: func.FuncOp) -> dict[loop.Alloc, tuple[int, int]]:
     # What `loop.once` makes for the rest of the function must last until the next call.
     for once in (op for op in function.body.ops if isinstance(op, loop.Once)):
         for buffer in effects_of(once).writes:
-            is_private = all(map(once.is_ancestor, users(buffer)))
-            if isinstance(buffer.owner, loop.Alloc) and not is_private:
+            is_temporary = all(map(once.is_ancestor, users(buffer)))
+            if isinstance(buffer.owner, loop.Alloc) and not is_temporary:
                 spans[buffer.owner] = 0, next(clock)
-    return {op: spans.get(op, (0, 0)) for op in function.walk() if isinstance(op, loop.Alloc)}
+    allocs = (op for op in function.walk() if isinstance(op, loop.Alloc) and not op.is_private)
+    return {op: spans.get(op, (0, 0)) for op in allocs}
 
 
-def offsets_of(spans: dict[loop.Alloc, tuple[int, int]]) -> dict[loop.Alloc, int]:
-    """The largest first, each into the lowest gap that holds it."""
+def offsets_of(spans: dict[loop.Alloc, tuple[int, int]], alignment: int) -> dict[loop.Alloc, int]:
+    """First fit by decreasing size: each buffer takes the lowest gap that holds it."""
     allocs = sorted(spans, key=lambda alloc: -spec_of(alloc.result.type).nbytes)
     starts, ends = np.array([spans[alloc] for alloc in allocs]).reshape(-1, 2).T
     places: list[tuple[int, int]] = []
     for number, alloc in enumerate(allocs):
-        size, offset = aligned(spec_of(alloc.result.type).nbytes), 0
-        rivals = np.flatnonzero(
+        size, offset = -(-spec_of(alloc.result.type).nbytes // alignment) * alignment, 0
+        interfering = np.flatnonzero(
             (starts[:number] <= ends[number]) & (ends[:number] >= starts[number])
         )
-        for begin, end in sorted(places[rival] for rival in rivals):
+        for begin, end in sorted(places[other] for other in interfering):
             if begin - offset >= size:
                 break
             offset = max(offset, end)
