@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import signal
 import subprocess
 import tempfile
 import time
@@ -14,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects.diagnostics import hint
 from msir.dialects.text import to_text
+from msir.runtime.platform import kill_group
 from msir.tools import terminal
 from msir.tools.shrinking import shrink
 
@@ -70,7 +70,7 @@ def _run(command: str, text: str, folder: Path, limit: float | None) -> Failure 
         try:
             stderr = process.communicate(timeout=limit)[1].decode(errors="replace")
         except (subprocess.TimeoutExpired, KeyboardInterrupt) as stop:
-            os.killpg(process.pid, signal.SIGKILL)
+            kill_group(process)
             if isinstance(stop, KeyboardInterrupt):
                 raise
             return None

@@ -2,10 +2,9 @@
 
 import io
 import re
-import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Array, Spec, spec_of_array, tensor_type
 from msir.dialects.signature import entry_function, signature_of
 from msir.runtime.execution.model import Executable
+from msir.runtime.platform import deadline
 from msir.tools import files
 
 ENDLESS = "does not end"
@@ -121,7 +121,7 @@ def observe(
     try:
         with (
             redirect_stdout(io.StringIO()) as printed,
-            _deadline(limit if _may_not_end(module) else 0),
+            deadline(limit if _may_not_end(module) else 0, _OutOfTime),
         ):
             results = run(arguments)
     except _OutOfTime:
@@ -129,20 +129,3 @@ def observe(
     except Exception as error:
         failure = f"raises {type(error).__name__}"
     return Outcome(results, printed.getvalue(), failure, time.perf_counter() - start)
-
-
-@contextmanager
-def _deadline(seconds: float) -> Iterator[None]:
-    def expire(*_: object) -> None:
-        raise _OutOfTime
-
-    if not seconds or not hasattr(signal, "setitimer"):
-        yield
-        return
-    handler = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, handler)
