@@ -1,6 +1,5 @@
 """Guards: the assumptions of a compilation, which are checked again before each call."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,45 +31,32 @@ def class_attribute(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), UNBOUND)
 
 
-class _Guard(NamedTuple):
+class Guard(NamedTuple):
     subject: str
     test: str
 
 
 class Guards:
     def __init__(self) -> None:
-        self._guards: dict[str, _Guard] = {}
+        self.by_test: dict[str, Guard] = {}
         helpers = (same, cell_value, holds, has_elements, class_attribute)
-        self._namespace: dict[str, Any] = {"UNBOUND": UNBOUND} | {
+        self.namespace: dict[str, Any] = {"UNBOUND": UNBOUND} | {
             helper.__name__: helper for helper in helpers
         }
 
     def _name(self, value: Any) -> str:
         name = f"_{id(value):x}"
-        self._namespace[name] = value
+        self.namespace[name] = value
         return name
 
     def require(self, subject: str, test: str, *objects: Any) -> None:
         """Add the guard `test`, a Python expression with a format field for each of `objects`."""
         text = test.format(*map(self._name, objects))
-        self._guards.setdefault(text, _Guard(subject, text))
+        self.by_test.setdefault(text, Guard(subject, text))
 
     def expect(self, subject: str, value: Any, expression: str, *objects: Any) -> None:
         """Add a guard that `expression` still evaluates to `value`."""
         text, name = expression.format(*map(self._name, objects)), self._name(value)
-        self._guards.setdefault(
-            text, _Guard(subject, f"((found := {text}) is {name} or same(found, {name}))")
+        self.by_test.setdefault(
+            text, Guard(subject, f"((found := {text}) is {name} or same(found, {name}))")
         )
-
-    def compile(self) -> Callable[[], bool]:
-        """Build one function that returns whether every guard still holds."""
-        tests = " and ".join(guard.test for guard in self._guards.values()) or "True"
-        check: Callable[[], bool] = eval(f"lambda: {tests}", self._namespace)
-        return check
-
-    def broken(self) -> list[str]:
-        return [
-            guard.subject
-            for guard in self._guards.values()
-            if not eval(guard.test, self._namespace)
-        ]

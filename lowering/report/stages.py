@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from msir.dialects.diagnostics import annotated
 from msir.lowering.driver import passes
-from msir.lowering.driver.jit import to_ge
+from msir.lowering.driver.compilation import to_ge
 from msir.lowering.python.conversion import Program
 from msir.lowering.report.page import Report, report_on
 from msir.lowering.targets.llvm import to_llvm

@@ -27,7 +27,7 @@ from msir.runtime.tensor.methods.operators import OperatorMethods
 from msir.runtime.tensor.methods.reduction import ReductionMethods
 from msir.runtime.tensor.methods.shape import ShapeMethods
 from msir.runtime.tensor.spelling import any_spelling
-from msir.runtime.tensor.storage import Contents, Storage
+from msir.runtime.tensor.storage import Contents, Storage, left_over
 
 _DLPACK_CPU = 1
 
@@ -125,9 +125,7 @@ class Tensor(
         if isinstance(data, np.ndarray):
             return data
         if active_graph.get() is None:
-            raise refusal(
-                RuntimeError("this Tensor was left over from compiling a graph, and has no value")
-            )
+            raise left_over()
         raise not_constant(use)
 
     @property

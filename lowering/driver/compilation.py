@@ -1,0 +1,111 @@
+"""One compilation of a live function: its pipeline, and how a call's results reach the caller."""
+
+import copy
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from msir.dialects.diagnostics import annotated, diagnostic_of, refusal, where_raised
+from msir.dialects.locations import locate
+from msir.dialects.text import to_text
+from msir.dialects.verifier import verify
+from msir.lowering.driver import passes
+from msir.lowering.driver.arguments import Flattened
+from msir.lowering.driver.guards import GuardFunction
+from msir.lowering.driver.runnable import Runnable
+from msir.lowering.python.conversion import Program
+from msir.lowering.python.journal import refill
+from msir.lowering.python.results import Outcome
+from msir.lowering.python.values import Template
+from msir.runtime.state import settings
+from msir.runtime.tensor import Tensor, storage_of
+
+_dump_numbers = itertools.count()
+
+
+def to_ge(program: Program, extra: Sequence[ModulePass], after: passes.Observer | None) -> ModuleOp:
+    with annotated():
+        module = passes.run([passes.ToGe()], program.to_pyfront(), after=after)
+        for step in extra:
+            verify(passes.run([step], module, after=after))
+    return module
+
+
+def _dumper(program: Program) -> passes.Observer | None:
+    if settings.dump_directory is None:
+        return None
+    name = re.sub(r"\W", "_", getattr(program.function, "__qualname__", "function"))
+    folder = Path(settings.dump_directory) / f"{next(_dump_numbers):03}_{name}"
+    steps = itertools.count()
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def dump(stage: str, module: ModuleOp) -> None:
+        (folder / f"{next(steps):02}_{stage}.mlir").write_text(
+            to_text(module, locations=True), encoding="utf-8"
+        )
+
+    dump("pyfront", program.to_pyfront(spell_imports=True))
+    return lambda step, module: dump(step.name, module)
+
+
+class Compilation:
+    """A program compiled for one key, with the guards under which it is valid."""
+
+    def __init__(self, program: Program, backend: str, extra: Sequence[ModulePass]) -> None:
+        after = _dumper(program)
+        module = to_ge(program, extra, after)
+        assert program.interface is not None
+        self.interface = program.interface
+        self.guard = GuardFunction(self.interface.guards)
+        self._weights = [weight.tensor for weight in self.interface.weights]
+        self._possible_aliases = frozenset(map(id, self.interface.possible_aliases))
+        with annotated():
+            self._run = Runnable(module, backend, after)
+
+    def __call__(self, arguments: Flattened) -> Any:
+        if self._possible_aliases and not self._possible_aliases.isdisjoint(
+            map(id, arguments.objects)
+        ):
+            message = "an object is both an argument and read from outside, in a graph that changes objects or compares them with `is`"
+            raise refusal(TypeError(message), "reach it in one way only")
+        try:
+            results = self._run([*arguments.tensors, *self._weights])
+        except Exception as error:
+            self._fail(error)
+        return self._finish(results, arguments.objects)
+
+    def _fail(self, error: Exception) -> NoReturn:
+        with annotated():
+            raise self._as_raised(error) from None
+
+    def _finish(self, results: Sequence[Tensor], objects: Sequence[Any]) -> Any:
+        interface, outcome = self.interface, Outcome(results, objects)
+        for target, position in interface.updates:
+            storage_of(target(outcome)).assign(storage_of(results[position]))
+        for target, contents in interface.refills:
+            refill(target(outcome), contents(outcome))
+        return interface.result(outcome)
+
+    def _as_raised(self, error: Exception) -> BaseException:
+        """The program's own exception, for the one that stands for it in IR."""
+        number = diagnostic_of(error).stands_for
+        if number is None:
+            return error
+        original = self.interface.exceptions[number]
+        raised = type(original).__new__(type(original))
+        vars(raised).update({name: copy.copy(value) for name, value in vars(original).items()})
+        diagnostic_of(raised).hints = list(diagnostic_of(original).hints)
+        raised.args = tuple(
+            error.args[0] if isinstance(part, Template) else part for part in original.args
+        )
+        if isinstance(original, OSError):
+            # These are neither in `args` nor in the instance's dict.
+            for name in ("errno", "strerror", "filename", "filename2"):
+                if (value := getattr(original, name)) is not None:
+                    setattr(raised, name, error.args[0] if isinstance(value, Template) else value)
+        return locate(raised, where_raised(error))
