@@ -22,9 +22,11 @@ MS_RUN = [sys.executable, "-c", "import sys; from msir.tools.ms_run import main;
 
 def commands(options):
     """For each implementation, its command and the package that it needs."""
+    baseline = [options.baseline, *MS_RUN[1:], MEASURE, "with_mindspore"]
     return {
         "NumPy": ([sys.executable, MEASURE, "with_numpy"], "numpy"),
         "msir native": ([*MS_RUN, MEASURE, "with_mindspore"], "msir"),
+        **({"msir baseline": (baseline, "msir")} if options.baseline else {}),
         "msir native, cached": ([*MS_RUN, MEASURE, "with_mindspore"], "msir"),
         "msir numpy": ([*MS_RUN, "--backend", "numpy", MEASURE, "with_mindspore"], "msir"),
         "JAX": ([options.peers, MEASURE, "with_jax"], "jax"),
@@ -99,6 +101,7 @@ def print_summary(results):
     print("\n| Their time over ours | Geometric mean | Least |\n|---|--:|--:|")
     for title, *comparison in [
         ("`native` against the fastest peer", "msir native", PEERS, "steady"),
+        ("`native` against the baseline", "msir native", ["msir baseline"], "steady"),
         ("`numpy` against hand-written NumPy", "msir numpy", ["NumPy"], "steady"),
         ("First call against JAX", "msir native", ["JAX"], "first"),
         ("First call against torch.compile", "msir native", ["torch.compile"], "first"),
@@ -152,6 +155,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=1, help="how often to run each process")
     parser.add_argument("--peers", default=sys.executable, help="a Python with JAX and PyTorch")
     parser.add_argument("--mindspore", default=sys.executable, help="a Python with MindSpore")
+    parser.add_argument("--baseline", help="a Python with another version of msir")
     parser.add_argument("--skip", action="append", default=[], help="leave an implementation out")
     parser.add_argument("--seconds", type=float, default=1.6, help="how long to time each run")
     parser.add_argument("--turns", type=int, default=16, help="in how many turns")

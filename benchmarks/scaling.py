@@ -1,20 +1,14 @@
-"""msir against the machine and against itself: FMA peak, start-up, depth, and the arena.
-
-python benchmarks/scaling.py [PYTHON_WITH_MINDSPORE]
-"""
+"""msir against the machine and against itself: FMA peak, depth, and the arena."""
 
 import ctypes
 import os
-import subprocess
-import sys
-import tempfile
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
+from unittest import mock
 
 import numpy as np
-from llvmlite import binding
 from workloads import Draws, prepare
 
 import msir as ms
@@ -22,22 +16,12 @@ from msir import nn
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.liveness import lifetimes
 from msir.dialects.signature import entry_function
+from msir.lowering.driver import passes
 from msir.lowering.targets import target
-from msir.lowering.targets.llvm import image
-from msir.runtime.execution import linker
-from msir.runtime.execution.machine import host
+from msir.runtime.execution import loader
+from msir.runtime.execution.host import thread_count
+from msir.runtime.execution.machine import host, object_code
 from msir.tools import alias
-
-TINY = """
-import time
-start = time.perf_counter()
-import {} as ms
-@ms.jit
-def f(x):
-    return x + 1
-f(ms.Tensor([1.0])).asnumpy()
-print(time.perf_counter() - start)
-"""
 
 
 def fma_chains():
@@ -67,12 +51,9 @@ def fma_chains():
         "ret void",
         "}",
     ]
-    code = linker.object_code("\n".join(lines), host())
-    jit = binding.create_lljit_compiler()
-    library = (
-        binding.JITLibraryBuilder().add_object_img(code).export_symbol("peak").link(jit, "peak")
-    )
-    peak, threads = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library["peak"]), target.thread_count()
+    code = object_code("\n".join(lines), host())
+    library = loader.link(code, ["peak"])
+    peak, threads = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library["peak"]), thread_count()
     memory = np.full((threads, 64), 1e-30, np.float32)
     pool = ThreadPoolExecutor(threads)
 
@@ -105,20 +86,6 @@ def shares_of_peak():
         )
 
 
-def start_up(python, package):
-    with tempfile.TemporaryDirectory() as folder:
-        with open(script := f"{folder}/tiny.py", "w") as file:
-            file.write(TINY.format(package))
-        run = subprocess.run(
-            [python, script],
-            env=os.environ | {"MSIR_CACHE_DIR": folder},
-            cwd=folder,
-            capture_output=True,
-            check=True,
-        )
-        return float(run.stdout.split()[-1])
-
-
 def compile_cost(layers, traced):
     """The compile time in seconds, or with `traced` the peak of Python's memory use."""
     net = ms.jit(
@@ -140,16 +107,19 @@ def compile_cost(layers, traced):
     return cost
 
 
+def lowered(function, *arrays):
+    return ms.jit(function).lower(*map(ms.Tensor, arrays))
+
+
 def arena_overhead(workload):
     """The ratio of the arena's size to the peak of live bytes."""
     alias.install()
     import with_mindspore
 
-    modules, make = [], image.Image.of
-    image.Image.of = lambda module, vectors: modules.append(module) or make(module, vectors)
-    prepare(with_mindspore, workload)()
-    image.Image.of = make
-    spans = lifetimes(entry_function(modules[-1]))
+    with mock.patch.object(with_mindspore, "runner", lowered):
+        module = passes.run([passes.ToNative()], prepare(with_mindspore, workload).loop)
+    spans = lifetimes(entry_function(module))
+    spans = {alloc: span for alloc, span in spans.items() if alloc.offset is not None}
     sizes = {alloc: spec_of(alloc.result.type).nbytes for alloc in spans}
     live = max(
         sum(sizes[a] for a, (first, last) in spans.items() if first <= now <= last)
@@ -160,14 +130,6 @@ def arena_overhead(workload):
 
 if __name__ == "__main__":
     shares_of_peak()
-    pythons = dict(zip(("msir", "mindspore"), (sys.executable, *sys.argv[1:])))
-    # A process starts faster after a similar one, so each runs first equally often.
-    orders = [[*pythons], [*reversed(pythons)]] * 20
-    starts = [{name: start_up(pythons[name], name) for name in order} for order in orders]
-    print(f"import and a first tiny call: {median(each['msir'] for each in starts):.2f} s")
-    if "mindspore" in pythons:
-        share = median(each["msir"] / each["mindspore"] for each in starts)
-        print(f"import and a first tiny call, over MindSpore's: {share:.3f}")
     for what, traced, turns in [("time", False, 7), ("memory", True, 1)]:
         ratio = median(compile_cost(200, traced) / compile_cost(20, traced) for _ in range(turns))
         print(f"compile {what}, 200 layers over 20: {ratio:.1f}")
