@@ -1,5 +1,6 @@
 """Small models, from ONNX's text syntax."""
 
+import ml_dtypes
 import numpy as np
 from onnx import helper, numpy_helper, parser
 from onnx.reference import ReferenceEvaluator
@@ -44,6 +45,8 @@ class LogSoftmax(OpRun):
 def reference(made, *inputs):
     """What ONNX's own evaluator gives."""
     names = [value.name for value in made.graph.input]
-    return ReferenceEvaluator(made, new_ops=[ConvTranspose, LogSoftmax]).run(
+    results = ReferenceEvaluator(made, new_ops=[ConvTranspose, LogSoftmax]).run(
         None, dict(zip(names, map(np.asarray, inputs), strict=True))
     )
+    # onnx 1.18 gives bfloat16 as a record of its bits.
+    return [y.view(ml_dtypes.bfloat16) if y.dtype.names == ("bfloat16",) else y for y in results]

@@ -43,7 +43,9 @@ def test_channels_last_gives_the_transpose_of_channels_first():
 
     x, weight, last = normal(2, 3, 5, 6), normal(4, 3, 2, 2), (0, 2, 3, 1)
     expected = net("NCHW", weight)(ms.Tensor(x)).transpose(last)
-    assert_close(net("NHWC", weight.transpose(last))(ms.Tensor(x.transpose(last))), expected)
+    actual = net("NHWC", weight.transpose(last))(ms.Tensor(x.transpose(last)))
+    # Each result averages normalised values of about 1, which may cancel.
+    assert_close(actual, expected, scale=1)
 
 
 def test_dropout2d_drops_whole_channels():
