@@ -16,7 +16,7 @@ from msir.runtime.tensor.graph import call, current_graph
 from msir.runtime.tensor.trees import map_leaves, map_tensors, refilled, tensors_in
 
 _MOST_UNROLLED = 4
-"""A graph repeats a mapped function for up to this many items, and loops over more."""
+"""A mapped axis of up to this extent is unrolled. A longer one becomes a loop."""
 
 
 @runtime_checkable
@@ -41,12 +41,12 @@ def stack_results(item: Callable[[Any], Any], count: int, unroll: bool = False) 
         rows = [tensors_in(first), *map(later, range(1, count))]
         return refilled(first, (stack(column) for column in zip(*rows)))
 
-    # Adding -0.0 changes no float, whereas 0.0 changes -0.0.
+    # -0.0 is the additive identity of floats: 0.0 + -0.0 would lose the sign.
     results = [creation.full((count, *spec.shape), -0.0, spec.dtype) for spec in specs]
 
     def fill(index: Tensor, ys: list[Tensor]) -> None:
         for rows, y in zip(results, ys):
-            # The gradient of adding to a row, unlike that of overwriting it, touches no other.
+            # The gradient of a scatter-add reads one row; that of an update would copy all rows.
             operator = ge.TensorScatterAdd if y.dtype.is_inexact else ge.TensorScatterUpdate
             overwrite(rows, apply(operator, rows, index.reshape(1), y))
 

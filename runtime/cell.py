@@ -38,7 +38,8 @@ class CellBase(Versioned):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "training":
-            # It has a guard of its own, so switching back reuses the earlier compilation.
+            # `training` has its own guard and does not bump the version,
+            # so switching back reuses the earlier compilation.
             vars(self)[name] = bool(value)
             return
         present = vars(self).get(name)

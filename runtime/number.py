@@ -16,7 +16,7 @@ from msir.runtime.tensor.graph import not_constant
 
 DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64}
 
-# Just under 2**63, so that a float estimate which stays below it proves that the int does.
+# This is just under 2**63, so a float estimate below it proves that the int does not overflow.
 _SAFE_MAGNITUDE = 9.2233720368547e18
 _OVERFLOW = "an int left the 64 bits that it has at run time"
 

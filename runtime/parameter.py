@@ -53,7 +53,7 @@ class Parameter(Tensor, Versioned):
         if value.shape == self.shape:
             overwrite(self, value)
         elif slice_shape and current_graph() is None:
-            # A new attribute, unlike a write, invalidates the code compiled for the old shape.
+            # Setting the attribute bumps the version, which invalidates code compiled for the old shape.
             self._storage = storage_of(value).copy()
         elif value.size == 1:
             overwrite(self, value.reshape(()).broadcast_to(self.shape))

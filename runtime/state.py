@@ -11,7 +11,7 @@ PYNATIVE_MODE = 1
 
 
 class Versioned(Timestamped):
-    """Counts the changes to its attributes, so that one guard covers them all."""
+    """Keeps a version that each change of an attribute increments, so one guard covers them all."""
 
     _version = 0
     _unversioned: ClassVar[Set[str]] = frozenset()

@@ -23,7 +23,7 @@ def _stand_in(result: Any) -> Any:
 
 
 def matched(structure: Any, given: Any, what: str) -> list[Tensor]:
-    """From `given`, a Tensor like each in `structure`. None is zero, and one element is spread."""
+    """From `given`, a Tensor like each in `structure`. None is zero, and one element is broadcast."""
     if not tensors_in(structure):
         return []
     if isinstance(structure, Tensor):
@@ -50,7 +50,7 @@ def matched(structure: Any, given: Any, what: str) -> list[Tensor]:
 class Recording:
     """A call on watched Tensors, whose gradients can be asked for any number of times.
 
-    `inputs` holds the watched arguments by position, and `weights` what stood for each weight.
+    `inputs` holds the watched arguments by position, and `weights` the watched value of each weight.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class Recording:
             else:
                 with tape.recording(self._tape):
                     result = function()
-            # A result that is a weight itself must keep what stood for it.
+            # A result that is a weight must keep the watched value once the weight is restored.
             result = map_tensors(lambda y: y.copy() if y in saved else y, result)
             return result, [saved[weight][1] for weight in weights]
         finally:
@@ -124,7 +124,7 @@ class Recording:
             found = backprop.tape_gradients(self._tape, ys, dys, xs)
         else:
             found = apply_all(ge.Gradient, tuple(ys), tuple(dys), tuple(xs)) if xs else ()
-        # Gradients may be one another, or a seed, and a write to one must not reach the rest.
+        # Gradients may alias each other or a seed, so each is copied.
         supply = (dx.copy() for dx in found)
         return refilled(self.inputs, supply), tuple(supply)
 

@@ -1,4 +1,4 @@
-"""What the functions that `grad`, `vmap` and their kin give have in common."""
+"""The base class of function transformations such as `grad` and `vmap`."""
 
 from functools import lru_cache
 from typing import Any, ClassVar, Self
@@ -30,7 +30,7 @@ class Transform(Versioned):
         raise NotImplementedError
 
     def _cache(self) -> Cache | None:
-        """Where the innermost function is compiled."""
+        """The compilation cache of the innermost function, if that is compiled."""
         fn = self._fn
         if isinstance(fn, Transform):
             return fn._cache()

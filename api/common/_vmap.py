@@ -31,7 +31,7 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
 
 
 def _basis(likes: Sequence[Tensor], which: int, index: Any) -> list[Tensor]:
-    """Zeros like each Tensor, but for a one at a flat index of one of them."""
+    """A standard basis vector: zeros like each Tensor, with a 1 at `index` of Tensor `which`."""
     like = likes[which]
     unit = (creation.iota(like.size) == index).astype(like.dtype).reshape(like.shape)
     return [unit if at == which else creation.zeros_like(x) for at, x in enumerate(likes)]

@@ -11,7 +11,7 @@ from msir.ops.function import *
 from msir.ops.operations import *
 from msir.ops.primitive import *
 
-# Type checkers follow the star imports, but not a list that is added up.
+# Type checkers follow the star imports, but not an `__all__` built with `+=`.
 if not TYPE_CHECKING:
     __all__ = []
     __all__ += composite.__all__

@@ -57,7 +57,7 @@ def put(x: Tensor, selection: Selection, part: Tensor) -> Tensor:
 
 
 def checked(index: Tensor, extent: int, axis: int) -> Tensor:
-    """`index` as int64, counted from the front. Out of range it is an IndexError."""
+    """`index` as non-negative int64. An index out of range raises IndexError."""
     index = index.astype(t.I64)
     message = f"index {{0}} is out of range for axis {axis} of extent {extent}"
     control.check((index >= -extent) & (index < extent), IndexError, message, index)
@@ -115,7 +115,7 @@ def _items(key: Any, shape: Shape) -> list[Any]:
 
 
 def _are_adjacent(items: Sequence[Any]) -> bool:
-    """Indices that stand together keep their place in the result. Otherwise their axes go first."""
+    """Adjacent advanced indices keep their position in the result. Otherwise their axes go first."""
     places = [at for at, item in enumerate(items) if isinstance(item, Tensor | int)]
     return places[-1] - places[0] == len(places) - 1
 
@@ -212,7 +212,7 @@ def _updated(x: Tensor, items: list[Any], value: Tensor) -> Tensor:
 
 
 def _masked(x: Tensor, items: list[Any], mask: Tensor, value: Tensor) -> Tensor:
-    """A write through a mask that is not known yet, which is a choice at every element."""
+    """An assignment through a run-time mask, lowered to an elementwise select."""
     at = next(position for position, item in enumerate(items) if item is mask)
     selection = Selection.of([*items[:at], *[_ALL] * mask.ndim, *items[at + 1 :]], x.shape)
     start = sum(item is None or isinstance(item, slice) for item in items[:at])

@@ -51,7 +51,7 @@ def _planar(
 
 
 def _first_largest(values: Tensor, places: Tensor, count: int, return_indices: bool) -> Any:
-    """Over the last `count` axes. Padding has a negative place, and never wins."""
+    """Pool over the last `count` axes. Padding has a negative index and is never selected."""
     axes = tuple(range(-count, 0))
     peak = apply(ge.StopGradient, values).max(axes, True)
     winners = ((values == peak) | (values != values)) & (places >= 0)
@@ -114,7 +114,7 @@ def avg_pool(
 
 
 def _bins(extent: int, count: int) -> tuple[Array, Array]:
-    """The positions that each adaptive window covers, filled up to one length, and which are real."""
+    """The indices of each adaptive window, padded to one length, and a mask of the valid ones."""
     order = np.arange(count)[:, None]
     starts, stops = order * extent // count, -(-(order + 1) * extent // count)
     positions = starts + np.arange((stops - starts).max())

@@ -39,7 +39,7 @@ def to_float(x: Tensor) -> Tensor:
 
 
 def widened(x: Tensor) -> Tensor:
-    """Half precision is too coarse to compute a formula in."""
+    """Upcast half precision to float32, because intermediate results need more digits."""
     return cast(x, t.F32) if x.dtype in t.HALF else x
 
 
@@ -55,7 +55,7 @@ def is_operand(value: Any) -> bool:
 
 
 def weak_dtype(value: Any) -> DType | None:
-    """The dtype that a number has on its own; None for anything else."""
+    """The default dtype of a weakly typed number, or None for any other value."""
     if isinstance(value, number.Number):
         return WEAK_DTYPES[number.kind_of(value)]
     value = value.item() if isinstance(value, np.generic) else value
@@ -77,7 +77,11 @@ def common_dtype(a: DType, b: DType) -> DType:
 
 
 def promote(*operands: Any) -> Sequence[Tensor]:
-    """Numbers yield to a Tensor of their kind or a higher one, and sequences to any Tensor."""
+    """Convert the operands to their common dtype.
+
+    Python numbers are weakly typed: they take the dtype of a Tensor of their kind or a higher one.
+    A sequence takes the dtype of any Tensor.
+    """
     values = [as_tensor(value) if isinstance(value, np.ndarray) else value for value in operands]
     strong = [value.dtype for value in values if isinstance(value, Tensor)]
     weak = [dtype for value in values if (dtype := weak_dtype(value))]

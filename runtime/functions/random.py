@@ -1,6 +1,7 @@
-"""Random numbers as a pure function of a key and a counter, so every back end draws the same."""
+"""A counter-based random number generator, so that every back end draws the same values."""
 
 import os
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -20,9 +21,6 @@ from msir.runtime.tensor.graph import building, current_graph
 # The increment and the two multipliers of the SplitMix64 generator.
 _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 
-_state = Parameter(
-    np.frombuffer(os.urandom(8), np.uint64)[0], name="random_state", requires_grad=False
-)
 _host: "list[np.random.Generator]" = []
 """Empty until it is needed, as `numpy.random` takes a while to import."""
 _seed: list[int | None] = [None]
@@ -38,7 +36,7 @@ def set_seed(seed: int) -> None:
         raise ValueError(f"a seed cannot be negative, got {seed}")
     _refuse_in_graph("set_seed")
     _host[:] = [np.random.default_rng(seed)]
-    _state.set_data(Tensor(_host[0].integers(2**64, dtype=np.uint64)))
+    _default_stream().set_data(Tensor(_host[0].integers(2**64, dtype=np.uint64)))
     np.random.seed(seed % 2**32)
     _seed[0] = seed
     for own, stream in _streams.items():
@@ -49,20 +47,31 @@ def get_seed() -> int | None:
     return _seed[0]
 
 
-def _start(seed: int) -> Tensor:
-    return Tensor(np.random.default_rng([_seed[0] or 0, seed]).integers(2**64, dtype=np.uint64))
+def _start(seed: int) -> np.uint64:
+    return np.random.default_rng([_seed[0] or 0, seed]).integers(2**64, dtype=np.uint64)
+
+
+def _new_stream(name: str, start: np.uint64) -> Parameter:
+    """A stream is global state, even if a graph under construction is the first to use it."""
+    with building(None):
+        stream = Parameter(start, name=name, requires_grad=False)
+    backdate(stream)
+    return stream
+
+
+@cache
+def _default_stream() -> Parameter:
+    """Created on first use, because making a Tensor imports the rules, which import this module."""
+    return _new_stream("random_state", np.frombuffer(os.urandom(8), np.uint64)[0])
 
 
 def _stream(seed: int | None) -> Parameter:
     if seed is None:
-        return _state
+        return _default_stream()
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
         raise ValueError("a seed must be a constant int of 0 or more")
     if seed not in _streams:
-        with building(None):
-            stream = Parameter(_start(seed), name=f"random_state_{seed}", requires_grad=False)
-        backdate(stream)
-        _streams[seed] = stream
+        _streams[seed] = _new_stream(f"random_state_{seed}", _start(seed))
     return _streams[seed]
 
 

@@ -94,7 +94,7 @@ def extreme_with_index(
     initial: Any = None,
     where: Any = None,
 ) -> tuple[Tensor, Tensor]:
-    """What ArgMaxV2 or ArgMin finds, and where. Of equal elements the first gets all the gradient."""
+    """The maxima or minima and their indices. In a tie, the first element gets the gradient."""
     largest = operator is ge.ArgMaxV2
     extreme = amax if largest else amin
     if axis is None or not x.ndim:

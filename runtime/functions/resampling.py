@@ -1,4 +1,4 @@
-"""Reading a Tensor between its cells: the weights of each kind of interpolation."""
+"""Interpolation: the weights of the nearest, linear and cubic modes, and resizing with them."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -52,7 +52,7 @@ def expand_dims(input_x: Tensor, axis: int) -> Tensor:
 
 
 def squeeze(input: Tensor, axis: Axis = None) -> Tensor:
-    """As in MindSpore, a longer axis stays even if it is named."""
+    """As in MindSpore, an axis whose extent is not 1 is kept even if it is named."""
     named = () if axis is None else creation.as_shape(axis)
     axes = normal_axes(named, max(input.ndim, 1)) or range(input.ndim)
     return reshape(input, [n for at, n in enumerate(input.shape) if n != 1 or at not in axes])
@@ -101,7 +101,7 @@ def pad(x: Tensor, pads: Sequence[tuple[int, int]], value: Any = 0) -> Tensor:
         raise ValueError(f"the padding {list(pads)} cuts off more than shape {x.shape} has")
     kept = tuple(slice(-before, n + after) for n, (before, after) in zip(x.shape, _cuts(pads)))
     if any(part.start > part.stop for part in kept):
-        # A cut past the last cell goes on into the padding of the other side.
+        # The crop removes all of `x` and part of the opposite padding, so only padding remains.
         return creation.full(shape, value, x.dtype)
     if np.min(pads) < 0:
         return pad(x[kept], _additions(pads), value)

@@ -73,16 +73,16 @@ def scan(
             outputs.append(output)
         return ops.stack(outputs[::direction]), state
 
-    def trip(carried: State) -> State:
+    def step_once(carried: State) -> State:
         done, history, *state = carried
         time = count - 1 - done if reverse else done
         output, following = advance(time, state)
-        # The gradient of an overwrite, unlike that of an addition, would copy all rows each trip.
+        # Scatter-add is used because the gradient of an update would copy all rows per iteration.
         history = apply(ge.TensorScatterAdd, history, time.reshape(1, 1), output.expand_dims(0))
         return done + 1, history, *following
 
     empty = ops.zeros((count, *state[0].shape), state[0].dtype)
     _, history, *state = control.while_loop(
-        lambda carried: carried[0] < count, trip, (Tensor(0, I32), empty, *state)
+        lambda carried: carried[0] < count, step_once, (Tensor(0, I32), empty, *state)
     )
     return history, state

@@ -32,7 +32,7 @@ class ClipByNorm(Cell):
     def construct(self, x: Tensor, clip_norm: Any) -> Tensor:
         x = x.astype(F32)
         squares = ops.square(x).sum(self.axis, keepdims=True)
-        # The maximum comes first so that the root, and its gradient, never meet zero.
+        # The maximum comes first so that the root, and its gradient, never see zero.
         norm = ops.sqrt(ops.maximum(squares, clip_norm * clip_norm))
         return ops.div(x * clip_norm, norm).reshape(x.shape)
 

@@ -39,7 +39,7 @@ class LossBase(Cell):
         super().__init__()
         _checks.one_of(("mean", "sum", "none"), reduction=reduction)
         self.reduction = reduction
-        # Subclasses written for MindSpore use these without making them.
+        # Subclasses written for MindSpore use these attributes without defining them.
         self.average, self.reduce = reduction != "sum", reduction != "none"
         self.reduce_mean, self.reduce_sum, self.mul = ops.ReduceMean(), ops.ReduceSum(), ops.Mul()
 

@@ -62,7 +62,7 @@ class Optimizer(Cell):
         self._set_decays(members)
         self.grad_centralization_flags = tuple(member.is_centred for member in members)
         self._target = "CPU"
-        # Subclasses written for MindSpore use these without making them.
+        # Subclasses written for MindSpore use these attributes without defining them.
         self.param_length, self.optim_filter = len(members), (True,) * len(members)
         self.assignadd, self.global_step_increase_tensor = ops.AssignAdd(), Tensor([1], I32)
         self.map_, self.hyper_map = ops.Map(), ops.HyperMap()

@@ -8,7 +8,7 @@ from msir.ops.composite import _grad, _mapping
 from msir.ops.composite._grad import *
 from msir.ops.composite._mapping import *
 
-# Type checkers follow the star imports, but not a list that is added up.
+# Type checkers follow the star imports, but not an `__all__` built with `+=`.
 if not TYPE_CHECKING:
     __all__ = []
     __all__ += _grad.__all__

@@ -48,7 +48,7 @@ from msir.ops.function._shape import *
 from msir.ops.function._sorting import *
 from msir.ops.function._state import *
 
-# Type checkers follow the star imports, but not a list that is added up.
+# Type checkers follow the star imports, but not an `__all__` built with `+=`.
 if not TYPE_CHECKING:
     __all__ = []
     __all__ += _activation.__all__

@@ -89,7 +89,7 @@ def embedding(
     rows = gather(table, input, 0)
     norms = (abs(rows) ** norm_type).sum(-1, None, True) ** (1 / norm_type)
     table[input] = f.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
-    # The shortened values, with the gradient of the table as it was.
+    # A straight-through estimator: the clipped values, with the gradient of the unclipped table.
     shortened = weight - apply(ge.StopGradient, weight) + table
     result = _looked_up(input, shortened, padding_idx, scale_grad_by_freq)
     overwrite(weight, table)

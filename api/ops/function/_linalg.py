@@ -149,7 +149,7 @@ def vector_norm(
         result = (size if ord else (size != 0).astype(size.dtype)).sum(axis, None, keepdims)
     else:
         total = (size**ord).sum(axis, None, keepdims)
-        # The root is infinitely steep at 0, where the gradient of a norm is taken to be 0.
+        # The derivative of the root is infinite at 0, where the gradient of a norm is defined as 0.
         safe = f.where(total == 0, 1, total)
         root = f.sqrt(safe) if ord == 2 else safe ** (1 / ord)
         result = f.where(total == 0, 0 if ord > 0 else inf, root)

@@ -110,7 +110,7 @@ def nll_loss(
         )
         return losses.reshape(target.shape) if reduction == "none" else losses
     classes, counted = inputs.shape[1], _counted(inputs, target, ignore_index)
-    # Compared as int32, the classes fill as many lanes as the scores do.
+    # Labels are compared as int32, so that they vectorise at the same width as the scores.
     wanted = f.where(counted, target.astype(I32), -1).expand_dims(1)
     chosen = wanted == per_channel(iota(classes).astype(I32), inputs)
     weights = 1 if weight is None else per_channel(weight, inputs)

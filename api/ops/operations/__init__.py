@@ -30,7 +30,7 @@ from msir.ops.operations._reduction import *
 from msir.ops.operations._shape import *
 from msir.ops.operations._window import *
 
-# Type checkers follow the star imports, but not a list that is added up.
+# Type checkers follow the star imports, but not an `__all__` built with `+=`.
 if not TYPE_CHECKING:
     __all__ = []
     __all__ += _activation.__all__
