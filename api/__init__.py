@@ -23,6 +23,8 @@ _binding.providers += ["msir.runtime.operators", "msir.ops"]
 _SUBMODULES = {
     module.name: module.name for module in iter_modules(__path__) if not module.name.startswith("_")
 }
+# An editable install keeps these four outside the folder of this package.
+_SUBMODULES |= {name: name for name in ("dialects", "lowering", "runtime", "tools")}
 _SUBMODULES["dtype"] = "common.dtype"
 _EXPORTERS = ("context", "common", "common.tensor", "train")
 """The submodules whose public names are also this module's, the lightest first."""
@@ -48,7 +50,7 @@ def __getattr__(name: str) -> Any:
         value = _load(_SUBMODULES[name])
     elif name in _BORROWED:
         value = getattr(_load(_BORROWED[name]), name)
-    elif name.startswith("_") or name in ("dialects", "lowering", "runtime", "tools"):
+    elif name.startswith("_"):
         raise AttributeError(f"module 'msir' has no attribute '{name}'")
     elif module := next((module for module in exporters if name in module.__all__), None):
         value = getattr(module, name)
