@@ -12,7 +12,7 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import BOOL, F64, I64, DType
 from msir.runtime.tensor import Tensor, control, dispatch, is_constant, wrap
-from msir.runtime.tensor.graph import not_constant
+from msir.runtime.tensor.core import not_constant
 
 DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64}
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from msir.dialects import ge
-from msir.runtime.functions.creation import as_tensor, ones_like, zeros, zeros_like
-from msir.runtime.functions.promotion import weak_dtype
+from msir.runtime.functions.creation import ones_like, zeros, zeros_like
+from msir.runtime.functions.promotion import as_tensor, weak_dtype
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, backprop, contents, overwrite, tape
 from msir.runtime.tensor.dispatch import apply, apply_all

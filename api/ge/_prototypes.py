@@ -23,7 +23,7 @@ from msir.dialects.ge.operator import WITH_SUBGRAPHS
 from msir.dialects.ge.prototype import REQUIRED, Port
 from msir.lowering.ge_passes.decompose import without_meaning
 from msir.lowering.importers.ge.errors import GraphError
-from msir.runtime.functions.creation import as_tensor
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, dispatch, rules, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import Graph, building, new_block

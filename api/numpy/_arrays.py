@@ -3,8 +3,7 @@
 from typing import Any
 
 from msir.dialects import dtypes as t
-from msir.runtime.functions.creation import as_tensor
-from msir.runtime.functions.promotion import as_dtype, weak_dtype
+from msir.runtime.functions.promotion import as_dtype, as_tensor, weak_dtype
 from msir.runtime.tensor import Tensor, is_constant
 
 _NARROWER = {t.I64: t.I32, t.F64: t.F32}

@@ -5,7 +5,7 @@ from typing import Any
 
 from msir.numpy._arrays import operand, operands
 from msir.ops import function as ops
-from msir.runtime.functions.creation import as_tensor
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.tensor import Tensor
 
 __all__ = [

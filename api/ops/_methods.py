@@ -13,8 +13,7 @@ from msir.dialects.dtypes import DType
 from msir.dialects.ge.shapes import normal_axis
 from msir.ops import function as ops
 from msir.runtime.binding import implementations
-from msir.runtime.functions.creation import as_tensor
-from msir.runtime.functions.promotion import as_dtype
+from msir.runtime.functions.promotion import as_dtype, as_tensor
 from msir.runtime.functions.shape import unpacked
 from msir.runtime.tensor import Axis, Tensor, overwrite, spec_of_tensor
 

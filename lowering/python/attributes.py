@@ -16,7 +16,7 @@ from msir.runtime.number import Number
 from msir.runtime.parameter import Parameter
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor
-from msir.runtime.tensor.graph import not_constant
+from msir.runtime.tensor.core import not_constant
 
 _PROCESS_STATE = {(os, "environ"), (sys, "argv")}
 

@@ -35,7 +35,7 @@ from msir.runtime.functions import arithmetic
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor, dispatch
 from msir.runtime.tensor import control as checks
-from msir.runtime.tensor.graph import not_constant
+from msir.runtime.tensor.core import not_constant
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 

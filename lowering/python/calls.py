@@ -42,7 +42,8 @@ from msir.lowering.python.values import (
 from msir.runtime.number import Number
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor
-from msir.runtime.tensor.graph import building, not_constant
+from msir.runtime.tensor.core import not_constant
+from msir.runtime.tensor.graph import building
 
 MAX_CALL_DEPTH = 1000
 

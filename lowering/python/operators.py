@@ -35,7 +35,7 @@ from msir.runtime.functions import arithmetic, indexing
 from msir.runtime.number import Number
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, clock, is_constant, spec_of_tensor
-from msir.runtime.tensor.graph import not_constant
+from msir.runtime.tensor.core import not_constant
 
 _NAMES = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul",

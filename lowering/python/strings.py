@@ -12,7 +12,7 @@ from msir.lowering.python.values import Choice, Field, Template, is_run_time, jo
 from msir.runtime import number, support
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
-from msir.runtime.tensor.graph import not_constant
+from msir.runtime.tensor.core import not_constant
 
 Text = str | Template | Choice
 

@@ -17,7 +17,8 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
 from msir.runtime.number import Number, kind_of
 from msir.runtime.tensor import Tensor, clock, is_constant, spec_of_tensor
-from msir.runtime.tensor.graph import call, current_graph, not_constant
+from msir.runtime.tensor.core import not_constant
+from msir.runtime.tensor.graph import call, current_graph
 
 MAX_SEQUENCE_LENGTH = 1 << 22
 """The most items that compile-time Python may take from one iterable."""

@@ -9,7 +9,7 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Shape
-from msir.runtime.functions.promotion import as_tensor as as_tensor
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.tensor import Tensor, dispatch
 
 

@@ -10,8 +10,8 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Shape
 from msir.runtime.functions.arithmetic import where
-from msir.runtime.functions.creation import as_tensor, iota
-from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.functions.creation import iota
+from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.functions.windows import Pads, windows
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply

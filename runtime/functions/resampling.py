@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from msir.dialects.dtypes import Array, Shape
-from msir.runtime.functions.creation import as_tensor
-from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.tensor import Tensor
 
 

@@ -16,7 +16,6 @@ from msir.dialects.dtypes import I32, Array, Spec, spec_of_array, tensor_type
 from msir.dialects.flags import flag_of
 from msir.dialects.literals import is_splat
 from msir.runtime.tensor.core import Tensor, active_graph
-from msir.runtime.tensor.core import not_constant as not_constant
 from msir.runtime.tensor.storage import Contents, Storage
 
 Op = TypeVar("Op", bound=Operation)

@@ -7,7 +7,7 @@ from msir import ops
 from msir.dialects.dtypes import F32
 from msir.nn import _checks
 from msir.nn.cell import Cell
-from msir.runtime.functions.creation import as_tensor
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
 

@@ -7,8 +7,8 @@ from msir.dialects.dtypes import DType
 from msir.dialects.ge.shapes import normal_axis
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.arithmetic import sigmoid
-from msir.runtime.functions.creation import as_shape, as_tensor
-from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.functions.creation import as_shape
+from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.functions.windows import per_channel
 from msir.runtime.tensor import Tensor, overwrite
 from msir.runtime.tensor.dispatch import apply

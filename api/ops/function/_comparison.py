@@ -16,8 +16,7 @@ from msir.runtime.functions.arithmetic import (
     not_equal,
     where,
 )
-from msir.runtime.functions.creation import as_tensor
-from msir.runtime.functions.promotion import promote, to_float
+from msir.runtime.functions.promotion import as_tensor, promote, to_float
 from msir.runtime.tensor import Tensor
 
 __all__ = [

@@ -12,14 +12,13 @@ from msir.runtime.functions import creation
 from msir.runtime.functions.creation import (
     arange,
     as_shape,
-    as_tensor,
     iota,
     ones,
     ones_like,
     zeros,
     zeros_like,
 )
-from msir.runtime.functions.promotion import promote
+from msir.runtime.functions.promotion import as_tensor, promote
 from msir.runtime.tensor import Tensor
 
 __all__ = [

@@ -39,9 +39,9 @@ from msir.runtime.functions.arithmetic import (
     sub,
     tanh,
 )
-from msir.runtime.functions.creation import as_tensor
 from msir.runtime.functions.promotion import (
     SIGNIFICAND_BITS,
+    as_tensor,
     largest_finite,
     promote,
     to_float,

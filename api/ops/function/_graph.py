@@ -6,8 +6,7 @@ from typing import Any
 
 from msir.dialects.dtypes import DType
 from msir.ops._renamed import renamed
-from msir.runtime.functions.creation import as_tensor
-from msir.runtime.functions.promotion import as_dtype
+from msir.runtime.functions.promotion import as_dtype, as_tensor
 from msir.runtime.number import convert
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import call

@@ -10,9 +10,9 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape, as_tensor, iota, zeros
+from msir.runtime.functions.creation import as_shape, iota, zeros
 from msir.runtime.functions.pooling import adaptive_avg_pool
-from msir.runtime.functions.promotion import widened
+from msir.runtime.functions.promotion import as_tensor, widened
 from msir.runtime.functions.resampling import resample, taps
 from msir.runtime.functions.windows import per_axis
 from msir.runtime.tensor import Tensor

@@ -9,7 +9,8 @@ from msir.dialects.ge.shapes import normal_axis
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import indexing
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape, as_tensor, iota, ones, zeros
+from msir.runtime.functions.creation import as_shape, iota, ones, zeros
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.number import from_tensor
 from msir.runtime.tensor import Tensor, control, overwrite
 from msir.runtime.tensor.dispatch import apply

@@ -11,8 +11,8 @@ from msir.ops.function._joining import unstack
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import matmul
-from msir.runtime.functions.creation import as_shape, as_tensor, iota
-from msir.runtime.functions.promotion import promote, to_float, widened
+from msir.runtime.functions.creation import as_shape, iota
+from msir.runtime.functions.promotion import as_tensor, promote, to_float, widened
 from msir.runtime.functions.reduction import amax, amin, axes_of
 from msir.runtime.tensor import Axis, Tensor
 from msir.runtime.tensor.dispatch import apply

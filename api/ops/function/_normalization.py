@@ -9,8 +9,8 @@ from msir.dialects.dtypes import DType, Shape
 from msir.ops.function._linalg import vector_norm
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape, as_tensor, full
-from msir.runtime.functions.promotion import widened
+from msir.runtime.functions.creation import as_shape, full
+from msir.runtime.functions.promotion import as_tensor, widened
 from msir.runtime.tensor import Tensor, control, overwrite
 from msir.runtime.tensor.dispatch import apply, apply_all
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape, as_tensor
+from msir.runtime.functions.creation import as_shape
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.tensor import Tensor
 
 __all__ = ["mirror_pad", "pad"]

@@ -10,8 +10,8 @@ from msir.ops.function._activation import softmax
 from msir.ops.function._sorting import searchsorted
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import random
-from msir.runtime.functions.creation import as_shape, as_tensor, iota
-from msir.runtime.functions.promotion import widened
+from msir.runtime.functions.creation import as_shape, iota
+from msir.runtime.functions.promotion import as_tensor, widened
 from msir.runtime.functions.random import rand, randn
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply

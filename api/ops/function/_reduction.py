@@ -11,8 +11,8 @@ from msir.ops.function._shape import movedim
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import reduction
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_tensor, iota
-from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.functions.creation import iota
+from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.functions.reduction import (
     all,
     amax,

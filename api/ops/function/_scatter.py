@@ -11,8 +11,8 @@ from msir.ops.function._elementwise import truncate_div
 from msir.ops.function._indexing import _element_rows
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape, as_tensor, full, zeros
-from msir.runtime.functions.promotion import largest_finite
+from msir.runtime.functions.creation import as_shape, full, zeros
+from msir.runtime.functions.promotion import as_tensor, largest_finite
 from msir.runtime.tensor import Tensor, overwrite, spec_of_tensor
 from msir.runtime.tensor.dispatch import apply
 

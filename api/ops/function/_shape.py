@@ -6,7 +6,8 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape
 from msir.dialects.ge.shapes import normal_axes, normal_axis
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape, as_tensor
+from msir.runtime.functions.creation import as_shape
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.functions.shape import (
     broadcast_to,
     expand_dims,

@@ -11,7 +11,8 @@ from msir.dialects.dtypes import Array
 from msir.dialects.ge.shapes import broadcast
 from msir.ops.function._indexing import gather_elements, narrow
 from msir.runtime.functions import arithmetic as f
-from msir.runtime.functions.creation import as_tensor, zeros
+from msir.runtime.functions.creation import zeros
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.tensor import Tensor, is_constant
 from msir.runtime.tensor.dispatch import apply_all
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from msir.dialects import ge
-from msir.runtime.functions.creation import as_tensor
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.tensor import Tensor, overwrite
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.trees import map_tensors

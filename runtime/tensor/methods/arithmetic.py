@@ -13,279 +13,279 @@ class ArithmeticMethods(Generic[TensorT]):
     def abs(self) -> TensorT:
         return implementations["abs"](self)
 
-    def absolute(self) -> TensorT:
-        return implementations["absolute"](self)
+    def absolute(input) -> TensorT:
+        return implementations["absolute"](input)
 
-    def acos(self) -> TensorT:
-        return implementations["acos"](self)
+    def acos(input) -> TensorT:
+        return implementations["acos"](input)
 
-    def acosh(self) -> TensorT:
-        return implementations["acosh"](self)
+    def acosh(input) -> TensorT:
+        return implementations["acosh"](input)
 
     def add(self, other: Any, *, alpha: Any = 1) -> TensorT:
         """`self + alpha * other`."""
         return implementations["add"](self, other, alpha=alpha)
 
-    def addcdiv(self, tensor1: TensorT, tensor2: TensorT, value: Any = 1) -> TensorT:
+    def addcdiv(input, tensor1: TensorT, tensor2: TensorT, value: Any = 1) -> TensorT:
         """`self + value * tensor1 / tensor2`."""
-        return implementations["addcdiv"](self, tensor1, tensor2, value)
+        return implementations["addcdiv"](input, tensor1, tensor2, value)
 
-    def addcmul(self, tensor1: TensorT, tensor2: TensorT, value: Any = 1) -> TensorT:
+    def addcmul(input, tensor1: TensorT, tensor2: TensorT, value: Any = 1) -> TensorT:
         """`self + value * tensor1 * tensor2`."""
-        return implementations["addcmul"](self, tensor1, tensor2, value)
+        return implementations["addcmul"](input, tensor1, tensor2, value)
 
-    def arccos(self) -> TensorT:
-        return implementations["arccos"](self)
+    def arccos(input) -> TensorT:
+        return implementations["arccos"](input)
 
-    def arccosh(self) -> TensorT:
-        return implementations["arccosh"](self)
+    def arccosh(input) -> TensorT:
+        return implementations["arccosh"](input)
 
-    def arcsin(self) -> TensorT:
-        return implementations["arcsin"](self)
+    def arcsin(x) -> TensorT:
+        return implementations["arcsin"](x)
 
-    def arcsinh(self) -> TensorT:
-        return implementations["arcsinh"](self)
+    def arcsinh(input) -> TensorT:
+        return implementations["arcsinh"](input)
 
-    def arctan(self) -> TensorT:
-        return implementations["arctan"](self)
+    def arctan(input) -> TensorT:
+        return implementations["arctan"](input)
 
-    def arctan2(self, other: Any) -> TensorT:
-        return implementations["arctan2"](self, other)
+    def arctan2(input, other: Any) -> TensorT:
+        return implementations["arctan2"](input, other)
 
-    def arctanh(self) -> TensorT:
-        return implementations["arctanh"](self)
+    def arctanh(input) -> TensorT:
+        return implementations["arctanh"](input)
 
-    def asin(self) -> TensorT:
-        return implementations["asin"](self)
+    def asin(input) -> TensorT:
+        return implementations["asin"](input)
 
-    def asinh(self) -> TensorT:
-        return implementations["asinh"](self)
+    def asinh(input) -> TensorT:
+        return implementations["asinh"](input)
 
-    def atan(self) -> TensorT:
-        return implementations["atan"](self)
+    def atan(input) -> TensorT:
+        return implementations["atan"](input)
 
-    def atan2(self, other: Any) -> TensorT:
-        return implementations["atan2"](self, other)
+    def atan2(input, other: Any) -> TensorT:
+        return implementations["atan2"](input, other)
 
-    def atanh(self) -> TensorT:
-        return implementations["atanh"](self)
+    def atanh(input) -> TensorT:
+        return implementations["atanh"](input)
 
-    def bitwise_and(self, other: Any) -> TensorT:
-        return implementations["bitwise_and"](self, other)
+    def bitwise_and(input, other: Any) -> TensorT:
+        return implementations["bitwise_and"](input, other)
 
-    def bitwise_left_shift(self, other: Any) -> TensorT:
-        return implementations["bitwise_left_shift"](self, other)
+    def bitwise_left_shift(input, other: Any) -> TensorT:
+        return implementations["bitwise_left_shift"](input, other)
 
-    def bitwise_not(self) -> TensorT:
+    def bitwise_not(x) -> TensorT:
         """Every bit flipped."""
-        return implementations["bitwise_not"](self)
+        return implementations["bitwise_not"](x)
 
-    def bitwise_or(self, other: Any) -> TensorT:
-        return implementations["bitwise_or"](self, other)
+    def bitwise_or(input, other: Any) -> TensorT:
+        return implementations["bitwise_or"](input, other)
 
-    def bitwise_right_shift(self, other: Any) -> TensorT:
-        return implementations["bitwise_right_shift"](self, other)
+    def bitwise_right_shift(input, other: Any) -> TensorT:
+        return implementations["bitwise_right_shift"](input, other)
 
-    def bitwise_xor(self, other: Any) -> TensorT:
-        return implementations["bitwise_xor"](self, other)
+    def bitwise_xor(input, other: Any) -> TensorT:
+        return implementations["bitwise_xor"](input, other)
 
-    def ceil(self) -> TensorT:
-        return implementations["ceil"](self)
+    def ceil(input) -> TensorT:
+        return implementations["ceil"](input)
 
-    def clamp(self, min: Any = None, max: Any = None) -> TensorT:
+    def clamp(input, min: Any = None, max: Any = None) -> TensorT:
         """An element that equals a bound keeps all of its gradient."""
-        return implementations["clamp"](self, min, max)
+        return implementations["clamp"](input, min, max)
 
-    def clip(self, min: Any = None, max: Any = None) -> TensorT:
+    def clip(input, min: Any = None, max: Any = None) -> TensorT:
         """An element that equals a bound keeps all of its gradient."""
-        return implementations["clip"](self, min, max)
+        return implementations["clip"](input, min, max)
 
-    def copysign(self, other: Any) -> TensorT:
-        return implementations["copysign"](self, other)
+    def copysign(x, other: Any) -> TensorT:
+        return implementations["copysign"](x, other)
 
-    def cos(self) -> TensorT:
-        return implementations["cos"](self)
+    def cos(input) -> TensorT:
+        return implementations["cos"](input)
 
-    def cosh(self) -> TensorT:
-        return implementations["cosh"](self)
+    def cosh(input) -> TensorT:
+        return implementations["cosh"](input)
 
-    def deg2rad(self) -> TensorT:
-        return implementations["deg2rad"](self)
+    def deg2rad(x) -> TensorT:
+        return implementations["deg2rad"](x)
 
-    def div(self, other: Any, *, rounding_mode: str | None = None) -> TensorT:
+    def div(input, other: Any, *, rounding_mode: str | None = None) -> TensorT:
         """Without a `rounding_mode`, the quotient of integers is float32."""
-        return implementations["div"](self, other, rounding_mode=rounding_mode)
+        return implementations["div"](input, other, rounding_mode=rounding_mode)
 
-    def divide(self, other: Any, *, rounding_mode: str | None = None) -> TensorT:
+    def divide(input, other: Any, *, rounding_mode: str | None = None) -> TensorT:
         """Without a `rounding_mode`, the quotient of integers is float32."""
-        return implementations["divide"](self, other, rounding_mode=rounding_mode)
+        return implementations["divide"](input, other, rounding_mode=rounding_mode)
 
-    def erf(self) -> TensorT:
-        return implementations["erf"](self)
+    def erf(input) -> TensorT:
+        return implementations["erf"](input)
 
-    def erfc(self) -> TensorT:
-        return implementations["erfc"](self)
+    def erfc(input) -> TensorT:
+        return implementations["erfc"](input)
 
-    def exp(self) -> TensorT:
-        return implementations["exp"](self)
+    def exp(input) -> TensorT:
+        return implementations["exp"](input)
 
-    def expm1(self) -> TensorT:
-        return implementations["expm1"](self)
+    def expm1(input) -> TensorT:
+        return implementations["expm1"](input)
 
-    def floor(self) -> TensorT:
-        return implementations["floor"](self)
+    def floor(input) -> TensorT:
+        return implementations["floor"](input)
 
-    def floor_divide(self, other: Any) -> TensorT:
-        return implementations["floor_divide"](self, other)
+    def floor_divide(input, other: Any) -> TensorT:
+        return implementations["floor_divide"](input, other)
 
-    def fmax(self, other: TensorT) -> TensorT:
+    def fmax(input, other: TensorT) -> TensorT:
         """`maximum`, in which NaN loses to a number."""
-        return implementations["fmax"](self, other)
+        return implementations["fmax"](input, other)
 
-    def fmin(self, other: TensorT) -> TensorT:
-        return implementations["fmin"](self, other)
+    def fmin(input, other: TensorT) -> TensorT:
+        return implementations["fmin"](input, other)
 
-    def fmod(self, other: Any) -> TensorT:
+    def fmod(input, other: Any) -> TensorT:
         """The remainder, with the sign of `self`."""
-        return implementations["fmod"](self, other)
+        return implementations["fmod"](input, other)
 
-    def frac(self) -> TensorT:
-        return implementations["frac"](self)
+    def frac(x) -> TensorT:
+        return implementations["frac"](x)
 
-    def hardshrink(self, lambd: Any = 0.5) -> TensorT:
-        return implementations["hardshrink"](self, lambd)
+    def hardshrink(input, lambd: Any = 0.5) -> TensorT:
+        return implementations["hardshrink"](input, lambd)
 
-    def heaviside(self, values: Any) -> TensorT:
-        return implementations["heaviside"](self, values)
+    def heaviside(input, values: Any) -> TensorT:
+        return implementations["heaviside"](input, values)
 
-    def hypot(self, other: Any) -> TensorT:
-        return implementations["hypot"](self, other)
+    def hypot(input, other: Any) -> TensorT:
+        return implementations["hypot"](input, other)
 
-    def inv(self) -> TensorT:
+    def inv(x) -> TensorT:
         """Unlike `reciprocal`, this keeps an integer dtype."""
-        return implementations["inv"](self)
+        return implementations["inv"](x)
 
-    def invert(self) -> TensorT:
+    def invert(x) -> TensorT:
         """Every bit flipped."""
-        return implementations["invert"](self)
+        return implementations["invert"](x)
 
-    def lerp(self, end: TensorT, weight: Any) -> TensorT:
-        """`self + weight * (end - self)`."""
-        return implementations["lerp"](self, end, weight)
+    def lerp(input, end: TensorT, weight: Any) -> TensorT:
+        """`self + weight * (end - input)`."""
+        return implementations["lerp"](input, end, weight)
 
-    def log(self) -> TensorT:
-        return implementations["log"](self)
+    def log(input) -> TensorT:
+        return implementations["log"](input)
 
-    def log10(self) -> TensorT:
-        return implementations["log10"](self)
+    def log10(input) -> TensorT:
+        return implementations["log10"](input)
 
-    def log1p(self) -> TensorT:
-        return implementations["log1p"](self)
+    def log1p(input) -> TensorT:
+        return implementations["log1p"](input)
 
-    def log2(self) -> TensorT:
-        return implementations["log2"](self)
+    def log2(input) -> TensorT:
+        return implementations["log2"](input)
 
-    def logaddexp(self, other: Any) -> TensorT:
-        return implementations["logaddexp"](self, other)
+    def logaddexp(input, other: Any) -> TensorT:
+        return implementations["logaddexp"](input, other)
 
-    def logaddexp2(self, other: Any) -> TensorT:
-        return implementations["logaddexp2"](self, other)
+    def logaddexp2(input, other: Any) -> TensorT:
+        return implementations["logaddexp2"](input, other)
 
-    def logit(self, eps: float | None = None) -> TensorT:
-        return implementations["logit"](self, eps)
+    def logit(input, eps: float | None = None) -> TensorT:
+        return implementations["logit"](input, eps)
 
-    def maximum(self, other: Any) -> TensorT:
-        return implementations["maximum"](self, other)
+    def maximum(input, other: Any) -> TensorT:
+        return implementations["maximum"](input, other)
 
-    def minimum(self, other: Any) -> TensorT:
-        return implementations["minimum"](self, other)
+    def minimum(input, other: Any) -> TensorT:
+        return implementations["minimum"](input, other)
 
-    def mul(self, other: Any) -> TensorT:
-        return implementations["mul"](self, other)
+    def mul(input, other: Any) -> TensorT:
+        return implementations["mul"](input, other)
 
-    def multiply(self, other: Any) -> TensorT:
-        return implementations["multiply"](self, other)
+    def multiply(input, other: Any) -> TensorT:
+        return implementations["multiply"](input, other)
 
-    def nan_to_num(self, nan: Any = None, posinf: Any = None, neginf: Any = None) -> TensorT:
+    def nan_to_num(input, nan: Any = None, posinf: Any = None, neginf: Any = None) -> TensorT:
         """By default NaN becomes 0, and infinities the largest finite numbers."""
-        return implementations["nan_to_num"](self, nan, posinf, neginf)
+        return implementations["nan_to_num"](input, nan, posinf, neginf)
 
-    def neg(self) -> TensorT:
-        return implementations["neg"](self)
+    def neg(input) -> TensorT:
+        return implementations["neg"](input)
 
-    def negative(self) -> TensorT:
-        return implementations["negative"](self)
+    def negative(input) -> TensorT:
+        return implementations["negative"](input)
 
-    def positive(self) -> TensorT:
-        return implementations["positive"](self)
+    def positive(input) -> TensorT:
+        return implementations["positive"](input)
 
-    def pow(self, exponent: Any) -> TensorT:
-        return implementations["pow"](self, exponent)
+    def pow(input, exponent: Any) -> TensorT:
+        return implementations["pow"](input, exponent)
 
-    def rad2deg(self) -> TensorT:
-        return implementations["rad2deg"](self)
+    def rad2deg(x) -> TensorT:
+        return implementations["rad2deg"](x)
 
-    def reciprocal(self) -> TensorT:
-        return implementations["reciprocal"](self)
+    def reciprocal(input) -> TensorT:
+        return implementations["reciprocal"](input)
 
-    def remainder(self, other: Any) -> TensorT:
+    def remainder(input, other: Any) -> TensorT:
         """The remainder, with the sign of `other`."""
-        return implementations["remainder"](self, other)
+        return implementations["remainder"](input, other)
 
     def round(self, decimals: int = 0) -> TensorT:
         return implementations["round"](self, decimals)
 
-    def rsqrt(self) -> TensorT:
-        return implementations["rsqrt"](self)
+    def rsqrt(input) -> TensorT:
+        return implementations["rsqrt"](input)
 
-    def sigmoid(self) -> TensorT:
-        return implementations["sigmoid"](self)
+    def sigmoid(input) -> TensorT:
+        return implementations["sigmoid"](input)
 
-    def sign(self) -> TensorT:
-        return implementations["sign"](self)
+    def sign(input) -> TensorT:
+        return implementations["sign"](input)
 
-    def sin(self) -> TensorT:
-        return implementations["sin"](self)
+    def sin(input) -> TensorT:
+        return implementations["sin"](input)
 
-    def sinc(self) -> TensorT:
-        return implementations["sinc"](self)
+    def sinc(input) -> TensorT:
+        return implementations["sinc"](input)
 
-    def sinh(self) -> TensorT:
-        return implementations["sinh"](self)
+    def sinh(input) -> TensorT:
+        return implementations["sinh"](input)
 
-    def soft_shrink(self, lambd: Any = 0.5) -> TensorT:
-        return implementations["soft_shrink"](self, lambd)
+    def soft_shrink(input, lambd: Any = 0.5) -> TensorT:
+        return implementations["soft_shrink"](input, lambd)
 
-    def sqrt(self) -> TensorT:
-        return implementations["sqrt"](self)
+    def sqrt(x) -> TensorT:
+        return implementations["sqrt"](x)
 
-    def square(self) -> TensorT:
-        return implementations["square"](self)
+    def square(input) -> TensorT:
+        return implementations["square"](input)
 
-    def sub(self, other: Any, *, alpha: Any = 1) -> TensorT:
+    def sub(input, other: Any, *, alpha: Any = 1) -> TensorT:
         """`self - alpha * other`."""
-        return implementations["sub"](self, other, alpha=alpha)
+        return implementations["sub"](input, other, alpha=alpha)
 
-    def subtract(self, other: Any, *, alpha: Any = 1) -> TensorT:
+    def subtract(input, other: Any, *, alpha: Any = 1) -> TensorT:
         """`self - alpha * other`."""
-        return implementations["subtract"](self, other, alpha=alpha)
+        return implementations["subtract"](input, other, alpha=alpha)
 
-    def tan(self) -> TensorT:
-        return implementations["tan"](self)
+    def tan(input) -> TensorT:
+        return implementations["tan"](input)
 
-    def tanh(self) -> TensorT:
-        return implementations["tanh"](self)
+    def tanh(input) -> TensorT:
+        return implementations["tanh"](input)
 
-    def true_divide(self, divisor: Any) -> TensorT:
-        return implementations["true_divide"](self, divisor)
+    def true_divide(dividend, divisor: Any) -> TensorT:
+        return implementations["true_divide"](dividend, divisor)
 
-    def trunc(self) -> TensorT:
-        return implementations["trunc"](self)
+    def trunc(input) -> TensorT:
+        return implementations["trunc"](input)
 
-    def xdivy(self, y: Any) -> TensorT:
+    def xdivy(x, y: Any) -> TensorT:
         """`self / y`, or 0 where `self` is 0."""
-        return implementations["xdivy"](self, y)
+        return implementations["xdivy"](x, y)
 
-    def xlogy(self, other: Any) -> TensorT:
+    def xlogy(input, other: Any) -> TensorT:
         """`self * log(other)`, or 0 where `self` is 0."""
-        return implementations["xlogy"](self, other)
+        return implementations["xlogy"](input, other)

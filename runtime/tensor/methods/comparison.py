@@ -15,77 +15,77 @@ class ComparisonMethods(Generic[TensorT]):
     ) -> Any:
         return implementations["allclose"](self, other, rtol, atol, equal_nan)
 
-    def approximate_equal(self, y: TensorT, tolerance: Any = 1e-5) -> TensorT:
-        return implementations["approximate_equal"](self, y, tolerance)
+    def approximate_equal(x, y: TensorT, tolerance: Any = 1e-5) -> TensorT:
+        return implementations["approximate_equal"](x, y, tolerance)
 
-    def eq(self, other: Any) -> TensorT:
-        return implementations["eq"](self, other)
+    def eq(input, other: Any) -> TensorT:
+        return implementations["eq"](input, other)
 
-    def equal(self, other: Any) -> TensorT:
+    def equal(input, other: Any) -> TensorT:
         """Elementwise equality."""
-        return implementations["equal"](self, other)
+        return implementations["equal"](input, other)
 
-    def ge(self, other: Any) -> TensorT:
-        return implementations["ge"](self, other)
+    def ge(input, other: Any) -> TensorT:
+        return implementations["ge"](input, other)
 
-    def greater(self, other: Any) -> TensorT:
-        return implementations["greater"](self, other)
+    def greater(input, other: Any) -> TensorT:
+        return implementations["greater"](input, other)
 
-    def greater_equal(self, other: Any) -> TensorT:
-        return implementations["greater_equal"](self, other)
+    def greater_equal(input, other: Any) -> TensorT:
+        return implementations["greater_equal"](input, other)
 
-    def gt(self, other: Any) -> TensorT:
-        return implementations["gt"](self, other)
+    def gt(input, other: Any) -> TensorT:
+        return implementations["gt"](input, other)
 
     def isclose(
-        self, other: TensorT, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+        input, other: TensorT, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
     ) -> TensorT:
-        return implementations["isclose"](self, other, rtol, atol, equal_nan)
+        return implementations["isclose"](input, other, rtol, atol, equal_nan)
 
-    def isfinite(self) -> TensorT:
-        return implementations["isfinite"](self)
+    def isfinite(input) -> TensorT:
+        return implementations["isfinite"](input)
 
-    def isinf(self) -> TensorT:
-        return implementations["isinf"](self)
+    def isinf(input) -> TensorT:
+        return implementations["isinf"](input)
 
-    def isnan(self) -> TensorT:
-        return implementations["isnan"](self)
+    def isnan(input) -> TensorT:
+        return implementations["isnan"](input)
 
-    def isneginf(self) -> TensorT:
-        return implementations["isneginf"](self)
+    def isneginf(input) -> TensorT:
+        return implementations["isneginf"](input)
 
-    def isposinf(self) -> TensorT:
-        return implementations["isposinf"](self)
+    def isposinf(input) -> TensorT:
+        return implementations["isposinf"](input)
 
-    def le(self, other: Any) -> TensorT:
-        return implementations["le"](self, other)
+    def le(input, other: Any) -> TensorT:
+        return implementations["le"](input, other)
 
-    def less(self, other: Any) -> TensorT:
-        return implementations["less"](self, other)
+    def less(input, other: Any) -> TensorT:
+        return implementations["less"](input, other)
 
-    def less_equal(self, other: Any) -> TensorT:
-        return implementations["less_equal"](self, other)
+    def less_equal(input, other: Any) -> TensorT:
+        return implementations["less_equal"](input, other)
 
-    def logical_and(self, other: Any) -> TensorT:
-        return implementations["logical_and"](self, other)
+    def logical_and(input, other: Any) -> TensorT:
+        return implementations["logical_and"](input, other)
 
-    def logical_not(self) -> TensorT:
-        return implementations["logical_not"](self)
+    def logical_not(input) -> TensorT:
+        return implementations["logical_not"](input)
 
-    def logical_or(self, other: Any) -> TensorT:
-        return implementations["logical_or"](self, other)
+    def logical_or(input, other: Any) -> TensorT:
+        return implementations["logical_or"](input, other)
 
-    def logical_xor(self, other: Any) -> TensorT:
-        return implementations["logical_xor"](self, other)
+    def logical_xor(input, other: Any) -> TensorT:
+        return implementations["logical_xor"](input, other)
 
-    def lt(self, other: Any) -> TensorT:
-        return implementations["lt"](self, other)
+    def lt(input, other: Any) -> TensorT:
+        return implementations["lt"](input, other)
 
-    def ne(self, other: Any) -> TensorT:
-        return implementations["ne"](self, other)
+    def ne(input, other: Any) -> TensorT:
+        return implementations["ne"](input, other)
 
-    def not_equal(self, other: Any) -> TensorT:
-        return implementations["not_equal"](self, other)
+    def not_equal(input, other: Any) -> TensorT:
+        return implementations["not_equal"](input, other)
 
-    def signbit(self) -> TensorT:
-        return implementations["signbit"](self)
+    def signbit(input) -> TensorT:
+        return implementations["signbit"](input)

@@ -15,23 +15,23 @@ class ConversionMethods(Generic[TensorT]):
         """Convert to `dtype`. Without `copy`, a Tensor that already has it is returned itself."""
         return implementations["astype"](self, dtype, copy)
 
-    def clone(self) -> TensorT:
+    def clone(x) -> TensorT:
         """A copy."""
-        return implementations["clone"](self)
+        return implementations["clone"](x)
 
-    def contiguous(self) -> TensorT:
+    def contiguous(x) -> TensorT:
         """A copy."""
-        return implementations["contiguous"](self)
+        return implementations["contiguous"](x)
 
     def fill(self, value: Any) -> TensorT:
         """A new Tensor of this shape and dtype, filled with `value`."""
         return implementations["fill"](self, value)
 
-    def is_complex(self) -> bool:
-        return implementations["is_complex"](self)
+    def is_complex(input) -> bool:
+        return implementations["is_complex"](input)
 
-    def is_floating_point(self) -> bool:
-        return implementations["is_floating_point"](self)
+    def is_floating_point(input) -> bool:
+        return implementations["is_floating_point"](input)
 
     def item(self) -> Any:
         """The only element, as a Python number."""
@@ -54,8 +54,8 @@ class ConversionMethods(Generic[TensorT]):
         """The name of the dtype or, given a dtype, the Tensor converted to it."""
         return implementations["type"](self, dtype)
 
-    def type_as(self, other: TensorT) -> TensorT:
-        return implementations["type_as"](self, other)
+    def type_as(input, other: TensorT) -> TensorT:
+        return implementations["type_as"](input, other)
 
     # These come last, because their names hide Python's types from the annotations below them.
 

@@ -12,11 +12,11 @@ from msir.runtime.tensor.spelling import any_spelling
 
 class IndexingMethods(Generic[TensorT]):
     @any_spelling
-    def argsort(self, axis: int = -1, descending: bool = False) -> TensorT:
-        return implementations["argsort"](self, axis, descending)
+    def argsort(input, axis: int = -1, descending: bool = False) -> TensorT:
+        return implementations["argsort"](input, axis, descending)
 
-    def argwhere(self) -> TensorT:
-        return implementations["argwhere"](self)
+    def argwhere(input) -> TensorT:
+        return implementations["argwhere"](input)
 
     @overload
     def gather(self, input_indices: TensorT, axis: Any, batch_dims: int = 0) -> TensorT: ...
@@ -27,48 +27,48 @@ class IndexingMethods(Generic[TensorT]):
         return implementations["gather"](self, *args, **kwargs)
 
     @any_spelling
-    def gather_elements(self, dim: Any, index: TensorT) -> TensorT:
-        """Along axis 0, `y[i, j] = self[index[i, j], j]`."""
-        return implementations["gather_elements"](self, dim, index)
+    def gather_elements(input, dim: Any, index: TensorT) -> TensorT:
+        """Along axis 0, `y[i, j] = input[index[i, j], j]`."""
+        return implementations["gather_elements"](input, dim, index)
 
-    def gather_nd(self, indices: TensorT) -> TensorT:
-        return implementations["gather_nd"](self, indices)
-
-    @any_spelling
-    def index_fill(self, axis: Any, index: TensorT, value: Any) -> TensorT:
-        return implementations["index_fill"](self, axis, index, value)
+    def gather_nd(input_x, indices: TensorT) -> TensorT:
+        return implementations["gather_nd"](input_x, indices)
 
     @any_spelling
-    def index_select(self, axis: int, index: TensorT) -> TensorT:
-        return implementations["index_select"](self, axis, index)
+    def index_fill(x, axis: Any, index: TensorT, value: Any) -> TensorT:
+        return implementations["index_fill"](x, axis, index, value)
 
-    def masked_fill(self, mask: TensorT, value: Any) -> TensorT:
-        return implementations["masked_fill"](self, mask, value)
+    @any_spelling
+    def index_select(input, axis: int, index: TensorT) -> TensorT:
+        return implementations["index_select"](input, axis, index)
 
-    def masked_select(self, mask: TensorT) -> TensorT:
-        return implementations["masked_select"](self, mask)
+    def masked_fill(input_x, mask: TensorT, value: Any) -> TensorT:
+        return implementations["masked_fill"](input_x, mask, value)
+
+    def masked_select(input, mask: TensorT) -> TensorT:
+        return implementations["masked_select"](input, mask)
 
     def multinomial(
-        self, num_samples: int, replacement: bool = True, seed: int | None = None
+        input, num_samples: int, replacement: bool = True, seed: int | None = None
     ) -> TensorT:
         """Draw positions along the last axis, in proportion to its weights."""
-        return implementations["multinomial"](self, num_samples, replacement, seed)
+        return implementations["multinomial"](input, num_samples, replacement, seed)
 
     @any_spelling
-    def narrow(self, axis: int, start: Any, length: int) -> TensorT:
+    def narrow(input, axis: int, start: Any, length: int) -> TensorT:
         """`length` slices from `start`, which may vary at run time."""
-        return implementations["narrow"](self, axis, start, length)
+        return implementations["narrow"](input, axis, start, length)
 
-    def nonzero(self, *, as_tuple: bool = False) -> Any:
-        return implementations["nonzero"](self, as_tuple=as_tuple)
+    def nonzero(input, *, as_tuple: bool = False) -> Any:
+        return implementations["nonzero"](input, as_tuple=as_tuple)
 
-    def reverse_sequence(self, seq_lengths: TensorT, seq_dim: int, batch_dim: int = 0) -> TensorT:
+    def reverse_sequence(x, seq_lengths: TensorT, seq_dim: int, batch_dim: int = 0) -> TensorT:
         """Reverse the first `seq_lengths[i]` steps of sample `i`."""
-        return implementations["reverse_sequence"](self, seq_lengths, seq_dim, batch_dim)
+        return implementations["reverse_sequence"](x, seq_lengths, seq_dim, batch_dim)
 
     @any_spelling
-    def scatter(self, axis: int, index: TensorT, src: Any) -> TensorT:
-        return implementations["scatter"](self, axis, index, src)
+    def scatter(input, axis: int, index: TensorT, src: Any) -> TensorT:
+        return implementations["scatter"](input, axis, index, src)
 
     @overload
     def scatter_add(self, indices: TensorT, updates: TensorT) -> TensorT: ...
@@ -78,20 +78,20 @@ class IndexingMethods(Generic[TensorT]):
         """Add slices at `indices`, or add elements along `dim`."""
         return implementations["scatter_add"](self, *args, **kwargs)
 
-    def scatter_div(self, indices: TensorT, updates: TensorT) -> TensorT:
-        return implementations["scatter_div"](self, indices, updates)
+    def scatter_div(input_x, indices: TensorT, updates: TensorT) -> TensorT:
+        return implementations["scatter_div"](input_x, indices, updates)
 
-    def scatter_max(self, indices: TensorT, updates: TensorT) -> TensorT:
-        return implementations["scatter_max"](self, indices, updates)
+    def scatter_max(input_x, indices: TensorT, updates: TensorT) -> TensorT:
+        return implementations["scatter_max"](input_x, indices, updates)
 
-    def scatter_min(self, indices: TensorT, updates: TensorT) -> TensorT:
-        return implementations["scatter_min"](self, indices, updates)
+    def scatter_min(input_x, indices: TensorT, updates: TensorT) -> TensorT:
+        return implementations["scatter_min"](input_x, indices, updates)
 
-    def scatter_mul(self, indices: TensorT, updates: TensorT) -> TensorT:
-        return implementations["scatter_mul"](self, indices, updates)
+    def scatter_mul(input_x, indices: TensorT, updates: TensorT) -> TensorT:
+        return implementations["scatter_mul"](input_x, indices, updates)
 
-    def scatter_sub(self, indices: TensorT, updates: TensorT) -> TensorT:
-        return implementations["scatter_sub"](self, indices, updates)
+    def scatter_sub(input_x, indices: TensorT, updates: TensorT) -> TensorT:
+        return implementations["scatter_sub"](input_x, indices, updates)
 
     def searchsorted(self, v: Any, side: str = "left", sorter: TensorT | None = None) -> TensorT:
         """The int32 positions at which to insert `v` to keep this Tensor sorted."""
@@ -106,49 +106,49 @@ class IndexingMethods(Generic[TensorT]):
         return implementations["select"](self, *args, **kwargs)
 
     @any_spelling
-    def select_scatter(self, src: TensorT, axis: int, index: Any) -> TensorT:
-        return implementations["select_scatter"](self, src, axis, index)
+    def select_scatter(input, src: TensorT, axis: int, index: Any) -> TensorT:
+        return implementations["select_scatter"](input, src, axis, index)
 
     @any_spelling
     def slice_scatter(
-        self,
+        input,
         src: TensorT,
         axis: int = 0,
         start: int | None = None,
         end: int | None = None,
         step: int = 1,
     ) -> TensorT:
-        return implementations["slice_scatter"](self, src, axis, start, end, step)
+        return implementations["slice_scatter"](input, src, axis, start, end, step)
 
     @any_spelling
-    def sort(self, axis: int = -1, descending: bool = False) -> tuple[TensorT, TensorT]:
+    def sort(input_x, axis: int = -1, descending: bool = False) -> tuple[TensorT, TensorT]:
         """The values and their int32 positions. Equal values keep their order."""
-        return implementations["sort"](self, axis, descending)
+        return implementations["sort"](input_x, axis, descending)
 
     @any_spelling
     def take(self, indices: Any, axis: int | None = None, mode: str = "clip") -> TensorT:
         """`mode` says how an index out of range is handled: "clip", "wrap" or "raise"."""
         return implementations["take"](self, indices, axis, mode)
 
-    def top_k(self, k: Any, sorted: bool = True) -> tuple[TensorT, TensorT]:
+    def top_k(input_x, k: Any, sorted: bool = True) -> tuple[TensorT, TensorT]:
         """The `k` largest values along the last axis, and their indices."""
-        return implementations["top_k"](self, k, sorted)
+        return implementations["top_k"](input_x, k, sorted)
 
     @any_spelling
     def topk(
-        self, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True
+        input, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True
     ) -> tuple[TensorT, TensorT]:
         """The `k` largest or smallest values and their indices, always in order."""
-        return implementations["topk"](self, k, dim, largest, sorted)
+        return implementations["topk"](input, k, dim, largest, sorted)
 
-    def unsorted_segment_max(self, segment_ids: TensorT, num_segments: Any) -> TensorT:
-        return implementations["unsorted_segment_max"](self, segment_ids, num_segments)
+    def unsorted_segment_max(x, segment_ids: TensorT, num_segments: Any) -> TensorT:
+        return implementations["unsorted_segment_max"](x, segment_ids, num_segments)
 
-    def unsorted_segment_min(self, segment_ids: TensorT, num_segments: Any) -> TensorT:
-        return implementations["unsorted_segment_min"](self, segment_ids, num_segments)
+    def unsorted_segment_min(x, segment_ids: TensorT, num_segments: Any) -> TensorT:
+        return implementations["unsorted_segment_min"](x, segment_ids, num_segments)
 
-    def unsorted_segment_prod(self, segment_ids: TensorT, num_segments: Any) -> TensorT:
-        return implementations["unsorted_segment_prod"](self, segment_ids, num_segments)
+    def unsorted_segment_prod(x, segment_ids: TensorT, num_segments: Any) -> TensorT:
+        return implementations["unsorted_segment_prod"](x, segment_ids, num_segments)
 
     def where(self, condition: TensorT, y: Any) -> TensorT:
         """This Tensor where `condition` holds, and `y` elsewhere."""

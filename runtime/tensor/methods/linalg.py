@@ -12,60 +12,60 @@ from msir.runtime.tensor.spelling import any_spelling
 
 
 class LinalgMethods(Generic[TensorT]):
-    def addmm(self, mat1: TensorT, mat2: TensorT, *, beta: Any = 1, alpha: Any = 1) -> TensorT:
-        """`beta * self + alpha * (mat1 @ mat2)`."""
-        return implementations["addmm"](self, mat1, mat2, beta=beta, alpha=alpha)
+    def addmm(input, mat1: TensorT, mat2: TensorT, *, beta: Any = 1, alpha: Any = 1) -> TensorT:
+        """`beta * input + alpha * (mat1 @ mat2)`."""
+        return implementations["addmm"](input, mat1, mat2, beta=beta, alpha=alpha)
 
-    def addmv(self, mat: TensorT, vec: TensorT, *, beta: Any = 1, alpha: Any = 1) -> TensorT:
-        """`beta * self + alpha * (mat @ vec)`."""
-        return implementations["addmv"](self, mat, vec, beta=beta, alpha=alpha)
+    def addmv(input, mat: TensorT, vec: TensorT, *, beta: Any = 1, alpha: Any = 1) -> TensorT:
+        """`beta * input + alpha * (mat @ vec)`."""
+        return implementations["addmv"](input, mat, vec, beta=beta, alpha=alpha)
 
-    def baddbmm(self, batch1: TensorT, batch2: TensorT, beta: Any = 1, alpha: Any = 1) -> TensorT:
-        """`beta * self + alpha * (batch1 @ batch2)`."""
-        return implementations["baddbmm"](self, batch1, batch2, beta, alpha)
+    def baddbmm(input, batch1: TensorT, batch2: TensorT, beta: Any = 1, alpha: Any = 1) -> TensorT:
+        """`beta * input + alpha * (batch1 @ batch2)`."""
+        return implementations["baddbmm"](input, batch1, batch2, beta, alpha)
 
-    def bmm(self, mat2: TensorT) -> TensorT:
-        return implementations["bmm"](self, mat2)
+    def bmm(input_x, mat2: TensorT) -> TensorT:
+        return implementations["bmm"](input_x, mat2)
 
     @any_spelling
-    def cross(self, other: TensorT, dim: int | None = None) -> TensorT:
+    def cross(input, other: TensorT, dim: int | None = None) -> TensorT:
         """Along `dim`, or else the first axis of extent 3."""
-        return implementations["cross"](self, other, dim)
+        return implementations["cross"](input, other, dim)
 
-    def diag(self) -> TensorT:
-        """`y[i..., i...] = self[i...]`, with zeros elsewhere: the rank doubles."""
-        return implementations["diag"](self)
+    def diag(input) -> TensorT:
+        """`y[i..., i...] = input[i...]`, with zeros elsewhere: the rank doubles."""
+        return implementations["diag"](input)
 
-    def diagflat(self, offset: int = 0) -> TensorT:
-        return implementations["diagflat"](self, offset)
+    def diagflat(input, offset: int = 0) -> TensorT:
+        return implementations["diagflat"](input, offset)
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> TensorT:
         return implementations["diagonal"](self, offset, axis1, axis2)
 
-    def dot(self, other: TensorT) -> TensorT:
+    def dot(input, other: TensorT) -> TensorT:
         """NumPy's `dot`."""
-        return implementations["dot"](self, other)
+        return implementations["dot"](input, other)
 
-    def ger(self, vec2: TensorT) -> TensorT:
+    def ger(input, vec2: TensorT) -> TensorT:
         """The outer product of two vectors."""
-        return implementations["ger"](self, vec2)
+        return implementations["ger"](input, vec2)
 
-    def inner(self, other: TensorT) -> TensorT:
-        return implementations["inner"](self, other)
+    def inner(input, other: TensorT) -> TensorT:
+        return implementations["inner"](input, other)
 
-    def matmul(self, other: Any) -> TensorT:
+    def matmul(input, other: Any) -> TensorT:
         """NumPy's `matmul`: a vector counts as a row on the left, and as a column on the right."""
-        return implementations["matmul"](self, other)
+        return implementations["matmul"](input, other)
 
-    def matrix_power(self, n: int) -> TensorT:
-        return implementations["matrix_power"](self, n)
+    def matrix_power(input, n: int) -> TensorT:
+        return implementations["matrix_power"](input, n)
 
-    def mm(self, mat2: TensorT) -> TensorT:
-        return implementations["mm"](self, mat2)
+    def mm(input, mat2: TensorT) -> TensorT:
+        return implementations["mm"](input, mat2)
 
     @any_spelling
     def norm(
-        self,
+        A,
         ord: Any = None,
         dim: Axis = None,
         keepdim: bool = False,
@@ -73,18 +73,18 @@ class LinalgMethods(Generic[TensorT]):
         dtype: DType | None = None,
     ) -> TensorT:
         """A vector norm over one axis, or a matrix norm over two. By default, the root of the squares."""
-        return implementations["norm"](self, ord, dim, keepdim, dtype=dtype)
+        return implementations["norm"](A, ord, dim, keepdim, dtype=dtype)
 
-    def outer(self, vec2: TensorT) -> TensorT:
-        return implementations["outer"](self, vec2)
+    def outer(input, vec2: TensorT) -> TensorT:
+        return implementations["outer"](input, vec2)
 
     def trace(
         self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType | None = None
     ) -> TensorT:
         return implementations["trace"](self, offset, axis1, axis2, dtype)
 
-    def tril(self, diagonal: int = 0) -> TensorT:
-        return implementations["tril"](self, diagonal)
+    def tril(input, diagonal: int = 0) -> TensorT:
+        return implementations["tril"](input, diagonal)
 
-    def triu(self, diagonal: int = 0) -> TensorT:
-        return implementations["triu"](self, diagonal)
+    def triu(input, diagonal: int = 0) -> TensorT:
+        return implementations["triu"](input, diagonal)

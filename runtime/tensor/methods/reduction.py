@@ -19,20 +19,20 @@ class ReductionMethods(Generic[TensorT]):
 
     @any_spelling
     def amax(
-        self, axis: Axis = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
+        input, axis: Axis = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
     ) -> TensorT:
-        return implementations["amax"](self, axis, keepdims, initial=initial, where=where)
+        return implementations["amax"](input, axis, keepdims, initial=initial, where=where)
 
     @any_spelling
     def amin(
-        self, axis: Axis = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
+        input, axis: Axis = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
     ) -> TensorT:
-        return implementations["amin"](self, axis, keepdims, initial=initial, where=where)
+        return implementations["amin"](input, axis, keepdims, initial=initial, where=where)
 
     @any_spelling
-    def aminmax(self, *, axis: Axis = 0, keepdims: bool = False) -> tuple[TensorT, TensorT]:
+    def aminmax(input, *, axis: Axis = 0, keepdims: bool = False) -> tuple[TensorT, TensorT]:
         """The minima and the maxima."""
-        return implementations["aminmax"](self, axis=axis, keepdims=keepdims)
+        return implementations["aminmax"](input, axis=axis, keepdims=keepdims)
 
     @any_spelling
     def any(self, axis: Axis = None, keep_dims: bool = False) -> TensorT:
@@ -64,18 +64,18 @@ class ReductionMethods(Generic[TensorT]):
         return implementations["count_nonzero"](self, axis, keep_dims, dtype)
 
     @any_spelling
-    def cummax(self, axis: int) -> tuple[TensorT, TensorT]:
+    def cummax(input, axis: int) -> tuple[TensorT, TensorT]:
         """The running maxima and their indices."""
-        return implementations["cummax"](self, axis)
+        return implementations["cummax"](input, axis)
 
     @any_spelling
-    def cummin(self, axis: int) -> tuple[TensorT, TensorT]:
+    def cummin(input, axis: int) -> tuple[TensorT, TensorT]:
         """The running minima and their indices."""
-        return implementations["cummin"](self, axis)
+        return implementations["cummin"](input, axis)
 
     @any_spelling
-    def cumprod(self, dim: int, dtype: DType | None = None) -> TensorT:
-        return implementations["cumprod"](self, dim, dtype)
+    def cumprod(input, dim: int, dtype: DType | None = None) -> TensorT:
+        return implementations["cumprod"](input, dim, dtype)
 
     @any_spelling
     def cumsum(self, axis: int | None = None, dtype: DType | None = None) -> TensorT:
@@ -84,17 +84,17 @@ class ReductionMethods(Generic[TensorT]):
 
     @any_spelling
     def diff(
-        self,
+        x,
         n: int = 1,
         axis: int = -1,
         prepend: TensorT | None = None,
         append: TensorT | None = None,
     ) -> TensorT:
-        return implementations["diff"](self, n, axis, prepend, append)
+        return implementations["diff"](x, n, axis, prepend, append)
 
     @any_spelling
-    def logsumexp(self, dim: Axis, keepdim: bool = False) -> TensorT:
-        return implementations["logsumexp"](self, dim, keepdim)
+    def logsumexp(input, dim: Axis, keepdim: bool = False) -> TensorT:
+        return implementations["logsumexp"](input, dim, keepdim)
 
     @overload
     def max(
@@ -131,9 +131,9 @@ class ReductionMethods(Generic[TensorT]):
         return implementations["mean"](self, axis, keep_dims, dtype=dtype)
 
     @any_spelling
-    def median(self, axis: int = -1, keepdims: bool = False) -> tuple[TensorT, TensorT]:
+    def median(input, axis: int = -1, keepdims: bool = False) -> tuple[TensorT, TensorT]:
         """The lower of two middle values, or else the first NaN, and its position."""
-        return implementations["median"](self, axis, keepdims)
+        return implementations["median"](input, axis, keepdims)
 
     @overload
     def min(
@@ -165,15 +165,15 @@ class ReductionMethods(Generic[TensorT]):
 
     @any_spelling
     def nanmean(
-        self, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None
+        input, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None
     ) -> TensorT:
-        return implementations["nanmean"](self, axis, keepdims, dtype=dtype)
+        return implementations["nanmean"](input, axis, keepdims, dtype=dtype)
 
     @any_spelling
     def nansum(
-        self, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None
+        input, axis: Axis = None, keepdims: bool = False, *, dtype: DType | None = None
     ) -> TensorT:
-        return implementations["nansum"](self, axis, keepdims, dtype=dtype)
+        return implementations["nansum"](input, axis, keepdims, dtype=dtype)
 
     @any_spelling
     def prod(

@@ -16,23 +16,23 @@ class ShapeMethods(Generic[TensorT]):
         return implementations["broadcast_to"](self, shape)
 
     @any_spelling
-    def chunk(self, chunks: int, axis: int = 0) -> tuple[TensorT, ...]:
+    def chunk(input, chunks: int, axis: int = 0) -> tuple[TensorT, ...]:
         """Split into at most `chunks` equal pieces, of which the last may be shorter."""
-        return implementations["chunk"](self, chunks, axis)
+        return implementations["chunk"](input, chunks, axis)
 
-    def dim(self) -> int:
+    def dim(input_x) -> int:
         """The rank."""
-        return implementations["dim"](self)
+        return implementations["dim"](input_x)
 
-    def dsplit(self, indices_or_sections: Any) -> tuple[TensorT, ...]:
-        return implementations["dsplit"](self, indices_or_sections)
+    def dsplit(input, indices_or_sections: Any) -> tuple[TensorT, ...]:
+        return implementations["dsplit"](input, indices_or_sections)
 
     def expand(self, *size: Any) -> TensorT:
         """As `broadcast_to`."""
         return implementations["expand"](self, *size)
 
-    def expand_as(self, other: TensorT) -> TensorT:
-        return implementations["expand_as"](self, other)
+    def expand_as(input, other: TensorT) -> TensorT:
+        return implementations["expand_as"](input, other)
 
     def expand_dims(self, axis: int) -> TensorT:
         return implementations["expand_dims"](self, axis)
@@ -46,17 +46,17 @@ class ShapeMethods(Generic[TensorT]):
         return implementations["flatten"](self, *args, **kwargs)
 
     @any_spelling
-    def flip(self, dims: Any) -> TensorT:
-        return implementations["flip"](self, dims)
+    def flip(input, dims: Any) -> TensorT:
+        return implementations["flip"](input, dims)
 
-    def fliplr(self) -> TensorT:
-        return implementations["fliplr"](self)
+    def fliplr(input) -> TensorT:
+        return implementations["fliplr"](input)
 
-    def flipud(self) -> TensorT:
-        return implementations["flipud"](self)
+    def flipud(input) -> TensorT:
+        return implementations["flipud"](input)
 
     def fold(
-        self,
+        input,
         output_size: Any,
         kernel_size: Any,
         dilation: Any = 1,
@@ -64,34 +64,34 @@ class ShapeMethods(Generic[TensorT]):
         stride: Any = 1,
     ) -> TensorT:
         """The transpose of `unfold`: overlapping cells add up."""
-        return implementations["fold"](self, output_size, kernel_size, dilation, padding, stride)
+        return implementations["fold"](input, output_size, kernel_size, dilation, padding, stride)
 
-    def hsplit(self, indices_or_sections: Any) -> tuple[TensorT, ...]:
-        return implementations["hsplit"](self, indices_or_sections)
+    def hsplit(input, indices_or_sections: Any) -> tuple[TensorT, ...]:
+        return implementations["hsplit"](input, indices_or_sections)
 
-    def moveaxis(self, source: Any, destination: Any) -> TensorT:
-        return implementations["moveaxis"](self, source, destination)
+    def moveaxis(x, source: Any, destination: Any) -> TensorT:
+        return implementations["moveaxis"](x, source, destination)
 
-    def movedim(self, source: Any, destination: Any) -> TensorT:
-        return implementations["movedim"](self, source, destination)
+    def movedim(x, source: Any, destination: Any) -> TensorT:
+        return implementations["movedim"](x, source, destination)
 
-    def ndimension(self) -> int:
+    def ndimension(input_x) -> int:
         """The rank."""
-        return implementations["ndimension"](self)
+        return implementations["ndimension"](input_x)
 
-    def nelement(self) -> int:
+    def nelement(input) -> int:
         """The number of elements."""
-        return implementations["nelement"](self)
+        return implementations["nelement"](input)
 
-    def numel(self) -> int:
+    def numel(input) -> int:
         """The number of elements."""
-        return implementations["numel"](self)
+        return implementations["numel"](input)
 
     def permute(self, *axis: Any) -> TensorT:
         return implementations["permute"](self, *axis)
 
-    def ravel(self) -> TensorT:
-        return implementations["ravel"](self)
+    def ravel(input) -> TensorT:
+        return implementations["ravel"](input)
 
     @any_spelling
     def repeat(self, *repeats: Any, axis: int | None = None) -> TensorT:
@@ -99,28 +99,28 @@ class ShapeMethods(Generic[TensorT]):
         return implementations["repeat"](self, *repeats, axis=axis)
 
     @any_spelling
-    def repeat_interleave(self, repeats: Any, axis: int | None = None) -> TensorT:
+    def repeat_interleave(input, repeats: Any, axis: int | None = None) -> TensorT:
         """Repeat each slice in place, all alike or each by its own count."""
-        return implementations["repeat_interleave"](self, repeats, axis)
+        return implementations["repeat_interleave"](input, repeats, axis)
 
     def reshape(self, *extents: Any, shape: Any = None) -> TensorT:
         """Takes the extents one by one, or as one sequence. One of them may be -1."""
         return implementations["reshape"](self, *extents, shape=shape)
 
-    def reshape_as(self, other: TensorT) -> TensorT:
-        return implementations["reshape_as"](self, other)
+    def reshape_as(input, other: TensorT) -> TensorT:
+        return implementations["reshape_as"](input, other)
 
     @any_spelling
-    def reverse(self, axis: Any) -> TensorT:
-        return implementations["reverse"](self, axis)
+    def reverse(x, axis: Any) -> TensorT:
+        return implementations["reverse"](x, axis)
 
     @any_spelling
-    def roll(self, shifts: Any, dims: Any = None) -> TensorT:
-        return implementations["roll"](self, shifts, dims)
+    def roll(input, shifts: Any, dims: Any = None) -> TensorT:
+        return implementations["roll"](input, shifts, dims)
 
     @any_spelling
-    def rot90(self, k: int, dims: Any) -> TensorT:
-        return implementations["rot90"](self, k, dims)
+    def rot90(input, k: int, dims: Any) -> TensorT:
+        return implementations["rot90"](input, k, dims)
 
     @any_spelling
     def split(self, split_size: Any, axis: int = 0) -> tuple[TensorT, ...]:
@@ -135,17 +135,17 @@ class ShapeMethods(Generic[TensorT]):
     def swapaxes(self, axis0: int, axis1: int) -> TensorT:
         return implementations["swapaxes"](self, axis0, axis1)
 
-    def swapdims(self, dim0: int, dim1: int) -> TensorT:
-        return implementations["swapdims"](self, dim0, dim1)
+    def swapdims(input, dim0: int, dim1: int) -> TensorT:
+        return implementations["swapdims"](input, dim0, dim1)
 
     def t(self) -> TensorT:
         """The transpose of a Tensor of rank 2 or less."""
         return implementations["t"](self)
 
     @any_spelling
-    def tensor_split(self, indices_or_sections: Any, axis: int = 0) -> tuple[TensorT, ...]:
+    def tensor_split(input, indices_or_sections: Any, axis: int = 0) -> tuple[TensorT, ...]:
         """Split at the listed positions, or into that many pieces whose sizes differ by at most 1."""
-        return implementations["tensor_split"](self, indices_or_sections, axis)
+        return implementations["tensor_split"](input, indices_or_sections, axis)
 
     def tile(self, *dims: Any, reps: Any = None) -> TensorT:
         return implementations["tile"](self, *dims, reps=reps)
@@ -159,25 +159,25 @@ class ShapeMethods(Generic[TensorT]):
         return implementations["transpose"](self, *axes, **named)
 
     @any_spelling
-    def unbind(self, dim: int = 0) -> tuple[TensorT, ...]:
-        return implementations["unbind"](self, dim)
+    def unbind(input, dim: int = 0) -> tuple[TensorT, ...]:
+        return implementations["unbind"](input, dim)
 
     def unfold(
-        self, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
+        input, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
     ) -> TensorT:
         """Each window as a column: (N, C, H, W) to (N, C * window, positions)."""
-        return implementations["unfold"](self, kernel_size, dilation, padding, stride)
+        return implementations["unfold"](input, kernel_size, dilation, padding, stride)
 
     @any_spelling
-    def unsqueeze(self, dim: int) -> TensorT:
-        return implementations["unsqueeze"](self, dim)
+    def unsqueeze(input, dim: int) -> TensorT:
+        return implementations["unsqueeze"](input, dim)
 
     def view(self, *extents: Any, shape: Any = None) -> TensorT:
         """The same as `reshape`. A write to the result does not change this Tensor."""
         return implementations["view"](self, *extents, shape=shape)
 
-    def view_as(self, other: TensorT) -> TensorT:
-        return implementations["view_as"](self, other)
+    def view_as(input, other: TensorT) -> TensorT:
+        return implementations["view_as"](input, other)
 
-    def vsplit(self, indices_or_sections: Any) -> tuple[TensorT, ...]:
-        return implementations["vsplit"](self, indices_or_sections)
+    def vsplit(input, indices_or_sections: Any) -> tuple[TensorT, ...]:
+        return implementations["vsplit"](input, indices_or_sections)
