@@ -8,7 +8,7 @@ import numpy as np
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.lowering.python.library_control import for_each
-from msir.runtime.functions import creation, indexing
+from msir.runtime.functions import creation, indexing, promotion
 from msir.runtime.functions.shape import stack
 from msir.runtime.tensor import Tensor, contents, control, overwrite, spec_of_tensor
 from msir.runtime.tensor.dispatch import apply
@@ -93,7 +93,7 @@ def _moved(x: Tensor, source: int, target: int) -> Tensor:
 
 
 def _as_tensor(value: Any) -> Tensor | None:
-    return value if value is None or isinstance(value, Tensor) else creation.as_tensor(value)
+    return value if value is None or isinstance(value, Tensor) else promotion.as_tensor(value)
 
 
 def _unmapped(y: Tensor) -> Tensor:

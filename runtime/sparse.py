@@ -83,7 +83,7 @@ class SparseTensor:
     def _at_entries(self, dense: Any) -> Any:
         if promotion.weak_dtype(dense):
             return dense
-        matrix = creation.as_tensor(dense).broadcast_to(self.shape)
+        matrix = promotion.as_tensor(dense).broadcast_to(self.shape)
         return apply(ge.GatherNd, matrix, self._coordinates())
 
     def __mul__(self, other: Any) -> Self:

@@ -6,7 +6,7 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.numpy._arrays import dtype_of, operand
 from msir.ops import function as ops
-from msir.runtime.functions import creation
+from msir.runtime.functions import creation, promotion
 from msir.runtime.functions.creation import iota
 from msir.runtime.tensor import Tensor
 
@@ -76,8 +76,8 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    first = creation.as_tensor(start, t.F64)
-    span = creation.as_tensor(stop, t.F64) - first
+    first = promotion.as_tensor(start, t.F64)
+    span = promotion.as_tensor(stop, t.F64) - first
     intervals = max(num - endpoint, 1)
     order = iota(num).astype(t.F64).reshape((num, *[1] * span.ndim))
     values = ops.movedim(first + order * span / intervals, 0, axis).astype(dtype_of(dtype) or t.F32)

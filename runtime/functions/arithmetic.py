@@ -5,7 +5,7 @@ from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.runtime.functions import creation, promotion
+from msir.runtime.functions import promotion
 from msir.runtime.tensor import Tensor, dispatch
 
 Binary = Callable[[Any, Any], Tensor]
@@ -47,7 +47,7 @@ def _widened_to_compare(x: Any, other: Any) -> Any:
 
 def of_floats(operator: type[ge.Operator]) -> Unary:
     def function(input: Any) -> Tensor:
-        return dispatch.apply(operator, promotion.to_float(creation.as_tensor(input)))
+        return dispatch.apply(operator, promotion.to_float(promotion.as_tensor(input)))
 
     function.__doc__ = operator.__doc__
     return function
@@ -55,7 +55,7 @@ def of_floats(operator: type[ge.Operator]) -> Unary:
 
 def _unary(operator: type[ge.Operator], keeps_integers: bool = False) -> Unary:
     def function(input: Any) -> Tensor:
-        x = creation.as_tensor(input)
+        x = promotion.as_tensor(input)
         if keeps_integers and not x.dtype.is_inexact:
             return x.copy()
         return dispatch.apply(operator, x)
@@ -123,20 +123,20 @@ def square(input: Tensor) -> Tensor:
 
 
 def logical_not(input: Any) -> Tensor:
-    return dispatch.apply(ge.LogicalNot, creation.as_tensor(input, t.BOOL))
+    return dispatch.apply(ge.LogicalNot, promotion.as_tensor(input, t.BOOL))
 
 
 def logical_and(input: Any, other: Any) -> Tensor:
-    return creation.as_tensor(input, t.BOOL) & creation.as_tensor(other, t.BOOL)
+    return promotion.as_tensor(input, t.BOOL) & promotion.as_tensor(other, t.BOOL)
 
 
 def logical_or(input: Any, other: Any) -> Tensor:
-    return creation.as_tensor(input, t.BOOL) | creation.as_tensor(other, t.BOOL)
+    return promotion.as_tensor(input, t.BOOL) | promotion.as_tensor(other, t.BOOL)
 
 
 def where(condition: Any, input: Any, other: Any) -> Tensor:
     choices = promotion.promote(input, other)
-    return dispatch.apply(ge.SelectV2, creation.as_tensor(condition), *choices)
+    return dispatch.apply(ge.SelectV2, promotion.as_tensor(condition), *choices)
 
 
 def truth(x: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Shape
 from msir.dialects.ge.indexing import Selection
 from msir.dialects.ge.shapes import broadcast
-from msir.runtime.functions import arithmetic, creation
+from msir.runtime.functions import arithmetic, promotion
 from msir.runtime.functions import shape as shapes
 from msir.runtime.tensor import Tensor, control, dispatch, is_constant, overwrite, wrap
 
@@ -32,7 +32,7 @@ def read(x: Tensor, key: Any) -> Tensor:
 
 
 def write(x: Tensor, key: Any, value: Any) -> None:
-    overwrite(x, _updated(x, _items(key, x.shape), creation.as_tensor(value, x.dtype)))
+    overwrite(x, _updated(x, _items(key, x.shape), promotion.as_tensor(value, x.dtype)))
 
 
 def take(x: Tensor, selection: Selection) -> Tensor:
@@ -73,7 +73,7 @@ def _item(item: Any) -> Any:
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
         return int(item)
     try:
-        index = creation.as_tensor(
+        index = promotion.as_tensor(
             item, t.I64 if isinstance(item, list | tuple) and not item else None
         )
     except TypeError:
@@ -140,7 +140,7 @@ class _Advanced(NamedTuple):
                     indices[len(basic)] = wrap(coordinates)
                     basic.append(_ALL if item.ndim else None)
             elif isinstance(item, Tensor | int):
-                indices[len(basic)] = checked(creation.as_tensor(item), shape[axis], axis)
+                indices[len(basic)] = checked(promotion.as_tensor(item), shape[axis], axis)
                 basic.append(_ALL)
             elif item is not ...:
                 basic.append(item)

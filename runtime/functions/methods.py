@@ -29,7 +29,7 @@ def _reflected(function: arithmetic.Binary) -> _Operator:
 def _initial_value(data: Any, dtype: DType | None, shape: Any, init: Any) -> Tensor:
     if shape is not None or init is not None:
         data = creation.initialised(data, shape, dtype, init)
-    return creation.as_tensor(data, dtype)
+    return promotion.as_tensor(data, dtype)
 
 
 def _bool(x: Tensor) -> bool:
@@ -78,13 +78,13 @@ def _sum(
 ) -> Tensor:
     dtype, keepdims = (None, dtype) if isinstance(dtype, bool) else (dtype, keepdims)
     total = reduction.sum(x, axis, keepdims, dtype=dtype)
-    return total if initial is None else total + creation.as_tensor(initial, total.dtype)
+    return total if initial is None else total + promotion.as_tensor(initial, total.dtype)
 
 
 def _mean(
     x: Tensor, axis: Axis = None, keep_dims: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    return reduction.mean(creation.as_tensor(x, dtype), axis, keep_dims)
+    return reduction.mean(promotion.as_tensor(x, dtype), axis, keep_dims)
 
 
 def _var(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:

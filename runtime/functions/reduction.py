@@ -48,7 +48,7 @@ def _masked(x: Tensor, initial: Any, where: Any) -> Tensor:
         return x
     if initial is None:
         raise ValueError("a maximum or a minimum with `where` needs `initial`")
-    return arithmetic.where(where, x, creation.as_tensor(initial, x.dtype))
+    return arithmetic.where(where, x, promotion.as_tensor(initial, x.dtype))
 
 
 def _extreme(
@@ -57,7 +57,7 @@ def _extreme(
     x = _masked(x, initial, where)
     if initial is None:
         return reduce(operator, x, axis, keepdims)
-    start = creation.as_tensor(initial, x.dtype)
+    start = promotion.as_tensor(initial, x.dtype)
     if not x.size:
         return start.broadcast_to(reduced(x.shape, axes_of(x, axis), keepdims))
     better = arithmetic.maximum if operator is ge.ReduceMax else arithmetic.minimum
@@ -102,7 +102,7 @@ def extreme_with_index(
     x, axis = _masked(x, initial, where), normal_axis(axis, x.ndim)
     if initial is not None:
         better = arithmetic.maximum if largest else arithmetic.minimum
-        x = better(x, creation.as_tensor(initial, x.dtype))
+        x = better(x, promotion.as_tensor(initial, x.dtype))
     index = _position(operator, x, axis, True)
     order = creation.iota(x.shape[axis]).reshape((x.shape[axis], *[1] * (x.ndim - axis - 1)))
     least, greatest = x.dtype.limits
