@@ -34,21 +34,30 @@ class Flattened:
     `tensors` are its inputs, and `objects` are all that it could change in place.
     """
 
+    __slots__ = ("_positions", "key", "objects", "tensors")
+
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.tensors: list[Tensor] = []
         self.objects: list[Any] = []
         self._positions: dict[int, int] = {}
         self.key: Hashable = (
-            tuple([self._visit(value) for value in args]),
-            tuple([(name, self._visit(value)) for name, value in kwargs.items()]),
+            (*map(self._visit, args),),
+            (*zip(kwargs, map(self._visit, kwargs.values())),) if kwargs else (),
         )
 
     def _visit(self, value: Any) -> Any:
         kind = type(value)
         if isinstance(value, Tensor):
-            if isinstance(value, Parameter):
+            if kind is not Tensor and isinstance(value, Parameter):
                 return Identity(value)
-        elif isinstance(value, Mutable):
+            if (position := self._positions.setdefault(id(value), len(self.objects))) < len(
+                self.objects
+            ):
+                return "the same object as", position
+            self.objects.append(value)
+            self.tensors.append(value)
+            return spec_of_tensor(value)
+        if isinstance(value, Mutable):
             self.tensors.append(scalar_of(value))
             return "mutable", self.tensors[-1].dtype
         elif isinstance(value, float | complex | np.generic | range):
@@ -66,9 +75,6 @@ class Flattened:
             return "the same object as", self._positions[id(value)]
         self._positions[id(value)] = len(self.objects)
         self.objects.append(value)
-        if isinstance(value, Tensor):
-            self.tensors.append(value)
-            return spec_of_tensor(value)
         if kind is np.ndarray:
             return kind, value.shape, value.dtype, value.tobytes()
         if kind is list:

@@ -23,7 +23,7 @@ from msir.lowering.python.journal import refill
 from msir.lowering.python.results import Outcome
 from msir.lowering.python.values import Template
 from msir.runtime.state import settings
-from msir.runtime.tensor import Tensor, storage_of
+from msir.runtime.tensor import storage_of
 
 _dump_numbers = itertools.count()
 
@@ -74,22 +74,19 @@ class Compilation:
             message = "an object is both an argument and read from outside, in a graph that changes objects or compares them with `is`"
             raise refusal(TypeError(message), "reach it in one way only")
         try:
-            results = self._run([*arguments.tensors, *self._weights])
+            results = self._run(arguments.tensors + self._weights)
         except Exception as error:
             self._fail(error)
-        return self._finish(results, arguments.objects)
-
-    def _fail(self, error: Exception) -> NoReturn:
-        with annotated():
-            raise self._as_raised(error) from None
-
-    def _finish(self, results: Sequence[Tensor], objects: Sequence[Any]) -> Any:
-        interface, outcome = self.interface, Outcome(results, objects)
+        interface, outcome = self.interface, Outcome(results, arguments.objects)
         for target, position in interface.updates:
             storage_of(target(outcome)).assign(storage_of(results[position]))
         for target, contents in interface.refills:
             refill(target(outcome), contents(outcome))
         return interface.result(outcome)
+
+    def _fail(self, error: Exception) -> NoReturn:
+        with annotated():
+            raise self._as_raised(error) from None
 
     def _as_raised(self, error: Exception) -> BaseException:
         """The program's own exception, for the one that stands for it in IR."""

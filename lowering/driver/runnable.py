@@ -45,7 +45,7 @@ class Runnable:
         )
 
     def _compute(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        buffers = [storage_of(tensor).buffer() for tensor in inputs]
+        buffers = [*map(Storage.buffer, map(storage_of, inputs))]
         if self._model is None:
             return [wrap(array) for array in self._execute([buffer.array for buffer in buffers])]
         return [*map(over, map(Storage.over, self._model.run(buffers), self._specs))]

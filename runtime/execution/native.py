@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
+from struct import Struct
 
 from msir.dialects.diagnostics import refusal
 from msir.runtime import platform
@@ -11,8 +13,10 @@ from msir.runtime.execution.host import PythonHost, services
 from msir.runtime.execution.manifest import Image
 from msir.runtime.execution.memory import Buffer, Pool, check_fits
 from msir.runtime.execution.model import CompiledModel
-from msir.runtime.execution.packs import PackedWeights, Table, table_of
+from msir.runtime.execution.packs import PackedWeights, Table
 from msir.runtime.support import aligned_bytes
+
+_address_of = attrgetter("address")
 
 
 def check_supported() -> None:
@@ -26,11 +30,10 @@ def check_supported() -> None:
 class _Context:
     """An execution context: the state of one call at a time."""
 
-    def __init__(self, host: PythonHost, workspace_bytes: int, buffer_count: int) -> None:
+    def __init__(self, host: PythonHost, workspace_bytes: int) -> None:
         self.host = host
         self._workspace = aligned_bytes(workspace_bytes)
         self.workspace: int = self._workspace.ctypes.data
-        self.buffers = table_of([None] * buffer_count)
 
 
 class NativeModel(CompiledModel):
@@ -48,34 +51,30 @@ class NativeModel(CompiledModel):
         packs = sum(pack.nbytes for pack in manifest.packs)
         check_fits(self.workspace_bytes + outputs + packs, "this graph")
         self._services = services(manifest.uses_threads)
-        self._results = [Pool(layout).take for layout in manifest.results]
+        self._pools = [Pool(layout) for layout in manifest.results]
         self._packed = PackedWeights(manifest) if manifest.packs else None
+        self._table = Struct(f"{len(manifest.arguments) + len(manifest.results)}P").pack
         self._idle: deque[_Context] = deque()
 
     def run(self, arguments: Sequence[Buffer]) -> list[Buffer]:
         try:
             context = self._idle.pop()
         except IndexError:
-            context = self._new_context()
+            context = _Context(
+                PythonHost(self._services, self.manifest.sites), self.workspace_bytes
+            )
         host, packed = context.host, None
         if self._packed is not None:
             packed = self._packed.find(arguments) or self._packed.make(
                 arguments, partial(self._fill_packs, host)
             )
-        results = [take() for take in self._results]
-        context.buffers[:] = [buffer.address for buffer in (*arguments, *results)]
-        status = self._run(
-            host.address, packed and packed.table, context.workspace, context.buffers, None
-        )
+        results = [*map(Pool.take, self._pools)]
+        table = self._table(*map(_address_of, arguments), *map(_address_of, results))
+        status = self._run(host.address, packed and packed.table, context.workspace, table, None)
         if status:
             host.raise_for(status)
         self._idle.append(context)
         return results
-
-    def _new_context(self) -> _Context:
-        manifest = self.manifest
-        count = len(manifest.arguments) + len(manifest.results)
-        return _Context(PythonHost(self._services, manifest.sites), self.workspace_bytes, count)
 
     def _fill_packs(self, host: PythonHost, weights: Table, packs: Table) -> None:
         if status := self._prepare(host.address, weights, packs):

@@ -284,7 +284,7 @@ def _detached(key: Any) -> Any:
 def over(storage: Storage) -> Tensor:
     """A Tensor that reads from and writes to `storage`."""
     tensor = Tensor.__new__(Tensor)
-    tensor._hold(storage)
+    tensor._storage, tensor._born = storage, next(clock)
     return tensor
 
 
