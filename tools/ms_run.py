@@ -7,6 +7,7 @@ import sys
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 from msir.dialects import plugins
 from msir.lowering.driver import backends
@@ -45,10 +46,20 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run_script(path: str) -> None:
     os.stat(path)
-    if os.path.isfile(path) and not zipfile.is_zipfile(path) and not path.endswith(".pyc"):
-        python_text(Path(path).read_bytes(), path)
     sys.path[0] = os.path.dirname(os.path.realpath(path))
-    runpy.run_path(path, run_name="__main__")
+    # As under `python`, the source is still found after the script changes directory.
+    file = os.path.abspath(path)
+    if not os.path.isfile(path) or zipfile.is_zipfile(path) or path.endswith(".pyc"):
+        runpy.run_path(file, run_name="__main__")
+        return
+    code = compile(python_text(Path(path).read_bytes(), path), file, "exec", dont_inherit=True)
+    # `runpy` would put the absolute path into `sys.argv` too.
+    script, launcher = ModuleType("__main__"), sys.modules["__main__"]
+    script.__file__, sys.modules["__main__"] = file, script
+    try:
+        exec(code, vars(script))
+    finally:
+        sys.modules["__main__"] = launcher
 
 
 def _run_module(name: str) -> None:

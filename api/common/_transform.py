@@ -1,12 +1,17 @@
 """The base class of function transformations such as `grad` and `vmap`."""
 
-from functools import lru_cache
+from contextlib import suppress
+from types import MethodType
 from typing import Any, ClassVar, Self
 
 from msir.common.api import CompiledFunction
+from msir.lowering.driver.attached import attached_to
 from msir.lowering.driver.jit import Cache, Options
 from msir.runtime.state import GRAPH_MODE, Versioned, settings
 from msir.runtime.tensor.graph import current_graph
+
+_MOST_SHARED = 32
+_UNATTACHED: dict[object, tuple["Transform", object]] = {}
 
 
 class Transform(Versioned):
@@ -24,7 +29,7 @@ class Transform(Versioned):
     @classmethod
     def of(cls, *arguments: Any) -> Self:
         """Equal arguments share one object, so that `grad(f)(x)` in a loop compiles once."""
-        return cls(*arguments) if current_graph() else _shared(_Request(cls, arguments))  # type: ignore[return-value]
+        return cls(*arguments) if current_graph() else _shared(cls, arguments)  # type: ignore[return-value]
 
     def _compute(self, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
@@ -51,24 +56,23 @@ def _identity(value: Any) -> object:
     if isinstance(value, tuple | list):
         return tuple(map(_identity, value))
     if isinstance(value, CompiledFunction):
-        return _identity((value._function, value._cache))
+        return _identity((value._target, value._cache))
     if hasattr(value, "__func__"):
         return id(value.__func__), id(value.__self__)
     return (type(value), value) if isinstance(value, int) else id(value)
 
 
-class _Request:
-    def __init__(self, kind: type[Transform], arguments: tuple[Any, ...]) -> None:
-        self.kind, self.arguments = kind, arguments
-        self._key = kind, _identity(arguments)
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Request) and other._key == self._key
-
-
-@lru_cache(maxsize=32)
-def _shared(request: _Request) -> Transform:
-    return request.kind(*request.arguments)
+def _shared(kind: type[Transform], arguments: tuple[Any, ...]) -> Transform:
+    """The transforms of a function are kept by it, or by its object, and are freed with it."""
+    fn = arguments[0]
+    table = attached_to(fn.__self__ if isinstance(fn, MethodType) else fn) if callable(fn) else None
+    recent: dict[object, tuple[Transform, object]] = (
+        _UNATTACHED if table is None else table.setdefault(Transform, {})
+    )
+    key = kind, _identity(arguments)
+    # The arguments are kept too, since the key has only their addresses.
+    found = recent[key] = recent.pop(key, ()) or (kind(*arguments), arguments)
+    for oldest in list(recent)[:-_MOST_SHARED]:
+        with suppress(KeyError):
+            del recent[oldest]
+    return found[0]

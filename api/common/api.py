@@ -1,17 +1,25 @@
 """`jit`, and what goes with it."""
 
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, update_wrapper
-from types import MethodType
+from operator import attrgetter
+from types import FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
 from xdsl.passes import ModulePass
 
 from msir import context
+from msir.lowering.driver.arguments import Identity
+from msir.lowering.driver.attached import attached_to
+from msir.lowering.driver.compilation import optimise
 from msir.lowering.driver.jit import Cache, Options
 from msir.lowering.driver.passes import parse_passes
 from msir.lowering.python.arguments import MutableBool, MutableFloat, MutableInt
+from msir.lowering.python.local_passes import call_with_passes
+from msir.lowering.python.origins import is_user_function
 from msir.lowering.report.stages import Lowered
 from msir.runtime.cell import CellBase
 from msir.runtime.number import Number
@@ -45,18 +53,52 @@ class JitConfig:
 class CompiledFunction:
     """What `jit` gives. It compiles for the types of its arguments when it is first called."""
 
-    def __init__(self, function: Callable[..., Any], cache: Cache, owner: Any = None) -> None:
-        self._function, self._cache, self._owner = function, cache, owner
+    def __init__(self, target: Callable[..., Any], cache: Cache) -> None:
+        self._target, self._cache = target, cache
+
+    @property
+    def _function(self) -> Callable[..., Any]:
+        """What to compile now. A Cell's changes with its hooks, its precision and its class."""
+        function: Any = self._target
+        if isinstance(function, CellBase) and not is_user_function(type(function).__call__):
+            function = cast(Any, function)._entry()
+        if isinstance(function, CompiledFunction) and not function._cache.options.passes:
+            return function._function
+        return cast(Callable[..., Any], function)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if graph.current_graph() is not None:
-            return graph.call(self._function, *args, **kwargs)
-        return self._cache.call(self._function, self._owner, args, kwargs)
+        target, cache = self._target, self._cache
+        if (building := graph.current_graph()) is not None:
+            call = partial(building.call, target, *args, **kwargs)
+            if not (passes := cache.options.passes):
+                return call()
+            return call_with_passes(building, passes, partial(optimise, extra=passes), call)
+        if type(target) is FunctionType:
+            return cache.call(target, None, args, kwargs)
+        function = self._function
+        variant = function if isinstance(function, MethodType) else Identity(function)
+        return cache.call(function, variant, args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> "CompiledFunction":
         if instance is None:
             return self
-        return CompiledFunction(MethodType(self._function, instance), self._cache, instance)
+        # A graph must not change the objects that it reads, and has no use for their caches.
+        methods = attached_to(instance) if graph.current_graph() is None else None
+        if methods is None:
+            return _BoundFunction(self, instance, self._cache)
+        if self not in methods:
+            methods.setdefault(
+                self, _BoundFunction(self, instance, self._cache.for_another_object())
+            )
+        return cast(CompiledFunction, methods[self])
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name, as a function is pickled, if it has taken the place of one."""
+        name = getattr(self, "__qualname__", "")
+        with suppress(KeyError, AttributeError):
+            if attrgetter(name)(sys.modules[self.__module__]) is self:
+                return name
+        return CompiledFunction, (self._target, self._cache), vars(self)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """The function's `.pyfront`, `.ge`, `.loop`, `.numpy` and `.llvm` for these arguments."""
@@ -67,6 +109,19 @@ class CompiledFunction:
     def explain(self) -> str:
         """Why each compilation happened, a line for each."""
         return self._cache.explain()
+
+
+class _BoundFunction(CompiledFunction):
+    def __init__(self, unbound: CompiledFunction, instance: Any, cache: Cache) -> None:
+        super().__init__(MethodType(unbound._target, instance), cache)
+        self._unbound, self._instance = unbound, instance
+        update_wrapper(self, self._target, updated=())
+
+    def __get__(self, instance: Any, owner: type | None = None) -> CompiledFunction:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledFunction.__get__, (self._unbound, self._instance)
 
 
 def jit(
@@ -80,7 +135,7 @@ def jit(
     jit_config: JitConfig | None = None,
     passes: Sequence[ModulePass | type[ModulePass] | str] = (),
 ) -> Any:
-    """Compile a function, a method or a Cell. `passes` run on its `ge` IR.
+    """Compile a function, a method or a Cell. `passes` run on its `ge` IR, in any graph that calls it.
 
     Whatever `capture_mode`, `jit_level`, `dynamic` and `fullgraph` say, the whole function is
     compiled from its source, for each shape.
@@ -101,12 +156,11 @@ def _as_passes(item: ModulePass | type[ModulePass] | str) -> Sequence[ModulePass
 
 def _compiled(function: Any, options: Options) -> Any:
     if graph.current_graph() is not None:
-        return function
+        return CompiledFunction(function, Cache(options)) if options.passes else function
     if not callable(function) or isinstance(function, type):
         raise TypeError(f"jit takes a function, a method or a Cell, got {function!r}")
-    inner = cast(Any, function)._entry() if isinstance(function, CellBase) else function
-    inner = inner._function if isinstance(inner, CompiledFunction) else inner
-    return update_wrapper(CompiledFunction(inner, Cache(options)), inner, updated=())
+    compiled = CompiledFunction(function, Cache(options))
+    return update_wrapper(compiled, compiled._function, updated=())
 
 
 def jit_class(cls: Class) -> Class:

@@ -70,7 +70,7 @@ class Cell(CellBase):
         return self.construct if is_plain else self._construct_with_extras
 
     def _compile(self, entry: Callable[..., Any]) -> CompiledFunction:
-        if self._compiled is None or self._compiled._function != entry:
+        if self._compiled is None or self._compiled._target != entry:
             self._compiled = jit(entry, jit_config=self._jit_config)
         assert self._compiled is not None
         return self._compiled

@@ -20,6 +20,7 @@ from msir.lowering.driver.guards import GuardFunction
 from msir.lowering.driver.runnable import Runnable
 from msir.lowering.python.conversion import Program
 from msir.lowering.python.journal import refill
+from msir.lowering.python.local_passes import covered_by
 from msir.lowering.python.results import Outcome
 from msir.lowering.python.values import Template
 from msir.runtime.state import settings
@@ -29,10 +30,17 @@ _dump_numbers = itertools.count()
 
 
 def to_ge(program: Program, extra: Sequence[ModulePass], after: passes.Observer | None) -> ModuleOp:
-    with annotated():
-        module = passes.run([passes.ToGe()], program.to_pyfront(), after=after)
-        for step in extra:
-            verify(passes.run([step], module, after=after))
+    with annotated(), covered_by(extra):
+        return optimise(program.to_pyfront(), extra, after)
+
+
+def optimise(
+    module: ModuleOp, extra: Sequence[ModulePass], after: passes.Observer | None = None
+) -> ModuleOp:
+    """Take `module` to optimised `ge`, in place, and then run the user's passes."""
+    passes.run([passes.ToGe()], module, after=after)
+    for step in extra:
+        verify(passes.run([step], module, after=after))
     return module
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from xdsl.passes import ModulePass
 
 from msir.lowering.compiling import compiling
-from msir.lowering.driver.arguments import Flattened, Identity, differences
+from msir.lowering.driver.arguments import Flattened, differences
 from msir.lowering.driver.compilation import Compilation
 from msir.lowering.python.conversion import Program
 from msir.runtime.state import settings
@@ -38,15 +38,22 @@ def _level_of_caller() -> int:
     return level
 
 
+class _History:
+    """Why each compilation happened. The caches of one method's objects share it."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.reasons: deque[str] = deque(maxlen=MOST_CACHED)
+
+
 class Cache:
     """The compilations of one function, the oldest of which make way for new ones."""
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, options: Options, history: _History | None = None) -> None:
+        self.options, self._history = options, history or _History()
         self._entries: dict[Hashable, list[Compilation]] = {}
         self._order: deque[tuple[Any, Compilation]] = deque()
-        self._reasons: deque[str] = deque(maxlen=MOST_CACHED)
-        self._count = self._repeats = 0
+        self._repeats = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts empty, since compilations hold the weights of the original."""
@@ -55,6 +62,10 @@ class Cache:
     def sibling(self) -> "Cache":
         """An empty cache with the same options."""
         return Cache(self.options)
+
+    def for_another_object(self) -> "Cache":
+        """An empty cache whose compilations `explain` lists with ours."""
+        return Cache(self.options, self._history)
 
     def program(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -65,15 +76,15 @@ class Cache:
     def call(
         self,
         function: Callable[..., Any],
-        owner: Any,
+        variant: Hashable,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        """`owner` is the object whose method `function` is, if several share this cache."""
+        """`variant` tells apart the functions that share this cache."""
         arguments = Flattened(args, kwargs)
         key = (
             arguments.key,
-            owner is not None and Identity(owner),
+            variant,
             settings.strict,
             settings.backend,
         )
@@ -91,8 +102,8 @@ class Cache:
             entry = Compilation(
                 program, self.options.backend or settings.backend, self.options.passes
             )
-            self._count += 1
-            self._reasons.append(f"{self._count}: {reason}")
+            self._history.count += 1
+            self._history.reasons.append(f"{self._history.count}: {reason}")
             self._repeats += any(key[1] == other[1] for other, _ in self._order)
             self._entries[key] = [entry, *self._entries.get(key, ())]
             self._order.append((key, entry))
@@ -106,7 +117,7 @@ class Cache:
             name = getattr(program.function, "__qualname__", "a function")
             advice = "explain() lists the causes; pass a number that changes as a Tensor or with mutable()"
             warnings.warn(
-                f"{name} has been compiled {self._count} times, now because {reason}. {advice}",
+                f"{name} has been compiled {self._history.count} times, now because {reason}. {advice}",
                 RuntimeWarning,
                 stacklevel=_level_of_caller(),
             )
@@ -114,7 +125,7 @@ class Cache:
 
     def _reason(self, program: Program, key: Any) -> str:
         if not self._order:
-            return "the first call"
+            return "the object changed" if self._history.count else "the first call"
         if key in self._entries:
             return f"{', '.join(dict.fromkeys(self._entries[key][0].guard.broken()))} changed"
         last, _ = self._order[-1]
@@ -134,4 +145,4 @@ class Cache:
         return "; ".join([*differences(last[0], key[0], names), *others])
 
     def explain(self) -> str:
-        return "\n".join(self._reasons) or "not compiled yet"
+        return "\n".join(self._history.reasons) or "not compiled yet"

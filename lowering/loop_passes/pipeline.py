@@ -12,6 +12,7 @@ from msir.lowering.loop_passes.interleave import Interleave
 from msir.lowering.loop_passes.keep_rows import KeepRows
 from msir.lowering.loop_passes.partial_results import PartialResults
 from msir.lowering.loop_passes.plan_memory import PlanMemory
+from msir.lowering.loop_passes.predicate import PredicateUpdates
 from msir.lowering.loop_passes.prefetch import InsertPrefetches
 from msir.lowering.loop_passes.privatize import PrivatizeScratch
 from msir.lowering.loop_passes.skip_masked import SkipMasked
@@ -26,7 +27,7 @@ from msir.lowering.targets.target import Target
 
 def simplifications() -> list[ModulePass]:
     """The passes that serve every back end."""
-    return [UpdateInPlace(), KeepRows(), Hoist()]
+    return [UpdateInPlace(), KeepRows(), Hoist(), PredicateUpdates()]
 
 
 def schedule(target: Target | None = None) -> list[ModulePass]:

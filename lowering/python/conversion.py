@@ -27,6 +27,7 @@ from msir.lowering.python.calls import Evaluator
 from msir.lowering.python.environment import Weight
 from msir.lowering.python.guards import Guards
 from msir.lowering.python.journal import Change
+from msir.lowering.python.local_passes import apply_local_passes
 from msir.lowering.python.origins import is_user_function
 from msir.lowering.python.results import Builder, Results
 from msir.lowering.python.source import find_source
@@ -189,6 +190,7 @@ class ConvertPyfrontToGe(ModulePass):
         op.body.block.drop_all_references()
         op.body.detach_block(0)
         op.body.add_block(ModuleOp(functions).body.detach_block(0))
+        apply_local_passes(op)
 
 
 def _from_text(module: ModuleOp, entry: py.Entry) -> Program:
