@@ -71,7 +71,9 @@ def _shared(kind: type[Transform], arguments: tuple[Any, ...]) -> Transform:
     )
     key = kind, _identity(arguments)
     # The arguments are kept too, since the key has only their addresses.
-    found = recent[key] = recent.pop(key, ()) or (kind(*arguments), arguments)
+    # It is put last again, as the most recently used.
+    known = recent.pop(key, None)
+    found = recent[key] = known or (kind(*arguments), arguments)
     for oldest in list(recent)[:-_MOST_SHARED]:
         with suppress(KeyError):
             del recent[oldest]

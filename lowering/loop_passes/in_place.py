@@ -1,8 +1,9 @@
 """`loop-update-in-place`"""
 
 from xdsl.context import Context
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import loop
@@ -15,8 +16,9 @@ from msir.lowering.rewriting import replace
 class UpdateInPlace(ModulePass):
     """Copy elision: reuse the source buffer of a copy when it is dead after the copy.
 
-    Writing one row of a loop-carried tensor then costs one row. Expects buffers without a memory
-    plan. Leaves one buffer in place of the two, and no copy between them:
+    Writing one row of a loop-carried tensor then costs one row, also in the arms of an `scf.if`.
+    Expects buffers without a memory plan. Leaves one buffer in place of the two, and no copy
+    between them:
 
         loop.copy %state, %next
         loop.parallel (%j) in [8] { ... loop.store %x, %next[3, %j] }
@@ -67,6 +69,12 @@ def _reads_where_it_writes(op: Operation, source: SSAValue, target: SSAValue) ->
     )
 
 
+def _as_type(buffer: SSAValue, type: Attribute, anchor: Operation) -> SSAValue:
+    if buffer.type == type:
+        return buffer
+    return insert_before(anchor, loop.View.of([buffer], type)).result
+
+
 class _Merger:
     def __init__(self, block: Block) -> None:
         self._block = block
@@ -93,6 +101,40 @@ class _Merger:
             elif isinstance(op, loop.Copy) and self._can_share(target, source, op):
                 # The source is the next value of the target.
                 self._merge(source, target)
+            elif isinstance(op, loop.Copy) and (branch := self._branch_behind(op, source, target)):
+                self._sink(op, branch, source, target)
+
+    def _branch_behind(self, commit: Operation, new: SSAValue, old: SSAValue) -> scf.IfOp | None:
+        """The `scf.if` that computes `new`, if its arms could do the `commit` to `old` instead."""
+        branch, *readers = self._statements(new)
+        if not isinstance(branch, scf.IfOp) or readers[-1] is not commit:
+            return None
+        start, end = self._order[branch], self._order[commit]
+        is_sinkable = (
+            spec_of(new.type).size > 1
+            and all(region.blocks for region in branch.regions)
+            and not (self._is_local(old) and self._order[old.owner] > self._order[new.owner])  # type: ignore[index]
+            and not any(start < self._order[op] < end for op in self._statements(old))
+            and not any(new in effects_of(op).writes for op in readers)
+        )
+        return branch if is_sinkable else None
+
+    def _sink(self, commit: Operation, branch: scf.IfOp, new: SSAValue, old: SSAValue) -> None:
+        """Give each arm a `new` of its own, which it copies to `old`. It may then elide that."""
+        for arm in (region.block for region in branch.regions):
+            first, last = arm.first_op, arm.last_op
+            assert first is not None and last is not None
+            outer_uses = [
+                (op, at)
+                for op in arm.walk()
+                for at, value in enumerate(op.operands)
+                if loop.storage_of(value) is new and not arm.is_ancestor(value.owner)
+            ]
+            own = insert_before(first, loop.Alloc.of((), new.type)).result
+            for op, at in outer_uses:
+                op.operands[at] = _as_type(own, op.operands[at].type, first)
+            insert_before(last, loop.Copy.of([own, _as_type(old, new.type, last)]))
+        self._merge(new, old)
 
     def _can_share(self, old: SSAValue, new: SSAValue, commit: Operation | None) -> bool:
         """Whether nothing needs `old` once `new` differs from it. `commit` copies `new` back."""
