@@ -13,7 +13,7 @@ from msir.lowering.targets.preparation import prepared_buffers
 from msir.runtime.execution.memory import aligned
 
 
-class Region(NamedTuple):
+class Placement(NamedTuple):
     """A block of memory, with the offset of each buffer in it."""
 
     offsets: dict[SSAValue, int]
@@ -24,34 +24,34 @@ class PackGroup(NamedTuple):
     """Kernels of `loop.once` that share no written buffer with any of the others."""
 
     kernels: list[loop.Parallel]
-    pack: Region
-    temporaries: Region
+    pack: Placement
+    temporaries: Placement
 
 
-def arena_of(function: func.FuncOp, elsewhere: set[SSAValue]) -> Region:
+def arena_of(function: func.FuncOp, elsewhere: set[SSAValue]) -> Placement:
     allocs = (op for op in function.walk() if isinstance(op, loop.Alloc) and not op.is_private)
     return _region_of([op for op in allocs if op.result not in elsewhere])
 
 
-def scratch_of(kernel: loop.Parallel) -> Region:
+def scratch_of(kernel: loop.Parallel) -> Placement:
     """The private buffers of `kernel`, in the scratch memory of one thread."""
     return _region_of(loop.private_buffers(kernel))
 
 
-def _region_of(allocs: Sequence[loop.Alloc]) -> Region:
+def _region_of(allocs: Sequence[loop.Alloc]) -> Placement:
     """The planned buffers at their offsets, and the unplanned ones after them."""
     planned: dict[SSAValue, int] = {op.result: op.offset for op in allocs if op.offset is not None}
     end = max((at + spec_of(buffer.type).nbytes for buffer, at in planned.items()), default=0)
     rest = _in_a_row((op.result for op in allocs if op.offset is None), end)
-    return Region(planned | rest.offsets, rest.nbytes)
+    return Placement(planned | rest.offsets, rest.nbytes)
 
 
-def _in_a_row(buffers: Iterable[SSAValue], end: int = 0) -> Region:
+def _in_a_row(buffers: Iterable[SSAValue], end: int = 0) -> Placement:
     offsets = {}
     for buffer in buffers:
         offsets[buffer] = aligned(end)
         end = offsets[buffer] + spec_of(buffer.type).nbytes
-    return Region(offsets, end)
+    return Placement(offsets, end)
 
 
 def pack_groups(once: loop.Once) -> list[PackGroup]:

@@ -16,7 +16,7 @@ from msir.dialects.locations import located
 from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64
 from msir.lowering.targets.llvm.kernels import Kernel
-from msir.lowering.targets.llvm.layout import PackGroup, Region
+from msir.lowering.targets.llvm.layout import PackGroup, Placement
 from msir.lowering.targets.llvm.unit import Unit
 from msir.lowering.targets.preparation import layout_of
 from msir.runtime.execution.abi import DEEPEST_CALL, Status
@@ -42,7 +42,7 @@ def print_function(unit: Unit, function: func.FuncOp) -> str:
 
 def print_preparation(unit: Unit, weights: Sequence[SSAValue]) -> str:
     """The body that fills each pack whose address is not null. Its `buffers` are `weights`."""
-    printer = _Printer(unit, weights, Region({}, 0))
+    printer = _Printer(unit, weights, Placement({}, 0))
     for number, group in enumerate(unit.groups):
         printer.fill_pack(number, group)
     return printer.finish()
@@ -53,7 +53,7 @@ def _arguments_of(kernel: Kernel) -> Sequence[SSAValue | Value]:
 
 
 class _Printer:
-    def __init__(self, unit: Unit, arguments: Sequence[SSAValue], arena: Region) -> None:
+    def __init__(self, unit: Unit, arguments: Sequence[SSAValue], arena: Placement) -> None:
         self._unit, self._b = unit, Builder(unit.declarations, unit.target)
         self._arguments = {argument: at for at, argument in enumerate(arguments)}
         self._arena, self._arena_start = arena, _ARENA
