@@ -6,10 +6,18 @@ from typing import Any, Self
 
 from msir.runtime.binding import implementations
 from msir.runtime.state import Versioned
-from msir.runtime.tensor import Tensor, overwrite, storage_of
+from msir.runtime.tensor import Tensor, overwrite, storage_of, tape
 from msir.runtime.tensor.graph import current_graph
 
 UNNAMED = "Parameter"
+
+
+def check_storable(value: Tensor, variable: Tensor) -> None:
+    """Refuse an implicit conversion that would drop the fraction."""
+    if value.dtype.is_inexact and not variable.dtype.is_inexact:
+        raise TypeError(
+            f"cannot assign a {value.dtype} value to a Tensor of {variable.dtype}; convert it with astype first"
+        )
 
 
 class Parameter(Tensor, Versioned):
@@ -32,12 +40,23 @@ class Parameter(Tensor, Versioned):
         self.requires_grad = requires_grad
         self.layerwise_parallel, self.parallel_optimizer = layerwise_parallel, parallel_optimizer
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "requires_grad":
+            # A function may freeze a Parameter for a part of its own forward pass.
+            tape.set_tracking(self, value)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
     @property
     def data(self) -> Self:
         return self
 
     @data.setter
     def data(self, data: Any) -> None:
+        check_storable(Tensor(data), self)
         self.set_data(data)
 
     def value(self) -> Tensor:
@@ -49,6 +68,8 @@ class Parameter(Tensor, Versioned):
 
     def set_data(self, data: Any, slice_shape: bool = False) -> Self:
         """Replace the contents, keeping the dtype, and the shape too unless `slice_shape`."""
+        if isinstance(data, float | complex):
+            check_storable(Tensor(data), self)
         value = Tensor(data, self.dtype)
         if value.shape == self.shape:
             overwrite(self, value)

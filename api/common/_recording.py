@@ -47,10 +47,15 @@ def matched(structure: Any, given: Any, what: str) -> list[Tensor]:
     return [tensor for pair in zip(structure, parts) for tensor in matched(*pair, what)]
 
 
+def _is_frozen(x: Tensor) -> bool:
+    return isinstance(x, Parameter) and not x.requires_grad
+
+
 class Recording:
     """A call on watched Tensors, whose gradients can be asked for any number of times.
 
     `inputs` holds the watched arguments by position, and `weights` the watched value of each weight.
+    A frozen Parameter has a watched value that the function never sees, so its gradient is zero.
     """
 
     def __init__(
@@ -66,14 +71,24 @@ class Recording:
         self.inputs = {
             at: map_tensors(self._watch, args[at]) for at in positions if tensors_in(args[at])
         }
+        initial = {
+            at: refilled(
+                watched,
+                (
+                    x.copy() if _is_frozen(x) else seen
+                    for x, seen in zip(tensors_in(args[at]), tensors_in(watched))
+                ),
+            )
+            for at, watched in self.inputs.items()
+        }
         # The function gets copies, since it may write to them. Only Parameters keep such writes.
         given = [
-            map_tensors(Tensor.copy, self.inputs[at]) if at in self.inputs else value
+            map_tensors(Tensor.copy, initial[at]) if at in initial else value
             for at, value in enumerate(args)
         ]
         self.value, self.weights = self._run(lambda: call(function, *given, **kwargs), weights)
-        for at, watched in self.inputs.items():
-            for original, before, after in zip(*map(tensors_in, (args[at], watched, given[at]))):
+        for at, start in initial.items():
+            for original, before, after in zip(*map(tensors_in, (args[at], start, given[at]))):
                 if isinstance(original, Parameter) and contents(after) is not contents(before):
                     overwrite(original, after)
         if has_aux and not (isinstance(self.value, tuple | list) and len(self.value) > 1):
@@ -87,7 +102,9 @@ class Recording:
     def _run(
         self, function: Callable[[], Any], weights: Sequence[Tensor]
     ) -> tuple[Any, list[Tensor]]:
-        saved = {weight: (weight.copy(), self._watch(weight)) for weight in weights}
+        # On a tape, the function may still unfreeze a weight.
+        live = (weight for weight in weights if self._tape is not None or not _is_frozen(weight))
+        saved = {weight: (weight.copy(), self._watch(weight)) for weight in live}
         try:
             for weight, (_, watched) in saved.items():
                 overwrite(weight, watched)
@@ -95,10 +112,12 @@ class Recording:
                 result = function()
             else:
                 with tape.recording(self._tape):
+                    for weight in filter(_is_frozen, weights):
+                        tape.set_tracking(weight, False)
                     result = function()
             # A result that is a weight must keep the watched value once the weight is restored.
             result = map_tensors(lambda y: y.copy() if y in saved else y, result)
-            return result, [saved[weight][1] for weight in weights]
+            return result, [self._watch(w) if _is_frozen(w) else saved[w][1] for w in weights]
         finally:
             for weight, (original, watched) in saved.items():
                 if contents(weight) is contents(watched):

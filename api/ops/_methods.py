@@ -201,7 +201,7 @@ def _assign_value(x: Tensor, value: Any) -> Tensor:
 
 
 def _copy_(x: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
-    return ops.assign(x, src.broadcast_to(x.shape))
+    return ops.assign(x, src.astype(x.dtype).broadcast_to(x.shape))
 
 
 def _zero_(x: Tensor) -> Tensor:

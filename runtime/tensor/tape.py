@@ -39,6 +39,7 @@ class Tape:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.tracked: set[int] = set()
+        self.suspended: set[int] = set()
 
     def watch(self, tensor: Tensor) -> Tensor:
         """`tensor` as an independent variable of this tape. Outer tapes see an identity."""
@@ -102,6 +103,18 @@ def is_recording() -> bool:
 
 def is_tracked(tensor: Tensor) -> bool:
     return any(tape.tracks(tensor) for tape in _tapes.get())
+
+
+def set_tracking(tensor: Tensor, enabled: bool) -> None:
+    """Have the active tapes take a tracked value for a constant from now on, or track it again."""
+    version = version_of(tensor)
+    for tape in _tapes.get():
+        source, target = tape.suspended, tape.tracked
+        if not enabled:
+            source, target = target, source
+        if version in source:
+            source.remove(version)
+            target.add(version)
 
 
 def record(

@@ -11,6 +11,7 @@ from msir.nn.cell import Cell
 from msir.nn.wrap.grad_reducer import DistributedGradReducer
 from msir.ops.composite._grad import GradOperation
 from msir.runtime.functions.creation import ones_like
+from msir.runtime.parameter import check_storable
 from msir.runtime.tensor.graph import call
 from msir.runtime.tensor.trees import map_tensors, tensors_in
 
@@ -113,6 +114,7 @@ class ParameterUpdate(Cell):
         self._param = param
 
     def construct(self, x: Tensor) -> Tensor:
+        check_storable(x, self._param)
         self._param.set_data(x)
         return x
 

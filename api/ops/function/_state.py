@@ -4,6 +4,7 @@ from typing import Any
 
 from msir.dialects import ge
 from msir.runtime.functions.promotion import as_tensor
+from msir.runtime.parameter import check_storable
 from msir.runtime.tensor import Tensor, overwrite
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.trees import map_tensors
@@ -12,7 +13,9 @@ __all__ = ["assign", "assign_add", "assign_sub", "stop_gradient"]
 
 
 def assign(variable: Tensor, value: Any) -> Tensor:
-    """Write `value` into `variable`, which keeps its dtype."""
+    """Write `value` into `variable`, which keeps its dtype. An integer one takes no float."""
+    if not variable.dtype.is_inexact and not isinstance(value, int):
+        check_storable(as_tensor(value), variable)
     new = as_tensor(value, variable.dtype)
     if new.shape != variable.shape and (new.size, variable.size) != (1, 1):
         raise ValueError(
