@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from msir.common._names import refuse_options
-from msir.dataset import config
+from msir.dataset.config import _Shuffling
 from msir.dialects.dtypes import Array
 from msir.runtime.tensor import Tensor
 
@@ -46,8 +46,8 @@ def _refuse_others(owner: str, options: dict[str, Any]) -> None:
 class _Epochs:
     """An iterator that restarts whenever it is exhausted."""
 
-    def __init__(self, start: Callable[[], Iterator[Any]], num_epochs: int) -> None:
-        self._start, self._left = start, num_epochs
+    def __init__(self, start: Callable[[_Shuffling], Iterator[Any]], num_epochs: int) -> None:
+        self._start, self._left, self._shuffling = start, num_epochs, _Shuffling()
         self._items: Iterator[Any] | None = None
 
     def __iter__(self) -> Self:
@@ -57,7 +57,7 @@ class _Epochs:
         if self._items is None:
             if self._left == 0:
                 raise RuntimeError("this iterator has given all of its num_epochs")
-            self._items, self._left = self._start(), self._left - 1
+            self._items, self._left = self._start(self._shuffling), self._left - 1
         try:
             return next(self._items)
         except StopIteration:
@@ -71,7 +71,7 @@ class Dataset:
     def __init__(
         self,
         names: Sequence[str],
-        rows: Callable[[], Iterable[Row]],
+        rows: Callable[[_Shuffling], Iterable[Row]],
         count: Callable[[], int] | None = None,
         parent: "Dataset | None" = None,
     ) -> None:
@@ -117,7 +117,9 @@ class Dataset:
             row = row | as_row(outputs, values, "map")
             return {name: row[name] for name in names}
 
-        return Dataset(names, lambda: map(mapped, self._rows()), self.__len__, self)
+        return Dataset(
+            names, lambda shuffling: map(mapped, self._rows(shuffling)), self.__len__, self
+        )
 
     def filter(
         self,
@@ -127,8 +129,10 @@ class Dataset:
     ) -> "Dataset":
         inputs = self._checked(input_columns) or self._names
 
-        def rows() -> Iterator[Row]:
-            return (row for row in self._rows() if predicate(*(row[name] for name in inputs)))
+        def rows(shuffling: _Shuffling) -> Iterator[Row]:
+            return (
+                row for row in self._rows(shuffling) if predicate(*(row[name] for name in inputs))
+            )
 
         return Dataset(self._names, rows, parent=self)
 
@@ -136,8 +140,8 @@ class Dataset:
         """Draw each row at random from the next `buffer_size`."""
         check_count("buffer_size", buffer_size, 2)
 
-        def rows() -> Iterator[Row]:
-            source, generator = iter(self._rows()), config._generator()
+        def rows(shuffling: _Shuffling) -> Iterator[Row]:
+            source, generator = iter(self._rows(shuffling)), shuffling.next_pass(rows)
             waiting = list(itertools.islice(source, buffer_size))
             while waiting:
                 at = int(generator.integers(len(waiting)))
@@ -166,8 +170,8 @@ class Dataset:
                 )
             return np.stack([row[name] for row in group])
 
-        def rows() -> Iterator[Row]:
-            source = iter(self._rows())
+        def rows(shuffling: _Shuffling) -> Iterator[Row]:
+            source = iter(self._rows(shuffling))
             while len(group := list(itertools.islice(source, batch_size))) >= least:
                 yield {name: stacked(group, name) for name in self._names}
 
@@ -184,9 +188,9 @@ class Dataset:
         if times is not None:
             check_count("count", times)
 
-        def rows() -> Iterator[Row]:
+        def rows(shuffling: _Shuffling) -> Iterator[Row]:
             for _ in itertools.count() if times is None else range(times):
-                source = iter(self._rows())
+                source = iter(self._rows(shuffling))
                 if (first := next(source, None)) is None:
                     return
                 yield from itertools.chain([first], source)
@@ -202,7 +206,7 @@ class Dataset:
         check_count("count", count)
         taken = Dataset(
             self._names,
-            lambda: itertools.islice(self._rows(), count),
+            lambda shuffling: itertools.islice(self._rows(shuffling), count),
             lambda: count if self._is_endless else min(len(self), count),
             self,
         )
@@ -213,7 +217,7 @@ class Dataset:
         check_count("count", count, 0)
         return Dataset(
             self._names,
-            lambda: itertools.islice(self._rows(), count, None),
+            lambda shuffling: itertools.islice(self._rows(shuffling), count, None),
             lambda: max(len(self) - count, 0),
             self,
         )
@@ -222,7 +226,9 @@ class Dataset:
         names = self._checked(columns)
         return Dataset(
             names,
-            lambda: ({name: row[name] for name in names} for row in self._rows()),
+            lambda shuffling: (
+                {name: row[name] for name in names} for row in self._rows(shuffling)
+            ),
             self.__len__,
             self,
         )
@@ -238,7 +244,7 @@ class Dataset:
             raise ValueError("concat needs datasets with the same columns")
         joined = Dataset(
             self._names,
-            lambda: (row for part in parts for row in part._rows()),
+            lambda shuffling: (row for part in parts for row in part._rows(shuffling)),
             lambda: sum(map(len, parts)),
             self,
         )
@@ -251,7 +257,7 @@ class Dataset:
         if self._is_endless and self._count is None:
             raise ValueError("cannot count what a filter keeps of an endless dataset")
         if self._size is None:
-            self._size = self._count() if self._count else sum(1 for _ in self._rows())
+            self._size = self._count() if self._count else sum(1 for _ in self._rows(_Shuffling()))
         return self._size
 
     def get_dataset_size(self) -> int:
@@ -267,22 +273,22 @@ class Dataset:
         return list(self._names)
 
     def output_shapes(self) -> list[list[int]]:
-        return [list(array.shape) for array in next(iter(self._rows())).values()]
+        return [list(array.shape) for array in next(iter(self._rows(_Shuffling()))).values()]
 
     def output_types(self) -> list[np.dtype[Any]]:
-        return [array.dtype for array in next(iter(self._rows())).values()]
+        return [array.dtype for array in next(iter(self._rows(_Shuffling()))).values()]
 
     def reset(self) -> None:
         """Does nothing, because every epoch already starts from the first row."""
 
-    def _converted(self, output_numpy: bool) -> Iterator[dict[str, Any]]:
-        for row in self._rows():
+    def _converted(self, shuffling: _Shuffling, output_numpy: bool) -> Iterator[dict[str, Any]]:
+        for row in self._rows(shuffling):
             yield row if output_numpy else {name: Tensor(array) for name, array in row.items()}
 
     def create_dict_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> Iterator[dict[str, Any]]:
-        return _Epochs(lambda: self._converted(output_numpy), num_epochs)
+        return _Epochs(lambda shuffling: self._converted(shuffling, output_numpy), num_epochs)
 
     def create_tuple_iterator(
         self,
@@ -293,7 +299,10 @@ class Dataset:
     ) -> Iterator[list[Any]]:
         chosen = self if columns is None else self.project(columns)
         return _Epochs(
-            lambda: (list(row.values()) for row in chosen._converted(output_numpy)), num_epochs
+            lambda shuffling: (
+                list(row.values()) for row in chosen._converted(shuffling, output_numpy)
+            ),
+            num_epochs,
         )
 
     def __iter__(self) -> Iterator[list[Any]]:

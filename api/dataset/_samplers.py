@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from msir.dataset import config
 from msir.dataset._pipeline import check_count
 
 __all__ = ["DistributedSampler", "RandomSampler", "SequentialSampler"]
@@ -21,7 +20,7 @@ class SequentialSampler:
         check_count("start_index", self.start_index or 0, 0)
         check_count("num_samples", self.num_samples or 0, 0)
 
-    def _indices(self, size: int, epoch: int) -> Sequence[int]:
+    def _indices(self, size: int, generator: np.random.Generator) -> Sequence[int]:
         return range(self.start_index or 0, size)[: self.num_samples or None]
 
 
@@ -37,8 +36,8 @@ class RandomSampler:
         wanted = self.num_samples or size
         return wanted if self.replacement else min(wanted, size)
 
-    def _indices(self, size: int, epoch: int) -> Sequence[int]:
-        generator, count = config._generator(), self._count(size)
+    def _indices(self, size: int, generator: np.random.Generator) -> Sequence[int]:
+        count = self._count(size)
         if self.replacement:
             return list(map(int, generator.integers(size, size=count)))
         return list(map(int, generator.permutation(size)[:count]))
@@ -60,9 +59,7 @@ class DistributedSampler:
                 f"shard_id must be from 0 to below num_shards, got {self.shard_id} of {self.num_shards}"
             )
 
-    def _indices(self, size: int, epoch: int) -> Sequence[int]:
-        is_alone = self.num_shards == 1
-        generator = config._generator() if is_alone else config._generator_of_shards(epoch)
+    def _indices(self, size: int, generator: np.random.Generator) -> Sequence[int]:
         order = generator.permutation(size) if self.shuffle else np.arange(size)
         padded_size = math.ceil(size / self.num_shards) * self.num_shards
         own = range(self.shard_id, padded_size, self.num_shards)

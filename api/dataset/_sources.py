@@ -11,6 +11,7 @@ from msir import log
 from msir.common._names import Unsupported, refuse_options
 from msir.dataset._pipeline import Columns, Dataset, Row, as_names, as_row, check_count
 from msir.dataset._samplers import DistributedSampler, RandomSampler, SequentialSampler
+from msir.dataset.config import _Shuffling
 from msir.runtime.functions.promotion import as_dtype
 
 __all__ = [
@@ -94,30 +95,42 @@ class GeneratorDataset(Dataset):
         self._types, self._epochs = column_types, itertools.count()
         super().__init__(as_names(column_names), self._read, self._counted)
 
-    def _indices(self, epoch: int) -> Any:
+    def _indices(self, generator: np.random.Generator) -> Any:
         if hasattr(self._sampler, "_indices"):
-            return self._sampler._indices(len(self._source), epoch)
+            return self._sampler._indices(len(self._source), generator)
         return self._sampler
 
     def _counted(self) -> int:
         if isinstance(self._sampler, RandomSampler):
-            # Asking for the size must not use up random numbers.
             return self._sampler._count(len(self._source))
         if self._sampler is not None:
-            return sum(1 for _ in self._indices(0))
+            return sum(1 for _ in self._indices(np.random.default_rng(0)))
         if isinstance(self._source, Sized):
             return min(len(self._source), self._limit or len(self._source))
-        return sum(1 for _ in self._read())
+        return sum(1 for _ in self._read(_Shuffling()))
 
-    def _items(self) -> Any:
-        if self._sampler is not None:
-            return (self._source[int(at)] for at in self._indices(next(self._epochs)))
-        return self._source() if callable(self._source) else self._source
+    def _items(self, shuffling: _Shuffling) -> Any:
+        if self._sampler is None:
+            return self._source() if callable(self._source) else self._source
+        generator = shuffling.next_pass(self)
+        is_sharded = isinstance(self._sampler, DistributedSampler) and self._sampler.num_shards > 1
+        if is_sharded and shuffling.seed is None:
+            # Shards must agree on an order, with or without a seed.
+            generator = np.random.default_rng(next(self._epochs))
+        return (self._source[int(at)] for at in self._indices(generator))
 
-    def _read(self) -> Iterator[Row]:
-        for item in itertools.islice(self._items(), self._limit):
-            is_spread = isinstance(item, list) and len(self._names) > 1
-            row = as_row(self._names, tuple(item) if is_spread else item, "the source")
+    def _read(self, shuffling: _Shuffling) -> Iterator[Row]:
+        readings = set()
+        for item in itertools.islice(self._items(shuffling), self._limit):
+            if isinstance(item, list):
+                # A list has an item for each column. A longer one can only be a single column's value.
+                readings.add(is_spread := len(self._names) > 1 or len(item) == 1)
+                if len(readings) > 1:
+                    raise ValueError(
+                        f"a row that is a list holds one item for each column; give the values of '{self._names[0]}' as arrays"
+                    )
+                item = tuple(item) if is_spread else item
+            row = as_row(self._names, item, "the source")
             for (name, array), wanted in zip(row.items(), self._types or ()):
                 if array.dtype != as_dtype(wanted).numpy:
                     raise TypeError(

@@ -1,33 +1,54 @@
 """The seed of shuffling."""
 
+from collections import Counter
+
 import numpy as np
 
-from msir.runtime.functions.random import get_seed, host_generator
+from msir.runtime.functions import random
 
-__all__ = ["set_num_parallel_workers", "set_prefetch_size", "set_seed"]
+__all__ = ["get_seed", "set_num_parallel_workers", "set_prefetch_size", "set_seed"]
 
-_own: dict[np.random.Generator, tuple[int, np.random.Generator]] = {}
-"""The state from `set_seed`, keyed by the global generator so that `msir.set_seed` overrides it."""
+_UNSEEDED = 5489
+"""What MindSpore reports as the seed while there is none."""
+
+_own: dict[np.random.Generator, int] = {}
+"""The seed from `set_seed`, keyed by the global generator so that `msir.set_seed` overrides it."""
 
 
 def set_seed(seed: int) -> None:
-    """Make shuffling repeatable, as `msir.set_seed` does too."""
+    """Make shuffling repeatable, and seed `random` and NumPy. `msir.set_seed` does all that too."""
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
+        raise ValueError(f"a seed must be an int of at least 0, got {seed!r}")
+    random.seed_libraries(int(seed))
     _own.clear()
-    _own[host_generator()] = seed, np.random.default_rng(seed)
+    _own[random.host_generator()] = int(seed)
 
 
-def _current() -> tuple[int, np.random.Generator]:
-    return _own.get(host_generator(), (get_seed() or 0, host_generator()))
+def _seed() -> int | None:
+    return _own.get(random.host_generator(), random.get_seed())
 
 
-def _generator() -> np.random.Generator:
-    return _current()[1]
+def get_seed() -> int:
+    seed = _seed()
+    return _UNSEEDED if seed is None else seed
 
 
-def _generator_of_shards(epoch: int) -> np.random.Generator:
-    """Shards must agree on an order, so it depends on the seed and the epoch alone."""
-    seed, _ = _current()
-    return np.random.default_rng([epoch, seed])
+class _Shuffling:
+    """The random state of one iterator over a pipeline.
+
+    With a seed, the order of a stage depends on that and on the number of the stage's pass alone.
+    So equal pipelines agree in every epoch, however many rows each of them reads.
+    """
+
+    def __init__(self) -> None:
+        self.seed = _seed()
+        self._passes: Counter[object] = Counter()
+
+    def next_pass(self, stage: object) -> np.random.Generator:
+        self._passes[stage] += 1
+        return np.random.default_rng(
+            None if self.seed is None else [self._passes[stage], self.seed]
+        )
 
 
 def set_num_parallel_workers(num: int) -> None:

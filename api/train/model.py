@@ -8,6 +8,7 @@ from typing import Any
 from msir import nn
 from msir.common import Tensor
 from msir.common._names import refuse_options
+from msir.dataset import Dataset
 from msir.nn.metrics import Loss, Metric, get_metric_fn
 from msir.nn.wrap import TrainOneStepWithLossScaleCell, WithEvalCell, WithLossCell
 from msir.train.amp import auto_mixed_precision, build_train_network
@@ -60,7 +61,9 @@ def _batches(dataset: Any) -> Iterator[list[Tensor]]:
 
 def _epochs(dataset: Any, length: int | None) -> Iterator[Iterator[list[Tensor]]]:
     """The batches of each epoch: one pass, or the next `length` batches of repeated passes."""
-    passes = map(_batches, itertools.repeat(dataset))
+    # With a seed, every new iterator starts with the same order, so all epochs share one.
+    source = dataset.create_tuple_iterator() if isinstance(dataset, Dataset) else dataset
+    passes = map(_batches, itertools.repeat(source))
     if length is None:
         return passes
     endless = itertools.chain.from_iterable(passes)
@@ -128,6 +131,11 @@ class Model:
         if eval_network is None and self._metrics:
             raise ValueError("metrics need a loss_fn or an eval_network")
         self.eval_network, self._eval_indexes = eval_network, eval_indexes
+        self._is_training = False
+
+    def _set_train(self, network: nn.Cell, mode: bool) -> nn.Cell:
+        self._is_training = mode
+        return network.set_train(mode)
 
     def _progress(self, mode: str, dataset: Any, callbacks: list[Any]) -> Progress:
         return Progress(
@@ -194,6 +202,7 @@ class Model:
                 batch_num=epoch_length or progress.batch_num,
             )
             run = _Run(progress, listed)
+            self._set_train(self.train_network, True)
             run.tell("begin")
             for number, batches in epochs:
                 progress.cur_epoch_num = number
@@ -211,7 +220,6 @@ class Model:
 
     def _train_epoch(self, run: _Run, batches: Iterator[list[Tensor]]) -> None:
         progress = run.original_args()
-        cells = [cell for _, cell in self.train_network.cells_and_names()]
         for batch in batches:
             if self._loss_fn is not None and len(batch) != 2:
                 raise ValueError(
@@ -220,9 +228,9 @@ class Model:
             progress.cur_step_num += 1
             progress.train_dataset_element = batch
             run.tell("step_begin")
-            # A callback may have evaluated the network.
-            if not all(cell.training for cell in cells):
-                self.train_network.set_train()
+            # Only this Model's own evaluation is undone, so a mode that a callback chose stays.
+            if not self._is_training:
+                self._set_train(self.train_network, True)
             progress.net_outputs = self.train_network(*batch)
             if self._scale_manager and isinstance(
                 self.train_network, TrainOneStepWithLossScaleCell
@@ -250,7 +258,7 @@ class Model:
         progress = self._progress("eval", dataset, callbacks)
         progress.update(epoch_num=1, cur_epoch_num=1, valid_dataset=dataset)
         run, losses = _Run(progress, callbacks, is_nested), []
-        self.eval_network.set_train(False)
+        self._set_train(self.eval_network, False)
         for metric in self._metrics.values():
             metric.clear()
         run.tell("begin")
@@ -285,4 +293,4 @@ class Model:
 
     def predict(self, *predict_data: Any) -> Any:
         """The network's outputs, with training switched off."""
-        return self.predict_network.set_train(False)(*predict_data)
+        return self._set_train(self.predict_network, False)(*predict_data)

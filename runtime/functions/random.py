@@ -1,6 +1,7 @@
 """A counter-based random number generator, so that every back end draws the same values."""
 
 import os
+import random
 from functools import cache
 from math import prod
 from typing import Any
@@ -29,7 +30,7 @@ _streams: dict[int, Parameter] = {}
 
 
 def set_seed(seed: int) -> None:
-    """Make initial weights and random operators repeatable. NumPy's global seed is set too."""
+    """Make initial weights and random operators repeatable. This seeds `random` and NumPy too."""
     if isinstance(seed, bool) or not isinstance(seed, int):
         raise TypeError(f"a seed must be an int, got {type(seed).__name__}")
     if seed < 0:
@@ -37,10 +38,17 @@ def set_seed(seed: int) -> None:
     _refuse_in_graph("set_seed")
     _host[:] = [np.random.default_rng(seed)]
     _default_stream().set_data(Tensor(_host[0].integers(2**64, dtype=np.uint64)))
-    np.random.seed(seed % 2**32)
+    seed_libraries(seed)
     _seed[0] = seed
     for own, stream in _streams.items():
         stream.set_data(_start(own))
+
+
+def seed_libraries(seed: int) -> None:
+    """Seed the global generators of Python and NumPy, from which augmentations draw."""
+    _refuse_in_graph("set_seed")
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
 
 
 def get_seed() -> int | None:

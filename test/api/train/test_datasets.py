@@ -1,4 +1,5 @@
 import itertools
+import random
 
 import numpy as np
 import pytest
@@ -88,3 +89,42 @@ def test_image_transforms():
     data = dataset.NumpySlicesDataset(np.uint8([[[[2, 10], [4, 18]]]]))
     ((image,),) = data.map(dataset.transforms.Compose(steps))
     assert_close(image, np.float16([[[1, 2]], [[1, 2]]]))
+
+
+@pytest.mark.parametrize("set_seed", [ms.set_seed, dataset.config.set_seed])
+@pytest.mark.parametrize(
+    "make", [lambda: numbers(20), lambda: numbers(20, shuffle=False).shuffle(5)]
+)
+def test_with_a_seed_take_and_skip_split_the_rows_in_every_epoch(set_seed, make):
+    set_seed(4)
+    parts = make().take(12).create_tuple_iterator(), make().skip(12).create_tuple_iterator()
+    orders = [values(parts[0]) + values(parts[1]) for _ in range(3)]
+    assert all(sorted(order) == list(range(20)) for order in orders)
+    assert orders[0] != orders[1] != orders[2]
+    assert values(make().repeat(3)) == [x for order in orders for x in order]
+
+
+def test_a_model_reshuffles_each_epoch_of_a_seeded_dataset():
+    ms.set_seed(4)
+    seen = []
+    note = ms.train.LambdaCallback(
+        on_train_step_end=lambda run: seen.append(int(run.original_args().net_outputs))
+    )
+    ms.Model(ms.nn.Identity()).train(2, numbers(10), note)
+    assert seen == values(numbers(10).repeat(2))
+    assert seen[:10] != seen[10:]
+
+
+@pytest.mark.parametrize("set_seed", [ms.set_seed, dataset.config.set_seed])
+def test_a_seed_reaches_python_and_numpy(set_seed):
+    set_seed(5)
+    assert random.random() == random.Random(5).random()
+    assert np.random.rand() == np.random.RandomState(5).rand()
+    assert dataset.config.get_seed() == 5
+
+
+def test_a_list_holds_an_item_for_each_column():
+    assert dataset.GeneratorDataset([[[1, 2]]], "x").output_shapes() == [[2]]
+    assert dataset.GeneratorDataset([[1]], "x").output_shapes() == [[]]
+    with pytest.raises(ValueError, match="one item for each column"):
+        list(dataset.GeneratorDataset([[1, 2], [3]], "x"))
