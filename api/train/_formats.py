@@ -2,7 +2,7 @@
 
 import io
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -23,6 +23,9 @@ _MAX_CHUNK_BYTES = 512 << 20
 _CRC_MARK, _CRC_SIZE = b"crc_num", 10
 _TEXT = "str"
 _DTYPES = {str(dtype): dtype for dtype in dtypes.ORDINARY if dtype.storage is not None}
+_UNSUPPORTED = ("Int4", "Float8E4M3FN", "Float8E5M2", "HiFloat8")
+_LIBRARIES = ("ms", "pt", "np", "tf", "flax", "mlx", "paddle")
+"""What libraries put under "format" in the metadata of a safetensors file."""
 
 
 @cache
@@ -55,7 +58,8 @@ def encode_ckpt(entries: Entries, with_crc: bool) -> bytes:
     dims: tuple[int, ...]
     for name, value in entries.items():
         if isinstance(value, str):
-            dims, dtype, data = (0,), _TEXT, value.encode("utf-32-le")
+            # MindSpore reads a NumPy string, which has at least one character.
+            dims, dtype, data = (0,), _TEXT, (value or "\0").encode("utf-32-le")
         else:
             dims, dtype, data = value.shape, str(dtypes.spec_of_array(value).dtype), value.tobytes()
         for start in range(0, len(data) or 1, _MAX_CHUNK_BYTES):
@@ -105,6 +109,8 @@ def _messages(data: bytes) -> Iterator[Any]:
 def _decoded(name: str, dims: tuple[int, ...], dtype: str, data: bytes) -> Array | str:
     if dtype == _TEXT:
         return data.decode("utf-32-le").rstrip("\0")
+    if dtype in _UNSUPPORTED:
+        raise files.UnsupportedDType(name, dtype)
     if dtype not in _DTYPES:
         raise ValueError(f"'{name}' has the dtype {dtype!r}, which msir lacks")
     # Older releases of MindSpore give a scalar the dims [0].
@@ -114,7 +120,7 @@ def _decoded(name: str, dims: tuple[int, ...], dtype: str, data: bytes) -> Array
     return np.frombuffer(data, _DTYPES[dtype].numpy).reshape(shape)
 
 
-def read_ckpt(path: Path, check_crc: bool) -> Entries:
+def read_ckpt(path: Path, check_crc: bool, is_wanted: Callable[[str], bool]) -> Entries:
     found: dict[str, tuple[tuple[int, ...], str, list[bytes]]] = {}
     for entry in _messages(_without_crc(path.read_bytes(), check_crc)):
         array = entry.array
@@ -124,21 +130,31 @@ def read_ckpt(path: Path, check_crc: bool) -> Entries:
     return {
         name: _decoded(name, dims, dtype, b"".join(chunks))
         for name, (dims, dtype, chunks) in found.items()
+        if is_wanted(name)
     }
+
+
+def _is_foreign(metadata: Mapping[str, str]) -> bool:
+    """Whether the metadata is a library's own, and not the strings of an `append_dict`."""
+    return metadata.get("format") in _LIBRARIES
 
 
 def encode_safetensors(entries: Entries) -> bytes:
     from safetensors.numpy import save
 
     texts = {name: value for name, value in entries.items() if isinstance(value, str)}
+    if _is_foreign(texts):
+        raise ValueError(
+            f"the string 'format' cannot be {texts['format']!r}, which marks a library"
+        )
     arrays = {
         name: np.asarray(value, order="C") for name, value in entries.items() if name not in texts
     }
     return save(arrays, texts or None)
 
 
-def read_safetensors(path: Path) -> Entries:
-    arrays, texts = files.read_safetensors(path)
-    # Libraries add a "format" key to the metadata, which is not a saved value.
-    texts.pop("format", None)
-    return {**texts, **arrays}
+def read_safetensors(path: Path, is_wanted: Callable[[str], bool]) -> Entries:
+    arrays, metadata = files.read_safetensors(path, is_wanted)
+    if _is_foreign(metadata):
+        return arrays
+    return {**{name: text for name, text in metadata.items() if is_wanted(name)}, **arrays}

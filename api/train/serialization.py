@@ -1,8 +1,8 @@
 """Saving and loading weights."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from msir import log
 from msir.common._names import refuse_options
 from msir.dialects.dtypes import Array
 from msir.runtime.cell import CellBase
-from msir.runtime.files import write_whole
+from msir.runtime.files import UnsupportedDType, write_whole
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, wrap
 from msir.train import _formats
@@ -112,46 +112,55 @@ def load_checkpoint(
     refuse_options("load_checkpoint", dec_key=dec_key, crc_check=crc_check and format != "ckpt")
     if not path.is_file():
         raise ValueError(f"there is no checkpoint file {path}")
+    wanted, unwanted = _prefixes(specify_prefix) or ("",), _prefixes(filter_prefix)
+
+    def is_wanted(name: str) -> bool:
+        has_prefix = name.startswith(wanted) and not name.startswith(unwanted)
+        return has_prefix and (choice_func is None or choice_func(name))
+
     try:
         if format == "ckpt":
-            entries = _formats.read_ckpt(path, crc_check)
+            entries = _formats.read_ckpt(path, crc_check, is_wanted)
         else:
-            entries = _formats.read_safetensors(path)
+            entries = _formats.read_safetensors(path, is_wanted)
+    except UnsupportedDType as error:
+        raise ValueError(f"{path}: {error}; convert it, or leave it out with choice_func") from None
     except ValueError as error:
         raise ValueError(f"{path} is damaged, or is not a {format} file: {error}") from None
-    wanted, unwanted = _prefixes(specify_prefix) or ("",), _prefixes(filter_prefix)
     loaded = {
         name: value if isinstance(value, str) else Parameter(wrap(value), name)
         for name, value in entries.items()
-        if name.startswith(wanted)
-        and not name.startswith(unwanted)
-        and (choice_func is None or choice_func(name))
     }
     if not loaded:
-        raise ValueError(f"none of the {len(entries)} entries of {path} is chosen")
+        raise ValueError(f"none of the entries of {path} is chosen")
     if net is not None:
         load_param_into_net(net, loaded, strict_load)
     return loaded
 
 
-def _sources(names: set[str], keys: Iterable[str], strict: bool) -> dict[str, str]:
-    """The checkpoint's name for each of the network's: its own, or that behind a prefix."""
-    spare = [key for key in keys if key not in names]
-    sources = {key: key for key in keys if key in names}
-    while not strict:
-        missing = names - sources.keys()
-        votes = Counter(
-            key[: at + 1]
-            for key in spare
-            for at, letter in enumerate(key)
-            if letter == "." and key[at + 1 :] in missing
-        )
-        if not votes:
-            break
-        ((prefix, _),) = votes.most_common(1)
+def _sources(names: Sequence[str], keys: Collection[str], strict: bool) -> dict[str, str]:
+    """The checkpoint's name for each of the network's: its own, or that behind a prefix.
+
+    As in MindSpore, the first key that ends in a missing name gives the prefix for all that it fits.
+    """
+    sources = {name: name for name in names if name in keys}
+    spare = dict.fromkeys(key for key in keys if key not in sources)
+    if strict or len(sources) == len(names):
+        return sources
+    by_ending = defaultdict(list)
+    for key in spare:
+        for at in range(1, len(key)):
+            by_ending[key[at:]].append(key)
+    for name in names:
+        first = next((key for key in by_ending[name] if key in spare), None)
+        if name in sources or first is None:
+            continue
+        prefix = first.removesuffix(name)
         log.warning("loading parameters from the names that begin with '%s'", prefix)
-        sources |= {name: prefix + name for name in missing if prefix + name in spare}
-        spare = [key for key in spare if key not in sources.values()]
+        for other in names:
+            if other not in sources and prefix + other in spare:
+                sources[other] = prefix + other
+                del spare[prefix + other]
     return sources
 
 
@@ -187,7 +196,7 @@ def load_param_into_net(
         )
     net.check_names_and_refresh_name()
     parameters = list(net.get_parameters())
-    sources = _sources({parameter.name for parameter in parameters}, parameter_dict, strict_load)
+    sources = _sources([parameter.name for parameter in parameters], parameter_dict, strict_load)
     values = [
         (p, _fitted(parameter_dict[sources[p.name]], p, strict_load))
         for p in parameters

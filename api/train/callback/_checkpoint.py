@@ -1,11 +1,10 @@
 """Saving checkpoints during training."""
 
-import itertools
+import re
 import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from glob import escape
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +17,11 @@ __all__ = ["CheckpointConfig", "ModelCheckpoint"]
 
 @dataclass
 class CheckpointConfig:
-    """When to save: every so many steps, or else seconds. `keep_checkpoint_max` files are kept.
+    """When to save: every so many steps, or else seconds. `keep_checkpoint_max` files are kept,
+    and one if that is 0.
 
-    `append_info` may hold "epoch_num", "step_num" and a dict, to save beside the weights.
+    `append_info` may hold "epoch_num", "step_num" and a dict, to save beside the weights. Under those
+    two keys, the dict gives the numbers that counting starts from.
     """
 
     save_checkpoint_steps: int | None = 1
@@ -47,6 +48,11 @@ class CheckpointConfig:
             raise ValueError(
                 "one of save_checkpoint_steps and save_checkpoint_seconds must be above 0"
             )
+        if (self.keep_checkpoint_max or 0) < 0:
+            raise ValueError(
+                f"keep_checkpoint_max cannot be negative, got {self.keep_checkpoint_max}"
+            )
+        self.keep_checkpoint_max = self.keep_checkpoint_max or 1
         for item in self.append_info or ():
             if not isinstance(item, dict) and item not in ("epoch_num", "step_num"):
                 raise ValueError(
@@ -95,20 +101,25 @@ class ModelCheckpoint(Callback):
         if self._config.exception_save and any(error):
             self._save("_breakpoint")
 
-    def _is_unused(self, prefix: str) -> bool:
-        return not any(self._directory.glob(f"{escape(prefix)}-*.{self._config.format}"))
+    def _unused_prefix(self) -> str:
+        """The prefix, numbered after those of all earlier runs, so the latest run sorts last."""
+        pattern = re.compile(rf"{re.escape(self._prefix)}(?:_(\d+))?-.*\.(?:ckpt|safetensors)")
+        names = (path.name for path in self._directory.glob("*"))
+        numbers = [int(match[1] or 0) for match in map(pattern.fullmatch, names) if match]
+        return f"{self._prefix}_{max(numbers) + 1}" if numbers else self._prefix
 
     def _save(self, ending: str = "") -> None:
         progress, config = self._unsaved, self._config
         if progress is None:
             return
         if not self._kept:
-            numbered = (f"{self._prefix}_{number}" for number in itertools.count(1))
-            self._prefix = next(filter(self._is_unused, itertools.chain([self._prefix], numbered)))
+            self._prefix = self._unused_prefix()
         counts = {"epoch_num": progress.cur_epoch_num, "step_num": progress.cur_step_num}
-        extras: dict[str, Any] = {}
-        for item in config.append_info or ():
-            extras |= item if isinstance(item, dict) else {item: counts[item]}
+        info = config.append_info or ()
+        extras: dict[str, Any] = {name: 0 for name in counts if name in info}
+        for item in info:
+            extras |= item if isinstance(item, dict) else {}
+        extras |= {name: extras[name] + count for name, count in counts.items() if name in extras}
         place = f"{progress.cur_epoch_num}_{step_in_epoch(progress)}"
         path = self._directory / f"{self._prefix}-{place}{ending}.{config.format}"
         network = progress.train_network if config.saved_network is None else config.saved_network
@@ -116,6 +127,6 @@ class ModelCheckpoint(Callback):
             network, path, append_dict=extras, crc_check=config.crc_check, format=config.format
         )
         self._kept = deque([*(kept for kept in self._kept if kept != path), path])
-        while config.keep_checkpoint_max and len(self._kept) > config.keep_checkpoint_max:
+        while len(self._kept) > (config.keep_checkpoint_max or 1):
             self._kept.popleft().unlink(missing_ok=True)
         self._unsaved, self._steps, self._saved_at = None, 0, time.monotonic()

@@ -62,6 +62,9 @@ class History(Callback):
         self.history: dict[str, list[Any]] = {}
         self.epoch: dict[str, list[int]] = {"epoch": []}
 
+    def begin(self, run_context: RunContext) -> None:
+        self.epoch = {"epoch": []}
+
     def epoch_end(self, run_context: RunContext) -> None:
         progress = run_context.original_args()
         self.epoch["epoch"].append(progress.cur_epoch_num)

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
+from msir import log
 from msir.runtime.parameter import Parameter
 from msir.train.callback._base import Callback, RunContext, loss_of
 
 __all__ = ["EarlyStopping", "LearningRateScheduler"]
 
-_BETTER_WHEN_LOWER = ("loss", "mae", "mse", "perplexity", "distance")
+_BETTER_WHEN_LOWER = (
+    "loss", "eval_loss", "mae", "mse", "perplexity", "hausdorff_distance", "mean_surface_distance",
+    "root_mean_square_distance",
+)  # fmt: skip
 
 
 class LearningRateScheduler(Callback):
@@ -28,8 +32,9 @@ class LearningRateScheduler(Callback):
 class EarlyStopping(Callback):
     """Stops once `monitor` has gone `patience` epochs without improving by `min_delta`.
 
-    It is "loss", "eval_loss" or a metric's name. "auto" seeks a lower value where that name holds
-    "loss", "mae", "mse", "perplexity" or "distance", and otherwise a higher one.
+    It is "loss", "eval_loss" or a metric's name. "auto" seeks a lower value for those two, "mae",
+    "mse", "perplexity" and MindSpore's distances, and a higher one for any other name. As in
+    MindSpore, a `patience` of 0 is used up by the first epoch.
     """
 
     def __init__(
@@ -48,7 +53,11 @@ class EarlyStopping(Callback):
         self.verbose, self.baseline = verbose, baseline
         self.restore_best_weights = restore_best_weights
         if mode == "auto":
-            mode = "min" if any(word in monitor.lower() for word in _BETTER_WHEN_LOWER) else "max"
+            mode = "min" if monitor in _BETTER_WHEN_LOWER else "max"
+            if mode == "max" and any(name in monitor.lower() for name in _BETTER_WHEN_LOWER):
+                log.warning(
+                    "EarlyStopping seeks a higher '%s'; for a lower, pass mode='min'", monitor
+                )
         self._sign = -1 if mode == "min" else 1
 
     def on_train_begin(self, run_context: RunContext) -> None:
@@ -77,10 +86,14 @@ class EarlyStopping(Callback):
             if self.restore_best_weights:
                 parameters = progress.train_network.get_parameters()
                 self._best_weights = [(parameter, parameter.copy()) for parameter in parameters]
-        if self.wait >= max(self.patience, 1):
+        if self.wait >= self.patience:
             self.stopped_epoch = progress.cur_epoch_num
             run_context.request_stop()
             for parameter, weight in self._best_weights:
                 parameter.set_data(weight)
-            if self.verbose:
-                print(f"Epoch {self.stopped_epoch}: early stopping")
+            if self.verbose and self._best_weights:
+                print("Restoring model weights from the end of the best epoch.")
+
+    def on_train_end(self, run_context: RunContext) -> None:
+        if self.verbose and self.stopped_epoch:
+            print(f"Epoch {self.stopped_epoch:05}: early stopping")

@@ -155,3 +155,44 @@ def test_cells_that_were_appended_are_saved_under_names_of_their_own(tmp_path):
         cells.append(nn.Dense(1, 1, has_bias=False))
     ms.save_checkpoint(net, tmp_path / "net.ckpt")
     assert list(ms.load_checkpoint(tmp_path / "net.ckpt")) == ["a.0.weight", "b.0.weight"]
+
+
+def test_an_empty_string_is_written_as_mindspore_writes_it(tmp_path):
+    ms.save_checkpoint({"s": ""}, tmp_path / "a.ckpt")
+    assert (
+        tmp_path / "a.ckpt"
+    ).read_bytes() == b"\n\x12\n\x01s\x12\r\x08\x00\x12\x03str\x1a\x04\0\0\0\0"
+    assert ms.load_checkpoint(tmp_path / "a.ckpt") == {"s": ""}
+
+
+@pytest.mark.parametrize(
+    ("metadata", "names"),
+    [
+        ({"format": "ms", "crc_num": "7"}, {"w"}),
+        ({"format": "pt", "by": "x"}, {"w"}),
+        ({"note": "x"}, {"w", "note"}),
+    ],
+)
+def test_the_metadata_of_a_library_holds_no_entries(tmp_path, metadata, names):
+    safetensors.numpy.save_file({"w": np.ones(1)}, tmp_path / "a.safetensors", metadata)
+    assert ms.load_checkpoint(tmp_path / "a.safetensors").keys() == names
+
+
+def test_a_valid_file_with_an_unsupported_dtype_is_not_called_damaged(tmp_path):
+    four_bits, eight_bits = tmp_path / "a.ckpt", tmp_path / "a.safetensors"
+    ms.save_checkpoint({"w": 1.0}, four_bits)
+    with four_bits.open("ab") as file:
+        file.write(b"\n\x15\n\x01q\x12\x10\x08\x02\x08\x02\x12\x04Int4\x1a\x04\x01\xfe\x03\x07")
+    header = b'{"w":{"dtype":"U8","shape":[],"data_offsets":[0,1]},"q":{"dtype":"F8_E4M3","shape":[],"data_offsets":[1,2]}}'
+    eight_bits.write_bytes(len(header).to_bytes(8, "little") + header + b"\1\2")
+    for path, dtype in (four_bits, "Int4"), (eight_bits, "F8_E4M3"):
+        with pytest.raises(ValueError, match=f"{path.name}: the tensor 'q' has the dtype {dtype}"):
+            ms.load_checkpoint(path)
+        assert described(ms.load_checkpoint(path, filter_prefix="q"))["w"][1] == 1
+
+
+def test_the_first_key_that_ends_in_a_name_gives_the_prefix():
+    net = nn.Dense(1, 1)
+    stored = {"old-weight": [[1.0]], "new.weight": [[2.0]], "new.bias": [3.0]}
+    missing, _ = ms.load_param_into_net(net, {key: ms.Tensor(v) for key, v in stored.items()})
+    assert (missing, float(net.weight), float(net.bias)) == ([], 1, 3)

@@ -124,7 +124,7 @@ def test_a_loss_that_is_not_finite_ends_training():
 def test_early_stopping_waits_while_an_error_falls(rate, last_epoch):
     _, data, model = line(rate)
     history = train.History()
-    model.fit(4, data, data, callbacks=[history, train.EarlyStopping("mae")])
+    model.fit(4, data, data, callbacks=[history, train.EarlyStopping("mae", patience=1)])
     assert history.epoch["epoch"][-1] == last_epoch
 
 
