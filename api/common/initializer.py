@@ -101,28 +101,43 @@ class Normal(Initializer):
 
 
 class TruncatedNormal(Initializer):
-    """Normal, kept between `a` and `b` standard deviations from the mean."""
+    """Normal, kept between the values `a` and `b`."""
 
     def __init__(
         self, sigma: float = 0.01, mean: float = 0.0, a: float = -2.0, b: float = 2.0
     ) -> None:
-        if a >= b:
+        if not a < b:
             raise ValueError(f"TruncatedNormal needs a < b, got {a} and {b}")
         self.sigma, self.mean, self.a, self.b = sigma, mean, a, b
 
     def _initialize(self, arr: Array) -> None:
-        generator, unit = host_generator(), NormalDist()
-        low, high = unit.cdf(self.a), unit.cdf(self.b)
-        if high - low < 0.1:
-            # Drawing again until a value falls in so narrow a range would take too long.
-            values = np.array([unit.inv_cdf(p) for p in generator.uniform(low, high, arr.size)])
+        if not self.sigma:
+            arr[...] = min(max(self.mean, self.a), self.b)
+            return
+        low, high = ((bound - self.mean) / abs(self.sigma) for bound in (self.a, self.b))
+        values = _truncated_standard_normal(low, high, arr.size).reshape(arr.shape)
+        arr[...] = np.clip(values * abs(self.sigma) + self.mean, self.a, self.b)
+
+
+def _truncated_standard_normal(low: float, high: float, count: int) -> Array:
+    """Rejection sampling, with a proposal that suits the interval (Robert, 1995)."""
+    if high <= 0 and low < 0:
+        return -_truncated_standard_normal(-high, -low, count)
+    generator, peak = host_generator(), max(low, 0)
+    values, missing = np.empty(count), np.arange(count)
+    while missing.size:
+        if (high - low) * max(peak, 1) < 2:
+            drawn = generator.uniform(low, high, missing.size)
+            kept = generator.random(missing.size) <= np.exp((peak - drawn) * (peak + drawn) / 2)
+        elif low > 0:
+            rate = (low + math.hypot(low, 2)) / 2
+            drawn = low + generator.exponential(1 / rate, missing.size)
+            kept = generator.random(missing.size) <= np.exp(-((drawn - rate) ** 2) / 2)
         else:
-            values = generator.standard_normal(arr.size, _precision(arr))
-            outside = np.flatnonzero((values < self.a) | (values > self.b))
-            while outside.size:
-                values[outside] = fresh = generator.standard_normal(outside.size)
-                outside = outside[(fresh < self.a) | (fresh > self.b)]
-        arr[...] = values.reshape(arr.shape) * self.sigma + self.mean
+            drawn, kept = generator.standard_normal(missing.size), np.ones(missing.size, bool)
+        values[missing] = drawn
+        missing = missing[~kept | (drawn < low) | (drawn > high)]
+    return values
 
 
 class VarianceScaling(Initializer):
@@ -153,7 +168,8 @@ class VarianceScaling(Initializer):
             unit = NormalDist()
             # Cutting at two standard deviations leaves this share of the variance.
             variance_left = 1 - 4 * unit.pdf(2) / (2 * unit.cdf(2) - 1)
-            TruncatedNormal(sigma / math.sqrt(variance_left))(arr)
+            wider = sigma / math.sqrt(variance_left)
+            TruncatedNormal(wider, 0, -2 * wider, 2 * wider)(arr)
 
 
 class XavierUniform(VarianceScaling):
@@ -181,14 +197,16 @@ class HeUniform(VarianceScaling):
     def __init__(
         self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
     ) -> None:
-        super().__init__(_squared_gain(nonlinearity, negative_slope), mode, "uniform")
+        super().__init__(_squared_gain(nonlinearity, negative_slope), mode.lower(), "uniform")
 
 
 class HeNormal(VarianceScaling):
     def __init__(
         self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
     ) -> None:
-        super().__init__(_squared_gain(nonlinearity, negative_slope), mode, "untruncated_normal")
+        super().__init__(
+            _squared_gain(nonlinearity, negative_slope), mode.lower(), "untruncated_normal"
+        )
 
 
 def _check_rank(initializer: Initializer, arr: Array, least: int, most: float = math.inf) -> None:

@@ -25,6 +25,10 @@ _PRECISIONS = {"fp16": t.F16, "fp32": t.F32, "bf16": t.BF16}
 class _Hook:
     function: Callable[..., Any]
     before: bool
+    with_kwargs: bool = False
+
+    def inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        return (args, kwargs) if self.with_kwargs else (args,)
 
 
 class _HookHandle(NamedTuple):
@@ -78,15 +82,23 @@ class Cell(CellBase):
     def _construct_with_extras(self, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = self._cast(args), self._cast(kwargs)
         for hook in self._hooks:
-            if hook.before and (changed := call(hook.function, self, args)) is not None:
+            if not hook.before:
+                continue
+            changed = call(hook.function, self, *hook.inputs(args, kwargs))
+            if changed is not None and hook.with_kwargs:
+                if not (isinstance(changed, tuple) and len(changed) == 2):
+                    raise TypeError("a pre-hook with_kwargs must return None or (args, kwargs)")
+                args, kwargs = changed
+            elif changed is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
         if hasattr(self, "bprop"):
             output = call_with_bprop(self, self.construct, args, kwargs)
         else:
             output = call(self.construct, *args, **kwargs)
         for hook in self._hooks:
-            if not hook.before and (changed := call(hook.function, self, args, output)) is not None:
-                output = changed
+            if not hook.before:
+                changed = call(hook.function, self, *hook.inputs(args, kwargs), output)
+                output = output if changed is None else changed
         return output
 
     def _cast(self, value: Any) -> Any:
@@ -151,16 +163,22 @@ class Cell(CellBase):
         return {parameter: parameter for parameter in self.get_parameters()}
 
     def register_forward_pre_hook(
-        self, hook_fn: Callable[..., Any], *, prepend: bool = False
+        self, hook_fn: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> _HookHandle:
-        """Call `hook_fn(cell, inputs)` before `construct`. What it returns replaces the inputs."""
-        return self._add_hook(_Hook(hook_fn, before=True), prepend)
+        """Call `hook_fn(cell, inputs)` before `construct`. What it returns replaces the inputs.
+
+        `with_kwargs` makes it `hook_fn(cell, args, kwargs)`, which may return both.
+        """
+        return self._add_hook(_Hook(hook_fn, before=True, with_kwargs=with_kwargs), prepend)
 
     def register_forward_hook(
-        self, hook_fn: Callable[..., Any], *, prepend: bool = False
+        self, hook_fn: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> _HookHandle:
-        """Call `hook_fn(cell, inputs, output)` afterwards. What it returns replaces the output."""
-        return self._add_hook(_Hook(hook_fn, before=False), prepend)
+        """Call `hook_fn(cell, inputs, output)` afterwards. What it returns replaces the output.
+
+        `with_kwargs` makes it `hook_fn(cell, args, kwargs, output)`.
+        """
+        return self._add_hook(_Hook(hook_fn, before=False, with_kwargs=with_kwargs), prepend)
 
     def _add_hook(self, hook: _Hook, prepend: bool) -> _HookHandle:
         self._hooks = (hook, *self._hooks) if prepend else (*self._hooks, hook)

@@ -51,7 +51,7 @@ class MultiheadAttention(Cell):
             self.v_proj_weight = projection("v_proj_weight", embed_dim, self.vdim)
         if has_bias:
             self.in_proj_bias = weight("in_proj_bias", "zeros", (3 * embed_dim,), dtype)
-        self.out_proj = Dense(embed_dim, embed_dim, None, "zeros", has_bias, dtype=dtype)
+        self.out_proj = Dense(embed_dim, embed_dim, has_bias=has_bias, dtype=dtype)
         if add_bias_kv:
             self.bias_k = weight("bias_k", "xavier_normal", (1, 1, embed_dim), dtype)
             self.bias_v = weight("bias_v", "xavier_normal", (1, 1, embed_dim), dtype)

@@ -198,3 +198,18 @@ def test_repr_shows_the_tree():
         repr(Holder(nn.SequentialCell(nn.ReLU())))
         == "Holder(\n  (inner): SequentialCell(\n    (0): ReLU()\n  )\n)"
     )
+
+
+@pytest.mark.parametrize("mode", [ms.PYNATIVE_MODE, ms.GRAPH_MODE])
+def test_hooks_with_kwargs_see_and_replace_the_keywords(mode):
+    class Scale(nn.Cell):
+        def construct(self, x, k=1):
+            return x * k
+
+    ms.set_context(mode=mode)
+    net = Scale()
+    net.register_forward_pre_hook(
+        lambda _, args, kwargs: ((args[0] + 1,), {"k": kwargs["k"] + 3}), with_kwargs=True
+    )
+    net.register_forward_hook(lambda _, args, kwargs, y: y + kwargs["k"], with_kwargs=True)
+    assert float(net(ms.Tensor(1.0), k=2)) == (1 + 1) * 5 + 5

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import msir as ms
 from msir.common import initializer as init
@@ -15,8 +16,9 @@ CUT_AT_TWO = 0.8796
     [
         ("normal", 0.01, None),
         ("uniform", 0.07 / 3**0.5, 0.07),
-        ("TruncatedNormal", 0.01 * CUT_AT_TWO, 0.02),
-        (init.TruncatedNormal(2, 0, -0.1, 0.1), 0.2 / 3**0.5, 0.2),
+        ("TruncatedNormal", 0.01, None),
+        (init.TruncatedNormal(0.01, 0, -0.02, 0.02), 0.01 * CUT_AT_TWO, 0.02),
+        (init.TruncatedNormal(2, 0, -0.1, 0.1), 0.1 / 3**0.5, 0.1),
         ("xavier_uniform", (2 / (FAN_IN + FAN_OUT)) ** 0.5, (6 / (FAN_IN + FAN_OUT)) ** 0.5),
         (init.XavierNormal(3), 3 * (2 / (FAN_IN + FAN_OUT)) ** 0.5, None),
         (init.HeUniform(5**0.5), (3 * FAN_IN) ** -0.5, FAN_IN**-0.5),
@@ -34,6 +36,30 @@ def test_a_random_initializer_has_its_spread_and_its_bound(kind, sigma, bound):
         assert np.abs(values).max() > 3.5 * sigma
     else:
         assert np.abs(values).max() == pytest.approx(bound, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("sigma", "mean", "a", "b"),
+    [
+        (1, 1, -2, 2),
+        (0.5, 1, 0, 1),
+        (0.02, 0, 0.2, 2),
+        (0.01, 5, -2, 2),
+        (1, 0, 3, 3.1),
+        (1, 0, 0, np.inf),
+    ],
+)
+def test_a_truncated_normal_is_cut_at_values_however_far_from_its_mean(sigma, mean, a, b):
+    ms.set_seed(2)
+    values = init.initializer(init.TruncatedNormal(sigma, mean, a, b), 4000, ms.float64).asnumpy()
+    expected = stats.truncnorm((a - mean) / sigma, (b - mean) / sigma, mean, sigma)
+    assert stats.kstest(values, expected.cdf).pvalue > 0.01
+
+
+def test_the_output_bias_of_attention_starts_as_that_of_any_dense_layer():
+    ms.set_seed(2)
+    bias = ms.nn.MultiheadAttention(400, 2).out_proj.bias.asnumpy()
+    assert stats.kstest(bias, stats.uniform(-1 / 20, 2 / 20).cdf).pvalue > 0.01
 
 
 def test_the_structured_initializers():
