@@ -1,5 +1,8 @@
 """Resize, as a weighted sum of gathered cells along one axis after another."""
 
+from collections.abc import Sequence
+from fractions import Fraction
+
 import numpy as np
 
 from msir.dialects import dtypes as t
@@ -14,32 +17,52 @@ from msir.runtime.tensor.dispatch import apply
 
 Floats = tuple[float, ...]
 
+_TIE = 1e-6
+"""ONNX Runtime takes a point that is this close to the middle of two cells for a tie."""
 _ROUNDINGS = {
-    "round_prefer_floor": lambda points: np.ceil(points - 0.5),
-    "round_prefer_ceil": lambda points: np.floor(points + 0.5),
+    "round_prefer_floor": lambda points: np.ceil(points - 0.5 - _TIE),
+    "round_prefer_ceil": lambda points: np.floor(points + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
 
+Scale = Fraction | float
+"""An exact ratio of sizes, or an entry of `scales`."""
 
-def _points(mode: str, extent: int, count: int, scale: float, start: float, end: float) -> Array:
-    """Where each of `count` cells of the result lies in the input."""
-    cells, length = np.arange(count, dtype=float), scale * extent
-    centred = (cells + 0.5) / scale - 0.5
+
+def _points(mode: str, extent: int, count: int, scale: Scale, start: float, end: float) -> Array:
+    """Where each of `count` cells of the result lies in the input.
+
+    Rounding decides the nearest cell of a point on an edge. So a ratio of sizes is applied in one
+    division of integers, which is exact there, and a given scale in float32, as in ONNX Runtime.
+    """
+    cells = np.arange(count, dtype=float)
+    scaled: Array
+    centred: Array
+    symmetric: Array
+    if isinstance(scale, Fraction):
+        up, down = scale.as_integer_ratio()
+        scaled, centred = cells * down / up, ((2 * cells + 1) * down - up) / (2 * up)
+        symmetric = ((2 * cells + 1 - count) * down + (extent - 1) * up) / (2 * up)
+    else:
+        narrow, factor = cells.astype(np.float32), np.float32(scale)
+        scaled, centred = narrow / factor, (narrow + 0.5) / factor - 0.5
+        offset = np.float32(extent / 2) * (1 - np.float32(count) / (factor * np.float32(extent)))
+        symmetric = (offset + (cells + 0.5) / factor - 0.5).astype(np.float32)
     if count > 1:
         cornered = cropped = cells * (extent - 1) / (count - 1)
     else:
         cornered, cropped = cells, cells + (extent - 1) / 2
     modes = {
         "half_pixel": centred,
-        "half_pixel_symmetric": centred + extent / 2 * (1 - count / length),
+        "half_pixel_symmetric": symmetric,
         "pytorch_half_pixel": centred if count > 1 else cells,
         "align_corners": cornered,
-        "asymmetric": cells / scale,
+        "asymmetric": scaled,
         "tf_crop_and_resize": start * (extent - 1) + (end - start) * cropped,
     }
     points: Array = chosen("coordinate_transformation_mode", mode, modes)
-    return points
+    return points.astype(float)
 
 
 def _taps(
@@ -62,7 +85,7 @@ def _taps(
 
 def _targets(
     extents: Ints, scales: Floats | None, sizes: Ints | None, policy: str
-) -> tuple[Floats, Ints]:
+) -> tuple[Sequence[Scale], Ints]:
     if bool(scales) == bool(sizes):
         raise ValueError("needs either scales or sizes")
     if not sizes:
@@ -71,11 +94,11 @@ def _targets(
         return scales, tuple(
             int(np.float32(n) * np.float32(scale)) for n, scale in zip(extents, scales, strict=True)
         )
-    scales = tuple(size / n for size, n in zip(sizes, extents, strict=True))
+    ratios = [Fraction(size, n) for size, n in zip(sizes, extents, strict=True)]
     policies = {"stretch": None, "not_larger": min, "not_smaller": max}
     if pick := chosen("keep_aspect_ratio_policy", policy, policies):
-        return (pick(scales),) * len(scales), tuple(int(pick(scales) * n + 0.5) for n in extents)
-    return scales, sizes
+        return [pick(ratios)] * len(ratios), tuple(int(pick(ratios) * n + 0.5) for n in extents)
+    return ratios, sizes
 
 
 @rule("Resize", known=(1, 2, 3))
@@ -96,12 +119,12 @@ def resize(
 ) -> Tensor:
     axes = tuple(axis_of(axis, x.ndim) for axis in axes or range(x.ndim))
     extents = tuple(x.shape[axis] for axis in axes)
-    scales, sizes = _targets(extents, scales, sizes, keep_aspect_ratio_policy)
+    factors, sizes = _targets(extents, scales, sizes, keep_aspect_ratio_policy)
     roi = roi or (0.0,) * len(axes) + (1.0,) * len(axes)
     cubic = chosen("mode", mode, {"nearest": None, "linear": None, "cubic": cubic_coeff_a})
     y = x if mode == "nearest" else inexact(x)
     outside = constant(False)
-    for axis, scale, count, start, end in zip(axes, scales, sizes, roi, roi[len(axes) :]):
+    for axis, scale, count, start, end in zip(axes, factors, sizes, roi, roi[len(axes) :]):
         extent = x.shape[axis]
         points = _points(coordinate_transformation_mode, extent, count, scale, start, end)
         if np.array_equal(points, np.arange(extent)):
@@ -109,7 +132,7 @@ def resize(
         if mode == "nearest":
             y = _gathered(y, axis, chosen("nearest_mode", nearest_mode, _ROUNDINGS)(points))
         else:
-            stretch = max(1 / scale, 1) if antialias else 1
+            stretch = max(1 / float(scale), 1) if antialias else 1
             cells, weights = _taps(points, extent, cubic, stretch, bool(exclude_outside))
             y = _weighted(y, axis, cells, weights)
         outside = outside | along(constant((points < 0) | (points > extent - 1)), axis, x.ndim)
