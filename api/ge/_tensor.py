@@ -182,6 +182,12 @@ class Tensor:
             # An array of uint8 is the `uint8_t *` of C++, and stands for bytes.
             if data.dtype not in (dtype.numpy, np.uint8):
                 raise GraphError(f"{self._desc} needs elements of {dtype.numpy}, got {data.dtype}")
+            # A flat array is a buffer. Any other would be reinterpreted, not transposed.
+            is_buffer = data.ndim < 2 or data.dtype != dtype.numpy
+            if not is_buffer and size is None and data.shape != shape:
+                raise GraphError(
+                    f"{self._desc} needs an array of shape {shape} or a flat one, got {data.shape}"
+                )
             data = data.tobytes()
         try:
             raw = memoryview(data).tobytes()

@@ -1,6 +1,6 @@
 """Convolutions over H and W, and their gradients."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
@@ -25,6 +25,9 @@ __all__ = [
     "DepthwiseConv2DBackpropFilter",
     "DepthwiseConv2DBackpropInput",
 ]
+
+
+_PER_AXIS = ("ksize", "strides", "dilations")
 
 
 class Convolution(NamedTuple):
@@ -68,6 +71,8 @@ class Convolution(NamedTuple):
                 f"cannot apply {filter[0]} filters over {filter[1]} channels "
                 f"to an input of {x[3]} channels in {groups} group(s)"
             )
+        if node.operator is not Conv2D:
+            attrs = attrs_in_layout(node, layout)
         strides = spatial(attrs["strides"], layout, "strides")
         dilations = spatial(attrs["dilations"], layout, "dilations")
         pairs = pads[:2], pads[2:]
@@ -81,6 +86,19 @@ class Convolution(NamedTuple):
     def result_shape(self) -> Shape:
         counts = map(window_count, self.padded, self.filter[2:], self.strides, self.dilations)
         return relaid((self.x[0], *counts, self.filter[0]), "NHWC", self.layout)
+
+
+def attrs_in_layout(node: Node, layout: str) -> dict[str, Any]:
+    """The node's attributes, restated for a `data_format` of `layout`, which its images have.
+
+    Those with an entry for each axis are in the order of `data_format`. That has a default, so
+    lists that are only valid in the order of the images are taken in that order.
+    """
+    order = node.attrs["data_format"]
+    lists = {name: node.attrs[name] for name in _PER_AXIS if len(node.attrs.get(name, ())) == 4}
+    if order in ("NCHW", "NHWC") and all(relaid(v, order, "NC") == (1, 1) for v in lists.values()):
+        lists = {name: relaid(values, order, layout) for name, values in lists.items()}
+    return node.attrs | lists | {"data_format": layout}
 
 
 def spatial(values: Shape, layout: str, what: str) -> Shape:
@@ -261,7 +279,10 @@ class Depthwise(Operator):
         layout = node.formats.get("filter" if "filter" in node.inputs else "filter_grad", "HWCN")
         check_choice("the format of the filter", layout, ("HWCN", "NCHW", "NHWC"))
         height, width, channels, multiplier = relaid(filter, layout, "HWCN")
-        attrs = node.attrs | {"groups": channels, "data_format": layout_of(node, x_port, x)}
+        images = layout_of(node, x_port, x)
+        # As for Conv2D, the forward operator's `data_format` is overwritten from its input.
+        attrs = node.attrs if "x" in node.inputs else attrs_in_layout(node, images)
+        attrs = attrs | {"groups": channels, "data_format": images}
         grouped = Node(Conv2D, dict.fromkeys(("x", "filter")), attrs, {"filter": "HWCN"})
         return Convolution.of(grouped, x, (height, width, 1, channels * multiplier)), layout
 

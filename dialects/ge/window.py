@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.attributes import Kind
-from msir.dialects.ge.convolution import spatial
+from msir.dialects.ge.convolution import attrs_in_layout, spatial
 from msir.dialects.ge.inference import AnyFloat, check_choice, check_shape, layout_of
 from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, Output
@@ -91,8 +91,8 @@ class Pooling(NamedTuple):
 
     @classmethod
     def of(cls, node: Node, x: Shape) -> "Pooling":
-        attrs = node.attrs
         layout = layout_of(node, node.wired()[0][0].name, x)
+        attrs = attrs_in_layout(node, layout)
         if "padding" in attrs:
             check_choice("padding", mode := attrs["padding"], ("SAME", "VALID"))
         elif (mode := attrs["padding_mode"]) not in ("CALCULATED", "SAME", "VALID"):

@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
-from msir.dialects.ge.convolution import Convolution
+from msir.dialects.ge.convolution import Convolution, attrs_in_layout
 from msir.dialects.ge.inference import format_of
 from msir.dialects.ge.shapes import permutation, relaid
 from msir.lowering.ge_passes.cancel import CancelReshapes, transposed, untransposed
@@ -117,7 +117,8 @@ def _reformatted(node: ge.Node) -> Sequence[SSAValue] | None:
     source, perm = untransposed(x) or (x, ())
     if other is None or perm != permutation(other, layout):
         return None
-    attrs: dict[str, Any] = node.attrs | {"data_format": other}
+    own = node.attrs if node.operator is ge.Conv2D else attrs_in_layout(node, layout)
+    attrs: dict[str, Any] = own | {"data_format": other}
     for name in _PER_AXIS:
         if len(attrs.get(name, ())) == 4:
             attrs[name] = relaid(attrs[name], layout, other)

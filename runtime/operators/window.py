@@ -7,6 +7,7 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Shape, Spec
+from msir.dialects.ge.convolution import attrs_in_layout
 from msir.dialects.ge.shapes import normal_axes
 from msir.dialects.ge.window import Pooling
 from msir.runtime.functions.arithmetic import where
@@ -90,7 +91,7 @@ def max_pool(node: ge.Node, x: Tensor) -> Tensor:
 @gradient(ge.MaxPoolV3, ge.MaxPool)
 def max_pool_gradient(node: ge.Node, dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
     operator = ge.MaxPoolGrad if node.operator is ge.MaxPool else ge.MaxPoolV3Grad
-    attrs: dict[str, Any] = node.attrs | {"data_format": Pooling.of(node, x.shape).layout}
+    attrs = attrs_in_layout(node, Pooling.of(node, x.shape).layout)
     return apply(operator, x, y, dy, **attrs)
 
 
