@@ -3,10 +3,13 @@
 import os
 import secrets
 import shutil
+from collections.abc import Callable
 from errno import EACCES
 from pathlib import Path
 
 from msir.dialects.dtypes import Array
+
+_MINIFLOATS = ("F4", "F6_", "F8_")
 
 
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
@@ -31,13 +34,25 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
-def read_safetensors(path: str | os.PathLike[str]) -> tuple[dict[str, Array], dict[str, str]]:
-    """The arrays and the metadata of a file. One that is not whole is a ValueError."""
+class UnsupportedDType(ValueError):
+    """A valid file holds a tensor whose elements msir cannot compute with."""
+
+    def __init__(self, name: str, dtype: str) -> None:
+        super().__init__(f"the tensor '{name}' has the dtype {dtype}, which msir does not support")
+
+
+def read_safetensors(
+    path: str | os.PathLike[str], is_wanted: Callable[[str], bool] = lambda name: True
+) -> tuple[dict[str, Array], dict[str, str]]:
+    """The wanted arrays and the metadata of a file. One that is not whole is a ValueError."""
     from safetensors import SafetensorError, safe_open
 
     try:
         with safe_open(os.fspath(path), framework="np") as file:
-            names = file.keys()
+            names = list(filter(is_wanted, file.keys()))
+            for name in names:
+                if (dtype := file.get_slice(name).get_dtype()).startswith(_MINIFLOATS):
+                    raise UnsupportedDType(name, dtype)
             return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
     except (SafetensorError, TypeError, AttributeError) as error:
         raise ValueError(str(error)) from None

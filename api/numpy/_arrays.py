@@ -7,6 +7,7 @@ from msir.runtime.functions.promotion import as_dtype, as_tensor, weak_dtype
 from msir.runtime.tensor import Tensor, is_constant
 
 _NARROWER = {t.I64: t.I32, t.F64: t.F32}
+_BY_PYTHON_NAME = {int: t.I32, "int": t.I32, "float": t.F32}
 
 
 def _holds_tensor(data: Any) -> bool:
@@ -19,7 +20,7 @@ def dtype_of(dtype: Any) -> t.DType | None:
     """What a `dtype` argument stands for."""
     if dtype is None:
         return None
-    return t.I32 if dtype is int else as_dtype(dtype)
+    return _BY_PYTHON_NAME.get(dtype) or as_dtype(dtype)
 
 
 def operand(data: Any, dtype: Any = None) -> Tensor:

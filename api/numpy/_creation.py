@@ -63,7 +63,9 @@ def empty_like(prototype: Any, dtype: Any = None, shape: Any = None) -> Tensor:
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    values = creation.arange(start, stop, 1 if step is None else step, dtype=dtype_of(dtype))
+    # Unlike the other functions here, MindSpore's `arange` reads `int` and `float` as NumPy does.
+    wanted = None if dtype is None else promotion.as_numpy_dtype(dtype)
+    values = creation.stepped(start, stop, 1 if step is None else step, wanted, counted_in=t.F64)
     return values.astype(t.I32) if dtype is None and values.dtype.is_integer else values
 
 

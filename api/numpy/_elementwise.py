@@ -116,7 +116,10 @@ round = around
 
 
 def clip(x: Any, xmin: Any, xmax: Any, dtype: Any = None) -> Tensor:
-    return operand(ops.clamp(operand(x), xmin, xmax), dtype)
+    if xmin is None and xmax is None:
+        raise ValueError("needs a lower bound, an upper bound or both")
+    y = operand(x) if xmin is None else ops.maximum(operand(x), xmin)
+    return operand(y if xmax is None else ops.minimum(y, xmax), dtype)
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Tensor:

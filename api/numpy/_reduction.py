@@ -3,12 +3,11 @@
 from typing import Any
 
 from msir.dialects import dtypes as t
-from msir.dialects import ge
 from msir.dialects.ge.shapes import with_extent
 from msir.numpy._arrays import dtype_of, operand
 from msir.ops import function as ops
 from msir.runtime.functions.promotion import to_float
-from msir.runtime.functions.reduction import axes_of, reduce
+from msir.runtime.functions.reduction import axes_of
 from msir.runtime.tensor import Axis, Tensor
 
 __all__ = [
@@ -102,6 +101,8 @@ def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
 
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     x = _summable(a, dtype)
+    if dtype is None and operand(a).dtype in (t.U8, t.U16):
+        x = x.astype(t.U32)
     return ops.cumprod(x.flatten() if axis is None else x, axis or 0, x.dtype)
 
 
@@ -118,7 +119,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Tensor:
-    return reduce(ge.ReduceSum, ops.diagonal(_summable(a, dtype), offset, axis1, axis2), -1, False)
+    return ops.diagonal(operand(a), offset, axis1, axis2).sum(-1, dtype_of(dtype))
 
 
 def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:

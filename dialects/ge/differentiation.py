@@ -7,10 +7,30 @@ from xdsl.irdl import traits_def
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, Shape, Spec, stack_of
 from msir.dialects.ge.attributes import Kind
+from msir.dialects.ge.inference import check_shape
 from msir.dialects.ge.operator import Operator
 from msir.dialects.ge.prototype import Attr, DynamicInput, DynamicOutput, Input, Output
+from msir.dialects.ge.shapes import reduced
 
-__all__ = ["Gradient", "StackNew", "StackPop", "StackPush", "StopGradient", "Watch"]
+__all__ = ["BreakTies", "Gradient", "StackNew", "StackPop", "StackPush", "StopGradient", "Watch"]
+
+
+class BreakTies(Operator):
+    """`x`, which is the maximum or the minimum of `candidates` along `axis`.
+
+    Its whole gradient goes to the first candidate that equals it, where ReduceMax would share it.
+    """
+
+    inputs = (Input("x", t.ANY_FLOAT), Input("candidates", t.ANY_FLOAT))
+    outputs = (Output("y", t.ANY_FLOAT),)
+    attrs = (Attr("axis", Kind.INT),)
+    agree = ("x", "candidates")
+    portable = False
+
+    @staticmethod
+    def infer(x: Spec, candidates: Spec, axis: int) -> Spec:
+        check_shape("x", x.shape, reduced(candidates.shape, axis, x.ndim == candidates.ndim))
+        return x
 
 
 class StopGradient(Operator):

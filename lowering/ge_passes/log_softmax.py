@@ -15,7 +15,15 @@ from msir.runtime.operators.axes import total
 from msir.runtime.tensor import Tensor, wrap
 from msir.runtime.tensor.dispatch import apply
 
-_ORDER_PRESERVING = ("ExpandDims", "Identity", "Reshape", "Squeeze", "StopGradient", "Unsqueeze")
+_ORDER_PRESERVING = (
+    "ExpandDims",
+    "Identity",
+    "Reshape",
+    "Squeeze",
+    "StopGradient",
+    "BreakTies",
+    "Unsqueeze",
+)
 
 
 class StabilizeLogSoftmax(ModulePass):

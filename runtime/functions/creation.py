@@ -58,11 +58,18 @@ def iota(count: int) -> Tensor:
 
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: DType | None = None) -> Tensor:
+    """As in MindSpore, the length is counted in float32, whatever the dtype."""
+    return stepped(start, end, step, dtype, counted_in=t.F32)
+
+
+def stepped(start: Any, end: Any, step: Any, dtype: DType | None, counted_in: DType) -> Tensor:
+    """The precision `counted_in` decides whether a float that falls on `end` is included."""
     start, end = (0, start) if end is None else (start, end)
     start, end, step = (np.asarray(bound).item() for bound in (start, end, step))
     if step == 0:
         raise ValueError("arange needs a step other than 0")
     if all(isinstance(bound, int) for bound in (start, end, step)):
         return as_tensor(iota(len(range(start, end, step))) * step + start, dtype or t.I64)
-    positions = iota(max(math.ceil((end - start) / step), 0)).astype(t.F64)
+    first, last, stride = np.array([start, end, step], counted_in.numpy)
+    positions = iota(max(math.ceil((last - first) / stride), 0)).astype(t.F64)
     return as_tensor(positions * step + start, dtype or t.F32)

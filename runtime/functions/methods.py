@@ -6,6 +6,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType
 from msir.runtime import number
@@ -43,7 +44,7 @@ def _round(x: Tensor, ndigits: None = None) -> Tensor:
 
 
 def _astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
-    converted = promotion.cast(x, promotion.as_dtype(dtype))
+    converted = promotion.cast(x, promotion.as_numpy_dtype(dtype))
     return converted.copy() if copy else converted
 
 
@@ -122,6 +123,8 @@ def _argmax(x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tenso
 
 
 def _cumsum(x: Tensor, axis: int | None = None, dtype: DType | None = None) -> Tensor:
+    if dtype is None and x.dtype in (t.BOOL, t.U8, t.I8, t.I16):
+        dtype = t.I32
     return reduction.cumsum(x.flatten() if axis is None else x, axis or 0, dtype)
 
 
@@ -173,8 +176,8 @@ implementations.update(
     mean=_mean,
     var=_var,
     std=_std,
-    max=_extreme(ge.ArgMaxV2, reduction.amax),
-    min=_extreme(ge.ArgMin, reduction.amin),
+    max=_extreme(ge.ArgMaxV2, reduction.first_max),
+    min=_extreme(ge.ArgMin, reduction.first_min),
     all=reduction.all,
     any=reduction.any,
     argmax=_argmax,

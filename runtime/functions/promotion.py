@@ -29,6 +29,11 @@ def as_dtype(dtype: Any) -> DType:
     )
 
 
+def as_numpy_dtype(dtype: Any) -> DType:
+    """As `as_dtype`, but Python's `float` and `complex` keep their double precision."""
+    return as_dtype(np.dtype(dtype) if dtype is float or dtype is complex else dtype)
+
+
 def cast(x: Tensor, dtype: DType) -> Tensor:
     """`x` itself, if it has the dtype already."""
     return x if x.dtype is dtype else dispatch.apply(ge.Cast, x, dst_type=dtype.code)

@@ -1,5 +1,6 @@
 """Functions that combine the elements along some axes. No axes, or `()`, means all of them."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msir.dialects import dtypes as t
@@ -84,6 +85,28 @@ def amin(
     where: Any = None,
 ) -> Tensor:
     return _extreme(ge.ReduceMin, input, axis, keepdims, initial, where)
+
+
+def first_of_ties(extreme: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`amax` or `amin`, except that along one int axis the first of equal elements gets the gradient."""
+
+    def reduced_along(
+        input: Tensor,
+        axis: Axis = None,
+        keepdims: bool = False,
+        *,
+        initial: Any = None,
+        where: Any = None,
+    ) -> Tensor:
+        y = extreme(input, axis, keepdims, initial=initial, where=where)
+        if isinstance(axis, int) and initial is None and input.ndim and input.dtype.is_float:
+            return dispatch.apply(ge.BreakTies, y, input, axis=axis)
+        return y
+
+    return reduced_along
+
+
+first_max, first_min = first_of_ties(amax), first_of_ties(amin)
 
 
 def extreme_with_index(

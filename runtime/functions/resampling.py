@@ -57,7 +57,7 @@ def resample(
         if align_corners:
             step = (extent - 1) / max(size - 1, 1)
         else:
-            step = steps[at] if steps else extent / size
+            step = steps[at] if steps and size != extent else extent / size
         order = np.arange(size) + (0.5 if half_pixel else 0)
         if kind == "nearest":
             # MindSpore finds the cell in float32, which decides the points that fall on an edge.

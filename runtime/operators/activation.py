@@ -107,13 +107,14 @@ def relu6(x: Tensor) -> Tensor:
 
 
 @gradient(ge.Relu6)
-def relu6_gradient(dy: Tensor, y: Tensor) -> Tensor:
-    return f.where((y > 0) & (y < 6), dy, 0)
+def relu6_gradient(dy: Tensor, x: Tensor) -> Tensor:
+    """MindSpore passes the gradient at 6, unlike GE's Relu6Grad."""
+    return f.where((x > 0) & (x <= 6), dy, 0)
 
 
 @composite(ge.Relu6Grad)
 def relu6_grad(gradients: Tensor, features: Tensor) -> Tensor:
-    return relu6_gradient(gradients, features)
+    return f.where((features > 0) & (features < 6), gradients, 0)
 
 
 @composite(ge.LeakyRelu)
@@ -228,4 +229,4 @@ def hard_swish(x: Tensor) -> Tensor:
 
 @gradient(ge.HardSwish)
 def hard_swish_gradient(dy: Tensor, x: Tensor) -> Tensor:
-    return f.where(x <= -3, 0, f.where(x >= 3, dy, dy * (widened(x) / 3 + 0.5)))
+    return f.where(x < -3, 0, f.where(x > 3, dy, dy * (widened(x) / 3 + 0.5)))

@@ -92,6 +92,23 @@ def extremum_gradient(dy: Tensor, y: Tensor, x: Tensor, axes: Axes) -> Tensor:
     return f.where(winners, _restored(dy, x, axes) / ties, 0)
 
 
+@composite(ge.BreakTies)
+def break_ties(x: Tensor) -> Tensor:
+    return x
+
+
+@gradient(ge.BreakTies)
+def first_winner_gradient(
+    dy: Tensor, x: Tensor, candidates: Tensor, axis: int
+) -> tuple[None, Tensor]:
+    axis = normal_axis(axis, candidates.ndim)
+    order = positions_along(candidates, axis)
+    winners = (candidates == _restored(x, candidates, axis)) | (candidates != candidates)
+    places = f.where(winners, order, candidates.shape[axis])
+    first = apply(ge.ReduceMin, places, axis, keep_dims=True)
+    return None, f.where(order == first, _restored(dy, candidates, axis), 0)
+
+
 @gradient(ge.ReduceProd)
 def prod_gradient(dy: Tensor, x: Tensor, axes: Axes) -> Tensor:
     """The product of all other elements, found without dividing, since some may be 0."""

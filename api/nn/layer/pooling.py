@@ -38,7 +38,6 @@ class _Pool(Cell):
         self.ceil_mode = ceil_mode
         self._sizes = per_axis(self.kernel_size, self._axes, "kernel_size")
         self._strides = per_axis(self.stride, self._axes, "stride")
-        self._only_with_pad(ceil_mode=ceil_mode)
 
     def _only_with_pad(self, **given: bool) -> None:
         for name, is_given in given.items():
@@ -86,7 +85,9 @@ class _MaxPool(_Pool):
         super().__init__(kernel_size, stride, pad_mode, padding, ceil_mode)
         self.dilation = per_axis(dilation, self._axes, "dilation")
         self.return_indices = return_indices
-        self._only_with_pad(dilation=max(self.dilation) > 1, return_indices=return_indices)
+        self._only_with_pad(
+            ceil_mode=ceil_mode, dilation=max(self.dilation) > 1, return_indices=return_indices
+        )
 
     def _pool(self, x: Tensor, sizes: Any, strides: Any, pads: Any) -> Any:
         return max_pool(x, sizes, strides, pads, self.dilation, self.ceil_mode, self.return_indices)
@@ -135,7 +136,9 @@ class _AvgPool(_Pool):
         self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
 
     def _pool(self, x: Tensor, sizes: Any, strides: Any, pads: Any) -> Any:
-        counts_padding = self.count_include_pad and self.pad_mode == "pad"
+        # MindSpore's plain 1-D and 2-D kernels leave the padding of "same" out of the divisor.
+        is_plain = self.pad_mode != "pad" and self._axes < 3 and not self.ceil_mode
+        counts_padding = self.count_include_pad and not is_plain
         return avg_pool(
             x, sizes, strides, pads, self.ceil_mode, counts_padding, self.divisor_override
         )

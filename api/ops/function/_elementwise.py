@@ -192,10 +192,13 @@ clip = clamp
 
 
 def clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Any:
-    """Clamp a Tensor, or each of several, which keep their dtypes."""
+    """Clamp a Tensor, or each of several, which keep their dtypes. A bound shares a tie's gradient."""
     if isinstance(x, tuple | list):
         return type(x)(clip_by_value(item, clip_value_min, clip_value_max) for item in x)
-    return clamp(x, clip_value_min, clip_value_max).astype(x.dtype)
+    if clip_value_min is None and clip_value_max is None:
+        raise ValueError("needs a lower bound, an upper bound or both")
+    y = x if clip_value_min is None else maximum(x, clip_value_min)
+    return (y if clip_value_max is None else minimum(y, clip_value_max)).astype(x.dtype)
 
 
 def fmax(input: Tensor, other: Tensor) -> Tensor:

@@ -67,6 +67,9 @@ def interpolate(
         return adaptive_avg_pool(input, sizes, count)
     if mode.startswith("nearest"):
         return resample(input, sizes, "nearest", False, mode == "nearest-exact", steps)
+    if mode == "linear" and sizes == (1,):
+        # Unlike the other modes, MindSpore's takes the first cell and not the centre.
+        align_corners = True
     kind = "cubic" if mode == "bicubic" else "linear"
     return resample(input, sizes, kind, bool(align_corners), not align_corners, steps)
 

@@ -13,7 +13,7 @@ from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import matmul
 from msir.runtime.functions.creation import as_shape, iota
 from msir.runtime.functions.promotion import as_tensor, promote, to_float, widened
-from msir.runtime.functions.reduction import amax, amin, axes_of
+from msir.runtime.functions.reduction import amax, amin, axes_of, first_max, first_min
 from msir.runtime.tensor import Axis, Tensor
 from msir.runtime.tensor.dispatch import apply
 
@@ -144,7 +144,9 @@ def vector_norm(
     x = to_float(as_tensor(x, dtype))
     size = abs(widened(x))
     if ord in (inf, -inf):
-        result = (amax if ord > 0 else amin)(size, axis, keepdims)
+        axes = axes_of(size, axis)
+        extreme = first_max if ord > 0 else first_min
+        result = extreme(size, axes[0] if len(axes) == 1 else axes, keepdims)
     elif ord in (0, 1):
         result = (size if ord else (size != 0).astype(size.dtype)).sum(axis, None, keepdims)
     else:

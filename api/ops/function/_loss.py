@@ -6,6 +6,7 @@ from typing import Any
 from msir.dialects import ge
 from msir.dialects.dtypes import I32
 from msir.ops.function._activation import log_softmax, logsigmoid
+from msir.ops.function._elementwise import clamp
 from msir.ops.function._linalg import cosine_similarity, vector_norm
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import iota
@@ -183,7 +184,7 @@ def multilabel_soft_margin_loss(
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: Any = 0.0, reduction: str = "mean"
 ) -> Tensor:
-    return _reduced(f.relu(margin - target * (input1 - input2)), reduction)
+    return _reduced(clamp(margin - target * (input1 - input2), 0), reduction)
 
 
 def hinge_embedding_loss(

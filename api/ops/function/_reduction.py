@@ -80,7 +80,7 @@ def min(
 
 
 def aminmax(input: Tensor, *, axis: Axis = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    return amin(input, axis, keepdims), amax(input, axis, keepdims)
+    return reduction.first_min(input, axis, keepdims), reduction.first_max(input, axis, keepdims)
 
 
 def var_mean(

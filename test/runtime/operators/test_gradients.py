@@ -31,7 +31,7 @@ DIFFERENTIABLE = [name for name in CASES if any(precise_rows(name))]
 
 def test_no_rule_is_left_out():
     covered = {ge.OPERATORS[name] for name in DIFFERENTIABLE}
-    tested_below = {*OF_INTEGERS, *OF_LOOPS, ge.StopGradient, ge.SortOrder}
+    tested_below = {*OF_INTEGERS, *OF_LOOPS, ge.StopGradient, ge.BreakTies, ge.SortOrder}
     built_in = {operator for operator in rules.gradient if operator.header is None}
     assert built_in - covered == tested_below
 
@@ -99,6 +99,12 @@ def test_stop_gradient_hides_its_operand():
     np.testing.assert_array_equal(
         ms.grad(lambda x: x * dispatch.apply(ge.StopGradient, x))(x), [2, 3]
     )
+
+
+def test_break_ties_picks_the_first_winner():
+    x = ms.Tensor(np.array([[1.0, 3.0, 3.0], [2.0, 2.0, 2.0], [0.0, np.nan, np.nan]]))
+    slope = ms.grad(lambda x: dispatch.apply(ge.BreakTies, ms.ops.amax(x, 1), x, axis=-1))
+    np.testing.assert_array_equal(slope(x), [[0, 1, 0], [1, 0, 0], [0, 1, 0]])
 
 
 @pytest.mark.parametrize("operator", [*OF_INTEGERS, ge.SortOrder])
