@@ -12,7 +12,7 @@ from msir.runtime.functions import creation, indexing, promotion
 from msir.runtime.functions.shape import stack
 from msir.runtime.tensor import Tensor, contents, control, overwrite, spec_of_tensor
 from msir.runtime.tensor.dispatch import apply
-from msir.runtime.tensor.graph import call, current_graph
+from msir.runtime.tensor.graph import call_for_tensors, current_graph
 from msir.runtime.tensor.trees import map_leaves, map_tensors, refilled, tensors_in
 
 _MOST_UNROLLED = 4
@@ -126,7 +126,7 @@ def call_mapped(
     def item(index: Any) -> Any:
         parts = [x if axis is None else _row(x, index) for x, axis in zip(xs, axes)]
         mapped = [(part, contents(part)) for part, axis in zip(parts, axes) if axis is not None]
-        result = call(cells[index] if cells else fn, *refilled(args, parts), **kwargs)
+        result = call_for_tensors(cells[index] if cells else fn, *refilled(args, parts), **kwargs)
         if any(contents(part) is not before for part, before in mapped):
             raise refusal(
                 TypeError("a function under vmap cannot write to a mapped argument"),

@@ -12,7 +12,7 @@ from msir.runtime.functions.creation import zeros_like
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, backprop, contents, control, spec_of_tensor, tape, wrap
 from msir.runtime.tensor.dispatch import apply_all
-from msir.runtime.tensor.graph import Graph, call, current_graph
+from msir.runtime.tensor.graph import Graph, call, call_for_tensors, current_graph
 from msir.runtime.tensor.trees import map_tensors, refilled, tensors_in
 
 __all__ = ["custom_vjp"]
@@ -49,7 +49,7 @@ def _call(
 
     def rule(result: Any, ys: Sequence[Tensor], dys: Sequence[Tensor]) -> list[Tensor]:
         given = map_tensors(Tensor.copy, (*saved, refilled(result, ys), refilled(result, dys)))
-        found, by_weight = call(backward, *given, **kwargs), {}
+        found, by_weight = call_for_tensors(backward, *given, **kwargs), {}
         if weights:
             if not (
                 isinstance(found, tuple | list) and len(found) == 2 and isinstance(found[1], dict)
@@ -64,7 +64,7 @@ def _call(
 
     if graph is None:
         return _on_tape(lambda: forward(*args, **kwargs), xs, rule)
-    return _in_graph(graph, call(forward, *args, **kwargs), xs, rule)
+    return _in_graph(graph, call_for_tensors(forward, *args, **kwargs), xs, rule)
 
 
 def _on_tape(forward: Callable[[], Any], xs: Sequence[Tensor], rule: Rule) -> Any:

@@ -11,7 +11,7 @@ from msir.runtime.functions.promotion import as_tensor, weak_dtype
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, backprop, contents, overwrite, tape
 from msir.runtime.tensor.dispatch import apply, apply_all
-from msir.runtime.tensor.graph import call, current_graph
+from msir.runtime.tensor.graph import call_for_tensors, current_graph
 from msir.runtime.tensor.trees import map_leaves, map_tensors, refilled, tensors_in
 
 
@@ -86,7 +86,9 @@ class Recording:
             map_tensors(Tensor.copy, initial[at]) if at in initial else value
             for at, value in enumerate(args)
         ]
-        self.value, self.weights = self._run(lambda: call(function, *given, **kwargs), weights)
+        self.value, self.weights = self._run(
+            lambda: call_for_tensors(function, *given, **kwargs), weights
+        )
         for at, start in initial.items():
             for original, before, after in zip(*map(tensors_in, (args[at], start, given[at]))):
                 if isinstance(original, Parameter) and contents(after) is not contents(before):

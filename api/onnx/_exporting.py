@@ -17,7 +17,7 @@ from msir.lowering.python.abstract import is_record
 from msir.runtime.files import write_whole
 from msir.runtime.number import Number, as_scalar
 from msir.runtime.tensor import Tensor
-from msir.runtime.tensor.graph import call
+from msir.runtime.tensor.graph import call_for_tensors
 
 
 def write_module(module: ModuleOp, weights: Mapping[str, Array]) -> bytes:
@@ -71,7 +71,7 @@ def export(
         raise TypeError(f"export takes a Cell or a function, got {net!r}")
 
     def flattened(*arguments: Any) -> tuple[Tensor, ...]:
-        return tuple(_outputs(call(net, *arguments)))
+        return tuple(_outputs(call_for_tensors(net, *arguments)))
 
     lowered = jit(flattened).lower(*map(_separate, inputs))
     module = lowered.ge

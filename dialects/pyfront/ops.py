@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +32,7 @@ __all__ = [
     "Forget",
     "Format",
     "Function",
+    "Generator",
     "GetAttr",
     "GetItem",
     "If",
@@ -38,6 +40,8 @@ __all__ = [
     "Iterator",
     "Load",
     "LocalScope",
+    "Match",
+    "Pattern",
     "Raise",
     "Return",
     "SetAttr",
@@ -45,6 +49,7 @@ __all__ = [
     "ShortCircuit",
     "Slice",
     "Store",
+    "Suspend",
     "Truth",
     "Try",
     "Unary",
@@ -253,7 +258,7 @@ class Function(PyOp):
 
     `parameters` reads like the signature: "x", "y=", "/", "*", "*args", "**kwargs". `locals` are
     the other names that it binds, `captured` those that inner functions use, and `globals` those
-    that it declares global.
+    that it declares global. A generator function has the `kind` "generator".
     """
 
     name = "pyfront.function"
@@ -370,6 +375,64 @@ class Raise(PyOp):
     gives_value = False
 
 
+class Suspend(PyOp):
+    """Python's `yield`, or with `from` its `yield from`."""
+
+    name = "pyfront.suspend"
+    arity = 1
+
+    def problem(self) -> str | None:
+        owner = self.parent_op()
+        while owner is not None and not isinstance(owner, Function | Generator):
+            owner = owner.parent_op()
+        if isinstance(owner, Generator) or (owner and owner.option("kind") == ["generator"]):
+            return None
+        return "must be in a generator"
+
+
+class Generator(PyOp):
+    """A generator expression over the operand. Its body runs lazily, with fresh `locals`."""
+
+    name = "pyfront.generator"
+    arity = 1
+    region_names = ("body",)
+
+
+class Pattern(PyOp):
+    """A pattern of a `match` statement. The label is its kind.
+
+    | Kind | Operands | `names` |
+    | "==", "is" | The value | |
+    | "as" | A pattern, or none | The name that it binds, if any |
+    | "star" | | The name that it binds, if any |
+    | "or", "sequence" | Patterns | |
+    | "mapping" | A key and a pattern for each entry | The name of the rest, if any |
+    | "class" | The class, and patterns | The attributes of the last patterns |
+    """
+
+    name = "pyfront.pattern"
+    labelled = True
+    arity = None
+
+    def problem(self) -> str | None:
+        shape = "".join("p" if isinstance(part.owner, Pattern) else "v" for part in self.operands)
+        shapes = {"==": "v", "is": "v", "as": "p?", "star": "", "or": "p+", "sequence": "p*"}
+        shapes |= {"mapping": "(vp)*", "class": f"vp{{{len(self.option('names'))},}}"}
+        if self.label not in shapes:
+            return f"has no kind {self.label}"
+        return None if re.fullmatch(shapes[self.label], shape) else "has the wrong operands"
+
+
+class Match(PyOp):
+    """Match a subject with a pattern. Gives whether it matches, and a value for each of `names`."""
+
+    name = "pyfront.match"
+    arity = 2
+
+    def problem(self) -> str | None:
+        return None if isinstance(self.operands[1].owner, Pattern) else "needs a pattern"
+
+
 class Unsupported(PyOp):
     """Syntax that cannot be compiled, which is an error only if it is reached."""
 
@@ -424,7 +487,7 @@ class Element(PyOp):
 
 
 class Iterator(PyOp):
-    """An iterator over items that are already computed, which a generator expression gives."""
+    """An iterator over items that are already computed."""
 
     name = "pyfront.iterator"
     arity = 1

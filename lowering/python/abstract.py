@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
+from enum import Enum, IntEnum
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -26,6 +26,7 @@ from msir.lowering.python.values import (
     Field,
     Template,
     describe,
+    is_numeric,
     python_type,
     same,
 )
@@ -199,30 +200,38 @@ def is_record(value: Any) -> bool:
     )
 
 
-def join(a: AbstractValue, b: AbstractValue) -> AbstractValue:
+class Mixing(IntEnum):
+    """Which numbers and Tensors of different types may join, as the options of a Choice."""
+
+    NONE = 0
+    NUMBERS = 1
+    """A number with a Tensor, or with a number of another type."""
+    TENSORS = 2
+    """Also Tensors of different Specs. They arise when one of them was computed from a number."""
+
+
+def join(a: AbstractValue, b: AbstractValue, mixing: Mixing = Mixing.NONE) -> AbstractValue:
     """Return the least abstract value that covers both, or raise JoinError."""
     if b.value is DEAD or isinstance(a.value, Conflict) or (a.is_concrete and a.equals(b)):
         return a
     if a.value is DEAD or isinstance(b.value, Conflict):
         return b
     if a.kind is not Choice and _same_structure(a, b):
-        parts = list(map(join, a.parts, b.parts))
+        parts = [join(first, second, mixing) for first, second in zip(a.parts, b.parts)]
         for part in parts:
             if isinstance(part.value, Conflict):
                 return part
         return replace(a, is_concrete=False, parts=parts)
     options = list(_options(a))
+    if any(sum(is_numeric(part.value) for part in _options(side)) > 1 for side in (a, b)):
+        mixing = Mixing.TENSORS
     for option in _options(b):
         position = _position(options, option)
         if position is not None:
-            options[position] = join(options[position], option)
+            options[position] = join(options[position], option, mixing)
             continue
         candidate = next((other for other in options if other.value is not UNBOUND), None)
-        if (
-            candidate is not None
-            and option.value is not UNBOUND
-            and (_family(candidate) is None or _family(candidate) != _family(option))
-        ):
+        if candidate and option.value is not UNBOUND and not _can_mix(candidate, option, mixing):
             raise JoinError(candidate, option)
         options.append(option)
     selector = AbstractValue(None, False, Tensor, _SELECTOR)
@@ -248,6 +257,12 @@ def _position(options: Sequence[AbstractValue], option: AbstractValue) -> int | 
         ),
         None,
     )
+
+
+def _can_mix(a: AbstractValue, b: AbstractValue, mixing: Mixing) -> bool:
+    if is_numeric(a.value) and is_numeric(b.value):
+        return mixing >= (Mixing.TENSORS if a.kind is b.kind else Mixing.NUMBERS)
+    return _family(a) is not None and _family(a) == _family(b)
 
 
 def _family(abstracted: AbstractValue) -> object:

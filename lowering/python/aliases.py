@@ -8,6 +8,7 @@ identity, which is dead code unless the program writes to it or compares it with
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any
 
 from msir.runtime.tensor import Tensor, birth_of
@@ -31,11 +32,24 @@ class Aliases:
         """
         for value in (joined, source):
             # A Tensor that the program no longer references needs no updates.
-            self._objects[_key(value)] = (
-                weakref.ref(value) if isinstance(value, Tensor) else _strong_reference(value)
+            self._objects.setdefault(
+                _key(value),
+                weakref.ref(value) if isinstance(value, Tensor) else _strong_reference(value),
             )
         self._sources[_key(joined)].append((_key(source), tracked))
         self._joins[_key(source)].append((_key(joined), tracked))
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    def retire(self, known: int, start: int) -> None:
+        """Stop reporting the Tensors made since `start`, when there were `known` objects.
+
+        They belong to an evaluation that was discarded. Their links still connect other objects.
+        """
+        for key in list(islice(reversed(self._objects), len(self) - known)):
+            if key > start:
+                self._objects[key] = _strong_reference(None)
 
     def of(self, value: Any) -> list[tuple[Any, bool]]:
         """Return each possible alias of `value`, and whether run-time identities track it."""

@@ -7,7 +7,7 @@ from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.lowering.python import control, sandbox, strict
+from msir.lowering.python import control, mixed, sandbox, strict
 from msir.lowering.python.guards import class_attribute
 from msir.lowering.python.origins import is_library, is_user_function, user_method
 from msir.lowering.python.state import EvaluatorState
@@ -22,6 +22,8 @@ _PROCESS_STATE = {(os, "environ"), (sys, "argv")}
 
 
 def read(state: EvaluatorState, owner: Any, name: str) -> Any:
+    if isinstance(owner, Choice) and name in ("shape", "ndim", "size"):
+        owner = mixed.shape_owner(owner)
     if isinstance(owner, Choice):
         return control.distribute(state, owner, lambda option: read(state, option, name))
     if isinstance(owner, Number | Template | Span):

@@ -5,6 +5,7 @@ are called directly. Each rule takes the evaluator state as its first argument.
 """
 
 import dataclasses
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterable
@@ -16,13 +17,31 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.lowering.python import attributes, control, mathematics, operators, strict, strings
+from msir.lowering.python import (
+    attributes,
+    control,
+    generators,
+    mathematics,
+    operators,
+    strict,
+    strings,
+)
+from msir.lowering.python.iterators import (
+    Adapter,
+    Count,
+    UserIterator,
+    check_length,
+    iterator_of,
+    zipped,
+)
 from msir.lowering.python.operators import items, truth
 from msir.lowering.python.origins import user_method
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
     UNBOUND,
+    Choice,
     DictView,
+    LocalVariable,
     ReplayableIterator,
     Span,
     Template,
@@ -51,9 +70,9 @@ def _replaces(*functions: Any) -> Callable[[Rule], Rule]:
     return register
 
 
-def _lazy(state: EvaluatorState, values: Any) -> Any:
-    """Wrap the result of `map`, `filter`, `zip` or `enumerate`, which is computed eagerly."""
-    return tuple(values) if state.mode.strict else ReplayableIterator(list(values))
+def _lazy(state: EvaluatorState, iterator: ReplayableIterator) -> Any:
+    """Return the result of `map`, `filter`, `zip` or `enumerate`, which in STRICT is a tuple."""
+    return tuple(items(state, iterator)) if state.mode.strict else iterator
 
 
 @_replaces(print)
@@ -239,61 +258,81 @@ FUNCTIONS |= {kind: partial(_collection, kind=kind) for kind in (tuple, list, se
 def _iter(state: EvaluatorState, source: Any, sentinel: Any = UNBOUND, /) -> Any:
     if sentinel is not UNBOUND:
         return ReplayableIterator(iter(partial(state.call, source), sentinel))
-    return (
-        source
-        if isinstance(source, ReplayableIterator)
-        else ReplayableIterator(operators.iterate(state, source))
-    )
+    iterator = iterator_of(state, source)
+    return iterator.owner if isinstance(iterator, UserIterator) else iterator
 
 
 @_replaces(next)
 def _next(state: EvaluatorState, iterator: Any, /, *default: Any) -> Any:
     state.captured.refuse_iterator(iterator)
     if user_method(iterator, "__next__"):
-        iterator = iter(operators.iterate(state, iterator))
+        iterator = UserIterator(state, iterator)
     return next(iterator, *default)
 
 
-def _can_be_lazy(state: EvaluatorState, *iterables: Any) -> bool:
-    """Whether iterating has no effects, so that it can stay lazy and see a loop's mutations."""
-    return not state.mode.strict and all(
-        type(state.require_valid(values)) in (list, tuple, range) for values in iterables
-    )
+@_replaces(itertools.count)
+def _counter(state: EvaluatorState, start: Any = 0, step: Any = 1) -> Any:
+    itertools.count(*(0 if isinstance(part, Number | Tensor) else part for part in (start, step)))
+    return Count(state, start, step)
 
 
 @_replaces(enumerate)
 def _enumerate(state: EvaluatorState, iterable: Any, start: Any = 0) -> Any:
-    if _can_be_lazy(state, iterable) and isinstance(start, int):
-        return ReplayableIterator(enumerate(iterable, start))
-    return _lazy(state, [(start + at, item) for at, item in enumerate(items(state, iterable))])
+    source = iterator_of(state, iterable)
+    counter = Count(state, start if varies(start) else operator.index(start))
+
+    def step() -> tuple[Any, Any]:
+        item = next(source)
+        return next(counter), item
+
+    return _lazy(state, Adapter(state, step, [source]))
 
 
 @_replaces(zip)
 def _zip(state: EvaluatorState, *iterables: Any, strict: bool = False) -> Any:
-    groups = zip(*(operators.iterate(state, values) for values in iterables), strict=strict)
-    if _can_be_lazy(state, *iterables):
-        return ReplayableIterator(groups)
-    return _lazy(state, items(state, groups))
+    return _lazy(state, zipped(state, iterables, strict))
 
 
 @_replaces(map)
 def _map(state: EvaluatorState, function: Any, first: Any, /, *others: Any) -> Any:
-    return _lazy(state, [state.call(function, *group) for group in _zip(state, first, *others)])
+    groups = zipped(state, [first, *others])
+    return _lazy(state, Adapter(state, lambda: state.call(function, *next(groups)), [groups]))
 
 
 @_replaces(filter)
 def _filter(state: EvaluatorState, function: Any, values: Any, /) -> Any:
-    def passes(item: Any) -> Any:
-        return truth(state, item if function is None else state.call(function, item))
+    source = iterator_of(state, values)
 
-    return _lazy(state, [item for item in items(state, values) if passes(item)])
+    def step() -> Any:
+        while True:
+            item = next(source)
+            passes = truth(state, item if function is None else state.call(function, item))
+            if isinstance(passes, Number):
+                raise refusal(
+                    TypeError("a variable decides whether filter() keeps this item"),
+                    "write a generator expression with `if`, and hand it to sum() or to a `for`",
+                )
+            if passes:
+                return item
+
+    return _lazy(state, Adapter(state, step, [source]))
 
 
 @_replaces(sum)
 def _sum(state: EvaluatorState, values: Any, /, start: Any = 0) -> Any:
     if isinstance(start, str):
         raise TypeError("sum() can't sum strings")
-    return reduce(partial(operators.binary, state, "+"), items(state, values), start)
+    check_length(values)
+    if not isinstance(values, ReplayableIterator):
+        return reduce(partial(operators.binary, state, "+"), items(state, values), start)
+    total = LocalVariable("$total", start)
+
+    def add(item: Any) -> None:
+        so_far = state.require_valid(total.value)
+        state.journal.write(total, operators.binary(state, "+", so_far, item))
+
+    generators.for_each(state, values, add)
+    return state.require_valid(total.value)
 
 
 @_replaces(any)
@@ -325,6 +364,14 @@ def _keyed(state: EvaluatorState, values: Iterable[Any], key: Any) -> list[tuple
     return [(item,) if key is None else (state.call(key, item), item) for item in values]
 
 
+def _share_a_dtype(*values: Any) -> bool:
+    """Whether `values` are Tensors, or a Tensor and a number that its dtype can stand for."""
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    if not tensors or any(isinstance(value, Choice) for value in values):
+        return False
+    return tensors[0].dtype.is_inexact or float not in map(python_type, values)
+
+
 def _extremum(
     symbol: str, state: EvaluatorState, *args: Any, key: Any = None, default: Any = UNBOUND
 ) -> Any:
@@ -336,12 +383,7 @@ def _extremum(
 
     def better(best: Any, candidate: Any) -> Any:
         wins = truth(state, operators.binary(state, symbol, candidate[0], best[0]))
-        if (
-            isinstance(wins, Number)
-            and key is None
-            and any(isinstance(pair[0], Tensor) for pair in (best, candidate))
-        ):
-            # When a number is compared with a Tensor, the result is always a Tensor.
+        if isinstance(wins, Number) and key is None and _share_a_dtype(best[0], candidate[0]):
             return (arithmetic.where(wins._tensor, candidate[0], best[0]),)
         return control.branch(state, wins, lambda: candidate, lambda: best)
 

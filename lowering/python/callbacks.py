@@ -10,6 +10,7 @@ import bisect
 import collections
 import functools
 import heapq
+import inspect
 import itertools
 import operator
 import re
@@ -72,6 +73,8 @@ def dry_run(
         raise refusal(
             TypeError(f"{subject}, so it cannot take a variable number or string"), _REMEDY
         )
+    if inspect.isgeneratorfunction(function):
+        raise refusal(TypeError(f"{subject}, so it cannot be a generator"), _REMEDY)
     state.register(*args, *kwargs.values())
     arm, ops = control.rolled_back(state, lambda: state.call(function, *args, **kwargs))
     if any(isinstance(op, ge.Print) for op in ops):

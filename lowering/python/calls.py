@@ -20,7 +20,18 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.lowering.python import builtins, callbacks, control, operators, origins, recursion, strict
+from msir.lowering.python import (
+    builtins,
+    callbacks,
+    control,
+    generators,
+    lengths,
+    mixed,
+    operators,
+    origins,
+    recursion,
+    strict,
+)
 from msir.lowering.python.desugar import Desugar
 from msir.lowering.python.environment import BUFFERS
 from msir.lowering.python.guards import cell_value, class_attribute
@@ -28,7 +39,7 @@ from msir.lowering.python.journal import PLACES
 from msir.lowering.python.jumps import LowerJumps
 from msir.lowering.python.monitor import CallMonitor, lacks_user_methods
 from msir.lowering.python.source import find_source
-from msir.lowering.python.state import EvaluatorState, Mode
+from msir.lowering.python.state import MAX_CALL_DEPTH, EvaluatorState, Mode
 from msir.lowering.python.translator import translate_function
 from msir.lowering.python.values import (
     Choice,
@@ -44,8 +55,6 @@ from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.core import not_constant
 from msir.runtime.tensor.graph import building
-
-MAX_CALL_DEPTH = 1000
 
 _READING_METHODS = frozenset({
     "copy", "union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint",
@@ -153,6 +162,8 @@ class Evaluator(EvaluatorState):
             case FunctionType() if args and _is_single_dispatch(function):
                 chosen = vars(function)["dispatch"](python_type(args[0]))
                 return self.call(chosen, *args, **kwargs)
+            case FunctionType() if generators.is_manager_factory(function):
+                return generators.Manager(self.call(vars(function)["__wrapped__"], *args, **kwargs))
             case type() if _has_user_initialiser(function):
                 return self._instantiate(function, args, kwargs)
         if method := origins.user_method(function, "__call__"):
@@ -170,11 +181,14 @@ class Evaluator(EvaluatorState):
                 and not isinstance(result, ReplayableIterator)
                 and result not in self.captured
             ):
-                result = ReplayableIterator(result)
+                result = ReplayableIterator(result, lengths.of_result(function, args, kwargs))
             self.register(result)
             return result
 
-        return control.case_split(self, [*args, *kwargs.values()], resolved)
+        # msir's own functions search containers for Tensors, and would pass over a Choice.
+        is_msir = origins.module_of(function).startswith("msir")
+        split = mixed.split_nested if is_msir else control.case_split
+        return split(self, [*args, *kwargs.values()], resolved)
 
     def _is_evaluated(
         self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -278,6 +292,7 @@ class Evaluator(EvaluatorState):
         for kind in type(owner).__mro__:
             if rule := builtins.METHODS.get((kind, getattr(function, "__name__", ""))):
                 return rule(self, owner, *args, **kwargs)
+        lengths.check_arguments(function, args)
         if origins.is_impure(function):
             raise refusal(
                 TypeError(
@@ -309,6 +324,9 @@ class Evaluator(EvaluatorState):
 
     def varies(self, *values: Any) -> bool:
         return varies(*values)
+
+    def as_tensors(self, tree: Any) -> Any:
+        return mixed.as_tensors(self, tree)
 
     def differentiates(self, function: Any, kwargs: Mapping[str, Any]) -> None:
         self.check(strict.gradient_call, function, kwargs)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
+from types import MethodType
 from typing import Any
 
 from xdsl.ir import Block, Operation
@@ -13,14 +14,24 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import is_refusal, refusal, where_raised
 from msir.dialects.locations import called_from, locate, location_at
 from msir.lowering.python import abstract, strict
-from msir.lowering.python.abstract import BOTTOM, Abstractor, AbstractValue, JoinError
+from msir.lowering.python.abstract import BOTTOM, Abstractor, AbstractValue, JoinError, Mixing
 from msir.lowering.python.aliases import ITERATION_STRIDE
 from msir.lowering.python.journal import Transaction
 from msir.lowering.python.jumps import VALUE
 from msir.lowering.python.origins import is_failed_invariant
 from msir.lowering.python.speculation import NeedsConstant
 from msir.lowering.python.state import EvaluatorState
-from msir.lowering.python.values import DEAD, Choice, Conflict, LocalVariable, Template, Unreachable
+from msir.lowering.python.values import (
+    DEAD,
+    Choice,
+    Conflict,
+    LocalVariable,
+    ReplayableIterator,
+    Template,
+    Unreachable,
+    describe,
+    is_numeric,
+)
 from msir.runtime import number
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor, contents, dispatch, spec_of_tensor, storage_of
@@ -30,6 +41,8 @@ from msir.runtime.tensor.storage import Contents
 _MAX_CONDITION_DEPTH = 200
 _MAX_WIDENINGS = 12
 """A loop-carried value that has been widened this often is assumed never to converge."""
+_MAX_ROUNDS = 256
+"""How often a loop's body is evaluated in search of a fixed point."""
 
 Condition = bool | Number
 _Matches = dict[int, list[tuple[Any, Contents | None]]]
@@ -119,12 +132,30 @@ def _subject(place: Any) -> str:
     return "the result" if place.name.startswith("$") else f"'{place.name}'"
 
 
+def advanced_by_a_variable() -> Exception:
+    return refusal(
+        TypeError("a variable decided how far this iterator has advanced"),
+        "make a new one, or use a list and an index",
+    )
+
+
+def mixing_of(state: EvaluatorState) -> Mixing:
+    return Mixing.NONE if state.mode.strict else Mixing.NUMBERS
+
+
 def _joined(
-    state: EvaluatorState, place: Any, a: AbstractValue, b: AbstractValue, message: str
+    state: EvaluatorState,
+    place: Any,
+    a: AbstractValue,
+    b: AbstractValue,
+    message: str,
+    mixing: Mixing,
 ) -> AbstractValue:
     try:
-        return abstract.join(a, b)
+        return abstract.join(a, b, mixing)
     except JoinError as failure:
+        if isinstance(place, ReplayableIterator) or getattr(place, "name", None) == "$point":
+            return AbstractValue(Conflict(advanced_by_a_variable()), True)
         error = failure.error(message.format(_subject(place), *failure.sides))
         return AbstractValue(
             Conflict(
@@ -177,6 +208,7 @@ def branch(
     condition: Condition,
     then: Callable[[], Any],
     otherwise: Callable[[], Any],
+    mixing: Mixing | None = None,
 ) -> Any:
     """Evaluate `then() if condition else otherwise()`, joining both if the condition varies."""
     if not isinstance(condition, Number):
@@ -203,7 +235,8 @@ def branch(
         for arm in arms
     ]
     message = "{} is {} in one branch of a variable `if`, and {} in the other"
-    patterns = [_joined(state, place, a, b, message) for place, a, b in zip(places, *sides)]
+    mixing = mixing or mixing_of(state)
+    patterns = [_joined(state, place, a, b, message, mixing) for place, a, b in zip(places, *sides)]
     sources = []
     for arm, side in zip(arms, sides):
         with state.inside(arm.block):
@@ -229,6 +262,11 @@ def branch(
 def distribute(state: EvaluatorState, choice: Choice, function: Callable[[Any], Any]) -> Any:
     """Apply `function` to each option of `choice` in its own branch, and join the results."""
 
+    operands = (
+        option.__self__ if isinstance(option, MethodType) else option for option in choice.options
+    )
+    is_mixed = len({describe(operand) for operand in operands if is_numeric(operand)}) > 1
+
     def among(start: int, stop: int) -> Any:
         if stop - start == 1:
             return function(choice.options[start])
@@ -238,6 +276,7 @@ def distribute(state: EvaluatorState, choice: Choice, function: Callable[[Any], 
             number.from_tensor(choice.selector < middle),
             lambda: among(start, middle),
             lambda: among(middle, stop),
+            Mixing.TENSORS if is_mixed else None,
         )
 
     return among(0, len(choice.options))
@@ -269,7 +308,8 @@ def repeat(
     An `optional` loop can be unrolled instead, so it fails at the first join conflict or exception.
     """
     carried = _LoopState(state, optional, is_while)
-    while True:
+    known_aliases = len(state.aliases)
+    for _ in range(_MAX_ROUNDS):
         first = carried.matched(carried.entry.of_place)
         block, depth = (
             new_block(
@@ -289,6 +329,14 @@ def repeat(
         finally:
             del state.epochs[depth:]
         block.drop_all_references()
+        # A write would otherwise reach this round's Tensors, and make them loop-carried places.
+        state.aliases.retire(known_aliases, carried.entry.transaction.start)
+    else:
+        raise refusal(
+            TypeError(
+                f"what this variable loop changes is still unsettled after {_MAX_ROUNDS} evaluations"
+            )
+        )
     before, after = (
         [pair for pairs in side.values() for pair in pairs] for side in (first, carried.last)
     )
@@ -369,7 +417,9 @@ class _LoopState:
         if self._is_while and known is None:
             state.check(strict.loop_update, place)
         message = "{} is {} before an iteration of a variable `while` or `for`, and {} after it"
-        merged = _joined(state, place, known or self.entry.of_place(place), final, message)
+        # It is cheaper to peel an iteration off an optional loop than to carry a Choice.
+        mixing = Mixing.NONE if self._optional else mixing_of(state)
+        merged = _joined(state, place, known or self.entry.of_place(place), final, message, mixing)
         if known is not None and merged.equals(known):
             return False
         self._widenings[key] += 1

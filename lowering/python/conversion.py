@@ -21,7 +21,7 @@ from msir.dialects.locations import located
 from msir.dialects.signature import Slot, marks
 from msir.dialects.text import new_context
 from msir.lowering.compiling import compiling
-from msir.lowering.python import control, recursion, sandbox, strict
+from msir.lowering.python import control, generators, recursion, sandbox, strict
 from msir.lowering.python.arguments import SymbolicArguments
 from msir.lowering.python.calls import Evaluator
 from msir.lowering.python.environment import Weight
@@ -212,6 +212,9 @@ def _from_text(module: ModuleOp, entry: py.Entry) -> Program:
     return Program(namespace[entry.label], tuple(map(parse_argument, entry.option("arguments"))))
 
 
+_MAX_ATTEMPTS = 16
+
+
 class _Retry(Exception):
     """Restart the evaluation in another mode."""
 
@@ -223,7 +226,7 @@ def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp
     source = program.source_function
     defined = [op for op in module.ops if isinstance(op, py.Function)]
     definitions = {source.__code__: defined[-1]} if source and defined else {}
-    while True:
+    for _ in range(_MAX_ATTEMPTS):
         try:
             return _attempt(Evaluator(mode, definitions), module, program)
         except _Retry as retry:
@@ -231,6 +234,11 @@ def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp
         except NeedsConstant:
             # Code after a rolled loop needs a number that the loop computes, so unroll instead.
             mode = replace(mode, rolls_loops=False)
+    raise refusal(
+        RuntimeError(
+            f"the function was evaluated {_MAX_ATTEMPTS} times, and wrote to new outside Tensors each time"
+        )
+    )
 
 
 def _attempt(state: Evaluator, module: ModuleOp, program: Program) -> list[func.FuncOp]:
@@ -300,7 +308,9 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
 
 def _run(state: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     try:
-        return state.call(function, *args, **kwargs)
+        result = state.call(function, *args, **kwargs)
+        generators.finish(state, result)
+        return result
     except Unreachable:
         return None
     except Exception as error:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -91,6 +91,8 @@ def _chain(
 
 
 def _comprehension(op: py.Comprehension) -> list[Operation]:
+    if op.label == "generator":
+        return [_generator(op)]
     kind, body = op.label, _detach_region(op, 0)
     items = (
         py.Dict.of(op.location)
@@ -101,9 +103,31 @@ def _comprehension(op: py.Comprehension) -> list[Operation]:
         _substitute(element, [py.Append.of(element.location, items.result, *element.operands)])
     body.add_op(py.Yield.of(op.location, items.result))
     scope = py.LocalScope.of(op.location, blocks=[body], locals=op.option("locals"))
-    if kind == "generator":
-        return [items, scope, py.Iterator.of(op.location, scope.result)]
     return [items, scope]
+
+
+def _generator(op: py.Comprehension) -> Operation:
+    function = op.parent_op()
+    while function is not None and not isinstance(function, py.Function):
+        function = function.parent_op()
+    body = _detach_region(op, 0)
+    inner = list(body.walk())
+    if function is not None:
+        # The expression may outlive the call, so the variables that it uses stay live on return.
+        used = {part.label for part in inner if isinstance(part, py.Load | py.Store)}
+        captured = sorted(used.union(function.option("captured")))
+        function.attributes["captured"] = ArrayAttr(map(StringAttr, captured))
+    for element in inner:
+        if isinstance(element, py.Element):
+            assert element.parent is not None
+            suspension = py.Suspend.of(element.location, *element.operands)
+            element.parent.insert_op_before(suspension, element)
+            replace(element, [])
+    unpacked = [part.label for part in inner if isinstance(part, py.For) and "$" in part.label]
+    assert body.first_op is not None
+    return py.Generator.of(
+        op.location, *body.first_op.operands, blocks=[body], locals=op.option("locals") + unpacked
+    )
 
 
 def _assertion(op: py.Assert) -> Operation:

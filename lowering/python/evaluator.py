@@ -2,6 +2,8 @@
 
 import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -13,8 +15,11 @@ from msir.lowering.python import (
     attributes,
     control,
     exceptions,
+    generators,
+    iterators,
     loops,
     operators,
+    patterns,
     sandbox,
     strict,
     strings,
@@ -27,8 +32,10 @@ from msir.lowering.python.values import (
     UNBOUND,
     Choice,
     Closure,
+    IteratorVariable,
     LocalVariable,
     ReplayableIterator,
+    Span,
     Unreachable,
     varies,
 )
@@ -77,9 +84,14 @@ def run_function(state: EvaluatorState, closure: Closure, arguments: dict[str, A
     variables = {
         name: value for name, value in closure.variables.items() if name not in op.option("globals")
     }
-    variables |= {name: LocalVariable(name, _initial(name)) for name in op.option("locals")}
-    variables |= {name: LocalVariable(name, value) for name, value in arguments.items()}
-    state.frames.append(Frame(closure, arguments, variables, state.call_site, state.conditions, op))
+    is_generator = bool(op.option("kind"))
+    variable = IteratorVariable if is_generator else LocalVariable
+    variables |= {name: variable(name, _initial(name)) for name in op.option("locals")}
+    variables |= {name: variable(name, value) for name, value in arguments.items()}
+    frame = Frame(closure, arguments, variables, state.call_site, state.conditions, op)
+    if is_generator:
+        return generators.Generator(state, frame, op, _run_op)
+    state.frames.append(frame)
     try:
         return run(state, op.blocks[0])
     finally:
@@ -88,32 +100,38 @@ def run_function(state: EvaluatorState, closure: Closure, arguments: dict[str, A
 
 def run(state: EvaluatorState, block: Block) -> Any:
     """Evaluate the ops of `block`, and return the value that it yields."""
+    value = None
+    for op in block.ops:
+        value = _run_op(state, op)
+    return value if isinstance(block.last_op, py.Yield) else None
+
+
+def _run_op(state: EvaluatorState, op: Operation) -> Any:
     frame = state.frames[-1]
-    outer, values, value = frame.op, frame.values, None
+    # This is `state.evaluating`, spelt out because it runs for every op.
+    outer, frame.op = frame.op, op
     try:
-        for op in block.ops:
-            frame.op = op
-            state.count_steps(1)
-            if type(op) not in _RULES:
-                raise refusal(
-                    NotImplementedError(f"{op.name} cannot be evaluated"),
-                    "run pyfront-desugar and pyfront-lower-jumps first",
-                )
-            operands = [values[operand] for operand in op.operands]
-            if type(op) in _MAY_CALL_SPECIAL_METHODS and _may_run_user_code(op, operands):
-                with state.monitor.on():
-                    value = _RULES[type(op)](state, op, *operands)
-            else:
+        state.count_steps(1)
+        if type(op) not in _RULES:
+            raise refusal(
+                NotImplementedError(f"{op.name} cannot be evaluated"),
+                "run pyfront-desugar and pyfront-lower-jumps first",
+            )
+        operands = [frame.values[operand] for operand in op.operands]
+        if type(op) in _MAY_CALL_SPECIAL_METHODS and _may_run_user_code(op, operands):
+            with state.monitor.on():
                 value = _RULES[type(op)](state, op, *operands)
-            if op.results:
-                values[op.results[0]] = value
+        else:
+            value = _RULES[type(op)](state, op, *operands)
     except Exception as error:
         if not where_raised(error):
             locate(error, state.location)
         raise
     finally:
         frame.op = outer
-    return value if isinstance(block.last_op, py.Yield) else None
+    if op.results:
+        frame.values[op.results[0]] = value
+    return value
 
 
 def _registered(state: EvaluatorState, value: Any) -> Any:
@@ -338,10 +356,45 @@ def _iterator(state: EvaluatorState, op: py.Iterator, items: Any) -> Any:
     return tuple(items) if state.mode.strict else _registered(state, ReplayableIterator(items))
 
 
+@_rule(py.Generator)
+def _generator(state: EvaluatorState, op: py.Generator, values: Any) -> Any:
+    outer = state.frames[-1]
+    # Python calls `iter` at once. For these that has no effect, and a loop over them can be rolled.
+    if not isinstance(values, range | Span | Choice | Tensor):
+        values = iterators.iterator_of(state, values)
+    own = {name: IteratorVariable(name) for name in op.option("locals")}
+    frame = replace(outer, variables=outer.variables | own, values={op.operands[0]: values})
+    generator = generators.Generator(state, frame, op, _run_op)
+    return tuple(operators.items(state, generator)) if state.mode.strict else generator
+
+
+@_rule(py.Suspend)
+def _suspend(state: EvaluatorState, op: py.Suspend, value: Any) -> Any:
+    consumer = state.frames[-1].on_yield
+    assert consumer is not None
+    return generators.for_each(state, value, consumer) if op.option("from") else consumer(value)
+
+
+@_rule(py.Pattern)
+def _pattern(state: EvaluatorState, op: py.Pattern, *parts: Any) -> patterns.Pattern:
+    return patterns.Pattern(op.label, parts, op.option("names"))
+
+
+@_rule(py.Match)
+def _match(state: EvaluatorState, op: py.Match, subject: Any, pattern: patterns.Pattern) -> Any:
+    with state.monitor.on():
+        return patterns.match(state, subject, pattern, op.option("names"))
+
+
 @_rule(py.Unpack)
 def _unpack(state: EvaluatorState, op: py.Unpack, value: Any) -> tuple[Any, ...]:
-    found, marks = operators.items(state, value), op.option("marks")
+    marks = op.option("marks")
     fixed = marks.count("")
+    if "*" in marks:
+        found = operators.items(state, value)
+    else:
+        found = list(islice(iterators.iterate(state, value), fixed + 1))
+        state.register(found)
     if len(found) < fixed:
         raise ValueError(
             f"not enough values to unpack (expected {'at least ' * ('*' in marks)}{fixed}, got {len(found)})"
@@ -471,7 +524,16 @@ def _for(state: EvaluatorState, op: py.For, values: Any) -> None:
         *state.frames[-1].closure.op.option("captured"),
     }
 
+    def visit(item: Any) -> None:
+        state.bind(op.label, item)
+        run(state, op.blocks[0])
+
     def loop(items: Any) -> None:
+        # The body could draw from a generator that has a name.
+        is_temporary = isinstance(op.operands[0].owner, py.Call | py.Generator)
+        if isinstance(items, generators.Generator) and is_temporary and not op.option("until"):
+            generators.for_each(state, items, visit)
+            return
         loops.run_for(
             state,
             op.option("until"),
@@ -491,7 +553,8 @@ def _raise(state: EvaluatorState, op: py.Raise, *values: Any) -> None:
 
 @_rule(py.With)
 def _with(state: EvaluatorState, op: py.With, manager: Any) -> None:
-    exceptions.run_with(state, op, manager, run)
+    leave = exceptions.enter(state, op, manager)
+    exceptions.run_managed(state, leave, lambda: run(state, op.blocks[0]))
 
 
 @_rule(py.Try)

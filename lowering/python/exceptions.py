@@ -16,6 +16,8 @@ from msir.lowering.python.origins import is_failed_invariant
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import UNBOUND
 
+CATCHABLE = (Exception, GeneratorExit)
+
 Run = Callable[[EvaluatorState, Block], Any]
 
 
@@ -52,17 +54,24 @@ def _stopping(
         state.handlers.pop()
 
 
-def _is_catchable(error: Exception) -> bool:
-    return not (
+def _is_catchable(error: Exception | GeneratorExit) -> bool:
+    return isinstance(error, GeneratorExit) or not (
         is_refusal(error) or isinstance(error, RecursionError) or is_failed_invariant(error)
     )
 
 
-def run_with(state: EvaluatorState, op: py.With, manager: Any, run: Run) -> None:
+def enter(state: EvaluatorState, op: py.With, manager: Any) -> Any:
+    """Begin a `with`, and return the manager's `__exit__`."""
     for name in ("__enter__", "__exit__"):
         if not hasattr(type(manager), name):
             raise TypeError(f"'{type(manager).__name__}' is no context manager: it lacks {name}")
     leave = attributes.read(state, manager, "__exit__")
+    state.bind(op.label, state.call(attributes.read(state, manager, "__enter__")))
+    return leave
+
+
+def run_managed(state: EvaluatorState, leave: Any, body: Callable[[], Any]) -> None:
+    """Evaluate the body of a `with`, and then call `leave`."""
 
     def would_stop(kind: type[BaseException]) -> bool:
         arm, _ = control.rolled_back(
@@ -70,11 +79,10 @@ def run_with(state: EvaluatorState, op: py.With, manager: Any, run: Run) -> None
         )
         return not arm.raised and arm.value is not None and arm.value is not False
 
-    state.bind(op.label, state.call(attributes.read(state, manager, "__enter__")))
     try:
         with _stopping(state, would_stop):
-            run(state, op.blocks[0])
-    except Exception as error:
+            body()
+    except CATCHABLE as error:
         if not _is_catchable(error):
             raise
         if not operators.truth(state, state.call(leave, type(error), error, None)):
@@ -89,7 +97,7 @@ def run_try(state: EvaluatorState, op: py.Try, run: Run) -> None:
     frame.cleanups += has_cleanup
     try:
         _handle(state, op, run)
-    except Exception as error:
+    except CATCHABLE as error:
         if _is_catchable(error):
             run(state, cleanup)
         raise
@@ -109,7 +117,7 @@ class _Clause(NamedTuple):
 def _handle(state: EvaluatorState, op: py.Try, run: Run) -> None:
     body, otherwise, _, *blocks = op.blocks
     clauses = [
-        _Clause(run(state, kinds) or BaseException, name, block)
+        _Clause(BaseException if (caught := run(state, kinds)) is None else caught, name, block)
         for name, kinds, block in zip(op.option("names"), blocks[::2], blocks[1::2])
     ]
 
@@ -119,7 +127,7 @@ def _handle(state: EvaluatorState, op: py.Try, run: Run) -> None:
     try:
         with _stopping(state, lambda kind: clause_for(kind) is not None):
             run(state, body)
-    except Exception as error:
+    except CATCHABLE as error:
         clause = clause_for(type(error))
         if clause is None or not _is_catchable(error):
             raise
@@ -128,7 +136,7 @@ def _handle(state: EvaluatorState, op: py.Try, run: Run) -> None:
         run(state, otherwise)
 
 
-def _run_clause(state: EvaluatorState, clause: _Clause, error: Exception, run: Run) -> None:
+def _run_clause(state: EvaluatorState, clause: _Clause, error: BaseException, run: Run) -> None:
     frame = state.frames[-1]
     state.register(error)
     frame.handling.append(error)

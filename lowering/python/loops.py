@@ -4,24 +4,29 @@ A loop is unrolled while its condition is constant, and becomes an `scf.while` o
 varies. A long loop with a constant condition is rolled too, unless that needs a constant.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from msir.dialects.diagnostics import refusal
-from msir.lowering.python import control, operators
+from msir.lowering.python import control
 from msir.lowering.python.builtins import span_length
 from msir.lowering.python.control import Condition
+from msir.lowering.python.early_exit import Consumer
+from msir.lowering.python.iterators import LazyIterator
 from msir.lowering.python.jumps import RETURNED
 from msir.lowering.python.speculation import NeedsConstant
 from msir.lowering.python.state import EvaluatorState, Frame
-from msir.lowering.python.values import DEAD, LocalVariable, Span
+from msir.lowering.python.values import (
+    DEAD,
+    MAX_UNROLLED_ITERATIONS,
+    LocalVariable,
+    Span,
+    known_length,
+)
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 
-MAX_UNROLLED_ITERATIONS = 200_000
-"""The number of iterations after which unrolling is refused."""
 _ATTEMPTS_TO_ROLL = 2
 """The first iteration often changes the carried types, so try again after peeling it."""
 _LONG_LOOP = 32
@@ -60,6 +65,13 @@ def unless(
     return control.branch(state, flag.value, skip, run)
 
 
+def _too_many_iterations() -> Exception:
+    return refusal(
+        RuntimeError(f"this loop would be unrolled more than {MAX_UNROLLED_ITERATIONS} times"),
+        "use a Tensor, or let one decide when the loop ends",
+    )
+
+
 class _Loop:
     def __init__(
         self, state: EvaluatorState, until: Sequence[str], body: Callable[[], None]
@@ -76,6 +88,10 @@ class _Loop:
             stopped = stopped | flag.value
         return control.branch(self.state, stopped, lambda: False, condition)  # type: ignore[no-any-return]
 
+    @property
+    def can_roll(self) -> bool:
+        return self._attempts > 0
+
     def may_have_jumped(self) -> bool:
         return any(isinstance(flag.value, Number) for flag in self.flags)
 
@@ -90,12 +106,7 @@ class _Loop:
         state = self.state
         self._iterations += 1
         if self._iterations > MAX_UNROLLED_ITERATIONS:
-            raise refusal(
-                RuntimeError(
-                    f"this loop was unrolled {MAX_UNROLLED_ITERATIONS} times, and has not ended"
-                ),
-                "let a Tensor decide when it ends",
-            )
+            raise _too_many_iterations()
         is_worthwhile = (
             state.block.last_op is not self._last or self._iterations > _LONG_CONSTANT_LOOP
         )
@@ -155,7 +166,7 @@ def run_for(
             lambda at: bind(values.start + at * values.step),
             optional=False,
         )
-    length = len(values) if isinstance(values, range | Tensor) else 0
+    length = int(known_length(values)) if isinstance(values, range | Tensor) else 0
 
     def item_at(position: Any) -> Any:
         if isinstance(values, Tensor):
@@ -173,13 +184,29 @@ def run_for(
         bind(item)
         body()
 
-    with closing(operators.iterate_until(state, values, loop.may_have_jumped)) as items:
-        for position, item in enumerate(items):
-            if loop.try_to_roll(length - position > _LONG_LOOP, partial(roll, position)):
-                return
-            unless(state, until, partial(iteration, item))
-            if any(flag.value is True for flag in loop.flags):
-                return
+    def roll_iterator(iterator: Iterator[Any]) -> None:
+        def step() -> Condition:
+            bind(next(iterator))
+            loop.iteration()
+            return loop.test(lambda: True)
+
+        # The iterator's state reaches a fixed point only if it never ends.
+        control.repeat(state, loop.test(lambda: True), step, optional=True)
+
+    def takes_over(iterator: Iterator[Any], position: int) -> bool:
+        if isinstance(iterator, LazyIterator) and loop.may_have_jumped():
+            return loop.try_to_roll(position > _LONG_LOOP, partial(roll_iterator, iterator))
+        if loop.try_to_roll(length - position > _LONG_LOOP, partial(roll, position)):
+            return True
+        # Only a jump or a handled exception could end the loop before the limit.
+        if not (until or state.handlers or (length and loop.can_roll)) and is_too_long:
+            raise _too_many_iterations()
+        return False
+
+    is_too_long = known_length(values) > MAX_UNROLLED_ITERATIONS
+    Consumer(state, loop.flags, partial(unless, state, until), iteration, takes_over).consume(
+        values
+    )
 
 
 def _count(loop: _Loop, start: int, stop: Any, bind: Callable[[Any], None], optional: bool) -> None:

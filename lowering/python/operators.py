@@ -1,29 +1,28 @@
 """Evaluation of Python's operators on run-time values and on objects with user-defined methods."""
 
 import operator
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
 
-from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.lowering.python import control, strict
+from msir.lowering.python import control, early_exit, strict
 from msir.lowering.python.control import Condition
 from msir.lowering.python.environment import BUFFERS
+from msir.lowering.python.iterators import check_length
+from msir.lowering.python.iterators import items as items
+from msir.lowering.python.iterators import iterate as iterate
 from msir.lowering.python.journal import PLACES
 from msir.lowering.python.origins import user_method
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
     MAX_SEQUENCE_LENGTH,
-    UNBOUND,
     Choice,
     DictView,
+    LocalVariable,
     ReplayableIterator,
-    Span,
     describe,
     is_run_time,
     python_type,
@@ -34,7 +33,7 @@ from msir.runtime import number
 from msir.runtime.functions import arithmetic, indexing
 from msir.runtime.number import Number
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor, clock, is_constant, spec_of_tensor
+from msir.runtime.tensor import Tensor, is_constant, spec_of_tensor
 from msir.runtime.tensor.core import not_constant
 
 _NAMES = {
@@ -68,17 +67,21 @@ def negation(condition: Condition) -> Condition:
 
 def some(state: EvaluatorState, values: Any, test: Callable[[Any], Any]) -> Condition:
     """Return whether any item passes `test`, short-circuiting as `any` does."""
-    found: Condition = False
+    found = LocalVariable("$found", False)
 
-    def passes(item: Any) -> Any:
-        return truth(state, test(item))
+    def unless_found(body: Callable[[], Any]) -> None:
+        def search() -> None:
+            state.journal.write(found, False)
+            body()
 
-    with closing(iterate_until(state, values, lambda: found is not False)) as remaining:
-        for item in remaining:
-            found = control.branch(state, found, lambda: True, partial(passes, item))
-            if found is True:
-                break
-    return found
+        control.branch(state, found.value, lambda: state.journal.write(found, True), search)
+
+    def visit(item: Any) -> None:
+        state.journal.write(found, truth(state, test(item)))
+
+    early_exit.Consumer(state, [found], unless_found, visit).consume(values)
+    result: Condition = found.value
+    return result
 
 
 def every(state: EvaluatorState, values: Any, test: Callable[[Any], Any]) -> Condition:
@@ -88,6 +91,8 @@ def every(state: EvaluatorState, values: Any, test: Callable[[Any], Any]) -> Con
 def unary(state: EvaluatorState, symbol: str, value: Any) -> Any:
     if symbol == "not":
         return negation(truth(state, value))
+    if isinstance(value, Choice):
+        return control.distribute(state, value, partial(unary, state, symbol))
     name = f"__{_UNARY[symbol]}__"
     method = user_method(value, name)
     return state.call(method, value) if method else getattr(operator, name)(value)
@@ -218,97 +223,13 @@ def contains(state: EvaluatorState, container: Any, value: Any) -> Any:
         return truth(state, (container == value).any())
     if isinstance(container, dict) and (isinstance(value, Parameter) or not is_run_time(value)):
         return key_of(container, value) in container
-    if isinstance(container, str) or not varies(container, value):
+    # A range finds only an int without a search.
+    if type(value) not in (int, bool) and isinstance(container, range):
+        check_length(container)
+    is_lazy = isinstance(container, ReplayableIterator)
+    if isinstance(container, str) or not (is_lazy or varies(container, value)):
         return value in container
     return some(state, container, lambda item: equals(state, item, value))
-
-
-def iterate(state: EvaluatorState, value: Any) -> Iterable[Any]:
-    """Return an iterable over `value` that is advanced at compile time."""
-    if isinstance(value, Choice | Span):
-        raise not_constant(f"taking the items of a {describe(value)}")
-    state.captured.refuse_iterator(state.require_valid(value))
-    if method := user_method(value, "__iter__"):
-        value = state.call(method, value)
-    if user_method(value, "__next__"):
-        return _steps(lambda _: state.call(type(value).__next__, value), StopIteration)
-    if user_method(value, "__getitem__") and not hasattr(type(value), "__iter__"):
-        return _steps(lambda position: getitem(state, value, position), IndexError)
-    if isinstance(value, Number):
-        raise TypeError(f"'{python_type(value).__name__}' object is not iterable")
-    iterator: Iterable[Any] = iter(value)
-    return iterator
-
-
-def _steps(step: Callable[[int], Any], end: type[Exception]) -> Iterable[Any]:
-    for position in range(MAX_SEQUENCE_LENGTH + 1):
-        try:
-            yield step(position)
-        except end:
-            return
-
-
-def iterate_until(
-    state: EvaluatorState, value: Any, may_have_stopped: Callable[[], bool]
-) -> Generator[Any, None, None]:
-    """Yield the items of `value` to a consumer that a run-time condition can stop.
-
-    The graph needs every item, so an item that a run may not reach is taken speculatively. Taking
-    it must have no side effects.
-    """
-    started, iterator = next(clock), iter(iterate(state, value))
-    has_speculated = False
-    while True:
-        if may_have_stopped() and not isinstance(value, Tensor | tuple | list | range):
-            item, has_speculated = _speculative_step(state, iterator, value, started), True
-        else:
-            item = next(iterator, UNBOUND)
-        if item is UNBOUND:
-            break
-        try:
-            yield item
-        except GeneratorExit:
-            break
-    if has_speculated and (isinstance(value, ReplayableIterator) or user_method(value, "__next__")):
-        error = TypeError("a variable decided how far this iterator has advanced")
-        state.invalidate(value, refusal(error, "make a new one, or use a list and an index"))
-
-
-def _speculative_step(
-    state: EvaluatorState, iterator: Iterator[Any], owner: Any, started: int
-) -> Any:
-    last = state.block.last_op
-    try:
-        with state.journal.transaction() as transaction:
-            item = next(iterator, UNBOUND)
-    except Exception as error:
-        refusal(error, "a variable decides whether this item is taken, so taking it must not fail")
-        raise
-    has_effects = False
-    for place, snapshot in transaction.changes.values():
-        state.journal.write(place, snapshot)
-        is_iterator_state = isinstance(place, ReplayableIterator) or place is getattr(
-            owner, "__dict__", None
-        )
-        has_effects |= not is_iterator_state and state.journal.created_at(place) < started
-    added = takewhile(lambda op: op is not last, reversed(state.block.ops))
-    if has_effects or any(isinstance(inner, ge.Print) for op in added for inner in op.walk()):
-        raise refusal(
-            TypeError(
-                "taking the next item has an effect, and a variable decides whether it is taken"
-            )
-        )
-    return item
-
-
-def items(state: EvaluatorState, value: Any) -> list[Any]:
-    if isinstance(value, range) and value[MAX_SEQUENCE_LENGTH:]:
-        raise too_long()
-    found = list(islice(iterate(state, value), MAX_SEQUENCE_LENGTH + 1))
-    if len(found) > MAX_SEQUENCE_LENGTH:
-        raise too_long()
-    state.register(found)
-    return found
 
 
 def key_of(mapping: dict[Any, Any], key: Any) -> Any:
@@ -393,7 +314,7 @@ def setitem(state: EvaluatorState, container: Any, key: Any, value: Any) -> None
         state.call(method, container, key, value)
     elif isinstance(container, Tensor):
         _check_key(container, key)
-        indexing.write(container, key, value)
+        control.case_split(state, [value], partial(indexing.write, container, key))
     else:
         _check_key(container, key)
         if isinstance(container, list):

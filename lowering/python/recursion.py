@@ -12,7 +12,7 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import tensor_type
 from msir.lowering.python import abstract, control
-from msir.lowering.python.abstract import BOTTOM, Abstractor, AbstractValue, JoinError
+from msir.lowering.python.abstract import BOTTOM, Abstractor, AbstractValue, JoinError, Mixing
 from msir.lowering.python.evaluator import run_function
 from msir.lowering.python.journal import Transaction
 from msir.lowering.python.state import EvaluatorState
@@ -41,6 +41,8 @@ class _OutlinedFunction:
 
 def call(state: EvaluatorState, closure: Closure, arguments: dict[str, Any]) -> Any:
     """Inline a call, or outline it if a run-time value decides the depth of its recursion."""
+    if closure.op.option("kind"):
+        return run_function(state, closure, arguments)
     given = tuple(arguments.values())
     outline = next((outline for outline in state.outlines if same(outline.closure, closure)), None)
     if outline is not None:
@@ -66,10 +68,10 @@ def call(state: EvaluatorState, closure: Closure, arguments: dict[str, Any]) -> 
 
 
 def _widen(
-    outline: _OutlinedFunction, what: str, known: AbstractValue, new: AbstractValue
+    outline: _OutlinedFunction, what: str, known: AbstractValue, new: AbstractValue, mixing: Mixing
 ) -> AbstractValue:
     try:
-        merged = abstract.join(known, new)
+        merged = abstract.join(known, new, mixing)
     except JoinError as failure:
         message = f"{what} of '{outline.closure.op.label}' is {failure.sides[0]} at one depth of a variable recursion, and {failure.sides[1]} at another"
         raise refusal(failure.error(message)) from None
@@ -82,7 +84,9 @@ def _call_recursively(
 ) -> Any:
     abstracted = Abstractor(state, Transaction(outline.transaction.start), identifies=False)(given)
 
-    outline.arguments = _widen(outline, "an argument", outline.arguments, abstracted)
+    outline.arguments = _widen(
+        outline, "an argument", outline.arguments, abstracted, control.mixing_of(state)
+    )
     if not outline.converged:
         raise Unreachable
     return _emit_call(state, outline, abstracted)
@@ -157,7 +161,9 @@ def _attempt(
         if arm.raised
         else Abstractor(state, Transaction(outline.transaction.start), identifies=False)(arm.value)
     )
-    outline.result = _widen(outline, "the result", outline.result, abstracted)
+    outline.result = _widen(
+        outline, "the result", outline.result, abstracted, control.mixing_of(state)
+    )
     with state.inside(block):
         state.insert(
             func.ReturnOp(

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 
 from msir.dialects.diagnostics import refusal
 from msir.lowering.python.abstract import is_record
+from msir.lowering.python.iterators import check_length
 from msir.lowering.python.journal import refill
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
@@ -83,9 +84,11 @@ class Results:
         if isinstance(value, slice):
             parts = self.builder((value.start, value.stop, value.step))
             return lambda outcome: slice(*parts(outcome))
-        if isinstance(value, ReplayableIterator | range | DictView) or (
-            is_strict and kind in (list, dict)
-        ):
+        if isinstance(value, ReplayableIterator):
+            return self.builder(value.exported)
+        if isinstance(value, range):
+            check_length(value)
+        if isinstance(value, range | DictView) or (is_strict and kind in (list, dict)):
             return self.builder(tuple(value.values() if kind is dict else value))
         if isinstance(value, tuple):
             builders = list(map(self.builder, value))

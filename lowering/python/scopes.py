@@ -26,7 +26,7 @@ def names_of(
 
     parameters, globals_ = _parameters(signature, mangled), declared(ast.Global)
     others = {*globals_, *declared(ast.Nonlocal), *(name.strip("*=") for name in parameters)}
-    locals_ = [name for name in map(mangled, _bound_names(nodes)) if name not in others]
+    locals_ = [name for name in map(mangled, bound_names(nodes)) if name not in others]
     inner = (part for node in nodes if isinstance(node, Definition) for part in ast.walk(node))
     used = {mangled(part.id) for part in inner if isinstance(part, ast.Name)}
     return Names(parameters, locals_, sorted(used & {*locals_, *others}), globals_)
@@ -81,7 +81,7 @@ def comprehension_targets(clauses: Sequence[ast.AST]) -> list[ast.Name]:
     ]
 
 
-def _bound_names(nodes: Sequence[ast.AST]) -> Iterator[str]:
+def bound_names(nodes: Sequence[ast.AST]) -> Iterator[str]:
     private = set(comprehension_targets(nodes))
     for node in nodes:
         match node:
@@ -91,5 +91,11 @@ def _bound_names(nodes: Sequence[ast.AST]) -> Iterator[str]:
                 ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.ExceptHandler()
             ) if node.name:
                 yield node.name
+            case (
+                ast.MatchAs(name=str(name))
+                | ast.MatchStar(str(name))
+                | ast.MatchMapping(rest=str(name))
+            ):
+                yield name
             case ast.alias():
                 yield node.asname or node.name.partition(".")[0]

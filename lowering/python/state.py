@@ -13,10 +13,10 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from msir.dialects.diagnostics import refusal
+from msir.dialects.diagnostics import refusal, where_raised
 from msir.dialects.dtypes import Array
 from msir.dialects.literals import is_splat
-from msir.dialects.locations import called_from
+from msir.dialects.locations import called_from, locate
 from msir.lowering.python import strict
 from msir.lowering.python.aliases import Aliases
 from msir.lowering.python.environment import CONTAINERS, CapturedEnvironment
@@ -33,6 +33,7 @@ from msir.runtime.tensor.storage import Contents
 
 MAX_STEPS = 2_000_000
 MAX_OPERATORS = 150_000
+MAX_CALL_DEPTH = 1000
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,10 @@ class Frame:
     cleanups: int = 0
     """How many `finally` clauses may still read variables."""
     handling: list[BaseException] = field(default_factory=list)
-    values: dict[SSAValue, Any] = field(default_factory=dict)
+    values: dict[Any, Any] = field(default_factory=dict)
     locations: dict[Operation, LocationAttr] = field(default_factory=dict)
+    on_yield: Callable[[Any], None] | None = None
+    """The consumer of a generator that runs to its end."""
 
     @property
     def receiver(self) -> Any:
@@ -87,6 +90,8 @@ class EvaluatorState(Graph):
         self.exceptions: list[BaseException] = []
         """The exceptions that the graph can raise at run time."""
         self.functions: list[func.FuncOp] = []
+        self.open_generators: dict[Any, Operation] = {}
+        """The generators that have stopped inside a `try` or a `with`, each with its `yield`."""
         self.outlines: list[Any] = []
         self.inputs: dict[int, int] = {}
         """Maps the id of each symbolic argument to its position among the call's objects."""
@@ -113,6 +118,20 @@ class EvaluatorState(Graph):
     @property
     def call_site(self) -> LocationAttr:
         return self.location if self.frames else UNKNOWN_LOC
+
+    @contextmanager
+    def evaluating(self, op: Operation) -> Iterator[None]:
+        """Make `op` the current op, at which any error is located."""
+        frame = self.frames[-1]
+        outer, frame.op = frame.op, op
+        try:
+            yield
+        except Exception as error:
+            if not where_raised(error):
+                locate(error, self.location)
+            raise
+        finally:
+            frame.op = outer
 
     def count_steps(self, steps: int) -> None:
         self._steps += steps

@@ -76,6 +76,10 @@ def _syntax(op: Operation) -> str | None:
             )
         case py.Comprehension() if (clauses := _clauses(op)) > 1:
             return f"a comprehension takes one for clause, got {clauses}"
+        case py.Match():
+            return "a match statement is not supported"
+        case py.Function() if op.option("kind"):
+            return "yield is not supported"
         case py.Function():
             return _signature(op)
     return None

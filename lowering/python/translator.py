@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from xdsl.dialects.builtin import LocationAttr
@@ -31,10 +31,7 @@ _COMPREHENSIONS: dict[type, str] = {
 }
 _UNSUPPORTED: dict[type, str] = {
     ast.ClassDef: "a class definition",
-    ast.Match: "a match statement",
     ast.TryStar: "except*",
-    ast.Yield: "yield",
-    ast.YieldFrom: "yield from",
 }
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -76,7 +73,7 @@ class _Translator:
         is_private = name.startswith("__") and not name.endswith("__")
         return f"_{owner}{name}" if owner and is_private else name
 
-    def _add(self, kind: type[py.PyOp], node: ast.AST, *operands: SSAValue, **rest: Any) -> Any:
+    def _add(self, kind: type[py.PyOp], node: ast.AST, /, *operands: SSAValue, **rest: Any) -> Any:
         """Append an op, and return its result if it has one."""
         op = kind.of(self._location(node), *operands, **rest)
         self._block.add_op(op)
@@ -122,10 +119,10 @@ class _Translator:
             statements = node.body
         nodes = list(scopes.own_nodes(ast.Module(statements, [])))
         names = scopes.names_of(node.args, nodes, self._name)
-        suspensions = [inner for inner in nodes if isinstance(inner, ast.Yield | ast.YieldFrom)]
+        is_generator = any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in nodes)
         outer, self._locals = self._locals, names.locals
-        if suspensions or isinstance(node, ast.AsyncFunctionDef):
-            body = self.block(lambda: self._unsupported(suspensions[0] if suspensions else node))
+        if isinstance(node, ast.AsyncFunctionDef):
+            body = self.block(lambda: self._unsupported(node))
         else:
             body = self._suite(statements)
         self._locals = outer
@@ -139,6 +136,7 @@ class _Translator:
             locals=list(dict.fromkeys(names.locals)),
             captured=names.captured,
             globals=names.globals,
+            kind=["generator"] * is_generator,
         )
 
     def _unsupported(self, node: ast.AST) -> Any:
@@ -182,6 +180,8 @@ class _Translator:
                 self._with(node, node.items)
             case ast.Try():
                 self._try(node)
+            case ast.Match():
+                self._cases(self._value(node.subject), node.cases)
             case ast.Raise():
                 values = [self._value(part) for part in (node.exc, node.cause) if part]
                 self._add(py.Raise, node, *values)
@@ -203,6 +203,64 @@ class _Translator:
             blocks += [self._yielding(kinds), self._suite(handler.body)]
         names = [self._name(handler.name or "") for handler in node.handlers]
         self._add(py.Try, node, blocks=blocks, names=names)
+
+    def _cases(self, subject: SSAValue, cases: Sequence[ast.match_case]) -> None:
+        """Translate the cases of a `match` to a chain of `if` statements."""
+        if not cases:
+            return
+        node, guard = cases[0].pattern, cases[0].guard
+        names = list(dict.fromkeys(map(self._name, scopes.bound_names(list(ast.walk(node))))))
+        outcome = self._add(py.Match, node, subject, self._pattern(node), names=names)
+
+        def part(position: int) -> Any:
+            return self._add(py.GetItem, node, outcome, self._constant(node, position))
+
+        def bind() -> None:
+            for position, name in enumerate(names, 1):
+                self._add(py.Store, node, part(position), label=name)
+
+        def guarded(condition: ast.expr) -> Any:
+            bind()
+            return self._truth(condition)
+
+        def body() -> None:
+            if guard is None:
+                bind()
+            self._statements(cases[0].body)
+
+        test = part(0)
+        if guard is not None:
+            failed = self._yielding(guard, lambda at: self._constant(at, False))
+            test = self._add(
+                py.Choose, guard, test, blocks=[self._yielding(guard, guarded), failed]
+            )
+        blocks = [self.block(body), self.block(lambda: self._cases(subject, cases[1:]))]
+        self._add(py.If, node, test, blocks=blocks)
+
+    def _pattern(self, node: ast.pattern) -> Any:
+        def made(kind: str, *parts: SSAValue, names: Sequence[str | None] = ()) -> Any:
+            mangled = [self._name(name) for name in names if name]
+            return self._add(py.Pattern, node, *parts, label=kind, names=mangled)
+
+        match node:
+            case ast.MatchValue(value):
+                return made("==", self._value(value))
+            case ast.MatchSingleton(constant):
+                return made("is", self._constant(node, constant))
+            case ast.MatchAs(inner, name):
+                return made("as", *([self._pattern(inner)] if inner else []), names=[name])
+            case ast.MatchStar(name):
+                return made("star", names=[name])
+            case ast.MatchOr(patterns):
+                return made("or", *map(self._pattern, patterns))
+            case ast.MatchSequence(patterns):
+                return made("sequence", *map(self._pattern, patterns))
+            case ast.MatchMapping(keys, patterns, rest):
+                entries = zip(map(self._value, keys), map(self._pattern, patterns))
+                return made("mapping", *chain.from_iterable(entries), names=[rest])
+        assert isinstance(node, ast.MatchClass)
+        parts = map(self._pattern, [*node.patterns, *node.kwd_patterns])
+        return made("class", self._value(node.cls), *parts, names=node.kwd_attrs)
 
     def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         decorators = [(decorator, self._value(decorator)) for decorator in node.decorator_list]
@@ -357,6 +415,12 @@ class _Translator:
                 return self._add(py.Concat, node, *map(self._value, node.values))
             case ast.FormattedValue():
                 return self._field(node)
+            case ast.Yield():
+                return self._add(py.Suspend, node, self._optional(node, node.value))
+            case ast.YieldFrom():
+                return self._add(
+                    py.Suspend, node, self._value(node.value), **{"from": ["iterable"]}
+                )
             case ast.Lambda():
                 return self.function(node)
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():

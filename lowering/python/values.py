@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import takewhile
+from operator import length_hint
 from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from xdsl.dialects import func, scf
+from xdsl.ir import Operation
 
+from msir.dialects import ge
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
@@ -22,6 +28,8 @@ from msir.runtime.tensor.graph import call, current_graph
 
 MAX_SEQUENCE_LENGTH = 1 << 22
 """The most items that compile-time Python may take from one iterable."""
+MAX_UNROLLED_ITERATIONS = 200_000
+"""The number of iterations after which unrolling is refused."""
 
 ATOMS = (
     type(None),
@@ -63,6 +71,10 @@ class LocalVariable:
     name: str
     value: Any = UNBOUND
     created_at: int = field(default_factory=clock.__next__)
+
+
+class IteratorVariable(LocalVariable):
+    """A part of an iterator's own state, such as a generator's local."""
 
 
 @dataclass(eq=False)
@@ -163,6 +175,10 @@ class Choice(_Proxy):
         return call(self, *args, **kwargs)
 
 
+def is_numeric(value: Any) -> bool:
+    return isinstance(value, Tensor | Number) or type(value) in (bool, int, float)
+
+
 class Span(_Proxy):
     """A `range` with at least one bound that is only known at run time."""
 
@@ -186,35 +202,96 @@ class DictView(tuple[Any, ...], Set[Any]):
         return set(values)
 
 
-class ReplayableIterator:
-    """An iterator that buffers its items, so that its position can be rolled back."""
+class _Draw(NamedTuple):
+    item: Any
+    error: Exception | None
+    is_repeatable: bool
 
-    def __init__(self, items: Iterable[Any]) -> None:
+
+class ReplayableIterator:
+    """An iterator whose position can be rolled back. This one buffers the items of a library's."""
+
+    longest = MAX_SEQUENCE_LENGTH
+    """The most items that may be drawn in one go."""
+    exported: tuple[Any, ...] = ()
+    """The items that were left when the iterator became a result of the graph."""
+
+    def __init__(self, items: Iterable[Any], length: float = 0) -> None:
         self._source = iter(items)
-        self._items: list[Any] = []
+        self._length = length or known_length(items) or _length_hint(self._source)
+        self._draws: list[_Draw] = []
         self.position = 0
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
+    def remaining(self) -> float:
+        """Return how many draws are known to be left, which is 0 if nothing is known."""
+        return max(self._length - self.position, 0)
+
     def __next__(self) -> Any:
         state: Any = current_graph()
         state.require_valid(self)
-        if self.position == len(self._items):
-            if self.position >= MAX_SEQUENCE_LENGTH:
-                raise too_long()
-            with state.monitor.on():
-                self._items.append(next(self._source))
-        state.before_write(self)
-        self.position += 1
-        return self._items[self.position - 1]
+        state.count_steps(1)
+        if self.position == len(self._draws):
+            self._draws.append(self._draw_from_source(state))
+        elif not self._draws[self.position].is_repeatable:
+            # The earlier draw may have been in an attempt to roll a loop, so try without any.
+            state.has_rolled |= state.mode.rolls_loops
+            raise refusal(
+                TypeError(
+                    "taking the next item has an effect, and a variable decides whether it is taken"
+                ),
+                f"write a generator function in place of {type(self._source).__name__}",
+            )
+        item, error, is_repeatable = self._draws[self.position]
+        if not (isinstance(error, StopIteration) and is_repeatable):
+            state.before_write(self)
+            self.position += 1
+        if error is not None:
+            raise error
+        return item
+
+    def _draw_from_source(self, state: Any) -> _Draw:
+        item, error, last = None, None, state.block.last_op
+        with state.journal.transaction() as transaction, state.monitor.on():
+            try:
+                item = next(self._source)
+            except Exception as raised:
+                error = raised
+        for place, snapshot in transaction.changes.values():
+            state.journal.write(place, snapshot)
+        added = takewhile(lambda op: op is not last, reversed(state.block.ops))
+        return _Draw(item, error, not (transaction.changes or has_effects(added)))
 
 
-def too_long() -> Exception:
+def _length_hint(iterator: Iterator[Any]) -> float:
+    try:
+        return length_hint(iterator)
+    except OverflowError:
+        return math.inf
+
+
+def has_effects(ops: Iterable[Operation]) -> bool:
+    """Whether running `ops` may print, fail, or not end."""
+    kinds = ge.Print, ge.Assert, scf.WhileOp, func.CallOp
+    return any(isinstance(inner, kinds) for op in ops for inner in op.walk())
+
+
+def known_length(value: Any) -> float:
+    """Return how many items `value` is known to have without drawing any, or else 0."""
+    if isinstance(value, ReplayableIterator):
+        return value.remaining()
+    if isinstance(value, range):
+        # `len` fails beyond 63 bits.
+        return max(-((value.start - value.stop) // value.step), 0)
+    is_sized = type(value) in (list, tuple, str) or isinstance(value, Tensor) and value.ndim
+    return len(value) if is_sized else 0
+
+
+def too_long(limit: int = MAX_SEQUENCE_LENGTH) -> Exception:
     return refusal(
-        MemoryError(
-            f"a sequence of more than {MAX_SEQUENCE_LENGTH} items cannot be made at compile time"
-        ),
+        MemoryError(f"a sequence of more than {limit} items cannot be made at compile time"),
         "use a Tensor",
     )
 

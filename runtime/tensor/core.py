@@ -26,6 +26,7 @@ from msir.runtime.tensor.methods.linalg import LinalgMethods
 from msir.runtime.tensor.methods.operators import OperatorMethods
 from msir.runtime.tensor.methods.reduction import ReductionMethods
 from msir.runtime.tensor.methods.shape import ShapeMethods
+from msir.runtime.tensor.numpy_protocol import array_function
 from msir.runtime.tensor.spelling import any_spelling
 from msir.runtime.tensor.storage import Contents, Storage, left_over
 
@@ -201,6 +202,9 @@ class Tensor(
         if copy is False:
             raise ValueError("a Tensor does not share its memory")
         return np.array(self._array("NumPy"), dtype, order="C")
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return array_function(self, is_constant(self), function, args, kwargs)
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         if copy is False or self.dtype is BF16:

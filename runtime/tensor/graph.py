@@ -92,6 +92,10 @@ class Graph:
         with building(None):
             return function(*args, **kwargs)
 
+    def as_tensors(self, tree: Any) -> Any:
+        """Make a Tensor of each leaf that is a Tensor on some paths and a number on others."""
+        return tree
+
     def varies(self, *values: Any) -> bool:
         """Whether something in `values` is only known at run time."""
         return True
@@ -173,6 +177,12 @@ class Graph:
 
 def new_block(specs: Sequence[Spec] = ()) -> Block:
     return Block(arg_types=[tensor_type(spec) for spec in specs])
+
+
+def call_for_tensors(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """As `call`, for a caller that searches the result for its Tensors."""
+    graph, result = current_graph(), call(function, *args, **kwargs)
+    return result if graph is None else graph.as_tensors(result)
 
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -1,7 +1,6 @@
 """What cannot be compiled is an error at the user's line."""
 
 import concurrent.futures
-import contextlib
 import importlib.util
 import itertools
 import random
@@ -92,17 +91,6 @@ def writes_through_a_view(x):
     return whole[0]
 
 
-@contextlib.contextmanager
-def announced():
-    print("entering")
-    yield
-
-
-def uses_a_generator_as_a_manager(x):
-    with announced():
-        return x
-
-
 def test_an_argument_that_is_also_a_global_is_not_changed_behind_its_back():
     log = []
     with pytest.raises(TypeError, match="both an argument and read from outside"):
@@ -110,8 +98,7 @@ def test_an_argument_that_is_also_a_global_is_not_changed_behind_its_back():
 
 
 REFUSED = [
-    (uses_a_generator_as_a_manager, "yield cannot be compiled"),
-    (generator, "yield cannot be compiled"),
+    (generator, "cannot leave a graph"),
     (coroutine, "async code cannot be compiled"),
     (assigns_a_global, "lives outside the compiled function"),
     (catches_at_run_time, "cannot be caught in a graph"),

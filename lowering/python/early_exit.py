@@ -1,0 +1,98 @@
+"""Iteration that a run-time condition can stop: `for` with a jump, `any`, `all` and `in`.
+
+The graph needs code for every item, although a run may not reach it. An item whose draw is pure is
+drawn speculatively, which keeps the graph flat. Any other is drawn under the condition that the
+iteration goes on, together with all that follows it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from msir.dialects.diagnostics import is_refusal
+from msir.lowering.python import iterators
+from msir.lowering.python.control import advanced_by_a_variable
+from msir.lowering.python.state import EvaluatorState
+from msir.lowering.python.values import (
+    UNBOUND,
+    Conflict,
+    IteratorVariable,
+    LocalVariable,
+    ReplayableIterator,
+    Unreachable,
+    has_effects,
+)
+from msir.runtime.number import Number
+from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import new_block
+
+_IMPURE = object()
+
+
+@dataclass
+class Consumer:
+    """Visits items until one of `flags` is set."""
+
+    state: EvaluatorState
+    flags: Sequence[LocalVariable]
+    unless_stopped: Callable[[Callable[[], Any]], Any]
+    """Runs its argument where no flag is set, with all the flags constant."""
+    visit: Callable[[Any], Any]
+    takes_over: Callable[[Iterator[Any], int], bool] = lambda iterator, position: False
+    """Is asked before each draw, and says whether it has dealt with all the remaining items."""
+    _position: int = 0
+    _speculated: dict[int, Any] = field(default_factory=dict)
+
+    def consume(self, values: Any) -> None:
+        state = self.state
+        is_plain = type(values) in (tuple, list, range) or isinstance(values, Tensor)
+        if is_plain or not self.flags:
+            self._proceed(iter(iterators.iterate(state, values)), is_pure=True)
+            return
+        self._proceed(iterators.iterator_of(state, values), is_pure=False)
+        for place in self._speculated.values():
+            if isinstance(place, IteratorVariable):
+                state.journal.write(place, Conflict(advanced_by_a_variable()))
+            else:
+                state.invalidate(place, advanced_by_a_variable())
+
+    def _proceed(self, iterator: Iterator[Any], is_pure: bool) -> None:
+        while not any(flag.value is True for flag in self.flags):
+            if self.takes_over(iterator, self._position):
+                return
+            if is_pure or not any(isinstance(flag.value, Number) for flag in self.flags):
+                item = next(iterator, UNBOUND)
+            elif (item := self._speculate(iterator)) is _IMPURE:
+                self.unless_stopped(partial(self._proceed, iterator, is_pure))
+                return
+            if item is UNBOUND:
+                return
+            self._position += 1
+            self.unless_stopped(partial(self.visit, item))
+
+    def _speculate(self, iterator: Iterator[Any]) -> Any:
+        """Draw an item. If that fails or has an effect, undo it and return `_IMPURE`."""
+        state, block = self.state, new_block()
+        try:
+            with state.inside(block), state.journal.transaction() as transaction:
+                item = next(iterator, UNBOUND)
+        except (Exception, Unreachable) as error:
+            if is_refusal(error):
+                raise
+            item = _IMPURE
+        owner = iterator.owner if isinstance(iterator, iterators.UserIterator) else None
+        changes = transaction.changes.values()
+        only_advances = all(
+            isinstance(place, ReplayableIterator | IteratorVariable)
+            or place is getattr(owner, "__dict__", None)
+            for place, _ in changes
+        )
+        if item is _IMPURE or not only_advances or has_effects(block.ops):
+            block.drop_all_references()
+            return _IMPURE
+        state.block.add_ops([block.detach_op(op) for op in list(block.ops)])
+        for place, snapshot in changes:
+            state.journal.write(place, snapshot)
+            self._speculated[id(place)] = place
+        return item

@@ -1,0 +1,172 @@
+"""Lazy iterators whose whole state is in the journal, so that drawing an item can be rolled back."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+from msir.lowering.python.origins import user_method
+from msir.lowering.python.state import EvaluatorState
+from msir.lowering.python.values import (
+    MAX_SEQUENCE_LENGTH,
+    Choice,
+    IteratorVariable,
+    ReplayableIterator,
+    Span,
+    describe,
+    known_length,
+    python_type,
+    too_long,
+)
+from msir.runtime.number import Number
+from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.core import not_constant
+
+
+class LazyIterator(ReplayableIterator):
+    """Computes each item when it is drawn. It needs no buffer, since a draw can be repeated."""
+
+    def __init__(self, state: EvaluatorState) -> None:
+        super().__init__(())
+        self._state = state
+        state.register(self)
+
+    def __next__(self) -> Any:
+        self._state.require_valid(self)
+        self._state.count_steps(1)
+        return self._draw()
+
+    def _draw(self) -> Any:
+        raise NotImplementedError
+
+
+class _Indexed(LazyIterator):
+    """Reads position 0, 1 and so on of a sequence, until that is an IndexError."""
+
+    def __init__(self, state: EvaluatorState, sequence: Any) -> None:
+        super().__init__(state)
+        self._sequence = sequence
+        self._has_ended = IteratorVariable("$ended", False)
+
+    def remaining(self) -> float:
+        return max(known_length(self._sequence) - self.position, 0)
+
+    def _draw(self) -> Any:
+        state, sequence = self._state, self._state.require_valid(self._sequence)
+        if state.require_valid(self._has_ended.value):
+            raise StopIteration
+        method = user_method(sequence, "__getitem__")
+        try:
+            item = (
+                state.call(method, sequence, self.position) if method else sequence[self.position]
+            )
+        except IndexError:
+            # A list that grows later does not revive its iterator.
+            state.journal.write(self._has_ended, True)
+            raise StopIteration from None
+        state.before_write(self)
+        self.position += 1
+        return item
+
+
+class Adapter(LazyIterator):
+    """Computes each item by `step`, which draws from `sources` and ends with the shortest."""
+
+    def __init__(
+        self,
+        state: EvaluatorState,
+        step: Callable[[], Any],
+        sources: Sequence[ReplayableIterator],
+    ) -> None:
+        super().__init__(state)
+        self._step, self._sources = step, sources
+
+    def remaining(self) -> float:
+        return min((source.remaining() for source in self._sources), default=0)
+
+    def _draw(self) -> Any:
+        return self._step()
+
+
+class UserIterator(LazyIterator):
+    """An object with a `__next__` of the user's. Its attributes are the iterator's state."""
+
+    def __init__(self, state: EvaluatorState, owner: Any) -> None:
+        super().__init__(state)
+        self.owner = owner
+
+    def _draw(self) -> Any:
+        return self._state.call(type(self.owner).__next__, self._state.require_valid(self.owner))
+
+
+class Count(LazyIterator):
+    """`itertools.count`. A variable loop can carry its next value."""
+
+    def __init__(self, state: EvaluatorState, start: Any = 0, step: Any = 1) -> None:
+        super().__init__(state)
+        self._next, self._step = IteratorVariable("$count", start), step
+
+    def remaining(self) -> float:
+        return float("inf")
+
+    def _draw(self) -> Any:
+        item = self._state.require_valid(self._next.value)
+        self._state.journal.write(self._next, item + self._step)
+        return item
+
+
+def zipped(state: EvaluatorState, iterables: Sequence[Any], strict: bool = False) -> Adapter:
+    sources = [iterator_of(state, values) for values in iterables]
+    # `zip` keeps nothing between items, so a new one for each item is the same as one for all.
+    return Adapter(state, lambda: next(zip(*sources, strict=strict)), sources)
+
+
+def iterator_of(state: EvaluatorState, value: Any) -> ReplayableIterator:
+    """Return `iter(value)` as an iterator that can be rolled back."""
+    value = _own_iterable(state, value)
+    if isinstance(value, ReplayableIterator):
+        return value
+    if isinstance(value, Tensor):
+        len(value)
+    if type(value) in (list, tuple, range) or isinstance(value, Tensor):
+        return _Indexed(state, value)
+    iterator = ReplayableIterator(value)
+    state.register(iterator)
+    return iterator
+
+
+def iterate(state: EvaluatorState, value: Any) -> Iterable[Any]:
+    """Return an iterable over `value`, for a consumer that never rolls a draw back."""
+    iterator: Iterable[Any] = iter(_own_iterable(state, value))
+    return iterator
+
+
+def _own_iterable(state: EvaluatorState, value: Any) -> Any:
+    """Apply the user's iteration protocol, so that what is left calls none of it directly."""
+    if isinstance(value, Choice | Span):
+        raise not_constant(f"taking the items of a {describe(value)}")
+    state.captured.refuse_iterator(state.require_valid(value))
+    if method := user_method(value, "__iter__"):
+        value = state.call(method, value)
+    if user_method(value, "__next__"):
+        return UserIterator(state, value)
+    if user_method(value, "__getitem__") and not hasattr(type(value), "__iter__"):
+        return _Indexed(state, value)
+    if isinstance(value, Number):
+        raise TypeError(f"'{python_type(value).__name__}' object is not iterable")
+    return value
+
+
+def check_length(value: Any) -> None:
+    """Refuse to draw all the items of `value`, if there are known to be too many."""
+    limit = value.longest if isinstance(value, ReplayableIterator) else MAX_SEQUENCE_LENGTH
+    if known_length(value) > limit:
+        raise too_long(limit)
+
+
+def items(state: EvaluatorState, value: Any) -> list[Any]:
+    check_length(value)
+    found = list(islice(iterate(state, value), MAX_SEQUENCE_LENGTH + 1))
+    if len(found) > MAX_SEQUENCE_LENGTH:
+        raise too_long()
+    state.register(found)
+    return found
