@@ -1,5 +1,6 @@
 """Reductions, running totals and products of arrays."""
 
+from math import inf
 from typing import Any
 
 from msir.dialects import dtypes as t
@@ -129,6 +130,9 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
         return ops.matrix_norm(values, ord, axes, keepdims)
     if ord is not None and len(axes) > 2:
         raise ValueError(f"a norm of order {ord!r} needs one axis or two")
+    if ord in (inf, -inf):
+        # Unlike in `ops.norm`, equal elements share the gradient.
+        return (ops.amax if ord > 0 else ops.amin)(abs(to_float(values)), axis, keepdims)
     return ops.norm(values, ord, axis, keepdims)
 
 

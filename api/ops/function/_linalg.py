@@ -13,7 +13,7 @@ from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import matmul
 from msir.runtime.functions.creation import as_shape, iota
 from msir.runtime.functions.promotion import as_tensor, promote, to_float, widened
-from msir.runtime.functions.reduction import amax, amin, axes_of, first_max, first_min
+from msir.runtime.functions.reduction import axes_of, first_max, first_min
 from msir.runtime.tensor import Axis, Tensor
 from msir.runtime.tensor.dispatch import apply
 
@@ -133,6 +133,15 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
     return even @ input if n % 2 else even
 
 
+def _first_extreme(x: Tensor, is_largest: bool, axis: Any, keepdims: bool) -> Tensor:
+    """The maximum or the minimum. In a tie, the first element gets the gradient."""
+    axes = axes_of(x, axis)
+    y = x
+    for each in reversed(axes):
+        y = (first_max if is_largest else first_min)(y, each, True)
+    return y.reshape(reduced(x.shape, axes, keepdims))
+
+
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -144,9 +153,7 @@ def vector_norm(
     x = to_float(as_tensor(x, dtype))
     size = abs(widened(x))
     if ord in (inf, -inf):
-        axes = axes_of(size, axis)
-        extreme = first_max if ord > 0 else first_min
-        result = extreme(size, axes[0] if len(axes) == 1 else axes, keepdims)
+        result = _first_extreme(size, ord > 0, axis, keepdims)
     elif ord in (0, 1):
         result = (size if ord else (size != 0).astype(size.dtype)).sum(axis, None, keepdims)
     else:
@@ -177,7 +184,7 @@ def matrix_norm(
     if ord not in (1, -1, inf, -inf):
         raise ValueError(f"there is no matrix norm of order {ord!r}")
     sums = abs(x).sum(rows if abs(ord) == 1 else columns, None, True)
-    return (amax if ord > 0 else amin)(sums, axis, keepdims)
+    return _first_extreme(sums, ord > 0, axis, keepdims)
 
 
 def norm(

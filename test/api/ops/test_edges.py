@@ -16,6 +16,8 @@ GRADIENTS = {
     "amax": (lambda x: x.amax(0), [0, 0.5, 0.5, 0, 0]),
     "aminmax": (lambda x: ops.aminmax(x)[0], [0, 0, 0, 1, 0]),
     "norm": (lambda x: ops.norm(x, np.inf), [0, 1, 0, 0, 0]),
+    "numpy_norm": (lambda x: mnp.norm(x, np.inf), [0, 0.25, 0.25, -0.25, -0.25]),
+    "matrix_norm": (lambda x: ops.norm(x[1:].reshape(2, 2), np.inf), [0, 1, 1, 0, 0]),
     "clamp": (lambda x: ops.clamp(x, -1, 1), [1, 1, 1, 1, 1]),
     "clip_by_value": (lambda x: ops.clip_by_value(x, None, 1), [1, 0.5, 0.5, 1, 1]),
     "numpy_clip": (lambda x: mnp.clip(x, -1, 1), [1, 0.5, 0.5, 0.5, 0.5]),
