@@ -3,6 +3,7 @@
 from typing import Any
 
 from msir.lowering.driver import backends
+from msir.runtime.compat import FEATURES
 from msir.runtime.state import GRAPH_MODE, PYNATIVE_MODE, settings
 
 __all__ = [
@@ -22,7 +23,9 @@ __all__ = [
 
 STRICT, COMPATIBLE, LAX = 0, 1, 2
 
-_WITH_EFFECT = frozenset({"mode", "jit_syntax_level", "backend", "save_graphs", "save_graphs_path"})
+_WITH_EFFECT = frozenset(
+    {"mode", "jit_syntax_level", "backend", "compat", "save_graphs", "save_graphs_path"}
+)
 # These concern a device, or tune MindSpore's own compiler, and change no result.
 _WITHOUT_EFFECT = frozenset({
     "ascend_config", "check_bprop", "compile_cache_path", "deterministic", "device_id", "device_target",
@@ -99,16 +102,19 @@ def _backend(name: str | None) -> str | None:
 
 
 def set_context(**kwargs: Any) -> None:
-    """Set `mode`, `jit_syntax_level`, `backend`, or `save_graphs` with `save_graphs_path`."""
+    """Set `mode`, `jit_syntax_level`, `backend`, `compat`, or `save_graphs` with `save_graphs_path`."""
     if unknown := kwargs.keys() - _WITH_EFFECT - _WITHOUT_EFFECT:
         raise ValueError(f"set_context has no setting '{min(unknown)}'")
     if kwargs.get("mode", GRAPH_MODE) not in (GRAPH_MODE, PYNATIVE_MODE):
         raise ValueError(f"mode must be GRAPH_MODE or PYNATIVE_MODE, got {kwargs['mode']!r}")
+    if kwargs.get("compat", settings.compat) not in tuple(FEATURES):
+        raise ValueError(f"compat must be 'msir' or 'mindspore', got {kwargs['compat']!r}")
     strict = (
         _is_strict(kwargs["jit_syntax_level"]) if "jit_syntax_level" in kwargs else settings.strict
     )
     settings.backend = _backend(kwargs.get("backend")) or settings.backend
     settings.mode, settings.strict = kwargs.get("mode", settings.mode), strict
+    settings.compat = kwargs.get("compat", settings.compat)
     # Programs ask for the device in order to pick what it supports, and that is always the CPU.
     _noted.update(kwargs, device_target="CPU")
     if _noted.get("save_graphs"):
@@ -121,6 +127,7 @@ def get_context(attr_key: str) -> Any:
     known = {
         "mode": settings.mode,
         "backend": settings.backend,
+        "compat": settings.compat,
         "jit_syntax_level": STRICT if settings.strict else LAX,
     }
     if attr_key not in (*known, *_noted, *_WITHOUT_EFFECT, "save_graphs"):

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from msir.runtime.binding import implementations
 from msir.runtime.state import Versioned
-from msir.runtime.tensor import Tensor, overwrite, storage_of, tape
+from msir.runtime.tensor import Tensor, replace_value, storage_of, tape
 from msir.runtime.tensor.graph import current_graph
 
 UNNAMED = "Parameter"
@@ -72,12 +72,12 @@ class Parameter(Tensor, Versioned):
             check_storable(Tensor(data), self)
         value = Tensor(data, self.dtype)
         if value.shape == self.shape:
-            overwrite(self, value)
+            replace_value(self, value)
         elif slice_shape and current_graph() is None:
             # Setting the attribute bumps the version, which invalidates code compiled for the old shape.
             self._storage = storage_of(value).copy()
         elif value.size == 1:
-            overwrite(self, value.reshape(()).broadcast_to(self.shape))
+            replace_value(self, value.reshape(()).broadcast_to(self.shape))
         else:
             raise ValueError(
                 f"cannot store a value of shape {value.shape} in '{self.name}' of shape {self.shape}"

@@ -1,13 +1,12 @@
-"""Objects whose attributes the library reads while compiling, and the process-wide settings."""
+"""Objects whose attributes the library reads while compiling."""
 
 from collections.abc import Set
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from msir.runtime.settings import GRAPH_MODE as GRAPH_MODE
+from msir.runtime.settings import PYNATIVE_MODE as PYNATIVE_MODE
+from msir.runtime.settings import settings as settings
 from msir.runtime.tensor.birth import Timestamped, clock
-
-GRAPH_MODE = 0
-PYNATIVE_MODE = 1
 
 
 class Versioned(Timestamped):
@@ -41,14 +40,3 @@ class Versioned(Timestamped):
 
     def _changed(self) -> None:
         object.__setattr__(self, "_version", self._version + 1)
-
-
-@dataclass
-class Settings:
-    mode: int = PYNATIVE_MODE
-    strict: bool = False
-    backend: str = "native"
-    dump_directory: str | None = None
-
-
-settings = Settings()

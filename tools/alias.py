@@ -1,4 +1,7 @@
-"""Making `mindspore` and its submodules resolve to `msir`, in this process only."""
+"""Making `mindspore` and its submodules resolve to `msir`, in this process only.
+
+A program that imports `mindspore` also gets MindSpore's meaning of Tensors.
+"""
 
 import importlib
 import sys
@@ -7,6 +10,8 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
+
+from msir.runtime.settings import settings
 
 
 class _Alias(MetaPathFinder, Loader):
@@ -20,6 +25,8 @@ class _Alias(MetaPathFinder, Loader):
         return ModuleSpec(fullname, self)
 
     def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ == "mindspore":
+            settings.compat = "mindspore"
         # The import system returns whatever `sys.modules` holds under the name afterwards.
         sys.modules[module.__name__] = importlib.import_module(_ours(module.__name__))
 

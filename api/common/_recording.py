@@ -1,6 +1,7 @@
 """Watching Tensors and asking for gradients: on a tape in eager mode, by `ge.Gradient` in a graph."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from msir.runtime.tensor import Tensor, backprop, contents, overwrite, tape
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.graph import call_for_tensors, current_graph
 from msir.runtime.tensor.trees import map_leaves, map_tensors, refilled, tensors_in
+from msir.runtime.tensor.views import is_view
 
 
 def _stand_in(result: Any) -> Any:
@@ -110,15 +112,14 @@ class Recording:
         try:
             for weight, (_, watched) in saved.items():
                 overwrite(weight, watched)
-            if self._tape is None:
-                result = function()
-            else:
-                with tape.recording(self._tape):
+            with nullcontext() if self._tape is None else tape.recording(self._tape):
+                if self._tape is not None:
                     for weight in filter(_is_frozen, weights):
                         tape.set_tracking(weight, False)
-                    result = function()
-            # A result that is a weight must keep the watched value once the weight is restored.
-            result = map_tensors(lambda y: y.copy() if y in saved else y, result)
+                # A weight or a view must keep the watched value once the weights are restored.
+                result = map_tensors(
+                    lambda y: y.copy() if y in saved or is_view(y) else y, function()
+                )
             return result, [self._watch(w) if _is_frozen(w) else saved[w][1] for w in weights]
         finally:
             for weight, (original, watched) in saved.items():

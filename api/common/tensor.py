@@ -3,6 +3,7 @@
 from typing import Any
 
 from msir.common._names import Unsupported
+from msir.runtime.compat import makes_views, shares_memory
 from msir.runtime.sparse import COOTensor, CSRTensor
 from msir.runtime.tensor import Tensor
 
@@ -13,16 +14,22 @@ class RowTensor(Unsupported):
     advice = "every gradient is a dense Tensor"
 
 
+@makes_views
 def tensor(input_data: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> Tensor:
     """The same as calling `Tensor`."""
-    return Tensor(input_data, dtype, *args, **kwargs)
+    made = Tensor(input_data, dtype, *args, **kwargs)
+    return (
+        +input_data if isinstance(input_data, Tensor) and made.dtype is input_data.dtype else made
+    )
 
 
+@shares_memory
 def from_dlpack(ext_tensor: Any) -> Tensor:
     """The same as `Tensor.from_dlpack`."""
     return Tensor.from_dlpack(ext_tensor)
 
 
+@shares_memory
 def from_numpy(array: Any) -> Tensor:
     """The same as `Tensor.from_numpy`."""
     return Tensor.from_numpy(array)

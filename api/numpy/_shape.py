@@ -8,6 +8,7 @@ import numpy as np
 from msir.dialects.ge.shapes import broadcast, normal_axes, normal_axis, with_extent
 from msir.numpy._arrays import operand
 from msir.ops import function as ops
+from msir.runtime.compat import makes_views
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.tensor import Axis, Tensor
@@ -25,14 +26,17 @@ def size(a: Any, axis: int | None = None) -> int:
     return operand(a).size if axis is None else operand(a).shape[axis]
 
 
+@makes_views
 def reshape(x: Tensor, new_shape: Any) -> Tensor:
     return ops.reshape(x, new_shape)
 
 
+@makes_views
 def ravel(x: Tensor) -> Tensor:
     return x.flatten()
 
 
+@makes_views
 def expand_dims(a: Tensor, axis: Any) -> Tensor:
     x, axes = operand(a), as_shape(axis)
     for at in sorted(normal_axes(axes, x.ndim + len(axes))):
@@ -40,22 +44,27 @@ def expand_dims(a: Tensor, axis: Any) -> Tensor:
     return x
 
 
+@makes_views
 def squeeze(a: Tensor, axis: Axis = None) -> Tensor:
     return ops.squeeze(a, axis)
 
 
+@makes_views
 def transpose(a: Tensor, axes: Any = None) -> Tensor:
     return a.T if axes is None else ops.transpose(a, axes)
 
 
+@makes_views
 def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
     return ops.swapaxes(x, axis1, axis2)
 
 
+@makes_views
 def moveaxis(a: Tensor, source: Any, destination: Any) -> Tensor:
     return ops.movedim(a, source, destination)
 
 
+@makes_views
 def broadcast_to(array: Any, shape: Any) -> Tensor:
     return ops.broadcast_to(operand(array), shape)
 
@@ -140,10 +149,12 @@ def column_stack(tup: Sequence[Tensor]) -> Tensor:
     return ops.column_stack(tup)
 
 
+@makes_views
 def array_split(x: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     return list(ops.tensor_split(x, indices_or_sections, axis))
 
 
+@makes_views
 def split(x: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     """At the listed positions, or into so many equal pieces."""
     parts = array_split(x, indices_or_sections, axis)
@@ -154,14 +165,17 @@ def split(x: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     return parts
 
 
+@makes_views
 def vsplit(x: Tensor, indices_or_sections: Any) -> list[Tensor]:
     return split(x, indices_or_sections, 0)
 
 
+@makes_views
 def hsplit(x: Tensor, indices_or_sections: Any) -> list[Tensor]:
     return split(x, indices_or_sections, min(x.ndim - 1, 1))
 
 
+@makes_views
 def dsplit(x: Tensor, indices_or_sections: Any) -> list[Tensor]:
     return split(x, indices_or_sections, 2)
 

@@ -15,7 +15,7 @@ from msir.ops import function as ops
 from msir.runtime.binding import implementations
 from msir.runtime.functions.promotion import as_dtype, as_tensor
 from msir.runtime.functions.shape import unpacked
-from msir.runtime.tensor import Axis, Tensor, overwrite, spec_of_tensor
+from msir.runtime.tensor import Axis, Tensor, overwrite, replace_value, spec_of_tensor
 
 _LIKE_FUNCTIONS = """
     absolute acos acosh addcdiv addcmul addmm addmv amax amin aminmax approximate_equal arccos
@@ -36,7 +36,7 @@ _LIKE_FUNCTIONS = """
     view_as vsplit xdivy xlogy
 """
 _RENAMED = {
-    "bitwise_not": "invert", "clone": "identity", "contiguous": "identity", "dim": "rank",
+    "bitwise_not": "invert", "clone": "identity", "dim": "rank",
     "ndimension": "rank", "nelement": "numel", "reshape_as": "view_as", "sub": "subtract",
     "scatter_div": "tensor_scatter_div", "scatter_max": "tensor_scatter_max",
     "scatter_min": "tensor_scatter_min", "scatter_mul": "tensor_scatter_mul",
@@ -197,7 +197,8 @@ def _new_ones(x: Tensor, size: Any, dtype: Any = None) -> Tensor:
 
 
 def _assign_value(x: Tensor, value: Any) -> Tensor:
-    return ops.assign(x, value)
+    replace_value(x, ops.assign(x.copy(), value))
+    return x
 
 
 def _copy_(x: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:

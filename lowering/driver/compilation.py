@@ -24,7 +24,7 @@ from msir.lowering.python.local_passes import covered_by
 from msir.lowering.python.results import Outcome
 from msir.lowering.python.values import Template
 from msir.runtime.state import settings
-from msir.runtime.tensor import storage_of
+from msir.runtime.tensor import Tensor, storage_of, views
 
 _dump_numbers = itertools.count()
 
@@ -72,6 +72,7 @@ class Compilation:
         self.guard = GuardFunction(self.interface.guards)
         self._weights = [weight.tensor for weight in self.interface.weights]
         self._possible_aliases = frozenset(map(id, self.interface.possible_aliases))
+        self._captured = [x for x in self.interface.possible_aliases if isinstance(x, Tensor)]
         with annotated():
             self._run = Runnable(module, backend, after)
 
@@ -81,13 +82,18 @@ class Compilation:
         ):
             message = "an object is both an argument and read from outside, in a graph that changes objects or compares them with `is`"
             raise refusal(TypeError(message), "reach it in one way only")
+        interface, outcome = self.interface, Outcome((), arguments.objects)
+        inputs = arguments.tensors + self._weights
+        written = [target(outcome) for target, _ in interface.updates]
+        if written and views.overlaps(written, inputs + self._captured):
+            message = "a Tensor that this graph writes shares memory with another that it is given"
+            raise refusal(TypeError(message), "take the view inside the graph, or pass a copy()")
         try:
-            results = self._run(arguments.tensors + self._weights)
+            results = outcome.results = self._run(inputs)
         except Exception as error:
             self._fail(error)
-        interface, outcome = self.interface, Outcome(results, arguments.objects)
-        for target, position in interface.updates:
-            storage_of(target(outcome)).assign(storage_of(results[position]))
+        for tensor, (_, position) in zip(written, interface.updates):
+            storage_of(tensor).assign(storage_of(results[position]))
         for target, contents in interface.refills:
             refill(target(outcome), contents(outcome))
         return interface.result(outcome)

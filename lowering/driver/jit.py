@@ -87,6 +87,7 @@ class Cache:
             variant,
             settings.strict,
             settings.backend,
+            settings.compat,
         )
         for entry in self._entries.get(key, ()):
             if entry.guard.holds():
@@ -139,7 +140,9 @@ class Cache:
             names = []
         others = [
             f"the {what} changed"
-            for what, old, new in zip(("object", "syntax level", "back end"), last[1:], key[1:])
+            for what, old, new in zip(
+                ("object", "syntax level", "back end", "compat setting"), last[1:], key[1:]
+            )
             if old != new
         ]
         return "; ".join([*differences(last[0], key[0], names), *others])

@@ -163,7 +163,7 @@ class Abstractor:
         return AbstractValue(value, True)
 
     def _slot(self, tensor: Tensor) -> AbstractValue:
-        held = self.state.contents_of(tensor, self.snapshot(tensor))
+        held = self.state.views.at_join(tensor, self.snapshot)
         return AbstractValue(
             tensor,
             birth_of(tensor) < self.transaction.start,
@@ -216,6 +216,9 @@ def join(a: AbstractValue, b: AbstractValue, mixing: Mixing = Mixing.NONE) -> Ab
         return a
     if a.value is DEAD or isinstance(b.value, Conflict):
         return b
+    for side in (a, b):
+        if isinstance(side.contents, Conflict):
+            return AbstractValue(side.contents, True)
     if a.kind is not Choice and _same_structure(a, b):
         parts = [join(first, second, mixing) for first, second in zip(a.parts, b.parts)]
         for part in parts:
@@ -229,6 +232,8 @@ def join(a: AbstractValue, b: AbstractValue, mixing: Mixing = Mixing.NONE) -> Ab
         position = _position(options, option)
         if position is not None:
             options[position] = join(options[position], option, mixing)
+            if isinstance(options[position].value, Conflict):
+                return options[position]
             continue
         candidate = next((other for other in options if other.value is not UNBOUND), None)
         if candidate and option.value is not UNBOUND and not _can_mix(candidate, option, mixing):
@@ -303,10 +308,10 @@ def match(
             raise abstracted.contents.error
         for identity in abstracted.parts:
             yield None, contents(identity.contents())
-        is_number = abstracted.contents is None
+        held = abstracted.contents() if callable(abstracted.contents) else abstracted.contents
         yield (
             abstracted.value if abstracted.parts else None,
-            contents(number.as_scalar(abstracted.value)) if is_number else abstracted.contents,
+            contents(number.as_scalar(abstracted.value)) if held is None else held,
         )
     elif pattern.kind is Choice:
         positions = [_position(pattern.parts[1:], option) for option in _options(abstracted)]

@@ -51,12 +51,15 @@ class Aliases:
             if key > start:
                 self._objects[key] = _strong_reference(None)
 
+    def keys_of(self, value: Any) -> dict[int, bool]:
+        """As `of`, with `value` and retired Tensors too. A Tensor's key is its creation time."""
+        if _key(value) not in self._objects:
+            return {}
+        return _follow(self._joins, _follow(self._sources, [(_key(value), True)]).items())
+
     def of(self, value: Any) -> list[tuple[Any, bool]]:
         """Return each possible alias of `value`, and whether run-time identities track it."""
-        if _key(value) not in self._objects:
-            return []
-        found = _follow(self._joins, _follow(self._sources, [(_key(value), True)]).items())
-        others = ((self._objects[key](), tracked) for key, tracked in found.items())
+        others = ((self._objects[key](), tracked) for key, tracked in self.keys_of(value).items())
         return [
             (other, tracked)
             for other, tracked in others

@@ -246,7 +246,8 @@ class CapturedEnvironment:
             )
         if isinstance(tensor, Parameter):
             return self._weight(id(tensor), tensor.name, tensor)
-        if tensor in self._written:
+        # Folding floats that change through NumPy or through a base would recompile on every call.
+        if tensor in self._written or (storage.is_volatile and tensor.dtype.is_inexact):
             return self._weight(id(tensor), self.name_of(tensor), tensor)
         if tensor not in self.constants:
             self.constants.add(tensor)

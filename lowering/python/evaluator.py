@@ -276,7 +276,8 @@ def _setitem(state: EvaluatorState, op: py.SetItem, container: Any, key: Any, va
     while isinstance(source, py.GetItem) and isinstance(
         whole := values[source.operands[0]], Tensor
     ):
-        operators.setitem(state, whole, values[source.operands[1]], container)
+        if container not in state.views:
+            operators.setitem(state, whole, values[source.operands[1]], container)
         container, source = whole, source.operands[0].owner
 
 

@@ -137,7 +137,8 @@ def binary(state: EvaluatorState, symbol: str, left: Any, right: Any) -> Any:
         mutate(state, left)
     if isinstance(left, np.ndarray | np.generic) and isinstance(right, Number):
         raise not_constant("arithmetic with NumPy")
-    return getattr(operator, f"__{'i' * in_place}{name}__")(left, right)
+    result = getattr(operator, f"__{'i' * in_place}{name}__")(left, right)
+    return state.views.augment(name, left, result) if in_place else result
 
 
 def _user_methods(name: str, in_place: bool, left: Any, right: Any) -> list[tuple[Any, Any, Any]]:
@@ -220,7 +221,8 @@ def contains(state: EvaluatorState, container: Any, value: Any) -> Any:
     if method := user_method(container, "__contains__"):
         return truth(state, state.call(method, container, value))
     if isinstance(container, Tensor):
-        return truth(state, (container == value).any())
+        equal: Any = container == value
+        return truth(state, equal.any() if isinstance(equal, Tensor) else equal)
     if isinstance(container, dict) and (isinstance(value, Parameter) or not is_run_time(value)):
         return key_of(container, value) in container
     # A range finds only an int without a search.

@@ -24,6 +24,7 @@ from msir.lowering.python.journal import PLACES, Journal
 from msir.lowering.python.monitor import CallMonitor
 from msir.lowering.python.speculation import NeedsConstant, refusals_need_constants
 from msir.lowering.python.values import Closure, Conflict, LocalVariable, memory_of, reachable
+from msir.lowering.python.views import Views
 from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.state import Versioned
@@ -81,6 +82,7 @@ class EvaluatorState(Graph):
         self.started = next(clock)
         self.entry = self.block
         self.journal, self.aliases = Journal(), Aliases()
+        self.views = Views(self)
         self.captured = CapturedEnvironment(self.entry, mode.written_captures)
         self.frames: list[Frame] = []
         self.conditions = 0
@@ -197,6 +199,8 @@ class EvaluatorState(Graph):
         )
 
     def read(self, tensor: Tensor) -> Contents:
+        if (derived := self.views.read(tensor)) is not None:
+            return derived
         contents: Contents = self.contents_of(tensor, self.journal.written.get(tensor))
         if isinstance(contents, Conflict):
             raise contents.error
@@ -209,7 +213,21 @@ class EvaluatorState(Graph):
             )
         return contents
 
+    def add_view(self, view: Tensor, parent: Tensor, step: Any) -> None:
+        self.views.add(view, parent, step)
+
+    def is_view(self, tensor: Tensor) -> bool:
+        return tensor in self.views
+
+    def replace(self, tensor: Tensor, contents: Contents) -> None:
+        if not self.views.replace(tensor, contents):
+            self.write(tensor, contents)
+
     def write(self, tensor: Tensor, contents: Contents) -> None:
+        self.views.write(tensor, contents)
+
+    def store(self, tensor: Tensor, contents: Contents) -> None:
+        """Write to `tensor` and to its possible aliases, without regard to views."""
         for other, tracked in self.aliases.of(tensor):
             present = self.contents_of(other, self.journal.written.get(other))
             if (

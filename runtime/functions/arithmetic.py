@@ -5,6 +5,7 @@ from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.runtime.compat import weakens_scalars
 from msir.runtime.functions import promotion
 from msir.runtime.tensor import Tensor, dispatch
 
@@ -66,7 +67,6 @@ def _unary(operator: type[ge.Operator], keeps_integers: bool = False) -> Unary:
 
 add = _binary(ge.Add)
 sub = _binary(ge.Sub)
-mul = _binary(ge.Mul)
 floor_divide = _binary(ge.FloorDiv)
 remainder = _binary(ge.FloorMod)
 fmod = _binary(ge.Mod)
@@ -102,12 +102,20 @@ erf = of_floats(ge.Erf)
 sigmoid = of_floats(ge.Sigmoid)
 
 
+@weakens_scalars
+def mul(input: Any, other: Any) -> Tensor:
+    """`input * other`."""
+    return dispatch.apply(ge.Mul, *promotion.promote(*promotion.weakened(input, other)))
+
+
 def div(input: Any, other: Any) -> Tensor:
     """`input / other`, which is float32 for integers."""
     if isinstance(input, Tensor) and promotion.weak_dtype(other):
         input = promotion.to_float(input)
     elif isinstance(other, Tensor) and promotion.weak_dtype(input):
         other = promotion.to_float(other)
+    elif isinstance(input, Tensor) and input.dtype.is_inexact:
+        input, other = promotion.weakened(input, other)
     return dispatch.apply(ge.RealDiv, *map(promotion.to_float, promotion.promote(input, other)))
 
 
@@ -160,4 +168,4 @@ def matmul(input: Any, other: Any) -> Tensor:
         shape.append(rows)
     if b.ndim > 1:
         shape.append(columns)
-    return product.reshape(shape)
+    return product if tuple(shape) == product.shape else product.reshape(shape)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
@@ -10,49 +11,77 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import Shape
+from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.indexing import Selection
 from msir.dialects.ge.shapes import broadcast
+from msir.runtime import compat, number
 from msir.runtime.functions import arithmetic, promotion
 from msir.runtime.functions import shape as shapes
-from msir.runtime.tensor import Tensor, control, dispatch, is_constant, overwrite, wrap
+from msir.runtime.tensor import (
+    Tensor,
+    control,
+    dispatch,
+    is_constant,
+    overwrite,
+    steps,
+    storage_of,
+    tape,
+    views,
+    wrap,
+)
+from msir.runtime.tensor.core import note_write
+from msir.runtime.tensor.graph import current_graph
+from msir.runtime.tensor.steps import inverse as inverse
 
 _ALL = slice(None)
 
 
+@compat.makes_views
 def read(x: Tensor, key: Any) -> Tensor:
     items = _items(key, x.shape)
     if not any(isinstance(item, Tensor) for item in items):
         return take(x, Selection.of(items, x.shape))
-    index = _Advanced.of(items, x.shape)
-    picked = dispatch.apply(
-        ge.GatherNd, take(x, index.selection).transpose(index.to_front), index.rows
-    )
-    return picked.transpose(index.placed(picked.ndim))
+    index: _Advanced = compat.requesting((), _Advanced.of, items, x.shape)
+    part = index.gather(x)
+    graph = current_graph()
+    if graph is not None and compat.holds(compat.Feature.VIEWS) and _is_basic(key):
+        first = [0 if isinstance(item, Tensor) else item for item in items]
+        graph.add_view(part, x, _RunTimeSelect(index, Selection.of(first, x.shape)))
+    return part
 
 
 def write(x: Tensor, key: Any, value: Any) -> None:
-    overwrite(x, _updated(x, _items(key, x.shape), promotion.as_tensor(value, x.dtype)))
+    items, value = _items(key, x.shape), promotion.as_tensor(value, x.dtype)
+    if not views.can_write_in_place(x, value):
+        return overwrite(x, _updated(x, items, value))
+    if any(isinstance(item, Tensor) for item in items):
+        index = _Advanced.of(items, x.shape)
+        updates, rows = index.updates(value)._peek(), index.rows._peek()
+        target = steps.Select(index.selection).of_array(storage_of(x).writable())
+        target.transpose(index.to_front)[tuple(np.moveaxis(rows, -1, 0))] = updates
+    else:
+        selection = Selection.of(items, x.shape)
+        updates = _broadcast_value(value, selection.shape)._peek()
+        steps.Select(selection).of_array(storage_of(x).writable())[...] = updates
+    note_write(x)
 
 
 def take(x: Tensor, selection: Selection) -> Tensor:
-    if selection.ranges != tuple(map(range, x.shape)):
-        parts = selection.slices
-        x = dispatch.apply(
-            ge.StridedSlice,
-            x,
-            tuple(part.start for part in parts),
-            tuple(part.stop or 0 for part in parts),
-            tuple(part.step or 1 for part in parts),
-            end_mask=sum(1 << axis for axis, part in enumerate(parts) if part.stop is None),
-        )
-    return x.reshape(selection.shape)
+    return views.rearranged(x, steps.Select(selection))
 
 
 def put(x: Tensor, selection: Selection, part: Tensor) -> Tensor:
-    begin, strides = [r.start for r in selection.ranges], [r.step for r in selection.ranges]
-    return dispatch.apply(
-        ge.SliceUpdate, x, part.reshape(selection.extents), begin=begin, strides=strides
+    return steps.Select(selection).write(x, part)
+
+
+def _is_basic(key: Any) -> bool:
+    """Whether `key` would be a basic index in eager mode, where each Number is a Python int."""
+    return all(
+        item is None
+        or item is ...
+        or isinstance(item, slice | np.integer)
+        or (number.kind_of(item) if isinstance(item, number.Number) else type(item)) is int
+        for item in (key if isinstance(key, tuple) else (key,))
     )
 
 
@@ -156,6 +185,27 @@ class _Advanced(NamedTuple):
             min(indices) if _are_adjacent(items) else 0,
         )
 
+    def gather(self, x: Tensor) -> Tensor:
+        # A view lets GatherNd read a writable Tensor without freezing it.
+        is_lazy = current_graph() is None and not (tape.is_recording() or storage_of(x).is_frozen)
+        for step in (steps.Select(self.selection), steps.Permute(self.to_front)):
+            x = views.view_of(x, step) if is_lazy else step.read(x)
+        picked = dispatch.apply(ge.GatherNd, x, self.rows)
+        return steps.Permute(self.placed(picked.ndim)).read(picked)
+
+    def updates(self, value: Tensor) -> Tensor:
+        """An assigned value, in the layout of what GatherNd gives."""
+        source = [self.selection.shape[axis] for axis in self.to_front]
+        gathered = (*self.rows.shape[:-1], *source[self.rows.shape[-1] :])
+        placed = self.placed(len(gathered))
+        fitted = _broadcast_value(value, tuple(gathered[axis] for axis in placed))
+        return fitted.transpose(inverse(placed))
+
+    def scatter(self, x: Tensor, value: Tensor) -> Tensor:
+        part = take(x, self.selection).transpose(self.to_front)
+        part = dispatch.apply(ge.TensorScatterUpdate, part, self.rows, self.updates(value))
+        return put(x, self.selection, part.transpose(inverse(self.to_front)))
+
     def placed(self, rank: int) -> Shape:
         """The permutation from what GatherNd gives to the result."""
         count = self.rows.ndim - 1
@@ -164,6 +214,27 @@ class _Advanced(NamedTuple):
             *range(count),
             *range(count + self.position, rank),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class _RunTimeSelect(steps.Step):
+    """A basic index with ints that are only known at run time. `first` has 0 for each of them."""
+
+    index: _Advanced
+    first: Selection
+
+    @property
+    def operands(self) -> Sequence[Tensor]:
+        return (self.index.rows,)
+
+    def read(self, whole: Tensor) -> Tensor:
+        return self.index.gather(whole)
+
+    def write(self, whole: Tensor, part: Tensor) -> Tensor:
+        return self.index.scatter(whole, part)
+
+    def layout(self, whole: Spec, strides: Shape) -> tuple[Shape, Shape] | None:
+        return steps.Select(self.first).layout(whole, strides)
 
 
 def _known_mask(mask: Tensor) -> Any:
@@ -189,10 +260,6 @@ def _broadcast_value(value: Tensor, shape: Shape) -> Tensor:
         ) from None
 
 
-def inverse(perm: Sequence[int]) -> Shape:
-    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
-
-
 def _updated(x: Tensor, items: list[Any], value: Tensor) -> Tensor:
     tensors = [item for item in items if isinstance(item, Tensor)]
     if not tensors:
@@ -200,15 +267,7 @@ def _updated(x: Tensor, items: list[Any], value: Tensor) -> Tensor:
         return put(x, selection, _broadcast_value(value, selection.shape))
     if len(tensors) == 1 and _is_mask(tensors[0]) and not is_constant(tensors[0]):
         return _masked(x, items, tensors[0], value)
-    index = _Advanced.of(items, x.shape)
-    part = take(x, index.selection).transpose(index.to_front)
-    gathered = index.rows.shape[:-1] + part.shape[index.rows.shape[-1] :]
-    placed = index.placed(len(gathered))
-    updates = _broadcast_value(value, tuple(gathered[axis] for axis in placed)).transpose(
-        inverse(placed)
-    )
-    part = dispatch.apply(ge.TensorScatterUpdate, part, index.rows, updates)
-    return put(x, index.selection, part.transpose(inverse(index.to_front)))
+    return _Advanced.of(items, x.shape).scatter(x, value)
 
 
 def _masked(x: Tensor, items: list[Any], mask: Tensor, value: Tensor) -> Tensor:

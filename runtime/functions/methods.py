@@ -6,15 +6,19 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType
-from msir.runtime import number
+from msir.runtime import compat, number
 from msir.runtime.binding import implementations
 from msir.runtime.functions import arithmetic, creation, indexing, promotion, reduction
 from msir.runtime.functions import shape as shapes
-from msir.runtime.tensor import Axis, Tensor
+from msir.runtime.tensor import Axis, Tensor, steps
+from msir.runtime.tensor.graph import current_graph
 from msir.runtime.tensor.spelling import any_spelling
+from msir.runtime.tensor.views import rearranged
 
 _Operator = Callable[[Tensor, Any], Any]
 
@@ -34,7 +38,7 @@ def _initial_value(data: Any, dtype: DType | None, shape: Any, init: Any) -> Ten
 
 
 def _bool(x: Tensor) -> bool:
-    return bool(arithmetic.truth(x)._array("a Python condition"))
+    return bool(arithmetic.truth(x)._peek("a Python condition"))
 
 
 def _round(x: Tensor, ndigits: None = None) -> Tensor:
@@ -45,7 +49,7 @@ def _round(x: Tensor, ndigits: None = None) -> Tensor:
 
 def _astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
     converted = promotion.cast(x, promotion.as_numpy_dtype(dtype))
-    return converted.copy() if copy else converted
+    return rearranged(x, steps.Alias()) if copy and converted is x else converted
 
 
 def _reshape(x: Tensor, *extents: Any, shape: Any = None) -> Tensor:
@@ -54,10 +58,14 @@ def _reshape(x: Tensor, *extents: Any, shape: Any = None) -> Tensor:
     return shapes.reshape(x, shapes.unpacked(extents) if shape is None else shape)
 
 
+def _has_eager_overloads() -> bool:
+    return compat.holds(compat.Feature.EAGER_OVERLOADS) and current_graph() is None
+
+
 def _transpose(x: Tensor, *axes: Any, **named: int) -> Tensor:
     if named:
         return _swap_dims(x, *axes, **named)
-    if len(axes) == 2 != x.ndim:
+    if len(axes) == 2 and (x.ndim != 2 or _has_eager_overloads()):
         return x.swapaxes(*axes)
     return shapes.transpose(x, shapes.unpacked(axes) or range(x.ndim)[::-1])
 
@@ -111,7 +119,12 @@ def _extreme(operator: type[ge.Operator], value: Callable[..., Tensor]) -> Calla
         return reduction.extreme_with_index(operator, x, axis, keepdims, initial, where)
 
     def method(x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if kwargs.pop("return_indices", False) or kwargs.keys() & {"dim", "keepdim"}:
+        is_dim = bool(args) and isinstance(args[0], int | np.integer) and not kwargs
+        if (
+            kwargs.pop("return_indices", False)
+            or kwargs.keys() & {"dim", "keepdim"}
+            or (is_dim and len(args) <= 2 and _has_eager_overloads())
+        ):
             return with_index(x, *args, **kwargs)
         return value(x, *args, **kwargs)
 
@@ -155,6 +168,7 @@ implementations.update(
     __neg__=arithmetic.neg,
     __invert__=arithmetic.logical_not,
     __abs__=arithmetic.abs,
+    __pos__=lambda x: rearranged(x, steps.Alias()),
     __round__=_round,
     __bool__=_bool,
     __init__=_initial_value,
@@ -163,6 +177,7 @@ implementations.update(
     abs=arithmetic.abs,
     item=number.from_tensor,
     astype=_astype,
+    contiguous=lambda x: rearranged(x, steps.Contiguous()),
     reshape=_reshape,
     view=_reshape,
     transpose=_transpose,

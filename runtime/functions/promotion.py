@@ -9,7 +9,7 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType
-from msir.runtime import number, support
+from msir.runtime import compat, number, support
 from msir.runtime.tensor import Tensor, dispatch, wrap
 
 WEAK_DTYPES: dict[type, DType] = {bool: t.BOOL, int: t.I64, float: t.F32, complex: t.C64}
@@ -97,6 +97,20 @@ def promote(*operands: Any) -> Sequence[Tensor]:
         if _RANKS[other.kind] > _RANKS[dtype.kind]:
             dtype = t.C128 if dtype is t.F64 else other
     return [as_tensor(value, dtype) for value in values]
+
+
+def weakened(a: Any, b: Any) -> tuple[Any, Any]:
+    """Two operands, of which a Tensor of rank 0 may have taken the other's dtype."""
+    if (
+        isinstance(a, Tensor)
+        and isinstance(b, Tensor)
+        and a.dtype is not b.dtype
+        and _RANKS[a.dtype.kind] == _RANKS[b.dtype.kind]
+        and bool(a.ndim) != bool(b.ndim)
+        and compat.holds(compat.Feature.WEAK_SCALARS)
+    ):
+        return (a, cast(b, a.dtype)) if a.ndim else (cast(a, b.dtype), b)
+    return a, b
 
 
 def as_tensor(data: Any, dtype: Any = None) -> Tensor:

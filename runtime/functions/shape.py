@@ -8,8 +8,10 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axes, normal_axis
+from msir.runtime.compat import makes_views
 from msir.runtime.functions import creation, promotion
-from msir.runtime.tensor import Axis, Tensor, dispatch
+from msir.runtime.tensor import Axis, Tensor, dispatch, steps
+from msir.runtime.tensor.views import rearranged
 
 
 def unpacked(arguments: tuple[Any, ...]) -> Any:
@@ -19,18 +21,16 @@ def unpacked(arguments: tuple[Any, ...]) -> Any:
     return arguments
 
 
+@makes_views
 def reshape(input: Tensor, shape: Any) -> Tensor:
-    shape = creation.as_shape(shape)
-    return input.copy() if shape == input.shape else dispatch.apply(ge.Reshape, input, shape)
+    return rearranged(input, steps.Reshape(creation.as_shape(shape)))
 
 
 def transpose(input: Tensor, input_perm: Any) -> Tensor:
-    perm = creation.as_shape(input_perm)
-    if perm == tuple(range(input.ndim)):
-        return input.copy()
-    return dispatch.apply(ge.Transpose, input, perm)
+    return rearranged(input, steps.Permute(creation.as_shape(input_perm)))
 
 
+@makes_views
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     perm = list(range(input.ndim))
     first, second = (normal_axis(axis, input.ndim) for axis in (axis0, axis1))
@@ -38,19 +38,22 @@ def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     return transpose(input, perm)
 
 
+@makes_views
 def broadcast_to(input: Tensor, shape: Any) -> Tensor:
     """An extent of -1 keeps that of `input`."""
     shape = creation.as_shape(shape)
     kept = (-1,) * (len(shape) - input.ndim) + input.shape
     shape = tuple(old if new == -1 else new for new, old in zip(shape, kept))
-    return input.copy() if shape == input.shape else dispatch.apply(ge.BroadcastTo, input, shape)
+    return rearranged(input, steps.Alias() if shape == input.shape else steps.Broadcast(shape))
 
 
+@makes_views
 def expand_dims(input_x: Tensor, axis: int) -> Tensor:
     axis = normal_axis(axis, input_x.ndim + 1)
     return reshape(input_x, (*input_x.shape[:axis], 1, *input_x.shape[axis:]))
 
 
+@makes_views
 def squeeze(input: Tensor, axis: Axis = None) -> Tensor:
     """As in MindSpore, an axis whose extent is not 1 is kept even if it is named."""
     named = () if axis is None else creation.as_shape(axis)
@@ -58,6 +61,7 @@ def squeeze(input: Tensor, axis: Axis = None) -> Tensor:
     return reshape(input, [n for at, n in enumerate(input.shape) if n != 1 or at not in axes])
 
 
+@makes_views
 def flatten(input: Tensor, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
     if order not in ("C", "F"):
         raise ValueError(f"flatten needs an order of 'C' or 'F', got {order!r}")

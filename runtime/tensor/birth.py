@@ -18,6 +18,10 @@ def birth_of(value: Timestamped) -> int:
     return value._born
 
 
+def set_birth(value: Timestamped, time: int) -> None:
+    value._born = time
+
+
 def backdate(value: Timestamped) -> None:
     """Make `value` older than every compilation, including one in progress.
 

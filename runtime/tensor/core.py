@@ -13,9 +13,10 @@ import numpy as np
 
 from msir.dialects.diagnostics import refusal, unknown_name
 from msir.dialects.dtypes import BF16, Array, DType, Shape, Spec
-from msir.runtime import support
+from msir.runtime import compat, support
 from msir.runtime.binding import implementations
-from msir.runtime.tensor import chained
+from msir.runtime.compat import Feature, makes_views, shares_memory
+from msir.runtime.tensor import chained, lost_writes
 from msir.runtime.tensor.birth import Timestamped, clock
 from msir.runtime.tensor.methods.arithmetic import ArithmeticMethods
 from msir.runtime.tensor.methods.comparison import ComparisonMethods
@@ -28,9 +29,10 @@ from msir.runtime.tensor.methods.reduction import ReductionMethods
 from msir.runtime.tensor.methods.shape import ShapeMethods
 from msir.runtime.tensor.numpy_protocol import array_function
 from msir.runtime.tensor.spelling import any_spelling
-from msir.runtime.tensor.storage import Contents, Storage, left_over
+from msir.runtime.tensor.storage import Contents, Storage, as_array, left_over
 
 _DLPACK_CPU = 1
+_VIEWS = (Feature.VIEWS,)
 
 
 class GraphState(Protocol):
@@ -39,6 +41,8 @@ class GraphState(Protocol):
     def read(self, tensor: Tensor) -> Contents: ...
 
     def write(self, tensor: Tensor, contents: Contents) -> None: ...
+
+    def replace(self, tensor: Tensor, contents: Contents) -> None: ...
 
 
 active_graph: ContextVar[GraphState | None] = ContextVar("graph", default=None)
@@ -80,6 +84,8 @@ class Tensor(
 
     _storage: Storage
     _chain: chained.Chain = ()
+    _is_implicit_copy = False
+    """Whether this would be a view under `compat="mindspore"`, and has not been written yet."""
 
     def __init__(
         self,
@@ -90,7 +96,17 @@ class Tensor(
         const_arg: bool = False,
         device: str | None = None,
     ) -> None:
-        self._hold(_snapshot(implementations["__init__"](input_data, dtype, shape, init)))
+        value = implementations["__init__"](input_data, dtype, shape, init)
+        if (
+            value is input_data
+            and type(self) is Tensor
+            and active_graph.get() is None
+            and compat.is_enabled(Feature.VIEWS)
+            and compat.is_program(sys._getframe(1))
+        ):
+            self._hold(compat.requesting(_VIEWS, implementations["__pos__"], value)._storage)
+        else:
+            self._hold(_snapshot(value))
 
     if not TYPE_CHECKING:
 
@@ -103,16 +119,20 @@ class Tensor(
             return object.__getattribute__(self, name)
 
     @staticmethod
+    @shares_memory
     def from_numpy(array: Array) -> Tensor:
-        """A copy, so that later writes to `array` do not change the Tensor."""
+        """A copy. With `compat="mindspore"`, a writable row-major array shares its memory."""
         if not isinstance(array, np.ndarray):
             raise TypeError(f"from_numpy needs a NumPy array, got {type(array).__name__}")
+        if _may_share() and array.flags.carray and array.dtype.isnative:
+            return over(Storage.sharing(array))
         return Tensor(array)
 
     @staticmethod
+    @shares_memory
     def from_dlpack(source: Any) -> Tensor:
-        """A copy of any CPU array that has `__dlpack__`."""
-        return Tensor(np.from_dlpack(source))
+        """As `from_numpy`, for any CPU array that has `__dlpack__`."""
+        return Tensor.from_numpy(np.from_dlpack(source))
 
     def init_data(self) -> Tensor:
         """An initializer runs when the Tensor is made, so there is nothing left to do."""
@@ -128,6 +148,10 @@ class Tensor(
         if active_graph.get() is None:
             raise left_over()
         raise not_constant(use)
+
+    def _peek(self, use: str = "this operation") -> Array:
+        """As `_array`, for a caller that keeps no reference, so a later write need not copy."""
+        return as_array(self._storage.peek()) if active_graph.get() is None else self._array(use)
 
     @property
     def shape(self) -> Shape:
@@ -154,10 +178,12 @@ class Tensor(
         return self._storage.spec.nbytes
 
     @property
+    @makes_views
     def T(self) -> Tensor:
         return self.transpose()
 
     @property
+    @makes_views
     def mT(self) -> Tensor:
         """The Tensor with its last two axes swapped."""
         return self.swapaxes(-2, -1)
@@ -168,7 +194,7 @@ class Tensor(
 
     @property
     def strides(self) -> Shape:
-        """The step along each axis in bytes, for row-major order."""
+        """The step along each axis in bytes."""
         return tuple(step * self.itemsize for step in self.stride())
 
     @overload
@@ -178,39 +204,54 @@ class Tensor(
     @any_spelling
     def stride(self, dim: int | None = None) -> Shape | int:
         """The step along `dim`, or along each axis, in elements."""
-        steps = tuple(math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim))
+        steps = self._storage.strides or tuple(
+            math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)
+        )
         return steps if dim is None else steps[dim]
 
     def is_contiguous(self) -> bool:
-        return True
+        return self._storage.strides is None
 
     def copy(self) -> Tensor:
         """A Tensor with the same value. A write to either leaves the other unchanged."""
         return over(_snapshot(self))
 
+    @shares_memory
     def asnumpy(self) -> Array:
-        """A copy of the elements. NumPy itself has no bfloat16, which becomes float32."""
-        array = self._array("asnumpy()")
+        """A copy of the elements or, with `compat="mindspore"`, the memory of any but a view.
+
+        NumPy itself has no bfloat16, which becomes a float32 copy.
+        """
+        if _may_share() and self.dtype is not BF16:
+            return self._storage.share()
+        array = self._peek("asnumpy()")
         return array.astype(np.float32 if self.dtype is BF16 else array.dtype, order="C")
 
     numpy = asnumpy
 
     def tolist(self) -> Any:
-        return self._array("tolist()").tolist()
+        return self._peek("tolist()").tolist()
 
+    @shares_memory
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if not copy and self._can_share() and (dtype is None or dtype == self.dtype.numpy):
+            return self._storage.share()
         if copy is False:
-            raise ValueError("a Tensor does not share its memory")
-        return np.array(self._array("NumPy"), dtype, order="C")
+            raise ValueError("this Tensor does not share its memory")
+        return np.array(self._peek("NumPy"), dtype, order="C")
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return array_function(self, is_constant(self), function, args, kwargs)
 
+    @shares_memory
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
-        if copy is False or self.dtype is BF16:
-            raise BufferError("DLPack gets a copy of a Tensor, in a dtype that NumPy has")
+        if (copy is False and not self._can_share()) or self.dtype is BF16:
+            raise BufferError("DLPack gets a copy of this Tensor, in a dtype that NumPy has")
         options = {name: value for name, value in options.items() if value is not None}
-        return self.__array__().__dlpack__(**options)
+        return self.__array__(copy=copy).__dlpack__(**options)
+
+    def _can_share(self) -> bool:
+        return _may_share() and self.dtype is not BF16 and self._storage.root is self._storage
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU, 0
@@ -240,16 +281,16 @@ class Tensor(
     def _scalar(self, use: str) -> Any:
         if self.size != 1:
             raise ValueError(f"{use} needs a Tensor of one element, got shape {self.shape}")
-        return self._array(use).item()
+        return self._peek(use).item()
 
     def __repr__(self) -> str:
-        return support.tensor_repr(self._array("repr()"))
+        return support.tensor_repr(self._peek("repr()"))
 
     def __str__(self) -> str:
-        return str(self._array("str()"))
+        return str(self._peek("str()"))
 
     def __format__(self, spec: str) -> str:
-        return support.tensor_format(self._array("format()"), spec) if spec else str(self)
+        return support.tensor_format(self._peek("format()"), spec) if spec else str(self)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -257,20 +298,40 @@ class Tensor(
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
-        return (implementations["__getitem__"](self, row) for row in range(len(self)))
+        features = _VIEWS if compat.is_program(sys._getframe(1)) else ()
+        read = implementations["__getitem__"]
+        return (compat.requesting(features, read, self, row) for row in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        """Whether any element equals `value`, which is broadcast."""
+        equal: Any = self == value
+        return bool(equal.any() if isinstance(equal, Tensor) else equal)
 
     def __getitem__(self, key: Any) -> Tensor:
-        part: Tensor = implementations["__getitem__"](self, key)
-        part._chain = chained.extended(self._chain, self, _detached(key), sys._getframe(1))
+        frame = sys._getframe(1)
+        read: Callable[..., Tensor] = implementations["__getitem__"]
+        if not compat.is_program(frame):
+            part = read(self, key)
+        else:
+            part = compat.requesting(_VIEWS, read, self, key)
+            if compat.is_enabled(Feature.VIEWS):
+                return part
+        part._chain = chained.extended(self._chain, self, _detached(key), frame)
         return part
 
     def __setitem__(self, key: Any, value: Any) -> None:
         chained.write(self, self._chain, key, value, sys._getframe(1))
 
+    @makes_views
     def __pos__(self) -> Tensor:
-        return self.copy()
+        alias: Tensor = implementations["__pos__"](self)
+        return alias
 
     __hash__ = object.__hash__
+
+
+def _may_share() -> bool:
+    return compat.holds(Feature.SHARED_MEMORY) and active_graph.get() is None
 
 
 def _detached(key: Any) -> Any:
@@ -317,7 +378,8 @@ def _snapshot(tensor: Tensor) -> Storage:
 
 
 def is_constant(tensor: Tensor) -> bool:
-    return isinstance(contents(tensor), np.ndarray)
+    graph = active_graph.get()
+    return isinstance(tensor._storage.peek() if graph is None else graph.read(tensor), np.ndarray)
 
 
 def overwrite(tensor: Tensor, value: Tensor) -> None:
@@ -325,10 +387,31 @@ def overwrite(tensor: Tensor, value: Tensor) -> None:
     assert tensor._storage.spec == value._storage.spec
     graph = active_graph.get()
     if graph is None:
-        value._array()
+        value._peek()
         tensor._storage.assign(value._storage)
+        note_write(tensor)
     else:
         graph.write(tensor, graph.read(value))
+
+
+def replace_value(tensor: Tensor, value: Tensor) -> None:
+    """As `overwrite`, but the views and the NumPy arrays of `tensor` keep the old elements."""
+    graph = active_graph.get()
+    if graph is not None:
+        graph.replace(tensor, graph.read(value))
+    elif tensor._storage.is_aliased:
+        old = tensor._storage
+        # The type is the same, so this must not count as a change of a Parameter's attributes.
+        vars(tensor)["_storage"] = value._storage.copy()
+        old.retire()
+    else:
+        overwrite(tensor, value)
+
+
+def note_write(tensor: Tensor) -> None:
+    if tensor._is_implicit_copy:
+        tensor._is_implicit_copy = False
+        lost_writes.watch(tensor, tensor._storage)
 
 
 def not_constant(what: str) -> TypeError:

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Spec, spec_of_array
 from msir.dialects.ge import BroadcastTo, Node, Operator, Windows
 from msir.runtime.binding import load_rules
 from msir.runtime.execution.memory import check_fits
 from msir.runtime.tensor import rules, tape
-from msir.runtime.tensor.core import Tensor, spec_of_tensor, wrap
+from msir.runtime.tensor.birth import birth_of, clock
+from msir.runtime.tensor.core import Tensor, over, spec_of_tensor, storage_of, wrap
 from msir.runtime.tensor.graph import Graph, current_graph
+from msir.runtime.tensor.storage import Storage, is_small_part
 
 LARGEST_FOLDED = 4096
 """The most elements that constant folding creates. Fused code computes more faster than it loads them."""
@@ -60,10 +62,17 @@ def _are_static(specs: Sequence[Spec]) -> bool:
 
 def expand(node: Node, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
     """A composite's results, computed through its definition."""
+    started = next(clock)
     results = node.call(rules.composite[node.operator], result=specs[0] if specs else None)
     results = (results,) if isinstance(results, Tensor) else results
     assert [spec_of_tensor(result) for result in results] == list(specs), node.operator.name
     # A definition may hand back one of its inputs, and a write to the result must not reach that.
+    if (
+        len(results) == 1
+        and birth_of(results[0]) > started
+        and not storage_of(results[0]).has_views
+    ):
+        return tuple(results)
     return tuple(result.copy() for result in results)
 
 
@@ -87,11 +96,49 @@ def _compute(node: Node, typed: Node, specs: Sequence[Spec]) -> tuple[Tensor, ..
         raise NotImplementedError(f"{node.operator.__name__} cannot run outside a compiled graph")
     if specs[0].size > LARGEST_FOLDED and node.operator not in (BroadcastTo, Windows):
         check_fits(specs[0].nbytes, f"the result of {node.operator.__name__}")
-    with np.errstate(all="ignore"):
-        arrays = node.map(Tensor._array).call(rules.kernel[node.operator], result=specs[0])
-    results = tuple(wrap(np.asarray(array)) for array in (arrays if len(specs) > 1 else [arrays]))
+    operands = node.map(Tensor._peek)
+    arrays = _run(operands, specs)
+    if len(arrays) == 1 and _is_fresh(arrays[0], operands.operands):
+        storage = Storage.owning(arrays[0], spec_of_array(arrays[0]))
+        results: tuple[Tensor, ...] = (over(storage),)
+    else:
+        results = tuple(map(wrap, _unchanging(node, operands.operands, arrays, specs)))
     assert all(
         spec_of_tensor(y) == spec or UNKNOWN_EXTENT in spec.shape
         for y, spec in zip(results, specs, strict=True)
     ), node.operator.name
     return results
+
+
+def _run(node: Node, specs: Sequence[Spec]) -> list[Array]:
+    with np.errstate(all="ignore"):
+        arrays = node.call(rules.kernel[node.operator], result=specs[0])
+    return [np.asarray(array) for array in (arrays if len(specs) > 1 else [arrays])]
+
+
+def _is_fresh(result: Array, operands: Sequence[Array]) -> bool:
+    """Whether a Storage can own `result`. A kernel without operands may return an attribute."""
+    if not (operands and result.flags.carray):
+        return False
+    if result.base is None:
+        return all(result is not operand for operand in operands)
+    return not any(np.may_share_memory(result, operand) for operand in operands)
+
+
+def _unchanging(
+    node: Node, operands: Sequence[Array], results: list[Array], specs: Sequence[Spec]
+) -> list[Array]:
+    """`results`, made independent of any operand's memory that can be written in place."""
+    borrowed = [
+        (result, operand)
+        for tensor, operand in zip(node.operands, operands)
+        if not storage_of(tensor).is_frozen
+        for result in results
+        if np.may_share_memory(result, operand)
+    ]
+    if not borrowed:
+        return results
+    if all(is_small_part(*pair) for pair in borrowed):
+        return [result.copy() for result in results]
+    # A kernel that returns a NumPy view costs nothing to run again.
+    return _run(node.map(Tensor._array), specs)

@@ -84,6 +84,16 @@ class Graph:
     def write(self, tensor: Tensor, contents: Contents) -> None:
         tensor._storage.assign(Storage(contents))
 
+    def replace(self, tensor: Tensor, contents: Contents) -> None:
+        """As `write`, but the views of `tensor` keep their elements."""
+        self.write(tensor, contents)
+
+    def add_view(self, view: Tensor, parent: Tensor, step: Any) -> None:
+        """A hook that runs when the program has taken a view. Only the evaluator tracks them."""
+
+    def is_view(self, tensor: Tensor) -> bool:
+        return False
+
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 

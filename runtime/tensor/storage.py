@@ -1,64 +1,233 @@
 """What a Tensor holds: its elements, their type, and the version that names their value."""
 
+import weakref
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from xdsl.ir import SSAValue
 
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array
+from msir.dialects.dtypes import Array, Shape, Spec, spec_of, spec_of_array
 from msir.runtime.execution.memory import Buffer, new_version
 
 Contents = Array | SSAValue
 
+_SMALL_PART = 8
+"""A part is copied if the whole is this many times as large, so that the whole stays writable."""
+
 
 class Storage:
-    """A mutable slot for immutable contents: a NumPy array, or an SSA value while compiling.
+    """A mutable slot for a NumPy array, or for an SSA value while compiling.
 
-    Two Storages with one `version` hold the same value, and the tape takes them for the same
-    variable. Whatever is derived from elements, such as a packed weight, is keyed by the version.
+    Two Storages with one `version` hold the same value, and whatever is derived from elements,
+    such as a packed weight, is keyed by it. `contents` never changes once it has been handed out.
+
+    | State     | `_memory` | `_contents`         | A write                   |
+    |-----------|-----------|---------------------|---------------------------|
+    | Frozen    | None      | The value           | Copies, and is exclusive  |
+    | Exclusive | The value | None                | Is in place               |
+    | Shared    | The value | A snapshot, or None | Is in place, or NumPy's   |
+
+    Taking `contents` freezes an exclusive Storage. NumPy's writes cannot be intercepted, so shared
+    memory is compared with its snapshot whenever its contents or its version is asked for.
     """
 
-    __slots__ = ("_buffer", "contents", "spec", "version")
+    __slots__ = (
+        "_buffer", "_contents", "_lease", "_memory", "_variable", "_version", "has_views",
+        "is_volatile", "spec", "was_read",
+    )  # fmt: skip
+
+    _contents: Any
+    _lease: Callable[[], object] | None
+    """For shared memory, a reference that gives None once NumPy has let go of it."""
+    is_volatile: bool
+    """Whether the value has been seen to change without a write to this Storage."""
+    was_read: bool
+    """Whether the value has been read since the last write."""
 
     def __init__(self, contents: Contents) -> None:
-        self.contents = contents
-        self.spec = spec_of_contents(contents)
-        self.version = new_version()
-        self._buffer: Buffer | None = None
+        self._start(spec_of_contents(contents), contents, None, new_version())
 
-    @classmethod
-    def over(cls, buffer: Buffer, spec: Spec) -> "Storage":
-        """A result of compiled code, whose type is known."""
-        storage = cls.__new__(cls)
-        storage.contents, storage.spec = buffer.array, spec
-        storage.version, storage._buffer = buffer.version, buffer
+    def _start(self, spec: Spec, contents: Any, memory: Array | None, version: int) -> None:
+        self.spec, self._contents, self._memory = spec, contents, memory
+        self._version = self._variable = version
+        self._buffer: Buffer | None = None
+        self._lease = None
+        self.has_views = self.is_volatile = self.was_read = False
+
+    @staticmethod
+    def owning(array: Array, spec: Spec) -> "Storage":
+        """Takes a writable, row-major array to which nothing else refers."""
+        storage = Storage.__new__(Storage)
+        storage._start(spec, None, array, new_version())
         return storage
+
+    @staticmethod
+    def sharing(array: Array) -> "Storage":
+        """Takes a writable, row-major array that its owner may go on using."""
+        storage = Storage.owning(array.view(np.ndarray), spec_of_array(array))
+        storage._lease = lambda: array
+        return storage
+
+    @staticmethod
+    def over(buffer: Buffer, spec: Spec) -> "Storage":
+        """A result of compiled code, whose type is known."""
+        storage = Storage.__new__(Storage)
+        storage._start(spec, None, buffer.array, buffer.version)
+        storage._buffer = buffer
+        return storage
+
+    @property
+    def contents(self) -> Contents:
+        self.was_read = True
+        if self._memory is not None:
+            self._settle()
+        contents: Contents = self._contents
+        return contents
+
+    @property
+    def version(self) -> int:
+        if self._lease is not None:
+            self._settle()
+        return self._version
+
+    @property
+    def variable(self) -> int:
+        """The name of the value on the tape. Unlike `version`, it survives NumPy's writes."""
+        return self._variable
+
+    @property
+    def root(self) -> "Storage":
+        """The Storage that holds the elements, which for a view is its base."""
+        return self
+
+    @property
+    def strides(self) -> Shape | None:
+        """The step along each axis in elements, or None if the order is row-major."""
+        return None
+
+    @property
+    def is_shared(self) -> bool:
+        return self._lease is not None and self._lease() is not None
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.root._memory is None
+
+    @property
+    def is_aliased(self) -> bool:
+        """Whether a view or a NumPy array may show the same elements."""
+        return self.has_views or self.is_shared
+
+    def _settle(self) -> None:
+        memory, snapshot, is_shared = self._memory, self._contents, self.is_shared
+        if memory is None:
+            return
+        if self._lease is not None and (snapshot is None or not same_bits(snapshot, memory)):
+            self.is_volatile |= snapshot is not None
+            snapshot, self._version = None, new_version()
+        if snapshot is None:
+            self._contents = memory.copy() if is_shared else memory
+        if not is_shared:
+            self._memory = self._lease = None
+
+    def peek(self) -> Contents:
+        """The elements, for a reader that keeps no reference to them."""
+        self.was_read = True
+        memory = self._memory
+        contents: Contents = self._contents if memory is None else memory
+        return contents
+
+    def part(self, select: Callable[[Array], Array]) -> Array:
+        """What `select` takes from the elements, as an array that never changes."""
+        memory = self._memory
+        if memory is not None and is_small_part(piece := select(memory), memory):
+            return piece.copy()
+        return select(as_array(self.contents))
+
+    def writable(self) -> Array:
+        """The elements under a new version, for a write that the caller makes at once."""
+        memory = self._memory
+        if memory is None:
+            memory = self._memory = np.array(as_array(self._contents), order="C")
+        self._contents = self._buffer = None
+        self._version = self._variable = new_version()
+        self.was_read = False
+        return memory
+
+    def share(self) -> Array:
+        """A NumPy array over the elements, which stay shared until it and its views are dropped."""
+        self.was_read = True
+        if self._memory is None:
+            self._memory = np.array(as_array(self._contents), order="C")
+        lease = self._lease and self._lease()
+        if lease is None:
+            lease = _Lease(self._memory)
+            self._lease = weakref.ref(lease)
+        return np.asarray(lease).view()
 
     def copy(self) -> "Storage":
         """The same value in a slot of its own."""
         twin = Storage.__new__(Storage)
-        twin.assign(self)
+        twin._start(self.spec, self.contents, None, self._version)
+        twin._variable, twin._buffer = self._variable, self._buffer
         return twin
 
     def assign(self, source: "Storage") -> None:
-        self.contents, self.spec, self.version = source.contents, source.spec, source.version
-        self._buffer = source._buffer
+        contents = source.contents
+        if self._memory is not None and self.is_shared:
+            self._memory[...] = contents
+        else:
+            self._memory = self._lease = None
+        self._contents, self._version = contents, source._version
+        self._variable, self._buffer, self.was_read = source._variable, source._buffer, False
+
+    def retire(self) -> None:
+        """Take a new version, which breaks the guards that knew this as a Tensor's Storage."""
+        self._version = new_version()
 
     def buffer(self) -> Buffer:
         """The elements as compiled code takes them: in row-major order, at a fixed `address`."""
-        buffer = self._buffer
-        if buffer is None or buffer.version != self.version:
-            array = self.contents
-            if not isinstance(array, np.ndarray):
-                raise left_over()
-            buffer = self._buffer = Buffer.of(array, self.version)
+        array, buffer = self.contents, self._buffer
+        if buffer is None or buffer.version != self._version:
+            buffer = self._buffer = Buffer.of(as_array(array), self._version)
             # A dense copy replaces a strided array, unless another thread has written meanwhile.
-            if self.contents is array:
-                self.contents = buffer.array
+            if self._contents is array:
+                self._contents = buffer.array
         return buffer
+
+    def make_dense(self) -> None:
+        if not as_array(self.peek()).flags.c_contiguous:
+            self.buffer()
 
     @property
     def address(self) -> int:
         return self.buffer().address
+
+
+class _Lease:
+    """The base of the arrays that NumPy gets, so it lives exactly as long as the last of them."""
+
+    def __init__(self, memory: Array) -> None:
+        self._memory = memory
+        self.__array_interface__ = memory.__array_interface__
+
+
+def is_small_part(part: Array, whole: Array) -> bool:
+    return part.size * _SMALL_PART <= whole.size
+
+
+def same_bits(a: Array, b: Array) -> bool:
+    """Unlike `==`, this takes a NaN for itself, and tells -0.0 from 0.0."""
+    word = f"u{min(a.itemsize, 8)}"
+    return np.array_equal(np.ascontiguousarray(a).view(word), np.ascontiguousarray(b).view(word))
+
+
+def as_array(contents: Contents) -> Array:
+    if not isinstance(contents, np.ndarray):
+        raise left_over()
+    return contents
 
 
 def left_over() -> RuntimeError:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msir.dialects.dtypes import BOOL, DType
 from msir.dialects.ge import Node
 from msir.runtime.tensor.core import Tensor, storage_of, wrap
+from msir.runtime.tensor.storage import Storage
 
 Gradients = Sequence[Tensor | None]
 Pullback = Callable[[Gradients], Gradients]
@@ -34,7 +35,7 @@ class Entry(NamedTuple):
 
 
 class Tape:
-    """Identifies a value by the version of its Storage. `backprop.tape_gradients` replays it."""
+    """Identifies a value by the `variable` of its Storage. `backprop.tape_gradients` replays it."""
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
@@ -79,7 +80,7 @@ def carries_gradient(dtype: DType, sources: Sequence[DType]) -> bool:
 
 
 def version_of(tensor: Tensor) -> int:
-    return storage_of(tensor).version
+    return storage_of(tensor).variable
 
 
 @contextmanager
@@ -99,6 +100,11 @@ def recording(tape: Tape) -> Iterator[None]:
 
 def is_recording() -> bool:
     return bool(_tapes.get())
+
+
+def trackers(storage: Storage) -> list[Tape]:
+    """The recording tapes that track the value of `storage`."""
+    return [tape for tape in _tapes.get() if storage.variable in tape.tracked]
 
 
 def is_tracked(tensor: Tensor) -> bool:

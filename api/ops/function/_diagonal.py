@@ -2,10 +2,12 @@
 
 from msir.dialects.ge.shapes import normal_axes
 from msir.ops.function._shape import movedim
+from msir.runtime.compat import makes_views
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import iota, zeros
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, steps
+from msir.runtime.tensor.views import rearranged
 
 __all__ = [
     "diag", "diag_embed", "diagflat", "diagonal", "matrix_band_part", "trace", "tril", "triu",
@@ -37,12 +39,12 @@ def matrix_band_part(x: Tensor, lower: int, upper: int) -> Tensor:
     return _only(((offsets >= -lower) | (lower < 0)) & ((offsets <= upper) | (upper < 0)), x)
 
 
+@makes_views
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     matrices = movedim(input, normal_axes((dim1, dim2), input.ndim), (-2, -1))
     matrices = matrices[..., max(-offset, 0) :, max(offset, 0) :]
-    *batch, rows, columns = matrices.shape
-    flat = matrices.reshape((*batch, rows * columns))
-    return flat[..., :: columns + 1][..., : min(rows, columns)]
+    side = min(matrices.shape[-2:])
+    return rearranged(matrices[..., :side, :side], steps.Diagonal())
 
 
 def trace(input: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.ops._renamed import renamed
+from msir.runtime.compat import weakens_scalars
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.arithmetic import (
     abs,
@@ -124,6 +125,7 @@ def inv(x: Any) -> Tensor:
     return truncate_div(1, x) if x.dtype.is_integer else reciprocal(x)
 
 
+@weakens_scalars
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     """Without a `rounding_mode`, the quotient of integers is float32."""
     modes = {None: f.div, "floor": floor_divide, "trunc": truncate_div}
@@ -135,6 +137,7 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
 divide = tensor_div = div
 
 
+@weakens_scalars
 def true_divide(dividend: Any, divisor: Any) -> Tensor:
     return f.div(dividend, divisor)
 

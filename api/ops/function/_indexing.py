@@ -6,14 +6,16 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axis
+from msir.runtime import compat
+from msir.runtime.compat import makes_views
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import indexing
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape, iota, ones, zeros
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.number import from_tensor
-from msir.runtime.tensor import Tensor, control, overwrite
-from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor import Tensor, control, overwrite, spec_of_tensor
+from msir.runtime.tensor.dispatch import apply, evaluate
 
 __all__ = [
     "embedding", "gather", "gather_d", "gather_elements", "gather_nd", "index_select", "narrow",
@@ -112,6 +114,7 @@ def _looked_up(
     return rows
 
 
+@makes_views
 def narrow(input: Tensor, axis: int, start: Any, length: int) -> Tensor:
     """`length` slices from `start`, which may vary at run time."""
     axis = normal_axis(axis, input.ndim)
@@ -125,6 +128,7 @@ def narrow(input: Tensor, axis: int, start: Any, length: int) -> Tensor:
     return indexing.read(input, (*[_ALL] * axis, part))
 
 
+@makes_views
 def slice(input_x: Tensor, begin: Any, size: Any) -> Tensor:
     """A size of -1 reaches to the end."""
     sizes = as_shape(size)
@@ -132,7 +136,7 @@ def slice(input_x: Tensor, begin: Any, size: Any) -> Tensor:
         raise ValueError(
             f"slice needs a beginning and a size for each axis of shape {input_x.shape}"
         )
-    x = input_x.copy()
+    x = +input_x
     for axis, (start, length) in enumerate(zip(begin, sizes)):
         x = narrow(x, axis, start, x.shape[axis] - int(start) if length == -1 else length)
     return x
@@ -141,6 +145,7 @@ def slice(input_x: Tensor, begin: Any, size: Any) -> Tensor:
 tensor_slice = slice
 
 
+@makes_views
 def strided_slice(
     input_x: Tensor,
     begin: Any,
@@ -152,16 +157,18 @@ def strided_slice(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> Tensor:
-    return apply(
-        ge.StridedSlice,
-        input_x,
-        *map(as_shape, (begin, end, strides)),
-        begin_mask=begin_mask,
-        end_mask=end_mask,
-        ellipsis_mask=ellipsis_mask,
-        new_axis_mask=new_axis_mask,
-        shrink_axis_mask=shrink_axis_mask,
-    )
+    masks = {
+        "begin_mask": begin_mask,
+        "end_mask": end_mask,
+        "ellipsis_mask": ellipsis_mask,
+        "new_axis_mask": new_axis_mask,
+        "shrink_axis_mask": shrink_axis_mask,
+    }
+    node = ge.Node.of(ge.StridedSlice, (input_x, *map(as_shape, (begin, end, strides))), masks)
+    if not compat.holds(compat.Feature.VIEWS):
+        return evaluate(node)[0]
+    node.map(spec_of_tensor).infer()
+    return indexing.take(input_x, ge.StridedSlice.selection(node, input_x.shape))
 
 
 def reverse_sequence(x: Tensor, seq_lengths: Tensor, seq_dim: int, batch_dim: int = 0) -> Tensor:

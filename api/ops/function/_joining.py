@@ -6,6 +6,7 @@ from typing import Any
 
 from msir.dialects.ge.shapes import normal_axis
 from msir.ops.function._shape import atleast_1d, atleast_2d, atleast_3d
+from msir.runtime.compat import makes_views
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.functions.shape import concat, stack
 from msir.runtime.tensor import Tensor
@@ -44,6 +45,7 @@ def _cut(x: Tensor, cuts: Sequence[int], axis: int) -> tuple[Tensor, ...]:
     return tuple(x[(*before, slice(start, stop))] for start, stop in pairwise([0, *cuts, None]))
 
 
+@makes_views
 def split(tensor: Tensor, split_size_or_sections: Any, axis: int = 0) -> tuple[Tensor, ...]:
     """Into pieces of one size, of which the last may be shorter, or of the listed sizes."""
     extent, sizes = _extent(tensor, axis), as_shape(split_size_or_sections)
@@ -56,6 +58,7 @@ def split(tensor: Tensor, split_size_or_sections: Any, axis: int = 0) -> tuple[T
     return _cut(tensor, list(accumulate(sizes))[:-1], axis)
 
 
+@makes_views
 def chunk(input: Tensor, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     """Into at most `chunks` pieces of one size, of which the last may be shorter."""
     if chunks < 1:
@@ -63,6 +66,7 @@ def chunk(input: Tensor, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     return split(input, max(-(-_extent(input, axis) // chunks), 1), axis)
 
 
+@makes_views
 def tensor_split(input: Tensor, indices_or_sections: Any, axis: int = 0) -> tuple[Tensor, ...]:
     """At the listed positions, or into so many pieces whose sizes differ by at most 1."""
     if isinstance(indices_or_sections, tuple | list):
@@ -73,22 +77,27 @@ def tensor_split(input: Tensor, indices_or_sections: Any, axis: int = 0) -> tupl
     return _cut(input, [at * size + min(at, longer) for at in range(1, indices_or_sections)], axis)
 
 
+@makes_views
 def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     return tensor_split(input, indices_or_sections, 0)
 
 
+@makes_views
 def hsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     return tensor_split(input, indices_or_sections, min(input.ndim - 1, 1))
 
 
+@makes_views
 def dsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     return tensor_split(input, indices_or_sections, 2)
 
 
+@makes_views
 def unstack(input_x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
     before = (slice(None),) * normal_axis(axis, input_x.ndim)
     return tuple(input_x[(*before, at)] for at in range(input_x.shape[axis]))
 
 
+@makes_views
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return unstack(input, dim)

@@ -5,6 +5,7 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape
 from msir.dialects.ge.shapes import normal_axes, normal_axis
+from msir.runtime.compat import makes_views
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.functions.promotion import as_tensor
@@ -46,34 +47,42 @@ def numel(input: Tensor) -> int:
     return input.size
 
 
+@makes_views
 def ravel(input: Tensor) -> Tensor:
     return input.flatten()
 
 
+@makes_views
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return expand_dims(input, dim)
 
 
+@makes_views
 def view_as(input: Tensor, other: Tensor) -> Tensor:
     return reshape(input, other.shape)
 
 
+@makes_views
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
     return broadcast_to(input, other.shape)
 
 
+@makes_views
 def transpose(input: Tensor, dims: Any) -> Tensor:
     return shapes.transpose(input, dims)
 
 
+@makes_views
 def permute(input: Tensor, axis: Any) -> Tensor:
     return shapes.transpose(input, axis)
 
 
+@makes_views
 def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
     return swapaxes(input, dim0, dim1)
 
 
+@makes_views
 def movedim(x: Tensor, source: Any, destination: Any) -> Tensor:
     sources, targets = (normal_axes(as_shape(axes), x.ndim) for axes in (source, destination))
     if len(sources) != len(targets):
@@ -160,14 +169,17 @@ def repeat_elements(x: Tensor, rep: int, axis: int = 0) -> Tensor:
     return repeat_interleave(x, rep, axis)
 
 
+@makes_views
 def atleast_1d(inputs: Any) -> Any:
     return _at_least(inputs, 1)
 
 
+@makes_views
 def atleast_2d(inputs: Any) -> Any:
     return _at_least(inputs, 2)
 
 
+@makes_views
 def atleast_3d(inputs: Any) -> Any:
     return _at_least(inputs, 3)
 

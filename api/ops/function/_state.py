@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from msir.dialects import ge
+from msir.runtime.compat import makes_views
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.parameter import check_storable
-from msir.runtime.tensor import Tensor, overwrite
-from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor import Tensor, overwrite, steps
 from msir.runtime.tensor.trees import map_tensors
+from msir.runtime.tensor.views import rearranged
 
 __all__ = ["assign", "assign_add", "assign_sub", "stop_gradient"]
 
@@ -33,5 +33,6 @@ def assign_sub(variable: Tensor, value: Any) -> Tensor:
     return assign(variable, variable - value)
 
 
+@makes_views
 def stop_gradient(value: Any) -> Any:
-    return map_tensors(lambda x: apply(ge.StopGradient, x), value)
+    return map_tensors(lambda x: rearranged(x, steps.Detach()), value)

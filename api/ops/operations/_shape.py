@@ -7,9 +7,11 @@ from msir.dialects import ge
 from msir.ops import function as ops
 from msir.ops.operations._plain import plain
 from msir.ops.primitive import Primitive
+from msir.runtime import compat
+from msir.runtime.compat import makes_views
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape
-from msir.runtime.tensor import Axis, Tensor
+from msir.runtime.tensor import Axis, Tensor, spec_of_tensor
 from msir.runtime.tensor.dispatch import apply, apply_all
 
 __all__ = [
@@ -43,6 +45,7 @@ class Squeeze(Primitive):
     def __init__(self, axis: Axis = ()) -> None:
         self.axis = axis
 
+    @makes_views
     def __call__(self, input: Tensor) -> Tensor:
         return ops.squeeze(input, self.axis)
 
@@ -51,6 +54,7 @@ class BroadcastTo(Primitive):
     def __init__(self, shape: Any) -> None:
         self.shape = shape
 
+    @makes_views
     def __call__(self, input: Tensor) -> Tensor:
         return ops.broadcast_to(input, self.shape)
 
@@ -107,6 +111,7 @@ class Unstack(Primitive):
     def __init__(self, axis: int = 0, num: int | None = None) -> None:
         self.axis, self.num = axis, num
 
+    @makes_views
     def __call__(self, input_x: Tensor) -> tuple[Tensor, ...]:
         parts = ops.unstack(input_x, self.axis)
         if self.num not in (None, len(parts)):
@@ -123,7 +128,12 @@ class Split(Primitive):
     def __init__(self, axis: int = 0, output_num: int = 1) -> None:
         self.axis, self.output_num = axis, output_num
 
+    @makes_views
     def __call__(self, input_x: Tensor) -> tuple[Tensor, ...]:
+        if compat.holds(compat.Feature.VIEWS):
+            inputs = self.axis, spec_of_tensor(input_x)
+            ge.Node.of(ge.Split, inputs, {"num_split": self.output_num}).infer()
+            return ops.tensor_split(input_x, self.output_num, self.axis)
         return apply_all(ge.Split, self.axis, input_x, num_split=self.output_num)
 
 

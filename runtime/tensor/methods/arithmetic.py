@@ -6,6 +6,7 @@
 from typing import Any, Generic
 
 from msir.runtime.binding import implementations
+from msir.runtime.compat import weakens_scalars
 from msir.runtime.tensor.methods import TensorT
 
 
@@ -112,10 +113,12 @@ class ArithmeticMethods(Generic[TensorT]):
     def deg2rad(x) -> TensorT:
         return implementations["deg2rad"](x)
 
+    @weakens_scalars
     def div(input, other: Any, *, rounding_mode: str | None = None) -> TensorT:
         """Without a `rounding_mode`, the quotient of integers is float32."""
         return implementations["div"](input, other, rounding_mode=rounding_mode)
 
+    @weakens_scalars
     def divide(input, other: Any, *, rounding_mode: str | None = None) -> TensorT:
         """Without a `rounding_mode`, the quotient of integers is float32."""
         return implementations["divide"](input, other, rounding_mode=rounding_mode)
@@ -200,9 +203,11 @@ class ArithmeticMethods(Generic[TensorT]):
     def minimum(input, other: Any) -> TensorT:
         return implementations["minimum"](input, other)
 
+    @weakens_scalars
     def mul(input, other: Any) -> TensorT:
         return implementations["mul"](input, other)
 
+    @weakens_scalars
     def multiply(input, other: Any) -> TensorT:
         return implementations["multiply"](input, other)
 
@@ -276,6 +281,7 @@ class ArithmeticMethods(Generic[TensorT]):
     def tanh(input) -> TensorT:
         return implementations["tanh"](input)
 
+    @weakens_scalars
     def true_divide(dividend, divisor: Any) -> TensorT:
         return implementations["true_divide"](dividend, divisor)
 

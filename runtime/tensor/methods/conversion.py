@@ -7,10 +7,12 @@ from typing import Any, Generic
 
 from msir.dialects import dtypes
 from msir.runtime.binding import implementations
+from msir.runtime.compat import makes_views
 from msir.runtime.tensor.methods import TensorT
 
 
 class ConversionMethods(Generic[TensorT]):
+    @makes_views
     def astype(self, dtype: Any, copy: bool = True) -> TensorT:
         """Convert to `dtype`. Without `copy`, a Tensor that already has it is returned itself."""
         return implementations["astype"](self, dtype, copy)
@@ -19,8 +21,9 @@ class ConversionMethods(Generic[TensorT]):
         """A copy."""
         return implementations["clone"](x)
 
+    @makes_views
     def contiguous(x) -> TensorT:
-        """A copy."""
+        """The elements in row-major order."""
         return implementations["contiguous"](x)
 
     def fill(self, value: Any) -> TensorT:
@@ -46,42 +49,54 @@ class ConversionMethods(Generic[TensorT]):
     def new_zeros(self, size: Any, dtype: Any = None) -> TensorT:
         return implementations["new_zeros"](self, size, dtype)
 
+    @makes_views
     def to(self, dtype: Any) -> TensorT:
         """Convert to a dtype, or to that of a Tensor. A device name has no effect."""
         return implementations["to"](self, dtype)
 
+    @makes_views
     def type(self, dtype: Any = None) -> Any:
         """The name of the dtype or, given a dtype, the Tensor converted to it."""
         return implementations["type"](self, dtype)
 
+    @makes_views
     def type_as(input, other: TensorT) -> TensorT:
         return implementations["type_as"](input, other)
 
     # These come last, because their names hide Python's types from the annotations below them.
 
+    @makes_views
     def bool(self) -> TensorT:
         return self.astype(dtypes.BOOL)
 
+    @makes_views
     def byte(self) -> TensorT:
         return self.astype(dtypes.U8)
 
+    @makes_views
     def short(self) -> TensorT:
         return self.astype(dtypes.I16)
 
+    @makes_views
     def int(self) -> TensorT:
         return self.astype(dtypes.I32)
 
+    @makes_views
     def long(self) -> TensorT:
         return self.astype(dtypes.I64)
 
+    @makes_views
     def half(self) -> TensorT:
         return self.astype(dtypes.F16)
 
+    @makes_views
     def bfloat16(self) -> TensorT:
         return self.astype(dtypes.BF16)
 
+    @makes_views
     def float(self) -> TensorT:
         return self.astype(dtypes.F32)
 
+    @makes_views
     def double(self) -> TensorT:
         return self.astype(dtypes.F64)

@@ -6,6 +6,7 @@
 from typing import Any, Generic, overload
 
 from msir.runtime.binding import implementations
+from msir.runtime.compat import makes_views
 from msir.runtime.tensor.methods import TensorT
 from msir.runtime.tensor.spelling import any_spelling
 
@@ -54,6 +55,7 @@ class IndexingMethods(Generic[TensorT]):
         """Draw positions along the last axis, in proportion to its weights."""
         return implementations["multinomial"](input, num_samples, replacement, seed)
 
+    @makes_views
     @any_spelling
     def narrow(input, axis: int, start: Any, length: int) -> TensorT:
         """`length` slices from `start`, which may vary at run time."""
@@ -101,6 +103,7 @@ class IndexingMethods(Generic[TensorT]):
     def select(self, condition: TensorT, y: Any) -> TensorT: ...
     @overload
     def select(self, dim: int, index: Any) -> TensorT: ...
+    @makes_views
     def select(self, *args: Any, **kwargs: Any) -> TensorT:
         """Choose between this Tensor and `y` by `condition`, or take one slice along `dim`."""
         return implementations["select"](self, *args, **kwargs)

@@ -7,6 +7,7 @@ from typing import Any, Generic
 
 from msir.dialects.dtypes import DType
 from msir.runtime.binding import implementations
+from msir.runtime.compat import makes_views
 from msir.runtime.tensor.methods import Axis, TensorT
 from msir.runtime.tensor.spelling import any_spelling
 
@@ -39,6 +40,7 @@ class LinalgMethods(Generic[TensorT]):
     def diagflat(input, offset: int = 0) -> TensorT:
         return implementations["diagflat"](input, offset)
 
+    @makes_views
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> TensorT:
         return implementations["diagonal"](self, offset, axis1, axis2)
 

@@ -6,6 +6,7 @@
 from typing import Any, Generic
 
 from msir.runtime.binding import implementations
+from msir.runtime.compat import weakens_scalars
 from msir.runtime.tensor.methods import TensorT
 
 
@@ -22,15 +23,19 @@ class OperatorMethods(Generic[TensorT]):
     def __rsub__(self, other: Any) -> TensorT:
         return implementations["__rsub__"](self, other)
 
+    @weakens_scalars
     def __mul__(self, other: Any) -> TensorT:
         return implementations["__mul__"](self, other)
 
+    @weakens_scalars
     def __rmul__(self, other: Any) -> TensorT:
         return implementations["__rmul__"](self, other)
 
+    @weakens_scalars
     def __truediv__(self, other: Any) -> TensorT:
         return implementations["__truediv__"](self, other)
 
+    @weakens_scalars
     def __rtruediv__(self, other: Any) -> TensorT:
         return implementations["__rtruediv__"](self, other)
 

@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, overload
 from msir.dialects import dtypes
 from msir.dialects.dtypes import DType
 from msir.runtime.binding import implementations
+from msir.runtime.compat import Feature, entry
 from msir.runtime.tensor.methods import Axis, TensorT
 from msir.runtime.tensor.spelling import any_spelling
 
@@ -120,6 +121,7 @@ class ReductionMethods(Generic[TensorT]):
     def max(self, *, dim: int, keepdim: bool = False) -> tuple[TensorT, TensorT]: ...
     @overload
     def max(self, axis: int, *, keepdim: bool) -> tuple[TensorT, TensorT]: ...
+    @entry(Feature.EAGER_OVERLOADS)
     def max(self, *args: Any, **kwargs: Any) -> Any:
         """As `ops.amax`. With `return_indices`, `dim` or `keepdim`, the values and their indices."""
         return implementations["max"](self, *args, **kwargs)
@@ -159,6 +161,7 @@ class ReductionMethods(Generic[TensorT]):
     def min(self, *, dim: int, keepdim: bool = False) -> tuple[TensorT, TensorT]: ...
     @overload
     def min(self, axis: int, *, keepdim: bool) -> tuple[TensorT, TensorT]: ...
+    @entry(Feature.EAGER_OVERLOADS)
     def min(self, *args: Any, **kwargs: Any) -> Any:
         """As `ops.amin`. With `return_indices`, `dim` or `keepdim`, the values and their indices."""
         return implementations["min"](self, *args, **kwargs)

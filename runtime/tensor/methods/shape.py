@@ -6,15 +6,18 @@
 from typing import Any, Generic, overload
 
 from msir.runtime.binding import implementations
+from msir.runtime.compat import Feature, entry, makes_views
 from msir.runtime.tensor.methods import Axis, TensorT
 from msir.runtime.tensor.spelling import any_spelling
 
 
 class ShapeMethods(Generic[TensorT]):
+    @makes_views
     def broadcast_to(self, shape: Any) -> TensorT:
         """An extent of -1 keeps the present extent."""
         return implementations["broadcast_to"](self, shape)
 
+    @makes_views
     @any_spelling
     def chunk(input, chunks: int, axis: int = 0) -> tuple[TensorT, ...]:
         """Split into at most `chunks` equal pieces, of which the last may be shorter."""
@@ -24,16 +27,20 @@ class ShapeMethods(Generic[TensorT]):
         """The rank."""
         return implementations["dim"](input_x)
 
+    @makes_views
     def dsplit(input, indices_or_sections: Any) -> tuple[TensorT, ...]:
         return implementations["dsplit"](input, indices_or_sections)
 
+    @makes_views
     def expand(self, *size: Any) -> TensorT:
         """As `broadcast_to`."""
         return implementations["expand"](self, *size)
 
+    @makes_views
     def expand_as(input, other: TensorT) -> TensorT:
         return implementations["expand_as"](input, other)
 
+    @makes_views
     def expand_dims(self, axis: int) -> TensorT:
         return implementations["expand_dims"](self, axis)
 
@@ -41,6 +48,7 @@ class ShapeMethods(Generic[TensorT]):
     def flatten(self, order: str = "C", *, start_dim: int = 0, end_dim: int = -1) -> TensorT: ...
     @overload
     def flatten(self, start_dim: int, end_dim: int = -1) -> TensorT: ...
+    @makes_views
     def flatten(self, *args: Any, **kwargs: Any) -> TensorT:
         """Merge the axes from `start_dim` to `end_dim` into one."""
         return implementations["flatten"](self, *args, **kwargs)
@@ -66,12 +74,15 @@ class ShapeMethods(Generic[TensorT]):
         """The transpose of `unfold`: overlapping cells add up."""
         return implementations["fold"](input, output_size, kernel_size, dilation, padding, stride)
 
+    @makes_views
     def hsplit(input, indices_or_sections: Any) -> tuple[TensorT, ...]:
         return implementations["hsplit"](input, indices_or_sections)
 
+    @makes_views
     def moveaxis(x, source: Any, destination: Any) -> TensorT:
         return implementations["moveaxis"](x, source, destination)
 
+    @makes_views
     def movedim(x, source: Any, destination: Any) -> TensorT:
         return implementations["movedim"](x, source, destination)
 
@@ -87,9 +98,11 @@ class ShapeMethods(Generic[TensorT]):
         """The number of elements."""
         return implementations["numel"](input)
 
+    @makes_views
     def permute(self, *axis: Any) -> TensorT:
         return implementations["permute"](self, *axis)
 
+    @makes_views
     def ravel(input) -> TensorT:
         return implementations["ravel"](input)
 
@@ -103,10 +116,12 @@ class ShapeMethods(Generic[TensorT]):
         """Repeat each slice in place, all alike or each by its own count."""
         return implementations["repeat_interleave"](input, repeats, axis)
 
+    @makes_views
     def reshape(self, *extents: Any, shape: Any = None) -> TensorT:
         """Takes the extents one by one, or as one sequence. One of them may be -1."""
         return implementations["reshape"](self, *extents, shape=shape)
 
+    @makes_views
     def reshape_as(input, other: TensorT) -> TensorT:
         return implementations["reshape_as"](input, other)
 
@@ -122,26 +137,32 @@ class ShapeMethods(Generic[TensorT]):
     def rot90(input, k: int, dims: Any) -> TensorT:
         return implementations["rot90"](input, k, dims)
 
+    @makes_views
     @any_spelling
     def split(self, split_size: Any, axis: int = 0) -> tuple[TensorT, ...]:
         """Split into pieces of the size, or of each of the sizes, in `split_size`."""
         return implementations["split"](self, split_size, axis)
 
+    @makes_views
     @any_spelling
     def squeeze(self, axis: Axis = None) -> TensorT:
         """As in MindSpore, a longer axis stays even if it is named."""
         return implementations["squeeze"](self, axis)
 
+    @makes_views
     def swapaxes(self, axis0: int, axis1: int) -> TensorT:
         return implementations["swapaxes"](self, axis0, axis1)
 
+    @makes_views
     def swapdims(input, dim0: int, dim1: int) -> TensorT:
         return implementations["swapdims"](input, dim0, dim1)
 
+    @makes_views
     def t(self) -> TensorT:
         """The transpose of a Tensor of rank 2 or less."""
         return implementations["t"](self)
 
+    @makes_views
     @any_spelling
     def tensor_split(input, indices_or_sections: Any, axis: int = 0) -> tuple[TensorT, ...]:
         """Split at the listed positions, or into that many pieces whose sizes differ by at most 1."""
@@ -154,10 +175,15 @@ class ShapeMethods(Generic[TensorT]):
     def transpose(self, *axes: Any) -> TensorT: ...
     @overload
     def transpose(self, dim0: int, dim1: int) -> TensorT: ...
+    @entry(Feature.VIEWS, Feature.EAGER_OVERLOADS)
     def transpose(self, *axes: Any, **named: int) -> TensorT:
-        """Permute the axes, or reverse them. Two ints that cannot be a permutation are swapped."""
+        """Permute the axes, or reverse them. Two ints that cannot be a permutation are swapped.
+
+        With `compat="mindspore"`, any two ints are swapped in eager mode.
+        """
         return implementations["transpose"](self, *axes, **named)
 
+    @makes_views
     @any_spelling
     def unbind(input, dim: int = 0) -> tuple[TensorT, ...]:
         return implementations["unbind"](input, dim)
@@ -168,16 +194,20 @@ class ShapeMethods(Generic[TensorT]):
         """Each window as a column: (N, C, H, W) to (N, C * window, positions)."""
         return implementations["unfold"](input, kernel_size, dilation, padding, stride)
 
+    @makes_views
     @any_spelling
     def unsqueeze(input, dim: int) -> TensorT:
         return implementations["unsqueeze"](input, dim)
 
+    @makes_views
     def view(self, *extents: Any, shape: Any = None) -> TensorT:
-        """The same as `reshape`. A write to the result does not change this Tensor."""
+        """The same as `reshape`."""
         return implementations["view"](self, *extents, shape=shape)
 
+    @makes_views
     def view_as(input, other: TensorT) -> TensorT:
         return implementations["view_as"](input, other)
 
+    @makes_views
     def vsplit(input, indices_or_sections: Any) -> tuple[TensorT, ...]:
         return implementations["vsplit"](input, indices_or_sections)
