@@ -41,18 +41,27 @@ class Parameter(Tensor, Versioned):
         self.layerwise_parallel, self.parallel_optimizer = layerwise_parallel, parallel_optimizer
 
     def __setattr__(self, name: str, value: Any) -> None:
+        version, before = self._version, vars(self).get(name)
         super().__setattr__(name, value)
         if name == "requires_grad":
+            # The flag flips the version's lowest bit, so switching back reuses an earlier compilation.
+            vars(self)["_version"] = version ^ (bool(value) != bool(before))
             # A function may freeze a Parameter for a part of its own forward pass.
             tape.set_tracking(self, value)
+
+    def _changed(self) -> None:
+        vars(self)["_version"] = self._version + 2
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         self.requires_grad = requires_grad
         return self
 
     @property
-    def data(self) -> Self:
-        return self
+    def data(self) -> Tensor:
+        """The same elements, for reading and writing, without a gradient."""
+        view = super().data
+        view._parameter = self
+        return view
 
     @data.setter
     def data(self, data: Any) -> None:

@@ -12,7 +12,16 @@ from msir.dialects.ge.operator import Operator
 from msir.dialects.ge.prototype import Attr, DynamicInput, DynamicOutput, Input, Output
 from msir.dialects.ge.shapes import reduced
 
-__all__ = ["BreakTies", "Gradient", "StackNew", "StackPop", "StackPush", "StopGradient", "Watch"]
+__all__ = [
+    "BreakTies",
+    "Gradient",
+    "StackNew",
+    "StackPop",
+    "StackPush",
+    "StopGradient",
+    "StraightThrough",
+    "Watch",
+]
 
 
 class BreakTies(Operator):
@@ -43,6 +52,20 @@ class StopGradient(Operator):
 
     @staticmethod
     def infer(x: Spec) -> Spec:
+        return x
+
+
+class StraightThrough(Operator):
+    """`x`, whose gradient goes to `replaced` instead."""
+
+    inputs = (Input("x", t.ORDINARY), Input("replaced", t.ORDINARY))
+    outputs = (Output("y", t.ORDINARY),)
+    agree = ("x", "replaced")
+    portable = False
+
+    @staticmethod
+    def infer(x: Spec, replaced: Spec) -> Spec:
+        check_shape("x", x.shape, replaced.shape)
         return x
 
 

@@ -18,7 +18,7 @@ from msir.runtime.functions import shape as shapes
 from msir.runtime.tensor import Axis, Tensor, steps
 from msir.runtime.tensor.graph import current_graph
 from msir.runtime.tensor.spelling import any_spelling
-from msir.runtime.tensor.views import rearranged
+from msir.runtime.tensor.views import detached, rearranged
 
 _Operator = Callable[[Tensor, Any], Any]
 
@@ -175,6 +175,7 @@ implementations.update(
     __getitem__=indexing.read,
     __setitem__=indexing.write,
     abs=arithmetic.abs,
+    data=detached,
     item=number.from_tensor,
     astype=_astype,
     contiguous=lambda x: rearranged(x, steps.Contiguous()),

@@ -4,7 +4,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Array
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply, apply_all
-from msir.runtime.tensor.rules import gradient, kernel
+from msir.runtime.tensor.rules import composite, gradient, kernel
 
 
 @kernel(ge.StopGradient)
@@ -15,6 +15,16 @@ def stop_gradient(x: Array) -> Array:
 @gradient(ge.StopGradient)
 def no_gradient() -> None:
     return None
+
+
+@composite(ge.StraightThrough)
+def straight_through(x: Tensor) -> Tensor:
+    return x
+
+
+@gradient(ge.StraightThrough)
+def straight_through_gradient(dy: Tensor) -> tuple[None, Tensor]:
+    return None, dy
 
 
 @gradient(ge.Watch)

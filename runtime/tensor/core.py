@@ -84,6 +84,8 @@ class Tensor(
 
     _storage: Storage
     _chain: chained.Chain = ()
+    _parameter: Tensor | None = None
+    """The Parameter whose `data` this is, which answers for `name`, `set_data` and the like."""
     _is_implicit_copy = False
     """Whether this would be a view under `compat="mindspore"`, and has not been written yet."""
 
@@ -114,6 +116,8 @@ class Tensor(
             if name.startswith("_"):
                 raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
             if not hasattr(type(self), name):
+                if self._parameter is not None:
+                    return getattr(self._parameter, name)
                 raise unknown_name(type(self).__name__, name, _public_names(self))
             # A property raised AttributeError. Running it again shows that error.
             return object.__getattribute__(self, name)
@@ -190,7 +194,9 @@ class Tensor(
 
     @property
     def data(self) -> Tensor:
-        return self
+        """The same elements, for reading and writing, without a gradient."""
+        view: Tensor = implementations["data"](self)
+        return view
 
     @property
     def strides(self) -> Shape:

@@ -265,6 +265,10 @@ class Detach(Alias):
     def read(self, whole: Tensor) -> Tensor:
         return dispatch.apply(ge.StopGradient, whole)
 
+    def write(self, whole: Tensor, part: Tensor) -> Tensor:
+        """Differentiation does not see the write, so the base stays the same variable."""
+        return dispatch.apply(ge.StraightThrough, part, whole)
+
     def after(self, earlier: Step) -> Step | None:
         return self if isinstance(earlier, Alias) else None
 

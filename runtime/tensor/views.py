@@ -14,7 +14,7 @@ from msir.runtime.execution.memory import new_version
 from msir.runtime.tensor import tape
 from msir.runtime.tensor.core import Tensor, over, storage_of
 from msir.runtime.tensor.graph import building, current_graph
-from msir.runtime.tensor.steps import Path, Reshape, Step, is_row_major
+from msir.runtime.tensor.steps import Alias, Detach, Path, Reshape, Step, is_row_major
 from msir.runtime.tensor.storage import Contents, Storage, as_array, same_bits
 
 
@@ -81,7 +81,9 @@ class View(Storage):
         return self.path.of_array(self._base.writable())
 
     def share(self) -> Array:
-        """A copy, as in MindSpore."""
+        """A copy as in MindSpore, except of an alias of the whole base, such as `data`."""
+        if all(isinstance(step, Alias) for step in self.path.steps):
+            return self._base.share()
         return np.array(self.peek(), order="C")
 
     def assign(self, source: Storage) -> None:
@@ -100,11 +102,20 @@ def rearranged(x: Tensor, step: Step) -> Tensor:
     """What `step` takes from `x`: a view if the program asks for one, and otherwise a value."""
     if not compat.is_requested(Feature.VIEWS):
         return step.read(x)
-    graph = current_graph()
     if not compat.is_enabled(Feature.VIEWS):
         part = step.read(x)
         part._is_implicit_copy = True
         return part
+    return _view(x, step)
+
+
+def detached(x: Tensor) -> Tensor:
+    """`x.data`: a view under either setting, through which no gradient flows."""
+    return _view(x, Detach())
+
+
+def _view(x: Tensor, step: Step) -> Tensor:
+    graph = current_graph()
     if graph is None:
         return view_of(x, step)
     part = step.read(x)

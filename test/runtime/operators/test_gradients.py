@@ -31,7 +31,14 @@ DIFFERENTIABLE = [name for name in CASES if any(precise_rows(name))]
 
 def test_no_rule_is_left_out():
     covered = {ge.OPERATORS[name] for name in DIFFERENTIABLE}
-    tested_below = {*OF_INTEGERS, *OF_LOOPS, ge.StopGradient, ge.BreakTies, ge.SortOrder}
+    tested_below = {
+        *OF_INTEGERS,
+        *OF_LOOPS,
+        ge.StopGradient,
+        ge.BreakTies,
+        ge.StraightThrough,
+        ge.SortOrder,
+    }
     built_in = {operator for operator in rules.gradient if operator.header is None}
     assert built_in - covered == tested_below
 
@@ -99,6 +106,12 @@ def test_stop_gradient_hides_its_operand():
     np.testing.assert_array_equal(
         ms.grad(lambda x: x * dispatch.apply(ge.StopGradient, x))(x), [2, 3]
     )
+
+
+def test_straight_through_has_one_operands_value_and_the_others_gradient():
+    squared = ms.value_and_grad(lambda *xs: dispatch.apply(ge.StraightThrough, *xs) ** 2, (0, 1))
+    value, slopes = squared(ms.Tensor(3.0), ms.Tensor(np.inf))
+    assert [float(y) for y in (value, *slopes)] == [9, 0, 6]
 
 
 def test_break_ties_picks_the_first_winner():

@@ -29,7 +29,14 @@ def parameters(function):
 
 
 def test_each_function_in_the_table_is_declared_once():
-    called_directly = ["__init__", "__getitem__", "__setitem__", "__pos__", "Parameter.clone"]
+    called_directly = [
+        "__init__",
+        "__getitem__",
+        "__setitem__",
+        "__pos__",
+        "data",
+        "Parameter.clone",
+    ]
     assert sorted(implementations) == sorted(DECLARED + called_directly)
 
 
