@@ -10,6 +10,8 @@ from msir.runtime.tensor import Tensor, replace_value, storage_of, tape
 from msir.runtime.tensor.graph import current_graph
 
 UNNAMED = "Parameter"
+_TRAINED_BIT = 1 << 48
+"""`requires_grad` flips this bit of the version, so switching back reuses the earlier compilation."""
 
 
 def check_storable(value: Tensor, variable: Tensor) -> None:
@@ -43,14 +45,13 @@ class Parameter(Tensor, Versioned):
     def __setattr__(self, name: str, value: Any) -> None:
         version, before = self._version, vars(self).get(name)
         super().__setattr__(name, value)
-        if name == "requires_grad":
-            # The flag flips the version's lowest bit, so switching back reuses an earlier compilation.
-            vars(self)["_version"] = version ^ (bool(value) != bool(before))
-            # A function may freeze a Parameter for a part of its own forward pass.
-            tape.set_tracking(self, value)
-
-    def _changed(self) -> None:
-        vars(self)["_version"] = self._version + 2
+        if name != "requires_grad":
+            return
+        if self._version != version:
+            is_flipped = bool(value) != bool(before)
+            vars(self)["_version"] = version ^ _TRAINED_BIT if is_flipped else version
+        # A function may freeze a Parameter for a part of its own forward pass.
+        tape.set_tracking(self, value)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         self.requires_grad = requires_grad

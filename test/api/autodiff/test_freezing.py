@@ -50,6 +50,9 @@ def test_switching_back_and_forth_compiles_twice():
         net.a.requires_grad = is_trained
         assert float(slope(ONE)) == 3 * is_trained
     assert len(slope.explain().splitlines()) == 2
+    for name in "b", "c", "d":
+        net.a.name, net.a.requires_grad = name, not net.a.requires_grad
+        assert float(slope(ONE)) == 3 * net.a.requires_grad
 
 
 def test_a_frozen_parameter_has_no_gradient_as_an_input_either(mode):
