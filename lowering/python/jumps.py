@@ -11,6 +11,7 @@ from msir.dialects import pyfront as py
 from msir.lowering.rewriting import replace
 
 RETURNED, VALUE = "$returned", "$value"
+_STATEMENTS = py.Return | py.Break | py.Continue | py.While | py.For | py.If | py.With | py.Try
 
 
 class LowerJumps(ModulePass):
@@ -47,17 +48,19 @@ def _set(op: Operation, flag: str, value: bool | None) -> list[Operation]:
     return [constant, py.Store.of(op.location, constant.result, label=flag)]
 
 
-def _drain(block: Block, after: Operation | None = None) -> list[Operation]:
+def _drain(block: Block, first: Operation | None) -> list[Operation]:
+    """Detach the ops of `block` from `first` on."""
     ops = []
-    while block.last_op is not None and block.last_op is not after:
-        ops.append(block.detach_op(block.last_op))
-    return ops[::-1]
+    while first is not None:
+        op, first = first, first.next_op
+        ops.append(block.detach_op(op))
+    return ops
 
 
 def _guarded(anchor: Operation, flags: Sequence[str], block: Block) -> list[Operation]:
     for flag in flags if block.first_op else ():
         block = Block([py.Unless.of(anchor.location, label=flag, blocks=[block])])
-    return _drain(block)
+    return _drain(block, block.first_op)
 
 
 def _is_endless(op: Operation) -> bool:
@@ -113,41 +116,38 @@ class _Lowering:
 
     def _lower(self, block: Block) -> list[str]:
         """Lower the statements of `block`, and return the flags that they may set."""
+        ending = block.last_op if isinstance(block.last_op, py.Yield) else None
         for op in list(block.ops):
-            if not isinstance(
-                op,
-                py.Return | py.Break | py.Continue | py.While | py.For | py.If | py.With | py.Try,
-            ):
+            if not isinstance(op, _STATEMENTS):
                 continue
-            ending = (
-                [block.detach_op(block.last_op)]
-                if isinstance(block.last_op, py.Yield) and block.parent_op() is not self._function
-                else []
-            )
-            rest = Block(_drain(block, after=op))
-            flags, falls_through = self._statement(op, block)
-            if not falls_through and not isinstance(rest.last_op, py.Yield):
+            following = op.next_op
+            flags, falls_through = self._statement(op)
+            if falls_through and not flags:
+                continue
+            rest = Block(_drain(block, following))
+            if not falls_through and ending is None:
                 rest.drop_all_references()
                 return flags
-            if flags:
-                later = self._lower(rest)
-                block.add_ops([*_guarded(op, flags, rest), *ending])
-                return list(dict.fromkeys([*flags, *later]))
-            block.add_ops([*_drain(rest), *ending])
+            later = self._lower(rest)
+            tail = [rest.detach_op(ending)] if ending else []
+            block.add_ops([*_guarded(op, flags, rest), *tail])
+            return list(dict.fromkeys([*flags, *later]))
         return []
 
-    def _statement(self, op: py.PyOp, block: Block) -> tuple[list[str], bool]:
-        """Lower the last op of `block`. Return the flags it may set, and if it falls through."""
+    def _statement(self, op: py.PyOp) -> tuple[list[str], bool]:
+        """Lower `op` in place. Return the flags that it may set, and whether it falls through."""
+        block = op.parent
+        assert block is not None
         if isinstance(op, py.Return | py.Break | py.Continue):
             if isinstance(op, py.Return):
                 flag = RETURNED
-                block.add_op(py.Store.of(op.location, *op.operands, label=VALUE))
-                block.add_ops([] if self._cleanups else [py.Forget.of(op.location)])
+                block.insert_op_before(py.Store.of(op.location, *op.operands, label=VALUE), op)
+                block.insert_ops_before([] if self._cleanups else [py.Forget.of(op.location)], op)
             elif self._loops:
                 flag = f"${'broke' if isinstance(op, py.Break) else 'continued'}{self._loops[-1]}"
             else:
                 raise ValueError(f"{op.name} is outside a loop")
-            block.add_ops(_set(op, flag, True))
+            block.insert_ops_before(_set(op, flag, True), op)
             replace(op, [])
             return [flag], False
         if isinstance(op, py.While | py.For):
@@ -172,7 +172,7 @@ class _Lowering:
         if until := [flag for flag in flags if flag != continued]:
             op.attributes["until"] = ArrayAttr(map(StringAttr, until))
         escaping = [*(flag for flag in flags if flag == RETURNED), *self._lower(otherwise)]
-        block.add_ops(_guarded(op, until, Block(_drain(otherwise))))
+        block.insert_ops_after(_guarded(op, until, Block(_drain(otherwise, otherwise.first_op))), op)
         return list(dict.fromkeys(escaping)), broke in flags or not _is_endless(op)
 
     def _try(self, op: py.Try) -> list[str]:
@@ -185,7 +185,7 @@ class _Lowering:
             *(flag for block in (otherwise, *handlers[1::2]) for flag in self._lower(block)),
         ]
         self._cleanups -= has_cleanup
-        otherwise.add_ops(_guarded(op, skipping, Block(_drain(otherwise))))
+        otherwise.add_ops(_guarded(op, skipping, Block(_drain(otherwise, otherwise.first_op))))
         if self._lower(cleanup):
             assert cleanup.first_op is not None
             cleanup.insert_op_before(
