@@ -39,10 +39,25 @@ class Effects(NamedTuple):
         return (self.writes & other.touched) | (other.writes & self.reads)
 
 
-def effects_of(root: Operation | Block) -> Effects:
+BranchEffects = dict[Operation, Effects]
+"""The effects of each `scf.if`, kept by a pass that would compute them at every level of a nest."""
+
+
+def effects_of(root: Operation | Block, known: BranchEffects | None = None) -> Effects:
     """What `root` reads and writes, other than the private buffers that it defines."""
+    known = {} if known is None else known
+    if isinstance(root, scf.IfOp) and root in known:
+        return known[root]
     found, private = Effects(set(), set()), set[SSAValue]()
-    for op in root.walk():
+    pending = list(root.ops) if isinstance(root, Block) else [root]
+    for op in pending:
+        if isinstance(op, scf.IfOp) and op is not root:
+            reads, writes = effects_of(op, known)
+            found.reads.update(reads)
+            found.writes.update(writes)
+            continue
+        for region in op.regions:
+            pending += region.ops
         if type(op) is buffers.Alloc and op.is_private:
             private.add(op.result)
         elif not isinstance(op, _WITHOUT_EFFECTS):
@@ -50,7 +65,11 @@ def effects_of(root: Operation | Block) -> Effects:
             used = [*map(storage_of, operands)]
             found.writes.update(used[_WRITTEN.get(type(op), slice(0))])
             found.reads.update(used[_READ.get(type(op), slice(None))])
-    return Effects(found.reads - private, found.writes - private) if private else found
+    if private:
+        found = Effects(found.reads - private, found.writes - private)
+    if isinstance(root, scf.IfOp):
+        known[root] = found
+    return found
 
 
 def users(buffer: SSAValue) -> Iterator[Operation]:

@@ -6,7 +6,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from msir.dialects import loop
-from msir.dialects.loop.effects import Effects, effects_of, users
+from msir.dialects.loop.effects import BranchEffects, Effects, effects_of, users
 from msir.lowering.loop_passes.restructure import (
     discard,
     is_scheduled,
@@ -36,8 +36,9 @@ class Fuse(TargetPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = self.target
+        known: BranchEffects = {}
         for block in kernel_blocks(op):
-            _fuse_block(block, target)
+            _fuse_block(block, target, known)
 
 
 def _is_elementwise(op: Operation) -> bool:
@@ -48,10 +49,10 @@ def _is_elementwise(op: Operation) -> bool:
     )
 
 
-def _fuse_block(block: Block, target: Target) -> None:
+def _fuse_block(block: Block, target: Target, known: BranchEffects) -> None:
     earlier: list[tuple[Operation, Effects]] = []
     for op in statements_of(block):
-        effects = effects_of(op)
+        effects = effects_of(op, known)
         reach = min(len(earlier), target.fusion.look_back) if _is_elementwise(op) else 0
         for back in range(1, reach + 1):
             other, theirs = earlier[-back]

@@ -19,7 +19,7 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import loop
 from msir.dialects.dtypes import buffer_type, spec_of
-from msir.dialects.loop.effects import Effects, effects_of, statement_of, users
+from msir.dialects.loop.effects import BranchEffects, Effects, effects_of, statement_of, users
 from msir.dialects.loop.linear import Linear, flat_index
 from msir.lowering.loop_passes.restructure import (
     discard,
@@ -63,8 +63,9 @@ class FuseBlocks(TargetPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = self.target
         block_bytes = target.block_bytes if self.block_bytes is None else self.block_bytes
+        known: BranchEffects = {}
         for block in kernel_blocks(op):
-            statements = [(inner, effects_of(inner)) for inner in statements_of(block)]
+            statements = [(inner, effects_of(inner, known)) for inner in statements_of(block)]
             found = [
                 (range(start, start + length), chain)
                 for start in range(len(statements))

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region
 
 from msir.dialects import loop
-from msir.dialects.loop.effects import effects_of
+from msir.dialects.loop.effects import BranchEffects, effects_of
 from msir.dialects.signature import functions
 from msir.lowering.loop_passes.restructure import insert_before, kernel_blocks, statements_of
 from msir.lowering.loop_passes.target_pass import TargetPass
@@ -45,19 +45,20 @@ class FormStreams(TargetPass):
                 self._form(function, target)
 
     def _form(self, function: func.FuncOp, target: Target) -> None:
+        known: BranchEffects = {}
         for block in kernel_blocks(function):
             if not isinstance(block.parent_op(), loop.Once | loop.Streams):
-                for streams, last in list(_branches(statements_of(block), target)):
+                for streams, last in list(_branches(statements_of(block), target, known)):
                     sizes = [sum(map(target.work, stream)) for stream in streams]
                     if len(sizes) > 1 and sum(sizes) - max(sizes) >= self.least_work:
                         _gather(streams, last)
 
 
 def _branches(
-    statements: Sequence[Operation], target: Target
+    statements: Sequence[Operation], target: Target, known: BranchEffects
 ) -> Iterator[tuple[Streams, Operation]]:
     """Groups of streams, each with its last kernel, to whose position the whole group can move."""
-    effects = {op: effects_of(op) for op in statements}
+    effects = {op: effects_of(op, known) for op in statements}
     streams: Streams = []
     last = None
     for op in statements:

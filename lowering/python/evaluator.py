@@ -100,10 +100,32 @@ def run_function(state: EvaluatorState, closure: Closure, arguments: dict[str, A
 
 def run(state: EvaluatorState, block: Block) -> Any:
     """Evaluate the ops of `block`, and return the value that it yields."""
-    value = None
+    value, done = None, set[Operation]()
     for op in block.ops:
         value = _run_op(state, op)
+        done.add(op)
+        if isinstance(op, py.If | py.For | py.While):
+            _release(state.frames[-1], done)
     return value if isinstance(block.last_op, py.Yield) else None
+
+
+def _release(frame: Frame, done: set[Operation]) -> None:
+    """Drop the temporaries of the ops in `done`, and empty it.
+
+    A Tensor that stays referenced must be updated by every write to one of its possible aliases.
+    """
+    finished = {inner for op in done for inner in _within(op)}
+    for op in finished:
+        for value in op.results:
+            if all(use.operation in finished for use in value.uses):
+                frame.values.pop(value, None)
+    done.clear()
+
+
+def _within(op: Operation) -> Iterator[Operation]:
+    """Yield `op` and the ops directly in its regions. Those further down were released before."""
+    yield op
+    yield from (inner for region in op.regions for inner in region.block.ops)
 
 
 def _run_op(state: EvaluatorState, op: Operation) -> Any:

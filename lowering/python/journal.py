@@ -4,6 +4,7 @@ A place is a mutable location: a LocalVariable, a Tensor, a list, dict, set or d
 ReplayableIterator, or the `__dict__` of an object. A snapshot is a shallow copy of its contents.
 """
 
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,9 +36,23 @@ class Transaction:
     changes: dict[int, Change] = field(default_factory=dict)
 
 
+class _WrittenTensors:
+    """A map with weak keys. A Tensor that it kept alive would be updated as a possible alias."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[weakref.ref[Tensor], Any]] = {}
+
+    def get(self, tensor: Tensor) -> Any:
+        entry = self._entries.get(id(tensor))
+        return entry[1] if entry and entry[0]() is tensor else None
+
+    def __setitem__(self, tensor: Tensor, contents: Any) -> None:
+        self._entries[id(tensor)] = weakref.ref(tensor), contents
+
+
 class Journal:
     def __init__(self) -> None:
-        self.written: dict[Tensor, Any] = {}
+        self.written = _WrittenTensors()
         """The new contents of each written Tensor. The Tensor objects themselves never change."""
         self._creation_times: dict[int, tuple[Any, int]] = {}
         self._transactions: list[Transaction] = []

@@ -172,7 +172,9 @@ class _Lowering:
         if until := [flag for flag in flags if flag != continued]:
             op.attributes["until"] = ArrayAttr(map(StringAttr, until))
         escaping = [*(flag for flag in flags if flag == RETURNED), *self._lower(otherwise)]
-        block.insert_ops_after(_guarded(op, until, Block(_drain(otherwise, otherwise.first_op))), op)
+        block.insert_ops_after(
+            _guarded(op, until, Block(_drain(otherwise, otherwise.first_op))), op
+        )
         return list(dict.fromkeys(escaping)), broke in flags or not _is_endless(op)
 
     def _try(self, op: py.Try) -> list[str]:

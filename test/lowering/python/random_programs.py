@@ -29,9 +29,19 @@ def program(a, b, u, v, outer):
     def poke(vector, at):
         vector[at % 3] += 1
         return vector[0]
+    def noisy(*values):
+        for value in values:
+            ms.ops.assign_add(STATE, value % 3)
+            yield value
+            print(f"{value}")
+    def countdown(k):
+        while k > 0:
+            yield k
+            k = k - 1
+    total = 0
     late = lambda k=3: w.sum() + k
 """
-RESULT = "a, b, c, u, v, w, m, n, items, table, pair, word"
+RESULT = "a, b, c, u, v, w, m, n, items, table, pair, word, total"
 
 
 class Writer:
@@ -75,6 +85,19 @@ class Writer:
             lambda: f"bump({inner()})",
             lambda: f"poke({self.pick(*VECTORS)}, {inner()})",
             "late()",
+            lambda: f"next({self.stream(depth - 1)})",
+            lambda: f"(a + sum(k for k in {self.stream(depth - 1)} if k > {self.scalar(0)}))",
+            lambda: f"(b + sum(countdown({inner()} % 3)))",
+        )
+
+    def stream(self, depth=1):
+        """A lazy iterator over scalars, whose draws may have effects."""
+        values = f"{self.scalar(depth)}, {self.scalar(0)}"
+        return self.pick(
+            f"noisy({values})",
+            f"map(bump, ({values}))",
+            f"(k * m for k in noisy({values}))",
+            f"(k + at for at, k in enumerate([{values}]))",
         )
 
     def vector(self, depth=2):
@@ -99,6 +122,8 @@ class Writer:
             lambda: f"-2 < {self.scalar(0)} <= 4",
             lambda: f"{self.scalar(0)} in (1, m, b)",
             "word == 'one'",
+            lambda: f"{self.pick('any', 'all')}(k > {self.scalar(0)} for k in {self.stream(0)})",
+            lambda: f"{self.scalar(0)} in {self.stream(0)}",
         )
         joined = (
             lambda: (
@@ -121,6 +146,7 @@ class Writer:
                 f"{self.pick('items', 'outer')}[{self.pick('0', '-1', 'm % 2')}] = {self.scalar()}"
             ),
             lambda: f"table[{self.random.choice('xy')!r}] = {self.vector()}",
+            lambda: f"total {self.pick('+=', '=', '*=')} {self.pick(self.scalar, '0', 'm')}",
             lambda: f"pair = {self.scalar(1)}, {self.vector(1)}",
             lambda: f"word = {self.random.choice(['one', 'two', 'three'])!r}",
             lambda: f"print(word, m, f'{{{self.pick(*SCALARS, *VECTORS)}}}')",
@@ -144,6 +170,14 @@ class Writer:
             for line in self.statement(depth, in_loop)
         ]
 
+    def cases(self, depth, in_loop):
+        patterns = ["0, _", "(1 | 2) as b, 'one'", f"c, _ if {self.condition(0)}", "[*_, 'two']"]
+        return [
+            "    " + line
+            for pattern in self.random.sample(patterns, 2)
+            for line in [f"case {pattern}:", *self.block(depth, in_loop)]
+        ]
+
     def statement(self, depth, in_loop):
         roll = self.random.random()
         if depth == 0 or roll < 0.5:
@@ -154,6 +188,8 @@ class Writer:
         otherwise = (
             ["else:", *self.block(depth - 1, in_loop)] if self.random.random() < 0.35 else []
         )
+        if roll < 0.69:
+            return [f"match {self.scalar(1)} % 3, word:", *self.cases(depth - 1, in_loop)]
         if roll < 0.82:
             return [f"if {self.condition()}:", *self.block(depth - 1, in_loop), *otherwise]
         self.loops += 1
@@ -176,6 +212,7 @@ class Writer:
                 if depth == 1
                 else ["for n in range(2):"]
             ),
+            lambda: [f"for b in {self.stream()}:"],
             lambda: [f"for b in ({self.scalar(1)}, {self.scalar(1)}):"],
         )
         return [*head, *self.block(depth - 1, True), *otherwise]

@@ -408,6 +408,23 @@ def test_refused_at_the_users_line(function, message):
     assert is_refusal(caught.value) and render(caught.value).startswith(f"{__file__}:")
 
 
+def test_strict_keeps_its_own_rules():
+    def matches(x):
+        match x:
+            case _:
+                return x
+
+    strict = functools.partial(ms.jit, jit_config=ms.JitConfig(jit_syntax_level="STRICT"))
+    assert strict(lambda: (k * 2 for k in (1, 2))[1])() == 4
+    for function, message in [
+        (matches, "a match statement is not supported"),
+        (lambda x: next(naturals(x)), "yield is not supported"),
+        (lambda x: x if x > 0 else 0, "in one branch of a variable `if`"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            strict(function)(ms.Tensor(1))
+
+
 def test_generators_survive_printing_and_parsing():
     def total(x):
         def parts():
