@@ -18,7 +18,7 @@ from msir.lowering.python.values import Conflict
 from msir.runtime import compat
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.promotion import cast
-from msir.runtime.tensor import Tensor, birth_of, is_constant, spec_of_tensor, storage_of, wrap
+from msir.runtime.tensor import Tensor, birth_of, spec_of_tensor, storage_of, wrap
 from msir.runtime.tensor.birth import clock, set_birth
 from msir.runtime.tensor.steps import Broadcast, Path, Step
 from msir.runtime.tensor.storage import Contents
@@ -249,8 +249,8 @@ class Views:
         ):
             return result
         result = cast(result, target.dtype)
-        # MindSpore has no memory for a constant, and an outlined function cannot write its arguments.
-        is_value = not state.is_captured(target) and (is_constant(target) or state.outlines)
+        # An outlined function cannot write to its arguments.
+        is_value = state.outlines and not state.is_captured(target)
         return target if not is_value and self.replace(target, state.read(result)) else result
 
 

@@ -106,6 +106,10 @@ def _std(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return arithmetic.sqrt(x.var(*args, **kwargs))
 
 
+def _plain(argument: Any) -> Any:
+    return argument.item() if isinstance(argument, np.generic) else argument
+
+
 def _extreme(operator: type[ge.Operator], value: Callable[..., Tensor]) -> Callable[..., Any]:
     @any_spelling
     def with_index(
@@ -125,7 +129,7 @@ def _extreme(operator: type[ge.Operator], value: Callable[..., Tensor]) -> Calla
             or kwargs.keys() & {"dim", "keepdim"}
             or (is_dim and len(args) <= 2 and _has_eager_overloads())
         ):
-            return with_index(x, *args, **kwargs)
+            return with_index(x, *map(_plain, args), **kwargs)
         return value(x, *args, **kwargs)
 
     return method

@@ -71,7 +71,9 @@ def flatten(input: Tensor, order: str = "C", *, start_dim: int = 1, end_dim: int
     start, end = normal_axis(start_dim, x.ndim), normal_axis(end_dim, x.ndim)
     if start > end:
         raise ValueError(f"flatten needs start_dim {start_dim} not to follow end_dim {end_dim}")
-    return reshape(x, (*x.shape[:start], prod(x.shape[start : end + 1]), *x.shape[end + 1 :]))
+    flat = reshape(x, (*x.shape[:start], prod(x.shape[start : end + 1]), *x.shape[end + 1 :]))
+    # MindSpore has an operator for this case, which copies.
+    return flat.copy() if (start, end) == (1, x.ndim - 1) else flat
 
 
 def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:

@@ -22,14 +22,17 @@ class Read(NamedTuple):
     key: Any
     code: CodeType
     offset: int
+    writes_back: bool
+    """Whether a write reaches `base` even from another statement, as MindSpore has it for `t[i]`
+    with a Tensor `i` of rank 0."""
 
 
 Chain = tuple[Read, ...]
 
 
-def extended(chain: Chain, base: object, key: Any, frame: FrameType) -> Chain:
+def extended(chain: Chain, base: object, key: Any, frame: FrameType, writes_back: bool) -> Chain:
     """The chain of `base[key]`, where `chain` is that of `base`."""
-    read = Read(weakref.ref(base), key, frame.f_code, frame.f_lasti)
+    read = Read(weakref.ref(base), key, frame.f_code, frame.f_lasti, writes_back)
     # Offsets increase within an expression, so a chain does not grow from iteration to iteration.
     if chain and chain[-1].code is read.code and chain[-1].offset < read.offset:
         return (*chain, read)
@@ -54,6 +57,8 @@ def write(target: object, chain: Chain, key: Any, value: Any, frame: FrameType) 
 
 
 def _is_in_target(read: Read, frame: FrameType) -> bool:
+    if read.writes_back:
+        return True
     if read.code is not frame.f_code:
         return False
     line, column = _source_start(read.code, read.offset)

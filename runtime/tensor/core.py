@@ -7,6 +7,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
 import numpy as np
@@ -200,8 +201,8 @@ class Tensor(
 
     @property
     def strides(self) -> Shape:
-        """The step along each axis in bytes."""
-        return tuple(step * self.itemsize for step in self.stride())
+        """The step along each axis in bytes, for row-major order."""
+        return tuple(math.prod(self.shape[at + 1 :]) * self.itemsize for at in range(self.ndim))
 
     @overload
     def stride(self, dim: None = None) -> Shape: ...
@@ -224,7 +225,7 @@ class Tensor(
 
     @shares_memory
     def asnumpy(self) -> Array:
-        """A copy of the elements or, with `compat="mindspore"`, the memory of any but a view.
+        """A copy of the elements or, with `compat="mindspore"`, their memory, unless this is a view.
 
         NumPy itself has no bfloat16, which becomes a float32 copy.
         """
@@ -257,7 +258,7 @@ class Tensor(
         return self.__array__(copy=copy).__dlpack__(**options)
 
     def _can_share(self) -> bool:
-        return _may_share() and self.dtype is not BF16 and self._storage.root is self._storage
+        return _may_share() and self.dtype is not BF16 and self._storage.is_whole
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU, 0
@@ -316,13 +317,15 @@ class Tensor(
     def __getitem__(self, key: Any) -> Tensor:
         frame = sys._getframe(1)
         read: Callable[..., Tensor] = implementations["__getitem__"]
+        writes_back = False
         if not compat.is_program(frame):
             part = read(self, key)
         else:
             part = compat.requesting(_VIEWS, read, self, key)
-            if compat.is_enabled(Feature.VIEWS):
+            if not self._chain and part._storage.root is self._storage.root:
                 return part
-        part._chain = chained.extended(self._chain, self, _detached(key), frame)
+            writes_back = compat.is_enabled(Feature.VIEWS) and _has_scalar_indices(key)
+        part._chain = chained.extended(self._chain, self, _detached(key), frame, writes_back)
         return part
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -338,6 +341,15 @@ class Tensor(
 
 def _may_share() -> bool:
     return compat.holds(Feature.SHARED_MEMORY) and active_graph.get() is None
+
+
+def _has_scalar_indices(key: Any) -> bool:
+    """Whether `key` would be a basic index if its Tensors, of which it has some, were ints."""
+    items = key if isinstance(key, tuple) else (key,)
+    others = [item for item in items if not isinstance(item, int | slice | EllipsisType | None)]
+    return bool(others) and all(
+        isinstance(item, Tensor) and not item.ndim and item.dtype.is_integer for item in others
+    )
 
 
 def _detached(key: Any) -> Any:

@@ -103,6 +103,11 @@ class Storage:
         return self
 
     @property
+    def is_whole(self) -> bool:
+        """Whether this shows all of `root`, as it is."""
+        return True
+
+    @property
     def strides(self) -> Shape | None:
         """The step along each axis in elements, or None if the order is row-major."""
         return None

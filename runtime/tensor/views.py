@@ -50,6 +50,10 @@ class View(Storage):
         return self._base
 
     @property
+    def is_whole(self) -> bool:
+        return all(isinstance(step, Alias) for step in self.path.steps)
+
+    @property
     def strides(self) -> Shape | None:
         return None if is_row_major(self.spec.shape, self.path.strides) else self.path.strides
 
@@ -82,7 +86,7 @@ class View(Storage):
 
     def share(self) -> Array:
         """A copy as in MindSpore, except of an alias of the whole base, such as `data`."""
-        if all(isinstance(step, Alias) for step in self.path.steps):
+        if self.is_whole:
             return self._base.share()
         return np.array(self.peek(), order="C")
 

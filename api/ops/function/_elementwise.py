@@ -46,6 +46,7 @@ from msir.runtime.functions.promotion import (
     largest_finite,
     promote,
     to_float,
+    weakened,
     widened,
 )
 from msir.runtime.operators import error_function
@@ -131,7 +132,7 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     modes = {None: f.div, "floor": floor_divide, "trunc": truncate_div}
     if rounding_mode not in modes:
         raise ValueError(f"rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}")
-    return modes[rounding_mode](input, other)
+    return modes[rounding_mode](*(weakened(input, other) if rounding_mode else (input, other)))
 
 
 divide = tensor_div = div

@@ -6,6 +6,7 @@ from typing import Any
 
 from msir.dialects.dtypes import DType
 from msir.ops._renamed import renamed
+from msir.runtime.compat import makes_views
 from msir.runtime.functions.promotion import as_dtype, as_tensor
 from msir.runtime.number import convert
 from msir.runtime.tensor import Tensor
@@ -18,10 +19,13 @@ __all__ = [
 ]  # fmt: skip
 
 
+@makes_views
 def cast(input: Any, dtype: Any) -> Tensor:
-    return as_tensor(input, as_dtype(dtype)).copy()
+    converted = as_tensor(input, as_dtype(dtype))
+    return +converted if converted is input else converted
 
 
+@makes_views
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     return cast(input, other.dtype)
 

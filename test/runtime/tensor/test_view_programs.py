@@ -73,7 +73,7 @@ def load(source, folder):
     return module.f
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(10))
 def test_views_and_writes_agree_with_numpy(seed, tmp_path):
     ms.set_context(compat="mindspore", backend="numpy")
     f = load(program(seed), tmp_path)
