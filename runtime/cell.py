@@ -38,9 +38,7 @@ class CellBase(Versioned):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "training":
-            # `training` has its own guard and does not bump the version,
-            # so switching back reuses the earlier compilation.
-            vars(self)[name] = bool(value)
+            super().__setattr__(name, bool(value))
             return
         present = vars(self).get(name)
         if isinstance(present, Parameter) and not isinstance(value, Parameter | None):
@@ -54,6 +52,7 @@ class CellBase(Versioned):
             value.update_parameters_name(f"{name}.")
         if present is None and isinstance(value, Parameter | ParameterTuple | CellBase):
             # Parameters are ordered by assignment, and an earlier None must not fix the position.
+            self._before_change(name)
             vars(self).pop(name, None)
         super().__setattr__(name, value)
 

@@ -7,10 +7,11 @@ from msir.runtime.settings import GRAPH_MODE as GRAPH_MODE
 from msir.runtime.settings import PYNATIVE_MODE as PYNATIVE_MODE
 from msir.runtime.settings import settings as settings
 from msir.runtime.tensor.birth import Timestamped, clock
+from msir.runtime.tensor.graph import current_graph
 
 
 class Versioned(Timestamped):
-    """Keeps a version that each change of an attribute increments, so one guard covers them all."""
+    """Reports each change of an attribute: to the graph under construction, or in its version."""
 
     _version = 0
     _unversioned: ClassVar[Set[str]] = frozenset()
@@ -29,14 +30,19 @@ class Versioned(Timestamped):
         }
 
     def __setattr__(self, name: str, value: Any) -> None:
-        changed = name not in self._unversioned and vars(self).get(name, self) is not value
+        is_change = vars(self).get(name, self) is not value
+        if is_change:
+            self._before_change(name)
         object.__setattr__(self, name, value)
-        if changed:
-            self._changed()
 
     def __delattr__(self, name: str) -> None:
+        self._before_change(name)
         object.__delattr__(self, name)
-        self._changed()
 
-    def _changed(self) -> None:
-        object.__setattr__(self, "_version", self._version + 1)
+    def _before_change(self, name: str) -> None:
+        if name in self._unversioned or name == "_born":
+            return
+        if graph := current_graph():
+            graph.before_setattr(self, name)
+        else:
+            object.__setattr__(self, "_version", self._version + 1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from msir.dialects.dtypes import Spec
 from msir.lowering.python.arguments import Mutable, is_record, scalar_of
+from msir.lowering.python.objects import TENSOR_FIELDS, tensor_attributes
 from msir.lowering.python.values import ATOMS
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, spec_of_tensor
@@ -56,7 +57,14 @@ class Flattened:
                 return "the same object as", position
             self.objects.append(value)
             self.tensors.append(value)
-            return spec_of_tensor(value)
+            if kind is Tensor and TENSOR_FIELDS.issuperset(value.__dict__):
+                return spec_of_tensor(value)
+            attributes = tensor_attributes(value).items()
+            return (
+                kind,
+                spec_of_tensor(value),
+                *((name, self._visit(item)) for name, item in attributes),
+            )
         if isinstance(value, Mutable):
             self.tensors.append(scalar_of(value))
             return "mutable", self.tensors[-1].dtype

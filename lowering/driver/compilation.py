@@ -19,7 +19,6 @@ from msir.lowering.driver.arguments import Flattened
 from msir.lowering.driver.guards import GuardFunction
 from msir.lowering.driver.runnable import Runnable
 from msir.lowering.python.conversion import Program
-from msir.lowering.python.journal import refill
 from msir.lowering.python.local_passes import covered_by
 from msir.lowering.python.results import Outcome
 from msir.lowering.python.values import Template
@@ -82,8 +81,13 @@ class Compilation:
         ):
             message = "an object is both an argument and read from outside, in a graph that changes objects or compares them with `is`"
             raise refusal(TypeError(message), "reach it in one way only")
-        interface, outcome = self.interface, Outcome((), arguments.objects)
-        inputs = arguments.tensors + self._weights
+        interface, weights, objects = self.interface, self._weights, arguments.objects
+        if interface.carried:
+            weights = weights.copy()
+            for position, fetch in interface.carried:
+                weights[position] = fetch()
+                objects.append(weights[position])
+        outcome, inputs = Outcome((), objects), arguments.tensors + weights
         written = [target(outcome) for target, _ in interface.updates]
         if written and views.overlaps(written, inputs + self._captured):
             message = "a Tensor that this graph writes shares memory with another that it is given"
@@ -94,8 +98,8 @@ class Compilation:
             self._fail(error)
         for tensor, (_, position) in zip(written, interface.updates):
             storage_of(tensor).assign(storage_of(results[position]))
-        for target, contents in interface.refills:
-            refill(target(outcome), contents(outcome))
+        for effect in interface.effects:
+            effect(outcome)
         return interface.result(outcome)
 
     def _fail(self, error: Exception) -> NoReturn:

@@ -1,8 +1,17 @@
 """Checking on each call what a compilation assumed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from msir.lowering.python.guards import Guards
+from msir.lowering.python.guards import Guard, Guards
+
+_SOURCE = """
+def holds_all():
+    try:
+        return {tests}
+    except Exception:
+        # What was read without an error while compiling is gone.
+        return False
+"""
 
 
 class GuardFunction:
@@ -10,10 +19,15 @@ class GuardFunction:
 
     def __init__(self, guards: Guards) -> None:
         self._guards = guards
-        tests = " and ".join(guard.test for guard in guards.by_test.values()) or "True"
-        self.holds: Callable[[], bool] = eval(f"lambda: {tests}", guards.namespace)
+        self.holds = self._function(guards.by_test.values())
+
+    def _function(self, guards: Iterable[Guard]) -> Callable[[], bool]:
+        defined: dict[str, Callable[[], bool]] = {}
+        tests = " and ".join(guard.test for guard in guards) or "True"
+        exec(_SOURCE.format(tests=tests), self._guards.namespace, defined)
+        return defined["holds_all"]
 
     def broken(self) -> list[str]:
         """The subject of each guard that no longer holds."""
-        guards, namespace = self._guards.by_test.values(), self._guards.namespace
-        return [guard.subject for guard in guards if not eval(guard.test, namespace)]
+        guards = self._guards.by_test.values()
+        return [guard.subject for guard in guards if not self._function([guard])()]

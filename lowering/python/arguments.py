@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from msir.dialects.dtypes import Spec
+from msir.lowering.python.objects import tensor_attributes
 from msir.lowering.python.values import ATOMS
 from msir.runtime import number
 from msir.runtime.parameter import Parameter
@@ -76,7 +77,11 @@ class SymbolicArguments:
             self.objects.append(made)
             if kind is list:
                 made[:] = map(self, value)
-            elif not isinstance(value, Tensor | np.ndarray):
+            elif isinstance(value, Tensor):
+                made.__class__ = kind
+                for name, item in tensor_attributes(value).items():
+                    vars(made)[name] = self(item)
+            elif kind is not np.ndarray:
                 entries: Any = made if kind is dict else vars(made)
                 entries.update({key: self(item) for key, item in entries.items()})
         return self._copies[id(value)]

@@ -1,24 +1,32 @@
 """Evaluation of attribute reads and writes, with the guards that they need."""
 
-import os
-import sys
 from functools import cached_property
-from types import MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.lowering.python import control, mixed, sandbox, strict
-from msir.lowering.python.guards import class_attribute
+from msir.lowering.python import control, library_state, mixed, sandbox, strict
+from msir.lowering.python.guards import is_name
+from msir.lowering.python.objects import (
+    class_attribute,
+    fields_of,
+    is_immutable_class,
+    is_internal,
+    is_plain_tensor,
+    store,
+    stored,
+    tensor_attributes,
+)
 from msir.lowering.python.origins import is_library, is_user_function, user_method
 from msir.lowering.python.state import EvaluatorState
-from msir.lowering.python.values import ATOMS, UNBOUND, Choice, Span, Template, python_type
+from msir.lowering.python.values import ATOMS, UNBOUND, Choice, Span, Template, python_type, same
 from msir.runtime.number import Number
 from msir.runtime.parameter import Parameter
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.core import not_constant
-
-_PROCESS_STATE = {(os, "environ"), (sys, "argv")}
 
 
 def read(state: EvaluatorState, owner: Any, name: str) -> Any:
@@ -33,93 +41,168 @@ def read(state: EvaluatorState, owner: Any, name: str) -> Any:
         return owner.__contains__
     if state.mode.restricted:
         return sandbox.attribute(owner, name)
-    if type(owner) is Tensor or type(owner) in ATOMS:
+    if type(owner) in ATOMS:
         return getattr(owner, name)
     if isinstance(owner, ModuleType):
-        if is_library(owner.__name__) and (owner, name) not in _PROCESS_STATE:
-            return getattr(owner, name)
-        return _from_namespace(state, owner, name)
+        return _from_module(state, owner, name)
+    if isinstance(owner, Tensor):
+        _refuse_if_joined(state, owner, name)
     try:
-        if method := user_method(owner, "__getattribute__"):
+        if method := _hook(state, owner, "__getattribute__"):
             return state.call(method, owner, name)
-        return state.require_valid(_from_object(state, owner, name))
+        return read_plainly(state, owner, name)
     except AttributeError as error:
-        fallback = user_method(owner, "__getattr__")
-        if fallback is None or is_refusal(error):
+        fallback = None if is_refusal(error) else _hook(state, owner, "__getattr__")
+        if fallback is None:
             raise
     return state.call(fallback, owner, name)
 
 
-def _from_namespace(state: EvaluatorState, owner: Any, name: str) -> Any:
-    path = f"{state.captured.name_of(owner)}.{name}"
-    state.captured.guards.expect(
-        path, vars(owner).get(name, UNBOUND), "vars({}).get({}, UNBOUND)", owner, name
-    )
-    return state.captured.capture(getattr(owner, name), path)
+def _hook(state: EvaluatorState, owner: Any, name: str) -> Any:
+    return None if type(owner) is Tensor else user_method(owner, name)
 
 
-def _from_object(state: EvaluatorState, owner: Any, name: str) -> Any:
-    instance = owner.__self__ if isinstance(owner, super) else owner  # type: ignore[attr-defined]
-    kind = instance if isinstance(instance, type) else type(instance)
+def _refuse_if_joined(state: EvaluatorState, tensor: Tensor, name: str) -> None:
+    """A join makes a plain Tensor, which lacks what a subclass or an attribute gave its sources."""
+    for source, _ in state.aliases.of(tensor):
+        if isinstance(source, Tensor) and not is_plain_tensor(source):
+            declared = class_attribute(type(source), name)
+            is_own = name in tensor_attributes(source) and not isinstance(source, Parameter)
+            if is_own or is_user_function(getattr(declared, "fget", declared)):
+                raise not_constant(f"'{name}' of a Tensor that a variable condition chose")
+
+
+def _from_module(state: EvaluatorState, owner: ModuleType, name: str) -> Any:
+    captured = state.captured
+    if name == "__dict__":
+        return _namespace(state, owner)
+    if name not in vars(owner) and is_library(owner.__name__):
+        # A library may load the name on first use.
+        getattr(owner, name, None)
+    captured.capture(owner, owner.__name__)
+    value = state.stored(owner, name)
+    if value is not UNBOUND:
+        return value
+    if is_user_function(fallback := state.stored(owner, "__getattr__")):
+        return state.call(fallback, name)
+    return captured.capture(getattr(owner, name), f"{captured.name_of(owner)}.{name}")
+
+
+def _namespace(state: EvaluatorState, owner: Any) -> Any:
+    fields = vars(owner)
+    if state.is_outside(owner):
+        state.captured.guard_state(owner)
+        state.captured.expose([fields])
+        return state.captured.capture(fields, f"vars({state.captured.name_of(owner)})")
+    state.register(fields)
+    return fields
+
+
+def _declared(state: EvaluatorState, kind: type, name: str) -> Any:
+    found = state.captured.guards.look_up(kind, name)
+    return state.captured.capture(found, f"{kind.__name__}.{name}")
+
+
+def read_plainly(state: EvaluatorState, owner: Any, name: str) -> Any:
+    """Evaluate `object.__getattribute__(owner, name)`, or its like for a class or a `super`."""
     if isinstance(owner, super):
-        later = kind.__mro__[kind.__mro__.index(owner.__thisclass__) + 1 :]  # type: ignore[attr-defined]
-        kind = next((base for base in later if name in vars(base)), kind)
-    declared = class_attribute(kind, name)
-    path = f"{state.captured.name_of(instance)}.{name}"
-    instance_value = (
-        UNBOUND
-        if isinstance(owner, super | type)
-        else getattr(owner, "__dict__", {}).get(name, UNBOUND)
-    )
-    if instance_value is UNBOUND and not is_library(kind.__module__):
-        state.captured.guards.expect(
-            f"{kind.__name__}.{name}", declared, "class_attribute({}, {})", kind, name
-        )
-        state.captured.capture(declared, f"{kind.__name__}.{name}")
-    if instance is not kind and not isinstance(instance, type):
-        if isinstance(declared, property) and declared.fget and is_user_function(declared.fget):
+        return _from_super(state, owner, name)
+    if name == "__dict__" and hasattr(owner, name):
+        return _namespace(state, owner)
+    if isinstance(owner, type):
+        return _from_class(state, owner, name)
+    kind = type(owner)
+    if is_internal(owner) or (is_immutable_class(kind) and fields_of(owner) is None):
+        return _natively(state, owner, name)
+    if not isinstance(owner, Tensor):
+        state.captured.guard_class(owner)
+    declared = _declared(state, kind, name)
+    is_slot = isinstance(declared, MemberDescriptorType)
+    if is_slot or not hasattr(type(declared), "__set__"):
+        # A guard for each method call on each Tensor would be too dear.
+        is_method = isinstance(owner, Tensor) and isinstance(declared, FunctionType)
+        if not is_method or name in vars(owner) or (id(owner), name) in state.attributes:
+            value = state.stored(owner, name)
+            if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
+                raise not_constant(f"whether the attribute '{name}' exists")
+            if value is not UNBOUND:
+                state.register(value)
+                return value
+    if declared is UNBOUND or is_slot:
+        return _natively(state, owner, name)
+    return _bound(state, declared, owner, kind, name)
+
+
+def _from_class(state: EvaluatorState, kind: type, name: str) -> Any:
+    declared, of_metaclass = _declared(state, kind, name), _declared(state, type(kind), name)
+    if declared is not UNBOUND and not hasattr(type(of_metaclass), "__set__"):
+        return _bound(state, declared, None, kind, name)
+    if of_metaclass is not UNBOUND:
+        return _bound(state, of_metaclass, kind, type(kind), name)
+    return _natively(state, kind, name)
+
+
+def _from_super(state: EvaluatorState, proxy: Any, name: str) -> Any:
+    instance, kind = proxy.__self__, proxy.__self_class__
+    for base in kind.__mro__[kind.__mro__.index(proxy.__thisclass__) + 1 :]:
+        if not is_immutable_class(base):
+            state.captured.capture(base, base.__name__)
+            state.stored(base, name)
+        if name in vars(base):
+            declared = state.captured.private(vars(base)[name])
+            return _bound(state, declared, None if instance is kind else instance, kind, name)
+    return getattr(proxy, name)
+
+
+def _bound(state: EvaluatorState, declared: Any, instance: Any, kind: type, name: str) -> Any:
+    """Apply the descriptor protocol to what a class holds. `instance` is None for the class."""
+    if not hasattr(type(declared), "__get__"):
+        return state.require_valid(declared)
+    if getter := user_method(declared, "__get__"):
+        return state.call(getter, declared, instance, kind)
+    if instance is not None and isinstance(declared, property) and declared.fget:
+        if is_user_function(declared.fget) or _is_library_state(state, instance):
             return state.call(declared.fget, instance)
-        if (
-            isinstance(declared, cached_property)
-            and instance_value is UNBOUND
-            and is_user_function(declared.func)
-        ):
-            value = state.call(declared.func, instance)
-            if not (state.is_captured(instance) or id(instance) in state.inputs):
-                state.before_write(vars(instance))
-                vars(instance)[name] = value
-            return value
-        if (getter := user_method(declared, "__get__")) and (
-            instance_value is UNBOUND or hasattr(declared, "__set__")
-        ):
-            return state.call(getter, declared, instance, type(instance))
-    is_captured = instance in state.captured
-    if is_captured and name == "__dict__" and hasattr(owner, name):
-        state.captured.guard_state(instance)
-        return state.captured.capture(vars(owner), f"vars({state.captured.name_of(instance)})")
-    if (
-        is_captured
-        and isinstance(declared, MemberDescriptorType)
-        and not isinstance(instance, type)
-    ):
-        state.captured.guards.expect(
-            path, getattr(owner, name, UNBOUND), "getattr({}, {}, UNBOUND)", owner, name
-        )
-    elif (
-        is_captured
-        and hasattr(owner, "__dict__")
-        and not isinstance(owner, Versioned | type | super)
-    ):
-        state.captured.guards.expect(path, instance_value, "vars({}).get({}, UNBOUND)", owner, name)
-    value = (
-        object.__getattribute__(owner, name)
-        if user_method(owner, "__getattr__")
-        else getattr(owner, name)
-    )
-    if is_captured and (value is instance_value or isinstance(declared, MemberDescriptorType)):
-        state.captured.capture(value, path)
-    else:
-        state.register(value)
+    elif instance is not None and isinstance(declared, cached_property):
+        value = state.call(declared.func, instance)
+        write_plainly(state, instance, name, value)
+        return value
+    value = type(declared).__get__(declared, instance, kind)
+    if hasattr(type(declared), "__set__") and not isinstance(declared, property):
+        return _guarded(state, instance, name, value)
+    state.register(value)
+    return value
+
+
+def _is_library_state(state: EvaluatorState, owner: Any) -> bool:
+    return owner in state.captured and not isinstance(owner, Tensor | Versioned | type)
+
+
+def _natively(state: EvaluatorState, owner: Any, name: str) -> Any:
+    """Read an attribute that C code provides, or raise Python's own AttributeError."""
+    has_fallback = _hook(state, owner, "__getattr__") or _hook(state, owner, "__getattribute__")
+    if not has_fallback:
+        try:
+            return _guarded(state, owner, name, getattr(owner, name))
+        except AttributeError:
+            if _is_library_state(state, owner) and is_immutable_class(type(owner)):
+                subject = f"{state.captured.name_of(owner)}.{name}"
+                state.captured.guards.require(subject, "not hasattr({}, {})", owner, name)
+            raise
+    lookup = type.__getattribute__ if isinstance(owner, type) else object.__getattribute__
+    return lookup(owner, name)
+
+
+def _guarded(state: EvaluatorState, owner: Any, name: str, value: Any) -> Any:
+    """Guard an attribute that C code provides by reading it again, if that gives the same."""
+    is_contents_guarded = isinstance(owner, (*ATOMS, list, dict, set, tuple, np.ndarray))
+    if _is_library_state(state, owner) and not (is_contents_guarded or is_internal(owner)):
+        path = f"{state.captured.name_of(owner)}.{name}"
+        is_own_method = getattr(value, "__self__", None) is owner
+        if not is_own_method and is_name(name) and same(value, getattr(owner, name)):
+            state.captured.guards.expect(path, value, f"{{}}.{name}", owner)
+            return state.captured.capture(value, path)
+    state.register(value)
     return value
 
 
@@ -129,33 +212,87 @@ def write(state: EvaluatorState, owner: Any, name: str, value: Any) -> None:
         return
     if state.mode.restricted:
         sandbox.forbid("an assignment to an attribute")
-    declared = class_attribute(type(owner), name)
-    present = getattr(owner, "__dict__", {}).get(name)
-    is_captured = state.is_captured(owner) or id(owner) in state.inputs
-    if isinstance(declared, property) and declared.fset and is_user_function(declared.fset):
-        state.call(declared.fset, owner, value)
-    elif (setter := user_method(declared, "__set__")) and not user_method(owner, "__setattr__"):
-        state.call(setter, declared, owner, value)
-    elif isinstance(present, Parameter) and is_captured:
-        state.check(strict.parameter_assignment, owner, name, state.frames[-1].receiver)
-        _from_object(state, owner, name).set_data(value)
-    elif (
-        is_captured
-        or isinstance(owner, Tensor)
-        or (not hasattr(owner, "__dict__") and state.conditions)
+    setter = state.captured.guards.look_up(type(owner), "__setattr__")
+    if is_user_function(setter) or (
+        isinstance(setter, FunctionType) and not isinstance(owner, Versioned)
     ):
+        state.call(setter, owner, name, value)
+    else:
+        write_plainly(state, owner, name, value)
+
+
+def write_plainly(state: EvaluatorState, owner: Any, name: str, value: Any) -> None:
+    """Evaluate an assignment for which the class has no `__setattr__` of the user's."""
+    declared = _declared(state, type(owner), name)
+    is_outside = state.is_outside(owner) or id(owner) in state.inputs
+    is_slot = isinstance(declared, MemberDescriptorType)
+    state.register(value)
+    if isinstance(declared, property) and declared.fset:
+        state.call(declared.fset, owner, value)
+    elif setter := user_method(declared, "__set__"):
+        state.call(setter, declared, owner, value)
+    elif (
+        is_outside
+        and isinstance(stored(owner, name), Parameter)
+        and not isinstance(value, Parameter | None)
+    ):
+        state.check(strict.parameter_assignment, owner, name, state.frames[-1].receiver)
+        state.stored(owner, name).set_data(value)
+    elif is_outside and state.mode.strict:
         subject = "self" if owner is state.frames[-1].receiver else state.captured.name_of(owner)
         raise refusal(
             TypeError(
                 f"cannot assign to {subject}.{name}: of an object from outside, a graph can update only a Parameter"
             ),
-            "make it a Parameter in __init__, or return the value",
+            "make it a Parameter in __init__, or return the value, or use LAX",
         )
+    elif not is_slot and (hasattr(type(declared), "__set__") or not hasattr(owner, "__dict__")):
+        if state.conditions or (is_outside and declared is not UNBOUND):
+            raise refusal(TypeError(f"a graph cannot set '{name}' of a {type(owner).__name__}"))
+        setattr(owner, name, value)
     else:
-        if hasattr(owner, "__dict__"):
-            state.before_write(vars(owner))
-            state.invalidate_aliases(owner)
-        if setter := user_method(owner, "__setattr__"):
-            state.call(setter, owner, name, value)
-        else:
-            setattr(owner, name, value)
+        _store(state, owner, name, value, is_slot)
+
+
+def _store(state: EvaluatorState, owner: Any, name: str, value: Any, is_slot: bool) -> None:
+    captured, fields = state.captured, None if is_slot else fields_of(owner)
+    is_outside = state.is_outside(owner)
+    if isinstance(owner, Versioned) and (
+        not is_outside
+        or isinstance(owner, Parameter)
+        or any(library_state.is_read_by_msir(owner, name, v) for v in (value, stored(owner, name)))
+    ):
+        # msir's own `__setattr__` has rules for these, and reports the write.
+        base = next(
+            base
+            for base in type(owner).__mro__
+            if is_library(base.__module__) and issubclass(base, Versioned)
+        )
+        base.__setattr__(owner, name, value)
+        return
+    is_namespace = isinstance(owner, type | ModuleType)
+    is_exposed = id(owner) in captured.exposed
+    if (
+        fields is not None
+        and is_outside
+        and is_exposed
+        and not is_namespace
+        and not isinstance(owner, Tensor)
+    ):
+        captured.guard_state(owner)
+    is_local = not (is_outside or id(owner) in state.inputs or isinstance(owner, Tensor))
+    if fields is not None and (is_local or fields in captured):
+        state.before_write(fields)
+        state.invalidate_aliases(owner)
+        store(owner, name, value)
+        return
+    if isinstance(owner, Tensor) and any(state.aliases.of(owner)):
+        raise not_constant(f"setting '{name}' of a Tensor that a variable condition chose")
+    if isinstance(owner, type):
+        # The guards on lookups must record the class as it was.
+        for kind in (owner, *type.__subclasses__(owner)):
+            captured.guards.look_up(kind, name)
+    elif is_namespace:
+        captured.read_global(vars(owner), name)
+    place = state.attribute(owner, name, is_shared=is_namespace or is_exposed or not is_outside)
+    state.journal.write(place, value)

@@ -33,7 +33,7 @@ def call_hook(is_wanted: FrameFilter, callback: FrameCallback) -> Iterator[CallH
     """
     tool = _tool_id()
     if tool is None:
-        yield _ProfileHook(is_wanted, callback)
+        yield ProfileHook(is_wanted, callback)
     else:
         hook = _MonitoringHook(is_wanted, callback)
         with hook.registered(tool):
@@ -98,11 +98,19 @@ class _MonitoringHook:
         return None
 
 
-class _ProfileHook:
-    """Uses `sys.setprofile`, and forwards every event to the profile function that it displaces."""
+class ProfileHook:
+    """Uses `sys.setprofile`, and forwards every event to the profile function that it displaces.
 
-    def __init__(self, is_wanted: FrameFilter, callback: FrameCallback) -> None:
-        self._is_wanted, self._callback = is_wanted, callback
+    It can also report each call of a C function, with the frame that makes it.
+    """
+
+    def __init__(
+        self,
+        is_wanted: FrameFilter,
+        callback: FrameCallback,
+        on_c_call: Callable[[FrameType, Any], None] | None = None,
+    ) -> None:
+        self._is_wanted, self._callback, self._on_c_call = is_wanted, callback, on_c_call
         self._displaced: Any = None
 
     def switch(self, is_on: bool) -> None:
@@ -120,3 +128,5 @@ class _ProfileHook:
             self._displaced(frame, event, argument)
         if event == "call" and self._is_wanted(frame):
             self._callback(frame)
+        elif event == "c_call" and self._on_c_call:
+            self._on_c_call(frame, argument)

@@ -16,15 +16,15 @@ import operator
 import re
 from collections.abc import Iterable, Sequence
 from functools import partial
-from types import BuiltinMethodType, FunctionType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.lowering.python import control, origins
-from msir.lowering.python.journal import PLACES
+from msir.lowering.python import control, origins, purity
+from msir.lowering.python.journal import PLACES, Attribute
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import has_proxies
 
@@ -76,11 +76,19 @@ def dry_run(
     if inspect.isgeneratorfunction(function):
         raise refusal(TypeError(f"{subject}, so it cannot be a generator"), _REMEDY)
     state.register(*args, *kwargs.values())
+    # It reads the real objects too, which must hold what the graph has written so far.
+    state.captured.guard_globals(function)
+    state.escape([args, kwargs])
     arm, ops = control.rolled_back(state, lambda: state.call(function, *args, **kwargs))
     if any(isinstance(op, ge.Print) for op in ops):
         raise refusal(TypeError(f"{subject}, so it would print once, at compile time"), _REMEDY)
     for place, _ in arm.transaction.changes.values():
-        if isinstance(place, PLACES):
+        # Plain Python writes to the real object, and not to a private copy.
+        if isinstance(place, Attribute):
+            state.captured.expose([place.owner])
+            state.journal.before_write(place)
+        elif isinstance(place, PLACES):
+            state.captured.expose([state.captured.original(place)])
             state.before_write(place)
             state.invalidate_aliases(place)
 
@@ -111,8 +119,8 @@ def wrap_callables(
 
 def _has_hidden_effects(function: Any) -> bool:
     """Whether `function` is a library's and has effects, which the monitor would not report."""
-    return (
-        function is print
-        or origins.is_impure(function)
-        or isinstance(getattr(function, "__self__", None), PLACES)
-    )
+    if isinstance(getattr(function, "__self__", None), PLACES):
+        return True
+    target = function.__func__ if isinstance(function, MethodType) else function
+    is_known = purity.is_pure(target) or purity.is_operator(target)
+    return origins.is_library(origins.module_of(target)) and not is_known

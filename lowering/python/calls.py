@@ -11,7 +11,7 @@ from types import (
     FunctionType,
     MethodType,
     MethodWrapperType,
-    ModuleType,
+    WrapperDescriptorType,
 )
 from typing import Any
 
@@ -21,23 +21,27 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import is_refusal, refusal
 from msir.lowering.python import (
+    attributes,
     builtins,
     callbacks,
     control,
+    direct_calls,
     generators,
     lengths,
     mixed,
     operators,
     origins,
+    purity,
     recursion,
     strict,
 )
 from msir.lowering.python.desugar import Desugar
 from msir.lowering.python.environment import BUFFERS
-from msir.lowering.python.guards import cell_value, class_attribute
+from msir.lowering.python.guards import Guards
 from msir.lowering.python.journal import PLACES
 from msir.lowering.python.jumps import LowerJumps
 from msir.lowering.python.monitor import CallMonitor, lacks_user_methods
+from msir.lowering.python.objects import VIEWS, class_attribute, fields_of, receiver_of
 from msir.lowering.python.source import find_source
 from msir.lowering.python.state import MAX_CALL_DEPTH, EvaluatorState, Mode
 from msir.lowering.python.translator import translate_function
@@ -46,11 +50,12 @@ from msir.lowering.python.values import (
     Closure,
     ReplayableIterator,
     has_proxies,
+    is_run_time,
     python_type,
     reachable,
     varies,
 )
-from msir.runtime.number import Number
+from msir.runtime.cell import CellBase
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.core import not_constant
@@ -63,6 +68,11 @@ _READING_METHODS = frozenset({
 """The read-only methods of list, dict and set. Any other without a rule counts as a mutation."""
 
 _BUFFER_MUTATORS = frozenset(dir(MutableSequence)) - frozenset(dir(Sequence))
+
+_PLAIN_ACCESS: dict[str | None, Callable[..., Any]] = {
+    "__getattribute__": attributes.read_plainly,
+    "__setattr__": attributes.write_plainly,
+}
 
 _CAN_HAVE_RULE = (type, BuiltinMethodType, FunctionType)
 """The kinds of callable that can have a rule. Others need not be hashable."""
@@ -123,10 +133,14 @@ def bind(closure: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> di
     return dict(bound.arguments)
 
 
-def _has_user_initialiser(kind: type) -> bool:
-    initialisers = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
+def _has_user_initialiser(guards: Guards, kind: type) -> bool:
+    steps = [guards.look_up(kind, name) for name in ("__new__", "__init__", "__post_init__")]
     has_custom_construction = issubclass(kind, Enum) or origins.user_method(kind, "__call__")
-    return any(map(origins.is_user_function, initialisers)) and not has_custom_construction
+    return any(map(origins.is_user_function, steps)) and not has_custom_construction
+
+
+def _package(namespace: Mapping[str, Any]) -> str:
+    return str(namespace.get("__name__")).partition(".")[0]
 
 
 def _is_single_dispatch(function: Any) -> bool:
@@ -135,6 +149,28 @@ def _is_single_dispatch(function: Any) -> bool:
 
 def _is_memoised(function: Any) -> bool:
     return type(function).__module__ == "functools" and hasattr(function, "cache_info")
+
+
+def _is_operator(function: Any, args: Sequence[Any]) -> bool:
+    """Whether the call is one of msir's that computes on Tensors, or a method of a Cell's."""
+    if purity.is_operator(function):
+        return True
+    if isinstance(function, type):
+        return issubclass(function, Tensor | Versioned)
+    if not origins.module_of(function).startswith("msir"):
+        return isinstance(function, Versioned)
+    is_method = "." in getattr(function, "__qualname__", "")
+    return isinstance(function, Versioned) or (
+        is_method and any(isinstance(first, Versioned) for first in args[:1])
+    )
+
+
+def _accessor(function: Any) -> str | None:
+    """Return the name of `function`, if it is a method of `object` or `type`, or a Cell's own."""
+    if isinstance(function, WrapperDescriptorType | MethodWrapperType):
+        return function.__name__ if function.__objclass__ in (object, type) else None
+    is_setter = function is CellBase.__setattr__ or function is Versioned.__setattr__
+    return "__setattr__" if is_setter else None
 
 
 class Evaluator(EvaluatorState):
@@ -157,14 +193,18 @@ class Evaluator(EvaluatorState):
                 return self.call(function.func, *function.args, *args, **function.keywords | kwargs)
             case Closure():
                 return self._inline(function, args, kwargs)
-            case FunctionType() if self._is_evaluated(function, args, kwargs):
-                return self._inline(self._closure(function), args, kwargs)
+            case FunctionType() if origins.is_user_function(function):
+                return self._call_function(function, args, kwargs)
             case FunctionType() if args and _is_single_dispatch(function):
-                chosen = vars(function)["dispatch"](python_type(args[0]))
+                dispatch, kind = vars(function)["dispatch"], python_type(args[0])
+                chosen = dispatch(kind)
+                self.captured.guards.expect(
+                    f"the overloads of {function.__name__}", chosen, "{}({})", dispatch, kind
+                )
                 return self.call(chosen, *args, **kwargs)
             case FunctionType() if generators.is_manager_factory(function):
                 return generators.Manager(self.call(vars(function)["__wrapped__"], *args, **kwargs))
-            case type() if _has_user_initialiser(function):
+            case type() if _has_user_initialiser(self.captured.guards, function):
                 return self._instantiate(function, args, kwargs)
         if method := origins.user_method(function, "__call__"):
             return self.call(method, function, *args, **kwargs)
@@ -173,43 +213,55 @@ class Evaluator(EvaluatorState):
             return builtins.FUNCTIONS[print](self, *args, **kwargs)
 
         def resolved(*values: Any) -> Any:
-            result = self._call_directly(
-                function, values[: len(args)], dict(zip(kwargs, values[len(args) :]))
-            )
-            if (
-                isinstance(result, Iterator)
-                and not isinstance(result, ReplayableIterator)
-                and result not in self.captured
-            ):
-                result = ReplayableIterator(result, lengths.of_result(function, args, kwargs))
-            self.register(result)
-            return result
+            given = [self.captured.private(value) for value in values]
+            keywords = dict(zip(kwargs, given[len(args) :]))
+            result = self._call_directly(function, given[: len(args)], keywords)
+            return self._returned(result, function, args, kwargs)
 
         # msir's own functions search containers for Tensors, and would pass over a Choice.
         is_msir = origins.module_of(function).startswith("msir")
         split = mixed.split_nested if is_msir else control.case_split
         return split(self, [*args, *kwargs.values()], resolved)
 
-    def _is_evaluated(
-        self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> bool:
-        """Whether to inline `function` rather than call it directly.
+    def _call_function(
+        self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """Inline a call. If another package's function is refused, fold it on its constants."""
 
-        A function from an installed package is constant-folded unless it involves Tensors.
-        """
-        if not origins.is_user_function(function):
-            return False
-        if not origins.is_installed(function):
-            return True
-        given = [*args, *kwargs.values(), *map(cell_value, function.__closure__ or ())]
-        return any(
-            isinstance(value, Tensor | Number | Versioned | Choice | Closure)
-            for value in reachable(given)
-        ) or any(
-            getattr(value, "__name__", "").startswith("msir")
-            for value in function.__globals__.values()
-            if isinstance(value, ModuleType)
-        )
+        def inline() -> Any:
+            return self._inline(self._closure(function), args, kwargs)
+
+        caller = self.frames[-1].closure.globals if self.frames else function.__globals__
+        if _package(caller) == _package(function.__globals__) or any(
+            isinstance(value, Tensor | Versioned | Closure) or is_run_time(value)
+            for value in reachable([args, kwargs])
+        ):
+            return inline()
+        last = self.block.last_op
+        try:
+            with self.journal.undone_by(is_refusal):
+                return inline()
+        except Exception as error:
+            if not is_refusal(error) or self.block.last_op is not last:
+                raise
+            try:
+                result = direct_calls.call_unknown(self, function, args, kwargs)
+            except Exception as second:
+                # The first refusal names the line that is at fault.
+                raise (error if is_refusal(second) else second) from None
+        return self._returned(result, function, args, kwargs)
+
+    def _returned(
+        self, result: Any, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        if (
+            isinstance(result, Iterator)
+            and not isinstance(result, ReplayableIterator)
+            and result not in self.captured
+        ):
+            result = ReplayableIterator(result, lengths.of_result(function, args, kwargs))
+        self.register(result)
+        return self.captured.private(result)
 
     def _closure(self, function: FunctionType) -> Closure:
         code, name = function.__code__, function.__qualname__
@@ -276,32 +328,52 @@ class Evaluator(EvaluatorState):
             and all(lacks_user_methods(value) or type(value) is type for value in args)
         ):
             return rule(self, *args)
-        is_msir = origins.module_of(function).startswith("msir")
-        # msir calls the user's code through the evaluator, and a memoised function may run once.
-        is_trusted = is_msir or (_is_memoised(function) and not varies(args, kwargs))
-        with self.monitor.off() if is_trusted else self.monitor.on():
-            if rule:
+        if rule:
+            with self.monitor.on():
                 return rule(self, *args, **kwargs)
+        if plain := _PLAIN_ACCESS.get(_accessor(function)):
+            receiver = receiver_of(function)
+            return plain(self, *([] if receiver is None else [receiver]), *args, **kwargs)
+        if _is_memoised(function) and not varies(args, kwargs):
+            return direct_calls.call_memoised(self, function, args, kwargs)
+        # msir calls the user's code through the evaluator.
+        is_msir = _is_operator(function, args)
+        with self.monitor.off() if is_msir else self.monitor.on():
             return self._call_library(function, args, kwargs, is_msir)
+
+    def _is_pure(self, function: Any, args: Sequence[Any]) -> bool:
+        """Whether the function is pure, and guards can cover the object whose method it is."""
+        if purity.sets_context(function):
+            return not self.conditions
+        if not purity.is_pure(function):
+            return False
+        owner = receiver_of(function)
+        if owner is None and "." in getattr(function, "__qualname__", "") and args:
+            # A mixin, such as `Mapping.get`, is as pure as the class that inherits it.
+            module = type(args[0]).__module__
+            return (
+                args[0] not in self.captured
+                or purity.is_pure_module(module)
+                or not origins.is_library(module)
+            )
+        is_value = (
+            type(owner).__hash__ is not object.__hash__
+            or callable(owner)
+            or isinstance(owner, VIEWS)
+        )
+        return is_value or owner not in self.captured or fields_of(owner) is not None
 
     def _call_library(
         self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], is_msir: bool
     ) -> Any:
-        is_method = isinstance(function, BuiltinMethodType | MethodWrapperType)
-        owner = function.__self__ if is_method else None
+        owner = receiver_of(function)
         for kind in type(owner).__mro__:
             if rule := builtins.METHODS.get((kind, getattr(function, "__name__", ""))):
                 return rule(self, owner, *args, **kwargs)
         lengths.check_arguments(function, args)
-        if origins.is_impure(function):
-            raise refusal(
-                TypeError(
-                    f"{getattr(function, '__qualname__', function)}() would run once, at compile time, instead of on every call"
-                ),
-                "call it outside the compiled function and pass the result in, or use an operator such as ops.rand",
-            )
         if origins.module_of(function).startswith("numpy") and has_proxies(args, kwargs):
             raise not_constant("NumPy")
+        is_pure = is_msir or _is_memoised(function) or self._is_pure(function, args)
         if isinstance(owner, PLACES):
             if function.__name__ not in _READING_METHODS or not isinstance(
                 owner, list | dict | set
@@ -309,12 +381,16 @@ class Evaluator(EvaluatorState):
                 operators.mutate(self, self.require_valid(owner))
         elif isinstance(owner, BUFFERS) and function.__name__ in _BUFFER_MUTATORS:
             operators.mutate(self, owner)
-        else:
-            self.escape([owner, *args, *kwargs.values()], is_msir)
+        elif is_pure:
+            with self.monitor.off():
+                self.escape([owner, *args, *kwargs.values()], is_msir)
         if not is_msir:
             args, kwargs = callbacks.wrap_callables(self, function, args, kwargs)
         try:
-            return function(*args, **kwargs)
+            if is_msir:
+                return function(*args, **kwargs)
+            call = direct_calls.call_pure if is_pure else direct_calls.call_unknown
+            return call(self, function, args, kwargs)
         except (TypeError, AttributeError, ValueError) as error:
             if not is_refusal(error) and has_proxies(args, kwargs):
                 refusal(

@@ -10,23 +10,24 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp
-from xdsl.ir import Region
+from xdsl.ir import Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.passes import ModulePass
 
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.dialects.dtypes import spec_of, tensor_type
+from msir.dialects.dtypes import Spec, spec_of, tensor_type
 from msir.dialects.locations import located
 from msir.dialects.signature import Slot, marks
 from msir.dialects.text import new_context
 from msir.lowering.compiling import compiling
-from msir.lowering.python import control, generators, recursion, sandbox, strict
+from msir.lowering.python import control, effects, generators, recursion, sandbox, strict
 from msir.lowering.python.arguments import SymbolicArguments
 from msir.lowering.python.calls import Evaluator
+from msir.lowering.python.effects import Effect
 from msir.lowering.python.environment import Weight
 from msir.lowering.python.guards import Guards
-from msir.lowering.python.journal import Change
+from msir.lowering.python.journal import Attribute, Change
 from msir.lowering.python.local_passes import apply_local_passes
 from msir.lowering.python.origins import is_user_function
 from msir.lowering.python.results import Builder, Results
@@ -36,8 +37,6 @@ from msir.lowering.python.state import Mode
 from msir.lowering.python.translator import translate_function
 from msir.lowering.python.values import (
     Closure,
-    LocalVariable,
-    ReplayableIterator,
     Template,
     Unreachable,
 )
@@ -54,8 +53,10 @@ class Interface:
     result: Builder
     updates: Sequence[tuple[Builder, int]]
     """Tensors that the graph writes, each with the position of its new contents in the results."""
-    refills: Sequence[tuple[Builder, Builder]]
-    """Containers that the graph mutates, each with a builder of its new contents."""
+    effects: Sequence[Effect]
+    """The graph's writes to containers and attributes."""
+    carried: Sequence[tuple[int, Callable[[], Tensor]]]
+    """Positions in `weights` that each call fills from the state that the last one left."""
     exceptions: Sequence[BaseException]
     possible_aliases: Sequence[Any]
     """Captured mutable objects, assumed not to alias any argument. Each call must check this."""
@@ -227,18 +228,31 @@ def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp
     defined = [op for op in module.ops if isinstance(op, py.Function)]
     definitions = {source.__code__: defined[-1]} if source and defined else {}
     for _ in range(_MAX_ATTEMPTS):
+        state = Evaluator(mode, definitions)
         try:
-            return _attempt(Evaluator(mode, definitions), module, program)
+            return _attempt(state, module, program)
         except _Retry as retry:
             mode = retry.mode
         except NeedsConstant:
             # Code after a rolled loop needs a number that the loop computes, so unroll instead.
             mode = replace(mode, rolls_loops=False)
+        except Exception as error:
+            if state.conflicts().keys() - mode.in_place.keys():
+                mode = _in_place(state)
+            elif mode.carried and is_refusal(error):
+                # The program needs the carried state as a constant.
+                mode = replace(mode, carried=frozenset(), carries=False)
+            else:
+                raise
     raise refusal(
         RuntimeError(
-            f"the function was evaluated {_MAX_ATTEMPTS} times, and wrote to new outside Tensors each time"
+            f"the function was evaluated {_MAX_ATTEMPTS} times, and wrote to new outside objects each time"
         )
     )
+
+
+def _in_place(state: Evaluator) -> Mode:
+    return replace(state.mode, in_place={**state.mode.in_place, **state.conflicts()})
 
 
 def _attempt(state: Evaluator, module: ModuleOp, program: Program) -> list[func.FuncOp]:
@@ -257,34 +271,51 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
         program.function, getattr(program.function, "__name__", "the function")
     )
 
-    symbolic = SymbolicArguments(
-        lambda spec: entry.insert_arg(tensor_type(spec), len(entry.args)),
-        lambda value: captured.capture(value, "an argument"),
-    )
+    inputs: list[Slot] = []
+
+    def new_input(spec: Spec) -> SSAValue:
+        # Capturing an argument may have added a weight already, and inputs come first.
+        inputs.append(Slot(spec))
+        return entry.insert_arg(tensor_type(spec), len(inputs) - 1)
+
+    symbolic = SymbolicArguments(new_input, lambda value: captured.capture(value, "an argument"))
     args, kwargs = (
         symbolic(program.args),
         {name: symbolic(value) for name, value in program.kwargs.items()},
     )
     state.register(*symbolic.objects)
+    state.arguments = symbolic.objects
     state.inputs = {id(value): position for position, value in enumerate(symbolic.objects)}
-    inputs = [Slot(spec_of(argument.type)) for argument in entry.args]
     state.check(strict.entry, function, args, kwargs)
     with state.journal.transaction() as transaction:
         value = _run(state, function, args, kwargs)
+    changes = list(transaction.changes.values())
+    _check_attempt(state, changes)
+    for position, carried in enumerate(captured.carried, len(symbolic.objects)):
+        state.inputs[id(carried.stand_in)] = position
+    python_state = [
+        (change, state.journal.snapshot(change.place))
+        for change in changes
+        if effects.is_python_state(change.place)
+    ]
     with state.journal.transaction():
-        for place, snapshot in transaction.changes.values():
+        for place, snapshot in changes:
             state.journal.write(place, snapshot)
         results = Results(state)
         result = results.builder(value)
-        updates, refills, names = _effects(state, results, list(transaction.changes.values()))
+        updates, names = _updates(state, results, changes)
+        replays = [effects.replay(state, results, *pair) for pair in python_state]
     weights = list(captured.weights.values())
-    possible_aliases = captured.mutables() if updates or refills or state.compares_identity else []
+    mutates = any(not isinstance(change.place, Attribute) for change, _ in python_state)
+    possible_aliases = captured.mutables() if updates or mutates or state.compares_identity else []
+    positions = {id(weight.tensor): at for at, weight in enumerate(weights)}
     program.interface = Interface(
         captured.guards,
         weights,
         result,
         updates,
-        refills,
+        replays,
+        [(positions[id(stand_in)], fetch) for stand_in, fetch in captured.carried],
         state.exceptions,
         possible_aliases,
     )
@@ -321,10 +352,24 @@ def _run(state: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str,
         return None
 
 
-def _effects(
+def _check_attempt(state: Evaluator, changes: Sequence[Change]) -> None:
+    """Start again if evaluation has found that it must treat some captured state differently."""
+    mode = state.mode
+    if state.conflicts().keys() - mode.in_place.keys():
+        raise _Retry(_in_place(state))
+    if mode.carries and (newly := set(effects.replaced_inputs(state, changes)) - mode.carried):
+        raise _Retry(replace(mode, carried={*mode.carried, *newly}))
+    for name in state.changed_context():
+        raise refusal(
+            TypeError(f"the context variable '{name}' would be set once, at compile time"),
+            "set it outside the compiled function, or reset it before returning",
+        )
+
+
+def _updates(
     state: Evaluator, results: Results, changes: Sequence[Change]
-) -> tuple[list[tuple[Builder, int]], list[tuple[Builder, Builder]], dict[int, str]]:
-    """Return the effects that the caller must see: Tensors, containers and updated weights."""
+) -> tuple[list[tuple[Builder, int]], dict[int, str]]:
+    """Return the Tensors that the graph writes, and the names of those that are weights."""
     captured, mode = state.captured, state.mode
     written = [place for place, _ in changes if isinstance(place, Tensor)]
     if newly := {tensor for tensor in written if tensor in captured.constants}:
@@ -336,14 +381,4 @@ def _effects(
             captured.contents(tensor)
             if weight := captured.weights.get(id(tensor)):
                 names[updates[-1][1]] = weight.name
-    refills = []
-    for place, _ in changes:
-        if not isinstance(place, Tensor | LocalVariable | ReplayableIterator):
-            if id(place) not in state.inputs and not state.is_captured(place):
-                raise refusal(
-                    TypeError(
-                        "a graph cannot change the attributes of an object that is passed to it"
-                    )
-                )
-            refills.append((results.existing(place), results.contents(place)))
-    return updates, refills, names
+    return updates, names

@@ -1,20 +1,18 @@
-"""The captured environment: the objects that exist before compilation and that the graph uses."""
+"""The captured environment: the objects that exist before compilation and that the graph uses.
+
+Evaluation works on a private copy of each captured container, so other threads see nothing of a
+compilation. An object is *exposed* if library code can reach it without the evaluator. Only an
+exposed object is written in place, and the journal undoes those writes.
+"""
 
 import array
 import builtins
+import copy
 import gc
-import os
-from collections import ChainMap, UserDict, UserList, UserString, defaultdict, deque
-from collections.abc import Callable, ItemsView, Iterator, KeysView, Set, ValuesView
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from functools import partial
-from types import (
-    BuiltinMethodType,
-    FunctionType,
-    MappingProxyType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-)
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,27 +20,40 @@ from xdsl.ir import Block, SSAValue
 
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, tensor_type
-from msir.lowering.python.guards import Guards, cell_value
-from msir.lowering.python.origins import (
-    is_installed,
-    is_installed_module,
-    is_library,
-    is_user_class,
-    module_of,
+from msir.lowering.python import library_state
+from msir.lowering.python.guards import Guards, Like, cell_value, items_of
+from msir.lowering.python.objects import (
+    BOOKKEEPING,
+    CONTAINERS,
+    VIEWS,
+    fields_of,
+    has_instance_state,
+    is_immutable_class,
+    is_internal,
+    parts_of,
+    receiver_of,
+    slots_of,
+    state_of,
+    stored,
+    tensor_attributes,
 )
+from msir.lowering.python.origins import is_library, module_of
 from msir.lowering.python.source import codes_in
 from msir.lowering.python.values import ATOMS, UNBOUND, members, memory_of
-from msir.runtime.cell import CellBase
+from msir.runtime import number
 from msir.runtime.parameter import Parameter
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, spec_of_tensor, storage_of, wrap
+from msir.runtime.tensor.birth import backdate
 from msir.runtime.tensor.dispatch import LARGEST_FOLDED
+from msir.runtime.tensor.graph import building
 from msir.runtime.tensor.storage import Contents
 
-CONTAINERS = (list, dict, set, deque)
 BUFFERS = (bytearray, array.array)
-_WRAPPERS = (UserDict, UserList, UserString, ChainMap)
-_VIEWS = (MappingProxyType, KeysView, ValuesView, ItemsView)
+_COPIED = (*CONTAINERS, OrderedDict, defaultdict, Counter)
+
+Address = tuple[int, Any]
+"""The id of a captured object, with one of its attribute names or keys."""
 
 
 class Weight(NamedTuple):
@@ -51,39 +62,40 @@ class Weight(NamedTuple):
     argument: SSAValue
 
 
-def _holders(owner: Any) -> list[Any]:
-    """Return the user-defined objects in which an attribute of `owner` is looked up."""
-    if isinstance(owner, ModuleType):
-        return [] if is_library(owner.__name__) or is_installed_module(owner) else [owner]
-    kind = owner if isinstance(owner, type) else type(owner)
-    if not is_user_class(kind):
-        return []
-    bases = [base for base in kind.__mro__ if is_user_class(base)]
-    return bases if owner is kind else [owner, *bases]
+class Carried(NamedTuple):
+    """State that one call leaves for the next. Each call fetches it, and passes it as a weight."""
 
-
-def _special_methods(kind: type) -> list[Any]:
-    return [
-        member
-        for base in kind.__mro__
-        for name, member in vars(base).items()
-        if name.startswith("__") and name != "__init__"
-    ]
+    stand_in: Tensor
+    fetch: Callable[[], Tensor]
 
 
 class CapturedEnvironment:
     """Guards what evaluation reads of captured objects, and passes Parameters as weights."""
 
-    def __init__(self, entry: Block, written: Set[Tensor]) -> None:
+    def __init__(
+        self,
+        entry: Block,
+        written: Set[Tensor],
+        in_place: Mapping[int, Any],
+        carried: Set[Address],
+        is_local: Callable[[Any], bool],
+    ) -> None:
         self.guards = Guards()
         self.weights: dict[int, Weight] = {}
         self.constants: set[Tensor] = set()
         self.arrays: dict[int, list[np.ndarray]] = defaultdict(list)
         """The captured arrays, keyed by the memory that they share."""
-        self._entry, self._written = entry, written
+        self.carried: list[Carried] = []
+        self.exposed: dict[int, Any] = dict(in_place)
+        self.copies: dict[int, Any] = {}
+        """The private copy of each captured container, keyed by the id of the original."""
+        self._originals: dict[int, Any] = {}
+        self._entry, self._written, self._is_local = entry, set(written), is_local
+        self._to_carry = carried
+        self._read: set[Address] = set()
         self._names: dict[int, tuple[Any, str]] = {}
         self._weight_names: set[str] = set()
-        self._wholly_guarded: set[int] = set()
+        self._wholly_guarded: dict[int, Any] = {}
         self._globals_guarded: set[FunctionType | type] = set()
 
     def __contains__(self, value: Any) -> bool:
@@ -100,65 +112,161 @@ class CapturedEnvironment:
     def name_of(self, value: Any) -> str:
         return self._names[id(value)][1] if value in self else type(value).__name__
 
+    def private(self, value: Any) -> Any:
+        """Return the object that stands for `value` during evaluation."""
+        return self.copies.get(id(value), value)
+
+    def original(self, value: Any) -> Any:
+        return self._originals.get(id(value), value)
+
     def capture(self, value: Any, name: str) -> Any:
-        """Record `value` as captured, and guard the contents that a library could read directly."""
-        pending = [(value, name)]
+        """Record `value` as captured, guard its contents, and return what stands for it."""
+        pending, found = [(value, name)], []
         while pending:
             item, path = pending.pop()
-            if isinstance(item, ATOMS) or item in self:
+            if not (isinstance(item, ATOMS) or item in self or self._is_local(item)):
+                self._names[id(item)] = item, path
+                found.append(item)
+                pending += self._guard_contents(item, path)
+        if found:
+            self._make_copies(found)
+        return self.private(value)
+
+    def _guard_contents(self, item: Any, path: str) -> list[tuple[Any, str]]:
+        """Guard what a library could read directly from `item`, and return what it holds."""
+        hidden: list[tuple[Any, str]] = []
+        if is_internal(item):
+            return []
+        if isinstance(item, CONTAINERS):
+            self.guards.require(f"the items of {path}", "holds({}, {})", item, self._expected(item))
+        elif isinstance(item, BUFFERS):
+            self.guards.require(f"the items of {path}", "bytes({}) == {}", item, bytes(item))
+        elif isinstance(item, np.ndarray):
+            self.arrays[memory_of(item)].append(item)
+            self.guards.require(
+                f"the elements of {path}", "has_elements({}, {})", item, item.copy()
+            )
+        elif isinstance(item, Versioned):
+            read = library_state.guard(self.guards, item, path)
+            hidden = [(part, f"{path}.{name}") for name, part in read]
+        elif isinstance(item, VIEWS):
+            # Python offers no other way to reach the mapping behind a read-only proxy.
+            hidden = [(viewed, path) for viewed in gc.get_referents(item)]
+        elif isinstance(item, MethodType | partial) or receiver_of(item) is not None:
+            return [(part, "self") for part in parts_of(item) if part is not fields_of(item)]
+        elif isinstance(item, FunctionType) and is_library(module_of(item)):
+            # A library's wrapper hands the objects that it holds back to the evaluator.
+            return [(cell_value(cell), path) for cell in item.__closure__ or ()]
+        elif has_instance_state(item) and str(type(item).__module__).startswith("msir."):
+            held = (fields_of(item) or {}).values()
+            hidden = [(part, path) for part in held if callable(part)]
+        for part, _ in hidden:
+            if isinstance(part, CONTAINERS):
+                self.exposed[id(part)] = part
+        if isinstance(item, dict):
+            keyed = [pair for pair in list(dict.items(item)) if pair[0] not in BOOKKEEPING]
+            hidden += [(key, path) for key, _ in keyed]
+        else:
+            keyed = list(enumerate(tuple(members(item))))
+        return hidden + [
+            (part, f"{path}[{key if isinstance(key, int | str) else '...'!r}]")
+            for key, part in keyed
+        ]
+
+    def _expected(self, container: Any) -> tuple[Any, ...]:
+        if not (self._to_carry and self._is_copied(container)):
+            return items_of(container)
+        if isinstance(container, dict):
+            entries = dict(container).items()
+            return items_of({key: self._pattern(container, key, item) for key, item in entries})
+        return tuple(self._pattern(container, *pair) for pair in enumerate(tuple(container)))
+
+    def _pattern(self, owner: Any, key: Any, value: Any) -> Any:
+        like = Like.of(value) if (id(owner), key) in self._to_carry else None
+        return value if like is None else like
+
+    def _is_copied(self, value: Any) -> bool:
+        return type(value) in _COPIED and id(value) not in self.exposed and not fields_of(value)
+
+    def _make_copies(self, found: list[Any]) -> None:
+        originals = list(filter(self._is_copied, found))
+        for original in originals:
+            self._add_copy(original, copy.copy(original))
+        for item in reversed(found):
+            if isinstance(item, tuple | BuiltinMethodType):
+                self._rebuilt(item)
+        for original in originals:
+            private = self.private(original)
+            if isinstance(private, set):
                 continue
-            self._names[id(item)] = item, path
-            if isinstance(item, CONTAINERS):
-                items = tuple(members(item))
-                self.guards.require(f"the items of {path}", "holds({}, {})", item, items)
-            elif isinstance(item, BUFFERS):
-                self.guards.require(f"the items of {path}", "bytes({}) == {}", item, bytes(item))
-            elif item is os.environ:
-                self.guards.require("the environment", "{} == {}", item, dict(item))
-            elif isinstance(item, np.ndarray):
-                self.arrays[memory_of(item)].append(item)
-                self.guards.require(
-                    f"the elements of {path}", "has_elements({}, {})", item, item.copy()
-                )
-            elif isinstance(item, Versioned):
-                self.guards.require(
-                    f"an attribute of {path}", f"{{}}._version == {item._version}", item
-                )
-                if isinstance(item, CellBase):
-                    self.guards.require(
-                        f"an attribute of {path}", "{}.training == {}", item, item.training
-                    )
-                # An array in a Cell is captured later, if the user's code reads it.
-                pending += [
-                    (part, f"{path}.{key}")
-                    for key, part in vars(item).items()
-                    if not isinstance(part, np.ndarray)
-                ]
-            elif isinstance(item, MethodType | BuiltinMethodType) and not isinstance(
-                item.__self__, ModuleType
+            for key, item in list(
+                private.items() if isinstance(private, dict) else enumerate(private)
             ):
-                pending.append((item.__self__, "self"))
-            elif isinstance(item, _WRAPPERS):
-                pending.append((vars(item), path))
-            elif isinstance(item, _VIEWS):
-                # Python offers no other way to reach the mapping behind a read-only proxy.
-                pending += [(viewed, path) for viewed in gc.get_referents(item)]
-            elif isinstance(item, partial):
-                pending.append(((item.func, item.args, item.keywords), path))
-            keyed = item.items() if isinstance(item, dict) else enumerate(members(item))
-            pending += [
-                (part, f"{path}[{key if isinstance(key, int | str) else '...'!r}]")
-                for key, part in keyed
-            ]
-            pending += [(key, path) for key in item] if isinstance(item, dict) else []
-        return value
+                fetch = partial(original.__getitem__, key)
+                private[key] = self._stand_in(original, key, item, fetch)
+
+    def _add_copy(self, original: Any, private: Any) -> None:
+        self.copies[id(original)], self._originals[id(private)] = private, original
+        self._names[id(private)] = private, self.name_of(original)
+
+    def _rebuilt(self, value: Any) -> Any:
+        """Return what stands for `value`, which may be immutable and yet hold a copied container."""
+        if id(value) in self.copies or is_internal(value):
+            return self.private(value)
+        if isinstance(value, tuple):
+            parts = list(map(self._rebuilt, value))
+            if any(new is not old for new, old in zip(parts, value)):
+                self._add_copy(value, tuple.__new__(type(value), parts))
+        elif id(receiver := receiver_of(value)) in self.copies:
+            self._add_copy(value, getattr(self.private(receiver), value.__name__))
+        return self.private(value)
+
+    def _stand_in(self, owner: Any, key: Any, value: Any, read: Callable[[], Any]) -> Any:
+        """Return what stands for the `value` that `owner` holds: a graph input, if it is carried."""
+        like = self._pattern(owner, key, value)
+        if like is value:
+            return self.private(value)
+        name = f"{self.name_of(owner)}.{key}"
+
+        def fetch() -> Tensor:
+            if Like.of(present := read()) != like:
+                raise RuntimeError(f"another thread changed the type of {name} during the call")
+            return present if isinstance(present, Tensor) else number.as_scalar(present)
+
+        with building(None):
+            tensor = fetch().copy()
+        backdate(tensor)
+        self._names[id(tensor)] = tensor, name
+        self._written.add(tensor)
+        self.contents(tensor)
+        self.carried.append(Carried(tensor, fetch))
+        return tensor if isinstance(value, Tensor) else number.Number(tensor)
+
+    def read_attribute(self, owner: Any, name: str, *, may_carry: bool = False) -> Any:
+        """Return what `owner` itself holds under `name`, or UNBOUND, and guard it."""
+        value, path = stored(owner, name), f"{self.name_of(owner)}.{name}"
+        fields = None if name in slots_of(type(owner)) else fields_of(owner)
+        if fields is not None and id(fields) in self._wholly_guarded:
+            return self.private(value)
+        self._read.add((id(owner), name))
+        expected = self._pattern(owner, name, value) if may_carry else value
+        expression = "stored({}, {})" if fields is None else "{}.__dict__.get({}, UNBOUND)"
+        self.guards.expect(path, expected, expression, owner, name)
+        if expected is value:
+            return self.capture(value, path)
+        return self._stand_in(owner, name, value, partial(stored, owner, name))
+
+    def has_read(self, owner: Any, name: str) -> bool:
+        return (id(owner), name) in self._read
 
     def read_global(self, namespace: dict[str, Any], name: str) -> Any:
         value = namespace.get(name, UNBOUND)
         self.guards.expect(f"the global {name}", value, "{}.get({}, UNBOUND)", namespace, name)
         if value is UNBOUND:
             known = namespace.get("__builtins__", builtins)
-            return (known if isinstance(known, dict) else vars(known)).get(name, UNBOUND)
+            known = known if isinstance(known, dict) else vars(known)
+            value = known.get(name, UNBOUND)
+            self.guards.expect(f"the built-in {name}", value, "{}.get({}, UNBOUND)", known, name)
         return self.capture(value, name)
 
     def read_cell(self, cell: Any, name: str) -> Any:
@@ -166,19 +274,32 @@ class CapturedEnvironment:
         self.guards.expect(f"the enclosing variable {name}", value, "cell_value({})", cell)
         return self.capture(value, name)
 
+    def guard_class(self, value: Any) -> None:
+        if value in self and not is_immutable_class(type(value)):
+            subject = f"the class of {self.name_of(value)}"
+            self.guards.require(subject, "type({}) is {}", value, type(value))
+
+    def expose(self, values: Iterable[Any]) -> None:
+        self.exposed |= {id(value): value for value in values if id(value) not in self._originals}
+
     def guard_state(self, root: Any) -> None:
-        """Guard every attribute that a library could reach from a user-defined object."""
-        pending = [root]
-        while pending:
-            owner = pending.pop()
-            if isinstance(owner, ATOMS) or id(owner) in self._wholly_guarded:
+        """Guard and expose all that a library could reach from the captured object `root`."""
+        reached = [
+            value
+            for value in state_of([root], self._wholly_guarded)
+            if not self._is_local(value) and id(value) not in self._originals
+        ]
+        self.expose(reached)
+        path = self.name_of(root)
+        for value in reached:
+            self.capture(value, path)
+            if has_instance_state(value):
+                for name in slots_of(type(value)):
+                    self.read_attribute(value, name)
+            if isinstance(value, ModuleType) and value is not root:
                 continue
-            self._wholly_guarded.add(id(owner))
-            pending += members(owner)
-            if not isinstance(owner, Tensor | Versioned) and (
-                owner is root or not isinstance(owner, ModuleType)
-            ):
-                pending += self._attributes(owner, lambda name: not name.startswith("__"))
+            for part in self._attributes(value, lambda name: not name.startswith("__"), own=False):
+                self.guard_state(part)
 
     def guard_globals(self, value: Any) -> None:
         """Guard what a function, or the methods of an object, may read when run as plain Python."""
@@ -186,13 +307,20 @@ class CapturedEnvironment:
         if subject in self._globals_guarded or is_library(module_of(subject)):
             return
         self._globals_guarded.add(subject)
-        if isinstance(subject, type):
-            found = _special_methods(subject)
-        else:
-            found = [] if is_installed(subject) else self._read_by(subject)
+        found = (
+            self._special_methods(subject) if isinstance(subject, type) else self._read_by(subject)
+        )
         for member in found:
             if isinstance(member, FunctionType):
                 self.guard_globals(member)
+
+    def _special_methods(self, kind: type) -> list[Any]:
+        return [
+            self.guards.look_up(kind, name)
+            for base in _own_classes(kind)
+            for name, member in vars(base).items()
+            if name.startswith("__") and name != "__init__" and isinstance(member, FunctionType)
+        ]
 
     def _read_by(self, function: FunctionType) -> list[Any]:
         """Guard the globals and cells of `function`, and those attributes that its code names."""
@@ -202,29 +330,38 @@ class CapturedEnvironment:
         pending += map(self.read_cell, function.__closure__ or (), code.co_freevars)
         found: dict[int, Any] = {}
         while pending:
-            value = pending.pop()
-            if id(value) not in found:
+            value = self.original(pending.pop())
+            if id(value) not in found and not isinstance(value, ATOMS):
                 found[id(value)] = value
                 pending += members(value)
-                pending += self._attributes(value, names.__contains__)
+                pending += self._attributes(value, names.__contains__, own=True)
+        self.expose(found.values())
         return list(found.values())
 
-    def _attributes(self, owner: Any, is_wanted: Callable[[str], bool]) -> Iterator[Any]:
-        """Guard the wanted attributes of `owner` and of its classes, and yield their values."""
-        for holder in _holders(owner):
-            for name, value in list(getattr(holder, "__dict__", {}).items()):
-                if not is_wanted(name):
-                    continue
-                path = f"{self.name_of(owner)}.{name}"
-                self.guards.expect(path, value, "vars({}).get({}, UNBOUND)", holder, name)
-                if isinstance(value, MemberDescriptorType):
-                    value = getattr(owner, name, UNBOUND)
-                    self.guards.expect(path, value, "getattr({}, {}, UNBOUND)", owner, name)
-                elif isinstance(value, property):
+    def _attributes(self, owner: Any, is_wanted: Callable[[str], bool], own: bool) -> Iterator[Any]:
+        """Guard the wanted attributes of a namespace or of an object's classes, and yield them.
+
+        With `own`, that includes the attributes which an instance holds itself.
+        """
+        if isinstance(owner, ModuleType):
+            holders: list[Any] = [] if is_library(owner.__name__) else [owner]
+        else:
+            holders = _own_classes(owner if isinstance(owner, type) else type(owner))
+        places = [(holder, name) for holder in holders for name in list(vars(holder))]
+        if isinstance(owner, Tensor):
+            places += [(owner, name) for name in tensor_attributes(owner)]
+        elif own and not isinstance(owner, type | ModuleType):
+            places += [
+                (owner, name) for name in (*(fields_of(owner) or ()), *slots_of(type(owner)))
+            ]
+        for holder, name in places:
+            if is_wanted(name) and name not in BOOKKEEPING and not is_internal(owner):
+                value = self.original(self.read_attribute(holder, name))
+                if isinstance(value, property):
                     value = value.fget
                 elif isinstance(value, staticmethod | classmethod):
                     value = value.__func__
-                yield self.capture(value, path)
+                yield value
 
     def refuse_iterator(self, value: Any) -> None:
         if value in self and isinstance(value, Iterator):
@@ -273,3 +410,7 @@ class CapturedEnvironment:
             )
             self.weights[key] = Weight(unique, tensor, argument)
         return self.weights[key].argument
+
+
+def _own_classes(kind: type) -> list[type]:
+    return [base for base in kind.__mro__ if not is_library(str(base.__module__))]

@@ -152,7 +152,7 @@ def _run_op(state: EvaluatorState, op: Operation) -> Any:
     finally:
         frame.op = outer
     if op.results:
-        frame.values[op.results[0]] = value
+        frame.values[op.results[0]] = value = state.captured.private(value)
     return value
 
 

@@ -1,10 +1,40 @@
 """Guards: the assumptions of a compilation, which are checked again before each call."""
 
+from collections.abc import Callable
+from keyword import iskeyword
+from operator import is_
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from msir.lowering.python.values import UNBOUND, members, same
+from msir.dialects.dtypes import Spec
+from msir.lowering.python.objects import (
+    BOOKKEEPING,
+    class_attribute,
+    is_immutable_class,
+    is_plain_tensor,
+    stored,
+)
+from msir.lowering.python.values import ATOMS, UNBOUND, members, same
+from msir.runtime.tensor import spec_of_tensor
+
+
+class Like(NamedTuple):
+    """Stands in a guard for any plain Tensor of one Spec, or for any number of one type."""
+
+    kind: Spec | type
+
+    @classmethod
+    def of(cls, value: Any) -> "Like | None":
+        if is_plain_tensor(value):
+            return cls(spec_of_tensor(value))
+        is_number = type(value) is float or (type(value) is int and value.bit_length() < 63)
+        return cls(type(value)) if is_number else None
+
+
+def matches(value: Any, expected: Any) -> bool:
+    return Like.of(value) == expected if type(expected) is Like else same(value, expected)
 
 
 def cell_value(cell: Any) -> Any:
@@ -14,9 +44,17 @@ def cell_value(cell: Any) -> Any:
         return UNBOUND
 
 
+def items_of(container: Any) -> tuple[Any, ...]:
+    if isinstance(container, dict) and not BOOKKEEPING.isdisjoint(container):
+        container = {key: item for key, item in container.items() if key not in BOOKKEEPING}
+    return tuple(members(container))
+
+
 def holds(container: Any, items: tuple[Any, ...]) -> bool:
-    present = tuple(members(container))
-    return len(present) == len(items) and all(map(same, present, items))
+    present = items_of(container)
+    return len(present) == len(items) and (
+        all(map(is_, present, items)) or all(map(matches, present, items))
+    )
 
 
 def has_elements(array: np.ndarray, copy: np.ndarray) -> bool:
@@ -27,8 +65,9 @@ def has_elements(array: np.ndarray, copy: np.ndarray) -> bool:
     )
 
 
-def class_attribute(kind: type, name: str) -> Any:
-    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), UNBOUND)
+def is_name(text: str) -> bool:
+    """Whether `text` can follow a dot in a guard."""
+    return text.isascii() and text.isidentifier() and not iskeyword(text)
 
 
 class Guard(NamedTuple):
@@ -37,14 +76,22 @@ class Guard(NamedTuple):
 
 
 class Guards:
+    """Python expressions that must all be true. One that raises an exception counts as false.
+
+    The first guard on an expression stands, because later reads may see the graph's own writes.
+    """
+
     def __init__(self) -> None:
         self.by_test: dict[str, Guard] = {}
-        helpers = (same, cell_value, holds, has_elements, class_attribute)
+        helpers = (same, matches, cell_value, holds, has_elements, class_attribute, stored)
         self.namespace: dict[str, Any] = {"UNBOUND": UNBOUND} | {
             helper.__name__: helper for helper in helpers
         }
+        self._lookups: set[tuple[int, str]] = set()
 
     def _name(self, value: Any) -> str:
+        if type(value) in (str, bool):
+            return repr(value)
         name = f"_{id(value):x}"
         self.namespace[name] = value
         return name
@@ -54,9 +101,36 @@ class Guards:
         text = test.format(*map(self._name, objects))
         self.by_test.setdefault(text, Guard(subject, text))
 
+    def check(self, subject: str, test: Callable[[], bool]) -> None:
+        self.require(subject, "{}()", test)
+
     def expect(self, subject: str, value: Any, expression: str, *objects: Any) -> None:
         """Add a guard that `expression` still evaluates to `value`."""
-        text, name = expression.format(*map(self._name, objects)), self._name(value)
+        text, name = expression.format(*map(self._name, objects)), f"_{id(value):x}"
+        self.namespace[name] = value
         self.by_test.setdefault(
-            text, Guard(subject, f"((found := {text}) is {name} or same(found, {name}))")
+            text, Guard(subject, f"({text} is {name} or matches({text}, {name}))")
         )
+
+    def look_up(self, kind: type, name: str) -> Any:
+        """Return the attribute `name` of a class or of its bases, and guard that lookup."""
+        found = class_attribute(kind, name)
+        if is_immutable_class(kind) or (id(kind), name) in self._lookups:
+            return found
+        self._lookups.add((id(kind), name))
+        subject = f"{kind.__name__}.{name}"
+        if found is UNBOUND:
+            # A Tensor alone has a dozen bases, and each would cost every call a test.
+            for base in kind.__mro__:
+                if not (is_immutable_class(base) or str(base.__module__).startswith("msir.")):
+                    self.require(subject, "{} not in {}", name, vars(base))
+        elif isinstance(found, (FunctionType, property, *ATOMS)) and _is_plain(kind, name):
+            self.expect(subject, found, f"{{}}.{name}", kind)
+        else:
+            self.expect(subject, found, "class_attribute({}, {})", kind, name)
+        return found
+
+
+def _is_plain(kind: type, name: str) -> bool:
+    """Whether `kind.name` gives what the class holds, with no help from the metaclass."""
+    return is_name(name) and not hasattr(class_attribute(type(kind), name), "__set__")

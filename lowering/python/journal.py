@@ -1,23 +1,59 @@
 """The undo log of evaluation, which lets a branch or a loop iteration be rolled back.
 
-A place is a mutable location: a LocalVariable, a Tensor, a list, dict, set or deque, an array, a
-ReplayableIterator, or the `__dict__` of an object. A snapshot is a shallow copy of its contents.
+A place is a mutable location: a LocalVariable or Attribute, a Tensor, a list, dict, set or deque,
+an array, a ReplayableIterator, or the `__dict__` of an object. A snapshot is a shallow copy of its
+contents.
 """
 
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from msir.lowering.python.edits import edit_between
 from msir.lowering.python.guards import has_elements
+from msir.lowering.python.objects import store, stored
 from msir.lowering.python.values import LocalVariable, ReplayableIterator, members, memory_of, same
 from msir.runtime.tensor import Tensor, birth_of, clock
 
 PLACES = (list, dict, set, deque, np.ndarray, ReplayableIterator)
+
+
+UNREAD = object()
+"""The value of a captured attribute that nothing has read, and that therefore needs no guard."""
+
+
+class Attribute(LocalVariable):
+    """An attribute whose value is kept apart from its object until the call replays the write."""
+
+    def __init__(self, owner: Any, name: str, created_at: int) -> None:
+        self.owner, self.name, self.created_at = owner, name, created_at
+        self.initial: Any = UNREAD
+        self._value: Any = UNREAD
+
+    @property
+    def value(self) -> Any:
+        return self.initial if self._value is UNREAD else self._value
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        self._value = value
+
+
+class SharedAttribute(Attribute):
+    """An attribute that is written in place, because library code may read it."""
+
+    @property
+    def value(self) -> Any:
+        return stored(self.owner, self.name)
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        store(self.owner, self.name, value)
 
 
 class Change(NamedTuple):
@@ -93,6 +129,10 @@ class Journal:
             self.written[place] = snapshot
         elif isinstance(place, ReplayableIterator):
             place.position = len(snapshot)
+        elif self.created_at(place) < 0:
+            # Other threads may use this container, so only what differs is written.
+            edit = edit_between(place, self.snapshot(place), snapshot)
+            edit.apply(place, edit.items)
         else:
             refill(place, snapshot)
 
@@ -107,6 +147,24 @@ class Journal:
         self.put(place, snapshot)
 
     @contextmanager
+    def undone_by(self, is_fatal: Callable[[Exception], bool]) -> Iterator[None]:
+        """Keep the writes of the block, unless it raises an error that `is_fatal` accepts."""
+        outer, inner = self._transactions[-1], Transaction()
+        self._transactions.append(inner)
+        try:
+            yield
+        except Exception as error:
+            if is_fatal(error):
+                for change in inner.changes.values():
+                    self.put(*change)
+            raise
+        finally:
+            self._transactions.pop()
+            for key, change in inner.changes.items():
+                if self.created_at(change.place) < outer.start:
+                    outer.changes.setdefault(key, change)
+
+    @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         transaction = Transaction()
         self._transactions.append(transaction)
@@ -116,7 +174,7 @@ class Journal:
             self._transactions.pop()
             earlier, transaction.changes = transaction.changes, {}
             for key, (place, old) in earlier.items():
-                if not _unchanged(place, old, new := self.snapshot(place)):
+                if not is_unchanged(place, old, new := self.snapshot(place)):
                     transaction.changes[key] = Change(place, new)
             # Restore only after all snapshots are taken, because arrays may share memory.
             for key in transaction.changes:
@@ -140,7 +198,7 @@ def refill(container: Any, snapshot: Any) -> None:
         container.extend(snapshot)
 
 
-def _unchanged(place: Any, old: Any, new: Any) -> bool:
+def is_unchanged(place: Any, old: Any, new: Any) -> bool:
     if isinstance(place, np.ndarray):
         return has_elements(new, old)
     if isinstance(place, dict | set):

@@ -33,7 +33,7 @@ def _may_draw_all(function: Any) -> bool:
     if any(function is kind for kind in (Tensor, itertools.product, *_COUNTS)):
         return True
     is_lazy = function is reversed or function is functools.partial
-    is_record = isinstance(function, type) and origins.is_user_class(function)
+    is_record = isinstance(function, type) and not origins.is_library(function.__module__)
     return not (
         is_lazy
         or is_record

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 from msir.dialects.diagnostics import refusal
 from msir.lowering.python import origins
-from msir.lowering.python.call_hooks import CallHook, call_hook
+from msir.lowering.python.call_hooks import CallHook, ProfileHook, call_hook
 from msir.lowering.python.guards import cell_value
 from msir.lowering.python.values import ATOMS, UNBOUND, members
 from msir.runtime.cell import CellBase
@@ -22,11 +22,20 @@ from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 
 _EVALUATOR = "msir.lowering.python.evaluator"
-_IMPORT_SYSTEM = "importlib._bootstrap"
+_EXEMPT_CALLERS = ("importlib._bootstrap", "xdsl.")
 _BUILT_IN_TYPES = (Tensor, Number, CellBase, ModuleType, *ATOMS)
 _SHORT_TUPLE = 8
 
 Listener = Callable[[FunctionType, list[Any], dict[str, Any]], None]
+
+
+class Observer(Protocol):
+    def is_wanted(self, frame: FrameType) -> bool: ...
+
+    def on_call(self, frame: FrameType) -> None: ...
+
+    def on_c_call(self, function: Any) -> Exception | None:
+        """Return a refusal if `function` must not run."""
 
 
 def lacks_user_methods(value: Any) -> bool:
@@ -41,7 +50,9 @@ class CallMonitor:
 
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
-        self._is_on = False
+        self._active: CallHook | None = None
+        self.callbacks = 0
+        """How many calls have been reported to the listener."""
         self._hook: CallHook
         self._accepted: FrameType | None = None
         self._refused: Exception | None = None
@@ -54,11 +65,35 @@ class CallMonitor:
         with call_hook(self._is_user_frame, self._on_call) as self._hook:
             yield
 
-    @contextmanager
-    def on(self) -> Iterator[None]:
+    def on(self) -> AbstractContextManager[None]:
         """Monitor the block, and raise any refusal of the listener's when it ends."""
+        return self._reporting(self._hook)
+
+    def off(self) -> AbstractContextManager[None]:
+        """Suspend monitoring, for the evaluator's own work and for trusted code."""
+        return self._switched(None)
+
+    def observing(self, observer: Observer, finds_callbacks: bool) -> AbstractContextManager[None]:
+        """Also report the library's own Python and C calls in the block to `observer`."""
+
+        def on_call(frame: FrameType) -> None:
+            if finds_callbacks and self._is_user_frame(frame):
+                self._on_call(frame)
+            elif observer.is_wanted(frame) and not self._is_exempt(frame):
+                observer.on_call(frame)
+
+        def on_c_call(frame: FrameType, function: Any) -> None:
+            error = observer.on_c_call(function)
+            if error is not None and not self._is_exempt(frame):
+                self._refused = error
+                raise error
+
+        return self._reporting(ProfileHook(lambda _: True, on_call, on_c_call))
+
+    @contextmanager
+    def _reporting(self, hook: CallHook) -> Iterator[None]:
         try:
-            with self._switched(True):
+            with self._switched(hook):
                 yield
         finally:
             # The library may have caught the refusal, or raised another error in its place.
@@ -66,23 +101,22 @@ class CallMonitor:
             if refused is not None:
                 raise refused
 
-    def off(self) -> AbstractContextManager[None]:
-        """Suspend monitoring, for the evaluator's own work and for trusted code."""
-        return self._switched(False)
-
     @contextmanager
-    def _switched(self, is_on: bool) -> Iterator[None]:
-        was_on = self._is_on
-        if is_on == was_on:
-            yield
-            return
-        self._is_on = is_on
-        self._hook.switch(is_on)
+    def _switched(self, hook: CallHook | None) -> Iterator[None]:
+        outer = self._active
+        self._activate(hook)
         try:
             yield
         finally:
-            self._is_on = was_on
-            self._hook.switch(was_on)
+            self._activate(outer)
+
+    def _activate(self, hook: CallHook | None) -> None:
+        if hook is not self._active:
+            if self._active is not None:
+                self._active.switch(False)
+            self._active = hook
+            if hook is not None:
+                hook.switch(True)
 
     def _is_user_frame(self, frame: FrameType) -> bool:
         code = frame.f_code
@@ -102,15 +136,17 @@ class CallMonitor:
         self._accepted = frame
 
     def _is_exempt(self, frame: FrameType) -> bool:
-        """Whether the call is nested in an import, or in a call that the listener has accepted."""
+        """Whether the call is nested in an import, in xDSL, or in a call that the listener accepted."""
         caller: FrameType | None = frame
         while caller is not None and caller.f_globals.get("__name__") != _EVALUATOR:
-            if caller is self._accepted or caller.f_globals.get("__name__") == _IMPORT_SYSTEM:
+            module = str(caller.f_globals.get("__name__"))
+            if caller is self._accepted or module.startswith(_EXEMPT_CALLERS):
                 return True
             caller = caller.f_back
         return False
 
     def _notify(self, frame: FrameType) -> None:
+        self.callbacks += 1
         with self.off():
             self._listener(self._function_of(frame), *_arguments_of(frame))
 

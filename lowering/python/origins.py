@@ -1,26 +1,31 @@
-"""Classification of code by its origin, which decides whether it is inlined, called or refused."""
+"""Classification of code by its origin, which decides whether it is inlined or called directly."""
 
+import array
 import os
 import sys
+from collections.abc import Iterator
 from inspect import CO_OPTIMIZED
 from traceback import walk_tb
-from types import FrameType, FunctionType, ModuleType, SimpleNamespace
-from typing import Any
+from types import FrameType, FunctionType
+from typing import Any, cast
 
-from msir.lowering.python.guards import class_attribute
-from msir.lowering.python.values import Closure
+import numpy as np
+
+from msir.lowering.python.objects import (
+    CONTAINERS,
+    VIEWS,
+    class_attribute,
+    has_instance_state,
+    is_immutable_class,
+    is_internal,
+)
+from msir.lowering.python.values import ATOMS, Closure
+from msir.runtime.state import Versioned
+from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import current_graph
 
 _STANDARD = os.path.dirname(os.__file__)
 _RAISES_FOR_THE_PROGRAM = "msir.lowering.python.exceptions"
-_IMPURE_PACKAGES = frozenset({
-    "random", "_random", "secrets", "uuid", "time", "os", "posix", "io", "_io", "sys", "logging", "subprocess",
-    "socket", "_socket", "threading", "_thread", "queue", "_queue", "pathlib", "shutil", "tempfile", "tqdm", "pprint",
-    "concurrent", "multiprocessing", "asyncio",
-})  # fmt: skip
-_IMPURE_NAMES = frozenset({
-    "open", "input", "eval", "exec", "locals", "globals", "id", "breakpoint", "__import__", "delattr",
-    "now", "utcnow", "today", "load", "loadtxt", "save", "savez", "savetxt", "fromfile", "tofile", "dump",
-})  # fmt: skip
 
 
 def module_of(value: Any) -> str:
@@ -30,31 +35,29 @@ def module_of(value: Any) -> str:
         module = getattr(value, "__module__", None)
     if isinstance(module, str):
         return module
+    if isinstance(definer := getattr(value, "__objclass__", None), type):
+        return definer.__module__
     owner = getattr(value, "__self__", None)
-    if isinstance(owner, type):
-        return owner.__module__
-    return type(value if owner is None else owner).__module__
+    if owner is None:
+        return type(value).__module__
+    # A built-in method belongs to the class that defines it, which may be a base.
+    bases = (*(owner.__mro__ if isinstance(owner, type) else ()), *type(owner).__mro__)
+    name = getattr(value, "__name__", "")
+    definers = (
+        base for base in bases if name in vars(base) and not is_user_function(vars(base)[name])
+    )
+    return next(definers, type(owner)).__module__
 
 
 def is_library(module: str) -> bool:
     """Whether a module is msir's, NumPy's or Python's own, whose code is called directly."""
     package = module.partition(".")[0]
-    if package in ("msir", "numpy", "ml_dtypes"):
+    if package in ("msir", "xdsl", "numpy", "ml_dtypes"):
         return True
+    if package not in sys.stdlib_module_names:
+        return False
     file = getattr(sys.modules.get(package), "__file__", None) or _STANDARD
-    return package in sys.stdlib_module_names and file.startswith(_STANDARD)
-
-
-def is_installed(function: FunctionType) -> bool:
-    return _is_installed_file(function.__code__.co_filename)
-
-
-def is_installed_module(module: ModuleType | None) -> bool:
-    return _is_installed_file(getattr(module, "__dict__", {}).get("__file__") or "")
-
-
-def _is_installed_file(file: str) -> bool:
-    return "site-packages" in file or "dist-packages" in file
+    return file.startswith(_STANDARD)
 
 
 def is_generated(function: FunctionType) -> bool:
@@ -79,27 +82,36 @@ def is_user_frame(frame: FrameType) -> bool:
         code.co_name.startswith("__") or module.startswith("namedtuple_")
     )
     is_call = bool(code.co_flags & CO_OPTIMIZED) and code.co_name != "__del__"
-    return is_call and not (
-        was_generated or is_library(module) or _is_installed_file(code.co_filename)
-    )
-
-
-def is_user_class(kind: type) -> bool:
-    """Whether `kind` is defined by the user, or is a plain namespace of attributes."""
-    if kind is SimpleNamespace or kind.__module__ == "argparse":
-        return True
-    return not (
-        is_library(kind.__module__) or is_installed_module(sys.modules.get(kind.__module__))
-    )
+    return is_call and not (was_generated or is_library(module))
 
 
 def user_method(value: Any, name: str) -> Any:
-    """Return the special method `name` of `value` if the user defined it, or else None."""
-    kind = type(value)
-    if is_library(kind.__module__):
+    """Return the special method `name` of `value` if the evaluator must make the call, or None.
+
+    It must call the user's methods, and those with which a library's object reads captured state.
+    """
+    kind, state = type(value), cast(Any, current_graph())
+    captured = getattr(state, "captured", None)
+    if is_internal(value) or isinstance(value, ATOMS) and is_immutable_class(kind):
         return None
-    method = class_attribute(kind, name)
-    return method if is_user_function(method) else None
+    if captured is None:
+        method = class_attribute(kind, name)
+    else:
+        method = captured.guards.look_up(kind, name)
+        if not isinstance(value, Tensor | Versioned):
+            captured.guard_class(value)
+    if is_user_function(method):
+        return method
+    is_state = captured is not None and value in captured and _is_opaque(value)
+    is_hook = name in ("__call__", "__get__", "__set__", "__getattribute__", "__setattr__")
+    is_own = callable(method) and method is not getattr(object, name, None)
+    return method if is_state and is_own and not is_hook else None
+
+
+def _is_opaque(value: Any) -> bool:
+    """Whether capturing `value` leaves its contents unguarded."""
+    transparent = (*CONTAINERS, *VIEWS, tuple, frozenset, slice, bytearray, array.array, np.ndarray)
+    return has_instance_state(value) and not isinstance(value, (*transparent, Versioned, Iterator))
 
 
 def is_failed_invariant(error: Exception) -> bool:
@@ -109,15 +121,3 @@ def is_failed_invariant(error: Exception) -> bool:
     frame, _ = list(walk_tb(error.__traceback__))[-1]
     module = str(frame.f_globals.get("__name__"))
     return module.startswith("msir.lowering.") and module != _RAISES_FOR_THE_PROGRAM
-
-
-def is_impure(function: Any) -> bool:
-    """Whether calling `function` once at compile time differs from calling it on every run."""
-    module = module_of(function)
-    is_exception = isinstance(function, type) and issubclass(function, BaseException)
-    if module.startswith("msir") or is_exception:
-        return False
-    named = is_library(module) and getattr(function, "__name__", "") in _IMPURE_NAMES
-    return (
-        named or module.partition(".")[0] in _IMPURE_PACKAGES or module.startswith("numpy.random")
-    )

@@ -13,6 +13,7 @@ from msir.dialects.diagnostics import refusal
 from msir.lowering.python.abstract import is_record
 from msir.lowering.python.iterators import check_length
 from msir.lowering.python.journal import refill
+from msir.lowering.python.objects import is_plain_tensor, tensor_attributes
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
     ATOMS,
@@ -25,6 +26,7 @@ from msir.lowering.python.values import (
 )
 from msir.runtime import support
 from msir.runtime.number import Number
+from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
 
 
@@ -34,7 +36,7 @@ class Outcome:
 
     results: Sequence[Tensor]
     objects: Sequence[Any]
-    """The caller's mutable arguments, in the order of `SymbolicArguments.objects`."""
+    """The caller's mutable arguments, as in `SymbolicArguments.objects`, then the carried Tensors."""
     made: dict[int, Any] = field(default_factory=dict)
 
 
@@ -90,6 +92,8 @@ class Results:
             check_length(value)
         if isinstance(value, range | DictView) or (is_strict and kind in (list, dict)):
             return self.builder(tuple(value.values() if kind is dict else value))
+        if state.captured.original(value) is not value and not is_strict:
+            return self.existing(value)
         if isinstance(value, tuple):
             builders = list(map(self.builder, value))
             return lambda outcome: tuple.__new__(kind, [make(outcome) for make in builders])
@@ -109,11 +113,24 @@ class Results:
         position = self.export(tensor)
         if id(tensor) in self._machine.inputs or self._machine.is_captured(tensor):
             return self.existing(tensor)
-        return lambda outcome: outcome.results[position]
+        if is_plain_tensor(tensor) or isinstance(tensor, Parameter):
+            return lambda outcome: outcome.results[position]
+        kind, attributes = type(tensor), self.contents(tensor_attributes(tensor))
+
+        def make(outcome: Outcome) -> Tensor:
+            result = outcome.results[position]
+            result.__class__ = kind
+            vars(result).update(attributes(outcome))
+            return result
+
+        return make
 
     def existing(self, value: Any) -> Builder:
         position = self._machine.inputs.get(id(value))
-        return (lambda _: value) if position is None else lambda outcome: outcome.objects[position]
+        if position is None:
+            original = self._machine.captured.original(value)
+            return lambda _: original
+        return lambda outcome: outcome.objects[position]
 
     def contents(self, container: Any) -> Builder:
         if isinstance(container, np.ndarray):

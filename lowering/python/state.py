@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -19,9 +20,16 @@ from msir.dialects.literals import is_splat
 from msir.dialects.locations import called_from, locate
 from msir.lowering.python import strict
 from msir.lowering.python.aliases import Aliases
-from msir.lowering.python.environment import CONTAINERS, CapturedEnvironment
-from msir.lowering.python.journal import PLACES, Journal
+from msir.lowering.python.environment import Address, CapturedEnvironment
+from msir.lowering.python.journal import PLACES, UNREAD, Attribute, Journal, SharedAttribute
 from msir.lowering.python.monitor import CallMonitor
+from msir.lowering.python.objects import (
+    CONTAINERS,
+    fields_of,
+    has_instance_state,
+    state_of,
+    stored,
+)
 from msir.lowering.python.speculation import NeedsConstant, refusals_need_constants
 from msir.lowering.python.values import Closure, Conflict, LocalVariable, memory_of, reachable
 from msir.lowering.python.views import Views
@@ -29,6 +37,7 @@ from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, birth_of, clock, storage_of, wrap
+from msir.runtime.tensor.core import active_graph
 from msir.runtime.tensor.graph import Graph, Op
 from msir.runtime.tensor.storage import Contents
 
@@ -45,6 +54,11 @@ class Mode:
     rolls_loops: bool = True
     written_captures: Set[Tensor] = frozenset()
     """Captured Tensors that the graph writes, which must be weights rather than constants."""
+    in_place: Mapping[int, Any] = field(default_factory=dict)
+    """Captured objects, by id, that are both written and exposed, and so get no private copy."""
+    carried: Set[Address] = frozenset()
+    """Where the graph replaces a Tensor or a number that it reads, which must then be an input."""
+    carries: bool = True
 
 
 @dataclass(eq=False)
@@ -83,7 +97,17 @@ class EvaluatorState(Graph):
         self.entry = self.block
         self.journal, self.aliases = Journal(), Aliases()
         self.views = Views(self)
-        self.captured = CapturedEnvironment(self.entry, mode.written_captures)
+        self.captured = CapturedEnvironment(
+            self.entry,
+            mode.written_captures,
+            mode.in_place,
+            mode.carried,
+            lambda value: not self.is_captured(value),
+        )
+        self.attributes: dict[Address, Attribute] = {}
+        self.touched: dict[int, Any] = {}
+        """The captured objects that evaluation may have written, by id."""
+        self._context = copy_context()
         self.frames: list[Frame] = []
         self.conditions = 0
         """How many variable conditions enclose what is being evaluated."""
@@ -97,6 +121,7 @@ class EvaluatorState(Graph):
         self.outlines: list[Any] = []
         self.inputs: dict[int, int] = {}
         """Maps the id of each symbolic argument to its position among the call's objects."""
+        self.arguments: list[Any] = []
         self.identities: dict[int, Tensor] = {}
         """The run-time identities of joined Tensors, keyed by their creation times."""
         self.iterations = LocalVariable("$iterations", 0)
@@ -261,30 +286,104 @@ class EvaluatorState(Graph):
 
     def before_write(self, place: Any) -> None:
         self.journal.before_write(place)
+        if place in self.captured:
+            original = self.captured.original(place)
+            self.touched[id(original)] = original
         if isinstance(place, np.ndarray):
             memory = memory_of(place)
             for view in (*self.journal.arrays[memory], *self.captured.arrays[memory]):
                 self.journal.before_write(view)
 
+    def attribute(self, owner: Any, name: str, is_shared: bool) -> Attribute:
+        """Return the place of an attribute that is about to be written."""
+        key, is_captured = (id(owner), name), self.is_captured(owner)
+        place = self.attributes.get(key)
+        if place is None:
+            kind = SharedAttribute if is_shared else Attribute
+            place = self.attributes[key] = kind(owner, name, self.journal.created_at(owner))
+            if is_shared and is_captured:
+                place.initial = self.captured.read_attribute(owner, name)
+        elif is_shared and not isinstance(place, SharedAttribute):
+            self.captured.expose([owner])
+        if is_captured:
+            self.touched[id(owner)] = owner
+        if self.conditions and not isinstance(place, SharedAttribute):
+            # The paths that do not write it keep the old value.
+            self.stored(owner, name)
+        return place
+
+    def stored(self, owner: Any, name: str) -> Any:
+        """Return what `owner` itself holds under `name`, or UNBOUND."""
+        place = self.attributes.get((id(owner), name))
+        if place is None and not self.is_outside(owner):
+            return self.captured.private(stored(owner, name))
+        if place is None and (id(owner), name) not in self.mode.carried:
+            return self.captured.read_attribute(owner, name)
+        if place is None:
+            place = self.attributes[id(owner), name] = Attribute(owner, name, -1)
+        if place.value is UNREAD:
+            place.initial = self.captured.read_attribute(owner, name, may_carry=True)
+        return self.require_valid(place.value)
+
+    def is_outside(self, value: Any) -> bool:
+        return value in self.captured or (isinstance(value, Tensor) and self.is_captured(value))
+
+    def before_setattr(self, owner: Any, name: str) -> None:
+        """Journal an attribute that msir's own code is about to set."""
+        if birth_of(owner) < self.started:
+            self.captured.capture(owner, type(owner).__name__)
+            if vars(owner) in self.captured:
+                self.before_write(vars(owner))
+            else:
+                self.journal.before_write(self.attribute(owner, name, is_shared=True))
+        elif not isinstance(owner, Tensor):
+            self.register(owner)
+            self.before_write(vars(owner))
+
+    def conflicts(self) -> dict[int, Any]:
+        """Return the objects whose private state may differ from what a library has seen."""
+        captured = self.captured
+        private = {
+            id(place.owner)
+            for place in self.attributes.values()
+            if not isinstance(place, SharedAttribute)
+        }
+        return {
+            key: value
+            for key, value in self.touched.items()
+            if key in captured.exposed and (key in captured.copies or key in private)
+        }
+
+    def changed_context(self) -> list[str]:
+        """Return the names of the context variables that evaluation has set, and not reset."""
+        return [
+            variable.name
+            for variable, value in copy_context().items()
+            if variable is not active_graph and self._context.get(variable, UNREAD) is not value
+        ]
+
     def escape(self, values: Iterable[Any], is_msir: bool = False) -> None:
-        """Guard and journal `values`, which escape to code that may read or mutate them."""
+        """Guard `values`, which escape to a library, and journal those that are the graph's own."""
         for value in reachable(values):
             self.captured.refuse_iterator(self.require_valid(value))
-            if is_msir or isinstance(value, Tensor | Versioned):
+            if is_msir or isinstance(value, Tensor):
                 continue
             if isinstance(value, PLACES):
                 self.before_write(value)
-                continue
-            self.captured.guard_globals(value)
+                if fields_of(value) is None:
+                    continue
             if value in self.captured:
                 self.captured.guard_state(value)
-            fields = getattr(value, "__dict__", None)
-            if type(fields) is dict and not (callable(value) or isinstance(value, ModuleType)):
-                if value in self.captured:
-                    self.captured.capture(fields, f"vars({self.captured.name_of(value)})")
-                for part in reachable([fields]):
-                    if isinstance(part, CONTAINERS):
-                        self.before_write(part)
+            elif has_instance_state(value):
+                self._escape_parts(value)
+
+    def _escape_parts(self, owner: Any) -> None:
+        for part in state_of([owner], {}):
+            if part in self.captured and not isinstance(part, ModuleType):
+                self.captured.guard_state(part)
+            is_own = not self.is_captured(part) or self.captured.original(part) is not part
+            if isinstance(part, CONTAINERS) and is_own:
+                self.before_write(part)
 
     def invalidate_aliases(self, container: Any) -> None:
         """Invalidate the possible aliases of a container that the program has mutated."""

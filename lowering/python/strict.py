@@ -17,7 +17,7 @@ from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import BOOL, I32, DType
 from msir.dialects.locations import located
-from msir.lowering.python.guards import class_attribute
+from msir.lowering.python.objects import class_attribute
 from msir.lowering.python.values import (
     UNBOUND,
     LocalVariable,

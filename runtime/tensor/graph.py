@@ -113,6 +113,9 @@ class Graph:
     def differentiates(self, function: Any, kwargs: Mapping[str, Any]) -> None:
         """A hook that runs when `function` is about to be called for its gradient."""
 
+    def before_setattr(self, owner: Any, name: str) -> None:
+        """A hook that runs before an attribute of a Cell, a Primitive or a Parameter changes."""
+
     def may_raise(self, error: type[BaseException]) -> None:
         """A hook that runs before building an op that can fail at run time."""
 
