@@ -3,6 +3,7 @@
 import copy
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -60,6 +61,11 @@ def _dumper(program: Program) -> passes.Observer | None:
     return lambda step, module: dump(step.name, module)
 
 
+def _reached_twice() -> Exception:
+    message = "an object is both an argument and read from outside, in a graph that changes objects or compares them with `is`"
+    return refusal(TypeError(message), "reach it in one way only")
+
+
 class Compilation:
     """A program compiled for one key, with the guards under which it is valid."""
 
@@ -79,14 +85,14 @@ class Compilation:
         if self._possible_aliases and not self._possible_aliases.isdisjoint(
             map(id, arguments.objects)
         ):
-            message = "an object is both an argument and read from outside, in a graph that changes objects or compares them with `is`"
-            raise refusal(TypeError(message), "reach it in one way only")
+            raise _reached_twice()
         interface, weights, objects = self.interface, self._weights, arguments.objects
         if interface.carried:
             weights = weights.copy()
             for position, fetch in interface.carried:
                 weights[position] = fetch()
                 objects.append(weights[position])
+            self._check_carried(objects)
         outcome, inputs = Outcome((), objects), arguments.tensors + weights
         written = [target(outcome) for target, _ in interface.updates]
         if written and views.overlaps(written, inputs + self._captured):
@@ -101,6 +107,18 @@ class Compilation:
         for effect in interface.effects:
             effect(outcome)
         return interface.result(outcome)
+
+    def _check_carried(self, objects: list[Any]) -> None:
+        """A carried Tensor may be any other one, which matters if it is written or compared."""
+        interface = self.interface
+        if not (interface.updates or interface.compares_identity):
+            return
+        counts = Counter(map(id, objects)) + Counter(self._possible_aliases)
+        written = [target(Outcome((), objects)) for target, _ in interface.updates]
+        if any(
+            counts[id(value)] > 1 for value in (objects if interface.compares_identity else written)
+        ):
+            raise _reached_twice()
 
     def _fail(self, error: Exception) -> NoReturn:
         with annotated():

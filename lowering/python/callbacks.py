@@ -25,6 +25,7 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.lowering.python import control, origins, purity
 from msir.lowering.python.journal import PLACES, Attribute
+from msir.lowering.python.objects import class_attribute
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import has_proxies
 
@@ -78,6 +79,10 @@ def dry_run(
     state.register(*args, *kwargs.values())
     # It reads the real objects too, which must hold what the graph has written so far.
     state.captured.guard_globals(function)
+    for kind in map(type, args[:1]):
+        for name in dir(kind):
+            if class_attribute(kind, name) is function:
+                state.captured.guards.look_up(kind, name)
     state.escape([args, kwargs])
     arm, ops = control.rolled_back(state, lambda: state.call(function, *args, **kwargs))
     if any(isinstance(op, ge.Print) for op in ops):
@@ -123,4 +128,6 @@ def _has_hidden_effects(function: Any) -> bool:
         return True
     target = function.__func__ if isinstance(function, MethodType) else function
     is_known = purity.is_pure(target) or purity.is_operator(target)
-    return origins.is_library(origins.module_of(target)) and not is_known
+    return (
+        inspect.isroutine(target) and origins.is_library(origins.module_of(target)) and not is_known
+    )

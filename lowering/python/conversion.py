@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, Self
@@ -40,6 +41,7 @@ from msir.lowering.python.values import (
     Template,
     Unreachable,
 )
+from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import building
 
@@ -60,6 +62,7 @@ class Interface:
     exceptions: Sequence[BaseException]
     possible_aliases: Sequence[Any]
     """Captured mutable objects, assumed not to alias any argument. Each call must check this."""
+    compares_identity: bool
 
 
 @dataclass
@@ -230,7 +233,8 @@ def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp
     for _ in range(_MAX_ATTEMPTS):
         state = Evaluator(mode, definitions)
         try:
-            return _attempt(state, module, program)
+            # A context of its own keeps the program's context variables from leaking.
+            return copy_context().run(_attempt, state, module, program)
         except _Retry as retry:
             mode = retry.mode
         except NeedsConstant:
@@ -307,7 +311,14 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
         replays = [effects.replay(state, results, *pair) for pair in python_state]
     weights = list(captured.weights.values())
     mutates = any(not isinstance(change.place, Attribute) for change, _ in python_state)
-    possible_aliases = captured.mutables() if updates or mutates or state.compares_identity else []
+    aliasing_matters = state.compares_identity or any(
+        isinstance(place, Tensor) and not isinstance(place, Parameter) for place, _ in changes
+    )
+    possible_aliases = [
+        value
+        for value in captured.mutables()
+        if (aliasing_matters if isinstance(value, Tensor) else mutates or state.compares_identity)
+    ]
     positions = {id(weight.tensor): at for at, weight in enumerate(weights)}
     program.interface = Interface(
         captured.guards,
@@ -318,6 +329,7 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
         [(positions[id(stand_in)], fetch) for stand_in, fetch in captured.carried],
         state.exceptions,
         possible_aliases,
+        state.compares_identity,
     )
     state.insert(func.ReturnOp(*results.values))
     main = func.FuncOp(

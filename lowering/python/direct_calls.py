@@ -1,16 +1,23 @@
 """Calls that run as plain Python at compile time, and what makes each of them valid on every run.
 
-A *pure* call needs only guards on its arguments. Any other call is observed as it runs. If it
-changes nothing, it is a *read*, which the guard repeats. If it changes objects, it is an *effect*:
-what it can reach is guarded, and its writes are journalled. A call that would reach a C function
-with unknown effects is refused before that function runs.
+A *pure* call needs only guards on its arguments. Any other call is observed as it runs: the objects
+that it can reach are guarded, and its *effects* on them are journalled. A *read* of state that only
+C code can see is repeated by the guard. A call that would reach a C function of Python's with
+unknown effects is refused before that function runs.
 """
 
 import copy
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from types import FrameType, FunctionType, GeneratorType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -79,9 +86,7 @@ class _Observation:
         if not self._follows_globals or id(frame.f_code) in self._codes:
             return False
         self._codes.add(id(frame.f_code))
-        module = str(frame.f_globals.get("__name__"))
-        is_seed = frame.f_code is getattr(self._function, "__code__", None)
-        return is_seed or not (purity.is_pure_module(module) or purity.is_operator_module(module))
+        return frame.f_code is getattr(self._function, "__code__", None) or not _is_trusted(frame)
 
     def on_call(self, frame: FrameType) -> None:
         """Watch the globals that the frame names, and what it names in modules and classes."""
@@ -96,16 +101,20 @@ class _Observation:
             holder = pending.pop()
             for name in code.co_names:
                 value = stored(holder, name)
-                if (id(holder), name) in self._attributes or value is UNBOUND:
+                if (
+                    (id(holder), name) in self._attributes
+                    or value is UNBOUND
+                    or name.startswith("__")
+                ):
                     continue
                 self._attributes[id(holder), name] = holder, name, value
                 if isinstance(value, type | ModuleType) and _may_hold_state(value):
                     pending.append(value)
                 self.watch([value])
 
-    def on_c_call(self, function: Any) -> Exception | None:
+    def on_c_call(self, frame: FrameType, function: Any) -> Exception | None:
         if purity.is_reader(function):
-            self.uses_a_reader = True
+            self.uses_a_reader |= not _is_trusted(frame)
             return None
         # A guard repeats the call, which covers the C functions of other packages.
         is_standard = origins.is_library(origins.module_of(function))
@@ -151,6 +160,11 @@ class _Observation:
                 captured.guard_state(root)
 
 
+def _is_trusted(frame: FrameType) -> bool:
+    module = str(frame.f_globals.get("__name__"))
+    return purity.is_pure_module(module) or purity.is_operator_module(module)
+
+
 def _may_hold_state(namespace: type | ModuleType) -> bool:
     module = namespace.__module__ if isinstance(namespace, type) else namespace.__name__
     return not (purity.is_pure_module(module) or namespace is sys)
@@ -158,7 +172,7 @@ def _may_hold_state(namespace: type | ModuleType) -> bool:
 
 def call_pure(state: EvaluatorState, function: Any, args: Arguments, kwargs: Keywords) -> Any:
     """Call a function that touches only its arguments, which the caller has guarded."""
-    if not isinstance(function, FunctionType | type):
+    if isinstance(function, BuiltinFunctionType):
         observed = state.monitor.on()
     else:
         observed = state.monitor.observing(_Observation(state, function, False), True)
@@ -221,16 +235,18 @@ class _Call:
         writes = [] if has_called_back else seen.undo()
         if error is not None and is_refusal(error):
             raise error
-        state.captured.expose(value for value in seen.reached.values() if state.is_captured(value))
-        if not (writes or has_called_back) and self._is_repeatable():
-            is_effect = not is_python and result is error is None and not seen.uses_a_reader
-            if is_effect and not purity.is_pure_module(origins.module_of(function)):
-                raise runs_once(function)
-            if not isinstance(result, Iterator):
-                return self._read(result, error)
-        if seen.uses_a_reader and not state.changed_context() and purity.is_reader(function):
-            raise runs_once(function)
+        # These guards come first, so that the guard repeats a call only where it changes nothing.
         seen.guard_all()
+        is_standard = origins.is_library(origins.module_of(function))
+        if seen.uses_a_reader or not is_standard:
+            if not (writes or has_called_back) and self._is_repeatable():
+                if result is error is None and not (is_python or seen.uses_a_reader):
+                    # It can only have been called for an effect that nothing here can see.
+                    raise runs_once(function)
+                if not isinstance(result, Iterator):
+                    return self._read(result, error)
+            elif seen.uses_a_reader and not state.changed_context():
+                raise runs_once(function)
         for write in writes:
             write()
         if error is not None:

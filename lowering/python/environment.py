@@ -168,6 +168,8 @@ class CapturedEnvironment:
             hidden += [(key, path) for key, _ in keyed]
         else:
             keyed = list(enumerate(tuple(members(item))))
+        if self._to_carry and self._is_copied(item):
+            keyed = [(key, part) for key, part in keyed if self._pattern(item, key, part) is part]
         return hidden + [
             (part, f"{path}[{key if isinstance(key, int | str) else '...'!r}]")
             for key, part in keyed
@@ -347,6 +349,10 @@ class CapturedEnvironment:
             holders: list[Any] = [] if is_library(owner.__name__) else [owner]
         else:
             holders = _own_classes(owner if isinstance(owner, type) else type(owner))
+        for holder in holders:
+            if isinstance(holder, type):
+                size = f"len({{}}) == {len(vars(holder))}"
+                self.guards.require(f"the class {holder.__name__}", size, vars(holder))
         places = [(holder, name) for holder in holders for name in list(vars(holder))]
         if isinstance(owner, Tensor):
             places += [(owner, name) for name in tensor_attributes(owner)]

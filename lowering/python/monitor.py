@@ -34,7 +34,7 @@ class Observer(Protocol):
 
     def on_call(self, frame: FrameType) -> None: ...
 
-    def on_c_call(self, function: Any) -> Exception | None:
+    def on_c_call(self, frame: FrameType, function: Any) -> Exception | None:
         """Return a refusal if `function` must not run."""
 
 
@@ -83,7 +83,7 @@ class CallMonitor:
                 observer.on_call(frame)
 
         def on_c_call(frame: FrameType, function: Any) -> None:
-            error = observer.on_c_call(function)
+            error = observer.on_c_call(frame, function)
             if error is not None and not self._is_exempt(frame):
                 self._refused = error
                 raise error

@@ -1,5 +1,6 @@
 """Where Python objects keep their state: instance dicts, slots and class namespaces."""
 
+import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -130,6 +131,8 @@ def parts_of(value: Any) -> list[Any]:
         return [value.__self__]
     if not has_instance_state(value):
         return []
+    if isinstance(value, weakref.ref):
+        return [value()]
     parts = [*members(value), *(stored(value, name) for name in slots_of(type(value)))]
     if isinstance(value, partial):
         parts += [value.func, value.args, value.keywords]
