@@ -35,6 +35,8 @@ class CellBase(Versioned):
 
     def __init__(self, auto_prefix: bool = True) -> None:
         self._auto_prefix = auto_prefix
+        # With the attribute there from the start, switching back meets the first guards again.
+        vars(self).setdefault("training", self.training)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "training":

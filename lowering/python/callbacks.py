@@ -96,6 +96,9 @@ def dry_run(
             state.captured.expose([state.captured.original(place)])
             state.before_write(place)
             state.invalidate_aliases(place)
+    if state.conflicts():
+        # This ends the attempt before the call runs. The next one writes those objects in place.
+        raise refusal(TypeError(f"{subject}, so it cannot see the graph's writes"), _REMEDY)
 
 
 def wrap_callables(

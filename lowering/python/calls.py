@@ -41,7 +41,15 @@ from msir.lowering.python.guards import Guards
 from msir.lowering.python.journal import PLACES
 from msir.lowering.python.jumps import LowerJumps
 from msir.lowering.python.monitor import CallMonitor, lacks_user_methods
-from msir.lowering.python.objects import VIEWS, class_attribute, fields_of, receiver_of
+from msir.lowering.python.objects import (
+    CONTAINERS,
+    VIEWS,
+    class_attribute,
+    fields_of,
+    has_instance_state,
+    receiver_of,
+    state_of,
+)
 from msir.lowering.python.source import find_source
 from msir.lowering.python.state import MAX_CALL_DEPTH, EvaluatorState, Mode
 from msir.lowering.python.translator import translate_function
@@ -261,6 +269,11 @@ class Evaluator(EvaluatorState):
         ):
             result = ReplayableIterator(result, lengths.of_result(function, args, kwargs))
         self.register(result)
+        if has_instance_state(result) and fields_of(result) and not self.is_captured(result):
+            # The containers that a library has put into a new object are new too.
+            self.register(
+                *(part for part in state_of([result], {}) if isinstance(part, CONTAINERS))
+            )
         return self.captured.private(result)
 
     def _closure(self, function: FunctionType) -> Closure:
@@ -357,7 +370,7 @@ class Evaluator(EvaluatorState):
                 or not origins.is_library(module)
             )
         is_value = (
-            type(owner).__hash__ is not object.__hash__
+            class_attribute(type(owner), "__hash__") is not vars(object)["__hash__"]
             or callable(owner)
             or isinstance(owner, VIEWS)
         )

@@ -237,12 +237,12 @@ def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp
             return copy_context().run(_attempt, state, module, program)
         except _Retry as retry:
             mode = retry.mode
-        except NeedsConstant:
-            # Code after a rolled loop needs a number that the loop computes, so unroll instead.
-            mode = replace(mode, rolls_loops=False)
         except Exception as error:
-            if state.conflicts().keys() - mode.in_place.keys():
+            if state.conflicts():
                 mode = _in_place(state)
+            elif isinstance(error, NeedsConstant):
+                # Code after a rolled loop needs a number that the loop computes, so unroll instead.
+                mode = replace(mode, rolls_loops=False)
             elif mode.carried and is_refusal(error):
                 # The program needs the carried state as a constant.
                 mode = replace(mode, carried=frozenset(), carries=False)
@@ -367,7 +367,7 @@ def _run(state: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str,
 def _check_attempt(state: Evaluator, changes: Sequence[Change]) -> None:
     """Start again if evaluation has found that it must treat some captured state differently."""
     mode = state.mode
-    if state.conflicts().keys() - mode.in_place.keys():
+    if state.conflicts():
         raise _Retry(_in_place(state))
     if mode.carries and (newly := set(effects.replaced_inputs(state, changes)) - mode.carried):
         raise _Retry(replace(mode, carried={*mode.carried, *newly}))

@@ -9,6 +9,7 @@ unknown effects is refused before that function runs.
 import copy
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from types import (
     BuiltinFunctionType,
@@ -29,6 +30,7 @@ from msir.lowering.python.guards import has_elements
 from msir.lowering.python.journal import is_unchanged
 from msir.lowering.python.objects import (
     CONTAINERS,
+    class_attribute,
     fields_of,
     has_instance_state,
     parts_of,
@@ -124,7 +126,8 @@ class _Observation:
 
     def undo(self) -> list[Callable[[], None]]:
         """Undo the call's writes, and return functions that make them again, in the journal."""
-        state, redo = self._state, []
+        state = self._state
+        redo: list[Callable[[], None]] = []
         changed = [
             (container, old, new)
             for container, old in self._containers
@@ -191,16 +194,17 @@ def call_pure(state: EvaluatorState, function: Any, args: Arguments, kwargs: Key
                     write()
 
 
+def _is_written_in_python(function: Any) -> bool:
+    if isinstance(function, type):
+        steps = [function.__new__, class_attribute(function, "__init__")]
+    else:
+        steps = [function, class_attribute(type(function), "__call__")]
+    return any(isinstance(step, FunctionType) for step in steps)
+
+
 def call_unknown(state: EvaluatorState, function: Any, args: Arguments, kwargs: Keywords) -> Any:
     """Call a function of which nothing is known, as a read or as an effect, or refuse it."""
-    is_python = (
-        isinstance(function, FunctionType)
-        or (
-            isinstance(function, type) and isinstance(function.__init__, FunctionType)  # type: ignore[misc]
-        )
-        or isinstance(getattr(function, "__new__", None), FunctionType)
-        or isinstance(type(function).__call__, FunctionType)
-    )
+    is_python = _is_written_in_python(function)
     is_opaque = not (is_python or purity.is_reader(function) or purity.is_pure(function))
     if is_opaque and origins.is_library(origins.module_of(function)):
         raise runs_once(function)
@@ -287,11 +291,11 @@ class _Call:
             if not has_instance_state(value)
             or (self._state.is_captured(value) and captured.original(value) is value)
         }
-        try:
-            repeat = partial(*copy.deepcopy((function, *self._args), dict(outside)),
-                             **copy.deepcopy(self._kwargs, dict(outside)))  # fmt: skip
-        except TypeError:
-            repeat = partial(function, *self._args, **self._kwargs)
+        args, kwargs = self._args, self._kwargs
+        # Some objects of C extensions cannot be copied.
+        with suppress(TypeError):
+            args, kwargs = copy.deepcopy((args, kwargs), outside)
+        repeat = partial(function, *args, **kwargs)
         subject = f"the result of {_name_of(function)}()"
 
         def outcome() -> Any:
@@ -301,7 +305,8 @@ class _Call:
                 except Exception as raised:
                     return type(raised), raised.args
 
-        expected, shared = outcome(), []
+        expected = outcome()
+        shared: list[Any] = []
         if not _alike(result if error is None else (type(error), error.args), expected, shared):
             raise runs_once(function)
         captured.guards.check(subject, lambda: _alike(outcome(), expected, [], shared))
@@ -346,9 +351,8 @@ def _has_alike_contents(a: Any, b: Any) -> bool:
         return a.__func__ is b.__func__
     if isinstance(a, FunctionType):
         return a.__code__ is b.__code__
-    is_c_value = (
-        not isinstance(type(a).__eq__, FunctionType) and type(a).__eq__ is not object.__eq__
-    )
+    equality = class_attribute(type(a), "__eq__")
+    is_c_value = not isinstance(equality, FunctionType) and equality is not vars(object)["__eq__"]
     is_transparent = isinstance(a, (*CONTAINERS, tuple, slice)) or fields_of(a) is not None
     return is_transparent or not is_c_value or bool(a == b)
 

@@ -92,6 +92,7 @@ class CapturedEnvironment:
         self._originals: dict[int, Any] = {}
         self._entry, self._written, self._is_local = entry, set(written), is_local
         self._to_carry = carried
+        self._is_exposing = False
         self._read: set[Address] = set()
         self._names: dict[int, tuple[Any, str]] = {}
         self._weight_names: set[str] = set()
@@ -128,6 +129,8 @@ class CapturedEnvironment:
                 self._names[id(item)] = item, path
                 found.append(item)
                 pending += self._guard_contents(item, path)
+        if self._is_exposing:
+            self.expose(found)
         if found:
             self._make_copies(found)
         return self.private(value)
@@ -328,15 +331,19 @@ class CapturedEnvironment:
         """Guard the globals and cells of `function`, and those attributes that its code names."""
         code, namespace = function.__code__, function.__globals__
         names = dict.fromkeys(name for part in codes_in(code) for name in part.co_names)
-        pending = [self.read_global(namespace, name) for name in names if name in namespace]
-        pending += map(self.read_cell, function.__closure__ or (), code.co_freevars)
         found: dict[int, Any] = {}
-        while pending:
-            value = self.original(pending.pop())
-            if id(value) not in found and not isinstance(value, ATOMS):
-                found[id(value)] = value
-                pending += members(value)
-                pending += self._attributes(value, names.__contains__, own=True)
+        self._is_exposing = True
+        try:
+            pending = [self.read_global(namespace, name) for name in names if name in namespace]
+            pending += map(self.read_cell, function.__closure__ or (), code.co_freevars)
+            while pending:
+                value = self.original(pending.pop())
+                if id(value) not in found and not isinstance(value, ATOMS):
+                    found[id(value)] = value
+                    pending += members(value)
+                    pending += self._attributes(value, names.__contains__, own=True)
+        finally:
+            self._is_exposing = False
         self.expose(found.values())
         return list(found.values())
 

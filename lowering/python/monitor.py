@@ -22,7 +22,7 @@ from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 
 _EVALUATOR = "msir.lowering.python.evaluator"
-_EXEMPT_CALLERS = ("importlib._bootstrap", "xdsl.")
+_EXEMPT_CALLERS = ("importlib._bootstrap", "xdsl.", "msir.lowering.python.call_hooks")
 _BUILT_IN_TYPES = (Tensor, Number, CellBase, ModuleType, *ATOMS)
 _SHORT_TUPLE = 8
 

@@ -22,7 +22,7 @@ from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 
 CONTAINERS = (list, dict, set, deque)
-VIEWS = (MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
+VIEWS: tuple[type, ...] = (MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
 BOOKKEEPING = frozenset({"_born", "_version", "_compiled", "_jit_caches"})
 """Entries that msir keeps in an object's `__dict__`, on which no program depends."""
 

@@ -31,6 +31,9 @@ _RAISES_FOR_THE_PROGRAM = "msir.lowering.python.exceptions"
 def module_of(value: Any) -> str:
     if isinstance(value, FunctionType):
         module = value.__globals__.get("__name__")
+    elif not isinstance(value, type) and str(type(value).__module__).startswith("msir."):
+        # A compiled function has taken over the `__module__` of the function that it wraps.
+        module = type(value).__module__
     else:
         module = getattr(value, "__module__", None)
     if isinstance(module, str):

@@ -351,7 +351,9 @@ class EvaluatorState(Graph):
         return {
             key: value
             for key, value in self.touched.items()
-            if key in captured.exposed and (key in captured.copies or key in private)
+            if key in captured.exposed
+            and key not in self.mode.in_place
+            and (key in captured.copies or key in private)
         }
 
     def changed_context(self) -> list[str]:
@@ -381,7 +383,7 @@ class EvaluatorState(Graph):
         for part in state_of([owner], {}):
             if part in self.captured and not isinstance(part, ModuleType):
                 self.captured.guard_state(part)
-            is_own = not self.is_captured(part) or self.captured.original(part) is not part
+            is_own = part not in self.captured or self.captured.original(part) is not part
             if isinstance(part, CONTAINERS) and is_own:
                 self.before_write(part)
 
