@@ -255,7 +255,7 @@ def test_a_write_of_one_row_allocates_no_whole_tensor(compat):
 
 def test_asnumpy_of_a_fresh_result_does_not_copy():
     x = ops.ones((1000, 500)) + 1
-    for y in x * 2, ops.tanh(x), x @ x[:500], ms.jit(lambda x: x + 1)(x):
+    for y in x * 2, ops.tanh(x), ops.cat([x, x]), ms.jit(lambda x: x + 1)(x):
         assert peak_bytes(y.asnumpy) < y.nbytes / 10
 
 

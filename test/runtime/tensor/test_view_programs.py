@@ -92,3 +92,32 @@ def test_views_and_writes_agree_with_numpy(seed, tmp_path):
         eager = ms.grad(loss)(ms.Tensor(X), c, n)
         for dx in eager, gradient(ms.Tensor(X), ms.Tensor(c), ms.mutable(n)):
             assert (dx.asnumpy() * direction).sum() == pytest.approx(slope, rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:this write changed a copy")
+@pytest.mark.parametrize("compat", ["mindspore", "msir"])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_write_in_place_reaches_only_what_shares_memory(seed, compat):
+    ms.set_context(compat=compat, backend="numpy")
+    rng, doubled = random.Random(seed), ms.jit(lambda x: x * 2)
+    shared = (lambda array: array) if compat == "mindspore" else np.copy
+    pairs = [(ms.Tensor(np.zeros((10, 10))), np.zeros((10, 10)))]
+    for step in range(80):
+        at = rng.randrange(len(pairs))
+        (held, array), row = pairs[at], rng.randrange(len(pairs[at][1]))
+        action = rng.choice(["write"] * 3 + ["view", "copy", "flip", "share", "call", "drop"])
+        if action == "write" or not isinstance(held, ms.Tensor):
+            held[row] = array[row] = step
+        elif action == "view":
+            pairs.append((held[row : row + 1], shared(array[row : row + 1])))
+        elif action == "copy":
+            pairs.append((held.copy(), array.copy()))
+        elif action == "flip":
+            pairs.append((ms.ops.flip(held, 0), array[::-1].copy()))
+        elif action == "share":
+            pairs.append((held.asnumpy(), shared(array) if array.base is None else array.copy()))
+        elif action == "call":
+            pairs.append((doubled(held), array * 2))
+        elif at:
+            del pairs[at]
+        assert [held.tolist() for held, _ in pairs] == [array.tolist() for _, array in pairs]
