@@ -38,6 +38,7 @@ from msir.lowering.python.operators import items, truth
 from msir.lowering.python.origins import user_method
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
+    DEAD,
     UNBOUND,
     Choice,
     DictView,
@@ -45,6 +46,7 @@ from msir.lowering.python.values import (
     ReplayableIterator,
     Span,
     Template,
+    Unreachable,
     is_run_time,
     python_type,
     varies,
@@ -267,6 +269,23 @@ def _next(state: EvaluatorState, iterator: Any, /, *default: Any) -> Any:
     state.captured.refuse_iterator(iterator)
     if user_method(iterator, "__next__"):
         iterator = UserIterator(state, iterator)
+    found, first = LocalVariable("$found", False), LocalVariable("$first", DEAD)
+
+    def take(item: Any) -> None:
+        state.journal.write(first, item)
+        state.journal.write(found, True)
+
+    # Only a draw gives StopIteration the generator's result.
+    can_push = isinstance(iterator, generators.Generator) and (
+        default or not iterator.may_return_value
+    )
+    if can_push and iterator.push_until(found, take):
+        return control.branch(
+            state,
+            found.value,
+            lambda: state.require_valid(first.value),
+            lambda: next(iter(()), *default),
+        )
     return next(iterator, *default)
 
 
@@ -375,19 +394,36 @@ def _share_a_dtype(*values: Any) -> bool:
 def _extremum(
     symbol: str, state: EvaluatorState, *args: Any, key: Any = None, default: Any = UNBOUND
 ) -> Any:
-    values = items(state, args[0]) if len(args) == 1 else args
-    if not values and default is UNBOUND:
-        return (max if symbol == ">" else min)(())
-    if not values:
-        return default
-
     def better(best: Any, candidate: Any) -> Any:
+        if best is DEAD:
+            raise Unreachable
         wins = truth(state, operators.binary(state, symbol, candidate[0], best[0]))
         if isinstance(wins, Number) and key is None and _share_a_dtype(best[0], candidate[0]):
             return (arithmetic.where(wins._tensor, candidate[0], best[0]),)
         return control.branch(state, wins, lambda: candidate, lambda: best)
 
-    return reduce(better, _keyed(state, values, key))[-1]
+    is_empty, leader = LocalVariable("$empty", True), LocalVariable("$best", DEAD)
+
+    def visit(item: Any) -> None:
+        (entry,) = _keyed(state, [item], key)
+        chosen = control.branch(
+            state,
+            is_empty.value,
+            lambda: entry,
+            lambda: better(state.require_valid(leader.value), entry),
+        )
+        state.journal.write(leader, chosen)
+        state.journal.write(is_empty, False)
+
+    def nothing() -> Any:
+        return (max if symbol == ">" else min)(()) if default is UNBOUND else default
+
+    values = args[0] if len(args) == 1 else args
+    check_length(values)
+    generators.for_each(state, values, visit)
+    return control.branch(
+        state, is_empty.value, nothing, lambda: state.require_valid(leader.value)[-1]
+    )
 
 
 FUNCTIONS |= {max: partial(_extremum, ">"), min: partial(_extremum, "<")}

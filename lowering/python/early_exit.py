@@ -12,7 +12,7 @@ from typing import Any
 
 from msir.dialects.diagnostics import is_refusal
 from msir.lowering.python import iterators
-from msir.lowering.python.control import advanced_by_a_variable
+from msir.lowering.python.control import advanced_by_a_variable, branch
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
     UNBOUND,
@@ -28,6 +28,23 @@ from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import new_block
 
 _IMPURE = object()
+
+
+def visit_until(
+    state: EvaluatorState, values: Any, stop: LocalVariable, visit: Callable[[Any], Any]
+) -> None:
+    """Call `visit` with the items of `values`, until it sets `stop`."""
+    if isinstance(values, iterators.LazyIterator) and values.push_until(stop, visit):
+        return
+
+    def unless_stopped(body: Callable[[], Any]) -> None:
+        def proceed() -> None:
+            state.journal.write(stop, False)
+            body()
+
+        branch(state, stop.value, lambda: state.journal.write(stop, True), proceed)
+
+    Consumer(state, [stop], unless_stopped, visit).consume(values)
 
 
 @dataclass

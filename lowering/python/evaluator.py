@@ -3,7 +3,9 @@
 import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import islice
+from operator import or_
 from typing import Any, TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -14,6 +16,7 @@ from msir.dialects.locations import locate
 from msir.lowering.python import (
     attributes,
     control,
+    early_exit,
     exceptions,
     generators,
     iterators,
@@ -90,7 +93,7 @@ def run_function(state: EvaluatorState, closure: Closure, arguments: dict[str, A
     variables |= {name: variable(name, value) for name, value in arguments.items()}
     frame = Frame(closure, arguments, variables, state.call_site, state.conditions, op)
     if is_generator:
-        return generators.Generator(state, frame, op, _run_op)
+        return generators.Generator(state, frame, op, run, _run_op)
     state.frames.append(frame)
     try:
         return run(state, op.blocks[0])
@@ -100,13 +103,32 @@ def run_function(state: EvaluatorState, closure: Closure, arguments: dict[str, A
 
 def run(state: EvaluatorState, block: Block) -> Any:
     """Evaluate the ops of `block`, and return the value that it yields."""
-    value, done = None, set[Operation]()
-    for op in block.ops:
+    return _run_from(state, block.first_op)
+
+
+def _run_from(state: EvaluatorState, op: Operation | None) -> Any:
+    frame, done = state.frames[-1], set[Operation]()
+    while op is not None:
         value = _run_op(state, op)
+        if isinstance(op, py.Yield):
+            return value
         done.add(op)
         if isinstance(op, py.If | py.For | py.While):
-            _release(state.frames[-1], done)
-    return value if isinstance(block.last_op, py.Yield) else None
+            _release(frame, done)
+        if op in frame.suspending and op.next_op is not None:
+            loops.unless(state, _until(frame, op, ()), partial(_discard_from, state, op.next_op))
+            break
+        op = op.next_op
+    return None
+
+
+def _discard_from(state: EvaluatorState, op: Operation) -> None:
+    _run_from(state, op)
+
+
+def _until(frame: Frame, op: Operation, flags: Sequence[str]) -> list[str]:
+    """Return `flags`, and the flag that stops the frame's generator if `op` may set it."""
+    return [*flags, frame.stop_flag] if frame.stop_flag and op in frame.suspending else [*flags]
 
 
 def _release(frame: Frame, done: set[Operation]) -> None:
@@ -386,16 +408,41 @@ def _generator(state: EvaluatorState, op: py.Generator, values: Any) -> Any:
     if not isinstance(values, range | Span | Choice | Tensor):
         values = iterators.iterator_of(state, values)
     own = {name: IteratorVariable(name) for name in op.option("locals")}
-    frame = replace(outer, variables=outer.variables | own, values={op.operands[0]: values})
-    generator = generators.Generator(state, frame, op, _run_op)
+    frame = replace(
+        outer,
+        variables=outer.variables | own,
+        values={op.operands[0]: values},
+        stop_flag=None,
+        suspending=frozenset(),
+    )
+    generator = generators.Generator(state, frame, op, run, _run_op)
     return tuple(operators.items(state, generator)) if state.mode.strict else generator
+
+
+def _mark_temporary(operand: SSAValue, value: Any) -> bool:
+    """Note, and return, whether `value` is a generator that goes straight to its consumer."""
+    if not isinstance(value, generators.Generator):
+        return False
+    # A generator expression names its first iterable twice, as its operand and in its loop.
+    uses = [use for use in operand.uses if not isinstance(use.operation, py.Generator)]
+    value.is_temporary = value.origin is operand.owner and len(uses) == 1
+    return value.is_temporary
 
 
 @_rule(py.Suspend)
 def _suspend(state: EvaluatorState, op: py.Suspend, value: Any) -> Any:
-    consumer = state.frames[-1].on_yield
+    frame = state.frames[-1]
+    consumer = frame.on_yield
     assert consumer is not None
-    return generators.for_each(state, value, consumer) if op.option("from") else consumer(value)
+    if not op.option("from"):
+        return consumer(value)
+    if frame.stop_flag is None:
+        return generators.for_each(state, value, consumer)
+    if isinstance(value, Span):
+        raise refusal(TypeError("`yield from` a variable range cannot stop early"), "use a `for`")
+    _mark_temporary(op.operands[0], value)
+    early_exit.visit_until(state, value, frame.variables[frame.stop_flag], consumer)
+    return None
 
 
 @_rule(py.Pattern)
@@ -454,7 +501,19 @@ def _call(state: EvaluatorState, op: py.Call, callee: Any, *values: Any) -> Any:
             raise TypeError(f"got multiple values for keyword argument '{name}'")
         kwargs.update(keywords)
     state.check(strict.keywords, callee, kwargs)
-    return state.call(callee, *args, **kwargs)
+    if values and any(callee is function for function in (any, all, next)):
+        _mark_temporary(op.operands[1], values[0])
+    result = state.call(callee, *args, **kwargs)
+    if isinstance(result, generators.Generator) and _is_only_returned(result.origin):
+        result.origin = op
+    return result
+
+
+def _is_only_returned(op: Operation | None) -> bool:
+    user = op.results[0].get_user_of_unique_use() if op and op.results else None
+    if isinstance(user, py.Store):
+        return user.label == VALUE
+    return isinstance(user, py.Yield) and isinstance(user.parent_op(), py.Function)
 
 
 @_rule(py.Function)
@@ -528,7 +587,7 @@ def _while(state: EvaluatorState, op: py.While) -> None:
 
     loops.run_while(
         state,
-        op.option("until"),
+        _until(state.frames[-1], op, op.option("until")),
         lambda: operators.truth(state, run(state, test)),
         lambda: run(state, body),
         tests_a_tensor,
@@ -547,19 +606,27 @@ def _for(state: EvaluatorState, op: py.For, values: Any) -> None:
         *state.frames[-1].closure.op.option("captured"),
     }
 
+    frame = state.frames[-1]
+    until = _until(frame, op, op.option("until"))
+    flags, stop = [frame.variables[name] for name in until], LocalVariable("$stop", False)
+
     def visit(item: Any) -> None:
+        for flag in flags:
+            state.journal.write(flag, False)
         state.bind(op.label, item)
         run(state, op.blocks[0])
+        state.journal.write(stop, reduce(or_, (flag.value for flag in flags), False))
 
     def loop(items: Any) -> None:
-        # The body could draw from a generator that has a name.
-        is_temporary = isinstance(op.operands[0].owner, py.Call | py.Generator)
-        if isinstance(items, generators.Generator) and is_temporary and not op.option("until"):
-            generators.for_each(state, items, visit)
-            return
+        if _mark_temporary(op.operands[0], items):
+            if not until:
+                generators.for_each(state, items, visit)
+                return
+            if items.push_until(stop, visit):
+                return
         loops.run_for(
             state,
-            op.option("until"),
+            until,
             items,
             lambda item: state.bind(op.label, item),
             lambda: run(state, op.blocks[0]),

@@ -4,8 +4,8 @@ A suspended generator is a value in the journal: the `yield` that it stopped at,
 there. To resume is to enter the enclosing statements again, down to that `yield`. So a generator
 can be rolled back, and a variable loop can carry one that always stops at the same `yield`.
 
-A consumer that takes every item runs the body to its end instead, and is called at each `yield`
-(internal iteration). Only then can a `yield` stand under a variable condition.
+A consumer that has the generator to itself runs the body in one go instead, and is called at each
+`yield` (internal iteration). Only then can a `yield` stand under a variable condition.
 """
 
 import contextlib
@@ -21,6 +21,7 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.locations import locate
 from msir.lowering.python import exceptions, iterators, operators
 from msir.lowering.python.abstract import is_record
+from msir.lowering.python.jumps import ABANDONED
 from msir.lowering.python.origins import is_user_function
 from msir.lowering.python.state import MAX_CALL_DEPTH, EvaluatorState, Frame
 from msir.lowering.python.values import (
@@ -28,6 +29,7 @@ from msir.lowering.python.values import (
     UNBOUND,
     Conflict,
     IteratorVariable,
+    LocalVariable,
     ReplayableIterator,
     Span,
     known_length,
@@ -104,13 +106,20 @@ def _may_handle_exit(op: Operation) -> bool:
 class Generator(iterators.LazyIterator):
     longest = MAX_UNROLLED_ITERATIONS
 
-    def __init__(self, state: EvaluatorState, frame: Frame, op: py.PyOp, run_op: RunOp) -> None:
+    def __init__(
+        self, state: EvaluatorState, frame: Frame, op: py.PyOp, run: exceptions.Run, run_op: RunOp
+    ) -> None:
         """`op` is the function or the expression, and `frame` holds its variables."""
         super().__init__(state)
         self.op, self._frame, self._body, self._run_op = op, frame, op.blocks[0], run_op
+        self._run = run
         self._point = IteratorVariable("$point", _CREATED)
         self._sites: dict[Operation, _Site] = {}
         self._is_running = False
+        self.origin = state.frames[-1].op if state.frames else None
+        """The op whose value it was first, apart from `return` statements."""
+        self.is_temporary = False
+        """Whether nothing but its one consumer is known to refer to it."""
 
     @cached_property
     def suspending(self) -> set[Operation]:
@@ -200,13 +209,39 @@ class Generator(iterators.LazyIterator):
         return isinstance(point, Conflict) or isinstance(point, tuple) and point[0].has_cleanup
 
     @property
+    def may_return_value(self) -> bool:
+        end = self._body.last_op
+        source = end.operands[0].owner if isinstance(end, py.Yield) else None
+        return source is not None and not (isinstance(source, py.Constant) and source.value is None)
+
+    @property
     def can_push(self) -> bool:
         """Whether the consumer can run at each `yield`, where no handler would see its errors."""
         return self._point.value is _CREATED and not any(
             isinstance(op, py.Try | py.With) for op in self.suspending
         )
 
-    def push(self, visit: Callable[[Any], Any]) -> Any:
+    def push_until(self, stop: LocalVariable, visit: Callable[[Any], Any]) -> bool:
+        # What is skipped after a stop must be statements, which need give no value.
+        yields_values = any(
+            isinstance(op, py.Choose)
+            or isinstance(loop := op.parent_op(), py.While)
+            and op.parent is loop.blocks[0]
+            or isinstance(op, py.Suspend)
+            and op.option("from")
+            and op.result.first_use
+            for op in self.suspending
+        )
+        if not (self.is_temporary and self.can_push) or yields_values:
+            return False
+        self.push(visit, stop)
+        if stop.value is not False:
+            error = TypeError("an earlier loop may have left this generator before its end")
+            conflict = Conflict(refusal(error, "give the generator a name before that loop"))
+            self._state.journal.write(self._point, conflict)
+        return True
+
+    def push(self, visit: Callable[[Any], Any], stop: LocalVariable | None = None) -> Any:
         """Run to the end, call `visit` in the consumer's frame with each item, and give the result."""
         state, consumer = self._state, self._state.frames[-1:]
         consumers_errors: list[StopIteration] = []
@@ -222,16 +257,19 @@ class Generator(iterators.LazyIterator):
             finally:
                 del state.frames[depth:]
 
-        result = None
+        frame = self._new_frame(on_yield=on_yield)
+        if stop is not None:
+            # An expression shares the variables of its function, which must stay live.
+            flag = ABANDONED if isinstance(self.op, py.Function) else "$stopped"
+            frame.variables = frame.variables | {flag: stop}
+            frame.stop_flag, frame.suspending = flag, self.suspending
         try:
-            with self._running(self._new_frame(on_yield=on_yield)):
-                for op in self._body.ops:
-                    result = self._run_op(state, op)
+            with self._running(frame):
+                return self._run(state, self._body)
         except StopIteration as error:
             if error in consumers_errors:
                 raise
             raise RuntimeError("generator raised StopIteration") from error
-        return result
 
 
 def for_each(state: EvaluatorState, values: Any, visit: Callable[[Any], Any]) -> Any:
@@ -381,7 +419,7 @@ def _variable_yield() -> Exception:
         TypeError(
             "a variable decides whether this yields an item, so items cannot be drawn singly"
         ),
-        "hand the new generator straight to sum(), or to a `for` without `break` or `return`",
+        "hand the new generator straight to `for`, sum(), any(), all(), min(), max() or next()",
     )
 
 

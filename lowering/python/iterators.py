@@ -10,6 +10,7 @@ from msir.lowering.python.values import (
     MAX_SEQUENCE_LENGTH,
     Choice,
     IteratorVariable,
+    LocalVariable,
     ReplayableIterator,
     Span,
     describe,
@@ -34,6 +35,10 @@ class LazyIterator(ReplayableIterator):
         self._state.require_valid(self)
         self._state.count_steps(1)
         return self._draw()
+
+    def push_until(self, stop: LocalVariable, visit: Callable[[Any], Any]) -> bool:
+        """Call `visit` with each item until it sets `stop`, or return False if items must be drawn."""
+        return False
 
     def _draw(self) -> Any:
         raise NotImplementedError

@@ -11,6 +11,8 @@ from msir.dialects import pyfront as py
 from msir.lowering.rewriting import replace
 
 RETURNED, VALUE = "$returned", "$value"
+ABANDONED = "$abandoned"
+"""Set in a generator function once its consumer wants no more items. It acts as a return."""
 _STATEMENTS = py.Return | py.Break | py.Continue | py.While | py.For | py.If | py.With | py.Try
 
 

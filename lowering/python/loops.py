@@ -14,7 +14,7 @@ from msir.lowering.python.builtins import span_length
 from msir.lowering.python.control import Condition
 from msir.lowering.python.early_exit import Consumer
 from msir.lowering.python.iterators import LazyIterator
-from msir.lowering.python.jumps import RETURNED
+from msir.lowering.python.jumps import ABANDONED, RETURNED
 from msir.lowering.python.speculation import NeedsConstant
 from msir.lowering.python.state import EvaluatorState, Frame
 from msir.lowering.python.values import (
@@ -54,7 +54,7 @@ def unless(
 
     def skip() -> Any:
         state.journal.write(flag, True)
-        if flags[0] == RETURNED and not frame.cleanups:
+        if flags[0] in (RETURNED, ABANDONED) and not frame.cleanups:
             mark_locals_dead(state, frame)
         return skipped
 

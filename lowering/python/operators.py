@@ -69,17 +69,10 @@ def some(state: EvaluatorState, values: Any, test: Callable[[Any], Any]) -> Cond
     """Return whether any item passes `test`, short-circuiting as `any` does."""
     found = LocalVariable("$found", False)
 
-    def unless_found(body: Callable[[], Any]) -> None:
-        def search() -> None:
-            state.journal.write(found, False)
-            body()
-
-        control.branch(state, found.value, lambda: state.journal.write(found, True), search)
-
     def visit(item: Any) -> None:
         state.journal.write(found, truth(state, test(item)))
 
-    early_exit.Consumer(state, [found], unless_found, visit).consume(values)
+    early_exit.visit_until(state, values, found, visit)
     result: Condition = found.value
     return result
 

@@ -76,7 +76,11 @@ class Frame:
     values: dict[Any, Any] = field(default_factory=dict)
     locations: dict[Operation, LocationAttr] = field(default_factory=dict)
     on_yield: Callable[[Any], None] | None = None
-    """The consumer of a generator that runs to its end."""
+    """The consumer of a generator that pushes its items."""
+    stop_flag: str | None = None
+    """The variable by which that consumer stops the generator, if it can."""
+    suspending: Set[Operation] = frozenset()
+    """The ops within which that flag may be set."""
 
     @property
     def receiver(self) -> Any:

@@ -210,6 +210,56 @@ def a_variable_loop_yields_to_a_for(n, x):
     return x
 
 
+def countdown(k):
+    while k > 0:
+        print(f"at {k}")
+        yield k
+        k = k - 1
+    yield from loudly((0, -1))
+    print("lift-off")
+
+
+@program
+def a_variable_loop_yields_until_a_jump(n, x):
+    for value in countdown(n):
+        if value == 3:
+            continue
+        if value * 2 < n - 2:
+            break
+        if n == 1 and value < 0:
+            return x * 0
+        x = x * 2 + value
+    else:
+        print("no break")
+    return x
+
+
+@program
+def searches_of_a_variable_length(n, x):
+    return (
+        any(x[k] > 1 for k in range(n)),
+        all(loud(k) < 2 for k in range(n) if k != 1),
+        any(value == 0 for value in countdown(n)),
+        next((v for v in x if v > n), -n),
+        next(k for k in itertools.count() if k * k > n),
+    )
+
+
+@program
+def extremes_of_a_variable_length(n, x):
+    return max((v for v in x if v < n), default=-n), min(x[k % 3] - k for k in range(n))
+
+
+@program
+def a_shared_generator_keeps_its_place(n, x):
+    def evens(limit):
+        return (k for k in range(limit) if k % 2 == 0)
+
+    shared = evens(12)
+    firsts = next(iter(shared)), any(k > 3 for k in shared), next((lambda: shared)())
+    return firsts, list(shared), any(k == 2 for k in evens(n))
+
+
 @program
 def delegation_and_recursion(n, x):
     def leaves(tree):
