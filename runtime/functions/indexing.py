@@ -25,7 +25,6 @@ from msir.runtime.tensor import (
     overwrite,
     steps,
     storage_of,
-    tape,
     views,
     wrap,
 )
@@ -187,7 +186,7 @@ class _Advanced(NamedTuple):
 
     def gather(self, x: Tensor) -> Tensor:
         # A view lets GatherNd read a writable Tensor without freezing it.
-        is_lazy = current_graph() is None and not (tape.is_recording() or storage_of(x).is_frozen)
+        is_lazy = current_graph() is None and not storage_of(x).is_frozen
         for step in (steps.Select(self.selection), steps.Permute(self.to_front)):
             x = views.view_of(x, step) if is_lazy else step.read(x)
         picked = dispatch.apply(ge.GatherNd, x, self.rows)

@@ -51,7 +51,11 @@ def evaluate(node: Node) -> tuple[Tensor, ...]:
                 )
             staged = node.map(lambda tensor: graph.operand(graph.read(tensor)))
             return tuple(map(wrap, graph.emit(staged, specs)))
-    elif tape.is_recording() and (node.operator in rules.gradient or not rules.is_composite(typed)):
+    elif (
+        tape.is_recording()
+        and (node.operator in rules.gradient or not rules.is_composite(typed))
+        and any(map(tape.is_tracked, node.operands))
+    ):
         return tape.record_operator(node, lambda: _compute(node, typed, specs))
     return _compute(node, typed, specs)
 

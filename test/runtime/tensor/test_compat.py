@@ -248,7 +248,10 @@ def test_a_write_of_one_row_allocates_no_whole_tensor(compat):
 
     fill(t, ms.Tensor)
     assert peak_bytes(lambda: fill(t, ms.Tensor)) < t.nbytes / 10
-    for _ in range(2):
+    with_tape = ms.grad(lambda x: (fill(t, ms.Tensor), x)[1])
+    with_tape(ops.ones(1))
+    assert peak_bytes(lambda: with_tape(ops.ones(1))) < t.nbytes / 10
+    for _ in range(4):
         fill(array, int)
     np.testing.assert_allclose(t.asnumpy(), array, rtol=1e-5)
 
