@@ -7,7 +7,7 @@ import numpy as np
 
 from msir.dialects.dtypes import Spec
 from msir.lowering.python.arguments import Mutable, is_record, scalar_of
-from msir.lowering.python.objects import TENSOR_FIELDS, tensor_attributes
+from msir.lowering.python.objects import is_plain_tensor, tensor_attributes
 from msir.lowering.python.values import ATOMS
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, spec_of_tensor
@@ -57,7 +57,8 @@ class Flattened:
                 return "the same object as", position
             self.objects.append(value)
             self.tensors.append(value)
-            if kind is Tensor and TENSOR_FIELDS.issuperset(value.__dict__):
+            # Most Tensors hold only their storage and their time of birth.
+            if (kind is Tensor and len(value.__dict__) == 2) or is_plain_tensor(value):
                 return spec_of_tensor(value)
             attributes = tensor_attributes(value).items()
             return (

@@ -30,4 +30,5 @@ class GuardFunction:
     def broken(self) -> list[str]:
         """The subject of each guard that no longer holds."""
         guards = self._guards.by_test.values()
-        return [guard.subject for guard in guards if not self._function([guard])()]
+        subjects = (guard.subject for guard in guards if not self._function([guard])())
+        return [subject if isinstance(subject, str) else subject() for subject in subjects]

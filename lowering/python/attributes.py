@@ -119,8 +119,8 @@ def read_plainly(state: EvaluatorState, owner: Any, name: str) -> Any:
     declared = _declared(state, kind, name)
     is_slot = isinstance(declared, MemberDescriptorType)
     if is_slot or not hasattr(type(declared), "__set__"):
-        # A guard for each method call on each Tensor would be too dear.
-        is_method = isinstance(owner, Tensor) and isinstance(declared, FunctionType)
+        # A Cell's own guard sees a method shadowed, and one for each Tensor would be too dear.
+        is_method = isinstance(owner, Tensor | Versioned) and isinstance(declared, FunctionType)
         if not is_method or name in vars(owner) or (id(owner), name) in state.attributes:
             value = state.stored(owner, name)
             if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):

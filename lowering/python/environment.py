@@ -20,8 +20,8 @@ from xdsl.ir import Block, SSAValue
 
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, tensor_type
-from msir.lowering.python import library_state
 from msir.lowering.python.guards import Guards, Like, cell_value, items_of
+from msir.lowering.python.library_state import LibraryState
 from msir.lowering.python.objects import (
     BOOKKEEPING,
     CONTAINERS,
@@ -41,6 +41,7 @@ from msir.lowering.python.origins import is_library, module_of
 from msir.lowering.python.source import codes_in
 from msir.lowering.python.values import ATOMS, UNBOUND, members, memory_of
 from msir.runtime import number
+from msir.runtime.cell import CellBase
 from msir.runtime.parameter import Parameter
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, spec_of_tensor, storage_of, wrap
@@ -81,6 +82,7 @@ class CapturedEnvironment:
         is_local: Callable[[Any], bool],
     ) -> None:
         self.guards = Guards()
+        self._library_state = LibraryState(self.guards)
         self.weights: dict[int, Weight] = {}
         self.constants: set[Tensor] = set()
         self.arrays: dict[int, list[np.ndarray]] = defaultdict(list)
@@ -150,7 +152,7 @@ class CapturedEnvironment:
                 f"the elements of {path}", "has_elements({}, {})", item, item.copy()
             )
         elif isinstance(item, Versioned):
-            read = library_state.guard(self.guards, item, path)
+            read = self._library_state.guard(item, path)
             hidden = [(part, f"{path}.{name}") for name, part in read]
         elif isinstance(item, VIEWS):
             # Python offers no other way to reach the mapping behind a read-only proxy.
@@ -253,6 +255,9 @@ class CapturedEnvironment:
         fields = None if name in slots_of(type(owner)) else fields_of(owner)
         if fields is not None and id(fields) in self._wholly_guarded:
             return self.private(value)
+        if isinstance(owner, CellBase) and fields is not None and isinstance(value, CellBase):
+            # The guard on the whole Cell compares its children by identity.
+            return self.capture(value, path)
         self._read.add((id(owner), name))
         expected = self._pattern(owner, name, value) if may_carry else value
         expression = "stored({}, {})" if fields is None else "{}.__dict__.get({}, UNBOUND)"
@@ -280,7 +285,7 @@ class CapturedEnvironment:
         return self.capture(value, name)
 
     def guard_class(self, value: Any) -> None:
-        if value in self and not is_immutable_class(type(value)):
+        if value in self and not (is_immutable_class(type(value)) or isinstance(value, Versioned)):
             subject = f"the class of {self.name_of(value)}"
             self.guards.require(subject, "type({}) is {}", value, type(value))
 

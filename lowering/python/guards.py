@@ -71,7 +71,7 @@ def is_name(text: str) -> bool:
 
 
 class Guard(NamedTuple):
-    subject: str
+    subject: str | Callable[[], str]
     test: str
 
 
@@ -96,12 +96,12 @@ class Guards:
         self.namespace[name] = value
         return name
 
-    def require(self, subject: str, test: str, *objects: Any) -> None:
+    def require(self, subject: str | Callable[[], str], test: str, *objects: Any) -> None:
         """Add the guard `test`, a Python expression with a format field for each of `objects`."""
         text = test.format(*map(self._name, objects))
         self.by_test.setdefault(text, Guard(subject, text))
 
-    def check(self, subject: str, test: Callable[[], bool]) -> None:
+    def check(self, subject: str | Callable[[], str], test: Callable[[], bool]) -> None:
         self.require(subject, "{}()", test)
 
     def expect(self, subject: str, value: Any, expression: str, *objects: Any) -> None:

@@ -27,7 +27,7 @@ BOOKKEEPING = frozenset({"_born", "_version", "_compiled", "_jit_caches"})
 """Entries that msir keeps in an object's `__dict__`, on which no program depends."""
 
 _IMMUTABLE_TYPE = 1 << 8
-TENSOR_FIELDS = frozenset(
+_TENSOR_FIELDS = frozenset(
     name for base in Tensor.__mro__ for name in (*getattr(base, "__annotations__", ()), *vars(base))
     if name.startswith("_")
 )  # fmt: skip
@@ -59,11 +59,11 @@ def fields_of(value: Any) -> dict[str, Any] | None:
 
 def tensor_attributes(tensor: Tensor) -> dict[str, Any]:
     """Return the attributes that the program has set on a Tensor."""
-    return {name: value for name, value in vars(tensor).items() if name not in TENSOR_FIELDS}
+    return {name: value for name, value in vars(tensor).items() if name not in _TENSOR_FIELDS}
 
 
 def is_plain_tensor(value: Any) -> bool:
-    return type(value) is Tensor and TENSOR_FIELDS.issuperset(value.__dict__)
+    return type(value) is Tensor and _TENSOR_FIELDS.issuperset(value.__dict__)
 
 
 def slots_of(kind: type) -> list[str]:

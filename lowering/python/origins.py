@@ -101,7 +101,7 @@ def user_method(value: Any, name: str) -> Any:
         method = class_attribute(kind, name)
     else:
         method = captured.guards.look_up(kind, name)
-        if not isinstance(value, Tensor | Versioned):
+        if not isinstance(value, Tensor):
             captured.guard_class(value)
     if is_user_function(method):
         return method
