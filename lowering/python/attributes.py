@@ -80,7 +80,7 @@ def _from_module(state: EvaluatorState, owner: ModuleType, name: str) -> Any:
         # A library may load the name on first use.
         getattr(owner, name, None)
     captured.capture(owner, owner.__name__)
-    value = state.stored(owner, name)
+    value = _existing(state, owner, name)
     if value is not UNBOUND:
         return value
     if is_user_function(fallback := state.stored(owner, "__getattr__")):
@@ -98,8 +98,21 @@ def _namespace(state: EvaluatorState, owner: Any) -> Any:
     return fields
 
 
+def _existing(state: EvaluatorState, owner: Any, name: str) -> Any:
+    value = state.stored(owner, name)
+    if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
+        raise not_constant(f"whether the attribute '{name}' exists")
+    return value
+
+
 def _declared(state: EvaluatorState, kind: type, name: str) -> Any:
     found = state.captured.guards.look_up(kind, name)
+    for base in kind.__mro__ if state.attributes else ():
+        if (id(base), name) in state.attributes:
+            if (value := _existing(state, base, name)) is not UNBOUND:
+                return value
+        elif name in vars(base):
+            break
     return state.captured.capture(found, f"{kind.__name__}.{name}")
 
 
@@ -122,9 +135,7 @@ def read_plainly(state: EvaluatorState, owner: Any, name: str) -> Any:
         # A Cell's own guard sees a method shadowed, and one for each Tensor would be too dear.
         is_method = isinstance(owner, Tensor | Versioned) and isinstance(declared, FunctionType)
         if not is_method or name in vars(owner) or (id(owner), name) in state.attributes:
-            value = state.stored(owner, name)
-            if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
-                raise not_constant(f"whether the attribute '{name}' exists")
+            value = _existing(state, owner, name)
             if value is not UNBOUND:
                 state.register(value)
                 return value
@@ -147,9 +158,7 @@ def _from_super(state: EvaluatorState, proxy: Any, name: str) -> Any:
     for base in kind.__mro__[kind.__mro__.index(proxy.__thisclass__) + 1 :]:
         if not is_immutable_class(base):
             state.captured.capture(base, base.__name__)
-            state.stored(base, name)
-        if name in vars(base):
-            declared = state.captured.private(vars(base)[name])
+        if (declared := _existing(state, base, name)) is not UNBOUND:
             return _bound(state, declared, None if instance is kind else instance, kind, name)
     return getattr(proxy, name)
 
@@ -288,11 +297,17 @@ def _store(state: EvaluatorState, owner: Any, name: str, value: Any, is_slot: bo
         return
     if isinstance(owner, Tensor) and any(state.aliases.of(owner)):
         raise not_constant(f"setting '{name}' of a Tensor that a variable condition chose")
+    is_shared = is_exposed or not is_outside
     if isinstance(owner, type):
         # The guards on lookups must record the class as it was.
         for kind in (owner, *type.__subclasses__(owner)):
             captured.guards.look_up(kind, name)
+        # Python itself looks up special methods, and msir the methods of a Cell.
+        is_shared |= name.startswith("__") or callable(value) or is_library(owner.__module__)
     elif is_namespace:
         captured.read_global(vars(owner), name)
-    place = state.attribute(owner, name, is_shared=is_namespace or is_exposed or not is_outside)
+        is_shared |= is_library(owner.__name__)
+    place = state.attribute(owner, name, is_shared)
+    if isinstance(owner, ModuleType):
+        captured.global_writes[id(fields), name] = place
     state.journal.write(place, value)

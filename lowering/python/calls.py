@@ -15,6 +15,7 @@ from types import (
 )
 from typing import Any
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
@@ -387,7 +388,9 @@ class Evaluator(EvaluatorState):
         if origins.module_of(function).startswith("numpy") and has_proxies(args, kwargs):
             raise not_constant("NumPy")
         is_pure = is_msir or _is_memoised(function) or self._is_pure(function, args)
-        if isinstance(owner, PLACES):
+        if isinstance(owner, PLACES) and not (
+            isinstance(owner, np.ndarray) and self.is_shared(owner)
+        ):
             if function.__name__ not in _READING_METHODS or not isinstance(
                 owner, list | dict | set
             ):
@@ -396,7 +399,7 @@ class Evaluator(EvaluatorState):
             operators.mutate(self, owner)
         elif is_pure:
             with self.monitor.off():
-                self.escape([owner, *args, *kwargs.values()], is_msir)
+                self.escape([owner, *args, *kwargs.values()], is_msir, is_observed=True)
         if not is_msir:
             args, kwargs = callbacks.wrap_callables(self, function, args, kwargs)
         try:

@@ -145,6 +145,7 @@ class _Observation:
 
     def _write_container(self, container: Any, snapshot: Any) -> None:
         self._state.before_write(container)
+        self._state.invalidate_aliases(container)
         self._state.journal.put(container, snapshot)
         self._state.register(container, snapshot)
 
@@ -156,7 +157,7 @@ class _Observation:
         captured = self._state.captured
         for owner, name, _ in self._attributes.values():
             if isinstance(owner, type | ModuleType):
-                captured.capture(owner, owner.__name__)
+                captured.expose([captured.capture(owner, owner.__name__)])
                 captured.read_attribute(owner, name)
         for root in self.roots:
             if not isinstance(root, type | ModuleType) and self._state.is_captured(root):
@@ -182,16 +183,13 @@ def call_pure(state: EvaluatorState, function: Any, args: Arguments, kwargs: Key
     with state.monitor.off():
         outside = _Observation(state, function, False)
         given = reachable([receiver_of(function), args, kwargs])
-        outside.watch(value for value in given if fields_of(value) and value in state.captured)
-        callbacks = state.monitor.callbacks
+        outside.watch(filter(state.is_shared, given))
         try:
             with observed:
                 return function(*args, **kwargs)
         finally:
-            # The dry run of a callback has journalled its writes already.
-            if callbacks == state.monitor.callbacks:
-                for write in outside.undo():
-                    write()
+            for write in outside.undo():
+                write()
 
 
 def _is_written_in_python(function: Any) -> bool:
@@ -236,7 +234,7 @@ class _Call:
         except Exception as raised:
             error = raised
         has_called_back = callbacks != state.monitor.callbacks
-        writes = [] if has_called_back else seen.undo()
+        writes = seen.undo()
         if error is not None and is_refusal(error):
             raise error
         # These guards come first, so that the guard repeats a call only where it changes nothing.

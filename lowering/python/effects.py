@@ -1,6 +1,7 @@
 """The effects of a graph on the caller's objects, which the host replays after each run."""
 
 from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
 from msir.dialects.diagnostics import refusal
@@ -8,10 +9,16 @@ from msir.lowering.python.edits import edit_between
 from msir.lowering.python.environment import Address
 from msir.lowering.python.guards import Like
 from msir.lowering.python.journal import Attribute, Change, SharedAttribute
-from msir.lowering.python.objects import is_plain_tensor, store, stored
+from msir.lowering.python.objects import store, stored
 from msir.lowering.python.results import Outcome, Results
 from msir.lowering.python.state import EvaluatorState
-from msir.lowering.python.values import UNBOUND, LocalVariable, ReplayableIterator, python_type
+from msir.lowering.python.values import (
+    UNBOUND,
+    LocalVariable,
+    ReplayableIterator,
+    python_type,
+    varies,
+)
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
 
@@ -61,7 +68,11 @@ def replaced_inputs(state: EvaluatorState, changes: Sequence[Change]) -> Iterato
     captured = state.captured
     for place, new in changes:
         if isinstance(place, Attribute):
-            if isinstance(place, SharedAttribute) or not state.is_outside(place.owner):
+            if (
+                isinstance(place, SharedAttribute)
+                or not state.is_outside(place.owner)
+                or isinstance(place.owner, type | ModuleType)
+            ):
                 continue
             old = stored(place.owner, place.name)
             is_read = captured.has_read(place.owner, place.name)
@@ -73,9 +84,8 @@ def replaced_inputs(state: EvaluatorState, changes: Sequence[Change]) -> Iterato
                 for part in (state.journal.snapshot(place), new)
             )
             for key, old in before.items():
-                if (
-                    is_plain_tensor(old)
-                    and isinstance(after.get(key), Tensor)
-                    and after[key] is not old
-                ):
+                new_item = after.get(key, old)
+                # A constant number stays one, since the program may need it to be.
+                is_computed = isinstance(new_item, Tensor) or varies(new_item)
+                if is_computed and new_item is not old and Like.of(old):
                     yield id(original), key

@@ -9,6 +9,7 @@ import array
 import builtins
 import copy
 import gc
+import sys
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from functools import partial
@@ -21,6 +22,7 @@ from xdsl.ir import Block, SSAValue
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, tensor_type
 from msir.lowering.python.guards import Guards, Like, cell_value, items_of
+from msir.lowering.python.journal import UNREAD, Attribute
 from msir.lowering.python.library_state import LibraryState
 from msir.lowering.python.objects import (
     BOOKKEEPING,
@@ -87,6 +89,8 @@ class CapturedEnvironment:
         self.constants: set[Tensor] = set()
         self.arrays: dict[int, list[np.ndarray]] = defaultdict(list)
         """The captured arrays, keyed by the memory that they share."""
+        self.global_writes: dict[Address, Attribute] = {}
+        """The module attributes that the graph assigns, keyed by the id of the module's dict."""
         self.carried: list[Carried] = []
         self.exposed: dict[int, Any] = dict(in_place)
         self.copies: dict[int, Any] = {}
@@ -142,6 +146,9 @@ class CapturedEnvironment:
         hidden: list[tuple[Any, str]] = []
         if is_internal(item):
             return []
+        if _module_name(item) == "decimal":
+            # Its arithmetic reads the thread's context, without any call that could be observed.
+            self.guards.expect("the decimal context", _rounding(), "{}()", _rounding)
         if isinstance(item, CONTAINERS):
             self.guards.require(f"the items of {path}", "holds({}, {})", item, self._expected(item))
         elif isinstance(item, BUFFERS):
@@ -233,7 +240,15 @@ class CapturedEnvironment:
         like = self._pattern(owner, key, value)
         if like is value:
             return self.private(value)
-        name = f"{self.name_of(owner)}.{key}"
+        return self._input(f"{self.name_of(owner)}.{key}", value, read)
+
+    def _input(self, name: str, value: Any, read: Callable[[], Any]) -> Any:
+        if isinstance(value, tuple):
+            return tuple(
+                self._input(f"{name}.{at}", item, partial(_item, read, at))
+                for at, item in enumerate(value)
+            )
+        like = Like.of(value)
 
         def fetch() -> Tensor:
             if Like.of(present := read()) != like:
@@ -270,6 +285,9 @@ class CapturedEnvironment:
         return (id(owner), name) in self._read
 
     def read_global(self, namespace: dict[str, Any], name: str) -> Any:
+        place = self.global_writes.get((id(namespace), name))
+        if place is not None and place.value is not UNREAD:
+            return place.value
         value = namespace.get(name, UNBOUND)
         self.guards.expect(f"the global {name}", value, "{}.get({}, UNBOUND)", namespace, name)
         if value is UNBOUND:
@@ -337,6 +355,7 @@ class CapturedEnvironment:
         code, namespace = function.__code__, function.__globals__
         names = dict.fromkeys(name for part in codes_in(code) for name in part.co_names)
         found: dict[int, Any] = {}
+        self.expose([sys.modules.get(str(namespace.get("__name__")))])
         self._is_exposing = True
         try:
             pending = [self.read_global(namespace, name) for name in names if name in namespace]
@@ -361,6 +380,7 @@ class CapturedEnvironment:
             holders: list[Any] = [] if is_library(owner.__name__) else [owner]
         else:
             holders = _own_classes(owner if isinstance(owner, type) else type(owner))
+        self.expose(holders)
         for holder in holders:
             if isinstance(holder, type):
                 size = f"len({{}}) == {len(vars(holder))}"
@@ -428,6 +448,21 @@ class CapturedEnvironment:
             )
             self.weights[key] = Weight(unique, tensor, argument)
         return self.weights[key].argument
+
+
+def _item(read: Callable[[], Any], position: int) -> Any:
+    return read()[position]
+
+
+def _module_name(value: Any) -> str:
+    if isinstance(value, ModuleType):
+        return value.__name__
+    return (value if isinstance(value, type) else type(value)).__module__
+
+
+def _rounding() -> tuple[int, str]:
+    context = sys.modules["decimal"].getcontext()
+    return context.prec, context.rounding
 
 
 def _own_classes(kind: type) -> list[type]:

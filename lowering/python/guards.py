@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msir.dialects.dtypes import Spec
 from msir.lowering.python.objects import (
     BOOKKEEPING,
     class_attribute,
@@ -21,14 +20,17 @@ from msir.runtime.tensor import spec_of_tensor
 
 
 class Like(NamedTuple):
-    """Stands in a guard for any plain Tensor of one Spec, or for any number of one type."""
+    """Stands in a guard for any plain Tensor of one Spec, number of one type, or tuple of such."""
 
-    kind: Spec | type
+    kind: Any
 
     @classmethod
     def of(cls, value: Any) -> "Like | None":
         if is_plain_tensor(value):
             return cls(spec_of_tensor(value))
+        if type(value) is tuple:
+            parts = tuple(map(cls.of, value))
+            return cls(parts) if parts and None not in parts else None
         is_number = type(value) is float or (type(value) is int and value.bit_length() < 63)
         return cls(type(value)) if is_number else None
 

@@ -80,7 +80,7 @@ def is_pure(function: Any) -> bool:
         return name in _PURE_BUILTINS
     if module.lstrip("_") == "datetime" and isinstance(receiver, type):
         # The other class methods read the clock.
-        return name.startswith("from") or name in ("combine", "strptime")
+        return name.startswith("from") or name in ("__new__", "combine", "strptime")
     if module.startswith("numpy") and name.endswith("file"):
         # These open their file in C, where no observer sees it.
         return False

@@ -332,6 +332,10 @@ class EvaluatorState(Graph):
     def is_outside(self, value: Any) -> bool:
         return value in self.captured or (isinstance(value, Tensor) and self.is_captured(value))
 
+    def is_shared(self, value: Any) -> bool:
+        """Whether `value` is a captured object itself, rather than a private copy of one."""
+        return value in self.captured and self.captured.original(value) is value
+
     def before_setattr(self, owner: Any, name: str) -> None:
         """Journal an attribute that msir's own code is about to set."""
         if birth_of(owner) < self.started:
@@ -365,17 +369,26 @@ class EvaluatorState(Graph):
         return [
             variable.name
             for variable, value in copy_context().items()
-            if variable is not active_graph and self._context.get(variable, UNREAD) is not value
+            # `decimal` sets its default context on first use.
+            if type(value).__module__ != "decimal"
+            and variable is not active_graph
+            and self._context.get(variable, UNREAD) is not value
         ]
 
-    def escape(self, values: Iterable[Any], is_msir: bool = False) -> None:
-        """Guard `values`, which escape to a library, and journal those that are the graph's own."""
+    def escape(
+        self, values: Iterable[Any], is_msir: bool = False, is_observed: bool = False
+    ) -> None:
+        """Guard `values`, which escape to a library, and journal them.
+
+        An observed call journals a shared object itself, and only if it changes it.
+        """
         for value in reachable(values):
             self.captured.refuse_iterator(self.require_valid(value))
             if is_msir or isinstance(value, Tensor):
                 continue
             if isinstance(value, PLACES):
-                self.before_write(value)
+                if not (is_observed and self.is_shared(value)):
+                    self.before_write(value)
                 if fields_of(value) is None:
                     continue
             if value in self.captured:
@@ -387,8 +400,7 @@ class EvaluatorState(Graph):
         for part in state_of([owner], {}):
             if part in self.captured and not isinstance(part, ModuleType):
                 self.captured.guard_state(part)
-            is_own = part not in self.captured or self.captured.original(part) is not part
-            if isinstance(part, CONTAINERS) and is_own:
+            if isinstance(part, CONTAINERS) and not self.is_shared(part):
                 self.before_write(part)
 
     def invalidate_aliases(self, container: Any) -> None:

@@ -134,6 +134,14 @@ def decimal_context():
 
 
 @source
+def decimal_arithmetic():
+    def change(n):
+        decimal.getcontext().prec = n
+
+    return lambda: len(str(decimal.Decimal(1) / 3)) - 2, change
+
+
+@source
 def chain_map():
     table = {}
     chain = collections.ChainMap({}, table)
@@ -317,9 +325,10 @@ def test_a_read_follows_its_state(name, monkeypatch):
     monkeypatch.setattr(sys, "msir_depth", 0, raising=False)
     read, change = SOURCES[name]()
     compiled = jit(lambda x: x * read())
-    for value in (2, 3):
-        change(value)
-        assert [float(compiled(ONE)) for _ in range(2)] == [value, value]
+    with decimal.localcontext():
+        for value in (2, 3):
+            change(value)
+            assert [float(compiled(ONE)) for _ in range(2)] == [value, value]
     assert compilations(compiled) == 2
 
 

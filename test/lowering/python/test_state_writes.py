@@ -66,16 +66,18 @@ def test_state_that_must_be_a_constant_is_compiled_for_each_value():
 
 
 def test_a_tensor_in_a_dict_is_carried():
-    totals = {"sum": ms.Tensor(0.0), "last": ms.Tensor(0.0)}
+    totals = {"sum": ms.Tensor(0.0), "last": 0.0, "pair": (ONE, ONE * 2)}
 
     def add(x):
         totals["sum"] = totals["sum"] + x
-        totals["last"] = x
+        totals["last"] = float(x)
+        totals["pair"] = totals["pair"][1], totals["pair"][0] + x
 
     compiled = jit(add)
     for x in (1.0, 2.0, 4.0):
         compiled(ms.Tensor(x))
     assert (float(totals["sum"]), float(totals["last"]), compilations(compiled)) == (7, 4, 1)
+    assert [float(item) for item in totals["pair"]] == [4, 6]
 
 
 def test_a_carried_tensor_with_two_names_is_not_written_through_one():
@@ -153,8 +155,13 @@ def test_a_context_variable_may_be_set_for_a_while():
 def test_another_thread_loses_no_write_and_sees_no_compile_time_tensor():
     table, log, net, seen = {"loss": ONE, "other": 0}, ["start"], Averager(), []
 
+    module, kind, counts = types.ModuleType("state"), type("Kind", (), {"last": None}), np.zeros(2)
+    module.last = None
+
     def interfere():
         seen.extend([float(table["loss"]), float(net.mean), len(log)])
+        seen.extend([module.last, kind.last])
+        counts[1] += 1
         table["other"] += 1
         table["new"] = net.note = True
         log.append("other")
@@ -165,12 +172,13 @@ def test_another_thread_loses_no_write_and_sees_no_compile_time_tensor():
         thread.start(), thread.join()
 
     def step(x):
-        table["loss"] = net.mean = x * 3
+        table["loss"] = net.mean = module.last = kind.last = x * 3 + counts.min() + np.min(counts)
         log.append("step")
         let_the_thread_run()
 
     jit(step)(ONE)
-    assert seen == [1, 0, 1]
+    assert seen == [1, 0, 1, None, None]
+    assert (float(module.last), float(kind.last), counts.tolist()) == (3, 3, [0, 1])
     assert (float(table.pop("loss")), table) == (3, {"other": 1, "new": True})
     assert (log, float(net.mean), net.note) == (["start", "other", "step"], 3, True)
 
