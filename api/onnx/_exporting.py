@@ -14,10 +14,12 @@ from msir.lowering.driver import passes
 from msir.lowering.exporters.onnx.model import serialize
 from msir.lowering.importers.onnx.types import unsupported
 from msir.lowering.python.abstract import is_record
+from msir.runtime import compat
 from msir.runtime.files import write_whole
 from msir.runtime.number import Number, as_scalar
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import call_for_tensors
+from msir.runtime.tensor.trees import map_tensors
 
 
 def write_module(module: ModuleOp, weights: Mapping[str, Array]) -> bytes:
@@ -71,6 +73,9 @@ def export(
         raise TypeError(f"export takes a Cell or a function, got {net!r}")
 
     def flattened(*arguments: Any) -> tuple[Tensor, ...]:
+        if compat.is_enabled(compat.Feature.IN_PLACE_OPERATORS):
+            # Otherwise `x += y` on an input would give the model an extra output.
+            arguments = map_tensors(Tensor.copy, arguments)
         return tuple(_outputs(call_for_tensors(net, *arguments)))
 
     lowered = jit(flattened).lower(*map(_separate, inputs))

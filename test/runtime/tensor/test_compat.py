@@ -113,6 +113,17 @@ def test_augmented_assignment_is_in_place_only_in_a_graph():
     assert [t.tolist() for t in (*ms.jit(f)(x), x)] == [[1, 2], [0, 1], [0, 2]]
 
 
+def test_an_exported_model_has_no_output_for_an_updated_input(tmp_path):
+    onnx = pytest.importorskip("onnx")
+
+    def f(x):
+        x += 1
+        return x * 2
+
+    ms.export(f, counting(2), file_name=tmp_path / "f", file_format="ONNX")
+    assert len(onnx.load(tmp_path / "f.onnx").graph.output) == 1
+
+
 def test_a_graph_swaps_elements():
     @ms.jit
     def swap(t):
