@@ -24,6 +24,7 @@ from msir.lowering.python.values import (
     Choice,
     Conflict,
     Field,
+    Span,
     Template,
     describe,
     is_numeric,
@@ -70,7 +71,7 @@ class AbstractValue:
     @property
     def is_mutable(self) -> bool:
         return self.kind is not None and not issubclass(
-            self.kind, Tensor | tuple | int | float | Template | Choice
+            self.kind, Tensor | tuple | int | float | Template | Choice | Span
         )
 
     def equals(self, other: AbstractValue) -> bool:
@@ -150,6 +151,9 @@ class Abstractor:
             return self._immutable(
                 value, Template, value.text, list(map(self._slot, value.tensors))
             )
+        if isinstance(value, Span):
+            bounds = value.start, value.stop, value.step
+            return self._immutable(value, Span, None, list(map(self, bounds)))
         if isinstance(value, Choice):
             return self._immutable(
                 value, Choice, None, [self._slot(value.selector), *map(self, value.options)]
@@ -275,7 +279,7 @@ def _family(abstracted: AbstractValue) -> object:
     if callable(abstracted.value):
         return "callable"
     kind = python_type(abstracted.value)
-    return kind if issubclass(kind, str | Enum | DType) else None
+    return kind if issubclass(kind, str | Enum | DType | range) else None
 
 
 def slots(pattern: AbstractValue) -> Iterator[AbstractValue]:
@@ -347,6 +351,8 @@ def build(
         return number.Number(parts[0])
     if kind is Choice:
         return Choice(parts[0], parts[1:])
+    if kind is Span:
+        return Span(*parts)
     if kind is Template:
         tensors = iter(parts)
         return Template(

@@ -5,7 +5,6 @@ are called directly. Each rule takes the evaluator state as its first argument.
 """
 
 import dataclasses
-import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterable
@@ -21,18 +20,17 @@ from msir.lowering.python import (
     attributes,
     control,
     generators,
+    lazy_builtins,
     mathematics,
     operators,
     strict,
     strings,
 )
 from msir.lowering.python.iterators import (
-    Adapter,
-    Count,
+    LazyIterator,
     UserIterator,
     check_length,
     iterator_of,
-    zipped,
 )
 from msir.lowering.python.operators import items, truth
 from msir.lowering.python.origins import user_method
@@ -60,7 +58,7 @@ from msir.runtime.tensor.core import not_constant
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = dict(mathematics.FUNCTIONS)
+FUNCTIONS: dict[Any, Callable[..., Any]] = mathematics.FUNCTIONS | lazy_builtins.FUNCTIONS
 METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
 
 
@@ -70,11 +68,6 @@ def _replaces(*functions: Any) -> Callable[[Rule], Rule]:
         return rule
 
     return register
-
-
-def _lazy(state: EvaluatorState, iterator: ReplayableIterator) -> Any:
-    """Return the result of `map`, `filter`, `zip` or `enumerate`, which in STRICT is a tuple."""
-    return tuple(items(state, iterator)) if state.mode.strict else iterator
 
 
 @_replaces(print)
@@ -276,9 +269,8 @@ def _next(state: EvaluatorState, iterator: Any, /, *default: Any) -> Any:
         state.journal.write(found, True)
 
     # Only a draw gives StopIteration the generator's result.
-    can_push = isinstance(iterator, generators.Generator) and (
-        default or not iterator.may_return_value
-    )
+    has_result = isinstance(iterator, generators.Generator) and iterator.may_return_value
+    can_push = isinstance(iterator, LazyIterator) and (default or not has_result)
     if can_push and iterator.push_until(found, take):
         return control.branch(
             state,
@@ -287,54 +279,6 @@ def _next(state: EvaluatorState, iterator: Any, /, *default: Any) -> Any:
             lambda: next(iter(()), *default),
         )
     return next(iterator, *default)
-
-
-@_replaces(itertools.count)
-def _counter(state: EvaluatorState, start: Any = 0, step: Any = 1) -> Any:
-    itertools.count(*(0 if isinstance(part, Number | Tensor) else part for part in (start, step)))
-    return Count(state, start, step)
-
-
-@_replaces(enumerate)
-def _enumerate(state: EvaluatorState, iterable: Any, start: Any = 0) -> Any:
-    source = iterator_of(state, iterable)
-    counter = Count(state, start if varies(start) else operator.index(start))
-
-    def step() -> tuple[Any, Any]:
-        item = next(source)
-        return next(counter), item
-
-    return _lazy(state, Adapter(state, step, [source]))
-
-
-@_replaces(zip)
-def _zip(state: EvaluatorState, *iterables: Any, strict: bool = False) -> Any:
-    return _lazy(state, zipped(state, iterables, strict))
-
-
-@_replaces(map)
-def _map(state: EvaluatorState, function: Any, first: Any, /, *others: Any) -> Any:
-    groups = zipped(state, [first, *others])
-    return _lazy(state, Adapter(state, lambda: state.call(function, *next(groups)), [groups]))
-
-
-@_replaces(filter)
-def _filter(state: EvaluatorState, function: Any, values: Any, /) -> Any:
-    source = iterator_of(state, values)
-
-    def step() -> Any:
-        while True:
-            item = next(source)
-            passes = truth(state, item if function is None else state.call(function, item))
-            if isinstance(passes, Number):
-                raise refusal(
-                    TypeError("a variable decides whether filter() keeps this item"),
-                    "write a generator expression with `if`, and hand it to sum() or to a `for`",
-                )
-            if passes:
-                return item
-
-    return _lazy(state, Adapter(state, step, [source]))
 
 
 @_replaces(sum)

@@ -23,6 +23,7 @@ from msir.lowering.python.speculation import NeedsConstant
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
     DEAD,
+    RESUME_POINT,
     Choice,
     Conflict,
     LocalVariable,
@@ -139,6 +140,10 @@ def advanced_by_a_variable() -> Exception:
     )
 
 
+def _is_point(place: Any) -> bool:
+    return isinstance(place, LocalVariable) and place.name == RESUME_POINT
+
+
 def mixing_of(state: EvaluatorState) -> Mixing:
     return Mixing.NONE if state.mode.strict else Mixing.NUMBERS
 
@@ -154,7 +159,7 @@ def _joined(
     try:
         return abstract.join(a, b, mixing)
     except JoinError as failure:
-        if isinstance(place, ReplayableIterator) or getattr(place, "name", None) == "$point":
+        if isinstance(place, ReplayableIterator) or _is_point(place):
             return AbstractValue(Conflict(advanced_by_a_variable()), True)
         error = failure.error(message.format(_subject(place), *failure.sides))
         return AbstractValue(
@@ -307,7 +312,27 @@ def repeat(
     The body is evaluated until the abstract values of the loop-carried places reach a fixed point.
     An `optional` loop can be unrolled instead, so it fails at the first join conflict or exception.
     """
-    carried = _LoopState(state, optional, is_while)
+
+    def peeled() -> None:
+        if (following := iteration()) is not False:
+            _emit_loop(state, following, iteration, _LoopState(state, optional, is_while))
+
+    try:
+        _emit_loop(state, proceeds, iteration, _LoopState(state, optional, is_while, not optional))
+    except _StartsGenerator:
+        branch(state, proceeds, peeled, lambda: None)
+
+
+class _StartsGenerator(Exception):
+    """The first iteration takes a generator to a new `yield`, so it must be peeled off."""
+
+
+def _emit_loop(
+    state: EvaluatorState,
+    proceeds: Condition,
+    iteration: Callable[[], Condition],
+    carried: "_LoopState",
+) -> None:
     known_aliases = len(state.aliases)
     for _ in range(_MAX_ROUNDS):
         first = carried.matched(carried.entry.of_place)
@@ -357,7 +382,10 @@ def repeat(
 class _LoopState:
     """The loop-carried places, each with a pattern that is widened to a fixed point."""
 
-    def __init__(self, state: EvaluatorState, optional: bool, is_while: bool) -> None:
+    def __init__(
+        self, state: EvaluatorState, optional: bool, is_while: bool, can_peel: bool = False
+    ) -> None:
+        self._can_peel = can_peel
         self._machine, self._optional, self._is_while = state, optional, is_while
         self.entry = Abstractor(state, Transaction())
         self.places: dict[int, Any] = {}
@@ -430,6 +458,8 @@ class _LoopState:
                 )
             )
             merged = AbstractValue(Conflict(locate(error, state.location)), True)
+        if self._can_peel and isinstance(merged.value, Conflict) and _is_point(place):
+            raise _StartsGenerator
         if self._optional and isinstance(merged.value, Conflict):
             raise merged.value.error
         self.patterns[key] = merged

@@ -5,14 +5,16 @@ drawn speculatively, which keeps the graph flat. Any other is drawn under the co
 iteration goes on, together with all that follows it.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from msir.dialects.diagnostics import is_refusal
+from msir.dialects.diagnostics import is_refusal, refusal
 from msir.lowering.python import iterators
-from msir.lowering.python.control import advanced_by_a_variable, branch
+from msir.lowering.python.control import advanced_by_a_variable, branch, repeat
+from msir.lowering.python.speculation import NeedsConstant
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
     UNBOUND,
@@ -22,12 +24,15 @@ from msir.lowering.python.values import (
     ReplayableIterator,
     Unreachable,
     has_effects,
+    known_length,
 )
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import new_block
 
 _IMPURE = object()
+_ATTEMPTS_TO_ROLL = 64
+"""The first items may differ from the rest, as those of the first round of a `cycle` do."""
 
 
 def visit_until(
@@ -44,7 +49,30 @@ def visit_until(
 
         branch(state, stop.value, lambda: state.journal.write(stop, True), proceed)
 
-    Consumer(state, [stop], unless_stopped, visit).consume(values)
+    def rolls(iterator: Iterator[Any], position: int) -> bool:
+        if not isinstance(stop.value, Number) or known_length(iterator) < math.inf:
+            return False
+
+        def iteration() -> Any:
+            state.journal.write(stop, False)
+            visit(next(iterator))
+            return stop.value ^ True
+
+        try:
+            with state.speculating():
+                repeat(state, stop.value ^ True, iteration, optional=True)
+        except NeedsConstant as failure:
+            if position < _ATTEMPTS_TO_ROLL:
+                return False
+            raise refusal(
+                TypeError(
+                    "a variable ends this search of an endless iterator, and its steps differ too much to be one loop"
+                )
+            ) from failure
+        state.has_rolled = True
+        return True
+
+    Consumer(state, [stop], unless_stopped, visit, rolls).consume(values)
 
 
 @dataclass

@@ -40,6 +40,7 @@ from msir.lowering.python.values import (
     ReplayableIterator,
     Span,
     Unreachable,
+    python_type,
     varies,
 )
 from msir.lowering.rewriting import terminator
@@ -501,9 +502,11 @@ def _call(state: EvaluatorState, op: py.Call, callee: Any, *values: Any) -> Any:
             raise TypeError(f"got multiple values for keyword argument '{name}'")
         kwargs.update(keywords)
     state.check(strict.keywords, callee, kwargs)
-    if values and any(callee is function for function in (any, all, next)):
-        _mark_temporary(op.operands[1], values[0])
+    is_search = bool(values) and any(callee is function for function in (any, all, next))
+    has_temporary = is_search and _mark_temporary(op.operands[1], values[0])
     result = state.call(callee, *args, **kwargs)
+    if has_temporary:
+        values[0].drop()
     if isinstance(result, generators.Generator) and _is_only_returned(result.origin):
         result.origin = op
     return result
@@ -618,7 +621,7 @@ def _for(state: EvaluatorState, op: py.For, values: Any) -> None:
         state.journal.write(stop, reduce(or_, (flag.value for flag in flags), False))
 
     def loop(items: Any) -> None:
-        if _mark_temporary(op.operands[0], items):
+        if _mark_temporary(op.operands[0], items) or python_type(items) is filter:
             if not until:
                 generators.for_each(state, items, visit)
                 return
@@ -632,6 +635,8 @@ def _for(state: EvaluatorState, op: py.For, values: Any) -> None:
             lambda: run(state, op.blocks[0]),
             keeps_item,
         )
+        if isinstance(items, generators.Generator):
+            items.drop()
 
     control.case_split(state, [values], loop)
 

@@ -12,6 +12,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from types import GeneratorType
 from typing import Any
 
 from xdsl.ir import Block, Operation
@@ -26,6 +27,7 @@ from msir.lowering.python.origins import is_user_function
 from msir.lowering.python.state import MAX_CALL_DEPTH, EvaluatorState, Frame
 from msir.lowering.python.values import (
     MAX_UNROLLED_ITERATIONS,
+    RESUME_POINT,
     UNBOUND,
     Conflict,
     IteratorVariable,
@@ -35,6 +37,8 @@ from msir.lowering.python.values import (
     known_length,
     reachable,
 )
+
+PUSHING_CONSUMERS = "hand it straight to `for`, sum(), any(), all(), min(), max() or next()"
 
 RunOp = Callable[[EvaluatorState, Operation], Any]
 
@@ -110,10 +114,10 @@ class Generator(iterators.LazyIterator):
         self, state: EvaluatorState, frame: Frame, op: py.PyOp, run: exceptions.Run, run_op: RunOp
     ) -> None:
         """`op` is the function or the expression, and `frame` holds its variables."""
-        super().__init__(state)
+        super().__init__(state, GeneratorType)
         self.op, self._frame, self._body, self._run_op = op, frame, op.blocks[0], run_op
         self._run = run
-        self._point = IteratorVariable("$point", _CREATED)
+        self._point = IteratorVariable(RESUME_POINT, _CREATED)
         self._sites: dict[Operation, _Site] = {}
         self._is_running = False
         self.origin = state.frames[-1].op if state.frames else None
@@ -208,6 +212,11 @@ class Generator(iterators.LazyIterator):
         point = self._point.value
         return isinstance(point, Conflict) or isinstance(point, tuple) and point[0].has_cleanup
 
+    def drop(self) -> None:
+        """Close a temporary whose consumer has ended, as CPython does at once."""
+        if self.is_temporary and not isinstance(self._point.value, Conflict) and self.needs_closing:
+            self.close()
+
     @property
     def may_return_value(self) -> bool:
         end = self._body.last_op
@@ -276,6 +285,8 @@ def for_each(state: EvaluatorState, values: Any, visit: Callable[[Any], Any]) ->
     """Call `visit` with every item of `values`, and return what a generator returns."""
     if isinstance(values, Generator) and values.can_push:
         return values.push(visit)
+    if isinstance(values, iterators.LazyIterator) and values.push_all(visit):
+        return None
     iterator = iter(iterators.iterate(state, values))
     while True:
         try:
@@ -419,7 +430,7 @@ def _variable_yield() -> Exception:
         TypeError(
             "a variable decides whether this yields an item, so items cannot be drawn singly"
         ),
-        "hand the new generator straight to `for`, sum(), any(), all(), min(), max() or next()",
+        PUSHING_CONSUMERS,
     )
 
 

@@ -1,7 +1,7 @@
 """Lazy iterators whose whole state is in the journal, so that drawing an item can be rolled back."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count, islice
 from typing import Any
 
 from msir.lowering.python.origins import user_method
@@ -26,8 +26,9 @@ from msir.runtime.tensor.core import not_constant
 class LazyIterator(ReplayableIterator):
     """Computes each item when it is drawn. It needs no buffer, since a draw can be repeated."""
 
-    def __init__(self, state: EvaluatorState) -> None:
+    def __init__(self, state: EvaluatorState, kind: type) -> None:
         super().__init__(())
+        self.kind = kind
         self._state = state
         state.register(self)
 
@@ -35,6 +36,10 @@ class LazyIterator(ReplayableIterator):
         self._state.require_valid(self)
         self._state.count_steps(1)
         return self._draw()
+
+    def push_all(self, visit: Callable[[Any], Any]) -> bool:
+        """Call `visit` with each item, or return False if items must be drawn."""
+        return False
 
     def push_until(self, stop: LocalVariable, visit: Callable[[Any], Any]) -> bool:
         """Call `visit` with each item until it sets `stop`, or return False if items must be drawn."""
@@ -48,7 +53,8 @@ class _Indexed(LazyIterator):
     """Reads position 0, 1 and so on of a sequence, until that is an IndexError."""
 
     def __init__(self, state: EvaluatorState, sequence: Any) -> None:
-        super().__init__(state)
+        is_built_in = type(sequence) in (list, tuple, range)
+        super().__init__(state, type(iter(sequence)) if is_built_in else Iterator)
         self._sequence = sequence
         self._has_ended = IteratorVariable("$ended", False)
 
@@ -73,30 +79,11 @@ class _Indexed(LazyIterator):
         return item
 
 
-class Adapter(LazyIterator):
-    """Computes each item by `step`, which draws from `sources` and ends with the shortest."""
-
-    def __init__(
-        self,
-        state: EvaluatorState,
-        step: Callable[[], Any],
-        sources: Sequence[ReplayableIterator],
-    ) -> None:
-        super().__init__(state)
-        self._step, self._sources = step, sources
-
-    def remaining(self) -> float:
-        return min((source.remaining() for source in self._sources), default=0)
-
-    def _draw(self) -> Any:
-        return self._step()
-
-
 class UserIterator(LazyIterator):
     """An object with a `__next__` of the user's. Its attributes are the iterator's state."""
 
     def __init__(self, state: EvaluatorState, owner: Any) -> None:
-        super().__init__(state)
+        super().__init__(state, type(owner))
         self.owner = owner
 
     def _draw(self) -> Any:
@@ -107,7 +94,7 @@ class Count(LazyIterator):
     """`itertools.count`. A variable loop can carry its next value."""
 
     def __init__(self, state: EvaluatorState, start: Any = 0, step: Any = 1) -> None:
-        super().__init__(state)
+        super().__init__(state, count)
         self._next, self._step = IteratorVariable("$count", start), step
 
     def remaining(self) -> float:
@@ -117,12 +104,6 @@ class Count(LazyIterator):
         item = self._state.require_valid(self._next.value)
         self._state.journal.write(self._next, item + self._step)
         return item
-
-
-def zipped(state: EvaluatorState, iterables: Sequence[Any], strict: bool = False) -> Adapter:
-    sources = [iterator_of(state, values) for values in iterables]
-    # `zip` keeps nothing between items, so a new one for each item is the same as one for all.
-    return Adapter(state, lambda: next(zip(*sources, strict=strict)), sources)
 
 
 def iterator_of(state: EvaluatorState, value: Any) -> ReplayableIterator:

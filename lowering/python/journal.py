@@ -17,7 +17,14 @@ import numpy as np
 from msir.lowering.python.edits import edit_between
 from msir.lowering.python.guards import has_elements
 from msir.lowering.python.objects import store, stored
-from msir.lowering.python.values import LocalVariable, ReplayableIterator, members, memory_of, same
+from msir.lowering.python.values import (
+    LocalVariable,
+    Position,
+    ReplayableIterator,
+    members,
+    memory_of,
+    same,
+)
 from msir.runtime.tensor import Tensor, birth_of, clock
 
 PLACES = (list, dict, set, deque, np.ndarray, ReplayableIterator)
@@ -115,7 +122,7 @@ class Journal:
         if isinstance(place, Tensor):
             return self.written.get(place)
         if isinstance(place, ReplayableIterator):
-            return range(place.position)
+            return Position(place.position)
         if isinstance(place, np.ndarray):
             return place.copy()
         if isinstance(place, dict):
@@ -128,7 +135,7 @@ class Journal:
         elif isinstance(place, Tensor):
             self.written[place] = snapshot
         elif isinstance(place, ReplayableIterator):
-            place.position = len(snapshot)
+            place.position = snapshot.drawn
         elif self.created_at(place) < 0:
             # Other threads may use this container, so only what differs is written.
             edit = edit_between(place, self.snapshot(place), snapshot)

@@ -47,12 +47,6 @@ def of_result(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     if origins.module_of(function) != "itertools" or not args:
         return 0
     lengths = list(map(known_length, args))
-    if function is itertools.cycle:
-        return math.inf if lengths[0] else 0
-    if function is itertools.repeat:
-        return float(kwargs.get("times", args[1] if args[1:] else math.inf))
-    if function is itertools.chain:
-        return sum(lengths)
     if function is itertools.zip_longest:
         return max(lengths)
     if function is itertools.accumulate:
@@ -60,10 +54,6 @@ def of_result(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     if function is itertools.product:
         count: float = math.prod(lengths) ** min(kwargs.get("repeat", 1), 64)
         return count
-    if function is itertools.islice:
-        cut = slice(*args[1:])
-        stop = min(lengths[0], math.inf if cut.stop is None else cut.stop)
-        return max(stop - (cut.start or 0), 0) / (cut.step or 1)
     if function in _COUNTS:
         size = int(lengths[0])
         taken = kwargs.get("r", args[1] if args[1:] else None)

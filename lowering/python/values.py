@@ -73,6 +73,10 @@ class LocalVariable:
     created_at: int = field(default_factory=clock.__next__)
 
 
+RESUME_POINT = "$point"
+"""The name of the variable that says where a generator is suspended."""
+
+
 class IteratorVariable(LocalVariable):
     """A part of an iterator's own state, such as a generator's local."""
 
@@ -202,6 +206,13 @@ class DictView(tuple[Any, ...], Set[Any]):
         return set(values)
 
 
+@dataclass(frozen=True)
+class Position:
+    """The snapshot of an iterator. Two that differ have no join."""
+
+    drawn: int
+
+
 class _Draw(NamedTuple):
     item: Any
     error: Exception | None
@@ -218,6 +229,8 @@ class ReplayableIterator:
 
     def __init__(self, items: Iterable[Any], length: float = 0) -> None:
         self._source = iter(items)
+        self.kind: type = type(self._source)
+        """The type of the iterator that the program has in CPython."""
         self._length = length or known_length(items) or _length_hint(self._source)
         self._draws: list[_Draw] = []
         self.position = 0
@@ -242,7 +255,7 @@ class ReplayableIterator:
                 TypeError(
                     "taking the next item has an effect, and a variable decides whether it is taken"
                 ),
-                f"write a generator function in place of {type(self._source).__name__}",
+                f"write a generator function in place of {self.kind.__name__}",
             )
         item, error, is_repeatable = self._draws[self.position]
         if not (isinstance(error, StopIteration) and is_repeatable):
@@ -356,13 +369,15 @@ def same(a: Any, b: Any) -> bool:
         return a.op is b.op and shared and same(tuple(a.defaults), tuple(b.defaults))
     if isinstance(a, range):
         return repr(a) == repr(b)
-    return isinstance(a, (*ATOMS, BuiltinMethodType)) and bool(a == b)
+    return isinstance(a, (*ATOMS, BuiltinMethodType, Position)) and bool(a == b)
 
 
 def python_type(value: Any) -> type:
     """Return the type that `value` has when the program runs."""
     if isinstance(value, Number):
         return kind_of(value)
+    if isinstance(value, ReplayableIterator):
+        return value.kind
     proxies: dict[type, type] = {Template: str, Span: range, Closure: type(same)}
     return proxies.get(type(value), type(value))
 

@@ -93,6 +93,17 @@ def nested_loops_that_may_skip(n, x):
 
 
 @program
+def the_total_bounds_a_loop_and_is_written(n, x):
+    count, total = 0, 0
+    for _ in range(n):
+        count += x[0]
+    for _ in range(count):
+        total += x
+        total[0] = 7
+    return total, x
+
+
+@program
 def an_int_becomes_a_float(n, x):
     total = 0
     for k in range(n):

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import operator
+import types
 
 import numpy as np
 import pytest
@@ -261,6 +262,67 @@ def a_shared_generator_keeps_its_place(n, x):
 
 
 @program
+def filter_by_a_variable(n, x):
+    for value in filter(lambda v: v != n, x):
+        print(f"{value}")
+        if value > n:
+            break
+    return (
+        sum(filter(lambda v: v > n, x)),
+        next(filter(lambda k: k * k > n, itertools.count())),
+        any(map(lambda k: k * 3 > n, itertools.count())),
+    )
+
+
+@program
+def itertools_stop_at_a_variable(n, x):
+    for value in itertools.islice(loudly(range(9)), 1, 7, 2):
+        if value > n:
+            break
+    for weight, one in zip(itertools.cycle((1, 2, 3)), itertools.repeat(1)):
+        x = x + weight + one
+        if x[0] > n * 40:
+            break
+    return value, x, any(k > n for k in itertools.chain(loudly((1, 2)), map(loud, (3, 4))))
+
+
+@program
+def slices_draw_what_cpython_draws(n, x):
+    for bounds in [(0,), (2,), (3, 1), (1, 6, 3), (2, None, 2), (None,), (9,)]:
+        source = loudly(range(6))
+        print(list(itertools.islice(source, *bounds)), next(source, None))
+    return list(itertools.repeat(x, 2)), list(itertools.repeat(x, -1)), list(itertools.cycle(()))
+
+
+@program
+def a_variable_loop_starts_a_generator(n, x):
+    stream = naturals(3)
+    for _ in range(n):
+        x = x + next(stream)
+    return x
+
+
+@program
+def a_temporary_is_closed_at_once(n, x):
+    def guarded():
+        try:
+            yield from (1, 2)
+        finally:
+            print("closed")
+
+    for value in guarded():
+        print(value)
+        break
+    print(next(guarded()), any(guarded()))
+
+
+@program
+def iterators_have_their_own_types(n, x):
+    made = [naturals(), (k for k in x), map(abs, x), zip(), iter([]), reversed(()), iter({})]
+    return [type(item).__name__ for item in made], isinstance(made[0], types.GeneratorType)
+
+
+@program
 def delegation_and_recursion(n, x):
     def leaves(tree):
         if isinstance(tree, list):
@@ -416,7 +478,8 @@ def drops_a_cleanup(x):
         finally:
             print("cleanup")
 
-    return next(guarded())
+    stream = guarded()
+    return next(stream)
 
 
 def draws_on_one_path(x):
@@ -445,7 +508,7 @@ def nests_without_end(x):
         (lambda x: list(v for v in x if v > 1), "a variable decides whether this yields"),
         (lambda x: list(filter(None, x)), "a variable decides whether filter"),
         (lambda x: naturals(x), "cannot leave a graph"),
-        (lambda x: list(itertools.chain(Bag(1))), "cannot be a generator"),
+        (lambda x: list(itertools.pairwise(Bag(1))), "cannot be a generator"),
         (drops_a_cleanup, "dropped at this yield"),
         (draws_on_one_path, "how far this iterator has advanced"),
         (goes_on_after_a_search, "how far this iterator has advanced"),
