@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.lowering.python import control, library_state, mixed, sandbox, strict
+from msir.lowering.python import control, exposure, library_state, mixed, sandbox, strict
 from msir.lowering.python.guards import is_name
 from msir.lowering.python.objects import (
     class_attribute,
@@ -91,7 +91,7 @@ def _from_module(state: EvaluatorState, owner: ModuleType, name: str) -> Any:
 def _namespace(state: EvaluatorState, owner: Any) -> Any:
     fields = vars(owner)
     if state.is_outside(owner):
-        state.captured.guard_state(owner)
+        exposure.guard_state(state.captured, owner)
         state.captured.expose([fields])
         return state.captured.capture(fields, f"vars({state.captured.name_of(owner)})")
     state.register(fields)
@@ -127,13 +127,11 @@ def read_plainly(state: EvaluatorState, owner: Any, name: str) -> Any:
     kind = type(owner)
     if is_internal(owner) or (is_immutable_class(kind) and fields_of(owner) is None):
         return _natively(state, owner, name)
-    if not isinstance(owner, Tensor):
-        state.captured.guard_class(owner)
     declared = _declared(state, kind, name)
     is_slot = isinstance(declared, MemberDescriptorType)
     if is_slot or not hasattr(type(declared), "__set__"):
-        # A Cell's own guard sees a method shadowed, and one for each Tensor would be too dear.
-        is_method = isinstance(owner, Tensor | Versioned) and isinstance(declared, FunctionType)
+        # The guard on a whole Cell or Parameter sees a method shadowed.
+        is_method = isinstance(owner, Versioned) and isinstance(declared, FunctionType)
         if not is_method or name in vars(owner) or (id(owner), name) in state.attributes:
             value = _existing(state, owner, name)
             if value is not UNBOUND:
@@ -288,7 +286,7 @@ def _store(state: EvaluatorState, owner: Any, name: str, value: Any, is_slot: bo
         and not is_namespace
         and not isinstance(owner, Tensor)
     ):
-        captured.guard_state(owner)
+        exposure.guard_state(captured, owner)
     is_local = not (is_outside or id(owner) in state.inputs or isinstance(owner, Tensor))
     if fields is not None and (is_local or fields in captured):
         state.before_write(fields)

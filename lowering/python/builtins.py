@@ -152,6 +152,7 @@ def _type(state: EvaluatorState, value: Any, /) -> Any:
 
 @_replaces(isinstance)
 def _isinstance(state: EvaluatorState, value: Any, kinds: Any, /) -> bool:
+    state.captured.guard_registrations(python_type(value), kinds)
     kind = python_type(value)
     return isinstance(value, kinds) if kind is type(value) else issubclass(kind, kinds)
 

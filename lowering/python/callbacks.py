@@ -23,7 +23,7 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.lowering.python import control, origins, purity
+from msir.lowering.python import control, exposure, origins, purity
 from msir.lowering.python.journal import PLACES, Attribute
 from msir.lowering.python.objects import class_attribute
 from msir.lowering.python.state import EvaluatorState
@@ -78,7 +78,7 @@ def dry_run(
         raise refusal(TypeError(f"{subject}, so it cannot be a generator"), _REMEDY)
     state.register(*args, *kwargs.values())
     # It reads the real objects too, which must hold what the graph has written so far.
-    state.captured.guard_globals(function)
+    exposure.guard_globals(state.captured, function)
     for kind in map(type, args[:1]):
         for name in dir(kind):
             if class_attribute(kind, name) is function:

@@ -27,6 +27,7 @@ from msir.lowering.python import (
     callbacks,
     control,
     direct_calls,
+    exposure,
     generators,
     lengths,
     mixed,
@@ -426,7 +427,7 @@ class Evaluator(EvaluatorState):
     def call_on_constants(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if varies(args, kwargs):
             raise not_constant(f"the constexpr function '{function.__name__}'")
-        self.captured.guard_globals(function)
+        exposure.guard_globals(self.captured, function)
         self.escape([args, kwargs])
         with building(None), self.monitor.off():
             result = function(*args, **kwargs)

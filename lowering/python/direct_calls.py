@@ -7,6 +7,7 @@ unknown effects is refused before that function runs.
 """
 
 import copy
+import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -24,7 +25,7 @@ from typing import Any
 import numpy as np
 
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.lowering.python import origins, purity
+from msir.lowering.python import exposure, origins, purity
 from msir.lowering.python.edits import edit_between
 from msir.lowering.python.guards import has_elements
 from msir.lowering.python.journal import is_unchanged
@@ -118,6 +119,12 @@ class _Observation:
         if purity.is_reader(function):
             self.uses_a_reader |= not _is_trusted(frame)
             return None
+        stream = receiver_of(function)
+        if isinstance(stream, io.StringIO | io.BytesIO) and not (
+            id(stream) in self.reached or stream in (sys.stdout, sys.stderr)
+        ):
+            # The library has made this buffer for itself.
+            return None
         # A guard repeats the call, which covers the C functions of other packages.
         is_standard = origins.is_library(origins.module_of(function))
         if is_standard and not purity.is_harmless_inside_a_library(function):
@@ -161,7 +168,7 @@ class _Observation:
                 captured.read_attribute(owner, name)
         for root in self.roots:
             if not isinstance(root, type | ModuleType) and self._state.is_captured(root):
-                captured.guard_state(root)
+                exposure.guard_state(captured, root)
 
 
 def _is_trusted(frame: FrameType) -> bool:

@@ -10,8 +10,10 @@ import builtins
 import copy
 import gc
 import sys
+from abc import ABCMeta
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -35,13 +37,10 @@ from msir.lowering.python.objects import (
     parts_of,
     receiver_of,
     slots_of,
-    state_of,
     stored,
-    tensor_attributes,
 )
 from msir.lowering.python.origins import is_library, module_of
-from msir.lowering.python.source import codes_in
-from msir.lowering.python.values import ATOMS, UNBOUND, members, memory_of
+from msir.lowering.python.values import ATOMS, UNBOUND, members, memory_of, reachable
 from msir.runtime import number
 from msir.runtime.cell import CellBase
 from msir.runtime.parameter import Parameter
@@ -96,14 +95,14 @@ class CapturedEnvironment:
         self.copies: dict[int, Any] = {}
         """The private copy of each captured container, keyed by the id of the original."""
         self._originals: dict[int, Any] = {}
-        self._entry, self._written, self._is_local = entry, set(written), is_local
+        self._entry, self._written, self.is_local = entry, set(written), is_local
         self._to_carry = carried
         self._is_exposing = False
         self._read: set[Address] = set()
         self._names: dict[int, tuple[Any, str]] = {}
         self._weight_names: set[str] = set()
-        self._wholly_guarded: dict[int, Any] = {}
-        self._globals_guarded: set[FunctionType | type] = set()
+        self.wholly_guarded: dict[int, Any] = {}
+        self.globals_guarded: set[FunctionType | type] = set()
 
     def __contains__(self, value: Any) -> bool:
         return id(value) in self._names
@@ -131,7 +130,7 @@ class CapturedEnvironment:
         pending, found = [(value, name)], []
         while pending:
             item, path = pending.pop()
-            if not (isinstance(item, ATOMS) or item in self or self._is_local(item)):
+            if not (isinstance(item, ATOMS) or item in self or self.is_local(item)):
                 self._names[id(item)] = item, path
                 found.append(item)
                 pending += self._guard_contents(item, path)
@@ -146,6 +145,7 @@ class CapturedEnvironment:
         hidden: list[tuple[Any, str]] = []
         if is_internal(item):
             return []
+        self._guard_class(item)
         if _module_name(item) == "decimal":
             # Its arithmetic reads the thread's context, without any call that could be observed.
             self.guards.expect("the decimal context", _rounding(), "{}()", _rounding)
@@ -268,7 +268,7 @@ class CapturedEnvironment:
         """Return what `owner` itself holds under `name`, or UNBOUND, and guard it."""
         value, path = stored(owner, name), f"{self.name_of(owner)}.{name}"
         fields = None if name in slots_of(type(owner)) else fields_of(owner)
-        if fields is not None and id(fields) in self._wholly_guarded:
+        if fields is not None and id(fields) in self.wholly_guarded:
             return self.private(value)
         if isinstance(owner, CellBase) and fields is not None and isinstance(value, CellBase):
             # The guard on the whole Cell compares its children by identity.
@@ -302,104 +302,30 @@ class CapturedEnvironment:
         self.guards.expect(f"the enclosing variable {name}", value, "cell_value({})", cell)
         return self.capture(value, name)
 
-    def guard_class(self, value: Any) -> None:
-        if value in self and not (is_immutable_class(type(value)) or isinstance(value, Versioned)):
+    def _guard_class(self, value: Any) -> None:
+        if not (is_immutable_class(type(value)) or isinstance(value, Tensor | Versioned | type)):
             subject = f"the class of {self.name_of(value)}"
             self.guards.require(subject, "type({}) is {}", value, type(value))
 
-    def expose(self, values: Iterable[Any]) -> None:
-        self.exposed |= {id(value): value for value in values if id(value) not in self._originals}
+    def guard_registrations(self, kind: type, bases: Any) -> None:
+        """Guard that `kind` is not registered later with an abstract class among `bases`."""
+        for base in reachable([bases]):
+            if type(base) is ABCMeta and not is_library(base.__module__):
+                with suppress(TypeError):
+                    subject, is_one = f"the subclasses of {base.__name__}", issubclass(kind, base)
+                    self.guards.require(subject, "issubclass({}, {}) is {}", kind, base, is_one)
 
-    def guard_state(self, root: Any) -> None:
-        """Guard and expose all that a library could reach from the captured object `root`."""
-        reached = [
-            value
-            for value in state_of([root], self._wholly_guarded)
-            if not self._is_local(value) and id(value) not in self._originals
-        ]
-        self.expose(reached)
-        path = self.name_of(root)
-        for value in reached:
-            self.capture(value, path)
-            if has_instance_state(value):
-                for name in slots_of(type(value)):
-                    self.read_attribute(value, name)
-            if isinstance(value, ModuleType) and value is not root:
-                continue
-            for part in self._attributes(value, lambda name: not name.startswith("__"), own=False):
-                self.guard_state(part)
-
-    def guard_globals(self, value: Any) -> None:
-        """Guard what a function, or the methods of an object, may read when run as plain Python."""
-        subject = value if isinstance(value, FunctionType | type) else type(value)
-        if subject in self._globals_guarded or is_library(module_of(subject)):
-            return
-        self._globals_guarded.add(subject)
-        found = (
-            self._special_methods(subject) if isinstance(subject, type) else self._read_by(subject)
-        )
-        for member in found:
-            if isinstance(member, FunctionType):
-                self.guard_globals(member)
-
-    def _special_methods(self, kind: type) -> list[Any]:
-        return [
-            self.guards.look_up(kind, name)
-            for base in _own_classes(kind)
-            for name, member in vars(base).items()
-            if name.startswith("__") and name != "__init__" and isinstance(member, FunctionType)
-        ]
-
-    def _read_by(self, function: FunctionType) -> list[Any]:
-        """Guard the globals and cells of `function`, and those attributes that its code names."""
-        code, namespace = function.__code__, function.__globals__
-        names = dict.fromkeys(name for part in codes_in(code) for name in part.co_names)
-        found: dict[int, Any] = {}
-        self.expose([sys.modules.get(str(namespace.get("__name__")))])
+    @contextmanager
+    def exposing(self) -> Iterator[None]:
+        """Expose whatever the block captures, so that it gets no private copy."""
         self._is_exposing = True
         try:
-            pending = [self.read_global(namespace, name) for name in names if name in namespace]
-            pending += map(self.read_cell, function.__closure__ or (), code.co_freevars)
-            while pending:
-                value = self.original(pending.pop())
-                if id(value) not in found and not isinstance(value, ATOMS):
-                    found[id(value)] = value
-                    pending += members(value)
-                    pending += self._attributes(value, names.__contains__, own=True)
+            yield
         finally:
             self._is_exposing = False
-        self.expose(found.values())
-        return list(found.values())
 
-    def _attributes(self, owner: Any, is_wanted: Callable[[str], bool], own: bool) -> Iterator[Any]:
-        """Guard the wanted attributes of a namespace or of an object's classes, and yield them.
-
-        With `own`, that includes the attributes which an instance holds itself.
-        """
-        if isinstance(owner, ModuleType):
-            holders: list[Any] = [] if is_library(owner.__name__) else [owner]
-        else:
-            holders = _own_classes(owner if isinstance(owner, type) else type(owner))
-        self.expose(holders)
-        for holder in holders:
-            if isinstance(holder, type):
-                size = f"len({{}}) == {len(vars(holder))}"
-                self.guards.require(f"the class {holder.__name__}", size, vars(holder))
-        places = [(holder, name) for holder in holders for name in list(vars(holder))]
-        if isinstance(owner, Tensor):
-            places += [(owner, name) for name in tensor_attributes(owner)]
-        elif own and not isinstance(owner, type | ModuleType):
-            places += [
-                (owner, name) for name in (*(fields_of(owner) or ()), *slots_of(type(owner)))
-            ]
-        for holder, name in places:
-            if is_wanted(name) and name not in BOOKKEEPING and not is_internal(owner):
-                value = self.original(self.read_attribute(holder, name))
-                if isinstance(value, property):
-                    value = value.fget
-                elif isinstance(value, staticmethod | classmethod):
-                    value = value.__func__
-                yield value
+    def expose(self, values: Iterable[Any]) -> None:
+        self.exposed |= {id(value): value for value in values if id(value) not in self._originals}
 
     def refuse_iterator(self, value: Any) -> None:
         if value in self and isinstance(value, Iterator):
@@ -463,7 +389,3 @@ def _module_name(value: Any) -> str:
 def _rounding() -> tuple[int, str]:
     context = sys.modules["decimal"].getcontext()
     return context.prec, context.rounding
-
-
-def _own_classes(kind: type) -> list[type]:
-    return [base for base in kind.__mro__ if not is_library(str(base.__module__))]

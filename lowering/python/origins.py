@@ -21,7 +21,6 @@ from msir.lowering.python.objects import (
 )
 from msir.lowering.python.values import ATOMS, Closure
 from msir.runtime.state import Versioned
-from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import current_graph
 
 _STANDARD = os.path.dirname(os.__file__)
@@ -101,8 +100,6 @@ def user_method(value: Any, name: str) -> Any:
         method = class_attribute(kind, name)
     else:
         method = captured.guards.look_up(kind, name)
-        if not isinstance(value, Tensor):
-            captured.guard_class(value)
     if is_user_function(method):
         return method
     is_state = captured is not None and value in captured and _is_opaque(value)

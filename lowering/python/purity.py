@@ -13,9 +13,9 @@ from msir.runtime.functions import random
 
 _PURE_PACKAGES = frozenset({
     "abc", "array", "ast", "base64", "binascii", "bisect", "blake2", "cmath", "codecs", "collections",
-    "colorsys", "contextlib", "copy", "copyreg", "dataclasses", "datetime", "decimal", "difflib", "encodings",
+    "colorsys", "contextlib", "copy", "copyreg", "csv", "dataclasses", "datetime", "decimal", "difflib", "encodings",
     "enum", "fnmatch", "fractions", "functools", "graphlib", "hashlib", "heapq", "importlib", "inspect",
-    "itertools", "json", "keyword", "math", "ml_dtypes", "numbers", "numpy", "operator", "re", "reprlib",
+    "itertools", "json", "keyword", "math", "ml_dtypes", "numbers", "numpy", "operator", "pickle", "re", "reprlib",
     "sre", "statistics", "string", "struct", "textwrap", "types", "typing", "unicodedata", "warnings", "zlib",
 })  # fmt: skip
 """Packages whose functions depend on their arguments alone. Each includes its C accelerator."""

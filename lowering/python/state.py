@@ -18,7 +18,7 @@ from msir.dialects.diagnostics import refusal, where_raised
 from msir.dialects.dtypes import Array
 from msir.dialects.literals import is_splat
 from msir.dialects.locations import called_from, locate
-from msir.lowering.python import strict
+from msir.lowering.python import exposure, strict
 from msir.lowering.python.aliases import Aliases
 from msir.lowering.python.environment import Address, CapturedEnvironment
 from msir.lowering.python.journal import PLACES, UNREAD, Attribute, Journal, SharedAttribute
@@ -392,14 +392,14 @@ class EvaluatorState(Graph):
                 if fields_of(value) is None:
                     continue
             if value in self.captured:
-                self.captured.guard_state(value)
+                exposure.guard_state(self.captured, value)
             elif has_instance_state(value):
                 self._escape_parts(value)
 
     def _escape_parts(self, owner: Any) -> None:
         for part in state_of([owner], {}):
             if part in self.captured and not isinstance(part, ModuleType):
-                self.captured.guard_state(part)
+                exposure.guard_state(self.captured, part)
             if isinstance(part, CONTAINERS) and not self.is_shared(part):
                 self.before_write(part)
 

@@ -1,5 +1,6 @@
 """State that is read through classes, libraries and msir's own objects never goes stale."""
 
+import abc
 import argparse
 import collections
 import configparser
@@ -10,6 +11,7 @@ import functools
 import importlib
 import logging
 import os
+import shlex
 import sys
 import threading
 import weakref
@@ -241,6 +243,18 @@ def instance_class():
 
 
 @source
+def registered_subclass():
+    marked, box = abc.ABCMeta("Marked", (), {}), type("Kind", (), {})()
+    return lambda: 2 + isinstance(box, marked), lambda n: n == 3 and marked.register(type(box))
+
+
+@source
+def method_of_one_tensor():
+    tensor = ms.Tensor([2.0])
+    return lambda: tensor.sum(), lambda n: n == 3 and setattr(tensor, "sum", lambda: 3)
+
+
+@source
 def method_behind_super():
     class Base:
         pass
@@ -399,6 +413,7 @@ def test_other_packages_compute_on_constants():
         lambda: signal.get_window("hann", 8).sum(),
         lambda: stats.norm.cdf(0.5),
         lambda: np.linalg.svd(np.pad(np.eye(2), 1))[1].sum(),
+        lambda: len(shlex.split("a b")),
         lambda: len(np.array2string(np.linspace(0, 1, 3))),
     ]
     for function in folded:
