@@ -35,7 +35,8 @@ _HOUSEKEEPING = frozenset({"_thread", "_weakref", "_contextvars", "_imp", "gc", 
 """Modules with which a library takes locks, keeps caches and finds its caller."""
 
 _OPERATOR_MODULES = (
-    "msir.common", "msir.dialects", "msir.lowering", "msir.nn", "msir.numpy", "msir.ops", "msir.runtime", "xdsl",
+    "msir.common", "msir.dialects", "msir.lowering", "msir.nn", "msir.numpy", "msir.onnx._exporting",
+    "msir.ops", "msir.runtime", "xdsl",
 )  # fmt: skip
 """The parts of msir that compute on Tensors, and keep their state in Parameters and Cells."""
 
