@@ -22,8 +22,10 @@ from msir.lowering.python.objects import (
 from msir.lowering.python.origins import is_library, is_user_function, user_method
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import ATOMS, UNBOUND, Choice, Span, Template, python_type, same
+from msir.runtime.cell import CellBase
 from msir.runtime.number import Number
 from msir.runtime.parameter import Parameter
+from msir.runtime.settings import GRAPH_MODE, settings
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.core import not_constant
@@ -245,13 +247,13 @@ def write_plainly(state: EvaluatorState, owner: Any, name: str, value: Any) -> N
     ):
         state.check(strict.parameter_assignment, owner, name, state.frames[-1].receiver)
         state.stored(owner, name).set_data(value)
-    elif is_outside and state.mode.strict:
+    elif is_outside and (state.mode.strict or _is_fixed_by_graph_mode(state, owner, name)):
         subject = "self" if owner is state.frames[-1].receiver else state.captured.name_of(owner)
         raise refusal(
             TypeError(
                 f"cannot assign to {subject}.{name}: of an object from outside, a graph can update only a Parameter"
             ),
-            "make it a Parameter in __init__, or return the value, or use LAX",
+            "make it a Parameter in __init__, or return the value, or use jit in PYNATIVE_MODE and LAX",
         )
     elif not is_slot and (hasattr(type(declared), "__set__") or not hasattr(owner, "__dict__")):
         if state.conditions or (is_outside and declared is not UNBOUND):
@@ -259,6 +261,17 @@ def write_plainly(state: EvaluatorState, owner: Any, name: str, value: Any) -> N
         setattr(owner, name, value)
     else:
         _store(state, owner, name, value, is_slot)
+
+
+def _is_fixed_by_graph_mode(state: EvaluatorState, owner: Any, name: str) -> bool:
+    """In graph mode, `__init__` settles which attributes a Cell has, and the numbers in them."""
+    if not isinstance(owner, CellBase) or hasattr(type(owner), name):
+        return False
+    present = stored(owner, name)
+    if present is not UNBOUND and type(present) not in (int, float):
+        return False
+    state.captured.guards.expect("the mode", settings.mode, "{}.mode", settings)
+    return settings.mode == GRAPH_MODE
 
 
 def _store(state: EvaluatorState, owner: Any, name: str, value: Any, is_slot: bool) -> None:

@@ -18,6 +18,7 @@ import pytest
 import msir as ms
 from msir import nn, ops
 from msir.dialects.diagnostics import render
+from msir.runtime.settings import settings
 
 ONE = ms.Tensor(1.0)
 
@@ -52,6 +53,18 @@ def test_a_cell_keeps_state_in_plain_attributes_and_compiles_once(backend):
     assert compilations(compiled) == compilations(other) == 1
     net.mean = ms.Tensor([1.0, 3.0])
     assert compiled(ONE).tolist() == [5, 10]
+
+
+def test_graph_mode_fixes_which_attributes_a_cell_has_and_its_numbers(monkeypatch):
+    monkeypatch.setattr(settings, "mode", ms.GRAPH_MODE)
+    net = Averager()
+    with pytest.raises(TypeError, match="cannot assign to self.last"):
+        net(ONE)
+    net.last = None
+    with pytest.raises(TypeError, match="cannot assign to self.steps"):
+        net(ONE)
+    net.steps = ms.Tensor(0.0)
+    assert [float(net(ONE * 4)) for _ in range(2)] == [2, 6]
 
 
 def test_state_that_must_be_a_constant_is_compiled_for_each_value():
