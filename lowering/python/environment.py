@@ -310,7 +310,9 @@ class CapturedEnvironment:
     def guard_registrations(self, kind: type, bases: Any) -> None:
         """Guard that `kind` is not registered later with an abstract class among `bases`."""
         for base in reachable([bases]):
-            if type(base) is ABCMeta and not is_library(base.__module__):
+            if type(base) is ABCMeta and not all(
+                is_library(part.__module__) for part in (kind, base)
+            ):
                 with suppress(TypeError):
                     subject, is_one = f"the subclasses of {base.__name__}", issubclass(kind, base)
                     self.guards.require(subject, "issubclass({}, {}) is {}", kind, base, is_one)
