@@ -306,6 +306,8 @@ def _any(state: EvaluatorState, values: Any, /) -> Any:
 
 @_replaces(all)
 def _all(state: EvaluatorState, values: Any, /) -> Any:
+    if isinstance(values, range):
+        return 0 not in values
     return operators.every(state, values, lambda item: item)
 
 

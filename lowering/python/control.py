@@ -71,10 +71,12 @@ def conditional(state: EvaluatorState, block: Block) -> Iterator[Arm]:
         )
     arm = Arm(block)
     state.conditions += 1
+    open_generators, has_ended = len(state.open_generators), False
     try:
         with state.inside(block), state.journal.transaction() as arm.transaction:
             try:
                 yield arm
+                has_ended = True
             except Unreachable:
                 arm.raised = True
             except Exception as error:
@@ -85,6 +87,10 @@ def conditional(state: EvaluatorState, block: Block) -> Iterator[Arm]:
                 arm.raised = True
     finally:
         state.conditions -= 1
+        # The generators of an arm that failed or was given up need not be closed.
+        for generator in [] if has_ended else list(state.open_generators)[open_generators:]:
+            if state.journal.created_at(generator) > arm.transaction.start:
+                del state.open_generators[generator]
 
 
 def rolled_back(state: EvaluatorState, evaluate: Callable[[], Any]) -> tuple[Arm, list[Operation]]:

@@ -20,6 +20,7 @@ from msir.lowering.python import (
     exceptions,
     generators,
     iterators,
+    lengths,
     loops,
     operators,
     patterns,
@@ -610,6 +611,7 @@ def _for(state: EvaluatorState, op: py.For, values: Any) -> None:
     }
 
     frame = state.frames[-1]
+    lengths.check_comprehension(op, frame.values)
     until = _until(frame, op, op.option("until"))
     flags, stop = [frame.variables[name] for name in until], LocalVariable("$stop", False)
 

@@ -107,6 +107,14 @@ def _may_handle_exit(op: Operation) -> bool:
     )
 
 
+def _gives_value(op: Operation) -> bool:
+    """Whether code that a stop does not skip needs the value of `op`, which may suspend."""
+    loop = op.parent_op()
+    is_in_test = isinstance(loop, py.While) and op.parent is loop.blocks[0]
+    is_delegated = isinstance(op, py.Suspend) and op.option("from") and op.result.first_use
+    return bool(is_in_test or is_delegated or isinstance(op, py.Choose))
+
+
 class Generator(iterators.LazyIterator):
     longest = MAX_UNROLLED_ITERATIONS
 
@@ -231,17 +239,7 @@ class Generator(iterators.LazyIterator):
         )
 
     def push_until(self, stop: LocalVariable, visit: Callable[[Any], Any]) -> bool:
-        # What is skipped after a stop must be statements, which need give no value.
-        yields_values = any(
-            isinstance(op, py.Choose)
-            or isinstance(loop := op.parent_op(), py.While)
-            and op.parent is loop.blocks[0]
-            or isinstance(op, py.Suspend)
-            and op.option("from")
-            and op.result.first_use
-            for op in self.suspending
-        )
-        if not (self.is_temporary and self.can_push) or yields_values:
+        if not (self.is_temporary and self.can_push) or any(map(_gives_value, self.suspending)):
             return False
         self.push(visit, stop)
         if stop.value is not False:
@@ -253,13 +251,16 @@ class Generator(iterators.LazyIterator):
     def push(self, visit: Callable[[Any], Any], stop: LocalVariable | None = None) -> Any:
         """Run to the end, call `visit` in the consumer's frame with each item, and give the result."""
         state, consumer = self._state, self._state.frames[-1:]
+        # A built-in function may run the user's special methods, as `max` does on tuples.
+        is_built_in = any(isinstance(frame.op, py.Call) for frame in consumer)
         consumers_errors: list[StopIteration] = []
 
         def on_yield(item: Any) -> None:
             depth = len(state.frames)
             state.frames += consumer
             try:
-                visit(item)
+                with state.monitor.on() if is_built_in else contextlib.nullcontext():
+                    visit(item)
             except StopIteration as error:
                 consumers_errors.append(error)
                 raise

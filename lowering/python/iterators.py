@@ -1,6 +1,7 @@
 """Lazy iterators whose whole state is in the journal, so that drawing an item can be rolled back."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from itertools import count, islice
 from typing import Any
 
@@ -26,6 +27,8 @@ from msir.runtime.tensor.core import not_constant
 class LazyIterator(ReplayableIterator):
     """Computes each item when it is drawn. It needs no buffer, since a draw can be repeated."""
 
+    _steps_per_draw = 1
+
     def __init__(self, state: EvaluatorState, kind: type) -> None:
         super().__init__(())
         self.kind = kind
@@ -34,7 +37,7 @@ class LazyIterator(ReplayableIterator):
 
     def __next__(self) -> Any:
         self._state.require_valid(self)
-        self._state.count_steps(1)
+        self._state.count_steps(self._steps_per_draw)
         return self._draw()
 
     def push_all(self, visit: Callable[[Any], Any]) -> bool:
@@ -51,6 +54,9 @@ class LazyIterator(ReplayableIterator):
 
 class _Indexed(LazyIterator):
     """Reads position 0, 1 and so on of a sequence, until that is an IndexError."""
+
+    _steps_per_draw = 0
+    """A sequence ends, and the user's `__getitem__` counts its own steps."""
 
     def __init__(self, state: EvaluatorState, sequence: Any) -> None:
         is_built_in = type(sequence) in (list, tuple, range)
@@ -151,7 +157,9 @@ def check_length(value: Any) -> None:
 
 def items(state: EvaluatorState, value: Any) -> list[Any]:
     check_length(value)
-    found = list(islice(iterate(state, value), MAX_SEQUENCE_LENGTH + 1))
+    # A lazy iterator calls the user's code through the evaluator, and monitoring it is slow.
+    with state.monitor.off() if isinstance(value, LazyIterator) else nullcontext():
+        found = list(islice(iterate(state, value), MAX_SEQUENCE_LENGTH + 1))
     if len(found) > MAX_SEQUENCE_LENGTH:
         raise too_long()
     state.register(found)

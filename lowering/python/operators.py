@@ -1,6 +1,7 @@
 """Evaluation of Python's operators on run-time values and on objects with user-defined methods."""
 
 import operator
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -70,6 +71,7 @@ def some(state: EvaluatorState, values: Any, test: Callable[[Any], Any]) -> Cond
     found = LocalVariable("$found", False)
 
     def visit(item: Any) -> None:
+        state.count_steps(1)
         state.journal.write(found, truth(state, test(item)))
 
     early_exit.visit_until(state, values, found, visit)
@@ -153,7 +155,7 @@ def _check_operands(name: str, left: Any, right: Any) -> None:
     for sequence, count in ((left, right), (right, left)):
         if (
             name == "mul"
-            and isinstance(sequence, str | tuple | list)
+            and isinstance(sequence, str | bytes | bytearray | tuple | list | deque)
             and isinstance(count, int)
             and len(sequence) * count > MAX_SEQUENCE_LENGTH
         ):

@@ -87,6 +87,9 @@ class Results:
             parts = self.builder((value.start, value.stop, value.step))
             return lambda outcome: slice(*parts(outcome))
         if isinstance(value, ReplayableIterator):
+            if value.exported is None:
+                error = TypeError("an iterator cannot be stored outside the compiled function")
+                raise refusal(error, "store a list of its items")
             return self.builder(value.exported)
         if isinstance(value, range):
             check_length(value)

@@ -224,7 +224,7 @@ class ReplayableIterator:
 
     longest = MAX_SEQUENCE_LENGTH
     """The most items that may be drawn in one go."""
-    exported: tuple[Any, ...] = ()
+    exported: tuple[Any, ...] | None = None
     """The items that were left when the iterator became a result of the graph."""
 
     def __init__(self, items: Iterable[Any], length: float = 0) -> None:

@@ -430,6 +430,14 @@ def context_managers(n, x):
     return x
 
 
+@program
+def a_manager_in_a_loop_that_cannot_be_rolled(n, x):
+    for k in range(34):
+        with scope("a"):
+            x = x + len("b" * k)
+    return x
+
+
 class Bag:
     def __init__(self, *values):
         self.values = values
@@ -471,6 +479,9 @@ def test_a_returned_iterator_is_drawn_with_its_effects():
     assert (len(compiled()), len(compiled()), int(calls)) == (2, 2, 6)
 
 
+KEPT = []
+
+
 def drops_a_cleanup(x):
     def guarded():
         try:
@@ -509,6 +520,7 @@ def nests_without_end(x):
         (lambda x: list(filter(None, x)), "a variable decides whether filter"),
         (lambda x: naturals(x), "cannot leave a graph"),
         (lambda x: list(itertools.pairwise(Bag(1))), "cannot be a generator"),
+        (lambda x: KEPT.append(map(abs, x)), "cannot be stored outside"),
         (drops_a_cleanup, "dropped at this yield"),
         (draws_on_one_path, "how far this iterator has advanced"),
         (goes_on_after_a_search, "how far this iterator has advanced"),
@@ -528,7 +540,7 @@ def test_strict_keeps_its_own_rules():
                 return x
 
     strict = functools.partial(ms.jit, jit_config=ms.JitConfig(jit_syntax_level="STRICT"))
-    assert strict(lambda: (k * 2 for k in (1, 2))[1])() == 4
+    assert strict(lambda: len(k * 2 for k in (1, 2)))() == 2
     for function, message in [
         (matches, "a match statement is not supported"),
         (lambda x: next(naturals(x)), "yield is not supported"),

@@ -70,9 +70,13 @@ EXCESSIVE = [
     lambda x: {k: x for k in range(HUGE) if k % 2},
     lambda x: {k for k in reversed(range(HUGE))},
     lambda x: [k for k, _ in enumerate(range(HUGE))],
+    lambda x: [a + b for a in range(10**5) for b in range(10**5)],
+    lambda x: [[0 for _ in range(10**5)] for _ in range(10**5)],
     lambda x: sum(range(HUGE)),
     lambda x: sum(k * k for k in range(HUGE)),
     lambda x: tuple(k for k in range(10**6)),
+    lambda x: b"a" * HUGE,
+    lambda x: collections.deque([1]) * HUGE,
     lambda x: sorted(range(HUGE)),
     lambda x: max(map(abs, range(HUGE))),
     lambda x: list(filter(None, range(HUGE))),
@@ -114,6 +118,7 @@ def test_a_huge_range_is_fine_where_few_items_are_drawn():
             if k > 2:
                 break
         firsts = list(itertools.islice(huge, 2)), next(reversed(huge)), list(zip("a", huge))
-        return k, firsts, len(huge), huge[-1], 7 in huge, huge.index(9)
+        firsts += ([b for a in range(2100) for b in range(2100 * (a == 0))][-1],)
+        return k, firsts, len(huge), huge[-1], 7 in huge, huge.index(9), all(huge)
 
     assert_as_in_cpython(program, (0,))
