@@ -4,7 +4,7 @@ from typing import Any
 
 from msir.lowering.driver import backends
 from msir.runtime.compat import FEATURES
-from msir.runtime.state import GRAPH_MODE, PYNATIVE_MODE, settings
+from msir.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, settings
 
 __all__ = [
     "COMPATIBLE",

@@ -10,8 +10,6 @@ from msir.runtime.tensor import Tensor, replace_value, storage_of, tape
 from msir.runtime.tensor.graph import current_graph
 
 UNNAMED = "Parameter"
-_TRAINED_BIT = 1 << 48
-"""`requires_grad` flips this bit of the version, so switching back reuses the earlier compilation."""
 
 
 def check_storable(value: Tensor, variable: Tensor) -> None:
@@ -43,15 +41,15 @@ class Parameter(Tensor, Versioned):
         self.layerwise_parallel, self.parallel_optimizer = layerwise_parallel, parallel_optimizer
 
     def __setattr__(self, name: str, value: Any) -> None:
-        version, before = self._version, vars(self).get(name)
         super().__setattr__(name, value)
-        if name != "requires_grad":
-            return
-        if self._version != version:
-            is_flipped = bool(value) != bool(before)
-            vars(self)["_version"] = version ^ _TRAINED_BIT if is_flipped else version
-        # A function may freeze a Parameter for a part of its own forward pass.
-        tape.set_tracking(self, value)
+        if name == "requires_grad":
+            # A function may freeze a Parameter for a part of its own forward pass.
+            tape.set_tracking(self, value)
+
+    def _before_change(self, name: str) -> None:
+        # `requires_grad` is guarded by its value, so switching back reuses the earlier compilation.
+        if name != "requires_grad" or current_graph():
+            super()._before_change(name)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         self.requires_grad = requires_grad

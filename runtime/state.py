@@ -3,9 +3,6 @@
 from collections.abc import Set
 from typing import Any, ClassVar, Self
 
-from msir.runtime.settings import GRAPH_MODE as GRAPH_MODE
-from msir.runtime.settings import PYNATIVE_MODE as PYNATIVE_MODE
-from msir.runtime.settings import settings as settings
 from msir.runtime.tensor.birth import Timestamped, clock
 from msir.runtime.tensor.graph import current_graph
 

@@ -7,7 +7,7 @@ import pytest
 from harness import ROOT
 
 from msir.lowering.driver.backends import NAMES
-from msir.runtime.state import settings
+from msir.runtime.settings import settings
 from msir.tools import alias
 
 

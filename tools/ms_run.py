@@ -11,7 +11,7 @@ from types import ModuleType
 
 from msir.dialects import plugins
 from msir.lowering.driver import backends
-from msir.runtime.state import settings
+from msir.runtime.settings import settings
 from msir.tools import alias
 from msir.tools.decoding import python_text
 from msir.tools.reporting import run_command
@@ -83,4 +83,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         settings.backend = backends.checked(options.backend)
         (_run_module if options.module else _run_script)(sys.argv[0])
 
-    return run_command(command)
+    return run_command(command, "" if options.module else sys.argv[0])

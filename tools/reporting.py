@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -39,8 +40,12 @@ def report(error: Exception) -> str:
     return render(error)
 
 
-def run_command(command: Callable[[], int | None]) -> int:
-    """The exit status of `command`, with its error on standard error."""
+def run_command(command: Callable[[], int | None], script: str = "") -> int:
+    """The exit status of `command`, with its error on standard error.
+
+    Places in `script` are shown under that name, as the user typed it.
+    """
+    absolute = re.compile(rf"^{re.escape(os.path.abspath(script))}(?=:\d)", re.MULTILINE)
     try:
         return command() or 0
     except BrokenPipeError:
@@ -51,5 +56,5 @@ def run_command(command: Callable[[], int | None]) -> int:
         return 130
     except Exception as error:
         sys.stdout.flush()
-        terminal.complain(report(error))
+        terminal.complain(absolute.sub(lambda _: script, report(error)))
         return 1

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 from msir.common.api import CompiledFunction
 from msir.lowering.driver.attached import attached_to
 from msir.lowering.driver.jit import Cache, Options
-from msir.runtime.state import GRAPH_MODE, Versioned, settings
+from msir.runtime.settings import GRAPH_MODE, settings
+from msir.runtime.state import Versioned
 from msir.runtime.tensor.graph import current_graph
 
 _MOST_SHARED = 32

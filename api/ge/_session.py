@@ -22,7 +22,7 @@ from msir.lowering.importers.ge.emission import VariableState, declared_inputs, 
 from msir.lowering.importers.ge.errors import GraphError, NotInferred, blaming
 from msir.lowering.importers.ge.plan import plan_of
 from msir.lowering.importers.ge.records import Plan, Slot, Step
-from msir.runtime.state import settings
+from msir.runtime.settings import settings
 from msir.runtime.tensor import Tensor as Value
 from msir.runtime.tensor import spec_of_tensor, wrap
 from msir.runtime.tensor.graph import building

@@ -12,7 +12,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType
 from msir.runtime.cell import CellBase
 from msir.runtime.parameter import Parameter
-from msir.runtime.state import GRAPH_MODE, settings
+from msir.runtime.settings import GRAPH_MODE, settings
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import call, current_graph
 

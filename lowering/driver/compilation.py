@@ -23,7 +23,7 @@ from msir.lowering.python.conversion import Program
 from msir.lowering.python.local_passes import covered_by
 from msir.lowering.python.results import Outcome
 from msir.lowering.python.values import Template
-from msir.runtime.state import settings
+from msir.runtime.settings import settings
 from msir.runtime.tensor import Tensor, storage_of, views
 
 _dump_numbers = itertools.count()

@@ -14,7 +14,7 @@ from msir.lowering.compiling import compiling
 from msir.lowering.driver.arguments import Flattened, differences
 from msir.lowering.driver.compilation import Compilation
 from msir.lowering.python.conversion import Program
-from msir.runtime.state import settings
+from msir.runtime.settings import settings
 
 MOST_CACHED = 64
 """How many compilations of one function are kept."""

@@ -108,7 +108,8 @@ class LibraryState:
         """Guard what msir may read from `owner`, and yield each such attribute with its value."""
         guards, kind = self._guards, type(owner)
         if isinstance(owner, Parameter):
-            guards.require(f"an attribute of {path}", f"{{}}._version == {owner._version}", owner)
+            test = f"{{0}}._version == {owner._version} and {{0}}.requires_grad is {{1}}"
+            guards.require(f"an attribute of {path}", test, owner, owner.requires_grad)
             return
         if not self._snapshot.expectations:
             guards.check(self._subject, self._holds)

@@ -12,7 +12,7 @@ from harness import assert_close_to_record
 
 import msir as ms
 from msir.dialects import ge
-from msir.runtime.state import settings
+from msir.runtime.settings import settings
 from msir.runtime.tensor import rules
 from msir.tools import alias
 
@@ -23,7 +23,10 @@ DATA = Path(__file__).parent / "data"
 def script(name):
     """The script's cases and its records. `mindspore` means msir while it loads, and no longer."""
     before = set(sys.modules)
-    with mock.patch.multiple(sys, path=[str(DATA), *sys.path], meta_path=[*sys.meta_path]):
+    with (
+        mock.patch.multiple(sys, path=[str(DATA), *sys.path], meta_path=[*sys.meta_path]),
+        mock.patch.object(settings, "compat", settings.compat),
+    ):
         alias.install()
         cases = importlib.import_module(name).CASES
         arrays = importlib.import_module("recording").arrays
@@ -54,7 +57,7 @@ def tanh_errors(loaded, case):
 
 
 def check(name, case, tolerance=2e-5):
-    loaded = script(name)
+    loaded, settings.compat = script(name), "mindspore"
     expected = [loaded.records[key] for key in loaded.records if key.split("/")[0] == case]
     actual = loaded.arrays(loaded.cases[case]())
     assert len(actual) == len(expected)

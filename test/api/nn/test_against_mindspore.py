@@ -2,7 +2,7 @@ import pytest
 from nn.recorded import check, script
 
 import msir as ms
-from msir.runtime.state import settings
+from msir.runtime.settings import settings
 
 
 @pytest.mark.parametrize("case", script("layers").cases)

@@ -112,7 +112,7 @@ def doubles(x):
 @pytest.mark.parametrize(
     ("function", "limit", "message"),
     [
-        (counts_for_ever, (loops, "MAX_UNROLLED_ITERATIONS"), "unrolled 1000 times"),
+        (counts_for_ever, (loops, "MAX_UNROLLED_ITERATIONS"), "unrolled more than 1000 times"),
         (nests_loops, (state, "MAX_STEPS"), "1000 steps"),
         (unrolls_operators, (state, "MAX_OPERATORS"), "1000 operators"),
         (nests_conditions, None, "nested more than"),
