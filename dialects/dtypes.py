@@ -5,16 +5,17 @@ from __future__ import annotations
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StringAttr, TensorType
 from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
+
+from msir.dialects.numpy_dtypes import numpy_dtype
 
 Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 Shape = tuple[int, ...]
@@ -46,8 +47,8 @@ class DType:
     ge_name: str
     code: int
     mlir: Attribute
-    storage: np.dtype[Any] | None = None
-    """None for a dtype that can be verified but not run."""
+    storage: str | None = None
+    """The name of its NumPy dtype, or None for a dtype that can be verified but not run."""
     kind: str = "opaque"
     item: Spec | None = None
     """For a stack, the type of its items."""
@@ -58,11 +59,11 @@ class DType:
     def __reduce__(self) -> tuple[Any, ...]:
         return from_code, (self.code,)
 
-    @property
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
         if self.storage is None:
             raise NotImplementedError(f"tensors of {self.ge_name} can be verified but not run")
-        return self.storage
+        return numpy_dtype(self.storage)
 
     @property
     def is_float(self) -> bool:
@@ -120,25 +121,25 @@ def _integer(name: str, code: int) -> DType:
     kind = "unsigned" if name.startswith("U") else "signed"
     signedness = builtin.Signedness.UNSIGNED if kind == "unsigned" else builtin.Signedness.SIGNLESS
     mlir = builtin.IntegerType(np.dtype(name.lower()).itemsize * 8, signedness)
-    return DType(name, f"DT_{name.upper()}", code, mlir, np.dtype(name.lower()), kind)
+    return DType(name, f"DT_{name.upper()}", code, mlir, name.lower(), kind)
 
 
 def _complex(name: str, code: int, part: builtin.AnyFloat) -> DType:
     mlir = builtin.ComplexType(part)
-    return DType(name, f"DT_{name.upper()}", code, mlir, np.dtype(name.lower()), "complex")
+    return DType(name, f"DT_{name.upper()}", code, mlir, name.lower(), "complex")
 
 
 def _opaque(name: str, code: int) -> DType:
     return DType(f"DT_{name}", f"DT_{name}", code, OpaqueType(StringAttr(f"DT_{name}")))
 
 
-BOOL = DType("Bool", "DT_BOOL", 12, builtin.i1, np.dtype(np.bool_), "bool")
+BOOL = DType("Bool", "DT_BOOL", 12, builtin.i1, "bool", "bool")
 I8, I16, I32, I64 = map(_integer, ("Int8", "Int16", "Int32", "Int64"), (2, 6, 3, 9))
 U8, U16, U32, U64 = map(_integer, ("UInt8", "UInt16", "UInt32", "UInt64"), (4, 7, 8, 10))
-F16 = DType("Float16", "DT_FLOAT16", 1, builtin.f16, np.dtype(np.float16), "float")
-BF16 = DType("BFloat16", "DT_BF16", 27, builtin.bf16, np.dtype(ml_dtypes.bfloat16), "float")
-F32 = DType("Float32", "DT_FLOAT", 0, builtin.f32, np.dtype(np.float32), "float")
-F64 = DType("Float64", "DT_DOUBLE", 11, builtin.f64, np.dtype(np.float64), "float")
+F16 = DType("Float16", "DT_FLOAT16", 1, builtin.f16, "float16", "float")
+BF16 = DType("BFloat16", "DT_BF16", 27, builtin.bf16, "bfloat16", "float")
+F32 = DType("Float32", "DT_FLOAT", 0, builtin.f32, "float32", "float")
+F64 = DType("Float64", "DT_DOUBLE", 11, builtin.f64, "float64", "float")
 C64, C128 = _complex("Complex64", 16, builtin.f32), _complex("Complex128", 17, builtin.f64)
 C32, STRING, RESOURCE = map(_opaque, ("COMPLEX32", "STRING", "RESOURCE"), (33, 13, 23))
 VARIANT, I4, U1 = map(_opaque, ("VARIANT", "INT4", "UINT1"), (26, 29, 30))
@@ -184,7 +185,7 @@ EVERY_DTYPE = ALL | {VARIANT, I4, U1, *map(_opaque, _RARE_CODES, _RARE_CODES.val
 BY_GE_NAME = {dtype.ge_name: dtype for dtype in sorted(EVERY_DTYPE, key=lambda dtype: dtype.code)}
 _BY_CODE = {dtype.code: dtype for dtype in EVERY_DTYPE}
 _BY_MLIR = {dtype.mlir: dtype for dtype in EVERY_DTYPE}
-_BY_NUMPY = {dtype.numpy: dtype for dtype in EVERY_DTYPE if dtype.storage is not None}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in EVERY_DTYPE - {BF16} if dtype.storage is not None}
 
 
 @cache
@@ -195,7 +196,7 @@ def stack_of(item: Spec) -> DType:
         "stack",
         -1,
         StackType(tensor_type(item)),
-        np.dtype(np.int64),
+        "int64",
         "stack",
         item,
     )
@@ -208,9 +209,11 @@ def from_code(code: int) -> DType:
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:
-    if dtype not in _BY_NUMPY:
-        raise TypeError(f"a Tensor cannot hold elements of NumPy type {dtype}")
-    return _BY_NUMPY[dtype]
+    if dtype in _BY_NUMPY:
+        return _BY_NUMPY[dtype]
+    if dtype.name == BF16.storage and dtype == BF16.numpy:
+        return BF16
+    raise TypeError(f"a Tensor cannot hold elements of NumPy type {dtype}")
 
 
 def from_mlir(element: Attribute) -> DType:

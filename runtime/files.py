@@ -8,6 +8,7 @@ from errno import EACCES
 from pathlib import Path
 
 from msir.dialects.dtypes import Array
+from msir.dialects.numpy_dtypes import numpy_dtype
 
 _MINIFLOATS = ("F4", "F6_", "F8_")
 
@@ -53,6 +54,9 @@ def read_safetensors(
             for name in names:
                 if (dtype := file.get_slice(name).get_dtype()).startswith(_MINIFLOATS):
                     raise UnsupportedDType(name, dtype)
+                if dtype == "BF16":
+                    # The library asks NumPy for this dtype by name.
+                    numpy_dtype("bfloat16")
             return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
     except (SafetensorError, TypeError, AttributeError) as error:
         raise ValueError(str(error)) from None

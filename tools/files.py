@@ -55,7 +55,7 @@ def read_array(path: str) -> Array:
 
 def storable(array: Array) -> Array:
     """NumPy's files have no bfloat16, so it is stored as float32."""
-    return array.astype(np.float32) if array.dtype == BF16.numpy else array
+    return array.astype(np.float32) if array.dtype.name == BF16.storage else array
 
 
 def write_arrays(path: str, arrays: Sequence[Array]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from msir.dialects import dtypes as _t
 from msir.dialects.diagnostics import unknown_name
+from msir.dialects.numpy_dtypes import numpy_dtype
 from msir.runtime.tensor import Tensor
 
 __all__ = [
@@ -60,7 +61,7 @@ def dtype_to_pytype(type_: Type) -> type:
 
 def pytype_to_dtype(obj: Any) -> Type:
     """From a Python type or a NumPy one."""
-    return obj if isinstance(obj, Type) else _OF_PYTHON.get(obj) or _t.from_numpy(np.dtype(obj))
+    return obj if isinstance(obj, Type) else _OF_PYTHON.get(obj) or _t.from_numpy(numpy_dtype(obj))
 
 
 def get_py_obj_dtype(obj: Any) -> Type:

@@ -1,9 +1,9 @@
 """`ge-simplify`"""
 
 import math
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -47,7 +47,7 @@ class Simplify(ModulePass):
 
 
 def _float_info(dtype: DType) -> Any:
-    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
+    return (import_module("ml_dtypes") if dtype is t.BF16 else np).finfo(dtype.numpy)
 
 
 def _number(value: SSAValue) -> float | None:

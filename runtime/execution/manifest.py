@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes  # noqa: F401  # NumPy learns the name "bfloat16" from it.
 import numpy as np
 
+from msir.dialects.numpy_dtypes import numpy_dtype
 from msir.runtime.execution.callbacks import HostCallback
 from msir.runtime.execution.machine import Machine
 from msir.runtime.execution.memory import Layout
@@ -70,4 +70,4 @@ def _plain(value: Any) -> Any:
 
 
 def _layouts(entries: Sequence[dict[str, Any]]) -> list[Layout]:
-    return [Layout(tuple(entry["shape"]), np.dtype(entry["dtype"])) for entry in entries]
+    return [Layout(tuple(entry["shape"]), numpy_dtype(entry["dtype"])) for entry in entries]

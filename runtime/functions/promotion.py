@@ -9,6 +9,7 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType
+from msir.dialects.numpy_dtypes import numpy_dtype
 from msir.runtime import compat, number, support
 from msir.runtime.tensor import Tensor, dispatch, wrap
 
@@ -25,7 +26,7 @@ def as_dtype(dtype: Any) -> DType:
     if dtype is None:
         raise TypeError("expected a dtype, got None")
     return WEAK_DTYPES.get(dtype) or t.from_numpy(
-        np.dtype(dtype.lower() if isinstance(dtype, str) else dtype)
+        numpy_dtype(dtype.lower() if isinstance(dtype, str) else dtype)
     )
 
 

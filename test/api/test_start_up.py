@@ -17,6 +17,17 @@ def printed_by(folder, source):
     return run.stdout.strip()
 
 
+def test_a_float32_model_does_without_ml_dtypes(tmp_path):
+    source = """
+net = ms.nn.SequentialCell(ms.nn.Conv2d(1, 2, 3), ms.nn.MaxPool2d(2, 2))
+ms.jit(lambda x: net(x) / 4)(ms.ops.ones((1, 1, 4, 4)))
+ms.save_checkpoint(net, "net.safetensors")
+ms.load_checkpoint("net.safetensors")
+print("ml_dtypes" in sys.modules)
+"""
+    assert printed_by(tmp_path, source) == "False"
+
+
 @pytest.mark.parametrize(
     "tensor", ["ms.Tensor([1.5]).astype('bfloat16')", "ms.load_checkpoint('w.safetensors')['w']"]
 )
