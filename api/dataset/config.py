@@ -11,25 +11,17 @@ __all__ = ["get_seed", "set_num_parallel_workers", "set_prefetch_size", "set_see
 _UNSEEDED = 5489
 """What MindSpore reports as the seed while there is none."""
 
-_own: dict[np.random.Generator, int] = {}
-"""The seed from `set_seed`, keyed by the global generator so that `msir.set_seed` overrides it."""
-
 
 def set_seed(seed: int) -> None:
     """Make shuffling repeatable, and seed `random` and NumPy. `msir.set_seed` does all that too."""
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
         raise ValueError(f"a seed must be an int of at least 0, got {seed!r}")
     random.seed_libraries(int(seed))
-    _own.clear()
-    _own[random.host_generator()] = int(seed)
-
-
-def _seed() -> int | None:
-    return _own.get(random.host_generator(), random.get_seed())
+    random.Seeds.of_datasets = int(seed)
 
 
 def get_seed() -> int:
-    seed = _seed()
+    seed = random.Seeds.of_datasets
     return _UNSEEDED if seed is None else seed
 
 
@@ -41,7 +33,7 @@ class _Shuffling:
     """
 
     def __init__(self) -> None:
-        self.seed = _seed()
+        self.seed = random.Seeds.of_datasets
         self._passes: Counter[object] = Counter()
 
     def next_pass(self, stage: object) -> np.random.Generator:

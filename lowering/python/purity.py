@@ -1,6 +1,7 @@
 """What is known about library code. Whatever these tables leave out is not trusted."""
 
 import contextvars
+import inspect
 import os
 import sys
 import weakref
@@ -75,6 +76,8 @@ def is_pure(function: Any) -> bool:
         return issubclass(function, BaseException) or _has_pure_construction(function)
     if isinstance(function, FunctionType) and is_generated(function):
         return True
+    if _is_getter(function):
+        return False
     module, name = module_of(function), getattr(function, "__name__", "")
     receiver = receiver_of(function)
     if module == "builtins" and receiver is None and not hasattr(function, "__objclass__"):
@@ -88,6 +91,16 @@ def is_pure(function: Any) -> bool:
     return is_pure_module(module) or type(function).__module__ == "numpy"
 
 
+def _is_getter(function: Any) -> bool:
+    """Without parameters, a function of a pure package can only report that package's settings."""
+    return (
+        isinstance(function, FunctionType)
+        and is_pure_module(module_of(function))
+        and not function.__closure__
+        and not inspect.signature(function).parameters
+    )
+
+
 def _has_pure_construction(kind: type) -> bool:
     steps = (class_attribute(kind, name) for name in ("__new__", "__init__"))
     functions = (getattr(step, "__func__", step) for step in steps)
@@ -95,7 +108,7 @@ def _has_pure_construction(kind: type) -> bool:
 
 
 def is_reader(function: Any) -> bool:
-    if isinstance(function, weakref.ref):
+    if isinstance(function, weakref.ref) or _is_getter(function):
         return True
     unbound = _unbound(function)
     return any(unbound is reader for reader in _READERS)

@@ -24,7 +24,15 @@ _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133
 
 _host: "list[np.random.Generator]" = []
 """Empty until it is needed, as `numpy.random` takes a while to import."""
-_seed: list[int | None] = [None]
+
+
+class Seeds:
+    """What the program last asked for. `set_seed` sets both."""
+
+    of_operators: int | None = None
+    of_datasets: int | None = None
+
+
 _streams: dict[int, Parameter] = {}
 """The state of each stream that an operator has asked for by a seed of its own."""
 
@@ -39,7 +47,7 @@ def set_seed(seed: int) -> None:
     _host[:] = [np.random.default_rng(seed)]
     _default_stream().set_data(Tensor(_host[0].integers(2**64, dtype=np.uint64)))
     seed_libraries(seed)
-    _seed[0] = seed
+    Seeds.of_operators = Seeds.of_datasets = seed
     for own, stream in _streams.items():
         stream.set_data(_start(own))
 
@@ -52,11 +60,11 @@ def seed_libraries(seed: int) -> None:
 
 
 def get_seed() -> int | None:
-    return _seed[0]
+    return Seeds.of_operators
 
 
 def _start(seed: int) -> np.uint64:
-    return np.random.default_rng([_seed[0] or 0, seed]).integers(2**64, dtype=np.uint64)
+    return np.random.default_rng([Seeds.of_operators or 0, seed]).integers(2**64, dtype=np.uint64)
 
 
 def _new_stream(name: str, start: np.uint64) -> Parameter:

@@ -56,6 +56,16 @@ def parser():
 
 
 @source
+def the_seed_of_datasets():
+    return ms.dataset.config.get_seed, ms.dataset.config.set_seed
+
+
+@source
+def a_setting_of_numpy():
+    return lambda: np.getbufsize() // 4096, lambda value: np.setbufsize(4096 * value)
+
+
+@source
 def config_item():
     config, change = parser()
     return lambda: int(config["net"]["depth"]), change
@@ -339,7 +349,7 @@ def test_a_read_follows_its_state(name, monkeypatch):
     monkeypatch.setattr(sys, "msir_depth", 0, raising=False)
     read, change = SOURCES[name]()
     compiled = jit(lambda x: x * read())
-    with decimal.localcontext():
+    with decimal.localcontext(), np.errstate():
         for value in (2, 3):
             change(value)
             assert [float(compiled(ONE)) for _ in range(2)] == [value, value]
