@@ -18,6 +18,7 @@ class GuardFunction:
     """All guards as one Python expression, so that a call pays for one function and no loop."""
 
     def __init__(self, guards: Guards) -> None:
+        guards.release_referents()
         self._guards = guards
         self.holds = self._function(guards.by_test.values())
 

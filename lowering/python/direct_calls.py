@@ -9,6 +9,7 @@ unknown effects is refused before that function runs.
 import copy
 import io
 import sys
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -162,6 +163,8 @@ class _Observation:
 
     def guard_all(self) -> None:
         captured = self._state.captured
+        referents = (value() for value in self.reached.values() if isinstance(value, weakref.ref))
+        captured.guards.weakly_held.update(id(value) for value in referents if value is not None)
         for owner, name, _ in self._attributes.values():
             if isinstance(owner, type | ModuleType):
                 captured.expose([captured.capture(owner, owner.__name__)])
@@ -314,7 +317,10 @@ class _Call:
         shared: list[Any] = []
         if not _alike(result if error is None else (type(error), error.args), expected, shared):
             raise runs_once(function)
-        captured.guards.check(subject, lambda: _alike(outcome(), expected, [], shared))
+        if id(expected) in captured.guards.weakly_held:
+            captured.guards.require(subject, "{}() is {}", outcome, expected)
+        else:
+            captured.guards.check(subject, lambda: _alike(outcome(), expected, [], shared))
         if error is not None:
             raise error
         for value in shared:

@@ -1,5 +1,7 @@
 """Guards: the assumptions of a compilation, which are checked again before each call."""
 
+import re
+import weakref
 from collections.abc import Callable
 from keyword import iskeyword
 from operator import is_
@@ -89,6 +91,8 @@ class Guards:
         self.namespace: dict[str, Any] = {"UNBOUND": UNBOUND} | {
             helper.__name__: helper for helper in helpers
         }
+        self.weakly_held: set[int] = set()
+        """The ids of objects that the program reaches by a weak reference, and so may let die."""
         self._lookups: set[tuple[int, str]] = set()
 
     def _name(self, value: Any) -> str:
@@ -102,6 +106,18 @@ class Guards:
         """Add the guard `test`, a Python expression with a format field for each of `objects`."""
         text = test.format(*map(self._name, objects))
         self.by_test.setdefault(text, Guard(subject, text))
+
+    def release_referents(self) -> None:
+        """Make the guards refer weakly to the `weakly_held` objects, and fail once one is dead."""
+        for name in (f"_{address:x}" for address in self.weakly_held):
+            if name in self.namespace:
+                self.namespace[name], use = weakref.ref(self.namespace[name]), rf"\b{name}\b"
+                alive = Guard("a weak reference", f"{name}() is not None")
+                self.by_test = {alive.test: alive} | {
+                    key: guard._replace(test=re.sub(use, f"{name}()", guard.test))
+                    for key, guard in self.by_test.items()
+                }
+        self.weakly_held.clear()
 
     def check(self, subject: str | Callable[[], str], test: Callable[[], bool]) -> None:
         self.require(subject, "{}()", test)

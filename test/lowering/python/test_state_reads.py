@@ -8,6 +8,7 @@ import contextvars
 import decimal
 import enum
 import functools
+import gc
 import importlib
 import logging
 import os
@@ -467,3 +468,19 @@ def test_a_tensor_result_keeps_its_class_and_attributes():
 def test_a_subclass_that_a_join_would_lose_is_refused():
     with pytest.raises(TypeError, match="'sum' of a Tensor that a variable condition chose"):
         jit(lambda x, y: (x if y > 0 else y).sum())(Doubled(1.0), ONE)
+
+
+@pytest.mark.parametrize(
+    "weakly",
+    [weakref.ref, lambda box: functools.partial(weakref.WeakValueDictionary(a=box).get, "a")],
+)
+def test_a_weakly_referenced_object_may_die(weakly):
+    box = Box(2)
+    find = weakly(box)
+    compiled = jit(lambda x: x * (7 if find() is None else find().value))
+    assert [float(compiled(ONE)) for _ in range(2)] == [2, 2]
+    box.value = 3
+    assert float(compiled(ONE)) == 3
+    del box
+    gc.collect()
+    assert (float(compiled(ONE)), compilations(compiled)) == (7, 3)
