@@ -31,7 +31,7 @@ _MOST_SHAPES_KEPT = 64
 
 
 class _Compiled(NamedTuple):
-    run: Runnable
+    runnable: Runnable
     variables: Sequence[VariableState]
     hidden: Sequence[Supplier]
 
@@ -100,7 +100,7 @@ class Session:
             tensors = [*map(wrap, arrays), *map(self._value_of, compiled.variables)]
             tensors += [supply() for supply in compiled.hidden]
             with annotated():
-                results = compiled.run(tensors)
+                results = compiled.runnable.run(tensors)
         count = len(added.plan.outputs)
         written = [variable.name for variable in compiled.variables if variable.is_written]
         self._variables.update(zip(written, results[count:]))

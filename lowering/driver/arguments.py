@@ -42,7 +42,7 @@ class Flattened:
         self.objects: list[Any] = []
         self._positions: dict[int, int] = {}
         self.key: Hashable = (
-            (*map(self._visit, args),),
+            tuple([self._visit(value) for value in args]),
             (*zip(kwargs, map(self._visit, kwargs.values())),) if kwargs else (),
         )
 

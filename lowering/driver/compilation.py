@@ -79,9 +79,9 @@ class Compilation:
         self._possible_aliases = frozenset(map(id, self.interface.possible_aliases))
         self._captured = [x for x in self.interface.possible_aliases if isinstance(x, Tensor)]
         with annotated():
-            self._run = Runnable(module, backend, after)
+            self._runnable = Runnable(module, backend, after)
 
-    def __call__(self, arguments: Flattened) -> Any:
+    def run(self, arguments: Flattened) -> Any:
         if self._possible_aliases and not self._possible_aliases.isdisjoint(
             map(id, arguments.objects)
         ):
@@ -94,12 +94,12 @@ class Compilation:
                 objects.append(weights[position])
             self._check_carried(objects)
         outcome, inputs = Outcome((), objects), arguments.tensors + weights
-        written = [target(outcome) for target, _ in interface.updates]
+        written = [target(outcome) for target, _ in interface.updates] if interface.updates else ()
         if written and views.overlaps(written, inputs + self._captured):
             message = "a Tensor that this graph writes shares memory with another that it is given"
             raise refusal(TypeError(message), "take the view inside the graph, or pass a copy()")
         try:
-            results = outcome.results = self._run(inputs)
+            results = outcome.results = self._runnable.run(inputs)
         except Exception as error:
             self._fail(error)
         for tensor, (_, position) in zip(written, interface.updates):

@@ -91,8 +91,8 @@ class Cache:
         )
         for entry in self._entries.get(key, ()):
             if entry.guard.holds():
-                return entry(arguments)
-        return self._compile(self.program(function, args, kwargs), key)(arguments)
+                return entry.run(arguments)
+        return self._compile(self.program(function, args, kwargs), key).run(arguments)
 
     def _compile(self, program: Program, key: Any) -> Compilation:
         with compiling():

@@ -33,7 +33,7 @@ class Runnable:
         self._specs = [slot.spec for slot in signature_of(entry_function(module)).results]
         self._pullbacks: dict[tuple[Positions, Positions], Runnable] = {}
 
-    def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    def run(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if not tape.is_recording():
             return self._compute(inputs)
         saved = [tensor.copy() for tensor in inputs]
@@ -45,10 +45,12 @@ class Runnable:
         )
 
     def _compute(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        buffers = [*map(Storage.buffer, map(storage_of, inputs))]
+        buffers = [storage_of(tensor).buffer() for tensor in inputs]
         if self._model is None:
             return [wrap(array) for array in self._execute([buffer.array for buffer in buffers])]
-        return [*map(over, map(Storage.over, self._model.run(buffers), self._specs))]
+        return [
+            over(Storage.over(y, spec)) for y, spec in zip(self._model.run(buffers), self._specs)
+        ]
 
     def _pull(self, inputs: Sequence[Tensor], wanted: Positions, dys: Gradients) -> tape.Gradients:
         key = wanted, tuple(at for at, dy in enumerate(dys) if dy is not None)
@@ -56,7 +58,7 @@ class Runnable:
             with compiling():
                 self._pullbacks[key] = Runnable(_pullback(self._module, *key), self._backend)
         found = dict(
-            zip(wanted, self._pullbacks[key]([*inputs, *(dy for dy in dys if dy is not None)]))
+            zip(wanted, self._pullbacks[key].run([*inputs, *(dy for dy in dys if dy is not None)]))
         )
         return [found.get(at) for at in range(len(inputs))]
 

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
-from operator import attrgetter
 from struct import Struct
 
 from msir.dialects.diagnostics import refusal
@@ -15,8 +14,6 @@ from msir.runtime.execution.memory import Buffer, Pool, check_fits
 from msir.runtime.execution.model import CompiledModel
 from msir.runtime.execution.packs import PackedWeights, Table
 from msir.runtime.support import aligned_bytes
-
-_address_of = attrgetter("address")
 
 
 def check_supported() -> None:
@@ -68,8 +65,8 @@ class NativeModel(CompiledModel):
             packed = self._packed.find(arguments) or self._packed.make(
                 arguments, partial(self._fill_packs, host)
             )
-        results = [*map(Pool.take, self._pools)]
-        table = self._table(*map(_address_of, arguments), *map(_address_of, results))
+        results = [pool.take() for pool in self._pools]
+        table = self._table(*[buffer.address for buffer in (*arguments, *results)])
         status = self._run(host.address, packed and packed.table, context.workspace, table, None)
         if status:
             host.raise_for(status)

@@ -194,7 +194,9 @@ class Storage:
 
     def buffer(self) -> Buffer:
         """The elements as compiled code takes them: in row-major order, at a fixed `address`."""
-        array, buffer = self.contents, self._buffer
+        if self._memory is not None:
+            self._settle()
+        array, buffer, self.was_read = self._contents, self._buffer, True
         if buffer is None or buffer.version != self._version:
             buffer = self._buffer = Buffer.of(as_array(array), self._version)
             # A dense copy replaces a strided array, unless another thread has written meanwhile.

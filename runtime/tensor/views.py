@@ -10,7 +10,7 @@ import numpy as np
 from msir.dialects.dtypes import Array, Shape
 from msir.runtime import compat
 from msir.runtime.compat import Feature
-from msir.runtime.execution.memory import new_version
+from msir.runtime.execution.memory import Buffer, new_version
 from msir.runtime.tensor import tape
 from msir.runtime.tensor.core import Tensor, over, storage_of
 from msir.runtime.tensor.graph import building, current_graph
@@ -77,6 +77,10 @@ class View(Storage):
         self.is_volatile = self._contents is not None
         self._contents, self._seen = part, seen
         self._version = self._variable = new_version()
+
+    def buffer(self) -> Buffer:
+        self._settle()
+        return super().buffer()
 
     def peek(self) -> Array:
         return self.path.of_array(as_array(self._base.peek()))
