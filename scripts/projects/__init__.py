@@ -1,0 +1,1 @@
+"""The projects of check_projects.py, and what they share."""
