@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from msir.common import *
     from msir.common.tensor import *
     from msir.context import *
+    from msir.hal.runtime import *
     from msir.ops import constexpr as constexpr
+    from msir.ops import is_tensor as is_tensor
+    from msir.parallel import *
     from msir.train import *
 
 __version__ = "0.1.0"
@@ -26,9 +29,15 @@ _SUBMODULES = {
 # An editable install keeps these four outside the folder of this package.
 _SUBMODULES |= {name: name for name in ("dialects", "lowering", "runtime", "tools")}
 _SUBMODULES["dtype"] = "common.dtype"
-_EXPORTERS = ("context", "common", "common.tensor", "train")
+_EXPORTERS = ("context", "common", "common.tensor", "hal.runtime", "parallel", "train")
 """The submodules whose public names are also this module's, the lightest first."""
-_BORROWED = {"constexpr": "ops"}
+_BORROWED = {
+    "constexpr": "ops",
+    "is_tensor": "ops",
+    "get_level": "log",
+    "get_log_config": "log",
+    "run_check": "common._checking",
+}
 
 
 def _load(submodule: str) -> Any:

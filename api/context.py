@@ -1,25 +1,19 @@
 """The settings of the process."""
 
-from typing import Any
+from copy import copy
+from typing import Any, NamedTuple
 
 from msir.lowering.driver import backends
 from msir.runtime.compat import FEATURES
 from msir.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, settings
 
 __all__ = [
-    "COMPATIBLE",
-    "GRAPH_MODE",
-    "LAX",
-    "PYNATIVE_MODE",
-    "STRICT",
-    "ParallelMode",
-    "get_auto_parallel_context",
-    "get_context",
-    "reset_auto_parallel_context",
-    "set_auto_parallel_context",
-    "set_context",
-    "set_device",
-]
+    "COMPATIBLE", "GRAPH_MODE", "LAX", "PYNATIVE_MODE", "ParallelMode", "STRICT",
+    "get_auto_parallel_context", "get_context", "get_current_device", "get_jit_config",
+    "get_ps_context", "reset_auto_parallel_context", "reset_ps_context",
+    "set_auto_parallel_context", "set_context", "set_deterministic", "set_device", "set_ps_context",
+    "set_recursion_limit",
+]  # fmt: skip
 
 STRICT, COMPATIBLE, LAX = 0, 1, 2
 
@@ -27,15 +21,20 @@ _WITH_EFFECT = frozenset(
     {"mode", "jit_syntax_level", "backend", "compat", "save_graphs", "save_graphs_path"}
 )
 # These concern a device, or tune MindSpore's own compiler, and change no result.
-_WITHOUT_EFFECT = frozenset({
-    "ascend_config", "check_bprop", "compile_cache_path", "deterministic", "device_id", "device_target",
-    "enable_compile_cache", "enable_graph_kernel", "gpu_config", "graph_kernel_flags", "jit_config",
-    "max_call_depth", "max_device_memory", "memory_optimize_level", "mempool_block_size",
-    "pynative_synchronize", "runtime_num_threads", "variable_memory_max_size", "debug_level",
-    "disable_format_transform", "enable_reduce_precision", "exec_order", "inter_op_parallel_num",
-    "memory_offload", "op_timeout", "reserve_class_name_in_scope",
-})  # fmt: skip
-_noted: dict[str, Any] = {"device_target": "CPU", "device_id": 0, "save_graphs_path": "."}
+_WITHOUT_EFFECT: dict[str, Any] = {
+    "aoe_config": {}, "aoe_tune_mode": "", "ascend_config": {}, "auto_tune_mode": "NO_TUNE",
+    "check_bprop": False, "compile_cache_path": "", "debug_level": 0, "deterministic": "OFF",
+    "device_id": 0, "device_target": "CPU", "disable_format_transform": False,
+    "enable_auto_mixed_precision": False, "enable_compile_cache": False, "enable_graph_kernel": False,
+    "enable_profiling": False, "enable_reduce_precision": False, "enable_sparse": False,
+    "env_config_path": "", "exec_order": "", "gpu_config": {}, "graph_kernel_flags": "",
+    "inter_op_parallel_num": 0, "jit_config": {}, "max_call_depth": 1000, "max_device_memory": 1024.0,
+    "memory_offload": False, "memory_optimize_level": 0, "mempool_block_size": 1.0, "op_timeout": 0,
+    "print_file_path": "", "profiling_options": "", "pynative_synchronize": False,
+    "reserve_class_name_in_scope": True, "runtime_num_threads": 0, "support_binary": False,
+    "variable_memory_max_size": "0",
+}  # fmt: skip
+_noted: dict[str, Any] = {"save_graphs": False, "save_graphs_path": "."}
 
 
 class ParallelMode:
@@ -53,7 +52,11 @@ _PARALLEL_DEFAULTS: dict[str, Any] = {
     "enable_alltoall": False, "enable_parallel_optimizer": False, "full_batch": False, "global_rank": 0,
     "gradient_fp32_sync": True, "gradients_mean": False, "loss_repeated_mean": True,
     "parallel_mode": ParallelMode.STAND_ALONE, "parameter_broadcast": False, "pipeline_stages": 1,
-    "search_mode": "recursive_programming",
+    "search_mode": "recursive_programming", "auto_parallel_search_mode": "recursive_programming",
+    "auto_pipeline": False, "force_fp32_communication": False, "grad_accumulation_step": 1,
+    "group_ckpt_save_file": "", "parallel_optimizer_config": {}, "pipeline_config": {},
+    "pipeline_result_broadcast": False, "sharding_propagation": False, "strategy_ckpt_config": {},
+    "strategy_ckpt_load_file": "", "strategy_ckpt_save_file": "",
 }  # fmt: skip
 _parallel: dict[str, Any] = {}
 
@@ -63,7 +66,7 @@ def set_auto_parallel_context(**kwargs: Any) -> None:
     for key, value in kwargs.items():
         get_auto_parallel_context(key)
         if (
-            key in ("device_num", "global_rank", "pipeline_stages")
+            key in ("device_num", "global_rank", "grad_accumulation_step", "pipeline_stages")
             and value != _PARALLEL_DEFAULTS[key]
         ):
             raise NotImplementedError(f"msir runs as one process, but {key} is {value}")
@@ -103,7 +106,7 @@ def _backend(name: str | None) -> str | None:
 
 def set_context(**kwargs: Any) -> None:
     """Set `mode`, `jit_syntax_level`, `backend`, `compat`, or `save_graphs` with `save_graphs_path`."""
-    if unknown := kwargs.keys() - _WITH_EFFECT - _WITHOUT_EFFECT:
+    if unknown := kwargs.keys() - _WITH_EFFECT - _WITHOUT_EFFECT.keys():
         raise ValueError(f"set_context has no setting '{min(unknown)}'")
     if kwargs.get("mode", GRAPH_MODE) not in (GRAPH_MODE, PYNATIVE_MODE):
         raise ValueError(f"mode must be GRAPH_MODE or PYNATIVE_MODE, got {kwargs['mode']!r}")
@@ -130,12 +133,63 @@ def get_context(attr_key: str) -> Any:
         "compat": settings.compat,
         "jit_syntax_level": STRICT if settings.strict else LAX,
     }
-    if attr_key not in (*known, *_noted, *_WITHOUT_EFFECT, "save_graphs"):
+    known = _WITHOUT_EFFECT | _noted | known
+    if attr_key not in known:
         raise ValueError(f"get_context has no setting '{attr_key}'")
-    return (_noted | known).get(attr_key, False)
+    return copy(known[attr_key])
+
+
+def _get_mode() -> int:
+    return settings.mode
+
+
+def get_jit_config() -> dict[str, Any]:
+    return dict(get_context("jit_config"))
+
+
+def set_recursion_limit(recursion_limit: int = 1000) -> None:
+    """Record `max_call_depth`, which limits only MindSpore's own compiler."""
+    if not isinstance(recursion_limit, int) or recursion_limit < 1:
+        raise ValueError(f"recursion_limit must be a positive int, got {recursion_limit!r}")
+    set_context(max_call_depth=recursion_limit)
+
+
+def set_deterministic(deterministic: bool) -> None:
+    """Record the setting. msir's operators are deterministic either way."""
+    set_context(deterministic="ON" if deterministic else "OFF")
+
+
+class Device(NamedTuple):
+    device_target: str
+    device_id: int
+
+
+def _checked_device(device_target: str) -> str:
+    if device_target not in ("CPU", "GPU", "Ascend"):
+        raise ValueError(f"device_target must be CPU, GPU or Ascend, got {device_target!r}")
+    return device_target
 
 
 def set_device(device_target: str, device_id: int | None = None) -> None:
     """Accepted for any of MindSpore's devices. Everything runs on the CPU."""
-    if device_target not in ("CPU", "GPU", "Ascend"):
-        raise ValueError(f"device_target must be CPU, GPU or Ascend, got {device_target!r}")
+    set_context(device_target=_checked_device(device_target), device_id=device_id or 0)
+
+
+def get_current_device() -> Device:
+    return Device(get_context("device_target"), get_context("device_id"))
+
+
+def set_ps_context(**kwargs: Any) -> None:
+    """Accepted as long as it leaves the parameter server off."""
+    if kwargs.get("enable_ps"):
+        raise NotImplementedError("msir runs as one process, so it has no parameter server")
+
+
+def get_ps_context(attr_key: str) -> bool:
+    if attr_key not in ("enable_ps", "enable_ssl"):
+        raise ValueError(f"msir has no parameter server, and so no setting '{attr_key}'")
+    return False
+
+
+def reset_ps_context() -> None:
+    """The parameter server is always off."""

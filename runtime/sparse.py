@@ -95,14 +95,28 @@ class SparseTensor:
         return self._with(self.values / self._at_entries(other))
 
 
+def _refuse_parts(whole: str, *parts: Any) -> None:
+    if any(part is not None for part in parts):
+        raise TypeError(f"give either {whole} or the parts of a sparse tensor, not both")
+
+
 class COOTensor(SparseTensor):
     """A matrix with `values[n]` at the row and column `indices[n]`."""
 
-    def __init__(self, indices: Tensor, values: Tensor, shape: Any) -> None:
+    def __init__(
+        self,
+        indices: Any = None,
+        values: Any = None,
+        shape: Any = None,
+        coo_tensor: COOTensor | None = None,
+    ) -> None:
+        if coo_tensor is not None:
+            _refuse_parts("coo_tensor", indices, values, shape)
+            indices, values, shape = coo_tensor.indices, coo_tensor.values, coo_tensor.shape
         self._hold(values, shape, indices)
         if indices.shape != (values.size, 2):
             raise ValueError(f"needs indices of shape {values.size, 2}, got {indices.shape}")
-        self.indices = indices
+        self.indices: Tensor = indices
 
     def _coordinates(self) -> Tensor:
         return self.indices
@@ -122,13 +136,25 @@ class COOTensor(SparseTensor):
 class CSRTensor(SparseTensor):
     """A matrix whose row `r` has the entries from `indptr[r]` to `indptr[r + 1]`, in the columns `indices`."""
 
-    def __init__(self, indptr: Tensor, indices: Tensor, values: Tensor, shape: Any) -> None:
+    def __init__(
+        self,
+        indptr: Any = None,
+        indices: Any = None,
+        values: Any = None,
+        shape: Any = None,
+        csr_tensor: CSRTensor | None = None,
+    ) -> None:
+        if csr_tensor is not None:
+            _refuse_parts("csr_tensor", indptr, indices, values, shape)
+            indptr, indices = csr_tensor.indptr, csr_tensor.indices
+            values, shape = csr_tensor.values, csr_tensor.shape
         self._hold(values, shape, indptr, indices)
         if (indptr.shape, indices.shape) != ((self.shape[0] + 1,), values.shape):
             raise ValueError(
                 f"needs {self.shape[0] + 1} row starts and {values.size} columns, got shapes {indptr.shape} and {indices.shape}"
             )
-        self.indptr, self.indices = indptr, indices
+        self.indptr: Tensor = indptr
+        self.indices: Tensor = indices
 
     def _rows(self) -> Tensor:
         """The row of each entry: how many rows have ended before it."""

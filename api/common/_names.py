@@ -26,6 +26,11 @@ class Unsupported:
         )
 
 
+def unsupported(names: str, advice: str) -> list[type[Unsupported]]:
+    """A stand-in for each of `names`, whether MindSpore's is a class or a function."""
+    return [type(name, (Unsupported,), {"advice": advice}) for name in names.split()]
+
+
 def refuse_options(owner: str, **options: Any) -> None:
     """Raise for each of `options` that is set, where msir has nothing that it could mean."""
     for name, value in options.items():

@@ -5,6 +5,7 @@ from typing import Any
 
 from msir.numpy._arrays import operand, operands
 from msir.ops import function as ops
+from msir.ops._renamed import also_named
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.tensor import Tensor
 
@@ -37,7 +38,7 @@ def _binary(function: Callable[[Any, Any], Tensor]) -> Callable[..., Tensor]:
 
 
 abs = absolute = fabs = _unary(ops.abs)
-arccos = _unary(ops.arccos)
+arccos = also_named(_unary(ops.arccos), input="x")
 arccosh = _unary(ops.arccosh)
 arcsin = _unary(ops.arcsin)
 arcsinh = _unary(ops.arcsinh)
@@ -61,9 +62,9 @@ log = _unary(ops.log)
 log10 = _unary(ops.log10)
 log1p = _unary(ops.log1p)
 log2 = _unary(ops.log2)
-logical_not = _unary(ops.logical_not)
-negative = _unary(ops.negative)
-positive = _unary(ops.positive)
+logical_not = also_named(_unary(ops.logical_not), a="x")
+negative = also_named(_unary(ops.negative), a="x")
+positive = also_named(_unary(ops.positive), a="x")
 rad2deg = _unary(ops.rad2deg)
 reciprocal = _unary(ops.inv)
 rint = _unary(ops.round)

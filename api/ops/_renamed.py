@@ -1,5 +1,6 @@
 """MindSpore often gives the same inputs other names under another spelling of an operator."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -17,4 +18,18 @@ def renamed(function: Callable[..., Any], names: str) -> Callable[..., Any]:
 
     vars(call)["__signature__"] = signature
     call.__doc__ = function.__doc__
+    return call
+
+
+def also_named(function: Callable[..., Any], **others: str) -> Callable[..., Any]:
+    """`function`, where each keyword of `others` also stands for the parameter that it names."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for other in others.keys() & kwargs.keys():
+            if others[other] in kwargs:
+                raise TypeError(f"'{other}' and '{others[other]}' are the same argument")
+            kwargs[others[other]] = kwargs.pop(other)
+        return function(*args, **kwargs)
+
     return call

@@ -1,13 +1,17 @@
 """The base of operator objects, and functions that run at compile time."""
 
 import functools
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from msir.dialects.diagnostics import refusal
 from msir.runtime import cell
-from msir.runtime.tensor.graph import current_graph
+from msir.runtime.tensor.graph import call, current_graph
 
-__all__ = ["Primitive", "constexpr"]
+__all__ = [
+    "Primitive", "PrimitiveWithCheck", "PrimitiveWithInfer", "constexpr", "prim_attr_register",
+]  # fmt: skip
 
 
 class Primitive(cell.Primitive):
@@ -15,6 +19,33 @@ class Primitive(cell.Primitive):
 
     `shard`, `recompute` and `set_device` say how a device should run it, and change no result.
     """
+
+    def __init__(self, name: str | None = None) -> None:
+        if name is not None:
+            self.name = name
+
+    @property
+    def name(self) -> str:
+        return str(vars(self).get("_name", type(self).__name__))
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run the built-in operator that has this name, with these attributes."""
+        kind = _built_in(self.name)
+        if kind is None:
+            raise refusal(
+                NotImplementedError(f"msir has no kernel for the Primitive {self.name}"),
+                "define its __call__ with operations on Tensors",
+            )
+        wanted = inspect.signature(kind).parameters
+        attributes = {name: value for name, value in self.attrs.items() if name in wanted}
+        return kind(**attributes)(*args, **kwargs)
+
+    def init_prim_io_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        self.add_prim_attr("input_names", inputs).add_prim_attr("output_names", outputs)
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -41,6 +72,46 @@ class Primitive(cell.Primitive):
 
     def set_device(self, device_target: str) -> Self:
         return self.add_prim_attr("primitive_target", device_target)
+
+
+def _built_in(name: str, base: type[Primitive] = Primitive) -> type[Primitive] | None:
+    for kind in base.__subclasses__():
+        if kind.__module__.startswith("msir.ops.operations") and kind.__name__ == name:
+            return kind
+        if found := _built_in(name, kind):
+            return found
+    return None
+
+
+class PrimitiveWithInfer(Primitive):
+    """A subclass that defines `infer_value` is computed by it, from constants, while compiling.
+
+    Types follow from what `__call__` computes, so `infer_shape` and `infer_dtype` are not needed.
+    """
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        infer = getattr(self, "infer_value", None)
+        value = None if infer is None else constexpr(infer)(*args, **kwargs)
+        return super().__call__(*args, **kwargs) if value is None else value
+
+
+class PrimitiveWithCheck(PrimitiveWithInfer):
+    """The same as `PrimitiveWithInfer`."""
+
+
+def prim_attr_register(fn: Callable[..., None]) -> Callable[..., None]:
+    """Make each argument of a Primitive's `__init__` an attribute, before its body runs."""
+    signature = inspect.signature(fn)
+
+    @functools.wraps(fn)
+    def initialise(self: Primitive, /, *args: Any, **kwargs: Any) -> None:
+        bound = signature.bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        for name, value in list(bound.arguments.items())[1:]:
+            self.add_prim_attr(name, value)
+        call(fn, self, *args, **kwargs)
+
+    return initialise
 
 
 def constexpr(
@@ -71,3 +142,7 @@ def constexpr(
 
     at_compile_time.__name__ = name or fn.__name__
     return at_compile_time if get_instance else lambda: at_compile_time
+
+
+_primexpr = functools.partial(constexpr, check=False)
+"""MindSpore's private decorator for checks and arithmetic on shapes."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.ops._renamed import renamed
+from msir.ops._renamed import also_named, renamed
 from msir.runtime.compat import weakens_scalars
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.arithmetic import (
@@ -135,7 +135,8 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     return modes[rounding_mode](*(weakened(input, other) if rounding_mode else (input, other)))
 
 
-divide = tensor_div = div
+divide = div
+tensor_div = also_named(div, x="input", y="other")
 
 
 @weakens_scalars

@@ -6,6 +6,7 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axis
+from msir.ops._renamed import also_named
 from msir.runtime import compat
 from msir.runtime.compat import makes_views
 from msir.runtime.functions import arithmetic as f
@@ -142,7 +143,7 @@ def slice(input_x: Tensor, begin: Any, size: Any) -> Tensor:
     return x
 
 
-tensor_slice = slice
+tensor_slice = also_named(slice, input="input_x")
 
 
 @makes_views

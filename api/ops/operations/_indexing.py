@@ -110,7 +110,12 @@ class _Scatter(Primitive):
         self.use_locking = use_locking
 
 
-class ScatterUpdate(_Scatter):
+class _Update(_Scatter):
+    def __init__(self, use_locking: bool = True) -> None:
+        super().__init__(use_locking)
+
+
+class ScatterUpdate(_Update):
     __call__ = staticmethod(ops.scatter_update)
 
 
@@ -138,7 +143,7 @@ class ScatterMin(_Scatter):
     __call__ = staticmethod(ops.scatter_min)
 
 
-class ScatterNdUpdate(_Scatter):
+class ScatterNdUpdate(_Update):
     __call__ = staticmethod(ops.scatter_nd_update)
 
 

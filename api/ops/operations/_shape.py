@@ -29,7 +29,6 @@ def _flatten(input_x: Tensor) -> Tensor:
 
 Shape = plain("Shape", ops.shape, "x")
 TensorShape = plain("TensorShape", ops.dyn_shape)
-DynamicShape = plain("DynamicShape", ops.dyn_shape)
 Rank = plain("Rank", ops.rank, "x")
 Size = plain("Size", ops.size)
 Reshape = plain("Reshape", ops.reshape)
@@ -195,3 +194,13 @@ class SpaceToDepth(Primitive):
 
     def __call__(self, x: Tensor) -> Tensor:
         return apply(ge.SpaceToDepth, x, block_size=self.block_size, data_format="NCHW")
+
+
+class DynamicShape(Primitive):
+    """The shape as an int64 Tensor. 9 is GE's number for that dtype."""
+
+    __call__ = staticmethod(ops.dyn_shape)
+
+    def __init__(self, dtype: int = 9) -> None:
+        if dtype != 9:
+            raise ValueError(f"DynamicShape gives only the dtype 9, which is int64, got {dtype}")

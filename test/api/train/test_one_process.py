@@ -32,3 +32,22 @@ def test_a_submodule_needs_no_import_and_a_wrong_name_gets_a_guess():
     assert ms.dataset.vision.Inter.BICUBIC == 3
     with pytest.raises(AttributeError, match="the nearest name is 'LossMonitor'"):
         _ = ms.train.LossMoniter
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: communication.create_group("pair", [0, 1]), "no rank 1"),
+        (lambda: ms.set_ps_context(enable_ps=True), "no parameter server"),
+        (lambda: ms.transform_checkpoints("a", "b", "c"), "does not support transform_checkpoints"),
+        (lambda: ms.hal.Stream(), "does not support Stream"),
+    ],
+)
+def test_what_needs_a_cluster_or_an_accelerator_is_refused_by_name(call, cause):
+    with pytest.raises(NotImplementedError, match=cause):
+        call()
+
+
+def test_the_only_device_is_the_cpu():
+    assert [ms.hal.device_count(kind) for kind in ("CPU", "GPU", "Ascend")] == [1, 0, 0]
+    assert ms.get_current_device().device_target == "CPU"

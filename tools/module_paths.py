@@ -1,0 +1,83 @@
+"""MindSpore's module paths that have no file in msir.
+
+MindSpore spreads a package's names over many modules, and programs import from those as often as
+from the package. msir's files are divided differently, so `alias` serves each of these paths as a
+view of the packages above it. A real module of the same path takes precedence.
+"""
+
+_SUBMODULES = {
+    "": "graph run_check",
+    "boost": "base boost boost_cell_wrapper",
+    "common": """_grad_function generator hook_handle jit_config lazy_inline mutable no_inline
+        recompute sparse_tensor symbol dynamic_shape""",
+    "common.dynamic_shape": "enable_dynamic",
+    "communication": "_comm_helper",
+    "dataset": "callback core engine",
+    "dataset.engine": """cache_client datasets datasets_audio datasets_standard_format datasets_text
+        datasets_user_defined datasets_vision iterators samplers""",
+    "dataset.text": "transforms utils",
+    "dataset.transforms": "c_transforms py_transforms transforms",
+    "dataset.vision": "c_transforms py_transforms transforms utils",
+    "device_context.ascend": "device op_debug op_precision op_tuning",
+    "device_context.cpu": "device op_tuning",
+    "device_context.gpu": "device op_precision op_tuning",
+    "experimental.optim": """adadelta adagrad adam adamax adamw asgd nadam optimizer radam rmsprop
+        rprop sgd""",
+    "graph": "api dynamic_shape jit_config lazy_inline mutable no_inline symbol",
+    "hal": "device event memory stream",
+    "mindrecord": "filereader filewriter",
+    "mint.distributed": "distributed",
+    "mint.nn": "layer",
+    "mint.nn.layer": "activation basic conv normalization padding pooling",
+    "mint.optim": "adam adamw sgd",
+    "nn.grad": "cell_grad",
+    "nn.layer": "channel_shuffle dense timedistributed",
+    "nn.optim": """adadelta adafactor adamax asgd ftrl lars lazyadam proximal_ada_grad rprop""",
+    "nn.probability.distribution": """bernoulli categorical distribution exponential gumbel laplace
+        log_normal logistic normal uniform""",
+    "nn.utils": "init",
+    "numpy": "array_creations array_ops dtypes logic_ops math_ops",
+    "ops": "auto_generate deprecated op_info_register",
+    "ops.auto_generate": "gen_ops_def gen_ops_prim",
+    "ops.composite": "base clip_ops math_ops multitype_ops",
+    "ops.function": """array_func clip_func debug_func fft_func grad image_func linalg_func math_func
+        nn_func other_func parameter_func random_func sparse_func spectral_func vmap_func""",
+    "ops.function.grad": "grad_func",
+    "ops.operations": """_grad_ops _inner_ops _sequence_ops array_ops comm_ops control_ops custom_ops
+        debug_ops image_ops inner_ops linalg_ops manually_defined math_ops nn_ops other_ops
+        random_ops sparse_ops spectral_ops""",
+    "ops.operations.manually_defined": "ops_def",
+    "parallel": """_ps_context algo_parameter_config checkpoint_transform shard
+        transform_safetensors""",
+    "profiler": "experimental_config mstx profiler profiling schedule",
+    "run_check": "run_check",
+    "runtime": "device event executor memory stream",
+    "train": "data_sink dataset_helper train_thor",
+    "train.callback": """_backup_and_restore _callback _early_stop _history _lambda_callback
+        _loss_monitor _lr_scheduler_callback _reduce_lr_on_plateau _summary_collector
+        _time_monitor""",
+    "train.metrics": """accuracy auc bleu_score confusion_matrix cosine_similarity dice error fbeta
+        loss metric perplexity precision recall roc topk""",
+    "train.summary": "summary_record",
+    "train.train_thor": "convert_utils",
+}
+SUBMODULES = {
+    f"mindspore.{package}".rstrip("."): names.split() for package, names in _SUBMODULES.items()
+}
+"""The views in each package, by the package's full name."""
+
+RENAMED = {
+    "mindspore.runtime": "msir.hal.runtime",
+    "mindspore.dataset.core.config": "msir.dataset.config",
+}
+"""The modules that msir has under another path."""
+
+_BORROWED = {
+    "nn.cell": "Parameter Tensor context",
+    "ops": "Tensor",
+    "train.model": "ParallelMode context nn",
+    "train.serialization": """Parameter Tensor build_searched_strategy context
+        load_distributed_checkpoint merge_sliced_parameter""",
+}
+BORROWED = {f"mindspore.{module}": names.split() for module, names in _BORROWED.items()}
+"""Top-level names that programs also import from these modules, which only import them."""
