@@ -13,6 +13,7 @@ from importlib import import_module, metadata
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -93,7 +94,7 @@ def _publish(name: str, module: ModuleType) -> None:
     """
     sys.modules[name] = module
     for borrowed in BORROWED.get(name, ()):
-        vars(module).setdefault(borrowed, getattr(msir, borrowed))
+        vars(module).setdefault(borrowed.rpartition(".")[2], attrgetter(borrowed)(msir))
     prefix = f"{module.__name__}."
     loaded = [path.removeprefix(prefix) for path in list(sys.modules) if path.startswith(prefix)]
     listed = [path.removeprefix(f"{name}.") for path in (*SUBMODULES, *RENAMED)]

@@ -6,7 +6,7 @@ view of the packages above it. A real module of the same path takes precedence.
 """
 
 _SUBMODULES = {
-    "": "graph run_check",
+    "": "device_manager graph run_check utils",
     "boost": "base boost boost_cell_wrapper",
     "common": """_grad_function generator hook_handle jit_config lazy_inline mutable no_inline
         recompute sparse_tensor symbol dynamic_shape""",
@@ -60,6 +60,7 @@ _SUBMODULES = {
         loss metric perplexity precision recall roc topk""",
     "train.summary": "summary_record",
     "train.train_thor": "convert_utils",
+    "utils": "dlpack",
 }
 SUBMODULES = {
     f"mindspore.{package}".rstrip("."): names.split() for package, names in _SUBMODULES.items()
@@ -73,11 +74,16 @@ RENAMED = {
 """The modules that msir has under another path."""
 
 _BORROWED = {
+    "dataset": "context dataset.config.get_seed dataset.config.set_seed",
+    "nn.layer.basic": "nn.ClipByNorm nn.Norm nn.Pad nn.Tril nn.Triu nn.Unfold nn.Upsample",
     "nn.cell": "Parameter Tensor context",
     "ops": "Tensor",
+    "ops.function": """ops.get_grad ops.grad ops.jacfwd ops.jacrev ops.jvp ops.value_and_grad ops.vjp
+        ops.vmap""",
+    "train": "build_searched_strategy load_distributed_checkpoint merge_sliced_parameter",
     "train.model": "ParallelMode context nn",
     "train.serialization": """Parameter Tensor build_searched_strategy context
         load_distributed_checkpoint merge_sliced_parameter""",
 }
 BORROWED = {f"mindspore.{module}": names.split() for module, names in _BORROWED.items()}
-"""Top-level names that programs also import from these modules, which only import them."""
+"""Names that MindSpore also has in these modules, each by its path in msir."""
