@@ -11,6 +11,7 @@ from msir.runtime import binding as _binding
 
 if TYPE_CHECKING:
     from msir.common import *
+    from msir.common.generator import *
     from msir.common.tensor import *
     from msir.context import *
     from msir.hal.runtime import *
@@ -29,7 +30,15 @@ _SUBMODULES = {
 # An editable install keeps these four outside the folder of this package.
 _SUBMODULES |= {name: name for name in ("dialects", "lowering", "runtime", "tools")}
 _SUBMODULES["dtype"] = "common.dtype"
-_EXPORTERS = ("context", "common", "common.tensor", "hal.runtime", "parallel", "train")
+_EXPORTERS = (
+    "context",
+    "common",
+    "common.generator",
+    "common.tensor",
+    "hal.runtime",
+    "parallel",
+    "train",
+)
 """The submodules whose public names are also this module's, the lightest first."""
 _BORROWED = {
     "constexpr": "ops",

@@ -9,11 +9,12 @@ from msir.common._names import submodule
 from msir.common._vmap import *
 from msir.common.api import *
 from msir.common.dtype import *
+from msir.common.generator import Generator
 from msir.common.parameter import *
 from msir.common.seed import *
 from msir.common.tensor import COOTensor, CSRTensor, RowTensor, Tensor
 
-__all__ = ["COOTensor", "CSRTensor", "RowTensor", "Tensor"]
+__all__ = ["COOTensor", "CSRTensor", "Generator", "RowTensor", "Tensor"]
 __all__ += _autodiff.__all__
 __all__ += _custom.__all__
 __all__ += _vmap.__all__

@@ -3,25 +3,28 @@
 `msir.runtime.tensor.methods` declares and documents them.
 """
 
-import functools
-from collections.abc import Callable
+from math import prod
 from typing import Any
 
 from msir.common.initializer import initializer
 from msir.dialects import dtypes
 from msir.dialects.dtypes import DType
-from msir.dialects.ge.shapes import normal_axis
+from msir.dialects.ge.shapes import broadcast, normal_axis
+from msir.ops import _in_place, _selecting
 from msir.ops import function as ops
 from msir.runtime.binding import implementations
-from msir.runtime.functions.promotion import as_dtype, as_tensor
+from msir.runtime.functions import random
+from msir.runtime.functions.creation import as_shape
+from msir.runtime.functions.promotion import as_dtype, as_tensor, common_dtype
 from msir.runtime.functions.shape import unpacked
-from msir.runtime.tensor import Axis, Tensor, overwrite, replace_value, spec_of_tensor
+from msir.runtime.tensor import Axis, Tensor
+from msir.runtime.tensor.core import retype
 
 _LIKE_FUNCTIONS = """
     absolute acos acosh addcdiv addcmul addmm addmv amax amin aminmax approximate_equal arccos
-    arccosh arcsin arcsinh arctan arctan2 arctanh argsort argwhere asin asinh atan atan2 atanh
+    arccosh arcsin arcsinh arctan arctan2 arctanh argwhere asin asinh atan atan2 atanh
     baddbmm bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor bmm ceil chunk
-    clamp clip copysign cos cosh cross cummax cummin cumprod deg2rad diag diagflat diff div divide
+    clamp clip copysign cos cosh cross cummax cummin cumprod deg2rad diagflat diff div divide
     dot dsplit eq equal erf erfc exp expand_as expm1 flip fliplr flipud floor floor_divide fmax fmin
     fmod fold frac gather_elements gather_nd ge ger greater greater_equal gt hardshrink heaviside
     hsplit hypot index_fill index_select inner inv invert is_complex is_floating_point isclose
@@ -29,20 +32,20 @@ _LIKE_FUNCTIONS = """
     logaddexp2 logical_and logical_not logical_or logical_xor logit logsumexp lt masked_fill
     masked_select matmul matrix_power maximum median minimum mm moveaxis movedim mul multinomial
     multiply nan_to_num nanmean nansum narrow ne neg negative nonzero norm not_equal numel outer
-    positive pow rad2deg ravel reciprocal remainder repeat_interleave reverse reverse_sequence roll
+    positive pow rad2deg ravel reciprocal remainder reverse roll
     rot90 rsqrt scatter select_scatter sigmoid sign signbit sin sinc sinh slice_scatter soft_shrink
-    sort sqrt square subtract swapdims tan tanh tensor_split top_k topk tril triu true_divide trunc
+    sqrt square subtract swapdims tan tanh tensor_split top_k topk tril triu true_divide trunc
     type_as unbind unfold unsorted_segment_max unsorted_segment_min unsorted_segment_prod unsqueeze
     view_as vsplit xdivy xlogy
 """
 _RENAMED = {
     "bitwise_not": "invert", "clone": "identity", "dim": "rank",
     "ndimension": "rank", "nelement": "numel", "reshape_as": "view_as", "sub": "subtract",
+    "value": "identity",
     "scatter_div": "tensor_scatter_div", "scatter_max": "tensor_scatter_max",
     "scatter_min": "tensor_scatter_min", "scatter_mul": "tensor_scatter_mul",
     "scatter_sub": "tensor_scatter_sub",
 }  # fmt: skip
-_IN_PLACE = "add clamp div exp fill floor floor_divide log masked_fill mul remainder scatter scatter_add sigmoid sign sub tanh"
 
 
 def _t(x: Tensor) -> Tensor:
@@ -51,10 +54,42 @@ def _t(x: Tensor) -> Tensor:
     return x.T
 
 
-def _to(x: Tensor, dtype: Any) -> Tensor:
-    if isinstance(dtype, str) and dtype.partition(":")[0] in ("CPU", "GPU", "Ascend"):
-        return x.astype(x.dtype)
-    return x.astype(dtype.dtype if isinstance(dtype, Tensor) else dtype)
+def _is_device(value: Any) -> bool:
+    return isinstance(value, str) and value.partition(":")[0] in ("CPU", "GPU", "Ascend")
+
+
+def _to(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def converted(dtype: Any = None, non_blocking: bool = False, copy: bool = False) -> Tensor:
+        y = x.astype(dtype.dtype if isinstance(dtype, Tensor) else dtype or x.dtype)
+        return y.copy() if copy else y
+
+    if args and (_is_device(args[0]) or (args[0] is None and "dtype" in kwargs)):
+        args = args[1:]
+    elif (device := kwargs.pop("device", None)) is not None and not _is_device(device):
+        raise ValueError(f"device must be 'CPU', 'GPU' or 'Ascend', got {device!r}")
+    if "other" in kwargs:
+        args = (kwargs.pop("other"), *args)
+    return converted(*args, **kwargs)
+
+
+def _move_to(x: Tensor, to: str, blocking: bool = True) -> Tensor:
+    return _to(x, device=to, copy=True)
+
+
+def _set_dtype(x: Tensor, dtype: Any) -> DType:
+    if as_dtype(dtype) is not x.dtype:
+        retype(x, x.astype(as_dtype(dtype)))
+    return x.dtype
+
+
+def _requires_grad_(x: Tensor, requires_grad: bool = True) -> Tensor:
+    if x._parameter is not None:
+        x._parameter.requires_grad_(requires_grad)
+    return x
+
+
+def _is_signed(x: Tensor) -> bool:
+    return x.dtype.kind not in ("bool", "unsigned")
 
 
 def _type(x: Tensor, dtype: Any = None) -> Any:
@@ -83,8 +118,10 @@ def _where(x: Tensor, condition: Tensor, y: Any) -> Tensor:
     return ops.where(condition, x, y)
 
 
-def _permute(x: Tensor, *axis: Any) -> Tensor:
-    return ops.permute(x, unpacked(axis))
+def _permute(x: Tensor, *axis: Any, dims: Any = None) -> Tensor:
+    if axis and dims is not None:
+        raise TypeError("permute() got its axes twice")
+    return ops.permute(x, unpacked(axis) if dims is None else dims)
 
 
 def _expand(x: Tensor, *size: Any) -> Tensor:
@@ -196,43 +233,62 @@ def _new_ones(x: Tensor, size: Any, dtype: Any = None) -> Tensor:
     return x.new_full(size, 1, dtype=dtype)
 
 
-def _assign_value(x: Tensor, value: Any) -> Tensor:
-    replace_value(x, ops.assign(x.copy(), value))
-    return x
+def _new_empty(x: Tensor, size: Any, *, dtype: Any = None, device: str | None = None) -> Tensor:
+    return _to(x.new_full(size, 0, dtype=dtype), device=device)
 
 
-def _copy_(x: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
-    return ops.assign(x, src.astype(x.dtype).broadcast_to(x.shape))
+def _bernoulli(x: Tensor, *, generator: Any = None) -> Tensor:
+    return ops.bernoulli(x, x, random.source(generator))
 
 
-def _zero_(x: Tensor) -> Tensor:
-    return ops.assign(x, ops.zeros_like(x))
+def _uniform(x: Tensor, from_: Any = 0.0, to: Any = 1.0, generator: Any = None) -> Tensor:
+    return x.copy().uniform_(from_, to, generator=generator)
 
 
-def _uniform_(x: Tensor, from_: Any = 0, to: Any = 1) -> Tensor:
-    return ops.assign(x, ops.rand_like(x) * (to - from_) + from_)
+def _float_power(x: Tensor, other: Any) -> Tensor:
+    return ops.pow(x.astype(common_dtype(x.dtype, dtypes.F64)), other)
 
 
-def _normal_(x: Tensor, mean: Any = 0, std: Any = 1) -> Tensor:
-    return ops.assign(x, ops.randn_like(x) * std + mean)
+def _addbmm(x: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    return ops.add(x * beta, ops.bmm(batch1, batch2).sum(0, batch1.dtype) * alpha)
+
+
+def _diag(x: Tensor, diagonal: int | None = None) -> Tensor:
+    if diagonal is None:
+        return ops.diag(x)
+    if x.ndim not in (1, 2):
+        raise ValueError(f"diag needs a vector or a matrix, got shape {x.shape}")
+    return ops.diag_embed(x, diagonal) if x.ndim == 1 else ops.diagonal(x, diagonal)
+
+
+def _resize(x: Tensor, *new_shape: Any) -> Tensor:
+    shape = as_shape(unpacked(new_shape)) if new_shape else x.shape
+    return ops.pad(x.flatten(), (0, prod(shape) - x.size)).reshape(shape)
+
+
+def _sum_to_size(x: Tensor, *size: Any) -> Tensor:
+    shape = as_shape(unpacked(size))
+    if broadcast(shape, x.shape) != x.shape:
+        raise ValueError(f"shape {shape} does not broadcast to shape {x.shape}")
+    aligned = (1,) * (x.ndim - len(shape)) + shape
+    axes = [axis for axis, extent in enumerate(aligned) if extent != x.shape[axis]]
+    return (x.sum(axes) if axes else x).reshape(shape)
+
+
+def _index_add(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    if _takes_dim_and_index(args, kwargs):
+        return x.copy().index_add_(*args, **kwargs)
+    return ops.index_add(x, *args, **kwargs)
+
+
+def _reverse_sequence(
+    x: Tensor, seq_lengths: Tensor, seq_dim: int = 0, batch_dim: int = 0
+) -> Tensor:
+    return ops.reverse_sequence(x, seq_lengths, seq_dim, batch_dim)
 
 
 def _takes_dim_and_index(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return "index" in kwargs or (bool(args) and isinstance(args[0], int))
-
-
-def _in_place(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    @functools.wraps(method)
-    def update(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        result = method(x, *args, **kwargs)
-        if result.shape != x.shape or result.dtype.is_inexact > x.dtype.is_inexact:
-            raise ValueError(
-                f"a result of type {spec_of_tensor(result)} cannot be stored in {spec_of_tensor(x)}"
-            )
-        overwrite(x, result.astype(x.dtype))
-        return x
-
-    return update
 
 
 implementations.update({name: getattr(ops, name) for name in _LIKE_FUNCTIONS.split()})
@@ -266,11 +322,30 @@ implementations.update(
     new_full=_new_full,
     new_zeros=_new_zeros,
     new_ones=_new_ones,
-    assign_value=_assign_value,
-    copy_=_copy_,
-    zero_=_zero_,
-    uniform_=_uniform_,
-    normal_=_normal_,
+    new_empty=_new_empty,
+    fills=_fill,
+    move_to=_move_to,
+    set_dtype=_set_dtype,
+    requires_grad_=_requires_grad_,
+    is_signed=_is_signed,
+    bernoulli=_bernoulli,
+    uniform=_uniform,
+    float_power=_float_power,
+    addbmm=_addbmm,
+    diag=_diag,
+    resize=_resize,
+    sum_to_size=_sum_to_size,
+    index_add=_index_add,
+    reverse_sequence=_reverse_sequence,
+    argsort=_selecting.argsort,
+    sort=_selecting.sort,
+    msort=_selecting.msort,
+    kthvalue=_selecting.kthvalue,
+    unique=_selecting.unique,
+    repeat_interleave=_selecting.repeat_interleave,
+    fill_diagonal=_selecting.fill_diagonal,
+    index_put=_selecting.index_put,
+    masked_scatter=_selecting.masked_scatter,
 )
-implementations.update({f"{name}_": _in_place(implementations[name]) for name in _IN_PLACE.split()})
+_in_place.register()
 implementations["Parameter.clone"] = initializer

@@ -58,6 +58,17 @@ def _reshape(x: Tensor, *extents: Any, shape: Any = None) -> Tensor:
     return shapes.reshape(x, shapes.unpacked(extents) if shape is None else shape)
 
 
+def _view(x: Tensor, *extents: Any, shape: Any = None) -> Tensor:
+    if len(extents) != 1 or not isinstance(extents[0], DType):
+        return _reshape(x, *extents, shape=shape)
+    x._peek("a view as another dtype")
+    return Tensor.from_numpy(x.__array__().view(extents[0].numpy))
+
+
+def _broadcast_to(x: Tensor, shape: Any, *more: Any) -> Tensor:
+    return shapes.broadcast_to(x, (shape, *more) if more else shape)
+
+
 def _has_eager_overloads() -> bool:
     return compat.holds(compat.Feature.EAGER_OVERLOADS) and current_graph() is None
 
@@ -184,13 +195,13 @@ implementations.update(
     astype=_astype,
     contiguous=lambda x: rearranged(x, steps.Contiguous()),
     reshape=_reshape,
-    view=_reshape,
+    view=_view,
     transpose=_transpose,
     swapaxes=shapes.swapaxes,
     flatten=_flatten,
     squeeze=shapes.squeeze,
     expand_dims=shapes.expand_dims,
-    broadcast_to=shapes.broadcast_to,
+    broadcast_to=_broadcast_to,
     sum=_sum,
     prod=reduction.prod,
     mean=_mean,

@@ -2,9 +2,10 @@
 
 import os
 import random
+import struct
 from functools import cache
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def set_seed(seed: int) -> None:
         raise ValueError(f"a seed cannot be negative, got {seed}")
     _refuse_in_graph("set_seed")
     _host[:] = [np.random.default_rng(seed)]
-    _default_stream().set_data(Tensor(_host[0].integers(2**64, dtype=np.uint64)))
+    default_generator._restart(seed % 2**64, _host[0].integers(2**64, dtype=np.uint64))
     seed_libraries(seed)
     Seeds.of_operators = Seeds.of_datasets = seed
     for own, stream in _streams.items():
@@ -67,23 +68,97 @@ def _start(seed: int) -> np.uint64:
     return np.random.default_rng([Seeds.of_operators or 0, seed]).integers(2**64, dtype=np.uint64)
 
 
-def _new_stream(name: str, start: np.uint64) -> Parameter:
+def _new_stream(name: str, start: int | np.uint64) -> Parameter:
     """A stream is global state, even if a graph under construction is the first to use it."""
     with building(None):
-        stream = Parameter(start, name=name, requires_grad=False)
+        stream = Parameter(np.uint64(start), name=name, requires_grad=False)
     backdate(stream)
     return stream
 
 
+def _first_state(seed: int) -> int:
+    return int(np.random.default_rng(seed).integers(2**64, dtype=np.uint64))
+
+
+class Generator:
+    """A stream of random numbers, which starts from the seed 0."""
+
+    def __init__(self) -> None:
+        self._own = _new_stream("random_seed", 0), _new_stream("random_state", 0)
+        self.manual_seed(0)
+
+    def _variables(self) -> tuple[Parameter, Parameter]:
+        """The seed and the state. As Parameters, compiled code reads and advances them."""
+        return self._own
+
+    def _restart(self, seed: int, state: int | np.uint64) -> None:
+        for variable, value in zip(self._variables(), (seed, state)):
+            variable.set_data(np.uint64(value))
+
+    def manual_seed(self, seed: int) -> Self:
+        """Start again from `seed`."""
+        if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
+            raise TypeError(f"a seed must be a constant int, got {type(seed).__name__}")
+        if not -(2**63) <= int(seed) < 2**64:
+            raise ValueError(f"a seed must fit in 64 bits, got {seed}")
+        self._restart(int(seed) % 2**64, _first_state(int(seed) % 2**64))
+        return self
+
+    def seed(self) -> int:
+        """Start again from an unpredictable seed, and return it."""
+        _refuse_in_graph("seed")
+        return self.manual_seed(int.from_bytes(os.urandom(4))).initial_seed()
+
+    def initial_seed(self) -> int:
+        return int(self._variables()[0])
+
+    def get_state(self) -> Tensor:
+        """16 bytes: the seed, and how far the state has moved from that seed's first state."""
+        _refuse_in_graph("get_state")
+        seed, state = map(int, self._variables())
+        packed = struct.pack("<2Q", seed, (state - _first_state(seed)) % 2**64)
+        return Tensor(np.frombuffer(packed, np.uint8))
+
+    def set_state(self, state: Tensor) -> None:
+        if not isinstance(state, Tensor) or (state.shape, state.dtype) != ((16,), t.U8):
+            raise TypeError("set_state needs the 16 UInt8 values that get_state returns")
+        seed, offset = struct.unpack("<2Q", bytes(state.tolist()))
+        self._restart(seed, (_first_state(seed) + offset) % 2**64)
+
+
 @cache
-def _default_stream() -> Parameter:
+def _default_variables() -> tuple[Parameter, Parameter]:
     """Created on first use, because making a Tensor imports the rules, which import this module."""
-    return _new_stream("random_state", np.frombuffer(os.urandom(8), np.uint64)[0])
+    seed = int.from_bytes(os.urandom(8)) >> 1
+    return _new_stream("random_seed", seed), _new_stream("random_state", _first_state(seed))
 
 
-def _stream(seed: int | None) -> Parameter:
-    if seed is None:
-        return _default_stream()
+class _DefaultGenerator(Generator):
+    """The stream of every function that is given no seed and no generator."""
+
+    def __init__(self) -> None:
+        pass
+
+    def _variables(self) -> tuple[Parameter, Parameter]:
+        return _default_variables()
+
+
+default_generator: Generator = _DefaultGenerator()
+
+Source = int | Generator | None
+"""Where a function draws from: the stream of a seed, a Generator, or the default one."""
+
+
+def source(generator: Generator | None) -> Source:
+    """Checks a `generator` argument, since an int would pass for a seed."""
+    if not isinstance(generator, Generator | None):
+        raise TypeError(f"generator must be a Generator, got {type(generator).__name__}")
+    return generator
+
+
+def _stream(seed: Source) -> Parameter:
+    if isinstance(seed, Generator | None):
+        return (seed or default_generator)._variables()[1]
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
         raise ValueError("a seed must be a constant int of 0 or more")
     if seed not in _streams:
@@ -107,7 +182,7 @@ def _refuse_in_graph(what: str) -> None:
         )
 
 
-def bits(shape: tuple[int, ...], seed: int | None = None) -> Tensor:
+def bits(shape: tuple[int, ...], seed: Source = None) -> Tensor:
     """Fresh uint64 values."""
     count, state = prod(shape), _stream(seed)
     z = state + (creation.iota(count) + 1).astype(t.U64) * _GOLDEN
@@ -117,7 +192,7 @@ def bits(shape: tuple[int, ...], seed: int | None = None) -> Tensor:
     return (z ^ (z >> 31)).reshape(shape)
 
 
-def rand(*size: Any, dtype: DType | None = None, seed: int | None = None) -> Tensor:
+def rand(*size: Any, dtype: DType | None = None, seed: Source = None) -> Tensor:
     """Uniform in [0, 1)."""
     dtype = dtype or t.F32
     if dtype not in SIGNIFICAND_BITS:
@@ -127,7 +202,7 @@ def rand(*size: Any, dtype: DType | None = None, seed: int | None = None) -> Ten
     return whole.astype(t.I64 if dtype is t.F64 else t.I32).astype(dtype) * 2.0**-kept
 
 
-def randn(*size: Any, dtype: DType | None = None, seed: int | None = None) -> Tensor:
+def randn(*size: Any, dtype: DType | None = None, seed: Source = None) -> Tensor:
     """Standard normal, by the Box-Muller transform."""
     dtype = dtype or t.F32
     if not dtype.is_float:

@@ -17,11 +17,12 @@ from msir.dialects.dtypes import BF16, Array, DType, Shape, Spec
 from msir.runtime import compat, support
 from msir.runtime.binding import implementations
 from msir.runtime.compat import Feature, makes_views, shares_memory
-from msir.runtime.tensor import chained, lost_writes
+from msir.runtime.tensor import chained, dlpack, lost_writes
 from msir.runtime.tensor.birth import Timestamped, clock
 from msir.runtime.tensor.methods.arithmetic import ArithmeticMethods
 from msir.runtime.tensor.methods.comparison import ComparisonMethods
 from msir.runtime.tensor.methods.conversion import ConversionMethods
+from msir.runtime.tensor.methods.device import DeviceMethods
 from msir.runtime.tensor.methods.in_place import InPlaceMethods
 from msir.runtime.tensor.methods.indexing import IndexingMethods
 from msir.runtime.tensor.methods.linalg import LinalgMethods
@@ -32,7 +33,6 @@ from msir.runtime.tensor.numpy_protocol import array_function
 from msir.runtime.tensor.spelling import any_spelling
 from msir.runtime.tensor.storage import Contents, Storage, as_array, left_over
 
-_DLPACK_CPU = 1
 _VIEWS = (Feature.VIEWS,)
 
 
@@ -66,6 +66,7 @@ class Tensor(
     ArithmeticMethods["Tensor"],
     ComparisonMethods["Tensor"],
     ConversionMethods["Tensor"],
+    DeviceMethods["Tensor"],
     InPlaceMethods["Tensor"],
     IndexingMethods["Tensor"],
     LinalgMethods["Tensor"],
@@ -136,11 +137,20 @@ class Tensor(
     @staticmethod
     @shares_memory
     def from_dlpack(source: Any) -> Tensor:
-        """As `from_numpy`, for any CPU array that has `__dlpack__`."""
-        return Tensor.from_numpy(np.from_dlpack(source))
+        """As `from_numpy`, for a DLPack capsule or any CPU array that has `__dlpack__`."""
+        return Tensor.from_numpy(np.from_dlpack(dlpack.producer(source)))
 
-    def init_data(self) -> Tensor:
+    @shares_memory
+    def to_dlpack(self) -> Any:
+        """A DLPack capsule."""
+        return self.__dlpack__()
+
+    def init_data(
+        self, slice_index: None = None, shape: Any = None, opt_shard_group: str | None = None
+    ) -> Tensor:
         """An initializer runs when the Tensor is made, so there is nothing left to do."""
+        if slice_index or opt_shard_group or (shape is not None and tuple(shape) != self.shape):
+            raise refusal(NotImplementedError("msir does not slice a Tensor among devices"))
         return self
 
     def _hold(self, storage: Storage) -> None:
@@ -261,7 +271,7 @@ class Tensor(
         return _may_share() and self.dtype is not BF16 and self._storage.is_whole
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU, 0
+        return dlpack.CPU
 
     def __reduce__(self) -> tuple[Any, ...]:
         return wrap, (self._array("pickling"),)
@@ -424,6 +434,22 @@ def replace_value(tensor: Tensor, value: Tensor) -> None:
         old.retire()
     else:
         overwrite(tensor, value)
+
+
+def retype(tensor: Tensor, value: Tensor) -> None:
+    """As `replace_value`, but `tensor` also takes the shape and the dtype of `value`."""
+    if tensor._storage.spec == value._storage.spec:
+        return replace_value(tensor, value)
+    if active_graph.get() is not None:
+        raise refusal(
+            TypeError(
+                f"a compiled function cannot change a Tensor from {tensor._storage.spec} to {value._storage.spec}"
+            ),
+            "bind the name to a new Tensor, or do this outside the compiled function",
+        )
+    old = tensor._storage
+    tensor._storage = value._storage.copy()
+    old.retire()
 
 
 def note_write(tensor: Tensor) -> None:

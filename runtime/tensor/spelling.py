@@ -1,6 +1,7 @@
 """MindSpore's Tensor methods take NumPy's names for their arguments, and PyTorch's too."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -11,7 +12,7 @@ _SYNONYMS = (("axis", "dim", "dims"), ("keepdims", "keep_dims", "keepdim"))
 
 def any_spelling(function: Function) -> Function:
     """Let `function` take each of its keyword arguments under any of its synonyms."""
-    code = function.__code__
+    code = inspect.unwrap(function).__code__
     own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     renamed = {
         other: name
@@ -21,9 +22,16 @@ def any_spelling(function: Function) -> Function:
         for other in group
         if other not in own
     }
-    if not renamed:
-        return function
+    return _respelt(function, renamed) if renamed else function
 
+
+def also_called(**synonyms: str) -> Callable[[Function], Function]:
+    """Let a function take each of these keyword arguments under a second name."""
+    renamed = {other: name for name, other in synonyms.items()}
+    return lambda function: _respelt(function, renamed)
+
+
+def _respelt(function: Function, renamed: dict[str, str]) -> Function:
     @functools.wraps(function)
     def method(*args: Any, **kwargs: Any) -> Any:
         respelt = {renamed.get(name, name): value for name, value in kwargs.items()}

@@ -24,6 +24,7 @@ __all__ = [
     "Dropout3d",
     "Flatten",
     "Identity",
+    "Linear",
     "OneHot",
     "Unflatten",
 ]
@@ -56,6 +57,33 @@ class Dense(Cell):
 
     def extend_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, has_bias={self.has_bias}"
+
+
+class Linear(Cell):
+    """`input @ weight.T + bias` over the last axis."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        _checks.sizes(in_features=in_features, out_features=out_features)
+        self.in_features, self.out_features, self.has_bias = in_features, out_features, bool(bias)
+        dtype, fan_in = dtype or F32, in_features
+        self.weight = weight("weight", weight_init, (out_features, in_features), dtype, fan_in)
+        self.bias = weight("bias", bias_init, (out_features,), dtype, fan_in) if bias else None
+
+    def construct(self, input: Tensor) -> Tensor:
+        return ops.dense(input, self._cast(self.weight), self._cast(self.bias))
+
+    def extend_repr(self) -> str:
+        bias = ", has_bias=True" if self.has_bias else ""
+        return f"input_features={self.in_features}, output_features={self.out_features}{bias}"
 
 
 class BiDense(Cell):

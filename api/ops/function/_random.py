@@ -12,7 +12,7 @@ from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import random
 from msir.runtime.functions.creation import as_shape, iota
 from msir.runtime.functions.promotion import as_tensor, widened
-from msir.runtime.functions.random import rand, randn
+from msir.runtime.functions.random import Source, rand, randn
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply
 
@@ -23,16 +23,16 @@ __all__ = [
 ]  # fmt: skip
 
 
-def rand_like(input: Tensor, seed: int | None = None, *, dtype: DType | None = None) -> Tensor:
+def rand_like(input: Tensor, seed: Source = None, *, dtype: DType | None = None) -> Tensor:
     return rand(input.shape, dtype=dtype or input.dtype, seed=seed)
 
 
-def randn_like(input: Tensor, seed: int | None = None, *, dtype: DType | None = None) -> Tensor:
+def randn_like(input: Tensor, seed: Source = None, *, dtype: DType | None = None) -> Tensor:
     return randn(input.shape, dtype=dtype or input.dtype, seed=seed)
 
 
 def randint(
-    low: Any, high: Any, size: Any, seed: int | None = None, *, dtype: DType | None = None
+    low: Any, high: Any, size: Any, seed: Source = None, *, dtype: DType | None = None
 ) -> Tensor:
     """Uniform from `low` up to, but not including, `high`."""
     if dtype is not None and not dtype.is_integer:
@@ -49,7 +49,7 @@ def randint(
 
 
 def randint_like(
-    input: Tensor, low: Any, high: Any, seed: int | None = None, *, dtype: DType | None = None
+    input: Tensor, low: Any, high: Any, seed: Source = None, *, dtype: DType | None = None
 ) -> Tensor:
     return randint(low, high, input.shape, seed, dtype=dtype or input.dtype)
 
@@ -58,16 +58,16 @@ def _covering(shape: Any, *parameters: Any) -> Shape:
     return broadcast(as_shape(shape), *(as_tensor(value).shape for value in parameters))
 
 
-def standard_normal(shape: Any, seed: int | None = None) -> Tensor:
+def standard_normal(shape: Any, seed: Source = None) -> Tensor:
     return randn(as_shape(shape), seed=seed)
 
 
-def normal(shape: Any, mean: Any, stddev: Any, seed: int | None = None) -> Tensor:
+def normal(shape: Any, mean: Any, stddev: Any, seed: Source = None) -> Tensor:
     return f.add(randn(_covering(shape, mean, stddev), seed=seed) * stddev, mean)
 
 
 def uniform(
-    shape: Any, minval: Any, maxval: Any, seed: int | None = None, dtype: DType = t.F32
+    shape: Any, minval: Any, maxval: Any, seed: Source = None, dtype: DType = t.F32
 ) -> Tensor:
     shape = _covering(shape, minval, maxval)
     if dtype.is_integer:
@@ -75,7 +75,7 @@ def uniform(
     return f.add(rand(shape, dtype=dtype, seed=seed) * (maxval - minval), minval).astype(dtype)
 
 
-def bernoulli(input: Tensor, p: Any = 0.5, seed: int | None = None) -> Tensor:
+def bernoulli(input: Tensor, p: Any = 0.5, seed: Source = None) -> Tensor:
     """Ones with probability `p`, in the shape and dtype of `input`."""
     return f.less(rand(input.shape, seed=seed), p).astype(input.dtype)
 
@@ -87,17 +87,17 @@ def randperm(n: Any, seed: int = 0, offset: int = 0, dtype: DType = t.I64) -> Te
     return apply(ge.SortOrder, keys).astype(dtype)
 
 
-def shuffle(x: Tensor, seed: int | None = None) -> Tensor:
+def shuffle(x: Tensor, seed: Source = None) -> Tensor:
     return x[apply(ge.SortOrder, random.bits((len(x),), seed))]
 
 
-def _gumbel(shape: Shape, seed: int | None = None) -> Tensor:
+def _gumbel(shape: Shape, seed: Source = None) -> Tensor:
     # A draw of 0 would give an infinity, so it counts as half the least step of `rand`.
     return -f.log(-f.log(f.maximum(rand(shape, seed=seed), 2.0**-25)))
 
 
 def multinomial(
-    input: Tensor, num_samples: int, replacement: bool = True, seed: int | None = None
+    input: Tensor, num_samples: int, replacement: bool = True, seed: Source = None
 ) -> Tensor:
     """Draw positions along the last axis, in proportion to its weights."""
     if (
@@ -128,7 +128,7 @@ def gumbel_softmax(logits: Tensor, tau: Any = 1.0, hard: bool = False, dim: int 
     return (order == soft.argmax(axis, True)) + (soft - apply(ge.StopGradient, soft))
 
 
-def _dropped(x: Tensor, p: float, training: bool, shared: int, seed: int | None = None) -> Tensor:
+def _dropped(x: Tensor, p: float, training: bool, shared: int, seed: Source = None) -> Tensor:
     """The last `shared` axes are kept or dropped as one."""
     if not 0 <= p <= 1:
         raise ValueError(f"the probability of dropping must be from 0 to 1, got {p}")
@@ -142,9 +142,7 @@ def _dropped(x: Tensor, p: float, training: bool, shared: int, seed: int | None 
     return f.where(kept, x * (1 / (1 - p) if p < 1 else 0), 0)
 
 
-def dropout(
-    input: Tensor, p: float = 0.5, training: bool = True, seed: int | None = None
-) -> Tensor:
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, seed: Source = None) -> Tensor:
     return _dropped(input, p, training, 0, seed)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Generic
 from msir.runtime.binding import implementations
 from msir.runtime.compat import weakens_scalars
 from msir.runtime.tensor.methods import TensorT
+from msir.runtime.tensor.spelling import also_called
 
 
 class ArithmeticMethods(Generic[TensorT]):
@@ -135,6 +136,10 @@ class ArithmeticMethods(Generic[TensorT]):
     def expm1(input) -> TensorT:
         return implementations["expm1"](input)
 
+    def float_power(self, other: Any) -> TensorT:
+        """The power in float64."""
+        return implementations["float_power"](self, other)
+
     def floor(input) -> TensorT:
         return implementations["floor"](input)
 
@@ -208,6 +213,7 @@ class ArithmeticMethods(Generic[TensorT]):
         return implementations["mul"](input, other)
 
     @weakens_scalars
+    @also_called(other="value")
     def multiply(input, other: Any) -> TensorT:
         return implementations["multiply"](input, other)
 
@@ -233,6 +239,7 @@ class ArithmeticMethods(Generic[TensorT]):
     def reciprocal(input) -> TensorT:
         return implementations["reciprocal"](input)
 
+    @also_called(other="divisor")
     def remainder(input, other: Any) -> TensorT:
         """The remainder, with the sign of `other`."""
         return implementations["remainder"](input, other)
@@ -267,6 +274,7 @@ class ArithmeticMethods(Generic[TensorT]):
     def square(input) -> TensorT:
         return implementations["square"](input)
 
+    @also_called(other="y")
     def sub(input, other: Any, *, alpha: Any = 1) -> TensorT:
         """`self - alpha * other`."""
         return implementations["sub"](input, other, alpha=alpha)
@@ -282,6 +290,7 @@ class ArithmeticMethods(Generic[TensorT]):
         return implementations["tanh"](input)
 
     @weakens_scalars
+    @also_called(divisor="other")
     def true_divide(dividend, divisor: Any) -> TensorT:
         return implementations["true_divide"](dividend, divisor)
 

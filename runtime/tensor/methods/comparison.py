@@ -7,6 +7,7 @@ from typing import Any, Generic
 
 from msir.runtime.binding import implementations
 from msir.runtime.tensor.methods import TensorT
+from msir.runtime.tensor.spelling import also_called
 
 
 class ComparisonMethods(Generic[TensorT]):
@@ -15,6 +16,7 @@ class ComparisonMethods(Generic[TensorT]):
     ) -> Any:
         return implementations["allclose"](self, other, rtol, atol, equal_nan)
 
+    @also_called(y="other")
     def approximate_equal(x, y: TensorT, tolerance: Any = 1e-5) -> TensorT:
         return implementations["approximate_equal"](x, y, tolerance)
 
@@ -37,6 +39,7 @@ class ComparisonMethods(Generic[TensorT]):
     def gt(input, other: Any) -> TensorT:
         return implementations["gt"](input, other)
 
+    @also_called(other="x2")
     def isclose(
         input, other: TensorT, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
     ) -> TensorT:

@@ -3,7 +3,7 @@
 # The table of implementations is untyped, so a test compares it with these signatures.
 # mypy: disable-error-code="no-any-return"
 
-from typing import Any, Generic
+from typing import Any, Generic, overload
 
 from msir.dialects import dtypes
 from msir.runtime.binding import implementations
@@ -16,6 +16,10 @@ class ConversionMethods(Generic[TensorT]):
     def astype(self, dtype: Any, copy: bool = True) -> TensorT:
         """Convert to `dtype`. Without `copy`, a Tensor that already has it is returned itself."""
         return implementations["astype"](self, dtype, copy)
+
+    def bernoulli(self, *, generator: Any = None) -> TensorT:
+        """Ones with these probabilities, and zeros."""
+        return implementations["bernoulli"](self, generator=generator)
 
     def clone(x) -> TensorT:
         """A copy."""
@@ -30,15 +34,30 @@ class ConversionMethods(Generic[TensorT]):
         """A new Tensor of this shape and dtype, filled with `value`."""
         return implementations["fill"](self, value)
 
+    def fills(self, value: Any) -> TensorT:
+        """The same as `fill`."""
+        return implementations["fills"](self, value)
+
     def is_complex(input) -> bool:
         return implementations["is_complex"](input)
 
     def is_floating_point(input) -> bool:
         return implementations["is_floating_point"](input)
 
+    def is_signed(self) -> bool:
+        return implementations["is_signed"](self)
+
     def item(self) -> Any:
         """The only element, as a Python number."""
         return implementations["item"](self)
+
+    def move_to(self, to: str, blocking: bool = True) -> TensorT:
+        """A copy. The device name has no effect."""
+        return implementations["move_to"](self, to, blocking)
+
+    def new_empty(self, size: Any, *, dtype: Any = None, device: str | None = None) -> TensorT:
+        """Zeros, since msir never shows uninitialised memory."""
+        return implementations["new_empty"](self, size, dtype=dtype, device=device)
 
     def new_full(self, size: Any, fill_value: Any, *, dtype: Any = None) -> TensorT:
         return implementations["new_full"](self, size, fill_value, dtype=dtype)
@@ -49,10 +68,30 @@ class ConversionMethods(Generic[TensorT]):
     def new_zeros(self, size: Any, dtype: Any = None) -> TensorT:
         return implementations["new_zeros"](self, size, dtype)
 
+    def requires_grad_(self, requires_grad: bool = True) -> TensorT:
+        """Only a Parameter has this flag. `grad` can differentiate by any other Tensor."""
+        return implementations["requires_grad_"](self, requires_grad)
+
+    def set_dtype(self, dtype: Any) -> dtypes.DType:
+        """Convert this Tensor itself, and return the dtype."""
+        return implementations["set_dtype"](self, dtype)
+
+    @overload
+    def to(self, dtype: Any = None, non_blocking: bool = False, copy: bool = False) -> TensorT: ...
+    @overload
+    def to(
+        self,
+        device: str | None = None,
+        dtype: Any = None,
+        non_blocking: bool = False,
+        copy: bool = False,
+    ) -> TensorT: ...
+    @overload
+    def to(self, other: TensorT, non_blocking: bool = False, copy: bool = False) -> TensorT: ...
     @makes_views
-    def to(self, dtype: Any) -> TensorT:
+    def to(self, *args: Any, **kwargs: Any) -> TensorT:
         """Convert to a dtype, or to that of a Tensor. A device name has no effect."""
-        return implementations["to"](self, dtype)
+        return implementations["to"](self, *args, **kwargs)
 
     @makes_views
     def type(self, dtype: Any = None) -> Any:
@@ -62,6 +101,14 @@ class ConversionMethods(Generic[TensorT]):
     @makes_views
     def type_as(input, other: TensorT) -> TensorT:
         return implementations["type_as"](input, other)
+
+    def uniform(self, from_: Any = 0.0, to: Any = 1.0, generator: Any = None) -> TensorT:
+        """Uniform samples from [`from_`, `to`), in this shape and dtype."""
+        return implementations["uniform"](self, from_, to, generator)
+
+    def value(self) -> TensorT:
+        """A copy."""
+        return implementations["value"](self)
 
     # These come last, because their names hide Python's types from the annotations below them.
 

@@ -8,13 +8,13 @@ from typing import Any, Generic, overload
 from msir.runtime.binding import implementations
 from msir.runtime.compat import makes_views
 from msir.runtime.tensor.methods import TensorT
-from msir.runtime.tensor.spelling import any_spelling
+from msir.runtime.tensor.spelling import also_called, any_spelling
 
 
 class IndexingMethods(Generic[TensorT]):
     @any_spelling
-    def argsort(input, axis: int = -1, descending: bool = False) -> TensorT:
-        return implementations["argsort"](input, axis, descending)
+    def argsort(input, axis: int = -1, descending: bool = False, stable: bool = False) -> TensorT:
+        return implementations["argsort"](input, axis, descending, stable)
 
     def argwhere(input) -> TensorT:
         return implementations["argwhere"](input)
@@ -35,19 +35,52 @@ class IndexingMethods(Generic[TensorT]):
     def gather_nd(input_x, indices: TensorT) -> TensorT:
         return implementations["gather_nd"](input_x, indices)
 
+    @overload
+    def index_add(
+        self,
+        indices: TensorT,
+        y: TensorT,
+        axis: int,
+        use_lock: bool = True,
+        check_index_bound: bool = True,
+    ) -> TensorT: ...
+    @overload
+    def index_add(
+        self, dim: int, index: TensorT, source: TensorT, *, alpha: Any = 1
+    ) -> TensorT: ...
+    def index_add(self, *args: Any, **kwargs: Any) -> TensorT:
+        """Add slices: as `ops.index_add` to this Tensor itself, or along `dim` to a copy."""
+        return implementations["index_add"](self, *args, **kwargs)
+
     @any_spelling
     def index_fill(x, axis: Any, index: TensorT, value: Any) -> TensorT:
         return implementations["index_fill"](x, axis, index, value)
+
+    def index_put(self, indices: Any, values: TensorT, accumulate: bool = False) -> TensorT:
+        """A copy with `values` written, or added, at `indices`, which has a Tensor for each axis."""
+        return implementations["index_put"](self, indices, values, accumulate)
 
     @any_spelling
     def index_select(input, axis: int, index: TensorT) -> TensorT:
         return implementations["index_select"](input, axis, index)
 
+    def kthvalue(self, k: int, dim: int = -1, keepdim: bool = False) -> tuple[TensorT, TensorT]:
+        """The `k`th smallest values, counting from 1, and their positions."""
+        return implementations["kthvalue"](self, k, dim, keepdim)
+
     def masked_fill(input_x, mask: TensorT, value: Any) -> TensorT:
         return implementations["masked_fill"](input_x, mask, value)
 
+    def masked_scatter(self, mask: TensorT, source: TensorT) -> TensorT:
+        """A copy in which the places that `mask` selects take the elements of `source` in turn."""
+        return implementations["masked_scatter"](self, mask, source)
+
     def masked_select(input, mask: TensorT) -> TensorT:
         return implementations["masked_select"](input, mask)
+
+    def msort(self) -> TensorT:
+        """The values, sorted along the first axis."""
+        return implementations["msort"](self)
 
     def multinomial(
         input, num_samples: int, replacement: bool = True, seed: int | None = None
@@ -64,7 +97,7 @@ class IndexingMethods(Generic[TensorT]):
     def nonzero(input, *, as_tuple: bool = False) -> Any:
         return implementations["nonzero"](input, as_tuple=as_tuple)
 
-    def reverse_sequence(x, seq_lengths: TensorT, seq_dim: int, batch_dim: int = 0) -> TensorT:
+    def reverse_sequence(x, seq_lengths: TensorT, seq_dim: int = 0, batch_dim: int = 0) -> TensorT:
         """Reverse the first `seq_lengths[i]` steps of sample `i`."""
         return implementations["reverse_sequence"](x, seq_lengths, seq_dim, batch_dim)
 
@@ -124,11 +157,14 @@ class IndexingMethods(Generic[TensorT]):
         return implementations["slice_scatter"](input, src, axis, start, end, step)
 
     @any_spelling
-    def sort(input_x, axis: int = -1, descending: bool = False) -> tuple[TensorT, TensorT]:
-        """The values and their int32 positions. Equal values keep their order."""
-        return implementations["sort"](input_x, axis, descending)
+    def sort(
+        input_x, axis: int = -1, descending: bool = False, stable: bool = False
+    ) -> tuple[TensorT, TensorT]:
+        """The values and their int32 positions. Equal values always keep their order."""
+        return implementations["sort"](input_x, axis, descending, stable)
 
     @any_spelling
+    @also_called(indices="index")
     def take(self, indices: Any, axis: int | None = None, mode: str = "clip") -> TensorT:
         """`mode` says how an index out of range is handled: "clip", "wrap" or "raise"."""
         return implementations["take"](self, indices, axis, mode)
@@ -143,6 +179,16 @@ class IndexingMethods(Generic[TensorT]):
     ) -> tuple[TensorT, TensorT]:
         """The `k` largest or smallest values and their indices, always in order."""
         return implementations["topk"](input, k, dim, largest, sorted)
+
+    def unique(
+        self,
+        sorted: bool = True,
+        return_inverse: bool = False,
+        return_counts: bool = False,
+        dim: int | None = None,
+    ) -> Any:
+        """The distinct elements or slices, always in order."""
+        return implementations["unique"](self, sorted, return_inverse, return_counts, dim)
 
     def unsorted_segment_max(x, segment_ids: TensorT, num_segments: Any) -> TensorT:
         return implementations["unsorted_segment_max"](x, segment_ids, num_segments)

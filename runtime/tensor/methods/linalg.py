@@ -9,10 +9,14 @@ from msir.dialects.dtypes import DType
 from msir.runtime.binding import implementations
 from msir.runtime.compat import makes_views
 from msir.runtime.tensor.methods import Axis, TensorT
-from msir.runtime.tensor.spelling import any_spelling
+from msir.runtime.tensor.spelling import also_called, any_spelling
 
 
 class LinalgMethods(Generic[TensorT]):
+    def addbmm(self, batch1: TensorT, batch2: TensorT, *, beta: Any = 1, alpha: Any = 1) -> TensorT:
+        """As `baddbmm`, with the products summed over the batch."""
+        return implementations["addbmm"](self, batch1, batch2, beta=beta, alpha=alpha)
+
     def addmm(input, mat1: TensorT, mat2: TensorT, *, beta: Any = 1, alpha: Any = 1) -> TensorT:
         """`beta * input + alpha * (mat1 @ mat2)`."""
         return implementations["addmm"](input, mat1, mat2, beta=beta, alpha=alpha)
@@ -33,9 +37,9 @@ class LinalgMethods(Generic[TensorT]):
         """Along `dim`, or else the first axis of extent 3."""
         return implementations["cross"](input, other, dim)
 
-    def diag(input) -> TensorT:
-        """`y[i..., i...] = input[i...]`, with zeros elsewhere: the rank doubles."""
-        return implementations["diag"](input)
+    def diag(input, diagonal: int | None = None) -> TensorT:
+        """As `ops.diag`, which doubles the rank. With `diagonal`, as `mint.diag`."""
+        return implementations["diag"](input, diagonal)
 
     def diagflat(input, offset: int = 0) -> TensorT:
         return implementations["diagflat"](input, offset)
@@ -48,6 +52,10 @@ class LinalgMethods(Generic[TensorT]):
         """NumPy's `dot`."""
         return implementations["dot"](input, other)
 
+    def fill_diagonal(self, fill_value: Any, wrap: bool = False) -> TensorT:
+        """With `wrap`, the diagonal of a tall matrix starts again after a gap of one row."""
+        return implementations["fill_diagonal"](self, fill_value, wrap)
+
     def ger(input, vec2: TensorT) -> TensorT:
         """The outer product of two vectors."""
         return implementations["ger"](input, vec2)
@@ -55,6 +63,7 @@ class LinalgMethods(Generic[TensorT]):
     def inner(input, other: TensorT) -> TensorT:
         return implementations["inner"](input, other)
 
+    @also_called(other="tensor2")
     def matmul(input, other: Any) -> TensorT:
         """NumPy's `matmul`: a vector counts as a row on the left, and as a column on the right."""
         return implementations["matmul"](input, other)

@@ -8,14 +8,14 @@ from typing import Any, Generic, overload
 from msir.runtime.binding import implementations
 from msir.runtime.compat import Feature, entry, makes_views
 from msir.runtime.tensor.methods import Axis, TensorT
-from msir.runtime.tensor.spelling import any_spelling
+from msir.runtime.tensor.spelling import also_called, any_spelling
 
 
 class ShapeMethods(Generic[TensorT]):
     @makes_views
-    def broadcast_to(self, shape: Any) -> TensorT:
+    def broadcast_to(self, shape: Any, *more: Any) -> TensorT:
         """An extent of -1 keeps the present extent."""
-        return implementations["broadcast_to"](self, shape)
+        return implementations["broadcast_to"](self, shape, *more)
 
     @makes_views
     @any_spelling
@@ -37,6 +37,7 @@ class ShapeMethods(Generic[TensorT]):
         return implementations["expand"](self, *size)
 
     @makes_views
+    @also_called(other="x")
     def expand_as(input, other: TensorT) -> TensorT:
         return implementations["expand_as"](input, other)
 
@@ -99,8 +100,8 @@ class ShapeMethods(Generic[TensorT]):
         return implementations["numel"](input)
 
     @makes_views
-    def permute(self, *axis: Any) -> TensorT:
-        return implementations["permute"](self, *axis)
+    def permute(self, *axis: Any, dims: Any = None) -> TensorT:
+        return implementations["permute"](self, *axis, dims=dims)
 
     @makes_views
     def ravel(input) -> TensorT:
@@ -112,9 +113,11 @@ class ShapeMethods(Generic[TensorT]):
         return implementations["repeat"](self, *repeats, axis=axis)
 
     @any_spelling
-    def repeat_interleave(input, repeats: Any, axis: int | None = None) -> TensorT:
-        """Repeat each slice in place, all alike or each by its own count."""
-        return implementations["repeat_interleave"](input, repeats, axis)
+    def repeat_interleave(
+        input, repeats: Any, axis: int | None = None, *, output_size: int | None = None
+    ) -> TensorT:
+        """Repeat each slice in place. Given their `output_size`, the counts may vary at run time."""
+        return implementations["repeat_interleave"](input, repeats, axis, output_size=output_size)
 
     @makes_views
     def reshape(self, *extents: Any, shape: Any = None) -> TensorT:
@@ -124,6 +127,10 @@ class ShapeMethods(Generic[TensorT]):
     @makes_views
     def reshape_as(input, other: TensorT) -> TensorT:
         return implementations["reshape_as"](input, other)
+
+    def resize(self, *new_shape: Any) -> TensorT:
+        """The elements in row-major order, cut off or followed by zeros to fill `new_shape`."""
+        return implementations["resize"](self, *new_shape)
 
     @any_spelling
     def reverse(x, axis: Any) -> TensorT:
@@ -139,6 +146,7 @@ class ShapeMethods(Generic[TensorT]):
 
     @makes_views
     @any_spelling
+    @also_called(split_size="split_size_or_sections")
     def split(self, split_size: Any, axis: int = 0) -> tuple[TensorT, ...]:
         """Split into pieces of the size, or of each of the sizes, in `split_size`."""
         return implementations["split"](self, split_size, axis)
@@ -148,6 +156,10 @@ class ShapeMethods(Generic[TensorT]):
     def squeeze(self, axis: Axis = None) -> TensorT:
         """As in MindSpore, a longer axis stays even if it is named."""
         return implementations["squeeze"](self, axis)
+
+    def sum_to_size(self, *size: Any) -> TensorT:
+        """Sum over the axes along which `size` broadcasts to this shape."""
+        return implementations["sum_to_size"](self, *size)
 
     @makes_views
     def swapaxes(self, axis0: int, axis1: int) -> TensorT:
@@ -168,6 +180,7 @@ class ShapeMethods(Generic[TensorT]):
         """Split at the listed positions, or into that many pieces whose sizes differ by at most 1."""
         return implementations["tensor_split"](input, indices_or_sections, axis)
 
+    @also_called(reps="dims")
     def tile(self, *dims: Any, reps: Any = None) -> TensorT:
         return implementations["tile"](self, *dims, reps=reps)
 
@@ -199,9 +212,9 @@ class ShapeMethods(Generic[TensorT]):
     def unsqueeze(input, dim: int) -> TensorT:
         return implementations["unsqueeze"](input, dim)
 
-    @makes_views
+    @entry(Feature.VIEWS, Feature.SHARED_MEMORY)
     def view(self, *extents: Any, shape: Any = None) -> TensorT:
-        """The same as `reshape`."""
+        """The same as `reshape` or, given a dtype, the same bytes read as that dtype."""
         return implementations["view"](self, *extents, shape=shape)
 
     @makes_views

@@ -18,6 +18,7 @@ DECLARED = sorted(
     for mixin in ms.Tensor.__mro__
     if mixin.__module__.startswith("msir.runtime.tensor.methods.")
     for name, member in vars(mixin).items()
+    if not mixin.__module__.endswith(".device")
     if inspect.isfunction(member) and name not in CASTS
 )
 

@@ -1,0 +1,100 @@
+"""The implementations of the Tensor methods that order, pick or replace elements."""
+
+from typing import Any
+
+import numpy as np
+
+from msir.dialects import dtypes as t
+from msir.dialects.ge.shapes import broadcast, normal_axis
+from msir.ops import function as ops
+from msir.ops.function._sorting import _known
+from msir.runtime.functions.creation import iota
+from msir.runtime.functions.promotion import as_tensor
+from msir.runtime.tensor import Tensor, control
+
+
+def sort(
+    x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False
+) -> tuple[Tensor, Tensor]:
+    return ops.sort(x, axis, descending)
+
+
+def argsort(x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
+    return ops.argsort(x, axis, descending)
+
+
+def msort(x: Tensor) -> Tensor:
+    return ops.sort(x, 0)[0]
+
+
+def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    if not 1 <= k <= x.shape[normal_axis(dim, x.ndim)]:
+        raise ValueError(f"there is no value number {k} along axis {dim} of shape {x.shape}")
+    values, positions = (part.narrow(dim, k - 1, 1) for part in ops.sort(x, dim))
+    positions = positions.astype(t.I64)
+    return (values, positions) if keepdim else (values.squeeze(dim), positions.squeeze(dim))
+
+
+def unique(
+    x: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    known = _known(x, "unique")
+    known = known.astype(np.float32) if x.dtype in t.HALF else known
+    _, firsts, inverse, counts = np.unique(known, True, True, True, dim, equal_nan=False)
+    values = ops.gather(x.flatten() if dim is None else x, as_tensor(firsts), dim or 0)
+    inverse = inverse.reshape(x.shape if dim is None else -1)
+    extras = [inverse] * return_inverse + [counts] * return_counts
+    return (values, *(as_tensor(extra, t.I64) for extra in extras)) if extras else values
+
+
+def repeat_interleave(
+    x: Tensor, repeats: Any, axis: int | None = None, *, output_size: int | None = None
+) -> Tensor:
+    if output_size is None:
+        return ops.repeat_interleave(x, repeats, axis)
+    source = x.flatten() if axis is None else x
+    axis = normal_axis(axis or 0, source.ndim)
+    counts = as_tensor(repeats).broadcast_to((source.shape[axis],))
+    message = f"needs counts of 0 or more that add up to the output_size {output_size}, got {{0}}"
+    control.check((counts >= 0).all() & (counts.sum() == output_size), ValueError, message, counts)
+    positions = ops.searchsorted(counts.cumsum(0), iota(output_size), right=True)
+    return ops.gather(source, positions, axis)
+
+
+def fill_diagonal(x: Tensor, fill_value: Any, wrap: bool = False) -> Tensor:
+    if x.ndim < 2 or (x.ndim > 2 and any(extent != x.shape[0] for extent in x.shape)):
+        raise ValueError(f"fill_diagonal needs a matrix, or equal extents, got shape {x.shape}")
+    rows, *others = ops.meshgrid(*map(iota, x.shape), indexing="ij")
+    rows = rows % (x.shape[1] + 1) if wrap else rows
+    return x.masked_fill(ops.stack([rows == other for other in others]).all(0), fill_value)
+
+
+def index_put(x: Tensor, indices: Any, values: Tensor, accumulate: bool = False) -> Tensor:
+    key = tuple(indices)
+    if not accumulate:
+        result = x.copy()
+        result[key] = values
+        return result
+    # Indexing the positions gives repeated indices a row each, so that all of them add up.
+    places = iota(x.size).reshape(x.shape)[key]
+    updates = as_tensor(values).broadcast_to(places.shape).flatten()
+    return ops.tensor_scatter_add(x.flatten(), places.reshape(-1, 1), updates).reshape(x.shape)
+
+
+def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    if mask.dtype is not t.BOOL or source.dtype is not x.dtype:
+        raise TypeError(
+            f"masked_scatter needs a Bool mask and a {x.dtype} source, got {mask.dtype} and {source.dtype}"
+        )
+    shape = broadcast(x.shape, mask.shape)
+    chosen = mask.broadcast_to(shape).flatten()
+    message = f"the mask selects {{0}} places, but the source has {source.size} elements"
+    control.check(chosen.sum() <= source.size, ValueError, message, chosen.sum())
+    if not source.size:
+        return x.broadcast_to(shape)
+    values = source.flatten()[ops.maximum(chosen.cumsum(0, t.I64) - 1, 0)]
+    return ops.where(mask, values.reshape(shape), x)
