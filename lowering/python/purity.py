@@ -36,10 +36,13 @@ _HOUSEKEEPING = frozenset({"_thread", "_weakref", "_contextvars", "_imp", "gc", 
 """Modules with which a library takes locks, keeps caches and finds its caller."""
 
 _OPERATOR_MODULES = (
-    "msir.common", "msir.dialects", "msir.lowering", "msir.nn", "msir.numpy", "msir.onnx._exporting",
+    "msir.common", "msir.dialects", "msir.lowering", "msir.mint", "msir.nn", "msir.numpy", "msir.onnx._exporting",
     "msir.ops", "msir.runtime", "msir._checkparam", "xdsl",
 )  # fmt: skip
 """The parts of msir that compute on Tensors, and keep their state in Parameters and Cells."""
+
+_STATEFUL_MODULES = ("msir.mint.distributed", "msir.nn.metrics")
+"""The exceptions among those, which keep state in plain Python objects."""
 
 _READERS = (
     contextvars.ContextVar.get, weakref.ref.__call__, os.getcwd, os.getpid, os.cpu_count, os.stat, os.lstat,
@@ -56,7 +59,7 @@ def _unbound(function: Any) -> Any:
 
 
 def is_operator_module(module: str) -> bool:
-    return module.startswith(_OPERATOR_MODULES) and not module.startswith("msir.nn.metrics")
+    return module.startswith(_OPERATOR_MODULES) and not module.startswith(_STATEFUL_MODULES)
 
 
 def is_operator(function: Any) -> bool:

@@ -25,7 +25,7 @@ def taps(kind: str, fraction: Any, a: float = -0.75) -> dict[int, Any]:
 def _weights(
     kind: str, cells: Array, fraction: Array, extent: int, half_pixel: bool
 ) -> dict[int, Any]:
-    if kind == "linear":
+    if kind != "cubic":
         return taps(kind, fraction)
     # MindSpore reads the cubic kernel from a table of 1,024 entries.
     fraction = np.round(fraction * 1024) / 1024
@@ -46,7 +46,7 @@ def resample(
     half_pixel: bool,
     steps: Sequence[float] | None = None,
 ) -> Tensor:
-    """Resize the last axes by "nearest", "linear" or "cubic" interpolation.
+    """Resize the last axes by "nearest", "linear" or "cubic" interpolation, or PyTorch's "bicubic".
 
     `steps` are the distances between samples, where they are not the ratios of the extents.
     """

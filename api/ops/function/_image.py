@@ -34,15 +34,15 @@ _RANKS = {
 }
 
 
-def interpolate(
+def _target(
     input: Tensor,
-    size: Any = None,
-    scale_factor: Any = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-) -> Tensor:
-    """Resize the axes after the batch and the channel."""
+    size: Any,
+    scale_factor: Any,
+    mode: str,
+    align_corners: bool | None,
+    recompute_scale_factor: bool | None,
+) -> tuple[tuple[int, ...], list[float] | None]:
+    """The extents of an interpolation, and the distances between its samples if a factor sets them."""
     if mode not in _RANKS:
         raise ValueError(f"mode must be one of {', '.join(_RANKS)}, got {mode!r}")
     if input.ndim not in _RANKS[mode]:
@@ -62,9 +62,21 @@ def interpolate(
             )
         size = [floor(extent * factor) for extent, factor in zip(input.shape[2:], factors)]
         steps = None if recompute_scale_factor else [1 / factor for factor in factors]
-    sizes = per_axis(size, count, "size")
+    return per_axis(size, count, "size"), steps
+
+
+def interpolate(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+) -> Tensor:
+    """Resize the axes after the batch and the channel."""
+    sizes, steps = _target(input, size, scale_factor, mode, align_corners, recompute_scale_factor)
     if mode == "area":
-        return adaptive_avg_pool(input, sizes, count)
+        return adaptive_avg_pool(input, sizes, len(sizes))
     if mode.startswith("nearest"):
         return resample(input, sizes, "nearest", False, mode == "nearest-exact", steps)
     if mode == "linear" and sizes == (1,):
