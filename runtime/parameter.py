@@ -70,7 +70,7 @@ class Parameter(Tensor, Versioned):
     def value(self) -> Tensor:
         return self.copy()
 
-    def init_data(self, layout: None = None, set_sliced: bool = False) -> Self:
+    def init_data(self, layout: None = None, set_sliced: bool = False) -> Self:  # type: ignore[override]
         """A Parameter has its value from the start."""
         return self
 
