@@ -68,6 +68,7 @@ SUBMODULES = {
 """The views in each package, by the package's full name."""
 
 RENAMED = {
+    "mindspore.ops.function.nn_func": "msir.nn._attention_functions",
     "mindspore.runtime": "msir.hal.runtime",
     "mindspore.dataset.core.config": "msir.dataset.config",
 }

@@ -216,3 +216,19 @@ def export(net: Callable[..., Any], *inputs: Any, file_name: FileName, file_form
     from msir import onnx
 
     onnx.export(net, *inputs, file_name=file_name, file_format=file_format)
+
+
+def _update_param(param: Parameter, new_param: Any, strict_load: bool) -> None:
+    """Private in MindSpore, as is the next function, yet libraries' own loaders import them."""
+    param.set_data(_fitted(new_param, param, strict_load))
+
+
+def _load_dismatch_prefix_params(
+    net: CellBase, parameter_dict: Mapping[str, Any], param_not_load: list[str], strict_load: bool
+) -> None:
+    """Load those of `param_not_load` that the checkpoint has under a prefix, and strike them off."""
+    sources = _sources(param_not_load, parameter_dict, False)
+    for parameter in net.get_parameters():
+        if parameter.name in sources:
+            _update_param(parameter, parameter_dict[sources[parameter.name]], strict_load)
+    param_not_load[:] = [name for name in param_not_load if name not in sources]

@@ -3,7 +3,7 @@
 from math import prod
 from typing import Any
 
-from msir.dialects.dtypes import F32, DType
+from msir.dialects.dtypes import F32, DType, Shape
 from msir.mint.nn import functional as F
 from msir.mint.nn.functional._spatial import _convolution, _pads
 from msir.nn import Cell, _checks
@@ -57,7 +57,7 @@ class _Convolution(Cell):
         self.weight = weight("weight", None, shape, dtype, prod(shape[1:]))
         self.bias = weight("bias", None, (out_channels,), dtype, prod(shape[1:])) if bias else None
 
-    def _per_axis(self, counts: Any) -> tuple[int, ...]:
+    def _per_axis(self, counts: Any) -> Shape:
         values = as_shape(counts)
         return values * self._axes if len(values) == 1 else values
 
@@ -70,12 +70,16 @@ class _Convolution(Cell):
 
 
 class _Forward(_Convolution):
+    @property
+    def _reversed_padding(self) -> list[int]:
+        """The padding as `pad` takes it. Subclasses in libraries read this, and call `conv2d`."""
+        pads = _pads(self.padding, self.kernel_size, self.stride, self.dilation)
+        return [side for pair in reversed(pads) for side in pair]
+
     def construct(self, input: Tensor) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":
-            pads = _pads(padding, self.kernel_size, self.stride, self.dilation)
-            sides = [side for pair in reversed(pads) for side in pair]
-            input, padding = F.pad(input, sides, self.padding_mode), 0
+            input, padding = F.pad(input, self._reversed_padding, self.padding_mode), 0
         kernel, bias = self._cast((self.weight, self.bias))
         return _convolution(
             self._axes, input, kernel, bias, self.stride, padding, self.dilation, self.groups
@@ -84,14 +88,17 @@ class _Forward(_Convolution):
 
 class Conv1d(_Forward):
     _axes = 1
+    conv1d = staticmethod(F.conv1d)
 
 
 class Conv2d(_Forward):
     _axes = 2
+    conv2d = staticmethod(F.conv2d)
 
 
 class Conv3d(_Forward):
     _axes = 3
+    conv3d = staticmethod(F.conv3d)
 
 
 class ConvTranspose2d(_Convolution):
@@ -121,21 +128,40 @@ class ConvTranspose2d(_Convolution):
 
     def construct(self, input: Tensor, output_size: Any = None) -> Tensor:
         """`output_size` chooses among the extents that the stride makes ambiguous."""
-        extra = self.output_padding if output_size is None else self._reaching(input, output_size)
+        extra = self._output_padding(
+            input,
+            output_size,
+            self.stride,
+            self.padding,
+            self.kernel_size,
+            self._axes,
+            self.dilation,
+        )
         kernel, bias = self._cast((self.weight, self.bias))
         return F.conv_transpose2d(
             input, kernel, bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
 
-    def _reaching(self, x: Tensor, output_size: Any) -> tuple[int, ...]:
-        geometry = zip(x.shape[-2:], self.kernel_size, self.stride, self.padding, self.dilation)
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Any,
+        stride: Shape,
+        padding: Shape,
+        kernel_size: Shape,
+        num_spatial_dims: int,
+        dilation: Shape,
+    ) -> Shape:
+        """Subclasses in libraries call this, with these arguments."""
+        if output_size is None:
+            return self.output_padding
+        geometry = zip(input.shape[-num_spatial_dims:], kernel_size, stride, padding, dilation)
         least = [
             (n - 1) * step - 2 * cut + (size - 1) * gap + 1 for n, size, step, cut, gap in geometry
         ]
-        extra = tuple(
-            wanted - n for wanted, n in zip(as_shape(output_size)[-2:], least, strict=True)
-        )
-        if not all(0 <= more < step for more, step in zip(extra, self.stride)):
+        wanted = as_shape(output_size)[-num_spatial_dims:]
+        extra = tuple(extent - n for extent, n in zip(wanted, least, strict=True))
+        if not all(0 <= more < step for more, step in zip(extra, stride)):
             raise ValueError(
                 f"output_size must be from {least} to less than a stride above it, got {output_size}"
             )

@@ -1,12 +1,12 @@
 """Attention with several heads."""
 
-import math
 from collections.abc import Sequence
 
 from msir import ops
-from msir.dialects.dtypes import BOOL, F32, DType
+from msir.dialects.dtypes import F32, DType
 from msir.nn import _checks
 from msir.nn.cell import Cell
+from msir.nn.layer._multihead import Masks, attend, extended
 from msir.nn.layer._weights import linear, weight
 from msir.nn.layer.basic import Dense
 from msir.runtime.parameter import Parameter
@@ -73,24 +73,15 @@ class MultiheadAttention(Cell):
             )
         batched = query.ndim == 3
         query, key, value = self._projected(query, key, value)
-        batch, targets, sources = *query.shape[:2], key.shape[1]
-        key, value = self._extended(key, self.bias_k), self._extended(value, self.bias_v)
-        scores = self._heads(query / math.sqrt(self.head_dim)) @ self._heads(key).swapaxes(2, 3)
-        if attn_mask is not None:
-            for_each_head = batch * self.num_heads, targets, sources
-            _check_mask("attn_mask", attn_mask, (targets, sources), for_each_head)
-            if attn_mask.ndim == 3:
-                attn_mask = attn_mask.reshape(batch, self.num_heads, targets, sources)
-            scores = _masked(scores, attn_mask)
-        if key_padding_mask is not None:
-            shape = (batch, sources) if batched else (sources,)
-            _check_mask("key_padding_mask", key_padding_mask, shape)
-            scores = _masked(scores, key_padding_mask.reshape(batch, 1, 1, sources))
-        weights = ops.softmax(scores, -1)
-        if self.training and self.dropout:
-            weights = ops.dropout(weights, self.dropout)
-        mixed = (weights @ self._heads(value)).swapaxes(1, 2)
-        output = call(self.out_proj, mixed.reshape(batch, targets, self.embed_dim))
+        mixed, weights = attend(
+            query,
+            extended(key, self._cast(self.bias_k), self.add_zero_attn),
+            extended(value, self._cast(self.bias_v), self.add_zero_attn),
+            self.num_heads,
+            Masks(attn_mask, key_padding_mask, key.shape[1], batched),
+            self.dropout if self.training else 0,
+        )
+        output = call(self.out_proj, mixed)
         weights = weights.mean(1) if average_attn_weights else weights
         if not batched:
             output, weights = output[0], weights[0]
@@ -113,29 +104,3 @@ class MultiheadAttention(Cell):
         if x.ndim == 2:
             return x.expand_dims(0)
         return x if self.batch_first else x.swapaxes(0, 1)
-
-    def _extended(self, x: Tensor, bias: Tensor | None) -> Tensor:
-        """Keys or values, followed by the learnt position and the position of zeros."""
-        if bias is not None:
-            x = ops.concat([x, self._cast(bias).broadcast_to((len(x), 1, self.embed_dim))], 1)
-        return ops.pad(x, (0, 0, 0, 1)) if self.add_zero_attn else x
-
-    def _heads(self, x: Tensor) -> Tensor:
-        return x.reshape(*x.shape[:2], self.num_heads, self.head_dim).swapaxes(1, 2)
-
-
-def _check_mask(name: str, mask: Tensor, *shapes: tuple[int, ...]) -> None:
-    if mask.dtype is not BOOL and not mask.dtype.is_float:
-        raise TypeError(f"{name} must be Bool or float, got {mask.dtype}")
-    if mask.shape not in shapes:
-        raise ValueError(
-            f"{name} must have shape {' or '.join(map(str, shapes))}, got {mask.shape}"
-        )
-
-
-def _masked(scores: Tensor, mask: Tensor) -> Tensor:
-    if extra := scores.shape[-1] - mask.shape[-1]:
-        mask = ops.concat([mask, ops.zeros((*mask.shape[:-1], extra), mask.dtype)], -1)
-    if mask.dtype is BOOL:
-        return ops.where(mask, -math.inf, scores)
-    return scores + mask.astype(scores.dtype)
