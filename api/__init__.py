@@ -41,6 +41,7 @@ _EXPORTERS = (
 )
 """The submodules whose public names are also this module's, the lightest first."""
 _BORROWED = {
+    "_no_grad": "common._grad_mode",
     "constexpr": "ops",
     "is_tensor": "ops",
     "get_level": "log",

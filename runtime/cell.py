@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from msir.runtime.parameter import UNNAMED, Parameter, ParameterTuple
 from msir.runtime.state import Versioned
+from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import current_graph
 
 
 class Primitive(Versioned):
@@ -20,8 +23,49 @@ class Primitive(Versioned):
         return f"Prim[{self.name}]"
 
 
-def _joined(path: str, name: str) -> str:
+def joined(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
+
+
+class Members(dict[str, Any]):
+    """Some attributes of a Cell. Programs write to these dicts, which must reach the Cell."""
+
+    @staticmethod
+    def of(
+        cell: CellBase, items: dict[str, Any], put: Callable[[str, Any], None]
+    ) -> dict[str, Any]:
+        if current_graph() is not None:
+            return items
+        members = Members(items)
+        members._cell, members._put = cell, put
+        return members
+
+    _cell: CellBase
+    _put: Callable[[str, Any], None]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._put(name, value)
+        super().__setitem__(name, value)
+
+    def __delitem__(self, name: str) -> None:
+        super().__delitem__(name)
+        delattr(self._cell, name)
+
+    def pop(self, name: str, *default: Any) -> Any:
+        if name in self:
+            delattr(self._cell, name)
+        return super().pop(name, *default)
+
+    def update(self, *others: Any, **named: Any) -> None:
+        for name, value in dict(*others, **named).items():
+            self[name] = value
+
+    def clear(self) -> None:
+        for name in list(self):
+            del self[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 class CellBase(Versioned):
@@ -32,6 +76,9 @@ class CellBase(Versioned):
 
     _member_names: Mapping[str, tuple[str, ...]] = {}
     """For each ParameterTuple attribute, what its members were called when it was set."""
+
+    _is_persistent: Mapping[str, bool] = {}
+    """For each buffer, whether it belongs in the state dict."""
 
     def __init__(self, auto_prefix: bool = True) -> None:
         self._auto_prefix = auto_prefix
@@ -46,6 +93,10 @@ class CellBase(Versioned):
         if isinstance(present, Parameter) and not isinstance(value, Parameter | None):
             present.set_data(value)
             return
+        if name in self._is_persistent and not isinstance(value, Tensor | None):
+            raise TypeError(
+                f"the buffer '{name}' holds a Tensor or None, not a {type(value).__name__}"
+            )
         if isinstance(value, Parameter) and value.name == UNNAMED:
             value.name = name
         elif isinstance(value, ParameterTuple):
@@ -57,6 +108,13 @@ class CellBase(Versioned):
             self._before_change(name)
             vars(self).pop(name, None)
         super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        if name in self._is_persistent:
+            self._is_persistent = {
+                key: kept for key, kept in self._is_persistent.items() if key != name
+            }
 
     def _name_members(self, attribute: str, members: ParameterTuple) -> None:
         taken = sum(
@@ -82,7 +140,15 @@ class CellBase(Versioned):
     @property
     def _cells(self) -> dict[str, CellBase]:
         """The direct children under each of their names. Many programs read this in MindSpore."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, CellBase)}
+        found = {name: value for name, value in vars(self).items() if isinstance(value, CellBase)}
+        return Members.of(self, found, self.insert_child_to_cell)
+
+    @property
+    def _params(self) -> dict[str, Parameter]:
+        return Members.of(self, dict(self._own_parameters()), self._put_parameter)
+
+    def _put_parameter(self, name: str, parameter: Parameter | None) -> None:
+        self.insert_param_to_cell(name, parameter)
 
     def name_cells(self) -> dict[str, CellBase]:
         """The direct children, each once."""
@@ -104,7 +170,7 @@ class CellBase(Versioned):
         seen.add(self)
         yield name_prefix, self
         for name, child in self._cells.items():
-            yield from child.cells_and_names(seen, _joined(name_prefix, name))
+            yield from child.cells_and_names(seen, joined(name_prefix, name))
 
     def get_sub_cell(self, target: str) -> CellBase:
         cell = self
@@ -159,7 +225,7 @@ class CellBase(Versioned):
             for name, parameter in cell._own_parameters():
                 if id(parameter) not in seen:
                     seen.add(id(parameter))
-                    yield _joined(path, name), parameter
+                    yield joined(path, name), parameter
 
     def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
         return (parameter for _, parameter in self.parameters_and_names(expand=expand))
@@ -185,6 +251,11 @@ class CellBase(Versioned):
         names = [parameter.name for parameter in self.get_parameters()]
         if len(set(names)) < len(names):
             self.update_parameters_name()
+
+    def check_names(self) -> None:
+        names = Counter(parameter.name for parameter in self.get_parameters())
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"two Parameters of {self.cls_name} are called '{repeated[0]}'")
 
     def set_train(self, mode: bool = True) -> Self:
         for _, cell in self.cells_and_names():

@@ -4,10 +4,13 @@ import copy
 from collections.abc import Iterable
 from typing import Any, Self
 
+from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import DType, Spec
 from msir.runtime.binding import implementations
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, replace_value, storage_of, tape
-from msir.runtime.tensor.graph import current_graph
+from msir.runtime.tensor.deferred import Deferred
+from msir.runtime.tensor.graph import building, current_graph
 
 UNNAMED = "Parameter"
 
@@ -22,6 +25,11 @@ def check_storable(value: Tensor, variable: Tensor) -> None:
 
 class Parameter(Tensor, Versioned):
     """A weight or another piece of state. The arguments after `requires_grad` concern devices."""
+
+    # MindSpore's parameter servers and model parallelism set these. One device leaves them so.
+    key, comm_fusion = -1, 1
+    sliced = unique = cache_enable = has_init = parallel_optimizer_comm_recompute = False
+    inited_param = None
 
     def __init__(
         self,
@@ -90,6 +98,21 @@ class Parameter(Tensor, Versioned):
             raise ValueError(
                 f"cannot store a value of shape {value.shape} in '{self.name}' of shape {self.shape}"
             )
+        return self
+
+    def set_dtype(self, dtype: DType) -> Self:
+        """Convert the elements, in this same Parameter."""
+        if dtype is self.dtype:
+            return self
+        if current_graph() is not None:
+            raise refusal(TypeError("compiled code cannot change the dtype of a Parameter"))
+        old = storage_of(self)
+        if isinstance(old, Deferred) and old.is_pending:
+            source = self.copy()
+            convert = building(None)(lambda: source.astype(dtype)._array())
+            self._storage = Deferred(Spec(self.shape, dtype), convert)
+        else:
+            self._storage = storage_of(self.astype(dtype)).copy()
         return self
 
     def clone(self, init: Any = "same") -> Self:

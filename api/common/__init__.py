@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from msir.common import _autodiff, _custom, _vmap, api, dtype, parameter, seed
+from msir.common import _autodiff, _custom, _recompute, _vmap, api, dtype, parameter, seed
 from msir.common._autodiff import *
 from msir.common._custom import *
 from msir.common._names import submodule
+from msir.common._recompute import *
 from msir.common._vmap import *
 from msir.common.api import *
 from msir.common.dtype import *
@@ -17,6 +18,7 @@ from msir.common.tensor import COOTensor, CSRTensor, RowTensor, Tensor
 __all__ = ["COOTensor", "CSRTensor", "Generator", "RowTensor", "Tensor"]
 __all__ += _autodiff.__all__
 __all__ += _custom.__all__
+__all__ += _recompute.__all__
 __all__ += _vmap.__all__
 __all__ += api.__all__
 __all__ += dtype.__all__

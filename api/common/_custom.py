@@ -32,6 +32,11 @@ def call_with_bprop(
     return _call(construct, cell.bprop, args, kwargs, tuple(getattr(cell, "internal_params", ())))
 
 
+def may_be_differentiated() -> bool:
+    graph = current_graph()
+    return tape.is_recording() if graph is None else graph.modes.gradients
+
+
 def _call(
     forward: Callable[..., Any],
     backward: Callable[..., Any],
@@ -39,9 +44,8 @@ def _call(
     kwargs: dict[str, Any],
     weights: Sequence[Tensor] = (),
 ) -> Any:
-    graph = current_graph()
-    if graph is None and not tape.is_recording():
-        return forward(*args, **kwargs)
+    if not may_be_differentiated():
+        return call(forward, *args, **kwargs)
     if tensors_in(kwargs):
         raise refusal(TypeError("a function with its own gradient takes Tensors by position only"))
     saved = map_tensors(Tensor.copy, tuple(args))
@@ -62,9 +66,13 @@ def _call(
         dws = [by_weight.get(weight) for weight in weights]
         return dxs + matched(weights, dws, "a Parameter's gradient")
 
-    if graph is None:
-        return _on_tape(lambda: forward(*args, **kwargs), xs, rule)
-    return _in_graph(graph, call_for_tensors(forward, *args, **kwargs), xs, rule)
+    return with_gradient_rule(lambda: call_for_tensors(forward, *args, **kwargs), xs, rule)
+
+
+def with_gradient_rule(forward: Callable[[], Any], xs: Sequence[Tensor], rule: Rule) -> Any:
+    """What `forward` gives, whose gradient goes to `xs` alone, by `rule`."""
+    graph = current_graph()
+    return _on_tape(forward, xs, rule) if graph is None else _in_graph(graph, forward(), xs, rule)
 
 
 def _on_tape(forward: Callable[[], Any], xs: Sequence[Tensor], rule: Rule) -> Any:
@@ -105,9 +113,9 @@ def _in_graph(graph: Graph, result: Any, xs: Sequence[Tensor], rule: Rule) -> An
     if any(change.place is not graph.iterations for change in transaction.changes.values()):
         raise refusal(
             TypeError(
-                "a compiled bprop cannot draw random numbers, or change anything outside itself"
+                "a compiled bprop or gradient hook cannot draw random numbers, or change anything outside itself"
             ),
-            "do that in the forward pass, and give it to bprop as a result",
+            "do that in the forward pass, and give it to bprop as a result; or run in eager mode",
         )
     return refilled(result, staged(ge.CustomGradient, running, tuple(ys), tuple(xs), tuple(dxs)))
 

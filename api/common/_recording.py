@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from msir.dialects import ge
+from msir.lowering.python.state import EvaluatorState
 from msir.runtime.functions.creation import ones_like, zeros, zeros_like
 from msir.runtime.functions.promotion import as_tensor, weak_dtype
+from msir.runtime.hooks import Hook
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor, backprop, contents, overwrite, tape
+from msir.runtime.tensor import Tensor, backprop, contents, mode_scopes, overwrite, tape
+from msir.runtime.tensor.core import current_modes
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.graph import call_for_tensors, current_graph
+from msir.runtime.tensor.modes import DEFAULT
 from msir.runtime.tensor.trees import map_leaves, map_tensors, refilled, tensors_in
 from msir.runtime.tensor.views import is_view
 
@@ -49,6 +53,27 @@ def matched(structure: Any, given: Any, what: str) -> list[Tensor]:
     return [tensor for pair in zip(structure, parts) for tensor in matched(*pair, what)]
 
 
+LEAF_HOOKS = "_gradient_hooks"
+"""Holds the hooks of an input or a weight. Tensor does not declare it, so it is in a call's key."""
+
+
+def through_hooks(hooks: Iterable[Hook], gradient: Tensor) -> Tensor:
+    for hook in hooks:
+        changed = call_for_tensors(hook.function, gradient.copy())
+        if changed is not None:
+            (gradient,) = matched(gradient, changed, "a hook's result")
+    return gradient
+
+
+def _hooked(leaf: Tensor, gradient: Tensor) -> Tensor:
+    hooks, graph = vars(leaf).get(LEAF_HOOKS), current_graph()
+    if not hooks or _is_frozen(leaf):
+        return gradient
+    if isinstance(graph, EvaluatorState):
+        graph.captured.capture(hooks, "the hooks of a Tensor")
+    return through_hooks(hooks, gradient)
+
+
 def _is_frozen(x: Tensor) -> bool:
     return isinstance(x, Parameter) and not x.requires_grad
 
@@ -69,10 +94,13 @@ class Recording:
         weights: Sequence[Tensor] = (),
         has_aux: bool = False,
     ) -> None:
+        if not current_modes().gradients:
+            raise RuntimeError("a gradient cannot be computed within _no_grad")
         self._tape = tape.Tape() if current_graph() is None else None
         self.inputs = {
             at: map_tensors(self._watch, args[at]) for at in positions if tensors_in(args[at])
         }
+        self._leaves = [*tensors_in([args[at] for at in self.inputs]), *weights]
         initial = {
             at: refilled(
                 watched,
@@ -142,12 +170,14 @@ class Recording:
         ys, xs = tensors_in(self.outputs), [*tensors_in(self.inputs), *self.weights]
         dys = [ones_like(y) for y in ys] if dys is None else dys
         found: Sequence[Tensor]
-        if self._tape is not None:
-            found = backprop.tape_gradients(self._tape, ys, dys, xs)
-        else:
-            found = apply_all(ge.Gradient, tuple(ys), tuple(dys), tuple(xs)) if xs else ()
+        # The casts of the forward pass have been recorded, and `vjp` may be asked under `_no_grad`.
+        with mode_scopes.using(DEFAULT):
+            if self._tape is not None:
+                found = backprop.tape_gradients(self._tape, ys, dys, xs)
+            else:
+                found = apply_all(ge.Gradient, tuple(ys), tuple(dys), tuple(xs)) if xs else ()
         # Gradients may alias each other or a seed, so each is copied.
-        supply = (dx.copy() for dx in found)
+        supply = (_hooked(leaf, dx).copy() for leaf, dx in zip(self._leaves, found))
         return refilled(self.inputs, supply), tuple(supply)
 
     def transposed(self) -> "Recording":

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 from xdsl.passes import ModulePass
 
 from msir import context
+from msir.common._grad_mode import _no_grad as _no_grad
 from msir.lowering.driver.arguments import Identity
 from msir.lowering.driver.attached import attached_to
 from msir.lowering.driver.compilation import optimise
@@ -25,7 +26,7 @@ from msir.runtime.cell import CellBase
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor, graph
 
-__all__ = ["JitConfig", "jit", "jit_class", "ms_class", "ms_function", "mutable"]
+__all__ = ["JitConfig", "jit", "jit_class", "lazy_inline", "ms_class", "ms_function", "mutable"]
 
 Class = TypeVar("Class", bound=type)
 
@@ -78,6 +79,13 @@ class CompiledFunction:
         function = self._function
         variant = function if isinstance(function, MethodType) else Identity(function)
         return cache.call(function, variant, args, kwargs)
+
+    def _prepare(self, /, *args: Any, **kwargs: Any) -> None:
+        """Compile for these arguments, without running."""
+        function = self._function
+        variant = function if isinstance(function, MethodType) else Identity(function)
+        variant_or_none = None if type(self._target) is FunctionType else variant
+        self._cache.call(function, variant_or_none, args, kwargs, runs=False)
 
     def __get__(self, instance: Any, owner: type | None = None) -> "CompiledFunction":
         if instance is None:
@@ -168,6 +176,11 @@ def jit_class(cls: Class) -> Class:
     if not isinstance(cls, type) or issubclass(cls, CellBase):
         raise TypeError(f"jit_class takes a class that is not a Cell, got {cls!r}")
     return cls
+
+
+def lazy_inline(fn: Any = None, attrs: Any = None, policy: Any = None) -> Any:
+    """Decorates a Cell's `__init__`, to shorten MindSpore's compilation. It changes no result."""
+    return (lambda decorated: decorated) if fn is None else fn
 
 
 def mutable(input_data: Any, dynamic_len: bool = False) -> Any:

@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from contextvars import ContextVar
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from msir.dialects.dtypes import F32, Array, DType
+from msir.dialects.dtypes import F32, Array, DType, Spec
 from msir.runtime.functions import creation
 from msir.runtime.functions.random import host_generator
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor, over, wrap
+from msir.runtime.tensor.deferred import Deferred
+from msir.runtime.tensor.graph import building
 
 __all__ = [
     "Constant",
@@ -285,6 +289,9 @@ _BY_NAME: dict[str, type[Initializer]] = {"zeros": Zero, "ones": One} | {
 }
 
 
+_is_deferred = ContextVar("no_init_parameters", default=False)
+
+
 def initializer(init: Any, shape: Any = None, dtype: DType = F32) -> Tensor:
     """A Tensor filled by an Initializer, by its name, or with a number. A Tensor is passed on."""
     if isinstance(init, Tensor):
@@ -304,10 +311,17 @@ def initializer(init: Any, shape: Any = None, dtype: DType = F32) -> Tensor:
         raise TypeError(
             f"expected an Initializer, its name, a number or a Tensor, got {type(init).__name__}"
         )
-    array = np.zeros(() if shape is None else creation.as_shape(shape), dtype.numpy)
+    spec = Spec(() if shape is None else creation.as_shape(shape), dtype)
+    if _is_deferred.get():
+        return over(Deferred(spec, building(None)(partial(_filled, init, spec))))
+    return wrap(_filled(init, spec))
+
+
+def _filled(init: Initializer, spec: Spec) -> Array:
+    array = np.zeros(spec.shape, spec.dtype.numpy)
     init(array)
     # The user's own initializer may hold on to the array.
-    return wrap(array) if type(init).__module__ == __name__ else Tensor(array)
+    return array if type(init).__module__ == __name__ else array.copy()
 
 
 # Private in MindSpore, yet programs that write their own initializers import it.

@@ -12,6 +12,7 @@ from msir.nn import (
     loss,
     metrics,
     optim,
+    utils,  # noqa: F401
     wrap,
 )
 from msir.nn.cell import *

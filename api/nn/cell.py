@@ -3,43 +3,52 @@
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import Any, Self, cast
 
 from msir import ops
 from msir.common._custom import call_with_bprop
+from msir.common._gradient_hooks import call_with_backward_hooks
+from msir.common._names import refuse_options
+from msir.common._recompute import call_recomputed
 from msir.common.api import CompiledFunction, JitConfig, jit
 from msir.dialects import dtypes as t
+from msir.dialects.diagnostics import is_refusal
 from msir.dialects.dtypes import DType
-from msir.runtime.cell import CellBase
+from msir.runtime.cell_state import CellState
+from msir.runtime.hooks import Hook, HookHandle, attach
 from msir.runtime.parameter import Parameter
 from msir.runtime.settings import GRAPH_MODE, settings
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.core import current_modes
 from msir.runtime.tensor.graph import call, current_graph
+from msir.runtime.tensor.mode_scopes import call_with_autocast
+from msir.runtime.tensor.modes import Autocast
 
 __all__ = ["Cell"]
 
+_RECOMPUTE_OPTIONS = frozenset({
+    "early_stop", "mp_comm_recompute", "output_recompute", "parallel_optimizer_comm_recompute",
+    "recompute_slice_activation", "use_reentrant",
+})  # fmt: skip
 _PRECISIONS = {"fp16": t.F16, "fp32": t.F32, "bf16": t.BF16}
 
 
 @dataclass(frozen=True, eq=False)
-class _Hook:
-    function: Callable[..., Any]
+class _Hook(Hook):
     before: bool
     with_kwargs: bool = False
+    always_call: bool = False
 
     def inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         return (args, kwargs) if self.with_kwargs else (args,)
 
 
-class _HookHandle(NamedTuple):
-    cell: "Cell"
-    hook: _Hook
-
-    def remove(self) -> None:
-        self.cell._hooks = tuple(hook for hook in self.cell._hooks if hook is not self.hook)
+# Stored pickles know it by this name.
+_HookHandle = HookHandle
 
 
-class Cell(CellBase):
+class Cell(CellState):
     """A subclass computes in `construct`, which is compiled in graph mode."""
 
     requires_grad = False
@@ -49,6 +58,11 @@ class Cell(CellBase):
     _jit_config: JitConfig | None = None
     _precision: DType | None = None
     _hooks: tuple[_Hook, ...] = ()
+    _backward_hooks: tuple[Hook, ...] = ()
+    _backward_pre_hooks: tuple[Hook, ...] = ()
+    _is_recomputed = False
+    _autocast: Autocast | None = None
+    _output_precision: DType | None = None
     _flags: Mapping[str, Any] = {}
 
     def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
@@ -70,8 +84,16 @@ class Cell(CellBase):
 
     def _entry(self) -> Callable[..., Any]:
         """All that a call of this Cell does, as one function."""
-        is_plain = self._precision is None and not self._hooks and not hasattr(self, "bprop")
-        return self.construct if is_plain else self._construct_with_extras
+        has_extras = (
+            self._precision
+            or self._hooks
+            or self._backward_hooks
+            or self._backward_pre_hooks
+            or self._is_recomputed
+            or self._autocast
+            or hasattr(self, "bprop")
+        )
+        return self._construct_with_extras if has_extras else self.construct
 
     def _compile(self, entry: Callable[..., Any]) -> CompiledFunction:
         if self._compiled is None or self._compiled._target != entry:
@@ -91,15 +113,33 @@ class Cell(CellBase):
                 args, kwargs = changed
             elif changed is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
-        if hasattr(self, "bprop"):
-            output = call_with_bprop(self, self.construct, args, kwargs)
-        else:
-            output = call(self.construct, *args, **kwargs)
+        try:
+            if self._backward_hooks or self._backward_pre_hooks:
+                output = call_with_backward_hooks(self, self._forward, args, kwargs)
+            else:
+                output = self._forward(*args, **kwargs)
+        except Exception as error:
+            for hook in () if is_refusal(error) else self._hooks:
+                if hook.always_call:
+                    call(hook.function, self, *hook.inputs(args, kwargs), None)
+            raise
         for hook in self._hooks:
             if not hook.before:
                 changed = call(hook.function, self, *hook.inputs(args, kwargs), output)
                 output = output if changed is None else changed
         return output
+
+    def _forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        forward = self._construct_with_bprop if hasattr(self, "bprop") else self.construct
+        # `to_float` takes precedence over the casts that an outer Cell asks for.
+        if self._autocast or (self._precision and current_modes().autocast):
+            forward = partial(call_with_autocast, self._autocast, forward)
+        output = (call_recomputed if self._is_recomputed else call)(forward, *args, **kwargs)
+        precision = self._output_precision
+        return output if precision is None else ops.mixed_precision_cast(precision, output)
+
+    def _construct_with_bprop(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call_with_bprop(self, self.construct, args, kwargs)
 
     def _cast(self, value: Any) -> Any:
         """`value` with its float Tensors in the dtype that `to_float` chose."""
@@ -112,6 +152,17 @@ class Cell(CellBase):
         if not isinstance(value, Tensor) or value.dtype is self._precision:
             return value
         return value.astype(self._precision) if value.dtype.is_float else value
+
+    def cast_inputs(self, inputs: Any, dst_type: DType) -> tuple[Any, ...]:
+        return tuple(ops.mixed_precision_cast(dst_type, item) for item in inputs)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> None:
+        """Compile for these arguments as graph mode would, without running."""
+        entry = self._entry()
+        is_direct = isinstance(entry, CompiledFunction)
+        cast(CompiledFunction, entry if is_direct else self._compile(entry))._prepare(
+            *args, **kwargs
+        )
 
     def compile_and_run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call this Cell as graph mode would."""
@@ -151,38 +202,72 @@ class Cell(CellBase):
         self.requires_grad = requires_grad
         return self
 
-    def recompute(self, **options: Any) -> None:
-        """A hint about a device's memory, which changes no value."""
+    def recompute(self, mode: bool = True, *, context_fn: Any = None, **options: Any) -> None:
+        """Have the backward pass compute this Cell's activations again, instead of keeping them.
+
+        `options` choose among MindSpore's own ways to do that, and change no result.
+        """
+        refuse_options("recompute", context_fn=context_fn)
+        if unknown := options.keys() - _RECOMPUTE_OPTIONS:
+            raise ValueError(f"recompute has no option {', '.join(map(repr, sorted(unknown)))}")
+        self._is_recomputed = bool(mode)
+        if type(self).construct is Cell.construct:
+            # A list or a dict of Cells is never called itself.
+            for child in self.cells():
+                cast(Cell, child).recompute(mode)
+
+    def shard(self, in_strategy: Any, out_strategy: Any = None, parameter_plan: Any = None) -> None:
+        """A hint about splitting work between devices, which changes no value."""
+
+    def set_data_parallel(self) -> None:
+        """A hint about splitting work between devices, which changes no value."""
+
+    def set_broadcast_flag(self, mode: bool = True) -> Self:
+        """A hint about traffic between devices, which changes no value."""
+        return self
+
+    def offload(self, backward_prefetch: int | str = "Auto") -> None:
+        """Asks to keep activations in the host's memory, which is where they are."""
 
     def set_comm_fusion(self, fusion_type: int, recurse: bool = True) -> Self:
         """A hint about traffic between devices, which changes no value."""
         return self
 
     def init_parameters_data(self, auto_parallel_mode: bool = False) -> dict[Parameter, Parameter]:
-        """Parameters have their values from the start, so each stands for itself."""
+        """A Parameter has its value whenever it is read, so each stands for itself."""
         return {parameter: parameter for parameter in self.get_parameters()}
 
     def register_forward_pre_hook(
         self, hook_fn: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
-    ) -> _HookHandle:
+    ) -> HookHandle:
         """Call `hook_fn(cell, inputs)` before `construct`. What it returns replaces the inputs.
 
         `with_kwargs` makes it `hook_fn(cell, args, kwargs)`, which may return both.
         """
-        return self._add_hook(_Hook(hook_fn, before=True, with_kwargs=with_kwargs), prepend)
+        return attach(self, "_hooks", _Hook(hook_fn, True, with_kwargs), prepend)
 
     def register_forward_hook(
-        self, hook_fn: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
-    ) -> _HookHandle:
+        self,
+        hook_fn: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> HookHandle:
         """Call `hook_fn(cell, inputs, output)` afterwards. What it returns replaces the output.
 
-        `with_kwargs` makes it `hook_fn(cell, args, kwargs, output)`.
+        `with_kwargs` makes it `hook_fn(cell, args, kwargs, output)`. With `always_call` it is also
+        called, with None, if `construct` raises.
         """
-        return self._add_hook(_Hook(hook_fn, before=False, with_kwargs=with_kwargs), prepend)
+        return attach(self, "_hooks", _Hook(hook_fn, False, with_kwargs, always_call), prepend)
 
-    def _add_hook(self, hook: _Hook, prepend: bool) -> _HookHandle:
-        self._hooks = (hook, *self._hooks) if prepend else (*self._hooks, hook)
-        return _HookHandle(self, hook)
+    def register_backward_pre_hook(self, hook_fn: Callable[..., Any]) -> HookHandle:
+        """Call `hook_fn(cell, grad_output)` before the backward pass. A result replaces that tuple."""
+        return attach(self, "_backward_pre_hooks", Hook(hook_fn))
+
+    def register_backward_hook(self, hook_fn: Callable[..., Any]) -> HookHandle:
+        """Call `hook_fn(cell, grad_input, grad_output)` after it. A result replaces `grad_input`."""
+        return attach(self, "_backward_hooks", Hook(hook_fn))
 
     def extend_repr(self) -> str:
         """What `repr` shows between the brackets."""

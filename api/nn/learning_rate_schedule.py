@@ -37,7 +37,7 @@ class _Decay(LearningRateSchedule):
         self.decay_steps, self.is_stair = decay_steps, is_stair
 
     def _periods(self, global_step: Tensor) -> Tensor:
-        periods = global_step.astype(F32) / self.decay_steps
+        periods = ops.cast(global_step, F32) / self.decay_steps
         return ops.floor(periods) if self.is_stair else periods
 
 
@@ -58,7 +58,7 @@ class NaturalExpDecayLR(_Decay):
 
 
 def _progress(global_step: Tensor, steps: int) -> Tensor:
-    return ops.minimum(global_step.astype(F32), steps) / steps
+    return ops.minimum(ops.cast(global_step, F32), steps) / steps
 
 
 class CosineDecayLR(LearningRateSchedule):
@@ -95,7 +95,7 @@ class PolynomialDecayLR(LearningRateSchedule):
 
     def construct(self, global_step: Tensor) -> Tensor:
         if self.update_decay_steps:
-            periods = global_step.astype(F32) / self.decay_steps
+            periods = ops.cast(global_step, F32) / self.decay_steps
             progress = periods / ops.maximum(ops.ceil(periods), 1)
         else:
             progress = _progress(global_step, self.decay_steps)

@@ -13,8 +13,11 @@ from msir.dialects.ge.prototype import Attr, DynamicInput, DynamicOutput, Input,
 from msir.dialects.ge.shapes import reduced
 
 __all__ = [
+    "Barrier",
     "BreakTies",
     "Gradient",
+    "RecomputeBegin",
+    "RecomputeEnd",
     "StackNew",
     "StackPop",
     "StackPush",
@@ -66,6 +69,42 @@ class StraightThrough(Operator):
     @staticmethod
     def infer(x: Spec, replaced: Spec) -> Spec:
         check_shape("x", x.shape, replaced.shape)
+        return x
+
+
+class RecomputeBegin(Operator):
+    """The backward pass computes again what the operators from here to RecomputeEnd give."""
+
+    outputs = ()
+    portable = False
+    traits = traits_def()
+
+    @staticmethod
+    def infer() -> list[Spec]:
+        return []
+
+
+class RecomputeEnd(Operator):
+    """Ends the segment of the latest open RecomputeBegin in its block."""
+
+    outputs = ()
+    portable = False
+    traits = traits_def()
+
+    @staticmethod
+    def infer() -> list[Spec]:
+        return []
+
+
+class Barrier(Operator):
+    """`x` under another name, so that what is computed from it is no common subexpression."""
+
+    inputs = (Input("x", t.ORDINARY),)
+    outputs = (Output("y", t.ORDINARY),)
+    portable = False
+
+    @staticmethod
+    def infer(x: Spec) -> Spec:
         return x
 
 

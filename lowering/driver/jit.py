@@ -6,6 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from xdsl.passes import ModulePass
@@ -15,6 +16,8 @@ from msir.lowering.driver.arguments import Flattened, differences
 from msir.lowering.driver.compilation import Compilation
 from msir.lowering.python.conversion import Program
 from msir.runtime.settings import settings
+from msir.runtime.tensor import mode_scopes
+from msir.runtime.tensor.modes import DEFAULT, eager_modes
 
 MOST_CACHED = 64
 """How many compilations of one function are kept."""
@@ -71,6 +74,8 @@ class Cache:
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Program:
         strict = settings.strict if self.options.strict is None else self.options.strict
+        if autocast := eager_modes.get().autocast:
+            function = partial(mode_scopes.call_with_autocast, autocast, function)
         return Program(function, args, kwargs, strict)
 
     def call(
@@ -79,8 +84,9 @@ class Cache:
         variant: Hashable,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
+        runs: bool = True,
     ) -> Any:
-        """`variant` tells apart the functions that share this cache."""
+        """`variant` tells apart the functions that share this cache. Unless `runs`, it only compiles."""
         arguments = Flattened(args, kwargs)
         key = (
             arguments.key,
@@ -88,14 +94,17 @@ class Cache:
             settings.strict,
             settings.backend,
             settings.compat,
+            eager_modes.get().autocast,
         )
         for entry in self._entries.get(key, ()):
             if entry.guard.holds():
-                return entry.run(arguments)
-        return self._compile(self.program(function, args, kwargs), key).run(arguments)
+                break
+        else:
+            entry = self._compile(self.program(function, args, kwargs), key)
+        return entry.run(arguments) if runs else None
 
     def _compile(self, program: Program, key: Any) -> Compilation:
-        with compiling():
+        with compiling(), mode_scopes.using(DEFAULT):
             for entry in self._entries.get(key, ()):
                 if entry.guard.holds():
                     return entry
@@ -141,7 +150,9 @@ class Cache:
         others = [
             f"the {what} changed"
             for what, old, new in zip(
-                ("object", "syntax level", "back end", "compat setting"), last[1:], key[1:]
+                ("object", "syntax level", "back end", "compat setting", "amp level"),
+                last[1:],
+                key[1:],
             )
             if old != new
         ]

@@ -22,6 +22,7 @@ from msir.dialects.flags import condition_of
 from msir.dialects.locations import located
 from msir.dialects.signature import functions
 from msir.lowering.ge_passes.decompose import expand, is_composite
+from msir.lowering.ge_passes.recompute import Segment
 from msir.lowering.rewriting import (
     before,
     block_of,
@@ -46,6 +47,7 @@ class Differentiate(ModulePass):
 
     Expects `ge` with static shapes. Leaves no `ge.Gradient` and no `ge.Watch`. A differentiated
     composite without a gradient rule is expanded, and a differentiated callee gets private copies.
+    What stands between `ge.RecomputeBegin` and `ge.RecomputeEnd` is cloned into the backward pass.
 
     Before:
 
@@ -75,9 +77,9 @@ class Differentiate(ModulePass):
             for request in [inner for inner in function.walk() if isinstance(inner, ge.Gradient)]:
                 with before(request) as graph:
                     _Differentiator(op, graph, derived).expand_request(request)
-        for watch in operators(op):
-            if isinstance(watch, ge.Watch):
-                replace(watch, watch.operands)
+        for marker in operators(op):
+            if isinstance(marker, ge.Watch | ge.RecomputeBegin | ge.RecomputeEnd):
+                replace(marker, marker.operands)
 
 
 def _spec(value: SSAValue) -> Spec:
@@ -150,8 +152,9 @@ class _Differentiator:
         `active` and `ys` are updated in place.
         """
         steps: list[backprop.Step] = []
-        op = block.first_op
+        op, segment = block.first_op, None
         while op is not None and op is not end:
+            segment = self._segment_after(op, segment)
             following = op.next_op
             inputs = inputs_of(op) if op.regions else op.operands
             sources = [value for value in dict.fromkeys(inputs) if value in active]
@@ -165,16 +168,27 @@ class _Differentiator:
                 following = previous.next_op if previous else block.first_op
             elif reached:
                 active.update(reached)
-                steps.append(self._step(op, sources, reached))
+                steps.append(self._step(op, sources, reached, segment))
             op = following
         return steps
 
-    def _step(self, op: Operation, sources: Values, reached: Values) -> backprop.Step:
+    def _segment_after(self, op: Operation, segment: Segment | None) -> Segment | None:
+        if segment is None:
+            return Segment(op, self.graph) if isinstance(op, ge.RecomputeBegin) else None
+        segment.depth += isinstance(op, ge.RecomputeBegin) - isinstance(op, ge.RecomputeEnd)
+        return segment if segment.depth else None
+
+    def _step(
+        self, op: Operation, sources: Values, reached: Values, segment: Segment | None
+    ) -> backprop.Step:
         pullback: tape.Pullback
         match op:
             case ge.CustomGradient():
                 sources = op.node().inputs["x"]
                 pullback = partial(self._pullback_custom, op)
+            case ge.Operator() if segment is not None:
+                sources = op.node().operands
+                pullback = partial(segment.pull, op)
             case ge.Operator():
                 node = op.node()
                 sources = node.operands
@@ -224,7 +238,7 @@ class _Differentiator:
         """
         mapping: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments))
         for op in list(block.ops)[:-1]:
-            if op.results:
+            if op.results or isinstance(op, ge.RecomputeBegin | ge.RecomputeEnd):
                 self._strip_effects(self.graph.insert(op.clone(mapping), op.location))
         return [mapping.get(value, value) for value in terminator(block).operands]
 

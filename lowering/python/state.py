@@ -39,6 +39,7 @@ from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, birth_of, clock, storage_of, wrap
 from msir.runtime.tensor.core import active_graph
 from msir.runtime.tensor.graph import Graph, Op
+from msir.runtime.tensor.modes import DEFAULT, Modes
 from msir.runtime.tensor.storage import Contents
 
 MAX_STEPS = 2_000_000
@@ -129,6 +130,7 @@ class EvaluatorState(Graph):
         self.identities: dict[int, Tensor] = {}
         """The run-time identities of joined Tensors, keyed by their creation times."""
         self.iterations = LocalVariable("$iterations", 0)
+        self._scoped_modes = LocalVariable("$modes", DEFAULT)
         self.epochs: list[tuple[int, Tensor]] = []
         """For each enclosing variable loop, its iteration's start time and `iterations` then."""
         self._steps = self._operators = 0
@@ -145,6 +147,15 @@ class EvaluatorState(Graph):
         if frame.op not in frame.locations:
             frame.locations[frame.op] = called_from(frame.op.location, frame.call_site)
         return frame.locations[frame.op]
+
+    @property
+    def modes(self) -> Modes:
+        modes: Modes = self._scoped_modes.value
+        return modes
+
+    @modes.setter
+    def modes(self, modes: Modes) -> None:
+        self.journal.write(self._scoped_modes, modes)
 
     @property
     def call_site(self) -> LocationAttr:

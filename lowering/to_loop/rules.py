@@ -34,6 +34,7 @@ VIEWS = (
     ge.Windows,
     ge.StopGradient,
     ge.Watch,
+    ge.Barrier,
 )
 """Operators that only transform indices, so inlining them is free."""
 
@@ -70,7 +71,7 @@ def iota(site: Site, index: Index) -> Expression:
     return site.position(index[0])
 
 
-@element(ge.BroadcastTo, ge.StopGradient, ge.Watch)
+@element(ge.BroadcastTo, ge.StopGradient, ge.Watch, ge.Barrier)
 def identity(site: Site, index: Index, x: SSAValue) -> Expression:
     return site.broadcast(x, index)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,16 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec
 from msir.runtime.tensor import control, dispatch, rules
 from msir.runtime.tensor.core import Tensor, contents, spec_of_tensor, wrap
-from msir.runtime.tensor.tape import Gradients, OperatorCall, Pullback, Tape, version_of
+from msir.runtime.tensor.tape import (
+    Discarded,
+    Gradients,
+    OperatorCall,
+    Origin,
+    Pullback,
+    Segment,
+    Tape,
+    version_of,
+)
 
 
 class Step(NamedTuple):
@@ -23,7 +33,10 @@ class Step(NamedTuple):
 
 
 def backpropagate(
-    steps: Sequence[Step], seeds: Iterable[tuple[Hashable, Tensor | None]], active: Container[Any]
+    steps: Sequence[Step],
+    seeds: Iterable[tuple[Hashable, Tensor | None]],
+    active: Container[Any],
+    hooks: Mapping[Any, Sequence[Callable[[Tensor], Tensor]]] | None = None,
 ) -> dict[Hashable, Tensor]:
     """The gradient of each `active` value that no step defines."""
     totals: dict[Hashable, Tensor] = {}
@@ -33,11 +46,18 @@ def backpropagate(
             if term is not None and key in active:
                 totals[key] = add(totals[key], term) if key in totals else term
 
+    def run_hooks(keys: Iterable[Hashable]) -> None:
+        for key in keys if hooks else ():
+            for hook in hooks.get(key, ()) if hooks and key in totals else ():
+                totals[key] = hook(totals[key])
+
     accumulate(seeds)
     for step in reversed(steps):
+        run_hooks(step.outputs)
         incoming = [totals.pop(key, None) for key in step.outputs]
         if any(gradient is not None for gradient in incoming):
             accumulate(zip(step.inputs, step.pull(incoming), strict=True))
+    run_hooks(list(totals))
     return totals
 
 
@@ -45,12 +65,38 @@ def tape_gradients(
     tape: Tape, ys: Sequence[Tensor], dys: Sequence[Tensor], xs: Sequence[Tensor]
 ) -> list[Tensor]:
     """The gradients of the watched `xs`, given the gradients `dys` of `ys`."""
-    steps = [
-        Step(inputs, outputs, operator_pullback(*how) if isinstance(how, OperatorCall) else how)
-        for inputs, outputs, how in tape.entries
-    ]
-    found = backpropagate(steps, zip(map(version_of, ys), dys), tape.tracked)
+    replay = _Replay()
+
+    def pullback(how: Pullback | OperatorCall | Discarded) -> Pullback:
+        if isinstance(how, Discarded):
+            return partial(replay.pull, how)
+        return operator_pullback(*how) if isinstance(how, OperatorCall) else how
+
+    steps = [Step(inputs, outputs, pullback(how)) for inputs, outputs, how in tape.entries]
+    found = backpropagate(steps, zip(map(version_of, ys), dys), tape.tracked, tape.hooks)
     return [or_zeros(found.get(version_of(x)), spec_of_tensor(x)) for x in xs]
+
+
+class _Replay:
+    """The values of the one segment that the backward pass is in."""
+
+    def __init__(self) -> None:
+        self._segment: Segment | None = None
+        self._calls: list[OperatorCall] = []
+
+    def pull(self, step: Discarded, gradients: Gradients) -> Gradients:
+        if step.segment is not self._segment:
+            self._segment, self._calls = step.segment, []
+            for stored in step.segment.nodes[: step.call + 1]:
+                node = stored.map(self._value)
+                self._calls.append(OperatorCall(node, dispatch.evaluate(node)))
+        del self._calls[step.call + 1 :]
+        return operator_pullback(*self._calls.pop())(gradients)
+
+    def _value(self, operand: Tensor | Origin) -> Tensor:
+        if isinstance(operand, Origin):
+            return self._calls[operand.call].outputs[operand.result]
+        return operand
 
 
 def operator_pullback(node: ge.Node, outputs: Sequence[Tensor]) -> Pullback:

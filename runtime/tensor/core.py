@@ -29,6 +29,7 @@ from msir.runtime.tensor.methods.linalg import LinalgMethods
 from msir.runtime.tensor.methods.operators import OperatorMethods
 from msir.runtime.tensor.methods.reduction import ReductionMethods
 from msir.runtime.tensor.methods.shape import ShapeMethods
+from msir.runtime.tensor.modes import Modes, eager_modes
 from msir.runtime.tensor.numpy_protocol import array_function
 from msir.runtime.tensor.spelling import any_spelling
 from msir.runtime.tensor.storage import Contents, Storage, as_array, left_over
@@ -39,6 +40,9 @@ _VIEWS = (Feature.VIEWS,)
 class GraphState(Protocol):
     """The graph under construction, which intercepts the reads and writes of every Tensor."""
 
+    @property
+    def modes(self) -> Modes: ...
+
     def read(self, tensor: Tensor) -> Contents: ...
 
     def write(self, tensor: Tensor, contents: Contents) -> None: ...
@@ -47,6 +51,11 @@ class GraphState(Protocol):
 
 
 active_graph: ContextVar[GraphState | None] = ContextVar("graph", default=None)
+
+
+def current_modes() -> Modes:
+    graph = active_graph.get()
+    return eager_modes.get() if graph is None else graph.modes
 
 
 def _public_names(owner: object) -> list[str]:
@@ -152,6 +161,10 @@ class Tensor(
         if slice_index or opt_shard_group or (shape is not None and tuple(shape) != self.shape):
             raise refusal(NotImplementedError("msir does not slice a Tensor among devices"))
         return self
+
+    def register_hook(self, hook: Callable[[Tensor], Any]) -> Any:
+        """Call `hook` on this Tensor's gradient, which a result replaces. Gives a handle to remove it."""
+        return implementations["register_hook"](self, hook)
 
     def _hold(self, storage: Storage) -> None:
         self._storage, self._born = storage, next(clock)
@@ -402,7 +415,14 @@ def contents(tensor: Tensor) -> Contents:
 
 def _snapshot(tensor: Tensor) -> Storage:
     graph = active_graph.get()
-    return tensor._storage.copy() if graph is None else Storage(graph.read(tensor))
+    if graph is None:
+        twin = tensor._storage.copy()
+        if not eager_modes.get().gradients:
+            twin.become_new_variable()
+        return twin
+    if not graph.modes.gradients:
+        tensor = implementations["stopped"](tensor)
+    return Storage(graph.read(tensor))
 
 
 def is_constant(tensor: Tensor) -> bool:
@@ -414,7 +434,9 @@ def overwrite(tensor: Tensor, value: Tensor) -> None:
     """Assign `value` to `tensor` in place. Their shapes and dtypes must be equal."""
     assert tensor._storage.spec == value._storage.spec
     graph = active_graph.get()
-    if graph is None:
+    if not current_modes().gradients:
+        implementations["write_undifferentiated"](tensor, value, overwrite)
+    elif graph is None:
         value._peek()
         tensor._storage.assign(value._storage)
         note_write(tensor)
@@ -425,7 +447,9 @@ def overwrite(tensor: Tensor, value: Tensor) -> None:
 def replace_value(tensor: Tensor, value: Tensor) -> None:
     """As `overwrite`, but the views and the NumPy arrays of `tensor` keep the old elements."""
     graph = active_graph.get()
-    if graph is not None:
+    if not current_modes().gradients:
+        implementations["write_undifferentiated"](tensor, value, replace_value)
+    elif graph is not None:
         graph.replace(tensor, graph.read(value))
     elif tensor._storage.is_aliased:
         old = tensor._storage

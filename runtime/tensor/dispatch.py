@@ -7,13 +7,15 @@ import numpy as np
 
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Spec, spec_of_array
-from msir.dialects.ge import BroadcastTo, Node, Operator, Windows
+from msir.dialects.ge import BroadcastTo, Node, Operator, StopGradient, Windows
 from msir.runtime.binding import load_rules
 from msir.runtime.execution.memory import check_fits
-from msir.runtime.tensor import rules, tape
+from msir.runtime.tensor import mode_scopes, rules, tape
+from msir.runtime.tensor.autocast import evaluate_with_casts
 from msir.runtime.tensor.birth import birth_of, clock
 from msir.runtime.tensor.core import Tensor, over, spec_of_tensor, storage_of, wrap
 from msir.runtime.tensor.graph import Graph, current_graph
+from msir.runtime.tensor.modes import DEFAULT, Modes, eager_modes
 from msir.runtime.tensor.storage import Storage, is_small_part
 
 LARGEST_FOLDED = 4096
@@ -37,9 +39,12 @@ def apply_all(
 def evaluate(node: Node) -> tuple[Tensor, ...]:
     """Run a node of Tensors, or append it to the graph that is being built."""
     load_rules()
+    graph = current_graph()
+    modes = eager_modes.get() if graph is None else graph.modes
+    if modes.autocast or not (modes.gradients or graph is None):
+        return _evaluate_in_modes(node, modes, graph)
     typed = node.map(spec_of_tensor)
     specs = typed.infer()
-    graph = current_graph()
     if graph is not None:
         if not _folds(node, specs, graph):
             if _are_static(typed.operands) and not _are_static(specs):
@@ -58,6 +63,31 @@ def evaluate(node: Node) -> tuple[Tensor, ...]:
     ):
         return tape.record_operator(node, lambda: _compute(node, typed, specs))
     return _compute(node, typed, specs)
+
+
+def _evaluate_in_modes(node: Node, modes: Modes, graph: Graph | None) -> tuple[Tensor, ...]:
+    """The modes act on the operators that the program applies, and not within their definitions."""
+    if modes.autocast:
+        with mode_scopes.using(modes._replace(autocast=None)):
+            return evaluate_with_casts(node, modes.autocast, evaluate)
+    assert graph is not None
+    with mode_scopes.using(DEFAULT):
+        results = evaluate(node.map(stopped))
+    graph.without_gradient.update(
+        value for value in map(graph.read, results) if not isinstance(value, np.ndarray)
+    )
+    return results
+
+
+def stopped(x: Tensor) -> Tensor:
+    """`x` in the graph under construction, behind a StopGradient if a gradient could reach it."""
+    graph = current_graph()
+    assert graph is not None
+    value = graph.read(x)
+    if not x.dtype.is_inexact or isinstance(value, np.ndarray) or value in graph.without_gradient:
+        return x
+    with mode_scopes.using(DEFAULT):
+        return apply(StopGradient, x)
 
 
 def _are_static(specs: Sequence[Spec]) -> bool:

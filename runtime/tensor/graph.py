@@ -16,6 +16,7 @@ from msir.dialects.dtypes import I32, Array, Spec, spec_of_array, tensor_type
 from msir.dialects.flags import flag_of
 from msir.dialects.literals import is_splat
 from msir.runtime.tensor.core import Tensor, active_graph
+from msir.runtime.tensor.modes import DEFAULT, Modes
 from msir.runtime.tensor.storage import Contents, Storage
 
 Op = TypeVar("Op", bound=Operation)
@@ -36,17 +37,29 @@ def building(graph: Graph | None) -> Iterator[None]:
 class Graph:
     """Builds into a block. The partial evaluator's subclass adds state and the user's code."""
 
+    _modes = DEFAULT
+
     def __init__(
         self, block: Block, before: Operation | None = None, location: LocationAttr = UNKNOWN_LOC
     ) -> None:
         self.block = block
         self._before = before
         self._location = location
+        self.without_gradient: set[SSAValue] = set()
+        """The values that were computed under `_no_grad`."""
         self._constants: dict[Block, dict[tuple[Spec, bytes], SSAValue]] = {block: {}}
 
     @property
     def location(self) -> LocationAttr:
         return self._location
+
+    @property
+    def modes(self) -> Modes:
+        return self._modes
+
+    @modes.setter
+    def modes(self, modes: Modes) -> None:
+        self._modes = modes
 
     @contextmanager
     def at(self, location: LocationAttr) -> Iterator[None]:

@@ -188,6 +188,10 @@ class Storage:
         self._contents, self._version = contents, source._version
         self._variable, self._buffer, self.was_read = source._variable, source._buffer, False
 
+    def become_new_variable(self) -> None:
+        """Keep the value, under a name that no tape tracks."""
+        self._variable = new_version()
+
     def retire(self) -> None:
         """Take a new version, which breaks the guards that knew this as a Tensor's Storage."""
         self._version = new_version()

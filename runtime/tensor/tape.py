@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msir.dialects.dtypes import BOOL, DType
 from msir.dialects.ge import Node
 from msir.runtime.tensor.core import Tensor, storage_of, wrap
+from msir.runtime.tensor.modes import eager_modes
 from msir.runtime.tensor.storage import Storage
 
 Gradients = Sequence[Tensor | None]
@@ -26,12 +28,42 @@ class OperatorCall(NamedTuple):
     outputs: Sequence[Tensor]
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Stands for a discarded value: which result it is, of which call in its segment."""
+
+    call: int
+    result: int
+
+
+class Segment:
+    """Operator calls without the values that they gave each other. `backprop` runs them again."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._origins: dict[tuple[int, int], Origin] = {}
+
+    def add(self, call: OperatorCall) -> Discarded:
+        def name(tensor: Tensor) -> tuple[int, int]:
+            return storage_of(tensor).version, version_of(tensor)
+
+        position = len(self.nodes)
+        self.nodes.append(call.node.map(lambda x: self._origins.get(name(x), x)))
+        self._origins.update((name(y), Origin(position, at)) for at, y in enumerate(call.outputs))
+        return Discarded(self, position)
+
+
+class Discarded(NamedTuple):
+    segment: Segment
+    call: int
+
+
 class Entry(NamedTuple):
     """One recorded step. None stands for a value that the tape does not track."""
 
     inputs: Sequence[int | None]
     outputs: Sequence[int | None]
-    backward: Pullback | OperatorCall
+    backward: Pullback | OperatorCall | Discarded
 
 
 class Tape:
@@ -41,6 +73,8 @@ class Tape:
         self.entries: list[Entry] = []
         self.tracked: set[int] = set()
         self.suspended: set[int] = set()
+        self.hooks: dict[int, list[Callable[[Tensor], Tensor]]] = {}
+        self.segment: Segment | None = None
 
     def watch(self, tensor: Tensor) -> Tensor:
         """`tensor` as an independent variable of this tape. Outer tapes see an identity."""
@@ -58,7 +92,10 @@ class Tape:
         reached = [version_of(y) for y in outputs if carries_gradient(y.dtype, sources)]
         if reached:
             self.tracked.update(reached)
-            self.entries.append(Entry(self._keys(inputs), self._keys(outputs), backward))
+            kept: Pullback | OperatorCall | Discarded = backward
+            if self.segment is not None and isinstance(backward, OperatorCall):
+                kept = self.segment.add(backward)
+            self.entries.append(Entry(self._keys(inputs), self._keys(outputs), kept))
 
     def _keys(self, tensors: Sequence[Tensor]) -> list[int | None]:
         return [version_of(tensor) if self.tracks(tensor) else None for tensor in tensors]
@@ -98,8 +135,21 @@ def recording(tape: Tape) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def discarding_values() -> Iterator[None]:
+    """Record the operators of the block as one segment, unless it is within another."""
+    tapes = [tape for tape in _tapes.get() if tape.segment is None]
+    for tape in tapes:
+        tape.segment = Segment()
+    try:
+        yield
+    finally:
+        for tape in tapes:
+            tape.segment = None
+
+
 def is_recording() -> bool:
-    return bool(_tapes.get())
+    return bool(_tapes.get()) and eager_modes.get().gradients
 
 
 def trackers(storage: Storage) -> list[Tape]:

@@ -12,7 +12,7 @@ from msir.runtime import compat
 from msir.runtime.compat import Feature
 from msir.runtime.execution.memory import Buffer, new_version
 from msir.runtime.tensor import tape
-from msir.runtime.tensor.core import Tensor, over, storage_of
+from msir.runtime.tensor.core import Tensor, current_modes, over, storage_of
 from msir.runtime.tensor.graph import building, current_graph
 from msir.runtime.tensor.steps import Alias, Detach, Path, Reshape, Step, is_row_major
 from msir.runtime.tensor.storage import Contents, Storage, as_array, same_bits
@@ -114,6 +114,9 @@ def rearranged(x: Tensor, step: Step) -> Tensor:
         part = step.read(x)
         part._is_implicit_copy = True
         return part
+    may_be_tracked = current_graph() is not None or tape.trackers(storage_of(x).root)
+    if may_be_tracked and not current_modes().gradients:
+        x = detached(x)
     return _view(x, step)
 
 

@@ -133,6 +133,7 @@ class TrainOneStepCell(Cell):
         self.grad_no_sens = GradOperation(get_by_list=True)
         self.grad_reducer = DistributedGradReducer(self.weights)
         self.reducer_flag, self.parallel_mode = False, ParallelMode.STAND_ALONE
+        self.mean, self.degree = False, 1
 
     def _loss_and_gradients(
         self, inputs: Sequence[Any], scale: Any

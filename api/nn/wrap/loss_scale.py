@@ -4,6 +4,7 @@ from functools import reduce
 from operator import and_
 from typing import Any
 
+from msir import ops
 from msir.common import Parameter, Tensor, float32, int32
 from msir.lowering.python.library_control import unless
 from msir.nn.cell import Cell
@@ -22,6 +23,18 @@ __all__ = [
 
 def _all_finite(inputs: Any) -> Tensor:
     return reduce(and_, ((abs(x) < float("inf")).all() for x in tensors_in(inputs)), Tensor(True))
+
+
+def _grad_scale(scale: Tensor, grad: Tensor) -> Tensor:
+    return (grad / scale).astype(grad.dtype)
+
+
+def _grad_overflow(grad: Tensor) -> Tensor:
+    return (~_all_finite(grad)).astype(float32).reshape(1)
+
+
+# Programs import it to map over their gradients.
+grad_scale = _grad_scale
 
 
 class FixedLossScaleUpdateCell(Cell):
@@ -74,7 +87,12 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         if scale.size != 1:
             raise ValueError(f"scale_sense must have one element, got shape {scale.shape}")
         self.loss_scaling_manager = manager
+        # Subclasses that check for overflow themselves expect these.
         self.hyper_map: Any = HyperMap()
+        self.base, self.status = Tensor(1, float32), Tensor([0] * 8, int32)
+        self.reduce_sum, self.reduce_all = ops.ReduceSum(), ops.ReduceAll()
+        self.less_equal, self.equal, self.logic_not = ops.LessEqual(), ops.Equal(), ops.LogicalNot()
+        self.allreduce, self.is_distributed, self.gpu_target = ops.AllReduce(), False, False
         self.scale_sense: Parameter = Parameter(scale, "scale_sense", requires_grad=False)
 
     def set_sense_scale(self, sens: Tensor) -> None:

@@ -159,7 +159,7 @@ def test_a_run_that_makes_no_sense_is_refused(options, error, message):
         (lambda: dataset.MnistDataset("."), "does not support MnistDataset"),
         (lambda: ms.set_auto_parallel_context(device_num=8), "one process"),
         (lambda: dataset.NumpySlicesDataset([1]).batch(1, per_batch_map=max), "per_batch_map"),
-        (lambda: line(1, amp_level="O1"), "not 'O1'"),
+        (lambda: line(1, boost_config_dict={"boost": {"mode": "enable_all"}}), "enable_all"),
     ],
 )
 def test_what_is_missing_fails_on_use(use, message):

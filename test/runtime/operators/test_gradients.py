@@ -10,7 +10,7 @@ from msir.dialects import ge
 from msir.runtime.tensor import backprop, dispatch, rules, spec_of_tensor, tape, wrap
 
 OF_INTEGERS = [ge.BitwiseAnd, ge.BitwiseOr, ge.BitwiseXor, ge.LeftShift, ge.RightShift]
-OF_LOOPS = [ge.Watch, ge.StackPush, ge.StackPop]
+OF_LOOPS = [ge.Watch, ge.Barrier, ge.StackPush, ge.StackPop]
 
 
 def precise_rows(name):

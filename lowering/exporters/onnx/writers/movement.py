@@ -17,7 +17,7 @@ def literal(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return b.constant(() if node.attrs["value"] is None else node.attrs["value"], result.dtype)
 
 
-@writer(ge.StopGradient, ge.Watch, widens=False)
+@writer(ge.StopGradient, ge.Watch, ge.Barrier, widens=False)
 def identity(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return names(node)[0]
 

@@ -1,0 +1,40 @@
+"""Switching gradients off for a block of code."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from msir.runtime.tensor import mode_scopes
+from msir.runtime.tensor.core import current_modes
+from msir.runtime.tensor.graph import call
+
+
+class _no_grad:
+    """A context manager and a decorator. What is computed within it is a constant to gradients.
+
+    A write within it is not differentiated either, so the Tensor stays the same variable.
+    """
+
+    _enables = False
+
+    def __enter__(self) -> None:
+        mode_scopes.enter(gradients=self._enables)
+
+    def __exit__(self, *error: object) -> None:
+        mode_scopes.leave()
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        enables = self._enables
+
+        @wraps(function)
+        def scoped(*args: Any, **kwargs: Any) -> Any:
+            with mode_scopes.using(current_modes()._replace(gradients=enables)):
+                return call(function, *args, **kwargs)
+
+        return scoped
+
+
+class _enable_grad(_no_grad):
+    """Undoes an enclosing `_no_grad`."""
+
+    _enables = True

@@ -1,0 +1,34 @@
+"""The modes that change what an operator does: `_no_grad`, and automatic mixed precision.
+
+Eager code keeps them in a context variable. A graph under construction keeps its own, so that the
+evaluator can roll them back.
+"""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from msir.dialects.dtypes import DType
+
+
+class Autocast(NamedTuple):
+    """The `lowered` operators compute in `dtype`, and the `widened` ones in float32."""
+
+    dtype: DType
+    lowered: frozenset[type] = frozenset()
+    widened: frozenset[type] = frozenset()
+    gives_float32: bool = False
+    """Whether the results of the `lowered` operators are cast to float32."""
+
+
+class Modes(NamedTuple):
+    gradients: bool = True
+    autocast: Autocast | None = None
+    outer: Modes | None = None
+    """The modes to go back to."""
+
+
+DEFAULT = Modes()
+
+eager_modes: ContextVar[Modes] = ContextVar("modes", default=DEFAULT)
