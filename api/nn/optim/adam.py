@@ -8,7 +8,7 @@ from msir.nn import _checks
 from msir.nn.optim.optimizer import Gradients, Optimizer, _blend, _decayed, _scalar, _stored
 from msir.runtime.tensor import Tensor
 
-__all__ = ["AdaMax", "Adam", "AdamWeightDecay"]
+__all__ = ["AdaMax", "Adam", "AdamOffload", "AdamWeightDecay", "LazyAdam"]
 
 
 class _TwoMoments(Optimizer):
@@ -23,7 +23,9 @@ class _TwoMoments(Optimizer):
 
 
 class Adam(_TwoMoments):
-    """`use_locking` concerns devices."""
+    """`use_locking` and `use_offload` concern devices, and `use_lazy` sparse gradients alone."""
+
+    _power_shape: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -37,13 +39,18 @@ class Adam(_TwoMoments):
         weight_decay: Any = 0.0,
         loss_scale: float = 1.0,
         use_amsgrad: bool = False,
+        *,
+        use_lazy: bool = False,
+        use_offload: bool = False,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self._set_constants(beta1, beta2, eps)
         if use_nesterov and use_amsgrad:
             raise ValueError("Adam cannot combine use_nesterov and use_amsgrad")
         self.use_nesterov, self.use_amsgrad = use_nesterov, use_amsgrad
-        self.beta1_power, self.beta2_power = _scalar("beta1_power", 1), _scalar("beta2_power", 1)
+        self.beta1_power, self.beta2_power = (
+            _scalar(f"beta{n}_power", ops.ones(self._power_shape)) for n in (1, 2)
+        )
         self.moment1, self.moment2 = self._state("moment1"), self._state("moment2")
         self.vhat = self._state("vhat") if use_amsgrad else self.moment2
 
@@ -51,7 +58,7 @@ class Adam(_TwoMoments):
         steps = self._begin_step(gradients, self.moment1, self.moment2, self.vhat)
         ops.assign(self.beta1_power, self.beta1_power * self.beta1)
         ops.assign(self.beta2_power, self.beta2_power * self.beta2)
-        correction = ops.sqrt(1 - self.beta2_power) / (1 - self.beta1_power)
+        correction = (ops.sqrt(1 - self.beta2_power) / (1 - self.beta1_power)).reshape(())
         for parameter, gradient, rate, mean, square, largest in steps:
             mean, square = self._track(mean, square, gradient)
             if self.use_amsgrad:
@@ -60,6 +67,16 @@ class Adam(_TwoMoments):
                 mean = mean * self.beta1 + gradient * (1 - self.beta1)
             ops.assign_sub(parameter, rate * correction * mean / (ops.sqrt(square) + self.eps))
         return True
+
+
+class LazyAdam(Adam):
+    """It differs from Adam only for sparse gradients, and gradients are always dense here."""
+
+    _power_shape = (1,)
+
+
+class AdamOffload(LazyAdam):
+    """Adam with its moments in the host's memory, which is where they always are."""
 
 
 class AdamWeightDecay(_TwoMoments):

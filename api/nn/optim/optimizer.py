@@ -33,6 +33,10 @@ class Optimizer(Cell):
     """
 
     use_parallel = False
+    unique = True
+    _spared_names: tuple[str, ...] = ("beta", "gamma")
+    _applies_decay_and_scale = True
+    """False within LARS, which does both itself."""
     learning_rate: Any
     weight_decay: Any
 
@@ -89,7 +93,7 @@ class Optimizer(Cell):
         def is_decayed(member: _groups.Member) -> bool:
             if self.is_group:
                 return member.decay != 0
-            return not any(word in member.parameter.name for word in ("beta", "gamma"))
+            return not any(word in member.parameter.name for word in self._spared_names)
 
         decays = tuple(scaled(member.decay) for member in members)
         self.weight_decay = decays if self.is_group else decays[0]
@@ -153,6 +157,8 @@ class Optimizer(Cell):
         return [decay if flag else None for decay, flag in zip(decays, self.decay_flags)]
 
     def decay_weight(self, gradients: Gradients) -> Gradients:
+        if not self._applies_decay_and_scale:
+            return gradients
         return tuple(map(_decayed, self._checked(gradients), self.parameters, self._decays()))
 
     def gradients_centralization(self, gradients: Gradients) -> Gradients:
@@ -163,7 +169,7 @@ class Optimizer(Cell):
         )
 
     def scale_grad(self, gradients: Gradients) -> Gradients:
-        if self.loss_scale == 1:
+        if self.loss_scale == 1 or not self._applies_decay_and_scale:
             return tuple(gradients)
         return tuple(gradient / self.loss_scale for gradient in gradients)
 
@@ -232,6 +238,6 @@ def _stored(state: Parameter, value: Tensor) -> Tensor:
     return value
 
 
-def _blend(average: Parameter, sample: Tensor, kept: float) -> Tensor:
+def _blend(average: Parameter, sample: Tensor, kept: float | Tensor) -> Tensor:
     """Move a running average, which keeps the share `kept` of its value."""
     return _stored(average, average + (sample - average) * (1 - kept))

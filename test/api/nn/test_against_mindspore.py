@@ -15,6 +15,11 @@ def test_an_optimizer_or_schedule_steps_as_in_mindspore(case):
     check("optimizers", case)
 
 
+@pytest.mark.parametrize("case", script("experimental").cases)
+def test_an_experimental_optimizer_or_scheduler_steps_as_in_mindspore(case):
+    check("experimental", case)
+
+
 @pytest.mark.parametrize("case", script("zoo").cases)
 @pytest.mark.slow
 def test_a_model_compiled_for_native_gives_the_values_and_gradients_of_mindspore(case):

@@ -71,3 +71,21 @@ def test_a_small_or_zero_gradient_moves_a_float16_weight_as_the_formula_says(kin
     weight = ms.Parameter(np.ones(3, np.float16), "weight")
     ms.jit(kind([weight], 0.1))((ms.Tensor([1, 1e-3, 0], ms.float16),))
     assert_close(weight, 1 - np.float16(moves), 1e-3)
+
+
+def test_ftrl_shrinks_both_signs_alike():
+    weight = ms.Parameter([0.0, 0.0, 0.0])
+    nn.FTRL([weight], 0.0, 0.5, l1=1.0)((ms.Tensor([4.0, -4.0, 0.5]),))
+    # The linear term is the gradient, so w = (sign(g) * l1 - g) / (|g| / rate).
+    assert weight.tolist() == [-0.375, 0.375, 0]
+
+
+@pytest.mark.parametrize(("use_clip", "trust"), [(False, 0.1 * 5 / (13 + 0.2 * 5)), (True, 1)])
+def test_lars_scales_by_the_ratio_of_the_norms(use_clip, trust):
+    weight, bias = ms.Parameter([3.0, 4.0], "weight"), ms.Parameter([1.0], "bias")
+    inner = nn.Momentum([weight, bias], 0.01, 0.9, weight_decay=0.2, loss_scale=2.0)
+    step = nn.LARS(inner, 1e-9, 0.1, use_clip)
+    ms.jit(step, backend="numpy")((ms.Tensor([10.0, 24.0]), ms.Tensor([2.0])))
+    expected = np.array([3, 4]) - 0.01 * trust * np.array([5 + 0.2 * 3, 12 + 0.2 * 4])
+    np.testing.assert_allclose(weight, expected, rtol=1e-6)
+    assert bias.item() == pytest.approx(0.99)

@@ -72,6 +72,18 @@ case("rmsprop centered", lambda weights: nn.RMSProp(weights, epsilon=0.1, center
 case("adagrad", lambda weights: nn.Adagrad(weights, learning_rate=0.1, **SCALED))
 
 case("adadelta", lambda weights: nn.Adadelta(weights, epsilon=0.1, **SCALED))
+case("lazy adam", lambda weights: nn.LazyAdam(weights, 0.1, **SCALED))
+case("ftrl", lambda weights: nn.FTRL(weights, 0.2, 0.5, l2=0.1, **SCALED))
+case("proximal adagrad", lambda weights: nn.ProximalAdagrad(weights, 0.2, 0.5, 0.3, 0.1, **SCALED))
+case("asgd", lambda weights: nn.ASGD(weights, 0.1, 0.1, t0=1.0, **DECAY))
+case("rprop", lambda weights: nn.Rprop(weights, step_sizes=(0.04, 0.13), **DECAY))
+case("adafactor", lambda weights: nn.AdaFactor(weights, **DECAY))
+case(
+    "adafactor rate",
+    lambda weights: nn.AdaFactor(
+        weights, 0.1, clip_threshold=0.5, scale_parameter=False, relative_step=False
+    ),
+)
 case("listed rates", lambda weights: nn.Momentum(weights, [0.1, 0.4, 0.2, 0.3], 0.9))
 case("scheduled rates", lambda weights: nn.Adam(weights, nn.ExponentialDecayLR(0.1, 0.5, 2)))
 case("scheduled decay", lambda weights: nn.Momentum(weights, 0.1, 0.9, Fading(), 2.0))
