@@ -41,6 +41,7 @@ _EXPORTERS = (
 )
 """The submodules whose public names are also this module's, the lightest first."""
 _BORROWED = {
+    "Profiler": "profiler",
     "_no_grad": "common._grad_mode",
     "constexpr": "ops",
     "is_tensor": "ops",

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from msir import log
 from msir.dialects import dtypes
 from msir.dialects.dtypes import Array
 from msir.runtime import files
@@ -21,6 +22,7 @@ _ENTRY_TAG = b"\x0a"
 _MAX_CHUNK_BYTES = 512 << 20
 """A message cannot reach 2 GiB, so a larger array is several entries of one name."""
 _CRC_MARK, _CRC_SIZE = b"crc_num", 10
+_CRC_KEY = _CRC_MARK.decode()
 _TEXT = "str"
 _DTYPES = {str(dtype): dtype for dtype in dtypes.ORDINARY if dtype.storage is not None}
 _UNSUPPORTED = ("Int4", "Float8E4M3FN", "Float8E5M2", "HiFloat8")
@@ -139,7 +141,15 @@ def _is_foreign(metadata: Mapping[str, str]) -> bool:
     return metadata.get("format") in _LIBRARIES
 
 
-def encode_safetensors(entries: Entries) -> bytes:
+def _checksum(arrays: Mapping[str, Array]) -> str:
+    """The CRC-32 of each name and its elements, in the order of the names, as MindSpore has it."""
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].tobytes(), zlib.crc32(name.encode(), total))
+    return str(total)
+
+
+def encode_safetensors(entries: Entries, with_crc: bool = False) -> bytes:
     from safetensors.numpy import save
 
     texts = {name: value for name, value in entries.items() if isinstance(value, str)}
@@ -150,11 +160,21 @@ def encode_safetensors(entries: Entries) -> bytes:
     arrays = {
         name: np.asarray(value, order="C") for name, value in entries.items() if name not in texts
     }
+    if _CRC_KEY in texts:
+        raise ValueError(f"a string cannot be called '{_CRC_KEY}', which names the checksum")
+    if with_crc:
+        texts[_CRC_KEY] = _checksum(arrays)
     return save(arrays, texts or None)
 
 
-def read_safetensors(path: Path, is_wanted: Callable[[str], bool]) -> Entries:
-    arrays, metadata = files.read_safetensors(path, is_wanted)
+def read_safetensors(path: Path, check_crc: bool, is_wanted: Callable[[str], bool]) -> Entries:
+    arrays, metadata = files.read_safetensors(path, lambda name: check_crc or is_wanted(name))
+    stored = metadata.pop(_CRC_KEY, None)
+    if check_crc and stored is None:
+        log.warning("%s has no checksum to check", path)
+    elif check_crc and stored != _checksum(arrays):
+        raise ValueError("its checksum is wrong")
+    arrays = {name: array for name, array in arrays.items() if is_wanted(name)}
     if _is_foreign(metadata):
         return arrays
     return {**{name: text for name, text in metadata.items() if is_wanted(name)}, **arrays}

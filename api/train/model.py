@@ -1,6 +1,5 @@
 """The loops of training and of evaluation."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -8,11 +7,12 @@ from typing import Any
 from msir import nn
 from msir.common import Tensor
 from msir.common._names import refuse_options
-from msir.dataset import Dataset
 from msir.nn.metrics import Loss, Metric, get_metric_fn
 from msir.nn.wrap import TrainOneStepWithLossScaleCell, WithEvalCell, WithLossCell
-from msir.train.amp import auto_mixed_precision, build_train_network
+from msir.runtime.settings import GRAPH_MODE, settings
+from msir.train.amp import _check_boost, auto_mixed_precision, build_train_network
 from msir.train.callback._base import Callback, Progress, RunContext, loss_of
+from msir.train.dataset_helper import batches_of, epochs_of, length_of
 
 __all__ = ["Model"]
 
@@ -46,40 +46,12 @@ def _entered(callbacks: Callbacks) -> Iterator[list[Any]]:
         yield listed
 
 
-def _batches(dataset: Any) -> Iterator[list[Tensor]]:
-    """One pass over a Dataset, or over anything else that yields tuples of arrays."""
-    count = 0
-    for batch in dataset:
-        count += 1
-        columns = batch if isinstance(batch, tuple | list) else [batch]
-        yield [column if isinstance(column, Tensor) else Tensor(column) for column in columns]
-    if not count:
-        raise ValueError("the dataset has no batches")
-    if hasattr(dataset, "reset"):
-        dataset.reset()
-
-
-def _epochs(dataset: Any, length: int | None) -> Iterator[Iterator[list[Tensor]]]:
-    """The batches of each epoch: one pass, or the next `length` batches of repeated passes."""
-    # With a seed, every new iterator starts with the same order, so all epochs share one.
-    source = dataset.create_tuple_iterator() if isinstance(dataset, Dataset) else dataset
-    passes = map(_batches, itertools.repeat(source))
-    if length is None:
-        return passes
-    endless = itertools.chain.from_iterable(passes)
-    return (itertools.islice(endless, length) for _ in itertools.count())
-
-
 def _validated_epochs(frequency: int | Sequence[int], last: int) -> Sequence[int]:
     if not isinstance(frequency, int):
         return frequency
     if frequency < 1:
         raise ValueError(f"valid_frequency must be positive, got {frequency}")
     return range(frequency, last + 1, frequency)
-
-
-def _length(dataset: Any) -> int:
-    return int(dataset.get_dataset_size()) if hasattr(dataset, "get_dataset_size") else len(dataset)
 
 
 def _metrics(metrics: Any) -> dict[str, Metric]:
@@ -119,19 +91,44 @@ class Model:
                 network, optimizer, loss_fn, amp_level, boost_level, **kwargs
             )
         else:
-            refuse_options(
-                "a Model without an optimizer", boost_level=boost_level != "O0", **kwargs
-            )
+            _check_boost(boost_level, kwargs.pop("boost_config_dict", None))
+            refuse_options("a Model without an optimizer", **kwargs)
             if loss_fn is not None:
                 self.train_network = WithLossCell(self._network, loss_fn)
         if eval_indexes is not None and len(eval_indexes) != 3:
             raise ValueError(f"eval_indexes must hold three positions, got {eval_indexes!r}")
         if eval_network is None and loss_fn is not None:
-            eval_network, eval_indexes = WithEvalCell(self._network, loss_fn), (0, 1, 2)
+            eval_network = WithEvalCell(self._network, loss_fn, add_cast_fp32=amp_level == "auto")
+            eval_indexes = 0, 1, 2
         if eval_network is None and self._metrics:
             raise ValueError("metrics need a loss_fn or an eval_network")
         self.eval_network, self._eval_indexes = eval_network, eval_indexes
         self._is_training = False
+
+    @property
+    def _train_network(self) -> nn.Cell:
+        """Programs read it by this name, which is private in MindSpore."""
+        return self.train_network
+
+    @_train_network.setter
+    def _train_network(self, network: nn.Cell) -> None:
+        self.train_network = network
+
+    def build(
+        self,
+        train_dataset: Any = None,
+        valid_dataset: Any = None,
+        sink_size: int = -1,
+        epoch: int = 1,
+        sink_mode: bool = True,
+    ) -> None:
+        """In graph mode, compile the steps ahead of time for the first batch of each dataset."""
+        if valid_dataset is not None:
+            self._check_metrics()
+        steps = (self.eval_network, valid_dataset, False), (self.train_network, train_dataset, True)
+        for network, dataset, is_training in steps if settings.mode == GRAPH_MODE else ():
+            if dataset is not None and network is not None:
+                self._set_train(network, is_training).compile(*next(batches_of(dataset)))
 
     def _set_train(self, network: nn.Cell, mode: bool) -> nn.Cell:
         self._is_training = mode
@@ -146,7 +143,7 @@ class Model:
             loss_fn=self._loss_fn,
             optimizer=self._optimizer,
             list_callback=callbacks,
-            batch_num=_length(dataset),
+            batch_num=length_of(dataset),
             cur_epoch_num=0,
             cur_step_num=0,
             dataset_sink_mode=False,
@@ -191,7 +188,7 @@ class Model:
         if valid_dataset is not None:
             self._check_metrics()
         epoch_length = sink_size if dataset_sink_mode and sink_size > 0 else None
-        epochs = zip(range(initial_epoch + 1, epoch + 1), _epochs(train_dataset, epoch_length))
+        epochs = zip(range(initial_epoch + 1, epoch + 1), epochs_of(train_dataset, epoch_length))
         validated = _validated_epochs(valid_frequency, epoch)
         with _entered(callbacks) as listed:
             progress = self._progress("train", train_dataset, listed)
@@ -263,7 +260,7 @@ class Model:
             metric.clear()
         run.tell("begin")
         run.tell("epoch_begin")
-        for batch in _batches(dataset):
+        for batch in batches_of(dataset):
             progress.cur_step_num += 1
             progress.eval_dataset_element = batch
             run.tell("step_begin")

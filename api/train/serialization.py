@@ -69,7 +69,7 @@ def save_checkpoint(
     """
     path = Path(ckpt_file_name)
     format = _format_of(path, format)
-    refuse_options("save_checkpoint", enc_key=enc_key, crc_check=crc_check and format != "ckpt")
+    refuse_options("save_checkpoint", enc_key=enc_key)
     chosen = [
         pair for pair in _named_values(save_obj) if choice_func is None or choice_func(pair[0])
     ]
@@ -86,7 +86,7 @@ def save_checkpoint(
     if format == "ckpt":
         write_whole(path, _formats.encode_ckpt(entries, crc_check))
     else:
-        write_whole(path, _formats.encode_safetensors(entries))
+        write_whole(path, _formats.encode_safetensors(entries, crc_check))
 
 
 def _prefixes(given: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -109,7 +109,7 @@ def load_checkpoint(
     """A file's Parameters by name, loaded into `net` too if there is one."""
     path = Path(ckpt_file_name)
     format = _format_of(path, format)
-    refuse_options("load_checkpoint", dec_key=dec_key, crc_check=crc_check and format != "ckpt")
+    refuse_options("load_checkpoint", dec_key=dec_key)
     if not path.is_file():
         raise ValueError(f"there is no checkpoint file {path}")
     wanted, unwanted = _prefixes(specify_prefix) or ("",), _prefixes(filter_prefix)
@@ -122,7 +122,7 @@ def load_checkpoint(
         if format == "ckpt":
             entries = _formats.read_ckpt(path, crc_check, is_wanted)
         else:
-            entries = _formats.read_safetensors(path, is_wanted)
+            entries = _formats.read_safetensors(path, crc_check, is_wanted)
     except UnsupportedDType as error:
         raise ValueError(f"{path}: {error}; convert it, or leave it out with choice_func") from None
     except ValueError as error:

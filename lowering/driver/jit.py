@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
+from time import perf_counter_ns
 from typing import Any
 
 from xdsl.passes import ModulePass
@@ -18,6 +19,7 @@ from msir.lowering.python.conversion import Program
 from msir.runtime.settings import settings
 from msir.runtime.tensor import mode_scopes
 from msir.runtime.tensor.modes import DEFAULT, eager_modes
+from msir.runtime.tracing import Trace
 
 MOST_CACHED = 64
 """How many compilations of one function are kept."""
@@ -109,9 +111,12 @@ class Cache:
                 if entry.guard.holds():
                     return entry
             reason = self._reason(program, key)
+            start = perf_counter_ns()
             entry = Compilation(
                 program, self.options.backend or settings.backend, self.options.passes
             )
+            if Trace.active is not None:
+                Trace.active.add("compilation", "compiling", start, perf_counter_ns(), cause=reason)
             self._history.count += 1
             self._history.reasons.append(f"{self._history.count}: {reason}")
             self._repeats += any(key[1] == other[1] for other, _ in self._order)

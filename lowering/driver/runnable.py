@@ -1,6 +1,7 @@
 """A `ge` module as a function on Tensors, which the eager tape can differentiate."""
 
 from collections.abc import Sequence
+from time import perf_counter_ns
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -10,7 +11,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
 from msir.dialects.signature import entry_function, signature_of
 from msir.lowering.compiling import compiling
-from msir.lowering.driver import passes
+from msir.lowering.driver import instrumented, passes
 from msir.lowering.driver.executables import make_executable
 from msir.lowering.ge_passes.differentiate import Differentiate
 from msir.runtime.execution.model import CompiledModel
@@ -18,6 +19,7 @@ from msir.runtime.tensor import Tensor, over, storage_of, tape, wrap
 from msir.runtime.tensor.graph import Graph, new_block
 from msir.runtime.tensor.storage import Storage
 from msir.runtime.tensor.tape import Gradients
+from msir.runtime.tracing import Trace
 
 Positions = tuple[int, ...]
 
@@ -31,6 +33,7 @@ class Runnable:
             self._execute = make_executable(module.clone(), backend, after)
         self._model = self._execute if isinstance(self._execute, CompiledModel) else None
         self._specs = [slot.spec for slot in signature_of(entry_function(module)).results]
+        self._instrumented: instrumented.Instrumented | None = None
         self._pullbacks: dict[tuple[Positions, Positions], Runnable] = {}
 
     def run(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -44,7 +47,21 @@ class Runnable:
             lambda _: lambda dys: self._pull(saved, wanted, dys),
         )
 
+    def _traced(self, trace: Trace, inputs: Sequence[Tensor]) -> list[Tensor]:
+        arrays, start = [storage_of(x).buffer().array for x in inputs], perf_counter_ns()
+        if self._backend not in instrumented.BACKENDS:
+            results = self._execute(arrays)
+            trace.add("graph", "compiled call", start, perf_counter_ns())
+            return [wrap(array) for array in results]
+        if self._instrumented is None:
+            with compiling():
+                self._instrumented = instrumented.Instrumented(self._module.clone(), self._backend)
+            trace.add("compilation", "instrumenting", start, perf_counter_ns())
+        return [wrap(array) for array in self._instrumented.run(trace, arrays)]
+
     def _compute(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        if Trace.active is not None:
+            return self._traced(Trace.active, inputs)
         buffers = [storage_of(tensor).buffer() for tensor in inputs]
         if self._model is None:
             return [wrap(array) for array in self._execute([buffer.array for buffer in buffers])]

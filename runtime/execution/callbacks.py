@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msir.dialects.diagnostics import Position, diagnostic_of
-from msir.runtime import support
+from msir.runtime import support, tracing
 from msir.runtime.execution.memory import Array
 
 
@@ -15,8 +15,13 @@ class HostCallback(NamedTuple):
     error: str | None = None
     where: Sequence[Any] = ()
     options: dict[str, Any] | None = None
+    probe: int | None = None
+    """For a profiler's probe, which notes the time instead of printing, the number of its kernel."""
 
     def run(self, values: Sequence[Array]) -> None:
+        if self.probe is not None:
+            tracing.pass_probe(self.probe)
+            return
         text = support.render(self.template, values)
         if self.error is not None:
             raise failure(self.error, text, self.where)

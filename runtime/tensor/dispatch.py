@@ -1,6 +1,7 @@
 """`apply`: the one function in which every operation on Tensors ends."""
 
 from collections.abc import Mapping, Sequence
+from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from msir.runtime.tensor.core import Tensor, over, spec_of_tensor, storage_of, w
 from msir.runtime.tensor.graph import Graph, current_graph
 from msir.runtime.tensor.modes import DEFAULT, Modes, eager_modes
 from msir.runtime.tensor.storage import Storage, is_small_part
+from msir.runtime.tracing import Trace
 
 LARGEST_FOLDED = 4096
 """The most elements that constant folding creates. Fused code computes more faster than it loads them."""
@@ -123,7 +125,15 @@ def _folds(node: Node, specs: Sequence[Spec], graph: Graph) -> bool:
     return all(spec.size <= largest for spec in specs)
 
 
-def _compute(node: Node, typed: Node, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
+def _compute(
+    node: Node, typed: Node, specs: Sequence[Spec], is_timed: bool = False
+) -> tuple[Tensor, ...]:
+    if (trace := Trace.active) is not None and not is_timed and current_graph() is None:
+        start = perf_counter_ns()
+        timed = _compute(node, typed, specs, is_timed=True)
+        end, inputs = perf_counter_ns(), [str(spec) for spec in typed.operands]
+        trace.add("operator", node.operator.__name__, start, end, inputs=inputs)
+        return timed
     if rules.is_composite(typed):
         return expand(node, specs)
     if node.operator not in rules.kernel:

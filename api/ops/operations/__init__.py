@@ -15,6 +15,7 @@ from msir.ops.operations import (
     _recurrent,
     _reduction,
     _shape,
+    _summary,
     _window,
 )
 from msir.ops.operations._activation import *
@@ -28,6 +29,7 @@ from msir.ops.operations._loss import *
 from msir.ops.operations._recurrent import *
 from msir.ops.operations._reduction import *
 from msir.ops.operations._shape import *
+from msir.ops.operations._summary import *
 from msir.ops.operations._window import *
 
 # Type checkers follow the star imports, but not an `__all__` built with `+=`.
@@ -44,6 +46,7 @@ if not TYPE_CHECKING:
     __all__ += _recurrent.__all__
     __all__ += _reduction.__all__
     __all__ += _shape.__all__
+    __all__ += _summary.__all__
     __all__ += _window.__all__
 
     def __getattr__(name: str) -> NoReturn:

@@ -1,6 +1,8 @@
 """The base class of callbacks, and the context that they receive."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -84,3 +86,34 @@ class LambdaCallback(Callback):
                 raise TypeError(f"a Callback has no method '{name}'")
             if hook is not None:
                 setattr(self, name, hook)
+
+
+# Training loops that drive callbacks themselves use these, which are private in MindSpore.
+_InternalCallbackParam = Progress
+
+
+def _set_cur_net(net: Any) -> None:
+    """MindSpore copies this network's weights from the device before it saves. They are here."""
+
+
+class _CallbackManager(Callback):
+    """Several Callbacks as one."""
+
+    def __init__(self, callbacks: Callback | Sequence[Callback] | None) -> None:
+        self._callbacks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or ())
+        self._entered = ExitStack()
+        for name, member in vars(Callback).items():
+            if callable(member) and not name.startswith("_"):
+                setattr(self, name, partial(self._tell, name))
+
+    def _tell(self, name: str, run_context: RunContext) -> None:
+        for callback in self._callbacks:
+            getattr(callback, name)(run_context)
+
+    def __enter__(self) -> Self:
+        for callback in self._callbacks:
+            self._entered.enter_context(callback)
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._entered.__exit__(*error)

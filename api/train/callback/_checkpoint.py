@@ -78,6 +78,7 @@ class ModelCheckpoint(Callback):
         self._config = config or CheckpointConfig()
         self._kept: deque[Path] = deque()
         self._unsaved: Progress | None = None
+        self._last_step = 0
         self._steps, self._saved_at = 0, time.monotonic()
 
     @property
@@ -85,8 +86,11 @@ class ModelCheckpoint(Callback):
         return str(self._kept[-1]) if self._kept else ""
 
     def step_end(self, run_context: RunContext) -> None:
-        self._unsaved, config = run_context.original_args(), self._config
-        self._steps += 1
+        progress = self._unsaved = run_context.original_args()
+        config = self._config
+        # A loop of the program's own may call this only once in many steps.
+        step = progress.cur_step_num
+        self._steps, self._last_step = self._steps + max(step - self._last_step, 1), step
         if config.save_checkpoint_steps:
             is_due = self._steps >= config.save_checkpoint_steps
         else:
