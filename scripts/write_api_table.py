@@ -10,7 +10,7 @@ from msir.common._names import Unsupported
 
 MODULES = (
     "", "context", "dtype", "common.initializer", "nn", "ops", "numpy", "train", "dataset", "dataset.config",
-    "dataset.transforms", "dataset.vision", "amp", "boost", "communication", "hal", "parallel", "log",
+    "dataset.audio", "dataset.text", "dataset.transforms", "dataset.vision", "amp", "boost", "communication", "hal", "parallel", "log",
 )  # fmt: skip
 CLASSES = ("Tensor", "Parameter", "nn.Cell", "ops.Primitive", "Model", "dataset.Dataset")
 INTRODUCTION = """\

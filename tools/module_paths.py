@@ -13,6 +13,7 @@ _SUBMODULES = {
     "common.dynamic_shape": "enable_dynamic",
     "communication": "_comm_helper",
     "dataset": "callback core engine",
+    "dataset.audio": "transforms utils",
     "dataset.engine": """cache_client datasets datasets_audio datasets_standard_format datasets_text
         datasets_user_defined datasets_vision iterators samplers""",
     "dataset.text": "transforms utils",

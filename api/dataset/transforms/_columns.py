@@ -83,9 +83,9 @@ class OneHot(Transform):
         labels = labels.squeeze()
         if labels.ndim > 1:
             raise ValueError(f"OneHot needs a scalar or a vector, got shape {np.shape(label)}")
-        if labels.size and not -self.num_classes <= labels.min() <= labels.max() < self.num_classes:
+        if labels.size and not 0 <= labels.min() <= labels.max() < self.num_classes:
             raise ValueError(f"the label {label} is out of range for {self.num_classes} classes")
-        hot = labels.astype(np.int64)[..., None] % self.num_classes == np.arange(self.num_classes)
+        hot = labels[..., None] == np.arange(self.num_classes)
         if self.smoothing_rate:
             return np.asarray(
                 hot * (1 - self.smoothing_rate) + self.smoothing_rate / self.num_classes
@@ -186,5 +186,5 @@ class Unique(Transform):
         array = np.asarray(data)
         values, first, inverse, counts = np.unique(array, True, True, True)
         order = np.argsort(first)
-        indices = np.argsort(order)[inverse].reshape(array.shape)
+        indices = np.argsort(order)[inverse].ravel()
         return values[order], indices.astype(np.int32), counts[order].astype(np.int32)

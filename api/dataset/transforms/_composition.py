@@ -48,7 +48,7 @@ class RandomApply(Compound):
 
 class RandomChoice(Compound):
     def __call__(self, *values: Any) -> Any:
-        return chain([self.transforms[generator().integers(len(self.transforms))]], values)
+        return chain([self.transforms[int(generator().integers(len(self.transforms)))]], values)
 
 
 class RandomOrder(Compound):

@@ -24,6 +24,15 @@ class Margins(NamedTuple):
     bottom: int
 
 
+class AffineMap(NamedTuple):
+    """A map about the centre of an image. Angles are in degrees, and pairs are (x, y)."""
+
+    degrees: float = 0
+    scale: float = 1
+    shear: Sequence[float] = (0, 0)
+    shift: Sequence[float] = (0, 0)
+
+
 def ints(name: str, value: Any, lengths: Sequence[int], low: int = 1) -> tuple[int, ...]:
     """A sequence of one of these lengths, or a single int as a tuple of one."""
     values = tuple(value) if isinstance(value, Sequence) else (value,)

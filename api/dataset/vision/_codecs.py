@@ -55,7 +55,7 @@ def read_file(filename: Filename) -> Array:
 
 
 def read_image(filename: Filename, mode: ImageReadMode = ImageReadMode.UNCHANGED) -> Array:
-    """An array of shape (H, W, C), turned as the file's EXIF orientation says."""
+    """An array of shape (H, W, C). Every mode but UNCHANGED follows EXIF orientation."""
     mode = ImageReadMode(mode)
     try:
         return np.asarray(opencv().read(read_file(filename), mode))

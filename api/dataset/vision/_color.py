@@ -171,7 +171,7 @@ class Solarize(Transform):
 
 @dataclass(eq=False)
 class GaussianBlur(Transform):
-    """Pairs are in the order (x, y). Without `sigma`, it follows from the kernel's size."""
+    """Pairs are in the order (x, y). Without `sigma`, it follows from the kernel's width."""
 
     kernel_size: Size
     sigma: Range | None = None
@@ -183,7 +183,8 @@ class GaussianBlur(Transform):
         sigmas = np.broadcast_to(self.sigma or 0, 2).tolist()
         for sigma in sigmas:
             check_number("sigma", sigma)
-        self._sigma = [sigma or side * 0.15 + 0.35 for sigma, side in zip(sigmas, self._kernel)]
+        along_x = sigmas[0] or self._kernel[0] * 0.15 + 0.35
+        self._sigma = along_x, sigmas[1] or along_x
 
     def __call__(self, image: Image) -> Image:
         return opencv().blur(as_array(image), self._kernel, self._sigma)
@@ -221,7 +222,7 @@ class _ColorSpace(Transform):
         array = as_array(image)
         if array.ndim < 3 or array.shape[self._axis] != 3:
             raise ValueError(f"expected 3 channels with is_hwc={self.is_hwc}, got {array.shape}")
-        return np.moveaxis(array, self._axis, 0).astype(np.result_type(array, np.float32))
+        return np.moveaxis(array, self._axis, 0).astype(np.float64)
 
 
 class RgbToHsv(_ColorSpace):

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from msir.dataset.vision._arguments import Margins, Window
+from msir.dataset.vision._arguments import AffineMap, Margins, Window
 from msir.dataset.vision._enums import Border, ImageReadMode, Inter
 from msir.dialects.dtypes import Array
 
@@ -24,7 +24,7 @@ _BORDERS = {
     Border.SYMMETRIC: cv2.BORDER_REFLECT,
 }
 _READ_MODES = {
-    ImageReadMode.UNCHANGED: cv2.IMREAD_ANYCOLOR,
+    ImageReadMode.UNCHANGED: cv2.IMREAD_UNCHANGED,
     ImageReadMode.GRAYSCALE: cv2.IMREAD_GRAYSCALE,
     ImageReadMode.COLOR: cv2.IMREAD_COLOR,
 }
@@ -147,11 +147,15 @@ def rotate(
 
 
 @_imagewise
-def affine(image: Array, linear: Array, shift: Array, mode: Inter, fill: Sequence[int]) -> Array:
-    """Apply the 2x2 matrix `linear` about the centre, then move by `shift`."""
+def affine(image: Array, how: AffineMap, mode: Inter, fill: Sequence[int]) -> Array:
+    angle, shear_x, shear_y = np.radians([how.degrees, *how.shear])
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    linear = (
+        how.scale * rotation @ [[1, 0], [-np.tan(shear_y), 1]] @ [[1, -np.tan(shear_x)], [0, 1]]
+    )
     height, width = image.shape[:2]
     center = np.array([width - 1, height - 1]) / 2
-    matrix = np.column_stack([linear, center + shift - linear @ center])
+    matrix = np.column_stack([linear, center + how.shift - linear @ center])
     flags = _interpolation(mode)
     return cv2.warpAffine(image, matrix, (width, height), flags=flags, borderValue=fill)
 
@@ -189,7 +193,9 @@ def brightness(image: Array, factor: float) -> Array:
 
 @_imagewise
 def contrast(image: Array, factor: float) -> Array:
-    mean = round(cv2.mean(_gray(image))[0])
+    mean = cv2.mean(_gray(image))[0]
+    if image.dtype.kind != "f":
+        mean = round(mean)
     return cv2.addWeighted(image, factor, image, 0, mean * (1 - factor))
 
 
@@ -230,7 +236,7 @@ def look_up(image: Array, table: Array) -> Array:
 def gamma(image: Array, exponent: float, gain: float) -> Array:
     if image.dtype.kind == "f":
         return np.asarray(np.clip(gain * image**exponent, 0, 1), image.dtype)
-    return look_up(image, np.clip(255 * gain * (np.arange(256) / 255) ** exponent, 0, 255))
+    return look_up(image, np.clip(255.999 * gain * (np.arange(256) / 255) ** exponent, 0, 255))
 
 
 def invert(image: Array) -> Array:

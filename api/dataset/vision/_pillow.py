@@ -9,7 +9,7 @@ from PIL import Image as PIL
 from PIL import ImageEnhance, ImageOps
 from PIL.Image import Image, Resampling
 
-from msir.dataset.vision._arguments import Margins, Window
+from msir.dataset.vision._arguments import AffineMap, Margins, Window
 from msir.dataset.vision._enums import Border, Inter
 from msir.dialects.dtypes import Array
 
@@ -90,11 +90,13 @@ def rotate(
     return image.rotate(degrees, _interpolation(mode), expand, center, None, _color(image, fill))
 
 
-def affine(image: Image, linear: Array, shift: Array, mode: Inter, fill: Sequence[int]) -> Image:
-    """Apply the 2x2 matrix `linear` about the centre, then move by `shift`."""
+def affine(image: Image, how: AffineMap, mode: Inter, fill: Sequence[int]) -> Image:
+    # For a PIL image, MindSpore shears by turning each axis through an angle of its own.
+    of_y, of_x = np.radians(np.add(how.shear, how.degrees))
+    linear = how.scale * np.array([[np.cos(of_x), -np.sin(of_y)], [np.sin(of_x), np.cos(of_y)]])
     center = np.array(image.size) / 2 + 0.5
     inverse = np.linalg.inv(linear)
-    matrix = np.column_stack([inverse, center - inverse @ (center + shift)])
+    matrix = np.column_stack([inverse, center - inverse @ (center + how.shift)])
     return image.transform(
         image.size,
         PIL.Transform.AFFINE,

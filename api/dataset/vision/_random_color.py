@@ -77,7 +77,7 @@ class RandomColorAdjust(Transform):
 class RandomColor(Transform):
     """Scales the saturation: 0 gives grey, and 1 the image itself."""
 
-    degrees: Sequence[float] = (0.1, 1.9)
+    degrees: tuple[float, float] = (0.1, 1.9)
 
     def __post_init__(self) -> None:
         check_range("degrees", self.degrees)
@@ -88,7 +88,7 @@ class RandomColor(Transform):
 
 @dataclass(eq=False)
 class RandomSharpness(Transform):
-    degrees: Sequence[float] = (0.1, 1.9)
+    degrees: tuple[float, float] = (0.1, 1.9)
 
     def __post_init__(self) -> None:
         check_range("degrees", self.degrees)

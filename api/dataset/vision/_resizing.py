@@ -87,7 +87,7 @@ class ResizedCrop(Transform):
     def __post_init__(self) -> None:
         corner = pair("top and left", (self.top, self.left), 0)
         self._window = Window(*corner, *pair("height and width", (self.height, self.width)))
-        self._resize = Resize(self.size, self.interpolation)
+        self._resize = Resize(pair("size", self.size), self.interpolation)
 
     def __call__(self, image: Image) -> Image:
         return self._resize(opencv().crop(as_array(image), self._window))
@@ -101,8 +101,8 @@ class RandomResizedCrop(Transform):
     """
 
     size: Size
-    scale: Sequence[float] = (0.08, 1.0)
-    ratio: Sequence[float] = (3 / 4, 4 / 3)
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
     interpolation: Inter = Inter.BILINEAR
     max_attempts: int = 10
 

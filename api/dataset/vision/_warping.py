@@ -15,7 +15,7 @@ from msir.dataset.transforms._base import (
     check_probability,
     check_range,
 )
-from msir.dataset.vision._arguments import Fill, Range, color, symmetric_range
+from msir.dataset.vision._arguments import AffineMap, Fill, Range, color, symmetric_range
 from msir.dataset.vision._backends import (
     Image,
     as_array,
@@ -115,15 +115,6 @@ class RandomRotation(Transform):
         return backend(image).rotate(as_image(image), degrees, *self._how)
 
 
-def linear_map(degrees: float = 0, scale: float = 1, shear: Sequence[float] = (0, 0)) -> Array:
-    """The matrix that shears along y, shears along x, scales, and rotates clockwise."""
-    angle, shear_x, shear_y = map(math.radians, (degrees, *shear))
-    cos, sin = math.cos(angle), math.sin(angle)
-    along_x = np.array([[1, -math.tan(shear_x)], [0, 1]])
-    along_y = np.array([[1, 0], [-math.tan(shear_y), 1]])
-    return np.asarray(scale * np.array([[cos, -sin], [sin, cos]]) @ along_y @ along_x)
-
-
 @dataclass(eq=False)
 class Affine(Transform):
     """`translate` is in fractions of the width and the height, and `shear` is in degrees."""
@@ -143,12 +134,14 @@ class Affine(Transform):
         for fraction in self.translate:
             check_number("translate", fraction, -1, 1)
         shear = self.shear if isinstance(self.shear, Sequence) else (self.shear, 0)
-        self._linear = linear_map(self.degrees, self.scale, shear)
+        self._map = AffineMap(self.degrees, self.scale, shear)
         self._how = Inter(self.resample), color(self.fill_value)
 
     def __call__(self, image: Image) -> Image:
         shift = np.multiply(self.translate, extent(image)[::-1])
-        return opencv().affine(as_array(image), self._linear, shift, *self._how)
+        return opencv().affine(
+            as_array(image), self._map._replace(shift=shift.tolist()), *self._how
+        )
 
 
 def _ranges_of_axes(name: str, value: Range | None) -> list[tuple[float, float]]:
@@ -186,13 +179,14 @@ class RandomAffine(Transform):
             # For a PIL image MindSpore reads `translate` as the largest shifts along x and y.
             return np.round(uniform(-1, 1, 2) * self._translate[:2] * size)
         ranges = _ranges_of_axes("translate", self._translate)
-        return np.multiply([uniform(*limits) for limits in ranges], size)
+        return np.array([uniform(*limits) * side for limits, side in zip(ranges, size)])
 
     def __call__(self, image: Image) -> Image:
         uniform = generator().uniform
         shear = [uniform(*limits) for limits in self._shear]
-        linear = linear_map(uniform(*self._degrees), uniform(*self._scale), shear)
-        return backend(image).affine(as_image(image), linear, self._shift(image), *self._how)
+        shift = self._shift(image).tolist()
+        chosen = AffineMap(uniform(*self._degrees), uniform(*self._scale), shear, shift)
+        return backend(image).affine(as_image(image), chosen, *self._how)
 
 
 @dataclass(eq=False)
