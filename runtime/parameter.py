@@ -4,8 +4,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any, Self
 
-from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import DType, Spec
+from msir.dialects.dtypes import Array, DType, Spec
 from msir.runtime.binding import implementations
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, replace_value, storage_of, tape
@@ -28,7 +27,7 @@ class Parameter(Tensor, Versioned):
 
     # MindSpore's parameter servers and model parallelism set these. One device leaves them so.
     key, comm_fusion = -1, 1
-    sliced = unique = cache_enable = has_init = parallel_optimizer_comm_recompute = False
+    sliced = cache_enable = has_init = parallel_optimizer_comm_recompute = False
     inited_param = None
 
     def __init__(
@@ -100,20 +99,20 @@ class Parameter(Tensor, Versioned):
             )
         return self
 
-    def set_dtype(self, dtype: DType) -> Self:
-        """Convert the elements, in this same Parameter."""
-        if dtype is self.dtype:
-            return self
-        if current_graph() is not None:
-            raise refusal(TypeError("compiled code cannot change the dtype of a Parameter"))
+    def set_dtype(self, dtype: Any) -> DType:
+        """Convert this Parameter itself. An initializer that has not run yet still waits."""
         old = storage_of(self)
-        if isinstance(old, Deferred) and old.is_pending:
-            source = self.copy()
-            convert = building(None)(lambda: source.astype(dtype)._array())
-            self._storage = Deferred(Spec(self.shape, dtype), convert)
-        else:
-            self._storage = storage_of(self.astype(dtype)).copy()
-        return self
+        is_waiting = isinstance(old, Deferred) and old.is_pending and current_graph() is None
+        if not is_waiting or not isinstance(dtype, DType) or dtype is self.dtype:
+            return super().set_dtype(dtype)
+        source = self.copy()
+
+        def convert() -> Array:
+            with building(None):
+                return source.astype(dtype)._array()
+
+        self._storage = Deferred(Spec(self.shape, dtype), convert)
+        return dtype
 
     def clone(self, init: Any = "same") -> Self:
         """A Parameter like this one. `init` is "same", or whatever `initializer` takes."""

@@ -39,7 +39,7 @@ class Adagrad(_Stepper):
         )
 
     def _initial(self, slot: str, parameter: Parameter, group: Group) -> Tensor:
-        return ops.zeros_like(parameter) + group["initial_accumulator_value"]
+        return ops.full_like(parameter, group["initial_accumulator_value"])
 
     def construct(self, gradients: Gradients) -> bool:
         step = self._count_step()

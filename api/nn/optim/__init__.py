@@ -1,5 +1,6 @@
 """Optimizers."""
 
+from msir.common._names import unsupported
 from msir.nn.optim import (
     ada_grad,
     adafactor,
@@ -26,7 +27,9 @@ from msir.nn.optim.rmsprop import *
 from msir.nn.optim.rprop import *
 from msir.nn.optim.sgd import *
 
-__all__ = ["Optimizer"]
+(thor,) = unsupported("thor", "train with Momentum, LARS or Lamb")
+
+__all__ = ["Optimizer", "thor"]
 __all__ += ada_grad.__all__
 __all__ += adam.__all__
 __all__ += lamb.__all__

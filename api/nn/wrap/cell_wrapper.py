@@ -5,6 +5,7 @@ from typing import Any
 
 from msir.common import Parameter, ParameterTuple, Tensor, float32
 from msir.common._autodiff import ALL, Form, Gradient, checked_weights
+from msir.common._names import unsupported
 from msir.common._recording import Recording
 from msir.context import ParallelMode
 from msir.nn.cell import Cell
@@ -18,11 +19,15 @@ from msir.runtime.tensor.trees import map_tensors, tensors_in
 __all__ = [
     "ForwardValueAndGrad",
     "ParameterUpdate",
+    "PipelineCell",
     "TrainOneStepCell",
     "WithEvalCell",
     "WithGradCell",
     "WithLossCell",
 ]
+
+
+(PipelineCell,) = unsupported("PipelineCell", "there is one device; use boost.GradientAccumulation")
 
 
 def _in_float32(values: Any) -> Any:
@@ -42,6 +47,17 @@ class WithLossCell(Cell):
 
     def construct(self, data: Any, label: Any) -> Any:
         return call(self._loss_fn, call(self._backbone, data), label)
+
+
+class _VirtualDatasetCell(Cell):
+    """Gives each device its share of a batch, which for one device is all of it."""
+
+    def __init__(self, backbone: Cell) -> None:
+        super().__init__(auto_prefix=False)
+        self._backbone = backbone
+
+    def construct(self, *inputs: Any) -> Any:
+        return call(self._backbone, *inputs)
 
 
 class WithEvalCell(Cell):

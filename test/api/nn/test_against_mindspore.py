@@ -20,6 +20,11 @@ def test_an_experimental_optimizer_or_scheduler_steps_as_in_mindspore(case):
     check("experimental", case)
 
 
+@pytest.mark.parametrize("case", script("metrics").cases)
+def test_a_metric_gives_the_figures_of_mindspore(case):
+    check("metrics", case)
+
+
 @pytest.mark.parametrize("case", script("zoo").cases)
 @pytest.mark.slow
 def test_a_model_compiled_for_native_gives_the_values_and_gradients_of_mindspore(case):

@@ -116,7 +116,8 @@ def test_a_deferred_initializer_runs_only_if_its_value_is_read():
 
     with nn.utils.no_init_parameters():
         loaded, kept = (ms.Parameter(initializer(Sevens(), [size])) for size in (2, 3))
-    loaded.set_dtype(ms.float16).set_data(ms.Tensor([1.0, 2.0]))
+    loaded.set_dtype(ms.float16)
+    loaded.set_data(ms.Tensor([1.0, 2.0]))
     assert (loaded.tolist(), runs) == ([1, 2], [])
     np.testing.assert_array_equal(ms.jit(lambda: kept + 1)(), [8, 8, 8])
     assert (kept.tolist(), runs) == ([7, 7, 7], [(3,)])

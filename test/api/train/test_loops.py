@@ -109,3 +109,14 @@ def test_conversion_both_ways_and_loading_in_the_background(tmp_path):
 
 def test_a_schedule_takes_a_python_int():
     assert nn.WarmUpLR(0.3, 3)(2).item() == pytest.approx(0.2)
+
+
+def test_the_roc_of_each_class_is_that_class_against_the_rest():
+    scores = np.array([[0.9, 0.1], [0.4, 0.6], [0.3, 0.7], [0.2, 0.8]])
+    false, true, _ = train.ROC(2)(scores, np.array([0, 1, 0, 1]))
+    assert (false[0].tolist(), true[0].tolist()) == ([0, 0, 0.5, 0.5, 1], [0, 0.5, 0.5, 1, 1])
+    assert train.auc(false[1], true[1]) == 0.75
+
+
+def test_micro_batches_are_summed():
+    assert nn.MicroBatchInterleaved(ops.ReduceMax())(ms.Tensor([1.0, 2, 4, 8])) == 10
