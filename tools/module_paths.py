@@ -34,8 +34,7 @@ _SUBMODULES = {
     "nn.grad": "cell_grad",
     "nn.layer": "channel_shuffle dense timedistributed",
     "nn.optim": """adadelta adafactor adamax asgd ftrl lars lazyadam proximal_ada_grad rprop""",
-    "nn.probability.distribution": """bernoulli categorical distribution exponential gumbel laplace
-        log_normal logistic normal uniform""",
+    "nn.probability.distribution": """bernoulli categorical distribution gumbel normal uniform""",
     "nn.utils": "init",
     "numpy": "array_creations array_ops dtypes logic_ops math_ops",
     "ops": "auto_generate deprecated op_info_register",

@@ -15,6 +15,7 @@ from msir.nn import (
     utils,  # noqa: F401
     wrap,
 )
+from msir.nn import probability as probability
 from msir.nn.cell import *
 from msir.nn.dynamic_lr import *
 from msir.nn.grad import *

@@ -21,10 +21,11 @@ from msir.common.dtype import (
     uint64,
 )
 from msir.dialects.diagnostics import unknown_name
-from msir.numpy import _creation, _elementwise, _reduction, _shape
+from msir.numpy import _creation, _elementwise, _reduction, _searching, _shape
 from msir.numpy._creation import *
 from msir.numpy._elementwise import *
 from msir.numpy._reduction import *
+from msir.numpy._searching import *
 from msir.numpy._shape import *
 
 PINF, NINF = inf, -inf
@@ -36,6 +37,7 @@ __all__ = [
 __all__ += _creation.__all__
 __all__ += _elementwise.__all__
 __all__ += _reduction.__all__
+__all__ += _searching.__all__
 __all__ += _shape.__all__
 
 

@@ -12,10 +12,10 @@ from msir.runtime.tensor import Tensor
 __all__ = [
     "abs", "absolute", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
     "arctanh", "around", "array_equal", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor",
-    "ceil", "clip", "copysign", "cos", "cosh", "deg2rad", "divide", "equal", "exp", "exp2", "expm1",
-    "fabs", "fix", "floor", "floor_divide", "fmod", "greater", "greater_equal", "heaviside",
-    "hypot", "invert", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "less",
-    "less_equal", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and",
+    "cbrt", "ceil", "clip", "copysign", "cos", "cosh", "deg2rad", "divide", "equal", "exp", "exp2",
+    "expm1", "fabs", "fix", "floor", "floor_divide", "fmod", "greater", "greater_equal",
+    "heaviside", "hypot", "invert", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
+    "less", "less_equal", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and",
     "logical_not", "logical_or", "logical_xor", "matmul", "maximum", "minimum", "mod", "multiply",
     "negative", "not_equal", "positive", "power", "rad2deg", "radians", "reciprocal", "remainder",
     "rint", "round", "sign", "signbit", "sin", "sinh", "sqrt", "square", "subtract", "tan", "tanh",
@@ -45,6 +45,7 @@ arcsinh = _unary(ops.arcsinh)
 arctan = _unary(ops.arctan)
 arctanh = _unary(ops.arctanh)
 invert = bitwise_not = _unary(ops.invert)
+cbrt = _unary(lambda x: ops.sign(x) * ops.abs(x) ** (1 / 3))
 ceil = _unary(ops.ceil)
 cos = _unary(ops.cos)
 cosh = _unary(ops.cosh)

@@ -1,5 +1,6 @@
 """Reductions, running totals and products of arrays."""
 
+from functools import reduce
 from math import inf
 from typing import Any
 
@@ -12,9 +13,9 @@ from msir.runtime.functions.reduction import axes_of
 from msir.runtime.tensor import Axis, Tensor
 
 __all__ = [
-    "amax", "amin", "argmax", "argmin", "average", "count_nonzero", "cumprod", "cumsum", "diff",
-    "dot", "inner", "kron", "max", "mean", "min", "nanmean", "nansum", "norm", "outer", "ptp",
-    "std", "sum", "tensordot", "trace", "var",
+    "amax", "amin", "argmax", "argmin", "average", "count_nonzero", "cross", "cumprod", "cumsum",
+    "diff", "dot", "inner", "kron", "max", "mean", "min", "multi_dot", "nanmean", "nansum", "norm",
+    "outer", "ptp", "std", "sum", "tensordot", "trace", "var",
 ]  # fmt: skip
 
 
@@ -154,3 +155,23 @@ def kron(a: Any, b: Any) -> Tensor:
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     return ops.tensor_dot(operand(a), operand(b), axes)
+
+
+def multi_dot(arrays: Any) -> Tensor:
+    """The product of the matrices, from the left. The first and the last may be vectors."""
+    if len(arrays) < 2:
+        raise ValueError(f"multi_dot needs at least two arrays, got {len(arrays)}")
+    return reduce(ops.dot, map(operand, arrays))
+
+
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Tensor:
+    """A vector of length 2 lies in the plane. Two of those give only the third component."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    u, v = ops.movedim(operand(a), axisa, -1), ops.movedim(operand(b), axisb, -1)
+    if not {u.shape[-1], v.shape[-1]} <= {2, 3}:
+        raise ValueError(f"cross needs vectors of length 2 or 3, got {u.shape} and {v.shape}")
+    product = ops.cross(ops.pad(u, (0, 3 - u.shape[-1])), ops.pad(v, (0, 3 - v.shape[-1])), -1)
+    return product[..., 2] if u.shape[-1] == v.shape[-1] == 2 else ops.movedim(product, -1, axisc)

@@ -7,7 +7,7 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects.ge.shapes import broadcast, normal_axis
 from msir.ops import function as ops
-from msir.ops.function._sorting import _known
+from msir.ops.function._sorting import known
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.tensor import Tensor, control
@@ -42,9 +42,9 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    known = _known(x, "unique")
-    known = known.astype(np.float32) if x.dtype in t.HALF else known
-    _, firsts, inverse, counts = np.unique(known, True, True, True, dim, equal_nan=False)
+    data = known(x, "unique")
+    data = data.astype(np.float32) if x.dtype in t.HALF else data
+    _, firsts, inverse, counts = np.unique(data, True, True, True, dim, equal_nan=False)
     values = ops.gather(x.flatten() if dim is None else x, as_tensor(firsts), dim or 0)
     inverse = inverse.reshape(x.shape if dim is None else -1)
     extras = [inverse] * return_inverse + [counts] * return_counts

@@ -3,13 +3,14 @@
 from typing import Any
 
 from msir import ops
+from msir.common._names import refuse_options
 from msir.dialects.dtypes import F32, DType
 from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.nn.layer._weights import weight
 from msir.runtime.tensor import Tensor
 
-__all__ = ["Embedding"]
+__all__ = ["Embedding", "EmbeddingLookup"]
 
 
 class Embedding(Cell):
@@ -47,3 +48,48 @@ class Embedding(Cell):
 
     def extend_repr(self) -> str:
         return f"{self.vocab_size}, {self.embedding_size}"
+
+
+class EmbeddingLookup(Cell):
+    """On the target "CPU", an id outside the table gives zeros.
+
+    On one device the slicing changes no result, and with or without `sparse` the gradient is dense.
+    """
+
+    BATCH_SLICE, FIELD_SLICE = "batch_slice", "field_slice"
+    TABLE_ROW_SLICE, TABLE_COLUMN_SLICE = "table_row_slice", "table_column_slice"
+
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        param_init: Any = "normal",
+        target: str = "CPU",
+        slice_mode: str = "batch_slice",
+        manual_shapes: Any = None,
+        max_norm: float | None = None,
+        sparse: bool = True,
+        dtype: DType = F32,
+        *,
+        vocab_cache_size: int = 0,
+    ) -> None:
+        super().__init__()
+        _checks.sizes(vocab_size=vocab_size, embedding_size=embedding_size)
+        _checks.one_of(("CPU", "DEVICE"), target=target)
+        slices = (self.BATCH_SLICE, self.FIELD_SLICE, self.TABLE_ROW_SLICE, self.TABLE_COLUMN_SLICE)
+        _checks.one_of(slices, slice_mode=slice_mode)
+        refuse_options("EmbeddingLookup", vocab_cache_size=vocab_cache_size != 0)
+        self.vocab_size, self.embedding_size = vocab_size, embedding_size
+        self.target, self.max_norm, self.sparse = target, max_norm, sparse
+        self.embeddinglookup, self.gatherv2 = ops.EmbeddingLookup(), ops.Gather()
+        self.embedding_table = weight(
+            "embedding_table", param_init, (vocab_size, embedding_size), dtype
+        )
+
+    def construct(self, indices: Tensor) -> Any:
+        look_up = self.embeddinglookup if self.target == "CPU" else self.gatherv2
+        rows = look_up(self.embedding_table, indices, 0)
+        if self.max_norm is None:
+            return rows
+        squares = ops.maximum(ops.square(rows).sum(-1, keepdims=True), self.max_norm**2)
+        return rows * (self.max_norm * ops.rsqrt(squares))

@@ -14,14 +14,9 @@ from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
-    "PSNR",
-    "ChannelShuffle",
-    "PixelShuffle",
-    "PixelUnshuffle",
-    "ResizeBilinear",
-    "Unfold",
-    "Upsample",
-]
+    "CentralCrop", "ChannelShuffle", "ImageGradients", "MSSSIM", "PSNR", "PixelShuffle",
+    "PixelUnshuffle", "ResizeBilinear", "SSIM", "Unfold", "Upsample",
+]  # fmt: skip
 
 
 class Upsample(Cell):
@@ -153,3 +148,102 @@ class PSNR(Cell):
             raise ValueError(f"PSNR needs equal shapes, got {img1.shape} and {img2.shape}")
         error = ops.square(img1.astype(F32) - img2.astype(F32)).mean((1, 2, 3))
         return ops.log(self.max_val**2 / error) * (10 / math.log(10))
+
+
+class SSIM(Cell):
+    """The structural similarity of each pair of images (Wang et al., 2004)."""
+
+    def __init__(
+        self,
+        max_val: float = 1.0,
+        filter_size: int = 11,
+        filter_sigma: float = 1.5,
+        k1: float = 0.01,
+        k2: float = 0.03,
+    ) -> None:
+        super().__init__()
+        _checks.positive(max_val=max_val, filter_sigma=filter_sigma)
+        _checks.sizes(filter_size=filter_size)
+        self.max_val, self.filter_size, self.filter_sigma = max_val, filter_size, filter_sigma
+        self.k1, self.k2 = k1, k2
+
+    def _blurred(self, x: Tensor) -> Tensor:
+        offsets = ops.arange(self.filter_size, dtype=F32) - (self.filter_size - 1) // 2
+        bell = ops.softmax(-ops.square(offsets / self.filter_sigma) / 2)
+        planes = x.reshape((-1, 1, *x.shape[2:]))
+        for shape in ((1, 1, -1, 1), (1, 1, 1, -1)):
+            planes = ops.conv2d(planes, bell.reshape(shape))
+        return planes.reshape(x.shape[:2] + planes.shape[2:])
+
+    def _scaled(self, img1: Tensor, img2: Tensor) -> tuple[Tensor, Tensor]:
+        _checks.rank(self, img1, 4)
+        if img1.shape != img2.shape:
+            raise ValueError(
+                f"{self.cls_name} needs equal shapes, got {img1.shape} and {img2.shape}"
+            )
+        return img1.astype(F32) / self.max_val, img2.astype(F32) / self.max_val
+
+    def _compare(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        """For each channel, the similarity, and that of contrast and structure alone."""
+        mean_a, mean_b = self._blurred(a), self._blurred(b)
+        product, squares = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
+        covariance, variances = (
+            self._blurred(a * b) - product,
+            self._blurred(a * a + b * b) - squares,
+        )
+        luminance = (2 * product + self.k1**2) / (squares + self.k1**2)
+        structure = (2 * covariance + self.k2**2) / (variances + self.k2**2)
+        return (luminance * structure).mean((2, 3)), structure.mean((2, 3))
+
+    def construct(self, img1: Tensor, img2: Tensor) -> Tensor:
+        return self._compare(*self._scaled(img1, img2))[0].mean(1)
+
+
+class MSSSIM(SSIM):
+    """SSIM over several scales, each half the last, weighted by `power_factors`."""
+
+    def __init__(
+        self,
+        max_val: float = 1.0,
+        power_factors: Sequence[float] = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333),
+        filter_size: int = 11,
+        filter_sigma: float = 1.5,
+        k1: float = 0.01,
+        k2: float = 0.03,
+    ) -> None:
+        super().__init__(max_val, filter_size, filter_sigma, k1, k2)
+        self.power_factors = tuple(power_factors)
+
+    def construct(self, img1: Tensor, img2: Tensor) -> Tensor:
+        (a, b), factors = self._scaled(img1, img2), []
+        for power in self.power_factors[:-1]:
+            factors.append(ops.relu(self._compare(a, b)[1]) ** power)
+            a, b = ops.avg_pool2d(a, 2, 2), ops.avg_pool2d(b, 2, 2)
+        factors.append(ops.relu(self._compare(a, b)[0]) ** self.power_factors[-1])
+        return ops.stack(factors).prod(0).mean(1)
+
+
+class ImageGradients(Cell):
+    """The differences to the next row and to the next column. Those of the last are 0."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def construct(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        _checks.rank(self, images, 4)
+        down, across = ops.diff(images, axis=2), ops.diff(images, axis=3)
+        return ops.pad(down, (0, 0, 0, 1)), ops.pad(across, (0, 1))
+
+
+class CentralCrop(Cell):
+    def __init__(self, central_fraction: float) -> None:
+        super().__init__()
+        _checks.positive(central_fraction=central_fraction)
+        _checks.fractions(central_fraction=central_fraction)
+        self.central_fraction = central_fraction
+
+    def construct(self, image: Tensor) -> Tensor:
+        _checks.rank(self, image, 3, 4)
+        height, width = image.shape[-2:]
+        top, left = (int((n - n * self.central_fraction) / 2) for n in (height, width))
+        return image[..., top : height - top, left : width - left]

@@ -8,7 +8,10 @@ from msir.nn.cell import Cell
 from msir.nn.layer.activation import _Plain
 from msir.runtime.tensor import Tensor
 
-__all__ = ["ClipByNorm", "MatMul", "Moments", "Norm", "Tril", "Triu"]
+__all__ = [
+    "ClipByNorm", "MatDet", "MatInverse", "MatMul", "Moments", "Norm", "ReduceLogSumExp", "Tril",
+    "Triu",
+]  # fmt: skip
 
 
 class MatMul(Cell):
@@ -65,3 +68,22 @@ class Tril(_Plain):
 class Triu(_Plain):
     def construct(self, x: Tensor, k: int = 0) -> Tensor:
         return ops.triu(x, k)
+
+
+class ReduceLogSumExp(Cell):
+    def __init__(self, axis: Any, keep_dims: bool = False) -> None:
+        super().__init__()
+        self.axis, self.keep_dims = axis, keep_dims
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.logsumexp(x, self.axis, self.keep_dims)
+
+
+class MatInverse(_Plain):
+    def construct(self, a: Tensor) -> Tensor:
+        return ops.inverse(a)
+
+
+class MatDet(_Plain):
+    def construct(self, a: Tensor) -> Tensor:
+        return ops.det(a)

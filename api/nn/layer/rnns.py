@@ -6,8 +6,9 @@ from msir import ops
 from msir.dialects.dtypes import F32, DType, Shape
 from msir.nn import _checks
 from msir.nn.cell import Cell
-from msir.nn.layer._recurrence import RECURRENCES, State, scan
+from msir.nn.layer._recurrence import RECURRENCES, State
 from msir.nn.layer._weights import linear, weight
+from msir.ops.function._loops import scan
 from msir.runtime.parameter import ParameterTuple
 from msir.runtime.tensor import Tensor
 

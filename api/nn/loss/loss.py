@@ -10,26 +10,12 @@ from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.graph import call
 
 __all__ = [
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "CosineEmbeddingLoss",
-    "CrossEntropyLoss",
-    "DiceLoss",
-    "HingeEmbeddingLoss",
-    "HuberLoss",
-    "KLDivLoss",
-    "L1Loss",
-    "LossBase",
-    "MAELoss",
-    "MSELoss",
-    "MarginRankingLoss",
-    "MultiLabelSoftMarginLoss",
-    "NLLLoss",
-    "RMSELoss",
-    "SmoothL1Loss",
-    "SoftMarginLoss",
-    "SoftmaxCrossEntropyWithLogits",
-]
+    "BCELoss", "BCEWithLogitsLoss", "CTCLoss", "CosineEmbeddingLoss", "CrossEntropyLoss",
+    "DiceLoss", "GaussianNLLLoss", "HingeEmbeddingLoss", "HuberLoss", "KLDivLoss", "L1Loss",
+    "LossBase", "MAELoss", "MSELoss", "MarginRankingLoss", "MultiLabelSoftMarginLoss", "NLLLoss",
+    "RMSELoss", "SmoothL1Loss", "SoftMarginLoss", "SoftmaxCrossEntropyWithLogits",
+    "TripletMarginLoss",
+]  # fmt: skip
 
 
 class LossBase(Cell):
@@ -241,3 +227,54 @@ class HingeEmbeddingLoss(_Margin):
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return ops.hinge_embedding_loss(logits, labels, self.margin, self.reduction)
+
+
+class CTCLoss(LossBase):
+    """`log_probs` are (time, batch, classes), or (time, classes) for one sequence."""
+
+    def __init__(
+        self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False
+    ) -> None:
+        super().__init__(reduction)
+        self.blank, self.zero_infinity = blank, zero_infinity
+
+    def construct(
+        self, log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any
+    ) -> Tensor:
+        is_single = log_probs.ndim == 2
+        if is_single:
+            log_probs, targets = log_probs[:, None], targets.reshape(1, targets.size)
+        options = (self.blank, self.reduction, self.zero_infinity)
+        loss, _ = ops.ctc_loss(log_probs, targets, input_lengths, target_lengths, *options)
+        return loss.reshape(()) if is_single else loss
+
+
+class GaussianNLLLoss(LossBase):
+    def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.full, self.eps = full, eps
+
+    def construct(self, logits: Tensor, labels: Tensor, var: Tensor) -> Tensor:
+        return ops.gaussian_nll_loss(logits, labels, var, self.full, self.eps, self.reduction)
+
+
+class TripletMarginLoss(LossBase):
+    """A `margin` in the call replaces that of the Cell."""
+
+    def __init__(
+        self,
+        p: int = 2,
+        swap: bool = False,
+        eps: float = 1e-6,
+        reduction: str = "mean",
+        margin: Any = 1.0,
+    ) -> None:
+        super().__init__(reduction)
+        self.p, self.swap, self.eps, self.margin = p, swap, eps, margin
+
+    def construct(
+        self, x: Tensor, positive: Tensor, negative: Tensor, margin: Any = None
+    ) -> Tensor:
+        margin = self.margin if margin is None else margin
+        options = (self.p, self.eps, self.swap, self.reduction)
+        return ops.triplet_margin_loss(x, positive, negative, margin, *options)

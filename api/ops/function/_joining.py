@@ -1,19 +1,23 @@
 """Joining Tensors, and splitting them."""
 
+import itertools
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
+
+import numpy as np
 
 from msir.dialects.ge.shapes import normal_axis
 from msir.ops.function._shape import atleast_1d, atleast_2d, atleast_3d
 from msir.runtime.compat import makes_views
 from msir.runtime.functions.creation import as_shape
-from msir.runtime.functions.shape import concat, stack
+from msir.runtime.functions.shape import concat, pad, stack
 from msir.runtime.tensor import Tensor
 
 __all__ = [
-    "cat", "chunk", "column_stack", "concat", "dsplit", "dstack", "hsplit", "hstack", "split",
-    "stack", "tensor_split", "unbind", "unstack", "vsplit", "vstack",
+    "block_diag", "cartesian_prod", "cat", "chunk", "column_stack", "combinations", "concat",
+    "dsplit", "dstack", "hsplit", "hstack", "split", "stack", "tensor_split", "unbind", "unstack",
+    "vsplit", "vstack",
 ]  # fmt: skip
 
 cat = concat
@@ -101,3 +105,32 @@ def unstack(input_x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
 @makes_views
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return unstack(input, dim)
+
+
+def block_diag(*inputs: Tensor) -> Tensor:
+    """The matrices along the diagonal of one. A vector or a scalar is one row."""
+    if not inputs or any(x.ndim > 2 for x in inputs):
+        raise ValueError(f"block_diag needs matrices, got shapes {[x.shape for x in inputs]}")
+    blocks = [x if x.ndim == 2 else x.reshape(1, x.size) for x in inputs]
+    widths = [block.shape[1] for block in blocks]
+    pads = [[(0, 0), (sum(widths[:at]), sum(widths[at + 1 :]))] for at in range(len(blocks))]
+    return concat(list(map(pad, blocks, pads)))
+
+
+def cartesian_prod(*inputs: Tensor) -> Tensor:
+    """A row for each choice of one element of each vector. One vector gives itself."""
+    if not inputs or any(x.ndim != 1 for x in inputs):
+        raise ValueError(f"cartesian_prod needs vectors, got shapes {[x.shape for x in inputs]}")
+    shape = tuple(x.size for x in inputs)
+    columns = [
+        x.reshape((x.size, *[1] * (len(shape) - at - 1))).broadcast_to(shape).flatten()
+        for at, x in enumerate(inputs)
+    ]
+    return stack(columns, 1) if len(columns) > 1 else columns[0]
+
+
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    if input.ndim != 1 or r < 1:
+        raise ValueError(f"combinations needs a vector and r > 0, got {input.shape} and {r}")
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    return input[np.fromiter(choose(range(input.size), r), np.dtype((np.int64, (r,))))]

@@ -7,7 +7,9 @@ from typing import Any
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.shapes import broadcast, normal_axes, normal_axis, reduced
+from msir.ops.function._factorization import svd
 from msir.ops.function._joining import unstack
+from msir.ops.function._shape import movedim
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import matmul
@@ -18,9 +20,9 @@ from msir.runtime.tensor import Axis, Tensor
 from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
-    "addmm", "addmv", "baddbmm", "bmm", "cdist", "cosine_similarity", "cross", "dist", "dot",
-    "einsum", "ger", "inner", "kron", "matmul", "matrix_norm", "matrix_power", "mm", "mv", "norm",
-    "outer", "tensor_dot", "vector_norm",
+    "addmm", "addmv", "baddbmm", "batch_dot", "bmm", "cdist", "cosine_similarity", "cross", "dist",
+    "dot", "einsum", "ger", "inner", "kron", "matmul", "matrix_norm", "matrix_power", "mm", "mv",
+    "norm", "outer", "tensor_dot", "vector_norm",
 ]  # fmt: skip
 
 
@@ -88,6 +90,18 @@ def dot(input: Tensor, other: Tensor) -> Tensor:
     if not input.ndim or not other.ndim:
         return input * other
     return tensor_dot(input, other, (-1, -min(other.ndim, 2)))
+
+
+def batch_dot(x1: Tensor, x2: Tensor, axes: Any = None) -> Tensor:
+    """`tensor_dot` over one axis of each, for each pair of the batch. Two vectors give shape (1,)."""
+    if axes is None:
+        axes = (x1.ndim - 1, max(x2.ndim - 2, 1))
+    left, right = (axes, axes) if isinstance(axes, int) else axes
+    if 0 in (normal_axis(left, x1.ndim), normal_axis(right, x2.ndim)) or len(x1) != len(x2):
+        raise ValueError(f"batch_dot cannot sum axes {axes} of shapes {x1.shape} and {x2.shape}")
+    a, b = movedim(x1, left, -1), movedim(x2, right, 1)
+    product = matmul(a.reshape(len(a), -1, a.shape[-1]), b.reshape((*b.shape[:2], -1)))
+    return product.reshape((len(a), *(a.shape[1:-1] + b.shape[2:] or (1,))))
 
 
 def inner(input: Tensor, other: Tensor) -> Tensor:
@@ -178,9 +192,9 @@ def matrix_norm(
     if ord == "fro":
         return vector_norm(x, 2, axis, keepdims)
     if ord in (2, -2, "nuc"):
-        raise NotImplementedError(
-            f"the matrix norm of order {ord!r} needs singular values, which msir does not compute"
-        )
+        values: Tensor = svd(movedim(x, (rows, columns), (-2, -1)), compute_uv=False)
+        size = values.sum(-1) if ord == "nuc" else values[..., 0 if ord > 0 else -1]
+        return size.reshape(reduced(x.shape, (rows, columns), keepdims))
     if ord not in (1, -1, inf, -inf):
         raise ValueError(f"there is no matrix norm of order {ord!r}")
     sums = abs(x).sum(rows if abs(ord) == 1 else columns, None, True)

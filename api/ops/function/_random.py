@@ -18,8 +18,8 @@ from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "bernoulli", "dropout", "dropout1d", "dropout2d", "dropout3d", "gumbel_softmax", "multinomial",
-    "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
-    "shuffle", "standard_normal", "uniform",
+    "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
+    "random_categorical", "randperm", "shuffle", "standard_normal", "uniform",
 ]  # fmt: skip
 
 
@@ -91,7 +91,7 @@ def shuffle(x: Tensor, seed: Source = None) -> Tensor:
     return x[apply(ge.SortOrder, random.bits((len(x),), seed))]
 
 
-def _gumbel(shape: Shape, seed: Source = None) -> Tensor:
+def gumbel(shape: Shape, seed: Source = None) -> Tensor:
     # A draw of 0 would give an infinity, so it counts as half the least step of `rand`.
     return -f.log(-f.log(f.maximum(rand(shape, seed=seed), 2.0**-25)))
 
@@ -111,16 +111,25 @@ def multinomial(
     message = "multinomial needs enough positive weights, and no negative one"
     control.check((weights >= 0).all() & enough.all(), ValueError, message)
     if not replacement:
-        order = apply(ge.SortOrder, -(f.log(weights) + _gumbel(input.shape, seed)))
+        order = apply(ge.SortOrder, -(f.log(weights) + gumbel(input.shape, seed)))
         return order[..., :num_samples].astype(t.I32)
     totals = weights.cumsum(-1, t.F64)
     points = rand((*input.shape[:-1], num_samples), dtype=t.F64, seed=seed) * totals[..., -1:]
     return searchsorted(totals, points, out_int32=True, right=True)
 
 
+def random_categorical(
+    logits: Tensor, num_sample: int, seed: int = 0, dtype: DType = t.I64
+) -> Tensor:
+    """Draw classes for each row of unnormalised log-probabilities."""
+    return multinomial(softmax(widened(logits), -1), int(num_sample), seed=seed or None).astype(
+        dtype
+    )
+
+
 def gumbel_softmax(logits: Tensor, tau: Any = 1.0, hard: bool = False, dim: int = -1) -> Tensor:
     """With `hard` the result is one-hot, and has the gradient of the soft one."""
-    soft = softmax((logits + _gumbel(logits.shape).astype(logits.dtype)) / tau, dim)
+    soft = softmax((logits + gumbel(logits.shape).astype(logits.dtype)) / tau, dim)
     if not hard:
         return soft
     axis = normal_axis(dim, soft.ndim)

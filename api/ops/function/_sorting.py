@@ -89,7 +89,8 @@ def bucketize(input: Tensor, boundaries: Any, *, right: bool = False) -> Tensor:
     return searchsorted(as_tensor(boundaries), input, out_int32=True, right=right)
 
 
-def _known(x: Tensor, name: str) -> Array:
+def known(x: Tensor, name: str) -> Array:
+    """The data of `x`, on which the shape of the result of `name` depends."""
     if not is_constant(x):
         raise refusal(
             TypeError(
@@ -101,7 +102,7 @@ def _known(x: Tensor, name: str) -> Array:
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    rows = as_tensor(np.argwhere(_known(input, "nonzero")), t.I64)
+    rows = as_tensor(np.argwhere(known(input, "nonzero")), t.I64)
     return tuple(rows.T) if as_tuple else rows
 
 
@@ -113,14 +114,14 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     if mask.dtype is not t.BOOL:
         raise TypeError(f"masked_select needs a Bool mask, got {mask.dtype}")
     shape = broadcast(input.shape, mask.shape)
-    chosen = np.broadcast_to(_known(mask, "masked_select"), shape)
+    chosen = np.broadcast_to(known(mask, "masked_select"), shape)
     return input.broadcast_to(shape).flatten()[np.flatnonzero(chosen)]
 
 
 def unique(input: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct values in order of first appearance, and each element's position among them."""
-    known = _known(input, "unique")
-    _, firsts, inverse = np.unique(known, return_index=True, return_inverse=True, equal_nan=False)
+    values = known(input, "unique")
+    _, firsts, inverse = np.unique(values, return_index=True, return_inverse=True, equal_nan=False)
     positions = np.argsort(np.argsort(firsts))[inverse].reshape(input.shape)
     dtype = t.I64 if input.dtype is t.I64 else t.I32
     return input.flatten()[np.sort(firsts)], as_tensor(positions, dtype)

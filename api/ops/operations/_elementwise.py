@@ -11,10 +11,10 @@ from msir.runtime.tensor import Tensor
 __all__ = [
     "ACos", "Abs", "Acosh", "Add", "AddN", "Addcdiv", "Addcmul", "ApproximateEqual", "Asin",
     "Asinh", "Atan", "Atan2", "Atanh", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Ceil", "Cos",
-    "Cosh", "Div", "DivNoNan", "Eps", "Equal", "Erf", "Erfc", "Exp", "Expm1", "Floor", "FloorDiv",
-    "FloorMod", "Fmax", "Fmin", "Greater", "GreaterEqual", "Heaviside", "Hypot", "Inv", "Invert",
-    "IsClose", "IsFinite", "IsInf", "IsNan", "LeftShift", "Lerp", "Less", "LessEqual", "Log",
-    "Log1p", "LogicalAnd", "LogicalNot", "LogicalOr", "LogicalXor", "Logit", "MaskedFill",
+    "Cosh", "Div", "DivNoNan", "Eps", "Equal", "Erf", "Erfc", "Erfinv", "Exp", "Expm1", "Floor",
+    "FloorDiv", "FloorMod", "Fmax", "Fmin", "Greater", "GreaterEqual", "Heaviside", "Hypot", "Inv",
+    "Invert", "IsClose", "IsFinite", "IsInf", "IsNan", "LeftShift", "Lerp", "Less", "LessEqual",
+    "Log", "Log1p", "LogicalAnd", "LogicalNot", "LogicalOr", "LogicalXor", "Logit", "MaskedFill",
     "Maximum", "Minimum", "Mod", "Mul", "MulNoNan", "NanToNum", "Neg", "NotEqual", "Pow", "RealDiv",
     "Reciprocal", "RightShift", "Rint", "Round", "Rsqrt", "Select", "Sign", "Sin", "Sinc", "Sinh",
     "Sqrt", "Square", "SquaredDifference", "Sub", "Tan", "Tanh", "TensorAdd", "Trunc",
@@ -69,6 +69,7 @@ DivNoNan = plain("DivNoNan", _div_no_nan)
 Eps = plain("Eps", ops.eps)
 Equal = plain("Equal", ops.equal)
 Erf = plain("Erf", ops.erf)
+Erfinv = plain("Erfinv", ops.erfinv, "input_x")
 Erfc = plain("Erfc", ops.erfc)
 Exp = plain("Exp", ops.exp)
 Expm1 = plain("Expm1", ops.expm1)

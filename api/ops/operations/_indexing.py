@@ -1,21 +1,26 @@
 """Primitives that read or write parts of a Tensor."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 from msir.ops import function as ops
+from msir.ops._selecting import fill_diagonal
 from msir.ops.operations._plain import plain
 from msir.ops.primitive import Primitive
+from msir.runtime.functions.creation import as_shape
 from msir.runtime.tensor import Tensor
 
 __all__ = [
-    "Gather", "GatherD", "GatherNd", "GatherV2", "IndexAdd", "IndexFill", "MaskedSelect", "NonZero",
-    "ReverseSequence", "ScatterAdd", "ScatterDiv", "ScatterMax", "ScatterMin", "ScatterMul",
-    "ScatterNd", "ScatterNdAdd", "ScatterNdDiv", "ScatterNdMax", "ScatterNdMin", "ScatterNdMul",
-    "ScatterNdSub", "ScatterNdUpdate", "ScatterSub", "ScatterUpdate", "Slice", "StridedSlice",
+    "DiagPart", "EmbeddingLookup", "FillDiagonal", "Gather", "GatherD", "GatherNd", "GatherV2",
+    "InTopK", "IndexAdd", "IndexFill", "InplaceAdd", "MaskedSelect", "NonZero", "ReverseSequence",
+    "ScatterAdd", "ScatterDiv", "ScatterMax", "ScatterMin", "ScatterMul", "ScatterNd",
+    "ScatterNdAdd", "ScatterNdDiv", "ScatterNdMax", "ScatterNdMin", "ScatterNdMul", "ScatterNdSub",
+    "ScatterNdUpdate", "ScatterSub", "ScatterUpdate", "Slice", "SparseGatherV2", "StridedSlice",
     "TensorScatterAdd", "TensorScatterDiv", "TensorScatterElements", "TensorScatterMax",
     "TensorScatterMin", "TensorScatterMul", "TensorScatterSub", "TensorScatterUpdate", "Unique",
-    "UnsortedSegmentMax", "UnsortedSegmentMin", "UnsortedSegmentProd", "UnsortedSegmentSum",
+    "UniqueConsecutive", "UnsortedSegmentMax", "UnsortedSegmentMin", "UnsortedSegmentProd",
+    "UnsortedSegmentSum",
 ]  # fmt: skip
 
 GatherD = plain("GatherD", ops.gather_d)
@@ -169,3 +174,70 @@ class ScatterNdMax(_Scatter):
 
 class ScatterNdMin(_Scatter):
     __call__ = staticmethod(ops.scatter_nd_min)
+
+
+def _looked_up(input_params: Tensor, input_indices: Tensor, offset: int) -> Tensor:
+    """The rows at `input_indices - offset`, and zeros for those outside the table."""
+    rows = input_indices - offset
+    is_known = (rows >= 0) & (rows < input_params.shape[0])
+    found = ops.gather(input_params, ops.where(is_known, rows, 0), 0)
+    return ops.where(is_known.reshape(rows.shape + (1,) * (input_params.ndim - 1)), found, 0)
+
+
+def _diagonal_part(input_x: Tensor) -> Tensor:
+    """`y[i, j] = x[i, j, i, j]`, for any number of axes."""
+    shape = input_x.shape[: input_x.ndim // 2]
+    if not shape or input_x.shape != shape * 2:
+        raise ValueError(f"DiagPart needs a shape whose halves are equal, got {input_x.shape}")
+    return ops.diagonal(input_x.reshape(prod(shape), prod(shape))).reshape(shape)
+
+
+DiagPart = plain("DiagPart", _diagonal_part)
+EmbeddingLookup = plain("EmbeddingLookup", _looked_up)
+SparseGatherV2 = plain("SparseGatherV2", ops.gather, "input_params input_indices axis")
+
+
+class FillDiagonal(Primitive):
+    """With `wrap`, the diagonal of a tall matrix starts again after one row's gap."""
+
+    def __init__(self, fill_value: float, wrap: bool = False) -> None:
+        self.fill_value, self.wrap = fill_value, wrap
+
+    def __call__(self, input_x: Tensor) -> Tensor:
+        return fill_diagonal(input_x, self.fill_value, self.wrap)
+
+
+class InplaceAdd(Primitive):
+    """A copy of `x`, with `input_v` added to its rows `indices`."""
+
+    def __init__(self, indices: Any) -> None:
+        self.indices = as_shape(indices)
+
+    def __call__(self, x: Tensor, input_v: Tensor) -> Tensor:
+        return ops.tensor_scatter_add(x, ops.tuple_to_array(self.indices)[:, None], input_v)
+
+
+class InTopK(Primitive):
+    def __init__(self, k: int) -> None:
+        self.k = k
+
+    def __call__(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return ops.intopk(x1, x2, self.k)
+
+
+class UniqueConsecutive(Primitive):
+    """Always gives three results. Those that were not asked for are empty."""
+
+    def __init__(
+        self, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+    ) -> None:
+        self.return_inverse, self.return_counts, self.dim = return_inverse, return_counts, dim
+
+    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        values, runs, counts = ops.unique_consecutive(x, True, True, self.dim)
+        empty = counts[:0]
+        return (
+            values,
+            runs if self.return_inverse else empty,
+            counts if self.return_counts else empty,
+        )

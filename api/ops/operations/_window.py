@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from msir.common._names import refuse_options
+from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
 from msir.dialects.ge.shapes import relaid
@@ -10,13 +12,14 @@ from msir.ops import function as ops
 from msir.ops.primitive import Primitive
 from msir.runtime.functions import pooling
 from msir.runtime.functions import windows as w
-from msir.runtime.functions.creation import as_shape
+from msir.runtime.functions.creation import as_shape, iota
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "AdaptiveAvgPool2D", "AdaptiveAvgPool3D", "AdaptiveMaxPool2D", "AvgPool", "AvgPool3D",
-    "BiasAdd", "Conv2D", "Conv2DBackpropInput", "Conv2DTranspose", "Conv3D", "MaxPool", "MaxPool3D",
+    "BiasAdd", "Conv2D", "Conv2DBackpropInput", "Conv2DTranspose", "Conv3D", "Conv3DTranspose",
+    "MaxPool", "MaxPool3D", "MaxPoolWithArgmax", "MaxPoolWithArgmaxV2",
 ]  # fmt: skip
 
 
@@ -172,6 +175,32 @@ class Conv2DTranspose(Primitive):
 Conv2DBackpropInput = Conv2DTranspose
 
 
+class Conv3DTranspose(Primitive):
+    def __init__(
+        self,
+        in_channel: int,
+        out_channel: int,
+        kernel_size: Any,
+        mode: int = 1,
+        pad_mode: str = "valid",
+        pad: Any = 0,
+        stride: Any = 1,
+        dilation: Any = 1,
+        group: int = 1,
+        output_padding: Any = 0,
+        data_format: str = "NCDHW",
+    ) -> None:
+        refuse_options("Conv3DTranspose", data_format=data_format != "NCDHW")
+        self.in_channel, self.out_channel, self.kernel_size = in_channel, out_channel, kernel_size
+        self.mode, self.pad_mode, self.pad, self.stride = mode, pad_mode, pad, stride
+        self.dilation, self.group, self.output_padding = dilation, group, output_padding
+
+    def __call__(self, dout: Tensor, weight: Tensor) -> Tensor:
+        _check_weight(weight, self.in_channel, self.kernel_size, self.mode)
+        geometry = (self.pad_mode, self.pad, self.stride, self.dilation)
+        return ops.conv3d_transpose(dout, weight, *geometry, self.group, self.output_padding)
+
+
 class MaxPool(Primitive):
     def __init__(
         self,
@@ -185,10 +214,42 @@ class MaxPool(Primitive):
         self.pad_mode = pad_mode
         self.data_format = data_format
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Any:
         x = _channels_first(x, self.data_format)
         y = pooling.max_pool(x, *_geometry(x, 2, self.kernel_size, self.strides, self.pad_mode, 0))
         return _in_format(y, self.data_format)
+
+
+class MaxPoolWithArgmax(MaxPool):
+    """The int32 indices count the cells of one image, through all its channels."""
+
+    def __call__(self, x: Tensor) -> Any:
+        refuse_options("MaxPoolWithArgmax", data_format=self.data_format != "NCHW")
+        geometry = _geometry(x, 2, self.kernel_size, self.strides, self.pad_mode, 0)
+        y, cells = pooling.max_pool(x, *geometry, return_indices=True)
+        return y, (cells + iota(x.shape[1])[:, None, None] * x.shape[2] * x.shape[3]).astype(t.I32)
+
+
+class MaxPoolWithArgmaxV2(Primitive):
+    """The indices count the cells of one channel."""
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        strides: Any = None,
+        pads: Any = 0,
+        dilation: Any = (1, 1),
+        ceil_mode: bool = False,
+        argmax_type: t.DType = t.I64,
+    ) -> None:
+        self.kernel_size, self.strides, self.pads = kernel_size, strides, pads
+        self.dilation, self.ceil_mode, self.argmax_type = dilation, ceil_mode, argmax_type
+
+    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y, cells = ops.max_pool2d(
+            x, self.kernel_size, self.strides, self.pads, self.dilation, True, self.ceil_mode
+        )
+        return y, cells.astype(self.argmax_type)
 
 
 class AvgPool(Primitive):

@@ -45,6 +45,11 @@ INPUTS = {
     "rows": np.array([[0, 1], [1, 2], [0, 1]], np.int32),
     "line": _floats(1, 2, 7), "image": _floats(1, 2, 5, 4), "volume": _floats(1, 2, 3, 4, 3),
     "deep": _floats(2, 4, 2, 1), "grid": _floats(1, 2, 3, 2) * 0.8,
+    "boxes": np.array([[0, 0, 4, 3], [1, 0.5, 4, 3.5], [2, 1, 9, 6], [0.5, 2, 1, 2.2]], np.float32),
+    "rois": np.array([[0, 0, 0, 5, 7], [0, -3, 2.5, 4, 12], [0, 3, 3, 3.5, 3.2]], np.float32),
+    "scores": _floats(10, 2, 4), "words": np.array([[1, 1, 2], [2, 0, 3]], np.int32),
+    "spots": np.array([[0, 0], [0, 1], [0, 2], [1, 0], [1, 1], [1, 2]], np.int64),
+    "lengths": np.array([10, 10], np.int32),
     "k1": _floats(2, 2, 3), "k2": _floats(2, 2, 3, 2), "k3": _floats(2, 2, 2, 2, 2),
 }  # fmt: skip
 
@@ -70,7 +75,8 @@ def function_of(expressions, package, folder):
     """One function of all the inputs that makes the calls, in a file so that it can be compiled."""
     path = Path(folder) / f"calls_{uuid4().hex}.py"
     path.write_text(
-        f"import {package} as ms\nimport {package}.numpy as mnp\nfrom {package} import ops\n"
+        f"import {package} as ms\nimport {package}.numpy as mnp\nfrom {package} import nn, ops\n"
+        f"import {package}.nn.probability.distribution as msd\n"
         f"inf = float('inf')\ndef run({', '.join(INPUTS)}):\n    return (\n"
         + "".join(f"        {expression},\n" for expression in expressions)
         + "    )\n"

@@ -8,6 +8,14 @@ from ops import table
 
 import msir as ms
 
+ALGORITHMS = ("detection", "linalg", "sequences", "statistics")
+"""These families compile to many kernels."""
+COMPILED = [
+    pytest.param(name, marks=[pytest.mark.slow] * (name in ALGORITHMS))
+    for name in table.FAMILIES
+    if name != "data_dependent"
+]
+
 
 def expectations(family):
     recorded, scope = table.recorded(family), {"np": np, "math": math, **table.INPUTS}
@@ -53,7 +61,7 @@ def test_eager(family, tmp_path):
     assert wrong_calls(family, lambda function: function, tmp_path) == {}
 
 
-@pytest.mark.parametrize("family", [name for name in table.FAMILIES if name != "data_dependent"])
+@pytest.mark.parametrize("family", COMPILED)
 def test_compiled(family, tmp_path):
     assert wrong_calls(family, ms.jit, tmp_path) == {}
 

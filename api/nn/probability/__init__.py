@@ -1,0 +1,5 @@
+"""Probability distributions."""
+
+from msir.nn.probability import distribution
+
+__all__ = ["distribution"]
