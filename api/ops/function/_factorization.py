@@ -6,7 +6,6 @@ import numpy as np
 
 from msir.common._custom import custom_vjp
 from msir.dialects import dtypes as t
-from msir.dialects.diagnostics import refusal
 from msir.ops.function._indexing import gather, gather_elements
 from msir.ops.function._loops import State, repeat
 from msir.ops.function._matrices import (
@@ -18,7 +17,7 @@ from msir.ops.function._matrices import (
     row_numbers,
     transposed,
 )
-from msir.ops.function._solving import solve
+from msir.ops.function._solving import solve, solved
 from msir.ops.function._sorting import sort
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import iota, zeros, zeros_like
@@ -43,6 +42,14 @@ def _largest(a: Tensor) -> Tensor:
     return _or_one(abs(a).amax((-2, -1), True, initial=0))
 
 
+def _determined(gradient: Tensor, count: int) -> Tensor:
+    """The gradient of the first `count` columns of a basis. The others are an arbitrary choice."""
+    if gradient.shape[-1] > count:
+        message = "the columns that only complete an orthogonal basis have no gradient"
+        control.check(gradient[..., count:] == 0, ValueError, message)
+    return gradient[..., :count]
+
+
 @custom_vjp
 def _cholesky(a: Tensor) -> Tensor:
     rows, columns = row_numbers(a), column_numbers(a)
@@ -64,7 +71,7 @@ def _cholesky_gradient(a: Tensor, lower: Tensor, d_lower: Tensor) -> State:
     upper = transposed(lower)
     inner = upper @ d_lower
     symmetric = (inner.tril() + transposed(inner.tril(-1))) / 2
-    return (solve(upper, transposed(solve(upper, symmetric))),)
+    return (solved(upper, transposed(solved(upper, symmetric))),)
 
 
 def cholesky(input_x: Tensor, upper: bool = False) -> Tensor:
@@ -105,11 +112,10 @@ def _tall_qr(a: Tensor, width: int) -> State:
 
 @_tall_qr.defbwd
 def _tall_qr_gradient(a: Tensor, width: int, factors: State, gradients: State) -> Any:
-    if width > a.shape[-1]:
-        raise refusal(NotImplementedError("the complete QR of a tall matrix has no gradient"))
-    (q, r), (dq, dr) = factors, gradients
+    (q, r), (dq, dr), n = factors, gradients, a.shape[-1]
+    q, r, dq, dr = q[..., :n], r[..., :n, :], _determined(dq, n), dr[..., :n, :]
     m = r @ transposed(dr) - transposed(dq) @ q
-    return transposed(solve(r, transposed(dq + q @ (m.tril() + transposed(m.tril(-1)))))), None
+    return transposed(solved(r, transposed(dq + q @ (m.tril() + transposed(m.tril(-1)))))), None
 
 
 def qr(input: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
@@ -192,10 +198,7 @@ def _tall_svd(a: Tensor, width: int) -> State:
 @_tall_svd.defbwd
 def _tall_svd_gradient(a: Tensor, width: int, factors: State, gradients: State) -> Any:
     (s, u, v), (ds, du, dv), n = factors, gradients, a.shape[-1]
-    if width > n:
-        message = "the columns of U beyond the singular values have no gradient"
-        control.check(du[..., n:] == 0, ValueError, message)
-    u, du, across, down = u[..., :n], du[..., :n], s[..., None, :], s[..., None]
+    u, du, across, down = u[..., :n], _determined(du, n), s[..., None, :], s[..., None]
     of_u, of_v = transposed(u) @ du, transposed(v) @ dv
     skew = (of_u - transposed(of_u)) * across + down * (of_v - transposed(of_v))
     # Where the vectors have no gradient, equal or zero singular values must not give 0 / 0.

@@ -42,22 +42,20 @@ def _eliminate(augmented: Tensor) -> State:
     return matrix, sign[..., 0, 0], log_size[..., 0, 0]
 
 
-@custom_vjp
-def solve(a: Tensor, b: Tensor) -> Tensor:
+def solved(a: Tensor, b: Tensor) -> Tensor:
+    """`solve` without its gradient rule. Rules use this, as a graph would expand them for ever."""
     reduced, sign, _ = _eliminate(concat([a, b], -1))
     control.check(sign != 0, ValueError, "the matrix is singular")
     return reduced[..., a.shape[-1] :]
 
 
+solve = custom_vjp(solved)
+
+
 @solve.defbwd
 def _solve_gradient(a: Tensor, b: Tensor, x: Tensor, dx: Tensor) -> State:
-    db = solve(transposed(a), dx)
+    db = solved(transposed(a), dx)
     return -db @ transposed(x), db
-
-
-def _inverse(a: Tensor) -> Tensor:
-    inverted: Tensor = solve(a, identity(a, *a.shape[-2:]))
-    return inverted
 
 
 @custom_vjp
@@ -67,7 +65,7 @@ def _slogdet(a: Tensor) -> State:
 
 @_slogdet.defbwd
 def _slogdet_gradient(a: Tensor, results: State, gradients: State) -> State:
-    return (gradients[1][..., None, None] * transposed(_inverse(a)),)
+    return (gradients[1][..., None, None] * solved(transposed(a), identity(a, *a.shape[-2:])),)
 
 
 def matrix_solve(matrix: Tensor, rhs: Tensor, adjoint: bool = False) -> Tensor:
@@ -87,7 +85,9 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
 
 
 def inverse(input: Tensor) -> Tensor:
-    return _inverse(checked("inverse", input, square=True)).astype(input.dtype)
+    a = checked("inverse", input, square=True)
+    inverted: Tensor = solve(a, identity(a, *a.shape[-2:]))
+    return inverted.astype(input.dtype)
 
 
 def slogdet(input: Tensor) -> tuple[Tensor, Tensor]:
