@@ -78,9 +78,11 @@ def _view(name: str) -> ModuleType:
             for source in sources:
                 with suppress(AttributeError):
                     return getattr(source, wanted)
+        if f"{name}.{wanted}" in sys.modules:
+            return sys.modules[f"{name}.{wanted}"]
         raise unknown_name(name, wanted, getattr(sources[0], "__all__", ()))
 
-    module = module_from_spec(ModuleSpec(_ours(name), None, is_package=True))
+    module = module_from_spec(ModuleSpec(_ours(name), None))
     vars(module)["__getattr__"] = attribute
     return module
 
@@ -102,7 +104,7 @@ def _publish(name: str, module: ModuleType) -> None:
         path = f"{name}.{child}"
         if "." not in child and child != "mindspore" and _exists(path):
             _publish(path, _load(path))
-            if child not in getattr(module, "__all__", ()):
+            if _has_file(name) and child not in vars(module).get("__all__", ()):
                 vars(module).setdefault(child, sys.modules[path])
 
 

@@ -41,15 +41,16 @@ assert C.TypeCast is ms.dataset.transforms.transforms.TypeCast is msir.dataset.t
 def f(x):
     return ms.ops.function.math_func.square(x).astype(ms.int32)
 print(ms.jit(f)(ms.Tensor(3.0)))
-for line in ("import mindspore.ops.operations.nowhere", "ms.ops.operations.array_ops.Conkat"):
+for line in ("import mindspore.ops.operations.nowhere", "from mindspore.ops.auto_generate import Z", "ms.ops.operations.array_ops.Conkat"):
     try:
         exec(line)
-    except (ModuleNotFoundError, AttributeError) as error:
+    except (ImportError, AttributeError) as error:
         print(error)
 """
     assert printed_by(tmp_path, source) == [
         "9",
         "msir does not offer the module 'mindspore.ops.operations.nowhere'",
+        "cannot import name 'Z' from 'msir.ops.auto_generate' (unknown location)",
         "mindspore.ops.operations.array_ops does not offer 'Conkat'; the nearest name is 'Concat'",
     ]
 
@@ -58,7 +59,8 @@ def test_the_version_and_the_runtime_are_mindspores(tmp_path):
     source = """
 import importlib.metadata, importlib.util
 assert importlib.util.find_spec("mindspore")
-import mindspore as ms, msir
+import mindspore as ms, msir, sys
+assert not {"msir.nn", "msir.ops", "msir.train"} & sys.modules.keys()
 from mindspore.version import __version__
 from mindspore.runtime import synchronize
 assert importlib.util.find_spec("mindspore")
