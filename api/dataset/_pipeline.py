@@ -1,87 +1,113 @@
 """A dataset, and the datasets that can be made from it."""
 
+import builtins
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from msir.common._names import refuse_options
-from msir.dataset.config import _Shuffling
+from msir.dataset import _batching
+from msir.dataset._batching import BatchInfo, BatchSize, PadInfo
+from msir.dataset._iteration import Epochs, Run, fresh_seed
+from msir.dataset._mapping import RowMap
+from msir.dataset._rows import Columns, Row, as_names, as_tensors, as_tuple, by_name, check_count
+from msir.dataset._samplers import DistributedSampler, RandomSampler
+from msir.dataset._splitting import partition
+from msir.dataset._workers import Job, Workers, applied
 from msir.dialects.dtypes import Array
-from msir.runtime.tensor import Tensor
 
-__all__ = ["Dataset"]
+__all__ = [
+    "BatchDataset",
+    "ConcatDataset",
+    "Dataset",
+    "MapDataset",
+    "RepeatDataset",
+    "ShuffleDataset",
+    "ZipDataset",
+    "zip",
+]
 
-Row = dict[str, Array]
-Columns = str | Sequence[str] | None
+Rows = Callable[[Run], Iterable[Row]]
 
-_WORKER_OPTIONS = ("python_multiprocessing", "max_rowsize", "cache", "offload")
+SHUFFLE_BUFFER = 10_000
+"""The rows held to shuffle a stream, where the program gives no number."""
 
-
-def as_row(names: Sequence[str], values: Any, what: str) -> Row:
-    values = values if isinstance(values, tuple) else (values,)
-    if len(values) != len(names):
-        raise ValueError(f"{what} gave {len(values)} value(s) for the columns {list(names)}")
-    return {
-        name: value.asnumpy() if isinstance(value, Tensor) else np.array(value)
-        for name, value in zip(names, values)
-    }
-
-
-def as_names(columns: Columns) -> list[str]:
-    return [columns] if isinstance(columns, str) else list(columns or ())
-
-
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be an int of at least {least}, got {value!r}")
+_HIDDEN = "_meta-"
+"""Iterators leave out a column whose name starts with this, until it is renamed."""
+_TUNING_OPTIONS = ("max_rowsize", "cache", "offload")
 
 
 def _refuse_others(owner: str, options: dict[str, Any]) -> None:
-    others = {name: value for name, value in options.items() if name not in _WORKER_OPTIONS}
+    if options.get("column_order") is not None:
+        raise NotImplementedError(f"{owner} has no 'column_order'; call project() on its result")
+    others = {name: value for name, value in options.items() if name not in _TUNING_OPTIONS}
     refuse_options(owner, **others)
 
 
-class _Epochs:
-    """An iterator that restarts whenever it is exhausted."""
-
-    def __init__(self, start: Callable[[_Shuffling], Iterator[Any]], num_epochs: int) -> None:
-        self._start, self._left, self._shuffling = start, num_epochs, _Shuffling()
-        self._items: Iterator[Any] | None = None
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        if self._items is None:
-            if self._left == 0:
-                raise RuntimeError("this iterator has given all of its num_epochs")
-            self._items, self._left = self._start(self._shuffling), self._left - 1
-        try:
-            return next(self._items)
-        except StopIteration:
-            self._items = None
-            raise
+def shuffled(items: Iterable[Any], size: int, generator: np.random.Generator) -> Iterator[Any]:
+    """Draw each item at random from the next `size`."""
+    source = iter(items)
+    waiting = list(itertools.islice(source, size))
+    while waiting:
+        at = int(generator.integers(len(waiting)))
+        waiting[at], waiting[-1] = waiting[-1], waiting[at]
+        yield waiting.pop()
+        waiting += itertools.islice(source, 1)
 
 
 class Dataset:
-    """Rows with named columns. Each method gives a new dataset, and reads no row."""
+    """Rows with named columns. Each method gives a new dataset, and reads no row.
+
+    A program may subclass it for a source of `GeneratorDataset`, with MindSpore's arguments.
+    `Dataset(names, rows, count, parent)` has the rows that a function gives, as dicts.
+    """
 
     def __init__(
         self,
-        names: Sequence[str],
-        rows: Callable[[_Shuffling], Iterable[Row]],
-        count: Callable[[], int] | None = None,
+        children: Any = None,
+        num_parallel_workers: Any = None,
+        cache: Any = None,
         parent: "Dataset | None" = None,
+        *,
+        names: Sequence[str] | None = None,
+        rows: Rows | None = None,
+        count: Callable[[], int] | None = None,
     ) -> None:
-        if len(set(names)) < len(names):
-            raise ValueError(f"columns need different names, got {list(names)}")
-        self._names, self._rows, self._count = list(names), rows, count
-        self._size: int | None = None
+        if callable(num_parallel_workers):
+            rows, count, num_parallel_workers = num_parallel_workers, count or cache, None
+        if rows is not None:
+            names, children = children if names is None else names, parent
+        self._names = list(names or ())
+        if len(set(self._names)) < len(self._names) or "" in self._names:
+            raise ValueError(f"columns need different names, none empty, got {self._names}")
+        self.children: list[Dataset] = (
+            [children] if isinstance(children, Dataset) else list(children or ())
+        )
+        self.num_parallel_workers: int | None = num_parallel_workers
+        self.dataset_size: int | None = None
+        self._read, self._count = rows, count
         self._batch_size: int = 1 if parent is None else parent._batch_size
         self._repeats: int = 1 if parent is None else parent._repeats
         self._is_endless: bool = parent is not None and parent._is_endless
+        self._calls_user_code = False
+
+    def _rows(self, run: Run) -> Iterable[Row]:
+        if self._read is None:
+            raise TypeError(f"{type(self).__name__} has no rows; give it to GeneratorDataset")
+        return self._read(run)
+
+    def _counted(self) -> int:
+        if self._is_endless and self._count is None:
+            raise ValueError("cannot count what a filter keeps of an endless dataset")
+        return self._count() if self._count else sum(1 for _ in self._rows(Run()))
+
+    def _stages(self) -> Iterator["Dataset"]:
+        yield self
+        for child in self.children:
+            yield from child._stages()
 
     def _checked(self, columns: Columns) -> list[str]:
         for name in as_names(columns):
@@ -92,7 +118,7 @@ class Dataset:
     def _replacing(self, inputs: list[str], outputs: list[str]) -> list[str]:
         if len(inputs) != len(outputs):
             return outputs + [name for name in self._names if name not in inputs]
-        return [dict(zip(inputs, outputs)).get(name, name) for name in self._names]
+        return [dict(builtins.zip(inputs, outputs)).get(name, name) for name in self._names]
 
     def map(
         self,
@@ -100,26 +126,27 @@ class Dataset:
         input_columns: Columns = None,
         output_columns: Columns = None,
         num_parallel_workers: int | None = None,
+        *,
+        python_multiprocessing: bool = False,
         **kwargs: Any,
     ) -> "Dataset":
         """Pass `input_columns`, by default the first, through one function or several in turn."""
         _refuse_others("map", kwargs)
         inputs = self._checked(input_columns) or self._names[:1]
         outputs = as_names(output_columns) or inputs
-        steps = operations if isinstance(operations, list | tuple) else [operations]
-        names = self._replacing(inputs, outputs)
-
-        def mapped(row: Row) -> Row:
-            values = tuple(row[name] for name in inputs)
-            for step in steps:
-                result = step(*values)
-                values = result if isinstance(result, tuple) else (result,)
-            row = row | as_row(outputs, values, "map")
-            return {name: row[name] for name in names}
-
-        return Dataset(
-            names, lambda shuffling: map(mapped, self._rows(shuffling)), self.__len__, self
-        )
+        steps = list(operations) if isinstance(operations, list | tuple) else [operations]
+        if not all(map(callable, steps)):
+            raise TypeError(f"map needs functions or transforms, got {operations!r}")
+        earlier = [stage._map for stage in self._stages() if isinstance(stage, MapDataset)]
+        row_map = RowMap(steps, inputs, outputs, earlier)
+        if not row_map.is_builtin:
+            workers = Workers.for_user_code(num_parallel_workers, steps, python_multiprocessing)
+        elif (num_parallel_workers or 1) == 1 and any(s._calls_user_code for s in self._stages()):
+            # Reading ahead would call the program's code earlier than it expects.
+            workers = Workers()
+        else:
+            workers = Workers.for_builtin(num_parallel_workers)
+        return MapDataset(self, row_map, workers)
 
     def filter(
         self,
@@ -128,59 +155,126 @@ class Dataset:
         num_parallel_workers: int | None = None,
     ) -> "Dataset":
         inputs = self._checked(input_columns) or self._names
+        workers = Workers.for_user_code(num_parallel_workers, predicate)
 
-        def rows(shuffling: _Shuffling) -> Iterator[Row]:
-            return (
-                row for row in self._rows(shuffling) if predicate(*(row[name] for name in inputs))
-            )
+        def tested(row: Row, at: int) -> Row | None:
+            return row if predicate(*(row[name] for name in inputs)) else None
 
-        return Dataset(self._names, rows, parent=self)
+        kept = Dataset(
+            self._names,
+            lambda run: filter(None, Job(self._rows(run), tested, workers, run)),
+            parent=self,
+        )
+        kept._calls_user_code = True
+        return kept
+
+    def flat_map(self, func: Callable[..., "Dataset"]) -> "Dataset":
+        """The datasets that `func` makes of each row, joined. It reads every row at once."""
+        parts = [func(*row) for row in self.create_tuple_iterator(None, 1, output_numpy=True)]
+        if not parts or not all(isinstance(part, Dataset) for part in parts):
+            raise TypeError("flat_map needs rows, and a function that returns a Dataset")
+        return ConcatDataset(parts)
+
+    def apply(self, apply_func: Callable[["Dataset"], "Dataset"]) -> "Dataset":
+        if not isinstance(result := apply_func(self), Dataset):
+            raise TypeError(f"apply_func must return a Dataset, got {type(result).__name__}")
+        return result
 
     def shuffle(self, buffer_size: int) -> "Dataset":
         """Draw each row at random from the next `buffer_size`."""
         check_count("buffer_size", buffer_size, 2)
 
-        def rows(shuffling: _Shuffling) -> Iterator[Row]:
-            source, generator = iter(self._rows(shuffling)), shuffling.next_pass(rows)
-            waiting = list(itertools.islice(source, buffer_size))
-            while waiting:
-                at = int(generator.integers(len(waiting)))
-                waiting[at], waiting[-1] = waiting[-1], waiting[at]
-                yield waiting.pop()
-                waiting += itertools.islice(source, 1)
+        def rows(run: Run) -> Iterator[Row]:
+            yield from shuffled(self._rows(run), buffer_size, run.next_pass(rows))
 
-        return Dataset(self._names, rows, self.__len__, self)
+        return ShuffleDataset(self._names, rows, self.__len__, self)
 
     def batch(
         self,
-        batch_size: int,
+        batch_size: BatchSize,
         drop_remainder: bool = False,
         num_parallel_workers: int | None = None,
+        *,
+        per_batch_map: Callable[..., Any] | None = None,
+        input_columns: Columns = None,
+        output_columns: Columns = None,
+        python_multiprocessing: bool = False,
         **kwargs: Any,
     ) -> "Dataset":
-        """Stack every `batch_size` rows along a new first axis."""
+        """Stack every `batch_size` rows along a new first axis.
+
+        `per_batch_map` first gets a list of rows for each of `input_columns`, and a BatchInfo.
+        """
         _refuse_others("batch", kwargs)
-        check_count("batch_size", batch_size)
-        least = batch_size if drop_remainder else 1
+        if per_batch_map is None:
+            if input_columns or output_columns:
+                raise ValueError("input_columns and output_columns of batch need a per_batch_map")
+            return self.padded_batch(batch_size, drop_remainder, num_parallel_workers)
+        inputs = self._checked(input_columns) or self._names
+        outputs = as_names(output_columns) or inputs
+        others = [name for name in self._names if name not in inputs]
 
-        def stacked(group: list[Row], name: str) -> Array:
-            if len(shapes := {row[name].shape for row in group}) > 1:
-                raise ValueError(
-                    f"cannot batch the column '{name}', whose rows have the shapes {sorted(shapes)}"
-                )
-            return np.stack([row[name] for row in group])
+        def collate(group: list[Row], info: BatchInfo) -> Row:
+            results = per_batch_map(*([row[name] for row in group] for name in inputs), info)
+            made = by_name(outputs, as_tuple(results), "per_batch_map")
+            mapped = {name: _batching.as_batch(name, result) for name, result in made.items()}
+            return mapped | _batching.padded_stack(others, group, None)
 
-        def rows(shuffling: _Shuffling) -> Iterator[Row]:
-            source = iter(self._rows(shuffling))
-            while len(group := list(itertools.islice(source, batch_size))) >= least:
-                yield {name: stacked(group, name) for name in self._names}
+        workers = Workers.for_user_code(num_parallel_workers, per_batch_map, python_multiprocessing)
+        names = self._replacing(inputs, outputs)
+        return BatchDataset(self, names, batch_size, drop_remainder, collate, workers)
 
-        def size() -> int:
-            return (len(self) + batch_size - least) // batch_size
+    def padded_batch(
+        self,
+        batch_size: BatchSize,
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        pad_info: PadInfo | None = None,
+    ) -> "Dataset":
+        """As `batch`, after padding the columns of `pad_info`, or all of them if it is empty."""
+        self._checked(list(pad_info or ()))
 
-        batched = Dataset(self._names, rows, size, self)
-        batched._batch_size = batch_size
-        return batched
+        def collate(group: list[Row], info: BatchInfo) -> Row:
+            return _batching.padded_stack(self._names, group, pad_info)
+
+        return BatchDataset(self, self._names, batch_size, drop_remainder, collate, Workers())
+
+    def bucket_batch_by_length(
+        self,
+        column_names: Columns,
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        element_length_function: Callable[..., int] | None = None,
+        pad_info: PadInfo | None = None,
+        pad_to_bucket_boundary: bool = False,
+        drop_remainder: bool = False,
+    ) -> "Dataset":
+        """Padded batches of rows of similar length. A boundary is the next bucket's least length."""
+        inputs, boundaries = self._checked(column_names), list(bucket_boundaries)
+        self._checked(list(pad_info or ()))
+        if element_length_function is None and len(inputs) != 1:
+            raise ValueError("the length of several columns needs an element_length_function")
+        if boundaries != sorted(set(boundaries)) or len(bucket_batch_sizes) != len(boundaries) + 1:
+            raise ValueError("bucket_boundaries must increase, and be one fewer than the sizes")
+        for size in bucket_batch_sizes:
+            check_count("a bucket's batch size", size)
+
+        def length_of(row: Row) -> int:
+            return int((element_length_function or len)(*(row[name] for name in inputs)))
+
+        def rows(run: Run) -> Iterator[Row]:
+            source = self._rows(run.batched(max(bucket_batch_sizes)))
+            for at, group in _batching.buckets(
+                source, length_of, boundaries, bucket_batch_sizes, drop_remainder
+            ):
+                if pad_to_bucket_boundary and at == len(boundaries):
+                    raise ValueError(
+                        f"a row of length {length_of(group[0])} is past the last boundary"
+                    )
+                longest = boundaries[at] - 1 if pad_to_bucket_boundary else None
+                yield _batching.padded_stack(self._names, group, pad_info or {}, longest)
+
+        return Dataset(self._names, rows, parent=self)
 
     def repeat(self, count: int | None = None) -> "Dataset":
         """The rows `count` times, or for ever. An infinite dataset reports the size of one epoch."""
@@ -188,14 +282,14 @@ class Dataset:
         if times is not None:
             check_count("count", times)
 
-        def rows(shuffling: _Shuffling) -> Iterator[Row]:
+        def rows(run: Run) -> Iterator[Row]:
             for _ in itertools.count() if times is None else range(times):
-                source = iter(self._rows(shuffling))
+                source = iter(self._rows(run))
                 if (first := next(source, None)) is None:
                     return
                 yield from itertools.chain([first], source)
 
-        repeated = Dataset(self._names, rows, lambda: len(self) * (times or 1), self)
+        repeated = RepeatDataset(self._names, rows, lambda: len(self) * (times or 1), self)
         repeated._repeats = times or -1
         repeated._is_endless |= times is None
         return repeated
@@ -206,7 +300,7 @@ class Dataset:
         check_count("count", count)
         taken = Dataset(
             self._names,
-            lambda shuffling: itertools.islice(self._rows(shuffling), count),
+            lambda run: itertools.islice(self._rows(run), count),
             lambda: count if self._is_endless else min(len(self), count),
             self,
         )
@@ -217,48 +311,59 @@ class Dataset:
         check_count("count", count, 0)
         return Dataset(
             self._names,
-            lambda shuffling: itertools.islice(self._rows(shuffling), count, None),
+            lambda run: itertools.islice(self._rows(run), count, None),
             lambda: max(len(self) - count, 0),
             self,
         )
 
+    def split(self, sizes: Sequence[float], randomize: bool = True) -> tuple["Dataset", ...]:
+        """Parts with these numbers or fractions of the rows. No row ever moves to another part."""
+        if self.is_sharded() or self._is_endless:
+            raise ValueError("cannot split a sharded or endless dataset; split it first")
+        seed = fresh_seed() if (given := Run().seed) is None else given
+        members = partition(len(self), sizes, seed if randomize else None)
+        return tuple(self._parts(members, seed, randomize))
+
+    def _parts(self, members: list[Array], seed: int, randomize: bool) -> Iterator["Dataset"]:
+        def rows(positions: Array, run: Run) -> Iterator[Row]:
+            is_member = np.isin(np.arange(positions.max() + 1), positions)
+            return itertools.compress(self._rows(run.in_fixed_order(seed)), is_member)
+
+        for positions in members:
+            part = Dataset(self._names, partial(rows, positions), positions.__len__, self)
+            yield part.shuffle(SHUFFLE_BUFFER) if randomize or self.is_shuffled() else part
+
     def project(self, columns: Columns) -> "Dataset":
         names = self._checked(columns)
+        if not names:
+            raise ValueError("project needs at least one column")
+        dropped = [name for name in self._names if name not in names]
+
+        def step(row: Row, at: int) -> Row:
+            return {name: value for name, value in row.items() if name not in dropped}
+
         return Dataset(
-            names,
-            lambda shuffling: (
-                {name: row[name] for name in names} for row in self._rows(shuffling)
-            ),
-            self.__len__,
-            self,
+            names, lambda run: applied(step, self._rows(run), Workers(), run), self.__len__, self
         )
 
     def rename(self, input_columns: Columns, output_columns: Columns) -> "Dataset":
         if len(as_names(input_columns)) != len(as_names(output_columns)):
             raise ValueError(f"cannot rename the columns {input_columns!r} to {output_columns!r}")
-        return self.map([], input_columns, output_columns)
+        row_map = RowMap([], self._checked(input_columns), as_names(output_columns), [])
+        return MapDataset(self, row_map, Workers())
 
     def concat(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
-        parts = [self, *([datasets] if isinstance(datasets, Dataset) else datasets)]
-        if any(part._names != self._names for part in parts):
-            raise ValueError("concat needs datasets with the same columns")
-        joined = Dataset(
-            self._names,
-            lambda shuffling: (row for part in parts for row in part._rows(shuffling)),
-            lambda: sum(map(len, parts)),
-            self,
-        )
-        joined._is_endless = any(part._is_endless for part in parts)
-        return joined
+        return ConcatDataset([self, *([datasets] if isinstance(datasets, Dataset) else datasets)])
 
     __add__ = concat
 
+    def zip(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
+        return ZipDataset([self, *([datasets] if isinstance(datasets, Dataset) else datasets)])
+
     def __len__(self) -> int:
-        if self._is_endless and self._count is None:
-            raise ValueError("cannot count what a filter keeps of an endless dataset")
-        if self._size is None:
-            self._size = self._count() if self._count else sum(1 for _ in self._rows(_Shuffling()))
-        return self._size
+        if self.dataset_size is None:
+            self.dataset_size = self._counted()
+        return self.dataset_size
 
     def get_dataset_size(self) -> int:
         return len(self)
@@ -270,25 +375,82 @@ class Dataset:
         return self._repeats
 
     def get_col_names(self) -> list[str]:
-        return list(self._names)
+        return [name for name in self._names if not name.startswith(_HIDDEN)]
 
-    def output_shapes(self) -> list[list[int]]:
-        return [list(array.shape) for array in next(iter(self._rows(_Shuffling()))).values()]
+    def num_classes(self) -> int | None:
+        """The number of classes, if the source names them."""
+        return len(self.get_class_indexing()) or None
+
+    def get_class_indexing(self) -> dict[str, Any]:
+        return self.children[0].get_class_indexing() if self.children else {}
+
+    def is_shuffled(self) -> bool:
+        return isinstance(self, ShuffleDataset) or any(c.is_shuffled() for c in self.children)
+
+    def is_sharded(self) -> bool:
+        return any(child.is_sharded() for child in self.children)
+
+    def _first_row(self) -> list[Any]:
+        for row in self._rows(Run(has_workers=False)):
+            return [row[name] for name in self.get_col_names()]
+        raise ValueError("the dataset has no rows")
+
+    def output_shapes(self, estimate: bool = False) -> list[list[Any]]:
+        """The shapes of the first row. With `estimate`, an extent that varies among rows is None."""
+        if not estimate:
+            return list(map(_shape, self._first_row()))
+        rows = self.take(len(self)).create_tuple_iterator(None, 1, output_numpy=True)
+        shapes = {tuple(tuple(_shape(value)) for value in row) for row in rows}
+        columns = [set(column) for column in builtins.zip(*shapes)]
+        if any(len(set(map(len, column))) > 1 for column in columns):
+            raise ValueError("cannot estimate the shape of a column whose rank varies")
+        return [
+            [axis[0] if len(set(axis)) == 1 else None for axis in builtins.zip(*column)]
+            for column in columns
+        ]
 
     def output_types(self) -> list[np.dtype[Any]]:
-        return [array.dtype for array in next(iter(self._rows(_Shuffling()))).values()]
+        dtypes = [np.asarray(value).dtype for value in self._first_row()]
+        return [np.dtype(dtype.kind) if dtype.kind in "SU" else dtype for dtype in dtypes]
 
     def reset(self) -> None:
         """Does nothing, because every epoch already starts from the first row."""
 
-    def _converted(self, shuffling: _Shuffling, output_numpy: bool) -> Iterator[dict[str, Any]]:
-        for row in self._rows(shuffling):
-            yield row if output_numpy else {name: Tensor(array) for name, array in row.items()}
+    def build_vocab(
+        self,
+        columns: Columns,
+        freq_range: tuple[int | None, int | None] | None,
+        top_k: int | None,
+        special_tokens: Sequence[str] | None,
+        special_first: bool,
+    ) -> Any:
+        from msir.dataset.text import Vocab
+
+        return Vocab.from_dataset(self, columns, freq_range, top_k, special_tokens, special_first)
+
+    def save(self, file_name: str, num_files: int = 1, file_type: str = "mindrecord") -> None:
+        """Write the rows as files that `MindDataset` reads."""
+        from msir.dataset._saving import save
+
+        if file_type != "mindrecord" or self._is_endless:
+            raise ValueError("save needs a finite dataset and the file_type 'mindrecord'")
+        save(self.create_dict_iterator(1, output_numpy=True), file_name, num_files)
+
+    def _iterator(
+        self, form: Callable[[Row], Any], num_epochs: int, output_numpy: bool
+    ) -> Iterator[Any]:
+        names = self.get_col_names()
+
+        def items(run: Run) -> Iterator[Any]:
+            for row in self._rows(run):
+                yield form({n: row[n] if output_numpy else as_tensors(row[n]) for n in names})
+
+        return Epochs(items, num_epochs, names)
 
     def create_dict_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> Iterator[dict[str, Any]]:
-        return _Epochs(lambda shuffling: self._converted(shuffling, output_numpy), num_epochs)
+        return self._iterator(dict, num_epochs, output_numpy)
 
     def create_tuple_iterator(
         self,
@@ -298,12 +460,157 @@ class Dataset:
         do_copy: bool = False,
     ) -> Iterator[list[Any]]:
         chosen = self if columns is None else self.project(columns)
-        return _Epochs(
-            lambda shuffling: (
-                list(row.values()) for row in chosen._converted(shuffling, output_numpy)
-            ),
-            num_epochs,
-        )
+        return chosen._iterator(lambda row: list(row.values()), num_epochs, output_numpy)
 
     def __iter__(self) -> Iterator[list[Any]]:
         return self.create_tuple_iterator(num_epochs=1)
+
+
+def _shape(value: Any) -> list[int]:
+    return [0] if isinstance(value, dict) else list(value.shape)
+
+
+class RepeatDataset(Dataset):
+    """The result of `repeat`."""
+
+
+class ShuffleDataset(Dataset):
+    """The result of `shuffle`."""
+
+
+class MapDataset(Dataset):
+    """The result of `map`."""
+
+    def __init__(self, source: Dataset, row_map: RowMap, workers: Workers) -> None:
+        def rows(run: Run) -> Iterable[Row]:
+            step = partial(row_map, run.transform_entropy(row_map))
+            return applied(step, source._rows(run), workers, run)
+
+        names = source._replacing(row_map.inputs, row_map.outputs)
+        super().__init__(names, rows, source.__len__, source)
+        self._map, self._calls_user_code = row_map, not row_map.is_builtin
+        self.operations, self.num_parallel_workers = row_map.operations, workers.count or None
+        self.input_columns, self.output_columns = row_map.inputs, row_map.outputs
+
+
+class BatchDataset(Dataset):
+    """The result of `batch` and `padded_batch`."""
+
+    def __init__(
+        self,
+        source: Dataset,
+        names: list[str],
+        batch_size: BatchSize,
+        drop_remainder: bool,
+        collate: Callable[[list[Row], BatchInfo], Row],
+        workers: Workers,
+    ) -> None:
+        def rows(run: Run) -> Iterable[Row]:
+            ahead = run if callable(batch_size) else run.batched(batch_size)
+            groups = _batching.groups(source._rows(ahead), batch_size, drop_remainder, run.epoch)
+            return Job(
+                groups, lambda rows, at: collate(rows, BatchInfo(run.epoch, at)), workers, run
+            )
+
+        def count() -> int:
+            if callable(batch_size):
+                positions = range(len(source))
+                return sum(1 for _ in _batching.groups(positions, batch_size, drop_remainder, 0))
+            return (len(source) + (0 if drop_remainder else batch_size - 1)) // batch_size
+
+        if not callable(batch_size):
+            check_count("batch_size", batch_size)
+        super().__init__(names, rows, count, source)
+        self._batch_size = self.batch_size = -1 if callable(batch_size) else batch_size
+        self._calls_user_code = workers.user_code is not None or callable(batch_size)
+        self.drop_remainder = drop_remainder
+
+
+class ConcatDataset(Dataset):
+    """The result of `concat`."""
+
+    def __init__(self, datasets: Sequence[Dataset]) -> None:
+        # A long chain of `+` stays flat, so that its depth is not limited by the stack's.
+        parts = [
+            part
+            for dataset in datasets
+            for part in (dataset.children if _is_plain_concat(dataset) else [dataset])
+        ]
+        if any(part._names != parts[0]._names for part in parts):
+            raise ValueError("concat needs datasets with the same columns")
+        super().__init__(parts[0]._names, self._rows, parent=parts[0])
+        self.children = parts
+        self._is_endless = any(part._is_endless for part in parts)
+        self._sampler: DistributedSampler | RandomSampler | None = None
+        self._unseeded_passes = itertools.count()
+
+    def use_sampler(self, sampler: DistributedSampler | RandomSampler) -> None:
+        """Deal the rows out to shards, without repeating any, or shuffle all of them."""
+        is_sharding = isinstance(sampler, DistributedSampler) and not sampler.is_shuffled()
+        is_shuffling = isinstance(sampler, RandomSampler) and not sampler.replacement
+        if not (is_sharding or is_shuffling) or sampler.num_samples or sampler.child_sampler:
+            raise ValueError(
+                "joined datasets take a DistributedSampler with shuffle=False or a RandomSampler, "
+                "without num_samples, replacement or a child"
+            )
+        self._sampler, self.dataset_size = sampler, None
+
+    def is_shuffled(self) -> bool:
+        return isinstance(self._sampler, RandomSampler) or super().is_shuffled()
+
+    def is_sharded(self) -> bool:
+        return isinstance(self._sampler, DistributedSampler) or super().is_sharded()
+
+    def _shard(self) -> slice:
+        if not isinstance(sampler := self._sampler, DistributedSampler):
+            return slice(None)
+        first = (sampler.shard_id - max(sampler.offset, 0)) % sampler.num_shards
+        return slice(first, None, sampler.num_shards)
+
+    def _counted(self) -> int:
+        return len(range(sum(map(len, self.children)))[self._shard()])
+
+    def _rows(self, run: Run) -> Iterable[Row]:
+        if isinstance(self._sampler, DistributedSampler) and run.seed is None:
+            # Shards must agree on an order, with or without a seed.
+            run = run.in_fixed_order(next(self._unseeded_passes))
+        if isinstance(self._sampler, RandomSampler):
+            return self._interleaved(run)
+        rows = (row for part in self.children for row in part._rows(run))
+        return itertools.islice(rows, self._shard().start, None, self._shard().step)
+
+    def _interleaved(self, run: Run) -> Iterator[Row]:
+        generator = run.next_pass(self)
+        sources = [iter(part._rows(run)) for part in self.children]
+        turns = np.repeat(np.arange(len(sources)), list(map(len, self.children)))
+        rows = (
+            row for at in generator.permutation(turns) for row in itertools.islice(sources[at], 1)
+        )
+        return shuffled(rows, SHUFFLE_BUFFER, generator)
+
+
+def _is_plain_concat(dataset: Dataset) -> bool:
+    return isinstance(dataset, ConcatDataset) and dataset._sampler is None
+
+
+class ZipDataset(Dataset):
+    """The result of `zip`, which is as long as the shortest dataset."""
+
+    def __init__(self, datasets: Sequence[Dataset]) -> None:
+        def rows(run: Run) -> Iterator[Row]:
+            for group in builtins.zip(*(part._rows(run) for part in datasets)):
+                yield {
+                    n: row[n] for part, row in builtins.zip(datasets, group) for n in part._names
+                }
+
+        if not datasets or not all(isinstance(part, Dataset) for part in datasets):
+            raise TypeError("zip needs a tuple of datasets")
+        finite = [part for part in datasets if not part._is_endless]
+        names = [name for part in datasets for name in part._names]
+        super().__init__(names, rows, lambda: min(map(len, finite or datasets)), datasets[0])
+        self.children, self._is_endless = list(datasets), not finite
+
+
+def zip(datasets: Sequence[Dataset]) -> Dataset:
+    """The columns of all the datasets, side by side."""
+    return ZipDataset(datasets)

@@ -1,59 +1,31 @@
-"""Source datasets."""
+"""Sources that take their rows from Python objects."""
 
-import copy
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from msir import log
-from msir.common._names import Unsupported, refuse_options
-from msir.dataset._pipeline import Columns, Dataset, Row, as_names, as_row, check_count
-from msir.dataset._samplers import DistributedSampler, RandomSampler, SequentialSampler
-from msir.dataset.config import _Shuffling
+from msir.dataset._batching import as_batch, padded_stack
+from msir.dataset._iteration import Run
+from msir.dataset._mappable import MappableDataset
+from msir.dataset._pipeline import Dataset
+from msir.dataset._rows import Columns, Row, as_names, as_row, as_tuple, by_name
+from msir.dataset._samplers import rereadable, select_sampler
+from msir.dataset._schema import Schema, as_schema
+from msir.dataset._workers import Job, Workers
+from msir.dialects.dtypes import Array
 from msir.runtime.functions.promotion import as_dtype
 
-__all__ = [
-    "Cifar10Dataset",
-    "Cifar100Dataset",
-    "GeneratorDataset",
-    "ImageFolderDataset",
-    "MindDataset",
-    "MnistDataset",
-    "NumpySlicesDataset",
-]
+__all__ = ["GeneratorDataset", "NumpySlicesDataset", "PaddedDataset"]
 
 
-class _Replayed:
-    """The items of an iterator, kept for every epoch."""
-
-    def __init__(self, iterator: Iterator[Any]) -> None:
-        (self._start,) = itertools.tee(iterator, 1)
-
-    def __iter__(self) -> Iterator[Any]:
-        return copy.copy(self._start)
-
-
-def _rereadable(source: Any) -> Any:
-    """Built-in iterators are single-use. A user-defined one may restart in `__iter__`."""
-    is_pythons = type(source).__module__ in ("builtins", "itertools")
-    return _Replayed(source) if isinstance(source, Iterator) and is_pythons else source
-
-
-def _default_sampler(
-    shuffle: bool, num_shards: int | None, shard_id: int | None, num_samples: int | None
-) -> Any:
-    if num_shards is not None and shard_id is not None:
-        return DistributedSampler(num_shards, shard_id, shuffle, num_samples)
-    kind = RandomSampler if shuffle else SequentialSampler
-    return kind(num_samples=num_samples)
-
-
-class GeneratorDataset(Dataset):
+class GeneratorDataset(MappableDataset):
     """Rows from a sequence, an iterable, or a function that gives an iterable.
 
-    A sequence is shuffled unless `shuffle` is False.
+    A sequence is shuffled unless `shuffle` is False. A `batch_sampler` gives lists of indices, and
+    `collate_fn` makes a batch from a list of rows for each column.
     """
 
     def __init__(
@@ -61,7 +33,7 @@ class GeneratorDataset(Dataset):
         source: Any,
         column_names: Columns = None,
         column_types: Any = None,
-        schema: None = None,
+        schema: Schema | str | None = None,
         num_samples: int | None = None,
         num_parallel_workers: int = 1,
         shuffle: bool | None = None,
@@ -70,73 +42,103 @@ class GeneratorDataset(Dataset):
         shard_id: int | None = None,
         python_multiprocessing: bool = True,
         max_rowsize: int | None = None,
-        batch_sampler: None = None,
-        collate_fn: None = None,
+        batch_sampler: Iterable[Iterable[int]] | None = None,
+        collate_fn: Callable[..., Any] | None = None,
     ) -> None:
-        refuse_options(
-            "GeneratorDataset", schema=schema, batch_sampler=batch_sampler, collate_fn=collate_fn
-        )
+        if schema is not None:
+            columns = as_schema(schema).columns
+            column_names = [column["name"] for column in columns]
+            column_types = [column["type"] for column in columns]
         if not column_names:
-            raise ValueError("GeneratorDataset needs column_names")
-        if (num_shards is None) != (shard_id is None):
-            raise ValueError("num_shards and shard_id go together")
-        if sampler is not None and (shuffle, num_shards, num_samples) != (None, None, None):
-            raise ValueError("a sampler leaves no choice of shuffle, num_shards or num_samples")
-        check_count("num_samples", num_samples or 0, 0)
-        is_indexed = hasattr(source, "__getitem__") and isinstance(source, Sized)
-        if not is_indexed and (sampler is not None or (num_shards or 1) > 1):
-            raise ValueError("a sampler or shards need a source with __getitem__ and __len__")
-        if shuffle and not is_indexed:
-            log.warning("a source without __getitem__ and __len__ is read in order; use shuffle()")
-        if is_indexed and sampler is None:
-            sampler = _default_sampler(shuffle is not False, num_shards, shard_id, num_samples)
-        self._source, self._sampler = _rereadable(source), _rereadable(sampler)
-        self._limit = num_samples or None
-        self._types, self._epochs = column_types, itertools.count()
-        super().__init__(as_names(column_names), self._read, self._counted)
+            raise ValueError("GeneratorDataset needs column_names or a schema")
+        if batch_sampler is None and collate_fn is not None:
+            raise ValueError("collate_fn needs a batch_sampler")
+        choices = (num_samples, sampler, shuffle, num_shards, shard_id)
+        if batch_sampler is not None and any(choice is not None for choice in choices):
+            raise ValueError(
+                "a batch_sampler leaves no choice of sampler, shuffle, shards or num_samples"
+            )
+        chosen = select_sampler(*choices)
+        self._is_indexed = hasattr(source, "__getitem__") and isinstance(source, Sized)
+        if not self._is_indexed:
+            if sampler is not None or batch_sampler is not None or (num_shards or 1) > 1:
+                raise ValueError("a sampler or shards need a source with __getitem__ and __len__")
+            if shuffle:
+                log.warning(
+                    "a source without __getitem__ and __len__ is read in order; use shuffle()"
+                )
+        workers = Workers.for_user_code(
+            num_parallel_workers, (source, collate_fn), python_multiprocessing
+        )
+        super().__init__(as_names(column_names), chosen, workers)
+        self.source, self.column_names, self.column_types = source, self._names, column_types
+        self.source_len = len(source) if isinstance(source, Sized) else -1
+        self._source, self._batch_sampler = rereadable(source), rereadable(batch_sampler)
+        self._collate = collate_fn
+        self._list_readings: set[bool] = set()
 
-    def _indices(self, generator: np.random.Generator) -> Any:
-        if hasattr(self._sampler, "_indices"):
-            return self._sampler._indices(len(self._source), generator)
-        return self._sampler
+    def _is_sampled(self) -> bool:
+        return self._is_indexed and self._batch_sampler is None
+
+    def _length(self) -> int:
+        return len(self._source)
+
+    def _load(self, index: int) -> Row:
+        return self._as_row(self._source[index])
+
+    def _load_batch(self, indices: Iterable[int], at: int) -> Row:
+        group = [self._load(int(index)) for index in indices]
+        if self._collate is None:
+            return padded_stack(self._names, group, None)
+        results = self._collate(*([row[name] for row in group] for name in self._names))
+        made = by_name(self._names, as_tuple(results), "collate_fn")
+        return {name: as_batch(name, result) for name, result in made.items()}
+
+    def _rows(self, run: Run) -> Iterable[Row]:
+        if self._batch_sampler is not None:
+            return Job(map(list, self._batch_sampler), self._load_batch, self._workers, run)
+        if self._is_indexed:
+            return super()._rows(run)
+        items = self._source() if callable(self._source) else self._source
+        return map(self._as_row, itertools.islice(items, self.num_samples or None))
 
     def _counted(self) -> int:
-        if isinstance(self._sampler, RandomSampler):
-            return self._sampler._count(len(self._source))
-        if self._sampler is not None:
-            return sum(1 for _ in self._indices(np.random.default_rng(0)))
+        if self._is_sampled():
+            return super()._counted()
+        if (batches := self._batch_sampler) is not None:
+            return len(batches) if isinstance(batches, Sized) else sum(1 for _ in batches)
         if isinstance(self._source, Sized):
-            return min(len(self._source), self._limit or len(self._source))
-        return sum(1 for _ in self._read(_Shuffling()))
+            return min(len(self._source), self.num_samples or len(self._source))
+        return sum(1 for _ in self._rows(Run()))
 
-    def _items(self, shuffling: _Shuffling) -> Any:
-        if self._sampler is None:
-            return self._source() if callable(self._source) else self._source
-        generator = shuffling.next_pass(self)
-        is_sharded = isinstance(self._sampler, DistributedSampler) and self._sampler.num_shards > 1
-        if is_sharded and shuffling.seed is None:
-            # Shards must agree on an order, with or without a seed.
-            generator = np.random.default_rng(next(self._epochs))
-        return (self._source[int(at)] for at in self._indices(generator))
+    def _parts(self, members: list[Array], seed: int, randomize: bool) -> Iterator[Dataset]:
+        kind = MappableDataset if self._is_sampled() else Dataset
+        return kind._parts(self, members, seed, randomize)
 
-    def _read(self, shuffling: _Shuffling) -> Iterator[Row]:
-        readings = set()
-        for item in itertools.islice(self._items(shuffling), self._limit):
-            if isinstance(item, list):
-                # A list has an item for each column. A longer one can only be a single column's value.
-                readings.add(is_spread := len(self._names) > 1 or len(item) == 1)
-                if len(readings) > 1:
-                    raise ValueError(
-                        f"a row that is a list holds one item for each column; give the values of '{self._names[0]}' as arrays"
-                    )
-                item = tuple(item) if is_spread else item
-            row = as_row(self._names, item, "the source")
-            for (name, array), wanted in zip(row.items(), self._types or ()):
-                if array.dtype != as_dtype(wanted).numpy:
-                    raise TypeError(
-                        f"the column '{name}' is {array.dtype}, but column_types says {wanted}"
-                    )
-            yield row
+    def use_sampler(self, new_sampler: Any) -> None:
+        if not self._is_sampled():
+            raise ValueError("a sampler needs __getitem__ and __len__, and no batch_sampler")
+        super().use_sampler(new_sampler)
+
+    def is_shuffled(self) -> bool:
+        return self._is_sampled() and super().is_shuffled()
+
+    def _as_row(self, item: Any) -> Row:
+        if isinstance(item, list):
+            # A list has an item for each column. A longer one can only be a single column's value.
+            self._list_readings.add(is_spread := len(self._names) > 1 or len(item) == 1)
+            if len(self._list_readings) > 1:
+                raise ValueError(
+                    f"a row that is a list holds one item for each column; give the values of '{self._names[0]}' as arrays"
+                )
+            item = tuple(item) if is_spread else item
+        row = as_row(self._names, item, "the source")
+        for (name, value), wanted in zip(row.items(), self.column_types or ()):
+            dtype = np.asarray(value).dtype
+            is_text = str(wanted).lower() == "string"
+            if not (dtype.kind in "SU" if is_text else dtype == as_dtype(wanted).numpy):
+                raise TypeError(f"the column '{name}' is {dtype}, but column_types says {wanted}")
+        return row
 
 
 class _Slices:
@@ -169,6 +171,7 @@ class NumpySlicesDataset(GeneratorDataset):
         if not isinstance(data, Mapping):
             columns = data if isinstance(data, tuple) else [data]
             data = {f"column_{at}": column for at, column in enumerate(columns)}
+        # Slicing is cheaper than handing a row to a worker, so it takes none.
         super().__init__(
             _Slices(data.values()),
             column_names or list(data),
@@ -180,25 +183,12 @@ class NumpySlicesDataset(GeneratorDataset):
         )
 
 
-class _FromFiles(Unsupported):
-    advice = "read the files in Python, and give them to GeneratorDataset or NumpySlicesDataset"
+class PaddedDataset(GeneratorDataset):
+    """The given rows in order, to be joined to a dataset so that its shards are equally long."""
 
-
-class Cifar10Dataset(_FromFiles):
-    pass
-
-
-class Cifar100Dataset(_FromFiles):
-    pass
-
-
-class ImageFolderDataset(_FromFiles):
-    pass
-
-
-class MindDataset(_FromFiles):
-    pass
-
-
-class MnistDataset(_FromFiles):
-    pass
+    def __init__(self, padded_samples: Sequence[Mapping[str, Any]]) -> None:
+        if not padded_samples:
+            raise ValueError("PaddedDataset needs at least one row")
+        names = list(padded_samples[0])
+        rows = [tuple(sample[name] for name in names) for sample in padded_samples]
+        super().__init__(rows, names, shuffle=False)

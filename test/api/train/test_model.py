@@ -156,9 +156,9 @@ def test_a_run_that_makes_no_sense_is_refused(options, error, message):
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda: dataset.MnistDataset("."), "does not support MnistDataset"),
+        (lambda: dataset.DatasetCache(1), "does not support DatasetCache"),
         (lambda: ms.set_auto_parallel_context(device_num=8), "one process"),
-        (lambda: dataset.NumpySlicesDataset([1]).batch(1, per_batch_map=max), "per_batch_map"),
+        (lambda: dataset.NumpySlicesDataset([1]).map(abs, callbacks=[max]), "callbacks"),
         (lambda: line(1, boost_config_dict={"boost": {"mode": "enable_all"}}), "enable_all"),
     ],
 )

@@ -1,0 +1,1 @@
+"""Sources that read files, with one module for each format."""

@@ -1,0 +1,97 @@
+"""MindRecord files as a source."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from msir.dataset._mappable import MappableDataset
+from msir.dataset._readers._files import PathLike
+from msir.dataset._rows import ORIGIN, Row, check_count
+from msir.dataset._samplers import DistributedSampler, Shuffle, select_sampler
+from msir.dataset._workers import Workers
+from msir.dialects.dtypes import Array
+from msir.mindrecord._fields import Field
+from msir.mindrecord._reader import Records
+
+__all__ = ["MindDataset"]
+
+
+def _as_array(field: Field, value: Any) -> Array:
+    if field.type == "bytes":
+        return np.array([value], "S")
+    return np.array(value, "U" if field.type == "string" else field.type)
+
+
+class MindDataset(MappableDataset):
+    """Rows of MindRecord files. One path stands for all the files written with it; a list does not.
+
+    `num_padded` copies of `padded_sample` follow the rows, so that shards are equally long.
+    """
+
+    def __init__(
+        self,
+        dataset_files: PathLike | Sequence[PathLike],
+        columns_list: Sequence[str] | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | Shuffle | None = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        sampler: Any = None,
+        padded_sample: Mapping[str, Any] | None = None,
+        num_padded: int | None = None,
+        num_samples: int | None = None,
+        cache: None = None,
+    ) -> None:
+        self._records = Records(dataset_files, columns_list)
+        chosen = select_sampler(num_samples, sampler, shuffle, num_shards, shard_id)
+        super().__init__(self._records.columns, chosen, Workers.for_builtin(num_parallel_workers))
+        self.dataset_files, self.columns_list = dataset_files, columns_list
+        self._shuffle = shuffle
+        self._padded_sample, self._num_padded = padded_sample or {}, num_padded or 0
+        check_count("num_padded", self._num_padded, 0)
+        if self._num_padded and (missing := set(self._names) - set(self._padded_sample)):
+            raise ValueError(f"padded_sample lacks the columns {sorted(missing)}")
+        if self._num_padded and self._length() % (self.num_shards or 1):
+            raise ValueError(
+                f"{self._length()} rows with padding do not fill {self.num_shards} shards evenly"
+            )
+
+    def _length(self) -> int:
+        return len(self._records) + self._num_padded
+
+    def _load(self, index: int) -> Row:
+        is_padding = len(self._records) <= index < self._length()
+        record = self._padded_sample if is_padding else self._records[index]
+        fields = self._records.fields
+        row: Row = {name: _as_array(fields[name], record[name]) for name in self._names}
+        return row if is_padding else row | {ORIGIN: self._records.place(index)}
+
+    def _labels(self, column: str) -> Sequence[Any]:
+        return [self._records.read(at, [column])[column] for at in range(len(self._records))]
+
+    def _indices(self, generator: np.random.Generator) -> Iterator[int]:
+        is_by_file = self._shuffle in (Shuffle.FILES, Shuffle.INFILE)
+        is_padded_shard = self._num_padded and isinstance(self.sampler, DistributedSampler)
+        is_plain = self._members is None and self.sampler.child_sampler is None
+        if not (is_plain and self.is_shuffled() and (is_by_file or is_padded_shard)):
+            return super()._indices(generator)
+        files = [np.arange(start, stop) for start, stop in itertools.pairwise(self._records.starts)]
+        if self._shuffle is Shuffle.FILES:
+            order = np.concatenate([files[at] for at in generator.permutation(len(files))])
+        elif self._shuffle is Shuffle.INFILE:
+            order = np.concatenate([generator.permutation(rows) for rows in files])
+        else:
+            order = generator.permutation(len(self._records))
+        order = np.append(order, np.arange(len(order), self._length()))
+        shard = DistributedSampler(
+            self.num_shards or 1, self.shard_id or 0, False, self.num_samples
+        )
+        return (int(order[at]) for at in shard._indices(self._population(), generator))
+
+    def use_sampler(self, new_sampler: Any) -> None:
+        super().use_sampler(new_sampler)
+        self._shuffle, self.num_samples = None, self.sampler.num_samples
+        self.num_shards = getattr(self.sampler, "num_shards", None)
+        self.shard_id = getattr(self.sampler, "shard_id", None)
