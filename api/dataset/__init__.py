@@ -8,7 +8,11 @@ from msir.dataset._batching import *
 from msir.dataset._mappable import *
 from msir.dataset._pipeline import *
 from msir.dataset._readers.cifar import Cifar10Dataset, Cifar100Dataset
+from msir.dataset._readers.clue import CLUEDataset
+from msir.dataset._readers.coco import CocoDataset
+from msir.dataset._readers.csv import CSVDataset
 from msir.dataset._readers.image_folder import ImageFolderDataset
+from msir.dataset._readers.manifest import ManifestDataset
 from msir.dataset._readers.mindrecord import MindDataset
 from msir.dataset._readers.mnist import (
     EMnistDataset,
@@ -17,21 +21,31 @@ from msir.dataset._readers.mnist import (
     MnistDataset,
     QMnistDataset,
 )
+from msir.dataset._readers.text import TextFileDataset
+from msir.dataset._readers.tfrecord import TFRecordDataset
+from msir.dataset._readers.voc import VOCDataset
 from msir.dataset._samplers import *
 from msir.dataset._schema import *
 from msir.dataset._sources import *
 
 __all__ = [
-    "Cifar10Dataset",
+    "CLUEDataset",
+    "CSVDataset",
     "Cifar100Dataset",
+    "Cifar10Dataset",
+    "CocoDataset",
     "DatasetCache",
     "EMnistDataset",
     "FashionMnistDataset",
     "ImageFolderDataset",
     "KMnistDataset",
+    "ManifestDataset",
     "MindDataset",
     "MnistDataset",
     "QMnistDataset",
+    "TFRecordDataset",
+    "TextFileDataset",
+    "VOCDataset",
 ]
 __all__ += _batching.__all__
 __all__ += _mappable.__all__

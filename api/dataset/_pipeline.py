@@ -375,6 +375,9 @@ class Dataset:
         return self._repeats
 
     def get_col_names(self) -> list[str]:
+        return list(self._names)
+
+    def _visible_names(self) -> list[str]:
         return [name for name in self._names if not name.startswith(_HIDDEN)]
 
     def num_classes(self) -> int | None:
@@ -392,7 +395,7 @@ class Dataset:
 
     def _first_row(self) -> list[Any]:
         for row in self._rows(Run(has_workers=False)):
-            return [row[name] for name in self.get_col_names()]
+            return [row[name] for name in self._visible_names()]
         raise ValueError("the dataset has no rows")
 
     def output_shapes(self, estimate: bool = False) -> list[list[Any]]:
@@ -439,7 +442,7 @@ class Dataset:
     def _iterator(
         self, form: Callable[[Row], Any], num_epochs: int, output_numpy: bool
     ) -> Iterator[Any]:
-        names = self.get_col_names()
+        names = self._visible_names()
 
         def items(run: Run) -> Iterator[Any]:
             for row in self._rows(run):

@@ -21,7 +21,7 @@ from msir.runtime.functions.random import default_generator
 _DEPTH = 7
 _ENTRIES = 16
 """How many entries of each container a snapshot looks at."""
-_ARRAY_BYTES = 4 << 20
+_ARRAY_BYTES = 16 << 20
 _OBJECTS = 2000
 _LENGTH = object()
 
@@ -60,8 +60,14 @@ def snapshot(root: Any) -> Snapshot:
     found: Snapshot = {(): default_generator.get_state().tolist()}
     waiting: deque[tuple[tuple[Hashable, ...], Any]] = deque([(("root",), root)])
     seen: dict[int, Any] = {}
+    hashed_bytes = 0
     while waiting and len(seen) < _OBJECTS:
         path, value = waiting.popleft()
+        if isinstance(value, np.ndarray):
+            if hashed_bytes + value.nbytes <= _ARRAY_BYTES:
+                hashed_bytes += value.nbytes
+                found[path] = zlib.crc32(value.tobytes())
+            continue
         if isinstance(value, list | dict | set | deque):
             found[*path, _LENGTH] = len(value)
         if (summary := _summary(value)) is not None:
@@ -85,8 +91,6 @@ def _summary(value: Any) -> Any:
         return value
     if isinstance(value, float | np.generic):
         return repr(value)
-    if isinstance(value, np.ndarray) and value.nbytes <= _ARRAY_BYTES:
-        return zlib.crc32(value.tobytes())
     if (
         isinstance(value, np.random.Generator | np.random.RandomState)
         or type(value) is random.Random
@@ -96,9 +100,9 @@ def _summary(value: Any) -> Any:
         with suppress(OSError, ValueError):
             if value.readable():
                 return value.tell()
-    if isinstance(value, Iterator):
+    elif isinstance(value, Iterator) and not hasattr(value, "__dict__"):
         # Its position is hidden, so it counts as changed.
-        return None if isinstance(value, io.IOBase) else object()
+        return object()
     return None
 
 

@@ -49,12 +49,12 @@ class Workers:
 
     @staticmethod
     def for_builtin(asked: int | None) -> "Workers":
-        check_count("num_parallel_workers", 1 if asked is None else asked)
+        check_count("num_parallel_workers", asked or 0, 0)
         return Workers(asked or config.get_num_parallel_workers())
 
     @staticmethod
     def for_user_code(asked: int | None, code: Any, may_fork: bool = False) -> "Workers":
-        check_count("num_parallel_workers", 1 if asked is None else asked)
+        check_count("num_parallel_workers", asked or 0, 0)
         return Workers(asked if asked and asked > 1 else 0, code, may_fork)
 
 

@@ -60,6 +60,7 @@ def reading(path: PathLike, what: str) -> Iterator[None]:
         ValueError,
         TypeError,
         OverflowError,
+        AttributeError,
         EOFError,
         SyntaxError,
         zlib.error,
@@ -68,10 +69,18 @@ def reading(path: PathLike, what: str) -> Iterator[None]:
         raise ValueError(f"cannot read {path} as {what}: {error}") from None
 
 
-def text_lines(path: PathLike) -> Iterator[str]:
-    """The lines that are not empty, without their ends."""
+def text_lines(path: PathLike) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, without their ends, and their numbers."""
+    is_empty = True
     with reading(path, "text"), open(path, encoding="utf-8-sig") as file:
-        yield from filter(None, (line.removesuffix("\n") for line in file))
+        for number, line in enumerate(file, 1):
+            if "\0" in line:
+                raise ValueError(f"line {number} has a NUL, so the file is binary or not UTF-8")
+            if not line.isspace():
+                is_empty = False
+                yield number, line.removesuffix("\n")
+    if is_empty:
+        raise ValueError(f"{path} is empty")
 
 
 def read_image(path: PathLike, decode: bool, decrypt: Decrypt | None = None) -> Array:
