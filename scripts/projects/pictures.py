@@ -1,6 +1,7 @@
 """Small sets of pictures whose classes can be learnt, in the file formats of public data sets."""
 
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,3 +37,9 @@ def write_image_folder(folder: Path, count: int, classes: int, side: int = 64) -
         path = folder / f"class{label}" / f"{index:04}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(path)
+
+
+def write_pictures(folder: Path, names: Sequence[str], pixels: np.ndarray) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, picture in zip(names, pixels, strict=True):
+        Image.fromarray(picture).save(folder / name)
