@@ -53,6 +53,7 @@ class Cell(CellState):
 
     requires_grad = False
     phase = "train"
+    pipeline_stage: int | None = None
     _unversioned = frozenset({"_compiled"})
     _compiled: CompiledFunction | None = None
     _jit_config: JitConfig | None = None

@@ -68,4 +68,4 @@ class Instrumented:
             trace.add("graph", "compiled call", start, perf_counter_ns())
             for (number, began), (_, ended) in zip(passed[::2], passed[1::2]):
                 name, lines = self._kernels[number]
-                trace.add("kernel", name, began, ended, lines)
+                trace.add("kernel", name, began, ended, lines or None)

@@ -139,3 +139,18 @@ def test_no_grad_ends_with_an_error_and_refuses_gradients():
     with pytest.raises(RuntimeError, match="within _no_grad"), ms._no_grad():
         ms.grad(ops.square)(ms.Tensor(3.0))
     assert ms.grad(ops.square)(ms.Tensor(3.0)) == 6
+
+
+def test_no_grad_within_a_variable_loop_ends_at_a_jump(run):
+    def f(x):
+        y = x
+        while y < 20:
+            with ms._no_grad():
+                factor = x + 1
+                if y > 10:
+                    break
+            y = y * factor
+        return y * x
+
+    # y is x * 3 * 3, whose factors are constants.
+    assert run(ms.grad(f))(ms.Tensor(2.0)) == 36

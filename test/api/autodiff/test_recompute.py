@@ -74,3 +74,12 @@ def test_the_tape_holds_less():
             tracemalloc.stop()
 
     assert peak(True) < 0.6 * peak(False)
+
+
+def test_a_segment_within_a_variable_loop():
+    def f(x):
+        while x < 100:
+            x = ms.recompute(lambda x: x * x, x)
+        return x
+
+    assert ms.jit(ms.grad(f), backend="numpy")(ms.Tensor(2.0)) == 8 * 2**7
