@@ -15,26 +15,16 @@ class _no_grad:
     A write within it is not differentiated either, so the Tensor stays the same variable.
     """
 
-    _enables = False
-
     def __enter__(self) -> None:
-        mode_scopes.enter(gradients=self._enables)
+        mode_scopes.enter(gradients=False)
 
     def __exit__(self, *error: object) -> None:
         mode_scopes.leave()
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        enables = self._enables
-
         @wraps(function)
         def scoped(*args: Any, **kwargs: Any) -> Any:
-            with mode_scopes.using(current_modes()._replace(gradients=enables)):
+            with mode_scopes.using(current_modes()._replace(gradients=False)):
                 return call(function, *args, **kwargs)
 
         return scoped
-
-
-class _enable_grad(_no_grad):
-    """Undoes an enclosing `_no_grad`."""
-
-    _enables = True

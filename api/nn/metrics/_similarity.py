@@ -85,7 +85,8 @@ class BleuScore(_Totals):
 
     def __init__(self, n_gram: int = 4, smooth: bool = False) -> None:
         super().__init__()
-        _checks.one_of((1, 2, 3, 4), n_gram=n_gram)
+        if n_gram not in range(1, 5):
+            raise ValueError(f"n_gram must be from 1 to 4, got {n_gram}")
         self.n_gram, self.smooth = n_gram, smooth
 
     def _convert_data(self, data: Any) -> Any:

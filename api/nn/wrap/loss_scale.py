@@ -25,16 +25,9 @@ def _all_finite(inputs: Any) -> Tensor:
     return reduce(and_, ((abs(x) < float("inf")).all() for x in tensors_in(inputs)), Tensor(True))
 
 
-def _grad_scale(scale: Tensor, grad: Tensor) -> Tensor:
+def grad_scale(scale: Tensor, grad: Tensor) -> Tensor:
+    """Programs import it to map over their gradients."""
     return (grad / scale).astype(grad.dtype)
-
-
-def _grad_overflow(grad: Tensor) -> Tensor:
-    return (~_all_finite(grad)).astype(float32).reshape(1)
-
-
-# Programs import it to map over their gradients.
-grad_scale = _grad_scale
 
 
 class FixedLossScaleUpdateCell(Cell):
@@ -112,7 +105,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
     def construct(self, *inputs: Any) -> Any:
         scale = self.scale_sense.copy()
         loss, scaled = self._loss_and_gradients(inputs, scale.reshape(()))
-        gradients = tuple((dw / scale.reshape(())).astype(dw.dtype) for dw in scaled)
+        gradients = tuple(grad_scale(scale.reshape(()), dw) for dw in scaled)
         overflow = call(self.get_overflow_status, False, gradients)
 
         def update() -> None:

@@ -62,6 +62,7 @@ def test_the_planned_arena_shrinks():
     assert arena(True) < 0.6 * arena(False)
 
 
+@pytest.mark.slow
 def test_the_tape_holds_less():
     def peak(recomputed):
         _, step = step_of(deep, 4, recomputed)
