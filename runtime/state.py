@@ -14,7 +14,7 @@ class Versioned(Timestamped):
     _unversioned: ClassVar[Set[str]] = frozenset()
     """Attributes that compiled code does not depend on."""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
         made = super().__new__(cls)
         object.__setattr__(made, "_born", next(clock))
         return made

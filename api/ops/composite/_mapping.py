@@ -21,7 +21,7 @@ _TYPES: dict[str, Any] = {
 }  # fmt: skip
 
 
-def partial(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Callable[..., Any]:
+def partial(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
     """`func` with some arguments fixed."""
     return functools.partial(func, *args, **kwargs)
 

@@ -213,3 +213,13 @@ def test_hooks_with_kwargs_see_and_replace_the_keywords(mode):
     )
     net.register_forward_hook(lambda _, args, kwargs, y: y + kwargs["k"], with_kwargs=True)
     assert float(net(ms.Tensor(1.0), k=2)) == (1 + 1) * 5 + 5
+
+
+def test_a_cell_takes_a_keyword_named_cls():
+    class Loss(nn.Cell):
+        def __init__(self, cls):
+            super().__init__()
+            self.gain = cls
+
+    assert Loss(cls=0.5).gain == 0.5
+    assert ops.partial(dict, func=1)() == {"func": 1}
