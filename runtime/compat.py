@@ -30,6 +30,8 @@ class Feature(Enum):
     """In a graph, `t += v` changes the Tensor, instead of binding the name to a new one."""
     WEAK_SCALARS = auto()
     """In `*` and `/`, a Tensor of rank 0 takes the dtype of a larger Tensor of its kind."""
+    CONSTANT_INITIALISERS = auto()
+    """In a graph, a random initialiser draws once, at compile time, instead of being refused."""
 
 
 FEATURES: dict[str, tuple[Feature, ...]] = {"msir": (), "mindspore": tuple(Feature)}

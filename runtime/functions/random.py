@@ -12,6 +12,8 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
+from msir.runtime import compat
+from msir.runtime.compat import Feature
 from msir.runtime.functions import arithmetic, creation
 from msir.runtime.functions.promotion import SIGNIFICAND_BITS
 from msir.runtime.functions.shape import unpacked
@@ -168,7 +170,8 @@ def _stream(seed: Source) -> Parameter:
 
 def host_generator() -> "np.random.Generator":
     """The generator of initial weights."""
-    _refuse_in_graph("a random initialiser")
+    if not compat.is_enabled(Feature.CONSTANT_INITIALISERS):
+        _refuse_in_graph("a random initialiser")
     if not _host:
         _host.append(np.random.default_rng())
     return _host[0]

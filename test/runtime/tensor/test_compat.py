@@ -311,3 +311,17 @@ def test_importing_mindspore_selects_its_meaning(tmp_path):
     assert shell("ms-run script.py", tmp_path).stdout.split() == ["msir", "mindspore"]
     with pytest.raises(ValueError, match="compat must be"):
         ms.set_context(compat="torch")
+
+
+def test_a_layer_made_in_a_graph_draws_its_weights_once():
+    @ms.jit
+    def weights():
+        return nn.Dense(100, 50, has_bias=False)(ops.eye(100))
+
+    first = weights().asnumpy()
+    assert np.array_equal(weights().asnumpy(), first)
+    # The default is uniform between -0.1 and 0.1, for 100 inputs.
+    assert first.std() == pytest.approx(0.1 / 3**0.5, rel=0.05)
+    ms.set_context(compat="msir")
+    with pytest.raises(TypeError, match="random initialiser would run once"):
+        weights()
