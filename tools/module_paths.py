@@ -8,7 +8,7 @@ view of the packages above it. A real module of the same path takes precedence.
 _SUBMODULES = {
     "": "device_manager graph run_check utils",
     "boost": "base boost boost_cell_wrapper",
-    "common": """_grad_function generator hook_handle jit_config lazy_inline mutable no_inline
+    "common": """generator hook_handle jit_config lazy_inline mutable no_inline
         recompute sparse_tensor symbol dynamic_shape""",
     "common.dynamic_shape": "enable_dynamic",
     "communication": "_comm_helper",
@@ -68,19 +68,25 @@ SUBMODULES = {
 """The views in each package, by the package's full name."""
 
 RENAMED = {
+    "mindspore.multiprocessing": "multiprocessing",
     "mindspore.ops.function.nn_func": "msir.nn._attention_functions",
     "mindspore.runtime": "msir.hal.runtime",
     "mindspore.dataset.core.config": "msir.dataset.config",
 }
-"""The modules that msir has under another path."""
+"""The modules that have another path here."""
 
 _BORROWED = {
+    "common": "common._grad_function._Function",
+    "common.api": "common._executor._function_forbid_reuse common._executor._pynative_executor",
     "dataset": "context dataset.config.get_seed dataset.config.set_seed",
     "nn.layer.basic": "nn.ClipByNorm nn.Norm nn.Pad nn.Tril nn.Triu nn.Unfold nn.Upsample",
     "nn.cell": "Parameter Tensor context",
     "ops": "Tensor",
     "ops.function": """ops.get_grad ops.grad ops.jacfwd ops.jacrev ops.jvp ops.value_and_grad ops.vjp
         ops.vmap""",
+    "ops.function.nn_func": """ops.function._image._interploate_ext_make_tuple
+        ops.function._image._interpolate_ext_scale_factor_convert_size""",
+    "ops.operations": "ops.identity",
     "train": "build_searched_strategy load_distributed_checkpoint merge_sliced_parameter",
     "train.model": "ParallelMode context nn",
     "train.serialization": """Parameter Tensor build_searched_strategy context

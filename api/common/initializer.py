@@ -324,5 +324,20 @@ def _filled(init: Initializer, spec: Spec) -> Array:
     return array if type(init).__module__ == __name__ else array.copy()
 
 
-# Private in MindSpore, yet programs that write their own initializers import it.
+# These are private in MindSpore, yet programs that write their own initializers import them.
 _calculate_fan_in_and_fan_out = fans
+
+
+def _calculate_correct_fan(shape: Sequence[int], mode: str) -> int:
+    if mode.lower() not in ("fan_in", "fan_out"):
+        raise ValueError(f"mode must be 'fan_in' or 'fan_out', got {mode!r}")
+    return fans(shape)[mode.lower() == "fan_out"]
+
+
+def _calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    return math.sqrt(_squared_gain(nonlinearity, 0.01 if param is None else param))
+
+
+def _assignment(arr: Array, num: Any) -> Array:
+    arr[...] = num
+    return arr

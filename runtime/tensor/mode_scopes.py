@@ -21,6 +21,11 @@ def enter(**changes: Any) -> None:
     _set(outer._replace(outer=outer, **changes))
 
 
+def change(**changes: Any) -> None:
+    """Change the modes until the enclosing scope ends."""
+    _set(current_modes()._replace(**changes))
+
+
 def leave() -> None:
     outer = current_modes().outer
     assert outer is not None

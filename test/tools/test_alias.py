@@ -27,6 +27,8 @@ from mindspore.train.callback._callback import Callback
 from mindspore.train.metrics.accuracy import Accuracy
 from mindspore.train.model import ParallelMode
 import mindspore.common.mutable, mindspore.run_check
+import mindspore.multiprocessing
+from mindspore.common.api import _pynative_executor
 import mindspore.dataset.engine as de
 import mindspore.dataset.transforms.c_transforms as C
 import mindspore as ms, msir

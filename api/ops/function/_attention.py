@@ -3,7 +3,7 @@
 from math import inf
 from typing import Any
 
-from msir.common._names import refuse_options
+from msir.common._names import refuse_options, unsupported
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.ops.function._random import dropout
@@ -14,7 +14,9 @@ from msir.runtime.functions.shape import concat, stack
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 
-__all__ = ["flash_attention_score", "rotary_position_embedding"]
+__all__ = ["flash_attention_score", "rotary_position_embedding", "speed_fusion_attention"]
+
+(speed_fusion_attention,) = unsupported("speed_fusion_attention", "use flash_attention_score")
 
 UNLIMITED = 2**31 - 1
 _TO_HEADS_FIRST = {

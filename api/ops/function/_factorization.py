@@ -15,6 +15,7 @@ from msir.ops.function._matrices import (
     identity,
     row,
     row_numbers,
+    suit_lapack,
     transposed,
 )
 from msir.ops.function._solving import solve, solved
@@ -81,6 +82,10 @@ def cholesky(input_x: Tensor, upper: bool = False) -> Tensor:
 
 def _householder(a: Tensor, width: int) -> tuple[Tensor, Tensor]:
     """The first `width` columns of Q, and as many rows of R. The signs are LAPACK's."""
+    if suit_lapack(a):
+        is_complete = width == a.shape[-2]
+        q, r = map(as_tensor, np.linalg.qr(a._array(), "complete" if is_complete else "reduced"))
+        return q, r
     rows, columns, count = row_numbers(a), column_numbers(a), min(a.shape[-2:])
 
     def reflected(x: Tensor, normal: Tensor) -> Tensor:
@@ -150,6 +155,8 @@ def _right_singular_vectors(square: Tensor) -> Tensor:
 
     Each round rotates disjoint pairs at once, and the pairs change as in a round-robin tournament.
     """
+    if suit_lapack(square):
+        return as_tensor(np.linalg.svd(square._array()).Vh.mT)
     n = square.shape[-1]
     half, tolerance = (n + 1) // 2, _ORTHOGONAL * n**0.5
     # Row i holds column i of the matrix and of V. An odd count gets a row of zeros, which stays so.
@@ -188,11 +195,15 @@ def _tall_svd(a: Tensor, width: int) -> State:
     v = _right_singular_vectors(r)
     _, order = sort(((r / _largest(r) @ v) ** 2).sum(-2, keepdims=True), -1, descending=True)
     v = gather_elements(v, -1, order.broadcast_to(v.shape))
+    # The largest element of each column is made positive, so that both algorithms agree.
+    v = v * gather_elements(v, -2, abs(v).argmax(-2, True)).sign()
     # The columns of A V are orthogonal, so its R is diagonal. Q completes U where A lacks rank.
     q, r = _householder(a @ v, width)
     diagonal = r.diagonal(0, -2, -1)
     s = sort(abs(diagonal), -1, descending=True)[0]
-    return s, q, f.where(diagonal[..., None, :] < 0, -v, v)
+    signs = f.where(diagonal[..., None, :] < 0, -1, 1)
+    u = concat([q[..., : a.shape[-1]] * signs, q[..., a.shape[-1] :]], -1)
+    return s, u, v
 
 
 @_tall_svd.defbwd

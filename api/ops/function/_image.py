@@ -60,7 +60,7 @@ def _target(
             raise ValueError(
                 f"scale_factor must be one number or {count} of them, got {scale_factor}"
             )
-        size = [floor(extent * factor) for extent, factor in zip(input.shape[2:], factors)]
+        size = _interpolate_ext_scale_factor_convert_size(input, factors)
         steps = None if recompute_scale_factor else [1 / factor for factor in factors]
     return per_axis(size, count, "size"), steps
 
@@ -87,6 +87,15 @@ def interpolate(
 
 
 upsample = interpolate
+
+
+def _interploate_ext_make_tuple(input: Tensor, value: Any) -> tuple[Any, ...]:
+    """One value for each resized axis. Libraries import this, and the next, under these spellings."""
+    return tuple(value) if isinstance(value, tuple | list) else (value,) * (input.ndim - 2)
+
+
+def _interpolate_ext_scale_factor_convert_size(input: Tensor, scale_factor: Any) -> tuple[int, ...]:
+    return tuple(floor(extent * factor) for extent, factor in zip(input.shape[2:], scale_factor))
 
 
 def affine_grid(theta: Tensor, size: Any, align_corners: bool = False) -> Tensor:

@@ -10,6 +10,7 @@ from msir.dialects.ge.shapes import broadcast, normal_axes, normal_axis, reduced
 from msir.ops.function._factorization import svd
 from msir.ops.function._joining import unstack
 from msir.ops.function._shape import movedim
+from msir.ops.function._solving import inverse
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import matmul
@@ -134,10 +135,10 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
 
 
 def matrix_power(input: Tensor, n: int) -> Tensor:
-    if input.ndim < 2 or input.shape[-1] != input.shape[-2] or n < 0:
-        raise ValueError(
-            f"matrix_power needs square matrices and a power of 0 or more, got shape {input.shape} and {n}"
-        )
+    if input.ndim < 2 or input.shape[-1] != input.shape[-2]:
+        raise ValueError(f"matrix_power needs square matrices, got shape {input.shape}")
+    if n < 0:
+        return matrix_power(inverse(input), -n)
     if n == 0:
         order = iota(input.shape[-1])
         return (order[:, None] == order).astype(input.dtype).broadcast_to(input.shape)

@@ -1,11 +1,16 @@
-"""Helpers for algorithms on batches of matrices, which are the last two axes of a Tensor."""
+"""Helpers for algorithms on batches of matrices, which are the last two axes of a Tensor.
+
+LAPACK computes on values that are at hand. A graph holds the algorithm itself, as loops.
+"""
 
 from typing import Any
+
+import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.runtime.functions.creation import iota
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, is_constant, tape
 from msir.runtime.tensor.dispatch import apply
 
 
@@ -16,6 +21,13 @@ def checked(name: str, x: Tensor, square: bool = False) -> Tensor:
     if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
         raise ValueError(f"{name} needs {'square ' * square}matrices, got shape {x.shape}")
     return x.astype(t.F64)
+
+
+def suit_lapack(*matrices: Tensor) -> bool:
+    """Whether the values are known and finite, and no tape needs the steps of the algorithm."""
+    return not tape.is_recording() and all(
+        is_constant(x) and np.isfinite(x._array()).all() for x in matrices
+    )
 
 
 def transposed(x: Tensor) -> Tensor:

@@ -1,5 +1,9 @@
 """Linear systems, inverses and determinants, by Gauss-Jordan elimination with partial pivoting."""
 
+from contextlib import suppress
+
+import numpy as np
+
 from msir.common._custom import custom_vjp
 from msir.ops.function._loops import State, repeat
 from msir.ops.function._matrices import (
@@ -8,10 +12,12 @@ from msir.ops.function._matrices import (
     identity,
     row,
     row_numbers,
+    suit_lapack,
     transposed,
 )
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import ones, zeros
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.functions.shape import concat
 from msir.runtime.tensor import Tensor, control
 
@@ -44,6 +50,10 @@ def _eliminate(augmented: Tensor) -> State:
 
 def solved(a: Tensor, b: Tensor) -> Tensor:
     """`solve` without its gradient rule. Rules use this, as a graph would expand them for ever."""
+    if suit_lapack(a, b):
+        # The elimination below reports a singular matrix.
+        with suppress(np.linalg.LinAlgError):
+            return as_tensor(np.linalg.solve(a._array(), b._array()))
     reduced, sign, _ = _eliminate(concat([a, b], -1))
     control.check(sign != 0, ValueError, "the matrix is singular")
     return reduced[..., a.shape[-1] :]
@@ -60,6 +70,8 @@ def _solve_gradient(a: Tensor, b: Tensor, x: Tensor, dx: Tensor) -> State:
 
 @custom_vjp
 def _slogdet(a: Tensor) -> State:
+    if suit_lapack(a):
+        return tuple(map(as_tensor, np.linalg.slogdet(a._array())))
     return tuple(_eliminate(a)[1:])
 
 

@@ -23,11 +23,17 @@ HARD = {
 }
 
 
+both_algorithms = pytest.mark.parametrize(
+    "prepare", [lambda function: function, pytest.param(ms.jit, marks=pytest.mark.slow)]
+)
+
+
+@both_algorithms
 @pytest.mark.parametrize("name", HARD)
 @pytest.mark.parametrize("full", [False, True])
-def test_the_singular_vectors_are_orthonormal_and_rebuild_the_matrix(name, full):
+def test_the_singular_vectors_are_orthonormal_and_rebuild_the_matrix(name, full, prepare):
     a = HARD[name]
-    s, u, v = (factor.asnumpy() for factor in ops.svd(ms.Tensor(a), full))
+    s, u, v = (factor.asnumpy() for factor in prepare(lambda a: ops.svd(a, full))(ms.Tensor(a)))
     wanted_u, wanted_s, wanted_vt = np.linalg.svd(a, full)
     tolerance, count = 1e-13 * np.abs(a).max(), s.shape[-1]
     assert (u.shape, v.mT.shape) == (wanted_u.shape, wanted_vt.shape)
@@ -39,19 +45,28 @@ def test_the_singular_vectors_are_orthonormal_and_rebuild_the_matrix(name, full)
         assert np.abs(basis.mT @ basis - np.eye(basis.shape[-1])).max() < 1e-13
 
 
+def test_eager_and_compiled_singular_vectors_have_the_same_signs():
+    a = ms.Tensor(HARD["tall"])
+    for eager, compiled in zip(ops.svd(a), ms.jit(lambda a: ops.svd(a), backend="numpy")(a)):
+        np.testing.assert_allclose(compiled.asnumpy(), eager.asnumpy(), 0, 1e-12)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tall", "wide", "zeros", "identity", "column", "huge"])
 @pytest.mark.parametrize("mode", ["reduced", "complete"])
 def test_qr_has_lapacks_signs(name, mode):
-    for found, wanted in zip(ops.qr(ms.Tensor(HARD[name]), mode), np.linalg.qr(HARD[name], mode)):
+    factors = ms.jit(lambda a: ops.qr(a, mode))(ms.Tensor(HARD[name]))
+    for found, wanted in zip(factors, np.linalg.qr(HARD[name], mode)):
         np.testing.assert_allclose(found.asnumpy(), wanted, 0, 1e-13 * np.abs(wanted).max())
 
 
 def test_elimination_pivots():
-    a = np.array([[[0, 1], [1, 0]], [[1e-20, 1], [1, 1]], [[1, 2], [2, 4]]])
-    np.testing.assert_allclose(ops.det(ms.Tensor(a)).asnumpy(), [-1, -1, 0])
-    np.testing.assert_allclose(
-        ops.inverse(ms.Tensor(a[:2])).asnumpy(), np.linalg.inv(a[:2]), 0, 1e-15
+    det, inverse = (
+        ms.jit(f, backend="numpy") for f in (lambda a: ops.det(a), lambda a: ops.inverse(a))
     )
+    a = np.array([[[0, 1], [1, 0]], [[1e-20, 1], [1, 1]], [[1, 2], [2, 4]]])
+    np.testing.assert_allclose(det(ms.Tensor(a)).asnumpy(), [-1, -1, 0])
+    np.testing.assert_allclose(inverse(ms.Tensor(a[:2])).asnumpy(), np.linalg.inv(a[:2]), 0, 1e-15)
 
 
 def rebuilt(a):

@@ -5,6 +5,9 @@ import pytest
 import msir as ms
 from msir import _checkparam as validator
 from msir import ops
+from msir.common import initializer
+from msir.common._executor import _pynative_executor
+from msir.common._grad_function import _Function
 from msir.ops._primitive_cache import _get_cache_prim
 from msir.ops.primitive import _primexpr
 
@@ -94,3 +97,38 @@ def test_both_spellings_of_an_argument_work():
         ms.numpy.negative(a=x, x=x)
     matrix = ms.COOTensor(ms.Tensor([[0, 1]]), x, (1, 2))
     assert ms.COOTensor(coo_tensor=matrix).to_dense().tolist() == [[0, 6]]
+
+
+class Scale(_Function):
+    @staticmethod
+    def forward(ctx, x, factor):
+        ctx.save_for_backward(x)
+        ctx.factor = factor
+        return x * factor
+
+    @staticmethod
+    def backward(ctx, dy):
+        return dy * ctx.saved_tensors[0] + ctx.factor, None
+
+
+@both_modes
+def test_a_function_gives_its_own_gradient(prepare):
+    value, gradient = prepare(ms.value_and_grad(lambda x: Scale.apply(x, 2)))(ms.Tensor([3.0]))
+    assert (value.item(), gradient.item()) == (6, 5)
+
+
+@both_modes
+def test_the_executor_switches_gradients_off(prepare):
+    def f(x):
+        before = _pynative_executor.enable_grad()
+        _pynative_executor.set_enable_grad(False)
+        constant = x * 1
+        _pynative_executor.set_enable_grad(before)
+        return x * constant
+
+    assert prepare(ms.grad(f))(ms.Tensor(3.0)).item() == 3
+
+
+def test_the_private_helpers_of_initializers():
+    assert initializer._calculate_gain("leaky_relu") == pytest.approx(1.41414286)
+    assert initializer._calculate_correct_fan((2, 3, 4), "FAN_OUT") == 8
