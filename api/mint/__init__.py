@@ -7,6 +7,7 @@ from msir.mint import _creation, _elementwise, _products, _reduction, _shape
 from msir.mint import distributed as distributed
 from msir.mint import linalg as linalg
 from msir.mint import nn as nn
+from msir.mint import optim as optim
 from msir.mint import special as special
 from msir.mint._creation import *
 from msir.mint._elementwise import *
@@ -18,7 +19,7 @@ from msir.mint.nn.functional import conv2d as conv2d
 
 # Type checkers follow the star imports, but not an `__all__` built with `+=`.
 if not TYPE_CHECKING:
-    __all__ = ["conv2d", "distributed", "linalg", "nn", "special"]
+    __all__ = ["conv2d", "distributed", "linalg", "nn", "optim", "special"]
     __all__ += _creation.__all__
     __all__ += _elementwise.__all__
     __all__ += _products.__all__

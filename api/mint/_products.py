@@ -4,14 +4,14 @@ from typing import Any
 
 from msir import ops
 from msir.dialects.dtypes import DType
-from msir.ops import addmm, addmv, cross, matmul, mm, outer
+from msir.ops import addmm, addmv, cross, inverse, matmul, mm, outer
 from msir.ops.function._linalg import _check_ranks
 from msir.runtime.functions.reduction import axes_of
 from msir.runtime.tensor import Axis, Tensor
 
 __all__ = [
-    "addbmm", "addmm", "addmv", "baddbmm", "bmm", "cdist", "cross", "dot", "einsum", "matmul", "mm",
-    "mv", "norm", "outer", "trace",
+    "addbmm", "addmm", "addmv", "baddbmm", "bmm", "cdist", "cross", "dot", "einsum", "inverse",
+    "matmul", "mm", "mv", "norm", "outer", "trace",
 ]  # fmt: skip
 
 _COMPUTE_MODES = (

@@ -5,16 +5,25 @@ from typing import Any
 from msir import ops
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType
-from msir.ops import argmax, cumprod, logsumexp, searchsorted, sum
+from msir.ops import (
+    argmax,
+    bincount,
+    cumprod,
+    histc,
+    logsumexp,
+    searchsorted,
+    sum,
+    unique_consecutive,
+)
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.functions.reduction import total_dtype
 from msir.runtime.tensor import Axis, Tensor
 
 __all__ = [
-    "all", "amax", "amin", "any", "argmax", "argmin", "argsort", "count_nonzero", "cummax",
-    "cummin", "cumprod", "cumsum", "diff", "kthvalue", "logsumexp", "max", "mean", "median", "min",
-    "nansum", "prod", "searchsorted", "softmax", "sort", "std", "std_mean", "sum", "topk", "unique",
-    "var", "var_mean",
+    "all", "amax", "amin", "any", "argmax", "argmin", "argsort", "bincount", "count_nonzero",
+    "cummax", "cummin", "cumprod", "cumsum", "diff", "histc", "kthvalue", "logsumexp", "max",
+    "mean", "median", "min", "nansum", "prod", "searchsorted", "softmax", "sort", "std", "std_mean",
+    "sum", "topk", "unique", "unique_consecutive", "var", "var_mean",
 ]  # fmt: skip
 
 Pair = tuple[Tensor, Tensor]

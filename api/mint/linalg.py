@@ -5,10 +5,11 @@ from typing import Any
 
 from msir import ops
 from msir.dialects.dtypes import DType
+from msir.ops import inverse as inv
 from msir.runtime.functions.reduction import axes_of
 from msir.runtime.tensor import Axis, Tensor
 
-__all__ = ["matrix_norm", "norm", "vector_norm"]
+__all__ = ["inv", "matrix_norm", "norm", "qr", "vector_norm"]
 
 
 def vector_norm(
@@ -45,3 +46,9 @@ def norm(
     if ord is not None and len(axes := axes_of(A, dim)) == 2:
         return matrix_norm(A, ord, axes, keepdim, dtype=dtype)
     return ops.norm(A, ord, dim, keepdim, dtype=dtype)
+
+
+def qr(A: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
+    """With mode "r", the first result is empty."""
+    q, r = ops.qr(A, "reduced" if mode == "r" else mode)
+    return q.new_zeros((0,)) if mode == "r" else q, r

@@ -15,7 +15,7 @@ from msir.runtime.tensor import Tensor, overwrite, replace_value, spec_of_tensor
 from msir.runtime.tensor.core import retype
 
 _DERIVED = """
-    add addmm clamp div exp fill fill_diagonal floor floor_divide index_fill index_put log
+    add addmm clamp div erfinv exp fill fill_diagonal floor floor_divide index_fill index_put log
     masked_fill masked_scatter mul remainder scatter_add sigmoid sign sub tanh
 """
 """The methods whose in-place form stores their result."""

@@ -21,22 +21,23 @@ from msir.runtime.tensor import Axis, Tensor
 from msir.runtime.tensor.core import retype
 
 _LIKE_FUNCTIONS = """
-    absolute acos acosh addcdiv addcmul addmm addmv amax amin aminmax approximate_equal arccos
-    arccosh arcsin arcsinh arctan arctan2 arctanh argwhere asin asinh atan atan2 atanh
-    baddbmm bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor bmm ceil chunk
-    clamp clip copysign cos cosh cross cummax cummin cumprod deg2rad diagflat diff div divide
-    dot dsplit eq equal erf erfc exp expand_as expm1 flip fliplr flipud floor floor_divide fmax fmin
-    fmod fold frac gather_elements gather_nd ge ger greater greater_equal gt hardshrink heaviside
-    hsplit hypot index_fill index_select inner inv invert is_complex is_floating_point isclose
-    isfinite isinf isnan isneginf isposinf le lerp less less_equal log log10 log1p log2 logaddexp
-    logaddexp2 logical_and logical_not logical_or logical_xor logit logsumexp lt masked_fill
-    masked_select matmul matrix_power maximum median minimum mm moveaxis movedim mul multinomial
-    multiply nan_to_num nanmean nansum narrow ne neg negative nonzero norm not_equal numel outer
-    positive pow rad2deg ravel reciprocal remainder reverse roll
-    rot90 rsqrt scatter select_scatter sigmoid sign signbit sin sinc sinh slice_scatter soft_shrink
-    sqrt square subtract swapdims tan tanh tensor_split top_k topk tril triu true_divide trunc
-    type_as unbind unfold unsorted_segment_max unsorted_segment_min unsorted_segment_prod unsqueeze
-    view_as vsplit xdivy xlogy
+    absolute acos acosh addcdiv addcmul addmm addmv amax amin aminmax angle approximate_equal arccos
+    arccosh arcsin arcsinh arctan arctan2 arctanh argwhere asin asinh atan atan2 atanh baddbmm
+    bincount bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor bmm ceil
+    cholesky chunk clamp clip conj copysign cos cosh cross cummax cummin cumprod deg2rad det
+    diagflat diff div divide dot dsplit eq equal erf erfc erfinv exp expand_as expm1 flip fliplr
+    flipud floor floor_divide fmax fmin fmod fold frac gather_elements gather_nd ge ger greater
+    greater_equal gt hardshrink heaviside histc hsplit hypot imag index_fill index_select inner inv
+    inverse invert is_complex is_floating_point isclose isfinite isinf isnan isneginf isposinf le
+    lerp less less_equal log log10 log1p log2 logaddexp logaddexp2 logdet logical_and logical_not
+    logical_or logical_xor logit logsumexp lstsq lt masked_fill masked_select matmul matrix_power
+    maximum median minimum mm moveaxis movedim mul multinomial multiply nan_to_num nanmean nansum
+    narrow ne neg negative nonzero norm not_equal numel outer positive pow quantile rad2deg ravel
+    real reciprocal remainder reverse roll rot90 rsqrt scatter select_scatter sigmoid sign signbit
+    sin sinc sinh slice_scatter slogdet soft_shrink sqrt square subtract svd swapdims tan tanh
+    tensor_split top_k topk tril triu true_divide trunc type_as unbind unfold unique_consecutive
+    unsorted_segment_max unsorted_segment_min unsorted_segment_prod unsqueeze view_as vsplit xdivy
+    xlogy
 """
 _RENAMED = {
     "bitwise_not": "invert", "clone": "identity", "dim": "rank",
@@ -261,6 +262,10 @@ def _diag(x: Tensor, diagonal: int | None = None) -> Tensor:
     return ops.diag_embed(x, diagonal) if x.ndim == 1 else ops.diagonal(x, diagonal)
 
 
+def _qr(x: Tensor, some: bool = True) -> tuple[Tensor, Tensor]:
+    return ops.qr(x, "reduced" if some else "complete")
+
+
 def _resize(x: Tensor, *new_shape: Any) -> Tensor:
     shape = as_shape(unpacked(new_shape)) if new_shape else x.shape
     return ops.pad(x.flatten(), (0, prod(shape) - x.size)).reshape(shape)
@@ -333,6 +338,7 @@ implementations.update(
     float_power=_float_power,
     addbmm=_addbmm,
     diag=_diag,
+    qr=_qr,
     resize=_resize,
     sum_to_size=_sum_to_size,
     index_add=_index_add,

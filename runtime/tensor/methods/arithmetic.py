@@ -36,6 +36,9 @@ class ArithmeticMethods(Generic[TensorT]):
         """`self + value * tensor1 * tensor2`."""
         return implementations["addcmul"](input, tensor1, tensor2, value)
 
+    def angle(self) -> TensorT:
+        return implementations["angle"](self)
+
     def arccos(input) -> TensorT:
         return implementations["arccos"](input)
 
@@ -102,6 +105,9 @@ class ArithmeticMethods(Generic[TensorT]):
         """An element that equals a bound keeps all of its gradient."""
         return implementations["clip"](input, min, max)
 
+    def conj(self) -> TensorT:
+        return implementations["conj"](self)
+
     def copysign(x, other: Any) -> TensorT:
         return implementations["copysign"](x, other)
 
@@ -129,6 +135,9 @@ class ArithmeticMethods(Generic[TensorT]):
 
     def erfc(input) -> TensorT:
         return implementations["erfc"](input)
+
+    def erfinv(self) -> TensorT:
+        return implementations["erfinv"](self)
 
     def exp(input) -> TensorT:
         return implementations["exp"](input)
@@ -168,6 +177,9 @@ class ArithmeticMethods(Generic[TensorT]):
 
     def hypot(input, other: Any) -> TensorT:
         return implementations["hypot"](input, other)
+
+    def imag(self) -> TensorT:
+        return implementations["imag"](self)
 
     def inv(x) -> TensorT:
         """Unlike `reciprocal`, this keeps an integer dtype."""
@@ -235,6 +247,9 @@ class ArithmeticMethods(Generic[TensorT]):
 
     def rad2deg(x) -> TensorT:
         return implementations["rad2deg"](x)
+
+    def real(self) -> TensorT:
+        return implementations["real"](self)
 
     def reciprocal(input) -> TensorT:
         return implementations["reciprocal"](input)

@@ -35,6 +35,9 @@ class InPlaceMethods(Generic[TensorT]):
     def div_(self, other: Any, *, rounding_mode: str | None = None) -> TensorT:
         return implementations["div_"](self, other, rounding_mode=rounding_mode)
 
+    def erfinv_(self) -> TensorT:
+        return implementations["erfinv_"](self)
+
     def exp_(self) -> TensorT:
         return implementations["exp_"](self)
 

@@ -190,6 +190,11 @@ class IndexingMethods(Generic[TensorT]):
         """The distinct elements or slices, always in order."""
         return implementations["unique"](self, sorted, return_inverse, return_counts, dim)
 
+    def unique_consecutive(
+        self, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+    ) -> Any:
+        return implementations["unique_consecutive"](self, return_inverse, return_counts, dim)
+
     def unsorted_segment_max(x, segment_ids: TensorT, num_segments: Any) -> TensorT:
         return implementations["unsorted_segment_max"](x, segment_ids, num_segments)
 

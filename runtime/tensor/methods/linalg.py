@@ -32,10 +32,16 @@ class LinalgMethods(Generic[TensorT]):
     def bmm(input_x, mat2: TensorT) -> TensorT:
         return implementations["bmm"](input_x, mat2)
 
+    def cholesky(self, upper: bool = False) -> TensorT:
+        return implementations["cholesky"](self, upper)
+
     @any_spelling
     def cross(input, other: TensorT, dim: int | None = None) -> TensorT:
         """Along `dim`, or else the first axis of extent 3."""
         return implementations["cross"](input, other, dim)
+
+    def det(self) -> TensorT:
+        return implementations["det"](self)
 
     def diag(input, diagonal: int | None = None) -> TensorT:
         """As `ops.diag`, which doubles the rank. With `diagonal`, as `mint.diag`."""
@@ -63,6 +69,15 @@ class LinalgMethods(Generic[TensorT]):
     def inner(input, other: TensorT) -> TensorT:
         return implementations["inner"](input, other)
 
+    def inverse(self) -> TensorT:
+        return implementations["inverse"](self)
+
+    def logdet(self) -> TensorT:
+        return implementations["logdet"](self)
+
+    def lstsq(self, A: TensorT) -> TensorT:
+        return implementations["lstsq"](self, A)
+
     @also_called(other="tensor2")
     def matmul(input, other: Any) -> TensorT:
         """NumPy's `matmul`: a vector counts as a row on the left, and as a column on the right."""
@@ -88,6 +103,18 @@ class LinalgMethods(Generic[TensorT]):
 
     def outer(input, vec2: TensorT) -> TensorT:
         return implementations["outer"](input, vec2)
+
+    def qr(self, some: bool = True) -> tuple[TensorT, TensorT]:
+        """The reduced decomposition or, without `some`, the complete one."""
+        return implementations["qr"](self, some)
+
+    def slogdet(self) -> tuple[TensorT, TensorT]:
+        """The sign of the determinant, and the logarithm of its size."""
+        return implementations["slogdet"](self)
+
+    def svd(self, full_matrices: bool = False, compute_uv: bool = True) -> Any:
+        """As `ops.svd`: the singular values come first."""
+        return implementations["svd"](self, full_matrices, compute_uv)
 
     def trace(
         self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType | None = None

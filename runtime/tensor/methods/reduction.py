@@ -58,6 +58,9 @@ class ReductionMethods(Generic[TensorT]):
         """The minima and their indices."""
         return implementations["argmin_with_value"](self, axis, keep_dims)
 
+    def bincount(self, weights: TensorT | None = None, minlength: int = 0) -> TensorT:
+        return implementations["bincount"](self, weights, minlength)
+
     @any_spelling
     def count_nonzero(
         self, axis: Axis = (), keep_dims: bool = False, dtype: DType = dtypes.I32
@@ -92,6 +95,9 @@ class ReductionMethods(Generic[TensorT]):
         append: TensorT | None = None,
     ) -> TensorT:
         return implementations["diff"](x, n, axis, prepend, append)
+
+    def histc(self, bins: int = 100, min: Any = 0.0, max: Any = 0.0) -> TensorT:
+        return implementations["histc"](self, bins, min, max)
 
     @any_spelling
     def logsumexp(input, dim: Axis, keepdim: bool = False) -> TensorT:
@@ -189,6 +195,10 @@ class ReductionMethods(Generic[TensorT]):
     def ptp(self, axis: Axis = None, keepdims: bool = False) -> TensorT:
         """The maximum minus the minimum."""
         return implementations["ptp"](self, axis, keepdims)
+
+    @any_spelling
+    def quantile(self, q: Any, axis: int | None = None, keepdims: bool = False) -> TensorT:
+        return implementations["quantile"](self, q, axis, keepdims)
 
     @any_spelling
     def softmax(self, axis: int, dtype: DType | None = None) -> TensorT:

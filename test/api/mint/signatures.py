@@ -9,7 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 
 RECORD = Path(__file__).parent / "data/signatures.json"
-MODULES = ("mint", "mint.nn", "mint.nn.functional", "mint.linalg", "mint.distributed")
+MODULES = ("mint", "mint.nn", "mint.nn.functional", "mint.linalg", "mint.distributed", "mint.optim")
 LAYERS = (
     "Linear(3, 2)", "Linear(3, 2, False)", "Conv1d(4, 2, 3, groups=2)", "Conv2d(4, 2, (3, 1), bias=False)",
     "Conv3d(1, 2, 2)", "ConvTranspose2d(4, 6, 3, groups=2)", "BatchNorm2d(3)", "BatchNorm1d(3, affine=False)",

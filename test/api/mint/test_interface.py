@@ -150,3 +150,40 @@ def test_from_dlpack_takes_a_capsule():
     assert ms.from_dlpack(ms.Tensor([1, 2]).to_dlpack()).tolist() == [1, 2]
     with pytest.raises(TypeError, match="needs a capsule"):
         ms.from_dlpack([1, 2])
+
+
+def test_polar_gives_complex_numbers():
+    z = mint.polar(ms.Tensor([2.0]), ms.Tensor([math.pi / 6]))
+    assert (z.real().item(), mint.imag(z).item()) == pytest.approx((math.sqrt(3), 1))
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "expected"),
+    [
+        (lambda weights: mint.optim.SGD(weights, 0.1, momentum=0.5), 1 - 0.1 * 2 - 0.1 * 3),
+        (lambda weights: mint.optim.Adam(weights, 0.1), 1 - 0.1 - 0.1),
+        (lambda weights: mint.optim.AdamW(weights, 0.1, weight_decay=1), (0.9 - 0.1) * 0.9 - 0.1),
+    ],
+)
+def test_two_compiled_steps_with_a_gradient_of_two(optimizer, expected):
+    weight = ms.Parameter([1.0], "weight")
+    update = optimizer([weight])
+    step = ms.jit(lambda gradient: update((gradient,)), backend="numpy")
+    for _ in range(2):
+        step(ms.Tensor([2.0]))
+    assert weight.item() == pytest.approx(expected)
+
+
+def test_attention_as_a_function_equals_the_layer():
+    from msir.nn._attention_functions import multi_head_attention_forward
+
+    ms.set_seed(0)
+    layer, x = ms.nn.MultiheadAttention(4, 2, add_bias_kv=True), mint.randn(3, 2, 4)
+    projections = layer.in_proj_weight, layer.in_proj_bias, layer.bias_k, layer.bias_v
+    output = layer.out_proj.weight, layer.out_proj.bias
+    found = multi_head_attention_forward(
+        x, x, x, 4, 2, *projections, False, 0, *output, is_causal=True
+    )
+    expected = layer(x, x, x, attn_mask=mint.ones((3, 3), dtype=ms.bool_).triu(1))
+    for actual, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(actual.asnumpy(), wanted.asnumpy(), atol=1e-6)
