@@ -45,10 +45,11 @@ class MappableDataset(Dataset):
         raise NotImplementedError
 
     def _labels(self, column: str) -> Sequence[Any]:
+        self._checked(column)
         return [self._load(at)[column].item() for at in range(self._length())]
 
     def _population(self) -> Population:
-        rows = Population(self._length(), lambda column: self._labels(self._checked(column)[0]))
+        rows = Population(self._length(), self._labels)
         return rows if self._members is None else rows.subset(self._members)
 
     def _indices(self, generator: np.random.Generator) -> Iterator[int]:

@@ -28,4 +28,5 @@ class InMemoryDataset(MappableDataset):
         return {name: np.array(column[index], order="C") for name, column in self._columns.items()}
 
     def _labels(self, column: str) -> Sequence[Any]:
+        self._checked(column)
         return list(self._columns[column].tolist())

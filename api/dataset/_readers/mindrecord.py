@@ -69,6 +69,8 @@ class MindDataset(MappableDataset):
         return row if is_padding else row | {ORIGIN: self._records.place(index)}
 
     def _labels(self, column: str) -> Sequence[Any]:
+        if column not in self._records.fields:
+            raise ValueError(f"the class_column '{column}' is not in {self.dataset_files}")
         return [self._records.read(at, [column])[column] for at in range(len(self._records))]
 
     def _indices(self, generator: np.random.Generator) -> Iterator[int]:
