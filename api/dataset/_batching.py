@@ -124,5 +124,5 @@ def _padded(
         padded[...] = fill
     for at, array in enumerate(arrays):
         kept = tuple(slice(min(own, extent)) for own, extent in zip(array.shape, padded.shape[1:]))
-        padded[at, *kept] = array[kept]
+        padded[at, ...][kept] = array[kept]
     return list(padded)

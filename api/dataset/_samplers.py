@@ -83,8 +83,8 @@ class BuiltinSampler:
         return self.child_sampler
 
     def get_num_samples(self) -> int | None:
-        limits = self.num_samples, self.child_sampler and self.child_sampler.get_num_samples()
-        return min(filter(None, limits), default=None)
+        inner = self.child_sampler.get_num_samples() if self.child_sampler else None
+        return min(filter(None, [self.num_samples, inner]), default=None)
 
     def is_shuffled(self) -> bool:
         return self._shuffles() or bool(self.child_sampler and self.child_sampler.is_shuffled())
@@ -166,7 +166,7 @@ class IterSampler(BuiltinSampler):
         self.sampler = rereadable(sampler)
 
     def _choose(self, rows: Population, generator: np.random.Generator) -> Iterable[Any]:
-        return iter(self.sampler)
+        yield from self.sampler
 
 
 @dataclass

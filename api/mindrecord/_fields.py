@@ -18,7 +18,7 @@ import numpy as np
 from msir.dialects.dtypes import Array
 
 _NUMBERS = ("int32", "int64", "float32", "float64")
-_SHIFTS = np.uint8([6, 4, 2, 0])
+_SHIFTS = np.array([6, 4, 2, 0], np.uint8)
 _BYTES = np.arange(8)
 _NO_BLOB = bytes(4)
 

@@ -59,7 +59,7 @@ class Records:
 
         shard, row = self._locate(index)
         parts = {self.fields[name].is_blob for name in columns}
-        values = {}
+        values: dict[str, Any] = {}
         try:
             with open(shard.path, "rb", buffering=0) as file:
                 if False in parts:

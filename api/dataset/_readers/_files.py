@@ -26,14 +26,10 @@ def existing_folder(path: PathLike) -> Path:
 def matching_files(patterns: PathLike | Sequence[PathLike]) -> list[str]:
     """The files that paths or glob patterns name, sorted."""
     files = []
-    for pattern in map(
-        os.fspath, [patterns] if isinstance(patterns, str | os.PathLike) else patterns
-    ):
-        found = (
-            [pattern]
-            if os.path.isfile(pattern)
-            else list(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
-        )
+    listed = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
+    for pattern in (os.fspath(entry) for entry in listed):
+        matches = [pattern] if os.path.isfile(pattern) else glob.glob(pattern, recursive=True)
+        found = list(filter(os.path.isfile, matches))
         if not found:
             raise ValueError(f"no file matches {pattern}")
         files += found

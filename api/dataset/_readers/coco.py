@@ -89,7 +89,7 @@ class CocoDataset(AnnotatedDataset):
     def _contents(self) -> tuple[list[Sample], dict[str, list[int]]]:
         with reading(self.annotation_file, f"COCO annotations for {self.task}"):
             document = json.loads(Path(self.annotation_file).read_bytes())
-            by_image = defaultdict(list)
+            by_image: dict[Any, list[dict[str, Any]]] = defaultdict(list)
             for annotation in document["annotations"]:
                 parts = annotation["segments_info"] if self.task == "Panoptic" else [annotation]
                 by_image[annotation["image_id"]] += parts

@@ -1,6 +1,7 @@
 """Tables of separated values."""
 
 import csv
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,13 @@ __all__ = ["CSVDataset"]
 
 _DTYPES = {int: "int32", float: "float32", str: "str"}
 _SEPARATORS = ",;\t|"
+
+
+def _trimmed(cells: list[str], width: int) -> list[str]:
+    """Without the blank cells past `width`, which a spreadsheet adds for formatted columns."""
+    while len(cells) > width and not cells[-1].strip():
+        cells.pop()
+    return cells
 
 
 class CSVDataset(StreamDataset):
@@ -77,7 +85,8 @@ class CSVDataset(StreamDataset):
         return f"; pass field_delim={others[0]!r} if that separates them" if others else ""
 
     def _header(self, path: str) -> list[str]:
-        number, names = next(self._lines(path))
+        number, cells = next(self._lines(path))
+        names = [cell.strip() for cell in _trimmed(cells, 0)]
         if len(names) == 1 and (advice := self._advice(names)):
             raise ValueError(
                 f"{path}:{number}: the header {names[0]!r} is not split into columns{advice}"
@@ -89,12 +98,12 @@ class CSVDataset(StreamDataset):
         return names
 
     def _records(self, path: str) -> Iterator[Any]:
-        lines = self._lines(path)
-        if self._has_header and (header := next(lines)[1]) != self._names:
+        if self._has_header and (header := self._header(path)) != self._names:
             raise ValueError(
                 f"{path} has the columns {header}, but the first file has {self._names}"
             )
-        for number, cells in lines:
+        for number, line in itertools.islice(self._lines(path), int(self._has_header), None):
+            cells = _trimmed(line, len(self._names))
             if len(cells) != len(self._names):
                 raise ValueError(
                     f"{path}:{number}: the row has {len(cells)} field(s) for the columns "
@@ -106,7 +115,9 @@ class CSVDataset(StreamDataset):
         (number, cells), row = record, {}
         for name, kind, cell in zip(self._names, self._kinds, cells):
             try:
-                row[name] = np.array(kind(cell), _DTYPES[kind])
+                row[name] = np.array(
+                    kind(cell.removesuffix(".0") if kind is int else cell), _DTYPES[kind]
+                )
             except (ValueError, OverflowError):
                 raise ValueError(
                     f"{path}:{number}: the column '{name}' is {_DTYPES[kind]}, but holds {cell!r}"

@@ -67,6 +67,8 @@ CSV = 'b,a,c\n1,2.5,"x,""y"\n3,4,\n'
         CSV.replace("\n", "\r"),
         CSV.replace("\n", "\n,,\n\n"),
         CSV[:-1],
+        CSV.replace("\n", ",\n"),
+        CSV.replace("b,a,c", "b, a, c ").replace("3,", "3.0,"),
     ],
 )
 def test_csv_as_spreadsheets_save_it(text):
