@@ -7,7 +7,6 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType
 from msir.ops import (
     argmax,
-    bincount,
     cumprod,
     histc,
     logsumexp,
@@ -15,6 +14,7 @@ from msir.ops import (
     sum,
     unique_consecutive,
 )
+from msir.ops.function._counting import totals
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.functions.reduction import total_dtype
 from msir.runtime.tensor import Axis, Tensor
@@ -99,6 +99,13 @@ def nansum(
 
 def count_nonzero(input: Tensor, dim: Axis = None) -> Tensor:
     return ops.count_nonzero(input, dim, dtype=t.I64)
+
+
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """Unlike those of `ops.bincount`, counts are int64, and sums have the dtype of the weights."""
+    (count,) = ops.bincount(input, weights, minlength).shape
+    terms = ops.ones_like(input, dtype=t.I64) if weights is None else weights
+    return totals(input.astype(t.I64), terms, count)
 
 
 def var(input: Tensor, dim: Axis = None, *, correction: int = 1, keepdim: bool = False) -> Tensor:

@@ -36,6 +36,9 @@ def test_each_function_in_the_table_is_declared_once():
         "__setitem__",
         "__pos__",
         "data",
+        "register_hook",
+        "stopped",
+        "write_undifferentiated",
         "Parameter.clone",
     ]
     assert sorted(implementations) == sorted(DECLARED + called_directly)
