@@ -28,15 +28,18 @@ class MappableDataset(Dataset):
 
     def __init__(self, names: Sequence[str], sampler: BuiltinSampler, workers: Workers) -> None:
         super().__init__(names, self._rows)
-        self.sampler, self._workers = sampler, workers
+        self._workers = workers
+        self._set_sampler(sampler)
         self.num_parallel_workers = workers.count or 1
-        self.num_samples = sampler.num_samples
-        self.num_shards: int | None = getattr(sampler, "num_shards", None)
-        self.shard_id: int | None = getattr(sampler, "shard_id", None)
         self._calls_user_code = workers.user_code is not None
         self._members: Sequence[int] | None = None
         """The rows of this part of a split."""
         self._unseeded_passes = itertools.count()
+
+    def _set_sampler(self, sampler: BuiltinSampler) -> None:
+        self.sampler, self.num_samples, self.dataset_size = sampler, sampler.num_samples, None
+        self.num_shards: int | None = getattr(sampler, "num_shards", None)
+        self.shard_id: int | None = getattr(sampler, "shard_id", None)
 
     def _length(self) -> int:
         raise NotImplementedError
@@ -76,7 +79,7 @@ class MappableDataset(Dataset):
 
     def use_sampler(self, new_sampler: Any) -> None:
         """Replace the sampler."""
-        self.sampler, self.dataset_size = as_sampler(new_sampler), None
+        self._set_sampler(as_sampler(new_sampler))
 
     def add_sampler(self, new_sampler: Any) -> None:
         """Let `new_sampler` choose from what the present sampler chooses."""

@@ -351,7 +351,9 @@ def select_sampler(
         if shuffle is not None or num_shards is not None or has_own_limit:
             raise ValueError("a sampler leaves no choice of shuffle, num_shards or num_samples")
         return as_sampler(sampler, num_samples)
-    is_shuffled = shuffle_mode(shuffle) is not Shuffle.FALSE
+    mode = shuffle_mode(shuffle)
     if num_shards is not None and shard_id is not None:
-        return DistributedSampler(num_shards, shard_id, is_shuffled, num_samples)
-    return (RandomSampler if is_shuffled else SequentialSampler)(num_samples=num_samples)
+        return DistributedSampler(num_shards, shard_id, mode, num_samples)
+    if mode is Shuffle.FALSE:
+        return SequentialSampler(num_samples=num_samples)
+    return RandomSampler(num_samples=num_samples, shuffle=mode)

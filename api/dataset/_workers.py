@@ -15,12 +15,13 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from msir import log
 from msir.dataset import config
 from msir.dataset._iteration import Run
 from msir.dataset._rows import check_count
@@ -32,6 +33,9 @@ Step = Callable[[Any, int], Any]
 _Chunk = list[tuple[int, Any]]
 _Outcome = tuple[list[Any], Exception | None]
 """The results of a chunk up to the first failure, and that failure."""
+
+_STATEFUL = "it changes state that workers cannot share, such as a counter or a file position"
+_DRAWS = "it draws from a global random generator, which needs python_multiprocessing=True"
 
 _CHUNKS_AHEAD = 16
 """A task is a chunk of items, since handing over a small row costs more than computing it."""
@@ -46,6 +50,14 @@ class Workers:
     user_code: Any = None
     """The program's function or source that the stage calls, if any."""
     may_fork: bool = False
+    _warned: set[str] = field(default_factory=set)
+
+    def warn_once(self, reason: str) -> None:
+        if reason not in self._warned:
+            self._warned.add(reason)
+            log.warning(
+                f"a dataset's function runs in the calling thread, not on {self.count} workers: {reason}"
+            )
 
     @staticmethod
     def for_builtin(asked: int | None) -> "Workers":
@@ -90,6 +102,7 @@ class Job:
         if changed is Change.NONE and self.workers.may_fork and _can_fork():
             yield from self._on_processes(items)
         elif changed is Change.MUTATION or draws:
+            self.workers.warn_once(_STATEFUL if changed is Change.MUTATION else _DRAWS)
             yield from (self.step(item, at) for at, item in items)
         else:
             yield from self._on_threads(items)

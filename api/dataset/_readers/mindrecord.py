@@ -9,7 +9,13 @@ import numpy as np
 from msir.dataset._mappable import MappableDataset
 from msir.dataset._readers._files import PathLike
 from msir.dataset._rows import ORIGIN, Row, check_count
-from msir.dataset._samplers import DistributedSampler, Shuffle, select_sampler
+from msir.dataset._samplers import (
+    DistributedSampler,
+    RandomSampler,
+    Shuffle,
+    select_sampler,
+    shuffle_mode,
+)
 from msir.dataset._workers import Workers
 from msir.dialects.dtypes import Array
 from msir.mindrecord._fields import Field
@@ -48,7 +54,6 @@ class MindDataset(MappableDataset):
         chosen = select_sampler(num_samples, sampler, shuffle, num_shards, shard_id)
         super().__init__(self._records.columns, chosen, Workers.for_builtin(num_parallel_workers))
         self.dataset_files, self.columns_list = dataset_files, columns_list
-        self._shuffle = shuffle
         self._padded_sample, self._num_padded = padded_sample or {}, num_padded or 0
         check_count("num_padded", self._num_padded, 0)
         if self._num_padded and (missing := set(self._names) - set(self._padded_sample)):
@@ -73,16 +78,26 @@ class MindDataset(MappableDataset):
             raise ValueError(f"the class_column '{column}' is not in {self.dataset_files}")
         return [self._records.read(at, [column])[column] for at in range(len(self._records))]
 
+    def _own_shuffle(self) -> Shuffle | None:
+        """The sampler's mode, if it must know where files end or where the padding starts."""
+        sampler = self.sampler
+        if self._members is not None or sampler.child_sampler or not sampler.is_shuffled():
+            return None
+        if isinstance(sampler, RandomSampler) and not sampler.replacement:
+            mode, is_padded = shuffle_mode(sampler.shuffle), False
+        elif isinstance(sampler, DistributedSampler) and sampler.offset < 0:
+            mode, is_padded = shuffle_mode(sampler.shuffle), self._num_padded > 0
+        else:
+            return None
+        return mode if is_padded or mode in (Shuffle.FILES, Shuffle.INFILE) else None
+
     def _indices(self, generator: np.random.Generator) -> Iterator[int]:
-        is_by_file = self._shuffle in (Shuffle.FILES, Shuffle.INFILE)
-        is_padded_shard = self._num_padded and isinstance(self.sampler, DistributedSampler)
-        is_plain = self._members is None and self.sampler.child_sampler is None
-        if not (is_plain and self.is_shuffled() and (is_by_file or is_padded_shard)):
+        if (mode := self._own_shuffle()) is None:
             return super()._indices(generator)
         files = [np.arange(start, stop) for start, stop in itertools.pairwise(self._records.starts)]
-        if self._shuffle is Shuffle.FILES:
+        if mode is Shuffle.FILES:
             order = np.concatenate([files[at] for at in generator.permutation(len(files))])
-        elif self._shuffle is Shuffle.INFILE:
+        elif mode is Shuffle.INFILE:
             order = np.concatenate([generator.permutation(rows) for rows in files])
         else:
             order = generator.permutation(len(self._records))
@@ -91,9 +106,3 @@ class MindDataset(MappableDataset):
             self.num_shards or 1, self.shard_id or 0, False, self.num_samples
         )
         return (int(order[at]) for at in shard._indices(self._population(), generator))
-
-    def use_sampler(self, new_sampler: Any) -> None:
-        super().use_sampler(new_sampler)
-        self._shuffle, self.num_samples = None, self.sampler.num_samples
-        self.num_shards = getattr(self.sampler, "num_shards", None)
-        self.shard_id = getattr(self.sampler, "shard_id", None)

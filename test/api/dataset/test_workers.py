@@ -155,6 +155,15 @@ def test_a_source_with_state_is_read_in_order(fork, tmp_path):
     assert sorted(log) == list(range(12))
 
 
+def test_one_warning_says_that_workers_are_not_used(monkeypatch):
+    warnings = []
+    monkeypatch.setattr("msir.log.warning", warnings.append)
+    epochs(source(draw, fork=False))
+    epochs(source(abs, fork=False))
+    (warning,) = warnings
+    assert "python_multiprocessing=True" in warning
+
+
 @forks
 def test_random_operators_do_not_repeat_in_workers():
     assert len(set(values(source(lambda _: ms.ops.rand(()).asnumpy())))) == 12
