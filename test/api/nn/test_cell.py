@@ -222,4 +222,4 @@ def test_a_cell_takes_a_keyword_named_cls():
             self.gain = cls
 
     assert Loss(cls=0.5).gain == 0.5
-    assert ops.partial(dict, func=1)() == {"func": 1}
+    assert ms.ops.partial(dict, func=1)() == {"func": 1}
