@@ -9,8 +9,11 @@ import msir
 from msir.common._names import Unsupported
 
 MODULES = (
-    "", "context", "dtype", "common.initializer", "nn", "ops", "numpy", "train", "dataset", "dataset.config",
-    "dataset.audio", "dataset.text", "dataset.transforms", "dataset.vision", "amp", "boost", "communication", "hal", "parallel", "log",
+    "", "context", "dtype", "common.initializer", "nn", "nn.probability.distribution", "nn.utils", "ops",
+    "mint", "mint.nn", "mint.nn.functional", "mint.linalg", "mint.special", "mint.distributed", "numpy",
+    "train", "experimental.optim", "experimental.optim.lr_scheduler", "dataset", "dataset.config",
+    "dataset.audio", "dataset.text", "dataset.transforms", "dataset.vision", "mindrecord", "amp", "boost",
+    "profiler", "communication", "hal", "parallel", "log",
 )  # fmt: skip
 CLASSES = ("Tensor", "Parameter", "nn.Cell", "ops.Primitive", "Model", "dataset.Dataset")
 INTRODUCTION = """\

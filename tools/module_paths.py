@@ -49,13 +49,14 @@ _SUBMODULES = {
     "ops.operations.manually_defined": "ops_def",
     "parallel": """_ps_context algo_parameter_config checkpoint_transform shard
         transform_safetensors""",
-    "profiler": "experimental_config mstx profiler profiling schedule",
+    "profiler": "common experimental_config mstx profiler profiling schedule",
+    "profiler.common": "constant",
     "run_check": "run_check",
     "runtime": "device event executor memory stream",
     "train": "data_sink dataset_helper train_thor",
     "train.callback": """_backup_and_restore _callback _early_stop _history _lambda_callback
         _loss_monitor _lr_scheduler_callback _reduce_lr_on_plateau _summary_collector
-        _time_monitor""",
+        _on_request_exit _time_monitor""",
     "train.metrics": """accuracy auc bleu_score confusion_matrix cosine_similarity dice error fbeta
         loss metric perplexity precision recall roc topk""",
     "train.summary": "summary_record",
@@ -76,10 +77,14 @@ RENAMED = {
 """The modules that have another path here."""
 
 _BORROWED = {
-    "common": "common._grad_function._Function",
+    "common": """common._grad_function._Function default_generator get_rng_state initial_seed
+        manual_seed set_rng_state""",
     "common.api": "common._executor._function_forbid_reuse common._executor._pynative_executor",
-    "dataset": "context dataset.config.get_seed dataset.config.set_seed",
-    "nn.layer.basic": "nn.ClipByNorm nn.Norm nn.Pad nn.Tril nn.Triu nn.Unfold nn.Upsample",
+    "dataset": """context dataset.config.ErrorSamplesMode dataset.config.get_num_parallel_workers
+        dataset.config.get_seed dataset.config.set_seed""",
+    "nn": "nn.utils.no_init_parameters",
+    "nn.layer.basic": """nn.ClipByNorm nn.Norm nn.Pad nn.Tril nn.Triu nn.Unfold
+        nn.Upsample""",
     "nn.cell": "Parameter Tensor context",
     "ops": "Tensor",
     "ops.function": """ops.get_grad ops.grad ops.jacfwd ops.jacrev ops.jvp ops.value_and_grad ops.vjp
