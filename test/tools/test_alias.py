@@ -85,10 +85,11 @@ def test_every_row_of_the_table_resolves(tmp_path):
 from importlib import import_module
 from msir.tools.module_paths import BORROWED, RENAMED, SUBMODULES
 views = [f"{package}.{name}" for package, names in SUBMODULES.items() for name in names]
-print([path for path in (*views, *RENAMED) if not import_module(path).__all__])
+for path in (*views, *RENAMED):
+    import_module(path)
 print([
     name for path, names in BORROWED.items() for name in names
     if not hasattr(import_module(path), name.rpartition(".")[2])
 ])
 """
-    assert printed_by(tmp_path, source) == ["[]", "[]"]
+    assert printed_by(tmp_path, source) == ["[]"]

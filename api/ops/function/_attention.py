@@ -14,9 +14,15 @@ from msir.runtime.functions.shape import concat, stack
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 
-__all__ = ["flash_attention_score", "rotary_position_embedding", "speed_fusion_attention"]
+__all__ = [
+    "flash_attention_score", "moe_token_permute", "moe_token_unpermute",
+    "rotary_position_embedding", "speed_fusion_attention",
+]  # fmt: skip
 
 (speed_fusion_attention,) = unsupported("speed_fusion_attention", "use flash_attention_score")
+moe_token_permute, moe_token_unpermute = unsupported(
+    "moe_token_permute moe_token_unpermute", "route the tokens with argsort and gather"
+)
 
 UNLIMITED = 2**31 - 1
 _TO_HEADS_FIRST = {

@@ -1,16 +1,22 @@
 """The diagonals and triangles of matrices."""
 
+from typing import Any
+
+from msir.common._names import refuse_options
 from msir.dialects.ge.shapes import normal_axes
 from msir.ops.function._shape import movedim
 from msir.runtime.compat import makes_views
+from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import where
-from msir.runtime.functions.creation import iota, zeros
+from msir.runtime.functions.creation import as_shape, iota, zeros
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.tensor import Tensor, steps
 from msir.runtime.tensor.views import rearranged
 
 __all__ = [
-    "diag", "diag_embed", "diagflat", "diagonal", "matrix_band_part", "trace", "tril", "triu",
+    "diag", "diag_embed", "diagflat", "diagonal", "matrix_band_part", "matrix_diag", "trace",
+    "tril", "triu",
 ]  # fmt: skip
 
 
@@ -70,3 +76,26 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 def diag(input: Tensor) -> Tensor:
     """`y[i..., i...] = input[i...]`, with zeros elsewhere: the rank doubles."""
     return diagflat(input).reshape(input.shape * 2)
+
+
+def matrix_diag(
+    x: Tensor,
+    k: Any = 0,
+    num_rows: Any = -1,
+    num_cols: Any = -1,
+    padding_value: Any = 0,
+    align: str = "RIGHT_LEFT",
+) -> Tensor:
+    """Matrices with `x` on the diagonal `k`. `align` concerns only a band, which is refused."""
+    offsets = set(as_shape(k))
+    refuse_options("matrix_diag", **{"a band as k": len(offsets) != 1})
+    (offset,), rows, columns = offsets, int(num_rows), int(num_cols)
+    least_rows, least_columns = (x.shape[-1] + max(shift, 0) for shift in (-offset, offset))
+    if rows == columns == -1:
+        rows = columns = max(least_rows, least_columns)
+    rows, columns = least_rows if rows == -1 else rows, least_columns if columns == -1 else columns
+    if min(rows - least_rows, columns - least_columns) != 0:
+        raise ValueError(f"{x.shape[-1]} values are not diagonal {offset} of {rows} by {columns}")
+    down, across = iota(rows)[:, None], iota(columns)
+    values = x[..., f.minimum(f.minimum(down, across), x.shape[-1] - 1)]
+    return f.where(across - down == offset, values, as_tensor(padding_value, x.dtype))

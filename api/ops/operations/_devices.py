@@ -12,9 +12,10 @@ from msir.runtime.tensor import Tensor
 
 __all__ = [
     "AllGather", "AlltoAll", "AlltoAllV", "ApplyRotaryPosEmb", "Broadcast", "Custom", "CustomRegOp",
-    "DataType", "FlashAttentionScore", "FloatStatus", "NPUAllocFloatStatus", "NPUClearFloatStatus",
-    "NPUGetFloatStatus", "PagedAttention", "PagedAttentionMask", "Pull", "Push", "ReduceScatter",
-    "ReshapeAndCache", "TBERegOp",
+    "DataType", "FlashAttentionScore", "FloatStatus", "FusedAdaFactor", "GroupTopk", "Morph",
+    "MoveTo", "NPUAllocFloatStatus", "NPUClearFloatStatus", "NPUGetFloatStatus", "PagedAttention",
+    "PagedAttentionMask", "Pull", "Push", "ReduceScatter", "ReshapeAndCache", "TBERegOp",
+    "TensorDump",
 ]  # fmt: skip
 
 Custom, CustomRegOp, DataType, TBERegOp = unsupported(
@@ -42,6 +43,10 @@ NPUAllocFloatStatus, NPUClearFloatStatus, NPUGetFloatStatus = _refused(
 ApplyRotaryPosEmb, PagedAttention, PagedAttentionMask, ReshapeAndCache = _refused(
     "ApplyRotaryPosEmb PagedAttention PagedAttentionMask ReshapeAndCache",
     "it is a kernel for serving on an Ascend; use flash_attention_score and rotary_position_embedding",
+)
+FusedAdaFactor, GroupTopk, Morph, MoveTo, TensorDump = _refused(
+    "FusedAdaFactor GroupTopk Morph MoveTo TensorDump",
+    "it serves training on many Ascends; write the step with operations on Tensors",
 )
 AllGather, AlltoAll, AlltoAllV, Broadcast, Pull, Push, ReduceScatter = _refused(
     "AllGather AlltoAll AlltoAllV Broadcast Pull Push ReduceScatter", "it runs as one process"
