@@ -28,6 +28,8 @@ class Feature(Enum):
     """Outside a graph, `t.max(1)` gives indices too, and `t.transpose(0, 1)` swaps two axes."""
     IN_PLACE_OPERATORS = auto()
     """In a graph, `t += v` changes the Tensor, instead of binding the name to a new one."""
+    LISTS_OF_INDICES = auto()
+    """`t[[i, j]]` is `t[i, j]`, unless the list holds only numbers."""
     WEAK_SCALARS = auto()
     """In `*` and `/`, a Tensor of rank 0 takes the dtype of a larger Tensor of its kind."""
     CONSTANT_INITIALISERS = auto()

@@ -35,7 +35,7 @@ from msir.runtime.functions import arithmetic, indexing
 from msir.runtime.number import Number
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, is_constant, spec_of_tensor
-from msir.runtime.tensor.core import not_constant
+from msir.runtime.tensor.core import not_constant, program_key
 
 _NAMES = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul",
@@ -272,7 +272,7 @@ def getitem(state: EvaluatorState, container: Any, key: Any) -> Any:
         return state.call(method, container, key)
     _check_key(container, key)
     if isinstance(container, Tensor):
-        return indexing.read(container, key)
+        return indexing.read(container, program_key(key))
     if isinstance(key, Tensor | Number) and _is_sequence(container):
         state.check(strict.variable_index, container, key, state.conditions)
         if is_run_time(key):
@@ -311,7 +311,7 @@ def setitem(state: EvaluatorState, container: Any, key: Any, value: Any) -> None
         state.call(method, container, key, value)
     elif isinstance(container, Tensor):
         _check_key(container, key)
-        control.case_split(state, [value], partial(indexing.write, container, key))
+        control.case_split(state, [value], partial(indexing.write, container, program_key(key)))
     else:
         _check_key(container, key)
         if isinstance(container, list):

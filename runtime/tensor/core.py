@@ -344,6 +344,7 @@ class Tensor(
         if not compat.is_program(frame):
             part = read(self, key)
         else:
+            key = program_key(key)
             part = compat.requesting(_VIEWS, read, self, key)
             if not self._chain and part._storage.root is self._storage.root:
                 return part
@@ -352,7 +353,9 @@ class Tensor(
         return part
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        chained.write(self, self._chain, key, value, sys._getframe(1))
+        frame = sys._getframe(1)
+        key = program_key(key) if compat.is_program(frame) else key
+        chained.write(self, self._chain, key, value, frame)
 
     @makes_views
     def __pos__(self) -> Tensor:
@@ -364,6 +367,14 @@ class Tensor(
 
 def _may_share() -> bool:
     return compat.holds(Feature.SHARED_MEMORY) and active_graph.get() is None
+
+
+def program_key(key: Any) -> Any:
+    """A list that holds an index for each axis becomes a tuple, where the setting says so."""
+    if not isinstance(key, list) or not compat.is_enabled(Feature.LISTS_OF_INDICES):
+        return key
+    kinds = (Tensor, list, tuple, slice, EllipsisType, type(None))
+    return tuple(key) if any(isinstance(item, kinds) for item in key) else key
 
 
 def _has_scalar_indices(key: Any) -> bool:

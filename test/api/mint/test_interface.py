@@ -187,3 +187,17 @@ def test_attention_as_a_function_equals_the_layer():
     expected = layer(x, x, x, attn_mask=mint.ones((3, 3), dtype=ms.bool_).triu(1))
     for actual, wanted in zip(found, expected, strict=True):
         np.testing.assert_allclose(actual.asnumpy(), wanted.asnumpy(), atol=1e-6)
+
+
+@pytest.mark.parametrize("prepare", [lambda function: function, ms.jit(backend="numpy")])
+def test_a_list_of_indices_is_a_tuple_as_in_mindspore(prepare, monkeypatch):
+    def indexed(x, i):
+        y = x + 0
+        y[[i, i]] = 9
+        return x[[slice(None), slice(1)]], x[[i, i]], x[[[0, 1]]], x[[1, 0]], y
+
+    x, i = ms.Tensor([[1, 2], [3, 4]]), ms.Tensor([0, 1])
+    assert x[[i, i]].shape == (2, 2, 2)
+    monkeypatch.setattr("msir.runtime.settings.settings.compat", "mindspore")
+    found = [y.tolist() for y in prepare(indexed)(x, i)]
+    assert found == [[[1], [3]], [1, 4], [[1, 2], [3, 4]], [[3, 4], [1, 2]], [[9, 2], [3, 9]]]
