@@ -46,7 +46,7 @@ class Schema:
 
     def from_json(self, json_obj: Mapping[str, Any]) -> None:
         self.parse_columns(json_obj["columns"])
-        self.num_rows = max(json_obj.get("numRows", 0), 0)
+        self.num_rows = max(int(json_obj.get("numRows", 0)), 0)
 
     def to_json(self) -> str:
         rows = {"numRows": self.num_rows} if self.num_rows else {}

@@ -102,7 +102,7 @@ class Job:
         if changed is Change.NONE and self.workers.may_fork and _can_fork():
             yield from self._on_processes(items)
         elif changed is Change.MUTATION or draws:
-            self.workers.warn_once(_STATEFUL if changed is Change.MUTATION else _DRAWS)
+            self.workers.warn_once(_DRAWS if changed is Change.NONE else _STATEFUL)
             yield from (self.step(item, at) for at, item in items)
         else:
             yield from self._on_threads(items)

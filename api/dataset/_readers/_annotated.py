@@ -1,13 +1,15 @@
 """The base of readers whose annotations list pictures."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from msir import log
 from msir.dataset._mappable import MappableDataset
-from msir.dataset._readers._files import Decrypt, read_image
+from msir.dataset._readers._files import Decrypt, PathLike, read_image
 from msir.dataset._rows import ORIGIN, Row
 from msir.dataset._samplers import BuiltinSampler
 from msir.dataset._workers import Workers
@@ -16,6 +18,17 @@ Sample = tuple[Path, Row]
 """A picture, and its other columns. Those that are paths are pictures too."""
 
 _FILENAME = "_meta-filename"
+
+
+def numbered_classes(names: Iterable[str], source: PathLike) -> dict[str, int]:
+    """Classes in the order of their names. Lookalikes stay apart, since 'a' and 'A' may differ."""
+    ordered = sorted(set(names))
+    spellings: dict[str, str] = {}
+    for name in ordered:
+        key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (first := spellings.setdefault(key, name)) != name:
+            log.warning(f"{source}: {first!a} and {name!a} are two classes; is one misspelt?")
+    return {name: at for at, name in enumerate(ordered)}
 
 
 class AnnotatedDataset(MappableDataset):

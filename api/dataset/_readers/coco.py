@@ -52,8 +52,8 @@ def _column(name: str, annotations: list[dict[str, Any]]) -> Array:
         raise ValueError("a bbox does not have 4 numbers")
     if name not in ("bbox", "keypoints", "segmentation"):
         return np.array(values, np.uint32).reshape(-1, 1)
-    if np.isnan(array := np.array(values, np.float32)).any():
-        raise ValueError(f"a {name} holds something that is not a number")
+    if not np.isfinite(array := np.array(values, np.float32)).all():
+        raise ValueError(f"a {name} holds something that is not a finite number")
     return array
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from msir.dataset._readers._annotated import AnnotatedDataset, Sample
+from msir.dataset._readers._annotated import AnnotatedDataset, Sample, numbered_classes
 from msir.dataset._readers._files import PathLike, check_choice, matching_files, reading, text_lines
 from msir.dataset._samplers import select_sampler
 
@@ -46,13 +46,13 @@ class ManifestDataset(AnnotatedDataset):
             with reading(f"{self.dataset_file}:{number}", "a line of JSON for a manifest"):
                 entry = json.loads(line)
                 if entry["usage"].strip().lower() == self.usage:
-                    names = sorted(str(label["name"]) for label in entry["annotation"])
+                    names = sorted(label["name"].strip() for label in entry["annotation"])
                     entries.append((Path(entry["source"]), names))
         return entries
 
     def get_class_indexing(self) -> dict[str, Any]:
-        names = sorted({name for _, names in self._entries for name in names})
-        return dict(self.class_indexing) or {name: at for at, name in enumerate(names)}
+        names = (name for _, names in self._entries for name in names)
+        return dict(self.class_indexing) or numbered_classes(names, self.dataset_file)
 
     def _read_samples(self) -> list[Sample]:
         classes, samples = self.get_class_indexing(), []

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from msir.dataset._readers._annotated import AnnotatedDataset, Sample
+from msir.dataset._readers._annotated import AnnotatedDataset, Sample, numbered_classes
 from msir.dataset._readers._files import (
     Decrypt,
     PathLike,
@@ -108,8 +108,8 @@ class VOCDataset(AnnotatedDataset):
     def get_class_indexing(self) -> dict[str, Any]:
         if self.class_indexing or self.task != "Detection":
             return dict(self.class_indexing)
-        names = sorted({found.name for _, objects in self._objects for found in objects})
-        return {name: at for at, name in enumerate(names)}
+        names = (found.name for _, objects in self._objects for found in objects)
+        return numbered_classes(names, self._root / "Annotations")
 
     def _read_samples(self) -> list[Sample]:
         if self.task == "Segmentation":

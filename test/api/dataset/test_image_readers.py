@@ -134,6 +134,15 @@ def test_manifest():
     assert column(ds.ManifestDataset("m", class_indexing={"cat": 5}), "label") == [5]
 
 
+def test_classes_that_look_alike_are_reported(monkeypatch):
+    warnings = []
+    monkeypatch.setattr("msir.log.warning", warnings.append)
+    labels = [{"name": name} for name in ("dog", " dog ", "Dog")]
+    put("m", json.dumps({"source": "x.png", "usage": "train", "annotation": labels}))
+    assert ds.ManifestDataset("m").get_class_indexing() == {"Dog": 0, "dog": 1}
+    assert warnings == ["m: 'Dog' and 'dog' are two classes; is one misspelt?"]
+
+
 def voc():
     box = "<bndbox><xmin>1</xmin><ymin>2.5</ymin><xmax>10</xmax><ymax>20</ymax></bndbox>"
     dog = f"<object><name>dog</name><difficult>1</difficult>{box}<part><name>head</name></part></object>"
