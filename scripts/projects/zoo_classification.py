@@ -172,3 +172,14 @@ def res2net(work: Workspace) -> str:
         TOP_1, "eval.py", config_path=config, data_path=TEST, checkpoint_file_path=work.newest()
     )
     return outcome(figures("loss is", log), accuracy)
+
+
+@project("models", "official/cv/ShuffleNet/shufflenetv2")
+def shufflenetv2(work: Workspace) -> str:
+    write_data(work, 20, classes=2)
+    common = dict(overwrite_config=True, num_classes=CLASSES)
+    schedule = dict(train_batch_size=5, epoch_size=15, lr_init=0.003)
+    log = work.run("train.py", **common, **schedule, dataset_path=TRAIN)
+    common |= dict(platform="CPU", dataset_path=TEST, val_batch_size=10)
+    loss = work.evaluate("'Loss':", "eval.py", **common, checkpoint=work.newest())
+    return f"{falling(figures('loss is', log))}, validation loss {loss:.4g}"

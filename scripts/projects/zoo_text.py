@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 from projects.records import write_mindrecords
 from projects.workspace import Workspace, at_least, falling, figures, project
@@ -84,9 +85,9 @@ def textrcnn(work: Workspace) -> str:
     entries = [f"{word} ".encode() + vector.tobytes() for word, vector in word_vectors(300).items()]
     header = f"{len(entries)} 300\n".encode()
     (work.folder / "GoogleNews-vectors-negative300.bin").write_bytes(header + b"".join(entries))
-    common = dict(device_target="CPU", emb_path=".", batch_size=16)
+    common = dict(device_target="GPU", emb_path=".", batch_size=16)
     log = work.run("train.py", **common, preprocess="true", num_epochs=4)
-    accuracy = work.evaluate("'acc':", "eval.py", **common, ckpt_path=work.newest())
+    accuracy = figures("'acc':", work.run("eval.py", **common, ckpt_path=work.newest()))[-1]
     return f"{falling(figures('loss is', log))}, {at_least('accuracy', accuracy, 0.8)}"
 
 
@@ -127,3 +128,35 @@ def atae_lstm(work: Workspace) -> str:
     checkpoint = work.newest("train/*.ckpt")
     accuracy = work.evaluate("accuracy:", "eval.py", **common, eval_ckpt=checkpoint)
     return f"{falling(figures('loss is', log))}, {at_least('accuracy', accuracy, 0.9)}"
+
+
+@project("models", "official/nlp/Bert")
+def bert(work: Workspace) -> str:
+    def columns(count: int) -> dict[str, np.ndarray]:
+        labels = np.arange(count)[:, None] % 2
+        ids = np.random.default_rng(count).integers(0, 8, (count, 8)) + 8 * labels
+        return dict(input_ids=ids, input_mask=ids * 0 + 1, segment_ids=ids * 0, label_ids=labels)
+
+    folder = write_mindrecords(work, {"train": columns(256), "test": columns(32)})
+    name = "task_classifier_cpu_config.yaml"
+    settings = next(yaml.safe_load_all((work.folder / name).read_text()))
+    sizes = dict(seq_length=8, vocab_size=16, hidden_size=32, intermediate_size=64)
+    settings["bert_net_cfg"] |= dict(sizes, num_hidden_layers=2, num_attention_heads=2)
+    settings["optimizer_cfg"]["AdamWeightDecay"]["learning_rate"] = 0.003
+    config = work.configure(name, **settings)
+    # It insists on a pretrained checkpoint. Weights that the checkpoint lacks stay random.
+    (work.folder / "pretrain.py").write_text(
+        "import mindspore as ms; ms.save_checkpoint(ms.nn.Dense(1, 1), 'pretrained.ckpt')"
+    )
+    work.run("pretrain.py")
+    training = dict(
+        train_data_file_path=f"{folder}train", load_pretrain_checkpoint_path=work.newest()
+    )
+    log = work.run(
+        "run_classifier.py", config_path=config, do_train="true", epoch_num=6, **training
+    )
+    testing = dict(eval_data_file_path=f"{folder}test", load_finetune_checkpoint_path=work.newest())
+    accuracy = work.evaluate(
+        ", accuracy", "run_classifier.py", config_path=config, do_eval="true", **testing
+    )
+    return f"{falling(figures('outputs are', log))}, {at_least('accuracy', accuracy, 0.9)}"

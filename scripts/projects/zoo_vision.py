@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from projects.pictures import labelled_pictures, write_pictures
-from projects.workspace import Failure, Workspace, falling, figures, project
+from projects.pictures import labelled_pictures, write_mnist, write_pictures
+from projects.workspace import Failure, Workspace, at_least, falling, figures, project
 
 
 @project("models", "research/cv/warpctc")
@@ -148,3 +148,33 @@ def face_tracking(work: Workspace) -> str:
         tolerance=0.01,
     )
     return f"{falling(figures('loss:', log))}, threshold {threshold:.4g}"
+
+
+@project("models", "research/cv/srcnn")
+def srcnn(work: Workspace) -> str:
+    pixels, _ = labelled_pictures(8, 4, 66)
+    write_pictures(work.folder / "data", [f"{index}.png" for index in range(8)], pixels)
+    work.environment["PYTHONPATH"] = "."
+    work.run("src/create_dataset.py", src_folder="data", output_folder="records", stride=33)
+    schedule = dict(batch_size=4, epoch_size=5, lr=0.001)
+    log = work.run(
+        "train.py", **schedule, device_target="GPU", data_path="records", output_path="out"
+    )
+    result = work.run(
+        "eval.py", device_target="GPU", data_path="data", checkpoint_path=work.newest()
+    )
+    ratio = figures("'PSNR':", result)[-1]
+    return f"{falling(figures('loss is', log))}, {at_least('PSNR', ratio, 18)}"
+
+
+@project("models", "research/cv/gan")
+def gan(work: Workspace) -> str:
+    write_mnist(work.folder, "train", 128)
+    write_mnist(work.folder, "t10k", 20)
+    for path in list(work.folder.glob("*-ubyte")):
+        path.rename(path.with_name(path.name.replace("-idx", ".idx")))
+    work.run("train.py", data_path="./", n_epochs=2)
+    result = work.run(
+        "eval.py", data_path="./", ckpt_path=work.newest(), batch_size_v=10, cross_val=2
+    )
+    return f"log-likelihood {figures('test set =', result)[-1]:.4g}"
