@@ -16,11 +16,15 @@ from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 
 from msir.dialects.numpy_dtypes import numpy_dtype
+from msir.dialects.symbolic import Dim, guarding, is_static, resolved
+from msir.dialects.symbolic.syntax import DimsAttr, Extents
 
 Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 Shape = tuple[int, ...]
+"""While a graph is compiled, an extent may be a `Dim`."""
 
 UNKNOWN_EXTENT = -1
+"""A bare `?`, of which nothing is known yet."""
 
 
 @irdl_attr_definition
@@ -188,18 +192,16 @@ _BY_MLIR = {dtype.mlir: dtype for dtype in EVERY_DTYPE}
 _BY_NUMPY = {dtype.numpy: dtype for dtype in EVERY_DTYPE - {BF16} if dtype.storage is not None}
 
 
-@cache
 def stack_of(item: Spec) -> DType:
     """At run time a stack is a handle, so it is stored as an integer."""
-    return DType(
-        f"Stack[{item}]",
-        "stack",
-        -1,
-        StackType(tensor_type(item)),
-        "int64",
-        "stack",
-        item,
-    )
+    return _stack_of(StackType(tensor_type(item)))
+
+
+@cache
+def _stack_of(type: StackType) -> DType:
+    item = spec_of(type.item)
+    with guarding(None):
+        return DType(f"Stack[{item}]", "stack", -1, type, "int64", "stack", item)
 
 
 def from_code(code: int) -> DType:
@@ -218,24 +220,46 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
 
 def from_mlir(element: Attribute) -> DType:
     if isinstance(element, StackType):
-        return stack_of(spec_of(element.item))
+        return _stack_of(element)
     if element not in _BY_MLIR:
         raise TypeError(f"{element} is not an element type of GE")
     return _BY_MLIR[element]
 
 
-def _extents(spec: Spec) -> list[int]:
-    return [DYNAMIC_INDEX if extent == UNKNOWN_EXTENT else extent for extent in spec.shape]
-
-
-@lru_cache(maxsize=8192)
 def tensor_type(spec: Spec) -> TensorType:
-    return TensorType(spec.dtype.mlir, _extents(spec))
+    type: TensorType = _shaped(TensorType, spec.shape, spec.dtype)
+    return type
 
 
-@lru_cache(maxsize=8192)
 def buffer_type(spec: Spec) -> MemRefType:
-    return MemRefType(I64.mlir if spec.dtype.item else spec.dtype.mlir, _extents(spec))
+    type: MemRefType = _shaped(MemRefType, spec.shape, I64 if spec.dtype.item else spec.dtype)
+    return type
+
+
+def _shaped(kind: Any, shape: Shape, dtype: DType) -> Any:
+    if is_static(shape) or is_static(shape := tuple(map(resolved, shape))):
+        return _without_symbols(kind, shape, dtype)
+    extents = [DYNAMIC_INDEX if type(n) is Dim else n for n in shape]
+    dims = DimsAttr(Extents([n for n in shape if type(n) is Dim]))
+    return kind(dtype.mlir, extents, **{"encoding" if kind is TensorType else "memory_space": dims})
+
+
+@lru_cache(maxsize=16384)
+def _without_symbols(kind: Any, shape: Shape, dtype: DType) -> Any:
+    return kind(dtype.mlir, [DYNAMIC_INDEX if n == UNKNOWN_EXTENT else n for n in shape])
+
+
+def _shape_of(type: TensorType | MemRefType) -> Shape:
+    shape, dims = (
+        type.get_shape(),
+        type.encoding if isinstance(type, TensorType) else type.memory_space,
+    )
+    if not isinstance(dims, DimsAttr):
+        return tuple(UNKNOWN_EXTENT if n == DYNAMIC_INDEX else n for n in shape)
+    if len(dims.data.values) != shape.count(DYNAMIC_INDEX):
+        raise TypeError(f"{type} needs one entry of #ge.dims for each '?'")
+    given = iter(dims.data.values)
+    return tuple(next(given) if n == DYNAMIC_INDEX else n for n in shape)
 
 
 _SPECS: dict[int, Spec] = {}
@@ -248,8 +272,7 @@ def spec_of(type: Attribute) -> Spec:
     if spec is None:
         if not isinstance(type, TensorType | MemRefType):
             raise TypeError(f"expected a ranked tensor or memref, got {type}")
-        shape = tuple(UNKNOWN_EXTENT if n == DYNAMIC_INDEX else n for n in type.get_shape())
-        spec = _SPECS[id(type)] = Spec(shape, from_mlir(type.element_type))
+        spec = _SPECS[id(type)] = Spec(_shape_of(type), from_mlir(type.element_type))
         # The entry must go before another object can get this id.
         weakref.finalize(type, _SPECS.pop, id(type), None)
     return spec

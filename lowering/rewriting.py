@@ -8,7 +8,7 @@ from xdsl.traits import Pure
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Spec, spec_of
-from msir.dialects.ge.extents import is_known
+from msir.dialects.ge.unknowns import is_known
 from msir.dialects.locations import located
 from msir.runtime.tensor import Tensor, contents, dispatch, wrap
 from msir.runtime.tensor.graph import Graph, building, current_graph
@@ -19,7 +19,9 @@ Rewrite = Callable[[ge.Node], Sequence[Tensor] | Tensor | None]
 
 def tensor_of(value: SSAValue) -> Tensor:
     """Wrap an SSA value. A small constant becomes its array, so that operators on it fold."""
-    small = spec_of(value.type).size <= dispatch.LARGEST_FOLDED
+    small = (
+        isinstance(value.owner, ge.Const) and spec_of(value.type).size <= dispatch.LARGEST_FOLDED
+    )
     array = ge.constant_value(value) if small else None
     return wrap(value if array is None else array)
 
@@ -74,11 +76,16 @@ def is_pure(op: ge.Operator) -> bool:
 
 
 def is_concrete(op: ge.Operator) -> bool:
-    """Whether every extent is known, every dtype can be run, and every static input is a Const."""
+    """Whether every extent is known, every dtype can be run, and every static input is a constant."""
     specs = [spec_of(value.type) for value in (*op.operands, *op.results)]
     return all(is_known(spec) and spec.dtype.storage for spec in specs) and (
         not any(port.static for port in op.inputs)
-        or all(isinstance(x.owner, ge.Const) for port, xs in op.ports() if port.static for x in xs)
+        or all(
+            isinstance(x.owner, ge.Const | ge.Dims)
+            for port, xs in op.ports()
+            if port.static
+            for x in xs
+        )
     )
 
 

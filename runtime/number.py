@@ -11,7 +11,8 @@ import numpy as np
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import BOOL, F64, I64, DType
-from msir.runtime.tensor import Tensor, control, dispatch, is_constant, wrap
+from msir.dialects.symbolic import Dim
+from msir.runtime.tensor import Tensor, control, dispatch, extents, is_constant, wrap
 from msir.runtime.tensor.core import not_constant
 
 DTYPES: dict[type, DType] = {bool: BOOL, int: I64, float: F64}
@@ -104,6 +105,8 @@ def as_scalar(value: Any, dtype: DType | None = None) -> Tensor:
     dtype = dtype or DTYPES[kind_of(value)]
     if isinstance(value, Number):
         return value._tensor.astype(dtype)
+    if type(value) is Dim:
+        return extents.tensor_of(value).astype(dtype)
     if dtype is I64 and not -(2**63) <= value < 2**63:
         raise refusal(
             OverflowError(f"{value} does not fit in the 64 bits that an int has at run time")
@@ -113,6 +116,9 @@ def as_scalar(value: Any, dtype: DType | None = None) -> Tensor:
 
 def from_tensor(tensor: Tensor) -> Any:
     """The one element of a Tensor, as a Python number."""
+    known = extents.known_elements(tensor)
+    if known is not None and known.dtype == object and known.size == 1:
+        return known.item()
     if tensor.size != 1 or is_constant(tensor) or tensor.dtype.kind == "complex":
         return tensor._scalar("a conversion to a number")
     if tensor.dtype.kind == "unsigned" and tensor.dtype.bits == 64:
@@ -125,6 +131,8 @@ def from_tensor(tensor: Tensor) -> Any:
 def convert(value: Any, kind: type) -> Any:
     """`kind(value)`, for a Tensor or a number."""
     value = from_tensor(value) if isinstance(value, Tensor) else value
+    if type(value) is Dim and kind is not bool:
+        return value if kind is int else Number(as_scalar(value, F64))
     if not isinstance(value, Number):
         return kind(value)
     tensor = value._tensor

@@ -58,6 +58,8 @@ def cast(x: Any, dtype: Any) -> Any:
 
 def scatter(target: Any, rows: Any, updates: Any, combine: str) -> None:
     """`target` is in row-major order."""
+    if not target.size:
+        return
     if len(rows) == 1:
         row = min(max(rows[0], 0), len(target) - 1)
         target[row] = target[row] + updates[0] if combine == "add" else updates[0]

@@ -10,8 +10,8 @@ import numpy as np
 
 from msir.dialects.diagnostics import annotated, diagnostic_of, hint, where_raised
 from msir.dialects.dtypes import Array, Spec, spec_of_array
-from msir.dialects.ge.extents import compatible
 from msir.dialects.ge.formats import BANNED_FORMATS
+from msir.dialects.ge.unknowns import compatible
 from msir.dialects.locations import locate
 from msir.ge._graph import Graph
 from msir.ge._tensor import Tensor

@@ -14,8 +14,8 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, DType, Spec
-from msir.dialects.ge.extents import UNKNOWN_RANK as UNKNOWN_RANK
 from msir.dialects.ge.formats import FORMAT_CODES
+from msir.dialects.ge.unknowns import UNKNOWN_RANK as UNKNOWN_RANK
 from msir.lowering.importers.ge.errors import GraphError
 from msir.lowering.importers.ge.records import Desc
 

@@ -15,6 +15,8 @@ from xdsl.printer import Printer
 
 from msir.dialects.dtypes import DType, from_mlir
 from msir.dialects.literals import array_of, dense, dense_text, float_text, shortest
+from msir.dialects.symbolic import Dim, resolved
+from msir.dialects.symbolic.syntax import ExtentAttr, extent_attribute
 
 
 class Kind(Enum):
@@ -53,13 +55,15 @@ class Kind(Enum):
         """`value` in the canonical form that rules receive. A value of another kind is a TypeError."""
         is_bool = isinstance(value, bool | np.bool_)
         match self:
+            case Kind.INT if type(value) is Dim:
+                return resolved(value)
             case Kind.INT if not is_bool and isinstance(value, int | np.integer):
                 if not -(2**63) <= (number := operator.index(value)) < 2**63:
                     raise TypeError(f"must fit in 64 bits, got {number}")
                 return number
             case Kind.FLOAT if not is_bool and isinstance(value, int | float | np.number):
                 with np.errstate(over="ignore"):
-                    return shortest(np.float32(value))
+                    return shortest(np.float32(float(value)))
             case Kind.BOOL if is_bool:
                 return bool(value)
             case Kind.STRING | Kind.ASCEND_STRING if isinstance(value, str):
@@ -82,7 +86,7 @@ def encode(value: Any) -> Attribute:
         case bool():
             return IntegerAttr.from_bool(value)
         case int():
-            return IntegerAttr(value, builtin.i64)
+            return extent_attribute(value)
         case float():
             return FloatAttr(value, builtin.f32)
         case str():
@@ -101,6 +105,8 @@ def decode(attribute: Attribute) -> Any:
         case IntegerAttr():
             number = attribute.value.data
             return bool(number) if attribute.type == builtin.i1 else number
+        case ExtentAttr():
+            return attribute.data.values[0]
         case FloatAttr():
             return attribute.value.data
         case StringAttr():

@@ -1,15 +1,19 @@
 """The checks beyond type inference that the IR verifier and the graph builder share."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of
-from msir.dialects.ge import extents, ranks
-from msir.dialects.ge.extents import Undecided, compatible, is_known, is_ranked, unknown_statics
+from msir.dialects.dtypes import I64, UNKNOWN_EXTENT, Spec, spec_of
+from msir.dialects.ge import ranks, unknowns
 from msir.dialects.ge.formats import check_format
 from msir.dialects.ge.node import AnyNode, nearest
 from msir.dialects.ge.prototype import Port, Prototype
+from msir.dialects.ge.shapes import extent_array
+from msir.dialects.ge.unknowns import NotInferable, compatible, is_known, is_ranked, unknown_statics
+from msir.dialects.symbolic import Undecided
 
 
 def check_formats(node: AnyNode) -> None:
@@ -54,17 +58,31 @@ def check_results(node: AnyNode, declared: Sequence[Spec]) -> None:
     """Check a node of Specs, and that it gives what is declared."""
     if not node.operator.has_meaning():
         return _check_against_prototype(node, declared)
+    inferred = None
     if not unknown_statics(node) and all(map(is_known, node.operands)):
-        inferred = node.infer()
-    else:
+        # Text may leave out a guard, which `ge-infer-shapes` then adds.
+        with suppress(Undecided):
+            inferred = node.infer()
+    if inferred is None:
+        node = _without_symbols(node)
         try:
             inferred = tuple(map(_without_extents, ranks.infer(node)))
-        except Undecided:
+        except (NotInferable, Undecided):
             return
     if len(inferred) == len(declared) and all(map(compatible, inferred, declared)):
         return
-    wanted, got = extents.listed(inferred), extents.listed(declared)
+    wanted, got = unknowns.listed(inferred), unknowns.listed(declared)
     raise TypeError(f"{node.operator.__name__} gives {wanted}, but is declared to give {got}")
+
+
+def _without_symbols(node: AnyNode) -> AnyNode:
+    node = node.map(unknowns.without_symbols)
+    for port in node.operator.inputs:
+        value = node.inputs[port.name]
+        is_given = port.static and not isinstance(value, Spec | np.ndarray | None)
+        if is_given and (array := extent_array(value)).dtype == object:
+            node.inputs[port.name] = Spec(array.shape, I64)
+    return node
 
 
 def _without_extents(spec: Spec) -> Spec:

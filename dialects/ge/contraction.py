@@ -9,7 +9,8 @@ from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.inference import AnyFloat, check_count, check_shape
 from msir.dialects.ge.operator import Operator
 from msir.dialects.ge.prototype import Attr, DynamicInput, Input, OptionalInput, Output
-from msir.dialects.ge.shapes import broadcast
+from msir.dialects.ge.shapes import broadcast, broadcast_extent
+from msir.dialects.symbolic import require_equal
 
 __all__ = ["BatchMatMul", "BatchMatMulV2", "Contract", "Einsum", "MatMul", "MatMulV2"]
 
@@ -36,7 +37,7 @@ class Contract(Operator):
             raise ValueError(f'cannot apply "{equation}" to shapes {x1.shape} and {x2.shape}')
         extents = dict(zip(left, x1.shape))
         for letter, extent in zip(right, x2.shape):
-            if extents.setdefault(letter, extent) != extent:
+            if not require_equal(extent, extents.setdefault(letter, extent)):
                 raise ValueError(
                     f"has two extents for '{letter}' in shapes {x1.shape} and {x2.shape}"
                 )
@@ -58,7 +59,7 @@ def _product_shape(x1: Spec, x2: Spec, transpose_x1: bool, transpose_x2: bool) -
         raise ValueError(f"needs matrices, got shapes {x1.shape} and {x2.shape}")
     rows, inner = x1.shape[-2:][:: -1 if transpose_x1 else 1]
     other_inner, columns = x2.shape[-2:][:: -1 if transpose_x2 else 1]
-    if inner != other_inner:
+    if not require_equal(inner, other_inner):
         raise ValueError(
             f"needs equal inner dimensions, got {inner} and {other_inner} "
             f"from shapes {x1.shape} and {x2.shape}"
@@ -210,11 +211,14 @@ class Einsum(Operator):
         equation: str, shapes: Sequence[Shape]
     ) -> tuple[list[str], str, dict[str, int]]:
         """The terms and the result, with `...` spelt out in spare letters, and each letter's extent."""
-        misfit = ValueError(f'cannot apply "{equation}" to shapes {", ".join(map(str, shapes))}')
+
+        def misfit() -> ValueError:
+            return ValueError(f'cannot apply "{equation}" to shapes {", ".join(map(str, shapes))}')
+
         operands, arrow, result = equation.replace(" ", "").partition("->")
         written = operands.split(",")
         if len(written) != len(shapes):
-            raise misfit
+            raise misfit()
         spare = "".join(letter for letter in ascii_letters if letter not in equation)
         counts = [
             max(len(shape) - len(term) + 3, 0) if "..." in term else 0
@@ -231,12 +235,11 @@ class Einsum(Operator):
         for term, shape in zip(terms, shapes):
             own = dict(zip(term, shape))
             if tuple(map(own.get, term)) != shape or set(term) - set(ascii_letters):
-                raise misfit
+                raise misfit()
             for letter, extent in own.items():
-                known = extents.get(letter, 1)
-                if len({known, extent} - {1}) > 1:
-                    raise misfit
-                extents[letter] = extent if known == 1 else known
+                if (common := broadcast_extent(extents.get(letter, 1), extent)) is None:
+                    raise misfit()
+                extents[letter] = common
         if len(set(result)) != len(result) or set(result) - set(extents):
-            raise misfit
+            raise misfit()
         return terms, result, extents

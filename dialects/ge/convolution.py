@@ -60,7 +60,7 @@ class Convolution(NamedTuple):
         if len(x) != 4 or len(filter) != 4:
             raise ValueError(f"needs 'x' and 'filter' of rank 4, got shapes {x} and {filter}")
         pads = attrs["pads"]
-        if len(pads) != 4 or min(pads) < 0:
+        if len(pads) != 4 or any(count < 0 for count in pads):
             raise ValueError(
                 f"needs 'pads' of top, bottom, left and right, none negative, got {pads}"
             )

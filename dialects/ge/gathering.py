@@ -124,7 +124,7 @@ class UnsortedSegmentSum(Operator):
 class NonZero(Operator):
     """A row of coordinates for each element that is not 0, or a column if `transpose`.
 
-    Its shape depends on data, so it runs in eager mode only.
+    Its shape depends on data, so it is expanded as soon as the shape of `x` is known.
     """
 
     inputs = (Input("x", t.REAL | {t.BOOL}),)

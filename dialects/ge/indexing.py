@@ -1,7 +1,6 @@
 """Operators that read or replace a part of a tensor."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
@@ -9,7 +8,9 @@ from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.inference import check_shape
 from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
+from msir.dialects.ge.selection import Run, Selection
 from msir.dialects.ge.shapes import Axes, as_extents, as_tuple, normal_axes
+from msir.dialects.symbolic import identical, require_at_least
 
 __all__ = [
     "GatherNd",
@@ -21,53 +22,6 @@ __all__ = [
     "TensorScatterAdd",
     "TensorScatterUpdate",
 ]
-
-
-class Selection(NamedTuple):
-    """The positions that a basic index picks along each axis, and the shape it gives them."""
-
-    ranges: tuple[range, ...]
-    shape: Shape
-
-    @classmethod
-    def of(cls, key: Sequence[Any], shape: Shape) -> "Selection":
-        """Resolve a key of ints, slices, None and `...` as NumPy does."""
-        used = sum(item is not None and item is not ... for item in key)
-        if used > len(shape):
-            raise IndexError(f"too many indices for shape {shape}: {used}")
-        if sum(item is ... for item in key) > 1:
-            raise IndexError("an index can hold only one '...'")
-        ranges: list[range] = []
-        result = []
-        for item in key if ... in key else (*key, ...):
-            if item is None:
-                result.append(1)
-            elif item is ...:
-                skipped = shape[len(ranges) : len(ranges) + len(shape) - used]
-                ranges += map(range, skipped)
-                result += skipped
-            elif isinstance(item, slice):
-                ranges.append(range(shape[len(ranges)])[item])
-                result.append(len(ranges[-1]))
-            else:
-                axis, extent = len(ranges), shape[len(ranges)]
-                if not -extent <= item < extent:
-                    raise IndexError(
-                        f"index {item} is out of range for axis {axis} of extent {extent}"
-                    )
-                ranges.append(range(item % extent, item % extent + 1))
-        return cls(tuple(ranges), tuple(result))
-
-    @property
-    def extents(self) -> Shape:
-        return tuple(map(len, self.ranges))
-
-    @property
-    def slices(self) -> tuple[slice, ...]:
-        return tuple(
-            slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0, 0)
-            for r in self.ranges
-        )
 
 
 def _key(node: Node) -> list[Any]:
@@ -138,15 +92,20 @@ class SliceUpdate(Operator):
         if not x.ndim == value.ndim == len(begin) == len(strides):
             raise ValueError("needs 'x', 'value', 'begin' and 'strides' of one rank")
         written = SliceUpdate.selection(value.shape, begin, strides)
-        for positions, extent in zip(written.ranges, x.shape):
-            if positions and not (0 <= positions[0] < extent and 0 <= positions[-1] < extent):
+        for run, extent in zip(written.runs, x.shape):
+            least, greatest = (run.start, run.last)[:: 1 if run.step > 0 else -1]
+            if not identical(run.length, 0) and not (
+                least >= 0 and require_at_least(extent, greatest + 1)
+            ):
+                positions = range(run.start, run.start + run.length * run.step, run.step)
                 raise ValueError(f"writes {positions} of an axis of extent {extent}")
         return x
 
     @staticmethod
     def selection(shape: Shape, begin: Shape, strides: Shape) -> Selection:
-        ranges = (range(b, b + n * step, step) for n, b, step in zip(shape, begin, strides))
-        return Selection(tuple(ranges), shape)
+        if 0 in strides:
+            raise ValueError(f"needs 'strides' other than 0, got {strides}")
+        return Selection(tuple(map(Run, begin, shape, strides)), shape)
 
 
 def _addressed(x: Spec, indices: Spec) -> Shape:

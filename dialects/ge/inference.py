@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.operator import Node, Operator
+from msir.dialects.symbolic import require_shape
 
 _IMAGE_PORTS = (
     *("x", "x1", "x2", "input", "orig_input", "orig_output", "original_image"),
@@ -31,7 +32,7 @@ def check_count(x: Sequence[Spec], count: int) -> None:
 
 
 def check_shape(what: str, found: Shape, expected: Shape) -> None:
-    if found != expected:
+    if not require_shape(found, expected):
         raise ValueError(f"needs '{what}' of shape {expected}, got {found}")
 
 

@@ -11,6 +11,8 @@ from typing import Any, Generic, Self, TypeVar
 from msir.dialects.diagnostics import closest
 from msir.dialects.dtypes import F32, DType, Spec
 from msir.dialects.ge.prototype import REQUIRED, Port, Prototype
+from msir.dialects.symbolic import Undecided, guarding
+from msir.dialects.symbolic.environment import Unprintable
 
 Result = TypeVar("Result")
 Op_co = TypeVar("Op_co", bound=Prototype, covariant=True)
@@ -101,6 +103,12 @@ class BaseNode(Generic[Op_co]):
         try:
             self.check_dtypes()
             inferred = self.call(self.operator.infer)
+        except Unprintable:
+            # The rule was writing its message, which may name the symbol.
+            with guarding(None):
+                return self.infer()
+        except Undecided:
+            raise
         except (TypeError, ValueError, IndexError) as error:
             raise type(error)(f"{self.operator.__name__} {error}") from None
         return (inferred,) if isinstance(inferred, Spec) else tuple(inferred)

@@ -22,9 +22,11 @@ from msir.dialects.dtypes import Array, Spec, spec_of, tensor_type
 from msir.dialects.ge.attributes import Kind, decode, encode, print_bare
 from msir.dialects.ge.checks import check_formats, check_results, check_sources
 from msir.dialects.ge.node import BaseNode, nearest
-from msir.dialects.ge.prototype import Port, Prototype
+from msir.dialects.ge.prototype import Attr, Port, Prototype
+from msir.dialects.ge.shapes import extent_array
 from msir.dialects.literals import array_of
 from msir.dialects.operands import OpClass, parse_operand
+from msir.dialects.symbolic import is_static
 
 OPERATORS: dict[str, type[Operator]] = {}
 WITH_SUBGRAPHS: dict[str, type[Operator]] = {}
@@ -64,10 +66,9 @@ class Operator(Operation, Prototype, metaclass=OpClass):
     ) -> Self:
         """An op with the attributes of `node`, and the operands of each port in `ports`."""
         attributes = {
-            attr.name: _encode(value, repr(value)) if attr.kind.is_plain else encode(value)
+            attr.name: encoded
             for attr in cls.attrs
-            if (value := node.attrs[attr.name]) is not attr.default
-            and (not attr.kind.is_plain or repr(value) != repr(attr.default))
+            if (encoded := _unless_default(attr, node.attrs[attr.name])) is not None
         }
         if node.formats:
             formats = {port: StringAttr(format) for port, format in node.formats.items()}
@@ -129,10 +130,10 @@ class Operator(Operation, Prototype, metaclass=OpClass):
         node = self.unresolved_node()
         for port in self.inputs:
             if port.static and (value := node.inputs[port.name]) is not None:
-                if (array := constant_value(value)) is None:
+                if (array := static_array(value)) is None:
                     message = f"{type(self).__name__} needs a constant for '{port.name}'"
                     raise refusal(TypeError(f"{message}, which decides the shape of its result"))
-                node.inputs[port.name] = self.static_value(array)
+                node.inputs[port.name] = self.static_value(array, spec_of(value.type).dtype)
         return node
 
     def typed_node(self) -> Node:
@@ -140,10 +141,11 @@ class Operator(Operation, Prototype, metaclass=OpClass):
         node = self.unresolved_node().map(lambda value: spec_of(value.type))
         for port in self.inputs:
             if port.static and (value := node.inputs[port.name]) is not None:
-                array = constant_value(value)
-                node.inputs[port.name] = (
-                    spec_of(value.type) if array is None else self.static_value(array)
-                )
+                array, spec = static_array(value), spec_of(value.type)
+                if array is None or (self.keeps_static_arrays and array.dtype == object):
+                    node.inputs[port.name] = spec
+                else:
+                    node.inputs[port.name] = self.static_value(array)
         return node
 
     def unresolved_node(self) -> Node:
@@ -260,6 +262,28 @@ def constant_value(value: SSAValue) -> Array | None:
         attribute = op.attributes.get("value", op.properties.get("value"))
         return np.zeros(0, np.float32) if attribute is None else array_of(attribute)
     return None
+
+
+def dims_value(value: SSAValue) -> Array | None:
+    """The extents that `value` holds, if a Dims gives it."""
+    op = value.owner
+    if isinstance(op, Operation) and op.name == "ge.Dims":
+        return extent_array(decode(op.attributes["values"])).reshape(spec_of(value.type).shape)
+    return None
+
+
+def static_array(value: SSAValue) -> Array | None:
+    """What a static port accepts: the value of a Const or of a Dims."""
+    array = constant_value(value)
+    return dims_value(value) if array is None else array
+
+
+def _unless_default(attr: Attr, value: Any) -> Attribute | None:
+    if value is attr.default:
+        return None
+    if not attr.kind.is_plain or not is_static(value if type(value) is tuple else (value,)):
+        return encode(value)
+    return None if repr(value) == repr(attr.default) else _encode(value, repr(value))
 
 
 @lru_cache(maxsize=4096)

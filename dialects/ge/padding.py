@@ -1,13 +1,12 @@
 """Operators that put a border round a tensor."""
 
-import numpy as np
-
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.inference import check_choice
 from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
+from msir.dialects.ge.shapes import extent_array
 
 __all__ = ["Pad", "PadV3"]
 
@@ -26,7 +25,7 @@ class Padding(Operator):
     @staticmethod
     def pairs(node: Node, rank: int) -> list[tuple[int, int]]:
         """The cells before and after each axis."""
-        counts = np.ravel(node.inputs["paddings"]).tolist()
+        counts = extent_array(node.inputs["paddings"]).ravel().tolist()
         if len(counts) != 2 * rank:
             raise ValueError(
                 f"needs two 'paddings' for each of {rank} axes, got {node.inputs['paddings']}"

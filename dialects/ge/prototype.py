@@ -85,9 +85,14 @@ class Prototype:
     """The inputs that an output of the same name updates."""
 
     @classmethod
-    def static_value(cls, array: Array) -> Any:
-        """Convert the value of a static input to the form that rules receive."""
-        return array if cls.keeps_static_arrays else _nested_tuples(array.tolist())
+    def static_value(cls, array: Array, dtype: DType | None = None) -> Any:
+        """Convert the value of a static input to the form that rules receive.
+
+        An array of objects has Dims in it, and `dtype` is that of its tensor.
+        """
+        if cls.keeps_static_arrays:
+            return array if dtype is None else array.astype(dtype.numpy, copy=False)
+        return _nested_tuples(array.tolist())
 
     @classmethod
     def has_meaning(cls) -> bool:

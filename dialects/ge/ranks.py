@@ -1,25 +1,26 @@
 """Type inference with unknown ranks. It still finds the dtypes, since none depends on a shape."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, Spec
-from msir.dialects.ge import extents
-from msir.dialects.ge.extents import UNKNOWN_RANK, Undecided, is_ranked
+from msir.dialects.ge import unknowns
 from msir.dialects.ge.node import AnyNode
 from msir.dialects.ge.prototype import Port
+from msir.dialects.ge.unknowns import UNKNOWN_RANK, NotInferable, is_ranked
 
 _RANKS_TRIED = range(9)
 
 
 def infer(node: AnyNode) -> tuple[Spec, ...]:
-    """`extents.infer(node)`, or else for GE's built-in operators results of unknown rank."""
+    """`unknowns.infer(node)`, or else for GE's built-in operators results of unknown rank."""
     try:
-        return extents.infer(node)
-    except Undecided:
+        return unknowns.infer(node)
+    except NotInferable:
         if node.operator.header is not None or not node.operator.portable:
             raise
     _raise_rank_independent_error(node)
@@ -31,12 +32,14 @@ def _raise_rank_independent_error(node: AnyNode) -> None:
 
     A `?` in a message shows that the error depends on an unknown extent.
     """
-    if all(map(is_ranked, node.operands)) or extents.unknown_statics(node):
+    if all(map(is_ranked, node.operands)) or unknowns.unknown_statics(node):
         return
     errors: dict[str, Exception] = {}
     for rank in _RANKS_TRIED:
         try:
-            extents.with_ones(node, rank).infer()
+            next(unknowns.possible_results(node.map(partial(_with_rank, rank))))
+        except NotInferable:
+            return
         except (TypeError, ValueError, IndexError) as error:
             errors[str(error)] = error
         else:
@@ -44,6 +47,10 @@ def _raise_rank_independent_error(node: AnyNode) -> None:
     (message, first), *others = errors.items()
     if not others and "?" not in message:
         raise first
+
+
+def _with_rank(rank: int, spec: Spec) -> Spec:
+    return spec if is_ranked(spec) else spec.reshaped([t.UNKNOWN_EXTENT] * rank)
 
 
 def result_dtypes(node: AnyNode) -> Sequence[DType]:

@@ -6,6 +6,7 @@ from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.operator import Operator
 from msir.dialects.ge.prototype import Attr, Input, Output
 from msir.dialects.ge.shapes import Axes, as_tuple, normal_axes, normal_axis, reduced
+from msir.dialects.symbolic import require_at_least
 
 __all__ = [
     "ArgMaxV2",
@@ -51,7 +52,7 @@ class Extremum(Reduction):
 
     @staticmethod
     def infer(x: Spec, axes: Axes, keep_dims: bool) -> Spec:
-        if any(x.shape[axis] == 0 for axis in normal_axes(axes, x.ndim)):
+        if not all(require_at_least(x.shape[axis], 1) for axis in normal_axes(axes, x.ndim)):
             raise ValueError(f"has no value along an empty axis of shape {x.shape}")
         return Reduction.infer(x, axes, keep_dims)
 

@@ -20,6 +20,7 @@ from msir.dialects.ge.shapes import (
     relaid,
     with_extent,
 )
+from msir.dialects.symbolic import expects_equal, require_equal, require_shape
 
 __all__ = [
     "BroadcastTo",
@@ -57,9 +58,10 @@ class Reshape(Operator):
         if not 0 <= start <= stop <= x.ndim:
             raise ValueError(f"cannot replace {num_axes} axes from {axis} of shape {x.shape}")
         target = (*x.shape[:start], *as_tuple(shape), *x.shape[stop:])
-        if target.count(-1) == 1 and (known := -prod(target)) > 0:
-            target = with_extent(target, target.index(-1), x.size // known)
-        if prod(target) != x.size or min(target, default=0) < 0:
+        free = [at for at, extent in enumerate(target) if extent < 0]
+        if len(free) == 1 and target[free[0]] == -1 and not expects_equal(prod(target), 0):
+            target, free = with_extent(target, free[0], x.size // -prod(target)), []
+        if free or not require_equal(x.size, prod(target)):
             raise ValueError(f"cannot turn shape {x.shape} into shape {shape}")
         return x.reshaped(target)
 
@@ -89,7 +91,7 @@ class BroadcastTo(Operator):
     @staticmethod
     def infer(x: Spec, shape: Axes) -> Spec:
         target = as_tuple(shape)
-        if min(target, default=0) < 0 or broadcast(x.shape, target) != target:
+        if any(extent < 0 for extent in target) or broadcast(x.shape, target) != target:
             raise ValueError(f"cannot stretch shape {x.shape} to shape {target}")
         return x.reshaped(target)
 
@@ -122,7 +124,10 @@ class ConcatV2(Operator):
     def infer(x: Sequence[Spec], concat_dim: Axes, N: int) -> Spec:
         check_count(x, N)
         axis = normal_axis(concat_dim, x[0].ndim)
-        if len({(part.ndim, with_extent(part.shape, axis, 0)) for part in x}) > 1:
+        first, *others = (with_extent(part.shape, axis, 0) for part in x)
+        if any(part.ndim != x[0].ndim for part in x) or not all(
+            require_shape(other, first) for other in others
+        ):
             shapes = ", ".join(str(part.shape) for part in x)
             raise ValueError(f"needs shapes that differ only along axis {axis}, got {shapes}")
         return x[0].reshaped(with_extent(x[0].shape, axis, sum(part.shape[axis] for part in x)))
@@ -139,7 +144,7 @@ class Split(Operator):
     @staticmethod
     def infer(split_dim: Axes, x: Spec, num_split: int) -> list[Spec]:
         axis = normal_axis(split_dim, x.ndim)
-        if num_split < 1 or x.shape[axis] % num_split:
+        if num_split < 1 or not require_equal(x.shape[axis] % num_split, 0):
             raise ValueError(
                 f"cannot cut axis {axis} of shape {x.shape} into {num_split} equal parts"
             )
@@ -171,7 +176,7 @@ class Squeeze(Operator):
     @staticmethod
     def infer(x: Spec, axis: Shape) -> Spec:
         gone = normal_axes(axis, x.ndim) or [a for a, extent in enumerate(x.shape) if extent == 1]
-        if any(x.shape[a] != 1 for a in gone):
+        if not all(require_equal(x.shape[a], 1) for a in gone):
             raise ValueError(f"needs extent 1 along axes {axis}, got shape {x.shape}")
         return x.reshaped(reduced(x.shape, gone, keep_dims=False))
 
@@ -226,7 +231,7 @@ class Tile(Operator):
 
     @staticmethod
     def infer(x: Spec, multiples: Axes) -> Spec:
-        if min(as_tuple(multiples), default=0) < 0:
+        if any(count < 0 for count in as_tuple(multiples)):
             raise ValueError(f"needs 'multiples' of 0 or more, got {multiples}")
         return x.reshaped(list(map(prod, Tile.pairs(x.shape, multiples))))
 
@@ -266,7 +271,7 @@ class Unpack(Operator):
 
     @staticmethod
     def infer(x: Spec, num: int, axis: int) -> list[Spec]:
-        if x.shape[normal_axis(axis, x.ndim)] != num or num < 1:
+        if not require_equal(x.shape[normal_axis(axis, x.ndim)], num) or num < 1:
             raise ValueError(
                 f"needs num = {num} items, at least one, along axis {axis} of shape {x.shape}"
             )
@@ -290,7 +295,8 @@ class SplitV(Operator):
         axis, sizes = normal_axis(split_dim, x.ndim), as_tuple(size_splits)
         if sizes.count(-1) == 1:
             sizes = with_extent(sizes, sizes.index(-1), x.shape[axis] - sum(sizes) - 1)
-        if len(sizes) != num_split or min(sizes, default=-1) < 0 or sum(sizes) != x.shape[axis]:
+        is_valid = len(sizes) == num_split > 0 and all(size >= 0 for size in sizes)
+        if not is_valid or not require_equal(x.shape[axis], sum(sizes)):
             raise ValueError(
                 f"cannot cut axis {axis} of shape {x.shape} into {num_split} parts of extents {size_splits}"
             )

@@ -1,23 +1,67 @@
 """Shape arithmetic that inference shares with the rules of other layers."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from msir.dialects.dtypes import Shape
+import numpy as np
+
+from msir.dialects.dtypes import Array, Shape
+from msir.dialects.symbolic import (
+    Unproved,
+    expects_equal,
+    identical,
+    is_static,
+    maximum,
+    require_at_least,
+    require_equal,
+    resolved,
+)
 
 Axes = int | Sequence[int]
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    if len(set(shapes)) == 1:
-        return shapes[0]
+    first = shapes[0]
+    if all(shape is first or (is_static(shape + first) and shape == first) for shape in shapes):
+        return first
     rank = max(map(len, shapes))
-    result = []
-    for extents in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
-        stretched = set(extents) - {1}
-        if len(stretched) > 1:
-            raise ValueError(f"cannot broadcast shapes {' and '.join(map(str, shapes))}")
-        result.append(stretched.pop() if stretched else 1)
+    result = [1] * rank
+    for shape in shapes:
+        for axis, extent in enumerate(shape, rank - len(shape)):
+            try:
+                common = broadcast_extent(result[axis], extent)
+            except Unproved as unproved:
+                unproved.broadcast_shapes, unproved.broadcast_axis = shapes, axis - rank
+                raise
+            if common is None:
+                raise ValueError(f"cannot broadcast shapes {' and '.join(map(str, shapes))}")
+            result[axis] = common
     return tuple(result)
+
+
+def broadcast_extent(a: int, b: int) -> int | None:
+    """A symbol is stretched only where its hint is 1. Otherwise it must equal the other extent."""
+    if type(a) is int and type(b) is int:
+        return b if a == 1 else a if b in (1, a) else None
+    for is_equal in (identical, expects_equal):
+        if is_equal(a, b) or is_equal(b, 1):
+            return a
+        if is_equal(a, 1):
+            return b
+    return resolved(a) if require_equal(a, b) else None
+
+
+def extent_array(values: Any) -> Array:
+    """Nested sequences of extents as an array, which holds objects if there is a Dim among them."""
+    shape, items = list[int](), [values.tolist() if isinstance(values, np.ndarray) else values]
+    while items and isinstance(items[0], tuple | list | range):
+        if len(lengths := {len(item) for item in items}) > 1:
+            raise ValueError(f"needs lists of one length, got {values}")
+        shape.append(lengths.pop())
+        items = [item for row in items for item in row]
+    items = [*map(resolved, items)]
+    array = np.array(items, np.int64) if is_static(items) else np.fromiter(items, object)
+    return array.reshape(values.shape if isinstance(values, np.ndarray) else shape)
 
 
 def as_tuple(values: Axes) -> tuple[int, ...]:
@@ -37,7 +81,7 @@ def one_number(what: str, values: Axes) -> int:
 
 
 def as_extents(what: str, values: Axes) -> Shape:
-    if min(as_tuple(values), default=0) < 0:
+    if any(extent < 0 for extent in as_tuple(values)):
         raise ValueError(f"needs extents of 0 or more for '{what}', got {values}")
     return as_tuple(values)
 
@@ -72,12 +116,12 @@ def with_extent(shape: Shape, axis: int, extent: int) -> Shape:
 
 def window_count(extent: int, size: int, stride: int, dilation: int = 1) -> int:
     """How many positions a sliding window takes."""
-    if min(size, stride, dilation) < 1:
+    if size < 1 or stride < 1 or dilation < 1:
         raise ValueError(
             f"needs a positive size, stride and dilation, got {size, stride, dilation}"
         )
     span = dilation * (size - 1) + 1
-    if span > extent:
+    if not require_at_least(extent, span):
         raise ValueError(f"has a window of {span}, larger than the padded input of {extent}")
     return (extent - span) // stride + 1
 
@@ -85,7 +129,7 @@ def window_count(extent: int, size: int, stride: int, dilation: int = 1) -> int:
 def same_padding(extent: int, size: int, stride: int, dilation: int = 1) -> tuple[int, int]:
     """The padding that gives `ceil(extent / stride)` windows. An odd cell goes at the end."""
     count = -(-extent // stride)
-    total = max((count - 1) * stride + dilation * (size - 1) + 1 - extent, 0)
+    total = maximum((count - 1) * stride + dilation * (size - 1) + 1 - extent, 0)
     return total // 2, total - total // 2
 
 

@@ -6,6 +6,7 @@ from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.operator import Operator
 from msir.dialects.ge.prototype import Attr, Input, Output
 from msir.dialects.ge.shapes import Axes, normal_axis, one_number, with_extent
+from msir.dialects.symbolic import require_at_least
 
 __all__ = ["Sort", "SortOrder", "TopKV2"]
 
@@ -57,7 +58,7 @@ class TopKV2(Operator):
     @staticmethod
     def infer(x: Spec, k: Axes, dim: int) -> list[Spec]:
         axis, count = normal_axis(dim, x.ndim), one_number("k", k)
-        if not 0 <= count <= x.shape[axis]:
+        if count < 0 or not require_at_least(x.shape[axis], count):
             raise ValueError(f"cannot take {count} elements from axis {axis} of shape {x.shape}")
         values = x.reshaped(with_extent(x.shape, axis, count))
         return [values, values.cast(t.I32)]

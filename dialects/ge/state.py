@@ -44,7 +44,7 @@ class Update(Operator):
 
 
 class Assign(Update):
-    """`ref` becomes `value`. Shapes are static, so they must agree even without `validate_shape`."""
+    """`ref` becomes `value`. A Variable keeps its shape, so they must agree even without `validate_shape`."""
 
     T = t.BASIC | {t.BOOL, t.STRING}
     inputs = (Input("ref", T), Input("value", T))

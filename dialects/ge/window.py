@@ -106,7 +106,7 @@ class Pooling(NamedTuple):
             return unpadded
         if mode == "SAME":
             return unpadded._replace(pads=tuple(map(same_padding, extents, sizes, strides)))
-        if len(attrs["pads"]) != 4 or min(attrs["pads"]) < 0:
+        if len(attrs["pads"]) != 4 or any(count < 0 for count in attrs["pads"]):
             raise ValueError(f"needs 'pads' of top, bottom, left and right, got {attrs['pads']}")
         pads = (attrs["pads"][:2], attrs["pads"][2:])
         if not attrs["ceil_mode"]:

@@ -12,15 +12,18 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
 from msir.dialects import dtypes as t
-from msir.dialects.dtypes import Array, Spec, spec_of_array
+from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array
 from msir.dialects.literals import array_of, dense_text
 from msir.dialects.loop.syntax import LoopOp, buffer_spec, require
 from msir.dialects.operands import parse_operand
 from msir.dialects.signature import signature_of
+from msir.dialects.symbolic import Dim, extent, is_bound_by_data, upper_bound
+from msir.dialects.symbolic.syntax import ExtentAttr
 
 __all__ = [
     "Alloc",
     "Assert",
+    "Bind",
     "Copy",
     "Data",
     "Message",
@@ -44,7 +47,8 @@ class Alloc(LoopOp):
     """A buffer with undefined contents. Memory planning gives it an `offset` in the arena.
 
     Directly inside a kernel it is private to an iteration, and its offset is in the scratch memory
-    of the thread that runs the iteration.
+    of the thread that runs the iteration. Where sizes are symbolic, the offsets fix only the order
+    of the buffers, and each call computes their places.
     """
 
     name = "loop.alloc"
@@ -54,6 +58,12 @@ class Alloc(LoopOp):
     def offset(self) -> int | None:
         offset = self.attributes.get("offset")
         return offset.value.data if isinstance(offset, IntegerAttr) else None
+
+    @property
+    def planned_bytes(self) -> int:
+        """Its size with each extent from data at its upper bound."""
+        shape, dtype = spec_of(self.result.type)
+        return Spec(tuple(map(upper_bound, shape)), dtype).nbytes
 
     @property
     def is_private(self) -> bool:
@@ -120,6 +130,41 @@ class Copy(LoopOp):
     def check(self) -> None:
         source, target = map(buffer_spec, self.operands)
         require(source == target, "loop.copy takes buffers of one type")
+
+
+class Bind(LoopOp):
+    """`loop.bind %count {extent = #ge.extent<n>}`, with the meaning of `ge.BindExtent`.
+
+    A buffer whose shape has such a symbol is planned at the symbol's upper bound.
+    """
+
+    name = "loop.bind"
+    arity = 1
+
+    @property
+    def extent(self) -> Dim:
+        attribute = self.attributes.get("extent")
+        value = attribute.data.values[0] if isinstance(attribute, ExtentAttr) else 0
+        require(is_bound_by_data(value), "loop.bind needs a symbol that comes from data")
+        assert isinstance(value, Dim)
+        return value
+
+    @property
+    def symbol(self) -> str:
+        return self.extent.polynomial.symbols()[0]
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        env = self.extent.env
+        entry = env.facts.symbols[self.symbol]
+        assert entry.greatest is not None
+        return entry.least, extent(entry.greatest, env)
+
+    def check(self) -> None:
+        require(
+            buffer_spec(self.operands[0]) == _HANDLE and self.symbol,
+            "loop.bind takes a memref<i64>",
+        )
 
 
 class Scatter(LoopOp):

@@ -1,9 +1,12 @@
-"""Index arithmetic: sums of variables with integer coefficients."""
+"""Index arithmetic: sums of variables whose coefficients are extents."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+
+from msir.dialects.symbolic import Dim, estimate, maximum, minimum
+from msir.dialects.symbolic.polynomials import parenthesised
 
 
 class Linear:
@@ -52,21 +55,37 @@ class Linear:
         return sum(replaced, Linear(kept, self.constant))
 
     def bounds(self, extent: Callable[[Any], int]) -> tuple[int, int]:
-        """The least and the greatest value, as each variable runs from 0 up to its extent."""
-        reaches = [factor * (extent(variable) - 1) for variable, factor in self.terms.items()]
-        return (
-            self.constant + sum(min(reach, 0) for reach in reaches),
-            self.constant + sum(max(reach, 0) for reach in reaches),
-        )
+        """The least and the greatest value, as each variable runs from 0 up to its extent.
 
-    def text(self, name: Callable[[Any], str]) -> str:
-        parts = [
-            (c, name(v) if abs(c) == 1 else f"{abs(c)} * {name(v)}") for v, c in self.terms.items()
-        ]
+        No extent may be 0.
+        """
+        least = greatest = self.constant
+        for variable, factor in self.terms.items():
+            last = extent(variable) - 1
+            least, greatest = (
+                least + minimum(factor, 0) * last,
+                greatest + maximum(factor, 0) * last,
+            )
+        return least, greatest
+
+    def estimated(self) -> Linear:
+        """With numbers for symbols, as cost models take it."""
+        terms = {variable: estimate(factor) for variable, factor in self.terms.items()}
+        return Linear(terms, estimate(self.constant))
+
+    def text(self, name: Callable[[Any], str], spell: Callable[[int], str] = str) -> str:
+        def signed(number: int, variable: str = "") -> str:
+            if type(number) is Dim:
+                sign, factor = "+", parenthesised(spell(number))
+            else:
+                sign, factor = "-" if number < 0 else "+", str(abs(number))
+            product = variable if factor == "1" else f"{factor} * {variable}"
+            return f"{sign} {product if variable else factor}"
+
+        parts = [signed(factor, name(variable)) for variable, factor in self.terms.items()]
         if self.constant or not parts:
-            parts.append((self.constant, str(abs(self.constant))))
-        text = " ".join(f"{'-' if sign < 0 else '+'} {part}" for sign, part in parts)
-        return text.removeprefix("+ ")
+            parts.append(signed(self.constant))
+        return " ".join(parts).removeprefix("+ ")
 
 
 def strides_of(shape: Iterable[int]) -> list[int]:

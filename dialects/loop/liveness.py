@@ -1,5 +1,6 @@
 """The live ranges of a function's buffers, and offsets at which live buffers do not overlap."""
 
+from collections.abc import Mapping
 from itertools import count
 
 import numpy as np
@@ -7,8 +8,8 @@ from xdsl.dialects import func
 from xdsl.ir import Block
 
 from msir.dialects import loop
-from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of, users
+from msir.dialects.symbolic import estimate
 
 
 def lifetimes(function: func.FuncOp) -> dict[loop.Alloc, tuple[int, int]]:
@@ -52,11 +53,11 @@ def lifetimes(function: func.FuncOp) -> dict[loop.Alloc, tuple[int, int]]:
 
 def offsets_of(spans: dict[loop.Alloc, tuple[int, int]], alignment: int) -> dict[loop.Alloc, int]:
     """First fit by decreasing size: each buffer takes the lowest gap that holds it."""
-    allocs = sorted(spans, key=lambda alloc: -spec_of(alloc.result.type).nbytes)
+    allocs = sorted(spans, key=lambda alloc: -estimate(alloc.planned_bytes))
     starts, ends = np.array([spans[alloc] for alloc in allocs]).reshape(-1, 2).T
     places: list[tuple[int, int]] = []
     for number, alloc in enumerate(allocs):
-        size, offset = -(-spec_of(alloc.result.type).nbytes // alignment) * alignment, 0
+        size, offset = -(-estimate(alloc.planned_bytes) // alignment) * alignment, 0
         interfering = np.flatnonzero(
             (starts[:number] <= ends[number]) & (ends[:number] >= starts[number])
         )
@@ -66,3 +67,25 @@ def offsets_of(spans: dict[loop.Alloc, tuple[int, int]], alignment: int) -> dict
             offset = max(offset, end)
         places.append((offset, offset + size))
     return {alloc: offset for alloc, (offset, _) in zip(allocs, places)}
+
+
+def stacked(
+    spans: dict[loop.Alloc, tuple[int, int]], offsets: Mapping[loop.Alloc, int]
+) -> dict[loop.Alloc, list[int]]:
+    """The buffers in the order of `offsets`, each with the positions of those that it lies on.
+
+    A buffer that starts at the greatest end of those overlaps no live one, whatever their sizes.
+    """
+    allocs = sorted(spans, key=offsets.__getitem__)
+    starts, ends = np.array([spans[alloc] for alloc in allocs]).reshape(-1, 2).T
+    found, beneath = dict[loop.Alloc, list[int]](), list[int]()
+    for number, alloc in enumerate(allocs):
+        live = np.flatnonzero((starts[:number] <= ends[number]) & (ends[:number] >= starts[number]))
+        found[alloc], covered = [], 0
+        # This is a transitive reduction, with a bit for each buffer.
+        for other in map(int, live[::-1]):
+            if not covered >> other & 1:
+                found[alloc].append(other)
+                covered |= beneath[other] | 1 << other
+        beneath.append(covered)
+    return found

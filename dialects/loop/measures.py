@@ -6,7 +6,7 @@ from math import prod
 from xdsl.ir import Operation
 
 from msir.dialects.dtypes import spec_of
-from msir.dialects.loop.buffers import Copy
+from msir.dialects.loop.buffers import Alloc, Copy
 from msir.dialects.loop.nests import INDEX, Loop, Prefetch, Store
 from msir.dialects.loop.scalars import Arithmetic, dtype_of
 
@@ -36,3 +36,9 @@ def element_bits(op: Loop) -> int:
     dtypes = [dtype_of(value) for type, value in types.items() if type != INDEX]
     floats = [dtype for dtype in dtypes if dtype.is_float]
     return max((dtype.bits for dtype in floats or dtypes), default=32)
+
+
+def symbolic_sizes(root: Operation) -> list[int]:
+    """The distinct sizes of the buffers, in bytes, that are not numbers."""
+    sizes = (op.planned_bytes for op in root.walk() if isinstance(op, Alloc))
+    return [*dict.fromkeys(size for size in sizes if type(size) is not int)]

@@ -24,6 +24,14 @@ from msir.dialects.loop.linear import Linear, strides_of
 from msir.dialects.loop.scalars import ARITHMETIC, Scalar, Select, dtype_of
 from msir.dialects.loop.syntax import LoopOp, Numbers, buffer_spec, require
 from msir.dialects.operands import parse_operand
+from msir.dialects.symbolic import estimate, known_at_most
+from msir.dialects.symbolic.syntax import (
+    extent_text,
+    extents_text,
+    parse_extent,
+    parse_extents,
+    parse_optional_factor,
+)
 
 __all__ = [
     "INDEX",
@@ -40,9 +48,12 @@ __all__ = [
     "Subscripted",
     "Yield",
     "accesses",
+    "at_most",
     "extent_of",
     "identity",
     "kernels",
+    "likely_extent",
+    "likely_points",
     "loops",
     "points",
     "private_buffers",
@@ -64,9 +75,23 @@ def points(variables: Iterable[SSAValue]) -> int:
     return prod(map(extent_of, variables))
 
 
+def at_most(count: int, extent: int) -> int:
+    """`count`, or a static `extent` that is less."""
+    return min(count, extent) if type(extent) is int else count
+
+
+def likely_extent(index: SSAValue) -> int:
+    """As `extent_of`, for costs and thresholds."""
+    return estimate(extent_of(index))
+
+
+def likely_points(variables: Iterable[SSAValue]) -> int:
+    return prod(map(likely_extent, variables))
+
+
 def points_inside(op: "Loop") -> int:
-    """How often the body of `op` is reached in one pass over its kernel."""
-    return prod(prod(outer.extents) for outer in (op, *op.enclosing()))
+    """About how often the body of `op` is reached in one pass over its kernel."""
+    return prod(likely_points(outer.variables) for outer in (op, *op.enclosing()))
 
 
 def identity(combine: str, dtype: DType) -> Any:
@@ -116,6 +141,11 @@ class Loop(LoopOp):
         return next(iter(self.numbers("lanes")), 1)
 
     @property
+    def filled_lanes(self) -> int:
+        """The lanes, or the extent of the vectorised axis if that is known to be less."""
+        return at_most(self.lanes, self.extents[-1])
+
+    @property
     def interleave(self) -> int:
         return next(iter(self.numbers("interleave")), 1)
 
@@ -147,7 +177,7 @@ class Loop(LoopOp):
             parent = parent.parent_op()
 
     def iterations(self, axis: int) -> list[range]:
-        """The first points of a variable's iterations: the full ones, and then the shorter."""
+        """The first points of a static variable's iterations: the full ones, then the shorter."""
         extent, step, tail = self.extents[axis], self.steps[axis], self.tails[axis]
         rest = 2 * tail or extent % step
         runs = range(0, extent - rest, step), range(extent - rest, extent, tail or rest or 1)
@@ -158,7 +188,7 @@ class Loop(LoopOp):
         require(
             self.body.arg_types == (INDEX,) * rank, f"{self.name} needs an index for each extent"
         )
-        require(min(self.extents, default=0) >= 0, "an extent cannot be negative")
+        require(all(known_at_most(0, n) for n in self.extents), "an extent cannot be negative")
         require(
             enclosing or isinstance(self, Parallel), f"{self.name} must be inside loop.parallel"
         )
@@ -187,7 +217,8 @@ class Loop(LoopOp):
         require(len(self.tails) == rank, "tails need an entry for each variable")
         for axis, (extent, count, tail) in enumerate(zip(self.extents, self.unroll, self.tails)):
             require(
-                not tail or (count < extent and 2 * tail == count + extent % count),
+                not tail
+                or (type(extent) is int and count < extent and 2 * tail == count + extent % count),
                 "two tails must cover the last full iteration and the remainder",
             )
             require(not tail or axis >= self.threads, "a variable with threads cannot have tails")
@@ -218,7 +249,7 @@ class Loop(LoopOp):
     def print(self, printer: Printer) -> None:
         with printer.delimited(" (", ")"):
             printer.print_list(self.variables, printer.print_ssa_value)
-        printer.print_string(f" in {list(self.extents)}")
+        printer.print_string(f" in {extents_text(self.extents)}")
         if max(self.unroll, default=1) > 1:
             printer.print_string(f" unroll {list(self.unroll)}")
         if any(self.tails):
@@ -247,7 +278,7 @@ class Loop(LoopOp):
             Parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False).resolve(INDEX)
         )
         parser.parse_keyword("in")
-        attributes = {"extents": integers()}
+        attributes = {"extents": Numbers(parse_extents(parser))}
         for word in ("unroll", "tails"):
             if parser.parse_optional_keyword(word):
                 attributes[word] = integers()
@@ -374,19 +405,19 @@ class Clamp(Scalar):
             dtype_of(self.operands[0]) is t.I64 and self.result.type == INDEX,
             "loop.clamp turns an i64 into an index",
         )
-        require(self.extent > 0, "loop.clamp needs a positive extent")
+        require(not known_at_most(self.extent, 0), "loop.clamp needs a positive extent")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_operand(self.operands[0])
-        printer.print_string(f" to {self.extent}")
+        printer.print_string(f" to {extent_text(self.extent)}")
         self.print_type(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         value = parse_operand(parser)
         parser.parse_keyword("to")
-        extent = Numbers((parser.parse_integer(),))
+        extent = Numbers((parse_extent(parser),))
         return cls.of([value], cls.parse_type(parser), extent=extent)
 
 
@@ -435,7 +466,9 @@ class Subscripted(LoopOp):
         printer.print_list(self.operands[: self.leading][::-1], printer.print_operand)
         # Printed on its own, the op meets values that the printer has not named.
         names = printer._ssa_values
-        rows = (row.text(lambda index: f"%{names.get(index, '_')}") for row in self.subscripts)
+        rows = (
+            row.text(lambda at: f"%{names.get(at, '_')}", extent_text) for row in self.subscripts
+        )
         printer.print_string(f"[{', '.join(rows)}]")
         self.print_type(printer)
 
@@ -443,7 +476,7 @@ class Subscripted(LoopOp):
     def parse(cls, parser: Parser) -> Self:
         def term() -> Linear:
             factor = parser.parse_optional_integer()
-            if factor is None:
+            if factor is None and (factor := parse_optional_factor(parser)) is None:
                 return Linear.of(parse_operand(parser))
             if parser.parse_optional_punctuation("*"):
                 return Linear({parse_operand(parser): factor})
@@ -519,7 +552,7 @@ class Access(Subscripted):
         for axis, (subscript, extent) in enumerate(zip(self.subscripts, shape)):
             least, greatest = subscript.bounds(extent_of)
             require(
-                least >= 0 and greatest < extent,
+                known_at_most(0, least) and known_at_most(greatest + 1, extent),
                 f"subscript {axis} runs from {least} to {greatest}, outside an extent of {extent}",
             )
 

@@ -12,6 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of
 from msir.dialects.operands import OpClass, parse_operand
+from msir.dialects.symbolic.syntax import extents_text, parse_extents
 
 
 @irdl_attr_definition
@@ -23,12 +24,10 @@ class Numbers(Data[tuple[int, ...]]):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
         with parser.in_angle_brackets():
-            return tuple(
-                parser.parse_comma_separated_list(Parser.Delimiter.SQUARE, parser.parse_integer)
-            )
+            return parse_extents(parser)
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{list(self.data)}>")
+        printer.print_string(f"<{extents_text(self.data)}>")
 
 
 def require(condition: object, message: str) -> None:
@@ -39,7 +38,7 @@ def require(condition: object, message: str) -> None:
 def buffer_spec(value: SSAValue) -> Spec:
     require(isinstance(value.type, MemRefType), "expected a buffer")
     spec = spec_of(value.type)
-    require(UNKNOWN_EXTENT not in spec.shape, "a buffer needs a static shape")
+    require(UNKNOWN_EXTENT not in spec.shape, "a buffer needs a number or a symbol for each extent")
     return spec
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from msir.dialects.dtypes import Spec
+from msir.dialects.dtypes import Shape, Spec
 from msir.lowering.python.arguments import Mutable, is_record, scalar_of
 from msir.lowering.python.objects import is_plain_tensor, tensor_attributes
 from msir.lowering.python.values import ATOMS
@@ -45,6 +45,10 @@ class Flattened:
             tuple([self._visit(value) for value in args]),
             (*zip(kwargs, map(self._visit, kwargs.values())),) if kwargs else (),
         )
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        return tuple([tensor.shape for tensor in self.tensors])
 
     def _visit(self, value: Any) -> Any:
         kind = type(value)

@@ -4,7 +4,7 @@ import copy
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,6 +19,7 @@ from msir.lowering.driver import passes
 from msir.lowering.driver.arguments import Flattened
 from msir.lowering.driver.guards import GuardFunction
 from msir.lowering.driver.runnable import Runnable
+from msir.lowering.driver.variants import Boundary
 from msir.lowering.python.conversion import Program
 from msir.lowering.python.local_passes import covered_by
 from msir.lowering.python.results import Outcome
@@ -69,7 +70,13 @@ def _reached_twice() -> Exception:
 class Compilation:
     """A program compiled for one key, with the guards under which it is valid."""
 
-    def __init__(self, program: Program, backend: str, extra: Sequence[ModulePass]) -> None:
+    def __init__(
+        self,
+        program: Program,
+        backend: str,
+        extra: Sequence[ModulePass],
+        report: Callable[[str], None],
+    ) -> None:
         after = _dumper(program)
         module = to_ge(program, extra, after)
         assert program.interface is not None
@@ -78,8 +85,11 @@ class Compilation:
         self._weights = [weight.tensor for weight in self.interface.weights]
         self._possible_aliases = frozenset(map(id, self.interface.possible_aliases))
         self._captured = [x for x in self.interface.possible_aliases if isinstance(x, Tensor)]
+        self.boundary = Boundary.of(module)
         with annotated():
-            self._runnable = Runnable(module, backend, after)
+            self._runnable = Runnable(module, backend, after, report)
+            self._runnable.prepare(Flattened(program.args, program.kwargs).shapes)
+        self.admits = self._runnable.admits
 
     def run(self, arguments: Flattened) -> Any:
         if self._possible_aliases and not self._possible_aliases.isdisjoint(

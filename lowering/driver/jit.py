@@ -5,16 +5,20 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
 from xdsl.passes import ModulePass
 
+from msir.dialects.diagnostics import where_raised
 from msir.lowering.compiling import compiling
+from msir.lowering.driver import backends
 from msir.lowering.driver.arguments import Flattened, differences
 from msir.lowering.driver.compilation import Compilation
+from msir.lowering.driver.families import Family, described, without_extents
+from msir.lowering.driver.variants import Shapes
 from msir.lowering.python.conversion import Program
 from msir.runtime.settings import settings
 from msir.runtime.tensor import mode_scopes
@@ -43,12 +47,20 @@ def _level_of_caller() -> int:
     return level
 
 
+def _family_key(key: Any) -> Hashable:
+    return without_extents(key[0]), "of any extents", *key[1:]
+
+
 class _History:
     """Why each compilation happened. The caches of one method's objects share it."""
 
     def __init__(self) -> None:
         self.count = 0
         self.reasons: deque[str] = deque(maxlen=MOST_CACHED)
+
+    def add(self, reason: str) -> None:
+        self.count += 1
+        self.reasons.append(f"{self.count}: {reason}")
 
 
 class Cache:
@@ -57,7 +69,10 @@ class Cache:
     def __init__(self, options: Options, history: _History | None = None) -> None:
         self.options, self._history = options, history or _History()
         self._entries: dict[Hashable, list[Compilation]] = {}
-        self._order: deque[tuple[Any, Compilation]] = deque()
+        """By the key of a call or, if symbolic, by the key of its family."""
+        self._families: dict[Hashable, Family] = {}
+        self._order: deque[tuple[Any, Hashable, Compilation]] = deque()
+        """Each compilation, after the key of its first call and its key in `_entries`."""
         self._repeats = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -102,28 +117,60 @@ class Cache:
             if entry.guard.holds():
                 break
         else:
-            entry = self._compile(self.program(function, args, kwargs), key)
+            entry = self._find_symbolic(key, arguments) or self._compile(
+                self.program(function, args, kwargs), key, arguments
+            )
         return entry.run(arguments) if runs else None
 
-    def _compile(self, program: Program, key: Any) -> Compilation:
+    def _find_symbolic(self, key: Any, arguments: Flattened) -> Compilation | None:
+        shapes, entries = arguments.shapes, self._entries.get(_family_key(key), ())
+        return next((e for e in entries if e.admits(shapes) and e.guard.holds()), None)
+
+    def _new(self, program: Program, key: Any, shapes: Shapes) -> tuple[Compilation, Hashable, str]:
+        """A compilation, its key in `_entries`, and what there is to say of its shapes."""
+        backend, shared = self.options.backend or settings.backend, _family_key(key)
+        if shared not in self._families and len(self._families) == MOST_CACHED:
+            del self._families[next(iter(self._families))]
+        family = self._families.setdefault(shared, Family(shapes))
+        compiled = partial(
+            Compilation, backend=backend, extra=self.options.passes, report=self._history.add
+        )
+        # A user's pass or back end may have been written for static shapes.
+        patterns = (
+            family.patterns(shapes)
+            if backend in backends.NAMES and not self.options.passes
+            else None
+        )
+        if patterns is None:
+            return compiled(program), key, ""
+        try:
+            entry = compiled(replace(program, patterns=patterns))
+        except Exception as error:
+            # If the program is at fault, this raises its error, with the real extents.
+            entry = compiled(program)
+            family.refusals += 1
+            where = "".join(f" at {at.file}:{at.line}" for at in where_raised(error)[:1])
+            return entry, key, f"; compiled for these shapes alone, since{where}: {error}"
+        return entry, shared, f"; {described(entry.boundary.patterns, entry.boundary.env)}"
+
+    def _compile(self, program: Program, key: Any, arguments: Flattened) -> Compilation:
         with compiling(), mode_scopes.using(DEFAULT):
             for entry in self._entries.get(key, ()):
                 if entry.guard.holds():
                     return entry
-            reason = self._reason(program, key)
+            if found := self._find_symbolic(key, arguments):
+                return found
+            reason = self._reason(program, key, arguments.shapes)
             start = perf_counter_ns()
-            entry = Compilation(
-                program, self.options.backend or settings.backend, self.options.passes
-            )
+            entry, place, remark = self._new(program, key, arguments.shapes)
             if Trace.active is not None:
                 Trace.active.add("compilation", "compiling", start, perf_counter_ns(), cause=reason)
-            self._history.count += 1
-            self._history.reasons.append(f"{self._history.count}: {reason}")
-            self._repeats += any(key[1] == other[1] for other, _ in self._order)
-            self._entries[key] = [entry, *self._entries.get(key, ())]
-            self._order.append((key, entry))
+            self._history.add(reason + remark)
+            self._repeats += any(key[1] == other[1] for other, _, _ in self._order)
+            self._entries[place] = [entry, *self._entries.get(place, ())]
+            self._order.append((key, place, entry))
             if len(self._order) > MOST_CACHED:
-                oldest, dropped = self._order.popleft()
+                _, oldest, dropped = self._order.popleft()
                 self._entries[oldest] = [e for e in self._entries[oldest] if e is not dropped]
                 if not self._entries[oldest]:
                     del self._entries[oldest]
@@ -138,12 +185,13 @@ class Cache:
             )
         return entry
 
-    def _reason(self, program: Program, key: Any) -> str:
+    def _reason(self, program: Program, key: Any, shapes: Shapes) -> str:
         if not self._order:
             return "the object changed" if self._history.count else "the first call"
-        if key in self._entries:
-            return f"{', '.join(dict.fromkeys(self._entries[key][0].guard.broken()))} changed"
-        last, _ = self._order[-1]
+        symbolic = (e for e in self._entries.get(_family_key(key), ()) if e.admits(shapes))
+        for entry in (*self._entries.get(key, ()), *symbolic):
+            return f"{', '.join(dict.fromkeys(entry.guard.broken()))} changed"
+        last, _, _ = self._order[-1]
         try:
             names = [
                 p.name

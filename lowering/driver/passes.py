@@ -12,11 +12,13 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from msir.dialects import plugins, pyfront
 from msir.dialects.diagnostics import closest, hint
 from msir.dialects.signature import functions
+from msir.dialects.symbolic import guarding
 from msir.lowering.compiling import compiling
 from msir.lowering.ge_passes.batch_norm import FoldBatchNorm
 from msir.lowering.ge_passes.cancel import CancelReshapes
 from msir.lowering.ge_passes.cse import EliminateCommonSubexpressions
 from msir.lowering.ge_passes.dce import EliminateDeadCode
+from msir.lowering.ge_passes.declare_symbols import DeclareSymbols, has_unknown_arguments
 from msir.lowering.ge_passes.decompose import Decompose
 from msir.lowering.ge_passes.differentiate import Differentiate
 from msir.lowering.ge_passes.fold import FoldConstants
@@ -80,7 +82,7 @@ class ToLoop(Pipeline):
     name = "to-loop"
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
-        yield ToGe()
+        yield from (DeclareSymbols(), ToGe()) if has_unknown_arguments(module) else (ToGe(),)
         if _is_ge(module):
             yield from (Decompose(), *_CLEANUP, HoistInvariants())
             yield from (ConvertGeToLoop(), *loop_pipeline.simplifications())
@@ -105,6 +107,7 @@ _BUILT_IN: list[type[ModulePass]] = [
     LowerJumps,
     ConvertPyfrontToGe,
     InsertCasts,
+    DeclareSymbols,
     InferShapes,
     Differentiate,
     Inline,
@@ -153,7 +156,7 @@ def run(
     after: Observer | None = None,
 ) -> ModuleOp:
     """Run passes on `module`, in place. `after` sees each that is not a pipeline."""
-    with compiling(), building(None):
+    with compiling(), building(None), guarding(None):
         for step in passes:
             if isinstance(step, Pipeline):
                 run(step.passes(module), module, context, after)

@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
 from msir.dialects.ge.attributes import decode
+from msir.dialects.symbolic.syntax import ExtentAttr
 from msir.lowering.rewriting import is_pure, replace
 
 
@@ -72,4 +73,4 @@ def _exact(attribute: Attribute) -> Hashable:
         return tuple(map(_exact, attribute.data))
     if isinstance(attribute, DictionaryAttr):
         return frozenset((name, _exact(value)) for name, value in attribute.data.items())
-    return repr(decode(attribute))
+    return attribute if isinstance(attribute, ExtentAttr) else repr(decode(attribute))

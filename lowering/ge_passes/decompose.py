@@ -10,8 +10,9 @@ from xdsl.passes import ModulePass
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec, spec_of
-from msir.dialects.ge.extents import is_known
+from msir.dialects.ge.unknowns import is_known
 from msir.dialects.locations import located
+from msir.dialects.symbols import settle
 from msir.lowering.rewriting import operators, result_specs, rewrite, tensor_of, value_of
 from msir.runtime.tensor import dispatch, rules
 from msir.runtime.tensor.graph import Graph
@@ -21,7 +22,7 @@ class Decompose(ModulePass):
     """Expand each composite operator into its definition, until only core operators are left.
 
     Expects `ge`, and skips operators with unknown extents. Refuses a loaded operator without a
-    definition, and an operator whose result shape depends on data.
+    definition. A definition may add guards on symbolic extents.
 
     Before:
 
@@ -45,24 +46,15 @@ class Decompose(ModulePass):
             with located(operator.location):
                 if not operator.has_meaning():
                     raise without_meaning(type(operator))
-                _check_shapes_are_static(operator)
                 if type(operator) in rules.composite and _can_expand(operator):
                     expand(operator, CoreGraph)
+        settle(op)
 
 
 def _can_expand(op: ge.Operator) -> bool:
-    """Expansion needs static shapes, since a definition would compute with -1 as an extent."""
+    """A definition would take the -1 of a bare `?` for an extent."""
     node, specs = op.node(), (spec_of(value.type) for value in (*op.operands, *op.results))
     return all(map(is_known, specs)) and is_composite(node)
-
-
-def _check_shapes_are_static(op: ge.Operator) -> None:
-    if all(map(is_known, result_specs(op))):
-        return
-    typed = op.node().map(lambda value: spec_of(value.type))
-    if all(map(is_known, typed.operands)) and not all(map(is_known, typed.infer())):
-        message = f"the shape of what {type(op).__name__} gives depends on its data"
-        raise refusal(TypeError(f"{message}, so it cannot be compiled"), "use it in eager mode")
 
 
 def without_meaning(operator: type[ge.Operator]) -> NotImplementedError:

@@ -21,6 +21,7 @@ from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.flags import condition_of
 from msir.dialects.locations import located
 from msir.dialects.signature import functions
+from msir.dialects.symbols import settle
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.ge_passes.recompute import Segment
 from msir.lowering.rewriting import (
@@ -45,7 +46,7 @@ Values = Sequence[SSAValue]
 class Differentiate(ModulePass):
     """Replace each `ge.Gradient` by reverse-mode code that computes it.
 
-    Expects `ge` with static shapes. Leaves no `ge.Gradient` and no `ge.Watch`. A differentiated
+    Expects `ge` without a bare `?`. Leaves no `ge.Gradient` and no `ge.Watch`. A differentiated
     composite without a gradient rule is expanded, and a differentiated callee gets private copies.
     What stands between `ge.RecomputeBegin` and `ge.RecomputeEnd` is cloned into the backward pass.
 
@@ -80,6 +81,7 @@ class Differentiate(ModulePass):
         for marker in operators(op):
             if isinstance(marker, ge.Watch | ge.RecomputeBegin | ge.RecomputeEnd):
                 replace(marker, marker.operands)
+        settle(op)
 
 
 def _spec(value: SSAValue) -> Spec:
@@ -238,7 +240,7 @@ class _Differentiator:
         """
         mapping: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments))
         for op in list(block.ops)[:-1]:
-            if op.results or isinstance(op, ge.RecomputeBegin | ge.RecomputeEnd):
+            if op.results or isinstance(op, ge.RecomputeBegin | ge.RecomputeEnd | ge.BindExtent):
                 self._strip_effects(self.graph.insert(op.clone(mapping), op.location))
         return [mapping.get(value, value) for value in terminator(block).operands]
 

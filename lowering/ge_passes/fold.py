@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, spec_of_array
 from msir.dialects.flags import condition_of
-from msir.dialects.ge.extents import is_known
+from msir.dialects.ge.unknowns import is_fixed
 from msir.lowering.ge_passes.known import KnownValues, can_compute, reads_only_a_known_shape
 from msir.lowering.rewriting import before, replace, result_specs, terminator
 from msir.runtime.tensor import dispatch
@@ -71,7 +71,7 @@ class FoldConstants(ModulePass):
             and (all(map(_is_literal, op.operands)) or reads_only_a_known_shape(op))
             and bool(op.results)
             and can_compute(op)
-            and all(is_known(spec) and spec.size <= self.largest for spec in result_specs(op))
+            and all(is_fixed(spec) and spec.size <= self.largest for spec in result_specs(op))
         )
 
 

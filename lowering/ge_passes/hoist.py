@@ -9,11 +9,13 @@ from xdsl.passes import ModulePass
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
+from msir.dialects.symbolic import estimate
+from msir.dialects.symbols import symbols_in
 from msir.lowering.ge_passes.peephole import POINTWISE
 from msir.lowering.rewriting import block_of, is_concrete, is_pure
 
 _FREE = {
-    *("Const", "Iota", "BroadcastTo", "Reshape", "Transpose"),
+    *("Const", "Dims", "Iota", "BroadcastTo", "Reshape", "Transpose"),
     *("Windows", "StridedSlice", "Slice", "PadV3"),
 }
 """Operators that fusion turns into index arithmetic. Hoisting one alone would materialise it."""
@@ -63,11 +65,13 @@ class HoistInvariants(ModulePass):
 
 def _hoist(block: Block, loop: scf.WhileOp) -> None:
     invariant: dict[Operation, ge.Operator] = {}
+    bound = {name for op in loop.walk() if isinstance(op, ge.BindExtent) for name in symbols_in(op)}
     for op in block.ops:
         if (
             isinstance(op, ge.Operator)
             and all(block_of(x) is not block or x.owner in invariant for x in op.operands)
             and _is_speculatable(op)
+            and not (bound and bound & symbols_in(op))
         ):
             invariant[op] = op
     wanted: set[Operation | Block] = set()
@@ -106,7 +110,7 @@ def _is_profitable(op: ge.Operator) -> bool:
 
 
 def _size(value: SSAValue) -> int:
-    return spec_of(value.type).size
+    return estimate(spec_of(value.type).size)
 
 
 def _stored_size(value: SSAValue) -> int:

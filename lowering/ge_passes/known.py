@@ -5,7 +5,8 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, spec_of
-from msir.dialects.ge.extents import is_known
+from msir.dialects.ge.unknowns import is_fixed
+from msir.dialects.symbols import symbols_in
 from msir.lowering.rewriting import is_pure
 from msir.runtime.tensor import dispatch, rules, wrap
 from msir.runtime.tensor.graph import building
@@ -14,7 +15,7 @@ _READ_ONLY_THE_SHAPE = frozenset({"ge.Shape", "ge.Size", "ge.ZerosLike", "ge.One
 
 
 def reads_only_a_known_shape(op: ge.Operator) -> bool:
-    return op.name in _READ_ONLY_THE_SHAPE and is_known(spec_of(op.operands[0].type))
+    return op.name in _READ_ONLY_THE_SHAPE and is_fixed(spec_of(op.operands[0].type))
 
 
 def can_compute(op: ge.Operator) -> bool:
@@ -54,7 +55,7 @@ class KnownValues:
                 pending.pop()
             elif isinstance(op, ge.Const):
                 arrays[value] = ge.constant_value(value)
-            elif not isinstance(op, ge.Operator) or not can_compute(op):
+            elif not isinstance(op, ge.Operator) or not can_compute(op) or symbols_in(op):
                 arrays[value] = None
             elif reads_only_a_known_shape(op):
                 shape, dtype = spec_of(op.operands[0].type)

@@ -1,6 +1,7 @@
 """The driver and the matchers that the peephole passes share."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from xdsl.ir import SSAValue
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec, spec_of
 from msir.dialects.literals import is_splat
+from msir.dialects.symbolic import Undecided, guarding
 from msir.lowering.rewriting import before, is_concrete, operators, replace, value_of
 from msir.runtime.tensor import wrap
 from msir.runtime.tensor.dispatch import apply
@@ -36,7 +38,8 @@ def apply_rules(module: ModuleOp, rules: Mapping[str, Rule]) -> None:
     """Apply the rules in one forward sweep, so that a rule sees its producers in their final form."""
     for op in operators(module):
         if (rule := rules.get(type(op).__name__)) is not None and is_concrete(op):
-            with before(op):
+            # A rewrite is never worth a guard.
+            with before(op), guarding(None), suppress(Undecided):
                 result = spec_of(op.results[0].type)
                 value = op.node().call(rule, result=result)
                 if value is not None and spec(value) == result:

@@ -2,32 +2,54 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, SymbolRefAttr, TensorType
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    FunctionType,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+)
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import Spec, spec_of, tensor_type
-from msir.dialects.ge.extents import compatible, is_known
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of, tensor_type
+from msir.dialects.ge.unknowns import is_known
 from msir.dialects.locations import located
 from msir.dialects.signature import entry_function, functions, signature_of
+from msir.dialects.symbolic import (
+    Unproved,
+    bind,
+    depends_on_data,
+    guarding,
+    identical,
+    is_static,
+    require_equal,
+    symbol,
+)
+from msir.dialects.symbols import rebind, settle, symbols_of
+from msir.lowering.ge_passes.decompose import expand
 from msir.lowering.ge_passes.known import KnownValues
-from msir.lowering.rewriting import before, terminator
+from msir.lowering.rewriting import before, operators, rewrite, terminator
+from msir.runtime.tensor import Tensor, dispatch, extents, rules
 
 _DEEPEST_CALLS = 64
 
 
 class InferShapes(ModulePass):
-    """Infer the unknown extents in each function whose arguments have static shapes.
+    """Infer the unknown extents in each function whose arguments have no bare `?`.
 
     Expects `ge`. An input that decides a shape becomes a Const if it depends on constants and
-    shapes alone. A callee with unknown extents is cloned for each set of argument types. Leaves no
-    `?` in these functions, except where a shape depends on data or on an undefined operator.
+    shapes alone. A callee with unknown extents is cloned for each set of argument types. With symbols, it records the guards that each
+    operator needs, and binds the extents that come from data. Leaves no bare `?` in these
+    functions, except after an undefined operator.
 
     Before:
 
@@ -51,11 +73,15 @@ class InferShapes(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         specializer = _Specializer(op)
         for function in functions(op):
-            if not any(map(_has_unknowns, function.function_type.inputs)) and _needs_inference(
-                function
+            is_ready = not any(map(_has_unknowns, function.function_type.inputs))
+            if (
+                is_ready
+                and _has_operators(function)
+                and (symbols_of(op) or _needs_inference(function))
             ):
                 specializer.function(function, function.function_type.inputs.data)
         specializer.drop_replaced()
+        settle(op)
 
 
 def specialize(module: ModuleOp, specs: Sequence[Spec]) -> None:
@@ -72,9 +98,21 @@ def specialize(module: ModuleOp, specs: Sequence[Spec]) -> None:
             specs = [next(given) if slot.weight is None else slot.spec for slot in slots]
         if len(specs) != len(slots):
             raise ValueError(f"the function takes {len(inputs)} inputs, got {len(specs)}")
+        if env := symbols_of(module):
+            pairs = [(slot.spec, spec) for slot, spec in zip(slots, specs) if is_known(slot.spec)]
+            values = bind(env, *zip(*((old.shape, new.shape) for old, new in pairs)))
+            rebind(module, env := env.fork(values))
+            for name, value in values.items():
+                env.unify(env.resolved(symbol(name) - value))
+            settle(module)
         specializer = _Specializer(module)
         specializer.function(entry, [tensor_type(spec) for spec in specs])
         specializer.drop_replaced()
+        settle(module)
+
+
+def _has_operators(function: func.FuncOp) -> bool:
+    return bool(operators(function))
 
 
 def _has_unknowns(type: Attribute) -> bool:
@@ -89,7 +127,7 @@ def _computed_statics(op: ge.Operator) -> list[int]:
     return [
         at
         for at, (port, x) in enumerate(wired)
-        if port.static and not isinstance(x.owner, ge.Const)
+        if port.static and not isinstance(x.owner, ge.Const | ge.Dims)
     ]
 
 
@@ -106,15 +144,38 @@ def _needs_inference(function: func.FuncOp) -> bool:
     )
 
 
+def _can_be(declared: Spec, inferred: Spec) -> bool:
+    """A number may be declared for an extent from data. What uses it then checks it."""
+    if declared.dtype is not inferred.dtype or declared.ndim != inferred.ndim:
+        return False
+    with guarding(lambda: UNKNOWN_LOC):
+        return all(
+            identical(m, UNKNOWN_EXTENT)
+            or identical(n, UNKNOWN_EXTENT)
+            or depends_on_data(n)
+            or require_equal(m, n)
+            for m, n in zip(declared.shape, inferred.shape)
+        )
+
+
 def _retype(values: Sequence[SSAValue], types: Sequence[Attribute], what: str) -> None:
     if len(values) != len(types):
         raise TypeError(f"{what} {len(types)} values, but {len(values)} are declared")
     for value, type in zip(list(values), types):
         if value.type == type:
             continue
-        if not _has_unknowns(value.type) or not compatible(spec_of(value.type), spec_of(type)):
+        if not _can_be(spec_of(value.type), spec_of(type)):
             raise TypeError(f"{what} {type}, but {value.type} is declared")
         Rewriter.replace_value_with_new_type(value, type)
+
+
+def _operands(op: ge.Operator) -> list[SSAValue]:
+    return [x for port, values in op.ports() if not port.static for x in values]
+
+
+def _restaged(specs: Sequence[Spec], node: ge.Node) -> Sequence[Tensor] | None:
+    is_wanted = node.operator in rules.data_dependent or extents.is_shape_arithmetic(node, specs)
+    return dispatch.evaluate(node) if is_wanted else None
 
 
 def _called(callers: Sequence[func.FuncOp]) -> set[str]:
@@ -201,9 +262,24 @@ class _Specializer:
             if (array := self.known[op.operands[at]]) is not None:
                 with before(op) as graph:
                     op.operands[at] = graph.literal(array)
-        if op.has_meaning() and not any(map(_has_unknowns, op.operand_types)):
-            specs = op.node().map(lambda value: spec_of(value.type)).infer()
-            _retype(op.results, list(map(tensor_type, specs)), f"{type(op).__name__} gives")
+        if not op.has_meaning() or any(map(_has_unknowns, op.operand_types)):
+            return
+        try:
+            with guarding(lambda: op.location):
+                specs = op.node().map(lambda value: spec_of(value.type)).infer()
+        except Unproved:
+            rewrite(op, dispatch.evaluate)
+            return
+        _retype(op.results, list(map(tensor_type, specs)), f"{type(op).__name__} gives")
+        if type(op) in rules.data_dependent or any(
+            isinstance(x.owner, ge.Dims) for x in _operands(op)
+        ):
+            # Staging it again binds its extents, or folds its arithmetic on extents.
+            rewrite(op, partial(_restaged, specs))
+        elif isinstance(op, ge.Shape | ge.Size) and not is_static(
+            spec_of(op.operands[0].type).shape
+        ):
+            expand(op)
 
     def _call(self, call: func.CallOp) -> None:
         name, types = key = call.callee.string_value(), tuple(call.operand_types)

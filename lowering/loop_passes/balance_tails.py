@@ -32,6 +32,8 @@ class BalanceTails(ModulePass):
 
 def _balanced_tail(tile: loop.Loop, axis: int) -> int:
     extent, rows = tile.extents[axis], tile.unroll[axis]
+    if type(extent) is not int:
+        return 0
     rest = extent % rows
     is_short = 0 < 2 * rest < rows < extent
     return (rows + rest) // 2 if is_short and (rows + rest) % 2 == 0 and axis >= tile.threads else 0

@@ -21,6 +21,8 @@ from msir.dialects import loop
 from msir.dialects.dtypes import buffer_type, spec_of
 from msir.dialects.loop.effects import BranchEffects, Effects, effects_of, statement_of, users
 from msir.dialects.loop.linear import Linear, flat_index
+from msir.dialects.symbolic import estimate, known_at_most
+from msir.dialects.symbols import symbols_of
 from msir.lowering.loop_passes.restructure import (
     discard,
     insert_before,
@@ -65,6 +67,9 @@ class FuseBlocks(TargetPass):
         block_bytes = target.block_bytes if self.block_bytes is None else self.block_bytes
         known: BranchEffects = {}
         for block in kernel_blocks(op):
+            # `prepare` is given no extents, and the size of scratch memory may need them.
+            if isinstance(block.parent_op(), loop.Once) and symbols_of(op):
+                continue
             statements = [(inner, effects_of(inner, known)) for inner in statements_of(block)]
             found = [
                 (range(start, start + length), chain)
@@ -92,7 +97,7 @@ def _chains(
             continue
         if not isinstance(op, loop.Parallel) or op.threads or 0 in op.extents:
             return
-        is_large = any(spec_of(x.type).nbytes > 4 * block_bytes for x in links or effects.writes)
+        is_large = any(_likely_bytes(x) > 4 * block_bytes for x in links or effects.writes)
         if not is_large or is_final(op):
             return
         members[op] = effects
@@ -123,22 +128,31 @@ class _Chain(NamedTuple):
         rows, axes = _common_rows({kernel: _row_variables(kernel, shared) for kernel in members})
         if not axes:
             return None
-        count = prod(axes)
-        row_bytes = max(spec_of(buffer.type).nbytes for buffer in shared) // count
+        count = prod(map(estimate, axes))
+        row_bytes = max(max(map(_likely_bytes, shared)) // count, 1)
         most = min(block_bytes // row_bytes, count // target.fusion.least_blocks)
         if not (size := _block_size(rows, axes[-1], most)):
             return None
         scratch = [buffer for buffer in shared if _is_private(buffer, [*members])]
         read = {buffer for effects in members.values() for buffer in effects.reads}
         # Fusion saves the reads of shared buffers, and for scratch the fetch and write-back too.
-        spared = sum(spec_of(x.type).nbytes for x in (*read.intersection(shared), *scratch * 2))
+        spared = sum(_likely_bytes(x) for x in (*read.intersection(shared), *scratch * 2))
         repeated = sum(_common_bytes(kernel, variables) for kernel, variables in rows.items())
-        saved = spared - repeated * (count // size)
+        saved = spared - repeated * (count // estimate(size))
         # A smaller block leaves more of the cache to what all the blocks read.
         half = _block_size(rows, axes[-1], block_bytes // 2 // row_bytes)
-        if 0 < half < size < axes[-1] and spared > repeated * (count // half):
+        if (
+            size is not axes[-1]
+            and half is not axes[-1]
+            and 0 < half < size
+            and spared > repeated * (count // half)
+        ):
             size = half
         return cls(rows, axes, size, scratch, saved)
+
+
+def _likely_bytes(buffer: SSAValue) -> int:
+    return estimate(spec_of(buffer.type).nbytes)
 
 
 def _is_private(buffer: SSAValue, kernels: Sequence[loop.Parallel]) -> bool:
@@ -149,9 +163,12 @@ def _is_private(buffer: SSAValue, kernels: Sequence[loop.Parallel]) -> bool:
 def _common_rows(rows: Rows) -> tuple[Rows, list[int]]:
     """The finest rows that all the kernels can index, and their axes, which are empty if none."""
     counts = {kernel: [*accumulate(map(loop.extent_of, own), mul)] for kernel, own in rows.items()}
-    count = max(set.intersection(*map(set, counts.values())), default=0)
-    cuts = sorted({1, *(cut for own in counts.values() for cut in own if cut <= count)})
-    if not count or any(fine % coarse for coarse, fine in pairwise(cuts)):
+    count = max(set.intersection(*map(set, counts.values())), key=estimate, default=0)
+    if not count:
+        return rows, []
+    coarser = (cut for own in counts.values() for cut in own[: own.index(count) + 1])
+    cuts = sorted(dict.fromkeys([1, *coarser]), key=estimate)
+    if any(fine % coarse for coarse, fine in pairwise(cuts)):
         return rows, []
     axes = [fine // coarse for coarse, fine in pairwise(cuts)]
     return {kernel: own[: counts[kernel].index(count) + 1] for kernel, own in rows.items()}, axes
@@ -162,7 +179,7 @@ def _block_size(rows: Rows, extent: int, most: int) -> int:
     steps = [[k.steps[k.variables.index(v)] for v in variables] for k, variables in rows.items()]
     if any(prod(outer) > 1 for *outer, _ in steps):
         return 0
-    return extent if extent <= most else most - most % lcm(*(last for *_, last in steps))
+    return extent if estimate(extent) <= most else most - most % lcm(*(last for *_, last in steps))
 
 
 def _row_variables(kernel: loop.Parallel, shared: Sequence[SSAValue]) -> Sequence[SSAValue]:
@@ -176,11 +193,12 @@ def _row_variables(kernel: loop.Parallel, shared: Sequence[SSAValue]) -> Sequenc
 def _selecting(access: loop.Access, candidates: Sequence[SSAValue]) -> Iterator[SSAValue]:
     """The variables that select ever smaller equal parts of the buffer, from the outermost."""
     rest, length = access.offset, spec_of(access.buffer.type).size
-    for variable in sorted(candidates, key=lambda v: -access.offset[v]):
-        if (extent := loop.extent_of(variable)) > 1:
+    for variable in sorted(candidates, key=lambda v: -estimate(access.offset[v])):
+        if not known_at_most(extent := loop.extent_of(variable), 1):
             part, rest = rest[variable], rest.substitute({variable: Linear()})
             least, greatest = rest.bounds(loop.extent_of)
-            if part * extent != length or least < 0 or greatest >= part:
+            is_inside = known_at_most(0, least) and known_at_most(greatest + 1, part)
+            if part * extent != length or not is_inside:
                 return
             length = part
             yield variable
@@ -189,7 +207,7 @@ def _selecting(access: loop.Access, candidates: Sequence[SSAValue]) -> Iterator[
 def _common_bytes(kernel: loop.Parallel, rows: Sequence[SSAValue]) -> int:
     """The size of what all the rows of a block read."""
     return sum(
-        loop.points(v for v in load.offset.terms if v not in rows)
+        loop.likely_points(v for v in load.offset.terms if v not in rows)
         * (spec_of(load.buffer.type).dtype.bits // 8)
         for load in loop.accesses(kernel)
         if not load.offset[rows[-1]]

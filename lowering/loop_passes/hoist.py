@@ -1,7 +1,7 @@
 """`loop-hoist`"""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.loop.effects import effects_of, statement_of, users
 from msir.dialects.signature import functions
+from msir.dialects.symbols import symbols_in, symbols_of
 from msir.lowering.loop_passes.restructure import insert_before, statements_of
 
 
@@ -35,8 +36,9 @@ class Hoist(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for repeated in [inner for inner in op.walk() if isinstance(inner, scf.WhileOp)][::-1]:
             _out_of_loop(repeated)
+        env = symbols_of(op)
         for function in functions(op):
-            _into_once(function)
+            _into_once(function, {*env.facts.symbols} if env else set())
 
 
 def is_invariant(buffer: SSAValue, kernel: Operation) -> bool:
@@ -52,8 +54,13 @@ def is_invariant(buffer: SSAValue, kernel: Operation) -> bool:
     return storage in loop.steady_weights(parent)
 
 
-def _invariant_kernels(block: Block, is_constant: Callable[[SSAValue], bool]) -> list[Operation]:
-    """The kernels of `block` that fill its own buffers from invariant ones, before any is read."""
+def _invariant_kernels(
+    block: Block, is_constant: Callable[[SSAValue], bool], varying: Set[str]
+) -> list[Operation]:
+    """The kernels of `block` that fill its own buffers from invariant ones, before any is read.
+
+    They use none of the `varying` symbols.
+    """
     effects = {op: effects_of(op) for op in statements_of(block)}
     writers: dict[SSAValue, list[Operation]] = defaultdict(list)
     read, overwritten = set[SSAValue](), set[SSAValue]()
@@ -65,6 +72,9 @@ def _invariant_kernels(block: Block, is_constant: Callable[[SSAValue], bool]) ->
     invariant = {
         b for b in writers if isinstance(b.owner, loop.Alloc) and b.owner.parent is block
     } - overwritten
+    for op, (_, writes) in effects.items() if varying else ():
+        if writes & invariant and varying & symbols_in(op):
+            invariant -= writes
     known = {op for op in effects if isinstance(op, loop.Once)}
     while True:
         before = len(invariant)
@@ -112,17 +122,18 @@ def _out_of_loop(repeated: scf.WhileOp) -> None:
             isinstance(buffer.owner, Operation) and repeated.is_ancestor(buffer.owner)
         )
 
+    bound = {op.symbol for op in repeated.walk() if isinstance(op, loop.Bind)}
     for region in repeated.regions:
-        for kernel in _invariant_kernels(region.block, outside):
+        for kernel in _invariant_kernels(region.block, outside, bound):
             _lift_buffers(kernel, repeated)
             location = kernel.location
             kernel.detach()
             insert_before(repeated, kernel).location = location
 
 
-def _into_once(function: func.FuncOp) -> None:
+def _into_once(function: func.FuncOp, symbols: Set[str]) -> None:
     block, weights = function.body.block, loop.steady_weights(function)
-    if not weights or not (kernels := _invariant_kernels(block, weights.__contains__)):
+    if not weights or not (kernels := _invariant_kernels(block, weights.__contains__, symbols)):
         return
     once = next((op for op in block.ops if isinstance(op, loop.Once)), None)
     if once is None:

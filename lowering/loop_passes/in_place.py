@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of, users
+from msir.dialects.symbolic import known_at_most
 from msir.lowering.loop_passes.restructure import insert_before
 from msir.lowering.rewriting import replace
 
@@ -111,7 +112,7 @@ class _Merger:
             return None
         start, end = self._order[branch], self._order[commit]
         is_sinkable = (
-            spec_of(new.type).size > 1
+            not known_at_most(spec_of(new.type).size, 1)
             and all(region.blocks for region in branch.regions)
             and not (self._is_local(old) and self._order[old.owner] > self._order[new.owner])  # type: ignore[index]
             and not any(start < self._order[op] < end for op in self._statements(old))

@@ -34,7 +34,7 @@ class Interleave(TargetPass):
         for inner in loop.loops(op):
             if inner.lanes > 1 and inner.interleave == 1:
                 count = interleave_count(inner, target)
-                if count > 1 and min(inner.lanes, inner.extents[-1]) > target.register_lanes(inner):
+                if count > 1 and inner.filled_lanes > target.register_lanes(inner):
                     inner.schedule(interleave=count)
 
 

@@ -1,7 +1,6 @@
 """`loop-partial-results`"""
 
 from itertools import takewhile
-from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -10,6 +9,7 @@ from xdsl.ir import SSAValue
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type
 from msir.dialects.loop import Linear
+from msir.dialects.symbolic import estimate, is_static
 from msir.lowering.loop_passes.restructure import (
     inner_loops,
     insert_before,
@@ -59,27 +59,31 @@ def _leading_reductions(kernel: loop.Parallel) -> list[loop.Reduce]:
 
 def _threaded_block(kernel: loop.Parallel, op: loop.Reduce, target: Target) -> int | None:
     """The size of a block along the first variable, if the kernel has too few points for threads."""
-    points, tuning = prod(kernel.extents), target.reductions
-    is_long = _terms(op) >= tuning.least_terms and op.extents[0] >= tuning.blocks // 2
+    points, tuning = loop.likely_points(kernel.variables), target.reductions
+    is_long = _terms(op) >= tuning.least_terms and estimate(op.extents[0]) >= tuning.blocks // 2
     if is_long and points <= tuning.most_points and points * target.work(op) >= tuning.least_work:
-        return -(-op.extents[0] // tuning.blocks)
+        return -(-estimate(op.extents[0]) // tuning.blocks)
     return None
 
 
 def _terms(op: loop.Loop) -> int:
-    return prod(op.extents) * max(map(_terms, inner_loops(op)), default=1)
+    return loop.likely_points(op.variables) * max(map(_terms, inner_loops(op)), default=1)
 
 
 def _cached_block(kernel: loop.Parallel, op: loop.Reduce, target: Target) -> int | None:
     """The size of a block along the first variable, if a product's panel is too deep for L2."""
-    depth, points, tuning = prod(op.extents), prod(kernel.extents), target.reductions
+    depth, points = (loop.likely_points(inner.variables) for inner in (op, kernel))
+    tuning = target.reductions
     if depth <= target.panel_depth or not is_contraction(kernel):
         return None
     for load in loop.accesses(op):
         ignored = (variable for variable in kernel.variables if not load.offset[variable])
-        if loop.points(ignored) < tuning.least_reuse:
+        if loop.likely_points(ignored) < tuning.least_reuse:
             return None
     least = -(-depth // target.panel_depth)
+    if type(op.extents[0]) is not int:
+        fits = least * points <= tuning.most_partial_sums
+        return max(estimate(op.extents[0]) // least, 1) if fits else None
     for blocks in range(least, min(2 * least, tuning.most_partial_sums // points) + 1):
         if op.extents[0] % blocks == 0:
             return op.extents[0] // blocks
@@ -98,11 +102,19 @@ def _in_two_stages(kernel: loop.Parallel, op: loop.Reduce, size: int) -> None:
     total.body.add_ops([load, end])
     result = total.result
     if tail is not None:
-        result = insert_before(
-            op, loop.ARITHMETIC[op.combine].of([result, tail.result], type)
-        ).result
+        rest = tail.result if is_static(tail.extents) else _reduced_ahead(kernel, tail)
+        result = insert_before(op, loop.ARITHMETIC[op.combine].of([result, rest], type)).result
     op.result.replace_all_uses_with(result)
     kernel.body.erase_op(op)
+
+
+def _reduced_ahead(kernel: loop.Parallel, op: loop.Reduce) -> SSAValue:
+    """Move a symbolic remainder, which may be nearly a whole block, to a kernel of its own."""
+    op = reindexed(op, [1, *op.extents], lambda new: new[1:])
+    place = [Linear(), *map(Linear.of, kernel.variables)]
+    load = insert_before(op, loop.Load.at([_reduce_blocks(kernel, op)], place, op.result.type))
+    kernel.body.erase_op(op)
+    return load.result
 
 
 def _reduce_blocks(kernel: loop.Parallel, op: loop.Reduce) -> SSAValue:

@@ -48,7 +48,7 @@ def _is_repeated(kernel: loop.Parallel) -> bool:
         return False
     while isinstance(parent, scf.IfOp):
         parent = parent.parent_op()
-    return isinstance(parent, scf.WhileOp) and loop.points(kernel.variables) > 1
+    return isinstance(parent, scf.WhileOp) and loop.likely_points(kernel.variables) > 1
 
 
 def _condition_of(kernel: loop.Parallel) -> list[Operation] | None:

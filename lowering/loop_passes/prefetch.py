@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.linear import Linear, strides_of
+from msir.dialects.symbolic import estimate, is_static
 from msir.lowering.loop_passes.restructure import insert_before
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.targets.target import Target
@@ -65,7 +66,8 @@ def _tile_of(op: Operation) -> loop.Parallel:
 
 
 def _is_large(access: loop.Access, target: Target) -> bool:
-    return spec_of(access.buffer.type).nbytes > target.l2_resident_bytes and not access.is_computed
+    size = estimate(spec_of(access.buffer.type).nbytes)
+    return size > target.l2_resident_bytes and not access.is_computed
 
 
 def _item_bytes(access: loop.Access) -> int:
@@ -80,11 +82,11 @@ def _next_lines(
         return
     offset, size = load.offset, _item_bytes(load)
     is_shared = not any(offset[v] for v, count in zip(tile.variables, tile.unroll) if count > 1)
-    is_long = prod(reduction.extents) * tile.lanes * size > target.l1_resident_bytes
+    is_long = loop.likely_points(reduction.variables) * tile.lanes * size > target.l1_resident_bytes
     if offset[tile.variables[-1]] == 1 and is_shared and is_long:
         start = target.prefetching.steps_ahead * offset[reduction.variables[-1]]
-        for distance in range(start, start + tile.lanes, target.line_bytes // size):
-            yield loop.Prefetch.into(1, load.buffer, [offset + distance])
+        for distance in range(0, tile.lanes, target.line_bytes // size):
+            yield loop.Prefetch.into(1, load.buffer, [offset + (start + distance)])
 
 
 def _next_tile(
@@ -94,12 +96,12 @@ def _next_tile(
     offset, fixed = load.offset, {v for op in (tile, *tile.enclosing()) for v in op.variables}
     within = Linear({v: c for v, c in offset.terms.items() if v not in fixed})
     start = offset + within * -1
-    least_step = min(within.terms.values(), default=0)
+    least_step = min(within.terms.values(), key=estimate, default=0)
     span = within.bounds(loop.extent_of)[1] + least_step
     *outer, vector_axis = tile.variables
     steps = dict(zip(outer, tile.unroll))
     moving = [variable for variable in outer if offset[variable]]
-    if not moving or least_step <= 0:
+    if not moving or estimate(least_step) <= 0:
         return None
     row, rows = moving[-1], steps[moving[-1]]
     if offset[row] != span:
@@ -110,7 +112,7 @@ def _next_tile(
         return loop.Prefetch.into(2, load.buffer, position) if rows > 1 else None
     # Fetching the next panel is spread over all the tiles that use this one.
     sharing = outer[outer.index(row) + 1 :]
-    counts = [-(-loop.extent_of(variable) // steps[variable]) for variable in sharing]
+    counts = [-(-loop.likely_extent(variable) // steps[variable]) for variable in sharing]
     if not 1 < prod(counts) <= target.prefetching.most_tiles:
         return None
     done = Linear({v: span * stride // steps[v] for v, stride in zip(sharing, strides_of(counts))})
@@ -124,7 +126,9 @@ def _next_windows(
     """If the rows of a tile overlap, as in a convolution, fetch what only the next tile reads."""
     offset, step = load.offset, load.offset[row]
     along = next((variable for variable in reduction.variables[-1:] if offset[variable] == 1), None)
-    if rows == 1 or along is None or not 0 < step <= (window := loop.extent_of(along)):
+    if rows == 1 or along is None or not is_static((step, window := loop.extent_of(along))):
+        return None
+    if not 0 < step <= window:
         return None
     start = offset.substitute({along: Linear()}) + ((rows - 1) * step + window)
     return loop.Prefetch.into(2, load.buffer, [start, Linear.of(along) * -(-rows * step // window)])
@@ -142,7 +146,7 @@ def _strided_lanes(
     op = reduction.next_op
     while op is not None:
         if isinstance(op, loop.Access) and _is_large(op, target):
-            stride = abs(op.offset[tile.variables[-1]]) * _item_bytes(op)
+            stride = abs(estimate(op.offset[tile.variables[-1]])) * _item_bytes(op)
             if stride >= target.line_bytes:
                 yield loop.Prefetch.into(2, op.buffer, [op.offset], cover="lanes")
         op = op.next_op
@@ -187,5 +191,5 @@ def _row_segment(load: loop.Load, op: loop.Loop) -> tuple[tuple[SSAValue, Linear
     """The row that `load` walks along, and the elements of it that it reads."""
     along = [v for inner in loop.loops(_outermost_reduction(op)) for v in inner.variables]
     start = load.offset.substitute(dict.fromkeys(along, Linear()))
-    length = loop.points(v for v in along if load.offset[v])
-    return (load.buffer, Linear(start.terms)), range(start.constant, start.constant + length)
+    first, length = estimate(start.constant), loop.likely_points(v for v in along if load.offset[v])
+    return (load.buffer, Linear(start.terms)), range(first, first + length)

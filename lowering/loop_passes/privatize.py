@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.dtypes import buffer_type, spec_of
 from msir.dialects.loop import Linear
+from msir.dialects.symbolic import known_at_most
 from msir.lowering.loop_passes.restructure import discard, insert_before
 
 
@@ -34,7 +35,7 @@ class PrivatizeScratch(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in loop.kernels(op):
-            if prod(kernel.steps) == 1 and prod(kernel.extents) > 1:
+            if prod(kernel.steps) == 1 and not known_at_most(prod(kernel.extents), 1):
                 for buffer in dict.fromkeys(access.buffer for access in loop.accesses(kernel)):
                     if _is_sliced_by(buffer, kernel):
                         _privatize(buffer, kernel)

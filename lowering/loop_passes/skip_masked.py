@@ -28,7 +28,10 @@ class SkipMasked(TargetPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         least_terms = self.target.vectorizing.least_masked_terms
         for inner in loop.loops(op):
-            if isinstance(inner, loop.Reduce) and loop.points(inner.variables) >= least_terms:
+            if (
+                isinstance(inner, loop.Reduce)
+                and loop.likely_points(inner.variables) >= least_terms
+            ):
                 mask = inner.mask()
                 if mask and not _compares_floats(mask.condition):
                     inner.schedule(skip_masked=1)

@@ -1,14 +1,15 @@
 """`loop-split-sums`"""
 
-from math import ceil, prod
+from math import prod
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, f64
+from xdsl.dialects.builtin import ModuleOp, f32, f64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from msir.dialects import loop
 from msir.dialects.dtypes import F32
 from msir.dialects.loop import Linear
+from msir.dialects.symbolic import ceil_div, is_static, known_at_most
 from msir.lowering.loop_passes.restructure import insert_before, reindexed, split
 from msir.lowering.loop_passes.target_pass import TargetPass
 
@@ -37,32 +38,41 @@ class SplitSums(TargetPass):
             if inner.combine != "add" or loop.dtype_of(inner.result) is not F32:
                 continue
             if any(max(outer.unroll, default=1) > 1 for outer in inner.enclosing()):
-                _shorten(inner, tuning.longest_tiled_chain)
-            elif inner.lanes > 1 and prod(_iteration_counts(inner)) > tuning.longest_lane_chain:
+                _shorten(inner, tuning.longest_tiled_chain, f32)
+            elif inner.lanes > 1 and _may_exceed(inner, tuning.longest_lane_chain):
                 _total_runs_in_float64(inner, tuning.run)
             else:
-                _shorten(inner, tuning.longest_chain)
+                _shorten(inner, tuning.longest_chain, f64)
 
 
 def _iteration_counts(op: loop.Reduce) -> list[int]:
-    return [ceil(extent / step) for extent, step in zip(op.extents, op.steps)]
+    return [*map(ceil_div, op.extents, op.steps)]
 
 
-def _shorten(op: loop.Reduce, limit: int) -> None:
-    if prod(_iteration_counts(op)) > limit:
-        for part in _peeled(_in_blocks(op, limit), op.result.type):
-            _shorten(part, limit)
+def _may_exceed(op: loop.Reduce, limit: int) -> bool:
+    """This does not go by the hints, on which accuracy may not depend."""
+    return not known_at_most(prod(_iteration_counts(op)), limit)
+
+
+def _shorten(op: loop.Reduce, limit: int, unbounded: Attribute) -> None:
+    """A symbolic number of blocks is totalled in the type `unbounded`, and not split again."""
+    if _may_exceed(op, limit):
+        is_symbolic = not is_static(op.extents[:1])
+        outer, inner = _peeled(_in_blocks(op, limit), unbounded if is_symbolic else op.result.type)
+        for part in [inner] if is_symbolic else [outer, inner]:
+            _shorten(part, limit, unbounded)
 
 
 def _total_runs_in_float64(op: loop.Reduce, run: int) -> None:
     """Each run is reduced to one scalar, so totalling the runs in float64 costs very little."""
-    while prod(_iteration_counts(op)) > run:
+    while _may_exceed(op, run):
         _, op = _peeled(_in_blocks(op, run), f64)
 
 
 def _in_blocks(op: loop.Reduce, limit: int) -> loop.Reduce:
     """Split the first variable of `op` into blocks of up to `limit` iterations, if several fit."""
-    if (block := limit // prod(_iteration_counts(op)[1:]) * op.steps[0]) > 1:
+    inner = _iteration_counts(op)[1:]
+    if is_static(inner) and (block := limit // prod(inner) * op.steps[0]) > 1:
         op, tail = split(op, 0, block)
         if tail is not None:
             total = loop.ARITHMETIC["add"].of([tail.result, tail.result], op.result.type)

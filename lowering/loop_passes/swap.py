@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of
+from msir.dialects.symbolic import estimate
 from msir.lowering.loop_passes.restructure import insert_before
 from msir.lowering.targets.target import Fusion
 
@@ -53,7 +54,7 @@ class SwapBuffers(ModulePass):
                 if (
                     is_fresh
                     and is_state
-                    and spec_of(op.operands[0].type).nbytes >= self.least_bytes
+                    and estimate(spec_of(op.operands[0].type).nbytes) >= self.least_bytes
                 ):
                     found.append(op)
             used_later |= effects_of(op).touched

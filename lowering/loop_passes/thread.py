@@ -7,6 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import loop
+from msir.dialects.symbolic import estimate, known_at_most
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.targets.target import Threading
 
@@ -16,7 +17,7 @@ class Thread(TargetPass):
     """Distribute the outer variables of each kernel with `least_work` scalar operations over threads.
 
     Expects kernels with their tiles and lanes. Leaves a `threads` entry that covers enough iterations
-    to balance the load:
+    to balance the load. Where the work is symbolic, each call decides whether to use threads:
 
         loop.parallel (%i, %j) in [512, 512] lanes 16
 
@@ -33,14 +34,18 @@ class Thread(TargetPass):
         target = self.target
         tuning = target.threading
         for kernel in loop.kernels(op):
-            if kernel.threads or target.work(kernel) < self.least_work:
+            work = target.exact_work(kernel)
+            headroom = 1 if type(work) is int else tuning.symbolic_headroom
+            if kernel.threads or estimate(work) * headroom < self.least_work:
                 continue
             iterations, shared = 1, 0
             for count, (extent, step) in enumerate(zip(kernel.extents, kernel.steps), 1):
                 is_innermost = count == len(kernel.extents)
                 wanted = tuning.fewest_iterations if is_innermost else tuning.enough_iterations
-                if extent > step and iterations < wanted:
-                    iterations, shared = iterations * ceil(extent / step), count
+                if not known_at_most(extent, step) and iterations < wanted:
+                    # Another call may have a shorter axis.
+                    likely = extent if type(extent) is int else estimate(extent) / 2
+                    iterations, shared = iterations * ceil(likely / step), count
             if shared:
                 kernel.schedule(threads=shared)
                 if any(kernel.tails):

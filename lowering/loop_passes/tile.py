@@ -15,7 +15,8 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type, spec_of
-from msir.dialects.loop import Linear, extent_of, points
+from msir.dialects.loop import Linear, at_most, extent_of, likely_extent, likely_points
+from msir.dialects.symbolic import known_at_most
 from msir.lowering.loop_passes.coalesce import coalesce
 from msir.lowering.loop_passes.hoist import is_invariant
 from msir.lowering.loop_passes.restructure import (
@@ -90,6 +91,12 @@ def _balanced(extent: int, most: int) -> int:
     return ceil(extent / ceil(extent / max(most, 1)))
 
 
+def _unroll_count(variable: SSAValue, most: int) -> int:
+    """A symbolic extent has every remainder, so none is evened out."""
+    extent = extent_of(variable)
+    return _balanced(extent, most) if type(extent) is int else max(most, 1)
+
+
 def _iteration_sizes(extent: int, step: int) -> list[tuple[int, int]]:
     """The sizes of a loop's iterations, each with its count."""
     return [(step, extent // step), (extent % step, extent % step > 0)]
@@ -102,13 +109,15 @@ class _Candidates:
         # One register holds a row's element, and without FMA another holds its product.
         self.free_registers = target.registers - (1 if target.has_fma else 2)
         self.width = target.register_lanes(kernel)
-        self.loads = [load.offset for load in loop.accesses(self.reduction)]
+        self.loads = [load.offset.estimated() for load in loop.accesses(self.reduction)]
         self.invariant = [
             is_invariant(load.buffer, kernel) for load in loop.accesses(self.reduction)
         ]
-        self.epilogue = [op.offset for op in kernel.body.ops if isinstance(op, loop.Access)]
+        self.epilogue = [
+            op.offset.estimated() for op in kernel.body.ops if isinstance(op, loop.Access)
+        ]
         self.item_bytes = loop.dtype_of(self.reduction.result).bits // 8
-        self.outputs = points(kernel.variables)
+        self.outputs = likely_points(kernel.variables)
 
     def __iter__(self) -> Iterator[_Candidate]:
         for vector_axis in self.kernel.variables:
@@ -121,7 +130,9 @@ class _Candidates:
         """Each step is bound by its multiplications, its loads or the accumulators' latency."""
         whole, total = {vector_axis: slices, **unroll}, 0.0
         sizes = [
-            _iteration_sizes(ceil(extent_of(v) / (self.width if v is vector_axis else 1)), count)
+            _iteration_sizes(
+                ceil(likely_extent(v) / (self.width if v is vector_axis else 1)), count
+            )
             for v, count in whole.items()
         ]
         for shape in product(*sizes):
@@ -132,17 +143,19 @@ class _Candidates:
                 + loads / 8
             )
             total += cycles * prod(count for _, count in shape)
-        return total * self.outputs * points(self.reduction.variables) / points(whole)
+        return total * self.outputs * likely_points(self.reduction.variables) / likely_points(whole)
 
     def _outer_products(self, vector_axis: SSAValue) -> Iterator[_Candidate]:
-        extent = extent_of(vector_axis)
+        extent = likely_extent(vector_axis)
         vectors = [load for load in self.loads if load[vector_axis]]
         rows: list[SSAValue] = [
             v
             for v in self.kernel.variables
             if v is not vector_axis and not all(load[v] for load in vectors)
         ]
-        depth = sum(points(v for v in self.reduction.variables if load[v]) for load in vectors)
+        depth = sum(
+            likely_points(v for v in self.reduction.variables if load[v]) for load in vectors
+        )
         for slices in range(min(self._most_slices(rows), ceil(extent / self.width)), 0, -1):
             lanes = slices * self.width
             packed = [
@@ -152,12 +165,15 @@ class _Candidates:
             is_spilling = rows and panel_bytes > self.target.spilling_panel_bytes
             packing = sum(self._packing_cycles(n, vector_axis) for n in packed)
             most = self._most_rows(slices)
-            for unroll in [{row: _balanced(extent_of(row), most)} for row in rows[::-1]] or [{}]:
+            for unroll in [{row: _unroll_count(row, most)} for row in rows[::-1]] or [{}]:
                 cost = self._cycles(vector_axis, slices, unroll) * (
                     self.tuning.uncached_panel_factor if is_spilling else 1
                 )
                 cost += packing + self._epilogue_cycles(vector_axis, unroll)
-                yield _Candidate(cost, vector_axis, min(lanes, extent), unroll, packed)
+                if type(extent_of(vector_axis)) is not int:
+                    cost *= self.tuning.symbolic_lanes_factor
+                filled = at_most(lanes, extent_of(vector_axis))
+                yield _Candidate(cost, vector_axis, filled, unroll, packed)
 
     def _most_rows(self, slices: int) -> int:
         return min((self.free_registers - slices) // slices, self.tuning.most_rows)
@@ -165,7 +181,9 @@ class _Candidates:
     def _most_slices(self, rows: Sequence[SSAValue]) -> int:
         """How many vectors wide a tile may be. A short one needs more of them to hide latency."""
         usual = self.registers // 8
-        height = max((_balanced(extent_of(row), self._most_rows(usual)) for row in rows), default=1)
+        height = max(
+            (_balanced(likely_extent(row), self._most_rows(usual)) for row in rows), default=1
+        )
         fitting = self.free_registers // (height + 1) if rows else self.free_registers
         wanted = ceil(self.tuning.accumulators_to_hide_latency / height)
         return max(usual, min(fitting, wanted, self.tuning.most_vectors))
@@ -184,31 +202,33 @@ class _Candidates:
         load = self.loads[number]
         if load[vector_axis] == 1:
             each = 2 / self.width
-        elif any(factor == 1 and extent_of(v) >= self.width for v, factor in load.terms.items()):
+        elif any(
+            factor == 1 and likely_extent(v) >= self.width for v, factor in load.terms.items()
+        ):
             each = self.tuning.transposed_element
         else:
             each = self.tuning.strided_element
         if self.invariant[number]:
             each *= self.tuning.hoisted_factor
-        elif points(load.terms) * self.item_bytes > self.target.last_cache_bytes:
+        elif likely_points(load.terms) * self.item_bytes > self.target.last_cache_bytes:
             each += self.tuning.uncached_element
-        return points(load.terms) * each
+        return likely_points(load.terms) * each
 
     def _wants_packing(self, number: int, vector_axis: SSAValue, slices: int) -> bool:
         load = self.loads[number]
-        size = points(load.terms) * self.item_bytes
+        size = likely_points(load.terms) * self.item_bytes
         if not load[vector_axis]:
             # Read down its columns, a large operand takes a cache line for every few elements.
             steps = [abs(load[v]) for v in self.reduction.variables if load[v]]
             is_columns = len(steps) == 1 and steps[0] >= self.tuning.column_stride
-            panels = extent_of(vector_axis) // (slices * self.width)
+            panels = likely_extent(vector_axis) // (slices * self.width)
             has_many_panels = panels >= self.tuning.least_panels_to_pack
             return is_columns and has_many_panels and size > self.target.l2_resident_bytes
         if load[vector_axis] != 1:
             return True
         # The rows of a wide operand lie so far apart that they compete for the same cache sets.
-        reuse = points(v for v in self.kernel.variables if not load[v])
-        is_wide = extent_of(vector_axis) > slices * self.width
+        reuse = likely_points(v for v in self.kernel.variables if not load[v])
+        is_wide = likely_extent(vector_axis) > slices * self.width
         is_reused = reuse >= self.tuning.least_reuse_to_pack
         return is_wide and is_reused and (self.invariant[number] or size > self.target.panel_bytes)
 
@@ -218,9 +238,9 @@ class _Candidates:
         for variable in sharing:
             rows = self.tuning.dot_product_rows // len(sharing)
             most = min(self.registers // 2 // prod(unroll.values()), rows)
-            unroll[variable] = _balanced(extent_of(variable), most)
+            unroll[variable] = _unroll_count(variable, most)
         cost = self._cycles(vector_axis, 1, unroll) + self.outputs * self.tuning.horizontal_sum
-        return _Candidate(cost, vector_axis, min(self.width, extent_of(vector_axis)), unroll)
+        return _Candidate(cost, vector_axis, at_most(self.width, extent_of(vector_axis)), unroll)
 
 
 def _apply(kernel: loop.Parallel, tiling: _Candidate, target: Target) -> None:
@@ -232,19 +252,21 @@ def _apply(kernel: loop.Parallel, tiling: _Candidate, target: Target) -> None:
         kernel.schedule(unroll=unroll)
         return
     unpacked = [
-        load.offset for n, load in enumerate(loop.accesses(reduction)) if n not in tiling.packed
+        load.offset.estimated()
+        for n, load in enumerate(loop.accesses(reduction))
+        if n not in tiling.packed
     ]
     reordered(
         reduction,
         sorted(reduction.variables, key=lambda v: [-abs(offset[v]) for offset in unpacked]),
     )
     axis = kernel.variables.index(tiling.vector_axis)
-    if kernel.extents[axis] <= tiling.lanes:
-        return _finish(kernel, axis, None, unroll, tiling.packed, target)
+    if known_at_most(kernel.extents[axis], tiling.lanes):
+        return _finish(kernel, axis, None, unroll, tiling, target)
     whole, tail = split(kernel, axis, tiling.lanes)
-    _finish(whole, axis + 1, axis, [*unroll[:axis], 1, *unroll[axis:]], tiling.packed, target)
+    _finish(whole, axis + 1, axis, [*unroll[:axis], 1, *unroll[axis:]], tiling, target)
     if tail is not None:
-        _finish(tail, axis, None, unroll, tiling.packed, target)
+        _finish(tail, axis, None, unroll, tiling, target)
 
 
 def _finish(
@@ -252,14 +274,16 @@ def _finish(
     axis: int,
     panel_axis: int | None,
     unroll: Sequence[int],
-    packed: Sequence[int],
+    tiling: _Candidate,
     target: Target,
 ) -> None:
     """Order the loops so that a panel of the vector operand is used up while it is in cache."""
     vector_axis = kernel.variables[axis]
     counts = dict(zip(kernel.variables, unroll))
     vectors = [load for load in loop.accesses(_reduction(kernel)) if load.offset[vector_axis]]
-    bits = sum(points(load.offset.terms) * loop.dtype_of(load.result).bits for load in vectors)
+    bits = sum(
+        likely_points(load.offset.terms) * loop.dtype_of(load.result).bits for load in vectors
+    )
     fits = bits // 8 <= target.panel_bytes
 
     def place(variable: SSAValue) -> int:
@@ -272,9 +296,9 @@ def _finish(
     order = sorted(kernel.variables, key=place)
     unroll = [counts[variable] for variable in order]
     kernel = reordered(kernel, order)
-    kernel.schedule(unroll=unroll, lanes=kernel.extents[-1])
+    kernel.schedule(unroll=unroll, lanes=at_most(tiling.lanes, kernel.extents[-1]))
     loads = loop.accesses(_reduction(kernel))
-    for number in packed:
+    for number in tiling.packed:
         _pack(kernel, loads[number])
     coalesce(_reduction(kernel))
 

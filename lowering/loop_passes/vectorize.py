@@ -1,12 +1,13 @@
 """`loop-vectorize`. Costs are estimates in cycles."""
 
-from math import ceil, prod
+from math import ceil
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from msir.dialects import loop
+from msir.dialects.loop import at_most, likely_extent, likely_points
 from msir.dialects.loop.nests import extent_of, points_inside
 from msir.lowering.loop_passes.interleave import interleave_count
 from msir.lowering.loop_passes.restructure import inner_loops, is_scheduled, reordered
@@ -40,13 +41,13 @@ class Vectorize(TargetPass):
 
 
 def _give_lanes(op: loop.Loop, vector_axis: SSAValue, target: Target) -> None:
-    lanes = min(target.register_lanes(op) * _accumulators(op, target), extent_of(vector_axis))
+    lanes = at_most(target.register_lanes(op) * _accumulators(op, target), extent_of(vector_axis))
     order = [*(v for v in op.variables if v is not vector_axis), vector_axis]
     along = _transposed_with(op, vector_axis, lanes, target)
     unroll = [lanes if variable is along else 1 for variable in order]
     if along is None and _is_long(op, vector_axis, target):
         wide = target.register_lanes(op) * interleave_count(op, target)
-        lanes = max(lanes, min(wide, extent_of(vector_axis)))
+        lanes = max(lanes, at_most(wide, extent_of(vector_axis)))
     op = reordered(op, order)
     op.schedule(lanes=lanes)
     if along is not None:
@@ -56,7 +57,7 @@ def _give_lanes(op: loop.Loop, vector_axis: SSAValue, target: Target) -> None:
 def _is_long(op: loop.Loop, vector_axis: SSAValue, target: Target) -> bool:
     """Whether interleaving repays its extra code and, in a reduction, the lanes its tail wastes."""
     if isinstance(op, loop.Reduce):
-        return extent_of(vector_axis) >= target.vectorizing.many_points // 2
+        return likely_extent(vector_axis) >= target.vectorizing.many_points // 2
     return points_inside(op) >= target.vectorizing.many_points
 
 
@@ -75,7 +76,7 @@ def _transposed_with(
     for load in loop.accesses(op):
         if isinstance(load, loop.Load) and load.offset[vector_axis] not in (0, 1):
             contiguous = (v for v in op.variables if load.offset[v] == 1)
-            return next((v for v in contiguous if extent_of(v) >= lanes), None)
+            return next((v for v in contiguous if likely_extent(v) >= lanes), None)
     return None
 
 
@@ -93,12 +94,12 @@ def _best(op: loop.Loop, target: Target) -> tuple[float, Choice]:
     """The cheaper choice: vectorise one variable of `op`, or choose for each inner loop."""
     nested = [_best(inner, target) for inner in inner_loops(op)]
     own = sum(not isinstance(inner, loop.Loop | loop.Constant) for inner in op.body.ops)
-    cost = prod(op.extents) * (own + sum(cost for cost, _ in nested))
+    cost = likely_points(op.variables) * (own + sum(cost for cost, _ in nested))
     options = [(cost, [pair for _, choice in nested for pair in choice])]
     width = target.register_lanes(op)
     for vector_axis in () if isinstance(op, loop.For) else op.variables[::-1]:
-        if (extent := extent_of(vector_axis)) > 1:
-            iterations = prod(op.extents) // extent * ceil(extent / width)
+        if (extent := likely_extent(vector_axis)) > 1:
+            iterations = likely_points(op.variables) // extent * ceil(extent / width)
             closing = target.vectorizing.horizontal_sum if isinstance(op, loop.Reduce) else 0
             cost = (
                 iterations
@@ -115,7 +116,7 @@ def _iteration_cost(
     cost, tuning = 0.0, target.vectorizing
     for inner in op.body.ops:
         if isinstance(inner, loop.Loop):
-            cost += prod(inner.extents) * _iteration_cost(
+            cost += likely_points(inner.variables) * _iteration_cost(
                 inner, varying, vector_axis, lanes, target
             )
         elif isinstance(inner, loop.Access):

@@ -8,7 +8,7 @@ same order.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum
 from functools import partial
@@ -16,6 +16,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from msir.dialects.dtypes import I64, DType, Spec
+from msir.dialects.symbolic import Dim, is_static
+from msir.lowering.python import ragged
 from msir.lowering.python.journal import Transaction, refill
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
@@ -67,6 +69,8 @@ class AbstractValue:
     key: Any = None
     parts: Sequence[AbstractValue] = ()
     contents: Any = None
+    ragged: tuple[int, ...] = ()
+    """The axes of a Tensor whose extents differ between paths. Its key has their bounds."""
 
     @property
     def is_mutable(self) -> bool:
@@ -95,6 +99,7 @@ def _same_structure(a: AbstractValue, b: AbstractValue) -> bool:
         a.kind is not None
         and a.kind is b.kind
         and len(a.parts) == len(b.parts)
+        and a.ragged == b.ragged
         and same(a.key, b.key)
     )
 
@@ -138,12 +143,11 @@ class Abstractor:
                 None, False, Tensor, _SELECTOR, contents=partial(state.identity, value)
             )
             return replace(slot, parts=[identity] * self.identifies)
-        if type(value) in (bool, int, float):
+        if type(value) in (bool, int, float, Dim):
+            kind = python_type(value)
+            slot = AbstractValue(value, False, Tensor, Spec((), number.DTYPES[kind]))
             return AbstractValue(
-                value,
-                True,
-                type(value),
-                parts=[AbstractValue(value, False, Tensor, Spec((), number.DTYPES[type(value)]))],
+                value, type(value) is not Dim or state.is_in_scope(value), kind, parts=[slot]
             )
         if isinstance(value, number.Number):
             return self._immutable(value, number.kind_of(value), None, [self._slot(value._tensor)])
@@ -168,12 +172,12 @@ class Abstractor:
 
     def _slot(self, tensor: Tensor) -> AbstractValue:
         held = self.state.views.at_join(tensor, self.snapshot)
+        spec, is_concrete = spec_of_tensor(tensor), birth_of(tensor) < self.transaction.start
+        if is_static(spec.shape):
+            return AbstractValue(tensor, is_concrete, Tensor, spec, contents=held)
+        axes = tuple(at for at, n in enumerate(spec.shape) if not self.state.is_in_scope(n))
         return AbstractValue(
-            tensor,
-            birth_of(tensor) < self.transaction.start,
-            Tensor,
-            spec_of_tensor(tensor),
-            contents=held,
+            tensor, is_concrete, Tensor, ragged.bounded(spec, axes), (), held, axes
         )
 
     def _immutable(
@@ -214,8 +218,27 @@ class Mixing(IntEnum):
     """Also Tensors of different Specs. They arise when one of them was computed from a number."""
 
 
-def join(a: AbstractValue, b: AbstractValue, mixing: Mixing = Mixing.NONE) -> AbstractValue:
-    """Return the least abstract value that covers both, or raise JoinError."""
+Bounding = Callable[[int, int, bool], int]
+"""Gives a bound of two extents, and is told whether the first is a bound already."""
+
+
+def _ragged_join(a: AbstractValue, b: AbstractValue, bounding: Bounding) -> AbstractValue:
+    pairs = [*enumerate(zip(a.key.shape, b.key.shape))]
+    axes = tuple(at for at, (m, n) in pairs if at in a.ragged + b.ragged or not same(m, n))
+    shape = [bounding(m, n, at in a.ragged) if at in axes else m for at, (m, n) in pairs]
+    return replace(a, is_concrete=False, key=a.key.reshaped(shape), ragged=axes)
+
+
+def join(
+    a: AbstractValue,
+    b: AbstractValue,
+    mixing: Mixing = Mixing.NONE,
+    bounding: Bounding | None = None,
+) -> AbstractValue:
+    """Return the least abstract value that covers both, or raise JoinError.
+
+    With `bounding`, Tensors may differ in their extents.
+    """
     if b.value is DEAD or isinstance(a.value, Conflict) or (a.is_concrete and a.equals(b)):
         return a
     if a.value is DEAD or isinstance(b.value, Conflict):
@@ -223,8 +246,15 @@ def join(a: AbstractValue, b: AbstractValue, mixing: Mixing = Mixing.NONE) -> Ab
     for side in (a, b):
         if isinstance(side.contents, Conflict):
             return AbstractValue(side.contents, True)
+    are_alike = a.kind is b.kind is Tensor and (a.key.ndim, a.key.dtype) == (
+        b.key.ndim,
+        b.key.dtype,
+    )
+    if bounding and are_alike and mixing < Mixing.TENSORS and not _same_structure(a, b):
+        a = _ragged_join(a, b, bounding)
+        b = replace(b, key=a.key, ragged=a.ragged)
     if a.kind is not Choice and _same_structure(a, b):
-        parts = [join(first, second, mixing) for first, second in zip(a.parts, b.parts)]
+        parts = [join(first, second, mixing, bounding) for first, second in zip(a.parts, b.parts)]
         for part in parts:
             if isinstance(part.value, Conflict):
                 return part
@@ -287,6 +317,8 @@ def slots(pattern: AbstractValue) -> Iterator[AbstractValue]:
     if not pattern.is_concrete:
         for part in pattern.parts:
             yield from slots(part)
+        if pattern.ragged:
+            yield AbstractValue(None, False, Tensor, Spec((len(pattern.ragged),), I64))
         if pattern.kind is Tensor or pattern.is_mutable:
             yield pattern
 
@@ -313,6 +345,11 @@ def match(
         for identity in abstracted.parts:
             yield None, contents(identity.contents())
         held = abstracted.contents() if callable(abstracted.contents) else abstracted.contents
+        if pattern.ragged:
+            lengths, held = map(
+                contents, ragged.padded(wrap(held), pattern.key.shape, pattern.ragged)
+            )
+            yield None, lengths
         yield (
             abstracted.value if abstracted.parts else None,
             contents(number.as_scalar(abstracted.value)) if held is None else held,
@@ -366,6 +403,9 @@ def build(
     value: Any
     if kind is Tensor:
         value = wrap(next(supply))
+        if pattern.ragged:
+            made.append(lengths := value)
+            value = ragged.unpadded(wrap(next(supply)), lengths, pattern.ragged)
         state.identities.update(zip([birth_of(value)], parts))
     elif kind is list:
         value = parts

@@ -1,13 +1,14 @@
 """The arguments of a compiled function, split into graph inputs and compile-time constants."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import is_dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from msir.dialects.dtypes import Spec
+from msir.dialects.symbolic import Dim, ShapeEnv, Symbol, ceil_div, polynomial_of
 from msir.lowering.python.objects import tensor_attributes
 from msir.lowering.python.values import ATOMS
 from msir.runtime import number
@@ -43,6 +44,49 @@ def is_record(value: Any) -> bool:
     return isinstance(value, SparseTensor) or (
         is_dataclass(value) and not isinstance(value, (type, *ATOMS)) and hasattr(value, "__dict__")
     )
+
+
+class SymbolicAxis(NamedTuple):
+    """An extent of an argument that is `divisor * symbol + remainder`, within these limits."""
+
+    least: int = 0
+    greatest: int | None = None
+    divisor: int = 1
+    remainder: int = 0
+    group: Hashable = None
+    """Axes of one group, unless that is None, are equal."""
+
+    def admits(self, size: int) -> bool:
+        is_in_range = self.least <= size <= (size if self.greatest is None else self.greatest)
+        return is_in_range and size % self.divisor == self.remainder
+
+    def declared_in(self, env: ShapeEnv, hint: int) -> int:
+        least, most = ceil_div(self.least - self.remainder, self.divisor), self.greatest
+        greatest = None if most is None else polynomial_of((most - self.remainder) // self.divisor)
+        entry = Symbol(max(least, 0), greatest, hint // self.divisor)
+        return Dim(env.declare(entry), env) * self.divisor + self.remainder
+
+
+Pattern = Sequence[SymbolicAxis | None]
+"""The axes of one input. None is a static one."""
+
+
+class InputShapes:
+    """Gives each input in turn its symbols, whose hints are the extents of this call."""
+
+    def __init__(self, patterns: Sequence[Pattern], env: ShapeEnv) -> None:
+        self._patterns, self._env, self._groups = iter(patterns), env, dict[Hashable, int]()
+
+    def __call__(self, spec: Spec) -> Spec:
+        pattern = next(self._patterns, [None] * spec.ndim)
+        return spec.reshaped([*map(self._extent, pattern, spec.shape)])
+
+    def _extent(self, axis: SymbolicAxis | None, size: int) -> int:
+        if axis is None:
+            return size
+        if axis.group is None or axis.group not in self._groups:
+            self._groups[axis.group] = axis.declared_in(self._env, size)
+        return self._groups[axis.group]
 
 
 class SymbolicArguments:

@@ -16,6 +16,7 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.diagnostics import is_refusal, refusal
+from msir.dialects.symbolic import Dim, depends_on_data, maximum, minimum
 from msir.lowering.python import (
     attributes,
     control,
@@ -45,6 +46,8 @@ from msir.lowering.python.values import (
     Span,
     Template,
     Unreachable,
+    as_number,
+    has_dims,
     is_run_time,
     python_type,
     varies,
@@ -214,6 +217,8 @@ FUNCTIONS |= {function: _special(function, f"__{function.__name__}__") for funct
 
 @_replaces(len)
 def _len(state: EvaluatorState, value: Any, /) -> Any:
+    if isinstance(value, Tensor) and value.ndim and not user_method(value, "__len__"):
+        return value.shape[0]
     return span_length(value) if isinstance(value, Span) else _special(len, "__len__")(state, value)
 
 
@@ -225,7 +230,8 @@ def span_length(span: Span) -> Any:
 @_replaces(range)
 def _range(state: EvaluatorState, *bounds: Any) -> Any:
     numbers = [
-        number.from_tensor(bound) if isinstance(bound, Tensor) else bound for bound in bounds
+        as_number(number.from_tensor(bound) if isinstance(bound, Tensor) else bound)
+        for bound in bounds
     ]
     typical = range(
         *(python_type(bound)(1) if isinstance(bound, Number) else bound for bound in numbers)
@@ -344,6 +350,9 @@ def _extremum(
     def better(best: Any, candidate: Any) -> Any:
         if best is DEAD:
             raise Unreachable
+        pair = best[0], candidate[0]
+        if key is None and {*map(type, pair)} <= {Dim, int} and any(map(depends_on_data, pair)):
+            return ((maximum if symbol == ">" else minimum)(*pair),)
         wins = truth(state, operators.binary(state, symbol, candidate[0], best[0]))
         if isinstance(wins, Number) and key is None and _share_a_dtype(best[0], candidate[0]):
             return (arithmetic.where(wins._tensor, candidate[0], best[0]),)
@@ -443,7 +452,7 @@ def _replace(state: EvaluatorState, record: Any, /, **changes: Any) -> Any:
 def _format_method(state: EvaluatorState, template: str, /, *args: Any, **kwargs: Any) -> Any:
     state.check(strict.string_format, args, kwargs)
     state.escape([args, kwargs])
-    if varies(args, kwargs):
+    if varies(args, kwargs) or has_dims(args, kwargs):
         return strings.format_method(state, template, *args, **kwargs)
     return template.format(*args, **kwargs)
 

@@ -59,6 +59,7 @@ from msir.lowering.python.values import (
     Choice,
     Closure,
     ReplayableIterator,
+    has_dims,
     has_proxies,
     is_run_time,
     python_type,
@@ -409,7 +410,9 @@ class Evaluator(EvaluatorState):
             call = direct_calls.call_pure if is_pure else direct_calls.call_unknown
             return call(self, function, args, kwargs)
         except (TypeError, AttributeError, ValueError) as error:
-            if not is_refusal(error) and has_proxies(args, kwargs):
+            if not is_refusal(error) and (
+                has_proxies(args, kwargs) or (not is_msir and has_dims(args, kwargs))
+            ):
                 refusal(
                     error, "an argument is only known at run time, where a constant may be needed"
                 )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from types import MethodType
 from typing import Any
@@ -13,7 +14,8 @@ from xdsl.ir import Block, Operation
 from msir.dialects import ge
 from msir.dialects.diagnostics import is_refusal, refusal, where_raised
 from msir.dialects.locations import called_from, locate, location_at
-from msir.lowering.python import abstract, strict
+from msir.dialects.symbolic import is_static
+from msir.lowering.python import abstract, ragged, strict
 from msir.lowering.python.abstract import BOTTOM, Abstractor, AbstractValue, JoinError, Mixing
 from msir.lowering.python.aliases import ITERATION_STRIDE
 from msir.lowering.python.journal import Transaction
@@ -35,7 +37,7 @@ from msir.lowering.python.values import (
 )
 from msir.runtime import number
 from msir.runtime.number import Number
-from msir.runtime.tensor import Tensor, contents, dispatch, spec_of_tensor, storage_of
+from msir.runtime.tensor import Tensor, contents, dispatch, storage_of
 from msir.runtime.tensor.graph import new_block
 from msir.runtime.tensor.storage import Contents
 
@@ -161,9 +163,12 @@ def _joined(
     b: AbstractValue,
     message: str,
     mixing: Mixing,
+    is_optional: bool = False,
 ) -> AbstractValue:
+    """A loop that `is_optional` is better unrolled than run on Tensors of changing extents."""
+    bounding = None if is_optional or state.mode.strict else partial(ragged.common_bound, state)
     try:
-        return abstract.join(a, b, mixing)
+        return abstract.join(a, b, mixing, bounding)
     except JoinError as failure:
         if isinstance(place, ReplayableIterator) or _is_point(place):
             return AbstractValue(Conflict(advanced_by_a_variable()), True)
@@ -453,7 +458,15 @@ class _LoopState:
         message = "{} is {} before an iteration of a variable `while` or `for`, and {} after it"
         # It is cheaper to peel an iteration off an optional loop than to carry a Choice.
         mixing = Mixing.NONE if self._optional else mixing_of(state)
-        merged = _joined(state, place, known or self.entry.of_place(place), final, message, mixing)
+        merged = _joined(
+            state,
+            place,
+            known or self.entry.of_place(place),
+            final,
+            message,
+            mixing,
+            self._optional,
+        )
         if known is not None and merged.equals(known):
             return False
         self._widenings[key] += 1
@@ -473,4 +486,7 @@ class _LoopState:
 
 
 def _type_of(value: Any) -> object:
-    return spec_of_tensor(value) if isinstance(value, Tensor) else type(value)
+    """Extents from data may turn out to be any, so a Tensor that has some goes by its rank."""
+    if not isinstance(value, Tensor):
+        return type(value)
+    return value.dtype, value.shape if is_static(value.shape) else value.ndim

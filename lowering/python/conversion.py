@@ -20,10 +20,12 @@ from msir.dialects.diagnostics import is_refusal, refusal
 from msir.dialects.dtypes import Spec, spec_of, tensor_type
 from msir.dialects.locations import located
 from msir.dialects.signature import Slot, marks
+from msir.dialects.symbolic.syntax import SymbolsAttr
+from msir.dialects.symbols import SYMBOLS, settle
 from msir.dialects.text import new_context
 from msir.lowering.compiling import compiling
 from msir.lowering.python import control, effects, generators, recursion, sandbox, strict
-from msir.lowering.python.arguments import SymbolicArguments
+from msir.lowering.python.arguments import InputShapes, Pattern, SymbolicArguments
 from msir.lowering.python.calls import Evaluator
 from msir.lowering.python.effects import Effect
 from msir.lowering.python.environment import Weight
@@ -74,6 +76,8 @@ class Program:
     kwargs: dict[str, Any] = field(default_factory=dict)
     strict: bool = False
     interface: Interface | None = None
+    patterns: Sequence[Pattern] = ()
+    """The symbolic axes of each input, if there are any."""
 
     @property
     def source_function(self) -> FunctionType | None:
@@ -194,6 +198,7 @@ class ConvertPyfrontToGe(ModulePass):
         op.body.block.drop_all_references()
         op.body.detach_block(0)
         op.body.add_block(ModuleOp(functions).body.detach_block(0))
+        settle(op)
         apply_local_passes(op)
 
 
@@ -276,11 +281,12 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
     )
 
     inputs: list[Slot] = []
+    with_symbols = InputShapes(program.patterns, state.symbols)
 
     def new_input(spec: Spec) -> SSAValue:
         # Capturing an argument may have added a weight already, and inputs come first.
-        inputs.append(Slot(spec))
-        return entry.insert_arg(tensor_type(spec), len(inputs) - 1)
+        inputs.append(Slot(with_symbols(spec)))
+        return entry.insert_arg(tensor_type(inputs[-1].spec), len(inputs) - 1)
 
     symbolic = SymbolicArguments(new_input, lambda value: captured.capture(value, "an argument"))
     args, kwargs = (
@@ -344,6 +350,8 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
         ),
     )
     main.location = state.location
+    if state.symbols.facts.symbols or state.symbols.substitutions:
+        main.attributes[SYMBOLS] = SymbolsAttr(state.symbols)
     functions = [main, *reversed(state.functions)]
     recursion.lift_free_values(functions)
     return functions

@@ -20,6 +20,7 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.locations import located
 from msir.dialects.signature import entry_function, functions
+from msir.dialects.symbolic import Origin, symbol
 from msir.lowering.python.state import EvaluatorState
 from msir.runtime.tensor.graph import Graph
 
@@ -59,6 +60,9 @@ def call_with_passes(
         return call()
     if not isinstance(graph, EvaluatorState):
         raise refusal(NotImplementedError("jit(passes=...) cannot be applied inside a pass"))
+    # A pass that was written for static shapes gets them.
+    for name in graph.symbols.named(Origin.ARGUMENT):
+        graph.symbols.value(graph.symbols.resolved(symbol(name)))
     begin = graph.insert(_Begin())
     try:
         with covered_by(passes):

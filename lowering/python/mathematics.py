@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 from msir.dialects import ge
+from msir.dialects.symbolic import is_static
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import python_type, varies
 from msir.runtime import number
@@ -34,7 +35,7 @@ def _lifted(
     """Build the rule for `function`. `formula` computes it on float64 Tensors, as a `kind`."""
 
     def compute(state: EvaluatorState, *args: Any) -> Any:
-        if not varies(*args):
+        if not varies(*args) and is_static(args):
             return function(*args)
         if kind is int and python_type(args[0]) is int:
             return args[0]

@@ -3,12 +3,14 @@
 import operator
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from msir.dialects.diagnostics import refusal
+from msir.dialects.symbolic import Dim, Undecided, depends_on_data, is_static
 from msir.lowering.python import control, early_exit, strict
 from msir.lowering.python.control import Condition
 from msir.lowering.python.environment import BUFFERS
@@ -24,7 +26,9 @@ from msir.lowering.python.values import (
     DictView,
     LocalVariable,
     ReplayableIterator,
+    as_number,
     describe,
+    has_dims,
     is_run_time,
     python_type,
     too_long,
@@ -50,6 +54,8 @@ def truth(state: EvaluatorState, value: Any) -> Any:
     """Return the truth of `value`, as a bool or as a Number of kind bool."""
     if isinstance(value, Choice):
         return control.distribute(state, value, lambda option: truth(state, option))
+    if type(value) is Dim:
+        return binary(state, "!=", value, 0)
     if isinstance(value, Number) and number.kind_of(value) is bool:
         return value
     if isinstance(value, Number | Tensor):
@@ -105,11 +111,13 @@ def binary(state: EvaluatorState, symbol: str, left: Any, right: Any) -> Any:
         return negation(found) if "not" in symbol else found
     in_place = symbol not in _NAMES
     name = _NAMES[symbol[:-1] if in_place else symbol]
+    if Dim in (type(left), type(right)) and {type(left), type(right)} <= {Dim, bool, int, float}:
+        return _on_extents(name, left, right)
     if (
         name in ("eq", "ne")
         and isinstance(left, tuple | list | dict)
         and type(left) is type(right) is not DictView
-        and varies(left, right)
+        and (varies(left, right) or has_dims(left, right))
     ):
         equal = _equal_containers(state, left, right)
         return equal if name == "eq" else negation(equal)
@@ -134,6 +142,20 @@ def binary(state: EvaluatorState, symbol: str, left: Any, right: Any) -> Any:
         raise not_constant("arithmetic with NumPy")
     result = getattr(operator, f"__{'i' * in_place}{name}__")(left, right)
     return state.views.augment(name, left, result) if in_place else result
+
+
+def _on_extents(name: str, left: Any, right: Any) -> Any:
+    """What gives a float, and a comparison that depends on data, are left to run time."""
+    function = getattr(operator, f"__{name}__")
+    is_exact = name not in ("truediv", "pow") or (
+        name == "pow" and type(right) is int and right >= 0
+    )
+    if is_exact and float not in (type(left), type(right)):
+        with suppress(Undecided):
+            result = function(left, right)
+            if name not in ("floordiv", "mod") or not depends_on_data(right):
+                return result
+    return function(as_number(left), as_number(right))
 
 
 def _user_methods(name: str, in_place: bool, left: Any, right: Any) -> list[tuple[Any, Any, Any]]:
@@ -163,7 +185,7 @@ def _check_operands(name: str, left: Any, right: Any) -> None:
     sequences = isinstance(left, str | tuple | list) and isinstance(right, str | tuple | list)
     if name == "add" and sequences and len(left) + len(right) > MAX_SEQUENCE_LENGTH:
         raise too_long()
-    if isinstance(left, int) and isinstance(right, int):
+    if isinstance(left, int) and isinstance(right, int) and is_static((left, right)):
         bits = {
             "pow": (abs(left).bit_length() - 1) * right,
             "lshift": right * bool(left),
@@ -244,7 +266,7 @@ def key_of(mapping: dict[Any, Any], key: Any) -> Any:
 
 
 def _check_key(container: Any, key: Any) -> None:
-    if isinstance(key, slice) and varies(key):
+    if isinstance(key, slice) and not isinstance(container, Tensor) and varies(key):
         raise not_constant(f"a bound of a slice of a {python_type(container).__name__}")
 
 
@@ -310,7 +332,6 @@ def setitem(state: EvaluatorState, container: Any, key: Any, value: Any) -> None
     elif method := user_method(container, "__setitem__"):
         state.call(method, container, key, value)
     elif isinstance(container, Tensor):
-        _check_key(container, key)
         control.case_split(state, [value], partial(indexing.write, container, program_key(key)))
     else:
         _check_key(container, key)

@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from msir.dialects.diagnostics import refusal
+from msir.dialects.symbolic import resolved
 from msir.lowering.python.abstract import is_record
 from msir.lowering.python.iterators import check_length
 from msir.lowering.python.journal import refill
@@ -23,6 +24,7 @@ from msir.lowering.python.values import (
     ReplayableIterator,
     Span,
     Template,
+    as_number,
 )
 from msir.runtime import support
 from msir.runtime.number import Number
@@ -69,7 +71,7 @@ class Results:
         is_strict, kind = state.mode.strict, type(value)
         if isinstance(value, Tensor):
             return self._tensor(value)
-        if isinstance(value, Number):
+        if isinstance(value := as_number(value), Number):
             position = self.export(value._tensor)
             return lambda outcome: outcome.results[position].item()
         if isinstance(value, Template):
@@ -140,7 +142,7 @@ class Results:
             elements = container.copy()
             return lambda _: elements
         if isinstance(container, dict):
-            entries = [(key, self.builder(item)) for key, item in container.items()]
+            entries = [(resolved(key), self.builder(item)) for key, item in container.items()]
             return lambda outcome: {key: make(outcome) for key, make in entries}
         builders = list(map(self.builder, container))
         return lambda outcome: [make(outcome) for make in builders]

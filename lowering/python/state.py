@@ -18,6 +18,8 @@ from msir.dialects.diagnostics import refusal, where_raised
 from msir.dialects.dtypes import Array
 from msir.dialects.literals import is_splat
 from msir.dialects.locations import called_from, locate
+from msir.dialects.symbolic import same_shape
+from msir.dialects.symbolic.environment import active_locator
 from msir.lowering.python import exposure, strict
 from msir.lowering.python.aliases import Aliases
 from msir.lowering.python.environment import Address, CapturedEnvironment
@@ -37,7 +39,7 @@ from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, birth_of, clock, storage_of, wrap
-from msir.runtime.tensor.core import active_graph
+from msir.runtime.tensor.core import active_graph, not_constant
 from msir.runtime.tensor.graph import Graph, Op
 from msir.runtime.tensor.modes import DEFAULT, Modes
 from msir.runtime.tensor.storage import Contents
@@ -134,7 +136,7 @@ class EvaluatorState(Graph):
         self.epochs: list[tuple[int, Tensor]] = []
         """For each enclosing variable loop, its iteration's start time and `iterations` then."""
         self._steps = self._operators = 0
-        self.has_rolled = False
+        self.has_rolled = self._is_speculating = False
         self.compares_identity = False
         self._captured_serials: dict[int, int] = {}
         self._invalidated: dict[int, tuple[Any, Exception]] = {}
@@ -275,6 +277,9 @@ class EvaluatorState(Graph):
                 and self.is_live(storage_of(other).contents)
                 and self.is_live(storage_of(self.identity(other)).contents)
             ):
+                if not same_shape(tensor.shape, other.shape):
+                    self.journal.write(other, Conflict(_ambiguous("Tensor", "x.copy()")))
+                    continue
                 updated = where(
                     self.identity(tensor) == self.identity(other), wrap(contents), wrap(present)
                 )
@@ -382,7 +387,7 @@ class EvaluatorState(Graph):
             for variable, value in copy_context().items()
             # `decimal` sets its default context on first use.
             if type(value).__module__ != "decimal"
-            and variable is not active_graph
+            and variable not in (active_graph, active_locator)
             and self._context.get(variable, UNREAD) is not value
         ]
 
@@ -438,13 +443,21 @@ class EvaluatorState(Graph):
     @contextmanager
     def speculating(self) -> Iterator[None]:
         """Turn a refusal into NeedsConstant, and undo the invalidations made before it."""
-        invalidated = dict(self._invalidated)
+        invalidated, was_speculating = dict(self._invalidated), self._is_speculating
+        self._is_speculating = True
         try:
             with refusals_need_constants():
                 yield
         except NeedsConstant:
             self._invalidated = invalidated
             raise
+        finally:
+            self._is_speculating = was_speculating
+
+    def before_number_becomes_extent(self) -> None:
+        """If a rolled loop may have made the number, unroll it, since static shapes run faster."""
+        if self._is_speculating or self.has_rolled:
+            raise not_constant("an extent")
 
     def constant(self, array: Array) -> SSAValue:
         weight = None if is_splat(array) else self.captured.large_constant(array)

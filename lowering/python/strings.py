@@ -8,7 +8,16 @@ from typing import Any
 from msir.lowering.python import control
 from msir.lowering.python.origins import user_method
 from msir.lowering.python.state import EvaluatorState
-from msir.lowering.python.values import Choice, Field, Template, is_run_time, joined, varies
+from msir.lowering.python.values import (
+    Choice,
+    Field,
+    Template,
+    as_number,
+    has_dims,
+    is_run_time,
+    joined,
+    varies,
+)
 from msir.runtime import number, support
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
@@ -25,7 +34,7 @@ def text_of(state: EvaluatorState, value: Any, conversion: str = "", spec: Any =
         )
     if not isinstance(spec, str):
         raise not_constant("a format spec")
-    if isinstance(value, Number):
+    if isinstance(value := as_number(value), Number):
         example = number.kind_of(value)(1)
         format(str(example) if conversion else example, spec)
         if conversion and spec:
@@ -39,7 +48,7 @@ def text_of(state: EvaluatorState, value: Any, conversion: str = "", spec: Any =
     if (
         isinstance(value, tuple | list | dict)
         and type(value).__repr__ in (tuple.__repr__, list.__repr__, dict.__repr__)
-        and varies(value)
+        and (varies(value) or has_dims(value))
         and not spec
     ):
         return _container(state, value)

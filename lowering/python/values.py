@@ -21,7 +21,8 @@ from msir.dialects import ge
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
-from msir.runtime.number import Number, kind_of
+from msir.dialects.symbolic import Dim, expects_equal, resolved
+from msir.runtime.number import Number, as_scalar, kind_of
 from msir.runtime.tensor import Tensor, clock, is_constant, spec_of_tensor
 from msir.runtime.tensor.core import not_constant
 from msir.runtime.tensor.graph import call, current_graph
@@ -315,6 +316,16 @@ def is_run_time(value: Any) -> bool:
     )
 
 
+def has_dims(*values: Any) -> bool:
+    """Whether `values` contain a symbolic extent."""
+    return any(Dim in map(type, members(value)) for value in reachable([values]))
+
+
+def as_number(value: Any) -> Any:
+    """A symbolic extent as a run-time int, and any other value as it is."""
+    return Number(as_scalar(value)) if type(value := resolved(value)) is Dim else value
+
+
 def members(value: Any) -> Iterable[Any]:
     """Return the direct members of a built-in container."""
     if isinstance(value, dict):
@@ -351,6 +362,8 @@ def has_proxies(*values: Any) -> bool:
 
 def same(a: Any, b: Any) -> bool:
     """Whether `a` and `b` are interchangeable. Types must match, and so must a zero's sign."""
+    if Dim in (type(a), type(b)):
+        return python_type(a) is python_type(b) and expects_equal(a, b)
     if a is b or type(a) is not type(b):
         return a is b
     if isinstance(a, float | complex):
@@ -378,7 +391,7 @@ def python_type(value: Any) -> type:
         return kind_of(value)
     if isinstance(value, ReplayableIterator):
         return value.kind
-    proxies: dict[type, type] = {Template: str, Span: range, Closure: type(same)}
+    proxies: dict[type, type] = {Dim: int, Template: str, Span: range, Closure: type(same)}
     return proxies.get(type(value), type(value))
 
 

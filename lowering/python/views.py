@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from msir.dialects.diagnostics import refusal
+from msir.dialects.symbolic import same_shape
 from msir.lowering.python.aliases import Aliases
 from msir.lowering.python.journal import Journal
 from msir.lowering.python.values import Conflict
@@ -161,7 +162,8 @@ class Views:
             for other, tracked in state.aliases.of(view.tensor):
                 if other is written or other in self or not self._is_readable(other):
                     continue
-                if tracked and self._is_usable(view) and not self._joined_views(other):
+                is_alike = tracked and same_shape(view.tensor.shape, other.shape)
+                if is_alike and self._is_usable(view) and not self._joined_views(other):
                     is_same = state.identity(other) == state.identity(view.tensor)
                     state.journal.write(other, state.read(where(is_same, view.tensor, other)))
                 else:

@@ -6,6 +6,7 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec
 from msir.dialects.loop.effects import effects_of, statement_of, users
+from msir.dialects.symbols import symbols_in
 from msir.runtime.execution.memory import Layout
 
 
@@ -37,6 +38,7 @@ def _can_prepare(once: loop.Once, weights: set[SSAValue]) -> bool:
     return (
         all(isinstance(inner, loop.Parallel | loop.View | loop.Alloc) for inner in once.body.ops)
         and all(isinstance(buffer.owner, loop.Alloc) for buffer in writes)
+        and not symbols_in(once)
         and all(isinstance(buffer.owner, loop.Data) for buffer in reads - writes - weights)
         and all(writes.isdisjoint(effects_of(op).writes) for op in others - {*once.body.ops})
     )

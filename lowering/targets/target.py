@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 
 from msir.dialects import loop
 from msir.dialects.loop.measures import TRANSCENDENTAL, element_bits, operation_count
+from msir.dialects.symbolic import estimate
 from msir.runtime import platform
 from msir.runtime.execution.machine import Machine, host
 
@@ -42,6 +43,8 @@ class Tiling:
     hoisted_factor: float = 0.1
     """A hoisted copy is not free: it takes memory, and time in the first call."""
     uncached_panel_factor: float = 1.2
+    symbolic_lanes_factor: float = 1.1
+    """Lanes along a symbolic axis need a masked remainder, so a static axis is preferred."""
     column_stride: int = 128
     """From this stride on, reading down a column wastes most of each cache line."""
     least_panels_to_pack: int = 4
@@ -93,6 +96,8 @@ class Threading:
     enough_iterations: int = 128
     fewest_iterations: int = 16
     """Splitting the innermost variable slows its loop, so it is split only below this count."""
+    symbolic_headroom: int = 64
+    """A kernel of symbolic size can use threads if this many times its likely work would."""
     least_stream_work: int = 300_000
     most_stream_kernels: int = 128
     """This bounds the search, and the number of buffers that are live at once."""
@@ -166,7 +171,10 @@ class Target:
         return max(self.lanes(element_bits(op)), 2)
 
     def work(self, op: Operation) -> int:
-        """The cost of running `op` once, in scalar additions."""
+        """The cost of running `op` once, in scalar additions, near the hints."""
+        return estimate(self.exact_work(op))
+
+    def exact_work(self, op: Operation) -> int:
         return operation_count(op, _WEIGHTS)
 
     @property

@@ -2,17 +2,17 @@
 
 from math import prod
 
-import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import ge
 from msir.dialects.dtypes import I64
 from msir.dialects.loop.linear import strides_of
+from msir.dialects.symbolic import Dim, identical, known_at_most
 from msir.lowering.ge_passes.decompose import CoreGraph
 from msir.lowering.ge_passes.peephole import made_by, spec, uniform
 from msir.lowering.rewriting import before, operators, rewrite, tensor_of
 from msir.runtime.operators.indexing import SCATTERS, out_of_range
-from msir.runtime.tensor import Tensor, is_constant, wrap
+from msir.runtime.tensor import Tensor, extents, is_constant
 from msir.runtime.tensor.dispatch import apply, apply_all
 
 
@@ -33,7 +33,9 @@ def _is_in_range(node: ge.Node) -> bool:
     indices = node.inputs["indices"]
     joined = made_by(indices, "ConcatV2")
     columns = joined.inputs["x"] if joined else [indices]
-    if len(columns) != spec(indices).shape[-1] or any(spec(x).shape[-1] != 1 for x in columns):
+    if len(columns) != spec(indices).shape[-1] or not all(
+        identical(spec(x).shape[-1], 1) for x in columns
+    ):
         return False
     return all(map(_is_below, columns, spec(node.inputs["x"]).shape))
 
@@ -42,26 +44,33 @@ def _is_below(index: SSAValue, extent: int) -> bool:
     while moved := made_by(index, "Reshape") or made_by(index, "BroadcastTo"):
         index = moved.inputs["x"]
     remainder = made_by(index, "FloorMod")
+    symbolic = ge.dims_value(remainder.inputs["x2"]) if remainder else None
+    if symbolic is not None:
+        return all(known_at_most(1, n) and known_at_most(n, extent) for n in symbolic.flat)
     divisor = uniform(remainder.inputs["x2"]) if remainder else None
-    return divisor is not None and 0 < int(divisor) <= extent
+    return divisor is not None and int(divisor) > 0 and known_at_most(int(divisor), extent)
 
 
 def _assert_in_range(node: ge.Node) -> None:
     x, indices = node.inputs["x"], node.inputs["indices"].astype(I64)
-    extents = wrap(np.array(x.shape[: indices.shape[-1]], np.int64))
-    valid = ((indices >= 0) & (indices < extents)).all()
+    limits = extents.tensor_of(x.shape[: indices.shape[-1]])
+    valid = ((indices >= 0) & (indices < limits)).all()
     if not (is_constant(valid) and valid):
-        apply_all(ge.Assert, valid, (), error="IndexError", format=out_of_range(node, x.shape))
+        shown = tuple(extents.tensor_of(n) for n in x.shape if type(n) is Dim)
+        fields = (f"{{{at}}}" for at in range(len(shown)))
+        parts = [next(fields) if type(n) is Dim else str(n) for n in x.shape]
+        message = out_of_range(node, f"({', '.join(parts)}{',' * (x.ndim == 1)})")
+        apply_all(ge.Assert, valid, shown, error="IndexError", format=message)
 
 
 def _scatter_rows(node: ge.Node) -> Tensor:
     x: Tensor = node.inputs["x"]
     indices, updates = node.inputs["indices"], node.inputs["updates"]
-    if not x.size or not updates.size:
+    if identical(x.size, 0) or identical(updates.size, 0):
         return x
     depth = indices.shape[-1]
     width = prod(x.shape[depth:])
-    rows = (indices.astype(I64) * wrap(np.array(strides_of(x.shape[:depth]), np.int64))).sum(-1)
-    return apply(
-        node.operator, x.reshape(-1, width), rows.reshape(-1, 1), updates.reshape(-1, width)
-    ).reshape(x.shape)
+    rows = (indices.astype(I64) * extents.tensor_of(strides_of(x.shape[:depth]))).sum(-1)
+    target, count = x.reshape(prod(x.shape[:depth]), width), rows.size
+    updated = apply(node.operator, target, rows.reshape(count, 1), updates.reshape(count, width))
+    return updated.reshape(x.shape)

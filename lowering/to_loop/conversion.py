@@ -19,9 +19,11 @@ from msir.dialects.flags import is_flag
 from msir.dialects.ge.shapes import normal_axis
 from msir.dialects.literals import dense
 from msir.dialects.locations import located
-from msir.dialects.signature import functions, marks, signature_of
+from msir.dialects.signature import entry_function, functions, marks, signature_of
+from msir.dialects.symbolic import Origin, is_static
+from msir.dialects.symbols import SYMBOLS, settle, symbols_of
 from msir.lowering.ge_passes.decompose import Decompose
-from msir.lowering.rewriting import block_of, terminator
+from msir.lowering.rewriting import block_of, operators, terminator
 from msir.lowering.to_loop import rules
 from msir.lowering.to_loop.checks import check_indices
 from msir.lowering.to_loop.expressions import Element, Nest
@@ -36,7 +38,7 @@ Op = TypeVar("Op", bound=Operation)
 class ConvertGeToLoop(ModulePass):
     """Bufferise tensors, and lower operators to fused loop nests.
 
-    Expects `ge` with static shapes and without `ge.Gradient`; it expands composites itself. Leaves
+    Expects `ge` without a bare `?` or a `ge.Gradient`; it expands composites itself. Leaves
     no `ge` op and no tensor. Functions are in destination-passing style, with their results as
     trailing buffer arguments, and `scf` ops carry no values. The nests have no schedule yet.
 
@@ -69,6 +71,8 @@ class ConvertGeToLoop(ModulePass):
             _check_types(function)
         Decompose().apply(ctx, op)
         check_indices(op)
+        settle(op)
+        _check_bindings(op)
         for function in pending:
             op.body.block.insert_op_before(_Conversion(function).converted, function)
             op.body.block.erase_op(function)
@@ -90,8 +94,25 @@ def _check_types(function: func.FuncOp) -> None:
             for value in () if op.name == "tensor.extract" else (*op.results, *arguments):
                 spec = spec_of(value.type)
                 if UNKNOWN_EXTENT in spec.shape:
-                    raise refusal(TypeError(f"code needs static shapes, but this is {value.type}"))
+                    raise refusal(
+                        TypeError(
+                            f"code needs a number or a symbol for each extent, but this is {value.type}"
+                        )
+                    )
                 _ = spec.dtype.numpy
+
+
+def _check_bindings(module: ModuleOp) -> None:
+    """A symbol has one value at a time, and a call that outgrows a capacity starts again."""
+    env = symbols_of(module)
+    for op in operators(module) if env else ():
+        with located(op.location):
+            if isinstance(op, ge.BindExtent) and not entry_function(module).is_ancestor(op):
+                message = "a shape cannot depend on data inside a recursive function"
+                raise refusal(NotImplementedError(message), "write the recursion as a loop")
+            if isinstance(op, ge.Print) and env and env.named(Origin.CAPACITY):
+                message = "a graph cannot print if one of its Tensors has no bound on its size"
+                raise refusal(NotImplementedError(message), "print outside the compiled function")
 
 
 class _Conversion:
@@ -117,6 +138,8 @@ class _Conversion:
             arg_attrs=marks(arguments, results),
         )
         self.converted.location = function.location
+        if SYMBOLS in function.attributes:
+            self.converted.attributes[SYMBOLS] = function.attributes[SYMBOLS]
 
     def _add(self, op: Op) -> Op:
         op.location = self._location
@@ -217,6 +240,8 @@ class _Conversion:
                 self._add(func.CallOp(op.callee, buffers, []))
             case ge.Print() | ge.Assert():
                 self._lower_message(op)
+            case ge.BindExtent():
+                self._add(loop.Bind.of(self._memory(op.operands), extent=op.attributes["extent"]))
             case ge.SortOrder():
                 self._add(loop.Sort.of([*self._memory(op.operands), *self._allocate(op.results)]))
             case ge.StackNew():
@@ -267,7 +292,8 @@ class _Conversion:
     def _store(self, op: ge.Operator, value: SSAValue) -> None:
         spec, nests = spec_of(value.type), self._plan.nests.get(value, [])
         lookup = partial(self._lookup, {})
-        check_fits(spec.nbytes, f"a Tensor of shape {spec.shape}")
+        if is_static(spec.shape):
+            check_fits(spec.nbytes, f"a Tensor of shape {spec.shape}")
         if isinstance(op, ge.Const) and spec.size:
             return self._bind_constant(value, op.node().attrs["value"])
         if isinstance(op, ge.Reshape) and spec.size:

@@ -13,6 +13,7 @@ from xdsl.ir import SSAValue
 from msir.dialects import loop
 from msir.dialects.dtypes import BOOL, I64, DType, Shape, spec_of
 from msir.dialects.loop import Linear
+from msir.dialects.symbolic import estimate
 
 Index = Sequence[Linear]
 
@@ -23,7 +24,7 @@ class IndexVariable:
 
     extent: int
     iterations: int
-    """How many times an expression that depends on this variable is evaluated."""
+    """About how many times an expression that depends on this variable is evaluated."""
     source: Expression | None = None
 
 
@@ -74,6 +75,14 @@ def variables_of(index: Index) -> list[IndexVariable]:
     return list(dict.fromkeys(variable for subscript in index for variable in subscript.terms))
 
 
+def likely_size(shape: Iterable[int]) -> int:
+    return prod(map(estimate, shape))
+
+
+def likely_points(variables: Iterable[IndexVariable]) -> int:
+    return likely_size(variable.extent for variable in variables)
+
+
 def index_over(shape: Iterable[int], iterations: int) -> list[Linear]:
     """A fresh variable for each axis that needs one."""
     return [
@@ -103,7 +112,7 @@ class Nest:
 
     @property
     def size(self) -> int:
-        return prod(variable.extent for variable in self.variables)
+        return likely_points(self.variables)
 
     def prefix(self, index: Index) -> int | None:
         """How many of the outermost variables `index` needs, or None if it uses one from outside
@@ -121,7 +130,7 @@ class Nest:
             own = [variable for variable in variables_of(index) if variable not in self.variables]
             return max(variable.iterations for variable in own)
         end = min(cut for cut in (*self.cuts, len(self.variables)) if cut >= prefix)
-        return prod(variable.extent for variable in self.variables[:end])
+        return likely_points(self.variables[:end])
 
 
 @dataclass
@@ -190,7 +199,7 @@ class Site:
         """
         if 0 in extents:
             return self.literal(loop.identity(combine, dtype), dtype)
-        inner = index_over(extents, self.nest.iterations(outer) * prod(extents))
+        inner = index_over(extents, self.nest.iterations(outer) * likely_size(extents))
         variables = variables_of(inner)
         if not variables:
             return term(inner)

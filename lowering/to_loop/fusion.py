@@ -6,7 +6,6 @@ Ops are visited in reverse order, so all uses of a result are known when its pro
 
 from collections import defaultdict
 from collections.abc import Sequence
-from math import prod
 
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
@@ -15,8 +14,18 @@ from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
 from msir.dialects.literals import is_splat
 from msir.dialects.locations import located
+from msir.dialects.symbolic import estimate, is_static
 from msir.lowering.to_loop import rules
-from msir.lowering.to_loop.expressions import Element, Expression, Index, Nest, Site, variables_of
+from msir.lowering.to_loop.expressions import (
+    Element,
+    Expression,
+    Index,
+    Nest,
+    Site,
+    likely_points,
+    likely_size,
+    variables_of,
+)
 from msir.runtime.operators.indexing import SCATTERS
 from msir.runtime.scalars import POINTWISE, REDUCTIONS
 
@@ -24,6 +33,8 @@ _DEEPEST_EXPRESSION = 64
 _MOST_ELEMENTS = 256
 _MANY_CHANNELS = 16
 _MUCH_SMALLER = 16
+_ESTIMATE_ERROR = 1.25
+"""Two estimates of one symbolic size may differ by rounding, and that is no recomputation."""
 _MOST_REPEATS = 3
 """How many times a cheap op may be recomputed. Within one nest its operands are still in cache."""
 
@@ -136,12 +147,12 @@ class Plan:
 
     def _iterations(self, demand: Element) -> int:
         if cut := self._cut(demand):
-            return prod(variable.extent for variable in demand.nest.variables[:cut])
+            return likely_points(demand.nest.variables[:cut])
         return demand.nest.iterations(demand.index)
 
     def _is_profitable_to_inline(self, op: ge.Operator, demands: Sequence[Element]) -> bool:
         (value,) = op.results
-        if isinstance(op, ge.Const | ge.Iota | ge.BroadcastTo):
+        if isinstance(op, ge.Const | ge.Dims | ge.Iota | ge.BroadcastTo):
             return True
         if value in self.pinned or any(demand.depth > _DEEPEST_EXPRESSION for demand in demands):
             return False
@@ -153,7 +164,9 @@ class Plan:
             for nest in nests
         ):
             return False
-        repeats = sum(map(self._iterations, demands)) / spec_of(value.type).size
+        repeats = sum(map(self._iterations, demands)) / _likely_size(value)
+        if not is_static(spec_of(value.type).shape):
+            repeats /= _ESTIMATE_ERROR
         if isinstance(op, ge.Contract):
             return (
                 repeats <= 1
@@ -176,12 +189,16 @@ class Plan:
         )
 
 
+def _likely_size(value: SSAValue) -> int:
+    return likely_size(spec_of(value.type).shape)
+
+
 def _is_cheap_function_of_argument(op: ge.Operator) -> bool:
     """Whether `op` scales or shifts one large argument, so that recomputing it loads no more than
     storing it.
     """
-    size = spec_of(op.result_types[0]).size
-    large = [x for x in op.operands if spec_of(x.type).size * _MUCH_SMALLER > size]
+    size = _likely_size(op.results[0])
+    large = [x for x in op.operands if _likely_size(x) * _MUCH_SMALLER > size]
     is_simple = isinstance(op, ge.Add | ge.Sub | ge.Mul)
     return is_simple and len(large) == 1 and isinstance(large[0].owner, Block)
 
@@ -205,8 +222,10 @@ def _is_widely_convolved(element: Element) -> bool:
     """Whether the tensor is the image of a convolution with many input and output channels."""
     free, used = set(element.nest.contraction_order or ()), set(variables_of(element.index))
     slides = any(free & {*at.terms} and {*at.terms} - free for at in element.index[:-1])
-    outputs = prod(variable.extent for variable in free - used)
-    return slides and min(outputs, spec_of(element.value.type).shape[-1]) >= _MANY_CHANNELS
+    outputs = likely_points(free - used)
+    return (
+        slides and min(outputs, estimate(spec_of(element.value.type).shape[-1])) >= _MANY_CHANNELS
+    )
 
 
 def _is_gathered(element: Element) -> bool:

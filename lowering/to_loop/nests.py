@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from math import prod
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr, StringAttr
@@ -13,6 +12,7 @@ from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.linear import Linear, flat_index
 from msir.dialects.loop.syntax import Numbers
+from msir.dialects.symbolic import estimate
 from msir.lowering.to_loop import expressions as e
 from msir.lowering.to_loop.expressions import Element, Index, IndexVariable, Nest, variables_of
 
@@ -50,13 +50,15 @@ def loop_order(nest: Nest, lookup: Lookup, target: Buffer | None = None) -> list
         loads.insert(0, target.offset(nest.subscripts))
     guide = max(
         loads,
-        key=lambda offset: prod(v.extent for v in nest.variables if offset[v]),
+        key=lambda offset: e.likely_points(v for v in nest.variables if offset[v]),
         default=Linear(),
     )
     order = []
     for start, stop in pairwise(sorted({0, *nest.cuts, len(nest.variables)})):
         group = nest.variables[start:stop]
-        guided = iter(sorted((v for v in group if guide[v]), key=lambda v: -abs(guide[v])))
+        guided = iter(
+            sorted((v for v in group if guide[v]), key=lambda v: -abs(estimate(guide[v])))
+        )
         order += [next(guided) if guide[v] else v for v in group]
     return order
 

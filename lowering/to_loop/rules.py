@@ -11,7 +11,15 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Array, Shape, Spec, spec_of
 from msir.dialects.ge.shapes import Axes, normal_axes, normal_axis
 from msir.dialects.loop.linear import Linear, flat_index, strides_of
-from msir.lowering.to_loop.expressions import Expression, Index, Site, index_over, variables_of
+from msir.dialects.symbolic import known_at_most
+from msir.lowering.to_loop.expressions import (
+    Expression,
+    Index,
+    Site,
+    index_over,
+    likely_size,
+    variables_of,
+)
 from msir.runtime.operators.indexing import SCATTERS
 from msir.runtime.scalars import POINTWISE, REDUCTIONS
 from msir.runtime.tensor.rules import Table
@@ -26,6 +34,7 @@ order.
 
 VIEWS = (
     ge.Const,
+    ge.Dims,
     ge.Iota,
     ge.BroadcastTo,
     ge.Reshape,
@@ -64,6 +73,20 @@ def whole(source: SSAValue | None, shape: Shape) -> Part:
 @element(ge.Const)
 def const(site: Site, value: Array, result: Spec) -> Expression:
     return site.literal(value.flat[0], result.dtype)
+
+
+@element(ge.Dims)
+def dims(site: Site, index: Index, values: Shape, result: Spec) -> Expression:
+    def number(value: int) -> Expression:
+        return site.position(Linear(constant=value))
+
+    flat = flat_index(index, result.shape)
+    chosen = number(values[-1 if flat.terms else flat.constant])
+    for at, value in enumerate(values[:-1]) if flat.terms else ():
+        chosen = site.select(
+            site.apply("equal", site.position(flat), number(at)), number(value), chosen
+        )
+    return site.cast(chosen, result.dtype)
 
 
 @element(ge.Iota)
@@ -107,22 +130,31 @@ def _unflattened(flat: Linear, shape: Shape) -> Index | None:
     """Delinearise a flat index, or return None if that would divide a variable."""
     index = []
     for extent, stride in zip(shape, strides_of(shape)):
-        terms = {v: c // stride for v, c in flat.terms.items() if c % stride == 0 and extent > 1}
+        terms = {v: c // stride for v, c in flat.terms.items() if not c % stride and extent != 1}
         rest = Linear({v: c for v, c in flat.terms.items() if v not in terms}, flat.constant)
         least, greatest = rest.bounds(lambda variable: variable.extent)
-        if least // stride != greatest // stride:
+        # A remainder by a symbol is not simplified, so try 0 for the quotient first.
+        whole = (
+            0
+            if known_at_most(0, least) and known_at_most(greatest + 1, stride)
+            else least // stride
+        )
+        if not (
+            known_at_most(whole * stride, least)
+            and known_at_most(greatest + 1, (whole + 1) * stride)
+        ):
             return None
-        index.append(Linear(terms, least // stride))
-        flat = rest + -(least // stride * stride)
+        index.append(Linear(terms, whole))
+        flat = rest + -(whole * stride)
     return index
 
 
 @element(ge.StridedSlice)
 def strided_slice(site: Site, index: Index, node: ge.Node, x: SSAValue, result: Spec) -> Expression:
     moving = iter(at for at, extent in zip(index, result.shape) if extent != 1)
-    ranges = ge.StridedSlice.selection(node, _shape(x)).ranges
+    runs = ge.StridedSlice.selection(node, _shape(x)).runs
     return site.element(
-        x, [(next(moving) * r.step if len(r) > 1 else Linear()) + r.start for r in ranges]
+        x, [(next(moving) * r.step if r.length != 1 else Linear()) + r.start for r in runs]
     )
 
 
@@ -151,7 +183,7 @@ def gather(site: Site, index: Index, x: SSAValue, indices: SSAValue, result: Spe
         return site.literal(0, result.dtype)
     picked = [
         site.clamp(site.element(indices, [*row, Linear(constant=axis)]), extent, row)
-        if extent > 1
+        if extent != 1
         else Linear()
         for axis, extent in enumerate(_shape(x)[:depth])
     ]
@@ -209,7 +241,12 @@ def slice_update(
     update = Part(
         value, index, [at * stride + start for at, stride, start in zip(index, strides, begin)]
     )
-    is_large_box = set(strides) <= {1} and _LARGE <= result.size < 2 * spec_of(value.type).size
+    whole_size, box_size = likely_size(result.shape), likely_size(_shape(value))
+    is_inside = all(
+        known_at_most(0, start) and known_at_most(start + inner, extent)
+        for start, inner, extent in zip(begin, _shape(value), result.shape)
+    )
+    is_large_box = set(strides) <= {1} and is_inside and _LARGE <= whole_size < 2 * box_size
     if is_large_box or _shape(value) == result.shape:
         return [
             *_border(x, result.shape, _shape(value), begin if is_large_box else [0] * result.ndim),
@@ -256,7 +293,9 @@ def overlap_add(
     index = index_over(_shape(x), 0)
     windows = zip(index[result.ndim :], _shape(x)[result.ndim :], strides, dilations)
     overlapping = [
-        offset for offset, size, stride, dilation in windows if (size - 1) * dilation >= stride
+        offset
+        for offset, size, stride, dilation in windows
+        if not known_at_most((size - 1) * dilation + 1, stride)
     ]
     spread = Part(
         x, index, _window_source(index, result.ndim, axes, strides, dilations), overlapping

@@ -9,7 +9,8 @@
 `weights` of those arguments that the manifest lists as such. `packed` is a table with the address
 of each of the manifest's packs. `prepare` fills the packs whose entries are not null, and `run`
 only reads them, so calls can share them. Each call that runs at the same time has a `workspace`
-of its own. `dims` has the value of each symbolic extent; a static model reads none.
+of its own. `dims` has the value of each of the manifest's symbols, and one spare entry. `run` sets
+those that come from data, and fills the start of a result that has such an extent.
 """
 
 from ctypes import CFUNCTYPE, Structure, c_int32, c_int64, c_void_p
@@ -33,6 +34,8 @@ class Status(IntEnum):
     """A callback of the host asked for the call to end."""
     OUT_OF_MEMORY = 2
     TOO_DEEP = 3
+    OUT_OF_RANGE = 4
+    """An extent from data left its range. The spare entry of `dims` has its position."""
 
 
 class Host(Structure):

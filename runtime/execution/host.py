@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import cache, partial
 from typing import NoReturn
 
@@ -58,9 +58,15 @@ def services(uses_threads: bool) -> tuple[int, int | None, int]:
 class PythonHost:
     """The host of one call at a time. It serves no call after one that failed."""
 
-    def __init__(self, shared: tuple[int, int | None, int], sites: Sequence[Site]) -> None:
+    def __init__(
+        self,
+        shared: tuple[int, int | None, int],
+        sites: Sequence[Site],
+        symbols: Callable[[], Mapping[str, int]] = dict,
+    ) -> None:
+        """`symbols` gives their present values."""
         self._errors: list[BaseException] = []
-        message = _callback(partial(_deliver, sites), self._errors)
+        message = _callback(partial(_deliver, sites, symbols), self._errors)
         # Python runs its signal handlers in any callback, so polling has nothing more to do.
         poll = _callback(lambda _: None, self._errors)
         self._record = abi.Host(*shared, abi.Callback(message), abi.Callback(poll))
@@ -100,9 +106,10 @@ def _callback(action: Callable[[int], None], errors: list[BaseException]) -> Cal
     return server.send
 
 
-def _deliver(sites: Sequence[Site], address: int) -> None:
+def _deliver(sites: Sequence[Site], symbols: Callable[[], Mapping[str, int]], address: int) -> None:
     message = abi.Message.from_address(address)
     layouts, callback = sites[message.site]
+    layouts = [layout.at(symbols()) for layout in layouts]
     starts = (ctypes.c_void_p * len(layouts)).from_address(message.buffers)
     callback.run(
         [

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,33 +13,60 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import loop
 from msir.dialects.dtypes import Array, spec_of
+from msir.dialects.loop.measures import symbolic_sizes
 from msir.dialects.signature import entry_function, functions, signature_of
+from msir.dialects.symbolic import evaluate
+from msir.dialects.symbols import symbols_of
 from msir.runtime import support
+from msir.runtime.execution.memory import Buffer, Layout
 from msir.runtime.execution.message_ops import callback_of
 from msir.runtime.execution.model import Executable
+from msir.runtime.execution.symbolic import SymbolicCalls
 from msir.runtime.scalars import FUNCTIONS
 
 Values = dict[SSAValue, Any]
 
 
 def load(module: ModuleOp) -> Executable:
-    main = entry_function(module)
+    main, env = entry_function(module), symbols_of(module)
+    arguments, results = (
+        [Layout(slot.spec.shape, slot.spec.dtype.numpy) for slot in slots]
+        for slots in signature_of(main)
+    )
+    names = [*env.facts.symbols] if env else []
+    calls = SymbolicCalls(env, arguments, results, symbolic_sizes(module)) if env else None
 
-    def run(arguments: Sequence[Array]) -> list[Array]:
-        results = [
-            np.zeros(slot.spec.shape, slot.spec.dtype.numpy) for slot in signature_of(main).results
-        ]
-        with np.errstate(all="ignore"):
-            _Interpreter(module).call(
-                main, [*(np.asarray(array, order="C") for array in arguments), *results]
-            )
-        return results
+    def fill(given: Sequence[Buffer], dims: list[int], outputs: list[Buffer]) -> int | None:
+        interpreter = _Interpreter(module, dict(zip(names, dims)))
+        try:
+            with np.errstate(all="ignore"):
+                interpreter.call(main, [buffer.array for buffer in (*given, *outputs)])
+        except _OutOfRange as outside:
+            return names.index(outside.args[0])
+        finally:
+            dims[:] = interpreter.symbols.values()
+        return None
+
+    def run(arrays: Sequence[Array]) -> list[Array]:
+        given = [Buffer.of(array) for array in arrays]
+        if calls is not None:
+            return [result.array for result in calls.run(given, partial(fill, given))]
+        outputs = [Buffer.of(np.zeros(*layout)) for layout in results]
+        fill(given, [], outputs)
+        return [result.array for result in outputs]
 
     return run
 
 
+class _OutOfRange(Exception):
+    """The symbol that it names has been bound to a value outside its range."""
+
+
 class _Interpreter:
-    def __init__(self, module: ModuleOp) -> None:
+    """A buffer is an array of at least its size, whose start holds its elements."""
+
+    def __init__(self, module: ModuleOp, symbols: dict[str, int]) -> None:
+        self.symbols = symbols
         self._functions = {function.sym_name.data: function for function in functions(module)}
         self._heap: list[Any] = []
         self._steps = cache(self._decode)
@@ -75,11 +103,11 @@ class _Interpreter:
             case loop.Select():
                 return lambda _, condition, then, otherwise: then if condition else otherwise
             case loop.Clamp():
-                return lambda _, x: min(max(int(x), 0), op.extent - 1)
+                return lambda _, x: max(min(int(x), evaluate(op.extent, self.symbols) - 1), 0)
             case loop.Prefetch():
                 return lambda *_: None
             case loop.Subscripted():
-                return _access(op)
+                return _access(op, self.symbols)
             case loop.Reduce():
                 return partial(self._reduce, op)
             case loop.Loop():
@@ -90,7 +118,7 @@ class _Interpreter:
 
     def _points(self, op: loop.Loop, values: Values) -> Iterator[Any]:
         variables, body = op.variables, op.body
-        for point in product(*map(range, op.extents)):
+        for point in product(*(range(evaluate(n, self.symbols)) for n in op.extents)):
             values.update(zip(variables, point))
             yield self._run(body, values)
 
@@ -102,13 +130,24 @@ class _Interpreter:
             total = combine(total, wide(term))
         return dtype.numpy.type(total)
 
+    def _shaped(self, value: SSAValue, memory: Array) -> Array:
+        shape = [evaluate(n, self.symbols) for n in spec_of(value.type).shape]
+        return memory.reshape(-1)[: prod(shape)].reshape(shape)
+
     def _statement(self, op: Operation, values: Values, *buffers: Any) -> Any:
+        if not isinstance(op, loop.View | scf.IfOp | func.CallOp):
+            buffers = tuple(map(self._shaped, op.operands, buffers))
         match op:
             case loop.Alloc():
-                shape, dtype = spec_of(op.result.type)
-                return np.zeros(shape, dtype.numpy)
+                size = evaluate(op.planned_bytes, self.symbols)
+                return np.zeros(size, np.uint8).view(spec_of(op.result.type).dtype.numpy)
             case loop.View():
-                return buffers[0].reshape(spec_of(op.result.type).shape)
+                return buffers[0]
+            case loop.Bind():
+                least, greatest = (evaluate(limit, self.symbols) for limit in op.limits)
+                self.symbols[op.symbol] = int(buffers[0])
+                if not least <= buffers[0] <= greatest:
+                    raise _OutOfRange(op.symbol)
             case loop.Copy():
                 buffers[1][...] = buffers[0]
             case loop.Scatter():
@@ -144,12 +183,12 @@ class _Interpreter:
         return None
 
 
-def _access(op: loop.Subscripted) -> Callable[..., Any]:
+def _access(op: loop.Subscripted, symbols: dict[str, int]) -> Callable[..., Any]:
     offset = op.offset if isinstance(op, loop.Access) else op.subscripts[0]
 
     def position(values: Values) -> int:
-        return offset.constant + sum(
-            [values[index] * factor for index, factor in offset.terms.items()]
+        return evaluate(offset.constant, symbols) + sum(
+            [values[index] * evaluate(factor, symbols) for index, factor in offset.terms.items()]
         )
 
     def store(values: Values, buffer: Array, value: Any, *_: int) -> None:

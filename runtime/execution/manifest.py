@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msir.dialects.numpy_dtypes import numpy_dtype
+from msir.dialects.symbolic import Dim, ShapeEnv
+from msir.dialects.symbolic.polynomials import Polynomial
 from msir.runtime.execution.callbacks import HostCallback
 from msir.runtime.execution.machine import Machine
 from msir.runtime.execution.memory import Layout
@@ -37,20 +39,37 @@ class Manifest(NamedTuple):
     packs: Sequence[Pack]
     sites: Sequence[Site]
     uses_threads: bool
+    symbols: ShapeEnv | None = None
+    buffer_sizes: Sequence[int] = ()
+    """The symbolic sizes of its buffers, in bytes."""
 
     def to_json(self) -> Any:
         return _plain(self)
 
     @classmethod
     def from_json(cls, fields: Any) -> "Manifest":
+        env = fields["symbols"] and ShapeEnv.from_json(fields["symbols"])
+
+        def extents(entries: Sequence[Any]) -> tuple[int, ...]:
+            return tuple(
+                n if type(n) is int else Dim(Polynomial.from_json(n), env) for n in entries
+            )
+
+        def layouts(entries: Sequence[dict[str, Any]]) -> list[Layout]:
+            return [
+                Layout(extents(entry["shape"]), numpy_dtype(entry["dtype"])) for entry in entries
+            ]
+
         return cls(
             Machine(**fields["machine"]),
-            _layouts(fields["arguments"]),
-            _layouts(fields["results"]),
+            layouts(fields["arguments"]),
+            layouts(fields["results"]),
             fields["weights"],
             [Pack(**pack) for pack in fields["packs"]],
-            [Site(_layouts(s["layouts"]), HostCallback(**s["callback"])) for s in fields["sites"]],
+            [Site(layouts(s["layouts"]), HostCallback(**s["callback"])) for s in fields["sites"]],
             fields["uses_threads"],
+            env,
+            extents(fields["buffer_sizes"]),
         )
 
 
@@ -66,8 +85,6 @@ def _plain(value: Any) -> Any:
         return {name: _plain(field) for name, field in value._asdict().items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, Dim | ShapeEnv):
+        return (value.polynomial if isinstance(value, Dim) else value).to_json()
     return value.name if isinstance(value, np.dtype) else value
-
-
-def _layouts(entries: Sequence[dict[str, Any]]) -> list[Layout]:
-    return [Layout(tuple(entry["shape"]), numpy_dtype(entry["dtype"])) for entry in entries]

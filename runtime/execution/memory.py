@@ -4,12 +4,14 @@ import ctypes
 import itertools
 import weakref
 from collections import deque
+from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from msir.dialects.diagnostics import refusal
+from msir.dialects.symbolic import evaluate
 from msir.runtime import platform
 
 Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
@@ -42,6 +44,10 @@ class Layout(NamedTuple):
     @property
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
+
+    def at(self, values: Mapping[str, int]) -> "Layout":
+        """With these values for its symbols."""
+        return Layout(tuple(evaluate(n, values) for n in self.shape), self.dtype)
 
     def __str__(self) -> str:
         return f"{self.dtype.name}{list(self.shape)}"

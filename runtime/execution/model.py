@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from msir.dialects.symbolic import is_static
 from msir.runtime.execution.memory import Array, Buffer, Layout
 
 Executable = Callable[[Sequence[Array]], Sequence[Array]]
@@ -25,7 +26,12 @@ class CompiledModel(ABC):
         """Plain arrays may have changed since the last call, so weights are prepared each time."""
         arrays = [np.asarray(argument) for argument in arguments]
         given = [Layout(array.shape, array.dtype) for array in arrays]
-        if given != self._arguments:
+        # A symbolic extent is checked as its symbols are bound.
+        if len(given) != len(self._arguments) or not all(map(_may_fit, given, self._arguments)):
             wanted, found = (", ".join(map(str, types)) for types in (self._arguments, given))
             raise TypeError(f"this graph takes ({wanted}), got ({found})")
         return [result.array for result in self.run([Buffer.of(array) for array in arrays])]
+
+
+def _may_fit(given: Layout, wanted: Layout) -> bool:
+    return given == wanted if is_static(wanted.shape) else given.dtype == wanted.dtype

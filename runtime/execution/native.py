@@ -1,18 +1,21 @@
 """Calling object code through the C ABI."""
 
+import ctypes
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from struct import Struct
+from typing import Any
 
 from msir.dialects.diagnostics import refusal
 from msir.runtime import platform
 from msir.runtime.execution import abi, loader, machine
 from msir.runtime.execution.host import PythonHost, services
-from msir.runtime.execution.manifest import Image
+from msir.runtime.execution.manifest import Image, Manifest
 from msir.runtime.execution.memory import Buffer, Pool, check_fits
 from msir.runtime.execution.model import CompiledModel
-from msir.runtime.execution.packs import PackedWeights, Table
+from msir.runtime.execution.packs import Packed, PackedWeights, Table
+from msir.runtime.execution.symbolic import SymbolicCalls
 from msir.runtime.support import aligned_bytes
 
 
@@ -27,10 +30,17 @@ def check_supported() -> None:
 class _Context:
     """An execution context: the state of one call at a time."""
 
-    def __init__(self, host: PythonHost, workspace_bytes: int) -> None:
-        self.host = host
-        self._workspace = aligned_bytes(workspace_bytes)
-        self.workspace: int = self._workspace.ctypes.data
+    def __init__(self, shared: tuple[int, int | None, int], manifest: Manifest) -> None:
+        names = [*manifest.symbols.facts.symbols] if manifest.symbols else []
+        dims = self.dims = (ctypes.c_int64 * (len(names) + 1))()
+        self.host = PythonHost(shared, manifest.sites, lambda: dict(zip(names, dims)))
+        self.workspace, self._size = 0, -1
+
+    def reserve(self, size: int) -> None:
+        if size > self._size:
+            check_fits(size, "this graph")
+            self._memory = aligned_bytes(size)
+            self.workspace, self._size = self._memory.ctypes.data, size
 
 
 class NativeModel(CompiledModel):
@@ -43,12 +53,17 @@ class NativeModel(CompiledModel):
         self._library = loader.link(image.code, (abi.PREPARE, abi.WORKSPACE_BYTES, abi.RUN))
         self._prepare = abi.Prepare(self._library[abi.PREPARE])
         self._run = abi.Run(self._library[abi.RUN])
-        self.workspace_bytes: int = abi.WorkspaceBytes(self._library[abi.WORKSPACE_BYTES])(None)
-        outputs = sum(layout.nbytes for layout in manifest.results)
+        self._workspace_bytes = abi.WorkspaceBytes(self._library[abi.WORKSPACE_BYTES])
+        self._symbolic = manifest.symbols and SymbolicCalls(
+            manifest.symbols, manifest.arguments, manifest.results, manifest.buffer_sizes
+        )
+        self.workspace_bytes: int = 0 if self._symbolic else self._workspace_bytes(None)
+        """The size of the arena. With symbolic extents it is that of the latest call."""
+        self._pools = [] if self._symbolic else [Pool(layout) for layout in manifest.results]
+        outputs = 0 if self._symbolic else sum(layout.nbytes for layout in manifest.results)
         packs = sum(pack.nbytes for pack in manifest.packs)
         check_fits(self.workspace_bytes + outputs + packs, "this graph")
         self._services = services(manifest.uses_threads)
-        self._pools = [Pool(layout) for layout in manifest.results]
         self._packed = PackedWeights(manifest) if manifest.packs else None
         self._table = Struct(f"{len(manifest.arguments) + len(manifest.results)}P").pack
         self._idle: deque[_Context] = deque()
@@ -57,21 +72,46 @@ class NativeModel(CompiledModel):
         try:
             context = self._idle.pop()
         except IndexError:
-            context = _Context(
-                PythonHost(self._services, self.manifest.sites), self.workspace_bytes
-            )
-        host, packed = context.host, None
+            context = _Context(self._services, self.manifest)
+            context.reserve(self.workspace_bytes)
+        packed = None
         if self._packed is not None:
             packed = self._packed.find(arguments) or self._packed.make(
-                arguments, partial(self._fill_packs, host)
+                arguments, partial(self._fill_packs, context.host)
             )
-        results = [pool.take() for pool in self._pools]
-        table = self._table(*[buffer.address for buffer in (*arguments, *results)])
-        status = self._run(host.address, packed and packed.table, context.workspace, table, None)
-        if status:
-            host.raise_for(status)
+        if self._symbolic:
+            results = self._symbolic.run(arguments, partial(self._fill, context, packed, arguments))
+        else:
+            results = [pool.take() for pool in self._pools]
+            self._call(context, packed, (*arguments, *results), None)
         self._idle.append(context)
         return results
+
+    def _fill(
+        self,
+        context: _Context,
+        packed: Packed | None,
+        arguments: Sequence[Buffer],
+        dims: list[int],
+        results: list[Buffer],
+    ) -> int | None:
+        context.dims[:-1] = dims
+        self.workspace_bytes = size = self._workspace_bytes(context.dims)
+        context.reserve(size)
+        status = self._call(context, packed, (*arguments, *results), context.dims)
+        *dims[:], outside = context.dims
+        return outside if status else None
+
+    def _call(
+        self, context: _Context, packed: Packed | None, buffers: Sequence[Buffer], dims: Any
+    ) -> int:
+        table, host = self._table(*[buffer.address for buffer in buffers]), context.host
+        status: int = self._run(
+            host.address, packed and packed.table, context.workspace, table, dims
+        )
+        if status and status != abi.Status.OUT_OF_RANGE:
+            host.raise_for(status)
+        return status
 
     def _fill_packs(self, host: PythonHost, weights: Table, packs: Table) -> None:
         if status := self._prepare(host.address, weights, packs):

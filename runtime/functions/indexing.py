@@ -1,6 +1,5 @@
 """`x[key]` and `x[key] = value`, by NumPy's rules."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
@@ -10,12 +9,12 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Shape, Spec
-from msir.dialects.ge.indexing import Selection
+from msir.dialects.ge.selection import Selection
 from msir.dialects.ge.shapes import broadcast
+from msir.dialects.symbolic import as_extent, depends_on_data, identical
 from msir.runtime import compat, number
-from msir.runtime.functions import arithmetic, promotion
+from msir.runtime.functions import arithmetic, dynamic, promotion
 from msir.runtime.functions import shape as shapes
 from msir.runtime.tensor import (
     Tensor,
@@ -26,9 +25,8 @@ from msir.runtime.tensor import (
     steps,
     storage_of,
     views,
-    wrap,
 )
-from msir.runtime.tensor.core import note_write
+from msir.runtime.tensor.core import note_write, spec_of_tensor
 from msir.runtime.tensor.graph import current_graph
 from msir.runtime.tensor.steps import inverse as inverse
 
@@ -38,6 +36,8 @@ _ALL = slice(None)
 @compat.makes_views
 def read(x: Tensor, key: Any) -> Tensor:
     items = _items(key, x.shape)
+    for step in _run_time_slices(items, x.shape):
+        x = views.rearranged(x, step)
     if not any(isinstance(item, Tensor) for item in items):
         return take(x, Selection.of(items, x.shape))
     index: _Advanced = compat.requesting((), _Advanced.of, items, x.shape)
@@ -87,9 +87,28 @@ def _is_basic(key: Any) -> bool:
 def checked(index: Tensor, extent: int, axis: int) -> Tensor:
     """`index` as non-negative int64. An index out of range raises IndexError."""
     index = index.astype(t.I64)
-    message = f"index {{0}} is out of range for axis {axis} of extent {extent}"
-    control.check((index >= -extent) & (index < extent), IndexError, message, index)
+    shown = [] if type(extent) is int else [dynamic.as_count(extent)]
+    message = f"index {{0}} is out of range for axis {axis} of extent {'{1}' if shown else extent}"
+    control.check((index >= -extent) & (index < extent), IndexError, message, index, *shown)
     return index % extent
+
+
+def _bound(bound: Any) -> Any:
+    if bound is None or type(bound) is int or dynamic.is_run_time(bound):
+        return bound
+    return dynamic.known_integer(bound)
+
+
+def _run_time_slices(items: list[Any], shape: Shape) -> list[steps.Step]:
+    """Take the slices with a run-time bound out of `items`, as steps that come before the rest."""
+    found, axis = [], 0
+    for at, item in enumerate(items):
+        if type(item) is slice and any(map(dynamic.is_run_time, (item.start, item.stop))):
+            step, shape = dynamic.slice_step(item, shape, axis)
+            found.append(step)
+            items[at] = _ALL
+        axis += _axes_used(item)
+    return found
 
 
 def _item(item: Any) -> Any:
@@ -97,9 +116,9 @@ def _item(item: Any) -> Any:
         return item
     if isinstance(item, slice):
         bounds = (item.start, item.stop, item.step)
-        return slice(*(None if bound is None else operator.index(bound) for bound in bounds))
+        return slice(*map(_bound, bounds))
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
-        return int(item)
+        return as_extent(item)
     try:
         index = promotion.as_tensor(
             item, t.I64 if isinstance(item, list | tuple) and not item else None
@@ -133,11 +152,16 @@ def _items(key: Any, shape: Shape) -> list[Any]:
     at = dots[0] if dots else len(items)
     items[at : at + 1] = [..., *[_ALL] * spare]
     axis = 0
-    for item in items:
-        if _is_mask(item) and item.shape != shape[axis : axis + item.ndim]:
-            raise IndexError(
-                f"a mask of shape {item.shape} does not fit axis {axis} of shape {shape}"
-            )
+    for at, item in enumerate(items):
+        if _is_mask(item):
+            items[at] = dynamic.fitted(item, shape[axis : axis + item.ndim], IndexError, "a mask")
+            if items[at] is None:
+                raise IndexError(
+                    f"a mask of shape {item.shape} does not fit axis {axis} of shape {shape}"
+                )
+        elif isinstance(item, int) and (depends_on_data(item) or depends_on_data(shape[axis])):
+            # Only a check at run time can tell whether it is in range.
+            items[at] = dynamic.as_count(item)
         axis += _axes_used(item)
     return items
 
@@ -164,8 +188,8 @@ class _Advanced(NamedTuple):
         axis = 0
         for item in items:
             if _is_mask(item):
-                for coordinates in np.nonzero(np.atleast_1d(_known_mask(item))):
-                    indices[len(basic)] = wrap(coordinates)
+                for coordinates in dynamic.coordinates(item):
+                    indices[len(basic)] = coordinates
                     basic.append(_ALL if item.ndim else None)
             elif isinstance(item, Tensor | int):
                 indices[len(basic)] = checked(promotion.as_tensor(item), shape[axis], axis)
@@ -236,17 +260,6 @@ class _RunTimeSelect(steps.Step):
         return steps.Select(self.first).layout(whole, strides)
 
 
-def _known_mask(mask: Tensor) -> Any:
-    if not is_constant(mask):
-        raise refusal(
-            TypeError(
-                "the shape of what a Bool Tensor selects depends on its data, so it cannot be compiled"
-            ),
-            "use ops.where(mask, x, 0) to keep the shape, or index in eager mode",
-        )
-    return mask._array()
-
-
 def _broadcast_value(value: Tensor, shape: Shape) -> Tensor:
     """NumPy lets an assigned value have spare leading axes of extent 1."""
     spare = max(value.ndim - len(shape), 0)
@@ -260,6 +273,9 @@ def _broadcast_value(value: Tensor, shape: Shape) -> Tensor:
 
 
 def _updated(x: Tensor, items: list[Any], value: Tensor) -> Tensor:
+    if first := _run_time_slices(items, x.shape):
+        path = steps.Path(tuple(first), spec_of_tensor(x), ())
+        return path.write(x, _updated(path.read(x), items, value))
     tensors = [item for item in items if isinstance(item, Tensor)]
     if not tensors:
         selection = Selection.of(items, x.shape)
@@ -283,11 +299,12 @@ def _masked(x: Tensor, items: list[Any], mask: Tensor, value: Tensor) -> Tensor:
     order = [a for a in range(part.ndim) if a != axis]
     value = value.transpose((*order[:start], axis, *order[start:]))
     chosen = mask.flatten()
-    if count != 1:
-        message = f"cannot assign {count} values to the {{0}} that the mask selects"
-        control.check(chosen.sum() == count, ValueError, message, chosen.sum())
-        if count == 0:
-            return x
-        value = read(value, (*[_ALL] * start, arithmetic.maximum(chosen.cumsum() - 1, 0)))
+    if not identical(count, 1):
+        given, selected = dynamic.as_count(count), chosen.sum()
+        message = "cannot assign {0} values to the {1} that the mask selects"
+        control.check((given == selected) | (given == 1), ValueError, message, given, selected)
+        # A spare first value serves the elements before the first that is chosen.
+        value = shapes.pad(value, [(int(a == start), 0) for a in range(value.ndim)])
+        value = read(value, (*[_ALL] * start, arithmetic.minimum(chosen.cumsum(), given)))
     chosen = chosen.reshape((mask.size, *[1] * len(after)))
     return put(x, selection, arithmetic.where(chosen, value, part))

@@ -9,10 +9,11 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Shape
+from msir.dialects.ge.selection import Run
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import as_tensor, to_float, widened
-from msir.runtime.functions.windows import Pads, windows
+from msir.runtime.functions.windows import Pads, cells_in_windows, windows
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 
@@ -103,14 +104,13 @@ def avg_pool(
     total = patches.sum(tuple(range(-count, 0)))
     if divisor:
         return (total / divisor).astype(x.dtype)
-    cells = []
+    cells = as_tensor(1)
     for n, extent, size, stride, (before, after) in zip(
         total.shape[-count:], extents, sizes, strides, pads
     ):
-        starts = np.arange(n) * stride - before
-        low, high = (-before, extent + after) if count_include_pad else (0, extent)
-        cells.append(np.minimum(starts + size, high) - np.maximum(starts, low))
-    return (total / as_tensor(reduce(np.multiply.outer, cells), total.dtype)).astype(x.dtype)
+        counted = (-before, extent + after) if count_include_pad else (0, extent)
+        cells = cells[..., None] * cells_in_windows(Run(-before, n, stride), size, *counted)
+    return (total / cells.astype(total.dtype)).astype(x.dtype)
 
 
 def _bins(extent: int, count: int) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType
 from msir.dialects.numpy_dtypes import numpy_dtype
+from msir.dialects.symbolic import Dim
 from msir.runtime import compat, number, support
 from msir.runtime.tensor import Tensor, dispatch, wrap
 
@@ -119,7 +120,7 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
     dtype = None if dtype is None else as_dtype(dtype)
     if isinstance(data, Tensor):
         return cast(data, dtype or data.dtype)
-    if isinstance(data, number.Number):
+    if isinstance(data, number.Number | Dim):
         return number.as_scalar(data, dtype or weak_dtype(data))
     if isinstance(data, tuple | list) and _holds_tensors(data):
         items = [
@@ -153,7 +154,7 @@ def _copy(array: Array) -> Array:
 
 def _holds_tensors(items: tuple[Any, ...] | list[Any]) -> bool:
     return any(
-        isinstance(item, Tensor | number.Number)
+        isinstance(item, Tensor | number.Number | Dim)
         or (isinstance(item, tuple | list) and _holds_tensors(item))
         for item in items
     )

@@ -15,7 +15,7 @@ from msir.dialects.dtypes import DType
 from msir.runtime import compat
 from msir.runtime.compat import Feature
 from msir.runtime.functions import arithmetic, creation
-from msir.runtime.functions.promotion import SIGNIFICAND_BITS
+from msir.runtime.functions.promotion import SIGNIFICAND_BITS, as_tensor
 from msir.runtime.functions.shape import unpacked
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, overwrite
@@ -189,7 +189,7 @@ def bits(shape: tuple[int, ...], seed: Source = None) -> Tensor:
     """Fresh uint64 values."""
     count, state = prod(shape), _stream(seed)
     z = state + (creation.iota(count) + 1).astype(t.U64) * _GOLDEN
-    overwrite(state, state + count * _GOLDEN % 2**64)
+    overwrite(state, state + as_tensor(count, t.U64) * _GOLDEN)
     z = (z ^ (z >> 30)) * _FIRST
     z = (z ^ (z >> 27)) * _SECOND
     return (z ^ (z >> 31)).reshape(shape)

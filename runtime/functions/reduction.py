@@ -1,12 +1,14 @@
 """Functions that combine the elements along some axes. No axes, or `()`, means all of them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
-from msir.dialects.ge.shapes import normal_axis, reduced
+from msir.dialects.ge.shapes import normal_axes, normal_axis, reduced
+from msir.dialects.symbolic import expects_equal, maximum
 from msir.runtime.functions import arithmetic, creation, promotion
 from msir.runtime.tensor import Axis, Tensor, dispatch
 
@@ -59,7 +61,7 @@ def _extreme(
     if initial is None:
         return reduce(operator, x, axis, keepdims)
     start = promotion.as_tensor(initial, x.dtype)
-    if not x.size:
+    if expects_equal(x.size, 0):
         return start.broadcast_to(reduced(x.shape, axes_of(x, axis), keepdims))
     better = arithmetic.maximum if operator is ge.ReduceMax else arithmetic.minimum
     return better(reduce(operator, x, axis, keepdims), start)
@@ -147,7 +149,8 @@ def var(input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False)
     wide = promotion.widened(x)
     centred = wide - mean(wide, axis, True)
     total = sum(centred * centred, axis, keepdims)
-    return (total / max(x.size // max(total.size, 1) - ddof, 0)).astype(x.dtype)
+    count = math.prod(x.shape[at] for at in normal_axes(axes_of(x, axis), x.ndim))
+    return (total / maximum(count - ddof, 0)).astype(x.dtype)
 
 
 def std(input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Tensor:

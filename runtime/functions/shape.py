@@ -8,6 +8,7 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axes, normal_axis
+from msir.dialects.symbolic import identical, known_at_most, maximum, minimum, same_shape
 from msir.runtime.compat import makes_views
 from msir.runtime.functions import creation, promotion
 from msir.runtime.tensor import Axis, Tensor, dispatch, steps
@@ -43,8 +44,10 @@ def broadcast_to(input: Tensor, shape: Any) -> Tensor:
     """An extent of -1 keeps that of `input`."""
     shape = creation.as_shape(shape)
     kept = (-1,) * (len(shape) - input.ndim) + input.shape
-    shape = tuple(old if new == -1 else new for new, old in zip(shape, kept))
-    return rearranged(input, steps.Alias() if shape == input.shape else steps.Broadcast(shape))
+    shape = tuple(old if identical(new, -1) else new for new, old in zip(shape, kept))
+    return rearranged(
+        input, steps.Alias() if same_shape(shape, input.shape) else steps.Broadcast(shape)
+    )
 
 
 @makes_views
@@ -58,7 +61,7 @@ def squeeze(input: Tensor, axis: Axis = None) -> Tensor:
     """As in MindSpore, an axis whose extent is not 1 is kept even if it is named."""
     named = () if axis is None else creation.as_shape(axis)
     axes = normal_axes(named, max(input.ndim, 1)) or range(input.ndim)
-    return reshape(input, [n for at, n in enumerate(input.shape) if n != 1 or at not in axes])
+    return reshape(input, [n for at, n in enumerate(input.shape) if at not in axes or n != 1])
 
 
 @makes_views
@@ -91,25 +94,25 @@ def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
 
 
 def _cuts(pads: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    return [(min(before, 0), min(after, 0)) for before, after in pads]
+    return [(minimum(before, 0), minimum(after, 0)) for before, after in pads]
 
 
 def _additions(pads: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    return [(max(before, 0), max(after, 0)) for before, after in pads]
+    return [(maximum(before, 0), maximum(after, 0)) for before, after in pads]
 
 
 def pad(x: Tensor, pads: Sequence[tuple[int, int]], value: Any = 0) -> Tensor:
     """`pads` gives the cells before and after each axis. A negative count cuts cells off."""
-    if not np.any(pads):
+    if all(identical(count, 0) for pair in pads for count in pair):
         return x.copy()
     shape = [n + sum(pair) for n, pair in zip(x.shape, pads, strict=True)]
-    if min(shape) < 0:
+    if any(extent < 0 for extent in shape):
         raise ValueError(f"the padding {list(pads)} cuts off more than shape {x.shape} has")
     kept = tuple(slice(-before, n + after) for n, (before, after) in zip(x.shape, _cuts(pads)))
     if any(part.start > part.stop for part in kept):
         # The crop removes all of `x` and part of the opposite padding, so only padding remains.
         return creation.full(shape, value, x.dtype)
-    if np.min(pads) < 0:
+    if not all(known_at_most(0, count) for pair in pads for count in pair):
         return pad(x[kept], _additions(pads), value)
     canvas, begin = creation.full(shape, value, x.dtype), [before for before, _ in pads]
     return dispatch.apply(ge.SliceUpdate, canvas, x, begin=begin, strides=[1] * x.ndim)

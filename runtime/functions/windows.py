@@ -5,8 +5,12 @@ from typing import Any
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
+from msir.dialects.ge.selection import Run
 from msir.dialects.ge.shapes import same_padding
-from msir.runtime.functions.creation import as_shape
+from msir.dialects.symbolic import known_at_most
+from msir.runtime.functions.arithmetic import maximum, minimum
+from msir.runtime.functions.creation import as_shape, iota
+from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.functions.shape import pad
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
@@ -20,7 +24,7 @@ def per_axis(value: Any, count: int, name: str) -> Shape:
     values = as_shape(value)
     if len(values) == count + 2 and values[:2] == (1, 1):
         values = values[2:]
-    if len(values) not in (1, count) or min(values) < 1:
+    if len(values) not in (1, count) or any(n < 1 for n in values):
         raise ValueError(f"{name} must be one positive int or {count} of them, got {value}")
     return values * (count // len(values))
 
@@ -28,7 +32,7 @@ def per_axis(value: Any, count: int, name: str) -> Shape:
 def explicit_pads(padding: Any, count: int) -> Pads:
     """From one int, one for each axis, or two for each axis."""
     values = as_shape(padding)
-    if len(values) not in (1, count, 2 * count) or min(values) < 0:
+    if len(values) not in (1, count, 2 * count) or any(n < 0 for n in values):
         raise ValueError(
             f"padding must be 1, {count} or {2 * count} ints of 0 or more, got {padding}"
         )
@@ -75,6 +79,14 @@ def overlap_add(
         ge.OverlapAdd, patches, shape=shape, axes=axes, strides=strides, dilations=dilations
     )
     return pad(total, [*[(0, 0)] * first, *((-before, -after) for before, after in pads)])
+
+
+def cells_in_windows(starts: Run, size: int, low: int, high: int) -> Tensor:
+    """How many cells of each window lie from `low` up to `high`. If all do, it is one number."""
+    if known_at_most(low, starts.start) and known_at_most(starts.last + size, high):
+        return as_tensor([size])
+    first = iota(starts.length) * starts.step + starts.start
+    return maximum(minimum(first + size, high) - maximum(first, low), 0)
 
 
 def per_channel(values: Tensor, x: Tensor) -> Tensor:

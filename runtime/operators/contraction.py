@@ -10,6 +10,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec
 from msir.dialects.ge.shapes import permutation
+from msir.dialects.symbolic import identical
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import other_axes, total
 from msir.runtime.tensor import Tensor
@@ -63,7 +64,7 @@ def batch_matmul(x1: Tensor, x2: Tensor, adj_x1: bool, adj_x2: bool, result: Spe
     def term(x: Tensor, matrix: str) -> tuple[str, Tensor]:
         """An axis along which `x` is broadcast is left out of its term."""
         own = zip(list(batch)[len(batch) - x.ndim + 2 :], x.shape)
-        kept = {letter: extent for letter, extent in own if extent == batch[letter]}
+        kept = {letter: extent for letter, extent in own if identical(extent, batch[letter])}
         return "".join(kept) + matrix, x.reshape((*kept.values(), *x.shape[-2:]))
 
     left, a = term(x1, "KI" if adj_x1 else "IK")
@@ -106,7 +107,7 @@ def _distinct_axes(term: str, x: Tensor, extents: dict[str, int]) -> tuple[str, 
         square = x.transpose((*others, *pair))
         x = square.reshape((*square.shape[:-2], extent * extent))[..., :: extent + 1]
         term = "".join(term[axis] for axis in others) + repeated
-    kept = "".join(c for c, extent in zip(term, x.shape) if extent == extents[c])
+    kept = "".join(c for c, extent in zip(term, x.shape) if identical(extent, extents[c]))
     return kept, x.reshape([extents[c] for c in kept])
 
 

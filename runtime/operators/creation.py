@@ -4,23 +4,28 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Array, Spec
+from msir.dialects.dtypes import Array, Shape, Spec
 from msir.dialects.ge.shapes import normal_axis
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import full, iota
 from msir.runtime.operators.axes import along, positions_along
-from msir.runtime.tensor import Tensor, wrap
-from msir.runtime.tensor.rules import composite
+from msir.runtime.tensor import Tensor, extents, wrap
+from msir.runtime.tensor.rules import composite, kernel
 
 
 @composite(ge.Shape)
 def shape_of(x: Tensor, result: Spec) -> Tensor:
-    return wrap(np.array(x.shape, result.dtype.numpy))
+    return extents.tensor_of(x.shape, result.dtype)
+
+
+@kernel(ge.Dims)
+def dims(values: Shape, result: Spec) -> Array:
+    return np.array(values, result.dtype.numpy).reshape(result.shape)
 
 
 @composite(ge.Size)
 def size_of(x: Tensor, result: Spec) -> Tensor:
-    return wrap(np.array(x.size, result.dtype.numpy))
+    return extents.tensor_of(x.size, result.dtype)
 
 
 @composite(ge.Fill)

@@ -10,6 +10,7 @@ from msir.dialects.dtypes import Array, DType, Shape, Spec
 from msir.dialects.ge.shapes import Axes, normal_axis, with_extent
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import full
+from msir.runtime.functions.dynamic import coordinates
 from msir.runtime.functions.indexing import checked
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.shape import stack
@@ -17,7 +18,7 @@ from msir.runtime.operators.axes import other_axes, positions_along, shifted
 from msir.runtime.operators.complex_numbers import larger, smaller
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply
-from msir.runtime.tensor.rules import composite, kernel
+from msir.runtime.tensor.rules import composite, data_dependent, kernel
 
 
 @composite(ge.GatherV2)
@@ -109,4 +110,10 @@ def segment_sum(
 @kernel(ge.NonZero)
 def non_zero(x: Array, transpose: bool, dtype: DType) -> Array:
     rows = np.argwhere(x != 0).astype(dtype.numpy)
+    return rows.T if transpose else rows
+
+
+@data_dependent(ge.NonZero)
+def compacted(x: Tensor, transpose: bool, dtype: DType) -> Tensor:
+    rows = stack(coordinates(x if x.dtype is t.BOOL else x != 0), 1)[:, : x.ndim].astype(dtype)
     return rows.T if transpose else rows

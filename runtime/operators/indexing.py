@@ -11,8 +11,9 @@ from msir.runtime import support
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import full, iota, zeros_like
 from msir.runtime.functions.indexing import put, take
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.extents import tensor_of
 from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
 
 SCATTERS: dict[type[ge.Operator], str] = {ge.TensorScatterUpdate: "set", ge.TensorScatterAdd: "add"}
@@ -43,7 +44,7 @@ def slice_update_gradient(
     return put(dy, selection, zeros_like(value)), take(dy, selection)
 
 
-def out_of_range(node: ge.Node, shape: Shape) -> str:
+def out_of_range(node: ge.Node, shape: object) -> str:
     return f"{node.operator.__name__} has an index that is out of range for shape {shape}"
 
 
@@ -71,7 +72,7 @@ def gather_nd(node: ge.Node, x: Array, indices: Array, result: Spec) -> Array:
 
 
 def _from_front(x: Tensor, indices: Tensor) -> Tensor:
-    extents = wrap(np.array(x.shape[: indices.shape[-1]], indices.dtype.numpy))
+    extents = tensor_of(x.shape[: indices.shape[-1]], indices.dtype)
     return where(indices < 0, indices + extents, indices)
 
 

@@ -9,6 +9,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Spec
 from msir.dialects.ge.shapes import Axes, as_tuple, normal_axes, normal_axis, reduced
+from msir.dialects.symbolic import identical, known_at_most
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import positions_along, shifted
@@ -46,15 +47,20 @@ def complex_extremum(node: ge.Node, x: Tensor, axes: Axes, result: Spec) -> Tens
 
 @composite(ge.ReduceAll)
 def reduce_all(x: Tensor, axes: Axes, keep_dims: bool, result: Spec) -> Tensor:
-    if not x.size:
+    if identical(x.size, 0):
         return Tensor(True).broadcast_to(result.shape)
+    if not known_at_most(1, x.size):
+        return ~apply(ge.ReduceAny, ~x, axes, keep_dims=keep_dims)
     return apply(ge.ReduceMin, x, axes, keep_dims=keep_dims)
 
 
 @composite(ge.ReduceAny)
 def reduce_any(x: Tensor, axes: Axes, keep_dims: bool, result: Spec) -> Tensor:
-    if not x.size:
+    if identical(x.size, 0):
         return Tensor(False).broadcast_to(result.shape)
+    if not known_at_most(1, x.size):
+        # A maximum needs an element, and there may be none.
+        return apply(ge.ReduceSum, x.astype(t.I64), axes, keep_dims=keep_dims) > 0
     return apply(ge.ReduceMax, x, axes, keep_dims=keep_dims)
 
 
@@ -142,7 +148,7 @@ def general_cumsum(x: Tensor, axis: Axes, exclusive: bool, reverse: bool) -> Ten
     axis = normal_axis(axis, x.ndim)
     order = (*[slice(None)] * axis, slice(None, None, -1 if reverse else 1))
     sums = apply(ge.Cumsum, widened(x)[order], axis)
-    if exclusive and x.size:
+    if exclusive and not identical(x.size, 0):
         sums = shifted(sums, axis, 1, 0)
     return sums[order].astype(x.dtype)
 

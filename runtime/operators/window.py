@@ -8,12 +8,15 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Shape, Spec
 from msir.dialects.ge.convolution import attrs_in_layout
-from msir.dialects.ge.shapes import normal_axes
+from msir.dialects.ge.selection import Run
+from msir.dialects.ge.shapes import normal_axes, window_count
 from msir.dialects.ge.window import Pooling
+from msir.dialects.symbolic import identical, same_shape
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import full, iota
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.shape import pad
+from msir.runtime.functions.windows import cells_in_windows
 from msir.runtime.operators.axes import along, total
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
@@ -65,6 +68,10 @@ def pooling_pads(pool: Pooling) -> list[tuple[int, int]]:
     return pads
 
 
+def _may_be_padded(pool: Pooling) -> bool:
+    return not all(identical(count, 0) for pair in pooling_pads(pool) for count in pair)
+
+
 def pooling_windows(x: Tensor, pool: Pooling, fill: Any) -> Tensor:
     padded = pad(x, pooling_pads(pool), fill)
     return apply(
@@ -102,7 +109,7 @@ def max_pool_grad(node: ge.Node, orig_input: Tensor, orig_output: Tensor, grad: 
     rows, columns = pool.sizes
     order = (iota(rows)[:, None] * columns + iota(columns)).astype(t.I32)
     winners = (values == orig_output[..., None, None]) | (values != values)
-    if np.any(pooling_pads(pool)):
+    if _may_be_padded(pool):
         # Padding has the dtype's lowest value, and must lose a tie with a real element.
         plane = [extent if axis in pool.axes else 1 for axis, extent in enumerate(orig_input.shape)]
         winners = winners & pooling_windows(full(plane, True), pool, False)
@@ -123,18 +130,17 @@ def _divisors(node: ge.Node, pool: Pooling, dtype: DType) -> Tensor:
     for axis, extent, size, stride, (before, after), more in zip(
         pool.axes, pool.extents, pool.sizes, pool.strides, pool.pads, pool.overhang
     ):
-        starts = np.arange(-before, extent + after + more - size + 1, stride)
-        low, high = (0, extent) if node.attrs.get("exclusive", True) else (-before, extent + after)
-        counts = np.clip(starts + size, low, high) - np.clip(starts, low, high)
-        is_uniform = len(set(counts)) == 1
-        cells = cells * along(Tensor(counts[:1] if is_uniform else counts, dtype), axis, 4)
+        count = window_count(extent + before + after + more, size, stride)
+        counted = (0, extent) if node.attrs.get("exclusive", True) else (-before, extent + after)
+        counts = cells_in_windows(Run(-before, count, stride), size, *counted)
+        cells = cells * along(counts.astype(dtype), axis, 4)
     return cells
 
 
 @composite(ge.AvgPool, ge.AvgPoolV2)
 def average_pool(node: ge.Node, x: Tensor) -> Tensor:
     pool, wide = Pooling.of(node, x.shape), widened(x)
-    if pool.sizes == pool.extents and not np.any(pooling_pads(pool)):
+    if same_shape(pool.sizes, pool.extents) and not _may_be_padded(pool):
         sums = total(wide, pool.axes)
     else:
         sums = total(pooling_windows(wide, pool, 0), _WITHIN_A_WINDOW, keep_dims=False)

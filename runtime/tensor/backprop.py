@@ -12,6 +12,7 @@ from xdsl.ir import OpResult
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec
+from msir.dialects.symbolic import identical, same_shape
 from msir.runtime.tensor import control, dispatch, rules
 from msir.runtime.tensor.core import Tensor, contents, spec_of_tensor, wrap
 from msir.runtime.tensor.tape import (
@@ -118,10 +119,12 @@ def operator_pullback(node: ge.Node, outputs: Sequence[Tensor]) -> Pullback:
 
 def _fit(gradient: Tensor, spec: Spec) -> Tensor:
     """Undo a broadcast, and a conversion."""
-    if gradient.shape != spec.shape:
+    if not same_shape(gradient.shape, spec.shape):
         added = gradient.ndim - spec.ndim
         stretched = [
-            added + at for at, n in enumerate(spec.shape) if n != gradient.shape[added + at]
+            added + at
+            for at, n in enumerate(spec.shape)
+            if not identical(n, gradient.shape[added + at])
         ]
         axes = (*range(added), *stretched)
         gradient = dispatch.apply(ge.ReduceSum, gradient, axes).reshape(spec.shape)

@@ -14,6 +14,7 @@ import numpy as np
 
 from msir.dialects.diagnostics import refusal, unknown_name
 from msir.dialects.dtypes import BF16, Array, DType, Shape, Spec
+from msir.dialects.ge.operator import dims_value
 from msir.runtime import compat, support
 from msir.runtime.binding import implementations
 from msir.runtime.compat import Feature, makes_views, shares_memory
@@ -175,6 +176,8 @@ class Tensor(
             return data
         if active_graph.get() is None:
             raise left_over()
+        if (extents := dims_value(data)) is not None:
+            return extents.astype(self.dtype.numpy)
         raise not_constant(use)
 
     def _peek(self, use: str = "this operation") -> Array:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Spec, spec_of_array
-from msir.dialects.ge import BroadcastTo, Node, Operator, StopGradient, Windows
-from msir.runtime.binding import load_rules
+from msir.dialects.ge import BroadcastTo, Dims, Node, Operator, StopGradient, Windows
+from msir.dialects.ge.unknowns import is_known
+from msir.dialects.symbolic import Unproved, is_static
+from msir.runtime.binding import implementations, load_rules
 from msir.runtime.execution.memory import check_fits
-from msir.runtime.tensor import mode_scopes, rules, tape
+from msir.runtime.tensor import extents, mode_scopes, rules, tape
 from msir.runtime.tensor.autocast import evaluate_with_casts
 from msir.runtime.tensor.birth import birth_of, clock
 from msir.runtime.tensor.core import Tensor, over, spec_of_tensor, storage_of, wrap
@@ -46,18 +47,13 @@ def evaluate(node: Node) -> tuple[Tensor, ...]:
     if modes.autocast or not (modes.gradients or graph is None):
         return _evaluate_in_modes(node, modes, graph)
     typed = node.map(spec_of_tensor)
-    specs = typed.infer()
+    try:
+        specs = typed.infer()
+    except Unproved as unproved:
+        return evaluate(implementations["conformed"](node, unproved))
     if graph is not None:
         if not _folds(node, specs, graph):
-            if _are_static(typed.operands) and not _are_static(specs):
-                raise refusal(
-                    TypeError(
-                        f"the shape of what {node.operator.__name__} gives depends on its data, so it cannot be compiled"
-                    ),
-                    "use it in eager mode",
-                )
-            staged = node.map(lambda tensor: graph.operand(graph.read(tensor)))
-            return tuple(map(wrap, graph.emit(staged, specs)))
+            return _stage(node, typed, specs, graph)
     elif (
         tape.is_recording()
         and (node.operator in rules.gradient or not rules.is_composite(typed))
@@ -92,8 +88,16 @@ def stopped(x: Tensor) -> Tensor:
         return apply(StopGradient, x)
 
 
-def _are_static(specs: Sequence[Spec]) -> bool:
-    return not any(UNKNOWN_EXTENT in spec.shape for spec in specs)
+def _stage(node: Node, typed: Node, specs: Sequence[Spec], graph: Graph) -> tuple[Tensor, ...]:
+    if node.operator in rules.data_dependent and all(map(is_known, typed.operands)):
+        return (node.call(rules.data_dependent[node.operator]),)
+    if extents.is_shape_arithmetic(node, specs):
+        if rules.is_composite(typed):
+            return expand(node, specs)
+        if (folded := extents.fold(node, specs[0])) is not None:
+            return (folded,)
+    staged = node.map(lambda tensor: graph.operand(graph.read(tensor)))
+    return tuple(map(wrap, graph.emit(staged, specs)))
 
 
 def expand(node: Node, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
@@ -122,7 +126,14 @@ def _folds(node: Node, specs: Sequence[Spec], graph: Graph) -> bool:
     if not all(isinstance(graph.read(tensor), np.ndarray) for tensor in operands):
         return False
     largest = max([LARGEST_FOLDED, *(tensor.size for tensor in operands)])
-    return all(spec.size <= largest for spec in specs)
+    is_symbolic = node.operator is Dims or not all(is_static(spec.shape) for spec in specs)
+    return not is_symbolic and all(spec.size <= largest for spec in specs) and _has_no_dims(node)
+
+
+def _has_no_dims(node: Node) -> bool:
+    """Whether its static inputs and its attributes are plain numbers."""
+    values = (*node.inputs.values(), *node.attrs.values())
+    return all(is_static(value if type(value) is tuple else (value,)) for value in values)
 
 
 def _compute(

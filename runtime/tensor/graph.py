@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from msir.dialects import ge
-from msir.dialects.dtypes import I32, Array, Spec, spec_of_array, tensor_type
+from msir.dialects.dtypes import I32, I64, Array, DType, Spec, spec_of, spec_of_array, tensor_type
 from msir.dialects.flags import flag_of
 from msir.dialects.literals import is_splat
+from msir.dialects.signature import functions
+from msir.dialects.symbolic import ShapeEnv, guarding, polynomial_of
+from msir.dialects.symbolic.syntax import SymbolsAttr
+from msir.dialects.symbols import SYMBOLS, declared_symbols
 from msir.runtime.tensor.core import Tensor, active_graph
 from msir.runtime.tensor.modes import DEFAULT, Modes
 from msir.runtime.tensor.storage import Contents, Storage
 
 Op = TypeVar("Op", bound=Operation)
+Built = TypeVar("Built")
 
 # Only `building` sets the variable, so it always holds a Graph or None.
 current_graph = cast("Callable[[], Graph | None]", active_graph.get)
@@ -27,9 +33,11 @@ current_graph = cast("Callable[[], Graph | None]", active_graph.get)
 
 @contextmanager
 def building(graph: Graph | None) -> Iterator[None]:
+    """While a graph is built, questions about its symbolic extents are guarded."""
     token = active_graph.set(graph)
     try:
-        yield
+        with nullcontext() if graph is None else guarding(lambda: graph.location):
+            yield
     finally:
         active_graph.reset(token)
 
@@ -47,7 +55,9 @@ class Graph:
         self._location = location
         self.without_gradient: set[SSAValue] = set()
         """The values that were computed under `_no_grad`."""
-        self._constants: dict[Block, dict[tuple[Spec, bytes], SSAValue]] = {block: {}}
+        self._constants: dict[Block, dict[Hashable, Any]] = {block: {}}
+        self.bindings: dict[str, Block] = {}
+        """Where each symbol from data was bound."""
 
     @property
     def location(self) -> LocationAttr:
@@ -60,6 +70,17 @@ class Graph:
     @modes.setter
     def modes(self, modes: Modes) -> None:
         self._modes = modes
+
+    @cached_property
+    def symbols(self) -> ShapeEnv:
+        """Those of the module. A graph that is in none yet has its own."""
+        module = self.block.get_toplevel_object()
+        env = declared_symbols(module) if isinstance(module, ModuleOp) else None
+        if env is None:
+            env = ShapeEnv()
+            if isinstance(module, ModuleOp):
+                functions(module)[0].attributes[SYMBOLS] = SymbolsAttr(env)
+        return env
 
     @contextmanager
     def at(self, location: LocationAttr) -> Iterator[None]:
@@ -129,6 +150,14 @@ class Graph:
     def before_setattr(self, owner: Any, name: str) -> None:
         """A hook that runs before an attribute of a Cell, a Primitive or a Parameter changes."""
 
+    def is_in_scope(self, extent: int) -> bool:
+        """Whether no symbol in it was bound in a block that has ended."""
+        blocks = map(self.bindings.get, polynomial_of(extent).symbols())
+        return all(block is None or self.is_open(block) for block in blocks)
+
+    def before_number_becomes_extent(self) -> None:
+        """A hook that runs before a run-time Python int decides a shape."""
+
     def may_raise(self, error: type[BaseException]) -> None:
         """A hook that runs before building an op that can fail at run time."""
 
@@ -144,13 +173,26 @@ class Graph:
 
     def literal(self, array: Array) -> SSAValue:
         spec = spec_of_array(array)
-        key = spec, array.tobytes()
-        for known in self._constants.values():
-            if key in known:
-                return known[key]
-        (value,) = self.emit(ge.Node.of(ge.Const, [], {"value": array}), [spec])
-        self._constants[self.block][key] = value
-        return value
+        return self.once(
+            (spec, array.tobytes()),
+            lambda: self.emit(ge.Node.of(ge.Const, [], {"value": array}), [spec])[0],
+        )
+
+    def dims(self, extents: Array, dtype: DType) -> SSAValue:
+        """A symbolic constant, from an array of objects."""
+        attrs = {"values": [*extents.flat], "shape": extents.shape, "dtype": dtype}
+        key = extents.shape, dtype, *map(polynomial_of, extents.flat)
+        node, spec = ge.Node.of(ge.Dims, [], attrs), Spec(extents.shape, dtype)
+        return self.once(key, lambda: self.emit(node, [spec])[0])
+
+    def once(self, key: Hashable, build: Callable[[], Built]) -> Built:
+        """What `build` staged for this key in an enclosing block, or else stages now."""
+        known = next((known for known in self._constants.values() if key in known), None)
+        if known is None:
+            known = self._constants[self.block]
+            known[key] = build()
+        built: Built = known[key]
+        return built
 
     def emit(self, node: ge.Node, results: Sequence[Spec]) -> Sequence[SSAValue]:
         """Append a node whose operands are SSA values."""
@@ -160,13 +202,15 @@ class Graph:
             if isinstance(value, np.ndarray) and port.static:
                 value = self.literal(value)
             elif value is not None and port.static:
-                numbers = np.array(value, np.int64)
-                narrow = numbers.astype(np.int32)
-                value = self.literal(
-                    narrow if I32 in port.dtypes and (narrow == numbers).all() else numbers
-                )
+                value = self._static_input(ge.extent_array(value), port.dtypes)
             ports.append(value if port.kind == "dynamic" else [] if value is None else [value])
         return self.insert(node.operator.from_node(node, ports, results)).results
+
+    def _static_input(self, numbers: Array, dtypes: Set[DType]) -> SSAValue:
+        if numbers.dtype == object:
+            return self.dims(numbers, I64 if I64 in dtypes else I32)
+        narrow = numbers.astype(np.int32)
+        return self.literal(narrow if I32 in dtypes and (narrow == numbers).all() else numbers)
 
     def flag(self, condition: SSAValue) -> SSAValue:
         """`scf` tests an `i1`, not a tensor of one."""
@@ -181,7 +225,7 @@ class Graph:
     ) -> Sequence[SSAValue]:
         """An `scf.if` from its two unfinished blocks, each with what it yields."""
         types = [[value.type for value in self.finish(*arm)] for arm in arms]
-        assert types[0] == types[1]
+        assert [*map(spec_of, types[0])] == [*map(spec_of, types[1])]
         then, otherwise = (Region(block) for block, _ in arms)
         return self.insert(scf.IfOp(self.flag(condition), types[0], then, otherwise)).results
 

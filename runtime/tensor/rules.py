@@ -38,6 +38,9 @@ core_when = Table()
 """For an operator with both a kernel and a composite: whether a node of Specs is core."""
 
 
+data_dependent = Table()
+"""For an operator whose result has an extent from data: a composite for graphs, which binds it."""
+
 stateful: set[type[Operator]] = set()
 """Composites that read and advance state, so they expand where that state is carried."""
 

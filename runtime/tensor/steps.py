@@ -18,7 +18,8 @@ from numpy.lib.stride_tricks import as_strided
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, Shape, Spec
-from msir.dialects.ge.indexing import Selection
+from msir.dialects.ge.selection import Run, Selection
+from msir.dialects.symbolic import expects_equal, identical, is_static, same_shape
 from msir.runtime.tensor import dispatch
 from msir.runtime.tensor.core import Tensor
 
@@ -59,7 +60,10 @@ def row_major(shape: Shape) -> Shape:
 
 def is_row_major(shape: Shape, strides: Shape) -> bool:
     dense = row_major(shape)
-    return 0 in shape or all(n == 1 or a == b for n, a, b in zip(shape, strides, dense))
+    is_empty = any(identical(n, 0) for n in shape)
+    return is_empty or all(
+        identical(a, b) or n == 1 or a == b for n, a, b in zip(shape, strides, dense)
+    )
 
 
 def inverse(perm: Sequence[int]) -> Shape:
@@ -71,7 +75,7 @@ class Reshape(Step):
     shape: Shape
 
     def read(self, whole: Tensor) -> Tensor:
-        if self.shape == whole.shape:
+        if same_shape(self.shape, whole.shape):
             return whole.copy()
         return dispatch.apply(ge.Reshape, whole, self.shape)
 
@@ -79,18 +83,20 @@ class Reshape(Step):
         return Reshape(whole.shape).read(part)
 
     def layout(self, whole: Spec, strides: Shape) -> tuple[Shape, Shape] | None:
-        if self.shape == whole.shape:
+        if same_shape(self.shape, whole.shape):
             return whole.shape, strides
         shape = _inferred(ge.Reshape, whole, self.shape)
-        if not whole.size:
+        if identical(whole.size, 0) or (
+            not is_static(shape) and is_row_major(whole.shape, strides)
+        ):
             return shape, row_major(shape)
         # Each new axis is cut from a run of old axes that one stride can walk.
-        old = [(n, stride) for n, stride in zip(whole.shape, strides) if n != 1]
+        old = [(n, stride) for n, stride in zip(whole.shape, strides) if not identical(n, 1)]
         found, run, step = [], 1, 1
         for extent in reversed(shape):
-            while run % extent:
+            while old and not expects_equal(run % extent, 0):
                 n, stride = old.pop()
-                if run == 1:
+                if identical(run, 1):
                     step = stride
                 elif stride != step * run:
                     return None
@@ -135,36 +141,38 @@ class Select(Step):
     selection: Selection
 
     def read(self, whole: Tensor) -> Tensor:
-        if self.selection.ranges == tuple(map(range, whole.shape)):
+        runs = self.selection.runs
+        if all(map(Run.is_whole, runs, whole.shape)):
             return Reshape(self.selection.shape).read(whole)
-        parts = self.selection.slices
+        parts = [*map(_as_slice, runs, whole.shape)]
         sliced = dispatch.apply(
             ge.StridedSlice,
             whole,
-            tuple(part.start for part in parts),
-            tuple(part.stop or 0 for part in parts),
+            tuple(0 if part.start is None else part.start for part in parts),
+            tuple(0 if part.stop is None else part.stop for part in parts),
             tuple(part.step or 1 for part in parts),
+            begin_mask=sum(1 << axis for axis, part in enumerate(parts) if part.start is None),
             end_mask=sum(1 << axis for axis, part in enumerate(parts) if part.stop is None),
         )
         return Reshape(self.selection.shape).read(sliced)
 
     def write(self, whole: Tensor, part: Tensor) -> Tensor:
-        ranges = self.selection.ranges
+        runs = self.selection.runs
         return dispatch.apply(
             ge.SliceUpdate,
             whole,
             Reshape(self.selection.extents).read(part),
-            begin=[r.start for r in ranges],
-            strides=[r.step for r in ranges],
+            begin=[run.start for run in runs],
+            strides=[run.step for run in runs],
         )
 
     def layout(self, whole: Spec, strides: Shape) -> tuple[Shape, Shape] | None:
-        ranges, shape = self.selection
+        runs, shape = self.selection
         # MindSpore has no negative strides.
-        if any(r.step < 0 for r in ranges):
+        if any(run.step < 0 for run in runs):
             return None
-        kept = (stride * r.step for r, stride in zip(ranges, strides) if len(r) != 1)
-        return shape, tuple(1 if n == 1 else next(kept) for n in shape)
+        kept = (by * run.step for run, by in zip(runs, strides) if not identical(run.length, 1))
+        return shape, tuple(1 if identical(n, 1) else next(kept) for n in shape)
 
     def of_array(self, array: Array) -> Array:
         # The `...` keeps an array of rank 0 from becoming a scalar.
@@ -173,10 +181,24 @@ class Select(Step):
         return part.reshape(self.selection.shape)
 
     def after(self, earlier: Step) -> Step | None:
-        if not isinstance(earlier, Select) or earlier.selection.shape != earlier.selection.extents:
+        first = earlier.selection if isinstance(earlier, Select) else None
+        if first is None or not same_shape(first.shape, first.extents):
             return None
-        ranges = (r[part] for r, part in zip(earlier.selection.ranges, self.selection.slices))
-        return Select(Selection(tuple(ranges), self.selection.shape))
+        runs = map(Run.within, self.selection.runs, first.runs)
+        return Select(Selection(tuple(runs), self.selection.shape))
+
+
+def _as_slice(run: Run, extent: int) -> slice:
+    """A slice that selects `run` again, with no guard beyond those that made it."""
+    if is_static((*run, extent)):
+        return run.as_slice()
+    is_forward, stop = run.step > 0, run.last + (1 if run.step > 0 else -1)
+    start = None if identical(run.start, 0 if is_forward else extent - 1) else run.start
+    if identical(Run.of(slice(start, None, run.step), extent).length, run.length):
+        return slice(start, None, run.step)
+    if abs(run.step) > 1 and run.length == 0:
+        return slice(0, 0)
+    return slice(start, stop if is_forward or stop >= 0 else None, run.step)
 
 
 @dataclass(frozen=True)
@@ -225,7 +247,7 @@ class Broadcast(Step):
         return _inferred(ge.BroadcastTo, whole, self.shape), self._strides(whole.shape, strides)
 
     def _strides(self, shape: Shape, strides: Shape) -> Shape:
-        kept = (0 if n == 1 else stride for n, stride in zip(shape, strides))
+        kept = (0 if identical(n, 1) else stride for n, stride in zip(shape, strides))
         return *[0] * (len(self.shape) - len(shape)), *kept
 
     def of_array(self, array: Array) -> Array:

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-import numpy as np
-
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array
 from msir.dialects.ge.shapes import broadcast
+from msir.dialects.symbolic import same_shape
 from msir.ops.function._indexing import gather_elements, narrow
 from msir.runtime.functions import arithmetic as f
-from msir.runtime.functions.creation import zeros
+from msir.runtime.functions.arithmetic import maximum
+from msir.runtime.functions.creation import iota, zeros
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.tensor import Tensor, is_constant
-from msir.runtime.tensor.dispatch import apply_all
+from msir.runtime.tensor.dispatch import apply, apply_all
 
 __all__ = [
     "argsort", "argwhere", "bucketize", "masked_select", "median", "nonzero", "searchsorted",
@@ -102,8 +102,8 @@ def known(x: Tensor, name: str) -> Array:
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    rows = as_tensor(np.argwhere(known(input, "nonzero")), t.I64)
-    return tuple(rows.T) if as_tuple else rows
+    rows = apply(ge.NonZero, input if input.dtype is t.BOOL else input != 0)
+    return tuple(rows[:, axis] for axis in range(input.ndim)) if as_tuple else rows
 
 
 def argwhere(input: Tensor) -> Any:
@@ -114,14 +114,19 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     if mask.dtype is not t.BOOL:
         raise TypeError(f"masked_select needs a Bool mask, got {mask.dtype}")
     shape = broadcast(input.shape, mask.shape)
-    chosen = np.broadcast_to(known(mask, "masked_select"), shape)
-    return input.broadcast_to(shape).flatten()[np.flatnonzero(chosen)]
+    chosen = mask if same_shape(mask.shape, shape) else mask.broadcast_to(shape)
+    return input.broadcast_to(shape)[chosen].flatten()
 
 
 def unique(input: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct values in order of first appearance, and each element's position among them."""
-    values = known(input, "unique")
-    _, firsts, inverse = np.unique(values, return_index=True, return_inverse=True, equal_nan=False)
-    positions = np.argsort(np.argsort(firsts))[inverse].reshape(input.shape)
-    dtype = t.I64 if input.dtype is t.I64 else t.I32
-    return input.flatten()[np.sort(firsts)], as_tensor(positions, dtype)
+    flat = input.flatten()
+    order, places = apply(ge.SortOrder, flat), iota(flat.size)
+    ordered = flat[order]
+    # The sort is stable, so each run of equal values starts with the first to appear.
+    starts = (places == 0) | (ordered != ordered[maximum(places - 1, 0)])
+    ranks = apply(ge.SortOrder, order)
+    firsts = order[starts][starts.cumsum() - 1][ranks]
+    is_first = firsts == places
+    positions = (is_first.cumsum() - 1)[firsts].reshape(input.shape)
+    return flat[is_first], positions.astype(t.I64 if input.dtype is t.I64 else t.I32)

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import ge as dialect
 from msir.dialects.dtypes import BOOL, I32, I64, Spec, spec_of
-from msir.dialects.ge.extents import compatible, is_known, joined, listed
+from msir.dialects.ge.unknowns import compatible, is_known, joined, listed
 from msir.lowering.importers.ge.records import Slot, Step
 from msir.lowering.importers.ge.staging import Stage
 from msir.runtime.tensor.graph import new_block

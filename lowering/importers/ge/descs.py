@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msir.dialects import ge as dialect
 from msir.dialects.dtypes import UNKNOWN_EXTENT, DType, Spec
-from msir.dialects.ge.extents import UNKNOWN_RANK, compatible, is_ranked
+from msir.dialects.ge.unknowns import UNKNOWN_RANK, compatible, is_ranked
 from msir.lowering.importers.ge.records import Desc, Slot, Step
 
 _TO_BE_INFERRED = ((), UNKNOWN_RANK)

@@ -15,7 +15,7 @@ from msir.dialects import ge as dialect
 from msir.dialects import signature
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array, tensor_type
-from msir.dialects.ge.extents import compatible, is_known, is_ranked
+from msir.dialects.ge.unknowns import compatible, is_known, is_ranked
 from msir.dialects.locations import locate, location_at
 from msir.lowering.ge_passes.insert_casts import with_casts
 from msir.lowering.importers.ge import control, descs, layouts

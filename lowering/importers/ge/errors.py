@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from msir.dialects.diagnostics import Position, annotated, diagnostic_of, hint
-from msir.dialects.ge.extents import Undecided
+from msir.dialects.ge.unknowns import NotInferable
 from msir.dialects.locations import locate
 
 
@@ -26,6 +26,6 @@ def blaming(node: str, position: Position) -> Iterator[None]:
             locate(error, [position])
             raise
         except (TypeError, ValueError, IndexError, NotImplementedError) as error:
-            kind = NotInferred if isinstance(error, Undecided) else GraphError
+            kind = NotInferred if isinstance(error, NotInferable) else GraphError
             blamed = hint(kind(f"{error} (node '{node}')"), *diagnostic_of(error).hints)
             raise locate(blamed, [position]) from None

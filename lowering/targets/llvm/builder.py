@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msir.dialects.symbolic import Dim
 from msir.lowering.targets.target import Target
 
 _FLOATS = {"float": "f32", "double": "f64"}
@@ -68,15 +69,21 @@ def i64(number: int) -> Value:
 class Builder:
     """The body of one function. Python numbers take the type of the Value beside them."""
 
-    def __init__(self, declarations: dict[str, str], target: Target) -> None:
-        self.target = target
+    def __init__(self, declarations: dict[str, str], target: Target, stem: str = "%v") -> None:
+        self.target, self._stem = target, stem
+        self.extent: Callable[[Dim], Value]
+        """Gives the value of a symbolic extent. The owner sets it, if the module has any."""
         self.lines = ["entry:"]
         self.label = "entry"
         self._declarations = declarations
         self._numbers = count()
 
-    def name(self, stem: str = "%v") -> str:
-        return f"{stem}{next(self._numbers)}"
+    def name(self, stem: str | None = None) -> str:
+        return f"{stem or self._stem}{next(self._numbers)}"
+
+    def number(self, value: int) -> Value:
+        """An i64, which may be symbolic."""
+        return self.extent(value) if type(value) is Dim else i64(value)
 
     def do(self, instruction: str) -> None:
         self.lines.append(f"  {instruction}")
@@ -128,6 +135,7 @@ class Builder:
         return [self.shuffle(row, range(at, at + count)) for row in rows for at in starts]
 
     def _matched(self, operands: Sequence[Operand], lanes: int = 1) -> list[Value]:
+        operands = [self.extent(x) if type(x) is Dim else x for x in operands]
         values = [operand for operand in operands if isinstance(operand, Value)]
         lanes = max(lanes, *(value.lanes for value in values))
         return [
@@ -229,6 +237,20 @@ class Builder:
         ]
         self.start(end)
         return following
+
+    def repeat_if_any(
+        self,
+        start: Value,
+        stop: Value,
+        step: int,
+        state: Sequence[Value],
+        body: Callable[[Value, Sequence[Value]], Sequence[Value]],
+    ) -> Sequence[Value]:
+        """As `repeat`, for a range that may be empty."""
+        has_any = self.op("icmp slt", start, stop)
+        return self.choose_all(
+            has_any, lambda: self.repeat(start, stop, step, state, body), lambda: state
+        )
 
     def choose(
         self, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]

@@ -15,6 +15,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.locations import located
 from msir.dialects.loop.linear import Linear
+from msir.dialects.symbolic import maximum
 from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64, vector
 
@@ -25,10 +26,16 @@ class Slice(NamedTuple):
     offset: int
     lanes: int = 1
     active: int = 1
+    flags: Value | None = None
+    """Which lanes are active, if that is only known at run time."""
+
+    @property
+    def is_partial(self) -> bool:
+        return self.active < self.lanes or self.flags is not None
 
     @property
     def mask(self) -> Value:
-        return vector((1,) * self.active + (0,) * (self.lanes - self.active), "i1")
+        return self.flags or vector((1,) * self.active + (0,) * (self.lanes - self.active), "i1")
 
 
 Point = dict[SSAValue, Slice]
@@ -121,7 +128,9 @@ class JammedBody:
             return b.op("add", b.op("add", base, fixed), spread or 0)
         operands = [self._value(value, point) for value in op.operands]
         if isinstance(op, loop.Clamp):
-            return b.intrinsic("smin", b.intrinsic("smax", operands[0], 0), op.extent - 1)
+            return b.intrinsic(
+                "smin", b.intrinsic("smax", operands[0], 0), maximum(op.extent - 1, 0)
+            )
         if isinstance(op, loop.Select):
             return b.select(*operands)
         dtype = loop.dtype_of(op.operands[0])
@@ -144,7 +153,10 @@ class JammedBody:
                 base = self._advanced(base, term, factor)
                 if part.lanes == 1:
                     continue
-                steps = vector(range(0, part.lanes * factor, factor), "i64")
+                if type(factor) is int:
+                    steps = vector(range(0, part.lanes * factor, factor), "i64")
+                else:
+                    steps = b.op("mul", vector(range(part.lanes), "i64"), factor)
             spread = b.op("add", spread, steps) if spread else steps
         return base, fixed, spread
 
@@ -165,7 +177,9 @@ class JammedBody:
         base, fixed, spread = self._position(op, point)
         buffer = self._pointers[op.buffer]
         pointer = b.offset(
-            self._once((buffer, base), lambda: b.offset(buffer, element, base)), element, i64(fixed)
+            self._once((buffer, base), lambda: b.offset(buffer, element, base)),
+            element,
+            b.number(fixed),
         )
         if spread is None:
             return pointer, Slice(0)
@@ -180,7 +194,7 @@ class JammedBody:
             return self._known[self._key(op.result, point)]
         pointer, part = self._address(op, point)
         zeros = constant(0, arithmetic.memory_type(dtype), part.lanes)
-        if pointer.lanes == 1 and part.active == part.lanes:
+        if pointer.lanes == 1 and not part.is_partial:
             stored = self._b.load(pointer, zeros.element, part.lanes)
         else:
             name = _masked("load" if pointer.lanes == 1 else "gather", zeros, pointer)
@@ -196,9 +210,9 @@ class JammedBody:
         along = next((v for v in point if offset[v] == 1 and point[v].lanes == 1), None)
         if vector_axis is None or along is None or offset[vector_axis] in (0, 1) or op.is_computed:
             return None
-        start, lanes, active = point[vector_axis]
+        start, lanes, *_ = point[vector_axis]
         run = _run_containing(point[along].offset, len(self._slices[along]), lanes)
-        if active < lanes or len(run) == 1:
+        if point[vector_axis].is_partial or len(run) == 1:
             return None
         return _Patch(
             [point | {along: Slice(at)} for at in run],
@@ -235,7 +249,7 @@ class JammedBody:
         # LLVM 22 widens a masked store of one truncated lane, which then writes past its element.
         lanes = 1 if pointer.lanes == part.active == 1 else part.lanes
         value = b.shuffle(value, [0]) if value.lanes > lanes else b.splat(value, lanes)
-        if pointer.lanes == 1 and part.active == lanes:
+        if pointer.lanes == 1 and part.active == lanes and part.flags is None:
             b.store(value, pointer)
         else:
             name = _masked("store" if pointer.lanes == 1 else "scatter", value, pointer)

@@ -1,7 +1,7 @@
 """A scheduled nest as an LLVM function `void (ptr buffers, i64 first, i64 end, i64 thread)`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from math import prod
 from typing import NamedTuple
 
@@ -10,8 +10,10 @@ from xdsl.ir import Block, SSAValue
 from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop.nests import Mask
+from msir.dialects.symbolic import is_static, known_at_most
 from msir.lowering.targets.llvm import arithmetic
-from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64
+from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64, vector
+from msir.lowering.targets.llvm.extents import ExtentPrinter
 from msir.lowering.targets.llvm.jam import JammedBody, Point, Slice
 from msir.lowering.targets.llvm.layout import scratch_of
 from msir.lowering.targets.target import Target
@@ -28,13 +30,23 @@ class Kernel(NamedTuple):
     """How many iterations the threads divide among them. A serial kernel has one."""
     uses_scratch: bool
     """Whether the address of the scratch memory of all threads follows its buffers."""
+    uses_dims: bool
+    """Whether the table of the symbols' values comes last."""
 
 
 def print_kernel(
-    op: loop.Parallel, target: Target, declarations: dict[str, str], scratch_bytes: int
+    op: loop.Parallel,
+    target: Target,
+    declarations: dict[str, str],
+    scratch_bytes: int,
+    symbols: Sequence[str] = (),
 ) -> Kernel:
     """`scratch_bytes` is the distance between the scratch memory of one thread and the next."""
-    return _Printer(op, target, declarations).print(scratch_bytes)
+    return _Printer(op, target, declarations).print(scratch_bytes, symbols)
+
+
+def _argument(b: Builder, position: int) -> Value:
+    return b.load(b.offset(Value("%buffers", "ptr"), "ptr", i64(position)), "ptr")
 
 
 def _lanes(point: Point) -> int:
@@ -45,26 +57,32 @@ class _Printer(JammedBody):
     def __init__(self, kernel: loop.Parallel, target: Target, declarations: dict[str, str]) -> None:
         super().__init__(kernel, Builder(declarations, target))
         self._kernel, self._target = kernel, target
+        # Symbols do not change during a kernel, so each extent is computed once, at its start.
+        self._prologue = Builder(declarations, target, "%extent")
 
-    def print(self, scratch_bytes: int) -> Kernel:
+    def print(self, scratch_bytes: int, symbols: Sequence[str]) -> Kernel:
         b, kernel, private = self._b, self._kernel, scratch_of(self._kernel).offsets
         used = (op.buffer for op in self._offsets if isinstance(op, loop.Access | loop.Prefetch))
         buffers = [buffer for buffer in dict.fromkeys(used) if buffer not in private]
-        self._pointers = {buffer: self._argument(at) for at, buffer in enumerate(buffers)}
+        table = cache(lambda: _argument(self._prologue, len(buffers) + bool(private)))
+        b.extent = ExtentPrinter(self._prologue, table, symbols)
+        self._pointers = {buffer: _argument(b, at) for at, buffer in enumerate(buffers)}
         if private:
-            own = b.offset(self._argument(len(buffers)), "i8", b.op("mul", _THREAD, scratch_bytes))
-            self._pointers |= {x: b.offset(own, "i8", i64(at)) for x, at in private.items()}
+            own = b.offset(_argument(b, len(buffers)), "i8", b.op("mul", _THREAD, scratch_bytes))
+            self._pointers |= {x: b.offset(own, "i8", b.number(at)) for x, at in private.items()}
         shared = kernel.extents[: kernel.threads]
         counts = [-(-extent // step) for extent, step in zip(shared, kernel.steps)]
         if counts and 0 not in kernel.extents:
-            b.repeat(_FIRST, _END, 1, [], lambda iteration, _: self._distributed(iteration, counts))
+            repeat = b.repeat if is_static(counts) else b.repeat_if_any
+            repeat(_FIRST, _END, 1, [], lambda iteration, _: self._distributed(iteration, counts))
         else:
             self._run(kernel, 0, [], self._statements(kernel.body))
         b.do("ret void")
-        return Kernel("\n".join(b.lines), buffers, max(prod(counts), 1), bool(private))
-
-    def _argument(self, position: int) -> Value:
-        return self._b.load(self._b.offset(Value("%buffers", "ptr"), "ptr", i64(position)), "ptr")
+        body, uses_dims = (
+            "\n".join(self._prologue.lines + b.lines[1:]),
+            bool(self._prologue.lines[1:]),
+        )
+        return Kernel(body, buffers, prod(counts) or 1, bool(private), uses_dims)
 
     def _distributed(self, iteration: Value, counts: Sequence[int], axis: int = 0) -> State:
         """Run one of the iterations that are distributed over threads."""
@@ -78,12 +96,19 @@ class _Printer(JammedBody):
             own = b.op("urem", b.op("udiv", iteration, prod(counts[axis + 1 :])), counts[axis])
         base = b.op("mul", own, step)
 
-        def run(points: int) -> None:
-            self._at(
-                kernel, axis, base, points, lambda: self._distributed(iteration, counts, axis + 1)
-            )
+        def inner(state: State) -> State:
+            return self._distributed(iteration, counts, axis + 1)
 
-        if full and rest:
+        def run(points: int) -> None:
+            self._at(kernel, axis, base, points, lambda: inner([]))
+
+        if type(rest) is not int:
+            remainder = partial(self._remainder, kernel, axis, base, [], inner)
+            if known_at_most(kernel.extents[axis] + 1, step):
+                remainder()
+            else:
+                b.branch(b.op("icmp ult", own, full), lambda: run(step), remainder)
+        elif full and rest:
             b.branch(b.op("icmp ult", own, full), lambda: run(step), lambda: run(rest))
         else:
             run(rest or step)
@@ -103,7 +128,7 @@ class _Printer(JammedBody):
             return body()
 
     def _width(self, op: loop.Loop) -> int:
-        needed = 1 << (min(op.lanes, op.extents[-1]) - 1).bit_length()
+        needed = 1 << (op.filled_lanes - 1).bit_length()
         return max(min(self._target.register_lanes(op) * op.interleave, needed), 2)
 
     def _vectors_over(self, op: loop.Loop, points: int) -> Iterator[Slice]:
@@ -126,12 +151,56 @@ class _Printer(JammedBody):
         def iteration(points: int, base: Value, state: State) -> State:
             return self._at(op, axis, base, points, lambda: self._run(op, axis + 1, state, body))
 
+        extent, step = op.extents[axis], op.steps[axis]
+        if type(extent) is not int:
+            b, rest = self._b, extent % step
+            if known_at_most(extent + 1, step):
+                whole = i64(0)
+            else:
+                whole = b.number(extent - rest)
+                state = b.repeat_if_any(i64(0), whole, step, state, partial(iteration, step))
+            inner = partial(self._run, op, axis + 1, body=body)
+            return self._remainder(op, axis, whole, state, inner) if rest else state
         for bases in op.iterations(axis):
             start, stop, run = i64(bases.start), i64(bases.stop), partial(iteration, bases.step)
             if len(bases) == 1:
                 state = run(start, state)
             else:
                 state = self._b.repeat(start, stop, bases.step, state, run)
+        return state
+
+    def _remainder(
+        self, op: loop.Loop, axis: int, start: Value, state: State, body: Callable[[State], State]
+    ) -> State:
+        """The points of a symbolic extent from `start` on, which are fewer than a step.
+
+        Lanes run as masked vectors. The rows of a tile run as a ladder, such as 4, 2 and 1.
+        """
+        b, variable, stop = self._b, op.variables[axis], self._b.number(op.extents[axis])
+
+        def rows(count: int, base: Value, state: State) -> State:
+            return self._at(op, axis, base, count, lambda: body(state))
+
+        def masked(base: Value, state: State) -> State:
+            left = b.convert("trunc", b.op("sub", stop, base), "i32")
+            flags = b.op("icmp slt", vector(range(width), "i32"), left)
+            self._bases[variable], self._slices[variable] = base, [Slice(0, width, width, flags)]
+            with self._local_values():
+                return body(state)
+
+        if op.lanes > 1 and axis == len(op.extents) - 1:
+            width = self._width(op)
+            if not isinstance(op, loop.Reduce):
+                width = min(width, self._target.register_lanes(op))
+            return b.repeat_if_any(start, stop, width, state, masked)
+        if not any(isinstance(inner, loop.Reduce) for inner in op.body.ops):
+            return b.repeat_if_any(start, stop, 1, state, partial(rows, 1))
+        left = b.op("sub", stop, start)
+        for count in (1 << bit for bit in reversed(range((op.steps[axis] - 1).bit_length()))):
+            base = b.op("add", start, b.op("and", left, -2 * count))
+            b.branch(
+                b.op("icmp ne", b.op("and", left, count), 0), partial(rows, count, base, state)
+            )
         return state
 
     def _statements(self, block: Block) -> Callable[[State], State]:
@@ -186,7 +255,7 @@ class _Printer(JammedBody):
         for point in self._points(self._needs[mask.condition]):
             kept = b.op("icmp eq", self._value(mask.condition, point), mask.keeps)
             for part in point.values():
-                kept = b.op("and", kept, part.mask) if part.active < part.lanes else kept
+                kept = b.op("and", kept, part.mask) if part.is_partial else kept
             earlier = by_lanes.get(kept.lanes)
             by_lanes[kept.lanes] = b.op("or", earlier, kept) if earlier else kept
         return reduce(partial(b.op, "or"), map(b.any, by_lanes.values()))
@@ -195,7 +264,7 @@ class _Printer(JammedBody):
         b, dtype = self._b, loop.dtype_of(op.result)
         vector_axis = op.variables[-1] if op.lanes > 1 and op.extents[-1] else None
         width = self._width(op) if vector_axis else 1
-        shares = -(-min(op.lanes, op.extents[-1]) // width) if vector_axis else 1
+        shares = -(-op.filled_lanes // width) if vector_axis else 1
         neutral = loop.identity(op.combine, dtype)
 
         def accumulate(state: State) -> State:
@@ -209,7 +278,7 @@ class _Printer(JammedBody):
                     updated = self._combine(
                         op, total, point | {vector_axis: part} if vector_axis else point
                     )
-                    if part.active < part.lanes:
+                    if part.is_partial:
                         updated = b.select(part.mask, updated, total)
                     totals[number * shares + share] = updated
             return totals

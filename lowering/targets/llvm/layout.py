@@ -7,8 +7,9 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import loop
-from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of
+from msir.dialects.loop.liveness import lifetimes, stacked
+from msir.dialects.symbolic import is_static
 from msir.lowering.targets.preparation import prepared_buffers
 from msir.runtime.execution.memory import aligned
 
@@ -20,6 +21,12 @@ class Placement(NamedTuple):
     nbytes: int
 
 
+class SymbolicArena(NamedTuple):
+    """Buffers whose offsets each call computes, as `stacked` describes."""
+
+    below: dict[loop.Alloc, list[int]]
+
+
 class PackGroup(NamedTuple):
     """Kernels of `loop.once` that share no written buffer with any of the others."""
 
@@ -28,20 +35,29 @@ class PackGroup(NamedTuple):
     temporaries: Placement
 
 
-def arena_of(function: func.FuncOp, elsewhere: set[SSAValue]) -> Placement:
-    allocs = (op for op in function.walk() if isinstance(op, loop.Alloc) and not op.is_private)
-    return _region_of([op for op in allocs if op.result not in elsewhere])
+def arena_of(function: func.FuncOp, elsewhere: set[SSAValue]) -> Placement | SymbolicArena:
+    found = (op for op in function.walk() if isinstance(op, loop.Alloc) and not op.is_private)
+    allocs = [op for op in found if op.result not in elsewhere]
+    if is_static(op.planned_bytes for op in allocs):
+        return _region_of(allocs)
+    spans = lifetimes(function)
+    return SymbolicArena(
+        stacked({op: spans[op] for op in allocs}, {op: op.offset or 0 for op in allocs})
+    )
 
 
 def scratch_of(kernel: loop.Parallel) -> Placement:
     """The private buffers of `kernel`, in the scratch memory of one thread."""
-    return _region_of(loop.private_buffers(kernel))
+    private = loop.private_buffers(kernel)
+    if is_static(op.planned_bytes for op in private):
+        return _region_of(private)
+    return _in_a_row(op.result for op in private)
 
 
 def _region_of(allocs: Sequence[loop.Alloc]) -> Placement:
     """The planned buffers at their offsets, and the unplanned ones after them."""
     planned: dict[SSAValue, int] = {op.result: op.offset for op in allocs if op.offset is not None}
-    end = max((at + spec_of(buffer.type).nbytes for buffer, at in planned.items()), default=0)
+    end = max((at + op.planned_bytes for op in allocs if (at := op.offset) is not None), default=0)
     rest = _in_a_row((op.result for op in allocs if op.offset is None), end)
     return Placement(planned | rest.offsets, rest.nbytes)
 
@@ -50,7 +66,8 @@ def _in_a_row(buffers: Iterable[SSAValue], end: int = 0) -> Placement:
     offsets = {}
     for buffer in buffers:
         offsets[buffer] = aligned(end)
-        end = offsets[buffer] + spec_of(buffer.type).nbytes
+        assert isinstance(buffer.owner, loop.Alloc)
+        end = offsets[buffer] + buffer.owner.planned_bytes
     return Placement(offsets, end)
 
 

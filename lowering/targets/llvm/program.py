@@ -1,15 +1,18 @@
 """A module of `loop` IR as one LLVM module with the C ABI of `msir.runtime.execution.abi`."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from msir.dialects import loop
+from msir.dialects.loop.measures import symbolic_sizes
 from msir.dialects.signature import signature_of
-from msir.lowering.targets.llvm.layout import PackGroup
+from msir.lowering.targets.llvm.arenas import layout_function, size_function
+from msir.lowering.targets.llvm.layout import PackGroup, SymbolicArena
 from msir.lowering.targets.llvm.statements import PARAMETERS, print_function, print_preparation
 from msir.lowering.targets.llvm.unit import Unit
 from msir.lowering.targets.preparation import layout_of
@@ -28,7 +31,7 @@ entry:
   %call = alloca %Call
   %fresh = insertvalue %Call zeroinitializer, ptr %host, 1
   store %Call %fresh, ptr %call
-  call i1 {body}(ptr %call, ptr %host, ptr %packed, ptr null, ptr {arena}, ptr %buffers, i64 0)
+  call i1 {body}(ptr %call, ptr %host, ptr %packed, ptr null, ptr {arena}, ptr %buffers, ptr {dims}, i64 0)
   %heap = load ptr, ptr %call
   %allocate_field = getelementptr %Host, ptr %host, i32 0, i32 2
   %allocate = load ptr, ptr %allocate_field
@@ -39,7 +42,7 @@ entry:
 }}"""
 
 _WITH_SCRATCH = """define internal i1 {name}({parameters}) #0 {{
-entry:
+{entry}
   %threads = load i64, ptr %host
   %needed = mul i64 %threads, {thread_bytes}
   %padded = add i64 %needed, {alignment}
@@ -51,7 +54,7 @@ run:
   %excess = urem i64 %address, {alignment}
   %padding = sub i64 {alignment}, %excess
   %aligned = getelementptr i8, ptr %memory, i64 %padding
-  %succeeded = call i1 {body}(ptr %call, ptr %host, ptr %packed, ptr %aligned, ptr %arena, ptr %buffers, i64 %depth)
+  %succeeded = call i1 {body}(ptr %call, ptr %host, ptr %packed, ptr %aligned, ptr %arena, ptr %buffers, ptr %dims, i64 %depth)
   call ptr @msir_resize(ptr %call, ptr %memory, i64 0)
   ret i1 %succeeded
 failed:
@@ -91,30 +94,46 @@ def print_program(module: ModuleOp, target: Target, machine: Machine) -> Program
             parameters="ptr %buffers, ptr %packed",
             body=prepare,
             arena="null",
+            dims="null",
         ),
-        f"define i64 @{abi.WORKSPACE_BYTES}(ptr %dims) #0 {{\n  ret i64 {unit.arenas[unit.main].nbytes}\n}}",
+        size_function(unit, unit.main, f"i64 @{abi.WORKSPACE_BYTES}"),
         _ENTRY.format(
             name=abi.RUN,
             parameters="ptr %packed, ptr %workspace, ptr %buffers, ptr %dims",
             body=run,
             arena="%workspace",
+            dims="%dims",
         ),
         *(f"define internal i1 {n}({PARAMETERS}) #0 {{\n{body}\n}}" for n, body in bodies.items()),
         *wrappers,
+        *_arena_functions(unit, module),
         *unit.definitions(),
     ]
     arguments, results = ([layout_of(s.spec) for s in slots] for slots in signature_of(unit.main))
     manifest = Manifest(machine, arguments, results, weights, packs, unit.sites, unit.uses_threads)
+    if unit.env is not None:
+        manifest = manifest._replace(symbols=unit.env, buffer_sizes=symbolic_sizes(module))
     return Program("\n\n".join(parts) + "\n", unit.support_files(), manifest)
+
+
+def _arena_functions(unit: Unit, module: ModuleOp) -> Iterator[str]:
+    called = {op.callee.string_value() for op in module.walk() if isinstance(op, func.CallOp)}
+    for function, arena in unit.arenas.items():
+        if isinstance(arena, SymbolicArena):
+            yield layout_function(unit, function, arena)
+        if function.sym_name.data in called:
+            yield size_function(unit, function, f"internal i64 {unit.symbols[function]}_bytes")
 
 
 def _with_scratch(body: str, unit: Unit) -> str:
     unit.declarations["msir_resize"] = "declare ptr @msir_resize(ptr, ptr, i64)"
+    b = unit.builder()
     return _WITH_SCRATCH.format(
         name=f"{body}_with_scratch",
         parameters=PARAMETERS,
         body=body,
-        thread_bytes=unit.scratch_bytes,
+        thread_bytes=b.number(unit.scratch_bytes).text,
+        entry="\n".join(b.lines),
         alignment=ALIGNMENT,
     )
 

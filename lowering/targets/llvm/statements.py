@@ -6,6 +6,7 @@ the state that `call.ll` describes.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 
 from xdsl.dialects import func, scf
 from xdsl.ir import Block, Operation, SSAValue
@@ -14,16 +15,17 @@ from msir.dialects import loop
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.locations import located
 from msir.lowering.targets.llvm import arithmetic
-from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64
+from msir.lowering.targets.llvm.arenas import lay_out
+from msir.lowering.targets.llvm.builder import Value, constant, i64
 from msir.lowering.targets.llvm.kernels import Kernel
-from msir.lowering.targets.llvm.layout import PackGroup, Placement
-from msir.lowering.targets.llvm.unit import Unit
+from msir.lowering.targets.llvm.layout import PackGroup, Placement, SymbolicArena
+from msir.lowering.targets.llvm.unit import DIMS, Unit
 from msir.lowering.targets.preparation import layout_of
 from msir.runtime.execution.abi import DEEPEST_CALL, Status
 from msir.runtime.execution.manifest import Site
 from msir.runtime.execution.message_ops import callback_of
 
-PARAMETERS = "ptr %call, ptr %host, ptr %packed, ptr %scratch, ptr %arena, ptr %buffers, i64 %depth"
+PARAMETERS = "ptr %call, ptr %host, ptr %packed, ptr %scratch, ptr %arena, ptr %buffers, ptr %dims, i64 %depth"
 
 _USUAL_SLOTS = 80
 """Depth is counted in slots, and a frame counts as at least this many, so 8 MB of stack suffice."""
@@ -36,6 +38,7 @@ _SLOTS, _DEEPER, _NULL = Value("%slots", "ptr"), Value("%deeper", "i64"), Value(
 
 def print_function(unit: Unit, function: func.FuncOp) -> str:
     printer = _Printer(unit, function.args, unit.arenas[function])
+    printer.lay_out(function)
     printer.block(function.body.block)
     return printer.finish()
 
@@ -49,16 +52,25 @@ def print_preparation(unit: Unit, weights: Sequence[SSAValue]) -> str:
 
 
 def _arguments_of(kernel: Kernel) -> Sequence[SSAValue | Value]:
-    return [*kernel.buffers, _SCRATCH] if kernel.uses_scratch else kernel.buffers
+    return [*kernel.buffers, *[_SCRATCH] * kernel.uses_scratch, *[DIMS] * kernel.uses_dims]
 
 
 class _Printer:
-    def __init__(self, unit: Unit, arguments: Sequence[SSAValue], arena: Placement) -> None:
-        self._unit, self._b = unit, Builder(unit.declarations, unit.target)
+    def __init__(
+        self, unit: Unit, arguments: Sequence[SSAValue], arena: Placement | SymbolicArena
+    ) -> None:
+        self._unit, self._b = unit, unit.builder()
         self._arguments = {argument: at for at, argument in enumerate(arguments)}
         self._arena, self._arena_start = arena, _ARENA
         self._flags: dict[SSAValue, Value] = {}
         self._slots = 1
+        self._offsets: Value | None = None
+        self._positions: dict[SSAValue, int] = {}
+
+    def lay_out(self, function: func.FuncOp) -> None:
+        if isinstance(self._arena, SymbolicArena):
+            self._offsets = lay_out(self._b, self._unit, function)[1]
+            self._positions = {alloc.result: at for at, alloc in enumerate(self._arena.below)}
 
     def finish(self) -> str:
         b = self._b
@@ -74,7 +86,7 @@ class _Printer:
     def fill_pack(self, number: int, group: PackGroup) -> None:
         def fill() -> None:
             self._arena, size = group.temporaries, group.temporaries.nbytes
-            self._arena_start = self._allocate(size) if size else _NULL
+            self._arena_start = self._allocate(i64(size)) if size else _NULL
             for kernel in group.kernels:
                 with located(kernel.location):
                     self._kernel(kernel)
@@ -96,10 +108,17 @@ class _Printer:
         if (number := unit.group_of.get(storage)) is not None:
             offset = unit.groups[number].pack.offsets[storage]
             return self._b.offset(self._entry(_PACKED, number), "i8", i64(offset))
-        return self._b.offset(self._arena_start, "i8", i64(self._arena.offsets[storage]))
+        if isinstance(self._arena, Placement):
+            return self._b.offset(self._arena_start, "i8", i64(self._arena.offsets[storage]))
+        assert self._offsets is not None
+        entry = self._b.offset(self._offsets, "i64", i64(self._positions[storage]))
+        return self._b.offset(
+            self._arena_start, "i8", self._b.let(f"load volatile i64, {entry}", "i64")
+        )
 
-    def _allocate(self, size: int) -> Value:
-        memory = self._b.call("msir_resize", [_CALL, _NULL, i64(max(size, 1))], "ptr")
+    def _allocate(self, size: Value) -> Value:
+        """A size of 0 would free."""
+        memory = self._b.call("msir_resize", [_CALL, _NULL, self._b.op("or", size, 1)], "ptr")
         self._require(self._b.op("icmp ne", memory, _NULL))
         return memory
 
@@ -123,7 +142,9 @@ class _Printer:
         self._require(self._b.call(name, [_CALL, *arguments], "i1"))
 
     def _copy(self, target: Value, source: Value, size: int) -> None:
-        self._b.call("llvm.memmove.p0.p0.i64", [target, source, i64(size), Value("false", "i1")])
+        self._b.call(
+            "llvm.memmove.p0.p0.i64", [target, source, self._b.number(size), Value("false", "i1")]
+        )
 
     def _flag(self, pointer: Value) -> Value:
         return self._b.op("icmp ne", self._b.load(pointer, "i8"), 0)
@@ -142,11 +163,13 @@ class _Printer:
                 self._streams(op)
             case loop.Load():
                 self._flags[op.result] = self._flag(
-                    b.offset(self._pointer(op.buffer), "i8", i64(op.offset.constant))
+                    b.offset(self._pointer(op.buffer), "i8", b.number(op.offset.constant))
                 )
             case loop.Copy():
                 source, target = map(self._pointer, op.operands)
                 self._copy(target, source, spec_of(op.operands[0].type).nbytes)
+            case loop.Bind():
+                self._bind(op)
             case loop.Scatter():
                 self._scatter(op)
             case loop.Scan():
@@ -157,7 +180,7 @@ class _Printer:
                 self._support(
                     "msir_push",
                     *map(self._pointer, op.operands),
-                    i64(spec_of(op.operands[1].type).nbytes),
+                    b.number(spec_of(op.operands[1].type).nbytes),
                 )
             case loop.Pop():
                 b.call(
@@ -165,7 +188,7 @@ class _Printer:
                     [
                         _CALL,
                         *map(self._pointer, op.operands),
-                        i64(spec_of(op.operands[2].type).nbytes),
+                        b.number(spec_of(op.operands[2].type).nbytes),
                     ],
                 )
             case loop.Print():
@@ -204,16 +227,38 @@ class _Printer:
     def _kernel(self, op: loop.Parallel) -> None:
         code, kernel = self._unit.kernel(op)
         slots = self._pass(_arguments_of(kernel))
-        if kernel.iterations > 1:
-            self._parallel_for(code, slots, kernel.iterations)
-        else:
-            self._b.do(f"call void {code.text}({slots}, i64 0, i64 1, i64 0)")
+        b, target, count = self._b, self._unit.target, self._b.number(kernel.iterations)
 
-    def _parallel_for(self, code: Value, buffers: Value, count: int) -> None:
+        def serial() -> None:
+            b.do(f"call void {code.text}({slots}, i64 0, {count}, i64 0)")
+
+        if kernel.iterations == 1:
+            serial()
+        elif type(work := target.exact_work(op)) is int:
+            self._parallel_for(code, slots, count)
+        else:
+            is_large = b.op("icmp sge", b.number(work), target.threading.least_work)
+            is_shared = b.op("and", is_large, b.op("icmp sgt", count, 1))
+            b.branch(is_shared, lambda: self._parallel_for(code, slots, count), serial)
+
+    def _bind(self, op: loop.Bind) -> None:
+        b, names = self._b, self._unit.symbol_names
+        value, (least, greatest) = b.load(self._pointer(op.operands[0]), "i64"), op.limits
+        fits = b.op("and", b.op("icmp sge", value, least), b.op("icmp sle", value, greatest))
+        position = i64(names.index(op.symbol))
+        b.store(value, b.offset(DIMS, "i64", position))
+
+        def fail() -> None:
+            b.store(position, b.offset(DIMS, "i64", i64(len(names))))
+            self._support("msir_report", constant(Status.OUT_OF_RANGE, "i32"))
+
+        b.branch(fits, lambda: None, fail)
+
+    def _parallel_for(self, code: Value, buffers: Value, count: Value) -> None:
         b, self._unit.uses_threads = self._b, True
         field = b.let(f"getelementptr %Host, {_HOST}, i32 0, i32 1", "ptr")
         function = b.let(f"load volatile ptr, {field}", "ptr")
-        b.do(f"call void {function.text}({_HOST}, {code}, {buffers}, {i64(count)})")
+        b.do(f"call void {function.text}({_HOST}, {code}, {buffers}, {count})")
 
     def _streams(self, op: loop.Streams) -> None:
         """The kernels' buffers, and then the table that `streams.ll` describes."""
@@ -223,12 +268,17 @@ class _Printer:
                 assert isinstance(inner, loop.Parallel)
                 code, kernel = self._unit.kernel(inner)
                 arguments = _arguments_of(kernel)
-                table += [i64(number), code, self._pass(arguments, used), i64(kernel.iterations)]
+                table += [
+                    i64(number),
+                    code,
+                    self._pass(arguments, used),
+                    self._b.number(kernel.iterations),
+                ]
                 used += len(arguments)
         count = len(op.regions)
         self._unit.declarations["msir_streams"] = "declare void @msir_streams(ptr, i64, i64, i64)"
         code = Value("@msir_streams", "ptr")
-        self._parallel_for(code, self._pass([*table, i64(count)], used), count)
+        self._parallel_for(code, self._pass([*table, i64(count)], used), i64(count))
 
     def _message(self, op: loop.Message) -> None:
         sites = self._unit.sites
@@ -257,8 +307,8 @@ class _Printer:
             partial(self._support, "msir_report", constant(Status.TOO_DEEP, "i32")),
         )
         self._support("msir_poll", i64(min(unit.target.work(callee), 2**40)))
-        arena = self._allocate(unit.arenas[callee].nbytes)
-        arguments = (_CALL, _HOST, _PACKED, _SCRATCH, arena, self._pass(op.operands), _DEEPER)
+        arena = self._allocate(b.let(f"call i64 {unit.symbols[callee]}_bytes({DIMS})", "i64"))
+        arguments = (_CALL, _HOST, _PACKED, _SCRATCH, arena, self._pass(op.operands), DIMS, _DEEPER)
         succeeded = b.let(f"call i1 {unit.symbols[callee]}({', '.join(map(str, arguments))})", "i1")
         self._free(arena)
         self._require(succeeded)
@@ -268,7 +318,9 @@ class _Printer:
             body(index)
             return state
 
-        if start < stop:
+        if type(stop) is not int:
+            self._b.repeat_if_any(i64(start), self._b.number(stop), 1, [], iteration)
+        elif start < stop:
             self._b.repeat(i64(start), i64(stop), 1, [], iteration)
 
     def _combine_rows(self, combine: str, spec: Spec, target: Value, source: Value) -> None:
@@ -306,7 +358,9 @@ class _Printer:
                 op.string("combine"), spec, self._row(target, row), self._row(updates, number)
             )
 
-        self._each(0, spec_of(rows.type).size, scatter_row)
+        # An empty target has no row to clamp to.
+        has_rows = b.op("icmp sgt", b.number(spec.shape[0]), 0)
+        b.branch(has_rows, lambda: self._each(0, spec_of(rows.type).size, scatter_row))
 
     def _sort(self, op: loop.Sort) -> None:
         spec = spec_of(op.operands[0].type)
@@ -316,11 +370,12 @@ class _Printer:
             self._support(
                 "msir_sort",
                 *(self._row(buffer, row) for buffer in op.operands),
-                i64(length),
+                self._b.number(length),
                 are_floats,
             )
 
-        self._each(0, spec.size // max(length, 1), sort_row)
+        has_keys = self._b.op("icmp sgt", self._b.number(length), 0)
+        self._b.branch(has_keys, lambda: self._each(0, prod(spec.shape[:-1]), sort_row))
 
     def _scan(self, op: loop.Scan) -> None:
         b, (buffer,) = self._b, op.operands

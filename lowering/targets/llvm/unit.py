@@ -1,11 +1,16 @@
 """What the functions of one LLVM module share."""
 
+from functools import reduce
+
 from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import loop
 from msir.dialects.loop.effects import effects_of
 from msir.dialects.signature import entry_function, functions
-from msir.lowering.targets.llvm.builder import Value
+from msir.dialects.symbolic import maximum
+from msir.dialects.symbols import symbols_of
+from msir.lowering.targets.llvm.builder import Builder, Value
+from msir.lowering.targets.llvm.extents import ExtentPrinter
 from msir.lowering.targets.llvm.kernels import Kernel, print_kernel
 from msir.lowering.targets.llvm.layout import arena_of, pack_groups, scratch_of
 from msir.lowering.targets.preparation import preparation_of
@@ -25,6 +30,9 @@ _SUPPORT_FILES = {
 }
 
 
+DIMS = Value("%dims", "ptr")
+
+
 class Unit:
     def __init__(self, module: ModuleOp, target: Target) -> None:
         self.target, self.main = target, entry_function(module)
@@ -36,8 +44,11 @@ class Unit:
         self.groups = pack_groups(self.once) if self.once else []
         self.group_of = {b: n for n, group in enumerate(self.groups) for b in group.pack.offsets}
         sizes = (scratch_of(kernel).nbytes for kernel in loop.kernels(module))
-        self.scratch_bytes = aligned(max(sizes, default=0))
+        self.scratch_bytes = aligned(reduce(maximum, dict.fromkeys(sizes), 0))
         """The scratch memory of one thread. Kernels in different streams agree on it."""
+        self.env = symbols_of(module)
+        self.symbol_names = [*self.env.facts.symbols] if self.env else []
+        """The order of the table `dims`."""
         self.declarations: dict[str, str] = {}
         self.sites: list[Site] = []
         self.uses_threads = False
@@ -48,10 +59,18 @@ class Unit:
     def kernel(self, op: loop.Parallel) -> tuple[Value, Kernel]:
         """The function for `op`. Kernels that print alike share one."""
         if op not in self._printed:
-            self._printed[op] = print_kernel(op, self.target, self.declarations, self.scratch_bytes)
+            self._printed[op] = print_kernel(
+                op, self.target, self.declarations, self.scratch_bytes, self.symbol_names
+            )
         kernel = self._printed[op]
         name = self._kernels.setdefault(kernel.body, f"@kernel{len(self._kernels)}")
         return Value(name, "ptr"), kernel
+
+    def builder(self) -> Builder:
+        """For a function with the parameter `%dims`. It reads them at each use, as they may change."""
+        b = Builder(self.declarations, self.target)
+        b.extent = lambda extent: ExtentPrinter(b, lambda: DIMS, self.symbol_names)(extent)
+        return b
 
     def constant(self, data: bytes) -> Value:
         return Value(self._constants.setdefault(data, f"@constant{len(self._constants)}"), "ptr")

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from math import prod
 
 from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects import loop
-from msir.dialects.loop.nests import extent_of, points, points_inside
+from msir.dialects.loop import likely_extent, likely_points
+from msir.dialects.loop.nests import points_inside
+from msir.dialects.symbolic import estimate
 from msir.lowering.targets.target import Target
 
 COMPUTING = (loop.Arithmetic, loop.Select, loop.Cast, loop.Reduce)
@@ -71,8 +72,8 @@ def _kernel_steps(
             # A matrix times a vector is one call, which reads each element once.
             return {}
     if sum(_needs_no_array(product, target) for product in products) == len(loops) - 1:
-        size = points(variables)
-    steps = _blocks_of(variables, max(target.block_points * points(variables) // size, 1))
+        size = likely_points(variables)
+    steps = _blocks_of(variables, max(target.block_points * likely_points(variables) // size, 1))
     return {} if _cuts_rows_short(kernel, steps, target) else steps
 
 
@@ -92,10 +93,12 @@ def _reduction_steps(
     computes = any(isinstance(inner, COMPUTING) for inner in op.body.ops)
     if not computes or not all(_is_elementwise(product, op, target) for product in products):
         return {}
-    outermost = max(op.variables, key=lambda variable: abs(largest.offset[variable]))
-    step = max(target.block_points * extent_of(outermost) // size, target.numpy.least_run)
+    outermost = max(op.variables, key=lambda variable: abs(estimate(largest.offset[variable])))
+    step = max(target.block_points * likely_extent(outermost) // size, target.numpy.least_run)
     steps: dict[SSAValue, int] = {outermost: step}
-    return {} if _cuts_rows_short(op, steps, target) or 2 * step > extent_of(outermost) else steps
+    return (
+        {} if _cuts_rows_short(op, steps, target) or 2 * step > likely_extent(outermost) else steps
+    )
 
 
 def _is_elementwise(product: Operation, op: loop.Reduce, target: Target) -> bool:
@@ -106,7 +109,9 @@ def _is_elementwise(product: Operation, op: loop.Reduce, target: Target) -> bool
 
 
 def _largest_access(op: loop.Loop) -> loop.Access | None:
-    return max(loop.accesses(op), key=lambda access: points(access.offset.terms), default=None)
+    return max(
+        loop.accesses(op), key=lambda access: likely_points(access.offset.terms), default=None
+    )
 
 
 def _needs_no_array(product: Operation, target: Target) -> bool:
@@ -114,14 +119,14 @@ def _needs_no_array(product: Operation, target: Target) -> bool:
     parent = product.parent_op()
     assert isinstance(parent, loop.Reduce)
     are_views = all(isinstance(value.owner, loop.Load) for value in product.operands)
-    return are_views and prod(parent.extents) <= target.numpy.longest_plain_sum
+    return are_views and likely_points(parent.variables) <= target.numpy.longest_plain_sum
 
 
 def _cuts_rows_short(op: loop.Loop, steps: dict[SSAValue, int], target: Target) -> bool:
     """Whether the blocks would cut contiguous rows short, as in a sum down the columns."""
     largest = _largest_access(op)
     return largest is not None and any(
-        abs(largest.offset[variable]) == 1 and step < target.numpy.short_row
+        largest.offset[variable] in (1, -1) and step < target.numpy.short_row
         for variable, step in steps.items()
     )
 
@@ -136,7 +141,10 @@ def _product_steps(
     rows = [*batch, *takewhile(own.__contains__, rest)]
     if not rows:
         return {}
-    columns, terms = points(variables) // points(rows), size // points(variables)
+    columns, terms = (
+        likely_points(variables) // likely_points(rows),
+        size // likely_points(variables),
+    )
     # In a batch the other matrix is small as a rule, and so cheap to pack.
     is_costly_to_pack = not batch or columns * terms > target.block_points
     least = target.numpy.least_product_rows if is_costly_to_pack else 1
@@ -147,10 +155,10 @@ def _blocks_of(variables: Sequence[SSAValue], wanted: int) -> dict[SSAValue, int
     """Equal blocks of about `wanted` points of `variables`."""
     steps: dict[SSAValue, int] = {}
     for position, variable in enumerate(variables):
-        count = points(variables[position:]) // wanted
+        count = likely_points(variables[position:]) // wanted
         if count < 2:
             break
-        steps[variable] = -(-extent_of(variable) // count)
+        steps[variable] = -(-likely_extent(variable) // count)
         if steps[variable] > 1:
             break
     return steps

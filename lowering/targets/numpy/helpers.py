@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from msir.runtime.support import aligned_bytes
+
 
 def checked(array: Any, shape: tuple[int, ...], dtype: Any) -> Any:
     array = np.asarray(array, order="C")
@@ -16,12 +18,25 @@ def checked(array: Any, shape: tuple[int, ...], dtype: Any) -> Any:
     return array
 
 
+def stack_up(sizes: list[int], below: list[list[int]], arena: list[Any]) -> list[Any]:
+    """Memory for buffers, each of which starts where those `below` it end. `arena` is reused."""
+    starts: list[int] = []
+    for others in below:
+        starts.append(-(-max((starts[at] + sizes[at] for at in others), default=0) // 64) * 64)
+    needed = max(start + size for start, size in zip(starts, sizes))
+    if not arena or len(arena[0]) < needed:
+        arena[:] = [aligned_bytes(needed)]
+    return [arena[0][start : start + size] for start, size in zip(starts, sizes)]
+
+
 def blocks(extent: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, extent, step)]
 
 
 def strided(array: Any, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
     """A view of an array in row-major order, with its offset and strides counted in elements."""
+    if 0 in shape:
+        return np.empty(shape, array.dtype)
     size = array.itemsize
     memory = np.ascontiguousarray(array).view(f"V{size}")
     return np.ndarray(shape, array.dtype, memory, offset * size, [s * size for s in strides])

@@ -13,11 +13,14 @@ from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.locations import located, positions
 from msir.dialects.signature import entry_function, functions, signature_of
+from msir.dialects.symbolic import ShapeEnv
+from msir.dialects.symbols import symbols_of
 from msir.lowering.targets.numpy import helpers
 from msir.lowering.targets.numpy.buffers import Buffers
 from msir.lowering.targets.numpy.expansion import without_private_buffers
 from msir.lowering.targets.numpy.nests import kernel_lines
 from msir.lowering.targets.numpy.pointwise import UFUNCS
+from msir.lowering.targets.numpy.symbols import main_lines, with_python_names
 from msir.lowering.targets.numpy.terms import dtype_text, indented, tuple_text
 from msir.lowering.targets.target import Target, numpy_target
 from msir.runtime import support
@@ -56,7 +59,7 @@ def for_model(module: ModuleOp, target: Target) -> Printed:
 
 
 def _print(module: ModuleOp, target: Target, stands_alone: bool) -> Printed:
-    module = without_private_buffers(module)
+    module = with_python_names(without_private_buffers(module))
     main = entry_function(module)
     called = {op.callee.string_value() for op in module.walk() if isinstance(op, func.CallOp)}
     others = [function for function in functions(module) if function.sym_name.data in called]
@@ -66,7 +69,11 @@ def _print(module: ModuleOp, target: Target, stands_alone: bool) -> Printed:
         main, loop.steady_weights(main), constants, target, makes_results=not stands_alone
     )
     printer = _Printer(main, buffers, names)
-    parts = [printer.main(), printer.prepare()] if stands_alone else [printer.prepare()]
+    parts = (
+        [printer.main(symbols_of(module)), printer.prepare()]
+        if stands_alone
+        else [printer.prepare()]
+    )
     parts += [_Printer(f, Buffers(f, set(), constants, target), names).callee() for f in others]
     code = ["\n".join(lines) for lines in parts]
     weights = [slot.weight for slot in signature_of(main).arguments if slot.weight is not None]
@@ -118,15 +125,27 @@ class _Printer:
     def self_made(self) -> list[int]:
         return [at for at, y in enumerate(self._results) if y in self._buffers.made]
 
-    def main(self) -> list[str]:
+    def _parameters(self, values: Iterable[SSAValue]) -> str:
+        return ", ".join(
+            [*["dims"] * bool(self._buffers.symbols), *map(self._names.__getitem__, values)]
+        )
+
+    def main(self, env: ShapeEnv | None) -> list[str]:
         names = self._names
+        head = f"def main({self._listed(self._arguments)}):"
+        if env is not None:
+            specs = (
+                {names[x]: spec_of(x.type) for x in side}
+                for side in (self._arguments, self._results)
+            )
+            call = f"prepare({self._listed(self._weights)})({self._parameters(self._passed)})"
+            return ['@np.errstate(all="ignore")', head, *indented(main_lines(env, *specs, call))]
         body = [
             *(f"{names[x]} = checked({names[x]}, {self._layout(x)})" for x in self._arguments),
             *(f"{names[y]} = np.empty({self._layout(y)})" for y in self._results),
             f"prepare({self._listed(self._weights)})({self._listed(self._passed)})",
             f"return {tuple_text(names[y] for y in self._results)}",
         ]
-        head = f"def main({self._listed(self._arguments)}):"
         return ['@np.errstate(all="ignore")', head, *indented(body)]
 
     def prepare(self) -> list[str]:
@@ -137,7 +156,9 @@ class _Printer:
         made = [self._results[at] for at in self.self_made()]
         if made:
             statements.append(f"return {self._listed(made)}")
-        run = [f"def run({self._listed(value for value in self._passed if value not in made)}):"]
+        run = [
+            f"def run({self._parameters(value for value in self._passed if value not in made)}):"
+        ]
         run += indented(["heap = []"] * uses_heap + statements)
         head = f"def prepare({self._listed(self._weights)}):"
         return [
@@ -147,7 +168,7 @@ class _Printer:
     def callee(self) -> list[str]:
         preparation, statements = self._parts()
         name = self._functions[self._function.sym_name.data]
-        head = f"def {name}(heap, {self._listed(self._passed)}):"
+        head = f"def {name}(heap, {self._parameters(self._passed)}):"
         return [head, *indented([*preparation, *statements])]
 
     def _parts(self) -> tuple[list[str], list[str]]:
@@ -161,7 +182,7 @@ class _Printer:
     def _block(self, block: Block) -> Iterator[str]:
         for op in block.ops:
             with located(op.location):
-                lines = list(self._statement(op))
+                lines = [*self._buffers.shaping(op), *self._statement(op)]
             yield from lines
 
     def _statement(self, op: Operation) -> Iterator[str]:
@@ -173,6 +194,10 @@ class _Printer:
                 yield from self._flag(op)
             case loop.Copy():
                 yield self._copy(*op.operands)
+            case loop.Bind():
+                (least, greatest), at = op.limits, self._buffers.symbols.index(op.symbol)
+                yield f"{op.symbol} = dims[{at}] = int({names[0]})"
+                yield from (f"if not {least} <= {op.symbol} <= {greatest}:", f"    return {at}")
             case loop.Scatter():
                 yield f"scatter({names[2]}, {names[1]}, {names[0]}, {op.string('combine')!r})"
             case loop.Scan():
@@ -198,7 +223,7 @@ class _Printer:
             case scf.ConditionOp():
                 yield from (f"if not {names[0]}:", "    break")
             case func.CallOp():
-                yield self._call(op, names)
+                yield self._call(op)
             case loop.Alloc() | loop.Data() | loop.View() | scf.YieldOp() | func.ReturnOp():
                 pass
             case _:
@@ -220,8 +245,8 @@ class _Printer:
             return f"{self._names[target]}[...] = {self._names[source]}"
         return f"{self._names[target]} = {self._names[source]}{'[()]' * (source not in variables)}"
 
-    def _call(self, op: func.CallOp, names: list[str]) -> str:
-        return f"{self._functions[op.callee.string_value()]}({', '.join(['heap', *names])})"
+    def _call(self, op: func.CallOp) -> str:
+        return f"{self._functions[op.callee.string_value()]}(heap, {self._parameters(op.operands)})"
 
     def _while(self, op: scf.WhileOp) -> Iterator[str]:
         buffers = self._buffers

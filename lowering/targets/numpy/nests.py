@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import loop
+from msir.dialects.symbolic import known_at_most
 from msir.lowering.targets.numpy.blocking import is_summed_product
 from msir.lowering.targets.numpy.buffers import Buffers
 from msir.lowering.targets.numpy.pointwise import constant, pointwise
@@ -18,6 +19,12 @@ _LONGEST_INLINE = 60
 
 
 def kernel_lines(kernel: loop.Parallel, buffers: Buffers) -> list[str]:
+    lines = _unswitched(kernel, buffers)
+    unsure = [f"{n} > 0" for n in kernel.extents if type(n) is not int and not known_at_most(1, n)]
+    return [f"if {' and '.join(unsure)}:", *indented(lines)] if unsure else lines
+
+
+def _unswitched(kernel: loop.Parallel, buffers: Buffers) -> list[str]:
     state = KernelState(kernel, buffers)
     if (flag := switch_of(kernel, buffers.target)) is None:
         return _nest(kernel, state)

@@ -8,7 +8,8 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects import loop
-from msir.dialects.loop import extent_of, points
+from msir.dialects.loop import extent_of, likely_points, points
+from msir.dialects.symbolic.polynomials import parenthesised
 from msir.lowering.targets.numpy.state import KernelState
 from msir.lowering.targets.numpy.terms import Axes, Life, Term, dtype_text
 from msir.runtime.scalars import FUNCTIONS
@@ -50,7 +51,7 @@ def pointwise(op: Operation, state: KernelState) -> Term:
     operands = [term.aligned(axes) for term in terms]
     match op:
         case loop.Clamp():
-            return _clamp(operands[0], op.extent - 1, axes)
+            return _clamp(operands[0], parenthesised(str(op.extent - 1)), axes)
         case loop.Select():
             if _chooses_an_operand(op, terms, state):
                 return Term("{1} if {0} else {2}".format(*operands), axes, infix=True)
@@ -64,7 +65,7 @@ def pointwise(op: Operation, state: KernelState) -> Term:
     return _arithmetic(op, operands, axes, state)
 
 
-def _clamp(value: str, last: int, axes: Axes) -> Term:
+def _clamp(value: str, last: str, axes: Axes) -> Term:
     if axes:
         # `clip` takes several times as long to start.
         return Term(f"np.minimum(np.maximum({value}, 0), {last})", axes)
@@ -83,7 +84,7 @@ def _chooses_an_operand(op: loop.Select, terms: Sequence[Term], state: KernelSta
 
 def _select(op: loop.Select, operands: Sequence[str], axes: Axes, state: KernelState) -> Term:
     condition, then, otherwise = operands
-    if points(axes) < state.tuning.few_points or loop.dtype_of(op.result) in t.COMPLEX:
+    if likely_points(axes) < state.tuning.few_points or loop.dtype_of(op.result) in t.COMPLEX:
         return Term(f"np.where({', '.join(operands)})", axes, is_fresh=True)
     last = op.operands[2].owner
     if isinstance(last, loop.Constant) and not any(last.value.tobytes()):
@@ -123,7 +124,7 @@ def _faster(value: SSAValue, op: loop.Arithmetic, axes: Axes, state: KernelState
         # NumPy's maximum and minimum have no vector loop for a scalar operand.
         if row and op.function in ("max", "min"):
             return _repeated(term, row, state)
-        if axes and points(axes) < state.tuning.few_points:
+        if axes and likely_points(axes) < state.tuning.few_points:
             return state.hoisted(term._replace(text=f"np.array({term.text})")).text
         return _number(owner) if loop.dtype_of(value) in _TAKE_PYTHON_NUMBERS else None
     is_in_row = term.axes and term.axes[-1] is axes[-1] and set(term.axes) < set(row)
@@ -135,7 +136,9 @@ def _faster(value: SSAValue, op: loop.Arithmetic, axes: Axes, state: KernelState
 def _row(axes: Axes, state: KernelState) -> Axes:
     """The last axes that make a long row, or as many as there are."""
     start, long_row = len(axes), state.tuning.long_row
-    while start and points(axes[start:]) < long_row and axes[start - 1] not in state.space.steps:
+    # The row is made ahead of any call, so its extents must be numbers.
+    usable = [a not in state.space.steps and type(extent_of(a)) is int for a in axes]
+    while start and points(axes[start:]) < long_row and usable[start - 1]:
         start -= 1
     return axes[start:] if points(axes[start:]) <= 16 * long_row else ()
 

@@ -7,7 +7,8 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects import loop
-from msir.dialects.loop import extent_of, points
+from msir.dialects.loop import extent_of, likely_extent, likely_points, points
+from msir.dialects.symbolic import estimate, is_static, known_at_most
 from msir.lowering.targets.numpy.blocking import is_summed_product
 from msir.lowering.targets.numpy.state import KernelState
 from msir.lowering.targets.numpy.terms import Axes, Life, Term, dtype_text, number_text, tuple_text
@@ -39,14 +40,22 @@ def _reduced(op: loop.Reduce, term: Term, state: KernelState) -> Term:
     if along == [len(kept)] and _is_for_blas(op, axes, state):
         ones = Term(f"np.ones({count}, {dtype_text(dtype)})", life=Life.WEIGHTS)
         text = f"row_sums({array}, {state.hoisted(ones).text})"
-    elif op.combine == "add" and dtype is t.F32 and count > state.tuning.longest_plain_sum:
-        longest_first = sorted(along, key=lambda axis: -extent_of(axes[axis]))
+    elif op.combine == "add" and dtype is t.F32 and not _is_plain(count, state):
+        longest_first = sorted(along, key=lambda axis: -likely_extent(axes[axis]))
         text = f"long_sum({array}, {tuple(longest_first)})"
     elif op.combine in ("add", "mul") and not dtype.is_inexact:
         text = f"{array}.{method}({options}, dtype={dtype_text(dtype)})"
+    elif op.combine in ("max", "min") and not known_at_most(1, count):
+        initial = number_text(loop.identity(op.combine, dtype))
+        text = f"{array}.{method}({options}, initial={initial})"
     else:
         text = f"{array}.{method}({options})"
     return Term(text, kept, is_fresh=True)
+
+
+def _is_plain(count: int, state: KernelState) -> bool:
+    """Whether a float32 sum of so many terms does not drift, whatever its symbols are."""
+    return known_at_most(count, state.tuning.longest_plain_sum)
 
 
 def _is_for_blas(op: loop.Reduce, axes: Axes, state: KernelState) -> bool:
@@ -55,10 +64,11 @@ def _is_for_blas(op: loop.Reduce, axes: Axes, state: KernelState) -> bool:
         op.combine == "add"
         and loop.dtype_of(op.result) in (t.F32, t.F64)
         and not state.space.is_blocked(op.variables)
+        and is_static(op.extents)
         and 1
         < points(op.variables)
         <= state.tuning.longest_plain_sum
-        < state.space.block_points(axes)
+        < estimate(state.space.block_points(axes))
     )
 
 
@@ -75,12 +85,17 @@ def _contraction(op: loop.Reduce, a: Term, b: Term, state: KernelState) -> Term:
     kept = tuple(axis for axis in axes if axis not in summed)
     batch = [axis for axis in kept if axis in a.axes and axis in b.axes]
     if summed and set(summed) <= set(a.axes) & set(b.axes) and len(axes) <= len(ascii_lowercase):
-        if not kept and len(summed) == 1 and 1 < op.extents[0] <= state.tuning.longest_plain_sum:
+        if (
+            not kept
+            and len(summed) == 1
+            and known_at_most(2, op.extents[0])
+            and _is_plain(op.extents[0], state)
+        ):
             return Term(f"{a.atom}.dot({b.text})")
         has_matrix = len(batch) < len(kept)
         # Neither operand would be used often enough to be worth copying into a matrix.
         is_elementwise = batch and axes in (a.axes, b.axes) and (not has_matrix or len(summed) > 1)
-        if is_elementwise and state.space.block_points(summed) <= state.tuning.longest_plain_sum:
+        if is_elementwise and _is_plain(state.space.block_points(summed), state):
             return _einsum(*((a, b) if a.axes == axes else (b, a)), summed, kept, state)
         if has_matrix:
             return _matrix_product(a, b, summed, kept, state)
@@ -92,7 +107,11 @@ def _einsum(a: Term, b: Term, summed: Axes, kept: Axes, state: KernelState) -> T
     if a.axes != b.axes:
         b = b.transposed([*summed, *(axis for axis in b.axes if axis in kept)])
         row = kept[-2:]
-        is_short = b.axes[len(summed) :] == row[1:] and extent_of(row[-1]) < state.tuning.short_row
+        is_short = (
+            b.axes[len(summed) :] == row[1:]
+            and is_static(map(extent_of, row))
+            and extent_of(row[-1]) < state.tuning.short_row
+        )
         if is_short and a.walks_as_one(row) and not state.space.is_blocked(row):
             return _einsum_over_rows(a, b, summed, kept, state)
         b = state.hoisted(b._replace(text=f"{b.atom}.copy()", infix=False))
@@ -123,7 +142,7 @@ def _matrix_product(a: Term, b: Term, summed: Axes, kept: Axes, state: KernelSta
     order = (*batch, *rows, *columns)
     # The operand that is most expensive to copy on each call decides the order of the sum.
     guide = max(a, b, key=lambda term: (term.life is not Life.WEIGHTS, term.size)).offset
-    inner = sorted(summed, key=lambda axis: -abs(guide[axis]) if guide else 0)
+    inner = sorted(summed, key=lambda axis: -abs(estimate(guide[axis])) if guide else 0)
     if not batch and not columns and len(rows) == len(inner) == 1:
         return _vector_product(b, a.transposed([*inner, *rows]), kept, state)
     left, right = _matrix(a, batch, rows, inner, state), _matrix(b, batch, inner, columns, state)
@@ -147,13 +166,14 @@ def _vector_product(vector: Term, matrix: Term, kept: Axes, state: KernelState) 
 def _is_small(state: KernelState, *matrices: Term) -> bool:
     """Whether to use `dot`. It treats a one-element array as a scalar, and so drops 0 * NaN."""
     return all(
-        matrix.size < state.tuning.small_matrix and min(map(extent_of, matrix.axes)) > 1
+        matrix.size < state.tuning.small_matrix
+        and all(known_at_most(2, extent_of(axis)) for axis in matrix.axes)
         for matrix in matrices
     )
 
 
 def _fixed(view: Term, state: KernelState) -> str:
-    return state.buffers.fixed_view(view.text) if view.life is Life.KERNEL else view.atom
+    return state.fixed_view(view.text) if view.life is Life.KERNEL else view.atom
 
 
 def _matrix(
@@ -178,4 +198,4 @@ def _run(term: Term, axes: Sequence[SSAValue]) -> tuple[bool, int]:
     if not axes or term.offset is None:
         return False, 0
     start = next(n for n in range(len(axes)) if term.walks_as_one(axes[n:]))
-    return abs(term.offset[axes[-1]]) <= 2, points(axes[start:])
+    return abs(estimate(term.offset[axes[-1]])) <= 2, likely_points(axes[start:])

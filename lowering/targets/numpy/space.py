@@ -7,7 +7,9 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from msir.dialects import loop
+from msir.dialects.loop import likely_points
 from msir.dialects.loop.nests import extent_of, points, points_inside
+from msir.dialects.symbolic import known_at_most
 from msir.lowering.targets.numpy.blocking import block_steps, is_summed_product
 from msir.lowering.targets.numpy.terms import Axes, indented, tuple_text
 from msir.lowering.targets.target import Target
@@ -53,20 +55,29 @@ class Space:
 
     def shape(self, groups: Iterable[Sequence[SSAValue]]) -> str:
         """The shape of a block, with each group of axes as one. Only one step is more than 1."""
-        return tuple_text(
-            -1
-            if any(self.steps.get(axis, 1) > 1 for axis in group)
-            else points(axis for axis in group if axis not in self.steps)
-            for group in groups
-        )
+        return tuple_text(map(self._length, groups))
+
+    def _length(self, group: Sequence[SSAValue]) -> object:
+        whole = points(axis for axis in group if axis not in self.steps)
+        cut = next((axis for axis in group if self.steps.get(axis, 1) > 1), None)
+        if cut is None:
+            return whole
+        # NumPy cannot infer a -1 beside an extent of 0.
+        may_be_empty = not all(known_at_most(1, extent_of(axis)) for axis in self.order)
+        return f"len(range({self.bounds(cut)})) * ({whole})" if may_be_empty else -1
 
 
 def _short_variables(loops: Sequence[loop.Loop], target: Target) -> Iterator[SSAValue]:
     """The short last variables of the innermost loops, in a kernel that reduces small windows."""
     short, many = target.numpy.short_axis, target.numpy.many_points
-    if any(isinstance(op, loop.Reduce) and max(op.extents, default=0) <= short for op in loops):
+    if any(
+        isinstance(op, loop.Reduce) and all(known_at_most(n, short) for n in op.extents)
+        for op in loops
+    ):
         for op in loops:
             is_innermost = not any(isinstance(inner, loop.Parallel) for inner in op.body.ops)
-            last = [*takewhile(lambda v: extent_of(v) <= short, op.variables[::-1])][::-1]
-            if is_innermost and points_inside(op) >= many * points(last):
+            last = [*takewhile(lambda v: known_at_most(extent_of(v), short), op.variables[::-1])][
+                ::-1
+            ]
+            if is_innermost and points_inside(op) >= many * likely_points(last):
                 yield from last

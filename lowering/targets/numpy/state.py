@@ -8,6 +8,8 @@ from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop import Linear, extent_of
 from msir.dialects.loop.effects import effects_of
+from msir.dialects.symbolic import is_static, known_at_most
+from msir.dialects.symbols import symbols_in
 from msir.lowering.targets.numpy.buffers import Buffers
 from msir.lowering.targets.numpy.repeats import Repeats
 from msir.lowering.targets.numpy.space import Space
@@ -37,11 +39,16 @@ class KernelState:
         self.ahead: list[str] = []
         """The statements before the loop over blocks."""
         self._numbers = count()
+        self._depends_on_data = bool(buffers.from_data and buffers.from_data & symbols_in(kernel))
         is_preparing = buffers.once is not None and kernel.parent_op() is buffers.once
         self._longest_life = Life.KERNEL if is_preparing else Life.WEIGHTS
 
     def fresh_name(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"
+
+    def fixed_view(self, text: str) -> str:
+        """A view in a kernel that depends on data is taken afresh, since its extents may change."""
+        return text if self._depends_on_data else self.buffers.fixed_view(text)
 
     def hoisted(self, term: Term) -> Term:
         """`term`, hoisted out of every loop in which it is invariant."""
@@ -78,11 +85,13 @@ class KernelState:
             )
         whole = self._sliced(name, op, axes) or self._strided(name, op, axes)
         if not computed:
-            whole = self.buffers.fixed_view(whole)
+            whole = self.fixed_view(whole)
         text = subscript(whole, [*map(self.space.slice_of, axes)])
         if computed or self.space.is_blocked(axes) or loop.storage_of(op.buffer) in self.written:
             return Term(text, axes, offset=op.offset)
-        if self.buffers.is_invariant(op.buffer) and self.buffers.invariants is None:
+        offset = op.offset
+        is_fixed = is_static([*map(extent_of, axes), *offset.terms.values(), offset.constant])
+        if is_fixed and self.buffers.is_invariant(op.buffer) and self.buffers.invariants is None:
             return Term(text, axes, life=Life.WEIGHTS, offset=op.offset)
         return Term(text, axes, life=Life.KERNEL, offset=op.offset)
 
@@ -106,6 +115,11 @@ class KernelState:
             moving = [variable for variable in at.terms if variable in axes]
             if moving and (len(at.terms) > 1 or moving[0] in order):
                 return None
+            is_symbolic = not is_static(
+                (extent, at.constant, *map(extent_of, moving), *at.terms.values())
+            )
+            if moving and is_symbolic and not known_at_most(1, at[moving[0]]):
+                return None
             order += moving
             parts.append(_slice_text(at, extent) if moving else self.position(at).text)
         return Term(subscript(name, parts), tuple(order)).transposed(axes).text
@@ -121,5 +135,9 @@ def _slice_text(at: Linear, extent: int) -> str:
     ((variable, step),) = at.terms.items()
     stop = at.constant + step * (extent_of(variable) - 1) + (1 if step > 0 else -1)
     start = "" if step > 0 and not at.constant else at.constant
-    text = f"{start}:{stop if 0 <= stop < extent else ''}"
+    is_open = known_at_most(extent, stop) or (step < 0 and stop < 0)
+    if type(stop) is not int:
+        # The stop of an empty slice must not be negative.
+        stop = at.constant + step * extent_of(variable)
+    text = f"{start}:{'' if is_open else stop}"
     return text if step == 1 else f"{text}:{step}"

@@ -13,7 +13,11 @@ def switch_of(kernel: loop.Parallel, target: Target) -> loop.Load | None:
     """The load of such a flag, in a large kernel without inner loops."""
     reads, writes = effects_of(kernel)
     is_flat = not any(op.regions for op in kernel.body.ops)
-    if not is_flat or reads & writes or loop.points(kernel.variables) < target.numpy.many_points:
+    if (
+        not is_flat
+        or reads & writes
+        or loop.likely_points(kernel.variables) < target.numpy.many_points
+    ):
         return None
     flags = (op.operands[0].owner for op in kernel.body.ops if isinstance(op, loop.Select))
     return next((op for op in flags if isinstance(op, loop.Load) and len(op.operands) == 1), None)

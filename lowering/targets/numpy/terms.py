@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType
-from msir.dialects.loop import Linear, extent_of, points
+from msir.dialects.loop import Linear, extent_of, likely_points
 
 Axes = tuple[SSAValue, ...]
 
@@ -40,7 +40,7 @@ class Term(NamedTuple):
 
     @property
     def size(self) -> int:
-        return points(self.axes)
+        return likely_points(self.axes)
 
     def into(self, out: str) -> str:
         return f"{self.call}{out})"

@@ -32,7 +32,7 @@ def repeat(x, count):
     return x
 
 
-# The bound of a slice must be a constant, so this long loop is not rolled.
+# Rolling this long loop would make the shape of the slice depend on data.
 # UNROLLED-NOT: scf.while
 # UNROLLED-COUNT-40: ge.Sin
 # UNROLLED-NOT: scf.while

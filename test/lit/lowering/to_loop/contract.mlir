@@ -22,7 +22,7 @@ func.func @a_function_on_buffers_stays(%x: memref<8xf32>) {
 
 // -----
 
-// expected-error @+1 {{code needs static shapes, but this is tensor<?xf32>}}
+// expected-error @+1 {{code needs a number or a symbol for each extent, but this is tensor<?xf32>}}
 func.func @an_unknown_extent_is_refused(%x: tensor<?xf32>) -> tensor<?xf32> {
   func.return %x : tensor<?xf32>
 }

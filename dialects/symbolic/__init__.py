@@ -1,0 +1,71 @@
+"""Symbolic extents. An extent is an int or a Dim. Only `syntax` imports xDSL."""
+
+from msir.dialects.symbolic.binding import ShapeMismatch, bind
+from msir.dialects.symbolic.dims import (
+    Dim,
+    as_extent,
+    ceil_div,
+    depends_on_data,
+    env_of,
+    estimate,
+    evaluate,
+    expects_equal,
+    extent,
+    identical,
+    is_bound_by_data,
+    is_capacity,
+    is_static,
+    known_at_most,
+    maximum,
+    minimum,
+    polynomial_of,
+    resolved,
+    same_shape,
+    upper_bound,
+)
+from msir.dialects.symbolic.environment import ShapeEnv, Undecided, guarding
+from msir.dialects.symbolic.facts import Origin, Symbol
+from msir.dialects.symbolic.polynomials import symbol
+from msir.dialects.symbolic.requirements import (
+    Unproved,
+    clamped,
+    require_at_least,
+    require_equal,
+    require_shape,
+)
+
+__all__ = [
+    "Dim",
+    "Origin",
+    "ShapeEnv",
+    "ShapeMismatch",
+    "Symbol",
+    "Undecided",
+    "Unproved",
+    "as_extent",
+    "bind",
+    "ceil_div",
+    "clamped",
+    "depends_on_data",
+    "env_of",
+    "estimate",
+    "evaluate",
+    "expects_equal",
+    "extent",
+    "guarding",
+    "identical",
+    "is_bound_by_data",
+    "is_capacity",
+    "is_static",
+    "known_at_most",
+    "maximum",
+    "minimum",
+    "polynomial_of",
+    "require_at_least",
+    "require_equal",
+    "require_shape",
+    "resolved",
+    "same_shape",
+    "symbol",
+    "upper_bound",
+]

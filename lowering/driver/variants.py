@@ -1,0 +1,101 @@
+"""The executables of one `ge` module with symbolic extents.
+
+Lowering may add guards of its own, and schedules for the sizes of one call. So a call that breaks
+such a guard, or whose sizes are far from those, has the module lowered again.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from math import log2
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from msir.dialects.dtypes import Shape
+from msir.dialects.signature import entry_function, signature_of
+from msir.dialects.symbolic import ShapeEnv, ShapeMismatch, bind
+from msir.dialects.symbols import declared_symbols, rebind, symbols_of
+from msir.lowering.compiling import compiling
+from msir.runtime.execution.model import Executable
+
+_FAR = log2(8)
+"""A call that is 8 times off the hints of every variant gets a schedule of its own."""
+_MOST_SIZE_CLASSES = 3
+_MOST_VARIANTS = 32
+
+Shapes = tuple[Shape, ...]
+
+
+class Boundary(NamedTuple):
+    """The symbols of a module, and the shapes of the arguments that are no weights."""
+
+    env: ShapeEnv
+    patterns: Sequence[Shape]
+
+    @classmethod
+    def of(cls, module: ModuleOp) -> "Boundary":
+        slots = signature_of(entry_function(module)).arguments
+        patterns = [slot.spec.shape for slot in slots if slot.weight is None]
+        return cls(declared_symbols(module) or ShapeEnv(), patterns)
+
+    def values(self, shapes: Sequence[Shape]) -> dict[str, int] | None:
+        try:
+            return bind(self.env, self.patterns, shapes)
+        except ShapeMismatch:
+            return None
+
+
+class Variant(NamedTuple):
+    executable: Executable
+    boundary: Boundary
+    hints: Mapping[str, int]
+
+    def distance(self, values: Mapping[str, int]) -> float:
+        """How many doublings lie between these sizes and the hints, in one symbol or in all."""
+        ratios = [log2(max(values[name], 1) / max(hint, 1)) for name, hint in self.hints.items()]
+        return max(map(abs, [sum(ratios), *ratios]))
+
+
+class Variants:
+    """`lower` takes a module to an Executable in place. `report` hears why it does so again."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        lower: Callable[[ModuleOp], Executable],
+        report: Callable[[str], None],
+    ) -> None:
+        self._module, self._lower, self._report = module, lower, report
+        self.boundary, self._variants = Boundary.of(module), list[Variant]()
+        self.values = lru_cache(maxsize=1024)(self.boundary.values)
+        self.find = lru_cache(maxsize=1024)(self._find)
+
+    def _find(self, shapes: Shapes) -> Variant:
+        values = bind(self.boundary.env, self.boundary.patterns, shapes)
+        with compiling():
+            fitting = [v for v in self._variants if v.boundary.values(shapes) is not None]
+            nearest = min(fitting, key=lambda variant: variant.distance(values), default=None)
+            if nearest and (nearest.distance(values) < _FAR or len(fitting) >= _MOST_SIZE_CLASSES):
+                return nearest
+            variant = self._compile(values)
+            if self._variants:
+                cause = (
+                    "are far from those of its schedule" if nearest else "break a guard of its code"
+                )
+                self._report(f"the shapes {', '.join(str(list(s)) for s in shapes)} {cause}")
+            self._variants = [*self._variants[1 - _MOST_VARIANTS :], variant]
+            # A shape that was served by a distant variant may be nearer to this one.
+            self.find.cache_clear()
+            return variant
+
+    def _compile(self, values: Mapping[str, int]) -> Variant:
+        module = with_hints(self._module, values)
+        # Lowering leaves its guards in the module that it is given.
+        return Variant(self._lower(module), Boundary.of(module), values)
+
+
+def with_hints(module: ModuleOp, values: Mapping[str, int]) -> ModuleOp:
+    """A copy of `module` whose later guards are its own."""
+    module = module.clone()
+    rebind(module, (symbols_of(module) or ShapeEnv()).fork(values))
+    return module
