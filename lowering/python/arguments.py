@@ -9,7 +9,7 @@ import numpy as np
 
 from msir.dialects.dtypes import Spec
 from msir.dialects.symbolic import Dim, ShapeEnv, Symbol, ceil_div, polynomial_of
-from msir.lowering.python.objects import tensor_attributes
+from msir.lowering.python.objects import CONTAINERS, tensor_attributes
 from msir.lowering.python.values import ATOMS
 from msir.runtime import number
 from msir.runtime.parameter import Parameter
@@ -42,7 +42,9 @@ def scalar_of(value: Mutable) -> Tensor:
 
 def is_record(value: Any) -> bool:
     return isinstance(value, SparseTensor) or (
-        is_dataclass(value) and not isinstance(value, (type, *ATOMS)) and hasattr(value, "__dict__")
+        is_dataclass(value)
+        and not isinstance(value, (type, *ATOMS, *CONTAINERS))
+        and hasattr(value, "__dict__")
     )
 
 

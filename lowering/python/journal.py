@@ -16,7 +16,7 @@ import numpy as np
 
 from msir.lowering.python.edits import edit_between
 from msir.lowering.python.guards import has_elements
-from msir.lowering.python.objects import store, stored
+from msir.lowering.python.objects import container_base, store, stored
 from msir.lowering.python.values import (
     LocalVariable,
     Position,
@@ -195,14 +195,16 @@ def refill(container: Any, snapshot: Any) -> None:
         if container.flags.writeable:
             container[...] = snapshot
         return
-    container.clear()
+    # The methods of a subclass have already had their effects.
+    base = container_base(container)
+    base.clear(container)
     if isinstance(container, dict):
         for key, value in snapshot.items():
-            container[key] = value
+            base.__setitem__(container, key, value)
     elif isinstance(container, set):
-        container.update(snapshot)
+        base.update(container, snapshot)
     else:
-        container.extend(snapshot)
+        base.extend(container, snapshot)
 
 
 def is_unchanged(place: Any, old: Any, new: Any) -> bool:

@@ -1,7 +1,7 @@
 """Where Python objects keep their state: instance dicts, slots and class namespaces."""
 
 import weakref
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
@@ -49,6 +49,11 @@ def class_attribute(kind: type, name: str) -> Any:
         if name in base.__dict__:
             return base.__dict__[name]
     return UNBOUND
+
+
+def container_base(container: Any) -> Any:
+    """Return the built-in class that holds the items of a list, dict, set or deque."""
+    return next(base for base in (OrderedDict, *CONTAINERS) if isinstance(container, base))
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:

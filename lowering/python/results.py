@@ -1,7 +1,7 @@
 """The results of a graph: Tensors are returned, and the host rebuilds the objects around them."""
 
 import copy
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +14,15 @@ from msir.dialects.symbolic import resolved
 from msir.lowering.python.abstract import is_record
 from msir.lowering.python.iterators import check_length
 from msir.lowering.python.journal import refill
-from msir.lowering.python.objects import is_plain_tensor, tensor_attributes
+from msir.lowering.python.objects import (
+    container_base,
+    fields_of,
+    is_plain_tensor,
+    slots_of,
+    store,
+    stored,
+    tensor_attributes,
+)
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
     ATOMS,
@@ -148,19 +156,38 @@ class Results:
         return lambda outcome: [make(outcome) for make in builders]
 
     def _fresh(self, value: Any) -> Builder:
-        has_attributes = is_record(value)
-        contents = self.contents(vars(value) if has_attributes else value)
-        blank, key = copy.copy(value), id(value)
-        if not isinstance(blank, np.ndarray):
-            (vars(blank) if has_attributes else blank).clear()
+        """Rebuild an object from its items, its attributes or, for a container's subclass, both."""
+        fields = fields_of(value)
+        items = None if is_record(value) else self.contents(value)
+        attributes = None if fields is None else self.contents(fields)
+        blank, key = _blank(value), id(value)
 
         def make(outcome: Outcome) -> Any:
             if key not in outcome.made:
-                made = outcome.made[key] = copy.copy(blank)
-                refill(vars(made) if has_attributes else made, contents(outcome))
+                made = outcome.made[key] = _blank(blank)
+                if items:
+                    refill(made, items(outcome))
+                if attributes:
+                    refill(vars(made), attributes(outcome))
             return outcome.made[key]
 
         return make
+
+
+def _blank(value: Any) -> Any:
+    """Return an empty object like `value`, without running the constructor of a user's class."""
+    if isinstance(value, np.ndarray):
+        return copy.copy(value)
+    if is_record(value):
+        return type(value).__new__(type(value))
+    blank = container_base(value).__new__(type(value))
+    if isinstance(value, defaultdict):
+        blank.default_factory = value.default_factory
+    elif isinstance(value, deque):
+        deque.__init__(blank, (), value.maxlen)
+    for name in slots_of(type(value)):
+        store(blank, name, stored(value, name))
+    return blank
 
 
 def _cyclic(outcome: Outcome) -> None:

@@ -33,7 +33,14 @@ from msir.lowering.python.objects import (
     stored,
 )
 from msir.lowering.python.speculation import NeedsConstant, refusals_need_constants
-from msir.lowering.python.values import Closure, Conflict, LocalVariable, memory_of, reachable
+from msir.lowering.python.values import (
+    Closure,
+    Conflict,
+    LocalVariable,
+    ReplayableIterator,
+    memory_of,
+    reachable,
+)
 from msir.lowering.python.views import Views
 from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
@@ -220,7 +227,7 @@ class EvaluatorState(Graph):
             elif value not in self.captured and not isinstance(value, Tensor | tuple):
                 self.journal.register(value)
                 if (
-                    not isinstance(value, PLACES)
+                    not isinstance(value, ReplayableIterator)
                     and type(fields := getattr(value, "__dict__", None)) is dict
                 ):
                     self.journal.register(fields)
