@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from msir.common.api import jit
+from msir.dialects.dtypes import Array
 from msir.lowering.importers.onnx.reading import Source, read
 from msir.lowering.importers.onnx.staging import stage, until_specialised
 from msir.nn.cell import Cell
@@ -61,25 +60,17 @@ class Model(Cell):
         static = self._static.positions
 
         def attempt() -> Any:
-            arguments = [_as_static(x) if at in static else x for at, x in enumerate(tensors)]
+            arguments = [x.asnumpy() if at in static else x for at, x in enumerate(tensors)]
             return self._specialised(*arguments)
 
         return until_specialised(attempt, static)
 
-    def _with_values(self, *inputs: Tensor | tuple[Any, ...]) -> Any:
-        tensors = [x if isinstance(x, Tensor) else _from_static(*x) for x in inputs]
+    def _with_values(self, *inputs: Tensor | Array) -> Any:
+        """`jit` specialises on the value of an array."""
+        tensors = [x if isinstance(x, Tensor) else Tensor(x) for x in inputs]
         staged = stage(self._network, tensors, self.weights, self._static.positions)
         results = [y.copy() for y in staged]
         return results[0] if len(results) == 1 else tuple(results)
-
-
-def _as_static(x: Tensor) -> tuple[Any, ...]:
-    """A Tensor as Python values, on which `jit` specialises."""
-    return x._array().tobytes().hex(), x.shape, x.dtype
-
-
-def _from_static(digits: str, shape: tuple[int, ...], dtype: Any) -> Tensor:
-    return wrap(np.frombuffer(bytes.fromhex(digits), dtype.numpy).reshape(shape))
 
 
 def load(source: Source, *, backend: str = "") -> Model:

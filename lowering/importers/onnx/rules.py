@@ -13,6 +13,7 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, DType
 from msir.lowering.rewriting import inputs_of
 from msir.runtime.tensor import Tensor, contents, wrap
+from msir.runtime.tensor.extents import known_elements
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Ints = tuple[int, ...]
@@ -80,9 +81,11 @@ def _sources(value: SSAValue) -> set[SSAValue]:
 
 
 def known(tensor: Tensor) -> Array:
+    """The elements of `tensor`. If they follow from symbolic extents, the array holds objects."""
+    if (elements := known_elements(tensor)) is not None:
+        return elements
     data = contents(tensor)
-    if isinstance(data, np.ndarray):
-        return data
+    assert isinstance(data, SSAValue)
     error = ValueNeeded("a shape depends on a value that is only known when the model runs")
     error.sources = _sources(data)
     raise refusal(error)

@@ -6,6 +6,7 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.symbolic import known_at_most, maximum
 from msir.lowering.importers.onnx.rules import Ints, axis_of, chosen, constant, rule
 from msir.lowering.importers.onnx.types import unsupported
 from msir.runtime.functions.arithmetic import where
@@ -16,6 +17,8 @@ from msir.runtime.tensor import Tensor, is_constant
 from msir.runtime.tensor.dispatch import apply, apply_all
 
 _REDUCTIONS = {name: name for name in ("none", "add", "mul", "max", "min")}
+_ENDLESS = 1 << 62
+"""No extent is this large. Exporters end an open slice at a limit of int64."""
 
 
 @rule("Slice", known=(1, 2, 3, 4))
@@ -28,7 +31,9 @@ def slice_of(
     ):
         axis = axis_of(axis, x.ndim)
         # Unlike Python, ONNX starts a backward slice at the first element if it begins before that.
-        key[axis] = slice(max(start, -x.shape[axis]), end, step)
+        start = maximum(start, -x.shape[axis]) if step < 0 else start
+        is_to_the_end = known_at_most(_ENDLESS, end if step > 0 else -end)
+        key[axis] = slice(start, None if is_to_the_end else end, step)
     return read(x, tuple(key))
 
 

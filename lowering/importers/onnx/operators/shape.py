@@ -3,10 +3,10 @@
 from itertools import accumulate
 from math import ceil, prod
 
-import numpy as np
-
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.ge.shapes import broadcast
+from msir.dialects.symbolic import ceil_div, identical, maximum
 from msir.lowering.importers.onnx.rules import Ints, axis_of, chosen, constant, known, rule
 from msir.lowering.importers.onnx.types import dtype_of
 from msir.runtime.functions import shape as shapes
@@ -15,6 +15,7 @@ from msir.runtime.functions.creation import iota
 from msir.runtime.operators.axes import sliced
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.extents import tensor_of
 
 
 @rule("Constant")
@@ -45,14 +46,16 @@ def eye(x: Tensor, dtype: int = 0, k: int = 0) -> Tensor:
 
 @rule("Range", reads=(0, 1, 2))
 def arange(start: Tensor, limit: Tensor, delta: Tensor, stash_type: int = 1) -> Tensor:
+    if start.dtype.is_integer:
+        low, high, by = (known(x).item() for x in (start, limit, delta))
+        if by == 0:
+            raise ValueError("needs a delta other than 0")
+        return (iota(maximum(ceil_div(high - low, by), 0)) * by + low).astype(start.dtype)
     dtype = dtype_of(stash_type) if start.dtype in t.HALF else start.dtype
     first, last, step = (known(x).astype(dtype.numpy).reshape(()) for x in (start, limit, delta))
     if step == 0:
         raise ValueError("needs a delta other than 0")
-    if dtype.is_float:
-        count = ceil((last - first) / step)
-    else:
-        count = -((int(first) - int(last)) // int(step))
+    count = ceil((last - first) / step)
     values = iota(max(count, 0)).astype(dtype) * constant(step) + constant(first)
     return values.astype(start.dtype)
 
@@ -64,19 +67,21 @@ def identity(x: Tensor) -> Tensor:
 
 @rule("Shape")
 def shape_of(x: Tensor, start: int = 0, end: int | None = None) -> Tensor:
-    return constant(x.shape[start:end], t.I64)
+    return tensor_of(x.shape[start:end])
 
 
 @rule("Size")
 def size_of(x: Tensor) -> Tensor:
-    return constant(x.size, t.I64)
+    return tensor_of(x.size)
 
 
 @rule("Reshape", known=(1,))
 def reshape(x: Tensor, shape: Ints, allowzero: int = 0) -> Tensor:
     if not allowzero and 0 in shape[x.ndim :]:
         raise ValueError(f"the 0 in {list(shape)} stands for no axis of {list(x.shape)}")
-    return x.reshape(tuple(n if n or allowzero else x.shape[axis] for axis, n in enumerate(shape)))
+    copied = x.shape[: 0 if allowzero else len(shape)]
+    head = [old if identical(new, old) or new == 0 else new for old, new in zip(copied, shape)]
+    return x.reshape((*head, *shape[len(head) :]))
 
 
 @rule("Flatten")
@@ -107,7 +112,7 @@ def transpose(x: Tensor, perm: Ints | None = None) -> Tensor:
 
 @rule("Expand", known=(1,))
 def expand(x: Tensor, shape: Ints) -> Tensor:
-    return x.broadcast_to(np.broadcast_shapes(x.shape, shape))
+    return x.broadcast_to(broadcast(x.shape, shape))
 
 
 @rule("Tile", known=(1,))
