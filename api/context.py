@@ -26,7 +26,7 @@ _WITHOUT_EFFECT: dict[str, Any] = {
     "check_bprop": False, "compile_cache_path": "", "debug_level": 0, "deterministic": "OFF",
     "device_id": 0, "device_target": "CPU", "disable_format_transform": False,
     "enable_auto_mixed_precision": False, "enable_compile_cache": False, "enable_graph_kernel": False,
-    "enable_profiling": False, "enable_reduce_precision": False, "enable_sparse": False,
+    "enable_ge": False, "enable_profiling": False, "enable_reduce_precision": False, "enable_sparse": False,
     "env_config_path": "", "exec_order": "", "gpu_config": {}, "graph_kernel_flags": "",
     "inter_op_parallel_num": 0, "jit_config": {}, "max_call_depth": 1000, "max_device_memory": 1024.0,
     "memory_offload": False, "memory_optimize_level": 0, "mempool_block_size": 1.0, "op_timeout": 0,

@@ -51,3 +51,7 @@ def test_what_needs_a_cluster_or_an_accelerator_is_refused_by_name(call, cause):
 def test_the_only_device_is_the_cpu():
     assert [ms.hal.device_count(kind) for kind in ("CPU", "GPU", "Ascend")] == [1, 0, 0]
     assert ms.get_current_device().device_target == "CPU"
+
+
+def test_the_graph_engine_of_an_ascend_is_reported_as_off():
+    assert ms.get_context("enable_ge") is False
