@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msir.common._recording import Recording, matched
 from msir.common._transform import Transform
+from msir.lowering.driver.declarations import Declarations, declarations_of
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor.graph import current_graph
 from msir.runtime.tensor.trees import refilled, tensors_in
@@ -60,6 +61,9 @@ class Gradient(Transform):
         if positions != ALL:
             checked_positions(positions)
         self._positions, self._weights, self._form = positions, weights, form
+
+    def _declarations(self) -> Declarations:
+        return declarations_of(self._fn)
 
     def _compute(self, /, *args: Any, **kwargs: Any) -> Any:
         form, sens = self._form, None

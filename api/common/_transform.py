@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from msir.common.api import CompiledFunction
 from msir.lowering.driver.attached import attached_to
+from msir.lowering.driver.declarations import Declaring
 from msir.lowering.driver.jit import Cache, Options
 from msir.runtime.settings import GRAPH_MODE, settings
 from msir.runtime.state import Versioned
@@ -15,11 +16,12 @@ _MOST_SHARED = 32
 _UNATTACHED: dict[object, tuple["Transform", object]] = {}
 
 
-class Transform(Versioned):
+class Transform(Versioned, Declaring):
     """A function made from `fn`. It is compiled whole in graph mode, or if `fn` is compiled."""
 
     _unversioned = frozenset({"_compiled"})
     _compiled: CompiledFunction | None = None
+    _entry_methods = ("_compute",)
     name: ClassVar[str]
 
     def __init__(self, fn: Any) -> None:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, update_wrapper
 from operator import attrgetter
 from types import FunctionType, MethodType
@@ -16,6 +16,7 @@ from msir.common._grad_mode import _no_grad as _no_grad
 from msir.lowering.driver.arguments import Identity
 from msir.lowering.driver.attached import attached_to
 from msir.lowering.driver.compilation import optimise
+from msir.lowering.driver.declarations import Declarations, Declaring, Inputs
 from msir.lowering.driver.jit import Cache, Options
 from msir.lowering.driver.passes import parse_passes
 from msir.lowering.python.arguments import MutableBool, MutableFloat, MutableInt
@@ -51,7 +52,7 @@ class JitConfig:
         return context._is_strict(self.jit_syntax_level) if self.jit_syntax_level else None
 
 
-class CompiledFunction:
+class CompiledFunction(Declaring):
     """What `jit` gives. It compiles for the types of its arguments when it is first called."""
 
     def __init__(self, target: Callable[..., Any], cache: Cache) -> None:
@@ -87,6 +88,14 @@ class CompiledFunction:
         variant_or_none = None if type(self._target) is FunctionType else variant
         self._cache.call(function, variant_or_none, args, kwargs, runs=False)
 
+    def _declarations(self) -> Declarations:
+        return self._cache.declarations(self._function)
+
+    def _declaring(self, inputs: Inputs) -> Any:
+        """The same function, with these inputs declared too."""
+        options = self._cache.options
+        return _compiled(self._target, replace(options, inputs={**options.inputs, **inputs}))
+
     def __get__(self, instance: Any, owner: type | None = None) -> "CompiledFunction":
         if instance is None:
             return self
@@ -111,7 +120,7 @@ class CompiledFunction:
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """The function's `.pyfront`, `.ge`, `.loop`, `.numpy` and `.llvm` for these arguments."""
         return Lowered(
-            self._cache.program(self._function, args, kwargs), self._cache.options.passes
+            self._cache.declared_program(self._function, args, kwargs), self._cache.options.passes
         )
 
     def explain(self) -> str:
@@ -141,18 +150,23 @@ def jit(
     fullgraph: bool = False,
     backend: str = "",
     jit_config: JitConfig | None = None,
+    input_signature: Any = None,
     passes: Sequence[ModulePass | type[ModulePass] | str] = (),
 ) -> Any:
     """Compile a function, a method or a Cell. `passes` run on its `ge` IR, in any graph that calls it.
 
     Whatever `capture_mode`, `jit_level`, `dynamic` and `fullgraph` say, the whole function is
-    compiled from its source, for each shape.
+    compiled from its source, and an axis is symbolic once it has changed. `input_signature` has a
+    placeholder or an example for each argument, as `Cell.set_inputs` takes them.
     """
     if capture_mode not in ("ast", "bytecode", "trace"):
         raise ValueError(f"capture_mode must be ast, bytecode or trace, got {capture_mode!r}")
+    if dynamic not in (0, 1):
+        raise ValueError(f"dynamic must be 0 or 1, got {dynamic!r}")
+    signature = [input_signature] if isinstance(input_signature, Tensor) else input_signature or ()
     strict = (jit_config or JitConfig(jit_level))._strict
     extra = [step for item in passes for step in _as_passes(item)]
-    options = Options(context._backend(backend), strict, tuple(extra))
+    options = Options(context._backend(backend), strict, tuple(extra), dict(enumerate(signature)))
     return partial(_compiled, options=options) if function is None else _compiled(function, options)
 
 
@@ -188,6 +202,8 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
 
     A sequence of a new length is compiled anew, with or without `dynamic_len`.
     """
+    if dynamic_len and not isinstance(input_data, tuple | list):
+        raise TypeError(f"dynamic_len needs a tuple or a list, got {type(input_data).__name__}")
     if isinstance(input_data, dict):
         return {key: mutable(value) for key, value in input_data.items()}
     if isinstance(input_data, tuple | list):

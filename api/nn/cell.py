@@ -1,5 +1,6 @@
 """The base class of networks."""
 
+import inspect
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from msir.common.api import CompiledFunction, JitConfig, jit
 from msir.dialects import dtypes as t
 from msir.dialects.diagnostics import is_refusal
 from msir.dialects.dtypes import DType
+from msir.lowering.driver.declarations import Declarations, Declaring, declared_for
 from msir.runtime.cell_state import CellState
 from msir.runtime.hooks import Hook, HookHandle, attach
 from msir.runtime.parameter import Parameter
@@ -48,7 +50,7 @@ class _Hook(Hook):
 _HookHandle = HookHandle
 
 
-class Cell(CellState):
+class Cell(CellState, Declaring):
     """A subclass computes in `construct`, which is compiled in graph mode."""
 
     requires_grad = False
@@ -65,6 +67,8 @@ class Cell(CellState):
     _autocast: Autocast | None = None
     _output_precision: DType | None = None
     _flags: Mapping[str, Any] = {}
+    _declared: Declarations = ()
+    _entry_methods = ("construct", "_construct_with_extras")
 
     def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
         super().__init__(auto_prefix)
@@ -156,6 +160,34 @@ class Cell(CellState):
 
     def cast_inputs(self, inputs: Any, dst_type: DType) -> tuple[Any, ...]:
         return tuple(ops.mixed_precision_cast(dst_type, item) for item in inputs)
+
+    def set_inputs(self, /, *inputs: Any, **kwargs: Any) -> None:
+        """Declare the arguments of `construct`: all of them in order, or some of them by name.
+
+        The dynamic axes of a placeholder are symbolic from the first compiled call on, and a
+        compiled call that does not fit is an error. Eager calls are not checked.
+        """
+        if inputs and kwargs:
+            raise ValueError("set_inputs takes its inputs either in order or by name, not both")
+        signature = inspect.signature(self.construct)
+        if unknown := kwargs.keys() - signature.parameters.keys():
+            raise ValueError(f"set_inputs names {sorted(unknown)}, but construct takes {signature}")
+        try:
+            (signature.bind if inputs else signature.bind_partial)(*inputs)
+        except TypeError as error:
+            raise TypeError(f"set_inputs does not fit construct{signature}: {error}") from None
+        self._declared = declared_for(self.construct, {**dict(enumerate(inputs)), **kwargs})
+
+    def get_inputs(self) -> Any:
+        """What `set_inputs` was given: a tuple, or None."""
+        return tuple(declared.value for declared in self._declared) or None
+
+    def _declarations(self) -> Declarations:
+        return self._declared or self._inner_declarations()
+
+    def _inner_declarations(self) -> Declarations:
+        """A wrapper gives those of the Cells to which it hands its arguments."""
+        return ()
 
     def compile(self, /, *args: Any, **kwargs: Any) -> None:
         """Compile for these arguments as graph mode would, without running."""

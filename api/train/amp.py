@@ -9,6 +9,7 @@ from msir.common._names import refuse_options
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
+from msir.lowering.driver.declarations import Declarations, declarations_of
 from msir.nn.wrap import TrainOneStepCell, TrainOneStepWithLossScaleCell, WithLossCell
 from msir.nn.wrap.cell_wrapper import _in_float32
 from msir.nn.wrap.loss_scale import _all_finite
@@ -70,6 +71,9 @@ class _Float32Outputs(nn.Cell):
     def __init__(self, network: nn.Cell) -> None:
         super().__init__(auto_prefix=False)
         self._backbone = network
+
+    def _inner_declarations(self) -> Declarations:
+        return declarations_of(self._backbone)
 
     def construct(self, /, *args: Any, **kwargs: Any) -> Any:
         return _in_float32(self._backbone(*args, **kwargs))

@@ -6,7 +6,6 @@ from typing import Any
 
 from msir import nn
 from msir.common import JitConfig, Tensor, jit
-from msir.common._names import refuse_options
 from msir.dataset import Dataset
 from msir.nn import _checks
 from msir.runtime.settings import GRAPH_MODE, settings
@@ -89,9 +88,8 @@ def data_sink(
     `fn` is compiled in graph mode, or if there is a `jit_config`.
     """
     _checks.sizes(sink_size=sink_size)
-    refuse_options("data_sink", input_signature=input_signature)
     is_compiled = jit_config is not None or settings.mode == GRAPH_MODE
-    step = jit(fn, jit_config=jit_config) if is_compiled else fn
+    step = jit(fn, jit_config=jit_config, input_signature=input_signature) if is_compiled else fn
     groups = epochs_of(dataset, sink_size)
 
     def run() -> Any:

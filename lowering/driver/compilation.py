@@ -88,7 +88,8 @@ class Compilation:
         self.boundary = Boundary.of(module)
         with annotated():
             self._runnable = Runnable(module, backend, after, report)
-            self._runnable.prepare(Flattened(program.args, program.kwargs).shapes)
+            shapes = Flattened(program.args, program.kwargs).shapes
+            self._runnable.prepare(self.boundary.example(shapes))
         self.admits = self._runnable.admits
 
     def run(self, arguments: Flattened) -> Any:

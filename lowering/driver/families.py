@@ -6,7 +6,8 @@ from typing import Any
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.locations import positions
 from msir.dialects.symbolic import ShapeEnv
-from msir.lowering.python.arguments import Pattern, SymbolicAxis
+from msir.lowering.python.arguments import Pattern
+from msir.runtime.tensor.placeholder import SymbolicAxis
 
 _MOST_REFUSALS = 2
 """A symbolic compilation that has failed this often is not tried again."""
@@ -27,23 +28,45 @@ class Family:
         self._first, self._changed = shapes, set[tuple[int, int]]()
         self.refusals = 0
 
-    def patterns(self, shapes: Sequence[Shape]) -> list[Pattern] | None:
-        """None if this call is static. An extent of 0 or 1 always is, since it may broadcast."""
+    def attempts(self, shapes: Sequence[Shape], declared: Sequence[Pattern]) -> list[list[Pattern]]:
+        """The patterns to try for this call, in order. There are none if it is static."""
         self._changed |= {
             (position, axis)
             for position, pair in enumerate(zip(self._first, shapes))
             for axis, (old, new) in enumerate(zip(*pair))
             if old != new
         }
-        patterns: list[Pattern] = [
-            [
-                SymbolicAxis(least=2) if (position, axis) in self._changed and n > 1 else None
-                for axis, n in enumerate(shape)
+        found: list[list[Pattern]] = []
+        for fit in (with_general_hint, _with_real_hint):
+            patterns: list[Pattern] = [
+                [
+                    self._inferred(position, axis, size) if known is None else fit(known, size)
+                    for axis, (known, size) in enumerate(zip(pattern, shape))
+                ]
+                for position, (pattern, shape) in enumerate(zip(declared, shapes))
             ]
-            for position, shape in enumerate(shapes)
-        ]
-        is_worth_trying = self.refusals < _MOST_REFUSALS
-        return patterns if is_worth_trying and any(map(any, patterns)) else None
+            if any(map(any, patterns)) and patterns not in found:
+                found.append(patterns)
+        return found
+
+    def _inferred(self, position: int, axis: int, size: int) -> SymbolicAxis | None:
+        """An extent of 0 or 1 stays static, since it may broadcast."""
+        return SymbolicAxis(least=2) if (position, axis) in self._changed and size > 1 else None
+
+    @property
+    def is_worth_trying(self) -> bool:
+        return self.refusals < _MOST_REFUSALS
+
+
+def with_general_hint(axis: SymbolicAxis, size: int) -> SymbolicAxis:
+    """A declared axis. Under a hint of 0 or 1, each shortcut for that size would become a guard."""
+    axis = axis._replace(least=max(axis.least, 1 if size else 0))
+    larger = (n for n in range(2, 2 + axis.divisor) if axis.admits(n))
+    return axis._replace(hint=next(larger, None)) if size in (0, 1) else axis
+
+
+def _with_real_hint(axis: SymbolicAxis, size: int) -> SymbolicAxis | None:
+    return axis._replace(least=max(axis.least, 1)) if size else None
 
 
 def described(shapes: Sequence[Shape], env: ShapeEnv) -> str:

@@ -1,11 +1,10 @@
 """The path of a call: its key finds a compilation, whose guard function admits it, or makes one."""
 
-import inspect
 import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from time import perf_counter_ns
 from typing import Any
@@ -17,8 +16,18 @@ from msir.lowering.compiling import compiling
 from msir.lowering.driver import backends
 from msir.lowering.driver.arguments import Flattened, differences
 from msir.lowering.driver.compilation import Compilation
-from msir.lowering.driver.families import Family, described, without_extents
+from msir.lowering.driver.declarations import (
+    Declarations,
+    Inputs,
+    declarations_of,
+    declared_axes,
+    declared_for,
+    is_placeholder,
+    positional_names,
+)
+from msir.lowering.driver.families import Family, described, with_general_hint, without_extents
 from msir.lowering.driver.variants import Shapes
+from msir.lowering.python.arguments import Pattern
 from msir.lowering.python.conversion import Program
 from msir.runtime.settings import settings
 from msir.runtime.tensor import mode_scopes
@@ -37,6 +46,7 @@ class Options:
     backend: str | None = None
     strict: bool | None = None
     passes: tuple[ModulePass, ...] = ()
+    inputs: Inputs = field(default_factory=dict)
 
 
 def _level_of_caller() -> int:
@@ -80,8 +90,8 @@ class Cache:
         return Cache, (self.options,)
 
     def sibling(self) -> "Cache":
-        """An empty cache with the same options."""
-        return Cache(self.options)
+        """An empty cache with the same options, for a function of other arguments."""
+        return Cache(replace(self.options, inputs={}))
 
     def for_another_object(self) -> "Cache":
         """An empty cache whose compilations `explain` lists with ours."""
@@ -94,6 +104,21 @@ class Cache:
         if autocast := eager_modes.get().autocast:
             function = partial(mode_scopes.call_with_autocast, autocast, function)
         return Program(function, args, kwargs, strict)
+
+    def declarations(self, function: Callable[..., Any]) -> Declarations:
+        return declared_for(function, self.options.inputs) or declarations_of(function)
+
+    def declared_program(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Program:
+        """As `program`, with a symbol for each axis that is declared dynamic."""
+        arguments = Flattened(args, kwargs)
+        declared = declared_axes(self.declarations(function), args, kwargs, arguments)
+        patterns = [
+            [axis and with_general_hint(axis, size) for axis, size in zip(*pair)]
+            for pair in zip(declared, arguments.shapes)
+        ]
+        return replace(self.program(function, args, kwargs), patterns=patterns)
 
     def call(
         self,
@@ -118,7 +143,11 @@ class Cache:
                 break
         else:
             entry = self._find_symbolic(key, arguments) or self._compile(
-                self.program(function, args, kwargs), key, arguments
+                self.program(function, args, kwargs),
+                key,
+                arguments,
+                # A compilation admits no call that breaks these, so only a miss checks them.
+                declared_axes(self.declarations(function), args, kwargs, arguments),
             )
         return entry.run(arguments) if runs else None
 
@@ -126,34 +155,42 @@ class Cache:
         shapes, entries = arguments.shapes, self._entries.get(_family_key(key), ())
         return next((e for e in entries if e.admits(shapes) and e.guard.holds()), None)
 
-    def _new(self, program: Program, key: Any, shapes: Shapes) -> tuple[Compilation, Hashable, str]:
+    def _new(
+        self, program: Program, key: Any, arguments: Flattened, declared: Sequence[Pattern]
+    ) -> tuple[Compilation, Hashable, str]:
         """A compilation, its key in `_entries`, and what there is to say of its shapes."""
         backend, shared = self.options.backend or settings.backend, _family_key(key)
         if shared not in self._families and len(self._families) == MOST_CACHED:
             del self._families[next(iter(self._families))]
-        family = self._families.setdefault(shared, Family(shapes))
+        family = self._families.setdefault(shared, Family(arguments.shapes))
         compiled = partial(
             Compilation, backend=backend, extra=self.options.passes, report=self._history.add
         )
+        is_abstract = any(map(is_placeholder, arguments.tensors))
         # A user's pass or back end may have been written for static shapes.
-        patterns = (
-            family.patterns(shapes)
-            if backend in backends.NAMES and not self.options.passes
-            else None
-        )
-        if patterns is None:
-            return compiled(program), key, ""
-        try:
-            entry = compiled(replace(program, patterns=patterns))
-        except Exception as error:
-            # If the program is at fault, this raises its error, with the real extents.
-            entry = compiled(program)
-            family.refusals += 1
-            where = "".join(f" at {at.file}:{at.line}" for at in where_raised(error)[:1])
-            return entry, key, f"; compiled for these shapes alone, since{where}: {error}"
-        return entry, shared, f"; {described(entry.boundary.patterns, entry.boundary.env)}"
+        is_ours = backend in backends.NAMES and not self.options.passes
+        may_try = is_abstract or (is_ours and family.is_worth_trying)
+        failure = None
+        for patterns in family.attempts(arguments.shapes, declared) if may_try else ():
+            try:
+                entry = compiled(replace(program, patterns=patterns))
+            except Exception as error:
+                if is_abstract:
+                    raise
+                failure = error
+            else:
+                return entry, shared, f"; {described(entry.boundary.patterns, entry.boundary.env)}"
+        # If the program is at fault, this raises its error, with the real extents.
+        entry = compiled(program)
+        if failure is None:
+            return entry, key, ""
+        family.refusals += 1
+        where = "".join(f" at {at.file}:{at.line}" for at in where_raised(failure)[:1])
+        return entry, key, f"; compiled for these shapes alone, since{where}: {failure}"
 
-    def _compile(self, program: Program, key: Any, arguments: Flattened) -> Compilation:
+    def _compile(
+        self, program: Program, key: Any, arguments: Flattened, declared: Sequence[Pattern]
+    ) -> Compilation:
         with compiling(), mode_scopes.using(DEFAULT):
             for entry in self._entries.get(key, ()):
                 if entry.guard.holds():
@@ -162,7 +199,7 @@ class Cache:
                 return found
             reason = self._reason(program, key, arguments.shapes)
             start = perf_counter_ns()
-            entry, place, remark = self._new(program, key, arguments.shapes)
+            entry, place, remark = self._new(program, key, arguments, declared)
             if Trace.active is not None:
                 Trace.active.add("compilation", "compiling", start, perf_counter_ns(), cause=reason)
             self._history.add(reason + remark)
@@ -192,14 +229,7 @@ class Cache:
         for entry in (*self._entries.get(key, ()), *symbolic):
             return f"{', '.join(dict.fromkeys(entry.guard.broken()))} changed"
         last, _, _ = self._order[-1]
-        try:
-            names = [
-                p.name
-                for p in inspect.signature(program.function).parameters.values()
-                if p.kind <= p.POSITIONAL_OR_KEYWORD
-            ]
-        except (TypeError, ValueError):
-            names = []
+        names = positional_names(program.function)
         others = [
             f"the {what} changed"
             for what, old, new in zip(

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects.dtypes import Shape
 from msir.dialects.signature import entry_function, signature_of
-from msir.dialects.symbolic import ShapeEnv, ShapeMismatch, bind
+from msir.dialects.symbolic import ShapeEnv, ShapeMismatch, bind, polynomial_of
 from msir.dialects.symbols import declared_symbols, rebind, symbols_of
 from msir.lowering.compiling import compiling
 from msir.runtime.execution.model import Executable
@@ -37,6 +37,14 @@ class Boundary(NamedTuple):
         slots = signature_of(entry_function(module)).arguments
         patterns = [slot.spec.shape for slot in slots if slot.weight is None]
         return cls(declared_symbols(module) or ShapeEnv(), patterns)
+
+    def example(self, shapes: Shapes) -> Shapes:
+        """`shapes`, with its hint in place of each axis that a placeholder leaves open."""
+        at_hints = self.env.facts.at_hints
+        return tuple(
+            tuple(at_hints(polynomial_of(n)) if size < 0 else size for n, size in zip(*pair))
+            for pair in zip(self.patterns, shapes)
+        )
 
     def values(self, shapes: Sequence[Shape]) -> dict[str, int] | None:
         try:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import is_dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from msir.runtime import number
 from msir.runtime.parameter import Parameter
 from msir.runtime.sparse import SparseTensor
 from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
+from msir.runtime.tensor.placeholder import SymbolicAxis
 
 
 class Mutable:
@@ -48,25 +49,13 @@ def is_record(value: Any) -> bool:
     )
 
 
-class SymbolicAxis(NamedTuple):
-    """An extent of an argument that is `divisor * symbol + remainder`, within these limits."""
-
-    least: int = 0
-    greatest: int | None = None
-    divisor: int = 1
-    remainder: int = 0
-    group: Hashable = None
-    """Axes of one group, unless that is None, are equal."""
-
-    def admits(self, size: int) -> bool:
-        is_in_range = self.least <= size <= (size if self.greatest is None else self.greatest)
-        return is_in_range and size % self.divisor == self.remainder
-
-    def declared_in(self, env: ShapeEnv, hint: int) -> int:
-        least, most = ceil_div(self.least - self.remainder, self.divisor), self.greatest
-        greatest = None if most is None else polynomial_of((most - self.remainder) // self.divisor)
-        entry = Symbol(max(least, 0), greatest, hint // self.divisor)
-        return Dim(env.declare(entry), env) * self.divisor + self.remainder
+def _declare(axis: SymbolicAxis, env: ShapeEnv, size: int) -> int:
+    """The extent of `axis`, in a new symbol. A placeholder's `size` is negative, and no hint."""
+    least, most = ceil_div(axis.least - axis.remainder, axis.divisor), axis.greatest
+    greatest = None if most is None else polynomial_of((most - axis.remainder) // axis.divisor)
+    hint = size if axis.hint is None else axis.hint
+    entry = Symbol(max(least, 0), greatest, None if hint < 0 else hint // axis.divisor)
+    return Dim(env.declare(entry), env) * axis.divisor + axis.remainder
 
 
 Pattern = Sequence[SymbolicAxis | None]
@@ -87,7 +76,7 @@ class InputShapes:
         if axis is None:
             return size
         if axis.group is None or axis.group not in self._groups:
-            self._groups[axis.group] = axis.declared_in(self._env, size)
+            self._groups[axis.group] = _declare(axis, self._env, size)
         return self._groups[axis.group]
 
 

@@ -32,6 +32,7 @@ from msir.runtime.tensor.methods.reduction import ReductionMethods
 from msir.runtime.tensor.methods.shape import ShapeMethods
 from msir.runtime.tensor.modes import Modes, eager_modes
 from msir.runtime.tensor.numpy_protocol import array_function
+from msir.runtime.tensor.placeholder import Placeholder, placeholder
 from msir.runtime.tensor.spelling import any_spelling
 from msir.runtime.tensor.storage import Contents, Storage, as_array, left_over
 
@@ -87,8 +88,9 @@ class Tensor(
 ):
     """An n-dimensional array. Python floats become float32 and ints int64; NumPy data is copied.
 
-    Instead of data it takes a `shape`, a `dtype` and an initializer. With `const_arg`, a compiled
-    function that is given it may treat it as a constant, which changes no result.
+    Instead of data it takes a `shape`, a `dtype` and an initializer. Without an initializer, a shape
+    that is None, or holds None or a Symbol, makes a placeholder for `Cell.set_inputs`. With
+    `const_arg`, a compiled function may treat it as a constant, which changes no result.
     """
 
     # Makes NumPy's operators defer to ours.
@@ -110,6 +112,9 @@ class Tensor(
         const_arg: bool = False,
         device: str | None = None,
     ) -> None:
+        if input_data is None and (declared := placeholder(shape, dtype, init)):
+            self._hold(declared)
+            return
         value = implementations["__init__"](input_data, dtype, shape, init)
         if (
             value is input_data
@@ -290,6 +295,8 @@ class Tensor(
         return dlpack.CPU
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self._storage, Placeholder):
+            return Tensor, (None, self.dtype, self._storage.axes)
         return wrap, (self._array("pickling"),)
 
     def __copy__(self) -> Tensor:
@@ -317,10 +324,12 @@ class Tensor(
         return self._peek(use).item()
 
     def __repr__(self) -> str:
+        if isinstance(self._storage, Placeholder):
+            return f"Tensor(shape={[*self.shape]}, dtype={self.dtype}, value= )"
         return support.tensor_repr(self._peek("repr()"))
 
     def __str__(self) -> str:
-        return str(self._peek("str()"))
+        return repr(self) if isinstance(self._storage, Placeholder) else str(self._peek("str()"))
 
     def __format__(self, spec: str) -> str:
         return support.tensor_format(self._peek("format()"), spec) if spec else str(self)

@@ -8,6 +8,7 @@ from msir.common._autodiff import ALL, Form, Gradient, checked_weights
 from msir.common._names import unsupported
 from msir.common._recording import Recording
 from msir.context import ParallelMode
+from msir.lowering.driver.declarations import Declarations, declarations_of
 from msir.nn.cell import Cell
 from msir.nn.wrap.grad_reducer import DistributedGradReducer
 from msir.ops.composite._grad import GradOperation
@@ -34,6 +35,13 @@ def _in_float32(values: Any) -> Any:
     return map_tensors(lambda x: x.astype(float32) if x.dtype.is_inexact else x, values)
 
 
+def _data_and_label(network: Any, loss_fn: Any) -> Declarations:
+    """The data is the network's first argument, and the label is the loss's second."""
+    found = [d for d in declarations_of(network) if d.position == 0]
+    found += [d for d in declarations_of(loss_fn) if d.position == 1]
+    return [d._replace(name="label" if d.position else "data") for d in found]
+
+
 class WithLossCell(Cell):
     """`loss_fn(backbone(data), label)`."""
 
@@ -44,6 +52,9 @@ class WithLossCell(Cell):
     @property
     def backbone_network(self) -> Cell:
         return self._backbone
+
+    def _inner_declarations(self) -> Declarations:
+        return _data_and_label(self._backbone, self._loss_fn)
 
     def construct(self, data: Any, label: Any) -> Any:
         return call(self._loss_fn, call(self._backbone, data), label)
@@ -68,6 +79,9 @@ class WithEvalCell(Cell):
     ) -> None:
         super().__init__(auto_prefix=False)
         self._network, self._loss_fn, self.add_cast_fp32 = network, loss_fn, add_cast_fp32
+
+    def _inner_declarations(self) -> Declarations:
+        return _data_and_label(self._network, self._loss_fn)
 
     def construct(self, data: Any, label: Any) -> tuple[Any, Any, Any]:
         outputs = call(self._network, data)
@@ -150,6 +164,9 @@ class TrainOneStepCell(Cell):
         self.grad_reducer = DistributedGradReducer(self.weights)
         self.reducer_flag, self.parallel_mode = False, ParallelMode.STAND_ALONE
         self.mean, self.degree = False, 1
+
+    def _inner_declarations(self) -> Declarations:
+        return declarations_of(self.network)
 
     def _loss_and_gradients(
         self, inputs: Sequence[Any], scale: Any
