@@ -16,7 +16,7 @@ from msir.common._grad_mode import _no_grad as _no_grad
 from msir.lowering.driver.arguments import Identity
 from msir.lowering.driver.attached import attached_to
 from msir.lowering.driver.compilation import optimise
-from msir.lowering.driver.declarations import Declarations, Declaring, Inputs
+from msir.lowering.driver.declarations import Declarations, Declaring, Inputs, separated
 from msir.lowering.driver.jit import Cache, Options
 from msir.lowering.driver.passes import parse_passes
 from msir.lowering.python.arguments import MutableBool, MutableFloat, MutableInt
@@ -86,7 +86,7 @@ class CompiledFunction(Declaring):
         function = self._function
         variant = function if isinstance(function, MethodType) else Identity(function)
         variant_or_none = None if type(self._target) is FunctionType else variant
-        self._cache.call(function, variant_or_none, args, kwargs, runs=False)
+        self._cache.call(function, variant_or_none, *separated((args, kwargs)), runs=False)
 
     def _declarations(self) -> Declarations:
         return self._cache.declarations(self._function)
@@ -120,7 +120,8 @@ class CompiledFunction(Declaring):
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """The function's `.pyfront`, `.ge`, `.loop`, `.numpy` and `.llvm` for these arguments."""
         return Lowered(
-            self._cache.declared_program(self._function, args, kwargs), self._cache.options.passes
+            self._cache.declared_program(self._function, *separated((args, kwargs))),
+            self._cache.options.passes,
         )
 
     def explain(self) -> str:

@@ -10,6 +10,7 @@ from msir.lowering.python.arguments import Mutable, Pattern
 from msir.lowering.python.values import ATOMS
 from msir.runtime.tensor import Tensor, storage_of
 from msir.runtime.tensor.placeholder import Placeholder, SymbolicAxis
+from msir.runtime.tensor.trees import map_tensors, tensors_in
 
 Inputs = Mapping[int | str, Any]
 """A placeholder, an example or a container of them, by the position or name of its parameter."""
@@ -68,6 +69,13 @@ def declarations_of(function: Any) -> Declarations:
 
 def is_placeholder(tensor: Tensor) -> bool:
     return isinstance(storage_of(tensor), Placeholder)
+
+
+def separated(arguments: Any) -> Any:
+    """A placeholder that is given twice stands for two Tensors, unlike a real one."""
+    if not any(map(is_placeholder, tensors_in(arguments))):
+        return arguments
+    return map_tensors(lambda x: x.copy() if is_placeholder(x) else x, arguments)
 
 
 def declared_axes(
