@@ -10,7 +10,9 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,14 +39,19 @@ def measure(package: str, photo: Path, calls: int) -> dict[str, float]:
         vision.Normalize([123.7, 116.3, 103.5], [58.4, 57.1, 57.4]),
         vision.HWC2CHW(),
     ]
-    value, seconds = np.fromfile(photo, np.uint8), {}
+
+    def timed(step: Callable[[Any], Any], value: Any) -> float:
+        step(value)
+        return timeit.timeit(lambda: step(value), number=calls) / calls
+
+    value = data = np.fromfile(photo, np.uint8)
+    seconds = {}
     for step in steps:
-        names = {"step": step, "value": value}
+        seconds[type(step).__name__] = timed(step, value)
         value = step(value)
-        seconds[type(step).__name__] = (
-            timeit.timeit("step(value)", number=calls, globals=names) / calls
-        )
-    return seconds | {"all": sum(seconds.values())}
+    seconds["all five"] = sum(seconds.values())
+    # MindSpore decodes only the window here, whereas OpenCV decodes the whole picture.
+    return seconds | {"RandomCropDecodeResize": timed(vision.RandomCropDecodeResize(224), data)}
 
 
 def main() -> None:

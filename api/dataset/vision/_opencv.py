@@ -45,6 +45,8 @@ def _imagewise(function: Callable[..., Any]) -> Callable[..., Array]:
                 f"cannot apply '{function.__name__}' to an image of shape {image.shape} "
                 f"and dtype {image.dtype}"
             ) from error
+        # OpenCV 4 computes int64 as int32.
+        result = result.astype(image.dtype, copy=False)
         return result[..., None] if result.ndim < image.ndim else result
 
     return apply

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from msir.dataset import vision
+from msir.dataset.transforms._base import Transform
 from msir.dataset.vision import *  # noqa: F403
 from msir.dataset.vision._backends import Image
 
 
 @dataclass(eq=False)
-class Decode:
+class Decode(Transform):
     rgb: bool = True
 
     def __call__(self, data: Any) -> Image:
