@@ -1,31 +1,24 @@
 """An ONNX model as a Cell."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msir.common.api import jit
-from msir.dialects.dtypes import Array
-from msir.lowering.importers.onnx.reading import Source, read
-from msir.lowering.importers.onnx.staging import stage, until_specialised
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Array
+from msir.lowering.importers.onnx.reading import InputDeclaration, Source, read
+from msir.lowering.importers.onnx.staging import Specialisation
 from msir.nn.cell import Cell
+from msir.runtime.functions.creation import zeros
 from msir.runtime.parameter import Parameter, ParameterTuple
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import current_graph
-
-
-class _StaticInputs:
-    """The positions of the inputs that decide a shape. Finding one invalidates no compilation."""
-
-    __slots__ = ("positions",)
-
-    def __init__(self) -> None:
-        self.positions: set[int] = set()
 
 
 class Model(Cell):
     """An ONNX model. Call it with its inputs, by position or by name.
 
-    It gives a Tensor, or a tuple if the model has several outputs. It is always compiled: for
-    each shape, and for each value of an input that decides a shape.
+    It gives a Tensor, or a tuple if the model has several outputs. It is always compiled, once
+    for all the sizes of its free axes.
     """
 
     def __init__(self, source: Source, backend: str = "") -> None:
@@ -38,8 +31,12 @@ class Model(Cell):
             Parameter(x, name, x.dtype.is_float and name not in weights.frozen)
             for name, x in tensors.items()
         )
-        self._network, self._static = network, _StaticInputs()
-        self._specialised = jit(self._with_values, backend=backend)
+        self._network, self._specialisation = network, Specialisation()
+        self._specialised = jit(
+            self._with_values,
+            backend=backend,
+            input_signature=[tuple(map(_placeholder, network.inputs))],
+        )
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         # Graph mode would compile `construct` whole, and so hide the values that decide shapes.
@@ -54,23 +51,35 @@ class Model(Cell):
                 f"the model takes the inputs ({', '.join(self.input_names)}), got {given}"
             )
         ordered = [*inputs, *(named[name] for name in later)]
-        tensors = [x if isinstance(x, Tensor) else Tensor(x) for x in ordered]
+        tensors = tuple([x if isinstance(x, Tensor) else Tensor(x) for x in ordered])
         if current_graph() is not None:
-            return self._with_values(*tensors)
-        static = self._static.positions
+            return self._with_values(tensors, {})
+        self._network.check([spec_of_tensor(x) for x in tensors])
 
-        def attempt() -> Any:
-            arguments = [x.asnumpy() if at in static else x for at, x in enumerate(tensors)]
-            return self._specialised(*arguments)
+        def attempt(fixed: set[int]) -> Any:
+            return self._specialised(tensors, {at: tensors[at].asnumpy() for at in sorted(fixed)})
 
-        return until_specialised(attempt, static)
+        return self._specialisation.until_compiled(attempt)
 
-    def _with_values(self, *inputs: Tensor | Array) -> Any:
+    def explain(self) -> str:
+        """Why each compilation happened, and for which shapes it was."""
+        text: str = self._specialised.explain()
+        return text
+
+    def _with_values(self, inputs: Sequence[Tensor], values: Mapping[int, Array]) -> Any:
         """`jit` specialises on the value of an array."""
-        tensors = [x if isinstance(x, Tensor) else Tensor(x) for x in inputs]
-        staged = stage(self._network, tensors, self.weights, self._static.positions)
+        tensors = [Tensor(values[at]) if at in values else x for at, x in enumerate(inputs)]
+        staged = self._specialisation.stage(self._network, tensors, self.weights)
         results = [y.copy() for y in staged]
         return results[0] if len(results) == 1 else tuple(results)
+
+
+def _placeholder(declared: InputDeclaration) -> Tensor:
+    """Runtimes let two axes of one `dim_param` differ, so only operators make them equal."""
+    shape = None if declared.extents is None else declared.spec().shape
+    if shape is None or UNKNOWN_EXTENT in shape:
+        return Tensor(shape=shape, dtype=declared.dtype)
+    return zeros(shape, declared.dtype)
 
 
 def load(source: Source, *, backend: str = "") -> Model:

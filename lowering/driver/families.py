@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from xdsl.dialects.builtin import NameLoc
+
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.locations import positions
 from msir.dialects.symbolic import ShapeEnv
@@ -69,13 +71,17 @@ def _with_real_hint(axis: SymbolicAxis, size: int) -> SymbolicAxis | None:
     return axis._replace(least=max(axis.least, 1)) if size else None
 
 
+def _place(location: Any) -> str:
+    if found := positions(location):
+        return f"{found[0].file}:{found[0].line}"
+    return f"the node '{location.desc.data}'" if isinstance(location, NameLoc) else "an operator"
+
+
 def described(shapes: Sequence[Shape], env: ShapeEnv) -> str:
     """The symbolic shapes, and the line behind each guard."""
     guards: dict[str, list[str]] = {}
     for decision in env.decisions:
-        place = positions(decision.location)[:1]
-        where = f"{place[0].file}:{place[0].line}" if place else "an operator"
-        guards.setdefault(where, []).append(decision.text)
+        guards.setdefault(_place(decision.location), []).append(decision.text)
     named = [f"{where} needs {' and '.join(texts)}" for where, texts in guards.items()]
     rest = [f"{len(named) - _MOST_NAMED} more lines need guards"] * (len(named) > _MOST_NAMED)
     compiled = f"compiled for the shapes {', '.join(str(list(shape)) for shape in shapes)}"

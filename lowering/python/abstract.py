@@ -17,7 +17,6 @@ from typing import Any
 
 from msir.dialects.dtypes import I64, DType, Spec
 from msir.dialects.symbolic import Dim, is_static
-from msir.lowering.python import ragged
 from msir.lowering.python.journal import Transaction, refill
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
@@ -34,7 +33,7 @@ from msir.lowering.python.values import (
     same,
 )
 from msir.runtime import number
-from msir.runtime.functions import creation
+from msir.runtime.functions import creation, ragged
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, birth_of, contents, spec_of_tensor, wrap
 from msir.runtime.tensor.storage import Contents

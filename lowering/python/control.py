@@ -15,7 +15,7 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import is_refusal, refusal, where_raised
 from msir.dialects.locations import called_from, locate, location_at
 from msir.dialects.symbolic import is_static
-from msir.lowering.python import abstract, ragged, strict
+from msir.lowering.python import abstract, strict
 from msir.lowering.python.abstract import BOTTOM, Abstractor, AbstractValue, JoinError, Mixing
 from msir.lowering.python.aliases import ITERATION_STRIDE
 from msir.lowering.python.journal import Transaction
@@ -36,6 +36,7 @@ from msir.lowering.python.values import (
     is_numeric,
 )
 from msir.runtime import number
+from msir.runtime.functions import ragged
 from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor, contents, dispatch, storage_of
 from msir.runtime.tensor.graph import new_block

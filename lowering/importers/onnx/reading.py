@@ -11,9 +11,11 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import checker, defs, external_data_helper, helper, inliner
+from xdsl.ir import SSAValue
 
-from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import DType, Spec
+from msir.dialects.diagnostics import hint, refusal
+from msir.dialects.dtypes import UNKNOWN_EXTENT, DType, Spec
+from msir.dialects.symbolic import identical
 from msir.lowering.importers.onnx.opsets import Opsets, domain_of, opsets_of, pinned_domain
 from msir.lowering.importers.onnx.types import dtype_of, unsupported
 from msir.lowering.importers.onnx.walk import (
@@ -42,6 +44,15 @@ class InputDeclaration:
         extents = "..." if self.extents is None else ", ".join(map(str, self.extents))
         return f"{self.dtype}[{extents}]"
 
+    def spec(self) -> Spec:
+        """Its type, with a `?` for each free axis."""
+        if self.extents is None:
+            error = ValueError(f"the input '{self.name}' is {self}, which has no rank")
+            raise hint(error, "give the type of each input with --arg, or its value with --input")
+        return Spec(
+            tuple(UNKNOWN_EXTENT if isinstance(n, str) else n for n in self.extents), self.dtype
+        )
+
     def check(self, spec: Spec) -> None:
         if spec.dtype is not self.dtype:
             raise TypeError(f"the input '{self.name}' must be {self}, got {spec}")
@@ -52,7 +63,8 @@ class InputDeclaration:
         if self.extents is None:
             return True
         return len(self.extents) == len(shape) and all(
-            isinstance(extent, str) or extent == given for extent, given in zip(self.extents, shape)
+            isinstance(extent, str) or identical(given, UNKNOWN_EXTENT) or extent == given
+            for extent, given in zip(self.extents, shape)
         )
 
 
@@ -73,9 +85,11 @@ class Network:
         for declared, spec in zip(self.inputs, specs):
             declared.check(spec)
 
-    def stage(self, inputs: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
+    def stage(
+        self, inputs: Sequence[Tensor], weights: Sequence[Tensor], deciding: set[SSAValue]
+    ) -> list[Tensor]:
         self.check([spec_of_tensor(x) for x in inputs])
-        return GraphStager(self.opsets).run_graph(self.graph, [*inputs, *weights])
+        return GraphStager(self.opsets, deciding).run_graph(self.graph, [*inputs, *weights])
 
 
 def read(source: Source) -> tuple[Network, Weights]:

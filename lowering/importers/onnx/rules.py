@@ -9,28 +9,35 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
+from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import Array, DType
+from msir.dialects.dtypes import I64, Array, DType
 from msir.lowering.rewriting import inputs_of
 from msir.runtime.tensor import Tensor, contents, wrap
 from msir.runtime.tensor.extents import known_elements
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Ints = tuple[int, ...]
+Size = int | Tensor
+"""An integer that may be symbolic, or an Int64 scalar if it comes from data."""
+Sizes = tuple[Size, ...]
 Subgraph = Callable[[Sequence[Tensor]], list[Tensor]]
 
 
 class Rule(NamedTuple):
     """`function` takes inputs by position and attributes by name, in snake case.
 
-    The inputs at `known` decide a shape, and come as Python numbers like attributes do. Those at
-    `reads` decide one too, but come as Tensors. A parameter called `outputs` receives the number
-    of the node's outputs.
+    The inputs at `known` are needed to compile the node, and come as Python numbers like attributes
+    do. Those at `sizes` decide extents, and come as Sizes. Those at `reads` decide extents too, but
+    come as Tensors. Those at `controls` decide which path runs. A parameter called `outputs`
+    receives the number of the node's outputs.
     """
 
     function: Callable[..., Any]
     known: Ints
+    sizes: Ints
     reads: Ints
+    controls: Ints
     parameters: frozenset[str]
 
 
@@ -39,7 +46,13 @@ _RULES: dict[str, dict[float, Rule]] = {}
 
 
 def rule(
-    name: str, known: Ints = (), reads: Ints = (), also: Sequence[str] = (), before: float = inf
+    name: str,
+    known: Ints = (),
+    sizes: Ints = (),
+    reads: Ints = (),
+    controls: Ints = (),
+    also: Sequence[str] = (),
+    before: float = inf,
 ) -> Callable[[Function], Function]:
     """`also` names the attributes that the function takes through `**`.
 
@@ -48,7 +61,9 @@ def rule(
 
     def register(function: Function) -> Function:
         parameters = frozenset({*inspect.signature(function).parameters, *also})
-        _RULES.setdefault(name, {})[before] = Rule(function, known, reads, parameters)
+        _RULES.setdefault(name, {})[before] = Rule(
+            function, known, sizes, reads, controls, parameters
+        )
         return function
 
     return register
@@ -70,25 +85,43 @@ class ValueNeeded(TypeError):
     sources: set[SSAValue]
 
 
-def _sources(value: SSAValue) -> set[SSAValue]:
-    found, pending = {value}, [value]
+def add_sources(tensor: Tensor, found: set[SSAValue]) -> None:
+    """Add the values that `tensor` is computed from. `found` holds the sources of all its own."""
+    pending = [contents(tensor)]
     while pending:
-        if not isinstance(owner := pending.pop().owner, Block):
-            fresh = set(inputs_of(owner)) - found
-            found |= fresh
-            pending += fresh
-    return found
+        if isinstance(value := pending.pop(), SSAValue) and value not in found:
+            found.add(value)
+            pending += () if isinstance(value.owner, Block) else inputs_of(value.owner)
 
 
 def known(tensor: Tensor) -> Array:
     """The elements of `tensor`. If they follow from symbolic extents, the array holds objects."""
     if (elements := known_elements(tensor)) is not None:
         return elements
-    data = contents(tensor)
-    assert isinstance(data, SSAValue)
     error = ValueNeeded("a shape depends on a value that is only known when the model runs")
-    error.sources = _sources(data)
+    error.sources = set()
+    add_sources(tensor, error.sources)
     raise refusal(error)
+
+
+def sizes_of(tensor: Tensor) -> Sizes:
+    """The integers in `tensor`. Those that were concatenated with data stay known."""
+    if (elements := known_elements(tensor)) is not None:
+        return tuple(elements.ravel().tolist())
+    value = contents(tensor)
+    assert isinstance(value, SSAValue)
+    if isinstance(op := value.owner, ge.Const):
+        return sizes_of(wrap(op.node().attrs["value"]))
+    if isinstance(op, ge.ConcatV2) and tensor.ndim == 1:
+        return tuple(n for part in op.node().operands for n in sizes_of(wrap(part)))
+    flat = tensor.astype(I64).reshape((tensor.size,))
+    return tuple(flat[at] for at in range(tensor.size))
+
+
+def static_sizes(sizes: Sizes) -> Ints | None:
+    """None if one of them comes from data."""
+    numbers = tuple(n for n in sizes if isinstance(n, int))
+    return numbers if len(numbers) == len(sizes) else None
 
 
 def constant(value: Any, dtype: DType | None = None) -> Tensor:

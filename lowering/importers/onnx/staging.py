@@ -1,16 +1,18 @@
-"""Staging a network as `ge`, specialised on the values of the inputs that decide a shape."""
+"""Staging a network as `ge`, with symbols for its free axes."""
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Region, SSAValue
 
 from msir.dialects.diagnostics import hint
-from msir.dialects.dtypes import Array, Spec, spec_of_array
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Spec, spec_of_array
 from msir.dialects.signature import Slot, marks
+from msir.dialects.symbolic import Dim, ShapeEnv, Symbol, estimate, identical
+from msir.dialects.symbols import declare_symbols, settle
 from msir.dialects.verifier import verify
 from msir.lowering.importers.onnx.reading import InputDeclaration, Network, read
 from msir.lowering.importers.onnx.rules import ValueNeeded
@@ -18,39 +20,67 @@ from msir.runtime.tensor import Tensor, contents, storage_of, wrap
 from msir.runtime.tensor.control import check
 from msir.runtime.tensor.graph import Graph, building, new_block
 
+Result = TypeVar("Result")
+
 _LARGEST_SPECIALISED = 32
 """A larger input is data, and compiling once for each of its values would never pay."""
 
 
-def stage(
-    network: Network, inputs: Sequence[Tensor], weights: Sequence[Tensor], static: set[int]
-) -> list[Tensor]:
-    """If this fails for want of the values of small inputs, their positions join `static`."""
-    try:
-        return network.stage(inputs, weights)
-    except ValueNeeded as error:
-        found = {
-            at
-            for at, x in enumerate(inputs)
-            if isinstance(data := contents(x), SSAValue) and data in error.sources
-        }
-        if found and all(
-            inputs[at].size <= _LARGEST_SPECIALISED and inputs[at].ndim < 2 for at in found
-        ):
-            static |= found
-            names = ", ".join(f"'{network.inputs[at].name}'" for at in sorted(found))
-            hint(error, f"give a constant for {names}; for ms-opt, give the inputs with --input")
-        raise
+class Specialisation:
+    """The positions of the inputs for whose values a network is compiled.
 
+    Extents may come from data, so an input is `fixed` only if staging fails without its value.
+    `deciding` are the small inputs that decided an extent or a failure in the last staging.
+    Changing either invalidates no compilation.
+    """
 
-def until_specialised(attempt: Callable[[], Any], static: set[int]) -> Any:
-    while True:
-        count = len(static)
+    __slots__ = ("deciding", "fixed")
+
+    def __init__(self) -> None:
+        self.fixed, self.deciding = set[int](), set[int]()
+
+    def stage(
+        self, network: Network, inputs: Sequence[Tensor], weights: Sequence[Tensor]
+    ) -> list[Tensor]:
+        sources: set[SSAValue] = set()
         try:
-            return attempt()
-        except ValueNeeded:
-            if len(static) == count:
-                raise
+            return network.stage(inputs, weights, sources)
+        except ValueNeeded as error:
+            sources = error.sources
+            if needed := _small_inputs(inputs, sources):
+                names = ", ".join(f"'{network.inputs[at].name}'" for at in sorted(needed))
+                hint(
+                    error, f"give a constant for {names}; for ms-opt, give the inputs with --input"
+                )
+            raise
+        finally:
+            self.deciding = _small_inputs(inputs, sources)
+
+    def until_compiled(self, attempt: Callable[[set[int]], Result]) -> Result:
+        """`attempt` with ever more inputs fixed. If all fail, none of these stays fixed."""
+        fixed = self.fixed
+        while True:
+            self.deciding = set()
+            try:
+                result = attempt(fixed)
+            except Exception:
+                if self.deciding <= fixed:
+                    raise
+                fixed = fixed | self.deciding
+            else:
+                self.fixed = fixed
+                return result
+
+
+def _small_inputs(inputs: Sequence[Tensor], sources: set[SSAValue]) -> set[int]:
+    return {
+        at
+        for at, x in enumerate(inputs)
+        if isinstance(data := contents(x), SSAValue)
+        and data in sources
+        and x.ndim < 2
+        and estimate(x.size) <= _LARGEST_SPECIALISED
+    }
 
 
 def read_module(
@@ -58,35 +88,70 @@ def read_module(
 ) -> tuple[ModuleOp, dict[str, Array]]:
     """A model as verified `ge` IR for inputs of `shapes`, and its weights by name.
 
-    An input that decides a shape is fixed to its entry in `values`, which the module checks.
+    A free axis of the model becomes a symbol, unless `shapes` gives it a number. An input that
+    decides a shape is fixed to its entry in `values`, which the module checks.
     """
     network, weights = read(path)
-    specs = [_declared(declared) for declared in network.inputs] if shapes is None else shapes
-    network.check(specs)
-    slots = [Slot(spec) for spec in specs]
-    slots += [Slot(spec_of_array(array), name) for name, array in weights.arrays.items()]
-    static: set[int] = set()
+    given = [declared.spec() for declared in network.inputs] if shapes is None else shapes
+    network.check(given)
+    specialisation = Specialisation()
 
-    def attempt() -> ModuleOp:
+    def attempt(fixed: set[int]) -> ModuleOp:
+        env = ShapeEnv()
+        slots = [Slot(spec) for spec in _with_symbols(network.inputs, given, env)]
+        slots += [Slot(spec_of_array(array), name) for name, array in weights.arrays.items()]
         graph = Graph(new_block([slot.spec for slot in slots]))
+        graph.symbols = env
         arguments = [wrap(argument) for argument in graph.block.args]
-        inputs, stored = arguments[: len(specs)], arguments[len(specs) :]
+        inputs, stored = arguments[: len(given)], arguments[len(given) :]
         with building(graph):
-            for at in sorted(static):
+            for at in sorted(fixed):
                 inputs[at] = _fixed(inputs[at], network.inputs[at].name, values[at])
-            # Without values, a second attempt could do no better.
-            found = static if len(values) == len(specs) else set()
-            results = stage(network, inputs, stored, found)
+            results = specialisation.stage(network, inputs, stored)
         returned = graph.insert(
             func.ReturnOp(*(graph.operand(storage_of(y).contents) for y in results))
         )
         signature = graph.block.arg_types, returned.operand_types
         main = func.FuncOp("main", signature, Region(graph.block), arg_attrs=marks(slots))
-        return ModuleOp([main])
+        declare_symbols(module := ModuleOp([main]), env)
+        settle(module)
+        return module
 
-    module: ModuleOp = until_specialised(attempt, static)
+    if len(values) == len(given):
+        module = specialisation.until_compiled(attempt)
+        if specialisation.deciding:
+            module = attempt(specialisation.fixed | specialisation.deciding)
+    else:
+        module = attempt(set())
     verify(module)
     return module, weights.arrays
+
+
+def _with_symbols(
+    inputs: Sequence[InputDeclaration], specs: Sequence[Spec], env: ShapeEnv
+) -> list[Spec]:
+    """A symbol for each `?`. Axes with one `dim_param` share theirs."""
+    named: dict[str, int] = {}
+
+    def extent(given: int, declared: int | str) -> int:
+        if not identical(given, UNKNOWN_EXTENT):
+            return given
+        if isinstance(declared, int):
+            return declared
+        if declared == "?" or declared not in named:
+            named[declared] = Dim(env.declare(Symbol(), symbol_name(declared)), env)
+        return named[declared]
+
+    return [
+        spec.reshaped([*map(extent, spec.shape, declared.extents or "?" * spec.ndim)])
+        for declared, spec in zip(inputs, specs)
+    ]
+
+
+def symbol_name(dim_param: str) -> str | None:
+    """The name of an axis, if IR and generated code can both spell it."""
+    is_plain = dim_param.isascii() and dim_param.isidentifier() and dim_param[0] != "_"
+    return dim_param if is_plain and dim_param not in ("min", "max", "floordiv") else None
 
 
 def _fixed(x: Tensor, name: str, value: Array) -> Tensor:
@@ -94,11 +159,3 @@ def _fixed(x: Tensor, name: str, value: Array) -> Tensor:
     message = f"the module is specialised for {name} = {value.tolist()}"
     check(x == wrap(value), ValueError, message.replace("{", "{{").replace("}", "}}"))
     return wrap(value)
-
-
-def _declared(declared: InputDeclaration) -> Spec:
-    extents = [n for n in declared.extents or () if isinstance(n, int)]
-    if declared.extents is None or len(extents) < len(declared.extents):
-        error = ValueError(f"the input '{declared.name}' is {declared}, which is no fixed shape")
-        raise hint(error, "give the type of each input with --arg, or its value with --input")
-    return Spec(tuple(extents), declared.dtype)

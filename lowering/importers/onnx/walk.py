@@ -2,17 +2,25 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import onnx
 from onnx import AttributeProto, defs, helper
 from xdsl.dialects.builtin import NameLoc, StringAttr
+from xdsl.ir import SSAValue
 
 import msir.lowering.importers.onnx.operators  # noqa: F401
 from msir.lowering.importers.onnx.opsets import Opsets, domain_of, opsets_of, version_of
-from msir.lowering.importers.onnx.rules import Rule, find_rule, known, parameter_name
+from msir.lowering.importers.onnx.rules import (
+    Rule,
+    add_sources,
+    find_rule,
+    known,
+    parameter_name,
+    sizes_of,
+)
 from msir.lowering.importers.onnx.types import array_of, type_of, unsupported
 from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import current_graph
@@ -67,9 +75,13 @@ def _function_versions(schema: Any) -> list[int]:
 
 @dataclass(frozen=True)
 class GraphStager:
-    """Stages nodes, given the values in scope. In a function, `attributes` are the caller's."""
+    """Stages nodes, given the values in scope. In a function, `attributes` are the caller's.
+
+    `deciding` gains the run-time values that decide an extent, or the path of a node that failed.
+    """
 
     opsets: Opsets
+    deciding: set[SSAValue]
     values: MutableMapping[str, Tensor] = field(default_factory=dict)
     attributes: Mapping[str, AttributeProto] | None = None
 
@@ -80,7 +92,7 @@ class GraphStager:
             )
         values = {tensor.name: wrap(array_of(tensor)) for tensor in graph.initializer}
         values.update(zip((value.name for value in graph.input), inputs))
-        inner = GraphStager(self.opsets, ChainMap(values, self.values), self.attributes)
+        inner = replace(self, values=ChainMap(values, self.values))
         for node in graph.node:
             inner._run(node)
         return [inner._value(output.name) for output in graph.output]
@@ -142,13 +154,25 @@ class GraphStager:
                 raise unsupported(f"the attribute '{name}'")
             options[parameter_name(name)] = self._plain(helper.get_attribute_value(attribute))
         arguments = [
-            self._plain(known(x).tolist()) if at in rule.known and x is not None else x
-            for at, x in enumerate(inputs)
+            None if x is None else self._argument(rule, at, x) for at, x in enumerate(inputs)
         ]
         while arguments and arguments[-1] is None:
             arguments.pop()
-        results = rule.function(*arguments, **options)
-        return [results] if isinstance(results, Tensor) else list(results)
+        try:
+            results = rule.function(*arguments, **options)
+            return [results] if isinstance(results, Tensor) else list(results)
+        except Exception:
+            for at, x in enumerate(inputs):
+                if at in rule.controls and x is not None:
+                    add_sources(x, self.deciding)
+            raise
+
+    def _argument(self, rule: Rule, at: int, x: Tensor) -> Any:
+        if at in rule.sizes + rule.reads:
+            add_sources(x, self.deciding)
+        if at in rule.known:
+            return self._plain(known(x).tolist())
+        return sizes_of(x) if at in rule.sizes else x
 
     def _plain(self, value: Any) -> Any:
         match value:
@@ -203,7 +227,7 @@ class GraphStager:
             if entry.default_value.type
         }
         opsets = {**self.opsets, **opsets_of(function.opset_import)}
-        inner = GraphStager(opsets, values, {**defaults, **attributes})
+        inner = GraphStager(opsets, self.deciding, values, {**defaults, **attributes})
         for step in function.node:
             inner._run(step)
         return [

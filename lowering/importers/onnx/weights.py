@@ -94,14 +94,24 @@ def _statistics(main: onnx.GraphProto) -> set[str]:
     return {name for node in norms for name in node.input[3:]}
 
 
+def _data_names(main: onnx.GraphProto) -> set[str]:
+    """The names of the values that depend on the elements of an input with several axes."""
+    names = {value.name for value in main.input if len(value.type.tensor_type.shape.dim) > 1}
+    for node in walk_nodes(main):
+        read = node.input[:1] if node.op_type == "CastLike" else node.input
+        if node.op_type not in ("Shape", "Size") and not names.isdisjoint(read):
+            names.update(filter(None, node.output))
+    return names
+
+
 def _static_names(main: onnx.GraphProto, opsets: Opsets) -> set[str]:
-    """The names of the values that some shape is computed from."""
-    nodes = list(walk_nodes(main))[::-1]
+    """The names of the values that some shape is computed from, unless that needs data anyway."""
+    nodes, data = list(walk_nodes(main))[::-1], _data_names(main)
     names: set[str] = set()
     while True:
         before = len(names)
         for node in nodes:
-            names.update(filter(None, list(_static_sources(node, opsets, names))))
+            names |= {name for name in _static_sources(node, opsets, names) if name} - data
         if len(names) == before:
             return names
 
@@ -109,7 +119,9 @@ def _static_names(main: onnx.GraphProto, opsets: Opsets) -> set[str]:
 def _static_sources(node: onnx.NodeProto, opsets: Opsets, static: set[str]) -> Iterator[str]:
     """The names whose values `node` needs, for its own shapes or for those in `static`."""
     if rule := rule_for(node, opsets):
-        yield from (name for at, name in enumerate(node.input) if at in rule.known + rule.reads)
+        yield from (
+            name for at, name in enumerate(node.input) if at in rule.known + rule.sizes + rule.reads
+        )
     if bodies := bodies_of(node):
         for body in bodies:
             for linked in _passed_through(node, body):

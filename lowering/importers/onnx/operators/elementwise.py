@@ -2,13 +2,12 @@
 
 from functools import partial, reduce
 
-import numpy as np
-
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.lowering.importers.onnx.rules import axis_of, chosen, constant, rule
 from msir.lowering.importers.onnx.types import dtype_of, unsupported
 from msir.runtime.functions.arithmetic import where
+from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import along, gather_along
 from msir.runtime.tensor import Tensor
@@ -115,7 +114,7 @@ def _broadcastable(factor: Tensor, x: Tensor, axis: int, block_size: int) -> Ten
     """A scale or a zero point, ready to broadcast against `x`."""
     if block_size:
         axis = axis_of(axis, x.ndim)
-        return gather_along(factor, axis, constant(np.arange(x.shape[axis]) // block_size))
+        return gather_along(factor, axis, iota(x.shape[axis]) // block_size)
     return factor.reshape(()) if factor.size == 1 else along(factor, axis_of(axis, x.ndim), x.ndim)
 
 

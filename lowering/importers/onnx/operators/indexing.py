@@ -2,18 +2,16 @@
 
 from math import prod
 
-import numpy as np
-
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.symbolic import known_at_most, maximum
-from msir.lowering.importers.onnx.rules import Ints, axis_of, chosen, constant, rule
-from msir.lowering.importers.onnx.types import unsupported
+from msir.lowering.importers.onnx.rules import Ints, Sizes, axis_of, chosen, constant, rule
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import iota
+from msir.runtime.functions.dynamic import unbounded_extent
 from msir.runtime.functions.indexing import checked, read
 from msir.runtime.operators.axes import along, positions_along
-from msir.runtime.tensor import Tensor, is_constant
+from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply, apply_all
 
 _REDUCTIONS = {name: name for name in ("none", "add", "mul", "max", "min")}
@@ -21,9 +19,9 @@ _ENDLESS = 1 << 62
 """No extent is this large. Exporters end an open slice at a limit of int64."""
 
 
-@rule("Slice", known=(1, 2, 3, 4))
+@rule("Slice", known=(3, 4), sizes=(1, 2))
 def slice_of(
-    x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+    x: Tensor, starts: Sizes, ends: Sizes, axes: Ints | None = None, steps: Ints | None = None
 ) -> Tensor:
     key = [slice(None)] * x.ndim
     for axis, start, end, step in zip(
@@ -31,9 +29,11 @@ def slice_of(
     ):
         axis = axis_of(axis, x.ndim)
         # Unlike Python, ONNX starts a backward slice at the first element if it begins before that.
-        start = maximum(start, -x.shape[axis]) if step < 0 else start
-        is_to_the_end = known_at_most(_ENDLESS, end if step > 0 else -end)
-        key[axis] = slice(start, None if is_to_the_end else end, step)
+        if step < 0:
+            first = -x.shape[axis]
+            start = maximum(start, first) if isinstance(start, int) else start.maximum(first)
+        is_open = isinstance(end, int) and known_at_most(_ENDLESS, end if step > 0 else -end)
+        key[axis] = slice(start, None if is_open else end, step)
     return read(x, tuple(key))
 
 
@@ -106,9 +106,9 @@ def update_cache(
     return scatter_elements(cache, places.broadcast_to(update.shape), update, axis)
 
 
-@rule("OneHot", known=(1,))
-def one_hot(indices: Tensor, depth: float | tuple[float], values: Tensor, axis: int = -1) -> Tensor:
-    count, axis = int(np.asarray(depth).item()), axis_of(axis, indices.ndim + 1)
+@rule("OneHot", reads=(1,))
+def one_hot(indices: Tensor, depth: Tensor, values: Tensor, axis: int = -1) -> Tensor:
+    count, axis = unbounded_extent(depth.astype(t.I64)), axis_of(axis, indices.ndim + 1)
     indices = indices.astype(t.I64).expand_dims(axis)
     is_hot = where(indices < 0, indices + count, indices) == along(iota(count), axis, indices.ndim)
     return where(is_hot, read(values, 1), read(values, 0))
@@ -119,10 +119,3 @@ def reverse_sequence(x: Tensor, lengths: Tensor, batch_axis: int = 1, time_axis:
     time, lengths = positions_along(x, time_axis), along(lengths, batch_axis, x.ndim)
     sources = where(time < lengths, lengths - 1 - time, time)
     return gather_elements(x, sources.broadcast_to(x.shape), time_axis)
-
-
-@rule("NonZero", reads=(0,))
-def nonzero(x: Tensor) -> Tensor:
-    if not is_constant(x):
-        raise unsupported("a result whose shape depends on the data")
-    return constant(np.argwhere(x._array()).T, t.I64)

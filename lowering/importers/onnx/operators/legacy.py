@@ -110,10 +110,10 @@ def tile(x: Tensor, tiles: Any, axis: Any) -> Tensor:
     return shape.tile(x, tuple(count if at == axis_of(axis, x.ndim) else 1 for at in range(x.ndim)))
 
 
-@rule("OneHot", known=(1,), before=11)
-def one_hot(indices: Tensor, depth: float | tuple[float], values: Tensor, axis: int = -1) -> Tensor:
+@rule("OneHot", reads=(1,), before=11)
+def one_hot(indices: Tensor, depth: Tensor, values: Tensor, axis: int = -1) -> Tensor:
     """A negative index is out of range, and does not count from the end."""
-    indices, count = indices.astype(t.I64), int(np.asarray(depth).item())
+    indices, count = indices.astype(t.I64), depth.astype(t.I64).reshape(())
     return indexing.one_hot(where(indices < 0, count, indices), depth, values, axis)
 
 

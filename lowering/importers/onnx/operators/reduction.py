@@ -2,27 +2,30 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import prod
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.symbolic import depends_on_data
 from msir.lowering.importers.onnx.operators.elementwise import inexact
 from msir.lowering.importers.onnx.operators.shape import as_ints
-from msir.lowering.importers.onnx.rules import Ints, axis_of, constant, rule
+from msir.lowering.importers.onnx.rules import Ints, Sizes, axis_of, constant, rule
 from msir.runtime.functions.arithmetic import where
+from msir.runtime.functions.dynamic import as_count
+from msir.runtime.functions.shape import pad
 from msir.runtime.operators.axes import positions_along, total
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.control import check
 from msir.runtime.tensor.dispatch import apply, apply_all
+from msir.runtime.tensor.extents import bind
 
 Reduction = Callable[[Tensor, Ints], Tensor]
 """Keeps the axes that it reduces."""
 
 
 def _extreme(largest: bool, x: Tensor, axes: Ints) -> Tensor:
-    if not prod(x.shape[axis] for axis in axes):
-        shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
-        lowest, highest = x.dtype.limits
-        return constant(lowest if largest else highest, x.dtype).broadcast_to(shape)
+    # An axis that may be empty gains a cell, which holds the identity of the reduction.
+    pads = [(0, int(at in axes and (depends_on_data(n) or n == 0))) for at, n in enumerate(x.shape)]
+    x = pad(x, pads, constant(x.dtype.limits[not largest], x.dtype))
     if x.dtype is t.BOOL:
         return apply(ge.ReduceAny if largest else ge.ReduceAll, x, axes, keep_dims=True)
     return apply(ge.ReduceMax if largest else ge.ReduceMin, x, axes, keep_dims=True)
@@ -97,9 +100,16 @@ def hardmax(x: Tensor, axis: int = -1) -> Tensor:
     return is_first_maximum.astype(x.dtype)
 
 
-@rule("TopK", known=(1,))
-def top(x: Tensor, k: Ints, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Tensor]:
+@rule("TopK", sizes=(1,))
+def top(
+    x: Tensor, k: Sizes | int, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> list[Tensor]:
+    (count,), extent = (k,) if isinstance(k, int) else k, x.shape[axis_of(axis, x.ndim)]
+    if isinstance(count, Tensor):
+        fits = (count >= 0) & (count <= extent)
+        check(fits, ValueError, "needs a k from 0 to {0}, got {1}", as_count(extent), count)
+        count = bind(count, extent)
     values, indices = apply_all(
-        ge.TopKV2, x, *as_ints(k), dim=axis, largest=bool(largest), sorted=bool(sorted)
+        ge.TopKV2, x, count, dim=axis, largest=bool(largest), sorted=bool(sorted)
     )
     return [values, indices.astype(t.I64)]

@@ -1,21 +1,44 @@
 """Making tensors, and changing their shapes."""
 
+from contextlib import suppress
 from itertools import accumulate
-from math import ceil, prod
+from math import prod
+
+from xdsl.ir import SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import broadcast
-from msir.dialects.symbolic import ceil_div, identical, maximum
-from msir.lowering.importers.onnx.rules import Ints, axis_of, chosen, constant, known, rule
+from msir.dialects.symbolic import (
+    Undecided,
+    Unproved,
+    ceil_div,
+    depends_on_data,
+    identical,
+    known_at_most,
+    maximum,
+    minimum,
+)
+from msir.lowering.importers.onnx.rules import (
+    Ints,
+    Size,
+    Sizes,
+    axis_of,
+    chosen,
+    constant,
+    rule,
+    static_sizes,
+)
 from msir.lowering.importers.onnx.types import dtype_of
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import where
-from msir.runtime.functions.creation import iota
-from msir.runtime.operators.axes import sliced
-from msir.runtime.tensor import Tensor
+from msir.runtime.functions.creation import as_new_shape, full, iota
+from msir.runtime.functions.dynamic import as_count, unbounded_extent
+from msir.runtime.operators.axes import gather_along, sliced
+from msir.runtime.tensor import Tensor, contents, wrap
+from msir.runtime.tensor.control import check
 from msir.runtime.tensor.dispatch import apply
-from msir.runtime.tensor.extents import tensor_of
+from msir.runtime.tensor.extents import known_elements, tensor_of
 
 
 @rule("Constant")
@@ -33,9 +56,9 @@ def literal(
     return values[0] if value is None else value
 
 
-@rule("ConstantOfShape", known=(0,))
-def filled(shape: Ints, value: Tensor | None = None) -> Tensor:
-    return apply(ge.BroadcastTo, constant(0, t.F32) if value is None else value.reshape(()), shape)
+@rule("ConstantOfShape", sizes=(0,))
+def filled(shape: Sizes, value: Tensor | None = None) -> Tensor:
+    return full(shape, constant(0, t.F32) if value is None else value.reshape(()))
 
 
 @rule("EyeLike")
@@ -44,20 +67,30 @@ def eye(x: Tensor, dtype: int = 0, k: int = 0) -> Tensor:
     return (rows.expand_dims(1) + k == columns).astype(dtype_of(dtype) if dtype else x.dtype)
 
 
+def _whole_number(x: Tensor) -> int | None:
+    """The value of a scalar, if it is known and whole. Exporters cast extents to floats."""
+    held = contents(x)
+    if isinstance(held, SSAValue) and isinstance(held.owner, ge.Cast) and x.dtype in (t.F32, t.F64):
+        x = wrap(held.owner.operands[0])
+    value = None if (elements := known_elements(x)) is None else elements.item()
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else None
+    return value
+
+
 @rule("Range", reads=(0, 1, 2))
 def arange(start: Tensor, limit: Tensor, delta: Tensor, stash_type: int = 1) -> Tensor:
-    if start.dtype.is_integer:
-        low, high, by = (known(x).item() for x in (start, limit, delta))
-        if by == 0:
-            raise ValueError("needs a delta other than 0")
-        return (iota(maximum(ceil_div(high - low, by), 0)) * by + low).astype(start.dtype)
     dtype = dtype_of(stash_type) if start.dtype in t.HALF else start.dtype
-    first, last, step = (known(x).astype(dtype.numpy).reshape(()) for x in (start, limit, delta))
-    if step == 0:
-        raise ValueError("needs a delta other than 0")
-    count = ceil((last - first) / step)
-    values = iota(max(count, 0)).astype(dtype) * constant(step) + constant(first)
-    return values.astype(start.dtype)
+    first, last, step = (x.astype(dtype).reshape(()) for x in (start, limit, delta))
+    check(step != 0, ValueError, "needs a delta other than 0")
+    low, high, by = map(_whole_number, (start, limit, delta))
+    if low is not None and high is not None and by is not None:
+        count = maximum(ceil_div(high - low, by), 0)
+    elif dtype.is_float:
+        count = unbounded_extent(apply(ge.Ceil, (last - first) / step).astype(t.I64).clamp(0))
+    else:
+        count = unbounded_extent((-((first.astype(t.I64) - last) // step)).clamp(0))
+    return (iota(count).astype(dtype) * step + first).astype(start.dtype)
 
 
 @rule("Identity")
@@ -75,13 +108,45 @@ def size_of(x: Tensor) -> Tensor:
     return tensor_of(x.size)
 
 
-@rule("Reshape", known=(1,))
-def reshape(x: Tensor, shape: Ints, allowzero: int = 0) -> Tensor:
-    if not allowzero and 0 in shape[x.ndim :]:
-        raise ValueError(f"the 0 in {list(shape)} stands for no axis of {list(x.shape)}")
-    copied = x.shape[: 0 if allowzero else len(shape)]
-    head = [old if identical(new, old) or new == 0 else new for old, new in zip(copied, shape)]
-    return x.reshape((*head, *shape[len(head) :]))
+@rule("Reshape", sizes=(1,))
+def reshape(x: Tensor, shape: Sizes, allowzero: int = 0) -> Tensor:
+    sizes = shape if allowzero else _with_copied_extents(shape, x.shape)
+    if (known := static_sizes(sizes)) is not None:
+        with suppress(Undecided):
+            return x.reshape(known)
+    return _reshaped_at_run_time(x, sizes)
+
+
+def _with_copied_extents(shape: Sizes, old: Ints) -> Sizes:
+    """A 0 stands for the extent that the input has on that axis."""
+    if any(isinstance(n, int) and identical(n, 0) for n in shape[len(old) :]):
+        raise ValueError(f"the 0 in {list(shape)} stands for no axis of {list(old)}")
+
+    def copied(new: Size, extent: int) -> Size:
+        if isinstance(new, int) and not depends_on_data(new):
+            return extent if identical(new, extent) or new == 0 else new
+        if isinstance(new, int) and (known_at_most(1, new) or identical(new, extent)):
+            return new
+        return where(as_count(new) == 0, as_count(extent), as_count(new))
+
+    return (*map(copied, shape, old), *shape[len(old) :])
+
+
+def _reshaped_at_run_time(x: Tensor, sizes: Sizes) -> Tensor:
+    wanted, size = shapes.stack([*map(as_count, sizes)]), as_count(x.size)
+    is_free = wanted == -1
+    extents = where(is_free, size // where(is_free, 1, wanted).prod(), wanted)
+    fits = (is_free.sum() <= 1) & (extents >= 0).all() & (extents.prod() == size)
+    check(fits, ValueError, "cannot reshape {0} into {1}", tensor_of(x.shape), wanted)
+    shape = [n if isinstance(n, int) and known_at_most(0, n) else None for n in sizes]
+    if sum(n is None for n in shape) == 1:
+        rest = prod(n for n in shape if n is not None)
+        shape = [x.size // rest if n is None and known_at_most(1, rest) else n for n in shape]
+    new = [unbounded_extent(extents[at]) if n is None else n for at, n in enumerate(shape)]
+    flat = x.reshape((x.size,))
+    if not identical(prod(new), x.size):
+        flat = gather_along(flat, 0, iota(prod(new)))
+    return flat.reshape(new)
 
 
 @rule("Flatten")
@@ -110,14 +175,19 @@ def transpose(x: Tensor, perm: Ints | None = None) -> Tensor:
     return shapes.transpose(x, range(x.ndim)[::-1] if perm is None else perm)
 
 
-@rule("Expand", known=(1,))
-def expand(x: Tensor, shape: Ints) -> Tensor:
-    return x.broadcast_to(broadcast(x.shape, shape))
+@rule("Expand", sizes=(1,))
+def expand(x: Tensor, shape: Sizes) -> Tensor:
+    extents = as_new_shape(shape)
+    try:
+        return x.broadcast_to(broadcast(x.shape, extents))
+    except Unproved:
+        # An operator's operands are broadcast at run time where their extents depend on data.
+        return where(full(extents, constant(True)), x, x)
 
 
-@rule("Tile", known=(1,))
-def tile(x: Tensor, repeats: Ints) -> Tensor:
-    return apply(ge.Tile, x, repeats)
+@rule("Tile", sizes=(1,))
+def tile(x: Tensor, repeats: Sizes) -> Tensor:
+    return apply(ge.Tile, x, as_new_shape(repeats))
 
 
 @rule("Concat")
@@ -136,16 +206,16 @@ def split(
 ) -> list[Tensor]:
     axis, count = axis_of(axis, x.ndim), num_outputs or outputs
     extent = x.shape[axis]
-    if split is not None and (sum(split) != extent or min(split) < 0):
+    if split is not None and (sum(split) != extent or any(n < 0 for n in split)):
         raise ValueError(f"cannot split {extent} elements into {list(split)}")
     ends = list(accumulate(split or [-(-extent // count)] * count, initial=0))
     return [sliced(x, axis, start, stop) for start, stop in zip(ends, ends[1:])]
 
 
-@rule("Pad", known=(1, 3))
+@rule("Pad", known=(3,), sizes=(1,))
 def pad(
     x: Tensor,
-    pads: Ints,
+    pads: Sizes,
     value: Tensor | None = None,
     axes: Ints | None = None,
     mode: str = "constant",
@@ -154,13 +224,40 @@ def pad(
     if len(pads) != 2 * len(padded):
         raise ValueError(f"needs {2 * len(padded)} pads, got {list(pads)}")
     given = dict(zip(padded, zip(pads, pads[len(padded) :])))
-    pairs = [given.get(axis, (0, 0)) for axis in range(x.ndim)]
+    mode = chosen("mode", mode, {name: name for name in ("constant", "edge", "reflect", "wrap")})
+    fill = 0 if value is None or not value.size else value.reshape(())
+    pairs = []
+    for axis in range(x.ndim):
+        before, after = given.get(axis, (0, 0))
+        if isinstance(before, int) and isinstance(after, int):
+            pairs.append((before, after))
+        else:
+            x = _padded_at_run_time(x, axis, as_count(before), as_count(after), mode, fill)
+            pairs.append((0, 0))
     if mode == "constant":
-        return shapes.pad(x, pairs, 0 if value is None or not value.size else value.reshape(()))
-    cut = shapes.pad(x, [(min(before, 0), min(after, 0)) for before, after in pairs])
-    added = [(max(before, 0), max(after, 0)) for before, after in pairs]
-    mode = chosen("mode", mode, {name: name for name in ("edge", "reflect", "wrap")})
+        return shapes.pad(x, pairs, fill)
+    cut = shapes.pad(x, [(minimum(before, 0), minimum(after, 0)) for before, after in pairs])
+    added = [(maximum(before, 0), maximum(after, 0)) for before, after in pairs]
     return shapes.pad_from_edges(cut, added, mode)
+
+
+def _padded_at_run_time(
+    x: Tensor, axis: int, before: Tensor, after: Tensor, mode: str, fill: Size
+) -> Tensor:
+    extent = x.shape[axis]
+    places = iota(unbounded_extent(before + after + extent)) - before
+    if mode == "constant":
+        spare = shapes.pad(x, [(0, int(at == axis)) for at in range(x.ndim)], fill)
+        return gather_along(spare, axis, where((places >= 0) & (places < extent), places, extent))
+    first = (-before).clamp(0)
+    count, places = extent - first - (-after).clamp(0), places - first
+    check(count > 0, ValueError, f"needs a cell to copy for mode {mode}, got {{0}}", count)
+    if mode == "reflect":
+        period = (2 * count - 2).clamp(1)
+        places = (places % period).minimum(-places % period)
+    else:
+        places = places % count if mode == "wrap" else places.clamp(0).minimum(count - 1)
+    return gather_along(x, axis, places + first)
 
 
 @rule("Trilu")

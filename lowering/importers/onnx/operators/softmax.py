@@ -2,6 +2,7 @@
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.symbolic import identical
 from msir.lowering.ge_passes.log_softmax import log_normaliser
 from msir.lowering.importers.onnx.rules import axis_of, rule
 from msir.runtime.functions.promotion import widened
@@ -24,7 +25,7 @@ def softmax(x: Tensor, axis: int = -1) -> Tensor:
 
 @rule("LogSoftmax")
 def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
-    if not x.size:
+    if identical(x.size, 0):
         return x
     wide, axes = widened(x), (axis_of(axis, x.ndim),)
     shifted: Tensor = wide - apply(ge.StopGradient, wide).max(axes, True)

@@ -4,8 +4,6 @@ from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import same_padding
@@ -156,8 +154,8 @@ def max_pool(x: Tensor, outputs: int, storage_order: int = 0, **geometry: Any) -
         return [pooling.max_pool(x, *window)]
     y, places = pooling.max_pool(x, *window, return_indices=True)
     if storage_order:
-        by_column = np.arange(prod(extents)).reshape(extents[::-1]).T.ravel()
-        places = apply(ge.GatherV2, constant(by_column), places, 0)
+        by_column = iota(prod(extents)).reshape(extents[::-1]).T.reshape((prod(extents),))
+        places = apply(ge.GatherV2, by_column, places, 0)
     starts = iota(prod(x.shape[:2])).reshape((*x.shape[:2], *[1] * len(extents))) * prod(extents)
     return [y, places.astype(t.I64) + starts]
 
@@ -173,19 +171,19 @@ def average_pool(
     extents = x.shape[2:]
     window = _window(extents, ceil_mode=ceil_mode, **geometry)
     counted = _window(extents, **geometry).pads if count_include_pad else [(0, 0)] * len(extents)
-    if count_include_pad and counted != window.pads and max(window.dilations) > 1:
+    if count_include_pad and max(window.dilations) > 1 and counted != window.pads:
         # Without dilation, PyTorch settles it: cells beyond the padding do not count.
         raise unsupported(
             "count_include_pad for a dilated window that ends beyond the padding, "
             "on which ONNX and ONNX Runtime disagree,"
         )
-    sums, cells = _window_sums(widened(x), window), np.ones(())
+    sums, cells = _window_sums(widened(x), window), constant(1, t.I64)
     for n, extent, size, stride, (before, _), dilation, (low, high) in zip(
         sums.shape[2:], extents, *window, counted
     ):
-        places = np.arange(n)[:, None] * stride + np.arange(size) * dilation - before
-        cells = np.multiply.outer(cells, ((places >= -low) & (places < extent + high)).sum(1))
-    return (sums / constant(cells, sums.dtype)).astype(x.dtype)
+        places = iota(n).expand_dims(1) * stride + iota(size) * dilation - before
+        cells = cells.expand_dims(-1) * ((places >= -low) & (places < extent + high)).sum(1)
+    return (sums / cells.astype(sums.dtype)).astype(x.dtype)
 
 
 @rule("LpPool", also=_GEOMETRY)

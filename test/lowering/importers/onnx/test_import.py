@@ -49,7 +49,7 @@ def text_of(folder, made, *shapes):
 
 
 @pytest.mark.parametrize("opset", [11, 13, 18, onnx.defs.onnx_opset_version()])
-def test_symbolic_dimensions_are_specialised_for_each_call(opset):
+def test_a_free_axis_takes_any_size(opset):
     net = ms.onnx.load(model(DENSE, opset, w=W, b=B))
     for batch in (1, 4):
         x = normal(batch, 2, 3)
@@ -77,18 +77,20 @@ def test_a_pad_may_cut_past_the_last_cell():
 
 
 @pytest.mark.parametrize("mode", [ms.GRAPH_MODE, ms.PYNATIVE_MODE])
-def test_an_input_that_decides_a_shape_is_specialised_by_value(mode):
+def test_an_input_may_decide_a_shape(mode):
     ms.set_context(mode=mode)
     net, x = ms.onnx.load(model(RESHAPE)), normal(6)
     for shape in ([2, 3], [6, 1], [2, 3]):
         assert_close(net(x, np.array(shape)), x.reshape(shape))
 
 
-def test_inside_jit_such_an_input_must_be_a_constant():
-    net, x = ms.onnx.load(model(RESHAPE)), normal(6)
-    assert_close(ms.jit(lambda x: net(x, ms.Tensor([3, 2])))(ms.Tensor(x)), x.reshape(3, 2))
-    with pytest.raises(TypeError, match="Reshape 'y': a shape depends on a value"):
-        ms.jit(lambda x, shape: net(x, shape))(*tensors(x, np.array([3, 2])))
+def test_inside_jit_an_input_that_chooses_axes_must_be_a_constant():
+    text = "g (float[2, 3] x, int64[1] axes) => (float[] y) { y = ReduceSum(x, axes) }"
+    net, x = ms.onnx.load(model(text)), normal(2, 3)
+    assert_close([net(x, np.array([axis])) for axis in (0, 1)], [x.sum(0)[None], x.sum(1)[:, None]])
+    assert_close(ms.jit(lambda x: net(x, ms.Tensor([0])))(ms.Tensor(x)), x.sum(0)[None])
+    with pytest.raises(TypeError, match="ReduceSum 'y': a shape depends on a value"):
+        ms.jit(lambda x, axes: net(x, axes))(*tensors(x, np.array([0])))
 
 
 def test_a_loop_runs_as_long_as_its_data_says(backend):
@@ -106,21 +108,6 @@ def test_control_flow_becomes_scf(tmp_path):
     assert "scf.if" in text_of(tmp_path, branch)
     x = normal(2)
     assert_close([ms.onnx.load(branch)(np.array(c), x) for c in (True, False)], [-x, np.exp(x)])
-
-
-def test_a_loop_that_collects_items_and_may_stop_early_is_refused():
-    net = ms.onnx.load(
-        model("""g (float x) => (float[?] ys) {
-        count = Constant<value = int64 {5}>()
-        start = Constant<value = bool {1}>()
-        ys = Loop(count, start) <body = iteration (int64 i, bool c) => (bool again, float y) {
-            y = Cast<to = 1>(i)
-            again = Less(y, x)
-        }>
-    }""")
-    )
-    with pytest.raises(NotImplementedError, match="may stop early"):
-        net(np.float32(2))
 
 
 def test_weights_of_branches_become_parameters_though_they_share_a_name(tmp_path):
@@ -260,8 +247,7 @@ def test_ms_opt_runs_a_model_with_external_data_and_writes_it_back(tmp_path):
 
 def test_a_module_checks_the_value_that_it_is_specialised_for(tmp_path):
     path, specs = saved(tmp_path, model(RESHAPE)), [Spec((6,), F32), Spec((2,), I64)]
-    with pytest.raises(TypeError, match="a shape depends on a value"):
-        ms.onnx.read_module(path, specs)
+    assert "ge.BindExtent" in to_text(ms.onnx.read_module(path, specs)[0])
     text = to_text(ms.onnx.read_module(path, specs, [normal(6), np.array([3, 2])])[0])
     assert "-> tensor<3x2xf32>" in text and "specialised for shape = [3, 2]" in text
 
@@ -278,9 +264,9 @@ def test_ms_opt_takes_such_a_value_from_an_input_without_running(tmp_path):
 def test_every_unsupported_operator_is_in_one_message(opset):
     text = """g (bool c, float[2, 2] x) => (float y) {
         a = Det(x) b = Det(x)
-        y = If(c) <then_branch = p () => (float z) { z = custom.Magic(a) }, else_branch = q () => (float z) { z = Unique(b) }>
+        y = If(c) <then_branch = p () => (float z) { z = custom.Magic(a) }, else_branch = q () => (float z) { z = MaxUnpool(b) }>
     }"""
-    with pytest.raises(NotImplementedError, match=r": Det \(2 nodes\), Unique, custom.Magic$"):
+    with pytest.raises(NotImplementedError, match=r": Det \(2 nodes\), MaxUnpool, custom.Magic$"):
         ms.onnx.load(model(text, opset))
 
 
