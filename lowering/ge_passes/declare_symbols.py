@@ -25,10 +25,11 @@ class DeclareSymbols(ModulePass):
           func.return %sum : tensor<?xf32>
         }
 
-    After, where T is `tensor<?xf32, #ge.dims<[s0]>>`:
-        func.func @main(%x: T, %y: T) -> T attributes {ge.symbols = #ge.symbols<[s0]>} {
-          %sum = ge.Add(x1 = %x, x2 = %y) : T
-          func.return %sum : T
+    After:
+        func.func @main(%x: tensor<?xf32, #ge.dims<[s0]>>, %y: tensor<?xf32, #ge.dims<[s0]>>)
+            -> tensor<?xf32, #ge.dims<[s0]>> attributes {ge.symbols = #ge.symbols<[s0]>} {
+          %sum = ge.Add(x1 = %x, x2 = %y) : tensor<?xf32, #ge.dims<[s0]>>
+          func.return %sum : tensor<?xf32, #ge.dims<[s0]>>
         }
     """
 

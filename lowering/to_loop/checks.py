@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import ge
 from msir.dialects.dtypes import I64
 from msir.dialects.loop.linear import strides_of
-from msir.dialects.symbolic import Dim, identical, known_at_most
+from msir.dialects.symbolic import Dim, guarding, identical, known_at_most
 from msir.lowering.ge_passes.decompose import CoreGraph
 from msir.lowering.ge_passes.peephole import made_by, spec, uniform
 from msir.lowering.rewriting import before, operators, rewrite, tensor_of
@@ -20,7 +20,8 @@ def check_indices(root: Operation) -> None:
     """Assert that indices are in range, and leave each scatter with one index into a matrix."""
     for op in operators(root):
         if (isinstance(op, ge.GatherNd) or type(op) in SCATTERS) and not _is_in_range(op.node()):
-            with before(op, CoreGraph):
+            # An index that is out of range fails when it is reached, so it must record no guard.
+            with before(op, CoreGraph), guarding(None):
                 _assert_in_range(op.node().map(tensor_of))
         if type(op) in SCATTERS:
             rewrite(op, _scatter_rows, CoreGraph)

@@ -23,6 +23,7 @@ from msir.dialects.symbolic import (
     minimum,
 )
 from msir.dialects.symbolic import polynomial_of as polynomial
+from msir.dialects.symbolic.environment import is_guarding
 from msir.runtime.tensor import rules
 from msir.runtime.tensor.core import Tensor, contents, wrap
 from msir.runtime.tensor.graph import Built, current_graph
@@ -90,6 +91,8 @@ def is_shape_arithmetic(node: ge.Node, specs: Sequence[Spec]) -> bool:
 
 def fold(node: ge.Node, result: Spec) -> Tensor | None:
     """The result of a core operator in shape arithmetic, unless only the graph can give it."""
+    if node.operator in (ge.Equal, ge.NotEqual) and not is_guarding():
+        return None
     operands = node.map(known_elements)
     if node.operator in _MOVING:
         controls = [
