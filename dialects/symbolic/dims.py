@@ -121,10 +121,10 @@ class Dim(_Int):
     __ne__ = _operator(operator.ne, lambda env, a, b: not env.is_zero(a - b))[0]
 
     def __neg__(self) -> int:
-        return self * -1
+        return extent(-self.polynomial, self.env)
 
     def __invert__(self) -> int:
-        return -1 - self
+        return extent(-self.polynomial - 1, self.env)
 
     def __abs__(self) -> int:
         return maximum(self, -self)

@@ -60,7 +60,7 @@ def require_at_least(extent: int, least: int) -> bool:
         return gap >= 0
     if not gap.env.can_decide(gap.polynomial):
         raise Unproved(extent, least, False)
-    return gap >= 0
+    return extent >= least
 
 
 def clamped(value: int, least: int, greatest: int) -> int:

@@ -7,6 +7,7 @@ from time import perf_counter_ns
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Region
+from xdsl.rewriter import Rewriter
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec, spec_of, spec_of_array
@@ -70,7 +71,7 @@ class Runnable:
 
     def _for_call(self, inputs: Sequence[Tensor]) -> ModuleOp:
         """A copy of the module, whose hints are the extents of `inputs`."""
-        values = self._variants and self._variants.values(self._shapes_of(inputs))
+        values = self._variants.values(self._shapes_of(inputs)) if self._variants else None
         return self._module.clone() if values is None else with_hints(self._module, values)
 
     def run(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -148,10 +149,10 @@ def _pullback(module: ModuleOp, wanted: Positions, seeded: Positions, seeds: Sha
         fitted = (
             dynamic.fitted(wrap(dy), y.shape, ValueError, "a gradient") for dy, y in zip(dys, ys)
         )
-        dys = tuple(value_of(dy) for dy in fitted if dy is not None)
+        seeded_by = tuple(value_of(dy) for dy in fitted if dy is not None)
     request = ge.Node.of(
         ge.Gradient,
-        [tuple(call.results[at] for at in seeded), dys, tuple(xs[at] for at in wanted)],
+        [tuple(call.results[at] for at in seeded), seeded_by, tuple(xs[at] for at in wanted)],
         {},
     )
     dxs = graph.emit(request, [spec_of(inputs[at]) for at in wanted])
@@ -165,8 +166,7 @@ def _pullback(module: ModuleOp, wanted: Positions, seeded: Positions, seeds: Sha
     for op in (
         [op for op in operators(module) if isinstance(op, ge.Print)] if has_bindings else [call]
     ):
-        op.detach()
-        op.erase()
+        Rewriter.erase_op(op)
     return module
 
 

@@ -95,7 +95,7 @@ class NativeModel(CompiledModel):
         dims: list[int],
         results: list[Buffer],
     ) -> int | None:
-        context.dims[:-1] = dims
+        context.dims[:] = [*dims, 0]
         self.workspace_bytes = size = self._workspace_bytes(context.dims)
         context.reserve(size)
         status = self._call(context, packed, (*arguments, *results), context.dims)

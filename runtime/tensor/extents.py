@@ -1,7 +1,7 @@
 """Extents as the elements of Tensors, and the elements of Tensors as extents."""
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -141,7 +141,7 @@ def bind(count: Tensor, at_most: int | None, least: int = 0, is_new: bool = Fals
     return extent
 
 
-def remembered(key: Hashable, compute: Callable[[], Built]) -> Built:
+def remembered(key: Any, compute: Callable[[], Built]) -> Built:
     """`compute()`, once for each key while a graph is built, so that its extents keep one symbol."""
     graph = current_graph()
     return compute() if graph is None else graph.once(key, compute)

@@ -60,7 +60,7 @@ def _to_hz(mels: Array, scale: MelType) -> Array:
     if scale == MelType.HTK:
         return np.asarray(700 * (10 ** (mels / 2595) - 1))
     above = _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_STEP)
-    return np.where(mels < _KNEE_MEL, mels * _KNEE_HZ / _KNEE_MEL, above)
+    return np.asarray(np.where(mels < _KNEE_MEL, mels * _KNEE_HZ / _KNEE_MEL, above))
 
 
 def melscale_fbanks(

@@ -177,7 +177,7 @@ class RandomAffine(Transform):
         uniform, size = generator().uniform, extent(image)[::-1]
         if is_pil(image):
             # For a PIL image MindSpore reads `translate` as the largest shifts along x and y.
-            return np.round(uniform(-1, 1, 2) * self._translate[:2] * size)
+            return np.asarray(np.round(uniform(-1, 1, 2) * self._translate[:2] * size))
         ranges = _ranges_of_axes("translate", self._translate)
         return np.array([uniform(*limits) * side for limits, side in zip(ranges, size)])
 

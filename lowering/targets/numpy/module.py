@@ -134,12 +134,16 @@ class _Printer:
         names = self._names
         head = f"def main({self._listed(self._arguments)}):"
         if env is not None:
-            specs = (
+            given, made = (
                 {names[x]: spec_of(x.type) for x in side}
                 for side in (self._arguments, self._results)
             )
             call = f"prepare({self._listed(self._weights)})({self._parameters(self._passed)})"
-            return ['@np.errstate(all="ignore")', head, *indented(main_lines(env, *specs, call))]
+            return [
+                '@np.errstate(all="ignore")',
+                head,
+                *indented(main_lines(env, given, made, call)),
+            ]
         body = [
             *(f"{names[x]} = checked({names[x]}, {self._layout(x)})" for x in self._arguments),
             *(f"{names[y]} = np.empty({self._layout(y)})" for y in self._results),
