@@ -103,7 +103,9 @@ def project(repository: str, folder: str = ".") -> Callable[[Callable[[Workspace
 
 def figures(pattern: str, output: str) -> list[float]:
     """The numbers that follow a regular expression. There must be some, and all are finite."""
-    found = [float(number) for number in re.findall(rf"(?:{pattern})\s*{NUMBER}", output)]
+    # NumPy 2 prints a scalar inside a dict as np.float32(0.5).
+    numbers = re.findall(rf"(?:{pattern})\s*(?:np\.\w+\()?{NUMBER}", output)
+    found = [float(number) for number in numbers]
     if not found:
         raise Failure(f"the output has no number after {pattern!r}")
     if not all(map(math.isfinite, found)):

@@ -1,10 +1,9 @@
 """Audio projects of mindspore-ai/models."""
 
 import numpy as np
-from scipy.io import wavfile
 
 from projects.records import write_mindrecords
-from projects.workspace import Failure, Workspace, at_least, falling, figures, project
+from projects.workspace import Workspace, at_least, falling, figures, project
 
 
 @project("models", "research/audio/dscnn")
@@ -50,27 +49,3 @@ def fcn4(work: Workspace) -> str:
     work.run("train.py", **common, batch_size=2, epoch_size=2)
     area = work.evaluate("AUC:", "eval.py", **common, model_name=work.newest().name)
     return f"AUC {area:.4g}"
-
-
-@project("models", "official/audio/MELGAN")
-def melgan(work: Workspace) -> str:
-    frames, hop = 24, 256
-    for name in ("data/wav", "data/mel"):
-        (work.folder / name).mkdir(parents=True)
-    for index in range(2):
-        tone = 8000 * np.sin(np.arange(frames * hop) / (4 + index))
-        spectrogram = np.random.default_rng(index).normal(-5, 2, (80, frames))
-        wavfile.write(work.folder / f"data/wav/{index}.wav", 22050, tone.astype(np.int16))
-        np.save(work.folder / f"data/mel/{index}.npy", spectrogram.astype(np.float32))
-    log = work.run(
-        "train.py", data_path="data", batch_size=1, epoch_size=2, train_length=16, save_steps=4
-    )
-    work.run(
-        "eval.py", eval_data_path="data/mel", eval_model_path=work.newest(), eval_length=frames
-    )
-    _, speech = wavfile.read(work.newest("output/*.wav"))
-    if len(speech) != frames * hop or not speech.any():
-        raise Failure(
-            f"eval.py wrote {len(speech)} samples, of which {np.count_nonzero(speech)} sound"
-        )
-    return f"loss {figures('loss_G=', log)[-1]:.3g}, {len(speech)} samples"

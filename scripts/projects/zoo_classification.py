@@ -85,8 +85,8 @@ def squeezenet(work: Workspace) -> str:
         output_path="out",
         class_num=CLASSES,
         batch_size=5,
-        epoch_size=6,
-        lr_max=0.003,
+        epoch_size=16,
+        lr_max=0.002,
     )
     log = work.run("train.py", config_path=config, data_path=TRAIN)
     accuracy = work.evaluate(

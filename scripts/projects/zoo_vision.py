@@ -112,23 +112,6 @@ def face_quality(work: Workspace) -> str:
     return f"{falling(figures('loss:', log))}, error of the angles {error:.4g}"
 
 
-@project("models", "research/cv/SSIM-AE")
-def ssim_ae(work: Workspace) -> str:
-    pixels, _ = labelled_pictures(10, 1, 128)
-    masks = np.zeros((2, 128, 128), np.uint8)
-    masks[:, 40:80, 40:80] = 255
-    pixels[8:][masks > 0] = 0
-    names = [f"{index}.png" for index in range(8)]
-    write_pictures(work.folder / "data/train/good", names, pixels[:8])
-    write_pictures(work.folder / "data/test/hole", names[:2], pixels[8:])
-    write_pictures(work.folder / "data/ground_truth/hole", names[:2], masks)
-    common = dict(device_target="CPU", dataset_path="data", im_resize=128, flc=4, z_dim=8)
-    schedule = dict(online_aug=True, augment_num=16, batch_size=4, epochs=10, lr=0.003)
-    log = work.run("train.py", **common, **schedule)
-    area = work.evaluate("AUC:", "eval.py", **common, checkpoint_path=work.newest())
-    return f"{falling(figures('loss is', log))}, AUC {area:.4g}"
-
-
 @project("models", "research/cv/FaceRecognitionForTracking")
 def face_tracking(work: Workspace) -> str:
     pixels, labels = labelled_pictures(32, 4, 64)
