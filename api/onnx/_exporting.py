@@ -1,7 +1,8 @@
 """A `ge` module, or a network, as an ONNX model."""
 
 import os
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,37 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.common.api import jit
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array
+from msir.dialects.ge.shapes import normal_axis
+from msir.dialects.symbolic import polynomial_of
+from msir.dialects.symbols import declared_symbols, rebind
 from msir.lowering.driver import passes
-from msir.lowering.exporters.onnx.model import serialize
+from msir.lowering.driver.declarations import declarations_of
+from msir.lowering.driver.families import described
+from msir.lowering.driver.variants import Boundary
+from msir.lowering.exporters.onnx.model import Interface, names_for, serialize
+from msir.lowering.ge_passes.declare_symbols import DeclareSymbols
 from msir.lowering.importers.onnx.types import unsupported
 from msir.lowering.python.abstract import is_record
 from msir.runtime import compat
 from msir.runtime.files import write_whole
 from msir.runtime.number import Number, as_scalar
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, storage_of
 from msir.runtime.tensor.graph import call_for_tensors
-from msir.runtime.tensor.trees import map_tensors
+from msir.runtime.tensor.placeholder import Placeholder, SymbolicAxis
+from msir.runtime.tensor.trees import map_tensors, refilled, tensors_in
 
 
 def write_module(module: ModuleOp, weights: Mapping[str, Array]) -> bytes:
     """The bytes of an ONNX model that computes the entry function of `module`, which is left as it is."""
-    return serialize(passes.run([passes.ToGe()], module.clone()), weights)
+    return serialize(_optimised(module), weights, Interface())
+
+
+def _optimised(module: ModuleOp) -> ModuleOp:
+    """A copy, with symbols of its own."""
+    copy = module.clone()
+    if env := declared_symbols(copy):
+        rebind(copy, env.fork())
+    return passes.run([DeclareSymbols(), passes.ToGe()], copy)
 
 
 def _separate(example: Any) -> Any:
@@ -63,14 +80,81 @@ def _outputs(result: Any) -> list[Tensor]:
     raise unsupported("exporting a result that is no Tensor, number or container of them")
 
 
-def export(
-    net: Callable[..., Any], *inputs: Any, file_name: str | os.PathLike[str], file_format: str
+def _as_names(what: str, names: Sequence[str] | None) -> list[str]:
+    if names is not None and not (
+        isinstance(names, list | tuple) and all(isinstance(name, str) and name for name in names)
+    ):
+        raise ValueError(f"{what} must be a list of names, got {names!r}")
+    return list(names or ())
+
+
+def _axis_names(dynamic_axes: Any) -> dict[str, dict[int, str]]:
+    """An entry may also be a list of axes, which are then named after their place."""
+    if not isinstance(dynamic_axes, dict) or not all(
+        isinstance(axes, dict | list | tuple) for axes in dynamic_axes.values()
+    ):
+        raise ValueError(
+            f"dynamic_axes must be a dict such as {{'x': {{0: 'batch'}}}}, got {dynamic_axes!r}"
+        )
+    return {
+        name: axes if isinstance(axes, dict) else {axis: f"{name}_{axis}" for axis in axes}
+        for name, axes in dynamic_axes.items()
+    }
+
+
+def _with_free_axes(declared: Tensor, names: Mapping[int, str]) -> Tensor:
+    """A placeholder for `declared`. Axes of one name are equal."""
+    if not names:
+        return declared
+    storage = storage_of(declared)
+    axes = [*((storage.axes or ()) if isinstance(storage, Placeholder) else declared.shape)]
+    for axis, name in names.items():
+        axes[normal_axis(axis, len(axes))] = SymbolicAxis(group=name)
+    return Tensor(shape=axes, dtype=declared.dtype)
+
+
+def _warn_of_fixed_axes(
+    signature: Sequence[Tensor], names: Sequence[str], module: ModuleOp
 ) -> None:
-    """Write `net`, compiled for `inputs`, to `file_name`, which gains `.onnx` if it lacks that."""
+    env, patterns = Boundary.of(module)
+    fixed = [
+        f"axis {axis} of {name} to {extent}"
+        for name, declared, pattern in zip(names, signature, patterns)
+        for axis, (given, extent) in enumerate(zip(declared.shape, pattern))
+        if given < 0 and polynomial_of(extent).is_constant
+    ]
+    if fixed:
+        message = f"the network fixes {' and '.join(fixed)}: it was {described(patterns, env)}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def export(
+    net: Callable[..., Any],
+    *inputs: Any,
+    file_name: str | os.PathLike[str],
+    file_format: str = "ONNX",
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    export_params: bool = True,
+    keep_initializers_as_inputs: bool = False,
+    dynamic_axes: Mapping[str, Any] | None = None,
+) -> None:
+    """Write `net`, compiled for `inputs`, to `file_name`, which gains `.onnx` if it lacks that.
+
+    An axis is free in the model if a placeholder among `inputs`, `net.set_inputs` or `dynamic_axes`
+    says so. The last maps the name of an input or an output to `{axis: name}`.
+    """
     if file_format != "ONNX":
         raise unsupported(f"the file format {file_format!r}", 'use file_format="ONNX"')
     if not callable(net) or isinstance(net, type):
         raise TypeError(f"export takes a Cell or a function, got {net!r}")
+    interface = Interface(
+        _as_names("input_names", input_names),
+        _as_names("output_names", output_names),
+        _axis_names({} if dynamic_axes is None else dynamic_axes),
+        export_params,
+        keep_initializers_as_inputs,
+    )
 
     def flattened(*arguments: Any) -> tuple[Tensor, ...]:
         if compat.is_enabled(compat.Feature.IN_PLACE_OPERATORS):
@@ -78,9 +162,18 @@ def export(
             arguments = map_tensors(Tensor.copy, arguments)
         return tuple(_outputs(call_for_tensors(net, *arguments)))
 
-    lowered = jit(flattened).lower(*map(_separate, inputs))
+    declared = {at: value for at, _, value in declarations_of(net) if at is not None}
+    examples = _separate([*inputs] or [declared[at] for at in sorted(declared)])
+    signature = [declared.get(at, example) for at, example in enumerate(examples)]
+    names = names_for("input", len(tensors_in(signature)), interface.input_names)
+    free = [
+        _with_free_axes(x, interface.axis_names.get(name, {}))
+        for name, x in zip(names, tensors_in(signature))
+    ]
+    lowered = jit(flattened, input_signature=refilled(signature, free)).lower(*examples)
     module = lowered.ge
     weights = {weight.name: weight.tensor._array() for weight in lowered._program.interface.weights}
     with annotated():
-        data = write_module(module, weights)
+        data = serialize(module := _optimised(module), weights, interface)
+    _warn_of_fixed_axes(free, names, module)
     write_whole(os.fspath(file_name).removesuffix(".onnx") + ".onnx", data)

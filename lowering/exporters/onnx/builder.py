@@ -1,6 +1,8 @@
 """Building an ONNX graph, and the table of writers that use it."""
 
+from collections import ChainMap
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,7 +12,9 @@ from onnx import helper
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Spec
-from msir.lowering.importers.onnx.types import code_of, proto_of
+from msir.dialects.symbolic import is_static, polynomial_of
+from msir.dialects.symbolic.polynomials import Atom, Polynomial, of_atom
+from msir.lowering.importers.onnx.types import code_of, proto_of, unsupported
 
 OPSET = 18
 
@@ -29,6 +33,8 @@ class GraphBuilder:
         self.nodes: list[onnx.NodeProto] = []
         self.names: set[str] = outer.names if outer else set()
         self.constants: dict[object, onnx.TensorProto] = outer.constants if outer else {}
+        self.extents: ChainMap[Polynomial, str] = outer.extents.new_child() if outer else ChainMap()
+        """The Int64 scalar that holds each symbol, and each expression so far, in this scope."""
 
     def fresh(self, stem: str) -> str:
         number = len(self.names)
@@ -44,6 +50,45 @@ class GraphBuilder:
             self.constants[key] = proto_of(array, self.fresh("constant"))
         return self.constants[key].name
 
+    def integers(self, values: Any) -> str:
+        """An extent, or nested sequences of them, as a tensor of Int64."""
+        array = ge.extent_array(values)
+        if array.dtype != object:
+            return self.constant(array)
+        scalars = [self.extent(polynomial_of(n)) for n in array.flat]
+        if not array.ndim:
+            return scalars[0]
+        vector = self("Concat", *(self.reshape(scalar, [1]) for scalar in scalars), axis=0)
+        return vector if array.ndim == 1 else self.reshape(vector, array.shape)
+
+    def extent(self, p: Polynomial) -> str:
+        if p.is_constant:
+            return self.constant(p.constant)
+        if p not in self.extents:
+            terms = []
+            for monomial, coefficient in p.terms:
+                factors = [self.constant(coefficient)] * (coefficient != 1 or not monomial)
+                terms.append(reduce(partial(self, "Mul"), [*map(self._atom, monomial), *factors]))
+            self.extents[p] = reduce(partial(self, "Add"), terms)
+        return self.extents[p]
+
+    def _atom(self, atom: Atom) -> str:
+        if (found := self.extents.get(of_atom(atom))) is not None:
+            return found
+        if not atom.operands:
+            # Arguments and `ge.BindExtent` bind every symbol but a capacity.
+            raise unsupported("exporting a Tensor that grows without a bound in a loop or a branch")
+        a, b = map(self.extent, atom.operands)
+        if atom.name != "floordiv":
+            found = self(atom.name.capitalize(), a, b)
+        else:
+            if not atom.operands[1].is_constant:
+                # A divisor can only be 0 in the shape of a value that is never computed.
+                b = self("Where", self("Equal", b, self.constant(0)), self.constant(1), b)
+            # Div truncates, whereas Mod takes the sign of the divisor.
+            found = self("Div", self("Sub", a, self("Mod", a, b)), b)
+        return self.extents.setdefault(of_atom(atom), found)
+
     def several(self, count: int, operator: str, *inputs: str, **attributes: Any) -> list[str]:
         outputs = [self.fresh(operator) for _ in range(count)]
         self.nodes.append(helper.make_node(operator, inputs, outputs, outputs[0], **attributes))
@@ -56,7 +101,8 @@ class GraphBuilder:
         return name if source is target else self("Cast", name, to=code_of(target))
 
     def reshape(self, name: str, shape: Sequence[int]) -> str:
-        return self("Reshape", name, self.constant(shape), allowzero=int(0 in shape))
+        may_be_empty = not is_static(shape) or 0 in shape
+        return self("Reshape", name, self.integers(shape), allowzero=int(may_be_empty))
 
     def transpose(self, name: str, perm: Sequence[int]) -> str:
         return name if sorted(perm) == list(perm) else self("Transpose", name, perm=perm)

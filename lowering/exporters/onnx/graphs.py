@@ -13,6 +13,9 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.locations import located
+from msir.dialects.symbolic import Dim, ShapeEnv, polynomial_of, symbol
+from msir.dialects.symbolic.binding import binding_axes
+from msir.dialects.symbolic.environment import comparison_text
 from msir.lowering.exporters.onnx.builder import WRITERS, GraphBuilder, NamedValue, compute_dtype
 from msir.lowering.importers.onnx.types import type_of, unsupported
 from msir.lowering.rewriting import terminator
@@ -69,8 +72,10 @@ class GraphWriter:
             case scf.WhileOp():
                 return self._loop(op, operands)
             case ge.Assert():
-                index = self.b.cast(self.b("Not", operands[0].name), t.BOOL, t.I64)
-                self._check(self.b("Gather", self.b.constant([0]), index))
+                self.require(operands[0].name)
+                return []
+            case ge.BindExtent():
+                self.b.extents[polynomial_of(op.node().attrs["extent"])] = operands[0].name
                 return []
             case ge.Operator() if has_writer(op):
                 return [self._operator(op)]
@@ -95,6 +100,42 @@ class GraphWriter:
         wide = result.cast(compute_dtype(result.dtype)) if found.widens else result
         name = found.function(self.b, op.node().map(operand), wide)
         return NamedValue(self.b.cast(name, wide.dtype, result.dtype), result)
+
+    def require(self, condition: str, text: str = "") -> None:
+        """Fail the run unless a Bool scalar holds. Runtimes name the node, so `text` is its name."""
+        index = self.b.cast(self.b("Not", condition), t.BOOL, t.I64)
+        zero = self.b("Gather", self.b.constant([0]), index)
+        if text:
+            self.b.nodes[-1].name = self.b.fresh(text) if text in self.b.names else text
+            self.b.names.add(text)
+        self._check(zero)
+
+    def bind_symbols(self, env: ShapeEnv, inputs: Sequence[NamedValue]) -> None:
+        """Read the symbols from the shapes of the inputs, and check all that is assumed of them."""
+        b, binding = self.b, set()
+
+        def size(position: int, axis: int) -> str:
+            return b("Gather", b("Shape", inputs[position].name), b.constant(axis))
+
+        for name, factor, offset, *place in binding_axes([x.spec.shape for x in inputs]):
+            if symbol(name) not in b.extents:
+                found = size(*place)
+                if (factor, offset) == (1, 0):
+                    binding.add(tuple(place))
+                else:
+                    found = b("Div", b("Sub", found, b.constant(offset)), b.constant(factor))
+                b.extents[symbol(name)] = found
+        for position, x in enumerate(inputs):
+            for axis, extent in enumerate(x.spec.shape):
+                if type(extent) is Dim and (position, axis) not in binding:
+                    is_equal = b("Equal", size(position, axis), b.integers(extent))
+                    self.require(is_equal, f"axis {axis} of {x.name} must be {extent}")
+        for p, relation in env.guards():
+            if relation == ">=" and p in map(symbol, env.facts.symbols):
+                continue
+            value, zero = b.extent(p), b.constant(0)
+            fails = b("Less" if relation == ">=" else "Equal", value, zero)
+            self.require(b("Not", fails), f"this model needs {comparison_text(p, relation)}")
 
     def _check(self, zero: str) -> None:
         self.checked = zero if self.checked is None else self.b("Add", self.checked, zero)

@@ -1,6 +1,7 @@
 """A `ge` module as an ONNX model."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import metadata
 
 import onnx
@@ -9,8 +10,12 @@ from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, spec_of_array
+from msir.dialects.dtypes import Array, spec_of_array
+from msir.dialects.ge.shapes import normal_axis
+from msir.dialects.ge.unknowns import is_known
 from msir.dialects.signature import Slot, entry_function, signature_of
+from msir.dialects.symbolic import ShapeEnv, guarding
+from msir.dialects.symbols import declared_symbols, settle
 from msir.lowering.compiling import compiling
 from msir.lowering.exporters.onnx.builder import OPSET, GraphBuilder, NamedValue
 from msir.lowering.exporters.onnx.graphs import GraphWriter, declared, has_writer
@@ -21,6 +26,18 @@ from msir.lowering.importers.onnx.types import proto_of, unsupported
 from msir.lowering.importers.onnx.walk import walk_nodes
 from msir.lowering.rewriting import operators
 from msir.runtime.tensor.graph import building
+
+
+@dataclass(frozen=True)
+class Interface:
+    """How a model presents its inputs, its outputs and its weights."""
+
+    input_names: Sequence[str] = ()
+    output_names: Sequence[str] = ()
+    axis_names: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    stores_weights: bool = True
+    lists_weights: bool = False
+    """Whether weights that it stores are inputs too, which a caller may then override."""
 
 
 def _decompose(module: ModuleOp) -> None:
@@ -40,8 +57,8 @@ def _check_signature(main: func.FuncOp) -> None:
         )
     if not results:
         raise unsupported("exporting a function without results")
-    if any(UNKNOWN_EXTENT in slot.spec.shape for slot in (*arguments, *results)):
-        raise unsupported("exporting a function with unknown extents", "fix them with --arg")
+    if not all(is_known(slot.spec) for slot in (*arguments, *results)):
+        raise unsupported("exporting a result whose extents cannot be inferred")
 
 
 def _weight(slot: Slot, name: str, weights: Mapping[str, Array]) -> onnx.TensorProto:
@@ -52,47 +69,88 @@ def _weight(slot: Slot, name: str, weights: Mapping[str, Array]) -> onnx.TensorP
     return proto_of(weights[slot.weight], name)
 
 
-def _named(b: GraphBuilder, slots: Sequence[Slot]) -> Iterator[NamedValue]:
-    for at, slot in enumerate(slots):
-        name = slot.weight or f"input_{at}"
-        if name in b.names:
+def names_for(stem: str, count: int, given: Sequence[str]) -> list[str]:
+    if len(given) > count:
+        raise ValueError(f"the model has {count} {stem}(s), but {len(given)} names are given")
+    return [*given, *(f"{stem}_{at}" for at in range(len(given), count))]
+
+
+def _named(b: GraphBuilder, slots: Sequence[Slot], inputs: Sequence[str]) -> Iterator[NamedValue]:
+    supply = iter(inputs)
+    for slot in slots:
+        name = slot.weight or next(supply)
+        if slot.weight and name in b.names:
             name = b.fresh(name)
         b.names.add(name)
         yield NamedValue(name, slot.spec)
 
 
-def _graph_of(main: func.FuncOp, weights: Mapping[str, Array]) -> onnx.GraphProto:
+def _graph_of(
+    main: func.FuncOp, env: ShapeEnv, weights: Mapping[str, Array], interface: Interface
+) -> onnx.GraphProto:
     slots, result_slots = signature_of(main)
-    outputs = [NamedValue(f"output_{at}", slot.spec) for at, slot in enumerate(result_slots)]
+    input_names = names_for("input", sum(not slot.weight for slot in slots), interface.input_names)
+    output_names = names_for("output", len(result_slots), interface.output_names)
+    outputs = [NamedValue(name, slot.spec) for name, slot in zip(output_names, result_slots)]
     writer = GraphWriter()
     b = writer.b
-    b.names.update(y.name for y in outputs)
-    arguments = list(_named(b, slots))
+    b.names.update(input_names, output_names)
+    if len(b.names) != len(input_names) + len(output_names):
+        raise ValueError(
+            f"inputs and outputs need distinct names, got {input_names + output_names}"
+        )
+    arguments = list(_named(b, slots, input_names))
+    inputs = [x for slot, x in zip(slots, arguments) if not slot.weight]
+    writer.bind_symbols(env, inputs)
     results = [y.name for y in writer.write(main.body.block, arguments)]
     if writer.checked:
         results[0] = b("Gather", b("Unsqueeze", results[0], b.constant([0])), writer.checked)
     for result, output in zip(results, outputs):
         b.nodes.append(helper.make_node("Identity", [result], [output.name], output.name))
 
-    inputs = [x for slot, x in zip(slots, arguments) if not slot.weight]
     graph = helper.make_graph(b.nodes, "main", declared(inputs), declared(outputs))
     for slot, x, value in zip(slots, arguments, main.args):
-        if slot.weight and value.uses:
+        if slot.weight and value.uses and interface.stores_weights:
             graph.initializer.append(_weight(slot, x.name, weights))
+        if slot.weight and value.uses and (interface.lists_weights or not interface.stores_weights):
+            graph.input.extend(declared([x]))
     used = {name for node in walk_nodes(graph) for name in node.input}
     graph.initializer.extend(tensor for tensor in b.constants.values() if tensor.name in used)
+    _name_axes(graph, interface.axis_names)
     return graph
 
 
-def _model_of(module: ModuleOp, weights: Mapping[str, Array]) -> onnx.ModelProto:
+def _name_axes(graph: onnx.GraphProto, axis_names: Mapping[str, Mapping[int, str]]) -> None:
+    """Give these axes their names, and likewise each other axis that equals one of them."""
+    values = {
+        value.name: value.type.tensor_type.shape.dim for value in (*graph.input, *graph.output)
+    }
+    named = []
+    for name, axes in axis_names.items():
+        if name not in values:
+            raise ValueError(f"dynamic_axes names '{name}', which is none of {[*values]}")
+        for axis, text in axes.items():
+            named.append((values[name][normal_axis(axis, len(values[name]))], text))
+    renamed = {dim.dim_param: text for dim, text in reversed(named) if dim.dim_param}
+    for dim in (dim for dims in values.values() for dim in dims if dim.dim_param in renamed):
+        dim.dim_param = renamed[dim.dim_param]
+    for dim, text in named:
+        if not dim.HasField("dim_value"):
+            dim.dim_param = text
+
+
+def _model_of(
+    module: ModuleOp, weights: Mapping[str, Array], interface: Interface
+) -> onnx.ModelProto:
     Inline().apply(Context(), module)
     main = entry_function(module)
     _check_signature(main)
     _decompose(module)
+    settle(module)
     EliminateDeadCode().apply(Context(), module)
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_model(
-        _graph_of(main, weights),
+        _graph_of(main, declared_symbols(module) or ShapeEnv(), weights, interface),
         opset_imports=opsets,
         ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="msir",
@@ -100,11 +158,11 @@ def _model_of(module: ModuleOp, weights: Mapping[str, Array]) -> onnx.ModelProto
     )
 
 
-def serialize(module: ModuleOp, weights: Mapping[str, Array]) -> bytes:
+def serialize(module: ModuleOp, weights: Mapping[str, Array], interface: Interface) -> bytes:
     """The bytes of an ONNX model for `module`, which has been through `to-ge` and is rewritten."""
     if sum(array.nbytes for array in weights.values()) >= checker.MAXIMUM_PROTOBUF:
         raise unsupported("exporting more than 2 GB of weights")
-    with compiling(), building(None):
-        data: bytes = _model_of(module, weights).SerializeToString()
+    with compiling(), building(None), guarding(None):
+        data: bytes = _model_of(module, weights, interface).SerializeToString()
     checker.check_model(data, full_check=True)
     return data

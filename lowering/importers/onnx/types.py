@@ -6,6 +6,7 @@ from onnx import helper, numpy_helper
 from msir.dialects import dtypes as t
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, DType, Spec
+from msir.dialects.symbolic import depends_on_data, polynomial_of, resolved
 
 _CODES: dict[DType, int] = {
     dtype: helper.np_dtype_to_tensor_dtype(dtype.numpy) for dtype in t.REAL - {t.BF16} | {t.BOOL}
@@ -53,4 +54,9 @@ def proto_of(array: Array, name: str) -> onnx.TensorProto:
 
 
 def type_of(spec: Spec) -> onnx.TypeProto:
-    return helper.make_tensor_type_proto(code_of(spec.dtype), spec.shape)
+    """An extent from data gets no name, since it may differ each time that it is computed."""
+    shape = [
+        n if type(n) is int else None if depends_on_data(n) else polynomial_of(n).text()
+        for n in map(resolved, spec.shape)
+    ]
+    return helper.make_tensor_type_proto(code_of(spec.dtype), shape)

@@ -8,6 +8,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Spec
 from msir.dialects.ge.shapes import as_tuple
+from msir.dialects.symbolic import known_at_most
 from msir.lowering.exporters.onnx.builder import GraphBuilder, arithmetic_dtype, names, writer
 from msir.runtime.tensor.rules import core_when
 
@@ -176,8 +177,9 @@ def shift(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
 
 
 def _is_plain_mean(node: ge.Node) -> bool:
-    x = node.inputs["x"]
-    return bool(x.dtype.is_float and x.size and node.inputs["axes"] != ())
+    x, axes = node.inputs["x"], as_tuple(node.inputs["axes"])
+    # ONNX leaves the mean of no elements undefined.
+    return bool(x.dtype.is_float and axes) and all(known_at_most(1, x.shape[at]) for at in axes)
 
 
 @writer(ge.ReduceSum, ge.ReduceProd, ge.ReduceMax, ge.ReduceMin)
@@ -217,7 +219,7 @@ def sort_order(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = node.operands
 
     def order(keys: str) -> str:
-        return b.several(2, "TopK", keys, b.constant(result.shape[-1:]), largest=0)[1]
+        return b.several(2, "TopK", keys, b.integers(result.shape[-1:]), largest=0)[1]
 
     if x.spec.dtype.is_integer:
         return order(x.name)

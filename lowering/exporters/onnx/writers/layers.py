@@ -1,14 +1,16 @@
 """The operators of neural networks that runtimes do best whole."""
 
 from string import ascii_lowercase
+from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge.convolution import Convolution
 from msir.dialects.ge.inference import layout_of
-from msir.dialects.ge.shapes import permutation
+from msir.dialects.ge.shapes import permutation, same_padding
 from msir.dialects.ge.window import Pooling
+from msir.dialects.symbolic import is_static, same_shape
 from msir.lowering.exporters.onnx.builder import GraphBuilder, arithmetic_dtype, names, writer
 from msir.lowering.importers.onnx.types import unsupported
 
@@ -80,6 +82,9 @@ def _convolved(
 ) -> str:
     x = b.transpose(x, permutation(conv.layout, "NCHW"))
     filter = b.transpose(filter, permutation(conv.filter_layout, "NCHW"))
+    if not is_static(pads := _sides(conv.pads)):
+        # An attribute cannot hold padding that depends on the size of the image.
+        x, pads = b("Pad", x, b.integers(pads), "", b.constant([2, 3])), [0] * 4
     y = b(
         operator,
         x,
@@ -87,7 +92,7 @@ def _convolved(
         *bias,
         strides=conv.strides,
         dilations=conv.dilations,
-        pads=_sides(conv.pads),
+        pads=pads,
         group=conv.groups,
         **more,
     )
@@ -100,35 +105,50 @@ def convolution(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return _convolved(b, "Conv", conv, *names(node))
 
 
-@writer(ge.Conv2DBackpropInput, when=_is_single)
+def _unreached(conv: Convolution) -> list[int]:
+    """The cells at the end of each axis that no window covers."""
+    geometry = zip(conv.padded, conv.filter[2:], conv.dilations, conv.strides)
+    return [(n - (size - 1) * dilation - 1) % stride for n, size, dilation, stride in geometry]
+
+
+def _is_plain_transposed_convolution(node: ge.Node) -> bool:
+    conv = Convolution.of(node, node.infer()[0].shape, node.inputs["filter"].shape)
+    return _is_single(node) and is_static([*_sides(conv.pads), *_unreached(conv)])
+
+
+@writer(ge.Conv2DBackpropInput, when=_is_plain_transposed_convolution)
 def transposed_convolution(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     filter, dy = node.operands
     conv = Convolution.of(node, result.shape, filter.spec.shape)
-    unreached = [
-        (n - (size - 1) * dilation - 1) % stride
-        for n, size, dilation, stride in zip(
-            conv.padded, conv.filter[2:], conv.dilations, conv.strides
-        )
-    ]
-    return _convolved(b, "ConvTranspose", conv, dy.name, filter.name, output_padding=unreached)
+    return _convolved(
+        b, "ConvTranspose", conv, dy.name, filter.name, output_padding=_unreached(conv)
+    )
+
+
+def _pool_padding(pool: Pooling) -> dict[str, Any] | None:
+    """The attribute that gives the padding, if ONNX has one."""
+    if not is_static(pool.sizes) or any(pool.overhang):
+        return None
+    if is_static(pads := _sides(pool.pads)):
+        is_narrow = all(max(pair) < size for pair, size in zip(pool.pads, pool.sizes))
+        return {"pads": pads} if is_narrow else None
+    same = _sides(tuple(map(same_padding, pool.extents, pool.sizes, pool.strides)))
+    # Runtimes differ on where a window starts that is narrower than its stride.
+    has_no_gaps = all(size >= stride for size, stride in zip(pool.sizes, pool.strides))
+    is_same = has_no_gaps and same_shape(tuple(pads), tuple(same))
+    return {"auto_pad": "SAME_UPPER"} if is_same else None
 
 
 def _is_plain_pooling(node: ge.Node) -> bool:
-    pool = Pooling.of(node, node.inputs["x"].shape)
-    is_narrow = all(max(pads) < size for pads, size in zip(pool.pads, pool.sizes))
-    return (
-        _is_single(node)
-        and is_narrow
-        and not any(pool.overhang)
-        and not node.attrs.get("divisor_override")
-    )
+    padding = _pool_padding(Pooling.of(node, node.inputs["x"].shape))
+    return _is_single(node) and padding is not None and not node.attrs.get("divisor_override")
 
 
 @writer(ge.MaxPool, ge.MaxPoolV3, ge.AvgPool, ge.AvgPoolV2, when=_is_plain_pooling)
 def pooling(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = node.operands
     pool = Pooling.of(node, x.spec.shape)
-    planar = {"kernel_shape": pool.sizes, "strides": pool.strides, "pads": _sides(pool.pads)}
+    planar = {"kernel_shape": pool.sizes, "strides": pool.strides, **(_pool_padding(pool) or {})}
     y = b.transpose(x.name, permutation(pool.layout, "NCHW"))
     if node.operator in (ge.MaxPool, ge.MaxPoolV3):
         y = b("MaxPool", y, **planar)

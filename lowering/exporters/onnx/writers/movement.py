@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from math import prod
 
-import numpy as np
-
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec
+from msir.dialects.ge.selection import Run
 from msir.dialects.ge.shapes import as_tuple, normal_axes
+from msir.dialects.symbolic import is_static
 from msir.lowering.exporters.onnx.builder import GraphBuilder, NamedValue, names, writer
 
 
 @writer(ge.Const, widens=False)
 def literal(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return b.constant(() if node.attrs["value"] is None else node.attrs["value"], result.dtype)
+
+
+@writer(ge.Dims, widens=False)
+def extents(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
+    values = ge.extent_array(node.attrs["values"]).reshape(result.shape)
+    return b.cast(b.integers(values), t.I64, result.dtype)
 
 
 @writer(ge.StopGradient, ge.Watch, ge.Barrier, widens=False)
@@ -35,7 +41,7 @@ def transpose(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
 
 @writer(ge.BroadcastTo)
 def broadcast(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
-    return b("Expand", *names(node), b.constant(result.shape))
+    return b("Expand", *names(node), b.integers(result.shape))
 
 
 @writer(ge.ConcatV2, widens=False)
@@ -44,7 +50,7 @@ def concat(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
 
 
 def _numbered(b: GraphBuilder, shape: Shape) -> str:
-    return b.reshape(b("Range", b.constant(0), b.constant(prod(shape)), b.constant(1)), shape)
+    return b.reshape(b("Range", b.constant(0), b.integers(prod(shape)), b.constant(1)), shape)
 
 
 @writer(ge.Iota)
@@ -52,21 +58,29 @@ def iota(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     return _numbered(b, result.shape)
 
 
-def _sliced(b: GraphBuilder, x: str, shape: Shape, slices: Sequence[slice]) -> str:
-    ranges = [range(n)[part] or range(0) for n, part in zip(shape, slices)]
-    starts, steps = [part.start for part in ranges], [part.step for part in ranges]
-    # An end of -1 would count from the back.
-    ends = [part.stop if part.stop >= 0 else t.I64.limits[0] for part in ranges]
-    if not ranges:
-        return x
-    return b("Slice", x, *map(b.constant, (starts, ends, range(len(ranges)), steps)))
+def _sliced(b: GraphBuilder, x: str, shape: Shape, runs: Sequence[Run]) -> str:
+    bounds = []
+    for axis, (run, extent) in enumerate(zip(runs, shape)):
+        start, stop = run.start, run.start + run.length * run.step
+        if run.is_whole(extent):
+            continue
+        if is_static(run):
+            part = run.as_slice()
+            # An end of -1 would count from the back.
+            stop = t.I64.limits[0] if part.stop is None else part.stop
+            bounds.append((part.start, stop, axis, part.step or 1))
+        elif is_static([run.step]) and run.step > 0:
+            bounds.append((start, stop, axis, run.step))
+        else:
+            x = b("Gather", x, b("Range", *map(b.integers, (start, stop, run.step))), axis=axis)
+    return b("Slice", x, *map(b.integers, zip(*bounds))) if bounds else x
 
 
 @writer(ge.StridedSlice, widens=False)
 def strided_slice(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = node.operands
-    slices = ge.StridedSlice.selection(node, x.spec.shape).slices
-    return b.reshape(_sliced(b, x.name, x.spec.shape, slices), result.shape)
+    runs = ge.StridedSlice.selection(node, x.spec.shape).runs
+    return b.reshape(_sliced(b, x.name, x.spec.shape, runs), result.shape)
 
 
 def _scattered(
@@ -83,7 +97,7 @@ def _scattered(
 def slice_update(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     x, value = node.operands
     chosen = ge.SliceUpdate.selection(value.spec.shape, node.attrs["begin"], node.attrs["strides"])
-    places = _sliced(b, _numbered(b, result.shape), result.shape, chosen.slices)
+    places = _sliced(b, _numbered(b, result.shape), result.shape, chosen.runs)
     return _scattered(b, x.name, places, value, result.shape, "none")
 
 
@@ -91,10 +105,10 @@ def _windows(b: GraphBuilder, x: str, shape: Shape, windowed: Shape, node: ge.No
     rank, attrs = len(shape), node.attrs
     steps = zip(normal_axes(attrs["axes"], rank), attrs["strides"], attrs["dilations"])
     for done, (axis, stride, dilation) in enumerate(steps):
-        starts = np.arange(windowed[axis]) * stride
-        cells = starts[:, None] + np.arange(windowed[rank + done]) * dilation
+        starts = b("Mul", _numbered(b, (windowed[axis], 1)), b.integers(stride))
+        offsets = b("Mul", _numbered(b, (windowed[rank + done],)), b.integers(dilation))
         window_last = [*range(axis + 1), *range(axis + 2, rank + done + 1), axis + 1]
-        x = b.transpose(b("Gather", x, b.constant(cells), axis=axis), window_last)
+        x = b.transpose(b("Gather", x, b("Add", starts, offsets), axis=axis), window_last)
     return x
 
 
@@ -107,7 +121,7 @@ def windows(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
 @writer(ge.OverlapAdd)
 def overlap_add(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,) = node.operands
-    zeros = b("Expand", b.constant(0, result.dtype), b.constant(result.shape))
+    zeros = b("Expand", b.constant(0, result.dtype), b.integers(result.shape))
     places = _windows(b, _numbered(b, result.shape), result.shape, x.spec.shape, node)
     return _scattered(b, zeros, places, x, result.shape, "add")
 
@@ -133,7 +147,7 @@ def _rows(
     """ONNX needs rows of at least one index."""
     if indices.spec.shape[-1]:
         return x.name, _indices(b, indices, counts_from_back)
-    zeros = b.constant(np.zeros((*indices.spec.shape[:-1], 1)))
+    zeros = b("Expand", b.constant(0), b.integers((*indices.spec.shape[:-1], 1)))
     return b.reshape(x.name, (1, *x.spec.shape)), zeros
 
 

@@ -31,10 +31,8 @@ def test_every_operator(name):
     for dtype in [dtype for dtype in case.dtypes if dtype in (t.F32, t.I32)] or case.dtypes[:1]:
         node = case.node(dtype)
         results = node.map(spec_of_tensor).infer()
-        if not results or any(t.UNKNOWN_EXTENT in result.shape for result in results):
-            with pytest.raises(
-                Exception, match="without results|unknown extents|depends on its data"
-            ):
+        if not results:
+            with pytest.raises(NotImplementedError, match="without results"):
                 ms.onnx.write_module(module_of([node]), {})
             continue
         made = onnx.load_from_string(ms.onnx.write_module(module_of([node]), {}))
