@@ -48,6 +48,9 @@ def parse_options() -> argparse.Namespace:
         type=executable,
         help="a python with MindSpore, which repeats each evaluation and must get the same figures",
     )
+    parser.add_argument(
+        "--pytorch", type=executable, help="a python with PyTorch and transformers, for mindone"
+    )
     parser.add_argument("--keep", type=Path, help="work in this folder, and leave the logs there")
     parser.add_argument("--timeout", type=float, default=900, help="seconds for each command")
     options = parser.parse_args()
@@ -72,7 +75,9 @@ def check(project: Project, scratch: Path, options: argparse.Namespace) -> str:
         raise Failure(f"{source} is not a folder")
     folder = Path(tempfile.mkdtemp(prefix=f"{project.name}-", dir=scratch))
     shutil.copytree(source, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git"))
-    work = Workspace(folder, checkout, options.runner, options.reference, options.timeout)
+    work = Workspace(
+        folder, checkout, options.runner, options.reference, options.pytorch, options.timeout
+    )
     return project.check(work)
 
 

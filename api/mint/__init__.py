@@ -16,6 +16,7 @@ from msir.mint._reduction import *
 from msir.mint._shape import *
 from msir.mint.nn import functional as functional
 from msir.mint.nn.functional import conv2d as conv2d
+from msir.runtime.tensor import Tensor as Tensor
 
 # Type checkers follow the star imports, but not an `__all__` built with `+=`.
 if not TYPE_CHECKING:

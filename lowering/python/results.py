@@ -178,14 +178,15 @@ def _blank(value: Any) -> Any:
     """Return an empty object like `value`, without running the constructor of a user's class."""
     if isinstance(value, np.ndarray):
         return copy.copy(value)
+    kind: Any = type(value)
     if is_record(value):
-        return type(value).__new__(type(value))
-    blank = container_base(value).__new__(type(value))
+        return kind.__new__(kind)
+    blank = container_base(value).__new__(kind)
     if isinstance(value, defaultdict):
         blank.default_factory = value.default_factory
     elif isinstance(value, deque):
         deque.__init__(blank, (), value.maxlen)
-    for name in slots_of(type(value)):
+    for name in slots_of(kind):
         store(blank, name, stored(value, name))
     return blank
 

@@ -25,6 +25,7 @@ class Workspace:
     checkout: Path
     runner: Path
     reference: Path | None
+    pytorch: Path | None
     timeout: float
     environment: dict[str, str] = field(default_factory=dict)
     """Variables that the following commands get beside ours."""
