@@ -24,7 +24,7 @@ from msir.dialects.loop.linear import Linear, strides_of
 from msir.dialects.loop.scalars import ARITHMETIC, Scalar, Select, dtype_of
 from msir.dialects.loop.syntax import LoopOp, Numbers, buffer_spec, require
 from msir.dialects.operands import parse_operand
-from msir.dialects.symbolic import estimate, known_at_most
+from msir.dialects.symbolic import estimate, known_at_most, proved_at_most
 from msir.dialects.symbolic.syntax import (
     extent_text,
     extents_text,
@@ -552,7 +552,7 @@ class Access(Subscripted):
         for axis, (subscript, extent) in enumerate(zip(self.subscripts, shape)):
             least, greatest = subscript.bounds(extent_of)
             require(
-                known_at_most(0, least) and known_at_most(greatest + 1, extent),
+                proved_at_most(0, least) and proved_at_most(greatest + 1, extent),
                 f"subscript {axis} runs from {least} to {greatest}, outside an extent of {extent}",
             )
 

@@ -228,6 +228,12 @@ def known_at_most(a: int, b: int) -> bool:
     return gap.env.facts.proves(gap.polynomial) if type(gap) is Dim else gap >= 0
 
 
+def proved_at_most(a: int, b: int) -> bool:
+    """As `known_at_most`, with more effort, for a caller to whom a False is an error."""
+    gap = b - a
+    return gap.env.facts.proves_by_cases(gap.polynomial) if type(gap) is Dim else gap >= 0
+
+
 def estimate(value: int) -> int:
     """A value near the hints, for costs and thresholds. This records no guard."""
     return value.env.facts.estimate(value.polynomial) if type(value) is Dim else value

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
-from math import gcd
+from math import gcd, lcm
 
-from msir.dialects.symbolic.polynomials import ZERO, Atom, Polynomial, applied, polynomial
+from msir.dialects.symbolic.polynomials import ZERO, Atom, Polynomial, applied, polynomial, symbol
 
 _USUAL_SIZE = 64
 """What stands in for the hint of a symbol that has none."""
+_MOST_CASES = 256
 
 
 class Origin(Enum):
@@ -79,6 +80,33 @@ class Facts:
             )
         return self._proofs[key]
 
+    def proves_by_cases(self, p: Polynomial) -> bool:
+        """As `proves`, and else for each remainder of one symbol, which resolves its quotients."""
+        if self.proves(p):
+            return True
+        quotients = [a for a in p.nested_atoms() if a.name == "floordiv" and a.operands]
+        for name in p.symbols():
+            divisors = (a.operands[1] for a in quotients if name in a.operands[0].symbols())
+            period = lcm(*(divisor.constant for divisor in divisors if divisor.is_constant))
+            if 1 < period <= _MOST_CASES and all(
+                self._proves_for(p, name, period, remainder) for remainder in range(period)
+            ):
+                return True
+        return False
+
+    def _proves_for(self, p: Polynomial, name: str, period: int, remainder: int) -> bool:
+        """Whether `p >= 0` wherever the symbol `name` leaves this remainder."""
+        case, (atom,), quotient = Facts(), symbol(name).atoms(), f"{name}'"
+        values = {atom: symbol(quotient) * period + remainder}
+        for other, entry in self.symbols.items():
+            if other == name:
+                case.declare(quotient, Symbol(-((remainder - entry.least) // period)))
+            else:
+                greatest = entry.greatest and entry.greatest.substitute(values)
+                case.declare(other, replace(entry, greatest=greatest))
+        case.nonnegative = [guard.substitute(values) for guard in self.nonnegative]
+        return case.proves(p.substitute(values))
+
     def proves_nonzero(self, p: Polynomial) -> bool:
         if p.constant % _content(p) or self.proves(p - 1) or self.proves(-p - 1):
             return True
@@ -95,6 +123,8 @@ class Facts:
         atom = self._outermost(p)
         factor, rest = p.split(atom)
         rising, falling = self.proves(factor, from_guards), self.proves(-factor, from_guards)
+        if rising and falling:
+            return self.proves(rest, from_guards)
         if atom in factor.atoms() and not (rising or falling):
             return False
         if atom.name in ("min", "max") and atom.operands:
