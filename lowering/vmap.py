@@ -7,6 +7,7 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
+from msir.dialects.symbolic import identical, is_static, resolved
 from msir.lowering.python.library_control import for_each
 from msir.runtime.functions import creation, indexing, promotion
 from msir.runtime.functions.shape import stack
@@ -37,7 +38,7 @@ def stack_results(item: Callable[[Any], Any], count: int, unroll: bool = False) 
             raise ValueError("a mapped function must give the same shapes and dtypes for each item")
         return ys
 
-    if unroll or current_graph() is None or count <= _MOST_UNROLLED:
+    if unroll or current_graph() is None or (is_static((count,)) and count <= _MOST_UNROLLED):
         rows = [tensors_in(first), *map(later, range(1, count))]
         return refilled(first, (stack(column) for column in zip(*rows)))
 
@@ -117,10 +118,11 @@ def call_mapped(
     cells = cast(Ensemble, fn)._mapped_functions() if issubclass(type(fn), Ensemble) else ()
     axes = _axes(args, in_axes, "in_axes")
     xs = [x if axis is None else _moved(x, axis, 0) for x, axis in zip(tensors_in(args), axes)]
-    sizes = {len(x) for x, axis in zip(xs, axes) if axis is not None} | ({len(cells)} - {0})
-    if len(sizes) != 1 or 0 in sizes:
+    sizes = [x.shape[0] for x, axis in zip(xs, axes) if axis is not None]
+    sizes += [len(cells)] if cells else []
+    if not sizes or identical(sizes[0], 0) or any(size != sizes[0] for size in sizes):
         raise ValueError(
-            f"vmap needs mapped axes of one length above 0, got lengths {sorted(sizes)}"
+            f"vmap needs mapped axes of one length above 0, got lengths {sorted(set(sizes))}"
         )
 
     def item(index: Any) -> Any:
@@ -134,7 +136,7 @@ def call_mapped(
             )
         return map_leaves(_as_tensor, result)
 
-    results = stack_results(item, sizes.pop(), unroll=bool(cells))
+    results = stack_results(item, resolved(sizes[-1]), unroll=bool(cells))
     placed = zip(tensors_in(results), _axes(results, out_axes, "out_axes"))
     return refilled(
         results, (_unmapped(y) if axis is None else _moved(y, 0, axis) for y, axis in placed)

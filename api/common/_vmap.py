@@ -6,6 +6,7 @@ from typing import Any
 from msir.common._autodiff import check_reach, checked_positions
 from msir.common._recording import Recording
 from msir.common._transform import Transform
+from msir.dialects.symbolic import identical
 from msir.lowering.vmap import call_mapped, stack_results
 from msir.runtime.functions import creation
 from msir.runtime.tensor import Tensor
@@ -43,7 +44,7 @@ def _rows(recording: Recording) -> list[list[Tensor]]:
 
     def of(which: int) -> list[Tensor]:
         count = ys[which].size
-        if not count:
+        if identical(count, 0):
             return [creation.zeros((0, x.size), x.dtype) for x in xs]
         rows = stack_results(
             lambda index: tensors_in(recording.pull(_basis(ys, which, index))[0]), count

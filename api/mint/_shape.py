@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from msir import ops
+from msir.dialects.symbolic import same_shape
 from msir.ops import (
     broadcast_to,
     dstack,
@@ -37,7 +38,7 @@ __all__ = [
 
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """An empty vector is skipped, whatever the rank of the others."""
-    return ops.cat([x for x in tensors if x.shape != (0,)] or tensors, dim)
+    return ops.cat([x for x in tensors if not same_shape(x.shape, (0,))] or tensors, dim)
 
 
 concat = cat

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from msir.dialects import dtypes as t
+from msir.dialects.symbolic import identical
 from msir.numpy._arrays import operand
 from msir.ops import function as ops
-from msir.runtime.functions.creation import as_shape
+from msir.runtime.functions.creation import as_shape, iota
 from msir.runtime.functions.promotion import promote, to_float
 from msir.runtime.tensor import Tensor, control
 
@@ -20,12 +20,11 @@ __all__ = [
 
 def isin(element: Any, test_elements: Any, invert: bool = False) -> Tensor:
     x, members = promote(operand(element), operand(test_elements).flatten())
-    if not members.size:
-        return ops.full(x.shape, invert, dtype=t.BOOL)
     table = ops.sort(members)[0]
     # NaN sorts last but compares with nothing, so the search sees an infinity in its place.
     searched = ops.where(table != table, float("inf"), table) if table.dtype.is_float else table
-    is_member = table[ops.minimum(ops.searchsorted(searched, x), table.size - 1)] == x
+    places = ops.searchsorted(searched, x)
+    is_member = (places < table.size) & (ops.pad(table, (0, 1))[places] == x)
     return ~is_member if invert else is_member
 
 
@@ -47,14 +46,16 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, length: int | None
     counts = ops.bincount(
         operand(x), None if weights is None else operand(weights), max(minlength, length or 0)
     )
-    return counts[:length]
+    return counts if length is None else counts[iota(length)]
 
 
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
     if order not in ("C", "F"):
         raise ValueError(f"order must be 'C' or 'F', got {order!r}")
     flat, shape = operand(indices), as_shape(shape)
-    control.check((flat >= 0) & (flat < prod(shape)), ValueError, f"an index lies outside {shape}")
+    control.check(
+        (flat >= 0) & (flat < prod(shape)), ValueError, "an index lies outside {0}", shape
+    )
     steps = (prod(shape[at + 1 :] if order == "C" else shape[:at]) for at in range(len(shape)))
     return tuple(flat // step % extent for step, extent in zip(steps, shape))
 
@@ -70,7 +71,7 @@ def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tensor:
     """The piecewise linear function through the points `xp`, which rise, and the values `fp`."""
     x, xp, fp = promote(*(to_float(operand(given)) for given in (x, xp, fp)))
-    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+    if xp.ndim != 1 or xp.shape != fp.shape or identical(xp.size, 0):
         raise ValueError(f"xp and fp must be vectors of one length, got {xp.shape} and {fp.shape}")
     after = ops.searchsorted(xp, x, right=True)
     low, high = ops.maximum(after - 1, 0), ops.minimum(after, xp.size - 1)

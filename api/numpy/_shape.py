@@ -190,8 +190,8 @@ def pad(
     reflect_type: str = "even",
 ) -> Tensor:
     """The modes are constant, edge, reflect, symmetric and wrap."""
-    pads = shapes.as_pads(np.broadcast_to(np.asarray(pad_width), (arr.ndim, 2)), arr.ndim)
-    if any(min(pair) < 0 for pair in pads):
+    pads = shapes.as_pads(np.broadcast_to(shapes.as_table(pad_width), (arr.ndim, 2)), arr.ndim)
+    if any(count < 0 for pair in pads for count in pair):
         raise ValueError(f"pad_width cannot be negative, got {pad_width}")
     has_options = (stat_length, end_values, reflect_type) != (None, 0, "even")
     if has_options or mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):

@@ -1,16 +1,20 @@
 """The implementations of the Tensor methods that order, pick or replace elements."""
 
+from math import prod
 from typing import Any
 
-import numpy as np
-
 from msir.dialects import dtypes as t
+from msir.dialects import ge
 from msir.dialects.ge.shapes import broadcast, normal_axis
+from msir.dialects.symbolic import identical
 from msir.ops import function as ops
-from msir.ops.function._sorting import known
+from msir.ops.function._loops import State, repeat
+from msir.ops.function._shape import repeated_positions
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import as_tensor
+from msir.runtime.functions.shape import pad
 from msir.runtime.tensor import Tensor, control
+from msir.runtime.tensor.dispatch import apply
 
 
 def sort(
@@ -42,13 +46,27 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    data = known(x, "unique")
-    data = data.astype(np.float32) if x.dtype in t.HALF else data
-    _, firsts, inverse, counts = np.unique(data, True, True, True, dim, equal_nan=False)
-    values = ops.gather(x.flatten() if dim is None else x, as_tensor(firsts), dim or 0)
-    inverse = inverse.reshape(x.shape if dim is None else -1)
-    extras = [inverse] * return_inverse + [counts] * return_counts
-    return (values, *(as_tensor(extra, t.I64) for extra in extras)) if extras else values
+    source, axis = (x.flatten(), 0) if dim is None else (x, normal_axis(dim, x.ndim))
+    slices = ops.movedim(source, axis, 0)
+    order = _lexical_order(slices.reshape(slices.shape[0], prod(slices.shape[1:])))
+    values, runs, counts = ops.unique_consecutive(ops.gather(source, order, axis), True, True, axis)
+    inverse = ops.tensor_scatter_update(runs, order[:, None], runs)
+    extras = [inverse.reshape(x.shape) if dim is None else inverse] * return_inverse
+    extras += [counts] * return_counts
+    return (values, *extras) if extras else values
+
+
+def _lexical_order(rows: Tensor) -> Tensor:
+    """A radix sort: one stable sort for each column, from the last."""
+    count, width = rows.shape
+    keys = apply(ge.StopGradient, rows)
+    if identical(width, 1):
+        return apply(ge.SortOrder, keys[:, 0])
+
+    def by_column(done: Tensor, order: Tensor) -> State:
+        return (order[apply(ge.SortOrder, keys[order, width - 1 - done])],)
+
+    return repeat(width, by_column, iota(count))[0]
 
 
 def repeat_interleave(
@@ -59,10 +77,7 @@ def repeat_interleave(
     source = x.flatten() if axis is None else x
     axis = normal_axis(axis or 0, source.ndim)
     counts = as_tensor(repeats).broadcast_to((source.shape[axis],))
-    message = f"needs counts of 0 or more that add up to the output_size {output_size}, got {{0}}"
-    control.check((counts >= 0).all() & (counts.sum() == output_size), ValueError, message, counts)
-    positions = ops.searchsorted(counts.cumsum(0), iota(output_size), right=True)
-    return ops.gather(source, positions, axis)
+    return ops.gather(source, repeated_positions(counts, counts.size, output_size), axis)
 
 
 def fill_diagonal(x: Tensor, fill_value: Any, wrap: bool = False) -> Tensor:
@@ -92,9 +107,8 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         )
     shape = broadcast(x.shape, mask.shape)
     chosen = mask.broadcast_to(shape).flatten()
-    message = f"the mask selects {{0}} places, but the source has {source.size} elements"
-    control.check(chosen.sum() <= source.size, ValueError, message, chosen.sum())
-    if not source.size:
-        return x.broadcast_to(shape)
-    values = source.flatten()[ops.maximum(chosen.cumsum(0, t.I64) - 1, 0)]
+    message = "the mask selects {0} places, but the source has {1} elements"
+    control.check(chosen.sum() <= source.size, ValueError, message, chosen.sum(), source.size)
+    # A spare first value serves the places before the first that is chosen.
+    values = pad(source.flatten(), [(1, 0)])[chosen.cumsum(0, t.I64)]
     return ops.where(mask, values.reshape(shape), x)

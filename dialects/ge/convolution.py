@@ -104,7 +104,7 @@ def attrs_in_layout(node: Node, layout: str) -> dict[str, Any]:
 def spatial(values: Shape, layout: str, what: str) -> Shape:
     """The entries for H and W of an attribute with one for each axis."""
     batch, channel, *rest = relaid(values, layout, "NCHW")
-    if (batch, channel) != (1, 1) or min(rest) < 1:
+    if (batch, channel) != (1, 1) or any(n < 1 for n in rest):
         raise ValueError(f"needs positive '{what}' with 1 for N and C of {layout}, got {values}")
     return tuple(rest)
 
@@ -260,7 +260,7 @@ class Conv2DTranspose(AnyFloat):
             conv = Convolution.of(node, asked, filter)
             check_shape("x", x, conv.result_shape)
             return conv
-        if min(extents) < 1 or relaid(x, layout, "C") != conv.filter[:1]:
+        if any(n < 1 for n in extents) or relaid(x, layout, "C") != conv.filter[:1]:
             raise ValueError(f"cannot apply a 'filter' of shape {filter} to 'x' of shape {x}")
         return conv._replace(x=relaid(implied, layout, "NHWC"))
 

@@ -173,7 +173,7 @@ class LayerNormGrad(AnyFloat):
 
     @staticmethod
     def axes(mean: Shape) -> Shape:
-        return tuple(axis for axis in range(len(mean)) if set(mean[axis:]) == {1})
+        return tuple(axis for axis in range(len(mean)) if all(n == 1 for n in mean[axis:]))
 
 
 class RmsNorm(AnyFloat):

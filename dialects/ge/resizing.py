@@ -19,7 +19,7 @@ __all__ = [
 def _resized(node: Node, x: Spec, size: Axes) -> Spec:
     layout = layout_of(node, node.operator.inputs[0].name, x.shape)
     batch, channels, *extents = relaid(x.shape, layout, "NCHW")
-    if len(as_tuple(size)) != 2 or min(*as_tuple(size), *extents) < 1:
+    if len(as_tuple(size)) != 2 or any(n < 1 for n in (*as_tuple(size), *extents)):
         raise ValueError(f"needs a positive height and width, got {tuple(extents)} and {size}")
     if node.attrs["align_corners"] and node.attrs["half_pixel_centers"]:
         raise ValueError("takes 'align_corners' or 'half_pixel_centers', but not both")

@@ -20,7 +20,7 @@ from msir.dialects.ge.shapes import (
     relaid,
     with_extent,
 )
-from msir.dialects.symbolic import expects_equal, require_equal, require_shape
+from msir.dialects.symbolic import Dim, expects_equal, identical, require_equal, require_shape
 
 __all__ = [
     "BroadcastTo",
@@ -61,9 +61,27 @@ class Reshape(Operator):
         free = [at for at, extent in enumerate(target) if extent < 0]
         if len(free) == 1 and target[free[0]] == -1 and not expects_equal(prod(target), 0):
             target, free = with_extent(target, free[0], x.size // -prod(target)), []
+        if not free:
+            _pair_extents(x.shape, target)
         if free or not require_equal(x.size, prod(target)):
             raise ValueError(f"cannot turn shape {x.shape} into shape {shape}")
         return x.reshaped(target)
+
+
+def _pair_extents(source: Shape, target: Shape) -> None:
+    """Guard that symbols of the two shapes are equal where their hints are.
+
+    An equality between two products of different symbols has no solution, and would specialise them.
+    """
+    olds, news = ([n for n in shape if type(n) is Dim] for shape in (source, target))
+    if len(olds) < 2 or len(news) < 2 or identical(prod(source), prod(target)):
+        return
+    for is_equal in (identical, expects_equal):
+        for old in [*olds]:
+            partners = (at for at, new in enumerate(news) if is_equal(old, new))
+            if (partner := next(partners, None)) is not None:
+                olds = [other for other in olds if other is not old]
+                del news[partner]
 
 
 class Transpose(Operator):

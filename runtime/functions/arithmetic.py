@@ -5,6 +5,7 @@ from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.symbolic import Dim
 from msir.runtime.compat import weakens_scalars
 from msir.runtime.functions import promotion
 from msir.runtime.tensor import Tensor, dispatch
@@ -41,7 +42,7 @@ def _widened_to_compare(x: Any, other: Any) -> Any:
         and promotion.weak_dtype(other) is t.I64
     ):
         least, greatest = x.dtype.limits
-        if not (isinstance(other, int) and least <= other <= greatest):
+        if type(other) is Dim or not (isinstance(other, int) and least <= other <= greatest):
             return x.astype(t.I64)
     return x
 

@@ -108,7 +108,7 @@ def convolve_transposed(
             x.shape[2:], weight.shape[2:], strides, dilations, cuts
         )
     )
-    if min(extents) < 1:
+    if any(extent < 1 for extent in extents):
         raise ValueError(f"a padding of {list(pads)} leaves nothing of the result")
     if count == 2 and x.dtype.is_float:
         shape = (x.shape[0], weight.shape[1] * groups, *extents)

@@ -75,6 +75,20 @@ def unbounded_extent(value: Any) -> int:
     return extents.remembered(("extent", _identity_of(value)), bound)
 
 
+def bounded_extent(value: Any, most: int, what: str) -> int:
+    """As `unbounded_extent`. If `value` comes from data, it is checked against `most`."""
+    if not is_run_time(value):
+        return known_integer(value)
+    _note_numbers(value)
+
+    def bound() -> int:
+        count, message = as_count(value), f"{what} must be from 0 to {{0}}, got {{1}}"
+        control.check((count >= 0) & (count <= most), ValueError, message, most, count)
+        return extents.bind(count, most)
+
+    return extents.remembered(("extent", *map(_identity_of, (value, most))), bound)
+
+
 def coordinates(mask: Tensor) -> list[Tensor]:
     """For each axis of a Bool Tensor, the positions of its true elements, in row-major order."""
     if is_constant(mask):
@@ -182,9 +196,7 @@ def fitted(x: Tensor, shape: Shape, error: type[Exception], what: str) -> Tensor
 
 
 def _check_equal(a: int, b: int, error: type[Exception], what: str) -> None:
-    first, second = map(as_count, (a, b))
-    message = f"{what} needs equal extents, got {{0}} and {{1}}"
-    control.check(first == second, error, message, first, second)
+    control.check(as_count(a) == b, error, f"{what} needs equal extents, got {{0}} and {{1}}", a, b)
 
 
 def conformed(node: ge.Node, unproved: Unproved) -> ge.Node:

@@ -87,9 +87,8 @@ def _is_basic(key: Any) -> bool:
 def checked(index: Tensor, extent: int, axis: int) -> Tensor:
     """`index` as non-negative int64. An index out of range raises IndexError."""
     index = index.astype(t.I64)
-    shown = [] if type(extent) is int else [dynamic.as_count(extent)]
-    message = f"index {{0}} is out of range for axis {axis} of extent {'{1}' if shown else extent}"
-    control.check((index >= -extent) & (index < extent), IndexError, message, index, *shown)
+    message = "index {0} is out of range for axis {1} of extent {2}"
+    control.check((index >= -extent) & (index < extent), IndexError, message, index, axis, extent)
     return index % extent
 
 

@@ -1,16 +1,17 @@
 """Pooling over the last axes of a Tensor."""
 
 from functools import reduce
-from math import prod
+from math import gcd, prod
 from typing import Any
-
-import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Array, Shape
+from msir.dialects.dtypes import Shape
 from msir.dialects.ge.selection import Run
-from msir.runtime.functions.arithmetic import where
+from msir.dialects.symbolic import identical, is_static
+from msir.dialects.symbolic import maximum as larger
+from msir.dialects.symbolic import minimum as smaller
+from msir.runtime.functions.arithmetic import minimum, where
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.functions.windows import Pads, cells_in_windows, windows
@@ -30,7 +31,9 @@ def _with_overhang(extents: Shape, spans: Shape, strides: Shape, pads: Pads) -> 
     longer = []
     for extent, span, stride, (before, after) in zip(extents, spans, strides, pads):
         more = -(extent + before + after - span) % stride
-        longer.append((before, after + (more if after + more < span else 0)))
+        # The first factor is 1 where `after + more < span`, and else 0, without a guard.
+        is_kept = smaller(larger(span - after - more, 0), 1)
+        longer.append((before, after + is_kept * more))
     return longer
 
 
@@ -113,12 +116,15 @@ def avg_pool(
     return (total / cells.astype(total.dtype)).astype(x.dtype)
 
 
-def _bins(extent: int, count: int) -> tuple[Array, Array]:
+def _bins(extent: int, count: int) -> tuple[Tensor, Tensor]:
     """The indices of each adaptive window, padded to one length, and a mask of the valid ones."""
-    order = np.arange(count)[:, None]
+    order = iota(count)[:, None]
     starts, stops = order * extent // count, -(-(order + 1) * extent // count)
-    positions = starts + np.arange((stops - starts).max())
-    return np.minimum(positions, stops - 1), positions < stops
+    # A window starts at most `count - gcd` parts in `count` into its first cell.
+    common = gcd(extent, count) if is_static((extent, count)) else 1
+    longest = (extent + 2 * count - common - 1) // count
+    positions = starts + iota(extent // count if identical(extent % count, 0) else longest)
+    return minimum(positions, stops - 1), positions < stops
 
 
 def _binned(x: Tensor, counts: Shape, fill: Any) -> Tensor:
@@ -126,7 +132,7 @@ def _binned(x: Tensor, counts: Shape, fill: Any) -> Tensor:
     first = x.ndim - len(counts)
     for axis, count in enumerate(counts, first):
         before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-        if extent % count == 0:
+        if identical(extent % count, 0):
             x = x.reshape((*before, count, extent // count, *after))
         else:
             positions, real = _bins(extent, count)
@@ -149,11 +155,13 @@ def _counts(x: Tensor, output_size: Any, count: int) -> Shape:
 def adaptive_avg_pool(x: Tensor, output_size: Any, count: int) -> Tensor:
     counts, x = _counts(x, output_size, count), to_float(x)
     axes = tuple(range(-count, 0))
-    if max(counts) == 1:
+    if all(identical(n, 1) for n in counts):
         return x.mean(axes, True)
     cells = [_bins(extent, n)[1].sum(1) for extent, n in zip(x.shape[-count:], counts)]
     total = _binned(widened(x), counts, 0).sum(axes)
-    return (total / as_tensor(reduce(np.multiply.outer, cells), total.dtype)).astype(x.dtype)
+    return (total / reduce(lambda a, b: a[..., None] * b, cells).astype(total.dtype)).astype(
+        x.dtype
+    )
 
 
 def adaptive_max_pool(x: Tensor, output_size: Any, count: int, return_indices: bool = False) -> Any:

@@ -8,8 +8,9 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.shapes import normal_axes, normal_axis, reduced
-from msir.dialects.symbolic import expects_equal, maximum
+from msir.dialects.symbolic import depends_on_data, identical, known_at_most, maximum
 from msir.runtime.functions import arithmetic, creation, promotion
+from msir.runtime.functions.shape import pad
 from msir.runtime.tensor import Axis, Tensor, dispatch
 
 
@@ -54,6 +55,16 @@ def _masked(x: Tensor, initial: Any, where: Any) -> Tensor:
     return arithmetic.where(where, x, promotion.as_tensor(initial, x.dtype))
 
 
+def never_empty(x: Tensor, axes: Shape, neutral: Any) -> Tensor:
+    """`x` with a `neutral` cell more on each of these axes that is, or may turn out to be, empty."""
+
+    def may_be_empty(extent: int) -> bool:
+        return not known_at_most(1, extent) if depends_on_data(extent) else extent == 0
+
+    doubtful = [axis for axis in normal_axes(axes, x.ndim) if may_be_empty(x.shape[axis])]
+    return pad(x, [(0, int(a in doubtful)) for a in range(x.ndim)], neutral) if doubtful else x
+
+
 def _extreme(
     operator: type[ge.Operator], x: Tensor, axis: Axis, keepdims: bool, initial: Any, where: Any
 ) -> Tensor:
@@ -61,8 +72,9 @@ def _extreme(
     if initial is None:
         return reduce(operator, x, axis, keepdims)
     start = promotion.as_tensor(initial, x.dtype)
-    if expects_equal(x.size, 0):
+    if identical(x.size, 0):
         return start.broadcast_to(reduced(x.shape, axes_of(x, axis), keepdims))
+    x = never_empty(x, axes_of(x, axis), x.dtype.limits[operator is ge.ReduceMin])
     better = arithmetic.maximum if operator is ge.ReduceMax else arithmetic.minimum
     return better(reduce(operator, x, axis, keepdims), start)
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from msir.dialects.dtypes import Array, Shape
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import Shape
+from msir.dialects.symbolic import maximum
+from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.tensor import Tensor
 
@@ -23,12 +25,12 @@ def taps(kind: str, fraction: Any, a: float = -0.75) -> dict[int, Any]:
 
 
 def _weights(
-    kind: str, cells: Array, fraction: Array, extent: int, half_pixel: bool
+    kind: str, cells: Tensor, fraction: Tensor, extent: int, half_pixel: bool
 ) -> dict[int, Any]:
     if kind != "cubic":
         return taps(kind, fraction)
     # MindSpore reads the cubic kernel from a table of 1,024 entries.
-    fraction = np.round(fraction * 1024) / 1024
+    fraction = f.round(fraction * 1024) / 1024
     if not half_pixel:
         return taps(kind, fraction)
     inside = {
@@ -54,21 +56,21 @@ def resample(
     for at, size in enumerate(sizes):
         axis = x.ndim - len(sizes) + at
         extent, before = x.shape[axis], (slice(None),) * axis
-        if align_corners:
-            step = (extent - 1) / max(size - 1, 1)
+        if steps and not align_corners and size != extent:
+            step = as_tensor(steps[at], t.F64)
         else:
-            step = steps[at] if steps and size != extent else extent / size
-        order = np.arange(size) + (0.5 if half_pixel else 0)
+            step = as_tensor(extent - align_corners, t.F64) / maximum(size - align_corners, 1)
+        order = iota(size).astype(t.F64) + 0.5 * half_pixel
         if kind == "nearest":
             # MindSpore finds the cell in float32, which decides the points that fall on an edge.
-            points = order.astype(np.float32) * np.float32(step) + np.float32(0.5 * align_corners)
-            y = y[(*before, np.minimum(points.astype(np.int64), extent - 1))]
+            points = order.astype(t.F32) * step.astype(t.F32) + 0.5 * align_corners
+            y = y[(*before, f.minimum(points.astype(t.I64), extent - 1))]
             continue
-        points = order * step - (0.5 if half_pixel else 0)
-        cells = np.floor(points).astype(np.int64)
+        points = order * step - 0.5 * half_pixel
+        cells = f.floor(points).astype(t.I64)
         first, *rest = (
-            y[(*before, np.clip(cells + offset, 0, extent - 1))]
-            * as_tensor(weights.reshape(size, *[1] * (x.ndim - axis - 1)), y.dtype)
+            y[(*before, f.minimum(f.maximum(cells + offset, 0), extent - 1))]
+            * weights.reshape(size, *[1] * (x.ndim - axis - 1)).astype(y.dtype)
             for offset, weights in _weights(kind, cells, points - cells, extent, half_pixel).items()
         )
         y = sum(rest, first)

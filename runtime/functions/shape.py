@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from msir.dialects import ge
+from msir.dialects.dtypes import Array
 from msir.dialects.ge.shapes import normal_axes, normal_axis
-from msir.dialects.symbolic import identical, known_at_most, maximum, minimum, same_shape
+from msir.dialects.symbolic import as_extent, identical, known_at_most, maximum, minimum, same_shape
 from msir.runtime.compat import makes_views
-from msir.runtime.functions import creation, promotion
+from msir.runtime.functions import arithmetic, creation, promotion
 from msir.runtime.tensor import Axis, Tensor, dispatch, steps
 from msir.runtime.tensor.views import rearranged
 
@@ -113,29 +114,55 @@ def pad(x: Tensor, pads: Sequence[tuple[int, int]], value: Any = 0) -> Tensor:
         # The crop removes all of `x` and part of the opposite padding, so only padding remains.
         return creation.full(shape, value, x.dtype)
     if not all(known_at_most(0, count) for pair in pads for count in pair):
-        return pad(x[kept], _additions(pads), value)
+        x, pads = x[kept], _additions(pads)
+        if all(identical(count, 0) for pair in pads for count in pair):
+            return x.copy()
     canvas, begin = creation.full(shape, value, x.dtype), [before for before, _ in pads]
     return dispatch.apply(ge.SliceUpdate, canvas, x, begin=begin, strides=[1] * x.ndim)
 
 
+def as_table(values: Any) -> Array:
+    """Nested sequences as an array of objects, in which symbolic extents stay symbolic."""
+    if not isinstance(values, tuple | list):
+        return (
+            np.fromiter([values], object).reshape(())
+            if isinstance(values, int)
+            else np.asarray(values)
+        )
+    return np.stack([as_table(row).astype(object) for row in values]) if values else np.zeros(0)
+
+
 def as_pads(paddings: Any, rank: int) -> list[tuple[int, int]]:
     """From a constant table with a row for each axis."""
-    table = np.asarray(paddings)
-    if table.shape != (rank, 2) or table.dtype.kind not in "iu":
+    table = as_table(paddings)
+    if table.shape != (rank, 2) or not all(isinstance(n, int | np.integer) for n in table.flat):
         raise ValueError(
             f"paddings needs a pair of ints for each of {rank} axes, got {table.tolist()}"
         )
-    return [(before, after) for before, after in table.tolist()]
+    return [(as_extent(before), as_extent(after)) for before, after in table.tolist()]
 
 
-def pad_from_edges(x: Tensor, pads: Sequence[tuple[int, int]], mode: Any) -> Tensor:
+def pad_from_edges(x: Tensor, pads: Sequence[tuple[int, int]], mode: str) -> Tensor:
     """As `pad`, with copies of cells: `mode` is NumPy's edge, reflect, symmetric or wrap."""
     if mode == "wrap":
         # Wrapping repeats the cropped Tensor, whereas reflection also reads the cropped cells.
         x = pad(x, _cuts(pads))
         pads = _additions(pads)
-    for axis, added in enumerate(_additions(pads)):
-        if any(added):
-            sources = np.pad(np.arange(x.shape[axis]), added, mode)
-            x = x[(*[slice(None)] * axis, sources)]
+    for axis, (before, after) in enumerate(_additions(pads)):
+        if not identical(before + after, 0):
+            x = x[(*[slice(None)] * axis, _edge_sources(x.shape[axis], before, after, mode))]
     return pad(x, _cuts(pads))
+
+
+def _edge_sources(extent: int, before: int, after: int, mode: str) -> Tensor:
+    """The cell that each cell of a padded axis is a copy of."""
+    if known_at_most(extent, 0):
+        raise ValueError(f"cannot pad an empty axis in the mode {mode!r}")
+    places = creation.iota(before + extent + after) - before
+    if mode == "edge":
+        return arithmetic.minimum(arithmetic.maximum(places, 0), extent - 1)
+    if mode == "wrap":
+        return places % extent
+    repeats_edge = {"reflect": 0, "symmetric": 1}[mode]
+    period = maximum(2 * (extent - 1 + repeats_edge), 1)
+    return arithmetic.minimum(places % period, period - repeats_edge - places % period)

@@ -7,6 +7,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.functions.reduction import never_empty
 from msir.runtime.operators.axes import total
 from msir.runtime.operators.complex_numbers import conjugate
 from msir.runtime.operators.error_function import erfc
@@ -48,7 +49,8 @@ def softplus_gradient(dy: Tensor, x: Tensor) -> Tensor:
 
 def _below_peak(x: Tensor, axes: Shape) -> Tensor:
     wide = widened(x)
-    return wide - apply(ge.ReduceMax, wide, axes, keep_dims=True) if x.size else wide
+    candidates = never_empty(wide, axes, -math.inf)
+    return wide - apply(ge.ReduceMax, candidates, axes, keep_dims=True)
 
 
 @composite(ge.SoftmaxV2)

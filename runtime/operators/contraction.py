@@ -13,7 +13,7 @@ from msir.dialects.ge.shapes import permutation
 from msir.dialects.symbolic import identical
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import other_axes, total
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, steps
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
 
@@ -103,9 +103,8 @@ def _distinct_axes(term: str, x: Tensor, extents: dict[str, int]) -> tuple[str, 
     """Takes the diagonal of a repeated letter, and leaves out an axis that is broadcast."""
     while repeated := next((c for c in term if term.count(c) > 1), None):
         pair = term.index(repeated), term.rindex(repeated)
-        others, extent = other_axes(x.ndim, *pair), x.shape[pair[0]]
-        square = x.transpose((*others, *pair))
-        x = square.reshape((*square.shape[:-2], extent * extent))[..., :: extent + 1]
+        others = other_axes(x.ndim, *pair)
+        x = steps.Diagonal().read(x.transpose((*others, *pair)))
         term = "".join(term[axis] for axis in others) + repeated
     kept = "".join(c for c, extent in zip(term, x.shape) if identical(extent, extents[c]))
     return kept, x.reshape([extents[c] for c in kept])

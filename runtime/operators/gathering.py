@@ -13,8 +13,9 @@ from msir.runtime.functions.creation import full
 from msir.runtime.functions.dynamic import coordinates
 from msir.runtime.functions.indexing import checked
 from msir.runtime.functions.promotion import widened
+from msir.runtime.functions.scans import segmented_scan
 from msir.runtime.functions.shape import stack
-from msir.runtime.operators.axes import other_axes, positions_along, shifted
+from msir.runtime.operators.axes import other_axes, positions_along
 from msir.runtime.operators.complex_numbers import larger, smaller
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply
@@ -80,12 +81,8 @@ def scatter_elements(
 def _combined_so_far(positions: Tensor, values: Tensor, combine: f.Binary) -> tuple[Tensor, Tensor]:
     """A segmented scan: sorted by position, the last value of a segment holds its reduction."""
     order = apply(ge.SortOrder, positions)
-    positions, values, reach = gather_flat(positions, order), gather_flat(values, order), 1
-    while reach < positions.size:
-        same = shifted(positions, 0, reach, -1) == positions
-        values = f.where(same, combine(values, shifted(values, 0, reach, 0)), values)
-        reach *= 2
-    return positions, values
+    positions = gather_flat(positions, order)
+    return positions, segmented_scan(combine, positions, gather_flat(values, order))
 
 
 @composite(ge.ScatterNd)
@@ -101,7 +98,7 @@ def segment_sum(
 ) -> Tensor:
     count, ids = result.shape[0], segment_ids.astype(t.I64)
     valid = (ids < count) & (ids >= 0) if check_ids or is_preprocessed else ids < count
-    control.check(valid, IndexError, f"segment id {{0}} is out of range for {count} segments", ids)
+    control.check(valid, IndexError, "segment id {0} is out of range for {1} segments", ids, count)
     # Dropped items are added up in a spare first row.
     rows = (f.maximum(ids, -1) + 1).expand_dims(-1)
     return apply(ge.ScatterNd, rows, x, with_extent(result.shape, 0, count + 1))[1:]

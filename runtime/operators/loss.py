@@ -12,8 +12,8 @@ from msir.runtime.tensor.rules import composite
 
 
 def _check_classes(classes: Tensor, count: int) -> None:
-    message = f"class {{0}} is out of range for {count} classes"
-    control.check((classes >= 0) & (classes < count), IndexError, message, classes)
+    message = "class {0} is out of range for {1} classes"
+    control.check((classes >= 0) & (classes < count), IndexError, message, classes, count)
 
 
 def _chosen(x: Tensor, classes: Tensor) -> Tensor:

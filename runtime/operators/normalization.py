@@ -9,9 +9,10 @@ from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.inference import channel_axis, layout_of
 from msir.dialects.ge.shapes import normal_axis, permutation
+from msir.dialects.symbolic import identical, maximum
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import full
-from msir.runtime.functions.promotion import widened
+from msir.runtime.functions.promotion import as_tensor, widened
 from msir.runtime.functions.shape import pad
 from msir.runtime.operators.axes import along, other_axes, total
 from msir.runtime.tensor import Tensor
@@ -55,8 +56,8 @@ class _Channels(NamedTuple):
         return total(x, self.others, keep_dims=False)
 
 
-def _bessel(count: int) -> float:
-    return count / max(count - 1, 1)
+def _bessel(count: int, dtype: DType) -> Tensor:
+    return (as_tensor(count, t.F64) / maximum(count - 1, 1)).astype(dtype)
 
 
 @composite(ge.BatchNorm)
@@ -80,7 +81,7 @@ def batch_norm(
     y, unused = y.astype(x.dtype), full(1, 0, channels.dtype)
     if not is_training:
         return [y, mean, variance, mean, variance, unused]
-    statistics = [mean, variance * _bessel(_count(x, channels.others))]
+    statistics = [mean, variance * _bessel(_count(x, channels.others), channels.dtype)]
     if (share := exponential_avg_factor) != 1:
         statistics = [old * (1 - share) + new * share for old, new in zip(given, statistics)]
     return [y, *statistics, mean, rstd, unused]
@@ -131,7 +132,7 @@ def batch_norm_gradient(
         return [dx, dscale, doffset, dmean + dy[1] + dy[3], dvariance + dy[2] + dy[4]]
     rstd, share = y[4], exponential_avg_factor
     dmean = dy[1] * share + dy[3]
-    correction = _bessel(_count(x, channels.others))
+    correction = _bessel(_count(x, channels.others), channels.dtype)
     dvariance = dy[2] * (share * correction) - 0.5 * dy[4] * rstd * rstd * rstd
     gradients = _batch_gradients(
         channels, dy[0], x, rstd * scale, mean, rstd, True, dmean, dvariance
@@ -241,7 +242,7 @@ def local_response_norm(
     beta: float,
     norm_region: str,
 ) -> Tensor:
-    if not x.size:
+    if identical(x.size, 0):
         return x
     letters = "C" if norm_region == "ACROSS_CHANNELS" else "HW"
     axes = permutation(layout_of(node, "x", x.shape), letters)

@@ -12,6 +12,7 @@ from msir.dialects.ge.shapes import Axes, as_tuple, normal_axes, normal_axis, re
 from msir.dialects.symbolic import identical, known_at_most
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import widened
+from msir.runtime.functions.scans import prefix_scan
 from msir.runtime.operators.axes import positions_along, shifted
 from msir.runtime.operators.complex_numbers import parts
 from msir.runtime.scalars import FUNCTIONS, REDUCTIONS
@@ -126,11 +127,12 @@ def prod_gradient(dy: Tensor, x: Tensor, axes: Axes) -> Tensor:
 
 
 def _running_product(x: Tensor, axis: int, direction: int) -> Tensor:
-    """The exclusive prefix or suffix product, by a parallel scan that doubles its stride."""
-    product, reach = shifted(x, axis, direction, 1) if x.size else x, 1
-    while reach < x.shape[axis] - 1:
-        product, reach = product * shifted(product, axis, reach * direction, 1), reach * 2
-    return product
+    """The exclusive prefix or suffix product."""
+    if identical(x.size, 0):
+        return x
+    factors = shifted(x.swapaxes(0, axis)[::direction], 0, 1, 1)
+    (products,) = prefix_scan(lambda earlier, later: [earlier[0] * later[0]], factors)
+    return products[::direction].swapaxes(0, axis)
 
 
 @core_when(ge.Cumsum)

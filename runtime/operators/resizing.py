@@ -4,15 +4,17 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Array, Shape, Spec
+from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.inference import layout_of
 from msir.dialects.ge.shapes import permutation, with_extent
+from msir.dialects.symbolic import identical, maximum
 from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions.creation import iota
 from msir.runtime.functions.indexing import inverse
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import along, gather_along, other_axes, sliced
 from msir.runtime.operators.padding import extended
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.rules import composite
 
@@ -22,31 +24,35 @@ def _image_axes(node: ge.Node, x: Tensor) -> Shape:
 
 
 def _whole_factor(node: ge.Node, extent: int, count: int) -> int | None:
-    return None if count % extent or node.attrs["align_corners"] else count // extent
+    """None unless it is a constant."""
+    factor = count // extent
+    is_whole = type(factor) is int and identical(factor * extent, count)
+    return factor if is_whole and not node.attrs["align_corners"] else None
 
 
-def _nearest(node: ge.Node, extent: int, count: int) -> Array:
+def _nearest(node: ge.Node, extent: int, count: int) -> Tensor:
     """Uses integers, so that rounding cannot move a sample on the border between two pixels."""
-    at = np.arange(count)
-    if node.attrs["align_corners"] and count > 1:
-        return (2 * at * (extent - 1) + count - 1) // (2 * (count - 1))
+    at = iota(count)
+    if node.attrs["align_corners"]:
+        gaps = maximum(count - 1, 1)
+        return (2 * at * (extent - 1) + gaps) // (2 * gaps)
     return (2 * at + int(node.attrs["half_pixel_centers"])) * extent // (2 * count)
 
 
-def _neighbours(node: ge.Node, extent: int, count: int) -> tuple[Array, Array, Array]:
+def _neighbours(node: ge.Node, extent: int, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """The pixels before and after each sample, and the weight of the second."""
-    at, shift = np.arange(count), 0.5 * node.attrs["half_pixel_centers"]
-    if node.attrs["align_corners"] and count > 1:
-        samples = at * (extent - 1) / (count - 1)
+    at, shift = iota(count).astype(t.F64), 0.5 * node.attrs["half_pixel_centers"]
+    if node.attrs["align_corners"]:
+        samples = at * (extent - 1) / maximum(count - 1, 1)
     else:
-        samples = np.clip((at + shift) * extent / count - shift, 0, extent - 1)
-    low = np.floor(samples).astype(np.int64)
-    return low, np.ceil(samples).astype(np.int64), samples - low
+        samples = f.minimum(f.maximum((at + shift) * extent / count - shift, 0), extent - 1)
+    low, high = (apply(rounding, samples).astype(t.I64) for rounding in (ge.Floor, ge.Ceil))
+    return low, high, samples - low
 
 
 def _interpolated(node: ge.Node, x: Tensor, axis: int, count: int) -> Tensor:
     extent = x.shape[axis]
-    if extent == count:
+    if identical(extent, count):
         return x
     if factor := _whole_factor(node, extent, count):
         shift = 0.5 * node.attrs["half_pixel_centers"]
@@ -56,15 +62,15 @@ def _interpolated(node: ge.Node, x: Tensor, axis: int, count: int) -> Tensor:
         y = own + (f.where(offsets < 0, before, after) - own) * abs(offsets)
         return y.reshape(with_extent(x.shape, axis, count))
     low, high, weight = _neighbours(node, extent, count)
-    first, second = (gather_along(x, axis, wrap(positions)) for positions in (low, high))
-    return first + (second - first) * along(Tensor(weight, x.dtype), axis, 4)
+    first, second = (gather_along(x, axis, positions) for positions in (low, high))
+    return first + (second - first) * along(weight.astype(x.dtype), axis, 4)
 
 
-def _added_at(x: Tensor, axis: int, positions: Array, extent: int) -> Tensor:
+def _added_at(x: Tensor, axis: int, positions: Tensor, extent: int) -> Tensor:
     """The transpose of `gather_along`."""
     to_front = (axis, *other_axes(x.ndim, axis))
     rows = x.transpose(to_front)
-    sums = apply(ge.ScatterNd, wrap(positions[:, None]), rows, (extent, *rows.shape[1:]))
+    sums = apply(ge.ScatterNd, positions.expand_dims(1), rows, (extent, *rows.shape[1:]))
     return sums.transpose(inverse(to_front))
 
 
@@ -82,7 +88,7 @@ def resize_bilinear_grad(node: ge.Node, grads: Tensor, result: Spec) -> Tensor:
     for axis in _image_axes(node, grads):
         extent = result.shape[axis]
         low, high, weight = _neighbours(node, extent, dx.shape[axis])
-        share = along(Tensor(weight, dx.dtype), axis, 4)
+        share = along(weight.astype(dx.dtype), axis, 4)
         to_low = _added_at(dx * (1 - share), axis, low, extent)
         dx = to_low + _added_at(dx * share, axis, high, extent)
     return dx.astype(result.dtype)
@@ -97,7 +103,7 @@ def resize_nearest(node: ge.Node, x: Tensor, result: Spec) -> Tensor:
             repeated = spaced.broadcast_to(with_extent(spaced.shape, axis + 1, factor))
             x = repeated.reshape(with_extent(x.shape, axis, count))
         else:
-            x = gather_along(x, axis, wrap(_nearest(node, extent, count)))
+            x = gather_along(x, axis, _nearest(node, extent, count))
     return x
 
 

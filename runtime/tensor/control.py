@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from msir.dialects import ge
+from msir.dialects.dtypes import Shape
+from msir.dialects.symbolic import Dim, resolved
 from msir.runtime import support
-from msir.runtime.tensor import dispatch
+from msir.runtime.tensor import dispatch, extents
 from msir.runtime.tensor.core import Tensor, contents, is_constant, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import current_graph, new_block
 
@@ -41,13 +43,38 @@ def while_loop(
     return [wrap(value) for value in graph.while_(initial, body, following)]
 
 
-def check(condition: Tensor, error: type[Exception], template: str, *values: Tensor) -> None:
-    """Raise unless all of `condition` holds. The template is that of `ge.Print`."""
+def check(
+    condition: Tensor, error: type[Exception], template: str, *shown: Tensor | int | Shape
+) -> None:
+    """Raise unless all of `condition` holds. The template is that of `ge.Print`.
+
+    An extent or a shape belongs in `shown`, since formatting it beforehand would specialise it.
+    """
     condition = condition.all() if condition.ndim else condition
     if is_constant(condition) and condition:
         return
+    template, values = _with_numbers(template, shown)
     graph = current_graph()
     if graph is None or all(map(is_constant, (condition, *values))):
         raise error(support.render(template, [value._array() for value in values]))
     graph.may_raise(error)
     dispatch.apply_all(ge.Assert, condition, values, error=error.__name__, format=template)
+
+
+def _with_numbers(
+    template: str, shown: Sequence[Tensor | int | Shape]
+) -> tuple[str, tuple[Tensor, ...]]:
+    """The template with its constant ints filled in, and the Tensors for the fields that are left."""
+    values: list[Tensor] = []
+
+    def field(value: Tensor | int | Shape) -> str:
+        if isinstance(value, tuple):
+            return f"({', '.join(map(field, value))}{',' * (len(value) == 1)})"
+        if isinstance(value, int) and type(resolved(value)) is not Dim:
+            return str(value)
+        values.append(value if isinstance(value, Tensor) else extents.tensor_of(value))
+        return f"{{{len(values) - 1}}}"
+
+    fields = [*map(field, shown)]
+    has_numbers = not all(isinstance(value, Tensor) for value in shown)
+    return template.format(*fields) if has_numbers else template, tuple(values)

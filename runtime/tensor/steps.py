@@ -206,17 +206,26 @@ class Diagonal(Step):
     """The main diagonal of the last two axes, which are equally long."""
 
     def read(self, whole: Tensor) -> Tensor:
-        flat, every = self._flattened(whole)
-        return every.read(flat)
+        cells, diagonal = self._laid_out(whole)
+        return diagonal.read(cells)
 
     def write(self, whole: Tensor, part: Tensor) -> Tensor:
-        flat, every = self._flattened(whole)
-        return Reshape(whole.shape).read(every.write(flat, part))
+        cells, diagonal = self._laid_out(whole)
+        *batch, n, _ = whole.shape
+        flat = Reshape((*batch, prod(cells.shape[len(batch) :]))).read(diagonal.write(cells, part))
+        unpadded = Select(Selection.of([..., slice(n * n)], flat.shape))
+        return Reshape(whole.shape).read(unpadded.read(flat))
 
-    def _flattened(self, whole: Tensor) -> tuple[Tensor, Select]:
+    def _laid_out(self, whole: Tensor) -> tuple[Tensor, Select]:
+        """The cells in a shape in which a basic index selects the diagonal."""
         *batch, n, _ = whole.shape
         flat = Reshape((*batch, n * n)).read(whole)
-        return flat, Select(Selection.of([..., slice(None, None, n + 1)], flat.shape))
+        if is_static((n,)):
+            return flat, Select(Selection.of([..., slice(None, None, n + 1)], flat.shape))
+        # The step of a slice must be a constant, so the diagonal becomes a column.
+        longer = dispatch.apply(ge.Pad, flat, (*[(0, 0)] * len(batch), (0, n)))
+        rows = Reshape((*batch, n, n + 1)).read(longer)
+        return rows, Select(Selection.of([..., 0], rows.shape))
 
     def layout(self, whole: Spec, strides: Shape) -> tuple[Shape, Shape]:
         return whole.shape[:-1], (*strides[:-2], sum(strides[-2:]))

@@ -27,4 +27,4 @@ def linear(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
         )
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
     y = apply(ge.MatMul, rows, matrix, bias, transpose_x2=True)
-    return y.reshape(*x.shape[:-1], len(matrix))
+    return y.reshape(*x.shape[:-1], matrix.shape[0])

@@ -6,6 +6,7 @@ from typing import Any
 
 from msir import ops
 from msir.dialects.dtypes import F32, DType
+from msir.dialects.symbolic import minimum
 from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.nn.layer import _window
@@ -196,7 +197,7 @@ class _InstanceNorm(Cell):
         if self.training:
             cells = ops.stop_gradient(x).astype(self.moving_mean.dtype)
             cells = cells.reshape(*x.shape[:2], math.prod(x.shape[2:]))
-            variance = cells.var(2, ddof=min(cells.shape[2] - 1, 1))
+            variance = cells.var(2, ddof=minimum(cells.shape[2] - 1, 1))
             for moving, seen in (self.moving_mean, cells.mean(2)), (self.moving_variance, variance):
                 ops.assign_add(moving, (seen.mean(0) - moving) * self.momentum)
         return ops.group_norm(x, self.num_features, self.gamma, self.beta, self.eps)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from msir import ops
 from msir.nn import _checks
 from msir.nn.cell import Cell
@@ -37,18 +35,10 @@ class Pad(Cell):
         _checks.rank(self, x, len(self.paddings))
         if self.mode == "CONSTANT":
             return ops.pad(x, [side for pair in reversed(self.paddings) for side in pair])
-        for axis, (before, after) in enumerate(self.paddings):
-            if before or after:
-                x = ops.gather(x, self._mirrored(x.shape[axis], before, after), axis)
-        return x
-
-    def _mirrored(self, extent: int, before: int, after: int) -> Tensor:
-        reflects = self.mode == "REFLECT"
-        if max(before, after) > extent - reflects:
-            raise ValueError(f"cannot mirror {max(before, after)} cells of an axis of {extent}")
-        return Tensor(
-            np.pad(np.arange(extent), (before, after), "reflect" if reflects else "symmetric")
-        )
+        for extent, pair in zip(x.shape, self.paddings):
+            if any(pair) and max(pair) > extent - (self.mode == "REFLECT"):
+                raise ValueError(f"cannot mirror {max(pair)} cells of an axis of {extent}")
+        return ops.mirror_pad(x, self.paddings, self.mode)
 
 
 class _FlatPad(Cell):

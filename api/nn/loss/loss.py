@@ -105,7 +105,9 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
         if self.sparse and self.reduction == "mean":
             # MindSpore checks the labels for this reduction alone.
             known = (labels >= 0) & (labels < logits.shape[1])
-            control.check(known, IndexError, f"a label is not one of the {logits.shape[1]} classes")
+            control.check(
+                known, IndexError, "a label is not one of the {0} classes", logits.shape[1]
+            )
         if self.sparse:
             picked = ops.where(ops.one_hot(labels, logits.shape[1]) != 0, scores, 0)
         else:

@@ -8,6 +8,7 @@ from math import log
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.symbolic import maximum
 from msir.ops.function._elementwise import clamp
 from msir.ops.function._loops import State, repeat
 from msir.ops.function._sorting import sort, topk
@@ -153,9 +154,9 @@ def choice_with_mask(
     if not input_x.ndim or count < 1:
         raise ValueError(f"cannot choose {count} elements from the shape {input_x.shape}")
     keys = f.where(input_x.flatten(), random.rand(input_x.size, dtype=t.F64, seed=seed), -1)
-    keys, places = topk(pad(keys, [(0, max(count - input_x.size, 0))], -1), count)
+    keys, places = topk(pad(keys, [(0, maximum(count - input_x.size, 0))], -1), count)
     places, index = f.where(keys >= 0, places, 0), []
     for extent in reversed(input_x.shape):
-        index.append(places % max(extent, 1))
-        places = places // max(extent, 1)
+        index.append(places % maximum(extent, 1))
+        places = places // maximum(extent, 1)
     return stack(index[::-1], 1), keys >= 0

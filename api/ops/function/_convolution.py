@@ -132,7 +132,9 @@ def dense(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     else:
         x, weight = promote(input, weight)
         rows = x.reshape((prod(x.shape[:-1]), x.shape[-1]))
-        y = apply(ge.MatMul, rows, weight, transpose_x2=True).reshape((*x.shape[:-1], len(weight)))
+        y = apply(ge.MatMul, rows, weight, transpose_x2=True).reshape(
+            (*x.shape[:-1], weight.shape[0])
+        )
     return y if bias is None else y + bias
 
 
@@ -187,5 +189,5 @@ def fold(
         raise ValueError(
             f"fold needs a shape (N, C * {prod(sizes)}, {prod(counts)}), got {input.shape}"
         )
-    patches = input.reshape((len(input), input.shape[1] // prod(sizes), *sizes, *counts))
+    patches = input.reshape((input.shape[0], input.shape[1] // prod(sizes), *sizes, *counts))
     return w.overlap_add(patches.transpose(0, 1, 4, 5, 2, 3), extents, strides, pads, dilations)

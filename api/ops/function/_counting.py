@@ -1,18 +1,19 @@
 """Counting values, and order statistics."""
 
+from math import inf
 from typing import Any
-
-import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axis
+from msir.dialects.symbolic import identical
 from msir.ops.function._comparison import isfinite
 from msir.ops.function._indexing import gather, gather_elements
 from msir.ops.function._shape import movedim
-from msir.ops.function._sorting import known, sort
+from msir.ops.function._sorting import run_starts, sort
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import ones, zeros
+from msir.runtime.functions.dynamic import coordinates, unbounded_extent
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply
@@ -29,14 +30,16 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     """How often each integer from 0 occurs, or the sum of its weights, as float32."""
     if not input.dtype.is_integer:
         raise TypeError(f"bincount needs integers, got {input.dtype}")
-    values = known(input, "bincount")
-    if input.ndim != 1 or minlength < 0 or (values < 0).any():
-        raise ValueError("bincount needs a vector, and neither it nor minlength can be negative")
+    message = "bincount needs a vector, and neither it nor minlength can be negative"
+    if input.ndim != 1 or minlength < 0:
+        raise ValueError(message)
+    bins = input.astype(t.I64)
+    control.check(bins >= 0, ValueError, message)
     if weights is not None and weights.shape != input.shape:
         raise ValueError(f"weights of shape {weights.shape} do not fit values of {input.shape}")
-    count = max(int(values.max()) + 1 if values.size else 0, minlength)
+    count = unbounded_extent(bins.amax(initial=minlength - 1) + 1)
     wide = ones(input.shape, t.F64) if weights is None else weights.astype(t.F64)
-    return totals(input.astype(t.I64), wide, count).astype(t.F32)
+    return totals(bins, wide, count).astype(t.F32)
 
 
 def histc(input: Tensor, bins: int = 100, min: Any = 0.0, max: Any = 0.0) -> Tensor:
@@ -45,8 +48,10 @@ def histc(input: Tensor, bins: int = 100, min: Any = 0.0, max: Any = 0.0) -> Ten
         raise ValueError(f"histc needs bins > 0 and min <= max, got {bins}, {min} and {max}")
     x = apply(ge.StopGradient, input).flatten().astype(t.F64)
     low, high = as_tensor(min, t.F64), as_tensor(max, t.F64)
-    if min == max and x.size:
-        low, high = x.amin(), x.amax()
+    if min == max:
+        is_empty = as_tensor(x.size) == 0
+        low = f.where(is_empty, low, x.amin(initial=inf))
+        high = f.where(is_empty, high, x.amax(initial=-inf))
     control.check(isfinite(high - low), ValueError, "histc needs a finite range")
     low, high = low - (low == high), high + (low == high)
     is_inside = (x >= low) & (x <= high)
@@ -60,15 +65,13 @@ def unique_consecutive(
 ) -> Any:
     """The first of each run of equal elements, or of equal slices along `dim`."""
     x, axis = (input.flatten(), 0) if dim is None else (input, normal_axis(dim, input.ndim))
-    slices = np.moveaxis(known(x, "unique_consecutive"), axis, 0)
-    starts = np.ones(len(slices), bool)
-    starts[1:] = (slices[1:] != slices[:-1]).any(tuple(range(1, x.ndim)))
-    firsts, runs = np.flatnonzero(starts), np.cumsum(starts) - 1
-    results = [gather(x, as_tensor(firsts), axis)]
+    starts = run_starts(movedim(x, axis, 0))
+    (firsts,), runs = coordinates(starts), starts.astype(t.I64).cumsum(0) - 1
+    results = [gather(x, firsts, axis)]
     if return_inverse:
-        results.append(as_tensor(runs.reshape(input.shape) if dim is None else runs, t.I64))
+        results.append(runs.reshape(input.shape) if dim is None else runs)
     if return_counts:
-        results.append(as_tensor(np.diff(firsts, append=len(slices)), t.I64))
+        results.append(totals(runs, ones(runs.shape, t.I64), firsts.size))
     return tuple(results) if len(results) > 1 else results[0]
 
 
@@ -83,7 +86,7 @@ def intopk(x1: Tensor, x2: Tensor, k: int) -> Tensor:
 
 def quantile(input: Tensor, q: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """Interpolates linearly between neighbours. The axis of `q`, if it has one, comes first."""
-    if not input.dtype.is_float or not input.size:
+    if not input.dtype.is_float or identical(input.size, 0):
         raise TypeError(f"quantile needs some floats, got {input.dtype} of shape {input.shape}")
     fraction = as_tensor(q, t.F64)
     control.check((fraction >= 0) & (fraction <= 1), ValueError, "q must be from 0 to 1")

@@ -7,11 +7,12 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType
 from msir.dialects.ge.shapes import normal_axis
+from msir.dialects.symbolic import maximum
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import creation
 from msir.runtime.functions.creation import (
     arange,
-    as_shape,
+    as_new_shape,
     iota,
     ones,
     ones_like,
@@ -19,7 +20,7 @@ from msir.runtime.functions.creation import (
     zeros_like,
 )
 from msir.runtime.functions.promotion import as_tensor, promote
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, control
 
 __all__ = [
     "arange", "eye", "fill", "full", "full_like", "linspace", "logspace", "meshgrid", "one_hot",
@@ -42,22 +43,24 @@ def fill(type: DType, shape: Any, value: Any) -> Tensor:
 
 
 def eye(n: int, m: int | None = None, dtype: DType | None = None) -> Tensor:
-    return (iota(n)[:, None] == iota(n if m is None else m)).astype(dtype or t.F32)
+    rows, columns = as_new_shape((n, n if m is None else m))
+    return (iota(rows)[:, None] == iota(columns)).astype(dtype or t.F32)
 
 
 def range(start: Any, end: Any, step: Any, maxlen: int = 1000000) -> Tensor:
     values = arange(start, end, step, dtype=promote(start, end, step)[0].dtype)
-    if len(values) > maxlen:
-        raise ValueError(f"the range has {len(values)} elements, more than maxlen={maxlen}")
+    message = "the range has {0} elements, more than maxlen={1}"
+    count = as_tensor(values.size)
+    control.check(count <= maxlen, ValueError, message, count, maxlen)
     return values
 
 
 def linspace(start: Any, end: Any, steps: Any) -> Tensor:
     """`steps` evenly spaced values, with both ends."""
-    (count,) = as_shape(steps)
+    (count,) = as_new_shape(steps)
     given = [bound.dtype for bound in (start, end) if isinstance(bound, Tensor)]
     first, last = (as_tensor(bound, t.F64).reshape(()) for bound in (start, end))
-    share = iota(count).astype(t.F64) / max(count - 1, 1)
+    share = iota(count).astype(t.F64) / maximum(count - 1, 1)
     dtype = given[0] if given and given[0].is_float else t.F32
     return (first * (1 - share) + last * share).astype(dtype)
 
@@ -88,12 +91,14 @@ def one_hot(
     if not indices.dtype.is_integer:
         raise TypeError(f"one_hot needs integer indices, got {indices.dtype}")
     axis = normal_axis(axis, indices.ndim + 1)
-    classes = iota(*as_shape(depth)).reshape((*as_shape(depth), *[1] * (indices.ndim - axis)))
+    (count,) = as_new_shape(depth)
+    classes = iota(count).reshape((count, *[1] * (indices.ndim - axis)))
     return f.where(indices.expand_dims(axis) == classes, on_value, off_value)
 
 
 def sequence_mask(lengths: Tensor, maxlen: int | None = None) -> Tensor:
-    return iota(int(lengths.max()) if maxlen is None else maxlen) < lengths[..., None]
+    (count,) = as_new_shape(lengths.max() if maxlen is None else maxlen)
+    return iota(count) < lengths[..., None]
 
 
 def scalar_to_tensor(input_x: Any, dtype: DType = t.F32) -> Tensor:

@@ -6,20 +6,19 @@ An alignment walks through 2L + 1 states: the L labels, with a blank before, bet
 from math import inf
 from typing import Any
 
-import numpy as np
-
 from msir.common._custom import custom_vjp
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.symbolic import identical, minimum
 from msir.ops.function._activation import log_softmax
 from msir.ops.function._indexing import gather_elements
 from msir.ops.function._loops import State, scan
 from msir.ops.function._loss import _reduced
 from msir.ops.function._scatter import tensor_scatter_elements
 from msir.ops.function._shape import flip
-from msir.ops.function._sorting import known
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import full, iota, zeros, zeros_like
+from msir.runtime.functions.dynamic import coordinates
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.functions.shape import concat, pad, stack
 from msir.runtime.tensor import Tensor, control, is_constant
@@ -110,13 +109,13 @@ def _lengths(name: str, given: Any, batch: int, most: int) -> Tensor:
     if not lengths.dtype.is_integer or lengths.size != batch:
         raise ValueError(f"{name} must be {batch} integers, got {lengths.dtype} of {lengths.shape}")
     lengths = lengths.reshape(batch).astype(t.I64)
-    message = f"{name} must be from 0 to {most}, got {{0}}"
-    control.check((lengths >= 0) & (lengths <= most), ValueError, message, lengths)
+    message = f"{name} must be from 0 to {{1}}, got {{0}}"
+    control.check((lengths >= 0) & (lengths <= most), ValueError, message, lengths, most)
     return lengths
 
 
 def _check_scores(scores: Tensor) -> None:
-    if scores.ndim != 3 or not scores.dtype.is_float or not scores.size:
+    if scores.ndim != 3 or not scores.dtype.is_float or identical(scores.size, 0):
         raise ValueError(
             f"CTC needs floats of shape (time, batch, classes), got {scores.dtype} of {scores.shape}"
         )
@@ -126,7 +125,7 @@ def _check_labels(labels: Tensor, is_used: Tensor, classes: int) -> None:
     if not labels.dtype.is_integer:
         raise TypeError(f"the labels must be integers, got {labels.dtype}")
     is_class = (labels >= 0) & (labels < classes)
-    control.check(is_class | ~is_used, ValueError, f"a label is not from 0 to {classes - 1}")
+    control.check(is_class | ~is_used, ValueError, "a label is not from 0 to {0}", classes - 1)
 
 
 @custom_vjp
@@ -170,10 +169,10 @@ def ctc_loss(
     times = _lengths("input_lengths", input_lengths, batch, steps)
     counts = _lengths("target_lengths", target_lengths, batch, targets.shape[-1])
     if targets.ndim == 1:
-        message = f"target_lengths must add up to {targets.size}"
-        control.check(counts.sum() == targets.size, ValueError, message)
+        message = "target_lengths must add up to {0}"
+        control.check(counts.sum() == targets.size, ValueError, message, targets.size)
         # A longer target has no alignment, which the lattice finds as it never reaches the end.
-        width = int(counts.amax()) if is_constant(counts) else min(targets.size, steps + 1)
+        width = int(counts.amax()) if is_constant(counts) else minimum(targets.size, steps + 1)
         places = (counts.cumsum(0) - counts)[:, None] + iota(width)
         targets = targets[f.minimum(places, targets.size - 1)]
     _check_labels(targets, iota(targets.shape[1]) < counts[:, None], classes)
@@ -225,7 +224,7 @@ def sparse_ctc_loss(
     _check_labels(values, as_tensor(True), classes)
     owners, values = indices[:, 0].astype(t.I64), values.astype(t.I64)
     is_known = (owners >= 0) & (owners < batch)
-    control.check(is_known, ValueError, f"a label belongs to none of the {batch} sequences")
+    control.check(is_known, ValueError, "a label belongs to none of the {0} sequences", batch)
     order = apply(ge.SortOrder, owners)
     owners, values = owners[order], values[order]
     previous = pad(values, [(1, 0)])[:-1]
@@ -237,7 +236,7 @@ def sparse_ctc_loss(
     if not allows_long_labels:
         message = "the sequences of lengths {0} are too short for {1} labels"
         control.check(counts <= times, ValueError, message, times, counts)
-    width = int(counts.amax()) if is_constant(counts) else min(values.size, steps)
+    width = int(counts.amax()) if is_constant(counts) else minimum(values.size, steps)
     places = kept.cumsum(0) - 1 - (counts.cumsum(0) - counts)[owners]
     # The last column takes the padding, and what no alignment could reach.
     places = f.where(kept == 1, f.minimum(places, width), width)
@@ -261,8 +260,8 @@ def ctc_greedy_decoder(
     is_kept = is_running & (best != classes - 1)
     if merge_repeated:
         is_kept = is_kept & (best != _shifted(best, 1, -1))
-    kept = known(is_kept, "ctc_greedy_decoder")
-    indices = np.stack([np.nonzero(kept)[0], (kept.cumsum(1) - 1)[kept]], 1)
-    shape = (batch, int(kept.sum(1).max()))
+    owners, times = coordinates(is_kept)
+    counts = is_kept.astype(t.I64).cumsum(1)
+    indices = stack([owners, counts[owners, times] - 1], 1)
     scores = -f.where(is_running, inputs.amax(2).T, 0).sum(1, keepdims=True)
-    return as_tensor(indices, t.I64), best[np.nonzero(kept)], as_tensor(shape, t.I64), scores
+    return indices, best[owners, times], as_tensor((batch, counts.amax()), t.I64), scores

@@ -4,6 +4,7 @@ from typing import Any
 
 from msir.common._names import refuse_options
 from msir.dialects.ge.shapes import normal_axes
+from msir.dialects.symbolic import minimum
 from msir.ops.function._shape import movedim
 from msir.runtime.compat import makes_views
 from msir.runtime.functions import arithmetic as f
@@ -49,7 +50,7 @@ def matrix_band_part(x: Tensor, lower: int, upper: int) -> Tensor:
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     matrices = movedim(input, normal_axes((dim1, dim2), input.ndim), (-2, -1))
     matrices = matrices[..., max(-offset, 0) :, max(offset, 0) :]
-    side = min(matrices.shape[-2:])
+    side = minimum(*matrices.shape[-2:])
     return rearranged(matrices[..., :side, :side], steps.Diagonal())
 
 

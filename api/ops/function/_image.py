@@ -1,16 +1,16 @@
 """Resizing, warping and rearranging images."""
 
 from itertools import product
-from math import floor
+from math import floor, prod
 from typing import Any
-
-import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.symbolic import maximum
+from msir.ops.function._creation import meshgrid
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape, iota, zeros
+from msir.runtime.functions.creation import as_shape, iota, ones, zeros
 from msir.runtime.functions.pooling import adaptive_avg_pool
 from msir.runtime.functions.promotion import as_tensor, widened
 from msir.runtime.functions.resampling import resample, taps
@@ -95,7 +95,13 @@ def _interploate_ext_make_tuple(input: Tensor, value: Any) -> tuple[Any, ...]:
 
 
 def _interpolate_ext_scale_factor_convert_size(input: Tensor, scale_factor: Any) -> tuple[int, ...]:
-    return tuple(floor(extent * factor) for extent, factor in zip(input.shape[2:], scale_factor))
+    return tuple(map(_scaled, input.shape[2:], scale_factor))
+
+
+def _scaled(extent: int, factor: float) -> int:
+    """`floor(extent * factor)`, which stays symbolic where the product in floats is exact."""
+    numerator, denominator = float(factor).as_integer_ratio()
+    return extent * numerator // denominator if denominator <= 1024 else floor(extent * factor)
 
 
 def affine_grid(theta: Tensor, size: Any, align_corners: bool = False) -> Tensor:
@@ -104,9 +110,12 @@ def affine_grid(theta: Tensor, size: Any, align_corners: bool = False) -> Tensor
     count = len(extents)
     if theta.shape != (batch, count, count + 1):
         raise ValueError(f"theta must have shape {(batch, count, count + 1)}, got {theta.shape}")
-    axes = [(2 * np.arange(n) + 1 - n) / (max(n - 1, 1) if align_corners else n) for n in extents]
-    points = np.stack([*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(extents)], -1)
-    mapped = as_tensor(points.reshape(-1, count + 1), theta.dtype) @ theta.swapaxes(1, 2)
+    axes = [
+        (2 * iota(n) + 1 - n).astype(t.F64) / (maximum(n - 1, 1) if align_corners else n)
+        for n in extents
+    ]
+    points = shapes.stack([*meshgrid(*axes, indexing="ij")[::-1], ones(extents, t.F64)], -1)
+    mapped = points.reshape(-1, count + 1).astype(theta.dtype) @ theta.swapaxes(1, 2)
     return mapped.reshape((batch, *extents, count))
 
 
@@ -116,7 +125,7 @@ def _folded(point: Tensor, extent: int, padding_mode: str, align_corners: bool) 
         return point
     low, span = (0, extent - 1) if align_corners else (-0.5, extent)
     if padding_mode == "reflection" and span:
-        point = low + span - abs((point - low) % (2 * span) - span)
+        point = as_tensor(span, point.dtype) + low - abs((point - low) % (2 * span) - span)
     return f.where(point <= 0, 0, f.where(point >= extent - 1, extent - 1, point))
 
 
@@ -135,7 +144,7 @@ def grid_sample(
     if (
         input.ndim not in (4, 5)
         or grid.ndim != input.ndim
-        or (len(grid), grid.shape[-1]) != (len(input), input.ndim - 2)
+        or (grid.shape[0], grid.shape[-1]) != (input.shape[0], input.ndim - 2)
     ):
         raise ValueError(
             f"a grid of shape {grid.shape} does not fit an input of shape {input.shape}"
@@ -157,7 +166,7 @@ def grid_sample(
         ]
 
     cells_last = widened(input).transpose((0, *range(2, input.ndim), 1))
-    batch = iota(len(input)).reshape((len(input), *[1] * len(extents)))
+    batch = iota(input.shape[0]).reshape((input.shape[0], *[1] * len(extents)))
     sample = batch.broadcast_to(grid.shape[:-1])
     by_axis = [neighbours(widened(grid)[..., -1 - at], n) for at, n in enumerate(extents)]
     total = zeros((), cells_last.dtype)
@@ -179,7 +188,9 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
             f"pixel_shuffle needs a multiple of {r}**2 channels, got shape {input.shape}"
         )
     *batch, channels, height, width = input.shape
-    blocks = input.reshape(-1, r, r, height, width).transpose(0, 3, 1, 4, 2)
+    blocks = input.reshape(prod(batch) * (channels // r**2), r, r, height, width).transpose(
+        0, 3, 1, 4, 2
+    )
     return blocks.reshape((*batch, channels // r**2, height * r, width * r))
 
 
@@ -190,12 +201,14 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
             f"pixel_unshuffle needs a height and a width that {r} divides, got shape {input.shape}"
         )
     *batch, channels, height, width = input.shape
-    blocks = input.reshape(-1, height // r, r, width // r, r).transpose(0, 2, 4, 1, 3)
+    blocks = input.reshape(prod(batch) * channels, height // r, r, width // r, r).transpose(
+        0, 2, 4, 1, 3
+    )
     return blocks.reshape((*batch, channels * r**2, height // r, width // r))
 
 
 def channel_shuffle(x: Tensor, groups: int) -> Tensor:
     if x.ndim < 3 or groups < 1 or x.shape[1] % groups:
         raise ValueError(f"the channels of shape {x.shape} do not divide into {groups} groups")
-    grouped = x.reshape((len(x), groups, x.shape[1] // groups, *x.shape[2:]))
+    grouped = x.reshape((x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]))
     return grouped.swapaxes(1, 2).reshape(x.shape)

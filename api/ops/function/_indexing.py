@@ -6,11 +6,12 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axis
+from msir.dialects.symbolic import identical
 from msir.ops._renamed import also_named
 from msir.runtime import compat
 from msir.runtime.compat import makes_views
 from msir.runtime.functions import arithmetic as f
-from msir.runtime.functions import indexing
+from msir.runtime.functions import dynamic, indexing
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape, iota, ones, zeros
 from msir.runtime.functions.promotion import as_tensor
@@ -85,8 +86,8 @@ def embedding(
     scale_grad_by_freq: bool = False,
 ) -> Tensor:
     """The rows of `weight`. Those longer than `max_norm` are first shortened, in `weight` itself."""
-    if padding_idx is not None and not -len(weight) <= padding_idx < len(weight):
-        raise ValueError(f"padding_idx {padding_idx} is out of range for {len(weight)} rows")
+    if padding_idx is not None and not -weight.shape[0] <= padding_idx < weight.shape[0]:
+        raise ValueError(f"padding_idx {padding_idx} is out of range for {weight.shape[0]} rows")
     if max_norm is None:
         return _looked_up(input, weight, padding_idx, scale_grad_by_freq)
     table = apply(ge.StopGradient, weight)
@@ -107,23 +108,24 @@ def _looked_up(
     rows = gather(table, indices, 0)
     fixed = apply(ge.StopGradient, rows)
     if scale_grad_by_freq:
-        places, each = indices[..., None] % len(table), ones(indices.shape, t.I32)
-        counts = apply(ge.TensorScatterAdd, zeros(len(table), t.I32), places, each)
+        places, each = indices[..., None] % table.shape[0], ones(indices.shape, t.I32)
+        counts = apply(ge.TensorScatterAdd, zeros(table.shape[0], t.I32), places, each)
         rows = fixed + (rows - fixed) / counts[indices][..., None]
     if padding_idx is not None:
-        rows = f.where(indices[..., None] == padding_idx % len(table), fixed, rows)
+        rows = f.where(indices[..., None] == padding_idx % table.shape[0], fixed, rows)
     return rows
 
 
 @makes_views
-def narrow(input: Tensor, axis: int, start: Any, length: int) -> Tensor:
-    """`length` slices from `start`, which may vary at run time."""
+def narrow(input: Tensor, axis: int, start: Any, length: Any) -> Tensor:
+    """`length` slices from `start`, which may both vary at run time."""
     axis = normal_axis(axis, input.ndim)
     extent, start = input.shape[axis], as_tensor(start, t.I64).reshape(())
+    length = dynamic.bounded_extent(length, extent, "the length")
     first = f.where(start < 0, start + extent, start)
-    message = f"{length} slices from {{0}} do not fit axis {axis} of shape {input.shape}"
-    fits = (first >= 0) & (first + length <= extent) & (length >= 0)
-    control.check(fits, ValueError, message, start)
+    message = "{0} slices from {1} do not fit axis {2} of shape {3}"
+    fits = (first >= 0) & (first + length <= extent) & (as_tensor(length) >= 0)
+    control.check(fits, ValueError, message, length, start, axis, input.shape)
     known = from_tensor(first)
     part = builtins.slice(known, known + length) if isinstance(known, int) else first + iota(length)
     return indexing.read(input, (*[_ALL] * axis, part))
@@ -139,7 +141,7 @@ def slice(input_x: Tensor, begin: Any, size: Any) -> Tensor:
         )
     x = +input_x
     for axis, (start, length) in enumerate(zip(begin, sizes)):
-        x = narrow(x, axis, start, x.shape[axis] - int(start) if length == -1 else length)
+        x = narrow(x, axis, start, x.shape[axis] - start if identical(length, -1) else length)
     return x
 
 

@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat, takewhile
 from typing import Any
 
 import numpy as np
 
 from msir.dialects.ge.shapes import normal_axis
+from msir.dialects.symbolic import ceil_div, maximum, minimum
 from msir.ops.function._shape import atleast_1d, atleast_2d, atleast_3d
 from msir.runtime.compat import makes_views
 from msir.runtime.functions.creation import as_shape
@@ -54,8 +55,10 @@ def split(tensor: Tensor, split_size_or_sections: Any, axis: int = 0) -> tuple[T
     """Into pieces of one size, of which the last may be shorter, or of the listed sizes."""
     extent, sizes = _extent(tensor, axis), as_shape(split_size_or_sections)
     if not isinstance(split_size_or_sections, tuple | list) and sizes[0] > 0:
-        return _cut(tensor, range(sizes[0], extent, sizes[0]), axis)
-    if sum(sizes) != extent or min(sizes, default=0) < 0:
+        # Comparisons guard a symbolic extent only as far as it decides the number of pieces.
+        cuts = takewhile(lambda cut: cut < extent, accumulate(repeat(sizes[0])))
+        return _cut(tensor, [*cuts], axis)
+    if sum(sizes) != extent or any(size < 0 for size in sizes):
         raise ValueError(
             f"cannot split an axis of extent {extent} into pieces of {split_size_or_sections}"
         )
@@ -67,7 +70,7 @@ def chunk(input: Tensor, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     """Into at most `chunks` pieces of one size, of which the last may be shorter."""
     if chunks < 1:
         raise ValueError(f"chunks must be positive, got {chunks}")
-    return split(input, max(-(-_extent(input, axis) // chunks), 1), axis)
+    return split(input, maximum(ceil_div(_extent(input, axis), chunks), 1), axis)
 
 
 @makes_views
@@ -78,7 +81,9 @@ def tensor_split(input: Tensor, indices_or_sections: Any, axis: int = 0) -> tupl
     if indices_or_sections < 1:
         raise ValueError(f"needs a positive number of pieces, got {indices_or_sections}")
     size, longer = divmod(_extent(input, axis), indices_or_sections)
-    return _cut(input, [at * size + min(at, longer) for at in range(1, indices_or_sections)], axis)
+    return _cut(
+        input, [at * size + minimum(at, longer) for at in range(1, indices_or_sections)], axis
+    )
 
 
 @makes_views

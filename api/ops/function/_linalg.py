@@ -98,11 +98,11 @@ def batch_dot(x1: Tensor, x2: Tensor, axes: Any = None) -> Tensor:
     if axes is None:
         axes = (x1.ndim - 1, max(x2.ndim - 2, 1))
     left, right = (axes, axes) if isinstance(axes, int) else axes
-    if 0 in (normal_axis(left, x1.ndim), normal_axis(right, x2.ndim)) or len(x1) != len(x2):
+    if 0 in (normal_axis(left, x1.ndim), normal_axis(right, x2.ndim)) or x1.shape[0] != x2.shape[0]:
         raise ValueError(f"batch_dot cannot sum axes {axes} of shapes {x1.shape} and {x2.shape}")
     a, b = movedim(x1, left, -1), movedim(x2, right, 1)
-    product = matmul(a.reshape(len(a), -1, a.shape[-1]), b.reshape((*b.shape[:2], -1)))
-    return product.reshape((len(a), *(a.shape[1:-1] + b.shape[2:] or (1,))))
+    product = matmul(a.reshape(a.shape[0], -1, a.shape[-1]), b.reshape((*b.shape[:2], -1)))
+    return product.reshape((a.shape[0], *(a.shape[1:-1] + b.shape[2:] or (1,))))
 
 
 def inner(input: Tensor, other: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msir.dialects import ge
 from msir.dialects.dtypes import I32, I64
+from msir.dialects.symbolic import identical, is_static
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import zeros
 from msir.runtime.functions.shape import stack
@@ -18,7 +19,7 @@ LONGEST_UNROLLED = 8
 
 def repeat(count: Tensor | int, step: Callable[..., State], *state: Tensor) -> State:
     """`for k in range(count): state = step(k, *state)`, where `k` is an int64 Tensor."""
-    if isinstance(count, int) and not count:
+    if isinstance(count, int) and identical(count, 0):
         return state
     return control.while_loop(
         lambda carried: carried[0] < count,
@@ -38,7 +39,7 @@ def scan(
 
     Past its length, a sequence of the batch keeps its state and gives zeros.
     """
-    count = len(rows)
+    count = rows.shape[0]
 
     def advance(time: Tensor | int, state: State) -> tuple[Tensor, State]:
         following = step(rows[time], state)
@@ -48,7 +49,7 @@ def scan(
         kept = [f.where(running, new, old) for new, old in zip(following, state)]
         return f.where(running, following[0], 0), kept
 
-    if current_graph() is None or count <= LONGEST_UNROLLED:
+    if current_graph() is None or (is_static((count,)) and count <= LONGEST_UNROLLED):
         direction = -1 if reverse else 1
         outputs = []
         for time in range(count)[::direction]:

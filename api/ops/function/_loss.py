@@ -4,13 +4,14 @@ from math import log, pi
 from typing import Any
 
 from msir.dialects import ge
-from msir.dialects.dtypes import I32
+from msir.dialects.dtypes import F64, I32
+from msir.dialects.symbolic import estimate
 from msir.ops.function._activation import log_softmax, logsigmoid
 from msir.ops.function._elementwise import clamp
 from msir.ops.function._linalg import cosine_similarity, vector_norm
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import iota
-from msir.runtime.functions.promotion import to_float, widened
+from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.functions.windows import per_channel
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply
@@ -92,7 +93,7 @@ def _counted(scores: Tensor, target: Tensor, ignore_index: int) -> Tensor:
         )
     classes, counted = scores.shape[1], target != ignore_index
     known = (target >= 0) & (target < classes)
-    control.check(known | ~counted, IndexError, f"a target is out of range for {classes} classes")
+    control.check(known | ~counted, IndexError, "a target is out of range for {0} classes", classes)
     return counted
 
 
@@ -129,7 +130,7 @@ def nll_loss(
 def _looked_up(logits: Tensor, target: Tensor, ignore_index: int, reduction: str) -> Tensor:
     """The cross entropy from the one logit of each row that counts, with no mask over the others."""
     counted, wide = _counted(logits, target, ignore_index), widened(logits)
-    picked = wide[iota(len(wide)), f.where(counted, target, 0)]
+    picked = wide[iota(wide.shape[0]), f.where(counted, target, 0)]
     peak = apply(ge.StopGradient, wide).max(1)
     scores = picked - peak - f.log(f.exp(wide - peak.expand_dims(1)).sum(1))
     only_class = f.where(counted, 0, -1)
@@ -148,14 +149,19 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing}")
     is_plain = weight is None and not label_smoothing and input.dtype.is_float
-    if is_plain and (input.ndim, target.ndim) == (2, 1) and input.shape[1] >= _MANY_CLASSES:
+    if (
+        is_plain
+        and (input.ndim, target.ndim) == (2, 1)
+        and estimate(input.shape[1]) >= _MANY_CLASSES
+    ):
         return _looked_up(input, target, ignore_index, reduction)
     axis = min(input.ndim - 1, 1)
     scores = log_softmax(input, axis)
-    if target.shape != input.shape or not target.dtype.is_float:
+    if not target.dtype.is_float or target.shape != input.shape:
         return nll_loss(scores, target, weight, ignore_index, reduction, label_smoothing)
     if label_smoothing:
-        target = target * (1 - label_smoothing) + label_smoothing / input.shape[axis]
+        share = label_smoothing / as_tensor(input.shape[axis], F64)
+        target = target * (1 - label_smoothing) + share.astype(target.dtype)
     if weight is not None:
         scores = scores * (per_channel(weight, input) if axis else weight)
     return _reduced(-(scores * target).sum(axis), reduction)
@@ -166,7 +172,7 @@ def kl_div(logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
     present = labels > 0
     losses = f.where(present, labels * (f.log(f.where(present, labels, 1)) - logits), 0)
     if reduction == "batchmean":
-        return losses.sum() / (len(logits) if logits.ndim else 1)
+        return losses.sum() / (logits.shape[0] if logits.ndim else 1)
     return _reduced(losses, reduction)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from msir.dialects.symbolic import maximum
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.functions.promotion import as_tensor
@@ -27,7 +28,9 @@ def pad(input_x: Tensor, padding: Any, mode: str = "constant", value: Any = None
         raise ValueError(f"mode must be constant, reflect, replicate or circular, got {mode!r}")
     if value is not None:
         raise ValueError(f"mode {mode!r} takes no value")
-    if mode == "reflect" and any(max(pair) >= max(n, 1) for pair, n in zip(pads, input_x.shape)):
+    if mode == "reflect" and any(
+        maximum(*pair) >= maximum(n, 1) for pair, n in zip(pads, input_x.shape)
+    ):
         raise ValueError(f"cannot reflect {sides} cells of shape {input_x.shape}")
     return shapes.pad_from_edges(input_x, pads, _NUMPY_MODES[mode])
 

@@ -88,7 +88,7 @@ def randperm(n: Any, seed: int = 0, offset: int = 0, dtype: DType = t.I64) -> Te
 
 
 def shuffle(x: Tensor, seed: Source = None) -> Tensor:
-    return x[apply(ge.SortOrder, random.bits((len(x),), seed))]
+    return x[apply(ge.SortOrder, random.bits(x.shape[:1], seed))]
 
 
 def gumbel(shape: Shape, seed: Source = None) -> Tensor:

@@ -7,6 +7,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType
 from msir.dialects.ge.shapes import normal_axis
+from msir.dialects.symbolic import known_at_most
 from msir.ops.function._shape import movedim
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import reduction
@@ -27,6 +28,7 @@ from msir.runtime.functions.reduction import (
     sum,
     var,
 )
+from msir.runtime.functions.scans import State, prefix_scan
 from msir.runtime.tensor import Axis, Tensor
 from msir.runtime.tensor.dispatch import apply
 
@@ -97,7 +99,10 @@ def std_mean(
 
 def logsumexp(input: Tensor, dim: Axis, keepdim: bool = False) -> Tensor:
     x = to_float(input)
-    peak = apply(ge.StopGradient, amax(widened(x), dim, True, initial=None if x.size else 0))
+    peak = apply(
+        ge.StopGradient,
+        amax(widened(x), dim, True, initial=None if known_at_most(1, x.size) else -inf),
+    )
     shift = f.where(abs(peak) < inf, peak, 0)
     total = f.log(sum(f.exp(x - shift), dim, keepdim))
     return (total + shift.reshape(total.shape)).astype(x.dtype)
@@ -128,19 +133,15 @@ def cumprod(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 
 
 def _running(beats: f.Binary, x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    """The best element so far and its position, by a scan whose reach doubles with each step."""
-    values = movedim(x, axis, 0)
-    order = iota(len(values)).reshape((len(values), *[1] * (x.ndim - 1)))
-    places = order.broadcast_to(values.shape)
-    reach = 1
-    while reach < len(values):
-        later = values[reach:]
-        wins = beats(later, values[:-reach]) | (later != later)
-        values, places = (
-            shapes.concat([own[:reach], f.where(wins, own[reach:], own[:-reach])])
-            for own in (values, places)
-        )
-        reach *= 2
+    """The best element so far, and its position."""
+
+    def better(earlier: State, later: State) -> State:
+        wins = beats(later[0], earlier[0]) | (later[0] != later[0])
+        return [f.where(wins, new, old) for new, old in zip(later, earlier)]
+
+    rows = movedim(x, axis, 0)
+    order = iota(rows.shape[0]).reshape((rows.shape[0], *[1] * (x.ndim - 1)))
+    values, places = prefix_scan(better, rows, order.broadcast_to(rows.shape))
     return movedim(values, 0, axis), movedim(places, 0, axis)
 
 

@@ -41,8 +41,8 @@ def _bilinear(images: Tensor, image: Tensor, y: Tensor, x: Tensor) -> Tensor:
 
 def _image_numbers(numbers: Tensor, batch: int) -> Tensor:
     numbers = numbers.astype(t.I64)
-    message = f"a region belongs to none of the {batch} images"
-    control.check((numbers >= 0) & (numbers < batch), ValueError, message)
+    message = "a region belongs to none of the {0} images"
+    control.check((numbers >= 0) & (numbers < batch), ValueError, message, batch)
     return numbers[:, None, None]
 
 

@@ -10,9 +10,9 @@ from msir.dialects.ge.shapes import normal_axis
 from msir.ops.function._elementwise import truncate_div
 from msir.ops.function._indexing import _element_rows
 from msir.runtime.functions import arithmetic as f
-from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape, full, zeros
+from msir.runtime.functions.creation import as_new_shape, full, zeros
 from msir.runtime.functions.promotion import as_tensor, largest_finite
+from msir.runtime.functions.scans import segmented_scan
 from msir.runtime.tensor import Tensor, overwrite, spec_of_tensor
 from msir.runtime.tensor.dispatch import apply
 
@@ -54,14 +54,8 @@ def _scatter_with(
     strides = [prod(x.shape[axis + 1 : depth]) for axis in range(depth)]
     keys = (rows.astype(t.I64) * strides).sum(1)
     order = apply(ge.SortOrder, keys)
-    rows, keys = rows[order], keys[order].reshape((count, *[1] * (x.ndim - depth)))
-    totals = updates.astype(x.dtype).reshape((count, *x.shape[depth:]))[order]
-    reach = 1
-    while reach < count:
-        same_row = keys[reach:] == keys[:-reach]
-        joined = f.where(same_row, combine(totals[:-reach], totals[reach:]), totals[reach:])
-        totals = shapes.concat([totals[:reach], joined])
-        reach *= 2
+    values = updates.astype(x.dtype).reshape((count, *x.shape[depth:]))
+    rows, totals = rows[order], segmented_scan(combine, keys[order], values[order])
     return tensor_scatter_update(x, rows, (finish or combine)(apply(ge.GatherNd, x, rows), totals))
 
 
@@ -153,9 +147,9 @@ def index_add(
     """Add `y` to slices of `x` itself. Without `check_index_bound`, other indices are skipped."""
     slices, target = y.swapaxes(0, axis), x.swapaxes(0, axis)
     if not check_index_bound:
-        inside = (indices >= 0) & (indices < len(target))
+        inside = (indices >= 0) & (indices < target.shape[0])
         indices = f.where(inside, indices, 0)
-        slices = f.where(inside.reshape((-1, *[1] * (y.ndim - 1))), slices, 0)
+        slices = f.where(inside.reshape((inside.size, *[1] * (y.ndim - 1))), slices, 0)
     overwrite(x, tensor_scatter_add(target, indices[:, None], slices).swapaxes(0, axis))
     return x
 
@@ -189,7 +183,7 @@ def _segments(
     scatter: _Scatter, x: Tensor, segment_ids: Tensor, num_segments: Any, empty: Any
 ) -> Tensor:
     """Negative ids are dropped: they go to a spare segment in front."""
-    (count,) = as_shape(num_segments)
+    (count,) = as_new_shape(num_segments)
     totals = full((count + 1, *x.shape[segment_ids.ndim :]), empty, x.dtype)
     return scatter(totals, f.maximum(segment_ids + 1, 0)[..., None], x)[1:]
 

@@ -3,11 +3,14 @@
 from typing import Any
 
 from msir.dialects import dtypes as t
+from msir.dialects import ge
 from msir.dialects.dtypes import Shape
 from msir.dialects.ge.shapes import normal_axes, normal_axis
+from msir.dialects.symbolic import identical, is_static, maximum
 from msir.runtime.compat import makes_views
+from msir.runtime.functions import dynamic
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape
+from msir.runtime.functions.creation import as_new_shape, as_shape, iota, ones, zeros
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.functions.shape import (
     broadcast_to,
@@ -17,7 +20,8 @@ from msir.runtime.functions.shape import (
     squeeze,
     swapaxes,
 )
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, control
+from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "dyn_shape", "expand_as",
@@ -135,15 +139,18 @@ def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
     x = input.copy()
     for step, named in zip(steps, axes):
         axis = normal_axis(named, x.ndim)
-        if cut := -step % max(x.shape[axis], 1):
+        period = maximum(x.shape[axis], 1)
+        if not is_static((step, period)):
+            x = x[_along(axis, (iota(x.shape[axis]) - step) % period)]
+        elif cut := -step % period:
             head, tail = x[_along(axis, slice(cut))], x[_along(axis, slice(cut, None))]
             x = shapes.concat([tail, head], axis)
     return x
 
 
 def tile(input: Tensor, dims: Any) -> Tensor:
-    counts = as_shape(dims)
-    if min(counts, default=0) < 0:
+    counts = as_new_shape(dims)
+    if any(count < 0 for count in counts):
         raise ValueError(f"tile cannot repeat a negative number of times, got {dims}")
     counts = (1,) * (input.ndim - len(counts)) + counts
     extents = (1,) * (len(counts) - input.ndim) + input.shape
@@ -155,14 +162,34 @@ def tile(input: Tensor, dims: Any) -> Tensor:
 def repeat_interleave(input: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
     """Repeat each slice in place, all alike or each by its own count."""
     x = input.flatten() if axis is None else input
-    axis, counts = normal_axis(axis or 0, x.ndim), as_shape(repeats)
+    axis = normal_axis(axis or 0, x.ndim)
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    if len(counts) not in (1, extent) or min(counts, default=0) < 0:
-        raise ValueError(f"needs 1 or {extent} counts of 0 or more, got {counts}")
-    if len(counts) != 1:
-        return x[_along(axis, [at for at, count in enumerate(counts) for _ in range(count)])]
+    given = as_tensor(repeats)
+    if not identical(given.size, 1):
+        return x[_along(axis, repeated_positions(given, extent))]
+    counts = as_new_shape(repeats)
+    if counts[0] < 0:
+        raise ValueError(f"needs a count of 0 or more, got {counts[0]}")
     copies = x.expand_dims(axis + 1).broadcast_to((*before, extent, *counts, *after))
     return copies.reshape((*before, extent * counts[0], *after))
+
+
+def repeated_positions(counts: Tensor, extent: int, total: int | None = None) -> Tensor:
+    """Each position below `extent`, as often as its count says. `total` is the promised length."""
+    if counts.dtype.is_inexact and counts.size:
+        raise TypeError(f"the counts must be integers, got {counts.dtype}")
+    each = dynamic.fitted(counts.astype(t.I64), (extent,), ValueError, "repeat_interleave")
+    if each is None:
+        raise ValueError(f"needs 1 or {extent} counts, got shape {counts.shape}")
+    control.check(each >= 0, ValueError, "needs counts of 0 or more, got {0}", each)
+    if total is None:
+        total = dynamic.unbounded_extent(each.sum())
+    else:
+        message = "needs counts that add up to the output_size {0}, got {1}"
+        control.check(each.sum() == total, ValueError, message, total, each)
+    # The position rises by one wherever a run ends.
+    ends, steps = each.cumsum(0)[:, None], ones(extent, t.I64)
+    return apply(ge.TensorScatterAdd, zeros(total + 1, t.I64), ends, steps)[:total].cumsum(0)
 
 
 def repeat_elements(x: Tensor, rep: int, axis: int = 0) -> Tensor:

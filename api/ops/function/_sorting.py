@@ -4,16 +4,16 @@ from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import Array
-from msir.dialects.ge.shapes import broadcast
-from msir.dialects.symbolic import same_shape
+from msir.dialects.ge.shapes import broadcast, normal_axis
+from msir.dialects.symbolic import is_static, same_shape
 from msir.ops.function._indexing import gather_elements, narrow
 from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions import dynamic
 from msir.runtime.functions.arithmetic import maximum
 from msir.runtime.functions.creation import iota, zeros
 from msir.runtime.functions.promotion import as_tensor
-from msir.runtime.tensor import Tensor, is_constant
+from msir.runtime.functions.scans import State
+from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply, apply_all
 
 __all__ = [
@@ -36,8 +36,10 @@ def topk(
     input: Tensor, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True
 ) -> tuple[Tensor, Tensor]:
     """The result is in order even where `sorted` would allow any."""
+    axis = normal_axis(-1 if dim is None else dim, input.ndim)
+    count = dynamic.bounded_extent(k, input.shape[axis], "k")
     values, positions = apply_all(
-        ge.TopKV2, input, int(k), sorted=sorted, dim=-1 if dim is None else dim, largest=largest
+        ge.TopKV2, input, count, sorted=sorted, dim=-1 if dim is None else dim, largest=largest
     )
     return values, positions
 
@@ -75,30 +77,27 @@ def searchsorted(
     wanted, extent = as_tensor(values), table.shape[-1]
     if table.ndim > 1 and table.shape[:-1] != wanted.shape[:-1]:
         raise ValueError(f"values of shape {wanted.shape} do not fit rows of shape {table.shape}")
-    found = zeros(wanted.shape, t.I64)
-    for bit in reversed(range(extent.bit_length())):
-        further = found + 2**bit
-        last = f.minimum(further, extent) - 1
-        entry = table[last] if table.ndim == 1 else gather_elements(table, -1, last)
+
+    def bisect(state: State) -> State:
+        """The answer lies from `found` to `found + width`."""
+        found, width = state
+        further = found + (width + 1) // 2
+        entry = table[further - 1] if table.ndim == 1 else gather_elements(table, -1, further - 1)
         beyond = entry > wanted if right or side == "right" else entry >= wanted
-        found = f.where(beyond | (further > extent), found, further)
+        return f.where(beyond, found, further), width // 2
+
+    state: State = zeros(wanted.shape, t.I64), as_tensor(extent)
+    if is_static((extent,)):
+        for _ in range(extent.bit_length()):
+            state = bisect(state)
+    else:
+        state = control.while_loop(lambda state: state[1] > 0, bisect, state)
+    found = state[0]
     return found.astype(t.I32 if out_int32 else t.I64)
 
 
 def bucketize(input: Tensor, boundaries: Any, *, right: bool = False) -> Tensor:
     return searchsorted(as_tensor(boundaries), input, out_int32=True, right=right)
-
-
-def known(x: Tensor, name: str) -> Array:
-    """The data of `x`, on which the shape of the result of `name` depends."""
-    if not is_constant(x):
-        raise refusal(
-            TypeError(
-                f"the shape of what {name} gives depends on its data, so it cannot be compiled"
-            ),
-            "use ops.where to keep the shape, or call it in eager mode",
-        )
-    return x._array()
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
@@ -118,13 +117,20 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     return input.broadcast_to(shape)[chosen].flatten()
 
 
+def run_starts(rows: Tensor) -> Tensor:
+    """Which slices along the first axis differ from the one before."""
+    places = iota(rows.shape[0])
+    differs = rows != rows[maximum(places - 1, 0)]
+    return (places == 0) | (differs.any(tuple(range(1, rows.ndim))) if rows.ndim > 1 else differs)
+
+
 def unique(input: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct values in order of first appearance, and each element's position among them."""
     flat = input.flatten()
     order, places = apply(ge.SortOrder, flat), iota(flat.size)
     ordered = flat[order]
     # The sort is stable, so each run of equal values starts with the first to appear.
-    starts = (places == 0) | (ordered != ordered[maximum(places - 1, 0)])
+    starts = run_starts(ordered)
     ranks = apply(ge.SortOrder, order)
     firsts = order[starts][starts.cumsum() - 1][ranks]
     is_first = firsts == places

@@ -38,7 +38,7 @@ class SparseSoftmaxCrossEntropyWithLogits(Primitive):
 
     def __call__(self, logits: Tensor, labels: Tensor) -> Tensor:
         if self.is_grad:
-            return (ops.softmax(logits) - ops.one_hot(labels, logits.shape[1])) / len(logits)
+            return (ops.softmax(logits) - ops.one_hot(labels, logits.shape[1])) / logits.shape[0]
         return ops.cross_entropy(logits, labels)
 
 

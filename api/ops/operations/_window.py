@@ -37,7 +37,7 @@ def _check_weight(weight: Tensor, channels: int, kernel_size: Any, mode: int) ->
     if mode != 1:
         raise ValueError(f"mode must be 1, which is cross-correlation, got {mode}")
     sizes = w.per_axis(kernel_size, weight.ndim - 2, "kernel_size")
-    if len(weight) != channels or weight.shape[2:] != sizes:
+    if weight.shape[0] != channels or weight.shape[2:] != sizes:
         raise ValueError(
             f"a weight of shape {weight.shape} does not have {channels} kernels of size {kernel_size}"
         )
@@ -148,7 +148,7 @@ class Conv2DTranspose(Primitive):
 
     def __call__(self, dout: Tensor, weight: Tensor, input_size: Any) -> Tensor:
         dout, weight = (_channels_first(given, self.data_format) for given in (dout, weight))
-        _check_weight(weight, len(weight), self.kernel_size, self.mode)
+        _check_weight(weight, weight.shape[0], self.kernel_size, self.mode)
         shape = relaid(as_shape(input_size), self.data_format, "NCHW")
         strides = w.per_axis(self.stride, 2, "stride")
         dilations = w.per_axis(self.dilation, 2, "dilation")

@@ -11,9 +11,7 @@ import msir as ms
 ALGORITHMS = ("detection", "linalg", "sequences", "statistics")
 """These families compile to many kernels."""
 COMPILED = [
-    pytest.param(name, marks=[pytest.mark.slow] * (name in ALGORITHMS))
-    for name in table.FAMILIES
-    if name != "data_dependent"
+    pytest.param(name, marks=[pytest.mark.slow] * (name in ALGORITHMS)) for name in table.FAMILIES
 ]
 
 
@@ -64,10 +62,3 @@ def test_eager(family, tmp_path):
 @pytest.mark.parametrize("family", COMPILED)
 def test_compiled(family, tmp_path):
     assert wrong_calls(family, ms.jit, tmp_path) == {}
-
-
-@pytest.mark.parametrize("call", table.calls("data_dependent"))
-def test_a_shape_that_depends_on_data_is_refused_when_compiled(call, tmp_path):
-    function = ms.jit(table.function_of([call], "msir", tmp_path))
-    with pytest.raises(TypeError, match="depends on|only known when the graph runs"):
-        function(*map(ms.Tensor, table.INPUTS.values()))

@@ -72,11 +72,3 @@ def test_an_unknown_name_offers_the_nearest(owner, typo, nearest):
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
-
-
-@pytest.mark.parametrize(
-    "function", [ops.nonzero, ops.unique, lambda a: ops.masked_select(a, a > 0)]
-)
-def test_a_shape_that_depends_on_data_is_not_compiled(function):
-    with pytest.raises(TypeError, match="depends on its data"):
-        ms.jit(lambda a: function(a))(x)

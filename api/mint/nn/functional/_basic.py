@@ -4,6 +4,7 @@ from typing import Any
 
 from msir import ops
 from msir.dialects import dtypes as t
+from msir.dialects.dtypes import I64
 from msir.mint._shape import flatten
 from msir.mint.nn.functional._activation import _result
 from msir.ops import dense as linear
@@ -17,8 +18,8 @@ __all__ = [
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
-    """With -1 classes, their number comes from the data, which only eager mode allows."""
-    return ops.one_hot(tensor, int(tensor.max()) + 1 if num_classes == -1 else num_classes)
+    """With -1 classes, their number comes from the data."""
+    return ops.one_hot(tensor, tensor.max().astype(I64) + 1 if num_classes == -1 else num_classes)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
