@@ -104,7 +104,8 @@ class Facts:
             else:
                 greatest = entry.greatest and entry.greatest.substitute(values)
                 case.declare(other, replace(entry, greatest=greatest))
-        case.nonnegative = [guard.substitute(values) for guard in self.nonnegative]
+        guards = (guard.substitute(values) for guard in self.nonnegative)
+        case.nonnegative = [guard for guard in guards if not guard.is_constant]
         return case.proves(p.substitute(values))
 
     def proves_nonzero(self, p: Polynomial) -> bool:
