@@ -85,8 +85,9 @@ def squeezenet(work: Workspace) -> str:
         output_path="out",
         class_num=CLASSES,
         batch_size=5,
-        epoch_size=16,
-        lr_max=0.002,
+        epoch_size=10,
+        # Its logits pass through a ReLU, and larger steps leave them at zero for good.
+        lr_max=0.0005,
     )
     log = work.run("train.py", config_path=config, data_path=TRAIN)
     accuracy = work.evaluate(
