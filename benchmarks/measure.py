@@ -1,13 +1,16 @@
 """One workload of one implementation, in a process of its own that `turns.py` directs.
 
 It saves its result and sends the time of its first call. Then, for each turn that it is given, it
-runs for that long and sends the time of a call.
+runs for that long and sends the time of a call. A workload that is a list of functions gives them
+the turns in rotation.
 """
 
 import argparse
+import gc
 import importlib
 import os
 import statistics
+import sys
 import time
 from multiprocessing.connection import Connection
 
@@ -42,6 +45,17 @@ def as_array(result):
     ).ravel()
 
 
+def native_code():
+    """How many models msir has compiled, and the bytes that their packed weights take."""
+    if "msir.runtime.execution.native" not in sys.modules:
+        return {}
+    from msir.runtime.execution.native import NativeModel
+    from msir.runtime.execution.packs import packed_bytes
+
+    models = sum(type(value) is NativeModel for value in gc.get_objects())
+    return {"compilations": models, "packed": packed_bytes()}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("module")
@@ -50,18 +64,23 @@ def main():
     parser.add_argument("line", type=int, help="the file descriptor of a pipe")
     parser.add_argument("--variant")
     options = parser.parse_args()
-    run = prepare(importlib.import_module(options.module), options.workload)
     start = time.perf_counter()
-    run()
-    first = time.perf_counter() - start
+    made = prepare(importlib.import_module(options.module), options.workload)
+    runs, loaded = made if isinstance(made, list) else [made], time.perf_counter()
+    for run in runs:
+        run()
+    figures = {"first": time.perf_counter() - loaded}
     # The second result of a training step also shows that the first updated the weights.
-    np.save(options.output, as_array(run()))
+    np.save(options.output, np.concatenate([as_array(run()) for run in runs]))
+    if isinstance(made, list):
+        figures |= {"loading": loaded - start, "parts": len(runs), **native_code()}
     line = Connection(options.line)
-    line.send(first)
+    line.send(figures)
     while True:
         seconds, turn = line.recv()
-        move_to_core(turn)
-        line.send(steady_state(run, seconds))
+        # In its next round, a part starts on the other core.
+        move_to_core(turn % len(runs) + turn // len(runs))
+        line.send(steady_state(runs[turn % len(runs)], seconds))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ class Contestant:
     """A running `measure.py`. It is stopped between its turns, as idle thread pools may spin."""
 
     def __init__(self, command, folder, timeout):
-        self.first, self.turns, self.fault = None, [], None
+        self.figures, self.turns, self.fault = None, [], None
         self._timeout, self._log = timeout, Path(folder) / "errors.txt"
         self._line, theirs = Pipe()
         with theirs, self._log.open("w") as errors:
@@ -38,10 +38,11 @@ class Contestant:
             )
 
     def start(self):
-        self.first = self._answer()
+        self.figures = self._answer()
 
     def take_turn(self, seconds):
-        if not self.fault and max(self.turns, default=0) < SECONDS_TO_TIME_ONCE:
+        is_slow = max(self.turns, default=0) >= SECONDS_TO_TIME_ONCE
+        if not self.fault and not (is_slow and len(self.turns) >= self.figures.get("parts", 1)):
             self._process.send_signal(signal.SIGCONT)
             self._line.send((seconds, len(self.turns)))
             self.turns.append(self._answer())
@@ -63,8 +64,10 @@ class Contestant:
         self._process.wait()
 
     def outcome(self):
-        steady = {"steady": geometric_mean(self.turns)} if self.turns and not self.fault else {}
-        return self.fault or {"first": self.first, **steady}
+        if self.fault:
+            return self.fault
+        steady = {"steady": geometric_mean(self.turns)} if self.turns else {}
+        return self.figures | steady | ({"turns": self.turns} if "parts" in self.figures else {})
 
 
 def measure(workload, implementations, options):

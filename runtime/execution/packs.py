@@ -20,6 +20,12 @@ _packs: WeakValueDictionary[tuple[object, ...], Buffer] = WeakValueDictionary()
 _pools: WeakValueDictionary[str, Pool] = WeakValueDictionary()
 
 
+def packed_bytes() -> int:
+    """The memory that the packed weights of all models take."""
+    with packing:
+        return sum(pack.array.nbytes for pack in _packs.values())
+
+
 def table_of(addresses: Sequence[int | None]) -> Table:
     return (ctypes.c_void_p * len(addresses))(*addresses)
 
