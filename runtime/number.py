@@ -40,6 +40,8 @@ class Number:
     """
 
     __array_priority__ = 1000
+    _kind: type | None = None
+    """The type that the program sees, where that may be one of NumPy's."""
 
     def __init__(self, tensor: Tensor) -> None:
         self._tensor = tensor

@@ -13,13 +13,14 @@ from xdsl.passes import ModulePass
 
 from msir.dialects.diagnostics import annotated, diagnostic_of, refusal, where_raised
 from msir.dialects.locations import locate
+from msir.dialects.symbolic import is_static
 from msir.dialects.text import to_text
 from msir.dialects.verifier import verify
 from msir.lowering.driver import passes
 from msir.lowering.driver.arguments import Flattened
 from msir.lowering.driver.guards import GuardFunction
 from msir.lowering.driver.runnable import Runnable
-from msir.lowering.driver.variants import Boundary
+from msir.lowering.driver.variants import Boundary, Shapes
 from msir.lowering.python.conversion import Program
 from msir.lowering.python.local_passes import covered_by
 from msir.lowering.python.results import Outcome
@@ -85,12 +86,23 @@ class Compilation:
         self._weights = [weight.tensor for weight in self.interface.weights]
         self._possible_aliases = frozenset(map(id, self.interface.possible_aliases))
         self._captured = [x for x in self.interface.possible_aliases if isinstance(x, Tensor)]
+        self._growing = [
+            fetch for at, fetch in self.interface.carried if not is_static(self._weights[at].shape)
+        ]
+        self.grows = bool(self._growing)
+        """Whether the shapes of carried state, and not only those of the arguments, bind symbols."""
         self.boundary = Boundary.of(module)
         with annotated():
             self._runnable = Runnable(module, backend, after, report)
             shapes = Flattened(program.args, program.kwargs).shapes
-            self._runnable.prepare(self.boundary.example(shapes))
-        self.admits = self._runnable.admits
+            self._runnable.prepare(self.boundary.example(self._with_state(shapes)))
+
+    def _with_state(self, shapes: Shapes) -> Shapes:
+        return (*shapes, *[fetch().shape for fetch in self._growing]) if self.grows else shapes
+
+    def admits(self, shapes: Shapes) -> bool:
+        """Whether it takes arguments of these shapes. If it `grows`, its guard must hold first."""
+        return self._runnable.admits(self._with_state(shapes))
 
     def run(self, arguments: Flattened) -> Any:
         if self._possible_aliases and not self._possible_aliases.isdisjoint(

@@ -1,5 +1,6 @@
 """Deciding which axes of a function's arguments are symbolic."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -77,12 +78,16 @@ def _place(location: Any) -> str:
     return f"the node '{location.desc.data}'" if isinstance(location, NameLoc) else "an operator"
 
 
+def shortened(texts: Sequence[str], separator: str, most: int = _MOST_NAMED) -> str:
+    rest = [f"{len(texts) - most} more"] * (len(texts) > most)
+    return separator.join([*texts[:most], *rest])
+
+
 def described(shapes: Sequence[Shape], env: ShapeEnv) -> str:
-    """The symbolic shapes, and the line behind each guard."""
-    guards: dict[str, list[str]] = {}
-    for decision in env.decisions:
-        guards.setdefault(_place(decision.location), []).append(decision.text)
-    named = [f"{where} needs {' and '.join(texts)}" for where, texts in guards.items()]
-    rest = [f"{len(named) - _MOST_NAMED} more lines need guards"] * (len(named) > _MOST_NAMED)
-    compiled = f"compiled for the shapes {', '.join(str(list(shape)) for shape in shapes)}"
-    return "; ".join([compiled, *named[:_MOST_NAMED], *rest])
+    """The symbolic shapes, and the line behind each guard. Specialisations come first."""
+    guards: dict[str, dict[str, None]] = {}
+    for decision in sorted(env.decisions, key=lambda d: not re.search(r"== \d+$", d.text)):
+        guards.setdefault(_place(decision.location), {})[decision.text] = None
+    named = [f"{where} needs {shortened([*texts], ' and ', 3)}" for where, texts in guards.items()]
+    compiled = f"compiled for the shapes {shortened([str(list(shape)) for shape in shapes], ', ')}"
+    return shortened([compiled, *named], "; ", _MOST_NAMED + 1)

@@ -25,7 +25,13 @@ from msir.lowering.driver.declarations import (
     is_placeholder,
     positional_names,
 )
-from msir.lowering.driver.families import Family, described, with_general_hint, without_extents
+from msir.lowering.driver.families import (
+    Family,
+    described,
+    shortened,
+    with_general_hint,
+    without_extents,
+)
 from msir.lowering.driver.variants import Shapes
 from msir.lowering.python.arguments import Pattern
 from msir.lowering.python.conversion import Program
@@ -37,6 +43,7 @@ from msir.runtime.tracing import Trace
 MOST_CACHED = 64
 """How many compilations of one function are kept."""
 _WARNED_AT = 24
+_MOST_HITS = 4096
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,8 @@ class Cache:
         self.options, self._history = options, history or _History()
         self._entries: dict[Hashable, list[Compilation]] = {}
         """By the key of a call or, if symbolic, by the key of its family."""
+        self._hits: dict[Hashable, Sequence[Compilation]] = {}
+        """Those that have served the key of a call, and so need only their guards checked."""
         self._families: dict[Hashable, Family] = {}
         self._order: deque[tuple[Any, Hashable, Compilation]] = deque()
         """Each compilation, after the key of its first call and its key in `_entries`."""
@@ -138,11 +147,11 @@ class Cache:
             settings.compat,
             eager_modes.get().autocast,
         )
-        for entry in self._entries.get(key, ()):
+        for entry in self._hits.get(key, ()):
             if entry.guard.holds():
                 break
         else:
-            entry = self._find_symbolic(key, arguments) or self._compile(
+            entry = self._find(key, arguments) or self._compile(
                 self.program(function, args, kwargs),
                 key,
                 arguments,
@@ -151,9 +160,23 @@ class Cache:
             )
         return entry.run(arguments) if runs else None
 
-    def _find_symbolic(self, key: Any, arguments: Flattened) -> Compilation | None:
-        shapes, entries = arguments.shapes, self._entries.get(_family_key(key), ())
-        return next((e for e in entries if e.admits(shapes) and e.guard.holds()), None)
+    def _find(self, key: Any, arguments: Flattened) -> Compilation | None:
+        found = next((e for e in self._entries.get(key, ()) if e.guard.holds()), None)
+        shapes, symbolic = (
+            arguments.shapes,
+            () if found else self._entries.get(_family_key(key), ()),
+        )
+        for entry in symbolic:
+            if entry.grows:
+                if entry.guard.holds() and entry.admits(shapes):
+                    return entry
+            elif entry.admits(shapes) and entry.guard.holds():
+                found = entry
+                break
+        if found is not None:
+            self._hits = self._hits if len(self._hits) < _MOST_HITS else {}
+            self._hits[key] = (*self._hits.get(key, ()), found)
+        return found
 
     def _new(
         self, program: Program, key: Any, arguments: Flattened, declared: Sequence[Pattern]
@@ -162,6 +185,7 @@ class Cache:
         backend, shared = self.options.backend or settings.backend, _family_key(key)
         if shared not in self._families and len(self._families) == MOST_CACHED:
             del self._families[next(iter(self._families))]
+        is_first = shared not in self._families
         family = self._families.setdefault(shared, Family(arguments.shapes))
         compiled = partial(
             Compilation, backend=backend, extra=self.options.passes, report=self._history.add
@@ -171,14 +195,18 @@ class Cache:
         is_ours = backend in backends.NAMES and not self.options.passes
         may_try = is_abstract or (is_ours and family.is_worth_trying)
         failure = None
-        for patterns in family.attempts(arguments.shapes, declared) if may_try else ():
+        # With no symbolic argument, a later compilation may still have state that grows.
+        attempts = family.attempts(arguments.shapes, declared) or [[]] * (not is_first)
+        for patterns in attempts if may_try else ():
             try:
-                entry = compiled(replace(program, patterns=patterns))
+                entry = compiled(replace(program, patterns=patterns, grows=True))
             except Exception as error:
                 if is_abstract:
                     raise
                 failure = error
             else:
+                if not (patterns or entry.grows):
+                    return entry, key, ""
                 return entry, shared, f"; {described(entry.boundary.patterns, entry.boundary.env)}"
         # If the program is at fault, this raises its error, with the real extents.
         entry = compiled(program)
@@ -192,10 +220,7 @@ class Cache:
         self, program: Program, key: Any, arguments: Flattened, declared: Sequence[Pattern]
     ) -> Compilation:
         with compiling(), mode_scopes.using(DEFAULT):
-            for entry in self._entries.get(key, ()):
-                if entry.guard.holds():
-                    return entry
-            if found := self._find_symbolic(key, arguments):
+            if found := self._find(key, arguments):
                 return found
             reason = self._reason(program, key, arguments.shapes)
             start = perf_counter_ns()
@@ -206,6 +231,7 @@ class Cache:
             self._repeats += any(key[1] == other[1] for other, _, _ in self._order)
             self._entries[place] = [entry, *self._entries.get(place, ())]
             self._order.append((key, place, entry))
+            self._hits = {}
             if len(self._order) > MOST_CACHED:
                 _, oldest, dropped = self._order.popleft()
                 self._entries[oldest] = [e for e in self._entries[oldest] if e is not dropped]
@@ -225,9 +251,12 @@ class Cache:
     def _reason(self, program: Program, key: Any, shapes: Shapes) -> str:
         if not self._order:
             return "the object changed" if self._history.count else "the first call"
-        symbolic = (e for e in self._entries.get(_family_key(key), ()) if e.admits(shapes))
-        for entry in (*self._entries.get(key, ()), *symbolic):
-            return f"{', '.join(dict.fromkeys(entry.guard.broken()))} changed"
+        symbolic = (
+            e for e in self._entries.get(_family_key(key), ()) if e.grows or e.admits(shapes)
+        )
+        for entry in (*symbolic, *self._entries.get(key, ())):
+            broken = shortened([*dict.fromkeys(entry.guard.broken())], ", ")
+            return f"{broken or 'the shapes'} changed"
         last, _, _ = self._order[-1]
         names = positional_names(program.function)
         others = [

@@ -16,6 +16,7 @@ from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.symbolic import ShapeEnv, ShapeMismatch, bind, polynomial_of
 from msir.dialects.symbols import declared_symbols, rebind, symbols_of
 from msir.lowering.compiling import compiling
+from msir.lowering.driver.families import shortened
 from msir.runtime.execution.model import Executable
 
 _FAR = log2(8)
@@ -60,7 +61,9 @@ class Variant(NamedTuple):
 
     def distance(self, values: Mapping[str, int]) -> float:
         """How many doublings lie between these sizes and the hints, in one symbol or in all."""
-        ratios = [log2(max(values[name], 1) / max(hint, 1)) for name, hint in self.hints.items()]
+        # Symbols that move together, such as the length of each layer's cache, count once.
+        pairs = {(values[name], hint) for name, hint in self.hints.items()}
+        ratios = [log2(max(value, 1) / max(hint, 1)) for value, hint in pairs]
         return max(map(abs, [sum(ratios), *ratios]))
 
 
@@ -90,7 +93,9 @@ class Variants:
                 cause = (
                     "are far from those of its schedule" if nearest else "break a guard of its code"
                 )
-                self._report(f"the shapes {', '.join(str(list(s)) for s in shapes)} {cause}")
+                self._report(
+                    f"the shapes {shortened([str(list(s)) for s in shapes], ', ')} {cause}"
+                )
             self._variants = [*self._variants[1 - _MOST_VARIANTS :], variant]
             # A shape that was served by a distant variant may be nearer to this one.
             self.find.cache_clear()

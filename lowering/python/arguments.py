@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from msir.dialects.dtypes import Spec
-from msir.dialects.symbolic import Dim, ShapeEnv, Symbol, ceil_div, polynomial_of
+from msir.dialects.symbolic import Dim, ShapeEnv, Symbol, ceil_div, guarding, polynomial_of
 from msir.lowering.python.objects import CONTAINERS, tensor_attributes
+from msir.lowering.python.specialising import Pinned, Uses
 from msir.lowering.python.values import ATOMS
 from msir.runtime import number
 from msir.runtime.parameter import Parameter
@@ -63,20 +64,23 @@ Pattern = Sequence[SymbolicAxis | None]
 
 
 class InputShapes:
-    """Gives each input in turn its symbols, whose hints are the extents of this call."""
+    """Gives inputs their symbols, whose hints are the extents of this call."""
 
-    def __init__(self, patterns: Sequence[Pattern], env: ShapeEnv) -> None:
-        self._patterns, self._env, self._groups = iter(patterns), env, dict[Hashable, int]()
+    def __init__(self, env: ShapeEnv, pinned: Pinned, uses: Uses) -> None:
+        self._env, self._pinned, self._axes = env, pinned, uses.axes
+        self._groups: dict[Hashable, int] = {}
 
-    def __call__(self, spec: Spec) -> Spec:
-        pattern = next(self._patterns, [None] * spec.ndim)
-        return spec.reshaped([*map(self._extent, pattern, spec.shape)])
+    def __call__(self, spec: Spec, pattern: Pattern | None) -> Spec:
+        return spec if pattern is None else spec.reshaped([*map(self._extent, pattern, spec.shape)])
 
     def _extent(self, axis: SymbolicAxis | None, size: int) -> int:
         if axis is None:
             return size
         if axis.group is None or axis.group not in self._groups:
-            self._groups[axis.group] = _declare(axis, self._env, size)
+            extent, needed_at = _declare(axis, self._env, size), self._pinned.get(len(self._axes))
+            self._axes.append(extent)
+            with guarding(lambda: needed_at):
+                self._groups[axis.group] = extent if needed_at is None else int(extent)
         return self._groups[axis.group]
 
 

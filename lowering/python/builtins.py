@@ -16,10 +16,11 @@ import numpy as np
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.dialects.symbolic import Dim, depends_on_data, maximum, minimum
+from msir.dialects.symbolic import Dim, depends_on_data, maximum, minimum, resolved
 from msir.lowering.python import (
     attributes,
     control,
+    derived,
     generators,
     lazy_builtins,
     mathematics,
@@ -113,6 +114,11 @@ def _converter(kind: type) -> Callable[..., Any]:
         method = user_method(args[0], f"__{kind.__name__}__")
         if isinstance(args[0], Template):
             raise not_constant(f"{kind.__name__}() of a string")
+        if kind is int and isinstance(args[0], derived.Derived):
+            return derived.rounded(args[0], int)
+        if kind is float and derived.is_symbolic(resolved(args[0])):
+            state.may_need_constants(args[0])
+            return derived.as_float(args[0])
         return state.call(method, args[0]) if method else number.convert(args[0], kind)
 
     return convert
@@ -229,10 +235,9 @@ def span_length(span: Span) -> Any:
 
 @_replaces(range)
 def _range(state: EvaluatorState, *bounds: Any) -> Any:
-    numbers = [
-        as_number(number.from_tensor(bound) if isinstance(bound, Tensor) else bound)
-        for bound in bounds
-    ]
+    given = [number.from_tensor(bound) if isinstance(bound, Tensor) else bound for bound in bounds]
+    state.may_need_constants(*given)
+    numbers = [*map(as_number, given)]
     typical = range(
         *(python_type(bound)(1) if isinstance(bound, Number) else bound for bound in numbers)
     )
@@ -413,6 +418,8 @@ def _pow(state: EvaluatorState, base: Any, exp: Any, mod: Any = None) -> Any:
 def _divmod(state: EvaluatorState, left: Any, right: Any, /) -> Any:
     if isinstance(left, Tensor) or isinstance(right, Tensor):
         return left // right, left % right
+    if derived.applies(left, right):
+        return tuple(operators.binary(state, symbol, left, right) for symbol in ("//", "%"))
     return divmod(left, right)
 
 

@@ -21,11 +21,13 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import is_refusal, refusal
+from msir.dialects.symbolic import Dim
 from msir.lowering.python import (
     attributes,
     builtins,
     callbacks,
     control,
+    derived,
     direct_calls,
     exposure,
     generators,
@@ -77,6 +79,10 @@ _READING_METHODS = frozenset({
     "__contains__", "__getitem__", "__len__",
 })  # fmt: skip
 """The read-only methods of list, dict and set. Any other without a rule counts as a mutation."""
+
+_GENERIC_MODULES = frozenset({
+    "builtins", "collections", "copy", "dataclasses", "functools", "itertools", "math", "operator", "types",
+})  # fmt: skip
 
 _BUFFER_MUTATORS = frozenset(dir(MutableSequence)) - frozenset(dir(Sequence))
 
@@ -176,6 +182,22 @@ def _is_operator(function: Any, args: Sequence[Any]) -> bool:
     )
 
 
+def _is_symbolic_shape(*args: Any) -> bool:
+    extents = args[0] if len(args) == 1 and type(args[0]) in (tuple, list) else ()
+    return {*map(type, extents)} <= {int, Dim} and any(map(derived.is_symbolic, extents))
+
+
+def _takes_extents(function: Any, args: Sequence[Any]) -> bool:
+    """Whether a library function only passes numbers on or computes with their operators."""
+    if _is_memoised(function):
+        return False
+    if _is_operator(function, args):
+        return True
+    module = origins.module_of(function)
+    is_generic = module.lstrip("_") in _GENERIC_MODULES or not origins.is_library(module)
+    return is_generic and purity.is_pure(function)
+
+
 def _accessor(function: Any) -> str | None:
     """Return the name of `function`, if it is a method of `object` or `type`, or a Cell's own."""
     if isinstance(function, WrapperDescriptorType | MethodWrapperType):
@@ -256,7 +278,9 @@ class Evaluator(EvaluatorState):
             if not is_refusal(error) or self.block.last_op is not last:
                 raise
             try:
-                result = direct_calls.call_unknown(self, function, args, kwargs)
+                result = direct_calls.call_unknown(
+                    self, function, *derived.specialised((args, kwargs))
+                )
             except Exception as second:
                 # The first refusal names the line that is at fault.
                 raise (error if is_refusal(second) else second) from None
@@ -350,6 +374,11 @@ class Evaluator(EvaluatorState):
         if plain := _PLAIN_ACCESS.get(_accessor(function)):
             receiver = receiver_of(function)
             return plain(self, *([] if receiver is None else [receiver]), *args, **kwargs)
+        if function is np.prod and not kwargs and _is_symbolic_shape(*args):
+            self.may_need_constants(*args[0])
+            return derived.numpy_product(args[0])
+        if not _takes_extents(function, args):
+            args, kwargs = derived.specialised((args, kwargs))
         if _is_memoised(function) and not varies(args, kwargs):
             return direct_calls.call_memoised(self, function, args, kwargs)
         # msir calls the user's code through the evaluator.
@@ -413,6 +442,7 @@ class Evaluator(EvaluatorState):
             if not is_refusal(error) and (
                 has_proxies(args, kwargs) or (not is_msir and has_dims(args, kwargs))
             ):
+                self.may_need_constants(*derived.held_by(args, kwargs))
                 refusal(
                     error, "an argument is only known at run time, where a constant may be needed"
                 )
@@ -428,6 +458,13 @@ class Evaluator(EvaluatorState):
         self.check(strict.gradient_call, function, kwargs)
 
     def call_on_constants(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        numbers = [*derived.held_by(args, kwargs)]
+        if any(isinstance(n, derived.Derived) for n in numbers):
+            args, kwargs = derived.specialised((args, kwargs))
+        elif numbers and origins.is_user_function(function) and not varies(args, kwargs):
+            # Plain Python could keep an extent or test its type, so the evaluator runs this.
+            self.may_need_constants(*numbers)
+            return self.call(function, *args, **kwargs)
         if varies(args, kwargs):
             raise not_constant(f"the constexpr function '{function.__name__}'")
         exposure.guard_globals(self.captured, function)

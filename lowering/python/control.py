@@ -15,7 +15,7 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import is_refusal, refusal, where_raised
 from msir.dialects.locations import called_from, locate, location_at
 from msir.dialects.symbolic import is_static
-from msir.lowering.python import abstract, strict
+from msir.lowering.python import abstract, derived, strict
 from msir.lowering.python.abstract import BOTTOM, Abstractor, AbstractValue, JoinError, Mixing
 from msir.lowering.python.aliases import ITERATION_STRIDE
 from msir.lowering.python.journal import Transaction
@@ -118,6 +118,7 @@ def raise_at_run_time(state: EvaluatorState, error: Exception) -> None:
         state.may_raise(type(error))
     except TypeError as refused:
         raise locate(refused, where) from None
+    derived.specialised(error)
     message = (
         error.args[0]
         if len(error.args) == 1 and isinstance(error.args[0], Template)

@@ -20,12 +20,13 @@ from msir.dialects.diagnostics import is_refusal, refusal
 from msir.dialects.dtypes import Spec, spec_of, tensor_type
 from msir.dialects.locations import located
 from msir.dialects.signature import Slot, marks
+from msir.dialects.symbolic import is_static
 from msir.dialects.symbolic.syntax import SymbolsAttr
 from msir.dialects.symbols import SYMBOLS, settle
 from msir.dialects.text import new_context
 from msir.lowering.compiling import compiling
 from msir.lowering.python import control, effects, generators, recursion, sandbox, strict
-from msir.lowering.python.arguments import InputShapes, Pattern, SymbolicArguments
+from msir.lowering.python.arguments import Pattern, SymbolicArguments
 from msir.lowering.python.calls import Evaluator
 from msir.lowering.python.effects import Effect
 from msir.lowering.python.environment import Weight
@@ -35,6 +36,7 @@ from msir.lowering.python.local_passes import apply_local_passes
 from msir.lowering.python.origins import is_user_function
 from msir.lowering.python.results import Builder, Results
 from msir.lowering.python.source import find_source
+from msir.lowering.python.specialising import Uses, with_fewest_pinned
 from msir.lowering.python.speculation import NeedsConstant, refusals_need_constants
 from msir.lowering.python.state import Mode
 from msir.lowering.python.translator import translate_function
@@ -78,6 +80,8 @@ class Program:
     interface: Interface | None = None
     patterns: Sequence[Pattern] = ()
     """The symbolic axes of each input, if there are any."""
+    grows: bool = False
+    """Whether state that the function replaces with a Tensor of another shape may be symbolic."""
 
     @property
     def source_function(self) -> FunctionType | None:
@@ -194,6 +198,7 @@ class ConvertPyfrontToGe(ModulePass):
             program = program_of(op)
             mode = Mode(self.strict or is_strict(op), restricted=program is None)
             program = program or _from_text(op, entry)
+            mode = replace(mode, grows=program.grows)
             functions = _convert(op, program, mode)
         op.body.block.drop_all_references()
         op.body.detach_block(0)
@@ -235,8 +240,26 @@ def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp
     source = program.source_function
     defined = [op for op in module.ops if isinstance(op, py.Function)]
     definitions = {source.__code__: defined[-1]} if source and defined else {}
-    for _ in range(_MAX_ATTEMPTS):
+    uses = Uses()
+
+    def new_state(mode: Mode) -> Evaluator:
+        nonlocal uses
         state = Evaluator(mode, definitions)
+        uses = state.uses
+        return state
+
+    return with_fewest_pinned(
+        lambda pinned: _converge(module, program, replace(mode, pinned=pinned), new_state),
+        lambda: uses,
+    )
+
+
+def _converge(
+    module: ModuleOp, program: Program, mode: Mode, new_state: Callable[[Mode], Evaluator]
+) -> list[func.FuncOp]:
+    """Evaluate the program until its mode needs no further change."""
+    for _ in range(_MAX_ATTEMPTS):
+        state = new_state(mode)
         try:
             # A context of its own keeps the program's context variables from leaking.
             return copy_context().run(_attempt, state, module, program)
@@ -248,9 +271,11 @@ def _convert(module: ModuleOp, program: Program, mode: Mode) -> list[func.FuncOp
             elif isinstance(error, NeedsConstant):
                 # Code after a rolled loop needs a number that the loop computes, so unroll instead.
                 mode = replace(mode, rolls_loops=False)
+            elif mode.grows and mode.carried and state.uses.suspects():
+                raise
             elif mode.carried and is_refusal(error):
                 # The program needs the carried state as a constant.
-                mode = replace(mode, carried=frozenset(), carries=False)
+                mode = replace(mode, carried={}, carries=False)
             else:
                 raise
     raise refusal(
@@ -281,11 +306,11 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
     )
 
     inputs: list[Slot] = []
-    with_symbols = InputShapes(program.patterns, state.symbols)
+    patterns = iter(program.patterns)
 
     def new_input(spec: Spec) -> SSAValue:
         # Capturing an argument may have added a weight already, and inputs come first.
-        inputs.append(Slot(with_symbols(spec)))
+        inputs.append(Slot(state.with_symbols(spec, next(patterns, None))))
         return entry.insert_arg(tensor_type(inputs[-1].spec), len(inputs) - 1)
 
     symbolic = SymbolicArguments(new_input, lambda value: captured.capture(value, "an argument"))
@@ -342,9 +367,7 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
         "main",
         (entry.arg_types, [value.type for value in results.values]),
         Region(entry),
-        arg_attrs=marks(
-            [*inputs, *(Slot(spec_of_tensor(weight.tensor), weight.name) for weight in weights)]
-        ),
+        arg_attrs=marks([*inputs, *map(_slot, weights)]),
         res_attrs=marks(
             [Slot(spec_of(value.type), names.get(at)) for at, value in enumerate(results.values)]
         ),
@@ -355,6 +378,12 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
     functions = [main, *reversed(state.functions)]
     recursion.lift_free_values(functions)
     return functions
+
+
+def _slot(weight: Weight) -> Slot:
+    """Carried state with symbolic extents is an input, since its shape binds symbols."""
+    spec = spec_of_tensor(weight.tensor)
+    return Slot(spec, weight.name if is_static(spec.shape) else None)
 
 
 def _run(state: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -377,8 +406,11 @@ def _check_attempt(state: Evaluator, changes: Sequence[Change]) -> None:
     mode = state.mode
     if state.conflicts():
         raise _Retry(_in_place(state))
-    if mode.carries and (newly := set(effects.replaced_inputs(state, changes)) - mode.carried):
-        raise _Retry(replace(mode, carried={*mode.carried, *newly}))
+    if (
+        mode.carries
+        and (replaced := dict(effects.replaced_inputs(state, changes))).keys() - mode.carried.keys()
+    ):
+        raise _Retry(replace(mode, carried={**replaced, **mode.carried}))
     for name in state.changed_context():
         raise refusal(
             TypeError(f"the context variable '{name}' would be set once, at compile time"),
@@ -399,6 +431,6 @@ def _updates(
         updates.append((results.existing(tensor), results.export(tensor)))
         if state.is_captured(tensor):
             captured.contents(tensor)
-            if weight := captured.weights.get(id(tensor)):
+            if (weight := captured.weights.get(id(tensor))) and is_static(tensor.shape):
                 names[updates[-1][1]] = weight.name
     return updates, names

@@ -17,6 +17,7 @@ from msir.lowering.python.values import (
     LocalVariable,
     ReplayableIterator,
     python_type,
+    reachable,
     varies,
 )
 from msir.runtime.parameter import Parameter
@@ -63,8 +64,22 @@ def _assign(owner: Any, name: str, value: Any) -> None:
         store(owner, name, value)
 
 
-def replaced_inputs(state: EvaluatorState, changes: Sequence[Change]) -> Iterator[Address]:
-    """Yield where the graph replaces a guarded value, which would compile it on every call."""
+def _carriable(state: EvaluatorState, old: Any, new: Any) -> Like | None:
+    """A carried list is a copy, so the graph must neither change it nor put it back."""
+    captured = state.captured
+    lists = {id(captured.original(value)) for value in reachable([old]) if type(value) is list}
+    kept = (id(captured.original(value)) for value in reachable([new]))
+    is_dropped = lists.isdisjoint(state.touched) and lists.isdisjoint(kept)
+    return Like.of(old) if is_dropped else None
+
+
+def replaced_inputs(
+    state: EvaluatorState, changes: Sequence[Change]
+) -> Iterator[tuple[Address, Like]]:
+    """Yield where the graph replaces a guarded value, which would compile it on every call.
+
+    Each place comes with a pattern that covers both the old value and the new one.
+    """
     captured = state.captured
     for place, new in changes:
         if isinstance(place, Attribute):
@@ -76,8 +91,8 @@ def replaced_inputs(state: EvaluatorState, changes: Sequence[Change]) -> Iterato
                 continue
             old = stored(place.owner, place.name)
             is_read = captured.has_read(place.owner, place.name)
-            if is_read and Like.of(old) and python_type(new) is type(old):
-                yield id(place.owner), place.name
+            if is_read and (like := _carriable(state, old, new)) and python_type(new) is type(old):
+                yield (id(place.owner), place.name), like.widened(new)
         elif isinstance(place, dict | list) and (original := captured.original(place)) is not place:
             before, after = (
                 part if isinstance(part, dict) else dict(enumerate(part))
@@ -87,5 +102,9 @@ def replaced_inputs(state: EvaluatorState, changes: Sequence[Change]) -> Iterato
                 new_item = after.get(key, old)
                 # A constant number stays one, since the program may need it to be.
                 is_computed = isinstance(new_item, Tensor) or varies(new_item)
-                if is_computed and new_item is not old and Like.of(old):
-                    yield id(original), key
+                if (
+                    is_computed
+                    and new_item is not old
+                    and (like := _carriable(state, old, new_item))
+                ):
+                    yield (id(original), key), like.widened(new_item)

@@ -22,7 +22,8 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import Array, tensor_type
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, tensor_type
+from msir.lowering.python.arguments import InputShapes
 from msir.lowering.python.guards import Guards, Like, cell_value, items_of
 from msir.lowering.python.journal import UNREAD, Attribute
 from msir.lowering.python.library_state import LibraryState
@@ -45,11 +46,12 @@ from msir.runtime import number
 from msir.runtime.cell import CellBase
 from msir.runtime.parameter import Parameter
 from msir.runtime.state import Versioned
-from msir.runtime.tensor import Tensor, spec_of_tensor, storage_of, wrap
+from msir.runtime.tensor import Tensor, over, spec_of_tensor, storage_of, wrap
 from msir.runtime.tensor.birth import backdate
 from msir.runtime.tensor.dispatch import LARGEST_FOLDED
 from msir.runtime.tensor.graph import building
-from msir.runtime.tensor.storage import Contents
+from msir.runtime.tensor.placeholder import SymbolicAxis
+from msir.runtime.tensor.storage import Contents, Storage
 
 BUFFERS = (bytearray, array.array)
 _COPIED = (*CONTAINERS, OrderedDict, defaultdict, Counter)
@@ -79,7 +81,8 @@ class CapturedEnvironment:
         entry: Block,
         written: Set[Tensor],
         in_place: Mapping[int, Any],
-        carried: Set[Address],
+        carried: Mapping[Address, Like],
+        with_symbols: InputShapes | None,
         is_local: Callable[[Any], bool],
     ) -> None:
         self.guards = Guards()
@@ -91,12 +94,14 @@ class CapturedEnvironment:
         self.global_writes: dict[Address, Attribute] = {}
         """The module attributes that the graph assigns, keyed by the id of the module's dict."""
         self.carried: list[Carried] = []
+        self.carried_lists: dict[int, list[Any]] = {}
+        """The copies that stand for lists of carried state, by id."""
         self.exposed: dict[int, Any] = dict(in_place)
         self.copies: dict[int, Any] = {}
         """The private copy of each captured container, keyed by the id of the original."""
         self._originals: dict[int, Any] = {}
         self._entry, self._written, self.is_local = entry, set(written), is_local
-        self._to_carry = carried
+        self._to_carry, self._with_symbols = carried, with_symbols
         self._is_exposing = False
         self._read: set[Address] = set()
         self._names: dict[int, tuple[Any, str]] = {}
@@ -196,7 +201,9 @@ class CapturedEnvironment:
         return tuple(self._pattern(container, *pair) for pair in enumerate(tuple(container)))
 
     def _pattern(self, owner: Any, key: Any, value: Any) -> Any:
-        like = Like.of(value) if (id(owner), key) in self._to_carry else None
+        if (widened := self._to_carry.get((id(owner), key))) is None:
+            return value
+        like = widened if self._with_symbols and widened.fits(value) else Like.of(value)
         return value if like is None else like
 
     def _is_copied(self, value: Any) -> bool:
@@ -240,23 +247,29 @@ class CapturedEnvironment:
         like = self._pattern(owner, key, value)
         if like is value:
             return self.private(value)
-        return self._input(f"{self.name_of(owner)}.{key}", value, read)
+        return self._input(f"{self.name_of(owner)}.{key}", value, like, read)
 
-    def _input(self, name: str, value: Any, read: Callable[[], Any]) -> Any:
-        if isinstance(value, tuple):
-            return tuple(
-                self._input(f"{name}.{at}", item, partial(_item, read, at))
+    def _input(self, name: str, value: Any, like: Like, read: Callable[[], Any]) -> Any:
+        if like.sequence:
+            items = like.sequence(
+                self._input(f"{name}.{at}", item, like.kind[at], partial(_item, read, at))
                 for at, item in enumerate(value)
             )
-        like = Like.of(value)
+            self.carried_lists |= {id(items): items} if like.sequence is list else {}
+            return items
 
         def fetch() -> Tensor:
-            if Like.of(present := read()) != like:
+            if not like.fits(present := read()):
                 raise RuntimeError(f"another thread changed the type of {name} during the call")
             return present if isinstance(present, Tensor) else number.as_scalar(present)
 
         with building(None):
             tensor = fetch().copy()
+        if self._with_symbols and isinstance(value, Tensor) and UNKNOWN_EXTENT in like.kind.shape:
+            pattern = [SymbolicAxis(2) if n == UNKNOWN_EXTENT else None for n in like.kind.shape]
+            spec = self._with_symbols(spec_of_tensor(value), pattern)
+            # Its elements are never read, since `contents` gives the graph's argument for it.
+            tensor = over(Storage.over(storage_of(tensor).buffer(), spec))
         backdate(tensor)
         self._names[id(tensor)] = tensor, name
         self._written.add(tensor)

@@ -41,6 +41,7 @@ from msir.lowering.python.values import (
     ReplayableIterator,
     Span,
     Unreachable,
+    has_dims,
     python_type,
     varies,
 )
@@ -356,7 +357,7 @@ def _unary(state: EvaluatorState, op: py.Unary, value: Any) -> Any:
 def _binary(state: EvaluatorState, op: py.Binary, *operands: Any) -> Any:
     def apply(left: Any, right: Any) -> Any:
         state.check(strict.binary, op.label, left, right)
-        if op.label in ("%", "%=") and isinstance(left, str) and varies(right):
+        if op.label in ("%", "%=") and isinstance(left, str) and (varies(right) or has_dims(right)):
             return strings.percent(state, left, right)
         return _registered(state, operators.binary(state, op.label, left, right))
 

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec
+from msir.dialects.symbolic import identical
 from msir.lowering.python.objects import (
     BOOKKEEPING,
     class_attribute,
@@ -18,27 +20,65 @@ from msir.lowering.python.objects import (
     stored,
 )
 from msir.lowering.python.values import ATOMS, UNBOUND, members, same
-from msir.runtime.tensor import spec_of_tensor
+from msir.runtime.tensor import Tensor, spec_of_tensor
+
+_DEEPEST = 16
+"""A list that is nested deeper may hold itself."""
 
 
 class Like(NamedTuple):
-    """Stands in a guard for any plain Tensor of one Spec, number of one type, or tuple of such."""
+    """Stands in a guard for any plain Tensor of one Spec, number of one type, or sequence of such.
+
+    An unknown extent in a Spec stands for any.
+    """
 
     kind: Any
+    sequence: type | None = None
+    """The type of a tuple or a list, whose `kind` has a Like for each item."""
 
     @classmethod
-    def of(cls, value: Any) -> "Like | None":
+    def of(cls, value: Any, depth: int = _DEEPEST) -> "Like | None":
         if is_plain_tensor(value):
             return cls(spec_of_tensor(value))
-        if type(value) is tuple:
-            parts = tuple(map(cls.of, value))
-            return cls(parts) if parts and None not in parts else None
+        if type(value) in (tuple, list) and depth:
+            parts = tuple(cls.of(item, depth - 1) for item in value)
+            return cls(parts, type(value)) if parts and None not in parts else None
         is_number = type(value) is float or (type(value) is int and value.bit_length() < 63)
         return cls(type(value)) if is_number else None
 
+    def fits(self, value: Any) -> bool:
+        kind = self.kind
+        if self.sequence:
+            is_alike = type(value) is self.sequence and len(value) == len(kind)
+            return is_alike and all(map(Like.fits, kind, value))
+        if type(kind) is not Spec or UNKNOWN_EXTENT not in kind.shape:
+            return Like.of(value) == self
+        return (
+            is_plain_tensor(value)
+            and (value.ndim, value.dtype) == (kind.ndim, kind.dtype)
+            and all(n in (UNKNOWN_EXTENT, size) for n, size in zip(kind.shape, value.shape))
+        )
+
+    def widened(self, new: Any) -> "Like":
+        """With an unknown extent wherever `new`, which replaces the value, has another one.
+
+        An extent of 0 or 1 stays, since it may broadcast.
+        """
+        kind = self.kind
+        if type(new) is self.sequence and len(new) == len(kind):
+            return self._replace(kind=tuple(map(Like.widened, kind, new)))
+        if type(kind) is not Spec or not isinstance(new, Tensor) or new.ndim != kind.ndim:
+            return self
+        pairs = zip(kind.shape, new.shape)
+        return Like(
+            kind.reshaped(
+                [UNKNOWN_EXTENT if n > 1 and not identical(n, m) else n for n, m in pairs]
+            )
+        )
+
 
 def matches(value: Any, expected: Any) -> bool:
-    return Like.of(value) == expected if type(expected) is Like else same(value, expected)
+    return expected.fits(value) if type(expected) is Like else same(value, expected)
 
 
 def cell_value(cell: Any) -> Any:

@@ -6,7 +6,8 @@ from functools import reduce
 from typing import Any
 
 from msir.dialects import ge
-from msir.dialects.symbolic import is_static
+from msir.dialects.symbolic import is_static, resolved
+from msir.lowering.python import derived
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import python_type, varies
 from msir.runtime import number
@@ -35,15 +36,21 @@ def _lifted(
     """Build the rule for `function`. `formula` computes it on float64 Tensors, as a `kind`."""
 
     def compute(state: EvaluatorState, *args: Any) -> Any:
+        args = tuple(map(resolved, args))
         if not varies(*args) and is_static(args):
             return function(*args)
         if kind is int and python_type(args[0]) is int:
             return args[0]
+        if kind is int and isinstance(args[0], derived.Derived):
+            return derived.rounded(args[0], function)
+        state.may_need_constants(*args)
         xs = [number.as_scalar(number.convert(value, float)) for value in args]
         y = formula(*xs)
         if kind is float:
             _check_result(xs, y, function in _OVERFLOWING)
-        return number.convert(y, kind)
+        result = number.convert(y, kind)
+        is_derived = kind is float and derived.are_known(*args)
+        return derived.result_of(function, args, result) if is_derived else result
 
     return compute
 

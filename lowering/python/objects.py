@@ -139,6 +139,8 @@ def parts_of(value: Any) -> list[Any]:
     if isinstance(value, weakref.ref):
         return [value()]
     parts = [*members(value), *(stored(value, name) for name in slots_of(type(value)))]
+    if isinstance(value, BaseException):
+        parts += [value.args]
     if isinstance(value, partial):
         parts += [value.func, value.args, value.keywords]
     return [*parts, fields_of(value), receiver_of(value)]

@@ -3,15 +3,14 @@
 import operator
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from msir.dialects.diagnostics import refusal
-from msir.dialects.symbolic import Dim, Undecided, depends_on_data, is_static
-from msir.lowering.python import control, early_exit, strict
+from msir.dialects.symbolic import Dim, is_static
+from msir.lowering.python import control, derived, early_exit, strict
 from msir.lowering.python.control import Condition
 from msir.lowering.python.environment import BUFFERS
 from msir.lowering.python.iterators import check_length
@@ -26,7 +25,6 @@ from msir.lowering.python.values import (
     DictView,
     LocalVariable,
     ReplayableIterator,
-    as_number,
     describe,
     has_dims,
     is_run_time,
@@ -111,8 +109,8 @@ def binary(state: EvaluatorState, symbol: str, left: Any, right: Any) -> Any:
         return negation(found) if "not" in symbol else found
     in_place = symbol not in _NAMES
     name = _NAMES[symbol[:-1] if in_place else symbol]
-    if Dim in (type(left), type(right)) and {type(left), type(right)} <= {Dim, bool, int, float}:
-        return _on_extents(name, left, right)
+    if derived.applies(left, right):
+        return derived.binary(state, getattr(operator, f"__{name}__"), left, right)
     if (
         name in ("eq", "ne")
         and isinstance(left, tuple | list | dict)
@@ -142,20 +140,6 @@ def binary(state: EvaluatorState, symbol: str, left: Any, right: Any) -> Any:
         raise not_constant("arithmetic with NumPy")
     result = getattr(operator, f"__{'i' * in_place}{name}__")(left, right)
     return state.views.augment(name, left, result) if in_place else result
-
-
-def _on_extents(name: str, left: Any, right: Any) -> Any:
-    """What gives a float, and a comparison that depends on data, are left to run time."""
-    function = getattr(operator, f"__{name}__")
-    is_exact = name not in ("truediv", "pow") or (
-        name == "pow" and type(right) is int and right >= 0
-    )
-    if is_exact and float not in (type(left), type(right)):
-        with suppress(Undecided):
-            result = function(left, right)
-            if name not in ("floordiv", "mod") or not depends_on_data(right):
-                return result
-    return function(as_number(left), as_number(right))
 
 
 def _user_methods(name: str, in_place: bool, left: Any, right: Any) -> list[tuple[Any, Any, Any]]:

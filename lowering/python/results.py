@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from msir.dialects.diagnostics import refusal
-from msir.dialects.symbolic import resolved
+from msir.lowering.python import derived
 from msir.lowering.python.abstract import is_record
 from msir.lowering.python.iterators import check_length
 from msir.lowering.python.journal import refill
@@ -33,11 +33,13 @@ from msir.lowering.python.values import (
     Span,
     Template,
     as_number,
+    python_type,
 )
 from msir.runtime import support
 from msir.runtime.number import Number
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.core import not_constant
 
 
 @dataclass(slots=True)
@@ -79,9 +81,11 @@ class Results:
         is_strict, kind = state.mode.strict, type(value)
         if isinstance(value, Tensor):
             return self._tensor(value)
+        if id(value) in state.captured.carried_lists:
+            raise not_constant("keeping a list that the function replaces")
         if isinstance(value := as_number(value), Number):
-            position = self.export(value._tensor)
-            return lambda outcome: outcome.results[position].item()
+            position, convert = self.export(value._tensor), python_type(value)
+            return lambda outcome: convert(outcome.results[position].item())
         if isinstance(value, Template):
             text, positions = value.text, [self.export(tensor) for tensor in value.tensors]
             return lambda outcome: support.render(
@@ -120,7 +124,16 @@ class Results:
             )
         if isinstance(value, list | dict | set | deque | np.ndarray) or is_record(value):
             return self._fresh(value)
-        return lambda _: value
+        plain = self._without_extents(value)
+        return lambda _: plain
+
+    def _without_extents(self, value: Any) -> Any:
+        """For an object that leaves the graph as it is, and is not rebuilt by each call."""
+        value = derived.specialised(value)
+        if left := [*derived.held_by(value)]:
+            self._machine.may_need_constants(*left)
+            raise not_constant(f"an extent in a {type(value).__name__}")
+        return value
 
     def _tensor(self, tensor: Tensor) -> Builder:
         position = self.export(tensor)
@@ -147,10 +160,12 @@ class Results:
 
     def contents(self, container: Any) -> Builder:
         if isinstance(container, np.ndarray):
-            elements = container.copy()
+            elements = self._without_extents(container).copy()
             return lambda _: elements
         if isinstance(container, dict):
-            entries = [(resolved(key), self.builder(item)) for key, item in container.items()]
+            entries = [
+                (derived.specialised(key), self.builder(item)) for key, item in container.items()
+            ]
             return lambda outcome: {key: make(outcome) for key, make in entries}
         builders = list(map(self.builder, container))
         return lambda outcome: [make(outcome) for make in builders]
@@ -160,7 +175,7 @@ class Results:
         fields = fields_of(value)
         items = None if is_record(value) else self.contents(value)
         attributes = None if fields is None else self.contents(fields)
-        blank, key = _blank(value), id(value)
+        blank, key = self._without_extents(_blank(value)), id(value)
 
         def make(outcome: Outcome) -> Any:
             if key not in outcome.made:

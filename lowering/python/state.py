@@ -18,11 +18,13 @@ from msir.dialects.diagnostics import refusal, where_raised
 from msir.dialects.dtypes import Array
 from msir.dialects.literals import is_splat
 from msir.dialects.locations import called_from, locate
-from msir.dialects.symbolic import same_shape
+from msir.dialects.symbolic import Dim, same_shape
 from msir.dialects.symbolic.environment import active_locator
 from msir.lowering.python import exposure, strict
 from msir.lowering.python.aliases import Aliases
+from msir.lowering.python.arguments import InputShapes
 from msir.lowering.python.environment import Address, CapturedEnvironment
+from msir.lowering.python.guards import Like
 from msir.lowering.python.journal import PLACES, UNREAD, Attribute, Journal, SharedAttribute
 from msir.lowering.python.monitor import CallMonitor
 from msir.lowering.python.objects import (
@@ -32,6 +34,7 @@ from msir.lowering.python.objects import (
     state_of,
     stored,
 )
+from msir.lowering.python.specialising import Pinned, Use, Uses
 from msir.lowering.python.speculation import NeedsConstant, refusals_need_constants
 from msir.lowering.python.values import (
     Closure,
@@ -66,9 +69,12 @@ class Mode:
     """Captured Tensors that the graph writes, which must be weights rather than constants."""
     in_place: Mapping[int, Any] = field(default_factory=dict)
     """Captured objects, by id, that are both written and exposed, and so get no private copy."""
-    carried: Set[Address] = frozenset()
+    carried: Mapping[Address, Like] = field(default_factory=dict)
     """Where the graph replaces a Tensor or a number that it reads, which must then be an input."""
     carries: bool = True
+    grows: bool = False
+    """Whether a carried Tensor may have symbolic extents, where the graph changes its shape."""
+    pinned: Pinned = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -111,11 +117,14 @@ class EvaluatorState(Graph):
         self.entry = self.block
         self.journal, self.aliases = Journal(), Aliases()
         self.views = Views(self)
+        self.uses = Uses()
+        self.with_symbols = InputShapes(self.symbols, mode.pinned, self.uses)
         self.captured = CapturedEnvironment(
             self.entry,
             mode.written_captures,
             mode.in_place,
             mode.carried,
+            self.with_symbols if mode.grows else None,
             lambda value: not self.is_captured(value),
         )
         self.attributes: dict[Address, Attribute] = {}
@@ -460,6 +469,10 @@ class EvaluatorState(Graph):
             raise
         finally:
             self._is_speculating = was_speculating
+
+    def may_need_constants(self, *values: Any) -> None:
+        """Note the extents among `values`, as ones to specialise if the program is refused."""
+        self.uses.noted += [Use(value, self.location) for value in values if type(value) is Dim]
 
     def before_number_becomes_extent(self) -> None:
         """If a rolled loop may have made the number, unroll it, since static shapes run faster."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from string import Formatter
 from typing import Any
 
-from msir.lowering.python import control
+from msir.lowering.python import control, derived
 from msir.lowering.python.origins import user_method
 from msir.lowering.python.state import EvaluatorState
 from msir.lowering.python.values import (
@@ -16,6 +16,7 @@ from msir.lowering.python.values import (
     has_dims,
     is_run_time,
     joined,
+    python_type,
     varies,
 )
 from msir.runtime import number, support
@@ -34,6 +35,13 @@ def text_of(state: EvaluatorState, value: Any, conversion: str = "", spec: Any =
         )
     if not isinstance(spec, str):
         raise not_constant("a format spec")
+    state.may_need_constants(value)
+    if (
+        isinstance(value, Number)
+        and conversion in ("r", "a")
+        and python_type(value) not in number.DTYPES
+    ):
+        value = derived.specialised(value)
     if isinstance(value := as_number(value), Number):
         example = number.kind_of(value)(1)
         format(str(example) if conversion else example, spec)
@@ -111,12 +119,13 @@ def percent(state: EvaluatorState, template: str, values: Any) -> Any:
     if "%(" in template:
         raise not_constant("a conversion by name")
     pending = list(values) if isinstance(values, tuple) else [values]
-    _ = template % tuple(0 if varies(value) else value for value in pending)
+    state.may_need_constants(*pending)
+    _ = template % tuple(0 if varies(value) or has_dims(value) else value for value in pending)
     texts = []
     for at, piece in enumerate(re.split(r"(%[^a-zA-Z%]*[a-zA-Z%])", template)):
         if at % 2 == 0 or piece == "%%":
             texts.append("%" if at % 2 else piece)
-        elif not varies(value := pending.pop(0)):
+        elif not (varies(value := pending.pop(0)) or has_dims(value)):
             texts.append(piece % (value,))
         elif piece in ("%s", "%r"):
             texts.append(text_of(state, value, piece[1]))

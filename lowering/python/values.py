@@ -388,7 +388,7 @@ def same(a: Any, b: Any) -> bool:
 def python_type(value: Any) -> type:
     """Return the type that `value` has when the program runs."""
     if isinstance(value, Number):
-        return kind_of(value)
+        return value._kind or kind_of(value)
     if isinstance(value, ReplayableIterator):
         return value.kind
     proxies: dict[type, type] = {Dim: int, Template: str, Span: range, Closure: type(same)}
