@@ -8,6 +8,7 @@ from mindspore import nn, ops
 from pretrained import fetch
 
 WEIGHTS = "distilbert/distilgpt2"
+ANY_TOKENS = ms.Tensor(shape=[None], dtype=ms.int64)
 OWN_NAMES = {"gamma": "weight", "beta": "bias", "embedding_table": "weight"}
 
 
@@ -17,11 +18,12 @@ class Attention(nn.Cell):
         self.c_attn, self.c_proj = nn.Dense(width, 3 * width), nn.Dense(width, width)
         self.heads = heads
 
-    def construct(self, x, positions, cache):
-        """Add the keys and values of `positions` to the cache, and attend to all so far."""
-        keys, values = cache
+    def construct(self, x, start, cache):
+        """Store the keys and values of `x` from position `start`, and attend to all up to them."""
         query, key, value = self.c_attn(x).reshape(len(x), 3, self.heads, -1).unbind(1)
-        keys[positions], values[positions] = key, value
+        positions = start + ops.arange(len(x))
+        cache[0][positions], cache[1][positions] = key, value
+        keys, values = cache[0][: start + len(x)], cache[1][: start + len(x)]
         scores = query.transpose(1, 0, 2) @ keys.transpose(1, 2, 0) * query.shape[-1] ** -0.5
         is_future = ops.arange(len(keys)) > positions[:, None]
         weights = ops.softmax(scores.masked_fill(is_future, float("-inf")))
@@ -45,8 +47,8 @@ class Block(nn.Cell):
         self.ln_1, self.attn = nn.LayerNorm((width,), epsilon=epsilon), Attention(width, heads)
         self.ln_2, self.mlp = nn.LayerNorm((width,), epsilon=epsilon), FeedForward(width)
 
-    def construct(self, x, positions, cache):
-        x = x + self.attn(self.ln_1(x), positions, cache)
+    def construct(self, x, start, cache):
+        x = x + self.attn(self.ln_1(x), start, cache)
         return x + self.mlp(self.ln_2(x))
 
 
@@ -63,30 +65,34 @@ class GPT2(nn.Cell):
         self.head_shape = heads, width // heads
         self.longest, self.end_token = config["n_positions"], config["eos_token_id"]
 
-    def construct(self, tokens, positions, caches):
+    def construct(self, tokens, start, caches):
         """The logits of the token that follows the last of `tokens`."""
-        x = self.wte(tokens) + self.wpe(positions)
+        x = self.wte(tokens) + self.wpe(start + ops.arange(len(tokens)))
         for block, cache in zip(self.h, caches):
-            x = block(x, positions, cache)
+            x = block(x, start, cache)
         return self.wte.embedding_table @ self.ln_f(x[-1])
 
-    @ms.jit
     def generate(self, prompt, count):
         """Room for `count` more tokens after the prompt, and how much of the whole is filled."""
-        length = len(prompt) + count
-        if not 0 < len(prompt) < length <= self.longest:
+        if not 0 < len(prompt) < len(prompt) + count <= self.longest:
             raise ValueError(
                 f"the prompt and the new tokens need from 1 token each to {self.longest} in all"
             )
+        return self.fill(prompt.astype(ms.int64), ops.zeros(count, ms.int64))
+
+    @ms.jit
+    @ms.enable_dynamic(prompt=ANY_TOKENS, room=ANY_TOKENS)
+    def fill(self, prompt, room):
+        """Both lengths are declared dynamic, so this is compiled once."""
+        tokens = ops.concat((prompt, room))
+        length = len(tokens)
         shape = (length, *self.head_shape)
         caches = [(ops.zeros(shape), ops.zeros(shape)) for _ in self.h]
-        tokens = ops.concat((prompt, ops.zeros(count, prompt.dtype)))
         position = ms.Tensor(len(prompt))
-        tokens[position] = self(prompt, ops.arange(len(prompt)), caches).argmax()
+        tokens[position] = self(prompt, 0, caches).argmax()
         while position + 1 < length and tokens[position] != self.end_token:
-            here = position.reshape(1)
+            tokens[position + 1] = self(tokens[position].reshape(1), position, caches).argmax()
             position = position + 1
-            tokens[position] = self(tokens[here], here, caches).argmax()
         return tokens, position + 1
 
 
