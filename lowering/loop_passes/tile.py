@@ -16,7 +16,7 @@ from xdsl.ir import SSAValue
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type, spec_of
 from msir.dialects.loop import Linear, at_most, extent_of, likely_extent, likely_points
-from msir.dialects.symbolic import known_at_most
+from msir.dialects.symbolic import is_static, known_at_most
 from msir.lowering.loop_passes.coalesce import coalesce
 from msir.lowering.loop_passes.hoist import is_invariant
 from msir.lowering.loop_passes.restructure import (
@@ -91,13 +91,13 @@ def _balanced(extent: int, most: int) -> int:
     return ceil(extent / ceil(extent / max(most, 1)))
 
 
-def _unroll_count(variable: SSAValue, most: int) -> int:
-    """A symbolic extent has every remainder, so none is evened out."""
-    extent = extent_of(variable)
-    return _balanced(extent, most) if type(extent) is int else max(most, 1)
+def _even_sizes(extent: int, step: int) -> list[tuple[float, float]]:
+    """The mean size and count of the iterations, over the extents near a symbolic one's hint."""
+    count = max((extent + (step - 1) / 2) / step, 1)
+    return [(extent / count, count)]
 
 
-def _iteration_sizes(extent: int, step: int) -> list[tuple[int, int]]:
+def _iteration_sizes(extent: int, step: int) -> list[tuple[float, float]]:
     """The sizes of a loop's iterations, each with its count."""
     return [(step, extent // step), (extent % step, extent % step > 0)]
 
@@ -109,7 +109,8 @@ class _Candidates:
         # One register holds a row's element, and without FMA another holds its product.
         self.free_registers = target.registers - (1 if target.has_fma else 2)
         self.width = target.register_lanes(kernel)
-        self.loads = [load.offset.estimated() for load in loop.accesses(self.reduction)]
+        self.accesses = loop.accesses(self.reduction)
+        self.loads = [load.offset.estimated() for load in self.accesses]
         self.invariant = [
             is_invariant(load.buffer, kernel) for load in loop.accesses(self.reduction)
         ]
@@ -133,6 +134,8 @@ class _Candidates:
             _iteration_sizes(
                 ceil(likely_extent(v) / (self.width if v is vector_axis else 1)), count
             )
+            if v is vector_axis or type(extent_of(v)) is int
+            else _even_sizes(likely_extent(v), count)
             for v, count in whole.items()
         ]
         for shape in product(*sizes):
@@ -165,15 +168,24 @@ class _Candidates:
             is_spilling = rows and panel_bytes > self.target.spilling_panel_bytes
             packing = sum(self._packing_cycles(n, vector_axis) for n in packed)
             most = self._most_rows(slices)
-            for unroll in [{row: _unroll_count(row, most)} for row in rows[::-1]] or [{}]:
+            for unroll in [{row: self._unroll_count(row, most)} for row in rows[::-1]] or [{}]:
                 cost = self._cycles(vector_axis, slices, unroll) * (
                     self.tuning.uncached_panel_factor if is_spilling else 1
                 )
                 cost += packing + self._epilogue_cycles(vector_axis, unroll)
                 if type(extent_of(vector_axis)) is not int:
                     cost *= self.tuning.symbolic_lanes_factor
+                if not is_static(load.offset[row] for load in self.accesses for row in unroll):
+                    cost *= self.tuning.symbolic_stride_factor
                 filled = at_most(lanes, extent_of(vector_axis))
                 yield _Candidate(cost, vector_axis, filled, unroll, packed)
+
+    def _unroll_count(self, variable: SSAValue, most: int) -> int:
+        """A symbolic extent is evened out at run time, with code for each height."""
+        extent = extent_of(variable)
+        if type(extent) is int:
+            return _balanced(extent, most)
+        return max(min(most, self.tuning.most_symbolic_rows), 1)
 
     def _most_rows(self, slices: int) -> int:
         return min((self.free_registers - slices) // slices, self.tuning.most_rows)
@@ -238,7 +250,7 @@ class _Candidates:
         for variable in sharing:
             rows = self.tuning.dot_product_rows // len(sharing)
             most = min(self.registers // 2 // prod(unroll.values()), rows)
-            unroll[variable] = _unroll_count(variable, most)
+            unroll[variable] = self._unroll_count(variable, most)
         cost = self._cycles(vector_axis, 1, unroll) + self.outputs * self.tuning.horizontal_sum
         return _Candidate(cost, vector_axis, at_most(self.width, extent_of(vector_axis)), unroll)
 

@@ -45,6 +45,10 @@ class Tiling:
     uncached_panel_factor: float = 1.2
     symbolic_lanes_factor: float = 1.1
     """Lanes along a symbolic axis need a masked remainder, so a static axis is preferred."""
+    symbolic_stride_factor: float = 1.05
+    """Rows that are a symbolic distance apart each take a register for their address."""
+    most_symbolic_rows: int = 8
+    """The code of a tile grows with the square of this."""
     column_stride: int = 128
     """From this stride on, reading down a column wastes most of each cache line."""
     least_panels_to_pack: int = 4

@@ -15,7 +15,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.locations import located
 from msir.dialects.loop.linear import Linear
-from msir.dialects.symbolic import maximum
+from msir.dialects.symbolic import Dim, maximum
 from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64, vector
 
@@ -59,6 +59,10 @@ def _run_containing(at: int, count: int, longest: int) -> range:
         start += length
 
 
+def _without(index: Linear, variable: SSAValue) -> Linear:
+    return Linear({v: c for v, c in index.terms.items() if v is not variable}, index.constant)
+
+
 class JammedBody:
     """The subclass that prints the loops keeps `_bases` and `_slices` at the current iteration."""
 
@@ -71,6 +75,7 @@ class JammedBody:
         self._needs: dict[SSAValue, tuple[SSAValue, ...]] = {}
         """The jammed variables that each value depends on."""
         self._offsets: dict[Operation, Linear] = {}
+        self._has_symbols = False
         self._analyse(kernel)
 
     def _analyse(self, op: Operation) -> tuple[SSAValue, ...]:
@@ -101,10 +106,44 @@ class JammedBody:
 
     def _at_bases(self, index: Linear) -> Value:
         """The value of `index` at the first of the jammed points."""
+        for variable in index.terms:
+            if (anchor := self._known.get(_without(index, variable))) is not None:
+                return self._advanced(anchor, self._bases[variable], index[variable])
+        if (anchor := self._known.get(index)) is not None:
+            return anchor
         total = i64(0)
         for variable, factor in index.terms.items():
             total = self._advanced(total, self._bases[variable], factor)
         return self._b.op("add", total, index.constant)
+
+    def _anchor(self, op: loop.Loop) -> None:
+        """Ahead of the loop over the last variable of `op`, compute where its accesses start.
+
+        Strength reduction gives up on a loop that divides by a symbol, and spends a register on each
+        product of symbols. It does not look through a `freeze`.
+        """
+        b, moving = self._b, op.variables[-1]
+        for inner in op.body.ops:
+            if isinstance(inner, loop.Prefetch):
+                for index in inner.subscripts:
+                    start = _without(index, moving)
+                    self._known[start] = b.let(f"freeze {self._at_bases(start)}", "i64")
+            elif isinstance(inner, loop.Access) and not inner.is_computed:
+                start = _without(self._offsets[inner], moving)
+                element = arithmetic.memory_type(t.spec_of(inner.buffer.type).dtype)
+                rows = [v for v, factor in start.terms.items() if type(factor) is Dim]
+                for point in self._points(rows):
+                    skipped = sum(part.offset * start[v] for v, part in point.items())
+                    at = b.offset(
+                        self._pointers[inner.buffer], element, self._at_bases(start + skipped)
+                    )
+                    self._known[self._anchor_key(inner, point)] = b.let(f"freeze {at}", "ptr")
+
+    def _anchor_key(self, op: loop.Access, point: Point) -> Any:
+        parent, terms = op.parent, self._offsets[op].terms
+        moving = parent.args[-1] if parent and parent.args else None
+        rows = (v for v, factor in terms.items() if type(factor) is Dim and v is not moving)
+        return op, *(point.get(v, Slice(0)).offset for v in rows)
 
     def _key(self, value: SSAValue, point: Point) -> Any:
         return value, *[point[variable] for variable in self._needs[value]]
@@ -139,18 +178,26 @@ class JammedBody:
         assert isinstance(op, loop.Arithmetic)
         return arithmetic.compute(b, op.function, dtype, operands)
 
-    def _position(self, op: Operation, point: Point) -> tuple[Value, int, Value | None]:
-        """An offset in three parts: one that all points share, a constant, and one for each lane."""
+    def _position(
+        self, op: Operation, point: Point, is_anchored: bool = False
+    ) -> tuple[Value, int, Value | None]:
+        """An offset in three parts: one that all points share, a constant, and one for each lane.
+
+        If `is_anchored`, it leaves out what `_anchor` has added already.
+        """
         b, offset = self._b, self._offsets[op]
-        base, fixed, spread = i64(0), offset.constant, None
+        base, fixed, spread = i64(0), 0 if is_anchored else offset.constant, None
         for variable, factor in offset.terms.items():
             term = self._bases.get(variable) or self._value(variable, point)
             part = point.get(variable, Slice(0))
-            fixed += part.offset * factor
+            is_included = (
+                is_anchored and op.parent is not None and variable is not op.parent.args[-1]
+            )
+            fixed += 0 if is_included and type(factor) is Dim else part.offset * factor
             if term.lanes > 1:
                 steps = b.op("mul", term, factor)
             else:
-                base = self._advanced(base, term, factor)
+                base = base if is_included else self._advanced(base, term, factor)
                 if part.lanes == 1:
                     continue
                 if type(factor) is int:
@@ -174,8 +221,9 @@ class JammedBody:
     def _address(self, op: loop.Access, point: Point) -> tuple[Value, Slice]:
         """A pointer to the first lane if the lanes are contiguous, and else one for each."""
         b, element = self._b, arithmetic.memory_type(t.spec_of(op.buffer.type).dtype)
-        base, fixed, spread = self._position(op, point)
-        buffer = self._pointers[op.buffer]
+        anchor = self._known.get(self._anchor_key(op, point)) if self._has_symbols else None
+        base, fixed, spread = self._position(op, point, anchor is not None)
+        buffer = anchor or self._pointers[op.buffer]
         pointer = b.offset(
             self._once((buffer, base), lambda: b.offset(buffer, element, base)),
             element,

@@ -10,7 +10,8 @@ from xdsl.ir import Block, SSAValue
 from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop.nests import Mask
-from msir.dialects.symbolic import is_static, known_at_most
+from msir.dialects.symbolic import Dim, ceil_div, is_static, known_at_most, maximum
+from msir.dialects.symbols import symbols_in
 from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64, vector
 from msir.lowering.targets.llvm.extents import ExtentPrinter
@@ -49,6 +50,13 @@ def _argument(b: Builder, position: int) -> Value:
     return b.load(b.offset(Value("%buffers", "ptr"), "ptr", i64(position)), "ptr")
 
 
+def _has_even_tiles(op: loop.Loop, axis: int) -> bool:
+    """Whether the variable gives the rows of a register tile, and may leave a remainder."""
+    rows, extent = op.unroll[axis], op.extents[axis]
+    has_reduction = any(isinstance(inner, loop.Reduce) for inner in op.body.ops)
+    return rows > 1 and type(extent) is Dim and bool(extent % rows) and has_reduction
+
+
 def _lanes(point: Point) -> int:
     return max((part.lanes for part in point.values()), default=1)
 
@@ -65,6 +73,7 @@ class _Printer(JammedBody):
         used = (op.buffer for op in self._offsets if isinstance(op, loop.Access | loop.Prefetch))
         buffers = [buffer for buffer in dict.fromkeys(used) if buffer not in private]
         table = cache(lambda: _argument(self._prologue, len(buffers) + bool(private)))
+        self._has_symbols = bool(symbols and symbols_in(kernel))
         b.extent = ExtentPrinter(self._prologue, table, symbols)
         self._pointers = {buffer: _argument(b, at) for at, buffer in enumerate(buffers)}
         if private:
@@ -102,7 +111,9 @@ class _Printer(JammedBody):
         def run(points: int) -> None:
             self._at(kernel, axis, base, points, lambda: inner([]))
 
-        if type(rest) is not int:
+        if _has_even_tiles(kernel, axis):
+            self._even_tile(kernel, axis, own, lambda: inner([]))
+        elif type(rest) is not int:
             remainder = partial(self._remainder, kernel, axis, base, [], inner)
             if known_at_most(kernel.extents[axis] + 1, step):
                 remainder()
@@ -151,7 +162,17 @@ class _Printer(JammedBody):
         def iteration(points: int, base: Value, state: State) -> State:
             return self._at(op, axis, base, points, lambda: self._run(op, axis + 1, state, body))
 
+        def tile(number: Value, state: State) -> State:
+            self._even_tile(op, axis, number, lambda: self._run(op, axis + 1, state, body))
+            return state
+
         extent, step = op.extents[axis], op.steps[axis]
+        if axis == len(op.extents) - 1 and self._has_symbols:
+            self._anchor(op)
+        if _has_even_tiles(op, axis):
+            return self._b.repeat_if_any(
+                i64(0), self._b.number(ceil_div(extent, step)), 1, state, tile
+            )
         if type(extent) is not int:
             b, rest = self._b, extent % step
             if known_at_most(extent + 1, step):
@@ -174,12 +195,12 @@ class _Printer(JammedBody):
     ) -> State:
         """The points of a symbolic extent from `start` on, which are fewer than a step.
 
-        Lanes run as masked vectors. The rows of a tile run as a ladder, such as 4, 2 and 1.
+        Lanes run as masked vectors, and other points one at a time.
         """
         b, variable, stop = self._b, op.variables[axis], self._b.number(op.extents[axis])
 
-        def rows(count: int, base: Value, state: State) -> State:
-            return self._at(op, axis, base, count, lambda: body(state))
+        def single(base: Value, state: State) -> State:
+            return self._at(op, axis, base, 1, lambda: body(state))
 
         def masked(base: Value, state: State) -> State:
             left = b.convert("trunc", b.op("sub", stop, base), "i32")
@@ -193,15 +214,29 @@ class _Printer(JammedBody):
             if not isinstance(op, loop.Reduce):
                 width = min(width, self._target.register_lanes(op))
             return b.repeat_if_any(start, stop, width, state, masked)
-        if not any(isinstance(inner, loop.Reduce) for inner in op.body.ops):
-            return b.repeat_if_any(start, stop, 1, state, partial(rows, 1))
-        left = b.op("sub", stop, start)
-        for count in (1 << bit for bit in reversed(range((op.steps[axis] - 1).bit_length()))):
-            base = b.op("add", start, b.op("and", left, -2 * count))
-            b.branch(
-                b.op("icmp ne", b.op("and", left, count), 0), partial(rows, count, base, state)
-            )
-        return state
+        return b.repeat_if_any(start, stop, 1, state, single)
+
+    def _even_tile(
+        self, op: loop.Loop, axis: int, number: Value, body: Callable[[], State]
+    ) -> None:
+        """One of the tiles that share a symbolic number of rows evenly, so that 7 run as 4 and 3.
+
+        A short tile is bound by its loads, so each height gets code of its own.
+        """
+        b, extent, most = self._b, op.extents[axis], op.unroll[axis]
+        tiles = maximum(ceil_div(extent, most), 1)
+        least, taller = divmod(extent, tiles)
+        start = b.op("add", b.op("mul", number, least), b.intrinsic("smin", number, taller))
+        height = b.op("add", b.convert("zext", b.op("icmp slt", number, taller), "i64"), least)
+
+        def up_to(rows: int) -> None:
+            run = partial(self._at, op, axis, start, rows, body)
+            if rows == 1 or (known_at_most(rows, extent) and 2 * rows <= most + 1):
+                run()
+            else:
+                b.branch(b.op("icmp eq", height, rows), run, partial(up_to, rows - 1))
+
+        up_to(most)
 
     def _statements(self, block: Block) -> Callable[[State], State]:
         def run(state: State) -> State:
