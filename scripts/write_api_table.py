@@ -10,7 +10,7 @@ from msir.common._names import Unsupported
 
 MODULES = (
     "", "context", "dtype", "common.initializer", "nn", "nn.probability.distribution", "nn.utils", "ops",
-    "mint", "mint.nn", "mint.nn.functional", "mint.linalg", "mint.special", "mint.distributed", "numpy",
+    "mint", "mint.nn", "mint.nn.functional", "mint.linalg", "mint.optim", "mint.special", "mint.distributed", "numpy",
     "train", "experimental.optim", "experimental.optim.lr_scheduler", "dataset", "dataset.config",
     "dataset.audio", "dataset.text", "dataset.transforms", "dataset.vision", "mindrecord", "amp", "boost",
     "profiler", "communication", "hal", "parallel", "log",

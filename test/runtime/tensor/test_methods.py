@@ -35,6 +35,7 @@ def test_each_function_in_the_table_is_declared_once():
         "__getitem__",
         "__setitem__",
         "__pos__",
+        "conformed",
         "data",
         "register_hook",
         "stopped",

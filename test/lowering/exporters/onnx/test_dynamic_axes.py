@@ -77,7 +77,13 @@ def test_names_of_inputs_outputs_and_axes(exported):
         exported(lambda a, b: a + b, normal(2), normal(2), dynamic_axes={"c": [0]}, **options)
 
 
-@pytest.mark.parametrize(("option", "stored"), [({"export_params": False}, set()), ({"keep_initializers_as_inputs": True}, {"weight", "bias"})])
+@pytest.mark.parametrize(
+    ("option", "stored"),
+    [
+        ({"export_params": False}, set()),
+        ({"keep_initializers_as_inputs": True}, {"weight", "bias"}),
+    ],
+)
 def test_weights_as_inputs(exported, option, stored):
     made = exported(nn.Dense(3, 2), normal(1, 3), **option)
     assert axes_of(made.graph.input) == {"input_0": [1, 3], "weight": [2, 3], "bias": [2]}
@@ -85,7 +91,9 @@ def test_weights_as_inputs(exported, option, stored):
 
 
 def test_the_model_checks_the_guard_of_a_branch(exported):
-    made = exported(lambda x: x * 2 if x.shape[0] > 4 else -x, normal(6), dynamic_axes={"input_0": [0]})
+    made = exported(
+        lambda x: x * 2 if x.shape[0] > 4 else -x, normal(6), dynamic_axes={"input_0": [0]}
+    )
     assert_close(reference(made, normal(5)), [normal(5) * 2])
     assert "this model needs s0 >= 5" in [node.name for node in made.graph.node]
     with pytest.raises(IndexError):
@@ -93,7 +101,10 @@ def test_the_model_checks_the_guard_of_a_branch(exported):
 
 
 def test_a_free_axis_that_the_network_fixes_is_reported(exported):
-    with pytest.warns(RuntimeWarning, match=r"fixes axis 0 of input_0 to 6: .*test_dynamic_axes.py:\d+ needs s0 == 6"):
+    with pytest.warns(
+        RuntimeWarning,
+        match=r"fixes axis 0 of input_0 to 6: .*test_dynamic_axes.py:\d+ needs s0 == 6",
+    ):
         made = exported(lambda x: x * {6: 2}[x.shape[0]], normal(6), dynamic_axes={"input_0": [0]})
     assert axes_of(made.graph.input) == {"input_0": [6]}
 
