@@ -11,7 +11,7 @@ from msir.dialects.dtypes import Spec, buffer_type, spec_of, stack_of, tensor_ty
 from msir.dialects.loop.syntax import Numbers
 from msir.dialects.signature import functions
 from msir.dialects.symbolic import Dim, ShapeEnv, env_of, extent
-from msir.dialects.symbolic.syntax import ExtentAttr, SymbolsAttr, extent_attribute
+from msir.dialects.symbolic.syntax import DimsAttr, ExtentAttr, SymbolsAttr, extent_attribute
 
 SYMBOLS = "ge.symbols"
 """The attribute of a function that declares the symbols. They serve its whole module."""
@@ -44,7 +44,13 @@ def declare_symbols(module: ModuleOp, env: ShapeEnv) -> None:
 
 def extents_in(attribute: Attribute) -> Iterator[int]:
     if isinstance(attribute, TensorType | MemRefType):
-        shape, dtype = spec_of(attribute)
+        try:
+            shape, dtype = spec_of(attribute)
+        except TypeError:
+            # Upstream ops may have element types that GE lacks.
+            if any(isinstance(part, DimsAttr) for part in attribute.parameters):
+                raise
+            return
         yield from (*shape, *(dtype.item.shape if dtype.item else ()))
     elif isinstance(attribute, ArrayAttr):
         yield from (n for item in attribute.data for n in extents_in(item))

@@ -7,7 +7,9 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
+from msir.dialects.diagnostics import where_raised
 from msir.dialects.locations import locate
+from msir.dialects.scopes import verify_symbols
 
 
 class InvalidIR(ValueError):
@@ -21,6 +23,10 @@ Repair = Callable[[Operation], None]
 def verify(module: builtin.ModuleOp, mend: Repair | None = None) -> None:
     """Raise `InvalidIR`, located at the first op that breaks a rule."""
     _verify_op(module, set(), mend)
+    try:
+        verify_symbols(module)
+    except (VerifyException, TypeError) as error:
+        raise locate(InvalidIR(str(error)), where_raised(error) or module.location) from None
 
 
 def node_name(op: Operation) -> str | None:

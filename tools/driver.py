@@ -189,7 +189,7 @@ class _Driver:
         module = parse(text.content, text.file, verified=not repairs)
         if options.arg or (specs and _has_unknown_extents(module)):
             specialize(module, specs)
-        return inputs.Source(module)
+        return inputs.Source(inputs.for_inputs(module, self._inputs) if self._inputs else module)
 
     def _needed(self) -> list[ModulePass]:
         """The passes that the chosen output needs."""

@@ -10,6 +10,7 @@ from safetensors import numpy as safetensors
 
 from msir.dialects.diagnostics import hint
 from msir.dialects.dtypes import BF16, Array, spec_of_array, tensor_type
+from msir.dialects.ge.unknowns import compatible, without_symbols
 from msir.dialects.signature import Slot
 from msir.runtime.files import read_safetensors, write_whole
 
@@ -101,7 +102,8 @@ def arguments_for(
                 ValueError(f"the weight '{weight}' is missing"),
                 "write it with --save-weights, and give it with --weights",
             )
-        if (found := spec_of_array(array)) != spec:
+        found = spec_of_array(array)
+        if not compatible(found, without_symbols(spec)):
             raise ValueError(
                 f"{name} is a {tensor_type(found)}, but the function takes a {tensor_type(spec)}"
             )

@@ -12,7 +12,11 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.common.api import CompiledFunction
 from msir.dialects.diagnostics import register_source, unknown_name
 from msir.dialects.dtypes import Array, Spec
-from msir.lowering.python.conversion import Program, parse_argument
+from msir.dialects.symbolic import bind
+from msir.dialects.symbols import symbols_of
+from msir.lowering.driver.variants import Boundary, with_hints
+from msir.lowering.ge_passes.declare_symbols import has_unknown_arguments
+from msir.lowering.python.conversion import Program, parse_argument, parsed_program
 from msir.runtime.cell import CellBase
 from msir.runtime.tensor import Tensor, spec_of_tensor
 from msir.tools import alias, decoding, files
@@ -79,7 +83,6 @@ def parse_spec(text: str) -> Spec:
 def from_python(text: Text, entry: str | None, arguments: Sequence[str], strict: bool) -> Source:
     if entry is None:
         raise ValueError("a Python input needs --entry NAME: a function, a Cell, or a Cell class")
-    values = tuple(map(parse_argument, arguments))
     alias.install()
     sys.path.insert(0, str(Path(text.file).resolve().parent))
     sys.argv = [text.file]
@@ -91,7 +94,7 @@ def from_python(text: Text, entry: str | None, arguments: Sequence[str], strict:
         exec(compile(text.content, text.file, "exec"), vars(module))
         if entry not in vars(module):
             raise unknown_name(text.file, entry, vars(module))
-        program = Program(_function(vars(module)[entry], entry), values, strict=strict)
+        program = parsed_program(_function(vars(module)[entry], entry), arguments, strict)
     return Source(program.to_pyfront(spell_imports=True), program)
 
 
@@ -101,3 +104,11 @@ def _function(value: Any, name: str) -> Any:
     if not callable(value) or isinstance(value, type):
         raise TypeError(f"'{name}' is not a function, a Cell or a Cell class")
     return value._function if isinstance(value, CompiledFunction) else value
+
+
+def for_inputs(module: ModuleOp, inputs: Sequence[Array]) -> ModuleOp:
+    """`module`, or if it has symbols a copy whose hints are the extents of `inputs`."""
+    if symbols_of(module) is None or has_unknown_arguments(module):
+        return module
+    env, patterns = Boundary.of(module)
+    return with_hints(module, bind(env, patterns, [array.shape for array in inputs]))

@@ -15,14 +15,19 @@ from msir.dialects import pyfront
 from msir.dialects.diagnostics import hint
 from msir.dialects.dtypes import Array, spec_of_array, tensor_type
 from msir.dialects.signature import entry_function, functions, signature_of
+from msir.dialects.symbolic import ShapeMismatch
+from msir.dialects.symbols import symbols_of
 from msir.dialects.text import to_text
 from msir.lowering.driver import backends, passes
+from msir.lowering.driver.variants import Boundary, with_hints
+from msir.lowering.ge_passes.declare_symbols import DeclareSymbols, has_unknown_arguments
 from msir.lowering.ge_passes.differentiate import Differentiate
+from msir.lowering.ge_passes.specialize import InferShapes
 from msir.lowering.python.conversion import ConvertPyfrontToGe, LiveEntry
 from msir.lowering.to_loop.conversion import ConvertGeToLoop, is_on_tensors
 from msir.runtime.execution.model import Executable
 from msir.tools import files, terminal, trials
-from msir.tools.inputs import Source
+from msir.tools.inputs import Source, for_inputs
 
 TIMEOUT_SECONDS = 10.0
 """A module with loops or calls that runs for longer than this counts as non-terminating."""
@@ -53,12 +58,12 @@ class SemanticsChecker:
         self._weights = {**source.weights, **weights}
         self._trials: list[Trial] = []
         self._baseline_error: Exception | None = None
-        self._previous = source.module.clone()
+        self._previous = with_hints(source.module, {})
         self.checked = 0
         self._record_baseline(source.module)
 
     def __call__(self, step: ModulePass, module: ModuleOp) -> None:
-        previous, self._previous = self._previous, module.clone()
+        previous, self._previous = self._previous, with_hints(module, {})
         if not self._trials:
             terminal.complain(
                 f"note: {step.name} is not checked, as its input cannot run: {self._baseline_error}"
@@ -74,9 +79,33 @@ class SemanticsChecker:
             raise hint(
                 error, f"the module could run before {step.name}, and cannot after it"
             ) from None
-        for trial in self._trials:
-            if change := self._change(run, lowered, trial):
+        for trial in self._admitted(step, module):
+            try:
+                change = self._change(run, lowered, trial)
+            except ShapeMismatch:
+                # Our own lowering has added a guard, so these sizes need a lowering of their own.
+                own = self._lower(for_inputs(module, trial.inputs))
+                change = self._change(backends.load(own, self._backend), own, trial)
+            if change:
                 raise self._mismatch_error(step, previous, trial, change)
+
+    def _admitted(self, step: ModulePass, module: ModuleOp) -> list[Trial]:
+        """A pass may add a guard, after which the module refuses some sizes of its own accord."""
+        env = symbols_of(module)
+        if env is None or not env.decisions or has_unknown_arguments(module):
+            return self._trials
+        kept = []
+        for trial in self._trials:
+            shapes = tuple(array.shape for array in trial.inputs)
+            if Boundary.of(module).values(shapes) is not None:
+                kept.append(trial)
+            else:
+                terminal.complain(f"note: after {step.name}, a guard excludes the shapes {shapes}")
+        if all(trial.outcome.failure for trial in kept):
+            message = f"nothing can be compared: the guards after {step.name} exclude every input"
+            raise hint(ValueError(message), "give inputs that it accepts with --input")
+        self._trials = kept
+        return kept
 
     def finish(self) -> None:
         if not self.checked:
@@ -89,7 +118,7 @@ class SemanticsChecker:
 
     def _lower(self, module: ModuleOp) -> ModuleOp:
         """Lower a clone of the module for the back ends, without optimising it."""
-        copy = module.clone()
+        copy = with_hints(module, {})
         if any(isinstance(op, pyfront.Entry) for op in copy.ops):
             program = self._program and replace(self._program)
             for entry in copy.ops:
@@ -102,7 +131,7 @@ class SemanticsChecker:
                     break
             self._weights = Source(copy, program).weights | self._weights
         if any(map(is_on_tensors, functions(copy))):
-            passes.run([Differentiate(), ConvertGeToLoop()], copy)
+            passes.run([DeclareSymbols(), InferShapes(), Differentiate(), ConvertGeToLoop()], copy)
         return copy
 
     def _record_baseline(self, module: ModuleOp) -> None:
@@ -121,6 +150,7 @@ class SemanticsChecker:
             elif name is not None:
                 weights[name] = trials.sample(numbers, spec, "positive")
         sets = trials.drawn_inputs(numbers, lowered) if self._inputs is None else [self._inputs]
+        outcome = trials.Outcome((), "", "breaks a guard", 0)
         for inputs in sets:
             outcome = trials.observe(run, lowered, inputs, weights, TIMEOUT_SECONDS)
             if outcome.failure != trials.ENDLESS:

@@ -14,7 +14,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from msir.dialects import ge
-from msir.dialects.dtypes import UNKNOWN_EXTENT, spec_of
+from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.ge.unknowns import is_known
+from msir.dialects.symbolic import is_static
 from msir.dialects.text import to_text
 from msir.dialects.verifier import InvalidIR, verify
 from msir.runtime.tensor.graph import Graph
@@ -123,9 +125,13 @@ def _zeros(value: SSAValue, op: Operation) -> SSAValue | None:
     if not isinstance(value.type, TensorType) or op.parent is None:
         return None
     shape, dtype = spec_of(value.type)
-    if dtype.storage is None or dtype.item or UNKNOWN_EXTENT in shape:
+    if dtype.storage is None or dtype.item or not is_known(Spec(shape, dtype)):
         return None
-    return Graph(op.parent, op).constant(np.broadcast_to(np.zeros((), dtype.numpy), shape))
+    graph, zero = Graph(op.parent, op), np.zeros((), dtype.numpy)
+    if is_static(shape):
+        return graph.constant(np.broadcast_to(zero, shape))
+    node = ge.Node.of(ge.BroadcastTo, [graph.literal(zero), shape], {})
+    return graph.emit(node, [Spec(shape, dtype)])[0]
 
 
 def _remove(op: Operation, substitute: Substitute) -> None:
@@ -135,7 +141,7 @@ def _remove(op: Operation, substitute: Substitute) -> None:
         users = {use.operation for use in result.uses}
         if not users:
             continue
-        if isinstance(op, ge.Const) and any(_is_static(result, user) for user in users):
+        if isinstance(op, ge.Const | ge.Dims) and any(_is_static(result, user) for user in users):
             return
         is_only_returned = all(isinstance(user, func.ReturnOp) for user in users)
         if is_only_returned and (function := _uncalled_function(op)):

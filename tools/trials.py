@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Array, Spec, spec_of_array, tensor_type
 from msir.dialects.signature import entry_function, signature_of
+from msir.dialects.symbolic import Origin, ShapeEnv, ShapeMismatch, evaluate
+from msir.dialects.symbols import symbols_of
 from msir.runtime.execution.model import Executable
 from msir.runtime.platform import deadline
 from msir.tools import files
@@ -22,6 +25,7 @@ ENDLESS = "does not end"
 
 _INTEGER_RANGES = {"normal": (0, 2), "positive": (1, 4), "whole": (-3, 4), "special": (-100, 100)}
 """Integers are often indices, so some kinds of input keep them small."""
+_MOST_DRAWS = 200
 _SPECIAL = (np.nan, np.inf, -np.inf, -0.0)
 _TOLERANCES = {t.BF16: 5e-2, t.F16: 1e-2, t.F32: 1e-4, t.C64: 1e-4, t.F64: 1e-10, t.C128: 1e-10}
 _FLOAT_TEXT = re.compile(r"\s*-?\d+\.\d*(?:e[+-]\d+)?\s*")
@@ -57,12 +61,29 @@ def sample(numbers: np.random.Generator, spec: Spec, kind: str) -> Array:
     return np.asarray(array, dtype.numpy)
 
 
+def _drawn_sizes(numbers: np.random.Generator, env: ShapeEnv) -> Iterator[dict[str, int]]:
+    """Values of the arguments' symbols that meet the guards: the hints, and then other sizes."""
+    names = env.named(Origin.ARGUMENT)
+    found = [{name: env.facts[name] for name in names}]
+    for attempt in range(_MOST_DRAWS if names else 0):
+        # The least sizes come first. Later draws reach further, for guards that need large ones.
+        extra = numbers.integers(0, 1 + min(8 * attempt, 20 + attempt), len(names)).tolist()
+        values = {name: env.facts.symbols[name].least + n for name, n in zip(names, extra)}
+        if values not in found and env.violation(values) is None:
+            found.append(values)
+        if len(found) > len(_INTEGER_RANGES):
+            break
+    return cycle([values for values in found if env.violation(values) is None])
+
+
 def drawn_inputs(numbers: np.random.Generator, module: ModuleOp) -> Iterator[list[Array]]:
-    slots = signature_of(entry_function(module)).arguments
-    for kind in _INTEGER_RANGES:
-        # A loop may well never end on NaN or infinity.
-        if kind != "special" or not _may_not_end(module):
-            yield [sample(numbers, spec, kind) for spec, weight in slots if weight is None]
+    """One set of each kind. With symbols, each has other sizes."""
+    specs = [spec for spec, weight in signature_of(entry_function(module)).arguments if not weight]
+    # A loop may well never end on NaN or infinity.
+    kinds = [kind for kind in _INTEGER_RANGES if kind != "special" or not _may_not_end(module)]
+    for kind, values in zip(kinds, _drawn_sizes(numbers, symbols_of(module) or ShapeEnv())):
+        shapes = ([evaluate(n, values) for n in spec.shape] for spec in specs)
+        yield [sample(numbers, spec.reshaped(shape), kind) for spec, shape in zip(specs, shapes)]
 
 
 def tolerance_for(module: ModuleOp) -> float:
@@ -126,6 +147,8 @@ def observe(
             results = run(arguments)
     except _OutOfTime:
         failure = ENDLESS
+    except ShapeMismatch:
+        raise
     except Exception as error:
         failure = f"raises {type(error).__name__}"
     return Outcome(results, printed.getvalue(), failure, time.perf_counter() - start)

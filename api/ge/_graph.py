@@ -8,9 +8,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import ge as dialect
 from msir.dialects.ge.node import nearest
+from msir.dialects.symbolic import Dim, ShapeEnv, Symbol, polynomial_of
 from msir.ge._operator import Operator, Source, plain
 from msir.ge._tensor import Tensor
-from msir.lowering.importers.ge.emission import emit
+from msir.lowering.ge_passes.declare_symbols import declare_arguments
+from msir.lowering.importers.ge.emission import declared_inputs, emit
 from msir.lowering.importers.ge.errors import GraphError, blaming
 from msir.lowering.importers.ge.plan import plan_of
 from msir.lowering.importers.ge.records import Desc, GraphDef, NodeDef, OutputRef, Slot
@@ -59,7 +61,15 @@ class Graph:
 
     def to_module(self, *, insert_casts: bool = False) -> ModuleOp:
         """Verify the graph, and give it as `ge` IR."""
-        return emit(plan_of(self._snapshot()), insert_casts=insert_casts).module
+        plan = plan_of(self._snapshot())
+        module, declared = emit(plan, insert_casts=insert_casts).module, declared_inputs(plan)
+        if any(desc.ranges for desc in declared):
+            # Only a symbol can carry a range.
+            env, specs = ShapeEnv(), []
+            for desc in declared:
+                specs.append(desc.spec.reshaped([_extent(env, *pair) for pair in desc.limits]))
+            declare_arguments(module, specs, env)
+        return module
 
     def _snapshot(self) -> GraphDef:
         """The graph as the importer takes it. Later changes to the nodes do not affect it."""
@@ -128,8 +138,16 @@ def _output_descs(node: Operator) -> dict[Slot, Desc]:
         with blaming(node._name, node._position):
             node._check_format(y, value._desc)
         declared = descs.get(y, value._desc._record)
-        descs[y] = Desc(declared.spec, declared.layout or value._desc._layout)
+        descs[y] = declared._replace(layout=declared.layout or value._desc._layout)
     return descs
+
+
+def _extent(env: ShapeEnv, least: int, greatest: int | None) -> int:
+    if least == greatest:
+        return least
+    return Dim(
+        env.declare(Symbol(least, None if greatest is None else polynomial_of(greatest))), env
+    )
 
 
 def _subgraph(node: Operator, slot: Slot) -> GraphDef:

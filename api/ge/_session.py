@@ -1,8 +1,8 @@
-"""Session: compiles a graph for each set of input shapes, and runs it."""
+"""Session: compiles a graph once for all the sizes of its unknown extents, and runs it."""
 
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,27 +11,34 @@ import numpy as np
 from msir.dialects.diagnostics import annotated, diagnostic_of, hint, where_raised
 from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.ge.formats import BANNED_FORMATS
-from msir.dialects.ge.unknowns import compatible
+from msir.dialects.ge.unknowns import compatible, without_symbols
 from msir.dialects.locations import locate
+from msir.dialects.symbolic import ShapeEnv
 from msir.ge._graph import Graph
 from msir.ge._tensor import Tensor
+from msir.lowering.compiling import compiling
 from msir.lowering.driver import backends, passes
+from msir.lowering.driver.families import Family, described
 from msir.lowering.driver.runnable import Runnable
+from msir.lowering.driver.variants import Boundary
+from msir.lowering.ge_passes.declare_symbols import declare_arguments
 from msir.lowering.importers.ge.arguments import Streams, Supplier, add_hidden_arguments
-from msir.lowering.importers.ge.emission import VariableState, declared_inputs, emit
+from msir.lowering.importers.ge.emission import VariableState, declared_inputs, emit, free_axes
 from msir.lowering.importers.ge.errors import GraphError, NotInferred, blaming
 from msir.lowering.importers.ge.plan import plan_of
-from msir.lowering.importers.ge.records import Plan, Slot, Step
+from msir.lowering.importers.ge.records import Desc, Plan, Step
+from msir.lowering.python.arguments import InputShapes
 from msir.runtime.settings import settings
 from msir.runtime.tensor import Tensor as Value
 from msir.runtime.tensor import spec_of_tensor, wrap
 from msir.runtime.tensor.graph import building
 
-_MOST_SHAPES_KEPT = 64
+_MOST_COMPILATIONS_KEPT = 64
 
 
 class _Compiled(NamedTuple):
     runnable: Runnable
+    boundary: Boundary
     variables: Sequence[VariableState]
     hidden: Sequence[Supplier]
 
@@ -40,7 +47,22 @@ class _Compiled(NamedTuple):
 class _Added:
     plan: Plan
     insert_casts: bool
-    compiled: OrderedDict[tuple[Spec, ...], _Compiled] = field(default_factory=OrderedDict)
+    compiled: deque[_Compiled] = field(
+        default_factory=lambda: deque(maxlen=_MOST_COMPILATIONS_KEPT)
+    )
+    reasons: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def _as_graph_errors(
+    kinds: tuple[type[Exception], ...] = (TypeError, ValueError, IndexError, NotImplementedError),
+) -> Iterator[None]:
+    with annotated():
+        try:
+            yield
+        except kinds as error:
+            refused = hint(GraphError(str(error)), *diagnostic_of(error).hints)
+            raise locate(refused, where_raised(error)) from error
 
 
 class Session:
@@ -99,7 +121,7 @@ class Session:
             compiled = self._compiled(added, tuple(map(spec_of_array, arrays)))
             tensors = [*map(wrap, arrays), *map(self._value_of, compiled.variables)]
             tensors += [supply() for supply in compiled.hidden]
-            with annotated():
+            with _as_graph_errors((ValueError,)):
                 results = compiled.runnable.run(tensors)
         count = len(added.plan.outputs)
         written = [variable.name for variable in compiled.variables if variable.is_written]
@@ -125,24 +147,49 @@ class Session:
             raise GraphError(f"the session has no graph {graph_id!r}; it has {list(self._graphs)}")
         return self._graphs[graph_id]
 
-    def _compiled(self, added: _Added, specs: tuple[Spec, ...]) -> _Compiled:
-        if specs not in added.compiled:
-            added.compiled[specs] = self._compile(added, specs)
-            if len(added.compiled) > _MOST_SHAPES_KEPT:
-                added.compiled.popitem(last=False)
-        added.compiled.move_to_end(specs)
-        return added.compiled[specs]
+    def explain(self, graph_id: int) -> str:
+        """The shapes for which each of the graph's compilations is."""
+        lines = [f"{at}: {reason}" for at, reason in enumerate(self._added(graph_id).reasons, 1)]
+        return "\n".join(lines) or "not compiled yet"
 
-    def _compile(self, added: _Added, specs: Sequence[Spec]) -> _Compiled:
-        module, variables = emit(added.plan, specs, insert_casts=added.insert_casts)
-        with annotated():
+    def _compiled(self, added: _Added, specs: Sequence[Spec]) -> _Compiled:
+        shapes = tuple(spec.shape for spec in specs)
+        for compiled in reversed(added.compiled):
+            if compiled.runnable.admits(shapes):
+                return compiled
+        added.compiled.append(compiled := self._new(added, specs))
+        return compiled
+
+    def _new(self, added: _Added, specs: Sequence[Spec]) -> _Compiled:
+        """With a symbol for each free axis if that compiles, and else for these shapes alone."""
+        shapes, remark = tuple(spec.shape for spec in specs), ""
+        axes = [free_axes(desc, x.ndim) for desc, x in zip(declared_inputs(added.plan), specs)]
+        for patterns in Family(shapes).attempts(shapes, axes):
+            env = ShapeEnv()
             try:
-                passes.run([passes.ToGe()], module)
-                hidden = add_hidden_arguments(module, self._streams)
-                return _Compiled(Runnable(module, self._backend), variables, hidden)
-            except (TypeError, ValueError, NotImplementedError) as error:
-                refused = hint(GraphError(str(error)), *diagnostic_of(error).hints)
-                raise locate(refused, where_raised(error)) from error
+                compiled = self._compile(added, [*map(InputShapes(patterns, env), specs)], env)
+                with compiling(), _as_graph_errors():
+                    compiled.runnable.prepare(shapes)
+            except GraphError as error:
+                remark = f" alone, since {error}"
+            else:
+                added.reasons.append(described(compiled.boundary.patterns, compiled.boundary.env))
+                return compiled
+        # If the graph is at fault, this raises its error, with the real extents.
+        compiled = self._compile(added, specs, None)
+        added.reasons.append(described(shapes, ShapeEnv()) + remark)
+        return compiled
+
+    def _compile(self, added: _Added, specs: Sequence[Spec], env: ShapeEnv | None) -> _Compiled:
+        unknown = [*map(without_symbols, specs)]
+        module, variables = emit(added.plan, unknown, insert_casts=added.insert_casts)
+        with compiling(), _as_graph_errors():
+            if env is not None:
+                declare_arguments(module, specs, env)
+            passes.run([passes.ToGe()], module)
+            hidden = add_hidden_arguments(module, self._streams)
+            runnable = Runnable(module, self._backend, report=added.reasons.append)
+            return _Compiled(runnable, Boundary.of(module), variables, hidden)
 
     def _value_of(self, variable: VariableState) -> Value:
         step = variable.step
@@ -171,18 +218,18 @@ def _check_layout(given: str | None, declared: str | None) -> None:
         raise ValueError(f"it takes format {declared or 'ND'}, got {given}")
 
 
-def _fed(data: Step, declared: Spec, given: Any) -> Array:
+def _fed(data: Step, declared: Desc, given: Any) -> Array:
     """Check and copy an input, since compiled code may assume that its arguments never change."""
     try:
         array = given._array() if isinstance(given, Tensor) else np.array(given, order="C")
         found = spec_of_array(array)
         if isinstance(given, Tensor):
-            _check_layout(given._desc._layout, data.output_descs[Slot("y")].layout)
+            _check_layout(given._desc._layout, declared.layout)
     except (TypeError, ValueError) as error:
         raise data.error(f"cannot be fed: {error}") from None
-    if not compatible(found, declared):
+    if not compatible(found, declared.spec) or not declared.admits(found.shape):
         raise data.error(
-            f"takes {declared.dtype.ge_name} of shape {list(declared.shape)}, "
+            f"takes {declared.spec.dtype.ge_name} of shape {declared.shape_text}, "
             f"got {found.dtype.ge_name} of shape {list(found.shape)}"
         )
     return array

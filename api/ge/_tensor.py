@@ -81,6 +81,7 @@ class TensorDesc:
         format: int = Format["FORMAT_ND"],
         dtype: int | DType = DataType["DT_FLOAT"],
     ) -> None:
+        self._ranges: tuple[tuple[int, int], ...] = ()
         self.set_shape(shape).set_format(format).set_data_type(dtype)
 
     def set_shape(self, shape: Shape | Iterable[int]) -> Self:
@@ -96,6 +97,24 @@ class TensorDesc:
     def set_data_type(self, dtype: int | DType) -> Self:
         self._dtype = as_dtype(dtype)
         return self
+
+    def set_shape_range(self, ranges: Iterable[tuple[int, int]]) -> Self:
+        """The least and the greatest size of each axis. A greatest of -1 sets no limit."""
+        try:
+            pairs = tuple((operator.index(low), operator.index(high)) for low, high in ranges)
+        except (TypeError, ValueError):
+            raise GraphError(
+                f"a shape range is a pair of integers for each axis, got {ranges!r}"
+            ) from None
+        if any(low < 0 or (high < low and high != UNKNOWN_DIM) for low, high in pairs):
+            raise GraphError(
+                f"a shape range goes from 0 or more, up to a size or -1; got {list(pairs)}"
+            )
+        self._ranges = pairs
+        return self
+
+    def get_shape_range(self) -> list[tuple[int, int]]:
+        return list(self._ranges)
 
     def get_shape(self) -> Shape:
         return self._shape
@@ -118,19 +137,26 @@ class TensorDesc:
 
     @property
     def _record(self) -> Desc:
-        return Desc(self._spec, self._layout)
+        dims, ranges = self._shape._dims, self._ranges
+        pairs = zip(dims, ranges)
+        fits = len(dims) == len(ranges) and all(
+            n < 0 or low <= n <= (n if high < 0 else high) for n, (low, high) in pairs
+        )
+        if ranges and dims != UNKNOWN_RANK and not fits:
+            raise GraphError(f"the shape {list(dims)} does not fit the ranges {list(ranges)}")
+        return Desc(self._spec, self._layout, ranges)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorDesc) and vars(self) == vars(other)
 
     def __repr__(self) -> str:
-        return str(self._record)
+        return str(Desc(self._spec, self._layout, self._ranges))
 
 
 def copied(desc: TensorDesc) -> TensorDesc:
     if not isinstance(desc, TensorDesc):
         raise GraphError(f"expected a ge.TensorDesc, got {type(desc).__name__}")
-    return TensorDesc(desc._shape, desc._format, desc._dtype)
+    return TensorDesc(desc._shape, desc._format, desc._dtype).set_shape_range(desc._ranges)
 
 
 class Tensor:

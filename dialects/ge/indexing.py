@@ -73,6 +73,8 @@ class StridedSlice(Operator):
     def infer(node: Node, x: Spec) -> Spec:
         return x.reshaped(StridedSlice.selection(node, x.shape).shape)
 
+    key = staticmethod(_key)
+
     @staticmethod
     def selection(node: Node, shape: Shape) -> Selection:
         return Selection.of(_key(node), shape)

@@ -7,6 +7,7 @@ from msir.dialects.ge.inference import check_choice
 from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
 from msir.dialects.ge.shapes import extent_array
+from msir.dialects.symbolic import minimum
 
 __all__ = ["Pad", "PadV3"]
 
@@ -17,7 +18,7 @@ class Padding(Operator):
     @staticmethod
     def padded(node: Node, x: Spec) -> Spec:
         pairs = Padding.pairs(node, x.ndim)
-        cuts = [min(before, 0) + min(after, 0) for before, after in pairs]
+        cuts = [minimum(before, 0) + minimum(after, 0) for before, after in pairs]
         if any(extent + cut < 0 for extent, cut in zip(x.shape, cuts)):
             raise ValueError(f"cannot cut {pairs} off shape {x.shape}")
         return x.reshaped([n + sum(pair) for n, pair in zip(x.shape, pairs)])

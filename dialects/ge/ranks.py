@@ -14,6 +14,8 @@ from msir.dialects.ge.prototype import Port
 from msir.dialects.ge.unknowns import UNKNOWN_RANK, NotInferable, is_ranked
 
 _RANKS_TRIED = range(9)
+_VECTORS = ("Range", "BroadcastGradientArgs")
+"""Their rules need the values of their inputs, but their results are vectors whatever those are."""
 
 
 def infer(node: AnyNode) -> tuple[Spec, ...]:
@@ -24,7 +26,8 @@ def infer(node: AnyNode) -> tuple[Spec, ...]:
         if node.operator.header is not None or not node.operator.portable:
             raise
     _raise_rank_independent_error(node)
-    return tuple(Spec(UNKNOWN_RANK, dtype) for dtype in result_dtypes(node))
+    shape = (t.UNKNOWN_EXTENT,) if node.operator.__name__ in _VECTORS else UNKNOWN_RANK
+    return tuple(Spec(shape, dtype) for dtype in result_dtypes(node))
 
 
 def _raise_rank_independent_error(node: AnyNode) -> None:

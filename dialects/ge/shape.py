@@ -53,11 +53,8 @@ class Reshape(Operator):
 
     @staticmethod
     def infer(x: Spec, shape: Axes, axis: int, num_axes: int) -> Spec:
-        start = axis if axis >= 0 else x.ndim + axis + 1
-        stop = x.ndim if num_axes == -1 else start + num_axes
-        if not 0 <= start <= stop <= x.ndim:
-            raise ValueError(f"cannot replace {num_axes} axes from {axis} of shape {x.shape}")
-        target = (*x.shape[:start], *as_tuple(shape), *x.shape[stop:])
+        before, after = Reshape.kept(x.shape, axis, num_axes)
+        target = (*before, *as_tuple(shape), *after)
         free = [at for at, extent in enumerate(target) if extent < 0]
         if len(free) == 1 and target[free[0]] == -1 and not expects_equal(prod(target), 0):
             target, free = with_extent(target, free[0], x.size // -prod(target)), []
@@ -66,6 +63,15 @@ class Reshape(Operator):
         if free or not require_equal(x.size, prod(target)):
             raise ValueError(f"cannot turn shape {x.shape} into shape {shape}")
         return x.reshaped(target)
+
+    @staticmethod
+    def kept(shape: Shape, axis: int, num_axes: int) -> tuple[Shape, Shape]:
+        """The extents before the replaced axes, and those after them."""
+        start = axis if axis >= 0 else len(shape) + axis + 1
+        stop = len(shape) if num_axes == -1 else start + num_axes
+        if not 0 <= start <= stop <= len(shape):
+            raise ValueError(f"cannot replace {num_axes} axes from {axis} of shape {shape}")
+        return shape[:start], shape[stop:]
 
 
 def _pair_extents(source: Shape, target: Shape) -> None:

@@ -5,6 +5,7 @@ the questions that it asks about them, and the result keeps what holds on every 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -52,6 +53,22 @@ class _Path(ShapeEnv):
         self.answers.append(at >= len(self._script) or self._script[at])
         return self.answers[-1]
 
+    def is_zero(self, p: Polynomial) -> bool:
+        return super().is_zero(self._by_cases(p))
+
+    def is_nonnegative(self, p: Polynomial) -> bool:
+        return super().is_nonnegative(self._by_cases(p))
+
+    def _by_cases(self, p: Polynomial) -> Polynomial:
+        """`p` with a value for each unknown under a division, such as `axis % rank`, that has few.
+
+        The prover cannot relate answers about a quotient, and would follow impossible paths.
+        """
+        for atom in (atom for atom in p.atoms() if atom.name == "floordiv" and atom.operands):
+            with suppress(_TooManyCases):
+                self.value(self.resolved(atom.operands[0]))
+        return self.resolved(p)
+
     def expects_zero(self, p: Polynomial) -> bool:
         return self.is_zero(p)
 
@@ -67,6 +84,7 @@ class _Path(ShapeEnv):
         return True
 
     def value(self, p: Polynomial) -> int:
+        p = self._by_cases(p)
         least, greatest = (self.facts.bound(p, upper, tuple(Origin)) for upper in (False, True))
         if least is None or greatest is None or (greatest - least).constant > _MOST_CASES:
             raise _TooManyCases

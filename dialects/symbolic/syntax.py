@@ -19,6 +19,9 @@ from msir.dialects.symbolic.polynomials import Polynomial, applied, polynomial, 
 _DIVISION = "floordiv"
 """In IR, `//` starts a comment."""
 
+_LARGEST_NUMBER = 1 << 63
+_LARGEST_HINT = 1 << 48
+
 _ENVS: dict[int, ShapeEnv] = {}
 """The symbols of each text that is being read, by the `id` of its parser."""
 
@@ -82,6 +85,8 @@ def _product(parser: AttrParser) -> Polynomial:
 
 def _optional_factor(parser: AttrParser) -> Polynomial | None:
     if (number := parser.parse_optional_integer(False, False)) is not None:
+        if number > _LARGEST_NUMBER:
+            parser.raise_error(f"{number} is too large for an extent")
         return polynomial(number)
     if parser.parse_optional_punctuation("("):
         inner = _sum(parser)
@@ -198,6 +203,8 @@ def _parse_symbol(parser: AttrParser, env: ShapeEnv) -> None:
     greatest = _sum(parser) if parser.parse_optional_keyword("to") else None
     hint = parser.parse_integer(False, False) if parser.parse_optional_keyword("hint") else None
     origin = next((o for o in Origin if parser.parse_optional_keyword(o.value)), Origin.ARGUMENT)
+    if max(least, hint or 0) > _LARGEST_HINT:
+        parser.raise_error(f"'{name}' is larger than any axis can be")
     if origin is Origin.DATA and greatest is None:
         parser.raise_error(f"'{name}' comes from data, so it needs an upper bound")
     others = env.facts.symbols

@@ -1,14 +1,16 @@
 """`ge-declare-symbols`"""
 
+from collections.abc import Sequence
+
 from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType, ModuleOp, TensorType
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from msir.dialects.dtypes import UNKNOWN_EXTENT, spec_of, tensor_type
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of, tensor_type
 from msir.dialects.ge.unknowns import is_known
 from msir.dialects.signature import entry_function, functions
-from msir.dialects.symbolic import Dim, ShapeEnv, Symbol
+from msir.dialects.symbolic import Dim, ShapeEnv, Symbol, identical
 from msir.dialects.symbols import declare_symbols, declared_symbols
 from msir.lowering.ge_passes.specialize import InferShapes
 
@@ -39,16 +41,26 @@ class DeclareSymbols(ModulePass):
         if not has_unknown_arguments(op):
             return
         entry, env = entry_function(op), declared_symbols(op) or ShapeEnv()
-        for argument in entry.args:
-            spec = spec_of(argument.type)
+
+        def symbolic(spec: Spec) -> Spec:
             shape = [
-                Dim(env.declare(Symbol()), env) if n == UNKNOWN_EXTENT else n for n in spec.shape
+                Dim(env.declare(Symbol()), env) if identical(n, UNKNOWN_EXTENT) else n
+                for n in spec.shape
             ]
-            Rewriter.replace_value_with_new_type(argument, tensor_type(spec.reshaped(shape)))
-        outputs = entry.function_type.outputs.data
-        entry.function_type = FunctionType.from_lists(entry.body.block.arg_types, outputs)
-        declare_symbols(op, env)
-        InferShapes().apply(ctx, op)
+            return spec.reshaped(shape)
+
+        declare_arguments(op, [symbolic(spec_of(argument.type)) for argument in entry.args], env)
+
+
+def declare_arguments(module: ModuleOp, specs: Sequence[Spec], env: ShapeEnv) -> None:
+    """Give the first arguments of the entry function these Specs, in symbols of `env`, and infer."""
+    entry = entry_function(module)
+    for argument, spec in zip(entry.args, specs):
+        Rewriter.replace_value_with_new_type(argument, tensor_type(spec))
+    outputs = entry.function_type.outputs.data
+    entry.function_type = FunctionType.from_lists(entry.body.block.arg_types, outputs)
+    declare_symbols(module, env)
+    InferShapes().apply(Context(), module)
 
 
 def has_unknown_arguments(module: ModuleOp) -> bool:

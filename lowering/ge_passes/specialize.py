@@ -1,6 +1,7 @@
 """`ge-infer-shapes`, and specialising a module to the shapes of one call."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -32,12 +33,23 @@ from msir.dialects.symbolic import (
     identical,
     is_static,
     require_equal,
+    require_shape,
+    same_shape,
     symbol,
 )
 from msir.dialects.symbols import rebind, settle, symbols_of
+from msir.lowering.ge_passes import run_time_shapes
 from msir.lowering.ge_passes.decompose import expand
 from msir.lowering.ge_passes.known import KnownValues
-from msir.lowering.rewriting import before, operators, rewrite, terminator
+from msir.lowering.rewriting import (
+    before,
+    operators,
+    replace,
+    rewrite,
+    tensor_of,
+    terminator,
+    value_of,
+)
 from msir.runtime.tensor import Tensor, dispatch, extents, rules
 
 _DEEPEST_CALLS = 64
@@ -47,9 +59,9 @@ class InferShapes(ModulePass):
     """Infer the unknown extents in each function whose arguments have no bare `?`.
 
     Expects `ge`. An input that decides a shape becomes a Const if it depends on constants and
-    shapes alone. A callee with unknown extents is cloned for each set of argument types. With symbols, it records the guards that each
-    operator needs, and binds the extents that come from data. Leaves no bare `?` in these
-    functions, except after an undefined operator.
+    shapes alone. A callee with unknown extents is cloned for each set of argument types. With
+    symbols, it records the guards that each operator needs, and binds the extents that come from
+    data. Leaves no bare `?` in these functions, except after an undefined operator.
 
     Before:
 
@@ -93,12 +105,16 @@ def specialize(module: ModuleOp, specs: Sequence[Spec]) -> None:
     slots = signature_of(entry).arguments
     inputs = [slot for slot in slots if slot.weight is None]
     with located(entry.location):
+        if not all(isinstance(type, TensorType) for type in entry.function_type.inputs):
+            raise ValueError("only a function on tensors can be given other argument types")
         if len(specs) == len(inputs):
             given = iter(specs)
             specs = [next(given) if slot.weight is None else slot.spec for slot in slots]
         if len(specs) != len(slots):
             raise ValueError(f"the function takes {len(inputs)} inputs, got {len(specs)}")
         if env := symbols_of(module):
+            if not all(map(is_known, specs)):
+                raise ValueError("this function has symbols, so its arguments take no '?'")
             pairs = [(slot.spec, spec) for slot, spec in zip(slots, specs) if is_known(slot.spec)]
             values = bind(env, *zip(*((old.shape, new.shape) for old, new in pairs)))
             rebind(module, env := env.fork(values))
@@ -129,6 +145,30 @@ def _computed_statics(op: ge.Operator) -> list[int]:
         for at, (port, x) in enumerate(wired)
         if port.static and not isinstance(x.owner, ge.Const | ge.Dims)
     ]
+
+
+def _has_run_time_shape(op: ge.Operator) -> bool:
+    """Whether each static input is a constant, or else one that may come from data, and one does."""
+    kinds = {(port.name, type(x.owner)) for port, xs in op.ports() if port.static for x in xs}
+    # An operator that reads its static inputs as arrays would specialise symbols in them.
+    constants = (ge.Const,) if op.keeps_static_arrays else (ge.Const, ge.Dims)
+    ports = [name for name, kind in kinds if kind not in constants]
+    return bool(ports) and all(run_time_shapes.may_come_from_data(type(op), name) for name in ports)
+
+
+def _stage_with_run_time_shape(op: ge.Operator) -> None:
+    rule = run_time_shapes.RULES[type(op)]
+    node = op.unresolved_node().map(tensor_of)
+    for port, values in op.ports():
+        if port.name in rule.ports:
+            node.inputs[port.name] = tensor_of(values[0])
+        elif port.static:
+            node.inputs[port.name] = op.typed_node().inputs[port.name]
+    with before(op):
+        staged = rule.stage(node)
+        values = [*map(value_of, [staged] if isinstance(staged, Tensor) else staged)]
+    _retype(op.results, [value.type for value in values], f"{type(op).__name__} gives")
+    replace(op, values)
 
 
 def _is_generic(function: func.FuncOp) -> bool:
@@ -167,6 +207,19 @@ def _retype(values: Sequence[SSAValue], types: Sequence[Attribute], what: str) -
         if not _can_be(spec_of(value.type), spec_of(type)):
             raise TypeError(f"{what} {type}, but {value.type} is declared")
         Rewriter.replace_value_with_new_type(value, type)
+
+
+def _are_equal(op: Operation, a: Sequence[Attribute], b: Sequence[Attribute]) -> bool:
+    """Whether two lists of types are the same, once `op` has unified their symbols."""
+    with guarding(lambda: op.location), suppress(Unproved):
+        for x, y in zip(a, b):
+            if isinstance(x, TensorType) and isinstance(y, TensorType):
+                require_shape(spec_of(x).shape, spec_of(y).shape)
+    return len(a) == len(b) and all(
+        x == y
+        or (spec_of(x).dtype is spec_of(y).dtype and same_shape(spec_of(x).shape, spec_of(y).shape))
+        for x, y in zip(a, b)
+    )
 
 
 def _operands(op: ge.Operator) -> list[SSAValue]:
@@ -241,7 +294,7 @@ class _Specializer:
                 self._block(block)
         if op.results:
             then, otherwise = (terminator(region.block).operand_types for region in op.regions)
-            if then != otherwise:
+            if not _are_equal(op, then, otherwise):
                 raise TypeError(f"the branches give {_listed(then)} and {_listed(otherwise)}")
             _retype(op.results, then, "the branches give")
 
@@ -252,7 +305,7 @@ class _Specializer:
         forwarded = terminator(test).operand_types[1:]
         _retype(body.args, forwarded, "the loop's test forwards")
         self._block(body)
-        if (following := terminator(body).operand_types) != op.operand_types:
+        if not _are_equal(op, following := terminator(body).operand_types, op.operand_types):
             start = _listed(op.operand_types)
             raise TypeError(f"an iteration of this loop turns {start} into {_listed(following)}")
         _retype(op.results, forwarded, "the loop gives")
@@ -264,6 +317,8 @@ class _Specializer:
                     op.operands[at] = graph.literal(array)
         if not op.has_meaning() or any(map(_has_unknowns, op.operand_types)):
             return
+        if _has_run_time_shape(op):
+            return _stage_with_run_time_shape(op)
         try:
             with guarding(lambda: op.location):
                 specs = op.node().map(lambda value: spec_of(value.type)).infer()

@@ -17,7 +17,7 @@ from xdsl.passes import ModulePass
 
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import is_refusal, refusal
-from msir.dialects.dtypes import Spec, spec_of, tensor_type
+from msir.dialects.dtypes import UNKNOWN_EXTENT, Spec, spec_of, tensor_type
 from msir.dialects.locations import located
 from msir.dialects.signature import Slot, marks
 from msir.dialects.symbolic import is_static
@@ -48,6 +48,7 @@ from msir.lowering.python.values import (
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import building
+from msir.runtime.tensor.placeholder import SymbolicAxis
 
 
 @dataclass
@@ -152,17 +153,32 @@ def _literal_text(value: Any) -> str:
 
 
 def parse_argument(text: str) -> Any:
-    """Parse a type such as `tensor<2x3xf32>` into a Tensor of zeros, or else a Python literal."""
+    """Parse a type such as `tensor<2x3xf32>` into a Tensor of zeros, or else a Python literal.
+
+    A type with a `?` gives a placeholder.
+    """
     try:
         if not text.lstrip().startswith("tensor<"):
             return ast.literal_eval(text)
         parser = Parser(new_context(), text)
         shape, dtype = spec_of(parser.parse_type())
+        if UNKNOWN_EXTENT in shape and is_static(shape):
+            return Tensor(shape=shape, dtype=dtype)
         return wrap(np.broadcast_to(np.zeros((), dtype.numpy), shape))
     except Exception:
         raise ValueError(
             f"an argument must be a type such as tensor<2x3xf32>, or a Python literal, got {text!r}"
         ) from None
+
+
+def parsed_program(
+    function: Callable[..., Any], arguments: Sequence[str], strict: bool = False
+) -> Program:
+    """A call on arguments that are given as text. Each `?` is a symbol."""
+    values = tuple(map(parse_argument, arguments))
+    shapes = (value.shape for value in values if isinstance(value, Tensor))
+    patterns = [[SymbolicAxis() if n < 0 else None for n in shape] for shape in shapes]
+    return Program(function, values, strict=strict, patterns=patterns)
 
 
 @dataclass(frozen=True)
@@ -223,7 +239,7 @@ def _from_text(module: ModuleOp, entry: py.Entry) -> Program:
             namespace[op.label] = Closure(op, constants, {}, namespace)
     if not isinstance(namespace.get(entry.label), Closure):
         sandbox.forbid(f"'{entry.label}', which it does not define")
-    return Program(namespace[entry.label], tuple(map(parse_argument, entry.option("arguments"))))
+    return parsed_program(namespace[entry.label], entry.option("arguments"))
 
 
 _MAX_ATTEMPTS = 16

@@ -13,6 +13,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.liveness import lifetimes
 from msir.dialects.signature import signature_of
+from msir.dialects.symbolic import estimate, is_static, upper_bound
 from msir.lowering.report.listings import Origin, origins_of
 from msir.lowering.rewriting import block_of
 
@@ -33,9 +34,11 @@ def size_text(size: float) -> str:
 
 
 def _type_text(type: Attribute) -> str:
-    """`2x3xf32` for `tensor<2x3xf32>`."""
-    text = str(type)
-    return text.partition("<")[2][:-1] if isinstance(type, TensorType | MemRefType) else text
+    """`2x3xf32` for `tensor<2x3xf32>`, and `[b, 3] f32` for a type with symbols."""
+    if not isinstance(type, TensorType | MemRefType):
+        return str(type)
+    shape, dtype = spec_of(type)
+    return str(type).partition("<")[2][:-1] if is_static(shape) else f"{list(shape)} {dtype.mlir}"
 
 
 def _sources(function: func.FuncOp) -> dict[_Vertex, list[_Vertex]]:
@@ -140,7 +143,7 @@ def graph(function: func.FuncOp, tag: Tag) -> str:
 
 def memory(function: func.FuncOp, tag: Tag) -> str:
     spans = {alloc: span for alloc, span in lifetimes(function).items() if alloc.offset is not None}
-    sizes = {alloc: spec_of(alloc.result.type).nbytes for alloc in spans}
+    sizes = {alloc: estimate(upper_bound(spec_of(alloc.result.type).nbytes)) for alloc in spans}
     arena = max(((alloc.offset or 0) + sizes[alloc] for alloc in spans), default=0)
     if not arena:
         return "<p>Nothing is stored between its inputs and its results.</p>"
@@ -160,8 +163,9 @@ def memory(function: func.FuncOp, tag: Tag) -> str:
         boxes.append(
             f"<g{tag(origins_of(alloc))}><title>{title}</title><rect {place}/><svg {place}>{label}</svg></g>"
         )
+    is_fixed = all(is_static(spec_of(alloc.result.type).shape) for alloc in spans)
     return (
-        f"<p>{len(spans)} buffers of {size_text(sum(sizes.values()))} in all "
+        f"<p>{'' if is_fixed else 'At the hints of the symbols, '}{len(spans)} buffers of {size_text(sum(sizes.values()))} in all "
         f"share an arena of {size_text(arena)}. Time runs to the right, and addresses run down.</p>"
         f'<svg class="memory">{"".join(boxes)}</svg>'
     )

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from msir.dialects.diagnostics import annotated
 from msir.lowering.driver import passes
 from msir.lowering.driver.compilation import to_ge
+from msir.lowering.driver.variants import with_hints
 from msir.lowering.python.conversion import Program
 from msir.lowering.report.page import Report, report_on
 from msir.lowering.targets.llvm import to_llvm
@@ -32,7 +33,7 @@ class Lowered:
 
     @cached_property
     def loop(self) -> ModuleOp:
-        return passes.run([passes.ToLoop()], self.ge.clone())
+        return passes.run([passes.ToLoop()], with_hints(self.ge, {}))
 
     @cached_property
     def numpy(self) -> str:
@@ -40,7 +41,7 @@ class Lowered:
 
     @cached_property
     def llvm(self) -> str:
-        return to_llvm(passes.run([passes.ToNative()], self.loop.clone()))
+        return to_llvm(passes.run([passes.ToNative()], with_hints(self.loop, {})))
 
     def report(self, path: str | os.PathLike[str] | None = None, *, timed: bool = False) -> Report:
         """A page that shows every stage. `timed` also runs each kernel."""

@@ -55,6 +55,9 @@ class SymbolicCalls:
         ]
         # Python's ints do not overflow, so this keeps the code's own arithmetic in range too.
         sizes = [symbolic.evaluate(n, values) for n in self._buffers]
+        if min([0, *sizes, *(n for layout in results for n in layout.shape)]) < 0:
+            given = ", ".join(f"{name} = {value}" for name, value in values.items())
+            raise ValueError(f"a Tensor of this graph has a negative extent for {given}")
         check_fits(
             max([0, *sizes, *(layout.nbytes for layout in results)]), "a Tensor of this graph"
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.passes import ModulePass
 
-from msir import Tensor, passes
+from msir import Tensor, ops, passes
 from msir.passes import ge
 
 
@@ -61,3 +61,10 @@ class DropReturns(ModulePass):
 @passes.rewrite(ge.Less)
 def never_stop(x1, x2):
     return x1 == x1
+
+
+@passes.register
+@passes.rewrite(ge.Neg)
+def drop_long_tails(x):
+    """Right for the first four elements."""
+    return (0 - x) * (ops.arange(x.shape[0]) < 4)

@@ -2,10 +2,17 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+from xdsl.ir import SSAValue
+
 from msir.dialects import ge as dialect
-from msir.dialects.dtypes import UNKNOWN_EXTENT, DType, Spec
+from msir.dialects.dtypes import I64, UNKNOWN_EXTENT, DType, Spec, spec_of
 from msir.dialects.ge.unknowns import UNKNOWN_RANK, compatible, is_ranked
+from msir.lowering.importers.ge.errors import GraphError
 from msir.lowering.importers.ge.records import Desc, Slot, Step
+from msir.lowering.importers.ge.staging import Stage
+from msir.runtime.tensor import control, wrap
+from msir.runtime.tensor.graph import building
 
 _TO_BE_INFERRED = ((), UNKNOWN_RANK)
 
@@ -21,9 +28,31 @@ def check(step: Step, slot: Slot, desc: Desc | None, found: Spec) -> None:
             f"has {found.dtype.ge_name} on '{slot}', "
             f"but its desc says {described.dtype.ge_name}{advice}"
         )
-    if described.shape not in _TO_BE_INFERRED and not compatible(found, described):
-        raise step.error(
-            f"has shape {list(found.shape)} on '{slot}', but its desc says {list(described.shape)}"
+    fits = described.shape in _TO_BE_INFERRED or compatible(found, described)
+    if not fits or (is_ranked(found) and not desc.admits(found.shape)):
+        raise _mismatch(step, slot, desc, str(list(found.shape)))
+
+
+def _mismatch(step: Step, slot: Slot, desc: Desc, shape: str) -> GraphError:
+    return step.error(f"has shape {shape} on '{slot}', but its desc says {desc.shape_text}")
+
+
+def check_value(stage: Stage, step: Step, slot: Slot, desc: Desc | None, value: SSAValue) -> None:
+    """As `check`. For a run, the extents that are still unknown are checked when it gets there."""
+    check(step, slot, desc, found := spec_of(value.type))
+    if desc is None or not stage.is_for_run or not is_ranked(found):
+        return
+    limits = [(n, *pair) for n, pair in zip(found.shape, desc.limits)]
+    if not any(n < 0 and (least or greatest is not None) for n, least, greatest in limits):
+        return
+    least = np.array([least for _, least, _ in limits])
+    greatest = np.array([I64.limits[1] if n is None else n for *_, n in limits])
+    parts = str(_mismatch(step, slot, desc, "\0")).split("\0", 1)
+    template = "{0}".join(part.replace("{", "{{").replace("}", "}}") for part in parts)
+    shape = wrap(stage.add(dialect.Shape, {"x": [value]}, {"dtype": I64.code})[0])
+    with building(stage):
+        control.check(
+            (shape >= wrap(least)) & (shape <= wrap(greatest)), ValueError, template, shape
         )
 
 

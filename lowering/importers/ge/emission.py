@@ -15,14 +15,16 @@ from msir.dialects import ge as dialect
 from msir.dialects import signature
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array, tensor_type
-from msir.dialects.ge.unknowns import compatible, is_known, is_ranked
+from msir.dialects.ge.unknowns import compatible, is_ranked
 from msir.dialects.locations import locate, location_at
 from msir.lowering.ge_passes.insert_casts import with_casts
 from msir.lowering.importers.ge import control, descs, layouts
 from msir.lowering.importers.ge.errors import NotInferred, blaming
-from msir.lowering.importers.ge.records import Edge, Plan, Slot, Step
+from msir.lowering.importers.ge.records import Desc, Edge, Plan, Slot, Step
 from msir.lowering.importers.ge.staging import Stage
+from msir.lowering.python.arguments import Pattern
 from msir.runtime.tensor.graph import new_block
+from msir.runtime.tensor.placeholder import SymbolicAxis
 
 _X, _Y = Slot("x"), Slot("y")
 
@@ -53,14 +55,23 @@ class Emitted(NamedTuple):
     """These follow the inputs as arguments. Those that are written also follow the results."""
 
 
-def declared_inputs(plan: Plan) -> list[Spec]:
-    return [step.output_descs[_Y].spec for step in plan.inputs]
+def declared_inputs(plan: Plan) -> list[Desc]:
+    return [step.output_descs[_Y] for step in plan.inputs]
+
+
+def free_axes(desc: Desc, rank: int) -> Pattern:
+    """The axes of a Data of this rank that may have several sizes."""
+    limits = desc.limits or [(0, None)] * rank
+    return [
+        None if least == greatest else SymbolicAxis(least, greatest) for least, greatest in limits
+    ]
 
 
 def emit(plan: Plan, specs: Sequence[Spec] | None = None, *, insert_casts: bool = False) -> Emitted:
-    """`specs` are the inputs of one run; without them, unknown extents stay unknown."""
-    specs = declared_inputs(plan) if specs is None else specs
-    stage = Stage(new_block(specs), insert_casts, is_final=all(map(is_known, specs)))
+    """`specs` are the inputs of some runs, which the caller checks against the descs of the Data."""
+    is_for_run = specs is not None
+    specs = [desc.spec for desc in declared_inputs(plan)] if specs is None else specs
+    stage = Stage(new_block(specs), insert_casts, is_for_run)
     emitter = _GraphEmitter(stage, dict(zip(plan.inputs, stage.block.args)))
     results = emitter.run(plan)
     if stage.undecided:
@@ -142,7 +153,10 @@ class _GraphEmitter:
         images = {slot: f for slot, f in formats.items() if _may_be_image(operands[slot])}
         for slot, value in zip(step.outputs, results):
             edge, spec = Edge(step, slot), spec_of(value.type)
-            descs.check(step, slot, step.output_descs.get(slot), spec)
+            if self.is_main and step.operator is dialect.Data:
+                descs.check(step, slot, step.output_descs.get(slot), spec)
+            else:
+                descs.check_value(self.stage, step, slot, step.output_descs.get(slot), value)
             if not is_ranked(spec) and not self.stage.undecided:
                 self.stage.undecided.append(_unranked(step, slot))
             self.values[edge] = value
@@ -191,7 +205,7 @@ class _GraphEmitter:
     def _data(self, step: Step) -> SSAValue:
         argument = self.arguments[step]
         if not self.is_main:
-            descs.check(step, _X, step.input_descs.get(_X), spec_of(argument.type))
+            descs.check_value(self.stage, step, _X, step.input_descs.get(_X), argument)
             return argument
         formats = layouts.port_formats(step, {})
         (value,) = self.stage.add(dialect.Data, {"x": [argument]}, step.attrs, formats)
@@ -225,7 +239,7 @@ class _GraphEmitter:
         if self.stage.inserts_casts:
             wired = [(slot.port, self._as_described(step, slot, x)) for slot, x in operands.items()]
             operands = dict(zip(operands, with_casts(self.stage, step.operator, wired)))
-        specs = _checked_inputs(step, operands)
+        specs = _checked_inputs(self.stage, step, operands)
         ports: dict[str, list[SSAValue]] = {}
         for slot, value in operands.items():
             ports.setdefault(slot.port, []).append(value)
@@ -250,7 +264,7 @@ class _GraphEmitter:
 
     def _control_flow(self, step: Step, operands: Mapping[Slot, SSAValue]) -> Sequence[SSAValue]:
         """A result gets a format only if all the subgraphs that produce it agree on it."""
-        _checked_inputs(step, operands)
+        _checked_inputs(self.stage, step, operands)
         given: dict[Slot, set[str | None]] = {slot: set() for slot in step.outputs}
         run = partial(self._subgraph, step, given)
         results = control.emit(step, list(operands.values()), self.stage, run)
@@ -326,11 +340,12 @@ def _unranked(step: Step, slot: Slot) -> NotInferred:
     return locate(NotInferred(str(step.error(message))), [step.position])
 
 
-def _checked_inputs(step: Step, operands: Mapping[Slot, SSAValue]) -> dict[Slot, Spec]:
-    specs = {slot: spec_of(value.type) for slot, value in operands.items()}
-    for slot, spec in specs.items():
-        descs.check(step, slot, step.input_descs.get(slot), spec)
-    return specs
+def _checked_inputs(
+    stage: Stage, step: Step, operands: Mapping[Slot, SSAValue]
+) -> dict[Slot, Spec]:
+    for slot, value in operands.items():
+        descs.check_value(stage, step, slot, step.input_descs.get(slot), value)
+    return {slot: spec_of(value.type) for slot, value in operands.items()}
 
 
 def _check_count(step: Step, results: int) -> None:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from msir.dialects import ge as dialect
 from msir.dialects.diagnostics import Position
-from msir.dialects.dtypes import Spec
+from msir.dialects.dtypes import Shape, Spec
+from msir.dialects.ge.unknowns import is_ranked
 from msir.lowering.importers.ge.errors import GraphError
 
 
@@ -28,10 +29,39 @@ class Desc(NamedTuple):
     spec: Spec
     layout: str | None
     """The format as IR spells it, or None for ND."""
+    ranges: tuple[tuple[int, int], ...] = ()
+    """The least and the greatest size of each axis, if they are given. A greatest of -1 is open."""
+
+    @property
+    def limits(self) -> list[tuple[int, int | None]]:
+        """The same for each axis of a shape of known rank, from its extents and its ranges."""
+        ranges = self.ranges or [(0, -1)] * self.spec.ndim
+        shape = self.spec.shape if is_ranked(self.spec) else [-1] * len(self.ranges)
+        return [
+            (n, n) if n >= 0 else (least, None if greatest < 0 else greatest)
+            for n, (least, greatest) in zip(shape, ranges)
+        ]
+
+    def admits(self, shape: Shape) -> bool:
+        """Whether the known extents of `shape` lie within the ranges."""
+        return not self.ranges or (
+            len(shape) == len(self.ranges)
+            and all(
+                n < 0 or least <= n <= (n if greatest is None else greatest)
+                for n, (least, greatest) in zip(shape, self.limits)
+            )
+        )
+
+    @property
+    def shape_text(self) -> str:
+        return f"{list(self.spec.shape)}" + f" in the ranges {list(self.ranges)}" * bool(
+            self.ranges
+        )
 
     def __str__(self) -> str:
         shape, dtype = self.spec
-        return f"TensorDesc(Shape({list(shape)}), FORMAT_{self.layout or 'ND'}, {dtype.ge_name})"
+        text = f"TensorDesc(Shape({list(shape)}), FORMAT_{self.layout or 'ND'}, {dtype.ge_name})"
+        return f"{text}.set_shape_range({list(self.ranges)})" if self.ranges else text
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,18 +10,19 @@ from msir.dialects.dtypes import Spec, spec_of, tensor_type
 from msir.dialects.ge import ranks
 from msir.dialects.ge.checks import check_formats, check_results, check_sources
 from msir.lowering.ge_passes.known import KnownValues, depends_on_data
+from msir.lowering.ge_passes.run_time_shapes import may_come_from_data
 from msir.lowering.importers.ge.errors import NotInferred
 from msir.runtime.tensor.graph import Graph
 
 
 class Stage(Graph):
-    def __init__(self, block: Block, inserts_casts: bool, is_final: bool) -> None:
-        """With `is_final`, the graph's inputs have static shapes, so no run can refine a type."""
+    def __init__(self, block: Block, inserts_casts: bool, is_for_run: bool) -> None:
+        """With `is_for_run`, the block checks each desc that only a run can be compared with."""
         super().__init__(block)
         self.inserts_casts = inserts_casts
         self.undecided: list[NotInferred] = []
         """The reasons why the block cannot be given as IR, although the graph may be valid."""
-        self._is_final = is_final
+        self.is_for_run = is_for_run
         self._known = KnownValues()
 
     def add(
@@ -45,7 +46,7 @@ class Stage(Graph):
                 inputs[-1] = operator.static_value(array)
                 if not isinstance(values[0].owner, dialect.Const):
                     values[0] = self.literal(array)
-            elif self._is_final or depends_on_data(values[0]):
+            elif not may_come_from_data(operator, port.name) and depends_on_data(values[0]):
                 raise TypeError(
                     f"{operator.__name__} needs '{port.name}', which decides the shape of its "
                     "result, to depend on constants and shapes alone"

@@ -9,18 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
-from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import I64, Array, DType
+from msir.dialects.dtypes import Array, DType
 from msir.lowering.rewriting import inputs_of
 from msir.runtime.tensor import Tensor, contents, wrap
 from msir.runtime.tensor.extents import known_elements
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Ints = tuple[int, ...]
-Size = int | Tensor
-"""An integer that may be symbolic, or an Int64 scalar if it comes from data."""
-Sizes = tuple[Size, ...]
 Subgraph = Callable[[Sequence[Tensor]], list[Tensor]]
 
 
@@ -102,26 +98,6 @@ def known(tensor: Tensor) -> Array:
     error.sources = set()
     add_sources(tensor, error.sources)
     raise refusal(error)
-
-
-def sizes_of(tensor: Tensor) -> Sizes:
-    """The integers in `tensor`. Those that were concatenated with data stay known."""
-    if (elements := known_elements(tensor)) is not None:
-        return tuple(elements.ravel().tolist())
-    value = contents(tensor)
-    assert isinstance(value, SSAValue)
-    if isinstance(op := value.owner, ge.Const):
-        return sizes_of(wrap(op.node().attrs["value"]))
-    if isinstance(op, ge.ConcatV2) and tensor.ndim == 1:
-        return tuple(n for part in op.node().operands for n in sizes_of(wrap(part)))
-    flat = tensor.astype(I64).reshape((tensor.size,))
-    return tuple(flat[at] for at in range(tensor.size))
-
-
-def static_sizes(sizes: Sizes) -> Ints | None:
-    """None if one of them comes from data."""
-    numbers = tuple(n for n in sizes if isinstance(n, int))
-    return numbers if len(numbers) == len(sizes) else None
 
 
 def constant(value: Any, dtype: DType | None = None) -> Tensor:

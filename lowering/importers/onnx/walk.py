@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import NameLoc, StringAttr
 from xdsl.ir import SSAValue
 
 import msir.lowering.importers.onnx.operators  # noqa: F401
+from msir.lowering.ge_passes.run_time_shapes import sizes_of
 from msir.lowering.importers.onnx.opsets import Opsets, domain_of, opsets_of, version_of
 from msir.lowering.importers.onnx.rules import (
     Rule,
@@ -19,7 +20,6 @@ from msir.lowering.importers.onnx.rules import (
     find_rule,
     known,
     parameter_name,
-    sizes_of,
 )
 from msir.lowering.importers.onnx.types import array_of, type_of, unsupported
 from msir.runtime.tensor import Tensor, spec_of_tensor, wrap

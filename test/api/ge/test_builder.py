@@ -67,9 +67,6 @@ def test_what_cannot_run_is_refused_by_name():
     x = data([2])
     with pytest.raises(ge.GraphError, match="DT_QINT8 can be verified but not run"):
         runner([x], [node("Cast", x=x, dst_type=ge.DT_QINT8)])(normal(2))
-    x = data([2])
-    with pytest.raises(ge.GraphError, match="NonZero gives depends on its data"):
-        runner([x], [node("NonZero", x=x)])(normal(2))
 
 
 def test_session_mistakes():

@@ -11,6 +11,7 @@ from msir import ge
 from msir.dialects import ge as dialect
 from msir.dialects.dtypes import I64, spec_of_array
 from msir.dialects.ge import ranks
+from msir.dialects.ge.unknowns import without_symbols
 from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.verifier import verify
 from msir.lowering.ge_passes.specialize import specialize
@@ -103,6 +104,7 @@ def test_specialising_gives_the_types_of_the_table(declared, rows, unranked):
             found = [y.spec for y in signature_of(entry_function(module)).results]
             if case.is_data_dependent(dtype):
                 expected = list(node.map(spec_of_tensor).infer())
+                found = [*map(without_symbols, found)]
             assert found == expected, (name, row)
     assert refused == unranked
 

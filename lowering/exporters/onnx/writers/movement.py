@@ -72,7 +72,9 @@ def _sliced(b: GraphBuilder, x: str, shape: Shape, runs: Sequence[Run]) -> str:
         elif is_static([run.step]) and run.step > 0:
             bounds.append((start, stop, axis, run.step))
         else:
-            x = b("Gather", x, b("Range", *map(b.integers, (start, stop, run.step))), axis=axis)
+            # ONNX Runtime turns a Gather of a plain Range into a Slice, and misreads an end of -1.
+            offsets = b("Mul", _numbered(b, (run.length,)), b.integers(run.step))
+            x = b("Gather", x, b("Add", offsets, b.integers(start)), axis=axis)
     return b("Slice", x, *map(b.integers, zip(*bounds))) if bounds else x
 
 

@@ -6,17 +6,15 @@ from functools import partial
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.symbolic import depends_on_data
+from msir.lowering.ge_passes.run_time_shapes import Sizes, top_count
 from msir.lowering.importers.onnx.operators.elementwise import inexact
 from msir.lowering.importers.onnx.operators.shape import as_ints
-from msir.lowering.importers.onnx.rules import Ints, Sizes, axis_of, constant, rule
+from msir.lowering.importers.onnx.rules import Ints, axis_of, constant, rule
 from msir.runtime.functions.arithmetic import where
-from msir.runtime.functions.dynamic import as_count
 from msir.runtime.functions.shape import pad
 from msir.runtime.operators.axes import positions_along, total
 from msir.runtime.tensor import Tensor
-from msir.runtime.tensor.control import check
 from msir.runtime.tensor.dispatch import apply, apply_all
-from msir.runtime.tensor.extents import bind
 
 Reduction = Callable[[Tensor, Ints], Tensor]
 """Keeps the axes that it reduces."""
@@ -104,11 +102,7 @@ def hardmax(x: Tensor, axis: int = -1) -> Tensor:
 def top(
     x: Tensor, k: Sizes | int, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> list[Tensor]:
-    (count,), extent = (k,) if isinstance(k, int) else k, x.shape[axis_of(axis, x.ndim)]
-    if isinstance(count, Tensor):
-        fits = (count >= 0) & (count <= extent)
-        check(fits, ValueError, "needs a k from 0 to {0}, got {1}", as_count(extent), count)
-        count = bind(count, extent)
+    count = top_count(k if isinstance(k, int) else k[0], x.shape[axis_of(axis, x.ndim)])
     values, indices = apply_all(
         ge.TopKV2, x, count, dim=axis, largest=bool(largest), sorted=bool(sorted)
     )

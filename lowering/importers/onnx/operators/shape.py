@@ -1,6 +1,5 @@
 """Making tensors, and changing their shapes."""
 
-from contextlib import suppress
 from itertools import accumulate
 from math import prod
 
@@ -8,10 +7,7 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.ge.shapes import broadcast
 from msir.dialects.symbolic import (
-    Undecided,
-    Unproved,
     ceil_div,
     depends_on_data,
     identical,
@@ -19,16 +15,8 @@ from msir.dialects.symbolic import (
     maximum,
     minimum,
 )
-from msir.lowering.importers.onnx.rules import (
-    Ints,
-    Size,
-    Sizes,
-    axis_of,
-    chosen,
-    constant,
-    rule,
-    static_sizes,
-)
+from msir.lowering.ge_passes.run_time_shapes import Size, Sizes, expanded, reshaped
+from msir.lowering.importers.onnx.rules import Ints, axis_of, chosen, constant, rule
 from msir.lowering.importers.onnx.types import dtype_of
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import where
@@ -110,11 +98,7 @@ def size_of(x: Tensor) -> Tensor:
 
 @rule("Reshape", sizes=(1,))
 def reshape(x: Tensor, shape: Sizes, allowzero: int = 0) -> Tensor:
-    sizes = shape if allowzero else _with_copied_extents(shape, x.shape)
-    if (known := static_sizes(sizes)) is not None:
-        with suppress(Undecided):
-            return x.reshape(known)
-    return _reshaped_at_run_time(x, sizes)
+    return reshaped(x, shape if allowzero else _with_copied_extents(shape, x.shape))
 
 
 def _with_copied_extents(shape: Sizes, old: Ints) -> Sizes:
@@ -130,23 +114,6 @@ def _with_copied_extents(shape: Sizes, old: Ints) -> Sizes:
         return where(as_count(new) == 0, as_count(extent), as_count(new))
 
     return (*map(copied, shape, old), *shape[len(old) :])
-
-
-def _reshaped_at_run_time(x: Tensor, sizes: Sizes) -> Tensor:
-    wanted, size = shapes.stack([*map(as_count, sizes)]), as_count(x.size)
-    is_free = wanted == -1
-    extents = where(is_free, size // where(is_free, 1, wanted).prod(), wanted)
-    fits = (is_free.sum() <= 1) & (extents >= 0).all() & (extents.prod() == size)
-    check(fits, ValueError, "cannot reshape {0} into {1}", tensor_of(x.shape), wanted)
-    shape = [n if isinstance(n, int) and known_at_most(0, n) else None for n in sizes]
-    if sum(n is None for n in shape) == 1:
-        rest = prod(n for n in shape if n is not None)
-        shape = [x.size // rest if n is None and known_at_most(1, rest) else n for n in shape]
-    new = [unbounded_extent(extents[at]) if n is None else n for at, n in enumerate(shape)]
-    flat = x.reshape((x.size,))
-    if not identical(prod(new), x.size):
-        flat = gather_along(flat, 0, iota(prod(new)))
-    return flat.reshape(new)
 
 
 @rule("Flatten")
@@ -175,14 +142,7 @@ def transpose(x: Tensor, perm: Ints | None = None) -> Tensor:
     return shapes.transpose(x, range(x.ndim)[::-1] if perm is None else perm)
 
 
-@rule("Expand", sizes=(1,))
-def expand(x: Tensor, shape: Sizes) -> Tensor:
-    extents = as_new_shape(shape)
-    try:
-        return x.broadcast_to(broadcast(x.shape, extents))
-    except Unproved:
-        # An operator's operands are broadcast at run time where their extents depend on data.
-        return where(full(extents, constant(True)), x, x)
+rule("Expand", sizes=(1,))(expanded)
 
 
 @rule("Tile", sizes=(1,))

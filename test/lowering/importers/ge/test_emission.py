@@ -163,10 +163,10 @@ def test_mistakes_after_an_unknown_rank_are_found_by_add_graph(start):
         graph([x], [y]).to_module()
 
 
-def test_a_shape_from_data_is_refused_by_add_graph_beside_unknown_extents():
-    x, shape = data([-1]), data([2], ge.DT_INT32, index=1)
+def test_axes_from_data_are_refused_by_add_graph_beside_unknown_extents():
+    x, perm = data([-1, 2]), data([2], ge.DT_INT32, index=1)
     with pytest.raises(ge.GraphError, match="to depend on constants and shapes alone"):
-        runner([x, shape], [node("Reshape", x=x, shape=node("Abs", x=shape))])
+        runner([x, perm], [node("Transpose", x=x, perm=node("Abs", x=perm))])
 
 
 def test_if_tests_a_scalar_for_zero(backend):
