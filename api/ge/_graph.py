@@ -8,14 +8,15 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import ge as dialect
 from msir.dialects.ge.node import nearest
-from msir.dialects.symbolic import Dim, ShapeEnv, Symbol, polynomial_of
+from msir.dialects.symbolic import ShapeEnv
 from msir.ge._operator import Operator, Source, plain
 from msir.ge._tensor import Tensor
 from msir.lowering.ge_passes.declare_symbols import declare_arguments
-from msir.lowering.importers.ge.emission import declared_inputs, emit
+from msir.lowering.importers.ge.emission import declared_inputs, emit, free_axes
 from msir.lowering.importers.ge.errors import GraphError, blaming
 from msir.lowering.importers.ge.plan import plan_of
 from msir.lowering.importers.ge.records import Desc, GraphDef, NodeDef, OutputRef, Slot
+from msir.lowering.python.arguments import declare_axis
 
 
 class Graph:
@@ -67,7 +68,9 @@ class Graph:
             # Only a symbol can carry a range.
             env, specs = ShapeEnv(), []
             for desc in declared:
-                specs.append(desc.spec.reshaped([_extent(env, *pair) for pair in desc.limits]))
+                axes = zip(free_axes(desc, desc.spec.ndim), desc.limits)
+                shape = [declare_axis(axis, env, -1) if axis else n for axis, (n, _) in axes]
+                specs.append(desc.spec.reshaped(shape))
             declare_arguments(module, specs, env)
         return module
 
@@ -140,14 +143,6 @@ def _output_descs(node: Operator) -> dict[Slot, Desc]:
         declared = descs.get(y, value._desc._record)
         descs[y] = declared._replace(layout=declared.layout or value._desc._layout)
     return descs
-
-
-def _extent(env: ShapeEnv, least: int, greatest: int | None) -> int:
-    if least == greatest:
-        return least
-    return Dim(
-        env.declare(Symbol(least, None if greatest is None else polynomial_of(greatest))), env
-    )
 
 
 def _subgraph(node: Operator, slot: Slot) -> GraphDef:

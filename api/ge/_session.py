@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ from msir.lowering.importers.ge.emission import VariableState, declared_inputs, 
 from msir.lowering.importers.ge.errors import GraphError, NotInferred, blaming
 from msir.lowering.importers.ge.plan import plan_of
 from msir.lowering.importers.ge.records import Desc, Plan, Step
-from msir.lowering.python.arguments import InputShapes
+from msir.lowering.python.arguments import Pattern, declare_axis
 from msir.runtime.settings import settings
 from msir.runtime.tensor import Tensor as Value
 from msir.runtime.tensor import spec_of_tensor, wrap
@@ -167,7 +168,9 @@ class Session:
         for patterns in Family(shapes).attempts(shapes, axes):
             env = ShapeEnv()
             try:
-                compiled = self._compile(added, [*map(InputShapes(patterns, env), specs)], env)
+                compiled = self._compile(
+                    added, [*map(partial(_symbolic, env), specs, patterns)], env
+                )
                 with compiling(), _as_graph_errors():
                     compiled.runnable.prepare(shapes)
             except GraphError as error:
@@ -206,6 +209,11 @@ class Session:
                     "is read before it has a value; set its 'value', or run an Assign first"
                 )
         return wrap(np.zeros(variable.spec.shape, variable.spec.dtype.numpy))
+
+
+def _symbolic(env: ShapeEnv, spec: Spec, pattern: Pattern) -> Spec:
+    axes = zip(pattern, spec.shape)
+    return spec.reshaped([declare_axis(axis, env, size) if axis else size for axis, size in axes])
 
 
 def _refuse_options(options: Mapping[str, str] | None) -> None:

@@ -50,7 +50,7 @@ def is_record(value: Any) -> bool:
     )
 
 
-def _declare(axis: SymbolicAxis, env: ShapeEnv, size: int) -> int:
+def declare_axis(axis: SymbolicAxis, env: ShapeEnv, size: int) -> int:
     """The extent of `axis`, in a new symbol. A placeholder's `size` is negative, and no hint."""
     least, most = ceil_div(axis.least - axis.remainder, axis.divisor), axis.greatest
     greatest = None if most is None else polynomial_of((most - axis.remainder) // axis.divisor)
@@ -77,7 +77,10 @@ class InputShapes:
         if axis is None:
             return size
         if axis.group is None or axis.group not in self._groups:
-            extent, needed_at = _declare(axis, self._env, size), self._pinned.get(len(self._axes))
+            extent, needed_at = (
+                declare_axis(axis, self._env, size),
+                self._pinned.get(len(self._axes)),
+            )
             self._axes.append(extent)
             with guarding(lambda: needed_at):
                 self._groups[axis.group] = extent if needed_at is None else int(extent)

@@ -136,9 +136,11 @@ def of_llvm(module: ModuleOp) -> list[Line]:
         for at, text in enumerate(texts)
         if text.startswith(" ") and (found := symbol.search(text))
     }
-    called = dict(
-        zip(calls, (origins_of(*kernel.walk()) for kernel in loop.kernels(module)), strict=True)
-    )
+    # A kernel whose work is only known at run time is called on threads, or else directly.
+    direct = {at for at in calls if texts[at - 1].startswith("else") and at - 3 in calls}
+    origins = (origins_of(*kernel.walk()) for kernel in loop.kernels(module))
+    called = dict(zip((at for at in calls if at not in direct), origins, strict=True))
+    called |= {at: called[at - 3] for at in direct}
     shared: dict[str, tuple[Origin, ...]] = defaultdict(tuple)
     for at, name in calls.items():
         shared[name] = tuple(dict.fromkeys(shared[name] + called[at]))

@@ -6,6 +6,8 @@ import pytest
 from harness import ROOT, assert_close, normal
 from onnx_models import model
 
+import msir as ms
+
 T = "tensor<?xf32>"
 NEG = f"func.func @main(%x: {T}) -> {T} {{\n%y = ge.Neg(x = %x) : {T}\nfunc.return %y : {T}\n}}"
 PROGRAM = "def f(x):\n    return x[x > 0] * x.shape[0]\n"
@@ -80,3 +82,9 @@ def test_a_report_times_the_kernels_at_the_size_of_the_input(staged, command, tm
     run(command, "f.mlir", normal(5, 3), "--report", "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "s0 hint 5" in page and "[s0, 3] f32" in page and "loop.parallel [n0]" in page
+
+
+def test_a_report_on_kernels_that_choose_their_threads_at_run_time():
+    lowered = ms.jit(lambda x: x.exp()).lower(ms.Tensor(shape=[None, 64], dtype=ms.float32))
+    assert lowered.llvm.count("@kernel0") == 3
+    assert lowered.report().html.count("@kernel0") == 3
