@@ -78,17 +78,17 @@ class GPT2(nn.Cell):
             raise ValueError(
                 f"the prompt and the new tokens need from 1 token each to {self.longest} in all"
             )
-        return self.fill(prompt.astype(ms.int64), ops.zeros(count, ms.int64))
+        room = ops.zeros(count, ms.int64)
+        return self.fill(prompt.astype(ms.int64), room, ms.Tensor(len(prompt)))
 
     @ms.jit
     @ms.enable_dynamic(prompt=ANY_TOKENS, room=ANY_TOKENS)
-    def fill(self, prompt, room):
-        """Both lengths are declared dynamic, so this is compiled once."""
+    def fill(self, prompt, room, position):
+        """Decode from `position` on. Both lengths are dynamic, so this is compiled once."""
         tokens = ops.concat((prompt, room))
         length = len(tokens)
         shape = (length, *self.head_shape)
         caches = [(ops.zeros(shape), ops.zeros(shape)) for _ in self.h]
-        position = ms.Tensor(len(prompt))
         tokens[position] = self(prompt, 0, caches).argmax()
         while position + 1 < length and tokens[position] != self.end_token:
             tokens[position + 1] = self(tokens[position].reshape(1), position, caches).argmax()

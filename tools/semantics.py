@@ -15,7 +15,7 @@ from msir.dialects import pyfront
 from msir.dialects.diagnostics import hint
 from msir.dialects.dtypes import Array, spec_of_array, tensor_type
 from msir.dialects.signature import entry_function, functions, signature_of
-from msir.dialects.symbolic import ShapeMismatch
+from msir.dialects.symbolic import ShapeMismatch, binder
 from msir.dialects.symbols import symbols_of
 from msir.dialects.text import to_text
 from msir.lowering.driver import backends, passes
@@ -97,7 +97,7 @@ class SemanticsChecker:
         kept = []
         for trial in self._trials:
             shapes = tuple(array.shape for array in trial.inputs)
-            if Boundary.of(module).values(shapes) is not None:
+            if binder(*Boundary.of(module))(shapes) is not None:
                 kept.append(trial)
             else:
                 terminal.complain(f"note: after {step.name}, a guard excludes the shapes {shapes}")

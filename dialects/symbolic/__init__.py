@@ -1,6 +1,6 @@
 """Symbolic extents. An extent is an int or a Dim. Only `syntax` imports xDSL."""
 
-from msir.dialects.symbolic.binding import ShapeMismatch, bind
+from msir.dialects.symbolic.binding import ShapeMismatch, bind, binder
 from msir.dialects.symbolic.dims import (
     Dim,
     as_extent,
@@ -45,6 +45,7 @@ __all__ = [
     "Unproved",
     "as_extent",
     "bind",
+    "binder",
     "ceil_div",
     "clamped",
     "depends_on_data",

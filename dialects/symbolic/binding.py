@@ -1,10 +1,12 @@
 """Finding the values of symbols from the shapes of a call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
-from msir.dialects.symbolic.dims import Dim, evaluate
+from msir.dialects.symbolic.dims import Dim, evaluate, polynomial_of
 from msir.dialects.symbolic.environment import ShapeEnv
 from msir.dialects.symbolic.facts import Origin
+from msir.dialects.symbolic.polynomials import Polynomial
 
 Shapes = Sequence[tuple[int, ...]]
 
@@ -37,3 +39,41 @@ def bind(env: ShapeEnv, patterns: Shapes, shapes: Shapes) -> dict[str, int]:
         sizes = ", ".join(f"{name} = {value}" for name, value in values.items())
         raise ShapeMismatch(f"this graph needs {broken}, got {sizes}")
     return values
+
+
+def binder(env: ShapeEnv, patterns: Shapes) -> Callable[[Shapes], dict[str, int] | None]:
+    """`bind` as one Python function, which gives None for a mismatch. `env` must be final.
+
+    A cache that grows has new shapes in every call, so remembering results is not enough.
+    """
+    variables = {name: f"v{at}" for at, name in enumerate(env.facts.symbols)}
+    bound: dict[str, str] = {}
+    for name, factor, offset, position, axis in binding_axes(patterns):
+        bound.setdefault(name, f"(shapes[{position}][{axis}] - {offset}) // {factor}")
+
+    def text(p: Polynomial) -> str:
+        return p.text(name=variables.__getitem__)
+
+    wanted = "".join(f"({''.join(f'{text(polynomial_of(n))}, ' for n in p)}), " for p in patterns)
+    guards = (f"{text(p)} {relation} 0" for p, relation in env.guards())
+    values = ", ".join(f"{name!r}: {variables[name]}" for name in bound)
+    lines = [
+        *(f"{variables[name]} = {value}" for name, value in bound.items()),
+        f"return {{{values}}} if {' and '.join([f'({wanted}) == (*shapes,)', *guards])} else None",
+    ]
+    defined: dict[str, Callable[[Shapes], dict[str, int] | None]] = {}
+    exec("def values(shapes):\n    " + "\n    ".join(lines), {}, defined)
+    is_complete = bound.keys() >= {*env.named(Origin.ARGUMENT)}
+
+    def values_of(shapes: Shapes) -> dict[str, int] | None:
+        try:
+            return defined["values"](shapes) if is_complete else None
+        except IndexError:
+            return None
+        except ZeroDivisionError:
+            # A quotient by 0 has a value of its own in a Polynomial.
+            with suppress(ShapeMismatch):
+                return bind(env, patterns, shapes)
+            return None
+
+    return values_of

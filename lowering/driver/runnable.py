@@ -107,7 +107,12 @@ class Runnable:
         if Trace.active is not None:
             return self._traced(Trace.active, inputs)
         buffers = [storage_of(tensor).buffer() for tensor in inputs]
-        execute = self._execute if self._variants is None else self._executable(inputs)
+        if (variants := self._variants) is None:
+            execute = self._execute
+        else:
+            execute = variants.find(
+                tuple([buffers[at].array.shape for at in self._inputs])
+            ).executable
         if not isinstance(execute, CompiledModel):
             return [wrap(array) for array in execute([buffer.array for buffer in buffers])]
         results = execute.run(buffers)

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects.dtypes import Shape
 from msir.dialects.signature import entry_function, signature_of
-from msir.dialects.symbolic import ShapeEnv, ShapeMismatch, bind, polynomial_of
+from msir.dialects.symbolic import ShapeEnv, bind, binder, polynomial_of
 from msir.dialects.symbols import declared_symbols, rebind, symbols_of
 from msir.lowering.compiling import compiling
 from msir.lowering.driver.families import shortened
@@ -47,16 +47,11 @@ class Boundary(NamedTuple):
             for pair in zip(self.patterns, shapes)
         )
 
-    def values(self, shapes: Sequence[Shape]) -> dict[str, int] | None:
-        try:
-            return bind(self.env, self.patterns, shapes)
-        except ShapeMismatch:
-            return None
-
 
 class Variant(NamedTuple):
     executable: Executable
-    boundary: Boundary
+    values: Callable[[Shapes], Mapping[str, int] | None]
+    """Gives None for shapes that break a guard of this code."""
     hints: Mapping[str, int]
 
     def distance(self, values: Mapping[str, int]) -> float:
@@ -78,13 +73,14 @@ class Variants:
     ) -> None:
         self._module, self._lower, self._report = module, lower, report
         self.boundary, self._variants = Boundary.of(module), list[Variant]()
-        self.values = lru_cache(maxsize=1024)(self.boundary.values)
+        self.values = lru_cache(maxsize=1024)(binder(*self.boundary))
         self.find = lru_cache(maxsize=1024)(self._find)
 
     def _find(self, shapes: Shapes) -> Variant:
-        values = bind(self.boundary.env, self.boundary.patterns, shapes)
+        # `bind` explains a mismatch.
+        values = self.values(shapes) or bind(*self.boundary, shapes)
         with compiling():
-            fitting = [v for v in self._variants if v.boundary.values(shapes) is not None]
+            fitting = [v for v in self._variants if v.values(shapes) is not None]
             nearest = min(fitting, key=lambda variant: variant.distance(values), default=None)
             if nearest and (nearest.distance(values) < _FAR or len(fitting) >= _MOST_SIZE_CLASSES):
                 return nearest
@@ -104,7 +100,7 @@ class Variants:
     def _compile(self, values: Mapping[str, int]) -> Variant:
         module = with_hints(self._module, values)
         # Lowering leaves its guards in the module that it is given.
-        return Variant(self._lower(module), Boundary.of(module), values)
+        return Variant(self._lower(module), binder(*Boundary.of(module)), values)
 
 
 def with_hints(module: ModuleOp, values: Mapping[str, int]) -> ModuleOp:

@@ -9,6 +9,8 @@ from functools import partial
 from typing import Any
 
 from msir.dialects.diagnostics import refusal
+from msir.dialects.dtypes import BOOL
+from msir.dialects.symbolic import Dim, known_at_most, maximum
 from msir.lowering.python import control
 from msir.lowering.python.builtins import span_length
 from msir.lowering.python.control import Condition
@@ -24,7 +26,7 @@ from msir.lowering.python.values import (
     Span,
     known_length,
 )
-from msir.runtime.number import Number
+from msir.runtime.number import Number, as_scalar
 from msir.runtime.tensor import Tensor
 
 _ATTEMPTS_TO_ROLL = 2
@@ -129,19 +131,31 @@ def run_while(
     body: Callable[[], None],
     tests_a_tensor: Callable[[], bool],
 ) -> None:
-    """Evaluate a `while`. A condition on Tensors is rolled at once, even if they are constant."""
+    """Evaluate a `while`. A condition on Tensors is rolled at once, even if they are constant.
+
+    So is one that needs a guard, since each count of iterations would be compiled on its own.
+    """
     loop = _Loop(state, until, body)
+
+    needs_guards = False
+
+    def test() -> Condition:
+        nonlocal needs_guards
+        guards = len(state.symbols.decisions)
+        result = loop.test(condition)
+        needs_guards = len(state.symbols.decisions) > guards
+        return result
 
     def iteration() -> Condition:
         loop.iteration()
-        return loop.test(condition)
+        return test()
 
-    proceeds, iterations = loop.test(condition), 0
+    proceeds, iterations = test(), 0
     while proceeds is not False:
         if isinstance(proceeds, Number):
             return control.repeat(state, proceeds, iteration, is_while=not loop.may_have_jumped())
         if loop.try_to_roll(
-            iterations > _LONG_LOOP or tests_a_tensor(),
+            iterations > _LONG_LOOP or needs_guards or tests_a_tensor(),
             lambda: control.repeat(state, True, iteration, optional=True),
         ):
             return
@@ -209,6 +223,15 @@ def run_for(
     )
 
 
+def _is_below(position: Any, stop: Any) -> Condition:
+    """A symbolic count is tested at run time, so that few iterations need no graph of their own."""
+    if type(stop) is Dim and type(position) is int and not known_at_most(position + 1, stop):
+        # A comparison of two extents would be folded, with a guard.
+        return Number(as_scalar(maximum(stop - position, 0), BOOL))
+    is_below: Condition = position < stop
+    return is_below
+
+
 def _count(loop: _Loop, start: int, stop: Any, bind: Callable[[Any], None], optional: bool) -> None:
     state, counter = loop.state, LocalVariable("$position", start)
 
@@ -222,8 +245,8 @@ def _count(loop: _Loop, start: int, stop: Any, bind: Callable[[Any], None], opti
             else Number(counter.value._tensor + 1)
         )
         state.journal.write(counter, following)
-        return loop.test(lambda: following < stop)
+        return loop.test(lambda: _is_below(following, stop))
 
-    proceeds = loop.test(lambda: start < stop)
+    proceeds = loop.test(lambda: _is_below(start, stop))
     if proceeds is not False:
         control.repeat(state, proceeds, iteration, optional=optional)

@@ -18,7 +18,7 @@ from msir.dialects.diagnostics import refusal, where_raised
 from msir.dialects.dtypes import Array
 from msir.dialects.literals import is_splat
 from msir.dialects.locations import called_from, locate
-from msir.dialects.symbolic import Dim, same_shape
+from msir.dialects.symbolic import Dim
 from msir.dialects.symbolic.environment import active_locator
 from msir.lowering.python import exposure, strict
 from msir.lowering.python.aliases import Aliases
@@ -47,6 +47,7 @@ from msir.lowering.python.values import (
 from msir.lowering.python.views import Views
 from msir.lowering.rewriting import block_of
 from msir.runtime.functions.arithmetic import where
+from msir.runtime.functions.ragged import resized
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, birth_of, clock, storage_of, wrap
 from msir.runtime.tensor.core import active_graph, not_constant
@@ -293,12 +294,11 @@ class EvaluatorState(Graph):
                 and self.is_live(storage_of(other).contents)
                 and self.is_live(storage_of(self.identity(other)).contents)
             ):
-                if not same_shape(tensor.shape, other.shape):
+                if tensor.ndim != other.ndim:
                     self.journal.write(other, Conflict(_ambiguous("Tensor", "x.copy()")))
                     continue
-                updated = where(
-                    self.identity(tensor) == self.identity(other), wrap(contents), wrap(present)
-                )
+                is_same = self.identity(tensor) == self.identity(other)
+                updated = where(is_same, resized(wrap(contents), other.shape), wrap(present))
                 self.journal.write(
                     other,
                     self.read(updated) if tracked else Conflict(_ambiguous("Tensor", "x.copy()")),

@@ -21,7 +21,7 @@ from msir.dialects import ge
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
-from msir.dialects.symbolic import Dim, expects_equal, resolved
+from msir.dialects.symbolic import Dim, expects_equal, guarding, resolved
 from msir.runtime.number import Number, as_scalar, kind_of
 from msir.runtime.tensor import Tensor, clock, is_constant, spec_of_tensor
 from msir.runtime.tensor.core import not_constant
@@ -398,7 +398,9 @@ def python_type(value: Any) -> type:
 def describe(value: Any) -> str:
     """Return the type of `value`, as MindSpore writes it in messages."""
     if isinstance(value, Tensor):
-        return str(spec_of_tensor(value))
+        # Printing the sizes would specialise them.
+        with guarding(None):
+            return str(spec_of_tensor(value))
     if isinstance(value, Choice):
         return " or ".join(dict.fromkeys(map(describe, value.options)))
     if isinstance(value, Absent):

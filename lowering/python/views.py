@@ -9,19 +9,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 from msir.dialects.diagnostics import refusal
-from msir.dialects.symbolic import same_shape
+from msir.dialects.symbolic import Undecided, guarding, is_static
 from msir.lowering.python.aliases import Aliases
 from msir.lowering.python.journal import Journal
 from msir.lowering.python.values import Conflict
 from msir.runtime import compat
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.promotion import cast
+from msir.runtime.functions.ragged import resized
 from msir.runtime.tensor import Tensor, birth_of, spec_of_tensor, storage_of, wrap
 from msir.runtime.tensor.birth import clock, set_birth
-from msir.runtime.tensor.steps import Broadcast, Path, Step
+from msir.runtime.tensor.core import not_constant
+from msir.runtime.tensor.steps import Broadcast, Path, Reshape, Step
 from msir.runtime.tensor.storage import Contents
 
 _IN_PLACE = frozenset({"add", "sub", "mul", "truediv", "floordiv", "mod"})
@@ -40,6 +43,7 @@ class _State(Protocol):
     def identity(self, tensor: Tensor) -> Tensor: ...
     def read(self, tensor: Tensor) -> Contents: ...
     def store(self, tensor: Tensor, contents: Contents) -> None: ...
+    def may_need_constants(self, *values: Any) -> None: ...
 
 
 @dataclass(eq=False)
@@ -67,12 +71,29 @@ class _View:
     follows_base: bool
 
 
+class _PresumedCopy(NamedTuple):
+    """A reshape that is a view for some extents, such as 1. Only a write could tell."""
+
+    tensor: Tensor
+    base: Tensor
+    path: Callable[[], Path | None]
+
+
+def _proved_path(path: Path, step: Step) -> Path | None:
+    try:
+        with guarding(None):
+            return path.then(step)
+    except Undecided:
+        return None
+
+
 class Views:
     def __init__(self, state: _State) -> None:
         self._state = state
         self._views: dict[int, _View] = {}
         self._families: dict[int, _Family] = {}
         """Both are keyed by the creation time of a Tensor: the view, and the base."""
+        self._presumed: list[_PresumedCopy] = []
 
     def __contains__(self, tensor: object) -> bool:
         return isinstance(tensor, Tensor) and birth_of(tensor) in self._views
@@ -83,7 +104,14 @@ class Views:
         # Elements that share memory have no single new value, so a broadcast is a copy.
         if isinstance(step, Broadcast) or (outer and not outer.follows_base):
             return
-        path = (outer.path if outer else Path.to_whole(spec_of_tensor(parent))).then(step)
+        before = outer.path if outer else Path.to_whole(spec_of_tensor(parent))
+        if isinstance(step, Reshape) and not is_static(parent.shape):
+            path = _proved_path(before, step)
+            if path is None:
+                base = outer.family.base if outer else parent
+                self._presumed.append(_PresumedCopy(tensor, base, partial(before.then, step)))
+        else:
+            path = before.then(step)
         if path is None:
             return
         if outer is None and birth_of(parent) not in self._families:
@@ -91,7 +119,7 @@ class Views:
         family = outer.family if outer else self._families[birth_of(parent)]
         derived = state.read(family.base), storage_of(tensor).contents
         # One element keeps its value, as in NumPy, so that `t[i], t[j] = t[j], t[i]` swaps.
-        follows_base = bool(tensor.ndim) or parent.size == 1 and not parent.ndim
+        follows_base = bool(tensor.ndim) or not parent.ndim
         loop = self._loop_of(tensor)
         self._views[birth_of(tensor)] = _View(
             tensor, family, path, loop, derived, derived, follows_base
@@ -139,9 +167,23 @@ class Views:
             if not view.follows_base:
                 state.store(tensor, contents)
             tensor, contents = view.family.base, self._written_back(view, wrap(contents))
+        self._confirm_copies(tensor)
         state.store(tensor, contents)
         if self._views:
             self._cross_joins(tensor, wrap(contents))
+
+    def _confirm_copies(self, written: Tensor) -> None:
+        """Guard that no presumed copy is a view that a write to the base `written` would reach."""
+        is_joined = bool(self._presumed and self._state.aliases.keys_of(written))
+        reached = {birth_of(written)}
+        for copy in reversed(self._presumed):
+            if not (is_joined or reached & {birth_of(copy.tensor), birth_of(copy.base)}):
+                continue
+            # The layout of its base matters too, and that may be an earlier presumed copy.
+            reached.add(birth_of(copy.base))
+            if copy.path() is not None:
+                self._state.may_need_constants(*copy.base.shape)
+                raise not_constant("whether a reshaped Tensor is a view")
 
     def _written_back(self, view: _View, part: Tensor) -> Contents:
         return self._state.read(compat.requesting((), view.path.write, view.family.base, part))
@@ -151,10 +193,12 @@ class Views:
         state, changed, unknown = self._state, self._with_aliases(written), []
         for view, tracked in self._views_among_aliases(written):
             base = view.family.base
-            if tracked and self._is_usable(view) and not self._views_among_aliases(base):
+            is_alike = tracked and view.tensor.ndim == written.ndim
+            if is_alike and self._is_usable(view) and not self._views_among_aliases(base):
                 is_same = state.identity(written) == state.identity(view.tensor)
                 present = view.path.read(base)
-                state.store(base, self._written_back(view, where(is_same, value, present)))
+                updated = where(is_same, resized(value, present.shape), present)
+                state.store(base, self._written_back(view, updated))
                 changed += self._with_aliases(base)
             else:
                 unknown.append(base)
@@ -162,10 +206,11 @@ class Views:
             for other, tracked in state.aliases.of(view.tensor):
                 if other is written or other in self or not self._is_readable(other):
                     continue
-                is_alike = tracked and same_shape(view.tensor.shape, other.shape)
+                is_alike = tracked and view.tensor.ndim == other.ndim
                 if is_alike and self._is_usable(view) and not self._joined_views(other):
                     is_same = state.identity(other) == state.identity(view.tensor)
-                    state.journal.write(other, state.read(where(is_same, view.tensor, other)))
+                    updated = where(is_same, resized(view.tensor, other.shape), other)
+                    state.journal.write(other, state.read(updated))
                 else:
                     unknown.append(other)
         self._invalidate(unknown, written)

@@ -35,6 +35,8 @@ class _Context:
         dims = self.dims = (ctypes.c_int64 * (len(names) + 1))()
         self.host = PythonHost(shared, manifest.sites, lambda: dict(zip(names, dims)))
         self.workspace, self._size = 0, -1
+        self.known: list[int] | None = None
+        """What `dims` holds, if the code leaves that alone."""
 
     def reserve(self, size: int) -> None:
         if size > self._size:
@@ -95,10 +97,14 @@ class NativeModel(CompiledModel):
         dims: list[int],
         results: list[Buffer],
     ) -> int | None:
-        context.dims[:] = [*dims, 0]
-        self.workspace_bytes = size = self._workspace_bytes(context.dims)
-        context.reserve(size)
+        if dims != context.known:
+            context.dims[:] = [*dims, 0]
+            self.workspace_bytes = size = self._workspace_bytes(context.dims)
+            context.reserve(size)
         status = self._call(context, packed, (*arguments, *results), context.dims)
+        if self._symbolic and not self._symbolic.binds_data:
+            context.known = dims
+            return None
         *dims[:], outside = context.dims
         return outside if status else None
 

@@ -1,7 +1,7 @@
 """Calling a model with symbolic extents, on any back end."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple
 
@@ -23,8 +23,8 @@ _SMALL_PART = 8
 
 class _Sizes(NamedTuple):
     dims: tuple[int, ...]
-    results: list[Layout]
-    """Each result at its bound."""
+    results: list[Callable[[], Buffer]]
+    """Each gives the memory of a result at its bound."""
 
 
 class SymbolicCalls:
@@ -44,10 +44,12 @@ class SymbolicCalls:
         self._buffers, self._limits = buffers, capacity_of(env)
         self._capacities = dict.fromkeys(env.named(Origin.CAPACITY), _FIRST_CAPACITY)
         self._pools: list[dict[int, Pool]] = [{} for _ in results]
+        self._bind = symbolic.binder(env, self._patterns)
+        self.binds_data = bool(env.named(Origin.DATA))
         self._sizes = lru_cache(maxsize=1024)(self._find_sizes)
 
     def _find_sizes(self, shapes: Shapes, capacities: tuple[int, ...]) -> _Sizes:
-        values = symbolic.bind(self._env, self._patterns, shapes)
+        values = self._bind(shapes) or symbolic.bind(self._env, self._patterns, shapes)
         values |= zip(self._capacities, capacities)
         results = [
             Layout(tuple(symbolic.evaluate(n, values) for n in bound), layout.dtype)
@@ -61,14 +63,24 @@ class SymbolicCalls:
         check_fits(
             max([0, *sizes, *(layout.nbytes for layout in results)]), "a Tensor of this graph"
         )
-        return _Sizes(tuple(values.get(name, 0) for name in self._names), results)
+        takers: list[Callable[[], Buffer]] = [
+            partial(_take, pools, layout) if is_pooled(layout.nbytes) else Pool(layout).take
+            for pools, layout in zip(self._pools, results)
+        ]
+        return _Sizes(tuple(values.get(name, 0) for name in self._names), takers)
 
     def run(self, arguments: Sequence[Buffer], fill: Fill) -> list[Buffer]:
         """A graph that outgrows a capacity is run again with a larger one."""
-        shapes, capacities = tuple([x.array.shape for x in arguments]), dict(self._capacities)
+        shapes = tuple([x.array.shape for x in arguments])
+        if not (self.binds_data or self._capacities):
+            sizes = self._sizes(shapes, ())
+            results = [take() for take in sizes.results]
+            fill([*sizes.dims], results)
+            return results
+        capacities = dict(self._capacities)
         while True:
             sizes = self._sizes(shapes, (*capacities.values(),))
-            dims, results = [*sizes.dims], [*map(_take, self._pools, sizes.results)]
+            dims, results = [*sizes.dims], [take() for take in sizes.results]
             if (outside := fill(dims, results)) is None:
                 break
             name, value = self._names[outside], dims[outside]
@@ -97,9 +109,7 @@ def capacity_of(env: ShapeEnv) -> dict[str, str]:
 
 def _take(pools: dict[int, Pool], layout: Layout) -> Buffer:
     """Large results of similar sizes share a pool, which spares them their page faults."""
-    if not is_pooled(size := layout.nbytes):
-        return Buffer.of(np.empty(*layout))
-    rounded = 1 << (size - 1).bit_length()
+    rounded = 1 << (layout.nbytes - 1).bit_length()
     if rounded not in pools:
         pools[rounded] = Pool(Layout((rounded,), np.dtype(np.uint8)), most_kept=1)
     memory = pools[rounded].take()

@@ -12,7 +12,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.selection import Selection
 from msir.dialects.ge.shapes import broadcast
-from msir.dialects.symbolic import as_extent, depends_on_data, identical
+from msir.dialects.symbolic import as_extent, depends_on_data, identical, maximum
 from msir.runtime import compat, number
 from msir.runtime.functions import arithmetic, dynamic, promotion
 from msir.runtime.functions import shape as shapes
@@ -45,7 +45,10 @@ def read(x: Tensor, key: Any) -> Tensor:
     graph = current_graph()
     if graph is not None and compat.holds(compat.Feature.VIEWS) and _is_basic(key):
         first = [0 if isinstance(item, Tensor) else item for item in items]
-        graph.add_view(part, x, _RunTimeSelect(index, Selection.of(first, x.shape)))
+        # The gather has checked that an axis with such an index is not empty.
+        used = (item for item in items if _axes_used(item))
+        shape = [maximum(n, 1) if isinstance(item, Tensor) else n for item, n in zip(used, x.shape)]
+        graph.add_view(part, x, _RunTimeSelect(index, Selection.of(first, tuple(shape))))
     return part
 
 

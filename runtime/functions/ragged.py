@@ -59,6 +59,18 @@ def unpadded(x: Tensor, lengths: Tensor, axes: Sequence[int]) -> Tensor:
     return x[tuple(key)].copy()
 
 
+def resized(x: Tensor, shape: Shape) -> Tensor:
+    """`x`, cropped or padded to `shape`, for a caller that uses it only if the two are equal."""
+    if same_shape(x.shape, shape):
+        return x
+    pads = [(0, maximum(m, n) - m) for m, n in zip(x.shape, shape)]
+    for axis, (m, n) in enumerate(zip(x.shape, shape)):
+        if not identical(m, n):
+            x = pad(x, [pair if at == axis else (0, 0) for at, pair in enumerate(pads)])
+            x = dynamic.Items(axis, creation.iota(n)).read(x)
+    return x
+
+
 class Joined(NamedTuple):
     """The type under which a Tensor crosses a join. Along `axes`, `spec` holds bounds."""
 

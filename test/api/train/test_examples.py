@@ -16,7 +16,13 @@ def test_a_tiny_gpt2_gives_the_greedy_tokens_of_pytorch(load_program):
     ):
         tokens, length = net.generate(ms.Tensor(expected[:3]), 10)
         assert tokens.tolist()[: int(length)] == expected
-    assert net.generate.explain() == "1: the first call"
+    whole = [3, 1, 4, 18, 8, 8, 21, 8, 8, 8, 21, 0, 0]
+    for given, count in ((4, 1), (12, 1), (6, 3)):
+        assert net.generate(ms.Tensor(whole[:given]), count)[0].tolist() == whole[: given + count]
+    alone = net.generate(ms.Tensor([3]), 4)[0]
+    assert alone.tolist() == net.generate(alone[:2], 3)[0].tolist()
+    first, *later = net.fill.explain().splitlines()
+    assert first.endswith("[s0], [s1], []") and all("its schedule" in line for line in later)
     with pytest.raises(ValueError, match="to 16 in all"):
         net.generate(ms.Tensor([1, 2]), 15)
 

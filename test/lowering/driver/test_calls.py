@@ -101,10 +101,10 @@ def test_results_share_memory_with_nothing(backend):
 
 
 def test_the_warning_of_many_compilations_names_the_callers_line():
-    function = ms.jit(lambda x: x + 1, backend="interp")
+    function = ms.jit(lambda x, k: x + k, backend="interp")
     with pytest.warns(RuntimeWarning, match="has been compiled") as warned:
-        for size in range(30):
-            function(ops.ones(size)), function(ops.ones(size))
+        for k in range(30):
+            function(ops.ones(2), k), function(ops.ones(2), k)
     assert [warning.filename for warning in warned] == [__file__]
 
 

@@ -85,6 +85,22 @@ def test_a_branch_on_a_declared_axis_sees_its_real_size():
     assert [compiled(ones(n, 3))[0, 0].item() for n in (1, 2, 1)] == [2, 3, 2]
 
 
+def test_a_reshape_is_a_view_of_one_row_only_where_a_write_can_tell():
+    def written(x):
+        base = x * 2
+        base.T.reshape(-1)[0] = 7
+        return base
+
+    ms.set_context(compat="mindspore")
+    read = ms.jit(lambda x: x.T.reshape(-1), input_signature=ROWS, backend="interp")
+    write = ms.jit(written, input_signature=ROWS, backend="interp")
+    for n in (2, 1, 3):
+        x = normal(n, 3)
+        assert_close(read(Tensor(x)), x.T.reshape(-1))
+        assert write(Tensor(x))[0, 0].item() == (7 if n == 1 else 2 * x[0, 0])
+    assert one_symbolic_compilation(read)
+
+
 SAME, EVEN = Symbol(unique=True), Symbol(min=2, max=9, divisor=2)
 
 

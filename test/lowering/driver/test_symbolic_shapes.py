@@ -221,7 +221,7 @@ def test_what_needs_a_number_is_compiled_for_each_shape():
 
     for length in (2, 3, 4):
         assert [int(y) for y in listed(Tensor(np.arange(length)))] == [*range(length)]
-    assert "compiled for these shapes alone" in listed.explain()
+    assert compilations(listed) == 3 and "needs s0 == 4" in listed.explain()
 
 
 def test_shapes_that_do_not_fit_are_an_error_with_their_real_sizes():

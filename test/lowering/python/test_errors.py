@@ -117,7 +117,7 @@ REFUSED = [
     (lambda x: concurrent.futures.ThreadPoolExecutor(), "would run once"),
     (lambda x: x + time.time(), "would run once"),
     (lambda x: x + next(STREAM), "would advance at compile time"),
-    (lambda x: ops.ones(int(x[0])), "needs a constant"),
+    (lambda x: [0] * int(x[0]), "needs a constant"),
     (lambda x: np.sin(x), "needs a constant"),
     (lambda x: lambda: x, "cannot leave"),
     (lambda x: list(range(10**12)), "cannot be made at compile time"),

@@ -85,7 +85,17 @@ def safely_divided(x):
         return x.sum()
 
 
+def counted(x):
+    total, i = x[0] * 0, 0
+    while i < len(x):
+        total, i = total + x[i], i + 1
+    for j in range(2, x.shape[1] - 3):
+        total = total * 0.5 + j
+    return total
+
+
 IDIOMS = {
+    "loops": counted,
     "scale": lambda x: x[: int(x.shape[0] * 0.875)],
     "tenth": lambda x: x[: int(0.3 * x.shape[0])],
     "half": lambda x: ops.ones((int(x.shape[0] / 2), int(float(x.shape[1]) * 1.5 + 0.5))),

@@ -65,10 +65,10 @@ def test_a_variable_mask_can_be_written_through(backend):
     assert ms.jit(assign)(ms.Tensor(x), ms.Tensor(rows)).tolist() == assign(x.copy(), rows).tolist()
 
 
-def test_a_variable_mask_is_read_only_in_eager_mode():
-    def select(x):
-        return x[x > 1]
-
-    assert select(ms.Tensor([1, 2, 3])).tolist() == [2, 3]
-    with pytest.raises(TypeError, match="depends on its data"):
-        ms.jit(select)(ms.Tensor([1, 2, 3]))
+def test_a_variable_mask_selects_as_many_elements_as_it_has_true():
+    select = ms.jit(lambda x: x[x > 1], backend="interp")
+    assert [select(ms.Tensor(x)).tolist() for x in ([1, 2, 3], [5, 0, 1], [0, 0, 1])] == [
+        [2, 3],
+        [5],
+        [],
+    ]
