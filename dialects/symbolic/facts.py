@@ -76,13 +76,13 @@ class Facts:
             self._proofs[key] = False
             reduced = primitive(p)
             self._proofs[key] = (from_guards and self._follows_from_guard(reduced)) or (
-                self._by_elimination(reduced, from_guards)
+                self._by_elimination(reduced, self._outermost(reduced), from_guards)
             )
         return self._proofs[key]
 
     def proves_by_cases(self, p: Polynomial) -> bool:
-        """As `proves`, and else for each remainder of one symbol, which resolves its quotients."""
-        if self.proves(p):
+        """As `proves`, but it also tries each atom first, and each remainder of each symbol."""
+        if self.proves(p) or any(self._by_elimination(p, a, True) for a in sorted(p.atoms())):
             return True
         quotients = [a for a in p.nested_atoms() if a.name == "floordiv" and a.operands]
         for name in p.symbols():
@@ -120,8 +120,7 @@ class Facts:
                 return True
         return False
 
-    def _by_elimination(self, p: Polynomial, from_guards: bool) -> bool:
-        atom = self._outermost(p)
+    def _by_elimination(self, p: Polynomial, atom: Atom, from_guards: bool) -> bool:
         factor, rest = p.split(atom)
         rising, falling = self.proves(factor, from_guards), self.proves(-factor, from_guards)
         if rising and falling:

@@ -11,7 +11,7 @@ from itertools import count
 from fuzz import Fault
 
 parser = argparse.ArgumentParser(prog="python -m fuzz")
-parser.add_argument("fuzzer", choices=("graphs", "syntax", "checkpoints"))
+parser.add_argument("fuzzer", choices=("graphs", "shapes", "syntax", "checkpoints"))
 parser.add_argument("--seconds", type=float, default=600)
 parser.add_argument("--seed", type=int, default=0, help="the first seed")
 options = parser.parse_args()

@@ -13,6 +13,8 @@ from fuzz.rounding import MOST_ELEMENTS, Unsuitable, Value, computed
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.prototype import REQUIRED
+from msir.dialects.symbolic import ShapeEnv
+from msir.dialects.symbols import declare_symbols, settle
 from msir.lowering.rewriting import value_of
 from msir.runtime.tensor import rules, spec_of_tensor, wrap
 from msir.runtime.tensor.dispatch import apply, apply_all
@@ -36,13 +38,20 @@ DTYPES = (
 )
 
 
-def stage(outputs):
-    """A module that computes `outputs`, and its inputs."""
+def ancestors(outputs):
+    """The Values that `outputs` depend on, each after its operands."""
     values = {}
     for output in outputs:
         output.ancestry(values)
+    return values
+
+
+def stage(outputs, symbolic=lambda spec, env: spec):
+    """A module that computes `outputs`, and its inputs. `symbolic` may give their Specs symbols."""
+    values, env = ancestors(outputs), ShapeEnv()
     inputs = [value for value in values if not value.function and not value.is_constant]
-    graph = Graph(new_block([t.spec_of_array(value.array) for value in inputs]))
+    graph = Graph(new_block([symbolic(t.spec_of_array(value.array), env) for value in inputs]))
+    graph.symbols = env
     tensors = dict(zip(inputs, map(wrap, graph.block.args)))
     with building(graph):
         for value in values:
@@ -53,9 +62,10 @@ def stage(outputs):
         results = [value_of(tensors[output]) for output in outputs]
     graph.insert(func.ReturnOp(*results))
     types = graph.block.arg_types, [result.type for result in results]
-    return ModuleOp([func.FuncOp("main", types, Region(graph.block))]), [
-        value.array for value in inputs
-    ]
+    module = ModuleOp([func.FuncOp("main", types, Region(graph.block))])
+    declare_symbols(module, env)
+    settle(module)
+    return module, [value.array for value in inputs]
 
 
 class Recipe:
@@ -387,7 +397,7 @@ class Recipe:
                 lambda a, b: (b, a),
                 lambda a, b: (b, apply(ge.Add, a, b)),
                 lambda a, b: (apply(ge.Sub, a, b), b),
-                lambda a, b: (apply(ge.Reshape, apply(ge.Transpose, a, backwards), x.shape), a),
+                lambda a, b: (apply(ge.Reshape, apply(ge.Transpose, a, backwards), a.shape), a),
             ]
         )
 

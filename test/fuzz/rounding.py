@@ -43,6 +43,7 @@ class Value:
     function: object = None
     operands: tuple = ()
     is_constant: bool = False
+    names: tuple = ()
 
     @property
     def shape(self):
@@ -110,7 +111,7 @@ def computed(numbers, names, function, operands):
         for shadow in shadows
     ):
         raise Unsuitable
-    value = Value(array, shadows, function, operands)
+    value = Value(array, shadows, function, operands, names=tuple(names))
     if value.spread > 0.03 * _largest(array):
         raise Unsuitable
     return value

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fuzz import Fault, origin
 from fuzz.recipes import Recipe, stage
+from fuzz.shapes import SymbolicRecipe, staged
 from msir.dialects.diagnostics import where_raised
 from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import InvalidIR, verify
@@ -64,6 +65,10 @@ def corpus():
     )
     for seed in range(12):
         modules.append(stage(Recipe(random.Random(seed)).outputs[:2])[0])
+        modules.append(passes.run([passes.ToNative()], modules[-1].clone()))
+    for seed in range(3):
+        draw = random.Random(seed)
+        modules.append(staged(SymbolicRecipe(draw).outputs[:1], draw))
         modules.append(passes.run([passes.ToNative()], modules[-1].clone()))
     texts = [
         to_text(module, generic=generic) for module in modules for generic in (False, False, True)

@@ -10,7 +10,7 @@ from ops.test_calls import agrees
 import msir as ms
 from msir import mint
 
-COMPILABLE = ("functions", "functional", "methods")
+COMPILABLE = ("functions", "functional", "methods", "data_dependent")
 MODES = ["eager", pytest.param("compiled", marks=pytest.mark.slow)]
 HEADER = """
 import msir as ms
@@ -75,16 +75,6 @@ def test_gradients(family, mode, tmp_path):
     functions = functions_of(expected, tmp_path)
     actual = {case: outcome(gradients, f, arguments(case)) for case, f in functions.items()}
     assert differences(actual, expected) == {}
-
-
-def test_a_shape_that_depends_on_data_is_eager_only(tmp_path):
-    expected = {case: y for case, (y, _) in cases.recorded("data_dependent").items()}
-    functions = functions_of(cases.lines("data_dependent"), tmp_path)
-    actual = {case: outcome(f, *arguments(case)) for case, f in functions.items()}
-    assert differences(actual, expected) == {}
-    for case, function in functions.items():
-        with pytest.raises(TypeError, match="depends on|only known when the graph runs"):
-            ms.jit(function)(*arguments(case))
 
 
 @pytest.mark.parametrize("mode", MODES)

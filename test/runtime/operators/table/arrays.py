@@ -11,10 +11,6 @@ from msir.dialects import ge
 ints = np.int32
 
 
-def to_shape(*shape):
-    return lambda a, *_: a.reshape(shape)
-
-
 for shape in [(3, 5), (), (2, 0)]:
     case(ge.Shape, lambda a: np.array(a.shape), x(*shape), gives=t.I32)
     case(ge.Size, np.size, x(*shape), dtype=t.I64.code, gives=t.I64)
@@ -42,10 +38,17 @@ case(
     dtype=t.I32,
     gives=t.I32,
 )
-case(ge.Reshape, to_shape(2, 3, 2, 5), x(2, 6, 5), (3, -1), axis=1, num_axes=1)
+case(
+    ge.Reshape,
+    lambda a, _: a.reshape(len(a), 3, -1, a.shape[2]),
+    x(2, 6, 5),
+    (3, -1),
+    axis=1,
+    num_axes=1,
+)
 case(ge.Transpose, np.transpose, x(2, 3, 5), (1, -1, 0))
-case(ge.Flatten, to_shape(6, 5), x(2, 3, 5), axis=-1)
-case(ge.Squeeze, to_shape(1, 3), x(1, 3, 1), axis=(-1,))
+case(ge.Flatten, lambda a: a.reshape(-1, a.shape[-1]), x(2, 3, 5), axis=-1)
+case(ge.Squeeze, lambda a: a[..., 0], x(1, 3, 1), axis=(-1,))
 case(ge.Tile, np.tile, x(2, 3), (0,))
 case(ge.Iota, lambda: np.arange(5), count=5, gives=t.I64)
 case(ge.Iota, lambda: np.arange(0), count=0, gives=t.I64)
@@ -154,7 +157,7 @@ case(
     (0, 3, 2, -1),
     mode="edge",
 )
-case(ge.PadV3, lambda a, _: np.zeros((0, 5)), x(0, 3), (0, 0, 1, 1), mode="edge")
+case(ge.PadV3, lambda a, _: np.zeros((0, a.shape[1] + 2)), x(0, 3), (0, 0, 1, 1), mode="edge")
 
 
 def at(key):
@@ -196,7 +199,7 @@ for shape, key, entries, masks in [
     )
 case(ge.StridedSliceV2, at(np.s_[:2, :, 1:]), x(3, 2, 4), (1, 0), (2**40, 2), (-1, 0))
 case(ge.Slice, at(np.s_[1:, 2:5]), x(3, 7), (1, 2), (-1, 3))
-case(ge.Slice, at(np.s_[3:]), x(3), (3,), (0,))
+case(ge.Slice, at(np.s_[3:3]), x(3), (3,), (0,))
 case(ge.Slice, at(()), x(), (), ())
 case(
     ge.SliceUpdate,

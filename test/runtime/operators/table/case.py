@@ -46,9 +46,22 @@ def x(*shape, low=-4, high=4, dtype=None):
     return Random(shape, low, high, dtype)
 
 
-def given(values):
+@dataclass(frozen=True)
+class Given:
     """These values, in the dtype under test."""
-    return lambda dtype, rng, earlier: np.array(values).astype(dtype.numpy)
+
+    values: np.ndarray
+
+    @property
+    def shape(self):
+        return self.values.shape
+
+    def __call__(self, dtype, rng, earlier):
+        return self.values.astype(dtype.numpy)
+
+
+def given(values):
+    return Given(np.array(values))
 
 
 def derived(function, to=None):

@@ -48,8 +48,8 @@ def convolutions(image, filter, groups, strides, dilations, pads):
     forward, hwcn = partial(convolve, groups=groups, **geometry), {"filter": "HWCN"}
     dy = x(*forward(np.zeros(image), np.zeros(filter)).shape)
 
-    def dx(w, dy, forward=forward):
-        return transposed(lambda a: forward(a, w), image, dy)
+    def dx(shape, w, dy, forward=forward):
+        return transposed(lambda a: forward(a, w), shape, dy)
 
     def dw(a, shape, dy, forward=forward):
         return transposed(lambda w: forward(a, w), shape, dy)
@@ -67,7 +67,7 @@ def convolutions(image, filter, groups, strides, dilations, pads):
     )
     case(
         ge.Conv2DBackpropInput,
-        lambda _, w, dy: dx(w, dy),
+        dx,
         image,
         x(*filter),
         dy,
@@ -86,7 +86,7 @@ def convolutions(image, filter, groups, strides, dilations, pads):
     )
     case(
         ge.Conv2DTranspose,
-        lambda _, a, w, b: dx(w, a) + b,
+        lambda shape, a, w, b: dx(shape, w, a) + b,
         image,
         dy,
         x(*filter),
@@ -108,7 +108,7 @@ def convolutions(image, filter, groups, strides, dilations, pads):
     )
     case(
         ge.DepthwiseConv2DBackpropInput,
-        lambda _, w, dy: dx(w, dy, forward),
+        partial(dx, forward=forward),
         image,
         x(*filter),
         dy,
