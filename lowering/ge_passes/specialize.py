@@ -88,7 +88,7 @@ class InferShapes(ModulePass):
             is_ready = not any(map(_has_unknowns, function.function_type.inputs))
             if (
                 is_ready
-                and _has_operators(function)
+                and (_has_operators(function) or _is_generic(function))
                 and (symbols_of(op) or _needs_inference(function))
             ):
                 specializer.function(function, function.function_type.inputs.data)

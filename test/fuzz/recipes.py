@@ -196,7 +196,7 @@ class Recipe:
         )
         others = [self.partner(x) for port in operator.inputs[1:] if port.kind == "required"]
         specs = [t.spec_of_array(value.array) for value in (x, *others)]
-        # A shape that depends on data is refused when it is compiled.
+        # Later steps would take an extent from data for a constant.
         if any(t.UNKNOWN_EXTENT in spec.shape for spec in ge.Node.of(operator, specs, {}).infer()):
             raise Unsuitable
         self.use(operator, x, *others)

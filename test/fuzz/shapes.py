@@ -17,16 +17,14 @@ from fuzz.recipes import Recipe, ancestors, stage
 from fuzz.rounding import Unsuitable, Value, computed
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.symbolic import Origin, evaluate
+from msir.dialects.symbolic import Dim, Origin, Symbol, evaluate
 from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import verify
 from msir.lowering.driver import backends, passes
 from msir.lowering.driver.variants import Boundary
-from msir.lowering.python.arguments import InputShapes
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.shape import concat, pad, pad_from_edges
 from msir.runtime.tensor.dispatch import apply
-from msir.runtime.tensor.placeholder import SymbolicAxis
 
 SIZES = (0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 16, 17, 24, 25, 31, 32, 33, 63, 64, 65, 97)  # fmt: skip
 """Most lie round the widths of vectors and the heights of tiles."""
@@ -141,8 +139,9 @@ def staged(outputs, draw):
     least, chosen = draw.choice((2, 2, 1, 0)), draw.sample(present, min(len(present), 3))
 
     def symbolic(spec, env):
-        pattern = [SymbolicAxis(least) if n in chosen else None for n in spec.shape]
-        return InputShapes([pattern], env)(spec)
+        return spec.reshaped(
+            [Dim(env.declare(Symbol(least, hint=n)), env) if n in chosen else n for n in spec.shape]
+        )
 
     return stage(outputs, symbolic)[0]
 

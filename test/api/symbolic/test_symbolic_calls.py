@@ -2,12 +2,14 @@
 
 A line of `calls.txt` is an expression over the inputs. Its layers are made once, beforehand. The
 expected values are eager mode's, which the other tests of the API hold to MindSpore's.
+The tests trace every line, and run a sample. Running this file as a script runs them all.
 """
 
 import ast
 import importlib.util
 import math
 import re
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -146,12 +148,20 @@ def test_no_guard_excludes_another_size(call, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("call", CALLS[4::16])
 def test_three_sizes_from_one_compilation(call, tmp_path):
     check_sizes(call, "native", tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("call", CALLS[9::16])
 def test_on_the_rows_that_a_mask_selects(call, tmp_path):
     check_counts(call, "native", tmp_path)
+
+
+if __name__ == "__main__":
+    for line in CALLS:
+        print(line, flush=True)
+        for check in (check_sizes, check_counts):
+            with tempfile.TemporaryDirectory() as scratch:
+                check(line, "native", Path(scratch))

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from operators.staging import module_of, run
 
-import msir as ms
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.text import parse
@@ -106,14 +105,6 @@ def test_indices_out_of_range(operator, inputs, attrs, backend):
         dispatch.evaluate(node)
     with pytest.raises(IndexError, match="out of range"):
         list(run([node], [backend]))
-
-
-def test_a_shape_that_depends_on_data_is_not_compiled():
-    message = "NonZero gives depends on its data"
-    with pytest.raises(TypeError, match=message):
-        ms.jit(lambda x: dispatch.apply(ge.NonZero, x))(THREE)
-    with pytest.raises(TypeError, match=message):
-        list(run([ge.Node.of(ge.NonZero, [THREE], {})], ["numpy"]))
 
 
 def test_random_numbers_do_not_repeat_in_a_function_without_state():

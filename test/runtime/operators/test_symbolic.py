@@ -12,14 +12,12 @@ from xdsl.ir import Region
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.symbolic import ShapeEnv, ShapeMismatch
+from msir.dialects.symbolic import Dim, ShapeEnv, ShapeMismatch, Symbol
 from msir.dialects.symbols import declare_symbols, settle
 from msir.lowering.driver import backends, passes
-from msir.lowering.python.arguments import InputShapes
 from msir.lowering.rewriting import value_of
 from msir.runtime.tensor import dispatch, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import Graph, building, new_block
-from msir.runtime.tensor.placeholder import SymbolicAxis
 
 WITHOUT_SYMBOLS = {
     "BroadcastGradientArgs": "its inputs are constants, and their values give its extents",
@@ -64,10 +62,13 @@ class Row:
         return [*operands, *(np.zeros(self.extents[size][place]) for place in self.constants)]
 
     def specs(self, env):
+        def extent(*sizes):
+            return (
+                Dim(env.declare(Symbol(2, hint=sizes[0])), env) if len({*sizes}) > 1 else sizes[0]
+            )
+
         def spec(arrays):
-            sizes = zip(*(x.shape for x in arrays))
-            pattern = [SymbolicAxis(2) if len({*axis}) > 1 else None for axis in sizes]
-            return InputShapes([pattern], env)(t.spec_of_array(arrays[0]))
+            return t.spec_of_array(arrays[0]).reshaped([*map(extent, *(x.shape for x in arrays))])
 
         return [*map(spec, zip(*map(self.arguments, range(len(GROWTH)))))]
 

@@ -13,8 +13,8 @@ from msir.runtime.tensor import dispatch, rules, spec_of_tensor
 
 
 def test_no_operator_is_left_out():
-    # Operators of msir's own that serve effects and differentiation have no values to tabulate.
-    families = {"graph", "differentiation", "custom"}
+    # Operators of msir's own that serve effects, differentiation and extents have no values to tabulate.
+    families = {"graph", "differentiation", "custom", "symbolic"}
     expected = {
         name
         for name, operator in ge.OPERATORS.items()
@@ -90,13 +90,9 @@ def test_values(name, dtypes):
         node = cases[row].node(dtype)
         results = dispatch.evaluate(node)
         check(row, dtype, results, "eager")
-        if cases[row].is_data_dependent(dtype):
-            with pytest.raises(TypeError, match=f"{name} gives depends on its data"):
-                list(run([node], ["numpy"]))
-        else:
-            # The native back end has no complex numbers.
-            names = ("interp", "numpy") if dtype in t.COMPLEX else ("interp", "numpy", "native")
-            groups[names].append((row, dtype, node, len(results)))
+        # The native back end has no complex numbers.
+        names = ("interp", "numpy") if dtype in t.COMPLEX else ("interp", "numpy", "native")
+        groups[names].append((row, dtype, node, len(results)))
     for names, group in groups.items():
         for backend, arrays in run([node for _, _, node, _ in group], names):
             supply = iter(arrays)

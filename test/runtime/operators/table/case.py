@@ -11,7 +11,7 @@ from harness import assert_close, sensitivity
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.runtime.tensor import spec_of_tensor, wrap
+from msir.runtime.tensor import wrap
 
 CASES = defaultdict(list)
 
@@ -157,11 +157,6 @@ class Case(NamedTuple):
             )
 
         return sensitivity(results, *arrays)
-
-    def is_data_dependent(self, dtype):
-        """Whether the shape of a result depends on the values of the operands."""
-        specs = self.node(dtype).map(spec_of_tensor).infer()
-        return any(t.UNKNOWN_EXTENT in spec.shape for spec in specs)
 
     def checker(self, dtype):
         """A function that compares results with the reference, element by element.
