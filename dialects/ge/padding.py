@@ -7,7 +7,7 @@ from msir.dialects.ge.inference import check_choice
 from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.ge.prototype import Attr, Input, OptionalInput, Output
 from msir.dialects.ge.shapes import extent_array
-from msir.dialects.symbolic import minimum
+from msir.dialects.symbolic import known_at_most, maximum, minimum
 
 __all__ = ["Pad", "PadV3"]
 
@@ -66,7 +66,7 @@ class PadV3(Padding):
         if constant_values is not None and (constant_values.size != 1 or mode != "constant"):
             raise ValueError("takes one element for 'constant_values', and only in mode constant")
         for extent, pair in zip(x.shape, Padding.pairs(node, x.ndim)):
-            needed = {"constant": 0, "reflect": max(pair) + 1, "edge": 1}[mode]
-            if max(pair) > 0 and extent < needed:
+            needed = {"constant": 0, "reflect": maximum(*pair) + 1, "edge": 1}[mode]
+            if not known_at_most(needed, extent) and maximum(*pair) > 0 and extent < needed:
                 raise ValueError(f"cannot pad an axis of extent {extent} by {pair} in mode {mode}")
         return Padding.padded(node, x)

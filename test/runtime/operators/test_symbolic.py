@@ -36,8 +36,9 @@ FIXED_ROWS = {
     ),
     **dict.fromkeys(("Reshape", "Unpack", "Split", "StridedSliceGrad"), 1),
     "Round": 3,
+    "LayerNorm": 1,
 }
-"""How many rows have a list of numbers for a reference, or only extents that an attribute fixes."""
+"""How many rows test chosen numbers, or have only extents that an attribute fixes."""
 
 
 class Row:
