@@ -37,7 +37,7 @@ from msir.dialects.symbolic import (
     same_shape,
     symbol,
 )
-from msir.dialects.symbols import rebind, settle, symbols_of
+from msir.dialects.symbols import extents_in, rebind, settle, symbols_of
 from msir.lowering.ge_passes import run_time_shapes
 from msir.lowering.ge_passes.decompose import expand
 from msir.lowering.ge_passes.known import KnownValues
@@ -50,7 +50,8 @@ from msir.lowering.rewriting import (
     terminator,
     value_of,
 )
-from msir.runtime.tensor import Tensor, dispatch, extents, rules
+from msir.runtime.functions import ragged
+from msir.runtime.tensor import Tensor, dispatch, extents, rules, wrap
 
 _DEEPEST_CALLS = 64
 
@@ -222,6 +223,29 @@ def _are_equal(op: Operation, a: Sequence[Attribute], b: Sequence[Attribute]) ->
     )
 
 
+def _differ_by_data(a: Sequence[Attribute], b: Sequence[Attribute]) -> bool:
+    differing = (type for pair in zip(a, b) if pair[0] != pair[1] for type in pair)
+    return any(depends_on_data(n) for type in differing for n in extents_in(type))
+
+
+def _join_ragged(op: scf.IfOp) -> None:
+    """Replace `op` by a branch whose results cross the join padded to their bounds."""
+    ends = [terminator(region.block) for region in op.regions]
+    with before(op) as graph:
+        joins = [
+            ragged.Joined(spec_of(a)).including(graph, spec_of(b))
+            for a, b in zip(*(end.operand_types for end in ends))
+        ]
+        for end in ends:
+            with before(end):
+                end.operands = [*map(value_of, ragged.pack(joins, [*map(wrap, end.operands)]))]
+        regions = [op.detach_region(region) for region in op.regions]
+        branch = graph.insert(scf.IfOp(op.cond, ends[0].operand_types, *regions))
+        values = [*map(value_of, ragged.unpack(joins, [*map(wrap, branch.results)]))]
+    _retype(op.results, [value.type for value in values], "the branches give")
+    replace(op, values)
+
+
 def _operands(op: ge.Operator) -> list[SSAValue]:
     return [x for port, values in op.ports() if not port.static for x in values]
 
@@ -294,6 +318,8 @@ class _Specializer:
                 self._block(block)
         if op.results:
             then, otherwise = (terminator(region.block).operand_types for region in op.regions)
+            if _differ_by_data(then, otherwise):
+                return _join_ragged(op)
             if not _are_equal(op, then, otherwise):
                 raise TypeError(f"the branches give {_listed(then)} and {_listed(otherwise)}")
             _retype(op.results, then, "the branches give")

@@ -102,12 +102,13 @@ class Joined(NamedTuple):
         return [Spec((len(self.axes),), I64), self.spec] if self.axes else [self.spec]
 
 
-def _packed(joins: Sequence[Joined], values: Tensors) -> list[Tensor]:
+def pack(joins: Sequence[Joined], values: Tensors) -> list[Tensor]:
+    """The Tensors that carry `values` across a join."""
     pairs = zip(joins, values, strict=True)
     return [y for (spec, axes), x in pairs for y in (padded(x, spec.shape, axes) if axes else [x])]
 
 
-def _unpacked(joins: Sequence[Joined], carried: Tensors) -> list[Tensor]:
+def unpack(joins: Sequence[Joined], carried: Tensors) -> list[Tensor]:
     supply, values = iter(carried), []
     for join in joins:
         first = next(supply)
@@ -132,8 +133,8 @@ def cond(
     ]
     for block, values in zip(blocks, results):
         with graph.inside(block):
-            arms.append((block, [*map(contents, _packed(joins, values))]))
-    return _unpacked(joins, [*map(wrap, graph.if_(graph.operand(contents(condition)), *arms))])
+            arms.append((block, [*map(contents, pack(joins, values))]))
+    return unpack(joins, [*map(wrap, graph.if_(graph.operand(contents(condition)), *arms))])
 
 
 def loop_types(
@@ -147,7 +148,7 @@ def loop_types(
     while True:
         with graph.inside(new_block([spec for join in joins for spec in join.carried])) as block:
             try:
-                specs = [*map(spec_of_tensor, step(_unpacked(joins, [*map(wrap, block.args)])))]
+                specs = [*map(spec_of_tensor, step(unpack(joins, [*map(wrap, block.args)])))]
             finally:
                 block.drop_all_references()
         wider = [join.including(graph, spec, may_grow=True) for join, spec in zip(joins, specs)]
@@ -164,8 +165,8 @@ def while_loop(
 ) -> Tensors:
     """As `control.while_loop`, for a state whose extents change within the types `joins`."""
     last = control.while_loop(
-        lambda carried: test(_unpacked(joins, carried)),
-        lambda carried: _packed(joins, step(_unpacked(joins, carried))),
-        _packed(joins, state),
+        lambda carried: test(unpack(joins, carried)),
+        lambda carried: pack(joins, step(unpack(joins, carried))),
+        pack(joins, state),
     )
-    return _unpacked(joins, last)
+    return unpack(joins, last)

@@ -159,3 +159,16 @@ def test_counts_from_a_data():
     check(session, calls, lambda x, k: [np.sort(x)[::-1][:k], np.arange(k, dtype=np.int32)])
     with pytest.raises(ge.GraphError, match="k from 0 to 3, got 4"):
         session.run_graph(0, [normal(3), np.int32(4)])
+
+
+def test_branches_that_give_extents_from_data():
+    def finding(kind):
+        x = ge.op.Data().set_attr_index(0)
+        return lambda: graph([x], [node("NonZero", x=node(kind, x=x))])
+
+    cond, x = data([], ge.DT_BOOL), data([-1], index=1)
+    choice = node("If", cond=cond, input=[x]).create_dynamic_output_output(1)
+    choice.set_subgraph_builder_then_branch(finding("Relu"))
+    choice.set_subgraph_builder_else_branch(finding("Neg"))
+    calls = [(np.bool_(c), np.float32(x)) for c in (1, 0) for x in ([1, -2, 0], [-1, 3, 4, 0, 5])]
+    check(session_of([cond, x], [choice]), calls, lambda c, x: [np.argwhere(x > 0 if c else x)])
