@@ -13,13 +13,13 @@ _COMPILED = """
     AlbertModel BertModel RobertaModel DistilBertModel DebertaV2Model ElectraModel XLNetModel
     FunnelModel GPT2LMHeadModel:uncached GPTNeoXForCausalLM:cached GPTJForCausalLM:cached
     OPTForCausalLM:cached BloomForCausalLM:cached LlamaForCausalLM:cached MistralForCausalLM:cached
-    Qwen2ForCausalLM:cached Qwen3ForCausalLM:uncached Gemma2ForCausalLM:cached
-    Phi3ForCausalLM:uncached MambaForCausalLM T5ForConditionalGeneration:uncached
-    BartForConditionalGeneration:cached WhisperModel Wav2Vec2Model ViTModel SwinModel ConvNextModel
-    ResNetModel Dinov2Model CLIPModel MobileNetV2Model BeitModel SegformerModel
+    Qwen2ForCausalLM:cached Qwen3ForCausalLM:uncached Gemma2ForCausalLM:cached MambaForCausalLM
+    T5ForConditionalGeneration:uncached BartForConditionalGeneration:cached WhisperModel
+    Wav2Vec2Model ViTModel SwinModel ConvNextModel ResNetModel Dinov2Model CLIPModel
+    MobileNetV2Model BeitModel SegformerModel MixtralForCausalLM:cached Qwen2MoeForCausalLM:cached
 """
-# Their shapes depend on their data.
-_EAGER_ONLY = "LongformerModel MixtralForCausalLM:cached Qwen2MoeForCausalLM:cached"
+# It uses a value that it computes as a Python int.
+_EAGER_ONLY = "LongformerModel"
 TOLERANCE = 1e-4
 """For float32, as a share of the largest value."""
 

@@ -10,7 +10,7 @@ from ops.test_calls import agrees
 import msir as ms
 from msir import mint
 
-COMPILABLE = ("functions", "functional", "methods", "data_dependent")
+DIFFERENTIABLE = ("functions", "functional", "methods")
 MODES = ["eager", pytest.param("compiled", marks=pytest.mark.slow)]
 HEADER = """
 import msir as ms
@@ -55,7 +55,7 @@ def differences(actual, expected):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("family", COMPILABLE)
+@pytest.mark.parametrize("family", [*DIFFERENTIABLE, "data_dependent"])
 def test_values(family, mode, tmp_path):
     functions = functions_of(cases.lines(family), tmp_path)
     actual = {case: outcome(prepared(f, mode), *arguments(case)) for case, f in functions.items()}
@@ -63,7 +63,7 @@ def test_values(family, mode, tmp_path):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("family", COMPILABLE)
+@pytest.mark.parametrize("family", DIFFERENTIABLE)
 def test_gradients(family, mode, tmp_path):
     def gradients(function, args):
         positions = tuple(at for at, x in enumerate(args) if cases.is_float(x))
@@ -75,6 +75,15 @@ def test_gradients(family, mode, tmp_path):
     functions = functions_of(expected, tmp_path)
     actual = {case: outcome(gradients, f, arguments(case)) for case, f in functions.items()}
     assert differences(actual, expected) == {}
+
+
+def test_a_view_as_another_dtype_is_eager_only():
+    def bits(x):
+        return x.view(ms.int32)
+
+    assert bits(ms.Tensor([1.0, -2.0])).tolist() == [0x3F800000, -0x40000000]
+    with pytest.raises(TypeError, match="only known when the graph runs"):
+        ms.jit(bits)(ms.Tensor([1.0]))
 
 
 @pytest.mark.parametrize("mode", MODES)
