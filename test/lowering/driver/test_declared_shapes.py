@@ -198,3 +198,14 @@ def test_a_gradient_takes_the_declarations_of_its_function():
     for n in (1, 3):
         assert_close(gradient(Tensor(normal(n, 3))), 2 * normal(n, 3))
     assert one_symbolic_compilation(gradient._compiled)
+
+
+def test_a_model_checks_its_batches_against_the_declaration_of_its_network():
+    ms.set_context(mode=ms.GRAPH_MODE, backend="interp")
+    net = nn.Dense(3, 2)
+    net.set_inputs(dynamic(Symbol(max=4), 3))
+    model = ms.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), 0.1))
+    rows = ms.dataset.NumpySlicesDataset((normal(7, 3), normal(7, 2)), shuffle=False)
+    model.train(1, rows.batch(4))
+    with pytest.raises(ValueError, match="at most 4, got 5"):
+        model.train(1, rows.batch(5))
