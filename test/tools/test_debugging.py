@@ -130,7 +130,9 @@ def test_a_crash_leaves_a_reproducer(opt, command, step, fault):
 
 
 def test_a_refusal_is_no_crash(opt):
-    assert "reproduce" not in opt(SUB.replace("<4x", "<?x"), "-p", "to-loop", status=1).err
+    text = function(f"%y = ge.Transpose(x = %x, perm = %z) : {T}", f"%x: {T}, %z: tensor<1xi32>")
+    error = opt(text, "-p", "to-loop", status=1).err
+    assert "needs a constant for 'perm'" in error and "reproduce" not in error
 
 
 def names(module):
