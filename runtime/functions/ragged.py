@@ -84,8 +84,10 @@ class Joined(NamedTuple):
 
     def including(self, graph: Graph, spec: Spec, may_grow: bool = False) -> "Joined":
         if spec.dtype is not self.spec.dtype or spec.ndim != self.spec.ndim:
-            old, new = (f"{each.dtype} of rank {each.ndim}" for each in (self.spec, spec))
-            message = f"a value that is {old} on one path and {new} on another is not supported"
+            first, second = (f"{each.dtype} of rank {each.ndim}" for each in (self.spec, spec))
+            message = (
+                f"a value that is {first} on one path and {second} on another is not supported"
+            )
             raise refusal(NotImplementedError(message))
         shape, axes = [*self.spec.shape], []
         for at, (old, new) in enumerate(zip(self.spec.shape, spec.shape)):

@@ -16,7 +16,7 @@ from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.verifier import verify
 from msir.lowering.ge_passes.specialize import specialize
 from msir.lowering.importers.ge.errors import NotInferred
-from msir.runtime.tensor import spec_of_tensor
+from msir.runtime.tensor import rules, spec_of_tensor
 
 
 def built(node, declared, outputs):
@@ -102,7 +102,7 @@ def test_specialising_gives_the_types_of_the_table(declared, rows, unranked):
             verify(module)
             specialize(module, [spec_of_tensor(x) for x in node.operands])
             found = [y.spec for y in signature_of(entry_function(module)).results]
-            if case.is_data_dependent(dtype):
+            if node.operator in rules.data_dependent:
                 expected = list(node.map(spec_of_tensor).infer())
                 found = [*map(without_symbols, found)]
             assert found == expected, (name, row)

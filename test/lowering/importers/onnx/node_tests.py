@@ -1,4 +1,4 @@
-"""Run ONNX's node tests: `python test/importers.onnx.node_tests.py [-v] [PATTERN]`.
+"""Run ONNX's node tests: `python test/lowering/importers/onnx/node_tests.py [-v] [PATTERN]`.
 
 A test passes, is refused by name, gives a wrong value, or crashes. The last two fail the run.
 `--update` rewrites the list of those that pass, to which `make test-slow` holds the importer.

@@ -82,6 +82,7 @@ def test_two_axes_of_one_name_may_differ_where_no_operator_minds():
 IMAGES = [(normal(*shape) + 8,) for shape in [(1, 2, 7, 9), (2, 2, 12, 5), (3, 2, 6, 6)]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [
@@ -181,6 +182,7 @@ def test_unique_in_order_of_appearance():
     check(made, [(ints(7, 2, 2, 5, 7),)], lambda _: wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("centred", [0, 1])
 def test_non_maximum_suppression(centred, backend):
     made = model(f"""g (float[b, n, 4] boxes, float[b, 3, n] scores, int64[1] most) => (int64[k, 3] y)
@@ -230,6 +232,7 @@ def test_a_loop_that_grows_a_tensor_and_may_stop_early(backend):
     check(model(GROWING), calls, expected, backend)
 
 
+@pytest.mark.slow
 def test_a_loop_over_a_free_axis_that_slices_by_its_iteration():
     made = model("""g (float[n, 2] x) => (float[n, 1, 2] y) <int64 zero = {0}, int64[1] front = {0}, int64[1] one = {1}> {
         shape = Shape(x)
