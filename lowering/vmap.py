@@ -7,7 +7,7 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.dialects.symbolic import identical, is_static, resolved
+from msir.dialects.symbolic import identical, is_static, known_at_most, resolved
 from msir.lowering.python.library_control import for_each
 from msir.runtime.functions import creation, indexing, promotion
 from msir.runtime.functions.shape import stack
@@ -42,8 +42,10 @@ def stack_results(item: Callable[[Any], Any], count: int, unroll: bool = False) 
         rows = [tensors_in(first), *map(later, range(1, count))]
         return refilled(first, (stack(column) for column in zip(*rows)))
 
+    # The first item is stored in any case, although a count from data may be 0.
+    spare = int(not known_at_most(1, count))
     # -0.0 is the additive identity of floats: 0.0 + -0.0 would lose the sign.
-    results = [creation.full((count, *spec.shape), -0.0, spec.dtype) for spec in specs]
+    results = [creation.full((count + spare, *spec.shape), -0.0, spec.dtype) for spec in specs]
 
     def fill(index: Tensor, ys: list[Tensor]) -> None:
         for rows, y in zip(results, ys):
@@ -53,7 +55,7 @@ def stack_results(item: Callable[[Any], Any], count: int, unroll: bool = False) 
 
     fill(Tensor(0), tensors_in(first))
     for_each(1, count, lambda index: fill(index, later(index)))
-    return refilled(first, results)
+    return refilled(first, [rows[:count] for rows in results] if spare else results)
 
 
 def _row(x: Tensor, index: int | Tensor) -> Tensor:

@@ -9,7 +9,15 @@ import numpy as np
 from msir.dialects import ge
 from msir.dialects.dtypes import Array
 from msir.dialects.ge.shapes import normal_axes, normal_axis
-from msir.dialects.symbolic import as_extent, identical, known_at_most, maximum, minimum, same_shape
+from msir.dialects.symbolic import (
+    as_extent,
+    depends_on_data,
+    identical,
+    known_at_most,
+    maximum,
+    minimum,
+    same_shape,
+)
 from msir.runtime.compat import makes_views
 from msir.runtime.functions import arithmetic, creation, promotion
 from msir.runtime.tensor import Axis, Tensor, dispatch, steps
@@ -109,6 +117,13 @@ def pad(x: Tensor, pads: Sequence[tuple[int, int]], value: Any = 0) -> Tensor:
     shape = [n + sum(pair) for n, pair in zip(x.shape, pads, strict=True)]
     if any(extent < 0 for extent in shape):
         raise ValueError(f"the padding {list(pads)} cuts off more than shape {x.shape} has")
+    if any(map(depends_on_data, x.shape)) and not all(
+        known_at_most(0, count) for pair in pads for count in pair
+    ):
+        # `x` may be shorter than a cut, so the cells are added first.
+        starts = (-before for before, _ in _cuts(pads))
+        longer = pad(x, _additions(pads), value)
+        return longer[tuple(slice(start, start + n) for start, n in zip(starts, shape))]
     kept = tuple(slice(-before, n + after) for n, (before, after) in zip(x.shape, _cuts(pads)))
     if any(part.start > part.stop for part in kept):
         # The crop removes all of `x` and part of the opposite padding, so only padding remains.

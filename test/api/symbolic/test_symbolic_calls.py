@@ -153,6 +153,14 @@ def test_three_sizes_from_one_compilation(call, tmp_path):
     check_sizes(call, "native", tmp_path)
 
 
+@pytest.mark.parametrize(
+    "call",
+    ["x.prod(0)", "ms.jacrev(ops.sin)(x[:, 0])", "ops.softmax(x, 0), x.amax(0, initial=0.0)"],
+)
+def test_calls_that_need_care_when_no_row_is_selected(call, tmp_path):
+    check_counts(call, "numpy", tmp_path)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("call", CALLS[9::16])
 def test_on_the_rows_that_a_mask_selects(call, tmp_path):
