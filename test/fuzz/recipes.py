@@ -13,7 +13,7 @@ from fuzz.rounding import MOST_ELEMENTS, Unsuitable, Value, computed
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.prototype import REQUIRED
-from msir.dialects.symbolic import ShapeEnv
+from msir.dialects.symbolic import ShapeEnv, require_shape
 from msir.dialects.symbols import declare_symbols, settle
 from msir.lowering.rewriting import value_of
 from msir.runtime.tensor import rules, spec_of_tensor, wrap
@@ -382,6 +382,7 @@ class Recipe:
         def function(condition, *tensors):
             if (graph := current_graph()) is None:
                 return arms[not condition._array()](*tensors)
+            require_shape(*(tensor.shape for tensor in tensors))
             built = []
             for arm in arms:
                 with graph.inside(new_block()) as block:
@@ -406,6 +407,7 @@ class Recipe:
                 for _ in range(int(iterations._array())):
                     state = body(*state)
                 return state[kept]
+            require_shape(*(tensor.shape for tensor in state))
             zero, one = (wrap(np.array(n, np.int32)) for n in (0, 1))
             initial = [
                 value_of(tensor)

@@ -18,6 +18,7 @@ from fuzz.rounding import Unsuitable, Value, computed
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.symbolic import Dim, Origin, Symbol, evaluate
+from msir.dialects.symbolic.binding import binder
 from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import verify
 from msir.lowering.driver import backends, passes
@@ -219,7 +220,7 @@ def fault_of(outputs, seed):
             for inputs, expected in runs:
                 shapes = [array.shape for array in inputs]
                 # Lowering may add guards, and `jit` would then lower the module again.
-                is_admitted = Boundary.of(lowered).values(shapes) is not None
+                is_admitted = binder(*Boundary.of(lowered))(shapes) is not None
                 if is_admitted and (problem := mismatch(execute, inputs, expected)):
                     kind = f"{backend} differs from eager mode at {outputs[-1].names}"
                     return Fault(kind, f"{route}{to_text(module)}{shapes}: {problem}")

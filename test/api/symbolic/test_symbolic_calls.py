@@ -18,6 +18,7 @@ import pytest
 import msir as ms
 import msir.numpy as mnp
 from msir import mint, nn, ops
+from msir.dialects.symbolic import bind
 from msir.lowering.driver import passes
 from msir.lowering.driver.arguments import Flattened
 from msir.lowering.driver.compilation import Compilation, to_ge
@@ -144,7 +145,7 @@ def test_no_guard_excludes_another_size(call, tmp_path):
     module = passes.run([passes.Decompose()], to_ge(symbolic(function, names), (), None))
     for sizes in SIZES[1:]:
         shapes = [x.shape for x in inputs(names, sizes)]
-        assert Boundary.of(module).values(shapes) is not None
+        assert bind(*Boundary.of(module), shapes)
 
 
 @pytest.mark.slow
