@@ -86,7 +86,8 @@ class CompiledFunction(Declaring):
         function = self._function
         variant = function if isinstance(function, MethodType) else Identity(function)
         variant_or_none = None if type(self._target) is FunctionType else variant
-        self._cache.call(function, variant_or_none, *separated((args, kwargs)), runs=False)
+        args, kwargs = separated((args, kwargs))
+        self._cache.call(function, variant_or_none, args, kwargs, runs=False)
 
     def _declarations(self) -> Declarations:
         return self._cache.declarations(self._function)

@@ -176,7 +176,7 @@ class Cell(CellState, Declaring):
             (signature.bind if inputs else signature.bind_partial)(*inputs)
         except TypeError as error:
             raise TypeError(f"set_inputs does not fit construct{signature}: {error}") from None
-        self._declared = declared_for(self.construct, {**dict(enumerate(inputs)), **kwargs})
+        self._declared = declared_for(self.construct, kwargs or dict(enumerate(inputs)))
 
     def get_inputs(self) -> Any:
         """What `set_inputs` was given: a tuple, or None."""

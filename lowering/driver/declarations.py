@@ -12,7 +12,7 @@ from msir.runtime.tensor import Tensor, storage_of
 from msir.runtime.tensor.placeholder import Placeholder, SymbolicAxis
 from msir.runtime.tensor.trees import map_tensors, tensors_in
 
-Inputs = Mapping[int | str, Any]
+Inputs = Mapping[Any, Any]
 """A placeholder, an example or a container of them, by the position or name of its parameter."""
 
 DECLARED = "_declared_inputs"
@@ -86,7 +86,7 @@ def declared_axes(
     for position, name, value in declarations:
         if position is not None and position < len(args):
             check.argument(f"argument {name or position}", value, args[position])
-        elif name in kwargs:
+        elif name is not None and name in kwargs:
             check.argument(f"argument {name}", value, kwargs[name])
     for tensor in filter(is_placeholder, inputs.tensors):
         check.argument("an argument", tensor, tensor)

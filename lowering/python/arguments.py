@@ -56,7 +56,8 @@ def declare_axis(axis: SymbolicAxis, env: ShapeEnv, size: int) -> int:
     greatest = None if most is None else polynomial_of((most - axis.remainder) // axis.divisor)
     hint = size if axis.hint is None else axis.hint
     entry = Symbol(max(least, 0), greatest, None if hint < 0 else hint // axis.divisor)
-    return Dim(env.declare(entry), env) * axis.divisor + axis.remainder
+    symbol: int = Dim(env.declare(entry), env)
+    return symbol * axis.divisor + axis.remainder
 
 
 Pattern = Sequence[SymbolicAxis | None]

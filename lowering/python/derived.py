@@ -219,4 +219,5 @@ def _plain(value: Any) -> Any:
     items = [*map(_plain, value)]
     if all(map(operator.is_, items, value)):
         return value
-    return (tuple if isinstance(value, tuple) else frozenset).__new__(type(value), items)
+    base: Any = tuple if isinstance(value, tuple) else frozenset
+    return base.__new__(type(value), items)

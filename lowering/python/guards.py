@@ -33,7 +33,7 @@ class Like(NamedTuple):
     """
 
     kind: Any
-    sequence: type | None = None
+    sequence: Any = None
     """The type of a tuple or a list, whose `kind` has a Like for each item."""
 
     @classmethod
