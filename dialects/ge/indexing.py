@@ -99,8 +99,9 @@ class SliceUpdate(Operator):
             if not identical(run.length, 0) and not (
                 least >= 0 and require_at_least(extent, greatest + 1)
             ):
-                positions = range(run.start, run.start + run.length * run.step, run.step)
-                raise ValueError(f"writes {positions} of an axis of extent {extent}")
+                raise ValueError(
+                    f"writes cells {least} to {greatest} of an axis of extent {extent}"
+                )
         return x
 
     @staticmethod

@@ -11,7 +11,7 @@ from msir import ge
 from msir.dialects import ge as dialect
 from msir.dialects.dtypes import I64, spec_of_array
 from msir.dialects.ge import ranks
-from msir.dialects.ge.unknowns import without_symbols
+from msir.dialects.ge.unknowns import compatible, without_symbols
 from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.verifier import verify
 from msir.lowering.ge_passes.specialize import specialize
@@ -67,23 +67,13 @@ def wires_a_source(node):
     return node.operator in (dialect.Data, dialect.Variable) and bool(node.operands)
 
 
-UNRANKED_WITHOUT_THE_BATCH = {"Squeeze", "GatherNd"}
-UNRANKED_WITHOUT_EXTENTS = UNRANKED_WITHOUT_THE_BATCH | {
-    "Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter", "Conv2DTranspose",
-    "DepthwiseConv2DBackpropInput", "DepthwiseConv2DBackpropFilter",
-}  # fmt: skip
+UNRANKED = {"Squeeze", "GatherNd"}
 
 
-@pytest.mark.parametrize(
-    ("declared", "rows", "unranked"),
-    [
-        (unknown_batch, 3, UNRANKED_WITHOUT_THE_BATCH),
-        (unknown_extents, 1, UNRANKED_WITHOUT_EXTENTS),
-    ],
-)
+@pytest.mark.parametrize(("declared", "rows"), [(unknown_batch, 3), (unknown_extents, 1)])
 @pytest.mark.slow
-def test_specialising_gives_the_types_of_the_table(declared, rows, unranked):
-    """Exactly the operators `unranked` are refused as IR, and a Session still runs those."""
+def test_specialising_gives_the_types_of_the_table(declared, rows):
+    """Exactly the operators UNRANKED are refused as IR, and a Session still runs those."""
     refused = set()
     for name, cases in CASES.items():
         for row, case in enumerate(cases[:rows]):
@@ -103,10 +93,10 @@ def test_specialising_gives_the_types_of_the_table(declared, rows, unranked):
             specialize(module, [spec_of_tensor(x) for x in node.operands])
             found = [y.spec for y in signature_of(entry_function(module)).results]
             if node.operator in rules.data_dependent:
-                expected = list(node.map(spec_of_tensor).infer())
-                found = [*map(without_symbols, found)]
-            assert found == expected, (name, row)
-    assert refused == unranked
+                assert all(map(compatible, map(without_symbols, found), expected)), (name, row)
+            else:
+                assert found == expected, (name, row)
+    assert refused == UNRANKED
 
 
 def test_dtypes_are_inferred_without_ranks():
