@@ -239,8 +239,8 @@ def _join_ragged(op: scf.IfOp) -> None:
         for end in ends:
             with before(end):
                 end.operands = [*map(value_of, ragged.pack(joins, [*map(wrap, end.operands)]))]
-        regions = [op.detach_region(region) for region in op.regions]
-        branch = graph.insert(scf.IfOp(op.cond, ends[0].operand_types, *regions))
+        then, otherwise = [op.detach_region(region) for region in op.regions]
+        branch = graph.insert(scf.IfOp(op.cond, ends[0].operand_types, then, otherwise))
         values = [*map(value_of, ragged.unpack(joins, [*map(wrap, branch.results)]))]
     _retype(op.results, [value.type for value in values], "the branches give")
     replace(op, values)
