@@ -16,7 +16,7 @@ from msir.common.api import CompiledFunction, JitConfig, jit
 from msir.dialects import dtypes as t
 from msir.dialects.diagnostics import is_refusal
 from msir.dialects.dtypes import DType
-from msir.lowering.driver.declarations import Declarations, Declaring, declared_for
+from msir.lowering.driver.declarations import Declarations, Declaring, Inputs, declared_for
 from msir.runtime.cell_state import CellState
 from msir.runtime.hooks import Hook, HookHandle, attach
 from msir.runtime.parameter import Parameter
@@ -176,7 +176,8 @@ class Cell(CellState, Declaring):
             (signature.bind if inputs else signature.bind_partial)(*inputs)
         except TypeError as error:
             raise TypeError(f"set_inputs does not fit construct{signature}: {error}") from None
-        self._declared = declared_for(self.construct, kwargs or dict(enumerate(inputs)))
+        declared: Inputs = dict(enumerate(inputs)) if inputs else kwargs
+        self._declared = declared_for(self.construct, declared)
 
     def get_inputs(self) -> Any:
         """What `set_inputs` was given: a tuple, or None."""
