@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from msir.dataset._iteration import Run
-from msir.dataset._pipeline import Dataset
+from msir.dataset._pipeline import Dataset, Stage
 from msir.dataset._rows import Row
 from msir.dataset._samplers import (
     BuiltinSampler,
@@ -23,7 +23,7 @@ from msir.dialects.dtypes import Array
 __all__ = ["MappableDataset"]
 
 
-class MappableDataset(Dataset):
+class MappableDataset(Stage):
     """A source whose sampler chooses the rows. Subclasses define `_length` and `_load`."""
 
     def __init__(self, names: Sequence[str], sampler: BuiltinSampler, workers: Workers) -> None:

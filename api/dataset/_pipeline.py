@@ -61,26 +61,27 @@ def shuffled(items: Iterable[Any], size: int, generator: np.random.Generator) ->
 class Dataset:
     """Rows with named columns. Each method gives a new dataset, and reads no row.
 
-    A program may subclass it for a source of `GeneratorDataset`, with MindSpore's arguments.
-    `Dataset(names, rows, count, parent)` has the rows that a function gives, as dicts.
+    `rows` gives the rows as dicts. A program may also subclass it for a source of
+    `GeneratorDataset`, and pass MindSpore's arguments by keyword.
     """
 
     def __init__(
         self,
-        children: Any = None,
-        num_parallel_workers: Any = None,
-        cache: Any = None,
+        names: Sequence[str] | None = None,
+        rows: Callable[[], Iterable[Row]] | None = None,
+        count: Callable[[], int] | None = None,
         parent: "Dataset | None" = None,
         *,
-        names: Sequence[str] | None = None,
-        rows: Rows | None = None,
-        count: Callable[[], int] | None = None,
+        children: "Dataset | Sequence[Dataset] | None" = None,
+        num_parallel_workers: int | None = None,
+        cache: None = None,
     ) -> None:
-        if callable(num_parallel_workers):
-            rows, count, num_parallel_workers = num_parallel_workers, count or cache, None
-        if rows is not None:
-            names, children = children if names is None else names, parent
+        refuse_options("Dataset", cache=cache)
         self._names = list(names or ())
+        if not all(isinstance(name, str) for name in self._names):
+            raise TypeError("Dataset takes column names first; pass 'children' by keyword")
+        if children is None:
+            children = parent
         if len(set(self._names)) < len(self._names) or "" in self._names:
             raise ValueError(f"columns need different names, none empty, got {self._names}")
         self.children: list[Dataset] = (
@@ -88,7 +89,8 @@ class Dataset:
         )
         self.num_parallel_workers: int | None = num_parallel_workers
         self.dataset_size: int | None = None
-        self._read, self._count = rows, count
+        self._read: Rows | None = None if rows is None else lambda run: rows()
+        self._count = count
         self._batch_size: int = 1 if parent is None else parent._batch_size
         self._repeats: int = 1 if parent is None else parent._repeats
         self._is_endless: bool = parent is not None and parent._is_endless
@@ -160,7 +162,7 @@ class Dataset:
         def tested(row: Row, at: int) -> Row | None:
             return row if predicate(*(row[name] for name in inputs)) else None
 
-        kept = Dataset(
+        kept = Stage(
             self._names,
             lambda run: filter(None, Job(self._rows(run), tested, workers, run)),
             parent=self,
@@ -274,7 +276,7 @@ class Dataset:
                 longest = boundaries[at] - 1 if pad_to_bucket_boundary else None
                 yield _batching.padded_stack(self._names, group, pad_info or {}, longest)
 
-        return Dataset(self._names, rows, parent=self)
+        return Stage(self._names, rows, parent=self)
 
     def repeat(self, count: int | None = None) -> "Dataset":
         """The rows `count` times, or for ever. An infinite dataset reports the size of one epoch."""
@@ -298,7 +300,7 @@ class Dataset:
         if count == -1:
             return self
         check_count("count", count)
-        taken = Dataset(
+        taken = Stage(
             self._names,
             lambda run: itertools.islice(self._rows(run), count),
             lambda: count if self._is_endless else min(len(self), count),
@@ -309,7 +311,7 @@ class Dataset:
 
     def skip(self, count: int) -> "Dataset":
         check_count("count", count, 0)
-        return Dataset(
+        return Stage(
             self._names,
             lambda run: itertools.islice(self._rows(run), count, None),
             lambda: max(len(self) - count, 0),
@@ -330,7 +332,7 @@ class Dataset:
             return itertools.compress(self._rows(run.in_fixed_order(seed)), is_member)
 
         for positions in members:
-            part = Dataset(self._names, partial(rows, positions), positions.__len__, self)
+            part = Stage(self._names, partial(rows, positions), positions.__len__, self)
             yield part.shuffle(SHUFFLE_BUFFER) if randomize or self.is_shuffled() else part
 
     def project(self, columns: Columns) -> "Dataset":
@@ -342,7 +344,7 @@ class Dataset:
         def step(row: Row, at: int) -> Row:
             return {name: value for name, value in row.items() if name not in dropped}
 
-        return Dataset(
+        return Stage(
             names, lambda run: applied(step, self._rows(run), Workers(), run), self.__len__, self
         )
 
@@ -473,15 +475,29 @@ def _shape(value: Any) -> list[int]:
     return [0] if isinstance(value, dict) else list(value.shape)
 
 
-class RepeatDataset(Dataset):
+class Stage(Dataset):
+    """A dataset whose rows depend on the run: its seed, its epoch and its workers."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        rows: Rows,
+        count: Callable[[], int] | None = None,
+        parent: Dataset | None = None,
+    ) -> None:
+        super().__init__(names, count=count, parent=parent)
+        self._read = rows
+
+
+class RepeatDataset(Stage):
     """The result of `repeat`."""
 
 
-class ShuffleDataset(Dataset):
+class ShuffleDataset(Stage):
     """The result of `shuffle`."""
 
 
-class MapDataset(Dataset):
+class MapDataset(Stage):
     """The result of `map`."""
 
     def __init__(self, source: Dataset, row_map: RowMap, workers: Workers) -> None:
@@ -496,7 +512,7 @@ class MapDataset(Dataset):
         self.input_columns, self.output_columns = row_map.inputs, row_map.outputs
 
 
-class BatchDataset(Dataset):
+class BatchDataset(Stage):
     """The result of `batch` and `padded_batch`."""
 
     def __init__(
@@ -529,7 +545,7 @@ class BatchDataset(Dataset):
         self.drop_remainder = drop_remainder
 
 
-class ConcatDataset(Dataset):
+class ConcatDataset(Stage):
     """The result of `concat`."""
 
     def __init__(self, datasets: Sequence[Dataset]) -> None:
@@ -596,7 +612,7 @@ def _is_plain_concat(dataset: Dataset) -> bool:
     return isinstance(dataset, ConcatDataset) and dataset._sampler is None
 
 
-class ZipDataset(Dataset):
+class ZipDataset(Stage):
     """The result of `zip`, which is as long as the shortest dataset."""
 
     def __init__(self, datasets: Sequence[Dataset]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msir.dataset._iteration import Run
-from msir.dataset._pipeline import SHUFFLE_BUFFER, Dataset, shuffled
+from msir.dataset._pipeline import SHUFFLE_BUFFER, Stage, shuffled
 from msir.dataset._rows import Row, check_count
 from msir.dataset._samplers import Shuffle, check_shards, shuffle_mode
 from msir.dataset._workers import Job, Workers
@@ -35,7 +35,7 @@ def _interleaved(streams: Iterator[Iterator[Any]]) -> Iterator[Any]:
             yield record
 
 
-class StreamDataset(Dataset):
+class StreamDataset(Stage):
     """Rows in the order of the sorted files. Subclasses define `_records` and `_parse`.
 
     A shard is a run of consecutive rows. Shards have equal lengths, so the last may wrap around.

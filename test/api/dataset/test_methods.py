@@ -240,8 +240,8 @@ def test_both_constructors_of_dataset():
     assert values(rows(Squares(), "x")) == [0, 1, 4]
     given = [{"x": np.array(5)}]
     for data in (
-        ds.Dataset(["x"], lambda _: given, lambda: 1),
-        ds.Dataset(names=["x"], rows=lambda _: given),
+        ds.Dataset(["x"], lambda: given, lambda: 1),
+        ds.Dataset(names=["x"], rows=lambda: given),
     ):
         assert values(data.batch(1)) == [[5]]
         assert data.batch(1).children == [data]
