@@ -54,7 +54,7 @@ def fat_deepffm(work: Workspace) -> str:
     common = dict(device_target="CPU", dataset_path=write_criteo(work, columns, 1))
     log = work.run("train.py", **common)
     area = work.evaluate("AUC:", "eval.py", **common, ckpt_path=work.newest())
-    return f"loss {figures('loss is', log)[-1]:.3g}, AUC {area:.4g}"
+    return f"{falling(figures('loss is', log))}, {at_least('AUC', area, 0.9)}"
 
 
 @project("models", "research/recommend/final")
