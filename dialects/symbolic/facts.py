@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from math import gcd, lcm
 
-from msir.dialects.symbolic.polynomials import ZERO, Atom, Polynomial, applied, polynomial, symbol
+from msir.dialects.symbolic.polynomials import (
+    ZERO,
+    Atom,
+    Polynomial,
+    applied,
+    of_atom,
+    polynomial,
+    symbol,
+)
 
 _USUAL_SIZE = 64
 """What stands in for the hint of a symbol that has none."""
@@ -114,11 +122,17 @@ class Facts:
         return primitive(p) in self.nonzero or primitive(-p) in self.nonzero
 
     def _follows_from_guard(self, p: Polynomial) -> bool:
+        if not self.nonnegative:
+            return False
         for guard in self.nonnegative:
             factor = p.exact_quotient(guard)
             if self.proves(p - guard, False) or (factor and self.proves(factor)):
                 return True
-        return False
+        # A guard may bound one factor of `p` without dividing it.
+        shared = set.intersection(*({*monomial} for monomial, _ in p.terms))
+        return len(p.terms) > 1 and any(
+            self.proves(of_atom(atom)) and self.proves(p.split(atom)[0]) for atom in sorted(shared)
+        )
 
     def _by_elimination(self, p: Polynomial, atom: Atom, from_guards: bool) -> bool:
         factor, rest = p.split(atom)

@@ -82,3 +82,11 @@ def test_nested_quotients_are_proved_by_cases():
     n = (extent + 1) // 2
     last = 2 * (n // 4 + 2 * (-((n // 4 - n) // 2) - 1))
     assert proved_at_most(last + 1, extent) and not proved_at_most(last + 2, extent)
+
+
+def test_a_guard_bounds_one_factor_of_a_product():
+    env = ShapeEnv()
+    a, b, c = (Dim(env.declare(Symbol(2, hint=3)), env) for _ in range(3))
+    with guarding(lambda: None):
+        assert a + c <= 10
+    assert known_at_most(0, b * (12 - a - c)) and not known_at_most(0, b * (9 - a - c))
