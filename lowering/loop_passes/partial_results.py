@@ -19,7 +19,7 @@ from msir.lowering.loop_passes.restructure import (
     split,
 )
 from msir.lowering.loop_passes.target_pass import TargetPass
-from msir.lowering.loop_passes.tile import is_contraction
+from msir.lowering.loop_passes.tile import is_contraction, serves_any_rows
 from msir.lowering.targets.target import Target
 
 
@@ -77,8 +77,12 @@ def _cached_block(kernel: loop.Parallel, op: loop.Reduce, target: Target) -> int
     if depth <= target.panel_depth or not is_contraction(kernel):
         return None
     for load in loop.accesses(op):
-        ignored = (variable for variable in kernel.variables if not load.offset[variable])
-        if loop.likely_points(ignored) < tuning.least_reuse:
+        reuse = loop.likely_points(v for v in kernel.variables if not load.offset[v])
+        if serves_any_rows(load, kernel):
+            points = tuning.typical_rows * loop.likely_points(
+                v for v in kernel.variables if load.offset[v]
+            )
+        elif reuse < tuning.least_reuse:
             return None
     least = -(-depth // target.panel_depth)
     if type(op.extents[0]) is not int:

@@ -86,6 +86,15 @@ def is_contraction(kernel: loop.Parallel) -> bool:
     )
 
 
+def serves_any_rows(load: loop.Access, kernel: loop.Parallel) -> bool:
+    """Whether `load` reads a weight that a symbolic number of rows share.
+
+    Its layout must not follow the hint, or each size class would keep a packed copy of its own.
+    """
+    rows = (variable for variable in kernel.variables if not load.offset[variable])
+    return not is_static(map(extent_of, rows)) and is_invariant(load.buffer, kernel)
+
+
 def _balanced(extent: int, most: int) -> int:
     """The step of at most `most` that leaves the fullest last iteration."""
     return ceil(extent / ceil(extent / max(most, 1)))
@@ -128,7 +137,6 @@ class _Candidates:
                 yield self._dot_products(vector_axis)
 
     def _cycles(self, vector_axis: SSAValue, slices: int, unroll: dict[SSAValue, int]) -> float:
-        """Each step is bound by its multiplications, its loads or the accumulators' latency."""
         whole, total = {vector_axis: slices, **unroll}, 0.0
         sizes = [
             _iteration_sizes(
@@ -141,15 +149,11 @@ class _Candidates:
         for shape in product(*sizes):
             tile = {variable: size for variable, (size, _) in zip(whole, shape)}
             loads = sum(prod(size for v, size in tile.items() if load[v]) for load in self.loads)
-            cycles = (
-                max(prod(tile.values()), loads, self.tuning.accumulators_to_hide_latency)
-                + loads / 8
-            )
+            cycles = self._step_cycles(prod(tile.values()), loads)
             total += cycles * prod(count for _, count in shape)
         return total * self.outputs * likely_points(self.reduction.variables) / likely_points(whole)
 
     def _outer_products(self, vector_axis: SSAValue) -> Iterator[_Candidate]:
-        extent = likely_extent(vector_axis)
         vectors = [load for load in self.loads if load[vector_axis]]
         rows: list[SSAValue] = [
             v
@@ -159,7 +163,7 @@ class _Candidates:
         depth = sum(
             likely_points(v for v in self.reduction.variables if load[v]) for load in vectors
         )
-        for slices in range(min(self._most_slices(rows), ceil(extent / self.width)), 0, -1):
+        for slices in self._widths(vector_axis, rows):
             lanes = slices * self.width
             packed = [
                 n for n in range(len(self.loads)) if self._wants_packing(n, vector_axis, slices)
@@ -179,6 +183,25 @@ class _Candidates:
                     cost *= self.tuning.symbolic_stride_factor
                 filled = at_most(lanes, extent_of(vector_axis))
                 yield _Candidate(cost, vector_axis, filled, unroll, packed)
+
+    def _widths(self, vector_axis: SSAValue, rows: Sequence[SSAValue]) -> Sequence[int]:
+        """The widths to try, in vectors."""
+        vectors = ceil(likely_extent(vector_axis) / self.width)
+        if not any(
+            x.offset[vector_axis] and serves_any_rows(x, self.kernel) for x in self.accesses
+        ):
+            return range(min(self._most_slices(rows), vectors), 0, -1)
+
+        def cycles_of_a_row(slices: int) -> float:
+            height = min(self._most_rows(slices), self.tuning.most_symbolic_rows)
+            tiles = _iteration_sizes(vectors, slices)
+            return sum(self._step_cycles(n * height, n + height) * k for n, k in tiles) / height
+
+        return [min(range(min(self.registers // 8, vectors), 0, -1), key=cycles_of_a_row)]
+
+    def _step_cycles(self, products: float, loads: float) -> float:
+        """A step is bound by its multiplications, its loads or the accumulators' latency."""
+        return max(products, loads, self.tuning.accumulators_to_hide_latency) + loads / 8
 
     def _unroll_count(self, variable: SSAValue, most: int) -> int:
         """A symbolic extent is evened out at run time, with code for each height."""

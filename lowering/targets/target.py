@@ -85,6 +85,8 @@ class Reductions:
     blocks: int = 16
     most_partial_sums: int = 1 << 18
     least_reuse: int = 16
+    typical_rows: int = 128
+    """Stands for a symbolic number of rows, where the layout of a weight depends on it."""
     longest_chain: int = 256
     """The most float32 additions into one accumulator."""
     longest_tiled_chain: int = 4096

@@ -1,5 +1,7 @@
 """One compilation serves many shapes. Expected values are NumPy's, or else eager mode's."""
 
+import gc
+
 import numpy as np
 import pytest
 from harness import assert_close, normal
@@ -12,6 +14,7 @@ from msir.lowering.driver.compilation import to_ge
 from msir.lowering.python.arguments import SymbolicAxis
 from msir.lowering.python.conversion import Program
 from msir.lowering.targets import numpy as numpy_target
+from msir.runtime.execution.packs import packed_bytes
 
 TABLE = normal(60, 3, seed=9)
 ROWS = [(5, 3), (7, 3), (2, 3), (19, 3), (34, 3)]
@@ -291,3 +294,17 @@ def test_training_steps_of_any_shape(kind, backend):
     for shape in shapes:
         assert_same(compiled(Tensor(normal(*shape))), step(Tensor(normal(*shape))))
     assert compilations(compiled) == 2
+
+
+@pytest.mark.parametrize("depth", [96, 2048])
+def test_size_classes_share_one_packed_copy(depth):
+    weight = normal(192, depth, seed=1) / depth**0.5
+    dense = nn.Dense(depth, 192, weight_init=Tensor(weight), has_bias=False)
+    dense.set_inputs(Tensor(shape=[None, depth], dtype=ms.float32))
+    net = ms.jit(dense, backend="native")
+    gc.collect()
+    before = packed_bytes()
+    for rows in (60, 7, 700):
+        x = normal(rows, depth)
+        np.testing.assert_allclose(net(Tensor(x)).asnumpy(), x @ weight.T, atol=1e-4)
+    assert packed_bytes() - before == weight.nbytes
