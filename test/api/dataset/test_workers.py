@@ -206,10 +206,11 @@ def test_a_worker_that_dies_is_an_error():
 
 @pytest.mark.parametrize("fork", MODES)
 def test_a_dropped_iterator_ends_its_workers(fork):
-    before = set(threading.enumerate())
+    before = {*threading.enumerate(), *multiprocessing.active_children()}
     rows = iter(source(abs, fork=fork, size=10**6))
     list(itertools.islice(rows, 5))
-    threads, processes = set(threading.enumerate()) - before, multiprocessing.active_children()
+    threads = set(threading.enumerate()) - before
+    processes = set(multiprocessing.active_children()) - before
     assert threads and len(processes) == 3 * fork
     del rows
     for thread in threads:
