@@ -223,8 +223,10 @@ def test_a_dropped_iterator_ends_its_workers(fork):
 @pytest.mark.parametrize("ending", ["exit", "interrupt", "kill"])
 def test_no_worker_outlives_the_program(ending):
     program = """
-import sys
+import signal, sys
 from msir import dataset as ds
+# A background job inherits an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 data = ds.GeneratorDataset(range(10**6), "x", num_parallel_workers=2).map(abs, num_parallel_workers=2)
 rows = iter(data)
 for _ in range(50):

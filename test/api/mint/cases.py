@@ -33,14 +33,18 @@ def is_float(x):
     return hasattr(x, "shape") and "float32" in str(x.dtype).lower()
 
 
-def loss_of(result, tensor):
-    """A sum with a different weight for each element, or None if the result holds no floats."""
-    parts = [y for y in (result if isinstance(result, tuple | list) else [result]) if is_float(y)]
-    return (
-        sum((y * tensor(np.array(_floats(*y.shape, seed=7)))).sum() for y in parts)
-        if parts
-        else None
-    )
+def floats_of(result):
+    return [y for y in (result if isinstance(result, tuple | list) else [result]) if is_float(y)]
+
+
+def loss_of(result, tensor, shapes=None):
+    """A sum with a different weight for each element, or None if the result holds no floats.
+
+    NumPy draws the weights, so a graph needs `shapes` where they depend on data.
+    """
+    parts = floats_of(result)
+    weights = [tensor(np.array(_floats(*s, seed=7))) for s in shapes or [y.shape for y in parts]]
+    return sum((y * w).sum() for y, w in zip(parts, weights)) if parts else None
 
 
 def weights_of(layer_state):

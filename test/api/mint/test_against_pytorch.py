@@ -65,15 +65,17 @@ def test_values(family, mode, tmp_path):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("family", DIFFERENTIABLE)
 def test_gradients(family, mode, tmp_path):
-    def gradients(function, args):
+    def gradients(function, case):
+        shapes = [y.shape for y in cases.floats_of(function(*arguments(case)))]
+        args = arguments(case)
         positions = tuple(at for at, x in enumerate(args) if cases.is_float(x))
-        grad = ms.grad(lambda *xs: cases.loss_of(function(*xs), ms.Tensor), positions)
+        grad = ms.grad(lambda *xs: cases.loss_of(function(*xs), ms.Tensor, shapes), positions)
         found = prepared(grad, mode)(*args)
         return found if isinstance(found, tuple) else [found]
 
     expected = {case: grads for case, (_, grads) in cases.recorded(family).items() if grads}
     functions = functions_of(expected, tmp_path)
-    actual = {case: outcome(gradients, f, arguments(case)) for case, f in functions.items()}
+    actual = {case: outcome(gradients, f, case) for case, f in functions.items()}
     assert differences(actual, expected) == {}
 
 
