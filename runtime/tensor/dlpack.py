@@ -1,12 +1,16 @@
 """DLPack's two forms: the `__dlpack__` protocol, and the bare capsule of older libraries."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 CPU = (1, 0)
 """DLPack's device type and number."""
 
 
-class _Capsule(NamedTuple):
+@dataclass(frozen=True)
+class _Capsule:
+    """No tuple, since NumPy 2.0 would unpack one into arguments."""
+
     capsule: Any
 
     def __dlpack__(self, **options: Any) -> Any:
