@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from turns import measure
+from turns import TOLERANCE, measure
 from workloads import SUITES, WORKLOADS
 
 MEASURE = str(Path(__file__).resolve().with_name("measure.py"))
@@ -61,9 +61,9 @@ def is_installed(python, package):
     return subprocess.run([python, "-c", probe]).returncode == 0
 
 
-def measure_in_rounds(workload, implementations, options):
+def measure_in_rounds(workload, implementations, options, tolerance=TOLERANCE):
     """The medians of rounds, each with fresh processes."""
-    rounds = [measure(workload, implementations, options) for _ in range(options.rounds)]
+    rounds = [measure(workload, implementations, options, tolerance) for _ in range(options.rounds)]
 
     def typical(runs):
         faults = [run for run in runs if isinstance(run, str)]

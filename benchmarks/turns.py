@@ -70,7 +70,7 @@ class Contestant:
         return self.figures | steady | ({"turns": self.turns} if "parts" in self.figures else {})
 
 
-def measure(workload, implementations, options):
+def measure(workload, implementations, options, tolerance=TOLERANCE):
     """For each implementation its first-call and steady-state times, or why it failed."""
     contestants, expected = {}, None
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
@@ -83,7 +83,7 @@ def measure(workload, implementations, options):
             if not contestant.fault:
                 result = np.load(output)
                 expected = result if expected is None else expected
-                if not np.abs(result - expected).max() <= TOLERANCE * np.abs(expected).max():
+                if not np.abs(result - expected).max() <= tolerance * np.abs(expected).max():
                     contestant.fault = "wrong"
         timed = [each for name, each in contestants.items() if not name.endswith("cached")]
         for contestant in timed * options.turns:

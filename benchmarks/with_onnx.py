@@ -1,6 +1,6 @@
 """The ONNX models of a folder, on msir or with `--variant onnxruntime` on ONNX Runtime.
 
-To fill the folder, with PyTorch and huggingface_hub: `python benchmarks/with_onnx.py FOLDER`.
+To fill the folder, with PyTorch and transformers: `python benchmarks/with_onnx.py FOLDER`.
 """
 
 import os
@@ -45,19 +45,25 @@ def fill(folder):
     import torch
     import with_torch
     from huggingface_hub import hf_hub_download
+    from transformers import ResNetForImageClassification
 
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(
         hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), folder / "minilm.onnx"
     )
-    net = with_torch.resnet18_network(Draws()).eval()
-    torch.onnx.export(
-        net,
-        (torch.zeros(1, 3, 224, 224),),
-        folder / "resnet18.onnx",
-        input_names=["image"],
-        dynamo=False,
-    )
+    networks = {
+        "resnet18": with_torch.resnet18_network(Draws()),
+        "resnet50": ResNetForImageClassification.from_pretrained("microsoft/resnet-50"),
+    }
+    for name, net in networks.items():
+        torch.onnx.export(
+            net.eval(),
+            (torch.zeros(1, 3, 224, 224),),
+            folder / f"{name}.onnx",
+            input_names=["image"],
+            dynamic_axes={"image": {0: "batch"}},
+            dynamo=False,
+        )
 
 
 if __name__ == "__main__":

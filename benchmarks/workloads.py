@@ -5,6 +5,8 @@ asks for inputs and weights in the same order as the others, and gives a functio
 arguments that does the work once and gives an array to check.
 """
 
+import sys
+
 import numpy as np
 
 SIZES = {
@@ -67,7 +69,11 @@ LEARNING_RATE = 1e-3
 
 def prepare(implementation, name):
     """The function that runs a workload once. An ONNX model has no sizes."""
-    program, sizes = WORKLOADS.get(name, (name, ()))
+    if implementation.__package__:
+        workload = sys.modules[implementation.__package__].WORKLOADS[name]
+        program, sizes = workload.program, workload.sizes
+    else:
+        program, sizes = WORKLOADS.get(name, (name, ()))
     return getattr(implementation, program)(Draws(), *sizes)
 
 
