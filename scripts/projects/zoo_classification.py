@@ -184,3 +184,39 @@ def shufflenetv2(work: Workspace) -> str:
     common |= dict(platform="CPU", dataset_path=TEST, val_batch_size=10)
     loss = work.evaluate("'Loss':", "eval.py", **common, checkpoint=work.newest())
     return f"{falling(figures('loss is', log))}, validation loss {loss:.4g}"
+
+
+@project("models", "official/cv/VGG/vgg16")
+def vgg16(work: Workspace) -> str:
+    write_data(work, 40, classes=2)
+    config = work.configure(
+        "imagenet2012_config.yaml",
+        device_target="CPU",
+        num_classes=CLASSES,
+        image_size=[32, 32],
+        batch_size=10,
+        batch_norm=True,
+        max_epoch=5,
+        lr=0.002,
+    )
+    log = work.run("train.py", config_path=config, data_dir=TRAIN)
+    percent = work.evaluate(
+        r"top1_correct=\d+, tot=\d+,acc=",
+        "eval.py",
+        config_path=config,
+        data_dir=TEST,
+        pre_trained=work.newest(),
+    )
+    return f"{falling(figures('loss is', log))}, accuracy {percent / 100:.4g}"
+
+
+@project("models", "research/cv/AutoSlim")
+def autoslim(work: Workspace) -> str:
+    write_image_folder(work.folder / "data/train", 8, 2)
+    write_image_folder(work.folder / "data/val", 4, 2)
+    common = dict(device_target="CPU", dataset_path="data", batch_size=4)
+    schedule = dict(epoch_size=4, warmup_epochs=1, lr_max=0.002, save_checkpoint_interval=8)
+    log = work.run("train.py", **common, **schedule)
+    accuracy = work.evaluate("'acc':", "eval.py", **common, pretained_checkpoint_path=work.newest())
+    # It evaluates on normalised pictures, but trains on raw ones.
+    return f"{falling(figures('loss is', log))}, accuracy {accuracy:.4g}"
