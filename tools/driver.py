@@ -22,7 +22,7 @@ from msir.lowering.report import Recording, Report
 from msir.lowering.targets.llvm import to_llvm
 from msir.lowering.targets.numpy import to_python
 from msir.runtime import support
-from msir.tools import expectations, files, inputs, terminal
+from msir.tools import expectations, files, formats, inputs, terminal
 from msir.tools.catalogue import describe_passes
 from msir.tools.dot import to_dot
 from msir.tools.pass_manager import IRPrinter, PassManager
@@ -104,7 +104,7 @@ class _Driver:
 
     def _texts(self) -> list[inputs.Text]:
         file = self._options.file
-        if file and file.endswith(".onnx"):
+        if file and formats.is_model(file):
             return [inputs.Text(file, "")]
         whole = inputs.read_text(None if file == "-" else file)
         return whole.split() if self._options.split_input_file else [whole]
@@ -181,8 +181,8 @@ class _Driver:
         if text.is_python:
             return inputs.from_python(text, options.entry, options.arg, options.strict)
         specs = [*map(inputs.parse_spec, options.arg)] or [*map(spec_of_array, self._inputs)]
-        if text.file.endswith(".onnx"):
-            module, weights = msir.onnx.read_module(text.file, specs or None, self._inputs)
+        if formats.is_model(text.file):
+            module, weights = formats.read_model(text.file, specs or None, self._inputs)
             return inputs.Source(module, stored=weights)
         # A pass that repairs IR must receive it unverified.
         repairs = any(getattr(step, "verifies_input", False) for step in self._steps[:1])

@@ -1,10 +1,11 @@
-"""`ms-opt`: read IR, Python or ONNX, run passes, and print or run the result."""
+"""`ms-opt`: read IR, Python or a model file, run passes, and print or run the result."""
 
 import argparse
 from collections.abc import Sequence
 
 import msir
 from msir.tools.driver import drive
+from msir.tools.formats import FORMATS, is_model
 from msir.tools.reporting import run_command
 
 _SPELLINGS = {"out": "-o", "target": "-t", "passes": "-p", "file": "an input file"}
@@ -16,7 +17,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     add = parser.add_argument
-    add("file", nargs="?", help="a .mlir, .py or .onnx file; standard input if left out")
+    add("file", nargs="?", help=f"*.mlir, *.py, {', '.join(FORMATS)}; standard input if left out")
     add(
         "-p",
         "--passes",
@@ -151,7 +152,7 @@ def _check_combination(options: argparse.Namespace) -> None:
     if not (options.run or options.check_semantics):
         reason = "needs --run or --check-semantics"
         # A model takes its shapes, and the values that decide them, from its inputs.
-        if not file.endswith(".onnx"):
+        if not is_model(file):
             forbid(["input"], reason)
         elif options.input:
             forbid(["arg"], "does not go with --input, which gives the types too")
@@ -176,9 +177,9 @@ def _check_combination(options: argparse.Namespace) -> None:
         forbid(("report", "save_weights"), "does not go with --reduce")
     if not file.endswith(".py"):
         forbid(("entry", "strict"), "needs a .py input")
-    if not file.endswith((".py", ".onnx")):
-        forbid(["save_weights"], "needs a .py or .onnx input")
-    if file.endswith(".onnx"):
+    if not (file.endswith(".py") or is_model(file)):
+        forbid(["save_weights"], "needs a .py input or a model")
+    if is_model(file):
         forbid(("split_input_file", "verify_diagnostics"), "needs a text input")
 
 

@@ -20,7 +20,7 @@ from msir.lowering.driver.families import described
 from msir.lowering.driver.variants import Boundary
 from msir.lowering.exporters.onnx.model import Interface, names_for, serialize
 from msir.lowering.ge_passes.declare_symbols import DeclareSymbols
-from msir.lowering.importers.onnx.types import unsupported
+from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.python.abstract import is_record
 from msir.runtime import compat
 from msir.runtime.files import write_whole

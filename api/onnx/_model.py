@@ -1,20 +1,17 @@
-"""An ONNX model as a Cell."""
+"""An ONNX model as a Cell, or as IR."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import os
+from collections.abc import Sequence
 
-from msir.common.api import jit
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Array
-from msir.lowering.importers.onnx.reading import InputDeclaration, Source, read
-from msir.lowering.importers.onnx.staging import Specialisation
-from msir.nn.cell import Cell
-from msir.runtime.functions.creation import zeros
-from msir.runtime.parameter import Parameter, ParameterTuple
-from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
-from msir.runtime.tensor.graph import current_graph
+from xdsl.dialects.builtin import ModuleOp
+
+from msir.dialects.dtypes import Array, Spec
+from msir.lowering.importers.core.staging import to_module
+from msir.lowering.importers.onnx.reading import Source, read
+from msir.nn._imported import ImportedModel
 
 
-class Model(Cell):
+class Model(ImportedModel):
     """An ONNX model. Call it with its inputs, by position or by name.
 
     It gives a Tensor, or a tuple if the model has several outputs. It is always compiled, once
@@ -22,66 +19,20 @@ class Model(Cell):
     """
 
     def __init__(self, source: Source, backend: str = "") -> None:
-        super().__init__()
-        network, weights = read(source)
-        self.input_names = tuple(declared.name for declared in network.inputs)
-        self.output_names = tuple(output.name for output in network.graph.output)
-        tensors = {name: wrap(array) for name, array in weights.arrays.items()}
-        self.weights = ParameterTuple(
-            Parameter(x, name, x.dtype.is_float and name not in weights.frozen)
-            for name, x in tensors.items()
-        )
-        self._network, self._specialisation = network, Specialisation()
-        self._specialised = jit(
-            self._with_values,
-            backend=backend,
-            input_signature=[tuple(map(_placeholder, network.inputs))],
-        )
-
-    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        # Graph mode would compile `construct` whole, and so hide the values that decide shapes.
-        is_plain = self._entry() == self.construct
-        return (self.construct if is_plain else super().__call__)(*inputs, **named)
-
-    def construct(self, /, *inputs: Any, **named: Any) -> Any:
-        later = self.input_names[len(inputs) :]
-        if named.keys() != set(later) or len(inputs) > len(self.input_names):
-            given = ", ".join([f"{len(inputs)} by position", *named])
-            raise TypeError(
-                f"the model takes the inputs ({', '.join(self.input_names)}), got {given}"
-            )
-        ordered = [*inputs, *(named[name] for name in later)]
-        tensors = tuple([x if isinstance(x, Tensor) else Tensor(x) for x in ordered])
-        if current_graph() is not None:
-            return self._with_values(tensors, {})
-        self._network.check([spec_of_tensor(x) for x in tensors])
-
-        def attempt(fixed: set[int]) -> Any:
-            return self._specialised(tensors, {at: tensors[at].asnumpy() for at in sorted(fixed)})
-
-        return self._specialisation.until_compiled(attempt)
-
-    def explain(self) -> str:
-        """Why each compilation happened, and for which shapes it was."""
-        text: str = self._specialised.explain()
-        return text
-
-    def _with_values(self, inputs: Sequence[Tensor], values: Mapping[int, Array]) -> Any:
-        """`jit` specialises on the value of an array."""
-        tensors = [Tensor(values[at]) if at in values else x for at, x in enumerate(inputs)]
-        staged = self._specialisation.stage(self._network, tensors, self.weights)
-        results = [y.copy() for y in staged]
-        return results[0] if len(results) == 1 else tuple(results)
-
-
-def _placeholder(declared: InputDeclaration) -> Tensor:
-    """Runtimes let two axes of one `dim_param` differ, so only operators make them equal."""
-    shape = None if declared.extents is None else declared.spec().shape
-    if shape is None or UNKNOWN_EXTENT in shape:
-        return Tensor(shape=shape, dtype=declared.dtype)
-    return zeros(shape, declared.dtype)
+        super().__init__(read(source), backend)
 
 
 def load(source: Source, *, backend: str = "") -> Model:
     """The model in a file, or in a ModelProto, as a Cell. `backend` is that of `jit`."""
     return Model(source, backend)
+
+
+def read_module(
+    path: str | os.PathLike[str], shapes: Sequence[Spec] | None = None, values: Sequence[Array] = ()
+) -> tuple[ModuleOp, dict[str, Array]]:
+    """A model as verified `ge` IR for inputs of `shapes`, and its weights by name.
+
+    A free axis of the model becomes a symbol, unless `shapes` gives it a number. An input that
+    decides a shape is fixed to its entry in `values`, which the module checks.
+    """
+    return to_module(read(path), shapes, values)

@@ -14,7 +14,8 @@ from msir.dialects import ge
 from msir.dialects.dtypes import DType, Spec
 from msir.dialects.symbolic import is_static, polynomial_of
 from msir.dialects.symbolic.polynomials import Atom, Polynomial, of_atom
-from msir.lowering.importers.onnx.types import code_of, proto_of, unsupported
+from msir.lowering.importers.core.rules import unsupported
+from msir.lowering.importers.onnx.types import code_of, proto_of
 
 OPSET = 18
 

@@ -17,7 +17,8 @@ from msir.dialects.symbolic import Dim, ShapeEnv, polynomial_of, symbol
 from msir.dialects.symbolic.binding import binding_axes
 from msir.dialects.symbolic.environment import comparison_text
 from msir.lowering.exporters.onnx.builder import WRITERS, GraphBuilder, NamedValue, compute_dtype
-from msir.lowering.importers.onnx.types import type_of, unsupported
+from msir.lowering.importers.core.rules import unsupported
+from msir.lowering.importers.onnx.types import type_of
 from msir.lowering.rewriting import terminator
 
 _COUNT, _FLAG = Spec((), t.I64), Spec((), t.BOOL)

@@ -22,8 +22,9 @@ from msir.lowering.exporters.onnx.graphs import GraphWriter, declared, has_write
 from msir.lowering.ge_passes.dce import EliminateDeadCode
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.ge_passes.inline import Inline
-from msir.lowering.importers.onnx.types import proto_of, unsupported
-from msir.lowering.importers.onnx.walk import walk_nodes
+from msir.lowering.importers.core.rules import unsupported
+from msir.lowering.importers.onnx.graphs import walk_nodes
+from msir.lowering.importers.onnx.types import proto_of
 from msir.lowering.rewriting import operators
 from msir.runtime.tensor.graph import building
 

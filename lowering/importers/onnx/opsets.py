@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 import onnx
+from onnx import defs
 
 Opsets = Mapping[str, int]
 """The version of each domain. The standard domain is the empty string."""
@@ -26,3 +27,10 @@ def domain_of(node: onnx.NodeProto) -> str:
 
 def version_of(node: onnx.NodeProto, opsets: Opsets) -> int | None:
     return opsets.get("" if node.domain in _STANDARD else node.domain)
+
+
+def schema_of(node: onnx.NodeProto, opsets: Opsets) -> defs.OpSchema | None:
+    domain, version = domain_of(node), version_of(node, opsets)
+    if version is None or not defs.has(node.op_type, version, domain):
+        return None
+    return defs.get_schema(node.op_type, version, domain)

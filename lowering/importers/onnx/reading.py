@@ -1,129 +1,55 @@
 """From a file to a checked model whose weights are arrays beside its graph."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import starmap
-from pathlib import Path
+from math import prod
 
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import checker, defs, external_data_helper, helper, inliner
-from xdsl.ir import SSAValue
 
-from msir.dialects.diagnostics import hint, refusal
-from msir.dialects.dtypes import UNKNOWN_EXTENT, DType, Spec
-from msir.dialects.symbolic import identical
-from msir.lowering.importers.onnx.opsets import Opsets, domain_of, opsets_of, pinned_domain
-from msir.lowering.importers.onnx.types import dtype_of, unsupported
-from msir.lowering.importers.onnx.walk import (
-    GraphStager,
-    defining_schema,
-    rule_for,
-    schema_of,
-    walk_graphs,
-    walk_nodes,
-)
-from msir.lowering.importers.onnx.weights import Weights, lift_weights
-from msir.runtime.tensor import Tensor, spec_of_tensor
+import msir.lowering.importers.onnx.operators  # noqa: F401
+from msir.dialects.dtypes import Array
+from msir.lowering.importers.core.files import FilePath, path_beside, read_message, read_range
+from msir.lowering.importers.core.network import InputDeclaration, Network
+from msir.lowering.importers.core.rules import unsupported
+from msir.lowering.importers.core.walk import check_operators
+from msir.lowering.importers.core.weights import lift_weights
+from msir.lowering.importers.onnx.graphs import Converter, walk_nodes
+from msir.lowering.importers.onnx.opsets import domain_of, opsets_of, pinned_domain, schema_of
+from msir.lowering.importers.onnx.rules import TABLE
+from msir.lowering.importers.onnx.types import array_of, dtype_of
 
 Source = str | os.PathLike[str] | onnx.ModelProto
 
 
-@dataclass(frozen=True)
-class InputDeclaration:
-    """What a model declares about an input. An extent may be a symbol, and the rank unknown."""
-
-    name: str
-    dtype: DType
-    extents: tuple[int | str, ...] | None
-
-    def __str__(self) -> str:
-        extents = "..." if self.extents is None else ", ".join(map(str, self.extents))
-        return f"{self.dtype}[{extents}]"
-
-    def spec(self) -> Spec:
-        """Its type, with a `?` for each free axis."""
-        if self.extents is None:
-            error = ValueError(f"the input '{self.name}' is {self}, which has no rank")
-            raise hint(error, "give the type of each input with --arg, or its value with --input")
-        return Spec(
-            tuple(UNKNOWN_EXTENT if isinstance(n, str) else n for n in self.extents), self.dtype
-        )
-
-    def check(self, spec: Spec) -> None:
-        if spec.dtype is not self.dtype:
-            raise TypeError(f"the input '{self.name}' must be {self}, got {spec}")
-        if not self._allows(spec.shape):
-            raise ValueError(f"the input '{self.name}' must be {self}, got {spec}")
-
-    def _allows(self, shape: Sequence[int]) -> bool:
-        if self.extents is None:
-            return True
-        return len(self.extents) == len(shape) and all(
-            isinstance(extent, str) or identical(given, UNKNOWN_EXTENT) or extent == given
-            for extent, given in zip(self.extents, shape)
-        )
-
-
-@dataclass(frozen=True)
-class Network:
-    """`graph` takes the inputs and then the weights."""
-
-    graph: onnx.GraphProto
-    opsets: Opsets
-    inputs: Sequence[InputDeclaration]
-
-    def check(self, specs: Sequence[Spec]) -> None:
-        if len(specs) != len(self.inputs):
-            names = ", ".join(declared.name for declared in self.inputs)
-            raise TypeError(
-                f"the model takes {len(self.inputs)} input(s) ({names}), got {len(specs)}"
-            )
-        for declared, spec in zip(self.inputs, specs):
-            declared.check(spec)
-
-    def stage(
-        self, inputs: Sequence[Tensor], weights: Sequence[Tensor], deciding: set[SSAValue]
-    ) -> list[Tensor]:
-        self.check([spec_of_tensor(x) for x in inputs])
-        return GraphStager(self.opsets, deciding).run_graph(self.graph, [*inputs, *weights])
-
-
-def read(source: Source) -> tuple[Network, Weights]:
+def read(source: Source) -> Network:
     if isinstance(source, onnx.ModelProto):
-        model, label, folder = onnx.ModelProto(), "the model", None
-        model.CopyFrom(source)
+        model, label, path = _copy(source), "the model", None
+        if not model.HasField("graph") or not model.opset_import:
+            raise ValueError("the model is not an ONNX model: it has no graph or no opset")
     else:
-        model, label, folder = _parse(Path(source)), os.fspath(source), Path(source).parent
-    if not model.HasField("graph") or not model.opset_import:
-        raise ValueError(f"{label} is not an ONNX model: it has no graph or no opset")
+        label, path = os.fspath(source), source
+        model = read_message(source, onnx.ModelProto, "an ONNX model", ("graph", "opset_import"))
     if model.functions:
         model = _inlined(model, label)
-    if any(graph.sparse_initializer for graph in walk_graphs(model.graph)):
-        raise unsupported("a sparse initializer")
-    for tensor in _tensors(model.graph):
-        if external_data_helper.uses_external_data(tensor):
-            _load_external(tensor, folder)
     opsets = opsets_of(model.opset_import)
     if (opset := opsets.get("", 0)) > defs.onnx_opset_version():
         raise unsupported(f"opset {opset}, which is newer than the installed onnx package,")
-    _check_operators(model)
     inputs = _take_inputs(model.graph)
-    # Without its weights, a model is cheap to check, and under protobuf's 2 GB.
-    weights = lift_weights(model.graph, opsets)
-    model.ir_version = min(max(model.ir_version, onnx.IR_VERSION_2019_1_22), onnx.IR_VERSION)
+    graph = Converter(opsets, partial(_take_array, path)).graph(model.graph)
+    check_operators(graph, TABLE)
     _check_nodes(model, label)
-    return Network(model.graph, opsets, inputs), weights
+    data = [declared.name for declared in inputs if len(declared.extents or ()) > 1]
+    outputs = [value.name for value in model.graph.output]
+    return Network(graph, TABLE, inputs, outputs, lift_weights(graph, TABLE, data))
 
 
-def _parse(path: Path) -> onnx.ModelProto:
-    try:
-        return onnx.ModelProto.FromString(path.read_bytes())
-    except DecodeError:
-        raise ValueError(f"{path} is not an ONNX model, or is corrupt") from None
+def _copy(model: onnx.ModelProto) -> onnx.ModelProto:
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    return copy
 
 
 def _inlined(model: onnx.ModelProto, label: str) -> onnx.ModelProto:
@@ -163,50 +89,32 @@ def _share_opset(model: onnx.ModelProto, function: onnx.FunctionProto) -> None:
     function.opset_import.extend(starmap(helper.make_opsetid, {**inner, "": outer[""]}.items()))
 
 
-def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    yield from graph.initializer
-    for node in walk_nodes(graph):
-        for attribute in node.attribute:
-            yield from (attribute.t, *attribute.tensors, *attribute.g.initializer)
+def _take_array(model: FilePath | None, tensor: onnx.TensorProto) -> Array:
+    """Empty `tensor`. Without its weights, a model is cheap to check, and under protobuf's 2 GB."""
+    is_external = external_data_helper.uses_external_data(tensor)
+    array = _external_array(model, tensor) if is_external else array_of(tensor)
+    tensor.CopyFrom(onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=[0]))
+    return array
 
 
-def _load_external(tensor: onnx.TensorProto, folder: Path | None) -> None:
-    location = next((entry.value for entry in tensor.external_data if entry.key == "location"), "")
-    what = f"the external data of '{tensor.name}'"
-    if folder is None:
+def _external_array(model: FilePath | None, tensor: onnx.TensorProto) -> Array:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    what, dtype = f"the external data of '{tensor.name}'", dtype_of(tensor.data_type).numpy
+    if model is None:
         raise ValueError(f"{what} is not loaded; give the path of the model instead")
-    path = (folder / location).resolve()
-    if not path.is_relative_to(folder.resolve()):
-        raise ValueError(f"{what} is at '{location}', outside the model's folder")
-    if not path.is_file():
-        raise FileNotFoundError(f"{what} is missing: there is no file {folder / location}")
-    try:
-        external_data_helper.load_external_data_for_tensor(tensor, str(folder))
-    except (ValueError, checker.ValidationError) as error:
-        raise ValueError(f"{what} cannot be read: {error}") from None
-    tensor.data_location = onnx.TensorProto.DEFAULT
-    del tensor.external_data[:]
-
-
-def _check_operators(model: onnx.ModelProto) -> None:
-    opsets = opsets_of(model.opset_import)
-    missing = Counter(
-        f"{domain_of(node)}.{node.op_type}".lstrip(".")
-        for node in walk_nodes(model.graph)
-        if rule_for(node, opsets) is None and defining_schema(node, opsets) is None
-    )
-    if missing:
-        listed = ", ".join(
-            f"{name} ({count} nodes)" if count > 1 else name
-            for name, count in sorted(missing.items())
+    path = path_beside(model, entries.get("location", ""), what)
+    size, offset = prod(tensor.dims) * dtype.itemsize, entries.get("offset", "0")
+    if entries.get("length", str(size)) != str(size) or not offset.isdecimal():
+        raise ValueError(
+            f"{what} cannot be read: its shape needs {size} bytes, but it has {entries}"
         )
-        raise refusal(NotImplementedError(f"these operators are not supported: {listed}"))
+    return read_range(path, int(offset), size, what).view(dtype).reshape(tuple(tensor.dims))
 
 
 def _check_nodes(model: onnx.ModelProto, label: str) -> None:
     """Run ONNX's checker, apart from its demand that inputs and outputs declare a rank."""
-    ranked = onnx.ModelProto()
-    ranked.CopyFrom(model)
+    ranked = _copy(model)
+    ranked.ir_version = min(max(model.ir_version, onnx.IR_VERSION_2019_1_22), onnx.IR_VERSION)
     del ranked.graph.output[:]
     for value in ranked.graph.input:
         value.type.tensor_type.shape.SetInParent()

@@ -4,18 +4,14 @@ import onnx
 from onnx import helper, numpy_helper
 
 from msir.dialects import dtypes as t
-from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, DType, Spec
 from msir.dialects.symbolic import depends_on_data, polynomial_of, resolved
+from msir.lowering.importers.core.rules import unsupported
 
 _CODES: dict[DType, int] = {
     dtype: helper.np_dtype_to_tensor_dtype(dtype.numpy) for dtype in t.REAL - {t.BF16} | {t.BOOL}
 } | {t.BF16: onnx.TensorProto.BFLOAT16}
 _DTYPES: dict[int, DType] = {code: dtype for dtype, code in _CODES.items()}
-
-
-def unsupported(what: str, *hints: str) -> NotImplementedError:
-    return refusal(NotImplementedError(f"{what} is not supported"), *hints)
 
 
 def dtype_of(code: int) -> DType:

@@ -12,7 +12,7 @@ from msir.dialects.ge.shapes import permutation, same_padding
 from msir.dialects.ge.window import Pooling
 from msir.dialects.symbolic import is_static, same_shape
 from msir.lowering.exporters.onnx.builder import GraphBuilder, arithmetic_dtype, names, writer
-from msir.lowering.importers.onnx.types import unsupported
+from msir.lowering.importers.core.rules import unsupported
 
 
 def _is_single(node: ge.Node) -> bool:

@@ -4,8 +4,9 @@ from functools import partial, reduce
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.lowering.importers.onnx.rules import axis_of, chosen, constant, rule
-from msir.lowering.importers.onnx.types import dtype_of, unsupported
+from msir.lowering.importers.core.rules import axis_of, chosen, constant, unsupported
+from msir.lowering.importers.onnx.rules import rule
+from msir.lowering.importers.onnx.types import dtype_of
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import widened
@@ -105,7 +106,7 @@ def cast(x: Tensor, to: int, saturate: int = 1, round_mode: str = "up") -> Tenso
     return x.astype(dtype_of(to))
 
 
-@rule("CastLike")
+@rule("CastLike", types=(1,))
 def cast_like(x: Tensor, like: Tensor, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return x.astype(like.dtype)
 

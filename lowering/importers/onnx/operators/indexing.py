@@ -6,7 +6,8 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.symbolic import known_at_most, maximum
 from msir.lowering.ge_passes.run_time_shapes import Sizes
-from msir.lowering.importers.onnx.rules import Ints, axis_of, chosen, constant, rule
+from msir.lowering.importers.core.rules import Ints, axis_of, chosen, constant
+from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.dynamic import unbounded_extent

@@ -14,6 +14,7 @@ import onnx
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.lowering.importers.core.rules import Ints, axis_of, constant, unsupported
 from msir.lowering.importers.onnx.operators import (
     elementwise,
     indexing,
@@ -22,8 +23,7 @@ from msir.lowering.importers.onnx.operators import (
     shape,
     softmax,
 )
-from msir.lowering.importers.onnx.rules import Ints, axis_of, constant, rule
-from msir.lowering.importers.onnx.types import unsupported
+from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.operators.axes import along
 from msir.runtime.tensor import Tensor
@@ -133,7 +133,7 @@ def dropout_with_mode(x: Tensor, is_test: int = 0, ratio: float = 0.5) -> list[T
     return [y.astype(x.dtype) for y in networks.dropout(x, constant(ratio), not is_test)]
 
 
-@rule("BatchNormalization", also=("epsilon", "momentum"), before=9)
+@rule("BatchNormalization", frozen=(3, 4), also=("epsilon", "momentum"), before=9)
 def batch_norm(
     x: Tensor, *parameters: Tensor, is_test: int = 1, spatial: int = 1, **options: Any
 ) -> list[Tensor]:

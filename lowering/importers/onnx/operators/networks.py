@@ -2,9 +2,10 @@
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.lowering.importers.core.rules import Ints, axis_of, constant, known, unsupported
 from msir.lowering.importers.onnx.operators.elementwise import saturated
-from msir.lowering.importers.onnx.rules import Ints, axis_of, constant, known, rule
-from msir.lowering.importers.onnx.types import dtype_of, unsupported
+from msir.lowering.importers.onnx.rules import rule
+from msir.lowering.importers.onnx.types import dtype_of
 from msir.runtime.functions.arithmetic import matmul, where
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.windows import per_channel, windows
@@ -87,7 +88,7 @@ def _moments(x: Tensor, axes: Ints) -> tuple[Tensor, Tensor]:
     return mean, apply(ge.ReduceMean, apply(ge.Square, x - mean), axes, keep_dims=True)
 
 
-@rule("BatchNormalization")
+@rule("BatchNormalization", frozen=(3, 4))
 def batch_norm(
     x: Tensor,
     scale: Tensor,

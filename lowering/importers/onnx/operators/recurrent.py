@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from msir.dialects import ge
-from msir.lowering.importers.onnx.operators.control import repeat
-from msir.lowering.importers.onnx.rules import chosen, constant, rule
+from msir.lowering.importers.core.loops import repeat
+from msir.lowering.importers.core.rules import chosen, constant
+from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.indexing import read
 from msir.runtime.functions.shape import stack

@@ -7,9 +7,10 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.symbolic import depends_on_data
 from msir.lowering.ge_passes.run_time_shapes import Sizes, top_count
+from msir.lowering.importers.core.rules import Ints, axis_of, constant
 from msir.lowering.importers.onnx.operators.elementwise import inexact
 from msir.lowering.importers.onnx.operators.shape import as_ints
-from msir.lowering.importers.onnx.rules import Ints, axis_of, constant, rule
+from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.shape import pad
 from msir.runtime.operators.axes import positions_along, total

@@ -6,7 +6,8 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.lowering.importers.onnx.rules import axis_of, chosen, constant, rule
+from msir.lowering.importers.core.rules import axis_of, chosen, constant
+from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions.arithmetic import maximum, minimum, where
 from msir.runtime.functions.creation import full, iota
 from msir.runtime.functions.dynamic import as_count, coordinates

@@ -16,7 +16,8 @@ from msir.dialects.symbolic import (
     minimum,
 )
 from msir.lowering.ge_passes.run_time_shapes import Size, Sizes, expanded, reshaped
-from msir.lowering.importers.onnx.rules import Ints, axis_of, chosen, constant, rule
+from msir.lowering.importers.core.rules import Ints, axis_of, chosen, constant
+from msir.lowering.importers.onnx.rules import rule
 from msir.lowering.importers.onnx.types import dtype_of
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.arithmetic import where
@@ -86,12 +87,12 @@ def identity(x: Tensor) -> Tensor:
     return x
 
 
-@rule("Shape")
+@rule("Shape", types=(0,))
 def shape_of(x: Tensor, start: int = 0, end: int | None = None) -> Tensor:
     return tensor_of(x.shape[start:end])
 
 
-@rule("Size")
+@rule("Size", types=(0,))
 def size_of(x: Tensor) -> Tensor:
     return tensor_of(x.size)
 

@@ -4,7 +4,8 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.symbolic import identical
 from msir.lowering.ge_passes.log_softmax import log_normaliser
-from msir.lowering.importers.onnx.rules import axis_of, rule
+from msir.lowering.importers.core.rules import axis_of
+from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import total
 from msir.runtime.tensor import Tensor

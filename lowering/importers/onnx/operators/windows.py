@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import same_padding
+from msir.lowering.importers.core.rules import Ints, chosen, constant, unsupported
 from msir.lowering.importers.onnx.operators.elementwise import saturated
 from msir.lowering.importers.onnx.operators.networks import centred
-from msir.lowering.importers.onnx.rules import Ints, chosen, constant, rule
-from msir.lowering.importers.onnx.types import unsupported
+from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions import pooling
 from msir.runtime.functions.convolution import convolve, convolve_transposed
 from msir.runtime.functions.creation import iota

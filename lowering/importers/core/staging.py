@@ -1,8 +1,7 @@
 """Staging a network as `ge`, with symbols for its free axes."""
 
-import os
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -14,10 +13,11 @@ from msir.dialects.signature import Slot, marks
 from msir.dialects.symbolic import Dim, ShapeEnv, Symbol, estimate, identical
 from msir.dialects.symbols import declare_symbols, settle
 from msir.dialects.verifier import verify
-from msir.lowering.importers.onnx.reading import InputDeclaration, Network, read
-from msir.lowering.importers.onnx.rules import ValueNeeded
+from msir.lowering.importers.core.network import InputDeclaration, Network
+from msir.lowering.importers.core.rules import ValueNeeded, constant
 from msir.runtime.tensor import Tensor, contents, storage_of, wrap
 from msir.runtime.tensor.control import check
+from msir.runtime.tensor.extents import tensor_of
 from msir.runtime.tensor.graph import Graph, building, new_block
 
 Result = TypeVar("Result")
@@ -41,7 +41,7 @@ class Specialisation:
 
     def stage(
         self, network: Network, inputs: Sequence[Tensor], weights: Sequence[Tensor]
-    ) -> list[Tensor]:
+    ) -> list[Any]:
         sources: set[SSAValue] = set()
         try:
             return network.stage(inputs, weights, sources)
@@ -83,15 +83,15 @@ def _small_inputs(inputs: Sequence[Tensor], sources: set[SSAValue]) -> set[int]:
     }
 
 
-def read_module(
-    path: str | os.PathLike[str], shapes: Sequence[Spec] | None = None, values: Sequence[Array] = ()
+def to_module(
+    network: Network, shapes: Sequence[Spec] | None = None, values: Sequence[Array] = ()
 ) -> tuple[ModuleOp, dict[str, Array]]:
     """A model as verified `ge` IR for inputs of `shapes`, and its weights by name.
 
     A free axis of the model becomes a symbol, unless `shapes` gives it a number. An input that
     decides a shape is fixed to its entry in `values`, which the module checks.
     """
-    network, weights = read(path)
+    weights = network.weights
     given = [declared.spec() for declared in network.inputs] if shapes is None else shapes
     network.check(given)
     specialisation = Specialisation()
@@ -108,8 +108,9 @@ def read_module(
             for at in sorted(fixed):
                 inputs[at] = _fixed(inputs[at], network.inputs[at].name, values[at])
             results = specialisation.stage(network, inputs, stored)
+            tensors = [*_tensors_in(results)]
         returned = graph.insert(
-            func.ReturnOp(*(graph.operand(storage_of(y).contents) for y in results))
+            func.ReturnOp(*(graph.operand(storage_of(y).contents) for y in tensors))
         )
         signature = graph.block.arg_types, returned.operand_types
         main = func.FuncOp("main", signature, Region(graph.block), arg_attrs=marks(slots))
@@ -127,10 +128,21 @@ def read_module(
     return module, weights.arrays
 
 
+def _tensors_in(result: Any) -> Iterator[Tensor]:
+    """A function of IR returns Tensors alone. None is left out, and a number becomes a scalar."""
+    if isinstance(result, list | tuple):
+        for item in result:
+            yield from _tensors_in(item)
+    elif isinstance(result, Dim):
+        yield tensor_of(result)
+    elif result is not None:
+        yield result if isinstance(result, Tensor) else constant(result)
+
+
 def _with_symbols(
     inputs: Sequence[InputDeclaration], specs: Sequence[Spec], env: ShapeEnv
 ) -> list[Spec]:
-    """A symbol for each `?`. Axes with one `dim_param` share theirs."""
+    """A symbol for each `?`. Axes with one name share theirs."""
     named: dict[str, int] = {}
 
     def extent(given: int, declared: int | str) -> int:
@@ -148,10 +160,10 @@ def _with_symbols(
     ]
 
 
-def symbol_name(dim_param: str) -> str | None:
+def symbol_name(name: str) -> str | None:
     """The name of an axis, if IR and generated code can both spell it."""
-    is_plain = dim_param.isascii() and dim_param.isidentifier() and dim_param[0] != "_"
-    return dim_param if is_plain and dim_param not in ("min", "max", "floordiv") else None
+    is_plain = name.isascii() and name.isidentifier() and name[0] != "_"
+    return name if is_plain and name not in ("min", "max", "floordiv") else None
 
 
 def _fixed(x: Tensor, name: str, value: Array) -> Tensor:
