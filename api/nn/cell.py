@@ -22,7 +22,6 @@ from msir.runtime.hooks import Hook, HookHandle, attach
 from msir.runtime.parameter import Parameter
 from msir.runtime.settings import GRAPH_MODE, settings
 from msir.runtime.tensor import Tensor
-from msir.runtime.tensor.core import current_modes
 from msir.runtime.tensor.graph import call, current_graph
 from msir.runtime.tensor.mode_scopes import call_with_autocast
 from msir.runtime.tensor.modes import Autocast
@@ -137,8 +136,9 @@ class Cell(CellState, Declaring):
     def _forward(self, /, *args: Any, **kwargs: Any) -> Any:
         forward = self._construct_with_bprop if hasattr(self, "bprop") else self.construct
         # `to_float` takes precedence over the casts that an outer Cell asks for.
-        if self._autocast or (self._precision and current_modes().autocast):
-            forward = partial(call_with_autocast, self._autocast, forward)
+        own = self._precision and Autocast(self._precision, common=self._precision)
+        if autocast := self._autocast or own:
+            forward = partial(call_with_autocast, autocast, forward)
         output = (call_recomputed if self._is_recomputed else call)(forward, *args, **kwargs)
         precision = self._output_precision
         return output if precision is None else ops.mixed_precision_cast(precision, output)

@@ -16,8 +16,10 @@ def evaluate_with_casts(
         if node.operator in autocast.lowered:
             results = evaluate(_with_floats_in(node, autocast.dtype))
             return tuple(_as(y, F32) for y in results) if autocast.gives_float32 else results
-        if node.operator in autocast.widened or (len(dtypes) > 1 and not _is_legal(node)):
+        if node.operator in autocast.widened:
             return evaluate(_with_floats_in(node, F32))
+        if len(dtypes) > 1 and not _is_legal(node):
+            return evaluate(_with_floats_in(node, autocast.common))
     return evaluate(node)
 
 

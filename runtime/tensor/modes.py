@@ -9,7 +9,7 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from msir.dialects.dtypes import DType
+from msir.dialects.dtypes import F32, DType
 
 
 class Autocast(NamedTuple):
@@ -20,6 +20,8 @@ class Autocast(NamedTuple):
     widened: frozenset[type] = frozenset()
     gives_float32: bool = False
     """Whether the results of the `lowered` operators are cast to float32."""
+    common: DType = F32
+    """The dtype of operands that must agree and do not."""
 
 
 class Modes(NamedTuple):

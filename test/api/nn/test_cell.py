@@ -154,6 +154,17 @@ def test_to_float_and_hooks_act_however_the_cell_is_run(way):
     assert net.inner.weight.dtype == ms.float32
 
 
+@pytest.mark.parametrize("mode", [ms.GRAPH_MODE, ms.PYNATIVE_MODE])
+def test_to_float_casts_operands_that_must_agree(mode):
+    class Mixing(nn.Cell):
+        def construct(self, x):
+            return ms.ops.MatMul()(matrix, x)
+
+    ms.set_context(mode=mode)
+    matrix, x = ms.Tensor([[1.0, 2.0]]), ms.Tensor([[3.0], [4.0]])
+    assert_close(Mixing().to_float(ms.float16)(x), np.float16([[11]]), 0)
+
+
 def test_set_train_reaches_compiled_code():
     ms.set_context(mode=ms.GRAPH_MODE)
     ms.set_seed(0)
