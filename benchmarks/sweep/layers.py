@@ -177,8 +177,8 @@ LOSSES = {
         lambda: nn.SoftmaxCrossEntropyWithLogits(True, "mean"), tn.CrossEntropyLoss, X, LABELS
     ),
     "CTCLoss": pair(
-        lambda: with_lengths(nn.CTCLoss()),
-        lambda: with_lengths(tn.CTCLoss()),
+        lambda: with_lengths(nn.CTCLoss(), nn.LogSoftmax(-1)),
+        lambda: with_lengths(tn.CTCLoss(), tn.LogSoftmax(-1)),
         normal(200, 16, 40),
         integers(16, 30, low=1, high=40),
     ),
@@ -192,9 +192,9 @@ LOSSES = {
 }
 
 
-def with_lengths(loss):
+def with_lengths(loss, log_softmax):
     return lambda logits, words: loss(
-        logits.log_softmax(-1), words, (len(logits),) * len(words), (words.shape[1],) * len(words)
+        log_softmax(logits), words, (len(logits),) * len(words), (words.shape[1],) * len(words)
     )
 
 

@@ -28,7 +28,7 @@ def named(names, *inputs):
 def along(name, pick=lambda result: result, draw=X):
     """The operator along the rows and down the columns."""
     return {
-        f"{name}_{word}": shared(lambda m, x, axis=axis: pick(getattr(m, name)(x, axis)), draw)
+        f"{name}_{word}": shared(lambda m, x, axis=axis: pick(getattr(m, name)(x, dim=axis)), draw)
         for axis, word in [(1, "rows"), (0, "columns")]
     }
 

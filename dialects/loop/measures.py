@@ -10,7 +10,10 @@ from msir.dialects.loop.buffers import Alloc, Copy
 from msir.dialects.loop.nests import INDEX, Loop, Prefetch, Store
 from msir.dialects.loop.scalars import Arithmetic, dtype_of
 
-TRANSCENDENTAL = ("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow")
+HYPERBOLIC = ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
+EXPONENTIAL = ("exp", "expm1", "log", "log1p", "erf", *HYPERBOLIC)
+CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
+TRANSCENDENTAL = ("pow", *EXPONENTIAL, *CIRCULAR)
 
 
 def operation_count(root: Operation, weights: Mapping[str, int]) -> int:

@@ -9,9 +9,6 @@ from msir.dialects.loop.measures import TRANSCENDENTAL
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.targets.target import Target
 
-_INLINED = set(TRANSCENDENTAL) - {"expm1"}
-"""The functions that native code computes on vectors. The others are calls for each lane."""
-
 
 class Interleave(TargetPass):
     """Evaluate functions such as `exp` on several registers at once, to hide their latency.
@@ -42,7 +39,7 @@ def interleave_count(op: loop.Loop, target: Target) -> int:
     """How many registers of the lanes of `op` should be computed together."""
     has_chain = any(
         isinstance(inner, loop.Arithmetic)
-        and inner.function in _INLINED
+        and inner.function in TRANSCENDENTAL
         and loop.dtype_of(inner.result) is F32
         for inner in op.body.ops
     )

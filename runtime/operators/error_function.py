@@ -1,6 +1,7 @@
 """The complementary error function, with a small relative error where `1 - erf(x)` cancels."""
 
-from functools import reduce
+from collections.abc import Sequence
+from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.runtime.functions import arithmetic as f
@@ -33,7 +34,12 @@ def erfc(x: Tensor) -> Tensor:
     z = f.where(x < 0, -x, x)
     reciprocal = 1 / (z + 3)
     u = 1 - 6 * reciprocal
-    highest, *rest = _COEFFICIENTS[x.dtype]
-    polynomial = reduce(lambda total, term: total * u + term, rest, Tensor(highest, x.dtype))
-    tail = f.exp(-z * z) * (polynomial * reciprocal)
+    tail = f.exp(-z * z) * (_polynomial(u, _COEFFICIENTS[x.dtype][::-1]) * reciprocal)
     return f.where(x < 0, 2 - tail, tail)
+
+
+def _polynomial(x: Tensor, terms: Sequence[Any]) -> Tensor:
+    """Estrin's scheme, whose chain of dependent steps is far shorter than Horner's."""
+    pairs = [low + x * high for low, high in zip(terms[::2], terms[1::2])]
+    shorter: list[Tensor] = [*pairs, *terms[2 * len(pairs) :]]
+    return shorter[0] if len(shorter) == 1 else _polynomial(x * x, shorter)

@@ -3,13 +3,14 @@
 In a register a bool is an i1, and a half is the float32 of the same value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
-from msir.lowering.targets.llvm import floats
+from msir.dialects.loop.measures import CIRCULAR, EXPONENTIAL
+from msir.lowering.targets.llvm import exponentials, floats, trigonometry
 from msir.lowering.targets.llvm.builder import Builder, Value, constant
 
 _FLOAT = {
@@ -28,6 +29,11 @@ _FLOAT_INTRINSICS = {
     "floor": "floor",
     "ceil": "ceil",
     "round": "rint",
+}
+_INLINE: dict[str, Callable[..., Value]] = {
+    "pow": exponentials.power,
+    **{name: getattr(exponentials, name) for name in EXPONENTIAL},
+    **{name: getattr(trigonometry, name) for name in CIRCULAR},
 }
 _INTEGER = {
     "add": "add",
@@ -91,10 +97,10 @@ def _on_floats(b: Builder, function: str, x: Value, *rest: Value) -> Value:
         return b.op(_FLOAT[function], x, *rest)
     if function in _FLOAT_INTRINSICS:
         return b.intrinsic(_FLOAT_INTRINSICS[function], x)
-    if function in floats.INLINE and x.element == "float":
+    if function in _INLINE and x.element == "float":
         lanes = max(value.lanes for value in (x, *rest))
         x, rest = b.splat(x, lanes), tuple(b.splat(value, lanes) for value in rest)
-        return floats.INLINE[function](b, x, *rest)
+        return _INLINE[function](b, x, *rest)
     match function:
         case "neg":
             return b.let(f"fneg {x}", x.element, x.lanes)
@@ -105,11 +111,30 @@ def _on_floats(b: Builder, function: str, x: Value, *rest: Value) -> Value:
             return b.select(b.op("fcmp uno", x, x), x, chosen)
         case "floor_div" | "floor_mod":
             return _floored_floats(b, function, x, *rest)
-    return b.each_lane({"mod": "fmod"}.get(function, function), x, *rest)
+        case "mod":
+            return _remainder(b, x, *rest)
+    return b.each_lane(function, x, *rest)
+
+
+def _remainder(b: Builder, x: Value, y: Value) -> Value:
+    """C's `fmod`. While the quotient is a small whole number, one fused step gives it exactly."""
+    if not b.target.has_fma:
+        return b.each_lane("fmod", x, y)
+    size, divisor = b.intrinsic("fabs", x), b.intrinsic("fabs", y)
+    quotient = b.intrinsic("floor", b.op("fdiv", size, divisor))
+    rest = b.intrinsic("fma", b.op("fmul", quotient, -1), divisor, size)
+    # The division may have rounded up to a whole number.
+    rest = b.select(b.op("fcmp olt", rest, 0), b.op("fadd", rest, divisor), rest)
+    is_large = b.op("fcmp uge", quotient, 2.0 ** (23 if x.element == "float" else 52))
+    return b.choose(
+        b.any(b.op("or", is_large, b.op("fcmp uno", rest, rest))),
+        lambda: b.each_lane("fmod", x, y),
+        lambda: b.intrinsic("copysign", rest, x),
+    )
 
 
 def _floored_floats(b: Builder, function: str, x: Value, y: Value) -> Value:
-    rest = b.each_lane("fmod", x, y)
+    rest = _remainder(b, x, y)
     exact = b.op("fcmp oeq", rest, 0)
     signs_differ = b.op("xor", b.op("fcmp olt", rest, 0), b.op("fcmp olt", y, 0))
     if function == "floor_mod":

@@ -74,13 +74,32 @@ def test_halves_round_to_nearest_even(half):
 
 
 @pytest.mark.parametrize(
-    "name", ["exp", "log", "log1p", "expm1", "tanh", "erf", "sin", "cos", "sqrt"]
+    "name",
+    [
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "erf",
+        "sqrt",
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "acosh",
+        "atanh",
+    ],
 )
 def test_float32_functions_are_within_4_ulp(name):
     every_scale = np.arange(0, 1 << 32, 40009, dtype=np.uint32).view(np.float32)
-    x = np.concatenate(
-        [every_scale, np.linspace(-104, 89, 20001, dtype=np.float32), corners(np.float32)]
-    )
+    ranges = [np.linspace(*ends, 20001, dtype=np.float32) for ends in [(-104, 90), (-1.1, 1.1)]]
+    x = np.concatenate([every_scale, *ranges, corners(np.float32)])
     reference = np.vectorize(math.erf) if name == "erf" else getattr(np, name)
     function = getattr(ops, name)
     actual = ms.jit(lambda x: function(x))(ms.Tensor(x)).asnumpy()
@@ -118,7 +137,20 @@ def test_a_tail_of_narrow_elements_writes_only_its_own(dtype, length):
     assert ms.jit(fill)(x, y).tolist() == [[0] * length + [1 if dtype is ms.bool_ else 2] * 3] * 3
 
 
-def test_float32_powers_are_within_4_ulp():
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_remainders_are_exact_beside_whole_quotients(dtype):
+    rng = np.random.default_rng(0)
+    y = (rng.standard_normal(20000) * np.exp(rng.uniform(-100, 30, 20000))).astype(dtype)
+    whole = y * np.round(np.exp(np.linspace(0, 40, 20000))).astype(dtype)
+    x = np.stack([whole, np.nextafter(whole, 0), -np.nextafter(whole, 2 * whole)])
+    actual = ms.jit(lambda x, y: (ops.fmod(x, y), x % y, x // y))(*tensors(x, y))
+    with np.errstate(all="ignore"):
+        for result, expected in zip(actual, (np.fmod(x, y), x % y, x // y)):
+            assert_identical(result, expected)
+
+
+@pytest.mark.parametrize("name", ["pow", "atan2"])
+def test_float32_functions_of_two_are_within_4_ulp(name):
     bases = np.concatenate(
         [
             np.arange(0, 1 << 32, 9000001, dtype=np.uint32).view(np.float32),
@@ -132,9 +164,10 @@ def test_float32_powers_are_within_4_ulp():
             [corners(np.float32), np.float32([-3, -2, -0.5, 0.5, 3, 37.25, 800, 2**24 + 2])]
         ),
     )
-    actual = ms.jit(lambda x, y: x**y)(*tensors(x, y)).asnumpy()
+    function = getattr(ops, name)
+    actual = ms.jit(lambda x, y: function(x, y))(*tensors(x, y)).asnumpy()
     with np.errstate(all="ignore"):
-        expected = (x.astype(np.float64) ** y.astype(np.float64)).astype(np.float32)
+        expected = getattr(np, name)(x.astype(np.float64), y.astype(np.float64)).astype(np.float32)
     known = ~np.isnan(expected)
     np.testing.assert_array_equal(np.isnan(actual), ~known)
     np.testing.assert_array_equal(np.signbit(actual[known]), np.signbit(expected[known]))
