@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from msir.dialects import ge, loop
 from msir.dialects.locations import located
-from msir.dialects.signature import functions, signature_of
+from msir.dialects.signature import callers, functions, signature_of
 from msir.dialects.symbolic import Dim, Origin, ShapeEnv, is_bound_by_data
 from msir.dialects.symbolic.binding import binding_axes
 from msir.dialects.symbolic.environment import comparison_text
@@ -31,14 +31,18 @@ def verify_symbols(module: ModuleOp) -> None:
             passed[function] = _names(function.function_type.inputs)
     env = declared_symbols(module) or ShapeEnv()
     binders = {f.sym_name.data: _bound_in(f) for f in found} if env.named(Origin.DATA) else {}
+    calls, at_calls = callers(module) if binders else {}, dict[Operation, set[str]]()
     for function in found:
         with located(function.location):
             in_scope = {*env.named(Origin.ARGUMENT, Origin.CAPACITY)}
             if len(found) > 1 and function.sym_name.data != "main":
                 in_scope |= passed[function]
+                # A callee shares the symbols of its callers.
+                scopes = [at_calls.get(call, set()) for call in calls.get(function, ())]
+                in_scope |= set.intersection(*scopes) if scopes else set()
             elif env.facts.symbols:
                 _verify_entry(function, env)
-            _Scopes(env, binders).block(function.body.block, in_scope)
+            _Scopes(env, binders, at_calls).block(function.body.block, in_scope)
 
 
 def _dims(attributes: Iterable[Attribute]) -> Iterator[Dim]:
@@ -81,8 +85,11 @@ def _verify_entry(entry: func.FuncOp, env: ShapeEnv) -> None:
 
 
 class _Scopes:
-    def __init__(self, env: ShapeEnv, binders: dict[str, set[str]]) -> None:
-        self._env, self._binders = env, binders
+    def __init__(
+        self, env: ShapeEnv, binders: dict[str, set[str]], at_calls: dict[Operation, set[str]]
+    ) -> None:
+        """It enters into `at_calls` the symbols that are bound at each call."""
+        self._env, self._binders, self._at_calls = env, binders, at_calls
 
     def block(self, block: Block, outer: set[str]) -> None:
         in_scope = set(outer)
@@ -98,6 +105,7 @@ class _Scopes:
             self._require(op, {*greatest.symbols()} if greatest else set(), in_scope)
             in_scope.add(name)
         if isinstance(op, func.CallOp):
+            self._at_calls[op] = set(in_scope)
             in_scope |= self._binders.get(op.callee.string_value(), set()) & _names(op.result_types)
         blocks = [block for region in op.regions for block in region.blocks]
         types = [*op.operand_types, *op.result_types, *(t for b in blocks for t in b.arg_types)]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.locations import locate
@@ -41,6 +41,45 @@ def entry_function(module: ModuleOp) -> func.FuncOp:
     if not found:
         raise locate(ValueError("the module needs a function @main"), module.location)
     return found[0]
+
+
+def callee_of(call: func.CallOp) -> func.FuncOp | None:
+    module, name = call.get_toplevel_object(), call.callee.string_value()
+    found = functions(module) if isinstance(module, ModuleOp) else ()
+    return next((function for function in found if function.sym_name.data == name), None)
+
+
+def calls_in(root: Operation) -> list[func.CallOp]:
+    """Those among the statements of `root`. A loop nest has none, and is not searched."""
+    if isinstance(root, func.CallOp):
+        return [root]
+    is_nest = root.name == "loop.parallel"
+    inner = (op for region in root.regions for block in region.blocks for op in block.ops)
+    return [] if is_nest else [call for op in inner for call in calls_in(op)]
+
+
+def callers(module: ModuleOp) -> dict[func.FuncOp, list[func.CallOp]]:
+    """The calls of each function that has any."""
+    found: dict[func.FuncOp, list[func.CallOp]] = {}
+    for call in calls_in(module):
+        if (callee := callee_of(call)) is not None:
+            found.setdefault(callee, []).append(call)
+    return found
+
+
+def is_leaf(function: func.FuncOp) -> bool:
+    return not calls_in(function)
+
+
+def may_recurse(root: Operation) -> bool:
+    """Whether `root` calls a function that has calls of its own."""
+    callees = {callee_of(call) for call in calls_in(root)}
+    return not all(callee is not None and is_leaf(callee) for callee in callees)
+
+
+def result_positions(function: func.FuncOp) -> list[int]:
+    """Where the results of a function on buffers are among its arguments. It writes no others."""
+    return [at for at, mark in enumerate(function.arg_attrs or ()) if RESULT in mark.data]
 
 
 def signature_of(function: func.FuncOp) -> Signature:

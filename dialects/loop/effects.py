@@ -10,6 +10,7 @@ from msir.dialects.loop import buffers
 from msir.dialects.loop.buffers import View, storage_of
 from msir.dialects.loop.nests import Access, Index, Loop, Prefetch, Store, Yield
 from msir.dialects.loop.scalars import Scalar
+from msir.dialects.signature import callee_of, result_positions
 
 _WRITTEN: dict[type, slice] = {
     Store: slice(0, 1),
@@ -19,7 +20,6 @@ _WRITTEN: dict[type, slice] = {
     buffers.Sort: slice(1, 2),
     buffers.Push: slice(2, 3),
     buffers.Pop: slice(1, 4),
-    func.CallOp: slice(None),
 }
 _READ: dict[type, slice] = {Store: slice(0), buffers.Copy: slice(0, 1)}
 """Any other op counts as reading all its buffers."""
@@ -63,13 +63,24 @@ def effects_of(root: Operation | Block, known: BranchEffects | None = None) -> E
         elif not isinstance(op, _WITHOUT_EFFECTS):
             operands = op.operands[:1] if isinstance(op, Access | Prefetch) else op.operands
             used = [*map(storage_of, operands)]
-            found.writes.update(used[_WRITTEN.get(type(op), slice(0))])
+            found.writes.update(
+                _written_by_call(op, used)
+                if isinstance(op, func.CallOp)
+                else used[_WRITTEN.get(type(op), slice(0))]
+            )
             found.reads.update(used[_READ.get(type(op), slice(None))])
     if private:
         found = Effects(found.reads - private, found.writes - private)
     if isinstance(root, scf.IfOp):
         known[root] = found
     return found
+
+
+def _written_by_call(call: func.CallOp, buffers: list[SSAValue]) -> list[SSAValue]:
+    """Only the entry function must mark its results, so one without marks may write any buffer."""
+    callee = callee_of(call)
+    positions = result_positions(callee) if callee else []
+    return [buffers[at] for at in positions] or buffers
 
 
 def users(buffer: SSAValue) -> Iterator[Operation]:

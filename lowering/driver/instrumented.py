@@ -12,6 +12,8 @@ from msir.dialects import loop
 from msir.dialects.dtypes import Array
 from msir.dialects.locations import positions
 from msir.lowering.driver import backends, passes
+from msir.lowering.loop_passes.outline import Outline
+from msir.lowering.loop_passes.pipeline import schedule
 from msir.runtime.tracing import Line, Trace, probes
 
 BACKENDS = ("native", "interp")
@@ -50,7 +52,9 @@ class Instrumented:
     """The probes go in after scheduling, so the kernels are those of the ordinary code."""
 
     def __init__(self, module: ModuleOp, backend: str) -> None:
-        passes.run([passes.for_backend(backend)], module)
+        # The layers of a stack stay apart, since each may come from lines of its own.
+        steps = [x for x in schedule() if not isinstance(x, Outline)] if backend == "native" else []
+        passes.run([passes.ToLoop(), *steps], module)
         self._kernels: list[_Kernel] = []
         for number, kernel in enumerate(list(_kernels(module))):
             assert kernel.parent is not None

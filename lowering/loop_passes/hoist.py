@@ -10,10 +10,14 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import loop
+from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of, statement_of, users
-from msir.dialects.signature import functions
+from msir.dialects.signature import Slot, callers, functions, is_leaf, marks, signature_of
+from msir.dialects.symbolic import Origin
 from msir.dialects.symbols import symbols_in, symbols_of
-from msir.lowering.loop_passes.restructure import insert_before, statements_of
+from msir.lowering.ge_passes.inline import is_private
+from msir.lowering.loop_passes.restructure import discard, insert_before, statements_of
+from msir.lowering.targets.preparation import prepared_buffers
 
 
 class Hoist(ModulePass):
@@ -39,6 +43,76 @@ class Hoist(ModulePass):
         env = symbols_of(op)
         for function in functions(op):
             _into_once(function, {*env.facts.symbols} if env else set())
+
+
+class HoistFromCalls(ModulePass):
+    """Hoist the kernels on a layer's weights alone to its callers, and on from there.
+
+    Each call has other weights, and so needs packs of its own. Expects `loop-outline`'s functions
+    without a memory plan. Leaves no `loop.once` in them:
+
+        func.call @layer.1(%x, %w, %y)
+
+    becomes
+
+        loop.once { loop.parallel ... loop.load %w ... loop.store %e, %panels ... }
+        func.call @layer.1(%panels, %x, %w, %y)
+    """
+
+    name = "loop-hoist-from-calls"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        called = {
+            function: calls
+            for function, calls in callers(op).items()
+            if is_private(function) and is_leaf(function) and loop.steady_weights(function)
+        }
+        env = symbols_of(op)
+        for function, calls in called.items():
+            _into_once(function, {*env.named(Origin.DATA)} if env else set())
+            for once in [inner for inner in function.body.ops if isinstance(inner, loop.Once)]:
+                _into_callers(once, function, calls)
+        if called:
+            Hoist().apply(ctx, op)
+
+
+def _into_callers(once: loop.Once, function: func.FuncOp, calls: list[func.CallOp]) -> None:
+    block = function.body.block
+    used = dict.fromkeys(x for op in once.walk() for x in op.operands)
+    needed = {*used, *map(loop.storage_of, used)}
+    declarations = [op for op in block.ops if op.results and op.results[0] in needed]
+    kept = prepared_buffers(once)
+    packs = [op.results[0] for op in declarations if op.results[0] in kept]
+    for call in calls:
+        values = dict[SSAValue, SSAValue](zip(block.args, call.operands))
+        assert call.parent is not None
+        for op in (*declarations, *once.body.ops):
+            call.parent.insert_op_before(op.clone(values), call)
+        call.operands = [*map(values.__getitem__, packs), *call.operands]
+    arguments, results = signature_of(function)
+    block.erase_op(once)
+    for pack in reversed(packs):
+        pack.replace_all_uses_with(block.insert_arg(pack.type, 0))
+    for op in reversed(declarations):
+        discard(op.results[0])
+    function.update_function_type()
+    function.arg_attrs = marks(
+        [Slot(spec_of(x.type)) for x in block.args[: len(packs) + len(arguments)]], results
+    )
+
+
+def invariant_buffers(block: Block) -> Callable[[SSAValue], bool]:
+    """`is_invariant` for the kernels of `block`, and for many buffers."""
+    parent = block.parent_op()
+    if isinstance(parent, scf.WhileOp):
+        written = effects_of(parent).writes
+        return lambda storage: storage not in written
+    if not isinstance(parent, func.FuncOp):
+        return lambda _: False
+    known = loop.steady_weights(parent).union(
+        *(effects_of(op).writes for op in block.ops if isinstance(op, loop.Once))
+    )
+    return lambda storage: storage in known or isinstance(storage.owner, loop.Data)
 
 
 def is_invariant(buffer: SSAValue, kernel: Operation) -> bool:

@@ -6,10 +6,11 @@ from msir.lowering.loop_passes.balance_tails import BalanceTails
 from msir.lowering.loop_passes.coalesce import Coalesce
 from msir.lowering.loop_passes.fuse import Fuse
 from msir.lowering.loop_passes.fuse_blocks import FuseBlocks
-from msir.lowering.loop_passes.hoist import Hoist
+from msir.lowering.loop_passes.hoist import Hoist, HoistFromCalls
 from msir.lowering.loop_passes.in_place import UpdateInPlace
 from msir.lowering.loop_passes.interleave import Interleave
 from msir.lowering.loop_passes.keep_rows import KeepRows
+from msir.lowering.loop_passes.outline import Outline
 from msir.lowering.loop_passes.partial_results import PartialResults
 from msir.lowering.loop_passes.plan_memory import PlanMemory
 from msir.lowering.loop_passes.predicate import PredicateUpdates
@@ -33,6 +34,7 @@ def simplifications() -> list[ModulePass]:
 def schedule(target: Target | None = None) -> list[ModulePass]:
     """The passes that prepare native code for `target`, by default the host."""
     return [
+        Outline.on(target),
         Coalesce(),
         Fuse.on(target),
         PartialResults.on(target),
@@ -49,5 +51,6 @@ def schedule(target: Target | None = None) -> list[ModulePass]:
         BalanceTails(),
         SkipMasked.on(target),
         InsertPrefetches.on(target),
+        HoistFromCalls(),
         PlanMemory(),
     ]

@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, Region
 
 from msir.dialects import loop
 from msir.dialects.loop.effects import BranchEffects, effects_of
-from msir.dialects.signature import functions
+from msir.dialects.signature import functions, may_recurse
 from msir.lowering.loop_passes.restructure import insert_before, kernel_blocks, statements_of
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.targets.target import Target, Threading
@@ -41,7 +41,7 @@ class FormStreams(TargetPass):
         target = self.target
         for function in functions(op):
             # The table of streams is in the stack frame, and would reduce the depth of recursion.
-            if not any(isinstance(inner, func.CallOp) for inner in function.walk()):
+            if not may_recurse(function):
                 self._form(function, target)
 
     def _form(self, function: func.FuncOp, target: Target) -> None:

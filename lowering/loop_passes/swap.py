@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import func, scf
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of
+from msir.dialects.signature import may_recurse
 from msir.dialects.symbolic import estimate
 from msir.lowering.loop_passes.restructure import insert_before
 from msir.lowering.targets.target import Fusion
@@ -63,9 +64,12 @@ class SwapBuffers(ModulePass):
 
 def _is_plain(repeated: scf.WhileOp) -> bool:
     """Whether its test only reads a flag, and its body is cheap to have twice."""
-    return all(
-        isinstance(op, loop.Load | scf.ConditionOp) for op in repeated.before_region.block.ops
-    ) and not any(isinstance(op, scf.WhileOp | func.CallOp) for op in repeated.after_region.walk())
+    test, body = repeated.before_region.block, repeated.after_region
+    return (
+        all(isinstance(op, loop.Load | scf.ConditionOp) for op in test.ops)
+        and not any(isinstance(op, scf.WhileOp) for op in body.walk())
+        and not may_recurse(repeated)
+    )
 
 
 def _unroll_twice(repeated: scf.WhileOp, copies: list[loop.Copy]) -> None:

@@ -6,6 +6,7 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec
 from msir.dialects.loop.effects import effects_of, statement_of, users
+from msir.dialects.signature import calls_in
 from msir.dialects.symbols import symbols_in
 from msir.runtime.execution.memory import Layout
 
@@ -18,7 +19,7 @@ def preparation_of(function: func.FuncOp, weights: set[SSAValue]) -> loop.Once |
     """The `loop.once` that can be taken out of `function`. Any other runs where it stands."""
     onces = [op for op in function.body.ops if isinstance(op, loop.Once)]
     module = function.parent_op()
-    calls = (op for op in module.walk() if isinstance(op, func.CallOp)) if module and onces else ()
+    calls = calls_in(module) if module and onces else ()
     # A call passes its own buffers for the weights.
     if any(call.callee.string_value() == function.sym_name.data for call in calls):
         return None

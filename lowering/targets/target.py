@@ -24,6 +24,8 @@ class Fusion:
     """How many consecutive statements `loop-fuse-blocks` considers together."""
     least_swapped_bytes: int = 16 << 10
     """A smaller copy is too cheap for `loop-swap-buffers` to double a loop's code."""
+    least_outlined: int = 24
+    """`loop-outline` leaves a stack alone if that would spare fewer statements their compilation."""
 
 
 @dataclass(frozen=True)

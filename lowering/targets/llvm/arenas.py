@@ -45,7 +45,15 @@ def lay_out(b: Builder, unit: Unit, function: func.FuncOp) -> tuple[Value, Value
     return b.let(f"call i64 {unit.symbols[function]}_layout({DIMS}, {table})", "i64"), table
 
 
+def aligned(b: Builder, size: Value) -> Value:
+    return b.op("and", b.op("add", size, ALIGNMENT - 1), -ALIGNMENT)
+
+
 def size_function(unit: Unit, function: func.FuncOp, name: str) -> str:
     b = unit.builder()
-    b.do(f"ret {lay_out(b, unit, function)[0]}")
+    size = lay_out(b, unit, function)[0]
+    if function is unit.main and unit.leaves:
+        sizes = [lay_out(b, unit, leaf)[0] for leaf in unit.leaves]
+        size = b.op("add", aligned(b, size), reduce(lambda x, y: b.intrinsic("smax", x, y), sizes))
+    b.do(f"ret {size}")
     return "\n".join([f"define {name}({DIMS}) #0 {{", *b.lines, "}"])

@@ -14,8 +14,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from msir.dialects import loop
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.locations import located
+from msir.dialects.signature import calls_in, is_leaf
 from msir.lowering.targets.llvm import arithmetic
-from msir.lowering.targets.llvm.arenas import lay_out
+from msir.lowering.targets.llvm.arenas import aligned, lay_out
 from msir.lowering.targets.llvm.builder import Value, constant, i64
 from msir.lowering.targets.llvm.kernels import Kernel
 from msir.lowering.targets.llvm.layout import PackGroup, Placement, SymbolicArena
@@ -66,10 +67,13 @@ class _Printer:
         self._slots = 1
         self._offsets: Value | None = None
         self._positions: dict[SSAValue, int] = {}
+        self._leaf_arena: Value | None = None
 
     def lay_out(self, function: func.FuncOp) -> None:
+        size, self._offsets = lay_out(self._b, self._unit, function)
+        if function is self._unit.main and self._unit.leaves:
+            self._leaf_arena = self._b.offset(_ARENA, "i8", aligned(self._b, size))
         if isinstance(self._arena, SymbolicArena):
-            self._offsets = lay_out(self._b, self._unit, function)[1]
             self._positions = {alloc.result: at for at, alloc in enumerate(self._arena.below)}
 
     def finish(self) -> str:
@@ -295,21 +299,30 @@ class _Printer:
         b.do(f"br {self._flags[test.last_op.operands[0]]}, label %{body}, label %{end}")
         b.start(body)
         self.block(op.after_region.block)
-        self._support("msir_poll", i64(min(self._unit.target.work(op), 2**40)))
+        callees = (self._unit.functions[call.callee.string_value()] for call in calls_in(op))
+        work = sum(map(self._unit.target.work, [op, *filter(is_leaf, callees)]))
+        self._support("msir_poll", i64(min(work, 2**40)))
         b.do(f"br label %{head}")
         b.start(end)
 
     def _call(self, op: func.CallOp) -> None:
         b, unit = self._b, self._unit
         callee = unit.functions[op.callee.string_value()]
+
+        def call(arena: Value) -> Value:
+            buffers = self._pass(op.operands)
+            arguments = (_CALL, _HOST, _PACKED, _SCRATCH, arena, buffers, DIMS, _DEEPER)
+            return b.let(f"call i1 {unit.symbols[callee]}({', '.join(map(str, arguments))})", "i1")
+
+        if self._leaf_arena is not None and callee in unit.leaves:
+            return self._require(call(self._leaf_arena))
         b.branch(
             b.op("icmp sgt", _DEEPER, DEEPEST_CALL * _USUAL_SLOTS),
             partial(self._support, "msir_report", constant(Status.TOO_DEEP, "i32")),
         )
         self._support("msir_poll", i64(min(unit.target.work(callee), 2**40)))
         arena = self._allocate(b.let(f"call i64 {unit.symbols[callee]}_bytes({DIMS})", "i64"))
-        arguments = (_CALL, _HOST, _PACKED, _SCRATCH, arena, self._pass(op.operands), DIMS, _DEEPER)
-        succeeded = b.let(f"call i1 {unit.symbols[callee]}({', '.join(map(str, arguments))})", "i1")
+        succeeded = call(arena)
         self._free(arena)
         self._require(succeeded)
 

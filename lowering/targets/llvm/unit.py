@@ -6,7 +6,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import loop
 from msir.dialects.loop.effects import effects_of
-from msir.dialects.signature import entry_function, functions
+from msir.dialects.loop.structure import Structures
+from msir.dialects.signature import callee_of, calls_in, entry_function, functions, is_leaf
 from msir.dialects.symbolic import maximum
 from msir.dialects.symbols import symbols_of
 from msir.lowering.targets.llvm.builder import Builder, Value
@@ -38,6 +39,9 @@ class Unit:
         self.target, self.main = target, entry_function(module)
         self.functions = {function.sym_name.data: function for function in functions(module)}
         self.symbols = {f: f"@function{n}" for n, f in enumerate(functions(module))}
+        callees = dict.fromkeys(map(callee_of, calls_in(self.main)))
+        self.leaves = [f for f in callees if f is not None and is_leaf(f)]
+        """The callees whose arenas lie in the workspace, after that of `main`."""
         self.once = preparation_of(self.main, loop.steady_weights(self.main))
         prepared = effects_of(self.once).writes if self.once else set()
         self.arenas = {function: arena_of(function, prepared) for function in self.symbols}
@@ -52,17 +56,22 @@ class Unit:
         self.declarations: dict[str, str] = {}
         self.sites: list[Site] = []
         self.uses_threads = False
-        self._printed: dict[loop.Parallel, Kernel] = {}
+        self._structures = Structures()
+        self._printed: dict[int, tuple[Kernel, list[int]]] = {}
+        """For each structure, its code, and where the code's buffers are among its inputs."""
         self._kernels: dict[str, str] = {}
         self._constants: dict[bytes, str] = {}
 
     def kernel(self, op: loop.Parallel) -> tuple[Value, Kernel]:
         """The function for `op`. Kernels that print alike share one."""
-        if op not in self._printed:
-            self._printed[op] = print_kernel(
+        number, inputs = self._structures.of([op])
+        if number not in self._printed:
+            printed = print_kernel(
                 op, self.target, self.declarations, self.scratch_bytes, self.symbol_names
             )
-        kernel = self._printed[op]
+            self._printed[number] = printed, [*map(inputs.index, printed.buffers)]
+        printed, positions = self._printed[number]
+        kernel = printed._replace(buffers=[inputs[at] for at in positions])
         name = self._kernels.setdefault(kernel.body, f"@kernel{len(self._kernels)}")
         return Value(name, "ptr"), kernel
 
