@@ -29,8 +29,7 @@ def paired_weights(ours, theirs):
     """Our Parameters and theirs, in one order and with our values."""
     if not isinstance(theirs, torch.nn.Module):
         return [], []
-    ours.set_train() if isinstance(ours, ms.nn.Cell) else None
-    mine = ours.trainable_params() if isinstance(ours, ms.nn.Cell) else []
+    mine = ours.set_train().trainable_params()
     named = dict(theirs.named_parameters())
     # MindSpore keeps all weights of a recurrent layer ahead of its biases.
     others = (
@@ -106,7 +105,7 @@ def row(case, options):
             # PyTorch has no gradient of this operator.
             break
         result = ours()
-        if not case.is_random and not agree(result, expected):
+        if not case.only_timed and not agree(result, expected):
             cells += ["", "", "differs"]
             continue
         our_time, their_time = times([ours, theirs], options)

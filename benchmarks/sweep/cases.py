@@ -12,8 +12,8 @@ class Case(NamedTuple):
     theirs: Callable
     inputs: tuple
     """Functions that draw an array from a generator."""
-    is_random: bool = False
-    """Whether the two results cannot be compared."""
+    only_timed: bool = False
+    """Whether the two results differ by design, as random ones do."""
 
 
 def normal(*shape):

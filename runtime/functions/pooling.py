@@ -1,6 +1,6 @@
 """Pooling over the last axes of a Tensor."""
 
-from functools import reduce
+from functools import partial, reduce
 from math import gcd, prod
 from typing import Any
 
@@ -8,7 +8,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
 from msir.dialects.ge.selection import Run
-from msir.dialects.symbolic import identical, is_static
+from msir.dialects.symbolic import identical, is_static, known_at_most
 from msir.dialects.symbolic import maximum as larger
 from msir.dialects.symbolic import minimum as smaller
 from msir.runtime.functions.arithmetic import minimum, where
@@ -54,14 +54,20 @@ def _planar(
     return y.reshape((*lead, *y.shape[-count:]))
 
 
-def _first_largest(values: Tensor, places: Tensor, count: int, return_indices: bool) -> Any:
-    """Pool over the last `count` axes. Padding has a negative index and is never selected."""
-    axes = tuple(range(-count, 0))
-    peak = apply(ge.StopGradient, values).max(axes, True)
-    winners = ((values == peak) | (values != values)) & (places >= 0)
-    first = where(winners, places, places.dtype.limits[1]).min(axes, True)
-    chosen = where(places == first, values, values.dtype.limits[0]).max(axes)
-    return (chosen, first.reshape(chosen.shape)) if return_indices else chosen
+def _first_largest(values: Tensor, places: Tensor, count: int) -> Tensor:
+    """The first of `places` that has the peak over the last `count` axes, which are kept.
+
+    Padding has a negative place, and is never selected.
+    """
+    axes, values = tuple(range(-count, 0)), apply(ge.StopGradient, values)
+    winners = ((values == values.max(axes, True)) | (values != values)) & (places >= 0)
+    return where(winners, places, places.dtype.limits[1]).min(axes, True)
+
+
+def _places(extents: Shape) -> Tensor:
+    """The number of each cell, as int32 where that fits, which vectorises beside float32."""
+    cells = prod(extents)
+    return iota(cells).astype(t.I32 if known_at_most(cells, 2**30) else t.I64).reshape(extents)
 
 
 def max_pool(
@@ -80,11 +86,24 @@ def max_pool(
     if ceil_mode:
         spans = tuple((size - 1) * dilation + 1 for size, dilation in zip(sizes, dilations))
         pads = _with_overhang(extents, spans, strides, pads)
-    if count < 3 and max(dilations) == 1 and not return_indices:
-        return _planar(ge.MaxPoolV3, x, sizes, strides, pads)
+    if max(dilations) == 1 and not return_indices:
+        pool = _planar_maxima if count == 3 else partial(_planar, ge.MaxPoolV3)
+        return pool(x, sizes, strides, pads)
     values = windows(x, sizes, strides, pads, dilations, x.dtype.limits[0])
-    places = windows(iota(prod(extents)).reshape(extents), sizes, strides, pads, dilations, -1)
-    return _first_largest(values, places, count, return_indices)
+    places = windows(_places(extents), sizes, strides, pads, dilations, -1)
+    first = _first_largest(values, places, count)
+    chosen = where(places == first, values, x.dtype.limits[0]).max(tuple(range(-count, 0)))
+    return (chosen, first.reshape(chosen.shape).astype(t.I64)) if return_indices else chosen
+
+
+def _planar_maxima(x: Tensor, sizes: Shape, strides: Shape, pads: Pads) -> Tensor:
+    """A 3-D pooling, within each plane and then across them, so that the first peak wins a tie."""
+    *lead, depth, height, width = x.shape
+    planes = x.reshape((prod(lead), depth, height, width))
+    planes = _planar(ge.MaxPoolV3, planes, sizes[1:], strides[1:], pads[1:])
+    columns = planes.reshape((prod(lead), depth, prod(planes.shape[2:])))
+    y = _planar(ge.MaxPoolV3, columns, (sizes[0], 1), (strides[0], 1), [pads[0], (0, 0)])
+    return y.reshape((*lead, y.shape[1], *planes.shape[2:]))
 
 
 def avg_pool(
@@ -127,17 +146,20 @@ def _bins(extent: int, count: int) -> tuple[Tensor, Tensor]:
     return minimum(positions, stops - 1), positions < stops
 
 
+def _binned_along(x: Tensor, axis: int, count: int, fill: Any) -> Tensor:
+    """`x` with `count` adaptive windows along `axis`, and a new axis after it that runs over one."""
+    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if identical(extent % count, 0):
+        return x.reshape((*before, count, extent // count, *after))
+    positions, real = _bins(extent, count)
+    picked = x[(*[slice(None)] * axis, positions)]
+    return where(real.reshape(*real.shape, *[1] * len(after)), picked, fill)
+
+
 def _binned(x: Tensor, counts: Shape, fill: Any) -> Tensor:
     """The adaptive counterpart of `windows`."""
-    first = x.ndim - len(counts)
-    for axis, count in enumerate(counts, first):
-        before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-        if identical(extent % count, 0):
-            x = x.reshape((*before, count, extent // count, *after))
-        else:
-            positions, real = _bins(extent, count)
-            picked = x[(*[slice(None)] * axis, positions)]
-            x = where(real.reshape(*real.shape, *[1] * len(after)), picked, fill)
+    for axis, count in enumerate(counts, x.ndim - len(counts)):
+        x = _binned_along(x, axis, count, fill)
         x = x.transpose((*range(axis + 1), *range(axis + 2, x.ndim), axis + 1))
     return x
 
@@ -158,7 +180,9 @@ def adaptive_avg_pool(x: Tensor, output_size: Any, count: int) -> Tensor:
     if all(identical(n, 1) for n in counts):
         return x.mean(axes, True)
     cells = [_bins(extent, n)[1].sum(1) for extent, n in zip(x.shape[-count:], counts)]
-    total = _binned(widened(x), counts, 0).sum(axes)
+    total = widened(x)
+    for axis, n in enumerate(counts, x.ndim - count):
+        total = _binned_along(total, axis, n, 0).sum(axis + 1)
     return (total / reduce(lambda a, b: a[..., None] * b, cells).astype(total.dtype)).astype(
         x.dtype
     )
@@ -166,5 +190,10 @@ def adaptive_avg_pool(x: Tensor, output_size: Any, count: int) -> Tensor:
 
 def adaptive_max_pool(x: Tensor, output_size: Any, count: int, return_indices: bool = False) -> Any:
     counts, extents = _counts(x, output_size, count), x.shape[-count:]
-    places = _binned(iota(prod(extents)).astype(t.I64).reshape(extents), counts, -1)
-    return _first_largest(_binned(x, counts, x.dtype.limits[0]), places, count, return_indices)
+    values, places = _binned(x, counts, x.dtype.limits[0]), _binned(_places(extents), counts, -1)
+    lead, channels = x.shape[:-count], prod(x.shape[:-count])
+    first = _first_largest(values, places, count).reshape((channels, prod(counts)))
+    # A lookup has a far cheaper gradient than a mask over every window.
+    chosen = x.reshape((channels, prod(extents)))[iota(channels)[:, None], first]
+    chosen = chosen.reshape((*lead, *counts))
+    return (chosen, first.reshape(chosen.shape).astype(t.I64)) if return_indices else chosen

@@ -163,10 +163,23 @@ def pad_from_edges(x: Tensor, pads: Sequence[tuple[int, int]], mode: str) -> Ten
         # Wrapping repeats the cropped Tensor, whereas reflection also reads the cropped cells.
         x = pad(x, _cuts(pads))
         pads = _additions(pads)
-    for axis, (before, after) in enumerate(_additions(pads)):
-        if not identical(before + after, 0):
-            x = x[(*[slice(None)] * axis, _edge_sources(x.shape[axis], before, after, mode))]
-    return pad(x, _cuts(pads))
+    sources = {
+        axis: _edge_sources(x.shape[axis], before, after, mode)
+        for axis, (before, after) in enumerate(_additions(pads))
+        if not identical(before + after, 0)
+    }
+
+    def with_rows(part: Tensor) -> Tensor:
+        for axis, cells in sources.items():
+            part = part[(*[slice(None)] * axis, cells)]
+        return part
+
+    if (columns := sources.pop(x.ndim - 1, None)) is None:
+        return pad(with_rows(x), _cuts(pads))
+    # Only the ends of a row are gathered, so that its middle is copied as vectors.
+    start = _additions(pads)[-1][0]
+    parts = x[..., columns[:start]], x, x[..., columns[start + x.shape[-1] :]]
+    return pad(concat([*map(with_rows, parts)], -1), _cuts(pads))
 
 
 def _edge_sources(extent: int, before: int, after: int, mode: str) -> Tensor:

@@ -112,6 +112,8 @@ def nll_loss(
         )
         return losses.reshape(target.shape) if reduction == "none" else losses
     classes, counted = inputs.shape[1], _counted(inputs, target, ignore_index)
+    if inputs.ndim == 2 and not label_smoothing and estimate(classes) >= _MANY_CLASSES:
+        return _nll_by_lookup(inputs, target, counted, weight, reduction)
     # Labels are compared as int32, so that they vectorise at the same width as the scores.
     wanted = f.where(counted, target.astype(I32), -1).expand_dims(1)
     chosen = wanted == per_channel(iota(classes).astype(I32), inputs)
@@ -124,6 +126,17 @@ def nll_loss(
     if reduction == "mean":
         total = counted.sum() if weight is None else f.where(chosen, weights, 0).sum()
         return (losses.sum() / total).astype(inputs.dtype)
+    return _reduced(losses, reduction).astype(inputs.dtype)
+
+
+def _nll_by_lookup(
+    inputs: Tensor, target: Tensor, counted: Tensor, weight: Tensor | None, reduction: str
+) -> Tensor:
+    labels = f.where(counted, target, 0)
+    weights = 1 if weight is None else per_channel(weight, inputs)[labels]
+    losses = 0 - f.where(counted, widened(inputs[iota(inputs.shape[0]), labels]) * weights, 0)
+    if reduction == "mean":
+        return (losses.sum() / f.where(counted, weights, 0).sum()).astype(inputs.dtype)
     return _reduced(losses, reduction).astype(inputs.dtype)
 
 
