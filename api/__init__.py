@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from msir.common.tensor import *
     from msir.context import *
     from msir.hal.runtime import *
+    from msir.nn._quantization import quantize as quantize
     from msir.ops import constexpr as constexpr
     from msir.ops import is_tensor as is_tensor
     from msir.parallel import *
@@ -45,6 +46,7 @@ _BORROWED = {
     "_no_grad": "common._grad_mode",
     "constexpr": "ops",
     "is_tensor": "ops",
+    "quantize": "nn._quantization",
     "get_level": "log",
     "get_log_config": "log",
     "run_check": "common._checking",

@@ -286,3 +286,10 @@ def spec_of_array(array: Array) -> Spec:
 def shared_spec(shape: Shape, dtype: np.dtype[Any]) -> Spec:
     """Specs are interned, which makes them faster to create and to compare."""
     return Spec(shape, from_numpy(dtype))
+
+
+def is_widening(source: DType, target: DType) -> bool:
+    """Whether a cast takes 8 or 16 bits to Float32 or Int32, which then hold every value."""
+    if source in HALF:
+        return target is F32
+    return source in (I8, U8, I16, U16) and target in (F32, I32)

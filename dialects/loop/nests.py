@@ -24,7 +24,7 @@ from msir.dialects.loop.linear import Linear, strides_of
 from msir.dialects.loop.scalars import ARITHMETIC, Scalar, Select, dtype_of
 from msir.dialects.loop.syntax import LoopOp, Numbers, buffer_spec, require
 from msir.dialects.operands import parse_operand
-from msir.dialects.symbolic import estimate, known_at_most, proved_at_most
+from msir.dialects.symbolic import estimate, is_static, known_at_most, proved_at_most
 from msir.dialects.symbolic.syntax import (
     extent_text,
     extents_text,
@@ -107,7 +107,8 @@ class Loop(LoopOp):
     last variable, the vectorised axis, run as vectors, and `interleave` registers of them are
     computed together. `unroll` gives each variable its unroll-and-jam count. A nonzero entry of
     `tails` replaces a variable's last full iteration and its remainder by two iterations of that
-    many points. The first `threads` variables are distributed over the thread pool.
+    many points. The first `threads` variables are distributed over the thread pool. With `dot`, the
+    few points of a reduction's last variable run together, as one instruction if the target has it.
     """
 
     region_count = 1
@@ -150,6 +151,10 @@ class Loop(LoopOp):
         return next(iter(self.numbers("interleave")), 1)
 
     @property
+    def dot(self) -> int:
+        return next(iter(self.numbers("dot")), 1)
+
+    @property
     def tails(self) -> tuple[int, ...]:
         return self.numbers("tails") or (0,) * len(self.extents)
 
@@ -164,7 +169,7 @@ class Loop(LoopOp):
     @property
     def steps(self) -> tuple[int, ...]:
         """How many points of each variable one iteration covers."""
-        return (*self.unroll[:-1], self.unroll[-1] * self.lanes) if self.extents else ()
+        return (*self.unroll[:-1], self.unroll[-1] * self.lanes * self.dot) if self.extents else ()
 
     def schedule(self, **entries: int | Sequence[int]) -> None:
         for name, value in entries.items():
@@ -214,6 +219,17 @@ class Loop(LoopOp):
             self.interleave == 1 or (self.interleave in (2, 4, 8) and self.lanes > 1),
             "interleave must be 1, 2, 4 or 8, and needs lanes",
         )
+        require(
+            self.dot == 1
+            or (
+                self.dot in (2, 4)
+                and isinstance(self, Reduce)
+                and self.lanes == 1
+                and is_static(self.extents[-1:])
+                and self.extents[-1:] == (self.dot,)
+            ),
+            "dot must be 2 or 4, and the extent of the last variable of a reduction without lanes",
+        )
         require(len(self.tails) == rank, "tails need an entry for each variable")
         for axis, (extent, count, tail) in enumerate(zip(self.extents, self.unroll, self.tails)):
             require(
@@ -258,6 +274,8 @@ class Loop(LoopOp):
             printer.print_string(f" lanes {self.lanes}")
         if self.interleave > 1:
             printer.print_string(f" interleave {self.interleave}")
+        if self.dot > 1:
+            printer.print_string(f" dot {self.dot}")
         if self.threads:
             printer.print_string(f" threads {self.threads}")
         if self.skips_masked:
@@ -282,7 +300,7 @@ class Loop(LoopOp):
         for word in ("unroll", "tails"):
             if parser.parse_optional_keyword(word):
                 attributes[word] = integers()
-        for word in ("lanes", "interleave", "threads"):
+        for word in ("lanes", "interleave", "dot", "threads"):
             if parser.parse_optional_keyword(word):
                 attributes[word] = Numbers((parser.parse_integer(),))
         if parser.parse_optional_keyword("skip_masked"):

@@ -48,7 +48,7 @@ def coalesce(op: loop.Loop) -> None:
     variables, extents = op.variables, op.extents
     absorbed = [
         axis
-        for axis in range(len(extents) - 1)
+        for axis in range(len(extents) - 1 - (op.dot > 1))
         if all(
             offset[variables[axis]] == offset[variables[axis + 1]] * extents[axis + 1]
             for offset in offsets

@@ -10,6 +10,7 @@ from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type
 from msir.dialects.loop import Linear
 from msir.dialects.symbolic import estimate, is_static
+from msir.lowering.loop_passes.narrow import stored_bytes
 from msir.lowering.loop_passes.restructure import (
     inner_loops,
     insert_before,
@@ -75,6 +76,9 @@ def _cached_block(kernel: loop.Parallel, op: loop.Reduce, target: Target) -> int
     depth, points = (loop.likely_points(inner.variables) for inner in (op, kernel))
     tuning = target.reductions
     if depth <= target.panel_depth or not is_contraction(kernel):
+        return None
+    sizes = [stored_bytes(load, kernel, target) for load in loop.accesses(op)]
+    if (depth := int(depth * min(*sizes, 4) / 4)) <= target.panel_depth:
         return None
     for load in loop.accesses(op):
         reuse = loop.likely_points(v for v in kernel.variables if not load.offset[v])

@@ -78,14 +78,16 @@ def _next_lines(
     load: loop.Load, reduction: loop.Reduce, tile: loop.Parallel, target: Target
 ) -> Iterator[loop.Prefetch]:
     """Fetch the lines that a later step reads from a panel that is too long for L1."""
-    if max(tile.unroll) == 1 or not reduction.variables:
+    stepping = reduction.variables[: -1 if reduction.dot > 1 else None]
+    if max(tile.unroll) == 1 or not stepping:
         return
     offset, size = load.offset, _item_bytes(load)
     is_shared = not any(offset[v] for v, count in zip(tile.variables, tile.unroll) if count > 1)
     is_long = loop.likely_points(reduction.variables) * tile.lanes * size > target.l1_resident_bytes
-    if offset[tile.variables[-1]] == 1 and is_shared and is_long:
-        start = target.prefetching.steps_ahead * offset[reduction.variables[-1]]
-        for distance in range(0, tile.lanes, target.line_bytes // size):
+    group = reduction.dot if offset[reduction.variables[-1]] else 1
+    if offset[tile.variables[-1]] == group and is_shared and is_long and offset[stepping[-1]]:
+        start = target.prefetching.steps_ahead * offset[stepping[-1]]
+        for distance in range(0, tile.lanes * group, target.line_bytes // size):
             yield loop.Prefetch.into(1, load.buffer, [offset + (start + distance)])
 
 

@@ -5,9 +5,9 @@ from typing import Self
 
 from xdsl.passes import ModulePass
 
-from msir.lowering.targets.target import Target, host_target
+from msir.lowering.targets.target import FEATURES, Target, host_target
 
-_OPTIONS = ("bits", "registers", "l1_bytes", "l2_bytes")
+_OPTIONS = ("bits", "registers", "l1_bytes", "l2_bytes", "features")
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class TargetPass(ModulePass):
     registers: int | None = field(default=None, kw_only=True)
     l1_bytes: int | None = field(default=None, kw_only=True)
     l2_bytes: int | None = field(default=None, kw_only=True)
+    features: tuple[str, ...] | None = field(default=None, kw_only=True)
 
     @classmethod
     def on(cls, target: Target | None) -> Self:
@@ -32,4 +33,8 @@ class TargetPass(ModulePass):
             raise ValueError(f"{self.name} needs 128, 256 or 512 bits, and 8 to 64 registers")
         if min(target.l1_bytes, target.l2_bytes) < 1024:
             raise ValueError(f"{self.name} needs caches of at least 1024 bytes")
+        if unknown := [name for name in target.features if name not in FEATURES]:
+            raise ValueError(
+                f"{self.name} has no feature {unknown[0]}; the features are {', '.join(FEATURES)}"
+            )
         return target

@@ -5,6 +5,7 @@ variable lets one load serve many accumulators. Costs are estimates in cycles.
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from itertools import product
 from math import ceil, prod
 from typing import NamedTuple
@@ -14,14 +15,26 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from msir.dialects import loop
-from msir.dialects.dtypes import Spec, buffer_type, spec_of
-from msir.dialects.loop import Linear, at_most, extent_of, likely_extent, likely_points
+from msir.dialects.dtypes import DType
+from msir.dialects.loop import at_most, extent_of, likely_extent, likely_points
 from msir.dialects.symbolic import is_static, known_at_most
 from msir.lowering.loop_passes.coalesce import coalesce
 from msir.lowering.loop_passes.hoist import is_invariant
+from msir.lowering.loop_passes.narrow import (
+    DotPlan,
+    Step,
+    decoding_steps,
+    is_narrow,
+    packed_fields,
+    plan_dot,
+    prepare_dot,
+    reduction_of,
+    stored_bytes,
+    widened_ahead,
+)
+from msir.lowering.loop_passes.packing import Conversions, pack
 from msir.lowering.loop_passes.restructure import (
     inner_loops,
-    insert_before,
     is_scheduled,
     reordered,
     split,
@@ -49,12 +62,13 @@ class Tile(TargetPass):
     name = "loop-tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target = self.target
+        target, conversions = self.target, Conversions()
         for kernel in loop.kernels(op):
             if is_scheduled(kernel) or not is_contraction(kernel):
                 continue
             if options := list(_Candidates(kernel, target)):
-                _apply(kernel, min(options, key=lambda option: option.cost), target)
+                _apply(kernel, min(options, key=lambda option: option.cost), target, conversions)
+        conversions.discard_originals()
 
 
 class _Candidate(NamedTuple):
@@ -63,14 +77,11 @@ class _Candidate(NamedTuple):
     """The vectorised axis: a parallel one, or for dot products a reduced one."""
     lanes: int
     unroll: dict[SSAValue, int]
+    widened: Sequence[DType | None]
+    """For each of the reduction's loads, the wider type that it gets in memory."""
     packed: Sequence[int] = ()
     """Which of the reduction's loads read a packed copy."""
-
-
-def _reduction(kernel: loop.Loop) -> loop.Reduce:
-    (reduction,) = inner_loops(kernel)
-    assert isinstance(reduction, loop.Reduce)
-    return reduction
+    dot: DotPlan | None = None
 
 
 def is_contraction(kernel: loop.Parallel) -> bool:
@@ -114,7 +125,7 @@ def _iteration_sizes(extent: int, step: int) -> list[tuple[float, float]]:
 class _Candidates:
     def __init__(self, kernel: loop.Parallel, target: Target) -> None:
         self.target, self.tuning = target, target.tiling
-        self.kernel, self.reduction, self.registers = kernel, _reduction(kernel), target.registers
+        self.kernel, self.reduction, self.registers = kernel, reduction_of(kernel), target.registers
         # One register holds a row's element, and without FMA another holds its product.
         self.free_registers = target.registers - (1 if target.has_fma else 2)
         self.width = target.register_lanes(kernel)
@@ -126,15 +137,42 @@ class _Candidates:
         self.epilogue = [
             op.offset.estimated() for op in kernel.body.ops if isinstance(op, loop.Access)
         ]
-        self.item_bytes = loop.dtype_of(self.reduction.result).bits // 8
+        self.item_bytes = [stored_bytes(load, kernel, target) for load in self.accesses]
+        self.widened = [widened_ahead(load, kernel, target) for load in self.accesses]
+        self.decoding = decoding_steps(kernel, target)
+        self.dot: DotPlan | None = None
+        self.terms_per_step = 1.0
+        self.product_cost = 1.0
+        if loop.dtype_of(self.reduction.result).is_integer and any(
+            is_narrow(load, self.reduction) for load in self.accesses
+        ):
+            self.product_cost = self.tuning.integer_product
+        if packed_fields(self.reduction):
+            # The bytes and the scales stay in registers between one field and the next.
+            self.free_registers -= 2
         self.outputs = likely_points(kernel.variables)
 
     def __iter__(self) -> Iterator[_Candidate]:
         for vector_axis in self.kernel.variables:
-            yield from self._outer_products(vector_axis)
+            if plan := plan_dot(self.kernel, vector_axis, self.target):
+                yield from self._with(plan)._outer_products(vector_axis)
+            else:
+                yield from self._outer_products(vector_axis)
         for vector_axis in self.reduction.variables:
             if all(load[vector_axis] in (0, 1) for load in self.loads):
                 yield self._dot_products(vector_axis)
+
+    def _with(self, plan: DotPlan) -> "_Candidates":
+        """These costs for a tile whose steps are the dot instruction of `plan`."""
+        costs, packed = copy(self), self.accesses[1 - plan.shared]
+        costs.dot, costs.widened = plan, [None, None]
+        costs.item_bytes = [loop.dtype_of(load.result).bits // 8 for load in self.accesses]
+        costs.terms_per_step = plan.dot.size * extent_of(plan.variable) / plan.padded_extent
+        costs.product_cost = 1 if plan.dot.accumulates else 1 + self.target.decoding_cost
+        costs.free_registers = self.registers - (1 if plan.dot.accumulates else 2)
+        is_widened = loop.dtype_of(packed.result) not in plan.dot.operands
+        costs.decoding = [Step(frozenset(packed.offset.terms), is_widened)]
+        return costs
 
     def _cycles(self, vector_axis: SSAValue, slices: int, unroll: dict[SSAValue, int]) -> float:
         whole, total = {vector_axis: slices, **unroll}, 0.0
@@ -149,9 +187,14 @@ class _Candidates:
         for shape in product(*sizes):
             tile = {variable: size for variable, (size, _) in zip(whole, shape)}
             loads = sum(prod(size for v, size in tile.items() if load[v]) for load in self.loads)
-            cycles = self._step_cycles(prod(tile.values()), loads)
+            decoding = sum(
+                step.count * prod(size for v, size in tile.items() if v in step.variables)
+                for step in self.decoding
+            )
+            cycles = self._step_cycles(prod(tile.values()), loads, decoding)
             total += cycles * prod(count for _, count in shape)
-        return total * self.outputs * likely_points(self.reduction.variables) / likely_points(whole)
+        steps = likely_points(self.reduction.variables) / self.terms_per_step
+        return total * self.outputs * steps / likely_points(whole)
 
     def _outer_products(self, vector_axis: SSAValue) -> Iterator[_Candidate]:
         vectors = [load for load in self.loads if load[vector_axis]]
@@ -160,17 +203,21 @@ class _Candidates:
             for v in self.kernel.variables
             if v is not vector_axis and not all(load[v] for load in vectors)
         ]
-        depth = sum(
-            likely_points(v for v in self.reduction.variables if load[v]) for load in vectors
+        lane_bytes = sum(
+            likely_points(v for v in self.reduction.variables if load[v]) * size
+            for load, size in zip(self.loads, self.item_bytes)
+            if load[vector_axis]
         )
         for slices in self._widths(vector_axis, rows):
             lanes = slices * self.width
             packed = [
                 n for n in range(len(self.loads)) if self._wants_packing(n, vector_axis, slices)
             ]
-            panel_bytes = depth * lanes * self.item_bytes
+            panel_bytes = lane_bytes * lanes
             is_spilling = rows and panel_bytes > self.target.spilling_panel_bytes
             packing = sum(self._packing_cycles(n, vector_axis) for n in packed)
+            if self.dot:
+                packing += self._gathering_cycles(self.dot)
             most = self._most_rows(slices)
             for unroll in [{row: self._unroll_count(row, most)} for row in rows[::-1]] or [{}]:
                 cost = self._cycles(vector_axis, slices, unroll) * (
@@ -182,7 +229,7 @@ class _Candidates:
                 if not is_static(load.offset[row] for load in self.accesses for row in unroll):
                     cost *= self.tuning.symbolic_stride_factor
                 filled = at_most(lanes, extent_of(vector_axis))
-                yield _Candidate(cost, vector_axis, filled, unroll, packed)
+                yield _Candidate(cost, vector_axis, filled, unroll, self.widened, packed, self.dot)
 
     def _widths(self, vector_axis: SSAValue, rows: Sequence[SSAValue]) -> Sequence[int]:
         """The widths to try, in vectors."""
@@ -195,13 +242,16 @@ class _Candidates:
         def cycles_of_a_row(slices: int) -> float:
             height = min(self._most_rows(slices), self.tuning.most_symbolic_rows)
             tiles = _iteration_sizes(vectors, slices)
-            return sum(self._step_cycles(n * height, n + height) * k for n, k in tiles) / height
+            decoding = sum(step.count for step in self.decoding if vector_axis in step.variables)
+            steps = (self._step_cycles(n * height, n + height, n * decoding) * k for n, k in tiles)
+            return sum(steps) / height
 
         return [min(range(min(self.registers // 8, vectors), 0, -1), key=cycles_of_a_row)]
 
-    def _step_cycles(self, products: float, loads: float) -> float:
-        """A step is bound by its multiplications, its loads or the accumulators' latency."""
-        return max(products, loads, self.tuning.accumulators_to_hide_latency) + loads / 8
+    def _step_cycles(self, products: float, loads: float, decoding: float) -> float:
+        """A step is bound by its arithmetic, its loads or the accumulators' latency."""
+        arithmetic = products * self.product_cost + decoding * self.target.decoding_cost
+        return max(arithmetic, loads, self.tuning.accumulators_to_hide_latency) + loads / 8
 
     def _unroll_count(self, variable: SSAValue, most: int) -> int:
         """A symbolic extent is evened out at run time, with code for each height."""
@@ -245,13 +295,22 @@ class _Candidates:
             each = self.tuning.strided_element
         if self.invariant[number]:
             each *= self.tuning.hoisted_factor
-        elif likely_points(load.terms) * self.item_bytes > self.target.last_cache_bytes:
+        elif likely_points(load.terms) * self.item_bytes[number] > self.target.last_cache_bytes:
             each += self.tuning.uncached_element
         return likely_points(load.terms) * each
 
+    def _gathering_cycles(self, plan: DotPlan) -> float:
+        """The cost of making the points of a dot instruction adjacent in its shared operand."""
+        load = self.loads[plan.shared]
+        if load[plan.variable] == 1 or self.invariant[plan.shared]:
+            return 0
+        return likely_points(load.terms) * self.tuning.strided_element
+
     def _wants_packing(self, number: int, vector_axis: SSAValue, slices: int) -> bool:
         load = self.loads[number]
-        size = likely_points(load.terms) * self.item_bytes
+        if self.dot:
+            return number != self.dot.shared
+        size = likely_points(load.terms) * self.item_bytes[number]
         if not load[vector_axis]:
             # Read down its columns, a large operand takes a cache line for every few elements.
             steps = [abs(load[v]) for v in self.reduction.variables if load[v]]
@@ -275,11 +334,19 @@ class _Candidates:
             most = min(self.registers // 2 // prod(unroll.values()), rows)
             unroll[variable] = self._unroll_count(variable, most)
         cost = self._cycles(vector_axis, 1, unroll) + self.outputs * self.tuning.horizontal_sum
-        return _Candidate(cost, vector_axis, at_most(self.width, extent_of(vector_axis)), unroll)
+        lanes = at_most(self.width, extent_of(vector_axis))
+        return _Candidate(cost, vector_axis, lanes, unroll, self.widened)
 
 
-def _apply(kernel: loop.Parallel, tiling: _Candidate, target: Target) -> None:
-    reduction = _reduction(kernel)
+def _apply(
+    kernel: loop.Parallel, tiling: _Candidate, target: Target, conversions: Conversions
+) -> None:
+    if tiling.dot:
+        prepare_dot(kernel, tiling.dot, conversions)
+    for number, load in enumerate(() if tiling.dot else loop.accesses(reduction_of(kernel))):
+        if number not in tiling.packed and (dtype := tiling.widened[number]):
+            conversions.convert(load, dtype)
+    reduction = reduction_of(kernel)
     unroll = [tiling.unroll.get(variable, 1) for variable in kernel.variables]
     if tiling.vector_axis in reduction.variables:
         order = sorted(reduction.variables, key=lambda variable: variable is tiling.vector_axis)
@@ -291,10 +358,13 @@ def _apply(kernel: loop.Parallel, tiling: _Candidate, target: Target) -> None:
         for n, load in enumerate(loop.accesses(reduction))
         if n not in tiling.packed
     ]
-    reordered(
-        reduction,
-        sorted(reduction.variables, key=lambda v: [-abs(offset[v]) for offset in unpacked]),
+    last = reduction.variables[-1] if tiling.dot else packed_fields(reduction)
+    order = sorted(
+        reduction.variables, key=lambda v: [v is last, *(-abs(offset[v]) for offset in unpacked)]
     )
+    reduction = reordered(reduction, order)
+    if last is not None:
+        reduction.schedule(dot=reduction.extents[-1])
     axis = kernel.variables.index(tiling.vector_axis)
     if known_at_most(kernel.extents[axis], tiling.lanes):
         return _finish(kernel, axis, None, unroll, tiling, target)
@@ -315,7 +385,7 @@ def _finish(
     """Order the loops so that a panel of the vector operand is used up while it is in cache."""
     vector_axis = kernel.variables[axis]
     counts = dict(zip(kernel.variables, unroll))
-    vectors = [load for load in loop.accesses(_reduction(kernel)) if load.offset[vector_axis]]
+    vectors = [load for load in loop.accesses(reduction_of(kernel)) if load.offset[vector_axis]]
     bits = sum(
         likely_points(load.offset.terms) * loop.dtype_of(load.result).bits for load in vectors
     )
@@ -332,28 +402,21 @@ def _finish(
     unroll = [counts[variable] for variable in order]
     kernel = reordered(kernel, order)
     kernel.schedule(unroll=unroll, lanes=at_most(tiling.lanes, kernel.extents[-1]))
-    loads = loop.accesses(_reduction(kernel))
+    reduction = reduction_of(kernel)
+    loads = loop.accesses(reduction)
     for number in tiling.packed:
-        _pack(kernel, loads[number])
-    coalesce(_reduction(kernel))
+        _pack(kernel, loads[number], tiling.widened[number], tiling.dot is not None)
+    coalesce(reduction)
 
 
-def _pack(kernel: loop.Parallel, load: loop.Access) -> None:
-    """Copy what `load` reads, beforehand, into the order in which it reads it."""
+def _pack(kernel: loop.Parallel, load: loop.Access, dtype: DType | None, is_dot: bool) -> None:
+    """Copy what `load` reads into the order in which the tile reads it."""
     *outer, vector_axis = kernel.variables
-    variables = [v for v in (*outer, *_reduction(kernel).variables, vector_axis) if load.offset[v]]
-    spec = Spec(tuple(map(extent_of, variables)), spec_of(load.buffer.type).dtype)
-    panel = insert_before(kernel, loop.Alloc.of((), buffer_type(spec))).result
-    packing = insert_before(kernel, loop.Parallel.over(spec.shape))
-    index = [Linear.of(variable) for variable in packing.variables]
-    renamed = dict(zip(variables, index))
-    read = loop.Load.at(
-        [load.buffer],
-        [subscript.substitute(renamed) for subscript in load.subscripts],
-        load.result.type,
-    )
-    write = loop.Store.at([panel, read.result], index)
-    read.location = write.location = load.location
-    packing.body.add_ops([read, write])
-    load.operands[0] = panel
-    load.subscripts = [Linear.of(variable) for variable in variables]
+    reduced = reduction_of(kernel).variables
+    inner = (*reduced[:-1], vector_axis, reduced[-1]) if is_dot else (*reduced, vector_axis)
+    packing = pack(load, [v for v in (*outer, *inner) if load.offset[v]], dtype)
+    if is_dot:
+        # Each lane's few points are then interleaved in registers, and not stored one by one.
+        *rest, lanes, points = packing.variables
+        unroll = [*(1 for _ in rest), extent_of(points), 1]
+        reordered(packing, [*rest, points, lanes]).schedule(unroll=unroll, lanes=kernel.lanes)

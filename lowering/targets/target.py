@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 from msir.dialects import loop
 from msir.dialects.loop.measures import TRANSCENDENTAL, element_bits, operation_count
 from msir.dialects.symbolic import estimate
+from msir.lowering.targets.dots import DOTS, Dot
 from msir.runtime import platform
 from msir.runtime.execution.machine import Machine, host
 
@@ -55,6 +56,9 @@ class Tiling:
     """From this stride on, reading down a column wastes most of each cache line."""
     least_panels_to_pack: int = 4
     least_reuse_to_pack: int = 32
+    least_reuse_to_widen: int = 32
+    integer_product: float = 3
+    """A multiplication of 32-bit integers and its addition, in fused multiply-adds."""
     dot_product_rows: int = 8
     """The unroll count of a tile of dot products. A tile with two axes takes half on each."""
 
@@ -145,6 +149,9 @@ class NumpyCalls:
 _WEIGHTS = dict.fromkeys(TRANSCENDENTAL, 24) | dict.fromkeys(("div", "sqrt"), 12)
 """The cost of a scalar function, in additions."""
 
+_FLOAT16_FEATURES = frozenset(("f16c", "neon"))
+FEATURES = tuple(sorted(_FLOAT16_FEATURES | {dot.feature for dot in DOTS}))
+
 
 @dataclass(frozen=True)
 class Target:
@@ -154,6 +161,8 @@ class Target:
     registers: int = 16
     l1_bytes: int = 32 << 10
     l2_bytes: int = 1 << 20
+    features: tuple[str, ...] = ()
+    """The extensions for narrow types that code may use, by LLVM's names."""
 
     line_bytes: int = field(default=64, init=False)
     last_cache_bytes: int = field(default=16 << 20, init=False)
@@ -169,6 +178,24 @@ class Target:
     def has_fma(self) -> bool:
         """Only SSE lacks it. A wrong guess would cost speed alone, as LLVM then calls `fmaf`."""
         return self.bits > 128 or self.registers > 16
+
+    @property
+    def converts_float16(self) -> bool:
+        return not _FLOAT16_FEATURES.isdisjoint(self.features)
+
+    @property
+    def decoding_cost(self) -> float:
+        """An instruction beside the multiply-adds. At 512 bits no other port is left to take it."""
+        return 1.0 if self.bits == 512 else 0.5
+
+    def dots(self, bits: int) -> list[Dot]:
+        """The dot instructions on registers of `bits`, from the fastest."""
+        return [dot for dot in DOTS if dot.feature in self.features and bits in dot.intrinsics]
+
+    def limited_to(self, machine: Machine) -> "Target":
+        """Without the features that `machine` lacks. A schedule for them still runs, more slowly."""
+        present = _features_of(machine)
+        return replace(self, features=tuple(name for name in self.features if name in present))
 
     def lanes(self, element_bits: int) -> int:
         """Narrow elements get no more lanes than float32, with which they often mix."""
@@ -253,8 +280,17 @@ def numpy_target() -> Target:
 def target_of(machine: Machine) -> Target:
     """The vector registers of `machine`, with the default caches."""
     features = machine.features.split(",")
+    # Only AMD has SSE4a. On Intel's processors, two multiply-adds are faster than `vdpbf16ps`.
+    slow = () if "+sse4a" in features else ("avx512bf16",)
+    used = tuple(name for name in _features_of(machine) if name not in slow)
     if "+avx512f" in features:
-        return Target(512, 32)
+        return Target(512, 32, features=used)
     if "+avx2" in features:
-        return Target(256, 16)
-    return Target(128, 16 if machine.triple.startswith("x86") else 32)
+        return Target(256, 16, features=used)
+    return Target(128, 16 if machine.triple.startswith("x86") else 32, features=used)
+
+
+def _features_of(machine: Machine) -> list[str]:
+    baseline = "+sse2" if machine.triple.startswith("x86") else "+neon"
+    present = {baseline, *machine.features.split(",")}
+    return [name for name in FEATURES if f"+{name}" in present]

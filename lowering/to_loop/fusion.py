@@ -26,6 +26,7 @@ from msir.lowering.to_loop.expressions import (
     likely_size,
     variables_of,
 )
+from msir.lowering.to_loop.widening import Widenings
 from msir.runtime.operators.indexing import SCATTERS
 from msir.runtime.scalars import POINTWISE, REDUCTIONS
 
@@ -50,6 +51,7 @@ class Plan:
         self._blocks: dict[Nest, Block | None] = {}
         ops = list(function.body.walk())
         self._statistics, self._epilogues = _statistics(ops), _epilogues(ops)
+        self._widenings = Widenings(function, ops)
         for op in reversed(ops):
             with located(op.location):
                 self._visit(op)
@@ -116,7 +118,11 @@ class Plan:
 
     def _expression(self, op: Operation, node: ge.Node, site: Site, index: Index) -> Expression:
         expression: Expression = node.call(
-            rules.element[node.operator], site=site, index=index, result=spec_of(op.result_types[0])
+            rules.element[node.operator],
+            site=site,
+            index=index,
+            result=spec_of(op.result_types[0]),
+            merged_axes=self._widenings.merged_axes,
         )
         return expression
 
@@ -156,7 +162,11 @@ class Plan:
             return True
         if value in self.pinned or any(demand.depth > _DEEPEST_EXPRESSION for demand in demands):
             return False
-        if isinstance(op, rules.VIEWS):
+        is_contraction_operand = any(
+            demand.nest.contraction_order is not None and demand.nest.prefix(demand.index) is None
+            for demand in demands
+        )
+        if isinstance(op, rules.VIEWS) or (is_contraction_operand and value in self._widenings):
             return True
         nests = {demand.nest for demand in demands}
         if any(
@@ -177,10 +187,6 @@ class Plan:
             # A reduction is not fused into a contraction, so that it gets a schedule that suits its
             # own loads.
             return repeats <= 1 and all(nest.contraction_order is None for nest in nests)
-        is_contraction_operand = any(
-            demand.nest.contraction_order is not None and demand.nest.prefix(demand.index) is None
-            for demand in demands
-        )
         is_cheap = (
             len(nests) == 1 or _is_cheap_function_of_argument(op)
         ) and value not in self._epilogues

@@ -1,7 +1,7 @@
 """The lowerings of the core operators, called by `Node.call` on nodes of SSA values."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -213,19 +213,30 @@ def reduction(
 
 @element(ge.Contract)
 def contract(
-    site: Site, index: Index, x1: SSAValue, x2: SSAValue, equation: str, result: Spec
+    site: Site,
+    index: Index,
+    x1: SSAValue,
+    x2: SSAValue,
+    equation: str,
+    result: Spec,
+    merged_axes: Callable[[SSAValue, int], Shape | None],
 ) -> Expression:
     left, right, free = ge.Contract.terms(equation)
-    summed = {letter: extent for letter, extent in zip(left, _shape(x1)) if letter not in free}
+    summed = {
+        c: merged_axes(x1, left.index(c)) or merged_axes(x2, right.index(c)) or (extent,)
+        for c, extent in zip(left, _shape(x1))
+        if c not in free
+    }
     site.nest.contraction_order = variables_of(index)
 
     def term(inner: Index) -> Expression:
-        at = dict(zip((*free, *summed), (*index, *inner)))
+        at, rest = dict(zip(free, index)), iter(inner)
+        at |= {c: flat_index([*islice(rest, len(shape))], shape) for c, shape in summed.items()}
         return site.apply(
             "mul", site.element(x1, [at[c] for c in left]), site.element(x2, [at[c] for c in right])
         )
 
-    return site.reduce("add", result.dtype, index, tuple(summed.values()), term)
+    return site.reduce("add", result.dtype, index, (*chain(*summed.values()),), term)
 
 
 @parts(ge.Cumsum, *SCATTERS)

@@ -8,6 +8,7 @@ from msir.dialects.dtypes import F32, DType
 from msir.mint.nn import functional as F
 from msir.mint.nn._functional_layer import FunctionalLayer, WithOptions
 from msir.nn import Cell, Identity, Linear, _checks
+from msir.nn.layer._quantized import Quantizable, quantized
 from msir.nn.layer._weights import weight
 from msir.runtime.tensor import Tensor
 
@@ -43,6 +44,8 @@ class Dropout2d(_Dropout):
 class Embedding(Cell):
     """The rows start standard normal. Row `padding_idx` starts at zero, and gets no gradient."""
 
+    weight: Any = Quantizable()
+
     def __init__(
         self,
         num_embeddings: int,
@@ -70,6 +73,8 @@ class Embedding(Cell):
             self.weight[padding_idx] = 0
 
     def construct(self, input: Tensor) -> Any:
+        if matrix := quantized(self, "weight"):
+            return self._cast(matrix.rows_at(input))
         options = self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq
         return self._cast(F.embedding(input, self.weight, *options))
 

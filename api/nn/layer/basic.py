@@ -9,6 +9,7 @@ from msir.dialects.dtypes import F32, DType
 from msir.dialects.ge.shapes import normal_axis
 from msir.nn import _checks
 from msir.nn.cell import Cell
+from msir.nn.layer._quantized import Quantizable, quantized
 from msir.nn.layer._weights import linear, weight
 from msir.nn.layer.activation import _chosen
 from msir.runtime.tensor import Tensor
@@ -33,6 +34,8 @@ __all__ = [
 class Dense(Cell):
     """`activation(x @ weight.T + bias)` over the last axis."""
 
+    weight: Any = Quantizable()
+
     def __init__(
         self,
         in_channels: int,
@@ -52,7 +55,10 @@ class Dense(Cell):
         self.activation = _chosen(activation)
 
     def construct(self, x: Tensor) -> Any:
-        y = linear(x, self._cast(self.weight), self._cast(self.bias))
+        if matrix := quantized(self, "weight"):
+            y = matrix.linear(x, self.bias)
+        else:
+            y = linear(x, self._cast(self.weight), self._cast(self.bias))
         return y if self.activation is None else call(self.activation, y)
 
     def extend_repr(self) -> str:
@@ -61,6 +67,8 @@ class Dense(Cell):
 
 class Linear(Cell):
     """`input @ weight.T + bias` over the last axis."""
+
+    weight: Any = Quantizable()
 
     def __init__(
         self,
@@ -79,6 +87,8 @@ class Linear(Cell):
         self.bias = weight("bias", bias_init, (out_features,), dtype, fan_in) if bias else None
 
     def construct(self, input: Tensor) -> Tensor:
+        if matrix := quantized(self, "weight"):
+            return matrix.linear(input, self.bias)
         return ops.dense(input, self._cast(self.weight), self._cast(self.bias))
 
     def extend_repr(self) -> str:

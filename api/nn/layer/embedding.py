@@ -7,6 +7,7 @@ from msir.common._names import refuse_options
 from msir.dialects.dtypes import F32, DType
 from msir.nn import _checks
 from msir.nn.cell import Cell
+from msir.nn.layer._quantized import Quantizable, quantized
 from msir.nn.layer._weights import weight
 from msir.runtime.tensor import Tensor
 
@@ -15,6 +16,8 @@ __all__ = ["Embedding", "EmbeddingLookup"]
 
 class Embedding(Cell):
     """Row `padding_idx` starts at zero. With `use_one_hot`, an id outside the table gives zeros."""
+
+    embedding_table: Any = Quantizable()
 
     def __init__(
         self,
@@ -41,10 +44,14 @@ class Embedding(Cell):
 
     def construct(self, ids: Tensor) -> Any:
         if not self.use_one_hot:
-            return self._cast(ops.gather(self.embedding_table, ids, 0))
+            return self._cast(self._rows_at(ids))
         known = (ids >= 0) & (ids < self.vocab_size)
-        rows = ops.gather(self.embedding_table, ops.where(known, ids, 0), 0)
+        rows = self._rows_at(ops.where(known, ids, 0))
         return self._cast(ops.where(known.expand_dims(-1), rows, 0))
+
+    def _rows_at(self, ids: Tensor) -> Tensor:
+        matrix = quantized(self, "embedding_table")
+        return matrix.rows_at(ids) if matrix else ops.gather(self.embedding_table, ids, 0)
 
     def extend_repr(self) -> str:
         return f"{self.vocab_size}, {self.embedding_size}"

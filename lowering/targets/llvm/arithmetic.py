@@ -81,7 +81,7 @@ def to_memory(b: Builder, value: Value, dtype: DType) -> Value:
 
 def _rounded(b: Builder, value: Value, dtype: DType) -> Value:
     if dtype in t.HALF and value.is_float:
-        return from_memory(b, to_memory(b, value, dtype), dtype)
+        return floats.round_to_half(b, value, dtype)
     return value
 
 

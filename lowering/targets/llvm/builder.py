@@ -115,6 +115,13 @@ class Builder:
         order = vector(tuple(lanes), "i32")
         return self.let(f"shufflevector {a}, {b}, {order}", a.element, order.lanes)
 
+    def interleaved(self, columns: Sequence[Value]) -> Value:
+        """The matrix of `columns` in row-major order. Their count is a power of two."""
+        if len(columns) == 1:
+            return columns[0]
+        even, odd = self.interleaved(columns[::2]), self.interleaved(columns[1::2])
+        return self._mixed(even, odd, (at // 2 + at % 2 * odd.lanes for at in range(2 * odd.lanes)))
+
     def transposed(self, rows: Sequence[Value]) -> Sequence[Value]:
         """The columns of a matrix whose sides are powers of two.
 

@@ -14,6 +14,8 @@ def _float(b: Builder, bits: Value) -> Value:
 
 def widen_half(b: Builder, stored: Value, dtype: DType) -> Value:
     """The float32 that the 16 bits of a half stand for."""
+    if dtype is not BF16 and b.target.converts_float16:
+        return b.convert("fpext", b.convert("bitcast", stored, "half"), "float")
     bits = b.convert("zext", stored, "i32")
     if dtype is BF16:
         return _float(b, b.op("shl", bits, 16))
@@ -24,18 +26,29 @@ def widen_half(b: Builder, stored: Value, dtype: DType) -> Value:
     return _float(b, b.op("or", unsigned, b.op("shl", b.op("and", bits, 0x8000), 16)))
 
 
+def _rounded_bits(b: Builder, bits: Value, dropped: int) -> Value:
+    """`bits`, such that dropping the low ones rounds to nearest, ties to even."""
+    odd = b.op("and", b.op("lshr", bits, dropped), 1)
+    return b.op("add", b.op("add", bits, odd), (1 << dropped - 1) - 1)
+
+
+def round_to_half(b: Builder, x: Value, dtype: DType) -> Value:
+    """The half that is nearest to a float32, ties to even, as a float32."""
+    if dtype is not BF16:
+        return widen_half(b, narrow_half(b, x, dtype), dtype)
+    nearest = b.op("and", _rounded_bits(b, _bits(b, x), 16), 0xFFFF0000)
+    return _float(b, b.select(b.op("fcmp uno", x, x), 0x7FC00000, nearest))
+
+
 def narrow_half(b: Builder, x: Value, dtype: DType) -> Value:
-    """The 16 bits of the half that is nearest to a float32, ties to even."""
-
-    def rounded(bits: Value, dropped: int) -> Value:
-        odd = b.op("and", b.op("lshr", bits, dropped), 1)
-        return b.op("lshr", b.op("add", b.op("add", bits, odd), (1 << dropped - 1) - 1), dropped)
-
-    bits, is_nan = _bits(b, x), b.op("fcmp uno", x, x)
+    """The 16 bits of a half. A float16 is rounded here, and a bfloat16 must be exact already."""
     if dtype is BF16:
-        return b.convert("trunc", b.select(is_nan, 0x7FC0, rounded(bits, 16)), "i16")
-    size = b.intrinsic("fabs", x)
-    normal = b.intrinsic("umin", rounded(b.op("sub", _bits(b, size), 112 << 23), 13), 0x7C00)
+        return b.convert("trunc", b.op("lshr", _bits(b, x), 16), "i16")
+    if b.target.converts_float16:
+        return b.convert("bitcast", b.convert("fptrunc", x, "half"), "i16")
+    bits, is_nan, size = _bits(b, x), b.op("fcmp uno", x, x), b.intrinsic("fabs", x)
+    rebiased = _rounded_bits(b, b.op("sub", _bits(b, size), 112 << 23), 13)
+    normal = b.intrinsic("umin", b.op("lshr", rebiased, 13), 0x7C00)
     # Beside 0.5, the last place of a float32 is that of a subnormal half.
     subnormal = b.op("sub", _bits(b, b.op("fadd", size, 0.5)), 0x3F000000)
     unsigned = b.select(

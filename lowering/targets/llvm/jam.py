@@ -15,7 +15,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.locations import located
 from msir.dialects.loop.linear import Linear
-from msir.dialects.symbolic import Dim, maximum
+from msir.dialects.symbolic import Dim, is_static, maximum
 from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64, vector
 
@@ -59,7 +59,14 @@ def _run_containing(at: int, count: int, longest: int) -> range:
         start += length
 
 
-def _without(index: Linear, variable: SSAValue) -> Linear:
+def moving_variable(op: Operation | None) -> SSAValue | None:
+    """The variable of the innermost loop that `op` is printed as. The points of a `dot` need none."""
+    if not isinstance(op, loop.Loop):
+        return None
+    return next(iter(op.variables[: -1 if op.dot > 1 else None][::-1]), None)
+
+
+def _without(index: Linear, variable: SSAValue | None) -> Linear:
     return Linear({v: c for v, c in index.terms.items() if v is not variable}, index.constant)
 
 
@@ -122,7 +129,7 @@ class JammedBody:
         Strength reduction gives up on a loop that divides by a symbol, and spends a register on each
         product of symbols. It does not look through a `freeze`.
         """
-        b, moving = self._b, op.variables[-1]
+        b, moving = self._b, moving_variable(op)
         for inner in op.body.ops:
             if isinstance(inner, loop.Prefetch):
                 for index in inner.subscripts:
@@ -140,8 +147,7 @@ class JammedBody:
                     self._known[self._anchor_key(inner, point)] = b.let(f"freeze {at}", "ptr")
 
     def _anchor_key(self, op: loop.Access, point: Point) -> Any:
-        parent, terms = op.parent, self._offsets[op].terms
-        moving = parent.args[-1] if parent and parent.args else None
+        moving, terms = moving_variable(op.parent_op()), self._offsets[op].terms
         rows = (v for v, factor in terms.items() if type(factor) is Dim and v is not moving)
         return op, *(point.get(v, Slice(0)).offset for v in rows)
 
@@ -190,9 +196,7 @@ class JammedBody:
         for variable, factor in offset.terms.items():
             term = self._bases.get(variable) or self._value(variable, point)
             part = point.get(variable, Slice(0))
-            is_included = (
-                is_anchored and op.parent is not None and variable is not op.parent.args[-1]
-            )
+            is_included = is_anchored and variable is not moving_variable(op.parent_op())
             fixed += 0 if is_included and type(factor) is Dim else part.offset * factor
             if term.lanes > 1:
                 steps = b.op("mul", term, factor)
@@ -237,19 +241,39 @@ class JammedBody:
 
     def _load(self, op: loop.Load, point: Point) -> Value:
         dtype = loop.dtype_of(op.result)
+        if (known := self._folded(op, point)) is not None:
+            return known
         if patch := self._patch(op, point):
             self._load_patch(op, patch)
             return self._known[self._key(op.result, point)]
-        pointer, part = self._address(op, point)
-        zeros = constant(0, arithmetic.memory_type(dtype), part.lanes)
-        if pointer.lanes == 1 and not part.is_partial:
-            stored = self._b.load(pointer, zeros.element, part.lanes)
-        else:
-            name = _masked("load" if pointer.lanes == 1 else "gather", zeros, pointer)
-            stored = self._b.call(
-                name, [pointer, constant(1, "i32"), part.mask, zeros], zeros.element, part.lanes
-            )
+        stored = self._read(*self._address(op, point), arithmetic.memory_type(dtype))
         return arithmetic.from_memory(self._b, stored, dtype)
+
+    def _read(self, pointer: Value, part: Slice, element: str) -> Value:
+        if pointer.lanes == 1 and not part.is_partial:
+            return self._b.load(pointer, element, part.lanes)
+        zeros = constant(0, element, part.lanes)
+        name = _masked("load" if pointer.lanes == 1 else "gather", zeros, pointer)
+        arguments = [pointer, constant(1, "i32"), part.mask, zeros]
+        return self._b.call(name, arguments, element, part.lanes)
+
+    def _folded(self, op: loop.Load, point: Point) -> Value | None:
+        """An element of a constant table that only the points of a `dot` index."""
+        table, parent, offset = op.buffer.owner, op.parent_op(), self._offsets[op]
+        if not (isinstance(table, loop.Data) and isinstance(parent, loop.Loop) and parent.dot > 1):
+            return None
+        field = parent.variables[-1]
+        if [*offset.terms] != [field] or not is_static((offset[field], offset.constant)):
+            return None
+        value = table.value.flat[offset.constant + offset[field] * point[field].offset]
+        return arithmetic.literal(value, loop.dtype_of(op.result))
+
+    def _groups(self, op: loop.Load, point: Point, size: int) -> Value:
+        """The `size` adjacent elements of each lane as one integer. The lanes are adjacent too."""
+        offset, element = self._offsets[op], f"i{size * loop.dtype_of(op.result).bits}"
+        first = {v: Slice(part.offset) for v, part in point.items()}
+        lanes = next((part for v, part in point.items() if part.lanes > 1 and offset[v]), Slice(0))
+        return self._read(self._address(op, first)[0], lanes, element)
 
     def _patch(self, op: loop.Access, point: Point) -> _Patch | None:
         """If the lanes of `point` are strided, the jammed points that are contiguous with them."""
@@ -284,6 +308,10 @@ class JammedBody:
     def _store_patch(self, op: loop.Store, patch: _Patch) -> None:
         b = self._b
         columns = [b.splat(self._stored(op, point), len(patch.starts)) for point in patch.points]
+        (across,) = (v for v, part in patch.points[0].items() if part.lanes > 1)
+        stride = self._offsets[op][across]
+        if type(stride) is int and stride == len(columns) < len(patch.starts):
+            return b.store(b.interleaved(columns), self._address(op, patch.starts[0])[0])
         for start, row in zip(patch.starts, b.transposed(columns)):
             b.store(row, self._address(op, start)[0])
 

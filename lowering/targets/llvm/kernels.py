@@ -14,8 +14,9 @@ from msir.dialects.symbolic import Dim, ceil_div, is_static, known_at_most, maxi
 from msir.dialects.symbols import symbols_in
 from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Builder, Value, constant, i64, vector
+from msir.lowering.targets.llvm.dots import accumulate_dot, dot_operand, match_dot
 from msir.lowering.targets.llvm.extents import ExtentPrinter
-from msir.lowering.targets.llvm.jam import JammedBody, Point, Slice
+from msir.lowering.targets.llvm.jam import JammedBody, Point, Slice, moving_variable
 from msir.lowering.targets.llvm.layout import scratch_of
 from msir.lowering.targets.target import Target
 
@@ -156,8 +157,9 @@ class _Printer(JammedBody):
         """Loop over the variables of `op` from `axis` on. A remainder gets code of its own."""
         if 0 in op.extents:
             return state
-        if axis == len(op.extents):
-            return body(state)
+        if axis == len(op.extents) - (op.dot > 1):
+            with self._local_values():
+                return body(state)
 
         def iteration(points: int, base: Value, state: State) -> State:
             return self._at(op, axis, base, points, lambda: self._run(op, axis + 1, state, body))
@@ -167,8 +169,11 @@ class _Printer(JammedBody):
             return state
 
         extent, step = op.extents[axis], op.steps[axis]
-        if axis == len(op.extents) - 1 and self._has_symbols:
-            self._anchor(op)
+        if op.variables[axis] is moving_variable(op):
+            if axis and isinstance(op, loop.Reduce) and is_static(op.extents):
+                self._evaluate_invariants(op, axis)
+            if self._has_symbols:
+                self._anchor(op)
         if _has_even_tiles(op, axis):
             return self._b.repeat_if_any(
                 i64(0), self._b.number(ceil_div(extent, step)), 1, state, tile
@@ -189,6 +194,16 @@ class _Printer(JammedBody):
             else:
                 state = self._b.repeat(start, stop, bases.step, state, run)
         return state
+
+    def _evaluate_invariants(self, op: loop.Reduce, axis: int) -> None:
+        """Print the values that the variables from `axis` on leave alone, such as a group's scale."""
+        varying = set[SSAValue](op.variables[axis:])
+        for inner in op.body.ops:
+            if inner.regions or not varying.isdisjoint(inner.operands):
+                varying.update(inner.results)
+            elif inner.results:
+                for point in self._points(self._needs[inner.results[0]]):
+                    self._value(inner.results[0], point)
 
     def _remainder(
         self, op: loop.Loop, axis: int, start: Value, state: State, body: Callable[[State], State]
@@ -304,6 +319,8 @@ class _Printer(JammedBody):
 
         def accumulate(state: State) -> State:
             self._evaluate(op.body)
+            if op.dot > 1:
+                return self._dot_step(op, points, state)
             totals = list(state)
             for number, point in enumerate(points):
                 for share, part in enumerate(
@@ -329,8 +346,39 @@ class _Printer(JammedBody):
 
         lanes = [max(width, _lanes(point)) for point in points]
         initial = [arithmetic.literal(neutral, dtype, n) for n in lanes for _ in range(shares)]
+        if op.dot > 1:
+            self._bases[op.variables[-1]] = i64(0)
+            self._slices[op.variables[-1]] = [*map(Slice, range(op.dot))]
         totals = self._run(op, 0, initial, accumulate)
         return [joined(totals[at : at + shares]) for at in range(0, len(totals), shares)]
+
+    def _dot_step(self, op: loop.Reduce, points: Sequence[Point], totals: State) -> State:
+        """Combine all the points of the last variable into each total."""
+        b, last = self._b, op.variables[-1]
+        found = match_dot(op, totals[0].lanes, self._target)
+        if found is None or any(total.lanes != totals[0].lanes for total in totals):
+            for part in self._slices[last]:
+                totals = [self._combine(op, x, at | {last: part}) for x, at in zip(totals, points)]
+            return totals
+
+        def operand(load: loop.Load, taken: t.DType, point: Point) -> Value:
+            def read() -> Value:
+                groups = b.splat(self._groups(load, point, op.dot), totals[0].lanes)
+                return dot_operand(b, groups, loop.dtype_of(load.result), taken)
+
+            return self._once((taken, self._key(load.result, point)), read)
+
+        return [
+            accumulate_dot(
+                b,
+                found.dot,
+                total,
+                *map(
+                    partial(operand, point=at | {last: Slice(0)}), found.loads, found.dot.operands
+                ),
+            )
+            for total, at in zip(totals, points)
+        ]
 
     def _prefetch(self, op: loop.Prefetch) -> None:
         b, (start, *progress) = self._b, op.subscripts

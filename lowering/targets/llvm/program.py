@@ -74,7 +74,7 @@ class Program(NamedTuple):
 
 
 def print_program(module: ModuleOp, target: Target, machine: Machine) -> Program:
-    unit = Unit(module, target)
+    unit = Unit(module, target.limited_to(machine))
     packs = [_pack_of(group, unit) for group in unit.groups]
     weights = sorted({at for pack in packs for at in pack.arguments})
     bodies = {name: print_function(unit, function) for function, name in unit.symbols.items()}
