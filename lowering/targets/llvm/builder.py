@@ -75,6 +75,8 @@ class Builder:
         """Gives the value of a symbolic extent. The owner sets it, if the module has any."""
         self.lines = ["entry:"]
         self.label = "entry"
+        self.slots: list[str] = []
+        """The `alloca`s, which the owner puts in the entry block."""
         self._declarations = declarations
         self._numbers = count()
 
@@ -92,6 +94,11 @@ class Builder:
         name = self.name()
         self.lines.append(f"  {name} = {instruction}")
         return Value(name, element, lanes)
+
+    def stack_slot(self, like: Value) -> Value:
+        slot = Value(self.name(), "ptr")
+        self.slots.append(f"  {slot.text} = alloca {like.type}")
+        return slot
 
     def start(self, label: str) -> None:
         self.lines.append(f"{label}:")

@@ -19,6 +19,7 @@ from msir.lowering.targets.llvm.extents import ExtentPrinter
 from msir.lowering.targets.llvm.jam import JammedBody, Point, Slice, moving_variable
 from msir.lowering.targets.llvm.layout import scratch_of
 from msir.lowering.targets.target import Target
+from contextlib import contextmanager
 
 State = Sequence[Value]
 
@@ -89,7 +90,7 @@ class _Printer(JammedBody):
             self._run(kernel, 0, [], self._statements(kernel.body))
         b.do("ret void")
         body, uses_dims = (
-            "\n".join(self._prologue.lines + b.lines[1:]),
+            "\n".join(self._prologue.lines + b.slots + b.lines[1:]),
             bool(self._prologue.lines[1:]),
         )
         return Kernel(body, buffers, prod(counts) or 1, bool(private), uses_dims)
@@ -263,6 +264,7 @@ class _Printer(JammedBody):
     def _evaluate(self, block: Block) -> None:
         """Print the loops and stores of `block`, each after the values that must precede it."""
         pending: list[SSAValue] = []
+        totals: list[SSAValue] = []
         for op in block.ops:
             if isinstance(op, loop.Loop) or (isinstance(op, loop.Store) and op.next_op):
                 inside = {value for inner in op.walk() for value in inner.operands}
@@ -271,7 +273,9 @@ class _Printer(JammedBody):
                         for point in self._points(self._needs[value]):
                             self._value(value, point)
             if isinstance(op, loop.Reduce):
-                self._reduce(op)
+                with self._parked(totals, op):
+                    self._reduce(op)
+                totals.append(op.result)
             elif isinstance(op, loop.Loop):
                 self._run(op, 0, [], self._statements(op.body))
             elif isinstance(op, loop.Store):
@@ -284,6 +288,25 @@ class _Printer(JammedBody):
                 self._prefetch(op)
             elif not isinstance(op, loop.Alloc):
                 pending += op.results
+
+    @contextmanager
+    def _parked(self, totals: Sequence[SSAValue], op: loop.Reduce) -> Iterator[None]:
+        """Keep earlier tiles of totals on the stack while `op` runs, if registers are short.
+
+        LLVM would keep some of them in registers, and spill the accumulators of `op` instead.
+        """
+        inside = {value for inner in op.walk() for value in inner.operands}
+        b, points = self._b, lambda value: list(self._points(self._needs[value]))
+        keys = [self._key(x, point) for x in totals if x not in inside for point in points(x)]
+        if len(keys) + len(points(op.result)) <= self._target.registers:
+            keys = []
+        slots = {key: b.stack_slot(self._known[key]) for key in keys}
+        for key, slot in slots.items():
+            b.do(f"store volatile {self._known[key]}, {slot}")
+        yield
+        for key, slot in slots.items():
+            value = self._known[key]
+            self._known[key] = b.let(f"load volatile {value.type}, {slot}", *value[1:])
 
     def _reduce(self, op: loop.Reduce) -> None:
         points = list(
