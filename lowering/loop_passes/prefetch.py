@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import takewhile
+
 from math import prod
 
 from xdsl.context import Context
@@ -53,6 +54,9 @@ def _insert(op: loop.Loop, target: Target) -> None:
                 prefetches.append(prefetch)
         for prefetch in _strided_lanes(op, tile, target):
             insert_before(op, prefetch)
+    if isinstance(op, loop.Reduce) and op.lanes > 1:
+        for load in _row_loads(op, target):
+            prefetches += _next_block(load, op, _tile_of(op), target)
     if (first := op.body.first_op) is not None:
         for prefetch in prefetches:
             insert_before(first, prefetch)
@@ -120,6 +124,25 @@ def _next_tile(
     done = Linear({v: span * stride // steps[v] for v, stride in zip(sharing, strides_of(counts))})
     shift = prod(counts).bit_length() - 1
     return loop.Prefetch.into(2, load.buffer, [start + span, done + within], shift=shift)
+
+
+def _next_block(
+    load: loop.Load, reduction: loop.Reduce, tile: loop.Parallel, target: Target
+) -> Iterator[loop.Prefetch]:
+    """Fetch the adjacent rows that the next tile of dot products reads, in the order of memory.
+
+    The hardware sees as many short streams as the tile has rows, and follows none of them in time.
+    """
+    offset, fixed = load.offset, {v for op in (tile, *tile.enclosing()) for v in op.variables}
+    row = next((v for v in tile.variables[::-1] if offset[v]), None)
+    if row is None or (rows := tile.unroll[row.index]) == 1 or not is_static([offset[row]]):
+        return
+    within = Linear({v: c for v, c in offset.terms.items() if v not in fixed})
+    if estimate(within.bounds(loop.extent_of)[1]) >= offset[row]:
+        return
+    ahead = offset + within * (rows - 1) + rows * offset[row]
+    for distance in range(0, rows * reduction.lanes, target.line_bytes // _item_bytes(load)):
+        yield loop.Prefetch.into(2, load.buffer, [ahead + distance])
 
 
 def _next_windows(

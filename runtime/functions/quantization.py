@@ -10,5 +10,5 @@ def unpacked_nibbles(pairs: Tensor) -> Tensor:
     """The low and the high half of each byte, as Int32 on a new last axis. Int8 holds signed ones."""
     wide = pairs.expand_dims(-1).astype(t.I32)
     if pairs.dtype is t.I8:
-        return (wide << wrap(np.array([28, 24], np.int32))) >> 28
+        return (wide << wrap(np.array([28, 0], np.int32))) >> wrap(np.array([28, 4], np.int32))
     return (wide >> wrap(np.array([0, 4], np.int32))) & 15

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial, reduce
+from itertools import product
 from math import prod
 from typing import NamedTuple
 
@@ -380,9 +381,7 @@ class _Printer(JammedBody):
         b, last = self._b, op.variables[-1]
         found = match_dot(op, totals[0].lanes, self._target)
         if found is None or any(total.lanes != totals[0].lanes for total in totals):
-            for part in self._slices[last]:
-                totals = [self._combine(op, x, at | {last: part}) for x, at in zip(totals, points)]
-            return totals
+            return self._jammed_step(op, points, [*totals])
 
         def operand(load: loop.Load, taken: t.DType, point: Point) -> Value:
             def read() -> Value:
@@ -402,6 +401,19 @@ class _Printer(JammedBody):
             )
             for total, at in zip(totals, points)
         ]
+
+    def _jammed_step(self, op: loop.Reduce, points: Sequence[Point], totals: list[Value]) -> State:
+        """One vector of lanes is finished before the next starts, so few values are live at once."""
+        last = op.variables[-1]
+
+        def lanes_at(number: int) -> list[int]:
+            return [part.offset for part in points[number].values() if part.lanes > 1]
+
+        has_rows = len({(*lanes_at(n),) for n in range(len(points))}) < len(points)
+        order = product(self._slices[last], range(len(points)))
+        for part, n in order if has_rows else sorted(order, key=lambda pair: pair[1]):
+            totals[n] = self._combine(op, totals[n], points[n] | {last: part})
+        return totals
 
     def _prefetch(self, op: loop.Prefetch) -> None:
         b, (start, *progress) = self._b, op.subscripts
