@@ -70,6 +70,14 @@ def _is_updated(value: SSAValue) -> bool:
     )
 
 
+def insert_clone(graph: Graph, op: Operation, mapping: dict[SSAValue, SSAValue]) -> Operation:
+    """Stage a copy of `op` that reads the values in `mapping`, which gains its results."""
+    copy = op.clone(mapping)
+    for source, inner in zip(op.walk(), copy.walk()):
+        inner.location = source.location
+    return graph.insert(copy, op.location)
+
+
 def is_pure(op: ge.Operator) -> bool:
     """Whether `op` is deterministic and has no side effects."""
     return op.has_trait(Pure)

@@ -1,23 +1,33 @@
-"""`vmap`. A mapped axis becomes a loop, which is correct for any function, even one with effects."""
+"""`vmap`. A function without effects is staged once, for `ge-batch`. Any other runs in a loop."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Protocol, cast, runtime_checkable
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.symbolic import identical, is_static, known_at_most, resolved
+from msir.lowering.python.control import conditional
 from msir.lowering.python.library_control import for_each
-from msir.runtime.functions import creation, indexing, promotion
+from msir.lowering.python.speculation import NeedsConstant
+from msir.lowering.python.state import EvaluatorState
+from msir.lowering.rewriting import insert_clone
+from msir.runtime.functions import indexing, promotion
 from msir.runtime.functions.shape import stack
-from msir.runtime.tensor import Tensor, contents, control, overwrite, spec_of_tensor
-from msir.runtime.tensor.dispatch import apply
-from msir.runtime.tensor.graph import call_for_tensors, current_graph
+from msir.runtime.operators.items import filled, unfilled
+from msir.runtime.tensor import Tensor, clock, contents, control, overwrite, spec_of_tensor, wrap
+from msir.runtime.tensor.dispatch import apply, apply_all
+from msir.runtime.tensor.graph import call_for_tensors, current_graph, new_block
 from msir.runtime.tensor.trees import map_leaves, map_tensors, refilled, tensors_in
 
 _MOST_UNROLLED = 4
-"""A mapped axis of up to this extent is unrolled. A longer one becomes a loop."""
+"""A loop over up to this many items is unrolled."""
+
+ItemFunction = Callable[[int | Tensor, list[Tensor]], Any]
+"""Takes the index of an item, and that item of each mapped Tensor."""
 
 
 @runtime_checkable
@@ -27,8 +37,47 @@ class Ensemble(Protocol):
     def _mapped_functions(self) -> Sequence[Callable[..., Any]]: ...
 
 
+def map_items(function: ItemFunction, xs: Sequence[Tensor], count: int) -> Any:
+    """What `function` gives for each item of `xs`, with a new first axis on every Tensor."""
+    graph = current_graph()
+    if isinstance(graph, EvaluatorState) and known_at_most(1, count):
+        with suppress(NeedsConstant):
+            return _staged(graph, function, xs, count)
+    return stack_results(lambda index: function(index, [_row(x, index) for x in xs]), count)
+
+
+def _staged(state: EvaluatorState, function: ItemFunction, xs: Sequence[Tensor], count: int) -> Any:
+    """Evaluate `function` once between MapBegin and MapEnd, or undo that and raise NeedsConstant."""
+    block, defined, known_aliases = new_block(), len(state.functions), len(state.aliases)
+    started = next(clock)
+    try:
+        with state.speculating(), conditional(state, block) as arm:
+            index, *items = apply_all(ge.MapBegin, tuple(xs), count=count)
+            arm.value = map_tensors(Tensor.copy, function(index, items))
+            ys = apply_all(ge.MapEnd, index, tuple(tensors_in(arm.value)), count=count)
+            results = [state.operand(contents(y)) for y in ys]
+        has_effects = arm.transaction.changes.keys() - {id(state.iterations)}
+        # Recursion and extents from data may differ between the items in ways that no mask covers.
+        is_irregular = len(state.functions) > defined or any(
+            isinstance(op, ge.BindExtent) for op in block.walk()
+        )
+        if arm.raised or has_effects or is_irregular:
+            raise NeedsConstant
+        # The originals stay in a closed block, so that no later write can reach an item's values.
+        copies: dict[SSAValue, SSAValue] = {}
+        for op in block.ops:
+            insert_clone(state, op, copies)
+        return refilled(arm.value, (wrap(copies[y]) for y in results))
+    finally:
+        for outlined in state.functions[defined:]:
+            outlined.drop_all_references()
+        del state.functions[defined:]
+        block.drop_all_references()
+        state.aliases.retire(known_aliases, started)
+
+
 def stack_results(item: Callable[[Any], Any], count: int, unroll: bool = False) -> Any:
-    """What `item` gives for each index below `count`, with a new first axis on every Tensor."""
+    """As `map_items`, by a loop over the indices, which is right for a function with effects too."""
     first = map_tensors(Tensor.copy, item(0))
     specs = [spec_of_tensor(y) for y in tensors_in(first)]
 
@@ -44,14 +93,11 @@ def stack_results(item: Callable[[Any], Any], count: int, unroll: bool = False) 
 
     # The first item is stored in any case, although a count from data may be 0.
     spare = int(not known_at_most(1, count))
-    # -0.0 is the additive identity of floats: 0.0 + -0.0 would lose the sign.
-    results = [creation.full((count + spare, *spec.shape), -0.0, spec.dtype) for spec in specs]
+    results = [unfilled(count + spare, spec) for spec in specs]
 
     def fill(index: Tensor, ys: list[Tensor]) -> None:
         for rows, y in zip(results, ys):
-            # The gradient of a scatter-add reads one row; that of an update would copy all rows.
-            operator = ge.TensorScatterAdd if y.dtype.is_inexact else ge.TensorScatterUpdate
-            overwrite(rows, apply(operator, rows, index.reshape(1), y))
+            overwrite(rows, filled(rows, index.reshape(1), y))
 
     fill(Tensor(0), tensors_in(first))
     for_each(1, count, lambda index: fill(index, later(index)))
@@ -127,10 +173,11 @@ def call_mapped(
             f"vmap needs mapped axes of one length above 0, got lengths {sorted(set(sizes))}"
         )
 
-    def item(index: Any) -> Any:
-        parts = [x if axis is None else _row(x, index) for x, axis in zip(xs, axes)]
-        mapped = [(part, contents(part)) for part, axis in zip(parts, axes) if axis is not None]
-        result = call_for_tensors(cells[index] if cells else fn, *refilled(args, parts), **kwargs)
+    def item(function: Callable[..., Any], rows: list[Tensor]) -> Any:
+        supply = iter(rows)
+        parts = [x if axis is None else next(supply) for x, axis in zip(xs, axes)]
+        mapped = [(row, contents(row)) for row in rows]
+        result = call_for_tensors(function, *refilled(args, parts), **kwargs)
         if any(contents(part) is not before for part, before in mapped):
             raise refusal(
                 TypeError("a function under vmap cannot write to a mapped argument"),
@@ -138,7 +185,13 @@ def call_mapped(
             )
         return map_leaves(_as_tensor, result)
 
-    results = stack_results(item, resolved(sizes[-1]), unroll=bool(cells))
+    batches, count = [x for x, axis in zip(xs, axes) if axis is not None], resolved(sizes[-1])
+    if cells:
+        results = stack_results(
+            lambda index: item(cells[index], [_row(x, index) for x in batches]), count, unroll=True
+        )
+    else:
+        results = map_items(lambda _, rows: item(fn, rows), batches, count)
     placed = zip(tensors_in(results), _axes(results, out_axes, "out_axes"))
     return refilled(
         results, (_unmapped(y) if axis is None else _moved(y, 0, axis) for y, axis in placed)

@@ -7,7 +7,7 @@ from msir.common._autodiff import check_reach, checked_positions
 from msir.common._recording import Recording
 from msir.common._transform import Transform
 from msir.dialects.symbolic import identical
-from msir.lowering.vmap import call_mapped, stack_results
+from msir.lowering.vmap import call_mapped, map_items
 from msir.runtime.functions import creation
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.trees import refilled, tensors_in
@@ -31,7 +31,7 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
     return _Mapped.of(fn, in_axes, out_axes)
 
 
-def _basis(likes: Sequence[Tensor], which: int, index: Any) -> list[Tensor]:
+def _basis(likes: Sequence[Tensor], which: int, index: int | Tensor) -> list[Tensor]:
     """A standard basis vector: zeros like each Tensor, with a 1 at `index` of Tensor `which`."""
     like = likes[which]
     unit = (creation.iota(like.size) == index).astype(like.dtype).reshape(like.shape)
@@ -46,9 +46,11 @@ def _rows(recording: Recording) -> list[list[Tensor]]:
         count = ys[which].size
         if identical(count, 0):
             return [creation.zeros((0, x.size), x.dtype) for x in xs]
-        rows = stack_results(
-            lambda index: tensors_in(recording.pull(_basis(ys, which, index))[0]), count
-        )
+
+        def row(index: int | Tensor) -> list[Tensor]:
+            return tensors_in(recording.pull(_basis(ys, which, index))[0])
+
+        rows = map_items(lambda index, _: row(index), [], count)
         return [block.reshape(count, x.size) for block, x in zip(rows, xs)]
 
     return [of(which) for which in range(len(ys))]

@@ -36,8 +36,8 @@ _GE_NAMES = {
     "BatchMatMul": "BatchMatMul BatchMatMulV2",
     "Conv2D": "Conv2D DepthwiseConv2D",
     "Conv2DTranspose": "Conv2DTranspose Conv2DBackpropInput",
-    "Conv3D": "Contract",
-    "Conv3DTranspose": "Contract",
+    "Conv3D": "Convolve",
+    "Conv3DTranspose": "ConvolveTransposed",
     "GeLU": "Gelu GeluV2",
     "LogSoftmax": "LogSoftmaxV2",
     "MatMul": "MatMul MatMulV2",
@@ -50,7 +50,8 @@ _GE_NAMES = {
 
 _AUTO_LOWERED = frozenset({
     ge.BatchMatMul, ge.BatchMatMulV2, ge.Contract, ge.Conv2D, ge.Conv2DBackpropInput,
-    ge.Conv2DTranspose, ge.DepthwiseConv2D, ge.Einsum, ge.MatMul, ge.MatMulV2, ge.PRelu,
+    ge.Conv2DTranspose, ge.Convolve, ge.ConvolveTransposed,
+    ge.DepthwiseConv2D, ge.Einsum, ge.MatMul, ge.MatMulV2, ge.PRelu,
 })  # fmt: skip
 _AUTO_WIDENED = frozenset({
     ge.Acos, ge.Asin, ge.BatchNorm, ge.Cosh, ge.Cumprod, ge.Cumsum, ge.Exp, ge.Expm1, ge.GroupNorm,

@@ -15,6 +15,7 @@ from msir.dialects.ge.graph import *
 from msir.dialects.ge.indexing import *
 from msir.dialects.ge.logic import *
 from msir.dialects.ge.loss import *
+from msir.dialects.ge.mapping import *
 from msir.dialects.ge.normalization import *
 from msir.dialects.ge.operator import OPERATORS as OPERATORS
 from msir.dialects.ge.operator import Node as Node
@@ -30,6 +31,7 @@ from msir.dialects.ge.resizing import *
 from msir.dialects.ge.shape import *
 from msir.dialects.ge.shapes import extent_array as extent_array
 from msir.dialects.ge.sorting import *
+from msir.dialects.ge.spatial import *
 from msir.dialects.ge.state import *
 from msir.dialects.ge.symbolic import *
 from msir.dialects.ge.trigonometry import *

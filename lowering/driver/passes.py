@@ -14,6 +14,7 @@ from msir.dialects.diagnostics import closest, hint
 from msir.dialects.signature import functions
 from msir.dialects.symbolic import guarding
 from msir.lowering.compiling import compiling
+from msir.lowering.ge_passes.batch import Batch
 from msir.lowering.ge_passes.batch_norm import FoldBatchNorm
 from msir.lowering.ge_passes.cancel import CancelReshapes
 from msir.lowering.ge_passes.cse import EliminateCommonSubexpressions
@@ -72,7 +73,7 @@ class ToGe(Pipeline):
             yield from simplifying_passes(self.strict or is_strict(module))
             yield ConvertPyfrontToGe(self.strict)
         if _is_ge(module):
-            yield from (InferShapes(), Differentiate(), Inline(once=True))
+            yield from (InferShapes(), Differentiate(), Inline(once=True), Batch())
             yield from (FoldBatchNorm(), StabilizeLogSoftmax(), CancelReshapes(), *_CLEANUP)
 
 
@@ -110,6 +111,7 @@ _BUILT_IN: list[type[ModulePass]] = [
     DeclareSymbols,
     InferShapes,
     Differentiate,
+    Batch,
     Inline,
     FoldBatchNorm,
     StabilizeLogSoftmax,

@@ -22,6 +22,7 @@ from msir.dialects.flags import condition_of
 from msir.dialects.locations import located
 from msir.dialects.signature import functions
 from msir.dialects.symbols import settle
+from msir.lowering.ge_passes.batch import batch
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.ge_passes.recompute import Segment
 from msir.lowering.rewriting import (
@@ -49,6 +50,7 @@ class Differentiate(ModulePass):
     Expects `ge` without a bare `?`. Leaves no `ge.Gradient` and no `ge.Watch`. A differentiated
     composite without a gradient rule is expanded, and a differentiated callee gets private copies.
     What stands between `ge.RecomputeBegin` and `ge.RecomputeEnd` is cloned into the backward pass.
+    A map that ends before a `ge.Gradient` is batched first, as by `ge-batch`.
 
     Before:
 
@@ -74,8 +76,15 @@ class Differentiate(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         derived: dict[Any, func.FuncOp] = {}
         # Callees follow their callers, and must be differentiated before they are cloned.
-        for function in reversed(functions(op)):
-            for request in [inner for inner in function.walk() if isinstance(inner, ge.Gradient)]:
+        ops = [inner for function in reversed(functions(op)) for inner in function.walk()]
+        maps: list[ge.MapEnd] = []
+        for request in ops:
+            if isinstance(request, ge.MapEnd):
+                maps.append(request)
+            elif isinstance(request, ge.Gradient):
+                # The gradient may pass through any map that has ended.
+                while maps:
+                    batch(maps.pop(0))
                 with before(request) as graph:
                     _Differentiator(op, graph, derived).expand_request(request)
         for marker in operators(op):

@@ -5,15 +5,12 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
+from msir.dialects.symbolic import maximum, minimum
 from msir.runtime.functions.promotion import promote
 from msir.runtime.functions.shape import pad
-from msir.runtime.functions.windows import Pads, check_rank, overlap_add, per_channel, windows
+from msir.runtime.functions.windows import Pads, check_rank, per_channel
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
-
-# In the equations: n batch, g group, c and o the input and output channels of a group,
-# x, y and z the position, and i, j and k the offset within a window.
-_POSITION, _OFFSET = "xyz", "ijk"
 
 
 def _attributes(strides: Shape, pads: Pads, dilations: Shape, groups: int) -> dict[str, Any]:
@@ -26,12 +23,9 @@ def _attributes(strides: Shape, pads: Pads, dilations: Shape, groups: int) -> di
     }
 
 
-def _grouped(x: Tensor, axis: int, groups: int) -> Tensor:
-    return x.reshape((*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :]))
-
-
-def _ungrouped(y: Tensor) -> Tensor:
-    return y.reshape((y.shape[0], y.shape[1] * y.shape[2], *y.shape[3:]))
+def _geometry(strides: Shape, pads: Pads, dilations: Shape, groups: int) -> dict[str, Any]:
+    sides = [cells for pair in pads for cells in pair]
+    return {"strides": strides, "pads": sides, "dilations": dilations, "groups": groups}
 
 
 def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
@@ -74,11 +68,12 @@ def convolve(
     if count == 2 and x.dtype in t.FLOAT:
         bias = None if bias is None else bias.astype(t.F32 if x.dtype is t.BF16 else x.dtype)
         return apply(ge.Conv2D, x, weight, bias, **_attributes(strides, pads, dilations, groups))
-    position, offset = _POSITION[:count], _OFFSET[:count]
-    patches = windows(_grouped(x, 1, groups), weight.shape[2:], strides, pads, dilations)
-    equation = f"ngc{position}{offset},goc{offset}->ngo{position}"
-    y = apply(ge.Contract, patches, _grouped(weight, 0, groups), equation=equation)
-    return _biased(_ungrouped(y), bias)
+    cuts = [(minimum(before, 0), minimum(after, 0)) for before, after in pads]
+    added = [(maximum(before, 0), maximum(after, 0)) for before, after in pads]
+    x = pad(x, [(0, 0), (0, 0), *cuts])
+    return _biased(
+        apply(ge.Convolve, x, weight, **_geometry(strides, added, dilations, groups)), bias
+    )
 
 
 def convolve_transposed(
@@ -115,11 +110,7 @@ def convolve_transposed(
         attributes = _attributes(strides, cuts, dilations, groups)
         y = apply(ge.Conv2DBackpropInput, shape, weight, x, **attributes)
     else:
-        position, offset = _POSITION[:count], _OFFSET[:count]
-        equation = f"ngc{position},gco{offset}->ngo{position}{offset}"
-        spread = apply(
-            ge.Contract, _grouped(x, 1, groups), _grouped(weight, 0, groups), equation=equation
-        )
-        y = overlap_add(_ungrouped(spread), extents, strides, cuts, dilations)
+        geometry = _geometry(strides, cuts, dilations, groups)
+        y = apply(ge.ConvolveTransposed, x, weight, extents=extents, **geometry)
     added = [(max(-before, 0), max(-after, 0)) for before, after in pads]
     return _biased(pad(y, [(0, 0), (0, 0), *added]), bias)

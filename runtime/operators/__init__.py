@@ -4,6 +4,7 @@
 from msir.runtime.functions import methods  # noqa: F401
 from msir.runtime.operators import (  # noqa: F401
     activation,
+    batching,
     contraction,
     convolution,
     creation,
@@ -23,6 +24,7 @@ from msir.runtime.operators import (  # noqa: F401
     resizing,
     shape,
     sorting,
+    spatial,
     state,
     trigonometry,
     window,

@@ -1,7 +1,5 @@
 """Convolutions, as contractions of windows."""
 
-from typing import Any
-
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.convolution import Convolution, Depthwise
@@ -70,24 +68,17 @@ def conv2d_backprop_input(
 
 
 def _input_gradient(conv: Convolution, filter: Tensor, out_backprop: Tensor) -> Tensor:
-    weights = _grouped(_relaid(accumulating(filter), conv.filter_layout, "NCHW"), 0, conv.groups)
-    dy = _relaid(accumulating(out_backprop), conv.layout, "NHWC")
-    if conv.strides == (1, 1):
-        # Without strides this is itself a convolution, with the filter flipped.
-        reaches = [(size - 1) * dilation for size, dilation in zip(conv.filter[2:], conv.dilations)]
-        pads = [
-            (reach - before, reach - after) for reach, (before, after) in zip(reaches, conv.pads)
-        ]
-        padded = _grouped(pad(dy, [(0, 0), *pads, (0, 0)]), 3, conv.groups)
-        patches = _patches(padded, conv.filter[2:], (1, 1), conv.dilations)
-        dx = contract("nhwgoij,gocij->nhwgc", patches, weights[..., ::-1, ::-1])
-    else:
-        spread = contract("nhwgo,gocij->nhwgcij", _grouped(dy, 3, conv.groups), weights)
-        shape = (conv.x[0], *conv.padded, conv.groups, conv.filter[1])
-        sliding: dict[str, Any] = {"strides": conv.strides, "dilations": conv.dilations}
-        dx = apply(ge.OverlapAdd, spread, shape=shape, axes=(1, 2), **sliding)
-        dx = pad(dx, [(0, 0), *((-before, -after) for before, after in conv.pads), (0, 0), (0, 0)])
-    return _relaid(dx.reshape(conv.x), "NHWC", conv.layout)
+    dx = apply(
+        ge.ConvolveTransposed,
+        _relaid(accumulating(out_backprop), conv.layout, "NCHW"),
+        _relaid(accumulating(filter), conv.filter_layout, "NCHW"),
+        extents=conv.x[1:3],
+        strides=conv.strides,
+        pads=(*conv.pads[0], *conv.pads[1]),
+        dilations=conv.dilations,
+        groups=conv.groups,
+    )
+    return _relaid(dx, "NCHW", conv.layout)
 
 
 @composite(ge.Conv2DBackpropFilter)

@@ -34,6 +34,13 @@ gradient = Table()
 They are also named `result` and `cotangent`, for operators whose inputs take those names.
 """
 
+batching = Table()
+"""From `Items` to the results for all `count` items of a `vmap`, with the batch on the first axis.
+
+`result` is the first Spec of one item. A rule may give None, which counts as having no rule. A
+composite without a gradient of its own is then expanded, and any other operator runs in a loop.
+"""
+
 core_when = Table()
 """For an operator with both a kernel and a composite: whether a node of Specs is core."""
 

@@ -81,7 +81,7 @@ def test_vmap_gives_each_item_its_own_control_flow(run):
     assert_close(run(ms.vmap(halved, 1, 1))(ms.Tensor(x)), np.stack([halved(v) for v in x.T], 1))
 
 
-def test_vmap_is_a_loop_whose_size_does_not_depend_on_the_axis():
+def test_the_graph_of_a_vmap_does_not_depend_on_the_axis():
     def size(count):
         return len(list(ms.jit(ms.vmap(ops.sin)).lower(ops.ones((count, 2))).ge.walk()))
 
@@ -266,7 +266,8 @@ def test_vmap_keeps_every_kind_of_result_exactly(run):
 
 
 def test_the_backward_loop_of_vmap_adds_no_whole_arrays():
-    module = ms.jit(ms.grad(ms.vmap(ops.sin))).lower(ops.ones((9, 2))).ge
+    noisy = ms.vmap(lambda row: ops.sin(row) * ops.rand(()))
+    module = ms.jit(ms.grad(noisy)).lower(ops.ones((9, 2))).ge
     loops = [op for op in module.walk() if op.name == "scf.while"]
     whole = {
         op.name

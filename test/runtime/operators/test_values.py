@@ -13,8 +13,8 @@ from msir.runtime.tensor import dispatch, rules, spec_of_tensor
 
 
 def test_no_operator_is_left_out():
-    # Operators of msir's own that serve effects, differentiation and extents have no values to tabulate.
-    families = {"graph", "differentiation", "custom", "symbolic"}
+    # Operators of msir's own that serve effects, transforms and extents have no values to tabulate.
+    families = {"graph", "differentiation", "custom", "mapping", "symbolic"}
     expected = {
         name
         for name, operator in ge.OPERATORS.items()

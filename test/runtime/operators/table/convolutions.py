@@ -20,7 +20,7 @@ def convolve(
     tops, lefts = (
         range(0, n - span + 1, s) for n, span, s in zip(padded.shape[1:], spans, strides)
     )
-    y = np.zeros((len(image), len(tops), len(lefts), count))
+    y = np.zeros((len(image), len(tops), len(lefts), count), padded.dtype)
     for i, j, o in np.ndindex(y.shape[1:]):
         first = o // (count // groups) * width
         patch = padded[
@@ -172,4 +172,28 @@ case(
     output_padding=(0, 0, 0, 2),
     gives=accumulated,
     **NCHW,
+)
+
+
+def correlate(image, filter):
+    """Channels first, in two groups, with the geometry SPATIAL."""
+    forward = partial(convolve, strides=(2, 1), dilations=(1, 2), pads=(1, 0, 0, 1), groups=2)
+    return channels_first(lambda a, w: forward(a, w.transpose(2, 3, 1, 0)))(image, filter)
+
+
+def correlate_transposed(dy, filter):
+    """Each element is the product of `dy` with the response to a unit there."""
+    units = np.eye(30).reshape(30, 2, 5, 3).astype(np.result_type(filter, float))
+    return np.einsum("nohw,uohw->nu", dy, correlate(units, filter)).reshape(-1, 2, 5, 3)
+
+
+SPATIAL = {"strides": (2, 1), "dilations": (1, 2), "pads": (1, 0, 0, 1), "groups": 2}
+case(ge.Convolve, correlate, x(2, 2, 5, 3), x(4, 1, 3, 2), **SPATIAL)
+case(
+    ge.ConvolveTransposed,
+    correlate_transposed,
+    x(2, 4, 2, 2),
+    x(4, 1, 3, 2),
+    extents=(5, 3),
+    **SPATIAL,
 )
