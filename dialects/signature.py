@@ -1,15 +1,23 @@
 """The signature of a module's entry function, which is read the same way in `ge` and in `loop`.
 
 Weights are arguments marked `{ge.weight = "name"}`; they follow the inputs. A result marked the
-same way is that weight's next value. In `loop`, results are trailing arguments marked
-`{loop.result}`.
+same way is that weight's next value, and one marked `{ge.updates = n}` is that of input `n`. In
+`loop`, results are trailing arguments marked `{loop.result}`. There `{ge.aliases = n}` lets a caller
+pass the buffer of argument `n` for the result too.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+)
 from xdsl.ir import Attribute, Operation
 
 from msir.dialects.dtypes import Spec, spec_of
@@ -17,11 +25,14 @@ from msir.dialects.locations import locate
 
 WEIGHT = "ge.weight"
 RESULT = "loop.result"
+UPDATES = "ge.updates"
+ALIASES = "ge.aliases"
 
 
 class Slot(NamedTuple):
     spec: Spec
     weight: str | None = None
+    updates: int | None = None
 
 
 class Signature(NamedTuple):
@@ -92,9 +103,32 @@ def signature_of(function: func.FuncOp) -> Signature:
         for position, kind in enumerate(kinds):
             mark: Mapping[str, Attribute] = marks.data[position].data if marks else {}
             weight = mark.get(WEIGHT)
-            slot = Slot(spec_of(kind), weight.data if isinstance(weight, StringAttr) else None)
+            name = weight.data if isinstance(weight, StringAttr) else None
+            slot = Slot(spec_of(kind), name, _position(mark, UPDATES))
             (signature.results if RESULT in mark else slots).append(slot)
     return signature
+
+
+def _position(mark: Mapping[str, Attribute], name: str) -> int | None:
+    position = mark.get(name)
+    return position.value.data if isinstance(position, IntegerAttr) else None
+
+
+def aliases_of(function: func.FuncOp) -> dict[int, int]:
+    """For each result that may lie in an argument's buffer, their positions among their kinds."""
+    results = [mark.data for mark in function.arg_attrs or () if RESULT in mark.data]
+    found = {at: _position(mark, ALIASES) for at, mark in enumerate(results)}
+    return {result: argument for result, argument in found.items() if argument is not None}
+
+
+def set_aliases(function: func.FuncOp, aliases: Mapping[int, int]) -> None:
+    """`aliases` has the positions of results and of arguments among all the function's buffers."""
+    if aliases or aliases_of(function):
+        entries = [{**mark.data} for mark in function.arg_attrs or ()]
+        for at, entry in enumerate(entries):
+            entry.pop(ALIASES, None)
+            entry |= {ALIASES: IntegerAttr(aliases[at], 64)} if at in aliases else {}
+        function.arg_attrs = ArrayAttr(map(DictionaryAttr, entries))
 
 
 def marks(
@@ -105,6 +139,9 @@ def marks(
         {} if slot.weight is None else {WEIGHT: StringAttr(slot.weight)}
         for slot in (*slots, *result_slots)
     ]
+    for entry, slot in zip(entries, (*slots, *result_slots)):
+        if slot.updates is not None:
+            entry[UPDATES] = IntegerAttr(slot.updates, 64)
     for entry in entries[len(slots) :]:
         entry[RESULT] = UnitAttr()
     return ArrayAttr(map(DictionaryAttr, entries)) if any(entries) else None

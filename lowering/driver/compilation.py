@@ -18,6 +18,7 @@ from msir.dialects.text import to_text
 from msir.dialects.verifier import verify
 from msir.lowering.driver import passes
 from msir.lowering.driver.arguments import Flattened
+from msir.lowering.driver.donation import Updates
 from msir.lowering.driver.guards import GuardFunction
 from msir.lowering.driver.runnable import Runnable
 from msir.lowering.driver.variants import Boundary, Shapes
@@ -26,7 +27,7 @@ from msir.lowering.python.local_passes import covered_by
 from msir.lowering.python.results import Outcome
 from msir.lowering.python.values import Template
 from msir.runtime.settings import settings
-from msir.runtime.tensor import Tensor, storage_of, views
+from msir.runtime.tensor import Tensor, views
 
 _dump_numbers = itertools.count()
 
@@ -84,6 +85,7 @@ class Compilation:
         self.interface = program.interface
         self.guard = GuardFunction(self.interface.guards)
         self._weights = [weight.tensor for weight in self.interface.weights]
+        self._updated = [position for _, position in self.interface.updates]
         self._possible_aliases = frozenset(map(id, self.interface.possible_aliases))
         self._captured = [x for x in self.interface.possible_aliases if isinstance(x, Tensor)]
         self._growing = [
@@ -121,14 +123,15 @@ class Compilation:
         if written and views.overlaps(written, inputs + self._captured):
             message = "a Tensor that this graph writes shares memory with another that it is given"
             raise refusal(TypeError(message), "take the view inside the graph, or pass a copy()")
+        updates = Updates(dict(zip(self._updated, written))) if written else None
         try:
-            results = outcome.results = self._runnable.run(inputs)
+            outcome.results = self._runnable.run(inputs, updates)
         except Exception as error:
             self._fail(error)
-        for tensor, (_, position) in zip(written, interface.updates):
-            storage_of(tensor).assign(storage_of(results[position]))
         for effect in interface.effects:
             effect(outcome)
+        if updates and updates.interruption:
+            raise updates.interruption
         return interface.result(outcome)
 
     def _check_carried(self, objects: list[Any]) -> None:

@@ -16,6 +16,7 @@ from msir.dialects.symbolic import Dim, Origin, ShapeEnv, Symbol, depends_on_dat
 from msir.dialects.symbols import declare_symbols, declared_symbols, symbols_of
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import instrumented, passes
+from msir.lowering.driver.donation import Updates, buffers_of
 from msir.lowering.driver.executables import make_executable
 from msir.lowering.driver.variants import Shapes, Variants, with_hints
 from msir.lowering.ge_passes.differentiate import Differentiate
@@ -23,7 +24,7 @@ from msir.lowering.ge_passes.inline import Inline
 from msir.lowering.rewriting import operators, value_of
 from msir.runtime.execution.model import CompiledModel, Executable
 from msir.runtime.functions import dynamic
-from msir.runtime.tensor import Tensor, over, storage_of, tape, wrap
+from msir.runtime.tensor import Tensor, over, tape, wrap
 from msir.runtime.tensor.graph import Graph, building, new_block
 from msir.runtime.tensor.storage import Storage
 from msir.runtime.tensor.tape import Gradients
@@ -74,9 +75,19 @@ class Runnable:
         values = self._variants.values(self._shapes_of(inputs)) if self._variants else None
         return self._module.clone() if values is None else with_hints(self._module, values)
 
-    def run(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        if not tape.is_recording():
-            return self._compute(inputs)
+    def run(self, inputs: Sequence[Tensor], updates: Updates | None = None) -> Sequence[Tensor]:
+        """The results. It also makes the `updates`, in place where it can."""
+        if updates is None:
+            return self._recorded(inputs) if tape.is_recording() else self._compute(inputs)
+        try:
+            is_recorded = tape.is_recording()
+            results = self._recorded(inputs) if is_recorded else self._compute(inputs, updates)
+            updates.commit(results)
+        finally:
+            updates.release()
+        return results
+
+    def _recorded(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         saved = [tensor.copy() for tensor in inputs]
         wanted = tuple(at for at, tensor in enumerate(saved) if tape.is_tracked(tensor))
         return tape.record(
@@ -91,7 +102,7 @@ class Runnable:
         return self._variants.find(self._shapes_of(inputs)).executable
 
     def _traced(self, trace: Trace, inputs: Sequence[Tensor]) -> list[Tensor]:
-        arrays, start = [storage_of(x).buffer().array for x in inputs], perf_counter_ns()
+        arrays, start = [x.array for x in buffers_of(inputs)], perf_counter_ns()
         if self._backend not in instrumented.BACKENDS:
             results = self._executable(inputs)(arrays)
             trace.add("graph", "compiled call", start, perf_counter_ns())
@@ -103,19 +114,16 @@ class Runnable:
             trace.add("compilation", "instrumenting", start, perf_counter_ns())
         return [wrap(array) for array in self._instrumented[shapes].run(trace, arrays)]
 
-    def _compute(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def _compute(self, inputs: Sequence[Tensor], updates: Updates | None = None) -> list[Tensor]:
         if Trace.active is not None:
             return self._traced(Trace.active, inputs)
-        buffers = [storage_of(tensor).buffer() for tensor in inputs]
-        if (variants := self._variants) is None:
-            execute = self._execute
-        else:
-            execute = variants.find(
-                tuple([buffers[at].array.shape for at in self._inputs])
-            ).executable
+        execute = self._execute if self._variants is None else self._executable(inputs)
         if not isinstance(execute, CompiledModel):
-            return [wrap(array) for array in execute([buffer.array for buffer in buffers])]
-        results = execute.run(buffers)
+            return [wrap(array) for array in execute([x.array for x in buffers_of(inputs)])]
+        if updates is not None and execute.aliases:
+            results = execute.run_in_place(updates.lend(inputs, execute.aliases), updates)
+        else:
+            results = execute.run(buffers_of(inputs))
         specs = self._specs if self._variants is None else [spec_of_array(y.array) for y in results]
         return [over(Storage.over(y, spec)) for y, spec in zip(results, specs)]
 

@@ -39,7 +39,7 @@ class UpdateInPlace(ModulePass):
                 _Merger(block).run()
 
 
-def _copied(op: Operation) -> tuple[SSAValue, SSAValue] | None:
+def copied(op: Operation) -> tuple[SSAValue, SSAValue] | None:
     """The source and the target, if `op` only copies elements to the same offsets."""
     if isinstance(op, loop.Copy):
         return loop.storage_of(op.operands[0]), loop.storage_of(op.operands[1])
@@ -70,7 +70,7 @@ def _reads_where_it_writes(op: Operation, source: SSAValue, target: SSAValue) ->
     )
 
 
-def _as_type(buffer: SSAValue, type: Attribute, anchor: Operation) -> SSAValue:
+def as_type(buffer: SSAValue, type: Attribute, anchor: Operation) -> SSAValue:
     if buffer.type == type:
         return buffer
     return insert_before(anchor, loop.View.of([buffer], type)).result
@@ -91,7 +91,7 @@ class _Merger:
 
     def run(self) -> None:
         for op in list(self._block.ops):
-            if op.parent is None or not (pair := _copied(op)):
+            if op.parent is None or not (pair := copied(op)):
                 continue
             source, target = pair
             if source is target or not self._is_local(source):
@@ -133,8 +133,8 @@ class _Merger:
             ]
             own = insert_before(first, loop.Alloc.of((), new.type)).result
             for op, at in outer_uses:
-                op.operands[at] = _as_type(own, op.operands[at].type, first)
-            insert_before(last, loop.Copy.of([own, _as_type(old, new.type, last)]))
+                op.operands[at] = as_type(own, op.operands[at].type, first)
+            insert_before(last, loop.Copy.of([own, as_type(old, new.type, last)]))
         self._merge(new, old)
 
     def _can_share(self, old: SSAValue, new: SSAValue, commit: Operation | None) -> bool:
@@ -144,7 +144,7 @@ class _Merger:
             return False
         if commit is None and not self._is_local(new) and new.owner is not self._block:
             return False
-        first = next((op for op in statements if _copied(op) != (old, new)), None)
+        first = next((op for op in statements if copied(op) != (old, new)), None)
         start, end = self._order[statements[0]], self._order[commit] if commit else len(self._order)
         for op in self._statements(old):
             if start <= self._order[op] < end:
@@ -159,7 +159,7 @@ class _Merger:
         if self._is_local(other) and self._order[other.owner] > self._order[local.owner]:  # type: ignore[index]
             local, other = other, local
         for op in self._statements(local):
-            if _copied(op) in ((local, other), (other, local)):
+            if copied(op) in ((local, other), (other, local)):
                 self._block.erase_op(op)
         alloc = local.owner
         assert isinstance(alloc, Operation)

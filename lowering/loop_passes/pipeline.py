@@ -4,6 +4,7 @@ from xdsl.passes import ModulePass
 
 from msir.lowering.loop_passes.balance_tails import BalanceTails
 from msir.lowering.loop_passes.coalesce import Coalesce
+from msir.lowering.loop_passes.donate import Donate
 from msir.lowering.loop_passes.fuse import Fuse
 from msir.lowering.loop_passes.fuse_blocks import FuseBlocks
 from msir.lowering.loop_passes.hoist import Hoist, HoistFromCalls
@@ -22,6 +23,7 @@ from msir.lowering.loop_passes.streams import FormStreams
 from msir.lowering.loop_passes.swap import SwapBuffers
 from msir.lowering.loop_passes.thread import Thread
 from msir.lowering.loop_passes.tile import Tile
+from msir.lowering.loop_passes.updates import OrderUpdates
 from msir.lowering.loop_passes.vectorize import Vectorize
 from msir.lowering.targets.target import Target
 
@@ -34,6 +36,7 @@ def simplifications() -> list[ModulePass]:
 def schedule(target: Target | None = None) -> list[ModulePass]:
     """The passes that prepare native code for `target`, by default the host."""
     return [
+        OrderUpdates(),
         Outline.on(target),
         Coalesce(),
         Fuse.on(target),
@@ -52,5 +55,6 @@ def schedule(target: Target | None = None) -> list[ModulePass]:
         SkipMasked.on(target),
         InsertPrefetches.on(target),
         HoistFromCalls(),
+        Donate(),
         PlanMemory(),
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import BlockArgument, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.passes import ModulePass
 
@@ -46,7 +46,7 @@ from msir.lowering.python.values import (
     Unreachable,
 )
 from msir.runtime.parameter import Parameter
-from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
+from msir.runtime.tensor import Tensor, spec_of_tensor, storage_of, wrap
 from msir.runtime.tensor.graph import building
 from msir.runtime.tensor.placeholder import SymbolicAxis
 
@@ -354,7 +354,7 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
             state.journal.write(place, snapshot)
         results = Results(state)
         result = results.builder(value)
-        updates, names = _updates(state, results, changes)
+        updates, updated = _updates(state, results, changes)
         replays = [effects.replay(state, results, *pair) for pair in python_state]
     weights = list(captured.weights.values())
     mutates = any(not isinstance(change.place, Attribute) for change, _ in python_state)
@@ -385,7 +385,7 @@ def _evaluate(state: Evaluator, program: Program) -> list[func.FuncOp]:
         Region(entry),
         arg_attrs=marks([*inputs, *map(_slot, weights)]),
         res_attrs=marks(
-            [Slot(spec_of(value.type), names.get(at)) for at, value in enumerate(results.values)]
+            [updated.get(at) or Slot(spec_of(y.type)) for at, y in enumerate(results.values)]
         ),
     )
     main.location = state.location
@@ -436,17 +436,20 @@ def _check_attempt(state: Evaluator, changes: Sequence[Change]) -> None:
 
 def _updates(
     state: Evaluator, results: Results, changes: Sequence[Change]
-) -> tuple[list[tuple[Builder, int]], dict[int, str]]:
-    """Return the Tensors that the graph writes, and the names of those that are weights."""
+) -> tuple[list[tuple[Builder, int]], dict[int, Slot]]:
+    """Return the Tensors that the graph writes, and which argument each such result updates."""
     captured, mode = state.captured, state.mode
     written = [place for place, _ in changes if isinstance(place, Tensor)]
     if newly := {tensor for tensor in written if tensor in captured.constants}:
         raise _Retry(replace(mode, written_captures={*mode.written_captures, *newly}))
-    updates, names = [], {}
+    updates, slots = [], {}
     for tensor in written:
-        updates.append((results.existing(tensor), results.export(tensor)))
+        position, spec = results.export_update(tensor), spec_of_tensor(tensor)
+        updates.append((results.existing(tensor), position))
         if state.is_captured(tensor):
             captured.contents(tensor)
             if (weight := captured.weights.get(id(tensor))) and is_static(tensor.shape):
-                names[updates[-1][1]] = weight.name
-    return updates, names
+                slots[position] = Slot(spec, weight.name)
+        elif isinstance(given := storage_of(tensor).contents, BlockArgument):
+            slots[position] = Slot(spec, updates=given.index)
+    return updates, slots

@@ -59,11 +59,17 @@ class Results:
     def __init__(self, state: EvaluatorState) -> None:
         self._machine = state
         self.values: list[SSAValue] = []
+        self._returned_inputs: dict[int, int] = {}
         self._builders: dict[int, tuple[Any, Builder]] = {}
 
     def export(self, tensor: Tensor) -> int:
         self.values.append(self._machine.operand(self._machine.read(tensor)))
         return len(self.values) - 1
+
+    def export_update(self, tensor: Tensor) -> int:
+        """An argument that the function writes and returns is one result, and so is not copied."""
+        position = self._returned_inputs.get(id(tensor))
+        return self.export(tensor) if position is None else position
 
     def builder(self, value: Any) -> Builder:
         """Return a function that rebuilds `value` for the caller from the outcome of a run."""
@@ -137,7 +143,10 @@ class Results:
 
     def _tensor(self, tensor: Tensor) -> Builder:
         position = self.export(tensor)
-        if id(tensor) in self._machine.inputs or self._machine.is_captured(tensor):
+        if self._machine.is_captured(tensor):
+            return self.existing(tensor)
+        if id(tensor) in self._machine.inputs:
+            self._returned_inputs[id(tensor)] = position
             return self.existing(tensor)
         if is_plain_tensor(tensor) or isinstance(tensor, Parameter):
             return lambda outcome: outcome.results[position]

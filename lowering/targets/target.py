@@ -25,6 +25,8 @@ class Fusion:
     """How many consecutive statements `loop-fuse-blocks` considers together."""
     least_swapped_bytes: int = 16 << 10
     """A smaller copy is too cheap for `loop-swap-buffers` to double a loop's code."""
+    least_donated_bytes: int = 16 << 10
+    """Smaller state costs less to copy than to lend."""
     least_outlined: int = 24
     """`loop-outline` leaves a stack alone if that would spare fewer statements their compilation."""
 

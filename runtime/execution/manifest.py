@@ -42,6 +42,8 @@ class Manifest(NamedTuple):
     symbols: ShapeEnv | None = None
     buffer_sizes: Sequence[int] = ()
     """The symbolic sizes of its buffers, in bytes."""
+    aliases: Sequence[Sequence[int]] = ()
+    """Pairs of a result and an argument, for which a caller may pass one buffer."""
 
     def to_json(self) -> Any:
         return _plain(self)
@@ -70,6 +72,7 @@ class Manifest(NamedTuple):
             fields["uses_threads"],
             env,
             extents(fields["buffer_sizes"]),
+            [tuple(pair) for pair in fields.get("aliases", ())],
         )
 
 

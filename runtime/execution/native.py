@@ -4,6 +4,7 @@ import ctypes
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
+from itertools import starmap
 from struct import Struct
 from typing import Any
 
@@ -13,7 +14,7 @@ from msir.runtime.execution import abi, loader, machine
 from msir.runtime.execution.host import PythonHost, services
 from msir.runtime.execution.manifest import Image, Manifest
 from msir.runtime.execution.memory import Buffer, Pool, check_fits
-from msir.runtime.execution.model import CompiledModel
+from msir.runtime.execution.model import CompiledModel, Donations
 from msir.runtime.execution.packs import Packed, PackedWeights, Table
 from msir.runtime.execution.symbolic import SymbolicCalls
 from msir.runtime.support import aligned_bytes
@@ -69,8 +70,12 @@ class NativeModel(CompiledModel):
         self._packed = PackedWeights(manifest) if manifest.packs else None
         self._table = Struct(f"{len(manifest.arguments) + len(manifest.results)}P").pack
         self._idle: deque[_Context] = deque()
+        self.aliases = {result: argument for result, argument in manifest.aliases}
 
-    def run(self, arguments: Sequence[Buffer]) -> list[Buffer]:
+    def run_in_place(self, arguments: Sequence[Buffer], donations: Donations) -> list[Buffer]:
+        return self.run(arguments, donations if donations.buffers else None)
+
+    def run(self, arguments: Sequence[Buffer], donations: Donations | None = None) -> list[Buffer]:
         try:
             context = self._idle.pop()
         except IndexError:
@@ -81,11 +86,13 @@ class NativeModel(CompiledModel):
             packed = self._packed.find(arguments) or self._packed.make(
                 arguments, partial(self._fill_packs, context.host)
             )
+        given = donations.buffers if donations else {}
         if self._symbolic:
-            results = self._symbolic.run(arguments, partial(self._fill, context, packed, arguments))
+            fill = partial(self._fill, context, packed, donations, arguments)
+            results = self._symbolic.run(arguments, fill, given)
         else:
-            results = [pool.take() for pool in self._pools]
-            self._call(context, packed, (*arguments, *results), None)
+            results = [given.get(at) or pool.take() for at, pool in enumerate(self._pools)]
+            self._call(context, packed, donations, (*arguments, *results), None)
         self._idle.append(context)
         return results
 
@@ -93,6 +100,7 @@ class NativeModel(CompiledModel):
         self,
         context: _Context,
         packed: Packed | None,
+        donations: Donations | None,
         arguments: Sequence[Buffer],
         dims: list[int],
         results: list[Buffer],
@@ -101,7 +109,7 @@ class NativeModel(CompiledModel):
             context.dims[:] = [*dims, 0]
             self.workspace_bytes = size = self._workspace_bytes(context.dims)
             context.reserve(size)
-        status = self._call(context, packed, (*arguments, *results), context.dims)
+        status = self._call(context, packed, donations, (*arguments, *results), context.dims)
         if self._symbolic and not self._symbolic.binds_data:
             context.known = dims
             return None
@@ -109,15 +117,31 @@ class NativeModel(CompiledModel):
         return outside if status else None
 
     def _call(
-        self, context: _Context, packed: Packed | None, buffers: Sequence[Buffer], dims: Any
+        self,
+        context: _Context,
+        packed: Packed | None,
+        donations: Donations | None,
+        buffers: Sequence[Buffer],
+        dims: Any,
     ) -> int:
         table, host = self._table(*[buffer.address for buffer in buffers]), context.host
-        status: int = self._run(
-            host.address, packed and packed.table, context.workspace, table, dims
-        )
+        call = host.address, packed and packed.table, context.workspace, table, dims
+        status: int = self._run(*call) if donations is None else self._run_to_end(call, donations)
         if status and status != abi.Status.OUT_OF_RANGE:
             host.raise_for(status)
         return status
+
+    def _run_to_end(self, call: tuple[Any, ...], donations: Donations) -> int:
+        """A Ctrl-C is raised as the code returns. If that has written in place, the call must go on."""
+        statuses: list[int] = []
+        try:
+            # No Python runs between the call and the append, so the status cannot be lost.
+            statuses.extend(starmap(self._run, [call]))
+        except BaseException as error:
+            if statuses != [abi.Status.OK]:
+                raise
+            donations.interruption = error
+        return statuses[0]
 
     def _fill_packs(self, host: PythonHost, weights: Table, packs: Table) -> None:
         if status := self._prepare(host.address, weights, packs):

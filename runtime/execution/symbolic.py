@@ -1,6 +1,6 @@
 """Calling a model with symbolic extents, on any back end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple
@@ -69,18 +69,26 @@ class SymbolicCalls:
         ]
         return _Sizes(tuple(values.get(name, 0) for name in self._names), takers)
 
-    def run(self, arguments: Sequence[Buffer], fill: Fill) -> list[Buffer]:
-        """A graph that outgrows a capacity is run again with a larger one."""
+    def run(
+        self, arguments: Sequence[Buffer], fill: Fill, given: Mapping[int, Buffer] = {}
+    ) -> list[Buffer]:
+        """A graph that outgrows a capacity is run again with a larger one.
+
+        `given` has the memory for some of the results.
+        """
         shapes = tuple([x.array.shape for x in arguments])
         if not (self.binds_data or self._capacities):
             sizes = self._sizes(shapes, ())
-            results = [take() for take in sizes.results]
+            results = [given.get(at) or take() for at, take in enumerate(sizes.results)]
             fill([*sizes.dims], results)
             return results
         capacities = dict(self._capacities)
         while True:
             sizes = self._sizes(shapes, (*capacities.values(),))
-            dims, results = [*sizes.dims], [take() for take in sizes.results]
+            dims, results = (
+                [*sizes.dims],
+                [given.get(at) or take() for at, take in enumerate(sizes.results)],
+            )
             if (outside := fill(dims, results)) is None:
                 break
             name, value = self._names[outside], dims[outside]

@@ -188,6 +188,31 @@ class Storage:
         self._contents, self._version = contents, source._version
         self._variable, self._buffer, self.was_read = source._variable, source._buffer, False
 
+    def take(self, source: "Storage") -> None:
+        """As `assign`, from a result that nothing else will use, so that this stays exclusive."""
+        if source._memory is None or self.root is not self or self.is_shared:
+            return self.assign(source)
+        self._memory, self._contents, self._lease = source._memory, None, None
+        self._version, self._variable = source._version, source._variable
+        self._buffer, self.was_read = source._buffer, False
+
+    def donate(self) -> Buffer | None:
+        """Exclusive memory under a new version, for compiled code that may write it."""
+        memory, known = self._memory, self._buffer
+        if memory is None or self.is_shared:
+            return None
+        self._contents = self._lease = None
+        self._version = version = new_version()
+        is_known = known is not None and known.array is memory
+        self._buffer = Buffer(
+            memory, known.address if known and is_known else memory.ctypes.data, version
+        )
+        return self._buffer
+
+    def mark_written(self) -> None:
+        """Note that the code to which this was donated has written it."""
+        self._variable, self.was_read = self._version, False
+
     def become_new_variable(self) -> None:
         """Keep the value, under a name that no tape tracks."""
         self._variable = new_version()

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import loop
 from msir.dialects.loop.measures import symbolic_sizes
-from msir.dialects.signature import signature_of
+from msir.dialects.signature import aliases_of, signature_of
 from msir.lowering.targets.llvm.arenas import layout_function, size_function
 from msir.lowering.targets.llvm.layout import PackGroup, SymbolicArena
 from msir.lowering.targets.llvm.statements import PARAMETERS, print_function, print_preparation
@@ -111,6 +111,7 @@ def print_program(module: ModuleOp, target: Target, machine: Machine) -> Program
     ]
     arguments, results = ([layout_of(s.spec) for s in slots] for slots in signature_of(unit.main))
     manifest = Manifest(machine, arguments, results, weights, packs, unit.sites, unit.uses_threads)
+    manifest = manifest._replace(aliases=[*aliases_of(unit.main).items()])
     if unit.env is not None:
         manifest = manifest._replace(symbols=unit.env, buffer_sizes=symbolic_sizes(module))
     return Program("\n\n".join(parts) + "\n", unit.support_files(), manifest)

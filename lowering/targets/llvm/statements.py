@@ -171,7 +171,12 @@ class _Printer:
                 )
             case loop.Copy():
                 source, target = map(self._pointer, op.operands)
-                self._copy(target, source, spec_of(op.operands[0].type).nbytes)
+                copy = partial(self._copy, target, source, spec_of(op.operands[0].type).nbytes)
+                if all(loop.storage_of(buffer) in self._arguments for buffer in op.operands):
+                    # A caller that donates an argument passes its buffer for the result too.
+                    b.branch(b.op("icmp ne", source, target), copy)
+                else:
+                    copy()
             case loop.Bind():
                 self._bind(op)
             case loop.Scatter():
