@@ -56,27 +56,64 @@ def cast(x: Any, dtype: Any) -> Any:
     return x.astype(dtype)
 
 
+def combiner(name: str) -> Any:
+    return {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[name]
+
+
 def scatter(target: Any, rows: Any, updates: Any, combine: str) -> None:
     """`target` is in row-major order."""
     if not target.size:
         return
     if len(rows) == 1:
         row = min(max(rows[0], 0), len(target) - 1)
-        target[row] = target[row] + updates[0] if combine == "add" else updates[0]
+        target[row] = updates[0] if combine == "set" else combiner(combine)(target[row], updates[0])
         return
     rows = np.clip(rows, 0, len(target) - 1)
-    if combine == "add":
+    if combine == "set":
+        rows, last = np.unique(rows[::-1], return_index=True)
+        target[rows] = updates[::-1][last]
+    else:
         # `at` is many times faster on one axis.
         width = target.shape[1]
         places = rows[:, None] * width + np.arange(width)
-        np.add.at(target.reshape(-1), places.reshape(-1), updates.reshape(-1))
-    else:
-        rows, last = np.unique(rows[::-1], return_index=True)
-        target[rows] = updates[::-1][last]
+        combiner(combine).at(target.reshape(-1), places.reshape(-1), updates.reshape(-1))
 
 
-def scan(buffer: Any, combine: str) -> None:
-    (np.add if combine == "add" else np.multiply).accumulate(buffer, 1, buffer.dtype, buffer)
+def scan(x: Any, axis: int, combine: str, reverse: bool) -> Any:
+    """Narrow floats are added and multiplied in float64."""
+    is_rounded = x.dtype.kind not in "biuc" and combine in ("add", "mul")
+    steps = np.flip(x, axis) if reverse else x
+    totals = combiner(combine).accumulate(steps, axis, np.float64 if is_rounded else x.dtype)
+    return (np.flip(totals, axis) if reverse else totals).astype(x.dtype, copy=False)
+
+
+def sort_keys(x: Any) -> Any:
+    """Integers that compare as the elements do. Both zeros get one, and so do all NaNs."""
+    if x.dtype.kind in "biu":
+        return x
+    integer = np.dtype(f"i{x.itemsize}")
+    bits, infinity = x.view(integer), np.array(np.inf, x.dtype).view(integer)
+    size = np.minimum(bits & np.iinfo(integer).max, infinity + 1)
+    return np.where((bits < 0) & (size <= infinity), -size, size)
+
+
+def sort_order(x: Any, count: int, descending: bool) -> Any:
+    """The positions of the first `count` elements of each row, in a stable sort."""
+    keys, length = ~sort_keys(x) if descending else sort_keys(x), x.shape[-1]
+    if not x.size or not 0 < 4 * count < length:
+        if keys.itemsize != 4 or length >= 2**31:
+            return np.argsort(keys, kind="stable")[..., :count].astype(np.int64, copy=False)
+        # With its position each key is unique, so NumPy's faster unstable sort will do.
+        pairs = keys.astype(np.int64) << 31 | np.arange(length)
+        return np.sort(pairs)[..., :count] & 2**31 - 1
+    last = np.partition(keys, count - 1)[..., count - 1 : count]
+    chosen = keys <= last
+    if np.count_nonzero(chosen) > count * last.size:
+        ties, room = keys == last, count - np.count_nonzero(keys < last, -1, keepdims=True)
+        chosen &= ~ties | (np.cumsum(ties, -1) <= room)
+    places = (np.flatnonzero(chosen) % length).reshape(*x.shape[:-1], count)
+    order = np.argsort(np.take_along_axis(keys, places, -1), kind="stable")
+    return np.take_along_axis(places, order, -1).astype(np.int64, copy=False)
 
 
 def push(heap: list[Any], stack: Any, item: Any) -> int:

@@ -20,6 +20,7 @@ __all__ = [
     "ReduceMin",
     "ReduceProd",
     "ReduceSum",
+    "RunningMax",
 ]
 
 
@@ -149,4 +150,13 @@ class Cumprod(Operator):
     inputs = (Input("x", t.NUMBER), Input("axis", t.INDEX, static=True))
     outputs = (Output("y", t.NUMBER),)
     attrs = (Attr("exclusive", Kind.BOOL, False), Attr("reverse", Kind.BOOL, False))
+    infer = staticmethod(Cumsum.infer)
+
+
+class RunningMax(Operator):
+    """The largest element so far along `axis`. It is NaN from the first NaN on."""
+
+    inputs = (Input("x", t.REAL | {t.BOOL}), Input("axis", t.INDEX, static=True))
+    outputs = (Output("y", t.REAL | {t.BOOL}),)
+    portable = False
     infer = staticmethod(Cumsum.infer)

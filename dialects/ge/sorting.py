@@ -8,7 +8,7 @@ from msir.dialects.ge.prototype import Attr, Input, Output
 from msir.dialects.ge.shapes import Axes, normal_axis, one_number, with_extent
 from msir.dialects.symbolic import require_at_least
 
-__all__ = ["Sort", "SortOrder", "TopKV2"]
+__all__ = ["Sort", "SortOrder", "TopKOrder", "TopKV2"]
 
 
 class SortOrder(Operator):
@@ -23,6 +23,25 @@ class SortOrder(Operator):
         if not x.shape:
             raise ValueError("needs a tensor of rank 1 or more")
         return x.cast(t.I64)
+
+
+class TopKOrder(Operator):
+    """The positions of the `count` smallest or `largest` elements of the last axis, in order.
+
+    Equal elements keep their order, and NaN is largest.
+    """
+
+    inputs = (Input("x", t.REAL | {t.BOOL}),)
+    outputs = (Output("y", {t.I64}),)
+    attrs = (Attr("count", Kind.INT), Attr("largest", Kind.BOOL, False))
+    portable = False
+
+    @staticmethod
+    def infer(x: Spec, count: int) -> Spec:
+        order = SortOrder.infer(x)
+        if count < 0 or not require_at_least(x.shape[-1], count):
+            raise ValueError(f"cannot take {count} elements from the rows of shape {x.shape}")
+        return order.reshaped((*x.shape[:-1], count))
 
 
 class Sort(Operator):

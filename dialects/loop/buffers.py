@@ -17,7 +17,7 @@ from msir.dialects.literals import array_of, dense_text
 from msir.dialects.loop.syntax import LoopOp, buffer_spec, require
 from msir.dialects.operands import parse_operand
 from msir.dialects.signature import signature_of
-from msir.dialects.symbolic import Dim, extent, is_bound_by_data, upper_bound
+from msir.dialects.symbolic import Dim, extent, is_bound_by_data, proved_at_most, upper_bound
 from msir.dialects.symbolic.syntax import ExtentAttr
 
 __all__ = [
@@ -41,6 +41,7 @@ __all__ = [
 
 _HANDLE = Spec((), t.I64)
 _FLAG = Spec((), t.BOOL)
+_COMBINES = ("add", "mul", "max", "min")
 
 
 class Alloc(LoopOp):
@@ -170,8 +171,8 @@ class Bind(LoopOp):
 class Scatter(LoopOp):
     """`loop.scatter %updates, %rows, %target {combine = "add"}`
 
-    In order, row `n` of the updates is added to, or with "set" replaces, row `rows[n]` of the
-    target. Row numbers are clamped into the target.
+    In order, row `n` of the updates is combined with row `rows[n]` of the target by add, mul, max
+    or min, or with "set" replaces it. Row numbers are clamped into the target.
     """
 
     name = "loop.scatter"
@@ -179,7 +180,10 @@ class Scatter(LoopOp):
 
     def check(self) -> None:
         updates, rows, target = map(buffer_spec, self.operands)
-        require(self.string("combine") in ("add", "set"), "loop.scatter combines by add or set")
+        require(
+            self.string("combine") in ("set", *_COMBINES),
+            "loop.scatter combines by set, add, mul, max or min",
+        )
         require(
             updates.ndim == 2
             and rows == Spec(updates.shape[:1], t.I64)
@@ -190,27 +194,55 @@ class Scatter(LoopOp):
 
 
 class Scan(LoopOp):
-    """`loop.scan %buffer {combine = "add"}` accumulates in place along the middle of three axes."""
+    """`loop.scan %source, %target {combine = "add"}` accumulates along the middle of three axes.
+
+    With one buffer it works in place, and with `reverse` it starts from the end.
+    """
 
     name = "loop.scan"
-    arity = 1
+    arity = None
+
+    @property
+    def reverse(self) -> bool:
+        return bool(self.attributes.get("reverse"))
+
+    @property
+    def accumulator(self) -> t.DType:
+        """Narrow floats are added and multiplied in float64, so that a long scan does not drift."""
+        dtype = spec_of(self.operands[0].type).dtype
+        return t.F64 if dtype.is_float and self.string("combine") in ("add", "mul") else dtype
 
     def check(self) -> None:
-        require(buffer_spec(self.operands[0]).ndim == 3, "loop.scan takes a buffer of rank 3")
-        require(self.string("combine") in ("add", "mul"), "loop.scan combines by add or mul")
+        specs = [*map(buffer_spec, self.operands)]
+        require(
+            len(specs) in (1, 2) and specs[0] == specs[-1] and specs[0].ndim == 3,
+            "loop.scan takes a buffer of rank 3, or two of one type",
+        )
+        require(self.string("combine") in _COMBINES, "loop.scan combines by add, mul, max or min")
 
 
 class Sort(LoopOp):
-    """`loop.sort %keys, %order`, with the meaning of `ge.SortOrder`."""
+    """`loop.sort %keys, %order {descending}`, with the meaning of `ge.TopKOrder`.
+
+    The last extent of `order` says how many positions of each row are wanted.
+    """
 
     name = "loop.sort"
     arity = 2
 
+    @property
+    def descending(self) -> bool:
+        return bool(self.attributes.get("descending"))
+
     def check(self) -> None:
         keys, order = map(buffer_spec, self.operands)
         require(
-            keys.ndim and keys.dtype in (t.I64, t.F64) and order == keys.cast(t.I64),
-            "loop.sort takes i64 or f64 keys, and an i64 order of their shape",
+            keys.ndim
+            and keys.dtype.kind != "complex"
+            and order.ndim
+            and order == Spec((*keys.shape[:-1], order.shape[-1]), t.I64)
+            and proved_at_most(order.shape[-1], keys.shape[-1]),
+            "loop.sort takes rows of real keys, and as many rows of an i64 order that are no longer",
         )
 
 

@@ -16,12 +16,15 @@ _WRITTEN: dict[type, slice] = {
     Store: slice(0, 1),
     buffers.Copy: slice(1, 2),
     buffers.Scatter: slice(2, 3),
-    buffers.Scan: slice(0, 1),
+    buffers.Scan: slice(-1, None),
     buffers.Sort: slice(1, 2),
     buffers.Push: slice(2, 3),
     buffers.Pop: slice(1, 4),
 }
-_READ: dict[type, slice] = {Store: slice(0), buffers.Copy: slice(0, 1)}
+_READ: dict[type, slice] = {
+    Store: slice(0),
+    **dict.fromkeys((buffers.Copy, buffers.Scan, buffers.Sort), slice(0, 1)),
+}
 """Any other op counts as reading all its buffers."""
 _WITHOUT_EFFECTS = (Scalar, Index, Yield, View, scf.IfOp, scf.ConditionOp)
 

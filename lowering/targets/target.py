@@ -118,6 +118,24 @@ class Threading:
 
 
 @dataclass(frozen=True)
+class Ordering:
+    """Sorts and scans. Lengths are in elements, and work in scalar operations."""
+
+    longest_ranked: int = 64
+    """Up to this length, comparing all pairs beats another level of the radix sort."""
+    longest_merged: int = 16
+    """Neighbouring buckets are ranked together up to this length."""
+    least_candidates: int = 24
+    """A selection collects at least this many new candidates between two sorts."""
+    least_shared_sort: int = 1 << 16
+    least_shared_row: int = 1 << 18
+    """From this length on, threads share one row of a scan or a selection."""
+    few_rows: int = 3
+    work_of_key: int = 64
+    work_of_step: int = 4
+
+
+@dataclass(frozen=True)
 class Prefetching:
     steps_ahead: int = 8
     most_tiles: int = 32
@@ -173,6 +191,7 @@ class Target:
     vectorizing: Vectorizing = field(default=Vectorizing(), init=False)
     reductions: Reductions = field(default=Reductions(), init=False)
     threading: Threading = field(default=Threading(), init=False)
+    ordering: Ordering = field(default=Ordering(), init=False)
     prefetching: Prefetching = field(default=Prefetching(), init=False)
     numpy: NumpyCalls = field(default=NumpyCalls(), init=False)
 

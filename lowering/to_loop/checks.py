@@ -9,8 +9,9 @@ from msir.dialects.dtypes import I64
 from msir.dialects.loop.linear import strides_of
 from msir.dialects.symbolic import Dim, guarding, identical, known_at_most
 from msir.lowering.ge_passes.decompose import CoreGraph
-from msir.lowering.ge_passes.peephole import made_by, spec, uniform
+from msir.lowering.ge_passes.peephole import made_by, spec
 from msir.lowering.rewriting import before, operators, rewrite, tensor_of
+from msir.lowering.to_loop.ranges import range_of
 from msir.runtime.operators.indexing import SCATTERS, out_of_range
 from msir.runtime.tensor import Tensor, extents, is_constant
 from msir.runtime.tensor.dispatch import apply, apply_all
@@ -28,9 +29,7 @@ def check_indices(root: Operation) -> None:
 
 
 def _is_in_range(node: ge.Node) -> bool:
-    """Whether each index is provably in range as a remainder, as those of `x[i]` are after
-    wrapping.
-    """
+    """Whether each index is provably in range, as those of `x[i]` and of a sort are."""
     indices = node.inputs["indices"]
     joined = made_by(indices, "ConcatV2")
     columns = joined.inputs["x"] if joined else [indices]
@@ -42,14 +41,8 @@ def _is_in_range(node: ge.Node) -> bool:
 
 
 def _is_below(index: SSAValue, extent: int) -> bool:
-    while moved := made_by(index, "Reshape") or made_by(index, "BroadcastTo"):
-        index = moved.inputs["x"]
-    remainder = made_by(index, "FloorMod")
-    symbolic = ge.dims_value(remainder.inputs["x2"]) if remainder else None
-    if symbolic is not None:
-        return all(known_at_most(1, n) and known_at_most(n, extent) for n in symbolic.flat)
-    divisor = uniform(remainder.inputs["x2"]) if remainder else None
-    return divisor is not None and int(divisor) > 0 and known_at_most(int(divisor), extent)
+    least, greatest = range_of(index)
+    return known_at_most(0, least) and known_at_most(greatest + 1, extent)
 
 
 def _assert_in_range(node: ge.Node) -> None:

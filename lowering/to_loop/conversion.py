@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import ModuleOp, StringAttr, TensorType, i1
+from xdsl.dialects.builtin import ModuleOp, StringAttr, TensorType, UnitAttr, i1
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
@@ -31,6 +31,7 @@ from msir.lowering.to_loop.fusion import Plan
 from msir.lowering.to_loop.nests import Buffer, best_layout, write_nest
 from msir.runtime.execution.memory import check_fits
 from msir.runtime.operators.indexing import SCATTERS
+from msir.runtime.operators.scans import SCANS
 
 Op = TypeVar("Op", bound=Operation)
 
@@ -242,8 +243,11 @@ class _Conversion:
                 self._lower_message(op)
             case ge.BindExtent():
                 self._add(loop.Bind.of(self._memory(op.operands), extent=op.attributes["extent"]))
-            case ge.SortOrder():
-                self._add(loop.Sort.of([*self._memory(op.operands), *self._allocate(op.results)]))
+            case ge.TopKOrder():
+                buffers = [*self._memory(op.operands), *self._allocate(op.results)]
+                self._add(loop.Sort.of(buffers, None, **_flag(op.node(), "largest", "descending")))
+            case ge.Operator() if type(op) in SCANS:
+                self._lower_scan(op)
             case ge.StackNew():
                 self._bind_constant(op.results[0], np.zeros((), np.int64))
             case ge.StackPush() | ge.StackPop():
@@ -252,6 +256,15 @@ class _Conversion:
             case _:
                 hints = ["run ge-differentiate first"] if isinstance(op, ge.Gradient) else []
                 raise refusal(NotImplementedError(f"{op.name} cannot be compiled to loops"), *hints)
+
+    def _lower_scan(self, op: ge.Operator) -> None:
+        node, (shape, _) = op.node(), spec_of(op.result_types[0])
+        axis = normal_axis(node.inputs["axis"], len(shape))
+        folded = prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
+        buffers = [*self._memory(node.operands), *self._allocate(op.results)]
+        views = [self._view(buffer, folded) for buffer in buffers]
+        options = {"combine": StringAttr(SCANS[type(op)]), **_flag(node, "reverse", "reverse")}
+        self._add(loop.Scan.of(views, None, **options))
 
     def _lower_message(self, op: ge.Operator) -> None:
         attrs = op.node().attrs
@@ -308,15 +321,15 @@ class _Conversion:
         target = self._buffers[value]
         for nest in nests:
             self._add(write_nest(nest, lookup, target))
-        if isinstance(op, ge.Cumsum) and spec.size:
-            axis = normal_axis(op.node().inputs["axis"], spec.ndim)
-            shape = prod(spec.shape[:axis]), spec.shape[axis], prod(spec.shape[axis + 1 :])
-            self._add(loop.Scan.of([self._view(target.value, shape)], combine=StringAttr("add")))
-        elif type(op) in SCATTERS and spec.size:
+        if type(op) in SCATTERS and spec.size:
             rows, updates = self._memory(op.operands[1:])
             rows = self._view(rows, spec_of(rows.type).shape[:1])
             combine = StringAttr(SCATTERS[type(op)])
             self._add(loop.Scatter.of([updates, rows, target.value], combine=combine))
+
+
+def _flag(node: ge.Node, name: str, spelling: str) -> dict[str, Attribute]:
+    return {spelling: UnitAttr()} if node.attrs.get(name) else {}
 
 
 def _layout_priority(nest: Nest) -> tuple[bool, int]:

@@ -106,7 +106,7 @@ class Plan:
 
     def _store_parts(self, op: ge.Operator, node: ge.Node) -> None:
         spec = spec_of(op.result_types[0])
-        if isinstance(op, ge.Cumsum) or type(op) in SCATTERS:
+        if type(op) in SCATTERS:
             self.pinned.update([op.results[0], *node.operands[1:]])
         for part in node.call(rules.parts[type(op)], result=spec):
             if all(variable.extent for variable in variables_of(part.at)):

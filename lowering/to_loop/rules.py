@@ -239,7 +239,7 @@ def contract(
     return site.reduce("add", result.dtype, index, (*chain(*summed.values()),), term)
 
 
-@parts(ge.Cumsum, *SCATTERS)
+@parts(*SCATTERS)
 def start_from_x(x: SSAValue, result: Spec) -> list[Part]:
     return [whole(x, result.shape)]
 

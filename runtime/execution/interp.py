@@ -153,9 +153,11 @@ class _Interpreter:
             case loop.Scatter():
                 support.scatter(buffers[2], buffers[1], buffers[0], op.string("combine"))
             case loop.Scan():
-                support.scan(buffers[0], op.string("combine"))
+                buffers[-1][...] = support.scan(buffers[0], 1, op.string("combine"), op.reverse)
             case loop.Sort():
-                buffers[1][...] = np.argsort(buffers[0], kind="stable")
+                buffers[1][...] = support.sort_order(
+                    buffers[0], buffers[1].shape[-1], op.descending
+                )
             case loop.Push():
                 buffers[2][...] = support.push(self._heap, *buffers[:2])
             case loop.Pop():

@@ -22,6 +22,7 @@ from msir.runtime.operators import (  # noqa: F401
     random,
     reduction,
     resizing,
+    scans,
     shape,
     sorting,
     spatial,

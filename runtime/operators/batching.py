@@ -52,7 +52,7 @@ def elementwise(node: ge.Node, result: Spec) -> Sequence[Tensor]:
     return evaluate(node.map(lambda x: x.aligned(result.ndim)))
 
 
-@batching(ge.SortOrder, ge.StraightThrough)
+@batching(ge.TopKOrder, ge.StraightThrough)
 def with_any_leading_axes(node: ge.Node, count: int) -> Sequence[Tensor]:
     return _restated(node, count)
 
@@ -116,7 +116,7 @@ def along_axes(node: ge.Node, axes: Axes, count: int) -> Sequence[Tensor]:
     return _restated(node, count, axes=_shifted(axes, node.operands[0]))
 
 
-@batching(ge.Cumsum, ge.BreakTies)
+@batching(ge.Cumsum, ge.Cumprod, ge.RunningMax, ge.BreakTies)
 def along_an_axis(node: ge.Node, axis: Axes, count: int) -> Sequence[Tensor]:
     return _restated(node, count, axis=normal_axis(axis, len(node.operands[-1].shape)) + 1)
 

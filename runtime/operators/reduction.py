@@ -1,4 +1,4 @@
-"""Reductions and scans. Half precision accumulates in float32."""
+"""Reductions. Half precision accumulates in float32."""
 
 from math import prod
 from typing import Any
@@ -12,8 +12,7 @@ from msir.dialects.ge.shapes import Axes, as_tuple, normal_axes, normal_axis, re
 from msir.dialects.symbolic import identical, known_at_most
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import widened
-from msir.runtime.functions.scans import prefix_scan
-from msir.runtime.operators.axes import positions_along, shifted
+from msir.runtime.operators.axes import positions_along
 from msir.runtime.operators.complex_numbers import parts
 from msir.runtime.scalars import FUNCTIONS, REDUCTIONS
 from msir.runtime.tensor import Tensor
@@ -121,47 +120,7 @@ def prod_gradient(dy: Tensor, x: Tensor, axes: Axes) -> Tensor:
     """The product of all other elements, found without dividing, since some may be 0."""
     others = _restored(dy, x, axes)
     for axis in normal_axes(axes, x.ndim):
-        others = others * _running_product(x, axis, 1) * _running_product(x, axis, -1)
+        for reverse in (False, True):
+            others = others * apply(ge.Cumprod, x, axis, exclusive=True, reverse=reverse)
         x = apply(ge.ReduceProd, x, axis, keep_dims=True)
     return others
-
-
-def _running_product(x: Tensor, axis: int, direction: int) -> Tensor:
-    """The exclusive prefix or suffix product."""
-    if identical(x.size, 0):
-        return x
-    factors = shifted(x.swapaxes(0, axis)[::direction], 0, 1, 1)
-    (products,) = prefix_scan(lambda earlier, later: [earlier[0] * later[0]], factors)
-    return products[::direction].swapaxes(0, axis)
-
-
-@core_when(ge.Cumsum)
-def is_plain(x: Spec, exclusive: bool, reverse: bool) -> bool:
-    return not exclusive and not reverse and x.dtype not in t.HALF
-
-
-@kernel(ge.Cumsum)
-def cumsum(x: Array, axis: Axes) -> Array:
-    return np.cumsum(x, normal_axis(axis, x.ndim), x.dtype)
-
-
-@composite(ge.Cumsum)
-def general_cumsum(x: Tensor, axis: Axes, exclusive: bool, reverse: bool) -> Tensor:
-    axis = normal_axis(axis, x.ndim)
-    order = (*[slice(None)] * axis, slice(None, None, -1 if reverse else 1))
-    sums = apply(ge.Cumsum, widened(x)[order], axis)
-    if exclusive and not identical(x.size, 0):
-        sums = shifted(sums, axis, 1, 0)
-    return sums[order].astype(x.dtype)
-
-
-@gradient(ge.Cumsum)
-def cumsum_gradient(dy: Tensor, axis: Axes, exclusive: bool, reverse: bool) -> Tensor:
-    return apply(ge.Cumsum, dy, axis, exclusive=exclusive, reverse=not reverse)
-
-
-@composite(ge.Cumprod)
-def cumprod(x: Tensor, axis: Axes, exclusive: bool, reverse: bool) -> Tensor:
-    wide = widened(x)
-    before = _running_product(wide, normal_axis(axis, x.ndim), -1 if reverse else 1)
-    return (before if exclusive else before * wide).astype(x.dtype)

@@ -8,11 +8,9 @@ from msir.dialects import ge
 from msir.dialects.dtypes import DType
 from msir.dialects.ge.shapes import normal_axis
 from msir.dialects.symbolic import known_at_most
-from msir.ops.function._shape import movedim
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import reduction
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.functions.reduction import (
     all,
@@ -28,7 +26,8 @@ from msir.runtime.functions.reduction import (
     sum,
     var,
 )
-from msir.runtime.functions.scans import State, prefix_scan
+from msir.runtime.operators.gathering import flat_positions, gather_flat
+from msir.runtime.operators.scans import last_winners
 from msir.runtime.tensor import Axis, Tensor
 from msir.runtime.tensor.dispatch import apply
 
@@ -132,25 +131,19 @@ def cumprod(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     return apply(ge.Cumprod, as_tensor(input, dtype or reduction.total_dtype(input)), dim)
 
 
-def _running(beats: f.Binary, x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    """The best element so far, and its position."""
-
-    def better(earlier: State, later: State) -> State:
-        wins = beats(later[0], earlier[0]) | (later[0] != later[0])
-        return [f.where(wins, new, old) for new, old in zip(later, earlier)]
-
-    rows = movedim(x, axis, 0)
-    order = iota(rows.shape[0]).reshape((rows.shape[0], *[1] * (x.ndim - 1)))
-    values, places = prefix_scan(better, rows, order.broadcast_to(rows.shape))
-    return movedim(values, 0, axis), movedim(places, 0, axis)
+def _running(x: Tensor, keys: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The element with the largest key so far, and its position."""
+    axis = normal_axis(axis, x.ndim)
+    places = last_winners(keys, axis, apply(ge.RunningMax, keys, axis))
+    return gather_flat(x, flat_positions(x.shape, axis, places)), places
 
 
 def cummax(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    return _running(f.greater_equal, input, axis)
+    return _running(input, input, axis)
 
 
 def cummin(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    values, places = _running(f.less_equal, input, axis)
+    values, places = _running(input, -input if input.dtype.is_float else ~input, axis)
     return values, places.astype(t.I32)
 
 

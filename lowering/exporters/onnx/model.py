@@ -10,6 +10,7 @@ from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
+from msir.dialects import ge
 from msir.dialects.dtypes import Array, spec_of_array
 from msir.dialects.ge.shapes import normal_axis
 from msir.dialects.ge.unknowns import is_known
@@ -18,6 +19,7 @@ from msir.dialects.symbolic import ShapeEnv, guarding
 from msir.dialects.symbols import declared_symbols, settle
 from msir.lowering.compiling import compiling
 from msir.lowering.exporters.onnx.builder import OPSET, GraphBuilder, NamedValue
+from msir.lowering.exporters.onnx.expansions import expansion
 from msir.lowering.exporters.onnx.graphs import GraphWriter, declared, has_writer
 from msir.lowering.ge_passes.dce import EliminateDeadCode
 from msir.lowering.ge_passes.decompose import expand, is_composite
@@ -25,7 +27,7 @@ from msir.lowering.ge_passes.inline import Inline
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.onnx.graphs import walk_nodes
 from msir.lowering.importers.onnx.types import proto_of
-from msir.lowering.rewriting import operators
+from msir.lowering.rewriting import operators, rewrite
 from msir.runtime.tensor.graph import building
 
 
@@ -43,11 +45,16 @@ class Interface:
 
 def _decompose(module: ModuleOp) -> None:
     """Expand composites, one level at a time, until ONNX has a spelling for what is left."""
-    while pending := [
-        op for op in operators(module) if not has_writer(op) and is_composite(op.node())
-    ]:
+    while pending := [op for op in operators(module) if not has_writer(op) and _can_expand(op)]:
         for op in pending:
-            expand(op)
+            if is_composite(op.node()):
+                expand(op)
+            else:
+                rewrite(op, lambda node: node.call(expansion[node.operator]))
+
+
+def _can_expand(op: ge.Operator) -> bool:
+    return type(op) in expansion or is_composite(op.node())
 
 
 def _check_signature(main: func.FuncOp) -> None:

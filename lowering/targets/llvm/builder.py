@@ -116,9 +116,9 @@ class Builder:
     def shuffle(self, value: Value, lanes: Sequence[int]) -> Value:
         if len(lanes) == 1:
             return self.let(f"extractelement {value}, i32 {lanes[0]}", value.element)
-        return self._mixed(value, value._replace(text="poison"), lanes)
+        return self.mixed(value, value._replace(text="poison"), lanes)
 
-    def _mixed(self, a: Value, b: Value, lanes: Iterable[int]) -> Value:
+    def mixed(self, a: Value, b: Value, lanes: Iterable[int]) -> Value:
         order = vector(tuple(lanes), "i32")
         return self.let(f"shufflevector {a}, {b}, {order}", a.element, order.lanes)
 
@@ -136,10 +136,10 @@ class Builder:
         """
         count, lanes = len(rows), max(len(rows), rows[0].lanes)
         while rows[0].lanes < lanes:
-            rows = [self._mixed(a, b, range(2 * a.lanes)) for a, b in zip(rows[::2], rows[1::2])]
+            rows = [self.mixed(a, b, range(2 * a.lanes)) for a, b in zip(rows[::2], rows[1::2])]
         for _ in range(count.bit_length() - 1):
             rows = [
-                self._mixed(a, b, (start + at // 2 + at % 2 * lanes for at in range(lanes)))
+                self.mixed(a, b, (start + at // 2 + at % 2 * lanes for at in range(lanes)))
                 for a, b in zip(rows, rows[len(rows) // 2 :])
                 for start in (0, lanes // 2)
             ]

@@ -110,7 +110,8 @@ def print_program(module: ModuleOp, target: Target, machine: Machine) -> Program
         *unit.definitions(),
     ]
     arguments, results = ([layout_of(s.spec) for s in slots] for slots in signature_of(unit.main))
-    manifest = Manifest(machine, arguments, results, weights, packs, unit.sites, unit.uses_threads)
+    uses_threads = unit.library.uses_threads
+    manifest = Manifest(machine, arguments, results, weights, packs, unit.sites, uses_threads)
     manifest = manifest._replace(aliases=[*aliases_of(unit.main).items()])
     if unit.env is not None:
         manifest = manifest._replace(symbols=unit.env, buffer_sizes=symbolic_sizes(module))

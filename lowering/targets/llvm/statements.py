@@ -6,20 +6,21 @@ the state that `call.ll` describes.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import prod
 
 from xdsl.dialects import func, scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import loop
-from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.dtypes import spec_of
 from msir.dialects.locations import located
 from msir.dialects.signature import calls_in, is_leaf
-from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.arenas import aligned, lay_out
 from msir.lowering.targets.llvm.builder import Value, constant, i64
 from msir.lowering.targets.llvm.kernels import Kernel
 from msir.lowering.targets.llvm.layout import PackGroup, Placement, SymbolicArena
+from msir.lowering.targets.llvm.scans import print_scan
+from msir.lowering.targets.llvm.scatters import print_scatter
+from msir.lowering.targets.llvm.sorting import print_sort
 from msir.lowering.targets.llvm.unit import DIMS, Unit
 from msir.lowering.targets.preparation import layout_of
 from msir.runtime.execution.abi import DEEPEST_CALL, Status
@@ -83,7 +84,7 @@ class _Printer:
         b.do("ret i1 false")
         b.lines[1:1] = [
             f"  %slots = alloca ptr, i64 {self._slots}",
-            f"  {_DEEPER.text} = add i64 %depth, {max(self._slots, _USUAL_SLOTS)}",
+            f"  {_DEEPER.text} = add i64 %depth, {max(self._slots + b.stack_words, _USUAL_SLOTS)}",
         ]
         return "\n".join(b.lines)
 
@@ -180,11 +181,12 @@ class _Printer:
             case loop.Bind():
                 self._bind(op)
             case loop.Scatter():
-                self._scatter(op)
+                print_scatter(b, op, *map(self._pointer, op.operands))
             case loop.Scan():
-                self._scan(op)
+                print_scan(b, op, self._pointer(op.operands[0]), self._pointer(op.operands[-1]))
             case loop.Sort():
-                self._sort(op)
+                keys, order = map(self._pointer, op.operands)
+                print_sort(b, op, keys, order, self._with_memory)
             case loop.Push():
                 self._support(
                     "msir_push",
@@ -264,7 +266,7 @@ class _Printer:
         b.branch(fits, lambda: None, fail)
 
     def _parallel_for(self, code: Value, buffers: Value, count: Value) -> None:
-        b, self._unit.uses_threads = self._b, True
+        b, self._unit.library.uses_threads = self._b, True
         field = b.let(f"getelementptr %Host, {_HOST}, i32 0, i32 1", "ptr")
         function = b.let(f"load volatile ptr, {field}", "ptr")
         b.do(f"call void {function.text}({_HOST}, {code}, {buffers}, {count})")
@@ -331,85 +333,6 @@ class _Printer:
         self._free(arena)
         self._require(succeeded)
 
-    def _each(self, start: int, stop: int, body: Callable[[Value], object]) -> None:
-        def iteration(index: Value, state: Sequence[Value]) -> Sequence[Value]:
-            body(index)
-            return state
-
-        if type(stop) is not int:
-            self._b.repeat_if_any(i64(start), self._b.number(stop), 1, [], iteration)
-        elif start < stop:
-            self._b.repeat(i64(start), i64(stop), 1, [], iteration)
-
-    def _combine_rows(self, combine: str, spec: Spec, target: Value, source: Value) -> None:
-        """Combine a row into another; `spec` is that of a buffer of such rows."""
-        b, dtype = self._b, spec.dtype
-        element = arithmetic.memory_type(dtype)
-
-        def combine_at(column: Value) -> None:
-            places = [b.offset(row, element, column) for row in (target, source)]
-            values = [arithmetic.from_memory(b, b.load(place, element), dtype) for place in places]
-            b.store(
-                arithmetic.to_memory(b, arithmetic.compute(b, combine, dtype, values), dtype),
-                places[0],
-            )
-
-        if combine == "set":
-            self._copy(target, source, spec.shape[-1] * dtype.bits // 8)
-        else:
-            self._each(0, spec.shape[-1], combine_at)
-
-    def _row(self, buffer: SSAValue, number: Value) -> Value:
-        shape, dtype = spec_of(buffer.type)
-        return self._b.offset(
-            self._pointer(buffer), "i8", self._b.op("mul", number, shape[-1] * dtype.bits // 8)
-        )
-
-    def _scatter(self, op: loop.Scatter) -> None:
-        b, (updates, rows, target) = self._b, op.operands
-        spec = spec_of(target.type)
-
-        def scatter_row(number: Value) -> None:
-            wanted = b.load(b.offset(self._pointer(rows), "i64", number), "i64")
-            row = b.intrinsic("smin", b.intrinsic("smax", wanted, 0), spec.shape[0] - 1)
-            self._combine_rows(
-                op.string("combine"), spec, self._row(target, row), self._row(updates, number)
-            )
-
-        # An empty target has no row to clamp to.
-        has_rows = b.op("icmp sgt", b.number(spec.shape[0]), 0)
-        b.branch(has_rows, lambda: self._each(0, spec_of(rows.type).size, scatter_row))
-
-    def _sort(self, op: loop.Sort) -> None:
-        spec = spec_of(op.operands[0].type)
-        length, are_floats = spec.shape[-1], constant(spec.dtype.is_float, "i1")
-
-        def sort_row(row: Value) -> None:
-            self._support(
-                "msir_sort",
-                *(self._row(buffer, row) for buffer in op.operands),
-                self._b.number(length),
-                are_floats,
-            )
-
-        has_keys = self._b.op("icmp sgt", self._b.number(length), 0)
-        self._b.branch(has_keys, lambda: self._each(0, prod(spec.shape[:-1]), sort_row))
-
-    def _scan(self, op: loop.Scan) -> None:
-        b, (buffer,) = self._b, op.operands
-        spec = spec_of(buffer.type)
-
-        def accumulate(outer: Value, step: Value) -> None:
-            row = b.op("add", b.op("mul", outer, spec.shape[1]), step)
-            self._combine_rows(
-                op.string("combine"),
-                spec,
-                self._row(buffer, row),
-                self._row(buffer, b.op("sub", row, 1)),
-            )
-
-        self._each(
-            0,
-            spec.shape[0],
-            lambda outer: self._each(1, spec.shape[1], lambda step: accumulate(outer, step)),
-        )
+    def _with_memory(self, size: Value, body: Callable[[Value], object]) -> None:
+        body(memory := self._allocate(size))
+        self._free(memory)

@@ -10,10 +10,11 @@ from msir.dialects.loop.structure import Structures
 from msir.dialects.signature import callee_of, calls_in, entry_function, functions, is_leaf
 from msir.dialects.symbolic import maximum
 from msir.dialects.symbols import symbols_of
-from msir.lowering.targets.llvm.builder import Builder, Value
+from msir.lowering.targets.llvm.builder import Value
 from msir.lowering.targets.llvm.extents import ExtentPrinter
 from msir.lowering.targets.llvm.kernels import Kernel, print_kernel
 from msir.lowering.targets.llvm.layout import arena_of, pack_groups, scratch_of
+from msir.lowering.targets.llvm.routines import Library, Routine
 from msir.lowering.targets.preparation import preparation_of
 from msir.lowering.targets.target import Target
 from msir.runtime.execution.manifest import Site
@@ -22,7 +23,6 @@ from msir.runtime.execution.memory import ALIGNMENT, aligned
 _SUPPORT_FILES = {
     "msir_push": "stack.ll",
     "msir_pop": "stack.ll",
-    "msir_sort": "sort.ll",
     "msir_streams": "streams.ll",
     "msir_report": "call.ll",
     "msir_message": "call.ll",
@@ -55,7 +55,7 @@ class Unit:
         """The order of the table `dims`."""
         self.declarations: dict[str, str] = {}
         self.sites: list[Site] = []
-        self.uses_threads = False
+        self.library = Library(self.declarations, target)
         self._structures = Structures()
         self._printed: dict[int, tuple[Kernel, list[int]]] = {}
         """For each structure, its code, and where the code's buffers are among its inputs."""
@@ -75,9 +75,9 @@ class Unit:
         name = self._kernels.setdefault(kernel.body, f"@kernel{len(self._kernels)}")
         return Value(name, "ptr"), kernel
 
-    def builder(self) -> Builder:
+    def builder(self) -> Routine:
         """For a function with the parameter `%dims`. It reads them at each use, as they may change."""
-        b = Builder(self.declarations, self.target)
+        b = Routine(self.library)
         b.extent = lambda extent: ExtentPrinter(b, lambda: DIMS, self.symbol_names)(extent)
         return b
 
@@ -87,15 +87,16 @@ class Unit:
     def support_files(self) -> list[str]:
         """The hand-written files that define the routines called so far."""
         files = {_SUPPORT_FILES[name] for name in self.declarations if name in _SUPPORT_FILES}
-        return sorted(files | {"call.ll"} if files & {"stack.ll", "sort.ll"} else files)
+        return sorted(files | {"call.ll"} if "stack.ll" in files else files)
 
     def definitions(self) -> list[str]:
-        """The text of the kernels, the constants and the declarations."""
+        """The text of the kernels, the routines, the constants and the declarations."""
         parameters = "ptr %buffers, i64 %first, i64 %end, i64 %thread"
         parts = [
             f"define internal void {name}({parameters}) #0 {{\n{body}\n}}"
             for body, name in self._kernels.items()
         ]
+        parts += [f"define internal void {n}{text}" for n, text in self.library.definitions.items()]
         for data, name in self._constants.items():
             escaped = "\\" + data.hex("\\") if data else ""
             parts.append(

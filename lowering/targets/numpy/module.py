@@ -205,9 +205,10 @@ class _Printer:
             case loop.Scatter():
                 yield f"scatter({names[2]}, {names[1]}, {names[0]}, {op.string('combine')!r})"
             case loop.Scan():
-                yield f"scan({names[0]}, {op.string('combine')!r})"
+                yield f"{names[-1]}[...] = scan({names[0]}, 1, {op.string('combine')!r}, {op.reverse})"
             case loop.Sort():
-                yield f'{names[1]}[...] = np.argsort({names[0]}, kind="stable")'
+                count = spec_of(op.operands[1].type).shape[-1]
+                yield f"{names[1]}[...] = sort_order({names[0]}, {count}, {op.descending})"
             case loop.Push():
                 yield f"{names[2]}[...] = push(heap, {names[0]}, {names[1]})"
             case loop.Pop():

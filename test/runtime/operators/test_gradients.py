@@ -37,7 +37,7 @@ def test_no_rule_is_left_out():
         ge.StopGradient,
         ge.BreakTies,
         ge.StraightThrough,
-        ge.SortOrder,
+        ge.TopKOrder,
     }
     built_in = {operator for operator in rules.gradient if operator.header is None}
     assert built_in - covered == tested_below

@@ -207,24 +207,27 @@ def reduction(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
 
 
 @writer(ge.Cumsum, when=_is_core)
-def running_sum(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
+def running_sum(b: GraphBuilder, node: ge.Node, reverse: bool, result: Spec) -> str:
     (x,), (axis,) = names(node), as_tuple(node.inputs["axis"])
     dtype = arithmetic_dtype(result.dtype)
-    y = b("CumSum", b.cast(x, result.dtype, dtype), b.constant(axis))
+    y = b("CumSum", b.cast(x, result.dtype, dtype), b.constant(axis), reverse=int(reverse))
     return b.cast(y, dtype, result.dtype)
 
 
-@writer(ge.SortOrder, when=_is_core)
-def sort_order(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
-    (x,) = node.operands
+@writer(ge.TopKOrder)
+def top_k_order(b: GraphBuilder, node: ge.Node, count: int, largest: bool) -> str:
+    (x,), dtype = node.operands, node.operands[0].spec.dtype
 
-    def order(keys: str) -> str:
-        return b.several(2, "TopK", keys, b.integers(result.shape[-1:]), largest=0)[1]
+    def order(keys: str, count: int) -> str:
+        return b.several(2, "TopK", keys, b.integers([count]), largest=int(largest))[1]
 
-    if x.spec.dtype.is_integer:
-        return order(x.name)
-    # A second stable sort moves the NaNs to the end.
+    if dtype is t.U64:
+        flipped = b("BitwiseXor", x.name, b.constant(1 << 63, dtype))
+        return order(b.cast(flipped, dtype, t.I64), count)
+    if not dtype.is_float:
+        return order(b.cast(x.name, dtype, t.I64), count)
+    # A second stable sort puts the NaNs above all numbers.
     is_nan = b("IsNaN", x.name)
-    first = order(b("Where", is_nan, b.constant(0, x.spec.dtype), x.name))
-    second = order(b("GatherElements", b.cast(is_nan, t.BOOL, t.I64), first, axis=-1))
+    first = order(b("Where", is_nan, b.constant(0, dtype), x.name), x.spec.shape[-1])
+    second = order(b("GatherElements", b.cast(is_nan, t.BOOL, t.I64), first, axis=-1), count)
     return b("GatherElements", first, second, axis=-1)

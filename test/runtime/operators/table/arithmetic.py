@@ -194,6 +194,10 @@ for operator, combine in {ge.Cumsum: np.sum, ge.Cumprod: np.prod}.items():
         )
 
 
+for shape, axis in [((2, 11), -1), ((5, 2), 0), ((2, 0), 1)]:
+    case(ge.RunningMax, np.maximum.accumulate, x(*shape), axis)
+
+
 def ranked(a, axis, descending, count=None):
     """Python's sort is stable in both directions."""
     lines = np.moveaxis(a, axis, -1)
@@ -225,6 +229,15 @@ case(
     varied=(),
     **RANKED,
 )
+for count, largest in [(4, True), (11, False), (0, True)]:
+    case(
+        ge.TopKOrder,
+        lambda a, count=count, largest=largest: ranked(a, -1, largest, count)[1],
+        x(2, 11),
+        count=count,
+        largest=largest,
+        gives=t.I64,
+    )
 case(ge.TopKV2, lambda a, k: ranked(a, -1, True, k), x(2, 11), 4, **RANKED)
 case(ge.TopKV2, lambda a, k: ranked(a, 0, False, k), x(5, 2), 5, dim=0, largest=False, **RANKED)
 case(ge.TopKV2, lambda a, k: ranked(a, 0, True, k), x(3), 0, **RANKED)
