@@ -207,16 +207,22 @@ def reduction(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
 
 
 @writer(ge.Cumsum, when=_is_core)
-def running_sum(b: GraphBuilder, node: ge.Node, reverse: bool, result: Spec) -> str:
+def running_sum(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,), (axis,) = names(node), as_tuple(node.inputs["axis"])
     dtype = arithmetic_dtype(result.dtype)
-    y = b("CumSum", b.cast(x, result.dtype, dtype), b.constant(axis), reverse=int(reverse))
+    y = b(
+        "CumSum",
+        b.cast(x, result.dtype, dtype),
+        b.constant(axis),
+        reverse=int(node.attrs["reverse"]),
+    )
     return b.cast(y, dtype, result.dtype)
 
 
 @writer(ge.TopKOrder)
-def top_k_order(b: GraphBuilder, node: ge.Node, count: int, largest: bool) -> str:
+def top_k_order(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     (x,), dtype = node.operands, node.operands[0].spec.dtype
+    count, largest = result.shape[-1], node.attrs["largest"]
 
     def order(keys: str, count: int) -> str:
         return b.several(2, "TopK", keys, b.integers([count]), largest=int(largest))[1]
