@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import takewhile
-
 from math import prod
 
 from xdsl.context import Context

@@ -1,6 +1,7 @@
 """A scheduled nest as an LLVM function `void (ptr buffers, i64 first, i64 end, i64 thread)`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial, reduce
 from itertools import product
 from math import prod
@@ -20,7 +21,6 @@ from msir.lowering.targets.llvm.extents import ExtentPrinter
 from msir.lowering.targets.llvm.jam import JammedBody, Point, Slice, moving_variable
 from msir.lowering.targets.llvm.layout import scratch_of
 from msir.lowering.targets.target import Target
-from contextlib import contextmanager
 
 State = Sequence[Value]
 
