@@ -10,7 +10,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec
 from msir.runtime.cell import CellBase
-from msir.runtime.functions.quantization import unpacked_nibbles
+from msir.runtime.functions.quantization import unpacked_fields
 from msir.runtime.functions.shape import pad
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, wrap
@@ -113,7 +113,7 @@ def _levels(rows: Array, scales: Array, least: int, greatest: int) -> Array:
 
 
 def _from_int4(values: Tensor, scales: Tensor) -> Tensor:
-    weights = unpacked_nibbles(values).astype(t.F32) * scales.astype(t.F32)[..., None, None]
+    weights = unpacked_fields(values, 4).astype(t.F32) * scales.astype(t.F32)[..., None, None]
     return weights.reshape(*scales.shape[:-1], scales.shape[-1] * GROUP)
 
 

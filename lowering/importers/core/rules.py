@@ -48,6 +48,8 @@ class Rule:
     """A weight in this place is not trained."""
     links: Links | None = None
     """For `lift_weights`: the groups of names that stand for one value, outside a body and inside."""
+    literal: Ints = ()
+    """Integer zeros in this place are no weight, so that the rule can leave them out."""
 
 
 class Table:
@@ -76,6 +78,7 @@ class Table:
         types: Ints = (),
         frozen: Ints = (),
         links: Links | None = None,
+        literal: Ints = (),
         also: Collection[str] = (),
         before: float = inf,
     ) -> Callable[[Function], Function]:
@@ -86,7 +89,9 @@ class Table:
 
         def register(function: Function) -> Function:
             parameters = frozenset({*inspect.signature(function).parameters, *also})
-            made = Rule(function, parameters, known, sizes, reads, controls, types, frozen, links)
+            made = Rule(
+                function, parameters, known, sizes, reads, controls, types, frozen, links, literal
+            )
             for name in names:
                 self.rules.setdefault(name, {})[before] = made
             return function

@@ -35,13 +35,15 @@ def lift_weights(main: Graph, table: Table, data: Collection[str]) -> Weights:
     ruled = [(node, rule) for node in walk_nodes(main) if (rule := table.find(node))]
     static = _static_names(ruled, data)
     frozen = {name for node, rule in ruled for name in _inputs_at(node, rule.frozen)}
+    literal = {name for node, rule in ruled for name in _inputs_at(node, rule.literal)}
     weights = Weights()
     for graph in walk_graphs(main):
         for name, held in graph.constants.items():
             if isinstance(held, Weight) or name in static or name in graph.inputs:
                 continue
             is_learned = held.ndim > 0 and held.size > 0 and spec_of_array(held).dtype.is_float
-            if is_learned or held.size > LARGEST_LITERAL:
+            is_large = held.size > LARGEST_LITERAL and (name not in literal or held.any())
+            if is_learned or is_large:
                 # Two bodies may use one name.
                 label = _unused(name, weights.arrays)
                 weights.arrays[label], graph.constants[name] = held, Weight(label)

@@ -17,6 +17,7 @@ from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.core.walk import check_operators
 from msir.lowering.importers.core.weights import lift_weights
 from msir.lowering.importers.onnx.graphs import Converter, walk_nodes
+from msir.lowering.importers.onnx.operators.qdq import pair_with_dequantizers
 from msir.lowering.importers.onnx.opsets import domain_of, opsets_of, pinned_domain, schema_of
 from msir.lowering.importers.onnx.rules import TABLE
 from msir.lowering.importers.onnx.types import array_of, dtype_of
@@ -41,6 +42,7 @@ def read(source: Source) -> Network:
     graph = Converter(opsets, partial(_take_array, path)).graph(model.graph)
     check_operators(graph, TABLE)
     _check_nodes(model, label)
+    pair_with_dequantizers(graph)
     data = [declared.name for declared in inputs if len(declared.extents or ()) > 1]
     outputs = [value.name for value in model.graph.output]
     return Network(graph, TABLE, inputs, outputs, lift_weights(graph, TABLE, data))

@@ -1,11 +1,16 @@
 """The rules, by family. An operator that has none is expanded by ONNX's own function for it."""
 
 from msir.lowering.importers.onnx.operators import (
+    block_weights,
     control,
     elementwise,
     indexing,
+    integer_products,
     legacy,
     networks,
+    qdq,
+    quantisation,
+    quantised_functions,
     recurrent,
     reduction,
     resizing,
@@ -17,6 +22,11 @@ from msir.lowering.importers.onnx.operators import (
 
 __all__ = [
     "control",
+    "block_weights",
+    "integer_products",
+    "qdq",
+    "quantisation",
+    "quantised_functions",
     "elementwise",
     "indexing",
     "legacy",

@@ -1,16 +1,14 @@
-"""Arithmetic, logic, activations, casts and quantisation."""
+"""Arithmetic, logic, activations and casts."""
 
 from functools import partial, reduce
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.lowering.importers.core.rules import axis_of, chosen, constant, unsupported
+from msir.lowering.importers.core.rules import chosen
 from msir.lowering.importers.onnx.rules import rule
 from msir.lowering.importers.onnx.types import dtype_of
 from msir.runtime.functions.arithmetic import where
-from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import widened
-from msir.runtime.operators.axes import along, gather_along
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 
@@ -109,56 +107,3 @@ def cast(x: Tensor, to: int, saturate: int = 1, round_mode: str = "up") -> Tenso
 @rule("CastLike", types=(1,))
 def cast_like(x: Tensor, like: Tensor, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return x.astype(like.dtype)
-
-
-def _broadcastable(factor: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
-    """A scale or a zero point, ready to broadcast against `x`."""
-    if block_size:
-        axis = axis_of(axis, x.ndim)
-        return gather_along(factor, axis, iota(x.shape[axis]) // block_size)
-    return factor.reshape(()) if factor.size == 1 else along(factor, axis_of(axis, x.ndim), x.ndim)
-
-
-def saturated(x: Tensor, zero: Tensor) -> Tensor:
-    """`x` rounded, offset by the zero point `zero`, and saturated to the dtype of `zero`."""
-    if not zero.dtype.is_integer:
-        raise unsupported(f"quantising to {zero.dtype}")
-    low, high = (constant(limit, t.F32) for limit in zero.dtype.limits)
-    return clip(apply(ge.Round, x).astype(t.F32) + zero.astype(t.F32), low, high).astype(zero.dtype)
-
-
-@rule("QuantizeLinear")
-def quantize(
-    x: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
-    precision: int = 0,
-    saturate: int = 1,
-) -> Tensor:
-    if zero is None:
-        zero = constant(0, dtype_of(output_dtype) if output_dtype else t.U8)
-    else:
-        zero = _broadcastable(zero, x, axis, block_size)
-    dtype = dtype_of(precision) if precision else scale.dtype
-    return saturated(
-        x.astype(dtype) / _broadcastable(scale, x, axis, block_size).astype(dtype), zero
-    )
-
-
-@rule("DequantizeLinear")
-def dequantize(
-    x: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
-) -> Tensor:
-    steps = x.astype(t.F32)
-    if zero is not None:
-        steps = steps - _broadcastable(zero, x, axis, block_size).astype(t.F32)
-    y = steps * _broadcastable(scale, x, axis, block_size).astype(t.F32)
-    return y.astype(dtype_of(output_dtype) if output_dtype else scale.dtype)

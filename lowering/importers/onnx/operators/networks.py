@@ -3,7 +3,6 @@
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.lowering.importers.core.rules import Ints, axis_of, constant, known, unsupported
-from msir.lowering.importers.onnx.operators.elementwise import saturated
 from msir.lowering.importers.onnx.rules import rule
 from msir.lowering.importers.onnx.types import dtype_of
 from msir.runtime.functions.arithmetic import matmul, where
@@ -51,36 +50,6 @@ def gemm(
 @rule("Einsum")
 def einsum(*inputs: Tensor, equation: str) -> Tensor:
     return apply(ge.Einsum, inputs, equation=equation.replace(" ", ""), N=len(inputs))
-
-
-def centred(x: Tensor, zero: Tensor | None) -> Tensor:
-    return x.astype(t.I32) - (0 if zero is None else zero.astype(t.I32))
-
-
-def _per_row(factor: Tensor) -> Tensor:
-    return factor.expand_dims(1) if factor.ndim == 1 and factor.size > 1 else factor
-
-
-@rule("MatMulInteger")
-def integer_product(
-    a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
-) -> Tensor:
-    return matmul(centred(a, None if a_zero is None else _per_row(a_zero)), centred(b, b_zero))
-
-
-@rule("QLinearMatMul")
-def quantised_product(
-    a: Tensor,
-    a_scale: Tensor,
-    a_zero: Tensor,
-    b: Tensor,
-    b_scale: Tensor,
-    b_zero: Tensor,
-    scale: Tensor,
-    zero: Tensor,
-) -> Tensor:
-    factor = widened(_per_row(a_scale)) * widened(b_scale) / widened(_per_row(scale))
-    return saturated(integer_product(a, b, a_zero, b_zero).astype(t.F32) * factor, _per_row(zero))
 
 
 def _moments(x: Tensor, axes: Ints) -> tuple[Tensor, Tensor]:

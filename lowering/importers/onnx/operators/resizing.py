@@ -13,7 +13,8 @@ from msir.dialects import ge
 from msir.dialects.symbolic import identical, is_static, same_shape
 from msir.lowering.ge_passes.run_time_shapes import Sizes
 from msir.lowering.importers.core.rules import Ints, axis_of, chosen, constant
-from msir.lowering.importers.onnx.operators.elementwise import inexact, saturated
+from msir.lowering.importers.onnx.operators.elementwise import inexact
+from msir.lowering.importers.onnx.operators.quantisation import saturated
 from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions.arithmetic import maximum, minimum, where
 from msir.runtime.functions.creation import as_new_shape, iota

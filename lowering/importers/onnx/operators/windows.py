@@ -8,15 +8,12 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import same_padding
 from msir.lowering.importers.core.rules import Ints, chosen, constant, unsupported
-from msir.lowering.importers.onnx.operators.elementwise import saturated
-from msir.lowering.importers.onnx.operators.networks import centred
 from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions import pooling
 from msir.runtime.functions.convolution import convolve, convolve_transposed
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.windows import Pads, overlap_add, windows
-from msir.runtime.operators.axes import along
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 
@@ -61,10 +58,10 @@ def _window(
     return _Window(kernel_shape, strides, pairs, dilations)
 
 
-_GEOMETRY = ("kernel_shape", "strides", "pads", "dilations", "auto_pad", "ceil_mode", "group")
+GEOMETRY = ("kernel_shape", "strides", "pads", "dilations", "auto_pad", "ceil_mode", "group")
 
 
-def _filter_window(x: Tensor, weight: Tensor, geometry: dict[str, Any]) -> _Window:
+def filter_window(x: Tensor, weight: Tensor, geometry: dict[str, Any]) -> _Window:
     if not 3 <= x.ndim <= 5:
         raise unsupported(f"a convolution of rank {x.ndim}")
     if geometry.setdefault("kernel_shape", weight.shape[2:]) != weight.shape[2:]:
@@ -74,47 +71,15 @@ def _filter_window(x: Tensor, weight: Tensor, geometry: dict[str, Any]) -> _Wind
     return _window(x.shape[2:], **geometry)
 
 
-@rule("Conv", also=_GEOMETRY)
+@rule("Conv", also=GEOMETRY)
 def convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, group: int = 1, **geometry: Any
 ) -> Tensor:
-    _, strides, pads, dilations = _filter_window(x, weight, geometry)
+    _, strides, pads, dilations = filter_window(x, weight, geometry)
     return convolve(x, weight, bias, strides, pads, dilations, group)
 
 
-@rule("ConvInteger", also=_GEOMETRY)
-def integer_convolution(
-    x: Tensor,
-    weight: Tensor,
-    x_zero: Tensor | None = None,
-    weight_zero: Tensor | None = None,
-    **geometry: Any,
-) -> Tensor:
-    weight_zero = None if weight_zero is None else along(weight_zero, 0, weight.ndim)
-    y: Tensor = convolution(centred(x, x_zero), centred(weight, weight_zero), **geometry)
-    return y
-
-
-@rule("QLinearConv", also=_GEOMETRY)
-def quantised_convolution(
-    x: Tensor,
-    x_scale: Tensor,
-    x_zero: Tensor,
-    weight: Tensor,
-    weight_scale: Tensor,
-    weight_zero: Tensor,
-    scale: Tensor,
-    zero: Tensor,
-    bias: Tensor | None = None,
-    **geometry: Any,
-) -> Tensor:
-    y = integer_convolution(x, weight, x_zero, weight_zero, **geometry)
-    if bias is not None:
-        y = y + along(bias, 1, x.ndim)
-    return saturated(y.astype(t.F32) * along(x_scale * weight_scale / scale, 1, x.ndim), zero)
-
-
-@rule("ConvTranspose", also=_GEOMETRY)
+@rule("ConvTranspose", also=GEOMETRY)
 def transposed_convolution(
     x: Tensor,
     weight: Tensor,
@@ -125,7 +90,7 @@ def transposed_convolution(
     auto_pad: str = "NOTSET",
     **geometry: Any,
 ) -> Tensor:
-    sizes, strides, pads, dilations = _filter_window(x, weight, geometry | {"auto_pad": auto_pad})
+    sizes, strides, pads, dilations = filter_window(x, weight, geometry | {"auto_pad": auto_pad})
     extra = output_padding or (0,) * len(sizes)
     wanted = output_shape[-len(sizes) :]
     if not wanted and auto_pad.startswith("SAME"):
@@ -146,7 +111,7 @@ def transposed_convolution(
     return convolve_transposed(x, weight, bias, strides, cuts, dilations, group)
 
 
-@rule("MaxPool", also=_GEOMETRY)
+@rule("MaxPool", also=GEOMETRY)
 def max_pool(x: Tensor, outputs: int, storage_order: int = 0, **geometry: Any) -> list[Tensor]:
     extents = x.shape[2:]
     window = _window(extents, **geometry)
@@ -164,7 +129,7 @@ def _window_sums(x: Tensor, window: _Window) -> Tensor:
     return windows(x, *window).sum(tuple(range(-len(window.sizes), 0)))
 
 
-@rule("AveragePool", also=_GEOMETRY)
+@rule("AveragePool", also=GEOMETRY)
 def average_pool(
     x: Tensor, count_include_pad: int = 0, ceil_mode: int = 0, **geometry: Any
 ) -> Tensor:
@@ -186,7 +151,7 @@ def average_pool(
     return (sums / cells.astype(sums.dtype)).astype(x.dtype)
 
 
-@rule("LpPool", also=_GEOMETRY)
+@rule("LpPool", also=GEOMETRY)
 def lp_pool(x: Tensor, p: int = 2, **geometry: Any) -> Tensor:
     sums = _window_sums(abs(widened(x)) ** p, _window(x.shape[2:], **geometry))
     return (sums ** (1 / p)).astype(x.dtype)
