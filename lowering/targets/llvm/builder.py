@@ -127,7 +127,7 @@ class Builder:
         if len(columns) == 1:
             return columns[0]
         even, odd = self.interleaved(columns[::2]), self.interleaved(columns[1::2])
-        return self._mixed(even, odd, (at // 2 + at % 2 * odd.lanes for at in range(2 * odd.lanes)))
+        return self.mixed(even, odd, (at // 2 + at % 2 * odd.lanes for at in range(2 * odd.lanes)))
 
     def transposed(self, rows: Sequence[Value]) -> Sequence[Value]:
         """The columns of a matrix whose sides are powers of two.
