@@ -1,7 +1,8 @@
 """`ge-differentiate`: reverse-mode differentiation, through control flow and calls.
 
 The backward pass of a branch, a loop iteration or a call first rematerialises its forward values,
-without their side effects. So a loop saves only its loop-carried values.
+without their side effects. So a loop saves only its loop-carried values or, of a large one that it
+indexes, the parts that it reads.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,6 +25,7 @@ from msir.dialects.signature import functions
 from msir.dialects.symbols import settle
 from msir.lowering.ge_passes.batch import batch
 from msir.lowering.ge_passes.decompose import expand, is_composite
+from msir.lowering.ge_passes.parts import parts_read
 from msir.lowering.ge_passes.recompute import Segment
 from msir.lowering.rewriting import (
     before,
@@ -42,6 +44,7 @@ from msir.runtime.tensor.graph import Graph, building, new_block
 from msir.runtime.tensor.tape import Gradients
 
 Values = Sequence[SSAValue]
+Copies = dict[SSAValue, SSAValue]
 
 
 class Differentiate(ModulePass):
@@ -243,11 +246,14 @@ class _Differentiator:
             inner = inner.next_op
         return [wrap(mapping.get(dx, dx)) for dx in inputs["dx"]]
 
-    def _recompute(self, block: Block, arguments: Iterable[SSAValue] = ()) -> list[SSAValue]:
+    def _recompute(
+        self, block: Block, arguments: Iterable[SSAValue] = (), mapping: Copies | None = None
+    ) -> list[SSAValue]:
         """Clone the ops of `block` without their side effects, and return its terminator's
-        operands.
+        operands. `mapping` receives the copy of each value.
         """
-        mapping: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments))
+        mapping = {} if mapping is None else mapping
+        mapping.update(zip(block.args, arguments))
         for op in list(block.ops)[:-1]:
             if op.results or isinstance(op, ge.RecomputeBegin | ge.RecomputeEnd | ge.BindExtent):
                 self._strip_effects(self.graph.insert(op.clone(mapping), op.location))
@@ -338,22 +344,30 @@ class _Differentiator:
         flag, *carried = self._recompute(op.before_region.block, state)
         return [self._condition(flag), *carried]
 
-    def _iteration(self, op: scf.WhileOp, carried: Values) -> list[SSAValue]:
-        return self._test(op, self._recompute(op.after_region.block, carried))
+    def _iteration(self, op: scf.WhileOp, carried: Values, copies: Copies) -> list[SSAValue]:
+        return self._test(op, self._recompute(op.after_region.block, carried, copies))
 
-    def _history(self, op: scf.WhileOp) -> Values:
-        """Rerun the loop, and return its iteration count and a stack for each loop-carried value."""
+    def _history(self, op: scf.WhileOp, parts: Values) -> Values:
+        """Rerun the loop, and return its iteration count and a stack for each loop-carried value
+        and each of the body's `parts`. `ge-dce` removes the stacks that nothing needs.
+        """
         condition, *carried = self._test(op, op.operands)
         specs = _specs(carried)
         records = [Tensor(0)]
-        records += [apply(ge.StackNew, shape=spec.shape, dtype=spec.dtype) for spec in specs]
+        records += [
+            apply(ge.StackNew, shape=s.shape, dtype=s.dtype) for s in _specs([*carried, *parts])
+        ]
         with self.graph.inside(
             new_block([*specs, *(spec_of_tensor(record) for record in records)])
         ) as body:
             values = body.args[: len(specs)]
             count, *stacks = map(wrap, body.args[len(specs) :])
             pushed = [apply(ge.StackPush, stack, wrap(top)) for stack, top in zip(stacks, values)]
-            following = [*self._iteration(op, values), *map(contents, (count + 1, *pushed))]
+            copies: Copies = {}
+            state = self._iteration(op, values, copies)
+            for stack, part in zip(stacks[len(values) :], parts):
+                pushed.append(apply(ge.StackPush, stack, wrap(copies[part])))
+            following = [*state, *map(contents, (count + 1, *pushed))]
         results = self.graph.while_([condition, *carried, *map(contents, records)], body, following)
         return results[len(specs) :]
 
@@ -363,7 +377,8 @@ class _Differentiator:
         It also carries the cotangents of the `seeded` loop-carried values, and an accumulator for
         each value that `op` has `captured` from outside. `seeded` grows to a fixed point.
         """
-        history = self._history(op)
+        parts = parts_read(op.after_region.block)
+        history = self._history(op, parts)
         kinds = [_spec(source).dtype for source in sources]
         dtypes = [_spec(y).dtype for y in op.results]
         varying = [at for at, dtype in enumerate(dtypes) if tape.carries_gradient(dtype, kinds)]
@@ -377,10 +392,14 @@ class _Differentiator:
                 count, *stacks = map(wrap, body.args[: len(history)])
                 running = [wrap(total) for total in body.args[len(history) :]]
                 popped = [apply_all(ge.StackPop, stack) for stack in stacks]
-                carried = [value_of(top) for _, top, _ in popped]
-                ys = self._iteration(op, carried)[1:]
+                tops, copies = [value_of(top) for _, top, _ in popped], Copies()
+                carried, saved = tops[: len(dtypes)], tops[len(dtypes) :]
+                ys = self._iteration(op, carried, copies)[1:]
                 xs = [*(carried[at] for at in varying), *captured]
                 found = self.gradients([ys[at] for at in seeded], running, xs)
+                # The gradient has passed through the parts, whose values now come from their stacks.
+                for part, value in zip(parts, saved):
+                    copies[part].replace_all_uses_with(value)
                 earlier = dict(zip(varying, found))
                 more = [at for at in varying if earlier[at] is not None and at not in seeded]
                 if not more:

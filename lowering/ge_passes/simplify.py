@@ -12,7 +12,8 @@ from xdsl.passes import ModulePass
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import DType, Spec
+from msir.dialects.dtypes import DType, Shape, Spec
+from msir.dialects.symbolic import identical
 from msir.lowering.ge_passes.peephole import Rule, apply_rules, made_by, spec, staged, uniform
 from msir.lowering.rewriting import value_of
 from msir.runtime.functions.creation import zeros
@@ -148,6 +149,11 @@ def _select(condition: SSAValue, then: SSAValue, else_: SSAValue) -> SSAValue | 
     return then if choice else else_
 
 
+def _slice_update(value: SSAValue, strides: Shape) -> SSAValue | None:
+    """The driver keeps this only if `value` has the shape of the whole."""
+    return value if all(identical(step, 1) for step in strides) else None
+
+
 def _of_one_input(x: tuple[SSAValue, ...]) -> SSAValue | None:
     return x[0] if len(x) == 1 else None
 
@@ -164,6 +170,7 @@ RULES: dict[str, Rule] = {
     "Pow": _pow,
     "Cast": _cast,
     "SelectV2": _select,
+    "SliceUpdate": _slice_update,
     **dict.fromkeys(("RealDiv", "Div"), _div),
     **dict.fromkeys(("Maximum", "Minimum", "LogicalAnd", "LogicalOr"), _of_equal_operands),
     **dict.fromkeys(("Neg", "LogicalNot", "Invert"), _own_inverse),

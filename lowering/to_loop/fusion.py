@@ -15,6 +15,7 @@ from msir.dialects.dtypes import spec_of
 from msir.dialects.literals import is_splat
 from msir.dialects.locations import located
 from msir.dialects.symbolic import estimate, is_static
+from msir.lowering.ge_passes.parts import UPDATES, viewed, whole_of
 from msir.lowering.to_loop import rules
 from msir.lowering.to_loop.expressions import (
     Element,
@@ -52,6 +53,13 @@ class Plan:
         ops = list(function.body.walk())
         self._statistics, self._epilogues = _statistics(ops), _epilogues(ops)
         self._widenings = Widenings(function, ops)
+        self._positions = {op: at for at, op in enumerate(ops)}
+        self._nest_positions: dict[Nest, int] = {}
+        self._updates: dict[SSAValue, list[int]] = defaultdict(list)
+        """Where some part of each tensor is replaced."""
+        for at, op in enumerate(ops):
+            if isinstance(op, UPDATES):
+                self._updates[viewed(op.operands[0])].append(at)
         for op in reversed(ops):
             with located(op.location):
                 self._visit(op)
@@ -101,7 +109,7 @@ class Plan:
             offsets=variables_of(part.offsets),
         )
         self.nests.setdefault(op.results[0], []).append(nest)
-        self._blocks[nest] = op.parent
+        self._blocks[nest], self._nest_positions[nest] = op.parent, self._positions[op]
         return Site(nest, op.location, 0, self._demand)
 
     def _store_parts(self, op: ge.Operator, node: ge.Node) -> None:
@@ -156,11 +164,20 @@ class Plan:
             return likely_points(demand.nest.variables[:cut])
         return demand.nest.iterations(demand.index)
 
+    def _passes_an_update(self, op: ge.Operator, demands: Sequence[Element]) -> bool:
+        """Whether `op` reads a small part of a tensor that could be updated in place before its uses."""
+        if (whole := whole_of(op)) not in self._updates or whole is None:
+            return False
+        end = max((self._nest_positions[demand.nest] for demand in demands), default=0)
+        return any(self._positions[op] < at <= end for at in self._updates[whole])
+
     def _is_profitable_to_inline(self, op: ge.Operator, demands: Sequence[Element]) -> bool:
         (value,) = op.results
         if isinstance(op, ge.Const | ge.Dims | ge.Iota | ge.BroadcastTo):
             return True
         if value in self.pinned or any(demand.depth > _DEEPEST_EXPRESSION for demand in demands):
+            return False
+        if self._passes_an_update(op, demands):
             return False
         is_contraction_operand = any(
             demand.nest.contraction_order is not None and demand.nest.prefix(demand.index) is None

@@ -24,6 +24,7 @@ from msir.dialects.symbolic import (
 from msir.runtime import number
 from msir.runtime.binding import implementations
 from msir.runtime.functions import arithmetic
+from msir.runtime.functions.scattering import scattered
 from msir.runtime.tensor import Tensor, control, dispatch, extents, steps
 from msir.runtime.tensor.core import contents, is_constant, wrap
 from msir.runtime.tensor.graph import current_graph
@@ -136,9 +137,7 @@ class Items(steps.Step):
 
     def write(self, whole: Tensor, part: Tensor) -> Tensor:
         order, rows = self._to_front(whole), self.positions.expand_dims(1)
-        old, new = map(steps.Permute(order).read, (whole, part))
-        updated = dispatch.apply(ge.TensorScatterUpdate, old, rows, new)
-        return steps.Permute(steps.inverse(order)).read(updated)
+        return scattered(whole, order, rows, steps.Permute(order).read(part))
 
     def layout(self, whole: Spec, strides: Shape) -> tuple[Shape, Shape] | None:
         shape = with_extent(whole.shape, self.axis, self.positions.size)

@@ -16,6 +16,7 @@ from msir.dialects.symbolic import as_extent, depends_on_data, identical, maximu
 from msir.runtime import compat, number
 from msir.runtime.functions import arithmetic, dynamic, promotion
 from msir.runtime.functions import shape as shapes
+from msir.runtime.functions.scattering import scattered
 from msir.runtime.tensor import (
     Tensor,
     control,
@@ -227,9 +228,8 @@ class _Advanced(NamedTuple):
         return fitted.transpose(inverse(placed))
 
     def scatter(self, x: Tensor, value: Tensor) -> Tensor:
-        part = take(x, self.selection).transpose(self.to_front)
-        part = dispatch.apply(ge.TensorScatterUpdate, part, self.rows, self.updates(value))
-        return put(x, self.selection, part.transpose(inverse(self.to_front)))
+        part = scattered(take(x, self.selection), self.to_front, self.rows, self.updates(value))
+        return put(x, self.selection, part)
 
     def placed(self, rank: int) -> Shape:
         """The permutation from what GatherNd gives to the result."""

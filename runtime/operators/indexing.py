@@ -6,7 +6,9 @@ import numpy as np
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Shape, Spec
+from msir.dialects.ge.selection import Run
 from msir.dialects.ge.shapes import Axes, as_tuple
+from msir.dialects.symbolic import estimate
 from msir.runtime import support
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.creation import full, iota, zeros_like
@@ -39,9 +41,13 @@ def slice_update(x: Array, value: Array, begin: Shape, strides: Shape) -> Array:
 @gradient(ge.SliceUpdate)
 def slice_update_gradient(
     dy: Tensor, value: Tensor, begin: Shape, strides: Shape
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor | None, Tensor]:
     selection = ge.SliceUpdate.selection(value.shape, begin, strides)
-    return put(dy, selection, zeros_like(value)), take(dy, selection)
+    # Reading `dy` comes first, so that compiled code can then update it in place.
+    taken = take(dy, selection)
+    if all(map(Run.is_whole, selection.runs, dy.shape)):
+        return None, taken
+    return put(dy, selection, zeros_like(value)), taken
 
 
 def out_of_range(node: ge.Node, shape: object) -> str:
@@ -108,12 +114,24 @@ def scatter_update_gradient(
     dy: Tensor, x: Tensor, indices: Tensor, updates: Tensor
 ) -> tuple[Tensor, None, Tensor]:
     # An update that a later one overwrites has no effect, and so no gradient.
-    order = iota(prod(indices.shape[:-1])).reshape(indices.shape[:-1])
-    last = apply(ge.TensorScatterUpdate, full(x.shape[: indices.shape[-1]], -1), indices, order)
-    kept = apply(ge.GatherNd, last, indices) == order
+    kept = _is_last(indices, x.shape[: indices.shape[-1]])
     kept = kept.reshape(kept.shape + (1,) * (updates.ndim - kept.ndim))
-    untouched = apply(ge.TensorScatterUpdate, dy, indices, zeros_like(updates))
-    return untouched, None, where(kept, apply(ge.GatherNd, dy, indices), 0)
+    taken = where(kept, apply(ge.GatherNd, dy, indices), 0)
+    return apply(ge.TensorScatterUpdate, dy, indices, zeros_like(updates)), None, taken
+
+
+def _is_last(indices: Tensor, shape: Shape) -> Tensor:
+    """For each index into `shape`, whether no later one equals it."""
+    *batch, depth = indices.shape
+    order = iota(count := prod(batch))
+    if estimate(count) ** 2 <= prod(map(estimate, shape)):
+        # Comparing a few indices with each other costs less than a table of all places.
+        rows = indices.reshape(count, depth)
+        is_repeated = (rows[:, None] == rows).all(-1) & (order[:, None] < order)
+        return ~is_repeated.any(-1).reshape(tuple(batch))
+    order = order.reshape(tuple(batch))
+    last = apply(ge.TensorScatterUpdate, full(shape, -1), indices, order)
+    return apply(ge.GatherNd, last, indices) == order
 
 
 @composite(ge.Slice)
