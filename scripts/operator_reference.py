@@ -10,8 +10,9 @@ from pathlib import Path
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType
-from msir.dialects.ge import control
+from msir.dialects.ge.operator import BUILDER_ONLY, WITH_SUBGRAPHS
 from msir.dialects.ge.prototype import REQUIRED, Attr, Port
+from msir.dialects.ge.variants import Variant
 
 FAMILIES = {
     "All": t.ALL,
@@ -72,6 +73,8 @@ def entry(operator: type[ge.Operator]) -> Iterator[str]:
     yield f"### {operator.__name__}\n"
     mark = "" if operator.portable else "*msir only.* "
     yield f"{mark}{inspect.cleandoc(operator.__doc__ or '')}\n"
+    if issubclass(operator, Variant):
+        return
     rows = [
         *(port_row(port, "input", operator.accepted[port.name]) for port in operator.inputs),
         *(port_row(port, "output", port.dtypes) for port in operator.outputs),
@@ -83,7 +86,7 @@ def entry(operator: type[ge.Operator]) -> Iterator[str]:
 
 
 def page() -> str:
-    declared = [*ge.OPERATORS.values(), control.If, control.While, control.Case]
+    declared = [*ge.OPERATORS.values(), *WITH_SUBGRAPHS.values(), *BUILDER_ONLY.values()]
     built_in = [
         each for each in declared if each.header is None and each.__module__.startswith(ge.__name__)
     ]

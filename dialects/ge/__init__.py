@@ -23,6 +23,7 @@ from msir.dialects.ge.operator import Operator as Operator
 from msir.dialects.ge.operator import constant_value as constant_value
 from msir.dialects.ge.operator import dims_value as dims_value
 from msir.dialects.ge.operator import static_array as static_array
+from msir.dialects.ge.optimizers import *
 from msir.dialects.ge.padding import *
 from msir.dialects.ge.quantization import *
 from msir.dialects.ge.random import *
@@ -35,6 +36,7 @@ from msir.dialects.ge.spatial import *
 from msir.dialects.ge.state import *
 from msir.dialects.ge.symbolic import *
 from msir.dialects.ge.trigonometry import *
+from msir.dialects.ge.volumes import *
 from msir.dialects.ge.window import *
 from msir.dialects.symbolic.syntax import DimsAttr, ExtentAttr, SymbolsAttr
 

@@ -29,7 +29,7 @@ def check_formats(node: AnyNode) -> None:
             raise ValueError(f"{operator.__name__} {error}") from None
     if "y" in formats and "filter" in node.inputs and "x" in node.inputs:
         layout = formats.get("x", node.attrs.get("data_format"))
-        if {layout, formats["y"]} == {"NCHW", "NHWC"}:
+        if {layout, formats["y"]} in ({"NCHW", "NHWC"}, {"NCDHW", "NDHWC"}):
             message = f"gives 'y' in the format of 'x', {layout}, but 'y' has {formats['y']}"
             raise ValueError(f"{operator.__name__} {message}")
 

@@ -1,4 +1,4 @@
-"""Operators with subgraphs. They exist in the builder only: in IR they are `scf`."""
+"""Operators that structure a graph. They exist in the builder only: IR has `scf` and `func`."""
 
 from msir.dialects import dtypes as t
 from msir.dialects.ge.attributes import Kind
@@ -29,3 +29,36 @@ class Case(Operator):
     inputs = (Input("branch_index", {t.I32}), DynamicInput("input", t.ALL))
     outputs = (DynamicOutput("output", t.ALL),)
     subgraphs = (Subgraph("branches", "dynamic"),)
+
+
+class PartitionedCall(Operator):
+    """The results of subgraph `f` on `args`. Its attributes choose an executor, and have no effect."""
+
+    inputs = (DynamicInput("args", t.ALL),)
+    outputs = (DynamicOutput("output", t.ALL),)
+    attrs = tuple(
+        Attr(name, Kind.STRING, "") for name in ("config", "config_proto", "executor_type")
+    )
+    subgraphs = (Subgraph("f"),)
+
+
+class IdentityN(Operator):
+    """Each of `x` itself."""
+
+    inputs = (DynamicInput("x", t.ALL),)
+    outputs = (DynamicOutput("y", t.ALL),)
+    is_builder_only = True
+
+
+class NetOutput(Operator):
+    """Its inputs are the outputs of a graph that names no others."""
+
+    inputs = (DynamicInput("x", t.ALL),)
+    is_builder_only = True
+
+
+class Save(Operator):
+    """After each run, the session's "Save" callback receives `tensors`."""
+
+    inputs = (DynamicInput("tensors", t.ALL),)
+    is_builder_only = True

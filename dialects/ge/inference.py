@@ -7,7 +7,7 @@ from msir.dialects.dtypes import Shape, Spec
 from msir.dialects.ge.operator import Node, Operator
 from msir.dialects.symbolic import require_shape
 
-_IMAGE_PORTS = (
+IMAGE_PORTS = (
     *("x", "x1", "x2", "input", "orig_input", "orig_output", "original_image"),
     *("grad", "grads", "input_grad", "out_backprop", "y_backprop"),
 )
@@ -51,7 +51,7 @@ def format_of(node: Node, port: str) -> str:
     stated = {
         format: name
         for name, format in node.formats.items()
-        if format != "ND" and (name == port or name in _IMAGE_PORTS)
+        if format != "ND" and (name == port or name in IMAGE_PORTS)
     }
     if len(stated) > 1:
         found = " and ".join(f"'{name}' is {format}" for format, name in stated.items())

@@ -31,6 +31,8 @@ from msir.dialects.symbolic import is_static
 OPERATORS: dict[str, type[Operator]] = {}
 WITH_SUBGRAPHS: dict[str, type[Operator]] = {}
 """The operators with subgraphs, which exist in the builder only."""
+BUILDER_ONLY: dict[str, type[Operator]] = {}
+"""The other built-in operators that IR never has."""
 
 _SEGMENTS = "operandSegmentSizes"
 _FORMATS = "formats"
@@ -58,7 +60,8 @@ class Operator(Operation, Prototype, metaclass=OpClass):
         cls.groups = {port.name: port.symbol for port in cls.inputs if port.symbol}
         cls.groups = {**cls.groups, **dict.fromkeys(cls.agree, "agree")}
         cls.in_place = {port.name for port in cls.inputs} & {port.name for port in cls.outputs}
-        (WITH_SUBGRAPHS if cls.subgraphs else OPERATORS)[cls.__name__] = cls
+        registry = WITH_SUBGRAPHS if cls.subgraphs else OPERATORS
+        (BUILDER_ONLY if cls.is_builder_only else registry)[cls.__name__] = cls
 
     @classmethod
     def from_node(

@@ -72,6 +72,8 @@ class Prototype:
     """Dtypes beyond GE's lists that msir accepts on `agree`, or else on the first input."""
     portable: ClassVar[bool] = True
     """Whether GE itself has this operator."""
+    is_builder_only: ClassVar[bool] = False
+    """Whether the builder turns it into other operators, so that IR never has it."""
     takes_stacks: ClassVar[bool] = False
     keeps_static_arrays: ClassVar[bool] = False
     """Whether rules receive static inputs as arrays, because their dtype matters."""

@@ -116,7 +116,7 @@ _EXCEPTIONS: dict[str, _Rule] = {
     "Unpack": lambda x, num: [x.dtype] * num,
     "RealDiv": lambda x1: [t.F32 if x1.dtype is t.BOOL else x1.dtype],
     "SoftmaxV2": _softmax,
-    "Conv2DBackpropFilter": lambda x: [_single(x)],
+    **_each("Conv2DBackpropFilter Conv3DBackpropFilter", lambda x: [_single(x)]),
     "BatchNorm": lambda x: [x.dtype, *[_single(x)] * 5],
     "BatchNormGrad": lambda x: [x.dtype, *[_single(x)] * 4],
     "LayerNormGrad": lambda x, gamma: [x.dtype, gamma.dtype, gamma.dtype],

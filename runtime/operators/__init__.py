@@ -17,6 +17,7 @@ from msir.runtime.operators import (  # noqa: F401
     logic,
     loss,
     normalization,
+    optimizers,
     padding,
     quantization,
     random,
@@ -28,5 +29,6 @@ from msir.runtime.operators import (  # noqa: F401
     spatial,
     state,
     trigonometry,
+    volumes,
     window,
 )

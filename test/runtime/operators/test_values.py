@@ -9,6 +9,7 @@ from operators.table import CASES
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.ge import optimizers
 from msir.runtime.tensor import dispatch, rules, spec_of_tensor
 
 
@@ -23,7 +24,9 @@ def test_no_operator_is_left_out():
         and (operator.portable or operator.__module__.rpartition(".")[2] not in families)
     }
     # Operators that draw on random state have no fixed values either. See test_random.py.
-    assert set(CASES) == expected - {operator.__name__ for operator in rules.stateful}
+    expected -= {operator.__name__ for operator in rules.stateful}
+    # The optimisers are compared with recorded steps, in test/api/ge/test_variants.py.
+    assert set(CASES) == expected - set(optimizers.__all__)
 
 
 def is_reserved(port, case):

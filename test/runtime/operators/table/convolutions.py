@@ -197,3 +197,52 @@ case(
     extents=(5, 3),
     **SPATIAL,
 )
+
+
+def convolve_volume(volume, filter, bias=0):
+    """NDHWC by DHWCN in 2 groups, as a sum of 2-D convolutions. D has the stride 2 and pads (1, 0)."""
+    padded = np.pad(volume * 1.0, [(0, 0), (1, 0), (0, 0), (0, 0), (0, 0)])
+    geometry = {"dilations": (1, 2), "pads": (0, 1, 1, 1), "groups": 2}
+    layers = [
+        sum(convolve(padded[:, first + at], plane, **geometry) for at, plane in enumerate(filter))
+        for first in range(0, padded.shape[1] - len(filter) + 1, 2)
+    ]
+    return np.stack(layers, 1) + bias
+
+
+VOLUME, KERNEL, VOLUME_DY = (1, 3, 2, 3, 2), (2, 2, 2, 1, 4), x(1, 2, 2, 3, 4)
+IN_3D = {
+    "strides": (1, 2, 1, 1, 1),
+    "dilations": (1, 1, 1, 2, 1),
+    "pads": (1, 0, 0, 1, 1, 1),
+    "groups": 2,
+}
+case(
+    ge.Conv3D,
+    convolve_volume,
+    x(*VOLUME),
+    x(*KERNEL),
+    x(4, dtype=single),
+    formats={"filter": "DHWCN"},
+    only=t.FLOAT,
+    **IN_3D,
+)
+case(
+    ge.Conv3DBackpropInput,
+    lambda shape, w, dy: transposed(lambda a: convolve_volume(a, w), shape, dy),
+    VOLUME,
+    x(*KERNEL),
+    VOLUME_DY,
+    formats={"filter": "DHWCN"},
+    **IN_3D,
+)
+case(
+    ge.Conv3DBackpropFilter,
+    lambda a, shape, dy: transposed(lambda w: convolve_volume(a, w), shape, dy),
+    x(*VOLUME),
+    KERNEL,
+    VOLUME_DY,
+    formats={"y": "DHWCN"},
+    gives=single,
+    **IN_3D,
+)
