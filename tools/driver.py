@@ -18,6 +18,7 @@ from msir.dialects.text import parse, to_text
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import backends, passes
 from msir.lowering.ge_passes.specialize import specialize
+from msir.lowering.importers.air.errors import NotRunnable
 from msir.lowering.report import Recording, Report
 from msir.lowering.targets.llvm import to_llvm
 from msir.lowering.targets.numpy import to_python
@@ -127,7 +128,10 @@ class _Driver:
     def _process(self, text: inputs.Text) -> bytes:
         options, manager = self._options, self._manager
         with compiling():
-            source = self._read(text)
+            try:
+                source = self._read(text)
+            except NotRunnable as error:
+                return self._shown(error)
             module = source.module
             manager.observers = []
             if options.print_ir_after_all or options.print_ir_after_change:
@@ -153,6 +157,15 @@ class _Driver:
             timed_on = self._backend if options.run else None
             Report.of(recording, module, title, timed_on).save(options.report)
         return printed
+
+    def _shown(self, error: NotRunnable) -> bytes:
+        """The listing of a model that has no IR, if the command asks for no more than to see it."""
+        options = self._options
+        needs_ir = ("run", "target", "report", "reduce", "check_semantics", "save_weights")
+        if self._steps or any(getattr(options, name) for name in needs_ir):
+            raise error
+        terminal.complain(f"note: {error}")
+        return error.listing.encode()
 
     def _printer(self, module: ModuleOp) -> IRPrinter:
         return IRPrinter(
@@ -195,7 +208,12 @@ class _Driver:
         """The passes that the chosen output needs."""
         if self._options.run:
             return [passes.for_backend(self._backend)]
-        pipelines = {"numpy": passes.ToLoop, "llvm": passes.ToNative, "onnx": passes.ToGe}
+        pipelines = {
+            "numpy": passes.ToLoop,
+            "llvm": passes.ToNative,
+            "onnx": passes.ToGe,
+            "air": passes.ToGe,
+        }
         return [pipelines[self._options.target]()] if self._options.target in pipelines else []
 
     def _print(self, module: ModuleOp, source: inputs.Source) -> bytes:
@@ -203,6 +221,10 @@ class _Driver:
         match options.target:
             case "onnx":
                 return bytes(msir.onnx.write_module(module, self._weights(source)))
+            case "air":
+                from msir.ge._exporting import write_module
+
+                return write_module(module, self._weights(source))
             case "numpy":
                 text = to_python(module)
             case "llvm":

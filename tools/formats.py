@@ -11,6 +11,10 @@ from msir.dialects.dtypes import Array, Spec
 
 FORMATS = {
     "*.onnx": "msir.onnx:read_module",
+    **dict.fromkeys(
+        ("*.air", "*.air.txt", "*.modeldef", "*.om", "ge_proto*.txt", "ge_onnx*.pbtxt"),
+        "msir.ge._files:read_module",
+    ),
 }
 """For each pattern of a file's name, in lower case, the function that `read_model` calls.
 

@@ -5,7 +5,8 @@ from typing import Any as _Any
 from msir.dialects.diagnostics import unknown_name as _unknown_name
 from msir.dialects.ge.header import HeaderWarning
 from msir.dialects.ge.header_syntax import HeaderError
-from msir.ge import op
+from msir.ge import ir_option, op
+from msir.ge._building import GEFinalize, GEInitialize, aclgrph_build_model, aclgrph_save_model
 from msir.ge._graph import Graph
 from msir.ge._operator import Operator
 from msir.ge._prototypes import define, describe_ops, function, load_ops
@@ -15,11 +16,15 @@ from msir.lowering.importers.ge.errors import GraphError
 
 globals().update(DataType.__members__, **Format.__members__)
 
+aclgrph_build_initialize, aclgrph_build_finalize = GEInitialize, GEFinalize
+
 __all__ = [
     "UNKNOWN_DIM",
     "UNKNOWN_RANK",
     "DataType",
     "Format",
+    "GEFinalize",
+    "GEInitialize",
     "Graph",
     "GraphError",
     "HeaderError",
@@ -29,9 +34,14 @@ __all__ = [
     "Shape",
     "Tensor",
     "TensorDesc",
+    "aclgrph_build_finalize",
+    "aclgrph_build_initialize",
+    "aclgrph_build_model",
+    "aclgrph_save_model",
     "define",
     "describe_ops",
     "function",
+    "ir_option",
     "load_ops",
     "op",
 ]

@@ -1,31 +1,34 @@
 """Graph: a connected set of nodes, with its inputs and outputs."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any, Self
 
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.dialects import ge as dialect
+from msir.dialects.ge.control import NetOutput
 from msir.dialects.ge.node import nearest
-from msir.dialects.symbolic import ShapeEnv
-from msir.ge._operator import Operator, Source, plain
-from msir.ge._tensor import Tensor
-from msir.lowering.ge_passes.declare_symbols import declare_arguments
-from msir.lowering.importers.ge.emission import declared_inputs, emit, free_axes
-from msir.lowering.importers.ge.errors import GraphError, blaming
+from msir.ge._operator import Operator, Source, SubgraphBuilder
+from msir.ge._records import node_def, nodes_from
+from msir.lowering.importers.ge.errors import GraphError
+from msir.lowering.importers.ge.modules import module_of
 from msir.lowering.importers.ge.plan import plan_of
-from msir.lowering.importers.ge.records import Desc, GraphDef, NodeDef, OutputRef, Slot
-from msir.lowering.python.arguments import declare_axis
+from msir.lowering.importers.ge.records import GraphDef, OutputRef, Slot
+from msir.runtime.files import write_whole
+
+_CONTROL = -1
+"""The port of a control edge."""
 
 
 class Graph:
-    """The nodes that its inputs are connected to, along data and control edges."""
+    """The nodes that its inputs and its added nodes are connected to, along data and control edges."""
 
     def __init__(self, name: str = "graph") -> None:
         self._name = name
         self._inputs: Sequence[Operator] | None = None
         self._outputs: Sequence[Source] | None = None
+        self._added: list[Operator] = []
 
     def get_name(self) -> str:
         return self._name
@@ -51,8 +54,56 @@ class Graph:
         ]
         return self
 
+    def add_op(self, node: Operator) -> Self:
+        """Make `node` a part of the graph, whether or not an input is connected to it."""
+        self._added.append(_node(node))
+        return self
+
+    def add_node_by_op(self, node: Operator) -> Operator:
+        self.add_op(node)
+        return node
+
+    def add_data_edge(self, source: Operator, output: int, target: Operator, input: int) -> Self:
+        if (slot := _node(target)._slot("input", input)) in target._sources:
+            raise target._error(f"has an edge on '{slot}' already; call remove_edge first")
+        target._connect(slot, source, output)
+        return self
+
+    def add_control_edge(self, source: Operator, target: Operator) -> Self:
+        _node(target).add_control_input(source)
+        return self
+
+    def remove_edge(self, source: Operator, output: int, target: Operator, input: int) -> Self:
+        """Both ports are -1 for a control edge. The two nodes stay in the graph."""
+        source, target = _node(source), _node(target)
+        if (output, input) == (_CONTROL, _CONTROL):
+            if source not in target._after:
+                raise target._error(f"has no control edge from '{source._name}'")
+            target._after = [node for node in target._after if node is not source]
+        else:
+            slot = target._slot("input", input)
+            if target._sources.get(slot) != source._output(output):
+                raise target._error(f"has no edge from '{source._name}:{output}' on '{slot}'")
+            del target._sources[slot]
+        return self.add_op(source).add_op(target)
+
+    def remove_node(self, node: Operator) -> Self:
+        """Remove it with all its edges, and from the graph's inputs. It must give no output."""
+        nodes = self.get_all_nodes()
+        if node not in nodes:
+            raise GraphError(f"graph '{self._name}' has no node {node!r}")
+        if any(source.node is node for source in self._outputs or ()):
+            raise node._error(f"is an output of graph '{self._name}'; call set_outputs first")
+        for other in node._followers:
+            other._sources = {k: v for k, v in other._sources.items() if v.node is not node}
+            other._after = [earlier for earlier in other._after if earlier is not node]
+        node._sources, node._after = {}, []
+        self._added = [other for other in nodes if other is not node]
+        self._inputs = self._inputs and [other for other in self._inputs if other is not node]
+        return self
+
     def get_all_nodes(self) -> list[Operator]:
-        return _connected(self._inputs or ())
+        return _connected([*(self._inputs or ()), *self._added])
 
     def find_op_by_name(self, name: str) -> Operator:
         nodes = {node.get_name(): node for node in self.get_all_nodes()}
@@ -62,35 +113,59 @@ class Graph:
 
     def to_module(self, *, insert_casts: bool = False) -> ModuleOp:
         """Verify the graph, and give it as `ge` IR."""
-        plan = plan_of(self._snapshot())
-        module, declared = emit(plan, insert_casts=insert_casts).module, declared_inputs(plan)
-        if any(desc.ranges for desc in declared):
-            # Only a symbol can carry a range.
-            env, specs = ShapeEnv(), []
-            for desc in declared:
-                axes = zip(free_axes(desc, desc.spec.ndim), desc.limits)
-                shape = [declare_axis(axis, env, -1) if axis else n for axis, (n, _) in axes]
-                specs.append(desc.spec.reshaped(shape))
-            declare_arguments(module, specs, env)
-        return module
+        return module_of(plan_of(self._snapshot()), insert_casts).module
+
+    def save_to_file(self, path: str | os.PathLike[str]) -> None:
+        """Write a ModelDef: as text if the name ends in `.txt` or `.pbtxt`, and else as AIR."""
+        from msir.lowering.exporters.air.writing import serialize
+        from msir.lowering.importers.air.schema import is_text
+
+        if (name := os.fspath(path)).lower().endswith(".om"):
+            raise GraphError("an .om file needs Huawei's kernels; save the graph as .air")
+        plan_of(snapshot := self._snapshot())
+        write_whole(name, serialize(snapshot, is_text(name)))
+
+    def load_from_file(self, path: str | os.PathLike[str]) -> Self:
+        """Become the graph of a ModelDef, with its name, inputs and outputs."""
+        from msir.lowering.importers.air.reading import read_graph
+
+        return self._become(read_graph(path))
+
+    def _become(self, record: GraphDef) -> Self:
+        def builder_of(subgraph: GraphDef) -> SubgraphBuilder:
+            graph = Graph()._become(subgraph)
+            return lambda: graph
+
+        nodes = nodes_from(record.nodes, builder_of)
+        self._name, self._added = record.name, list(nodes.values())
+        self._inputs = [nodes[name] for name in record.inputs]
+        self._outputs = [Source(nodes[name], slot) for name, slot in record.outputs]
+        return self
 
     def _snapshot(self) -> GraphDef:
         """The graph as the importer takes it. Later changes to the nodes do not affect it."""
-        if self._inputs is None or self._outputs is None:
+        nodes = self.get_all_nodes()
+        has_sink = any(node._prototype is NetOutput for node in nodes)
+        if self._inputs is None or (self._outputs is None and not has_sink):
             raise GraphError(f"graph '{self._name}' needs set_inputs and then set_outputs")
-        nodes = _connected(self._inputs)
-        members = set(nodes)
-        for node, _ in self._outputs:
+        members, outputs = set(nodes), self._outputs or ()
+        for node, _ in outputs:
             if node not in members:
                 raise node._error(
                     f"is an output of graph '{self._name}', but none of its inputs is connected to it"
                 )
         return GraphDef(
             self._name,
-            list(map(_node_def, nodes)),
+            [node_def(node, _subgraph) for node in nodes],
             [node._name for node in self._inputs],
-            [OutputRef(node._name, slot) for node, slot in self._outputs],
+            [OutputRef(node._name, slot) for node, slot in outputs],
         )
+
+
+def _node(value: object) -> Operator:
+    if not isinstance(value, Operator):
+        raise GraphError(f"expected a node, got {value!r}")
+    return value
 
 
 def _predecessors(node: Operator) -> set[Operator]:
@@ -107,42 +182,6 @@ def _connected(starts: Sequence[Operator]) -> list[Operator]:
         found |= new
         pending += new
     return sorted(found, key=lambda node: node._serial)
-
-
-def _node_def(node: Operator) -> NodeDef:
-    wired = {
-        slot: OutputRef(other._name, output) for slot, (other, output) in node._sources.items()
-    }
-    return NodeDef(
-        operator=node._prototype,
-        name=node._name,
-        is_named=node._is_named,
-        position=node._position,
-        attrs={name: plain(value) for name, value in node._attrs.items()},
-        parent_index=node._parent_index,
-        outputs=node._slots("output"),
-        input_descs={slot: desc._record for slot, desc in node._descs["input"].items()},
-        output_descs=_output_descs(node),
-        inputs={slot: wired.get(slot) for slot in node._slots("input")},
-        input_order=list(node._input_order),
-        control_inputs=[other._name for other in node._after],
-        subgraphs={
-            slot: partial(_subgraph, node, slot) if slot in node._builders else None
-            for slot in node._slots("subgraph")
-        },
-    )
-
-
-def _output_descs(node: Operator) -> dict[Slot, Desc]:
-    """The `value` of a Const or a Variable supplies a missing desc or format for `y`."""
-    descs = {slot: desc._record for slot, desc in node._descs["output"].items()}
-    value, y = node._attrs.get("value"), Slot("y")
-    if node._prototype in (dialect.Const, dialect.Variable) and isinstance(value, Tensor):
-        with blaming(node._name, node._position):
-            node._check_format(y, value._desc)
-        declared = descs.get(y, value._desc._record)
-        descs[y] = declared._replace(layout=declared.layout or value._desc._layout)
-    return descs
 
 
 def _subgraph(node: Operator, slot: Slot) -> GraphDef:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -11,15 +10,15 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from msir.dialects import ge as dialect
-from msir.dialects.dtypes import DType
-from msir.dialects.ge.attributes import Kind
 from msir.dialects.ge.formats import check_format
 from msir.dialects.ge.node import nearest
 from msir.dialects.ge.prototype import REQUIRED, Port, Subgraph
+from msir.ge._attributes import plain, shown, stored, stored_extra
 from msir.ge._errors import UnknownName, caller
-from msir.ge._tensor import Tensor, TensorDesc, as_dtype, copied
+from msir.ge._tensor import TensorDesc, copied
 from msir.lowering.importers.ge.errors import GraphError
 from msir.lowering.importers.ge.records import Slot
+from msir.lowering.importers.ge.undeclared import PADDING_ATTRS, is_convolution
 
 PARENT_INDEX = "_parent_node_index"
 
@@ -49,6 +48,8 @@ class Operator:
         self._name = name or f"{self.get_op_type()}_{self._serial}"
         self._position = caller()
         self._attrs: dict[str, Any] = {}
+        self._extras: dict[str, Any] = {}
+        """The attributes outside the prototype."""
         self._parent_index: int | None = None
         self._sources: dict[Slot, Source] = {}
         self._after: list[Operator] = []
@@ -83,30 +84,61 @@ class Operator:
         return self
 
     def set_attr(self, name: str, value: Any) -> Self:
-        """`set_attr_NAME(value)`. The Data of a subgraph also take `_parent_node_index`."""
+        """`set_attr_NAME(value)`. Outside the prototype, a name must begin with an underscore, as
+        GE's private ones do, or be one that the node has from a file, or a convolution's padding.
+        """
         if name == PARENT_INDEX and self._prototype is dialect.Data:
             self._parent_index = self._number(value, PARENT_INDEX)
             return self
         attrs = {attr.name: attr for attr in self._prototype.attrs}
-        if name not in attrs:
+        is_padding = name in PADDING_ATTRS and is_convolution(self._prototype)
+        if name not in attrs and not (name.startswith("_") or name in self._extras or is_padding):
             raise self._error(f"has no attribute '{name}'{nearest(name, attrs)}")
         try:
-            stored = _stored(attrs[name].kind, value)
-            attrs[name].kind.normalise(plain(stored))
+            if name not in attrs:
+                self._extras[name] = stored_extra(value)
+                return self
+            value = stored(attrs[name].kind, value)
+            attrs[name].kind.normalise(plain(value))
         except (TypeError, GraphError) as error:
             raise self._error(f"has a wrong attribute '{name}': {error}") from None
-        self._attrs[name] = stored
+        self._attrs[name] = value
         return self
 
     def get_attr(self, name: str) -> Any:
         if name == PARENT_INDEX and self._parent_index is not None:
             return self._parent_index
+        if name in self._extras:
+            return shown(self._extras[name])
         defaults = {attr.name: attr.default for attr in self._prototype.attrs}
         if name not in defaults:
             raise self._error(f"has no attribute '{name}'{nearest(name, defaults)}")
         if (value := self._attrs.get(name, defaults[name])) is REQUIRED:
             raise self._error(f"has no value for its attribute '{name}' yet")
-        return _shown(value)
+        return shown(value)
+
+    def set_input(
+        self, which: str | int, source: Operator, output: str | int | None = None
+    ) -> Self:
+        """Wire the input of this name or position."""
+        return self._connect(self._slot("input", which), source, output)
+
+    def get_input_desc(self, which: str | int) -> TensorDesc:
+        """As in GE, the name of an output gives a desc in which nothing is set."""
+        if which in map(str, {*self._slots("output")} - {*self._input_order}):
+            return self._desc_of("input", None)
+        return self._desc_of("input", self._slot("input", which))
+
+    def get_output_desc(self, which: str | int) -> TensorDesc:
+        return self._desc_of("output", self._slot("output", which))
+
+    get_input_desc_by_name, get_output_desc_by_name = get_input_desc, get_output_desc
+
+    def update_input_desc(self, which: str | int, desc: TensorDesc) -> Self:
+        return self._update_slot_desc("input", self._slot("input", which), desc)
+
+    def update_output_desc(self, which: str | int, desc: TensorDesc) -> Self:
+        return self._update_slot_desc("output", self._slot("output", which), desc)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
@@ -148,6 +180,15 @@ class Operator:
             for port in ports
             for number in (range(counts.get(port.name, 0)) if port.kind == "dynamic" else [None])
         ]
+
+    def _slot(self, side: str, which: str | int) -> Slot:
+        slots = self._input_order if side == "input" else self._slots(side)
+        names = {str(slot): slot for slot in slots}
+        if isinstance(which, str) and which in names:
+            return names[which]
+        if isinstance(which, int | np.integer) and 0 <= which < len(slots):
+            return slots[which]
+        raise self._error(f"has no {side} {which!r}; it has {', '.join(names) or 'none'}")
 
     def _dynamic_slot(self, side: str, port: str, number: int) -> Slot:
         if port not in self._counts[side]:
@@ -223,6 +264,7 @@ class Operator:
     def _check_format(self, slot: Slot, desc: TensorDesc) -> None:
         try:
             check_format(str(slot), desc._layout or "ND")
+            desc._check_origin()
         except ValueError as error:
             raise self._error(str(error)) from None
 
@@ -237,11 +279,19 @@ class Operator:
     def _update_dynamic_desc(self, port: str, index: int, desc: TensorDesc, *, side: str) -> Self:
         return self._update_slot_desc(side, self._dynamic_slot(side, port, index), desc)
 
+    def _desc_of(self, side: str, slot: Slot | None) -> TensorDesc:
+        """A desc that was never set claims no dtype, so that it can be given a format alone."""
+        if slot in self._descs[side]:
+            return copied(self._descs[side][slot])
+        desc = TensorDesc()
+        desc._states_dtype = self._prototype in (dialect.Data, dialect.Variable)
+        return desc
+
     def _get_desc(self, port: str, *, side: str) -> TensorDesc:
-        return copied(self._descs[side].get(Slot(port), TensorDesc()))
+        return self._desc_of(side, Slot(port))
 
     def _get_dynamic_desc(self, port: str, index: int, *, side: str) -> TensorDesc:
-        return copied(self._descs[side].get(self._dynamic_slot(side, port, index), TensorDesc()))
+        return self._desc_of(side, self._dynamic_slot(side, port, index))
 
     def _create_dynamic_output(self, port: str, count: int) -> Self:
         return self._create("output", port, count)
@@ -328,33 +378,7 @@ def _advice(name: str, methods: Mapping[str, _Method]) -> str:
     }
     if same_call:
         return nearest(name, same_call.values(), cutoff=0) + f" It has {', '.join(same_call)}"
-    common = [known for known in vars(Operator) if not known.startswith("_")]
+    # `set_input` would be nearest to every `set_input_X`, for which a port's own call is meant.
+    public = (known for known in vars(Operator) if not known.startswith("_"))
+    common = [known for known in public if not name.startswith(f"{known}_")]
     return nearest(name, [*methods, *common], cutoff=0.5)
-
-
-def _stored(kind: Kind, value: Any) -> Any:
-    """A copy of what the user gives for an attribute, with GE's enumerations resolved."""
-    if kind.item and isinstance(value, list | tuple | range | np.ndarray):
-        return tuple(_stored(kind.item, item) for item in value)
-    if kind is Kind.TENSOR:
-        if isinstance(value, np.ndarray | np.generic):
-            return Tensor.from_numpy(value)
-        if not isinstance(value, Tensor):
-            raise TypeError(f"must be a ge.Tensor, got {type(value).__name__}")
-        return copy.copy(value)
-    if kind is Kind.TYPE:
-        return as_dtype(value)
-    return value.code if kind is Kind.INT and isinstance(value, DType) else value
-
-
-def plain(value: Any) -> Any:
-    """Convert a stored attribute to the form that the dialect takes."""
-    if isinstance(value, tuple):
-        return tuple(map(plain, value))
-    return value._array() if isinstance(value, Tensor) else value
-
-
-def _shown(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return list(map(_shown, value))
-    return TensorDesc(dtype=value).get_data_type() if isinstance(value, DType) else copy.copy(value)

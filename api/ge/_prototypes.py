@@ -3,7 +3,6 @@
 import inspect
 import os
 import warnings
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,15 +13,16 @@ import numpy as np
 from msir.dialects import ge as dialect
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Spec
-from msir.dialects.ge import control  # noqa: F401
 from msir.dialects.ge.checks import check_formats, check_output_dtypes
 from msir.dialects.ge.descriptions import Description, declare, describe
 from msir.dialects.ge.header import HeaderWarning, read_header
 from msir.dialects.ge.node import nearest
 from msir.dialects.ge.operator import WITH_SUBGRAPHS
 from msir.dialects.ge.prototype import REQUIRED, Port
+from msir.dialects.ge.variants import Variant
 from msir.lowering.ge_passes.decompose import without_meaning
 from msir.lowering.importers.ge.errors import GraphError
+from msir.lowering.importers.ge.prototypes import DECLARED, every_operator
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, dispatch, rules, spec_of_tensor, wrap
@@ -32,10 +32,6 @@ from msir.runtime.tensor.storage import Contents
 FilePath = str | os.PathLike[str]
 
 _loaded: dict[str, Description] = {}
-
-
-def every_operator() -> Mapping[str, type[dialect.Operator]]:
-    return ChainMap(WITH_SUBGRAPHS, dialect.OPERATORS)
 
 
 def _prototype(name: str) -> type[dialect.Operator]:
@@ -73,7 +69,7 @@ def load_ops(path: FilePath) -> list[str]:
     descriptions = describe_ops([path])
     for description in descriptions:
         name = description["name"]
-        known = every_operator().get(name)
+        known = DECLARED.get(name)
         if known is not None and known.header is None:
             if _names_in(description) != _names_in(describe(known)):
                 message = "has other ports or attributes than the built-in one, which stays"
@@ -104,10 +100,12 @@ def function(name: str) -> Callable[..., Any]:
     """
     if _prototype(name).subgraphs:
         raise GraphError(f"{name} has subgraphs, so only the builder offers it")
+    if _prototype(name).is_builder_only and not issubclass(_prototype(name), Variant):
+        raise GraphError(f"{name} structures a graph, so only the builder offers it")
 
     def apply(*inputs: Any, formats: Mapping[str, str] | None = None, **attrs: Any) -> Any:
         operator = _prototype(name)
-        if not operator.has_meaning():
+        if not operator.has_meaning() and not issubclass(operator, Variant):
             raise without_meaning(operator)
         if len(inputs) > len(operator.inputs):
             raise TypeError(f"{name} takes {len(operator.inputs)} inputs, got {len(inputs)}")
@@ -116,11 +114,25 @@ def function(name: str) -> Callable[..., Any]:
         wired = [_input(operator, port, value) for port, value in zip(operator.inputs, given)]
         node = dialect.Node.of(operator, wired, attrs, formats)
         check_formats(node)
-        results = dispatch.evaluate(node)
+        results = _evaluate(node)
         return results[0] if [port.kind for port in operator.outputs] == ["required"] else results
 
     apply.__name__ = apply.__qualname__ = name
     return apply
+
+
+def _evaluate(node: dialect.Node) -> tuple[Tensor, ...]:
+    if not issubclass(variant := node.operator, Variant):
+        return dispatch.evaluate(node)
+    arrays, attrs = variant.restated(node.attrs)
+    inputs = [
+        _input(variant.base, port, arrays[port.name])
+        if port.name in arrays
+        else node.inputs[port.name]
+        for port in variant.base.inputs
+    ]
+    results = dispatch.evaluate(dialect.Node.of(variant.base, inputs, attrs, node.formats))
+    return results if len(variant.outputs) == len(variant.base.outputs) else results[:1]
 
 
 def _input(operator: type[dialect.Operator], port: Port, value: Any) -> Any:
@@ -146,7 +158,7 @@ def define(
     The function's parameters name inputs and attributes. The inputs listed in `constants` must be
     constant, and arrive as Python numbers, so that they can decide shapes.
     """
-    operator = _prototype(name)
+    operator = DECLARED.get(name) or _prototype(name)
     if operator.header is None or operator.subgraphs:
         raise GraphError(f"{name} is built in or has subgraphs, so it cannot be defined")
     plain_inputs = [port.name for port in operator.inputs if port.kind != "dynamic"]

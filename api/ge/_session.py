@@ -1,7 +1,7 @@
 """Session: compiles a graph once for all the sizes of its unknown extents, and runs it."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,11 +11,13 @@ import numpy as np
 
 from msir.dialects.diagnostics import annotated, diagnostic_of, hint, where_raised
 from msir.dialects.dtypes import Array, Spec, spec_of_array
+from msir.dialects.ge.control import Save
 from msir.dialects.ge.formats import BANNED_FORMATS
 from msir.dialects.ge.unknowns import compatible, without_symbols
 from msir.dialects.locations import locate
 from msir.dialects.symbolic import ShapeEnv
 from msir.ge._graph import Graph
+from msir.ge._options import Options, check_options, input_shapes
 from msir.ge._tensor import Tensor
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import backends, passes
@@ -26,8 +28,9 @@ from msir.lowering.ge_passes.declare_symbols import declare_arguments
 from msir.lowering.importers.ge.arguments import Streams, Supplier, add_hidden_arguments
 from msir.lowering.importers.ge.emission import VariableState, declared_inputs, emit, free_axes
 from msir.lowering.importers.ge.errors import GraphError, NotInferred, blaming
+from msir.lowering.importers.ge.modules import with_input_shapes
 from msir.lowering.importers.ge.plan import plan_of
-from msir.lowering.importers.ge.records import Desc, Plan, Step
+from msir.lowering.importers.ge.records import Desc, Edge, Plan, Step
 from msir.lowering.python.arguments import Pattern, declare_axis
 from msir.runtime.settings import settings
 from msir.runtime.tensor import Tensor as Value
@@ -35,6 +38,8 @@ from msir.runtime.tensor import spec_of_tensor, wrap
 from msir.runtime.tensor.graph import building
 
 _MOST_COMPILATIONS_KEPT = 64
+
+Callback = Callable[[int, dict[str, Tensor]], object]
 
 
 class _Compiled(NamedTuple):
@@ -47,7 +52,9 @@ class _Compiled(NamedTuple):
 @dataclass
 class _Added:
     plan: Plan
+    """What its Save nodes receive follows its outputs."""
     insert_casts: bool
+    saved: Sequence[str]
     compiled: deque[_Compiled] = field(
         default_factory=lambda: deque(maxlen=_MOST_COMPILATIONS_KEPT)
     )
@@ -69,10 +76,8 @@ def _as_graph_errors(
 class Session:
     """Holds graphs by id, and the Variables that they share by name."""
 
-    def __init__(
-        self, options: Mapping[str, str] | None = None, *, backend: str | None = None
-    ) -> None:
-        _refuse_options(options)
+    def __init__(self, options: Options | None = None, *, backend: str | None = None) -> None:
+        check_options(options)
         try:
             self._backend = backends.checked(backend or settings.backend)
         except ValueError as error:
@@ -80,33 +85,51 @@ class Session:
         self._graphs: dict[int, _Added] = {}
         self._variables: dict[str, Value] = {}
         self._streams: Streams = {}
+        self._on_save: Callback | None = None
 
     def add_graph(
         self,
         graph_id: int,
         graph: Graph,
-        options: Mapping[str, str] | None = None,
+        options: Options | None = None,
         *,
         insert_casts: bool = False,
     ) -> None:
         """Verify the graph and keep a snapshot, which later changes to its nodes do not affect."""
-        _refuse_options(options)
+        shapes = input_shapes(options)
         if graph_id in self._graphs:
             raise GraphError(
                 f"the id {graph_id} is taken by graph '{self._graphs[graph_id].plan.name}'"
             )
         if not isinstance(graph, Graph):
             raise GraphError(f"add_graph needs a Graph, got {type(graph).__name__}")
-        plan = plan_of(graph._snapshot())
+        plan = plan_of(with_input_shapes(graph._snapshot(), shapes))
+        saved = [
+            edge for step in plan.steps if step.operator is Save for edge in step.inputs.values()
+        ]
+        plan = plan._replace(outputs=[*plan.outputs, *saved])
         with suppress(NotInferred):
             emit(plan, insert_casts=insert_casts)
-        self._graphs[graph_id] = _Added(plan, insert_casts)
+        self._graphs[graph_id] = _Added(plan, insert_casts, [*map(_saved_name, saved)])
 
     add_graph_with_copy = add_graph
 
     def remove_graph(self, graph_id: int) -> None:
         self._added(graph_id)
         del self._graphs[graph_id]
+
+    def is_graph_need_rebuild(self, graph_id: int) -> bool:
+        """Never, since no graph changes the format in which a Variable is stored."""
+        self._added(graph_id)
+        return False
+
+    def register_call_back_func(self, key: str, callback: Callback) -> None:
+        """After a run of a graph with Save nodes, call `callback(graph_id, {name: tensor})`."""
+        if key != "Save" or not callable(callback):
+            raise GraphError(
+                f'a callback is a function under the key "Save", got {key!r}, {callback!r}'
+            )
+        self._on_save = callback
 
     def run_graph(self, graph_id: int, inputs: Sequence[Any] = ()) -> list[Array]:
         """`inputs[i]`, a NumPy array or a `ge.Tensor`, feeds the Data whose index is `i`."""
@@ -127,7 +150,11 @@ class Session:
         count = len(added.plan.outputs)
         written = [variable.name for variable in compiled.variables if variable.is_written]
         self._variables.update(zip(written, results[count:]))
-        return [np.array(result) for result in results[:count]]
+        arrays, first_saved = [np.array(y) for y in results[:count]], count - len(added.saved)
+        if added.saved and self._on_save:
+            saved = map(Tensor._holding, arrays[first_saved:])
+            self._on_save(graph_id, dict(zip(added.saved, saved)))
+        return arrays[:first_saved]
 
     def get_variable(self, name: str) -> Array:
         """The value that the runs so far have left in a Variable.
@@ -216,9 +243,9 @@ def _symbolic(env: ShapeEnv, spec: Spec, pattern: Pattern) -> Spec:
     return spec.reshaped([declare_axis(axis, env, size) if axis else size for axis, size in axes])
 
 
-def _refuse_options(options: Mapping[str, str] | None) -> None:
-    if options:
-        raise GraphError(f"GE's options steer its devices, and msir takes none; got {options!r}")
+def _saved_name(edge: Edge) -> str:
+    index = edge.step.outputs.index(edge.output)
+    return f"{edge.step.name}:{index}" if index else edge.step.name
 
 
 def _check_layout(given: str | None, declared: str | None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 import os
 from collections.abc import Iterable
@@ -17,7 +18,7 @@ from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, DType, Spec
 from msir.dialects.ge.formats import FORMAT_CODES
 from msir.dialects.ge.unknowns import UNKNOWN_RANK as UNKNOWN_RANK
 from msir.lowering.importers.ge.errors import GraphError
-from msir.lowering.importers.ge.records import Desc
+from msir.lowering.importers.ge.records import UNDEFINED, Desc
 
 _DTYPE_CODES = {name: dtype.code for name, dtype in t.BY_GE_NAME.items()}
 _FORMAT_CODES = {f"FORMAT_{name}": code for name, code in FORMAT_CODES.items()}
@@ -34,6 +35,12 @@ def as_dtype(value: object) -> DType:
     if isinstance(value, int) and not isinstance(value, Format | bool) and value in list(DataType):
         return t.from_code(value)
     raise GraphError(f"expected a DataType such as ge.DT_FLOAT, got {value!r}")
+
+
+def _as_format(value: int) -> Format:
+    if isinstance(value, DataType) or value not in list(Format):
+        raise GraphError(f"expected a Format such as ge.FORMAT_ND, got {value!r}")
+    return Format(value)
 
 
 class Shape:
@@ -82,20 +89,49 @@ class TensorDesc:
         dtype: int | DType = DataType["DT_FLOAT"],
     ) -> None:
         self._ranges: tuple[tuple[int, int], ...] = ()
+        self._origin_format = Format["FORMAT_ND"]
+        self._origin_shape = Shape()
+        self._name = ""
+        self._real_dim_count = 0
         self.set_shape(shape).set_format(format).set_data_type(dtype)
+
+    @classmethod
+    def _of(cls, record: Desc) -> Self:
+        shape, dtype = record.spec
+        format = Format[f"FORMAT_{record.layout or 'ND'}"]
+        desc = cls(shape, format, t.F32 if dtype is UNDEFINED else dtype)
+        desc._states_dtype = dtype is not UNDEFINED
+        return desc.set_shape_range(record.ranges)
 
     def set_shape(self, shape: Shape | Iterable[int]) -> Self:
         self._shape = shape if isinstance(shape, Shape) else Shape(shape)
         return self
 
     def set_format(self, format: int) -> Self:
-        if isinstance(format, DataType) or format not in list(Format):
-            raise GraphError(f"expected a Format such as ge.FORMAT_ND, got {format!r}")
-        self._format = Format(format)
+        self._format = _as_format(format)
+        return self
+
+    def set_origin_format(self, format: int) -> Self:
+        """What the axes mean. It stands in for a format of ND, and must agree with any other."""
+        self._origin_format = _as_format(format)
+        return self
+
+    def set_origin_shape(self, shape: Shape | Iterable[int]) -> Self:
+        """It stands in for an empty shape, and must agree with any other."""
+        self._origin_shape = shape if isinstance(shape, Shape) else Shape(shape)
+        return self
+
+    def set_name(self, name: str) -> Self:
+        self._name = name
+        return self
+
+    def set_real_dim_cnt(self, count: int) -> Self:
+        """GE's rank before it pads a shape for a device. It has no effect."""
+        self._real_dim_count = operator.index(count)
         return self
 
     def set_data_type(self, dtype: int | DType) -> Self:
-        self._dtype = as_dtype(dtype)
+        self._dtype, self._states_dtype = as_dtype(dtype), True
         return self
 
     def set_shape_range(self, ranges: Iterable[tuple[int, int]]) -> Self:
@@ -122,32 +158,62 @@ class TensorDesc:
     def get_format(self) -> Format:
         return self._format
 
+    def get_origin_format(self) -> Format:
+        return self._origin_format
+
+    def get_origin_shape(self) -> Shape:
+        return self._origin_shape
+
+    def get_name(self) -> str:
+        return self._name
+
+    def get_real_dim_cnt(self) -> int:
+        return self._real_dim_count
+
     def get_data_type(self) -> DataType:
         return DataType(self._dtype.code)
 
     @property
     def _spec(self) -> Spec:
-        return Spec(self._shape._dims, self._dtype)
+        return Spec(self._shape._dims or self._origin_shape._dims, self._dtype)
 
     @property
     def _layout(self) -> str | None:
         """The format as IR spells it. ND says nothing about the axes."""
-        name = self._format.name.removeprefix("FORMAT_")
-        return None if name == "ND" else name
+        names = (
+            format.name.removeprefix("FORMAT_") for format in (self._format, self._origin_format)
+        )
+        return next((name for name in names if name != "ND"), None)
+
+    def _check_origin(self) -> None:
+        """The message continues a sentence that begins with the operator's name."""
+        if self._origin_format.name not in ("FORMAT_ND", f"FORMAT_{self._layout}"):
+            raise ValueError(
+                f"has the format {self._layout} but the origin format {self._origin_format.name}; "
+                "make them equal, and insert a TransData"
+            )
+        if self._origin_shape._dims not in ((), self._spec.shape):
+            raise ValueError(
+                f"has the shape {self._shape} but the origin shape {self._origin_shape}"
+            )
 
     @property
     def _record(self) -> Desc:
-        dims, ranges = self._shape._dims, self._ranges
+        dims, ranges = self._spec.shape, self._ranges
         pairs = zip(dims, ranges)
         fits = len(dims) == len(ranges) and all(
             n < 0 or low <= n <= (n if high < 0 else high) for n, (low, high) in pairs
         )
         if ranges and dims != UNKNOWN_RANK and not fits:
             raise GraphError(f"the shape {list(dims)} does not fit the ranges {list(ranges)}")
-        return Desc(self._spec, self._layout, ranges)
+        spec = self._spec if self._states_dtype else self._spec.cast(UNDEFINED)
+        return Desc(spec, self._layout, ranges)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorDesc) and vars(self) == vars(other)
+        return isinstance(other, TensorDesc) and self._compared() == other._compared()
+
+    def _compared(self) -> tuple[object, ...]:
+        return self._spec, self._layout, self._ranges
 
     def __repr__(self) -> str:
         return str(Desc(self._spec, self._layout, self._ranges))
@@ -156,14 +222,16 @@ class TensorDesc:
 def copied(desc: TensorDesc) -> TensorDesc:
     if not isinstance(desc, TensorDesc):
         raise GraphError(f"expected a ge.TensorDesc, got {type(desc).__name__}")
-    return TensorDesc(desc._shape, desc._format, desc._dtype).set_shape_range(desc._ranges)
+    return copy.copy(desc)
 
 
 class Tensor:
     """A desc, and the bytes of the elements in row-major order."""
 
-    def __init__(self, desc: TensorDesc, data: Any = None, size: int | None = None) -> None:
-        self._desc = copied(desc)
+    def __init__(
+        self, desc: TensorDesc | None = None, data: Any = None, size: int | None = None
+    ) -> None:
+        self._desc = TensorDesc() if desc is None else copied(desc)
         self._elements: Array | None = None
         if data is not None:
             self.set_data(data, size)
@@ -180,6 +248,13 @@ class Tensor:
         return cls(TensorDesc(array.shape, format, dtype), array.astype(dtype.numpy, copy=False))
 
     @classmethod
+    def _holding(cls, array: Array) -> Self:
+        """Without a copy, for an array that nobody writes."""
+        tensor = cls(TensorDesc(array.shape, dtype=t.from_numpy(array.dtype)))
+        tensor._elements = array
+        return tensor
+
+    @classmethod
     def from_bin(cls, path: str | os.PathLike[str], desc: TensorDesc) -> Self:
         """Read a raw file, which holds the elements without a header."""
         tensor = cls(desc)
@@ -192,7 +267,7 @@ class Tensor:
             raise GraphError(f"cannot open {path}: {error.strerror}") from None
 
     def _byte_count(self) -> int:
-        if self._desc._shape.get_shape_size() < 0:
+        if min(self._desc._spec.shape, default=0) < 0:
             raise GraphError(f"a Tensor needs a known shape, got {self._desc._shape}")
         if self._desc._dtype.storage is None:
             raise GraphError(
@@ -230,6 +305,12 @@ class Tensor:
             # Any byte but 0 is true, and generated code expects 1.
             elements = elements.view(np.uint8) != 0
         self._elements = elements.reshape(shape)
+        return self
+
+    def set_tensor_desc(self, desc: TensorDesc) -> Self:
+        """Any bytes that it holds stay as they are, and must fill the new desc."""
+        described = Tensor(desc, None if self._elements is None else self.get_data())
+        self._desc, self._elements = described._desc, described._elements
         return self
 
     def get_tensor_desc(self) -> TensorDesc:

@@ -5,8 +5,9 @@ from typing import Any as _Any
 
 from msir.dialects import ge as _dialect
 from msir.dialects.ge.node import nearest as _nearest
-from msir.ge import _operator, _prototypes
+from msir.ge import _operator
 from msir.ge._errors import UnknownName as _UnknownName
+from msir.lowering.importers.ge.prototypes import every_operator as _every_operator
 
 
 @_cache
@@ -16,7 +17,7 @@ def _class_of(prototype: type[_dialect.Operator]) -> type[_operator.Operator]:
 
 
 def __getattr__(name: str) -> _Any:
-    known = _prototypes.every_operator()
+    known = _every_operator()
     if name == "__all__":
         return sorted(known)
     if name not in known:
@@ -26,4 +27,4 @@ def __getattr__(name: str) -> _Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(_prototypes.every_operator())
+    return sorted(_every_operator())

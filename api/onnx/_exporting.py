@@ -1,83 +1,23 @@
 """A `ge` module, or a network, as an ONNX model."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.common.api import jit
+from msir.common._exporting import optimised, traced, warn_of_fixed_axes
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array
-from msir.dialects.ge.shapes import normal_axis
-from msir.dialects.symbolic import polynomial_of
-from msir.dialects.symbols import declared_symbols, rebind
-from msir.lowering.driver import passes
-from msir.lowering.driver.declarations import declarations_of
-from msir.lowering.driver.families import described
-from msir.lowering.driver.variants import Boundary
 from msir.lowering.exporters.onnx.model import Interface, names_for, serialize
-from msir.lowering.ge_passes.declare_symbols import DeclareSymbols
 from msir.lowering.importers.core.rules import unsupported
-from msir.lowering.python.abstract import is_record
-from msir.runtime import compat
 from msir.runtime.files import write_whole
-from msir.runtime.number import Number, as_scalar
-from msir.runtime.tensor import Tensor, storage_of
-from msir.runtime.tensor.graph import call_for_tensors
-from msir.runtime.tensor.placeholder import Placeholder, SymbolicAxis
-from msir.runtime.tensor.trees import map_tensors, refilled, tensors_in
 
 
 def write_module(module: ModuleOp, weights: Mapping[str, Array]) -> bytes:
     """The bytes of an ONNX model that computes the entry function of `module`, which is left as it is."""
-    return serialize(_optimised(module), weights, Interface())
-
-
-def _optimised(module: ModuleOp) -> ModuleOp:
-    """A copy, with symbols of its own."""
-    copy = module.clone()
-    if env := declared_symbols(copy):
-        rebind(copy, env.fork())
-    return passes.run([DeclareSymbols(), passes.ToGe()], copy)
-
-
-def _separate(example: Any) -> Any:
-    """A new Tensor for each, since `jit` takes one Tensor given twice for one input."""
-    match example:
-        case np.ndarray():
-            return Tensor(example)
-        case Tensor():
-            return example.copy()
-        case list():
-            return list(map(_separate, example))
-        case tuple():
-            return tuple.__new__(type(example), map(_separate, example))
-        case dict():
-            return {key: _separate(item) for key, item in example.items()}
-    return example
-
-
-def _outputs(result: Any) -> list[Tensor]:
-    """A new Tensor for each, since a graph leaves repeats and constant numbers to its caller."""
-    match result:
-        case Tensor():
-            return [result.copy()]
-        case Number() | int() | float():
-            return [as_scalar(result).copy()]
-        case np.ndarray() | np.generic():
-            return [Tensor(result)]
-        case None | str():
-            return []
-        case tuple() | list():
-            return [y for item in result for y in _outputs(item)]
-        case dict():
-            return _outputs([*result.values()])
-        case _ if is_record(result):
-            return _outputs(vars(result))
-    raise unsupported("exporting a result that is no Tensor, number or container of them")
+    return serialize(optimised(module), weights, Interface())
 
 
 def _as_names(what: str, names: Sequence[str] | None) -> list[str]:
@@ -102,32 +42,6 @@ def _axis_names(dynamic_axes: Any) -> dict[str, dict[int, str]]:
     }
 
 
-def _with_free_axes(declared: Tensor, names: Mapping[int, str]) -> Tensor:
-    """A placeholder for `declared`. Axes of one name are equal."""
-    if not names:
-        return declared
-    storage = storage_of(declared)
-    axes = [*((storage.axes or ()) if isinstance(storage, Placeholder) else declared.shape)]
-    for axis, name in names.items():
-        axes[normal_axis(axis, len(axes))] = SymbolicAxis(group=name)
-    return Tensor(shape=axes, dtype=declared.dtype)
-
-
-def _warn_of_fixed_axes(
-    signature: Sequence[Tensor], names: Sequence[str], module: ModuleOp
-) -> None:
-    env, patterns = Boundary.of(module)
-    fixed = [
-        f"axis {axis} of {name} to {extent}"
-        for name, declared, pattern in zip(names, signature, patterns)
-        for axis, (given, extent) in enumerate(zip(declared.shape, pattern))
-        if given < 0 and polynomial_of(extent).is_constant
-    ]
-    if fixed:
-        message = f"the network fixes {' and '.join(fixed)}: it was {described(patterns, env)}"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
-
-
 def export(
     net: Callable[..., Any],
     *inputs: Any,
@@ -145,9 +59,7 @@ def export(
     says so. The last maps the name of an input or an output to `{axis: name}`.
     """
     if file_format != "ONNX":
-        raise unsupported(f"the file format {file_format!r}", 'use file_format="ONNX"')
-    if not callable(net) or isinstance(net, type):
-        raise TypeError(f"export takes a Cell or a function, got {net!r}")
+        raise unsupported(f"the file format {file_format!r}", "ms.export writes the other formats")
     interface = Interface(
         _as_names("input_names", input_names),
         _as_names("output_names", output_names),
@@ -156,24 +68,9 @@ def export(
         keep_initializers_as_inputs,
     )
 
-    def flattened(*arguments: Any) -> tuple[Tensor, ...]:
-        if compat.is_enabled(compat.Feature.IN_PLACE_OPERATORS):
-            # Otherwise `x += y` on an input would give the model an extra output.
-            arguments = map_tensors(Tensor.copy, arguments)
-        return tuple(_outputs(call_for_tensors(net, *arguments)))
-
-    declared = {at: value for at, _, value in declarations_of(net) if at is not None}
-    examples = _separate([*inputs] or [declared[at] for at in sorted(declared)])
-    signature = [declared.get(at, example) for at, example in enumerate(examples)]
-    names = names_for("input", len(tensors_in(signature)), interface.input_names)
-    free = [
-        _with_free_axes(x, interface.axis_names.get(name, {}))
-        for name, x in zip(names, tensors_in(signature))
-    ]
-    lowered = jit(flattened, input_signature=refilled(signature, free)).lower(*examples)
-    module = lowered.ge
-    weights = {weight.name: weight.tensor._array() for weight in lowered._program.interface.weights}
+    names_of = partial(names_for, "input", given=interface.input_names)
+    trace = traced(net, inputs, names_of, interface.axis_names)
     with annotated():
-        data = serialize(module := _optimised(module), weights, interface)
-    _warn_of_fixed_axes(free, names, module)
+        data = serialize(trace.module, trace.weights, interface)
+    warn_of_fixed_axes(trace)
     write_whole(os.fspath(file_name).removesuffix(".onnx") + ".onnx", data)

@@ -4,10 +4,12 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from msir import log
 from msir.common._names import refuse_options
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array
 from msir.runtime.cell import CellBase
 from msir.runtime.files import UnsupportedDType, write_whole
@@ -211,11 +213,19 @@ def load_param_into_net(
     return missing, [key for key in parameter_dict if key not in used]
 
 
-def export(net: Callable[..., Any], *inputs: Any, file_name: FileName, file_format: str) -> None:
-    """Write `net`, compiled for `inputs`, as an ONNX model. This needs the package `onnx`."""
-    from msir import onnx
+_EXPORTERS = {
+    "AIR": "msir.ge._exporting:export",
+    "ONNX": "msir.onnx:export",
+}
+"""For each `file_format`, a function `(net, *inputs, file_name)`, which is imported on first use."""
 
-    onnx.export(net, *inputs, file_name=file_name, file_format=file_format)
+
+def export(net: Callable[..., Any], *inputs: Any, file_name: FileName, file_format: str) -> None:
+    """Write `net`, compiled for `inputs`, as a model file. ONNX needs the package `onnx`."""
+    if file_format not in _EXPORTERS:
+        error = NotImplementedError(f"the file format {file_format!r} is not supported")
+        raise refusal(error, f"use one of {', '.join(map(repr, _EXPORTERS))}")
+    resolve_name(_EXPORTERS[file_format])(net, *inputs, file_name=file_name)
 
 
 def _update_param(param: Parameter, new_param: Any, strict_load: bool) -> None:

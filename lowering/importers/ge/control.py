@@ -1,6 +1,6 @@
-"""Lowering If, While and Case to `scf`."""
+"""Lowering If, While and Case to `scf`, and inlining PartitionedCall."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,9 @@ Values = Sequence[SSAValue]
 RunSubgraph = Callable[[Slot, Values], Values]
 
 
-def emit(step: Step, operands: Values, stage: Stage, run: RunSubgraph) -> Values:
+def emit(
+    step: Step, operands: Values, stage: Stage, run: RunSubgraph, invariants: Set[int]
+) -> Values:
     # CANN's headers declare variants of these three under prefixed names.
     match step.kind.removeprefix("_").removeprefix("Stateless"):
         case "If":
@@ -27,8 +29,10 @@ def emit(step: Step, operands: Values, stage: Stage, run: RunSubgraph) -> Values
             arms = [partial(run, slot, operands[1:]) for slot in step.subgraphs]
             return _case(step, stage, operands[0], arms)
         case "While":
-            return _loop(step, stage, operands, run)
-    raise step.error("has subgraphs, which only If, While and Case can run")
+            return _loop(step, stage, operands, run, invariants)
+        case "PartitionedCall":
+            return run(Slot("f"), operands)
+    raise step.error("has subgraphs, which only If, While, Case and PartitionedCall can run")
 
 
 def _specs(values: Values) -> list[Spec]:
@@ -100,19 +104,30 @@ def _case(
     return _branch(step, stage, is_earlier, partial(among, 0, last), arms[last])
 
 
-def _loop(step: Step, stage: Stage, initial: Values, run: RunSubgraph) -> Values:
+def _loop(
+    step: Step, stage: Stage, initial: Values, run: RunSubgraph, invariants: Set[int]
+) -> Values:
+    """Invariants are captured and not carried, so weights are not copied and constants stay so."""
+
+    def carried(state: Values) -> list[SSAValue]:
+        return [value for at, value in enumerate(state) if at not in invariants]
+
+    def whole(values: Values) -> list[SSAValue]:
+        supply = iter(values)
+        return [x if at in invariants else next(supply) for at, x in enumerate(initial)]
+
     def test(state: Values) -> SSAValue:
         if len(conditions := run(Slot("cond"), state)) != 1:
             raise step.error(f"needs one result from 'cond', got {len(conditions)}")
         return _truth(stage, conditions[0])
 
     first = test(initial)
-    with stage.inside(new_block(_specs(initial))) as body:
-        state = run(Slot("body"), body.args)
+    with stage.inside(new_block(_specs(carried(initial)))) as body:
+        state = run(Slot("body"), whole(body.args))
         if not _match(initial, state):
             raise step.error(
                 f"needs 'body' to keep the types {_listed(initial)}, got {_listed(state)}"
             )
         state = list(map(stage.retyped, state, _specs(initial)))
         again = test(state)
-    return stage.while_([first, *initial], body, [again, *state])
+    return whole(stage.while_([first, *carried(initial)], body, [again, *carried(state)]))

@@ -9,18 +9,21 @@ from msir.dialects import ge as dialect
 from msir.dialects.dtypes import I64, UNKNOWN_EXTENT, DType, Spec, spec_of
 from msir.dialects.ge.unknowns import UNKNOWN_RANK, compatible, is_ranked
 from msir.lowering.importers.ge.errors import GraphError
-from msir.lowering.importers.ge.records import Desc, Slot, Step
+from msir.lowering.importers.ge.records import UNDEFINED, Desc, Slot, Step
 from msir.lowering.importers.ge.staging import Stage
 from msir.runtime.tensor import control, wrap
 from msir.runtime.tensor.graph import building
 
 _TO_BE_INFERRED = ((), UNKNOWN_RANK)
 
+RANK_FROM_EXTENTS = (dialect.GatherNd, dialect.Squeeze)
+"""The operators whose result has a rank that depends on an input's extents."""
+
 
 def check(step: Step, slot: Slot, desc: Desc | None, found: Spec) -> None:
     if desc is None:
         return
-    described = desc.spec
+    described = desc.spec.cast(found.dtype) if desc.spec.dtype is UNDEFINED else desc.spec
     if described.dtype is not found.dtype:
         is_input = step.input_descs.get(slot) is desc and step.operator is not dialect.Data
         advice = f"; insert a Cast with dst_type = {described.dtype.code}" if is_input else ""
@@ -56,14 +59,24 @@ def check_value(stage: Stage, step: Step, slot: Slot, desc: Desc | None, value: 
         )
 
 
+def refined(stage: Stage, desc: Desc | None, value: SSAValue) -> SSAValue:
+    """`value`, which has been checked, with the extents that only its desc knows."""
+    found = spec_of(value.type)
+    if desc is None or desc.spec.shape in _TO_BE_INFERRED or not is_ranked(found):
+        return value
+    return stage.retyped(value, found.reshaped(list(map(max, found.shape, desc.spec.shape))))
+
+
 def assumed(step: Step, slot: Slot, inputs: Mapping[Slot, Spec]) -> Spec:
     """The type of an output without an inference rule: its desc, or else the first input's rank."""
     if slot in inputs:
         return inputs[slot]
     desc = step.output_descs.get(slot)
-    if desc is not None and desc.spec.shape not in _TO_BE_INFERRED:
-        return desc.spec
-    dtype = _assumed_dtype(step, slot, inputs) if desc is None else desc.spec.dtype
+    shape, dtype = Spec((), UNDEFINED) if desc is None else desc.spec
+    if dtype is UNDEFINED:
+        dtype = _assumed_dtype(step, slot, inputs)
+    if shape not in _TO_BE_INFERRED:
+        return Spec(shape, dtype)
     first = next(iter(inputs.values()), Spec((), dtype))
     return Spec((UNKNOWN_EXTENT,) * first.ndim if is_ranked(first) else UNKNOWN_RANK, dtype)
 

@@ -15,12 +15,13 @@ from msir.dialects import ge as dialect
 from msir.dialects import signature
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array, tensor_type
+from msir.dialects.ge.control import IdentityN, Save
 from msir.dialects.ge.unknowns import compatible, is_ranked
 from msir.dialects.locations import locate, location_at
 from msir.lowering.ge_passes.insert_casts import with_casts
-from msir.lowering.importers.ge import control, descs, layouts
+from msir.lowering.importers.ge import control, descs, layouts, undeclared
 from msir.lowering.importers.ge.errors import NotInferred, blaming
-from msir.lowering.importers.ge.records import Desc, Edge, Plan, Slot, Step
+from msir.lowering.importers.ge.records import UNDEFINED, Desc, Edge, Plan, Slot, Step
 from msir.lowering.importers.ge.staging import Stage
 from msir.lowering.python.arguments import Pattern
 from msir.runtime.tensor.graph import new_block
@@ -150,7 +151,9 @@ class _GraphEmitter:
         formats = layouts.input_formats(step, self.formats)
         results = self._results(step, operands, formats)
         _check_count(step, len(results))
-        images = {slot: f for slot, f in formats.items() if _may_be_image(operands[slot])}
+        images = {
+            slot: f for slot, f in formats.items() if layouts.fits(f, spec_of(operands[slot].type))
+        }
         for slot, value in zip(step.outputs, results):
             edge, spec = Edge(step, slot), spec_of(value.type)
             if self.is_main and step.operator is dialect.Data:
@@ -160,7 +163,9 @@ class _GraphEmitter:
             if not is_ranked(spec) and not self.stage.undecided:
                 self.stage.undecided.append(_unranked(step, slot))
             self.values[edge] = value
-            if format := layouts.output_format(step, slot, _may_be_image(value), images):
+            if step.operator is IdentityN and (format := formats.get(slot._replace(port="x"))):
+                self.formats[edge] = format
+            if format := layouts.output_format(step, slot, spec, images):
                 self.formats[edge] = format
             if slot.port in step.operator.in_place and slot in step.inputs:
                 self._update(step, slot, value)
@@ -174,6 +179,11 @@ class _GraphEmitter:
             return [self._variable(step)]
         if step.operator.subgraphs:
             return self._control_flow(step, operands)
+        if step.operator is Save and not self.is_main:
+            raise step.error("must be in the main graph")
+        if step.operator.is_builder_only:
+            _checked_inputs(self.stage, step, operands)
+            return list(operands.values()) if step.operator is IdentityN else []
         return self._operator(step, operands, formats)
 
     def _operand(self, step: Step, slot: Slot, edge: Edge) -> SSAValue:
@@ -242,12 +252,15 @@ class _GraphEmitter:
         specs = _checked_inputs(self.stage, step, operands)
         ports: dict[str, list[SSAValue]] = {}
         for slot, value in operands.items():
+            if step.operator in descs.RANK_FROM_EXTENTS:
+                value = descs.refined(self.stage, step.input_descs.get(slot), value)
             ports.setdefault(slot.port, []).append(value)
         declared = None
         if not step.operator.has_meaning():
             declared = [descs.assumed(step, slot, specs) for slot in step.outputs]
         recorded = layouts.port_formats(step, formats)
-        results = self.stage.add(step.operator, ports, step.attrs, recorded, declared)
+        attrs = undeclared.effective_attrs(step, self.stage, operands, recorded)
+        results = self.stage.add(step.operator, ports, attrs, recorded, declared)
         if step.operator is dialect.Const:
             dtype = spec_of(results[0].type).dtype
             if dtype not in dialect.Const.outputs[0].dtypes:
@@ -258,7 +271,7 @@ class _GraphEmitter:
         desc = step.input_descs.get(slot)
         if desc is None or slot.port in step.operator.in_place:
             return value
-        if desc.spec.dtype is spec_of(value.type).dtype:
+        if desc.spec.dtype in (UNDEFINED, spec_of(value.type).dtype):
             return value
         return self.stage.add(dialect.Cast, {"x": [value]}, {"dst_type": desc.spec.dtype.code})[0]
 
@@ -267,7 +280,7 @@ class _GraphEmitter:
         _checked_inputs(self.stage, step, operands)
         given: dict[Slot, set[str | None]] = {slot: set() for slot in step.outputs}
         run = partial(self._subgraph, step, given)
-        results = control.emit(step, list(operands.values()), self.stage, run)
+        results = control.emit(step, list(operands.values()), self.stage, run, _invariants(step))
         for slot, formats in given.items():
             if len(formats) == 1 and (format := formats.pop()):
                 self.formats[Edge(step, slot)] = format
@@ -324,15 +337,18 @@ def _argument_indices(parent: Step, subgraph: Plan, count: int) -> dict[Step, in
     return indices_of
 
 
+def _invariants(step: Step) -> set[int]:
+    """The slots of a While that its body passes on as they are."""
+    if (body := step.subgraphs.get(Slot("body"))) is None:
+        return set()
+    indices = _argument_indices(step, body, len(step.inputs))
+    return {at for at, edge in enumerate(body.outputs) if indices.get(edge.step) == at}
+
+
 def _named(value: SSAValue, step: Step) -> SSAValue:
     if step.is_named and SSAValue.is_valid_name(step.name):
         value.name_hint = step.name
     return value
-
-
-def _may_be_image(value: SSAValue) -> bool:
-    spec = spec_of(value.type)
-    return spec.ndim == 4 or not is_ranked(spec)
 
 
 def _unranked(step: Step, slot: Slot) -> NotInferred:

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 
+from msir.dialects.dtypes import Spec
+from msir.dialects.ge.unknowns import is_ranked
 from msir.lowering.ge_passes.peephole import POINTWISE
 from msir.lowering.importers.ge.records import Edge, Slot, Step
 
+_VOLUMES = ("NCDHW", "NDHWC", "DHWCN")
 _KEEP_THEIR_AXES = POINTWISE | {
     *("Assign", "AssignAdd", "AssignSub", "ApplyGradientDescent", "AscendQuant", "AscendDequant"),
     *("ConcatV2", "Split", "SplitV", "Slice", "Pad", "PadV3", "Tile", "ReverseV2", "Select"),
@@ -40,14 +43,22 @@ def port_formats(step: Step, inputs: Mapping[Slot, str]) -> dict[str, str]:
     return {slot.port: format for slot, format in inputs.items()} | given
 
 
-def output_format(step: Step, slot: Slot, is_image: bool, inputs: Mapping[Slot, str]) -> str | None:
-    """The format of an output. `inputs` has the formats of the images, that is, the inputs of rank
-    4.
-    """
+def fits(format: str, spec: Spec) -> bool:
+    """Whether a tensor may be a batch of images, or of volumes, in this format."""
+    return not is_ranked(spec) or spec.ndim == (5 if format in _VOLUMES else 4)
+
+
+def output_format(step: Step, slot: Slot, spec: Spec, inputs: Mapping[Slot, str]) -> str | None:
+    """The format of an output. `inputs` has those formats of the inputs that fit their ranks."""
     desc = step.output_descs.get(slot)
     if desc is not None and desc.layout:
         return desc.layout
-    if not is_image or step.kind.endswith("BackpropFilter"):
+    format = _inferred_format(step, inputs)
+    return format if format and fits(format, spec) else None
+
+
+def _inferred_format(step: Step, inputs: Mapping[Slot, str]) -> str | None:
+    if step.kind.endswith("BackpropFilter"):
         return None
     if step.kind == "TransData":
         return None if step.attrs["dst_format"] == "ND" else str(step.attrs["dst_format"])
@@ -55,7 +66,7 @@ def output_format(step: Step, slot: Slot, is_image: bool, inputs: Mapping[Slot, 
     if "data_format" in step.attrs:
         if images:
             return images[0]
-        if step.attrs["data_format"] in ("NCHW", "NHWC"):
+        if step.attrs["data_format"] in ("NCHW", "NHWC") or step.kind.startswith("Conv3D"):
             return str(step.attrs["data_format"])
     return images[0] if images and _keeps_its_axes(step) else None
 

@@ -3,12 +3,15 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from msir.dialects import ge as dialect
+from msir.dialects.ge.control import NetOutput
+from msir.dialects.ge.variants import Variant
 from msir.lowering.importers.ge.errors import GraphError, blaming
 from msir.lowering.importers.ge.records import Edge, GraphDef, NodeDef, Plan, Slot, Step
 
-_DEEPEST_NESTING = 64
+DEEPEST_NESTING = 64
 
 
 def plan_of(graph: GraphDef, depth: int = 0) -> Plan:
@@ -16,9 +19,11 @@ def plan_of(graph: GraphDef, depth: int = 0) -> Plan:
         if count > 1:
             raise GraphError(f"graph '{graph.name}' has {count} nodes named '{name}'")
     steps: dict[str, Step] = {}
+    ordered: list[Step] = []
     for node in _topological_order(graph.nodes):
         with blaming(node.name, node.position):
-            steps[node.name] = _step(node, steps, depth)
+            ordered += _restated(_step(node, steps, depth))
+            steps[node.name] = ordered[-1]
     inputs = [steps[name] for name in graph.inputs if steps[name].operator is dialect.Data]
     for data in (step for step in steps.values() if step.operator is dialect.Data):
         with blaming(data.name, data.position):
@@ -27,7 +32,48 @@ def plan_of(graph: GraphDef, depth: int = 0) -> Plan:
             if depth == 0:
                 _check_main_input(data, inputs.index(data))
     outputs = [Edge(steps[name], slot) for name, slot in graph.outputs]
-    return Plan(graph.name, list(steps.values()), inputs, outputs)
+    if not outputs:
+        sinks = [step for step in ordered if step.operator is NetOutput]
+        if len(sinks) > 1:
+            raise GraphError(f"graph '{graph.name}' has {len(sinks)} NetOutput nodes")
+        outputs = [edge for sink in sinks for edge in sink.inputs.values()]
+    return Plan(graph.name, ordered, inputs, outputs)
+
+
+def _restated(step: Step) -> list[Step]:
+    """A variant becomes a Const for each attribute that its base takes as an input, and its base."""
+    if not issubclass(variant := step.operator, Variant):
+        return [step]
+    arrays, attrs = variant.restated(step.attrs)
+    y = Slot("y")
+    constants = {
+        Slot(port): Step(
+            operator=dialect.Const,
+            name=f"{step.name}/{port}",
+            is_named=False,
+            position=step.position,
+            attrs={"value": array},
+            parent_index=None,
+            outputs=[y],
+            input_descs={},
+            output_descs={},
+            inputs={},
+            subgraphs={},
+        )
+        for port, array in arrays.items()
+    }
+    edges = {**step.inputs, **{slot: Edge(constant, y) for slot, constant in constants.items()}}
+    ports = [port.name for port in variant.base.inputs]
+    hidden = variant.base.outputs[len(variant.outputs) :]
+    defaults = {attr.name: attr.default for attr in variant.base.attrs}
+    base = replace(
+        step,
+        operator=variant.base,
+        attrs=defaults | attrs,
+        inputs=dict(sorted(edges.items(), key=lambda item: ports.index(item[0].port))),
+        outputs=[*step.outputs, *(Slot(port.name) for port in hidden)],
+    )
+    return [*constants.values(), base]
 
 
 def _predecessors(node: NodeDef) -> list[str]:
@@ -77,6 +123,7 @@ def _step(node: NodeDef, earlier: Mapping[str, Step], depth: int) -> Step:
         is_named=node.is_named,
         position=node.position,
         attrs=dialect.Node.of(node.operator, placeholders, node.attrs).attrs,
+        extras=node.extras,
         parent_index=node.parent_index,
         outputs=node.outputs,
         input_descs=node.input_descs,
@@ -121,7 +168,7 @@ def _subgraph(node: NodeDef, slot: Slot, depth: int) -> Plan:
     if (build := node.subgraphs[slot]) is None:
         call = _setter(slot, "subgraph_builder", "f")
         raise node.error(f"needs its subgraph '{slot}'; call {call}")
-    if depth == _DEEPEST_NESTING:
+    if depth == DEEPEST_NESTING:
         raise node.error(f"has subgraphs nested more than {depth} deep")
     return plan_of(build(), depth + 1)
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from msir.dialects import ge as dialect
 from msir.dialects.diagnostics import Position
-from msir.dialects.dtypes import Shape, Spec
+from msir.dialects.dtypes import BY_GE_NAME, Shape, Spec
 from msir.dialects.ge.unknowns import is_ranked
 from msir.lowering.importers.ge.errors import GraphError
+
+UNDEFINED = BY_GE_NAME["DT_UNDEFINED"]
+"""The dtype of a desc that leaves it to inference."""
 
 
 class Slot(NamedTuple):
@@ -74,6 +77,8 @@ class NodeInfo:
     """Whether the user chose the name."""
     position: Position
     attrs: Mapping[str, Any]
+    extras: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    """The attributes outside the prototype."""
     parent_index: int | None
     outputs: Sequence[Slot]
     input_descs: Mapping[Slot, Desc]
@@ -115,6 +120,7 @@ class GraphDef(NamedTuple):
     """In the order of their creation, which breaks ties in the topological sort."""
     inputs: Sequence[str]
     outputs: Sequence[OutputRef]
+    """If there are none, they are the inputs of its NetOutput."""
 
 
 class Edge(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.ir import Block, SSAValue
 
 from msir.dialects import ge as dialect
-from msir.dialects.dtypes import Spec, spec_of, tensor_type
+from msir.dialects.dtypes import Array, Spec, spec_of, tensor_type
 from msir.dialects.ge import ranks
 from msir.dialects.ge.checks import check_formats, check_results, check_sources
 from msir.lowering.ge_passes.known import KnownValues, depends_on_data
@@ -60,6 +60,9 @@ class Stage(Graph):
             check_results(node, declared)
         op = operator.from_node(node, [values for _, values in ports], declared)
         return self.insert(op).results
+
+    def constant_value(self, value: SSAValue) -> Array | None:
+        return self._known[value]
 
     def retyped(self, value: SSAValue, spec: Spec) -> SSAValue:
         """Cast `value` to a compatible type, since `scf` needs its types to match exactly."""

@@ -77,7 +77,7 @@ def test_session_mistakes():
         (lambda: session.run_graph(1, []), "no graph 1"),
         (lambda: session.run_graph(0, []), "takes 1 inputs, got 0"),
         (lambda: session.run_graph(0, normal(1, 2)), "needs a list"),
-        (lambda: ge.Session({"ge.exec.deviceId": "0"}), "takes none"),
+        (lambda: ge.Session({"ge.exec.deviceID": "0"}), "did you mean 'ge.exec.deviceId'"),
     ):
         with pytest.raises(ge.GraphError, match=message):
             mistake()
