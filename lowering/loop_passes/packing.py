@@ -41,6 +41,22 @@ def pack(
     return packing
 
 
+def reads_windows(load: loop.Access) -> bool:
+    """Whether `load` reads overlapping windows, which `pack` would copy many times over."""
+    return likely_points(load.offset.terms) > estimate(spec_of(load.buffer.type).size)
+
+
+def move_last_axis_first(load: loop.Access) -> None:
+    """Make `load` read a transposed copy of its buffer."""
+    kernel, spec = statement_of(load), spec_of(load.buffer.type)
+    copy = _allocate(kernel, spec.reshaped((spec.shape[-1], *spec.shape[:-1])))
+    copying = insert_before(kernel, loop.Parallel.over(spec.shape))
+    index = [*map(Linear.of, copying.variables)]
+    read = loop.Load.at([load.buffer], index, load.result.type)
+    _fill(copying, [read], copy, [index[-1], *index[:-1]], load)
+    _redirect(load, copy, [load.subscripts[-1], *load.subscripts[:-1]])
+
+
 def by_stride(load: loop.Access) -> list[SSAValue]:
     """The variables of `load`, from the one with the longest stride."""
     offset = load.offset.estimated()
@@ -60,8 +76,7 @@ class Conversions:
             if (storage, dtype) not in self._twins:
                 self._twins[storage, dtype] = _twin(storage, dtype)
             twin = _shaped_as(load, self._twins[storage, dtype])
-        elif likely_points(load.offset.terms) > estimate(spec_of(storage.type).size):
-            # Overlapping windows would be converted many times over.
+        elif reads_windows(load):
             twin = _shaped_as(load, _converted_copy(load, dtype))
         else:
             pack(load, by_stride(load), dtype)

@@ -11,6 +11,7 @@ from msir.dialects.dtypes import Spec, buffer_type
 from msir.dialects.loop import Linear
 from msir.dialects.symbolic import estimate, is_static
 from msir.lowering.loop_passes.narrow import stored_bytes
+from msir.lowering.loop_passes.packing import reads_windows
 from msir.lowering.loop_passes.restructure import (
     inner_loops,
     insert_before,
@@ -89,10 +90,14 @@ def _cached_block(kernel: loop.Parallel, op: loop.Reduce, target: Target) -> int
         elif reuse < tuning.least_reuse:
             return None
     least = -(-depth // target.panel_depth)
+    most = tuning.most_partial_sums
+    if any(map(reads_windows, loop.accesses(op))):
+        most = tuning.most_partial_convolutions
     if type(op.extents[0]) is not int:
-        fits = least * points <= tuning.most_partial_sums
+        fits = least * points <= most
         return max(estimate(op.extents[0]) // least, 1) if fits else None
-    for blocks in range(least, min(2 * least, tuning.most_partial_sums // points) + 1):
+    least = min(least, op.extents[0])
+    for blocks in range(max(least, 2), min(2 * least, most // points) + 1):
         if op.extents[0] % blocks == 0:
             return op.extents[0] // blocks
     return None

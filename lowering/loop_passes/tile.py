@@ -32,7 +32,7 @@ from msir.lowering.loop_passes.narrow import (
     stored_bytes,
     widened_ahead,
 )
-from msir.lowering.loop_passes.packing import Conversions, pack
+from msir.lowering.loop_passes.packing import Conversions, move_last_axis_first, pack
 from msir.lowering.loop_passes.restructure import (
     inner_loops,
     is_scheduled,
@@ -353,6 +353,9 @@ def _apply(
         reordered(reduction, order).schedule(lanes=tiling.lanes)
         kernel.schedule(unroll=unroll)
         return
+    for number, load in enumerate(loop.accesses(reduction)):
+        if number not in tiling.packed and _crosses_planes(load, kernel, tiling, target):
+            move_last_axis_first(load)
     unpacked = [
         load.offset.estimated()
         for n, load in enumerate(loop.accesses(reduction))
@@ -372,6 +375,26 @@ def _apply(
     _finish(whole, axis + 1, axis, [*unroll[:axis], 1, *unroll[axis:]], tiling, target)
     if tail is not None:
         _finish(tail, axis, None, unroll, tiling, target)
+
+
+def _crosses_planes(
+    load: loop.Access, kernel: loop.Parallel, tiling: _Candidate, target: Target
+) -> bool:
+    """Whether a large image with channels last is summed over its cells, a few channels at a time.
+
+    The gradient of a filter does so, and each step would take a cache line of its own.
+    """
+    reduced, offset = reduction_of(kernel).variables, load.offset.estimated()
+    steps = [abs(offset[v]) for v in reduced if offset[v]]
+    bytes_of = loop.dtype_of(load.result).bits // 8
+    return (
+        len(load.subscripts) > 1
+        and any(load.subscripts[-1][row] for row in tiling.unroll)
+        and not offset[tiling.vector_axis]
+        and len(steps) > 1
+        and min(steps) * bytes_of > 2 * target.line_bytes
+        and likely_points(offset.terms) * bytes_of > target.l2_resident_bytes
+    )
 
 
 def _finish(

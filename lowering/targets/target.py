@@ -92,6 +92,8 @@ class Reductions:
     least_terms: int = 4096
     blocks: int = 16
     most_partial_sums: int = 1 << 18
+    most_partial_convolutions: int = 1 << 22
+    """A convolution gains more from blocks, since its windows then stay in cache too."""
     least_reuse: int = 16
     typical_rows: int = 128
     """Stands for a symbolic number of rows, where the layout of a weight depends on it."""
