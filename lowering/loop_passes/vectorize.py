@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from msir.dialects import loop
+from msir.dialects.dtypes import spec_of
 from msir.dialects.loop import at_most, likely_extent, likely_points
 from msir.dialects.loop.nests import extent_of, points_inside
 from msir.lowering.loop_passes.interleave import interleave_count
@@ -106,8 +107,20 @@ def _best(op: loop.Loop, target: Target) -> tuple[float, Choice]:
                 * _iteration_cost(op, {vector_axis}, vector_axis, min(width, extent), target)
                 + closing
             )
+            if _is_distant(op, vector_axis, target):
+                cost *= target.vectorizing.distant_factor
             options.append((cost, [(op, vector_axis)]))
     return min(options, key=lambda option: option[0])
+
+
+def _is_distant(op: loop.Loop, vector_axis: SSAValue, target: Target) -> bool:
+    """Whether `op` only copies, and each lane would take cache lines of its own."""
+    return not any(isinstance(inner, loop.Arithmetic) for inner in op.walk()) and all(
+        abs(access.offset.estimated()[vector_axis]) * spec_of(access.buffer.type).dtype.bits
+        >= 8 * target.line_bytes
+        for access in loop.accesses(op)
+        if access.offset[vector_axis]
+    )
 
 
 def _iteration_cost(
@@ -126,7 +139,11 @@ def _iteration_cost(
             )
             strided = computed or inner.offset[vector_axis] not in (0, 1)
             each = tuning.scattered_lane if isinstance(inner, loop.Store) else tuning.gathered_lane
-            cost += lanes * each if strided else 1
+            stride = inner.offset[vector_axis]
+            if isinstance(inner, loop.Load) and not computed and target.shuffles_stride(stride):
+                cost += 1 + abs(stride)
+            else:
+                cost += lanes * each if strided else 1
         elif not isinstance(inner, loop.Constant):
             cost += 1
         if any(value in varying for nested in inner.walk() for value in nested.operands):

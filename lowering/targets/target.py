@@ -71,6 +71,9 @@ class Vectorizing:
 
     gathered_lane: float = 1.0
     scattered_lane: float = 1.5
+    longest_shuffled_stride: int = 4
+    distant_factor: float = 4
+    """Scales the cost of a copy whose lanes each take a cache line of their own."""
     horizontal_sum: float = 8
     short_body: int = 12
     """A body of at most this many ops leaves registers free for unrolling."""
@@ -223,6 +226,11 @@ class Target:
     def lanes(self, element_bits: int) -> int:
         """Narrow elements get no more lanes than float32, with which they often mix."""
         return self.bits // max(element_bits, 32)
+
+    def shuffles_stride(self, stride: int) -> bool:
+        """Whether lanes this far apart are read faster by whole loads than by a gather."""
+        is_near = type(stride) is int and abs(stride) <= self.vectorizing.longest_shuffled_stride
+        return is_near and stride not in (0, 1)
 
     def register_lanes(self, op: loop.Loop) -> int:
         """How many lanes one register has for the widest data in `op`."""

@@ -223,6 +223,18 @@ class Builder:
             f"load {Value('', element, lanes).type}, {pointer}, align 1", element, lanes
         )
 
+    def load_spaced(self, pointer: Value, element: str, places: range) -> Value:
+        """The elements at `places`, the least of which is at `pointer`.
+
+        Two loads cover them, and overlap so that neither reads past the last one.
+        """
+        least, span = min(places), max(places) - min(places) + 1
+        half = 1 << span.bit_length() - 1
+        low = self.load(pointer, element, half)
+        high = self.load(self.offset(pointer, element, i64(span - half)), element, half)
+        lanes = (at - least if at - least < half else at - least + 2 * half - span for at in places)
+        return self._mixed(low, high, lanes)
+
     def store(self, value: Value, pointer: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")
 

@@ -246,8 +246,21 @@ class JammedBody:
         if patch := self._patch(op, point):
             self._load_patch(op, patch)
             return self._known[self._key(op.result, point)]
-        stored = self._read(*self._address(op, point), arithmetic.memory_type(dtype))
+        element = arithmetic.memory_type(dtype)
+        stored = self._near(op, point, element) or self._read(*self._address(op, point), element)
         return arithmetic.from_memory(self._b, stored, dtype)
+
+    def _near(self, op: loop.Load, point: Point, element: str) -> Value | None:
+        """If the lanes are reversed or a few elements apart, their values without a gather."""
+        axis = next((v for v in point if point[v].lanes > 1), None)
+        if axis is None or op.is_computed or point[axis].is_partial:
+            return None
+        stride, (start, lanes, *_) = self._offsets[op][axis], point[axis]
+        if not self._b.target.shuffles_stride(stride):
+            return None
+        lowest = start if stride > 0 else start + lanes - 1
+        pointer, _ = self._address(op, point | {axis: Slice(lowest)})
+        return self._b.load_spaced(pointer, element, range(0, lanes * stride, stride))
 
     def _read(self, pointer: Value, part: Slice, element: str) -> Value:
         if pointer.lanes == 1 and not part.is_partial:

@@ -40,6 +40,12 @@ CASES = {
     "batched product": (lambda a, b: a @ b.swapaxes(1, 2), None, [(3, 17, 9), (3, 21, 9)]),
     "distances": (lambda a, b: ((a[:, None] - b) ** 2).sum(2), None, [(101, 19), (7, 19)]),
     "deep product": (lambda a, b: a @ b + 1, None, [(23, 2502), (2502, 35)]),
+    "product deeper than a chain": (lambda a, b: a @ b, None, [(7, 4099), (4099, 35)]),
+    "near lanes": (
+        lambda a: a[:, :101][:, ::-1] + a[:, 200::2] + a[:, ::-3][:, -101:] * a[:, ::4],
+        None,
+        [(3, 401)],
+    ),
     "column sums": (lambda a: a.sum(0), None, [(1001, 77)]),
     "long sum": (lambda a: (a * a).sum(), None, [(300_007,)]),
     "variance": (lambda a: ((a - a.mean(0)) ** 2).max(0), None, [(100_003, 5)]),
@@ -300,3 +306,20 @@ def test_a_stencil_with_a_large_border_copy(backend):
 
     grid = normal(182, 183)
     assert_close(ms.jit(sweep)(ms.Tensor(grid)), sweep(grid.copy()))
+
+
+@pytest.mark.parametrize("machine", MACHINES[1:3], ids=lambda machine: machine.cpu)
+def test_the_gradient_of_a_filter_from_an_image_with_channels_last(machine):
+    def gradient(x, dy):
+        def weighted(weight):
+            return (ops.conv2d(x, weight, pad_mode="pad", padding=1) * dy).sum()
+
+        return ms.grad(weighted)(ops.ones((64, 35, 3, 3)))
+
+    x, dy = normal(4, 35, 23, 22), normal(4, 64, 23, 22)
+    windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
+    expected = np.einsum("nohw,nihwyx->oiyx", dy.astype(np.float64), windows, optimize=True)
+    module = scheduled(gradient, [x, dy], target_of(machine))
+    assert "memref<35x4x25x24xf32>" in to_text(module)
+    (actual,) = native.load(module, target_of(machine))([x, dy])
+    assert_close(actual, expected.astype(np.float32), scale=np.abs(expected).max())
