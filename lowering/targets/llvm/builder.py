@@ -233,7 +233,7 @@ class Builder:
         low = self.load(pointer, element, half)
         high = self.load(self.offset(pointer, element, i64(span - half)), element, half)
         lanes = (at - least if at - least < half else at - least + 2 * half - span for at in places)
-        return self._mixed(low, high, lanes)
+        return self.mixed(low, high, lanes)
 
     def store(self, value: Value, pointer: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")

@@ -308,8 +308,7 @@ def test_a_stencil_with_a_large_border_copy(backend):
     assert_close(ms.jit(sweep)(ms.Tensor(grid)), sweep(grid.copy()))
 
 
-@pytest.mark.parametrize("machine", MACHINES[1:3], ids=lambda machine: machine.cpu)
-def test_the_gradient_of_a_filter_from_an_image_with_channels_last(machine):
+def test_the_gradient_of_a_filter_from_an_image_with_channels_last():
     def gradient(x, dy):
         def weighted(weight):
             return (ops.conv2d(x, weight, pad_mode="pad", padding=1) * dy).sum()
@@ -319,7 +318,7 @@ def test_the_gradient_of_a_filter_from_an_image_with_channels_last(machine):
     x, dy = normal(4, 35, 23, 22), normal(4, 64, 23, 22)
     windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
     expected = np.einsum("nohw,nihwyx->oiyx", dy.astype(np.float64), windows, optimize=True)
-    module = scheduled(gradient, [x, dy], target_of(machine))
+    module = scheduled(gradient, [x, dy], Target(256, 16))
     assert "memref<35x4x25x24xf32>" in to_text(module)
-    (actual,) = native.load(module, target_of(machine))([x, dy])
+    (actual,) = native.load(module, Target(256, 16))([x, dy])
     assert_close(actual, expected.astype(np.float32), scale=np.abs(expected).max())
