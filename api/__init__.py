@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_binding.providers += ["msir.runtime.operators", "msir.ops"]
+_binding.providers += ["msir.runtime.operators", "msir.ops", "msir.lowering.driver.eager"]
 
 _SUBMODULES = {
     module.name: module.name for module in iter_modules(__path__) if not module.name.startswith("_")

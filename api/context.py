@@ -18,12 +18,20 @@ __all__ = [
 STRICT, COMPATIBLE, LAX = 0, 1, 2
 
 _WITH_EFFECT = frozenset(
-    {"mode", "jit_syntax_level", "backend", "compat", "save_graphs", "save_graphs_path"}
+    {
+        "mode",
+        "deterministic",
+        "jit_syntax_level",
+        "backend",
+        "compat",
+        "save_graphs",
+        "save_graphs_path",
+    }
 )
 # These concern a device, or tune MindSpore's own compiler, and change no result.
 _WITHOUT_EFFECT: dict[str, Any] = {
     "aoe_config": {}, "aoe_tune_mode": "", "ascend_config": {}, "auto_tune_mode": "NO_TUNE",
-    "check_bprop": False, "compile_cache_path": "", "debug_level": 0, "deterministic": "OFF",
+    "check_bprop": False, "compile_cache_path": "", "debug_level": 0,
     "device_id": 0, "device_target": "CPU", "disable_format_transform": False,
     "enable_auto_mixed_precision": False, "enable_compile_cache": False, "enable_graph_kernel": False,
     "enable_ge": False, "enable_profiling": False, "enable_reduce_precision": False, "enable_sparse": False,
@@ -105,19 +113,23 @@ def _backend(name: str | None) -> str | None:
 
 
 def set_context(**kwargs: Any) -> None:
-    """Set `mode`, `jit_syntax_level`, `backend`, `compat`, or `save_graphs` with `save_graphs_path`."""
+    """Set `mode`, `jit_syntax_level`, `backend`, `compat`, `deterministic`, or `save_graphs` and its path."""
     if unknown := kwargs.keys() - _WITH_EFFECT - _WITHOUT_EFFECT.keys():
         raise ValueError(f"set_context has no setting '{min(unknown)}'")
     if kwargs.get("mode", GRAPH_MODE) not in (GRAPH_MODE, PYNATIVE_MODE):
         raise ValueError(f"mode must be GRAPH_MODE or PYNATIVE_MODE, got {kwargs['mode']!r}")
     if kwargs.get("compat", settings.compat) not in tuple(FEATURES):
         raise ValueError(f"compat must be 'msir' or 'mindspore', got {kwargs['compat']!r}")
+    if kwargs.get("deterministic", "OFF") not in ("ON", "OFF"):
+        raise ValueError(f"deterministic must be 'ON' or 'OFF', got {kwargs['deterministic']!r}")
     strict = (
         _is_strict(kwargs["jit_syntax_level"]) if "jit_syntax_level" in kwargs else settings.strict
     )
     settings.backend = _backend(kwargs.get("backend")) or settings.backend
     settings.mode, settings.strict = kwargs.get("mode", settings.mode), strict
     settings.compat = kwargs.get("compat", settings.compat)
+    if "deterministic" in kwargs:
+        settings.deterministic = kwargs["deterministic"] == "ON"
     # Programs ask for the device in order to pick what it supports, and that is always the CPU.
     _noted.update(kwargs, device_target="CPU")
     if _noted.get("save_graphs"):
@@ -131,6 +143,7 @@ def get_context(attr_key: str) -> Any:
         "mode": settings.mode,
         "backend": settings.backend,
         "compat": settings.compat,
+        "deterministic": "ON" if settings.deterministic else "OFF",
         "jit_syntax_level": STRICT if settings.strict else LAX,
     }
     known = _WITHOUT_EFFECT | _noted | known
@@ -155,7 +168,10 @@ def set_recursion_limit(recursion_limit: int = 1000) -> None:
 
 
 def set_deterministic(deterministic: bool) -> None:
-    """Record the setting. msir's operators are deterministic either way."""
+    """Have an eager operator choose its kernel by its sizes alone, and not by how often it has run.
+
+    Equal operands then give equal bits throughout a run. A whole run is repeatable either way.
+    """
     set_context(deterministic="ON" if deterministic else "OFF")
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from msir.runtime.locking import compilation
+from msir.runtime.locking import compiler_running
 
 _PYTHON_FRAMES = 30_000
 
@@ -16,7 +16,7 @@ def compiling() -> Iterator[None]:
 
     The garbage collector waits, or it would walk the growing IR again and again.
     """
-    with compilation:
+    with compiler_running():
         limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
         gc.disable()
         sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))

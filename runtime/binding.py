@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Any
 
 providers: list[str] = []
-"""The modules that fill `implementations`, lowest first. The first registers the operator rules."""
+"""The modules that fill the tables below, lowest first. The first registers the operator rules."""
 
 
 class _Implementations(dict[str, Callable[..., Any]]):
@@ -27,6 +27,9 @@ class _Implementations(dict[str, Callable[..., Any]]):
 
 implementations = _Implementations()
 """The function behind each method, by the method's name. It takes the Tensor first."""
+
+eager_compiler = _Implementations()
+"""`static_kernel` and `symbolic_kernel`, by which `lowering` gives eager mode its native kernels."""
 
 
 @cache

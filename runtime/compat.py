@@ -47,19 +47,30 @@ def is_enabled(feature: Feature) -> bool:
 
 def is_program(frame: FrameType) -> bool:
     """Whether `frame` runs the program, or the evaluator that makes a compiled program's calls."""
-    module: str = frame.f_globals.get("__name__") or ""
+    return _is_program(frame.f_globals.get("__name__") or "")
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_program(module: str) -> bool:
     return not module.startswith("msir.") or module.startswith("msir.lowering.python.")
 
 
 def entry(*features: Feature) -> Callable[[Function], Function]:
     """Mark a function that has `features` when the program calls it."""
+    # A write to what would be a view is warned of under the other setting.
+    warns = Feature.VIEWS in features
 
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            if is_program(sys._getframe(1)):
-                return requesting(features, function, *args, **kwargs)
-            return function(*args, **kwargs)
+            matters = warns or FEATURES[settings.compat]
+            if not (matters and _is_program(sys._getframe(1).f_globals.get("__name__") or "")):
+                return function(*args, **kwargs)
+            token = _requested.set(features)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                _requested.reset(token)
 
         return cast(Function, call)
 

@@ -13,6 +13,7 @@ class Settings:
     backend: str = "native"
     dump_directory: str | None = None
     compat: str = "msir"
+    deterministic: bool = False
 
 
 settings = Settings()

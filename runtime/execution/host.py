@@ -16,6 +16,7 @@ from msir.runtime.locking import compilation
 
 MOST_THREADS = 1024
 """The size of the table of shares in `pool.ll`."""
+_POOL_EXPORTS = ("msir_start", "msir_parallel_for", "msir_copy")
 
 
 def thread_count() -> int:
@@ -40,11 +41,22 @@ def _library(file: str, *exports: str) -> loader.Library:
 @cache
 def _thread_pool() -> tuple[int, int]:
     """Start the threads, and give their number and the address of `parallel_for`."""
-    threads, library = thread_count(), _library("pool.ll", "msir_start", "msir_parallel_for")
+    threads, library = thread_count(), _library("pool.ll", *_POOL_EXPORTS)
     start = partial(ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library["msir_start"]), threads)
     start()
     platform.at_fork(after_in_child=start)
     return threads, library["msir_parallel_for"]
+
+
+def parallel_copy() -> Callable[[int, int, int], None] | None:
+    """`memcpy` on the thread pool, if that has started. A copy is not worth starting it for."""
+    return _parallel_copy() if _thread_pool.cache_info().currsize else None
+
+
+@cache
+def _parallel_copy() -> Callable[[int, int, int], None]:
+    prototype = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+    return prototype(_library("pool.ll", *_POOL_EXPORTS)["msir_copy"])
 
 
 def services(uses_threads: bool) -> tuple[int, int | None, int]:

@@ -1,10 +1,12 @@
 """The memory that compiled code reads and fills."""
 
 import ctypes
+import gc
 import itertools
 import weakref
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -70,6 +72,77 @@ class Buffer:
 
 def is_pooled(size: int) -> bool:
     return size >= _POOLED_BYTES
+
+
+class Heap:
+    """Large blocks for callers whose sizes vary, which come back when their arrays are dropped.
+
+    The C library would return such a block to the system, and take page faults for the next.
+    """
+
+    def __init__(self, most_kept: int) -> None:
+        self._most_kept, self._kept = most_kept, 0
+        self._free: dict[int, list[tuple[Array, int]]] = {}
+        """By size, from the size that was asked for longest ago."""
+        self._leases: dict[int, tuple[object, int, tuple[Array, int]]] = {}
+
+    def take(self, layout: Layout) -> Buffer:
+        """An uninitialised Buffer that starts on a cache line."""
+        size = _size_class(layout.nbytes)
+        free = self._free[size] = self._free.pop(size, [])
+        try:
+            block = free.pop()
+            self._kept -= size
+        except IndexError:
+            self._make_room(size)
+            memory = np.empty(size + ALIGNMENT, np.uint8)
+            block = memory, aligned(memory.ctypes.data)
+        # The array and all views of it refer to the lease, so it outlives them.
+        lease = _bytes_of(size).from_address(block[1])
+        reference = weakref.ref(lease, self._give_back)
+        self._leases[id(reference)] = reference, size, block
+        return Buffer(np.ndarray(layout.shape, layout.dtype, lease), block[1], new_version())
+
+    def _give_back(self, reference: object) -> None:
+        _, size, block = self._leases.pop(id(reference))
+        if self._kept + size <= self._most_kept:
+            self._kept += size
+            self._free.setdefault(size, []).append(block)
+
+    def release(self, phase: str, collection: dict[str, int]) -> None:
+        """A full garbage collection frees the spare blocks, as it does Python's own free lists."""
+        if collection["generation"] == 2 and phase == "stop":
+            self._free, self._kept = {}, 0
+
+    def _make_room(self, size: int) -> None:
+        """Drop the stalest blocks, until the new one can be kept in its turn."""
+        sizes = [*self._free.items()]
+        self._kept = sum(each * len(free) for each, free in sizes)
+        for each, free in sizes:
+            while free and self._kept + size > self._most_kept:
+                del free[-1:]
+                self._kept -= each
+
+
+def _size_class(size: int) -> int:
+    """There are eight classes for each power of two."""
+    unit = 1 << max(size.bit_length() - 4, 6)
+    return max(-(-size // unit), 1) * unit
+
+
+@cache
+def _bytes_of(size: int) -> Any:
+    return ctypes.c_char * size
+
+
+heap = Heap(most_kept=256 << 20)
+"""Holds the results and the workspaces of eager kernels, and large copies."""
+gc.callbacks.append(heap.release)
+
+
+def shared_taker(layout: Layout) -> Callable[[], Buffer]:
+    """As `Pool(layout).take`, but large Buffers come from the heap."""
+    return partial(heap.take, layout) if is_pooled(layout.nbytes) else Pool(layout).take
 
 
 class Pool:

@@ -8,12 +8,22 @@ from itertools import starmap
 from struct import Struct
 from typing import Any
 
+import numpy as np
+
 from msir.dialects.diagnostics import refusal
 from msir.runtime import platform
 from msir.runtime.execution import abi, loader, machine
 from msir.runtime.execution.host import PythonHost, services
 from msir.runtime.execution.manifest import Image, Manifest
-from msir.runtime.execution.memory import Buffer, Pool, check_fits
+from msir.runtime.execution.memory import (
+    Buffer,
+    Layout,
+    Pool,
+    check_fits,
+    heap,
+    is_pooled,
+    shared_taker,
+)
 from msir.runtime.execution.model import CompiledModel, Donations
 from msir.runtime.execution.packs import Packed, PackedWeights, Table
 from msir.runtime.execution.symbolic import SymbolicCalls
@@ -38,9 +48,15 @@ class _Context:
         self.workspace, self._size = 0, -1
         self.known: list[int] | None = None
         """What `dims` holds, if the code leaves that alone."""
+        self.borrowed: Layout | None = None
+        """The workspace that each call takes from the heap, if it does."""
 
-    def reserve(self, size: int) -> None:
-        if size > self._size:
+    def reserve(self, size: int, borrows: bool) -> None:
+        self.borrowed = None
+        if borrows and is_pooled(size):
+            check_fits(size, "this graph")
+            self.borrowed = Layout((size,), np.dtype(np.uint8))
+        elif size > self._size:
             check_fits(size, "this graph")
             self._memory = aligned_bytes(size)
             self.workspace, self._size = self._memory.ctypes.data, size
@@ -62,7 +78,8 @@ class NativeModel(CompiledModel):
         )
         self.workspace_bytes: int = 0 if self._symbolic else self._workspace_bytes(None)
         """The size of the arena. With symbolic extents it is that of the latest call."""
-        self._pools = [] if self._symbolic else [Pool(layout) for layout in manifest.results]
+        self._takers = [] if self._symbolic else [Pool(layout).take for layout in manifest.results]
+        self._borrows = False
         outputs = 0 if self._symbolic else sum(layout.nbytes for layout in manifest.results)
         packs = sum(pack.nbytes for pack in manifest.packs)
         check_fits(self.workspace_bytes + outputs + packs, "this graph")
@@ -72,6 +89,14 @@ class NativeModel(CompiledModel):
         self._idle: deque[_Context] = deque()
         self.aliases = {result: argument for result, argument in manifest.aliases}
 
+    def borrow_memory(self) -> None:
+        """Keep nothing large between calls, as befits one model of many. Call this before any run."""
+        self._borrows = True
+        if self._symbolic:
+            self._symbolic.borrows = True
+        else:
+            self._takers = [*map(shared_taker, self.manifest.results)]
+
     def run_in_place(self, arguments: Sequence[Buffer], donations: Donations) -> list[Buffer]:
         return self.run(arguments, donations if donations.buffers else None)
 
@@ -80,7 +105,7 @@ class NativeModel(CompiledModel):
             context = self._idle.pop()
         except IndexError:
             context = _Context(self._services, self.manifest)
-            context.reserve(self.workspace_bytes)
+            context.reserve(self.workspace_bytes, self._borrows)
         packed = None
         if self._packed is not None:
             packed = self._packed.find(arguments) or self._packed.make(
@@ -91,7 +116,7 @@ class NativeModel(CompiledModel):
             fill = partial(self._fill, context, packed, donations, arguments)
             results = self._symbolic.run(arguments, fill, given)
         else:
-            results = [given.get(at) or pool.take() for at, pool in enumerate(self._pools)]
+            results = [given.get(at) or take() for at, take in enumerate(self._takers)]
             self._call(context, packed, donations, (*arguments, *results), None)
         self._idle.append(context)
         return results
@@ -108,7 +133,7 @@ class NativeModel(CompiledModel):
         if dims != context.known:
             context.dims[:] = [*dims, 0]
             self.workspace_bytes = size = self._workspace_bytes(context.dims)
-            context.reserve(size)
+            context.reserve(size, self._borrows)
         status = self._call(context, packed, donations, (*arguments, *results), context.dims)
         if self._symbolic and not self._symbolic.binds_data:
             context.known = dims
@@ -125,7 +150,9 @@ class NativeModel(CompiledModel):
         dims: Any,
     ) -> int:
         table, host = self._table(*[buffer.address for buffer in buffers]), context.host
-        call = host.address, packed and packed.table, context.workspace, table, dims
+        borrowed = context.borrowed and heap.take(context.borrowed)
+        workspace = context.workspace if borrowed is None else borrowed.address
+        call = host.address, packed and packed.table, workspace, table, dims
         status: int = self._run(*call) if donations is None else self._run_to_end(call, donations)
         if status and status != abi.Status.OUT_OF_RANGE:
             host.raise_for(status)

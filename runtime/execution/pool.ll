@@ -28,6 +28,8 @@ declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
 declare i32 @sched_yield()
+declare ptr @memcpy(ptr, ptr, i64)
+declare i64 @llvm.umin.i64(i64, i64)
 
 ; Start the workers. After a fork this starts afresh, as the child has none.
 ; If a thread cannot be made, the others take its share.
@@ -111,6 +113,34 @@ pause:
   br label %wait
 done:
   store atomic i64 0, ptr @busy release, align 8
+  ret void
+}
+
+; `memcpy`, with the cache lines shared among the threads.
+define void @msir_copy(ptr %target, ptr %source, i64 %size) {
+  %job = alloca {ptr, ptr, i64}
+  %1 = insertvalue {ptr, ptr, i64} poison, ptr %target, 0
+  %2 = insertvalue {ptr, ptr, i64} %1, ptr %source, 1
+  %3 = insertvalue {ptr, ptr, i64} %2, i64 %size, 2
+  store {ptr, ptr, i64} %3, ptr %job
+  %rounded = add i64 %size, 63
+  %lines = lshr i64 %rounded, 6
+  call void @msir_parallel_for(ptr null, ptr @copy_lines, ptr %job, i64 %lines)
+  ret void
+}
+
+define internal void @copy_lines(ptr %job, i64 %first, i64 %end, i64 %thread) {
+  %fields = load {ptr, ptr, i64}, ptr %job
+  %target = extractvalue {ptr, ptr, i64} %fields, 0
+  %source = extractvalue {ptr, ptr, i64} %fields, 1
+  %size = extractvalue {ptr, ptr, i64} %fields, 2
+  %start = shl i64 %first, 6
+  %boundary = shl i64 %end, 6
+  %stop = call i64 @llvm.umin.i64(i64 %boundary, i64 %size)
+  %count = sub i64 %stop, %start
+  %to = getelementptr i8, ptr %target, i64 %start
+  %from = getelementptr i8, ptr %source, i64 %start
+  call ptr @memcpy(ptr %to, ptr %from, i64 %count)
   ret void
 }
 

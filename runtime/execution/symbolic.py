@@ -9,7 +9,7 @@ import numpy as np
 
 from msir.dialects import symbolic
 from msir.dialects.symbolic import Origin, ShapeEnv
-from msir.runtime.execution.memory import Buffer, Layout, Pool, check_fits, is_pooled
+from msir.runtime.execution.memory import Buffer, Layout, Pool, check_fits, is_pooled, shared_taker
 
 Shapes = tuple[tuple[int, ...], ...]
 Fill = Callable[[list[int], list[Buffer]], int | None]
@@ -46,6 +46,8 @@ class SymbolicCalls:
         self._pools: list[dict[int, Pool]] = [{} for _ in results]
         self._bind = symbolic.binder(env, self._patterns)
         self.binds_data = bool(env.named(Origin.DATA))
+        self.borrows = False
+        """Whether large results come from the heap, instead of from pools of its own."""
         self._sizes = lru_cache(maxsize=1024)(self._find_sizes)
 
     def _find_sizes(self, shapes: Shapes, capacities: tuple[int, ...]) -> _Sizes:
@@ -64,7 +66,9 @@ class SymbolicCalls:
             max([0, *sizes, *(layout.nbytes for layout in results)]), "a Tensor of this graph"
         )
         takers: list[Callable[[], Buffer]] = [
-            partial(_take, pools, layout) if is_pooled(layout.nbytes) else Pool(layout).take
+            partial(_take, pools, layout)
+            if is_pooled(layout.nbytes) and not self.borrows
+            else shared_taker(layout)
             for pools, layout in zip(self._pools, results)
         ]
         return _Sizes(tuple(values.get(name, 0) for name in self._names), takers)

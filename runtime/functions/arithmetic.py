@@ -8,6 +8,7 @@ from msir.dialects import ge
 from msir.dialects.symbolic import Dim
 from msir.runtime.compat import weakens_scalars
 from msir.runtime.functions import promotion
+from msir.runtime.functions.shortcuts import skips_promotion
 from msir.runtime.tensor import Tensor, dispatch
 
 Binary = Callable[[Any, Any], Tensor]
@@ -19,7 +20,7 @@ def _binary(operator: type[ge.Operator]) -> Binary:
         return dispatch.apply(operator, *promotion.promote(input, other))
 
     function.__doc__ = operator.__doc__
-    return function
+    return skips_promotion(operator)(function)
 
 
 def _comparison(operator: type[ge.Operator]) -> Binary:
@@ -30,7 +31,7 @@ def _comparison(operator: type[ge.Operator]) -> Binary:
         return dispatch.apply(operator, *operands)
 
     function.__doc__ = operator.__doc__
-    return function
+    return skips_promotion(operator)(function)
 
 
 def _widened_to_compare(x: Any, other: Any) -> Any:
@@ -104,11 +105,13 @@ sigmoid = of_floats(ge.Sigmoid)
 
 
 @weakens_scalars
+@skips_promotion(ge.Mul)
 def mul(input: Any, other: Any) -> Tensor:
     """`input * other`."""
     return dispatch.apply(ge.Mul, *promotion.promote(*promotion.weakened(input, other)))
 
 
+@skips_promotion(ge.RealDiv, "float")
 def div(input: Any, other: Any) -> Tensor:
     """`input / other`, which is float32 for integers."""
     if isinstance(input, Tensor) and promotion.weak_dtype(other):
@@ -160,6 +163,8 @@ def truth(x: Tensor) -> Tensor:
 def matmul(input: Any, other: Any) -> Tensor:
     """NumPy's `matmul`: a vector counts as a row on the left, and as a column on the right."""
     a, b = promotion.promote(input, other)
+    if len(a.shape) == 2 == len(b.shape):
+        return dispatch.apply(ge.MatMul, a, b)
     left = a.reshape(1, a.size) if a.ndim == 1 else a
     right = b.reshape(b.size, 1) if b.ndim == 1 else b
     operator = ge.MatMul if max(left.ndim, right.ndim) <= 2 else ge.BatchMatMul

@@ -11,6 +11,7 @@ from msir.runtime.functions.shape import pad
 from msir.runtime.functions.windows import Pads, check_rank, per_channel
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 
 def _attributes(strides: Shape, pads: Pads, dilations: Shape, groups: int) -> dict[str, Any]:
@@ -49,6 +50,7 @@ def _operands(
     return x, weight
 
 
+@fused
 def convolve(
     x: Tensor,
     weight: Tensor,
@@ -76,6 +78,7 @@ def convolve(
     )
 
 
+@fused
 def convolve_transposed(
     x: Tensor,
     weight: Tensor,

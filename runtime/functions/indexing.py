@@ -14,7 +14,7 @@ from msir.dialects.ge.selection import Selection
 from msir.dialects.ge.shapes import broadcast
 from msir.dialects.symbolic import as_extent, depends_on_data, identical, maximum
 from msir.runtime import compat, number
-from msir.runtime.functions import arithmetic, dynamic, promotion
+from msir.runtime.functions import arithmetic, basic_indexing, dynamic, promotion
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.scattering import scattered
 from msir.runtime.tensor import (
@@ -36,6 +36,8 @@ _ALL = slice(None)
 
 @compat.makes_views
 def read(x: Tensor, key: Any) -> Tensor:
+    if (found := basic_indexing.read(x, key)) is not None:
+        return found
     items = _items(key, x.shape)
     for step in _run_time_slices(items, x.shape):
         x = views.rearranged(x, step)
@@ -54,6 +56,8 @@ def read(x: Tensor, key: Any) -> Tensor:
 
 
 def write(x: Tensor, key: Any, value: Any) -> None:
+    if basic_indexing.write(x, key, value):
+        return
     items, value = _items(key, x.shape), promotion.as_tensor(value, x.dtype)
     if not views.can_write_in_place(x, value):
         return overwrite(x, _updated(x, items, value))

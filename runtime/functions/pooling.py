@@ -17,6 +17,7 @@ from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.functions.windows import Pads, cells_in_windows, windows
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 
 def _check_rank(x: Tensor, count: int) -> None:
@@ -89,6 +90,14 @@ def max_pool(
     if max(dilations) == 1 and not return_indices:
         pool = _planar_maxima if count == 3 else partial(_planar, ge.MaxPoolV3)
         return pool(x, sizes, strides, pads)
+    return _general_max_pool(x, sizes, strides, pads, dilations, return_indices)
+
+
+@fused
+def _general_max_pool(
+    x: Tensor, sizes: Shape, strides: Shape, pads: Pads, dilations: Shape, return_indices: bool
+) -> Any:
+    count, extents = len(sizes), x.shape[-len(sizes) :]
     values = windows(x, sizes, strides, pads, dilations, x.dtype.limits[0])
     places = windows(_places(extents), sizes, strides, pads, dilations, -1)
     first = _first_largest(values, places, count)
@@ -106,6 +115,7 @@ def _planar_maxima(x: Tensor, sizes: Shape, strides: Shape, pads: Pads) -> Tenso
     return y.reshape((*lead, y.shape[1], *planes.shape[2:]))
 
 
+@fused
 def avg_pool(
     x: Tensor,
     sizes: Shape,
@@ -174,6 +184,7 @@ def _counts(x: Tensor, output_size: Any, count: int) -> Shape:
     return tuple(size or extent for size, extent in zip(sizes, x.shape[-count:]))
 
 
+@fused
 def adaptive_avg_pool(x: Tensor, output_size: Any, count: int) -> Tensor:
     counts, x = _counts(x, output_size, count), to_float(x)
     axes = tuple(range(-count, 0))
@@ -188,6 +199,7 @@ def adaptive_avg_pool(x: Tensor, output_size: Any, count: int) -> Tensor:
     )
 
 
+@fused
 def adaptive_max_pool(x: Tensor, output_size: Any, count: int, return_indices: bool = False) -> Any:
     counts, extents = _counts(x, output_size, count), x.shape[-count:]
     values, places = _binned(x, counts, x.dtype.limits[0]), _binned(_places(extents), counts, -1)

@@ -1,7 +1,8 @@
 """Conversion to Tensors, and MindSpore's type promotion, in which any float outranks any integer."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
+from math import copysign
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,15 @@ from msir.dialects.dtypes import Array, DType
 from msir.dialects.numpy_dtypes import numpy_dtype
 from msir.dialects.symbolic import Dim
 from msir.runtime import compat, number, support
+from msir.runtime.execution.copying import copied
 from msir.runtime.tensor import Tensor, dispatch, wrap
+from msir.runtime.tensor.kernels import quietly
+from msir.runtime.tensor.storage import Storage
 
 WEAK_DTYPES: dict[type, DType] = {bool: t.BOOL, int: t.I64, float: t.F32, complex: t.C64}
 SIGNIFICAND_BITS = {t.BF16: 8, t.F16: 11, t.F32: 24, t.F64: 53}
 _RANKS = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2, "complex": 3}
-_ALIGNED_BYTES = 1 << 14
+_OPERANDS = (Tensor, int, float, complex, number.Number, tuple, list, np.ndarray, np.generic)
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -55,14 +59,13 @@ def largest_finite(dtype: DType) -> float:
 
 
 def is_operand(value: Any) -> bool:
-    return isinstance(
-        value,
-        Tensor | int | float | complex | number.Number | tuple | list | np.ndarray | np.generic,
-    )
+    return isinstance(value, _OPERANDS)
 
 
 def weak_dtype(value: Any) -> DType | None:
     """The default dtype of a weakly typed number, or None for any other value."""
+    if (kind := type(value)) in WEAK_DTYPES or isinstance(value, Tensor):
+        return WEAK_DTYPES.get(kind)
     if isinstance(value, number.Number):
         return WEAK_DTYPES[number.kind_of(value)]
     value = value.item() if isinstance(value, np.generic) else value
@@ -89,6 +92,10 @@ def promote(*operands: Any) -> Sequence[Tensor]:
     Python numbers are weakly typed: they take the dtype of a Tensor of their kind or a higher one.
     A sequence takes the dtype of any Tensor.
     """
+    if len(operands) == 2:
+        a, b = operands
+        if isinstance(a, Tensor) and isinstance(b, Tensor) and a.dtype is b.dtype:
+            return operands
     values = [as_tensor(value) if isinstance(value, np.ndarray) else value for value in operands]
     strong = [value.dtype for value in values if isinstance(value, Tensor)]
     weak = [dtype for value in values if (dtype := weak_dtype(value))]
@@ -119,7 +126,9 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
     """`data` itself if it is a Tensor of the right dtype, and otherwise a new one."""
     dtype = None if dtype is None else as_dtype(dtype)
     if isinstance(data, Tensor):
-        return cast(data, dtype or data.dtype)
+        return data if dtype is None else cast(data, dtype)
+    if dtype is not None and (type(data) is float or type(data) is int):
+        return wrap(constant(data, dtype).array())
     if isinstance(data, number.Number | Dim):
         return number.as_scalar(data, dtype or weak_dtype(data))
     if isinstance(data, tuple | list) and _holds_tensors(data):
@@ -130,6 +139,20 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
         return _stack(promote(*items))
     if not is_operand(data) and not isinstance(data, range):
         raise TypeError(f"cannot make a Tensor from {type(data).__name__}")
+    return wrap(_converted(data, dtype))
+
+
+def constant(value: float, dtype: DType) -> Storage:
+    """A Python int or float as an operand. Others share the Storage, so no Tensor may hold it."""
+    return _constant(value, dtype, not value and copysign(1, value) < 0)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _constant(value: float, dtype: DType, is_negative_zero: bool) -> Storage:
+    return Storage(_converted(value, dtype))
+
+
+def _converted(data: Any, dtype: DType | None) -> Array:
     array = np.asarray(data)
     if array.dtype.kind == "O" and isinstance(data, int) and dtype and dtype.is_inexact:
         array = np.array(float(data))
@@ -139,17 +162,7 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
     if dtype is None:
         python_floats = found is t.F64 and not isinstance(data, np.ndarray | np.generic)
         dtype = t.F32 if python_floats else found
-    with np.errstate(all="ignore"):
-        return wrap(_copy(array if dtype is found else support.cast(array, dtype.numpy)))
-
-
-def _copy(array: Array) -> Array:
-    """A large copy is aligned to a cache line, so that no vector load straddles two lines."""
-    if array.nbytes < _ALIGNED_BYTES:
-        return np.array(array, order="C")
-    copy: Array = np.ndarray(array.shape, array.dtype, support.aligned_bytes(array.nbytes))
-    copy[...] = array
-    return copy
+    return copied(array if dtype is found else quietly().run(support.cast, array, dtype.numpy))
 
 
 def _holds_tensors(items: tuple[Any, ...] | list[Any]) -> bool:

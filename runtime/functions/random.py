@@ -20,6 +20,7 @@ from msir.runtime.functions.shape import unpacked
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, overwrite
 from msir.runtime.tensor.birth import backdate
+from msir.runtime.tensor.fusion import fused
 from msir.runtime.tensor.graph import building, current_graph
 
 # The increment and the two multipliers of the SplitMix64 generator.
@@ -185,14 +186,31 @@ def _refuse_in_graph(what: str) -> None:
         )
 
 
-def bits(shape: tuple[int, ...], seed: Source = None) -> Tensor:
-    """Fresh uint64 values."""
-    count, state = prod(shape), _stream(seed)
-    z = state + (creation.iota(count) + 1).astype(t.U64) * _GOLDEN
-    overwrite(state, state + as_tensor(count, t.U64) * _GOLDEN)
+def reserve(shape: tuple[int, ...], seed: Source = None) -> Tensor:
+    """Advance the stream past the values of this shape, and give the state that they come from."""
+    stream = _stream(seed)
+    state = stream.copy()
+    overwrite(stream, state + as_tensor(prod(shape), t.U64) * _GOLDEN)
+    return state
+
+
+def _bits_from(state: Tensor, shape: tuple[int, ...]) -> Tensor:
+    z = state + (creation.iota(prod(shape)) + 1).astype(t.U64) * _GOLDEN
     z = (z ^ (z >> 30)) * _FIRST
     z = (z ^ (z >> 27)) * _SECOND
     return (z ^ (z >> 31)).reshape(shape)
+
+
+def bits(shape: tuple[int, ...], seed: Source = None) -> Tensor:
+    """Fresh uint64 values."""
+    return _bits_from(reserve(shape, seed), shape)
+
+
+@fused
+def uniform_from(state: Tensor, shape: tuple[int, ...], dtype: DType) -> Tensor:
+    kept = SIGNIFICAND_BITS[dtype]
+    whole = _bits_from(state, shape) >> (64 - kept)
+    return whole.astype(t.I64 if dtype is t.F64 else t.I32).astype(dtype) * 2.0**-kept
 
 
 def rand(*size: Any, dtype: DType | None = None, seed: Source = None) -> Tensor:
@@ -200,9 +218,8 @@ def rand(*size: Any, dtype: DType | None = None, seed: Source = None) -> Tensor:
     dtype = dtype or t.F32
     if dtype not in SIGNIFICAND_BITS:
         raise TypeError(f"rand needs a float dtype, got {dtype}")
-    kept = SIGNIFICAND_BITS[dtype]
-    whole = bits(creation.as_shape(unpacked(size)), seed) >> (64 - kept)
-    return whole.astype(t.I64 if dtype is t.F64 else t.I32).astype(dtype) * 2.0**-kept
+    shape = creation.as_shape(unpacked(size))
+    return uniform_from(reserve(shape, seed), shape, dtype)
 
 
 def randn(*size: Any, dtype: DType | None = None, seed: Source = None) -> Tensor:

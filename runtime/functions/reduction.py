@@ -12,6 +12,7 @@ from msir.dialects.symbolic import depends_on_data, identical, known_at_most, ma
 from msir.runtime.functions import arithmetic, creation, promotion
 from msir.runtime.functions.shape import pad
 from msir.runtime.tensor import Axis, Tensor, dispatch
+from msir.runtime.tensor.fusion import fused
 
 
 def axes_of(x: Tensor, axis: Any) -> Shape:
@@ -156,6 +157,7 @@ def any(input: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:
     return reduce(ge.ReduceAny, promotion.cast(input, t.BOOL), axis, keep_dims)
 
 
+@fused
 def var(input: Tensor, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
     x = promotion.to_float(input)
     wide = promotion.widened(x)

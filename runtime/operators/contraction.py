@@ -1,8 +1,9 @@
 """Matrix products and Einstein sums, which all decompose into Contract."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain, permutations
+from math import prod
 from string import ascii_lowercase
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from msir.runtime.functions.promotion import widened
 from msir.runtime.operators.axes import other_axes, total
 from msir.runtime.tensor import Tensor, steps
 from msir.runtime.tensor.dispatch import apply
-from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
+from msir.runtime.tensor.rules import Specialising, composite, core_when, gradient, kernel
 
 
 def contract(equation: str, x1: Tensor, x2: Tensor) -> Tensor:
@@ -28,8 +29,30 @@ def is_wide(x1: Spec) -> bool:
 
 
 @kernel(ge.Contract)
-def einsum(x1: Array, x2: Array, equation: str) -> Any:
-    return np.einsum(equation, x1, x2, optimize=True).astype(x1.dtype, copy=False)
+@Specialising
+def einsum(x1: Spec, x2: Spec, equation: str) -> Callable[[Array, Array], Array]:
+    """As one batched matrix product, which NumPy hands to BLAS."""
+    left, right, result = ge.Contract.terms(equation)
+    extents = dict(zip(left + right, x1.shape + x2.shape))
+    batch = [c for c in result if c in left and c in right]
+    rows, columns = (
+        [c for c in term if c not in other] for term, other in permutations((left, right))
+    )
+    inner = [c for c in left if c not in result]
+
+    def as_matrices(term: str, *groups: list[str]) -> Callable[[Array], Array]:
+        order = [term.index(c) for c in chain(batch, *groups)]
+        shape = [*(extents[c] for c in batch), *(prod(map(extents.__getitem__, g)) for g in groups)]
+        return lambda x: x.transpose(order).reshape(shape)
+
+    first, second = as_matrices(left, rows, inner), as_matrices(right, inner, columns)
+    product = np.matmul if inner else np.multiply
+    letters = [*batch, *rows, *columns]
+    shape, order = [extents[c] for c in letters], [letters.index(c) for c in result]
+    if x1.ndim == x2.ndim == 2 and len(inner) == 1 and not batch and order == [0, 1]:
+        flips = left[0] in inner, right[1] in inner
+        return lambda a, b: np.matmul(a.T if flips[0] else a, b.T if flips[1] else b)
+    return lambda a, b: product(first(a), second(b)).reshape(shape).transpose(order)
 
 
 @composite(ge.Contract)

@@ -1,8 +1,8 @@
 """Elementwise operators."""
 
 import math
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -20,19 +20,24 @@ from msir.runtime.operators.complex_numbers import direction, larger, parts, pre
 from msir.runtime.scalars import FUNCTIONS, POINTWISE
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
-from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
+from msir.runtime.tensor.rules import Specialising, composite, core_when, gradient, kernel
 
 Pair = tuple[Tensor | None, Tensor | None]
 
+_OF_FLOATS = FUNCTIONS | {"sub": np.subtract, "div": np.divide}
+
 
 @kernel(*POINTWISE)
-def pointwise(node: ge.Node) -> Any:
-    return FUNCTIONS[POINTWISE[node.operator]](*node.operands)
+@Specialising
+def pointwise(node: ge.Node, result: Spec) -> Callable[..., Any]:
+    name = POINTWISE[node.operator]
+    return (_OF_FLOATS if result.dtype.is_inexact else FUNCTIONS)[name]
 
 
 @kernel(ge.Cast)
-def cast(x: Array, result: Spec) -> Any:
-    return support.cast(x, result.dtype.numpy)
+@Specialising
+def cast(result: Spec) -> Callable[[Array], Any]:
+    return partial(support.cast, dtype=result.dtype.numpy)
 
 
 @core_when(ge.Exp, ge.Log)

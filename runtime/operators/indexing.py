@@ -1,6 +1,8 @@
 """Operators that read or replace a part of a tensor."""
 
+from collections.abc import Callable
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +18,17 @@ from msir.runtime.functions.indexing import put, take
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.extents import tensor_of
-from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
+from msir.runtime.tensor.rules import Specialising, composite, core_when, gradient, kernel
 
 SCATTERS: dict[type[ge.Operator], str] = {ge.TensorScatterUpdate: "set", ge.TensorScatterAdd: "add"}
 
 
 @kernel(ge.StridedSlice)
-def strided_slice(node: ge.Node, x: Array, result: Spec) -> Array:
-    return np.reshape(x[ge.StridedSlice.selection(node, x.shape).slices], result.shape)
+@Specialising
+def strided_slice(node: ge.Node, x: Spec, result: Spec) -> Callable[[Array], Array]:
+    # The `...` keeps an array of rank 0 from becoming a scalar.
+    key: Any = (*ge.StridedSlice.selection(node, x.shape).slices, ...)
+    return lambda array: array[key].reshape(result.shape)
 
 
 @gradient(ge.StridedSlice)

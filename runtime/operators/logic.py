@@ -1,6 +1,7 @@
 """Comparisons, selections, and logical and bitwise operators."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from msir.runtime.functions import arithmetic as f
 from msir.runtime.operators.axes import along
 from msir.runtime.tensor import Tensor, wrap
 from msir.runtime.tensor.dispatch import apply
-from msir.runtime.tensor.rules import composite, gradient, kernel
+from msir.runtime.tensor.rules import Specialising, composite, gradient, kernel
 
 
 @kernel(ge.SelectV2)
-def select(condition: Array, then: Array, else_: Array) -> Array:
-    return np.where(condition, then, else_)
+@Specialising
+def select() -> Callable[..., Array]:
+    return np.where
 
 
 @composite(ge.Greater)

@@ -1,5 +1,6 @@
 """Reductions. Half precision accumulates in float32."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -17,18 +18,19 @@ from msir.runtime.operators.complex_numbers import parts
 from msir.runtime.scalars import FUNCTIONS, REDUCTIONS
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
-from msir.runtime.tensor.rules import composite, core_when, gradient, kernel
+from msir.runtime.tensor.rules import Specialising, composite, core_when, gradient, kernel
 
 
 @kernel(*REDUCTIONS)
-def reduce(node: ge.Node, x: Array, axes: Axes, keep_dims: bool, result: Spec) -> Any:
+@Specialising
+def reduce(node: ge.Node, x: Spec, axes: Axes, keep_dims: bool, result: Spec) -> Callable[..., Any]:
     combine: Any = FUNCTIONS[REDUCTIONS[node.operator]]
-    wide = np.dtype(np.float32) if result.dtype in t.HALF else x.dtype
+    dtype, axes = result.dtype.numpy, normal_axes(axes, x.ndim)
+    wide = np.dtype(np.float32) if result.dtype in t.HALF else dtype
     if result.dtype.is_float and combine is np.add:
         # NumPy sums pairwise only along the last axis; along others float32 would drift.
         wide = np.dtype(np.float64)
-    combined = combine.reduce(x, normal_axes(axes, x.ndim), wide, keepdims=keep_dims)
-    return np.asarray(combined, x.dtype)
+    return lambda array: np.asarray(combine.reduce(array, axes, wide, None, keep_dims), dtype)
 
 
 @core_when(ge.ReduceMax, ge.ReduceMin)

@@ -1,7 +1,9 @@
 """Operators that rearrange elements."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
+from operator import methodcaller
 
 import numpy as np
 
@@ -12,12 +14,13 @@ from msir.dialects.ge.shapes import Axes, normal_axes, normal_axis, permutation
 from msir.runtime.functions.indexing import inverse, read
 from msir.runtime.functions.shape import stack
 from msir.runtime.tensor import Tensor, spec_of_tensor
-from msir.runtime.tensor.rules import composite, gradient, kernel
+from msir.runtime.tensor.rules import Specialising, composite, gradient, kernel
 
 
 @kernel(ge.Reshape)
-def reshape(x: Array, result: Spec) -> Array:
-    return x.reshape(result.shape)
+@Specialising
+def reshape(result: Spec) -> Callable[[Array], Array]:
+    return methodcaller("reshape", result.shape)
 
 
 @gradient(ge.Reshape)
@@ -26,8 +29,9 @@ def reshape_gradient(dy: Tensor, x: Tensor) -> Tensor:
 
 
 @kernel(ge.Transpose)
-def transpose(x: Array, perm: Axes) -> Array:
-    return x.transpose(normal_axes(perm, x.ndim))
+@Specialising
+def transpose(x: Spec, perm: Axes) -> Callable[[Array], Array]:
+    return methodcaller("transpose", normal_axes(perm, x.ndim))
 
 
 @gradient(ge.Transpose)
@@ -36,8 +40,9 @@ def transpose_gradient(dy: Tensor, perm: Axes) -> Tensor:
 
 
 @kernel(ge.BroadcastTo)
-def broadcast_to(x: Array, result: Spec) -> Array:
-    return np.broadcast_to(x, result.shape)
+@Specialising
+def broadcast_to(result: Spec) -> Callable[[Array], Array]:
+    return partial(np.broadcast_to, shape=result.shape)
 
 
 @gradient(ge.BroadcastTo)
@@ -51,8 +56,10 @@ def iota(count: int) -> Array:
 
 
 @kernel(ge.ConcatV2)
-def concat(x: Sequence[Array], concat_dim: Axes) -> Array:
-    return np.concatenate(x, normal_axis(concat_dim, x[0].ndim))
+@Specialising
+def concat(concat_dim: Axes, result: Spec) -> Callable[..., Array]:
+    axis = normal_axis(concat_dim, result.ndim)
+    return lambda *parts: np.concatenate(parts, axis)
 
 
 def pieces(x: Tensor, axis: int, extents: Iterable[int]) -> list[Tensor]:

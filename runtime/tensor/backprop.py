@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +15,23 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec
 from msir.dialects.symbolic import identical, same_shape
-from msir.runtime.tensor import control, dispatch, rules
-from msir.runtime.tensor.core import Tensor, contents, spec_of_tensor, wrap
+from msir.runtime.tensor import control, dispatch, eager, rules, tape
+from msir.runtime.tensor.core import Tensor, contents, over, spec_of_tensor, wrap
+from msir.runtime.tensor.graph import current_graph
+from msir.runtime.tensor.routines import Routine
+from msir.runtime.tensor.storage import Storage
 from msir.runtime.tensor.tape import (
+    Call,
     Discarded,
+    Entry,
     Gradients,
-    OperatorCall,
     Origin,
     Pullback,
     Segment,
     Tape,
     version_of,
 )
+from msir.runtime.tensor.tracer import Untraceable, active_tracer, traced
 
 
 class Step(NamedTuple):
@@ -63,18 +70,21 @@ def backpropagate(
 
 
 def tape_gradients(
-    tape: Tape, ys: Sequence[Tensor], dys: Sequence[Tensor], xs: Sequence[Tensor]
+    record: Tape, ys: Sequence[Tensor], dys: Sequence[Tensor], xs: Sequence[Tensor]
 ) -> list[Tensor]:
     """The gradients of the watched `xs`, given the gradients `dys` of `ys`."""
     replay = _Replay()
 
-    def pullback(how: Pullback | OperatorCall | Discarded) -> Pullback:
+    def pullback(entry: Entry) -> Pullback:
+        how = entry.backward
+        if isinstance(how, Call):
+            return partial(_pull, how, entry.inputs)
         if isinstance(how, Discarded):
-            return partial(replay.pull, how)
-        return operator_pullback(*how) if isinstance(how, OperatorCall) else how
+            return lambda gradients: _pull(replay.take(how), entry.inputs, gradients)
+        return operator_pullback(*how) if isinstance(how, tape.OperatorCall) else how
 
-    steps = [Step(inputs, outputs, pullback(how)) for inputs, outputs, how in tape.entries]
-    found = backpropagate(steps, zip(map(version_of, ys), dys), tape.tracked, tape.hooks)
+    steps = [Step(entry.inputs, entry.outputs, pullback(entry)) for entry in record.entries]
+    found = backpropagate(steps, zip(map(version_of, ys), dys), record.tracked, record.hooks)
     return [or_zeros(found.get(version_of(x)), spec_of_tensor(x)) for x in xs]
 
 
@@ -83,21 +93,118 @@ class _Replay:
 
     def __init__(self) -> None:
         self._segment: Segment | None = None
-        self._calls: list[OperatorCall] = []
+        self._calls: list[Call] = []
 
-    def pull(self, step: Discarded, gradients: Gradients) -> Gradients:
+    def take(self, step: Discarded) -> Call:
         if step.segment is not self._segment:
             self._segment, self._calls = step.segment, []
-            for stored in step.segment.nodes[: step.call + 1]:
-                node = stored.map(self._value)
-                self._calls.append(OperatorCall(node, dispatch.evaluate(node)))
+            for routine, stored in step.segment.calls[: step.call + 1]:
+                operands = [*map(self._value, stored)]
+                self._calls.append(Call(routine, operands, eager.run(routine, operands)))
         del self._calls[step.call + 1 :]
-        return operator_pullback(*self._calls.pop())(gradients)
+        return self._calls.pop()
 
-    def _value(self, operand: Tensor | Origin) -> Tensor:
+    def _value(self, operand: Storage | Origin) -> Storage:
         if isinstance(operand, Origin):
-            return self._calls[operand.call].outputs[operand.result]
+            return self._calls[operand.call].results[operand.result]
         return operand
+
+
+def _pull(call: Call, inputs: Sequence[int | None], gradients: Gradients) -> Gradients:
+    routine, arguments = call.routine, [*call.operands]
+    if routine.node is not None:
+        arguments += call.results
+    key: list[Any] = [variable is not None for variable in inputs]
+    for dy in gradients:
+        key.append(None if dy is None else dy._storage.spec)
+        if dy is not None:
+            arguments.append(dy._storage)
+    if (pullback := routine.pullbacks.get(signature := tuple(key))) is None:
+        seeded = [dy is not None for dy in gradients]
+        pullback = _RoutinePullback(routine, key[: len(inputs)], seeded, arguments)
+        routine.pullbacks[signature] = pullback
+    found: Gradients = pullback.run(arguments)
+    return found
+
+
+class _RoutinePullback:
+    """The pullback of a Routine, which is itself a Routine if it can be traced.
+
+    Its arguments are the operands, the results if a gradient rule may read them, and the gradients
+    of the `seeded` results.
+    """
+
+    def __init__(
+        self,
+        forward: Routine,
+        wanted: Sequence[bool],
+        seeded: Sequence[bool],
+        arguments: Sequence[Storage],
+    ) -> None:
+        self._forward, self._wanted, self._seeded = forward, wanted, seeded
+        self._found: list[int] = []
+        """The operands whose gradients are not zero."""
+        node = forward.node
+        self._is_pure = node is None or rules.is_built_in(rules.gradient.get(node.operator))
+        program = traced(self._trace, [x.spec for x in arguments]) if self._is_pure else None
+        family = forward.family_key, *wanted, *seeded
+        self._routine = program and Routine(
+            f"{forward.name} gradient", self._nonzero, program, family
+        )
+
+    def run(self, arguments: Sequence[Storage]) -> Gradients:
+        # An outer tape must see the operators, to differentiate them in turn.
+        if self._routine is None or tape.active_tapes():
+            if not self._is_pure and active_tracer.get() is not None:
+                raise Untraceable
+            return self._gradients([*map(over, arguments)])
+        results = eager.run(self._routine, arguments)
+        gradients: list[Tensor | None] = [None] * len(self._wanted)
+        for at, result in zip(self._found, results):
+            gradients[at] = over(result)
+        return gradients
+
+    def _trace(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        gradients = self._gradients(arguments)
+        found = {at: dx for at, dx in enumerate(gradients) if dx is not None and self._wanted[at]}
+        self._found = [*found]
+        return [*found.values()]
+
+    def _nonzero(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        gradients = self._gradients(arguments)
+        return [or_zeros(gradients[at], spec_of_tensor(arguments[at])) for at in self._found]
+
+    def _gradients(self, arguments: Sequence[Tensor]) -> Gradients:
+        count, node = len(self._wanted), self._forward.node
+        operands, rest = arguments[:count], iter(arguments[count:])
+        if node is None:
+            return self._through_definition(operands, [*rest])
+        node = node.with_operands(operands)
+        specs = node.map(spec_of_tensor).infer()
+        ys = [_shaped(next(rest), spec) for spec in specs]
+        dys = [_shaped(next(rest), y) if seed else None for y, seed in zip(specs, self._seeded)]
+        return operator_pullback(node, ys)(dys)
+
+    def _through_definition(self, operands: Sequence[Tensor], dys: Sequence[Tensor]) -> Gradients:
+        """This runs the definition again. Of that, tracing keeps only what the gradients need."""
+        inner = Tape() if current_graph() is None else None
+        watch = partial(dispatch.apply, ge.Watch) if inner is None else inner.watch
+        watched = [watch(x) if wanted else x for x, wanted in zip(operands, self._wanted)]
+        with nullcontext() if inner is None else tape.recording(inner):
+            ys = [*compress(self._forward.function(watched), self._seeded)]
+        xs = [*compress(watched, self._wanted)]
+        dys = [_shaped(dy, spec_of_tensor(y)) for dy, y in zip(dys, ys)]
+        found = iter(
+            dispatch.apply_all(ge.Gradient, tuple(ys), tuple(dys), tuple(xs))
+            if inner is None
+            else tape_gradients(inner, ys, dys, xs)
+        )
+        return [next(found) if wanted else None for wanted in self._wanted]
+
+
+def _shaped(x: Tensor, spec: Spec) -> Tensor:
+    """In a graph, an argument has symbols of its own, which this replaces by those of `spec`."""
+    return x if same_shape(x.shape, spec.shape) else dispatch.apply(ge.Reshape, x, spec.shape)
 
 
 def operator_pullback(node: ge.Node, outputs: Sequence[Tensor]) -> Pullback:
@@ -142,6 +249,8 @@ def or_zeros(gradient: Tensor | None, spec: Spec) -> Tensor:
 def add(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype.item:
         return _add_stacks(a, b)
+    if current_graph() is None:
+        return dispatch.apply(ge.Add, a, b)
     # The gradient of `x[i]` is a scatter on zeros. Scattering on the total instead keeps the
     # backward pass of a loop over `x` from taking quadratic time.
     scatters, base = [], contents(b)

@@ -41,6 +41,9 @@ def extended(chain: Chain, base: object, key: Any, frame: FrameType, writes_back
 
 def write(target: object, chain: Chain, key: Any, value: Any, frame: FrameType) -> None:
     """`target[key] = value`, as `frame` is executing it. `chain` is that of `target`."""
+    if not chain:
+        implementations["__setitem__"](target, key, value)
+        return
     reads = list(takewhile(lambda read: _is_in_target(read, frame), reversed(chain)))[::-1]
     implementations["__setitem__"](target, key, value)
     # The intermediate results of `t[i][j][k]` are already freed, so they are read again.

@@ -1,14 +1,16 @@
 """Control flow and run-time checks for the library, whose own `if` and `while` are Python's."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msir.dialects import ge
-from msir.dialects.dtypes import Shape
+from msir.dialects.dtypes import Array, Shape
 from msir.dialects.symbolic import Dim, resolved
 from msir.runtime import support
 from msir.runtime.tensor import dispatch, extents
 from msir.runtime.tensor.core import Tensor, contents, is_constant, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import current_graph, new_block
+from msir.runtime.tensor.tracer import active_tracer
 
 Tensors = Sequence[Tensor]
 
@@ -51,6 +53,9 @@ def check(
     An extent or a shape belongs in `shown`, since formatting it beforehand would specialise it.
     """
     condition = condition.all() if condition.ndim else condition
+    if (tracer := active_tracer.get()) is not None:
+        template, values = _with_numbers(template, shown)
+        return tracer.check(partial(_verify, error, template), (condition, *values))
     if is_constant(condition) and condition:
         return
     template, values = _with_numbers(template, shown)
@@ -59,6 +64,11 @@ def check(
         raise error(support.render(template, [value._array() for value in values]))
     graph.may_raise(error)
     dispatch.apply_all(ge.Assert, condition, values, error=error.__name__, format=template)
+
+
+def _verify(error: type[Exception], template: str, condition: Array, *values: Array) -> None:
+    if not condition:
+        raise error(support.render(template, values))
 
 
 def _with_numbers(

@@ -18,6 +18,7 @@ from msir.dialects.ge.operator import dims_value
 from msir.runtime import compat, support
 from msir.runtime.binding import implementations
 from msir.runtime.compat import Feature, makes_views, shares_memory
+from msir.runtime.execution.copying import copied
 from msir.runtime.tensor import chained, dlpack, lost_writes
 from msir.runtime.tensor.birth import Timestamped, clock
 from msir.runtime.tensor.methods.arithmetic import ArithmeticMethods
@@ -34,9 +35,10 @@ from msir.runtime.tensor.modes import Modes, eager_modes
 from msir.runtime.tensor.numpy_protocol import array_function
 from msir.runtime.tensor.placeholder import Placeholder, placeholder
 from msir.runtime.tensor.spelling import any_spelling
-from msir.runtime.tensor.storage import Contents, Storage, as_array, left_over
+from msir.runtime.tensor.storage import Contents, Storage, left_over
 
 _VIEWS = (Feature.VIEWS,)
+_new = object.__new__
 
 
 class GraphState(Protocol):
@@ -187,7 +189,7 @@ class Tensor(
 
     def _peek(self, use: str = "this operation") -> Array:
         """As `_array`, for a caller that keeps no reference, so a later write need not copy."""
-        return as_array(self._storage.peek()) if active_graph.get() is None else self._array(use)
+        return self._storage.array() if active_graph.get() is None else self._array(use)
 
     @property
     def shape(self) -> Shape:
@@ -263,7 +265,7 @@ class Tensor(
         if _may_share() and self.dtype is not BF16:
             return self._storage.share()
         array = self._peek("asnumpy()")
-        return array.astype(np.float32 if self.dtype is BF16 else array.dtype, order="C")
+        return array.astype(np.float32, order="C") if self.dtype is BF16 else copied(array)
 
     numpy = asnumpy
 
@@ -276,7 +278,8 @@ class Tensor(
             return self._storage.share()
         if copy is False:
             raise ValueError("this Tensor does not share its memory")
-        return np.array(self._peek("NumPy"), dtype, order="C")
+        array = self._peek("NumPy")
+        return copied(array) if dtype is None else np.array(array, dtype, order="C")
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return array_function(self, is_constant(self), function, args, kwargs)
@@ -412,8 +415,9 @@ def _detached(key: Any) -> Any:
 
 def over(storage: Storage) -> Tensor:
     """A Tensor that reads from and writes to `storage`."""
-    tensor = Tensor.__new__(Tensor)
-    tensor._storage, tensor._born = storage, next(clock)
+    tensor = _new(Tensor)
+    tensor._storage = storage
+    tensor._born = next(clock)
     return tensor
 
 
@@ -460,7 +464,7 @@ def overwrite(tensor: Tensor, value: Tensor) -> None:
     if not current_modes().gradients:
         implementations["write_undifferentiated"](tensor, value, overwrite)
     elif graph is None:
-        value._peek()
+        value._storage.check_has_value()
         tensor._storage.assign(value._storage)
         note_write(tensor)
     else:

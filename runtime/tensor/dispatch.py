@@ -1,24 +1,27 @@
 """`apply`: the one function in which every operation on Tensors ends."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
 
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Spec, spec_of_array
-from msir.dialects.ge import BroadcastTo, Dims, Node, Operator, StopGradient, Windows
+from msir.dialects.dtypes import Spec
+from msir.dialects.ge import Dims, Node, Operator, StopGradient
 from msir.dialects.ge.unknowns import is_known
 from msir.dialects.symbolic import Unproved, is_static
 from msir.runtime.binding import implementations, load_rules
-from msir.runtime.execution.memory import check_fits
-from msir.runtime.tensor import extents, mode_scopes, rules, tape
+from msir.runtime.tensor import eager, extents, kernels, mode_scopes, rules, tape
 from msir.runtime.tensor.autocast import evaluate_with_casts
 from msir.runtime.tensor.birth import birth_of, clock
-from msir.runtime.tensor.core import Tensor, over, spec_of_tensor, storage_of, wrap
+from msir.runtime.tensor.core import Tensor, active_graph, over, spec_of_tensor, storage_of, wrap
 from msir.runtime.tensor.graph import Graph, current_graph
 from msir.runtime.tensor.modes import DEFAULT, Modes, eager_modes
-from msir.runtime.tensor.storage import Storage, is_small_part
+from msir.runtime.tensor.program import Program
+from msir.runtime.tensor.routines import Routine, remember, routines
+from msir.runtime.tensor.signatures import NoSignature, Signature, describe, family_of
+from msir.runtime.tensor.storage import Storage, frozen
+from msir.runtime.tensor.tracer import Untraceable, active_tracer, traced
 from msir.runtime.tracing import Trace
 
 LARGEST_FOLDED = 4096
@@ -29,18 +32,90 @@ def apply(
     operator: type[Operator], *inputs: Any, formats: Mapping[str, str] | None = None, **attrs: Any
 ) -> Tensor:
     """The one result of an operator. Inputs go by position, and static ones are plain integers."""
-    (result,) = evaluate(Node.of(operator, inputs, attrs, formats))
+    if active_graph.get() is None and eager_modes.get().autocast is None:
+        cached = _run_cached(operator, inputs, attrs, formats)
+        if cached is not None:
+            (storage,) = cached
+            return over(storage)
+    (result,) = _evaluate(Node.of(operator, inputs, attrs, formats))
     return result
 
 
 def apply_all(
     operator: type[Operator], *inputs: Any, formats: Mapping[str, str] | None = None, **attrs: Any
 ) -> tuple[Tensor, ...]:
-    return evaluate(Node.of(operator, inputs, attrs, formats))
+    if active_graph.get() is None and eager_modes.get().autocast is None:
+        cached = _run_cached(operator, inputs, attrs, formats)
+        if cached is not None:
+            return tuple(map(over, cached))
+    return _evaluate(Node.of(operator, inputs, attrs, formats))
 
 
 def evaluate(node: Node) -> tuple[Tensor, ...]:
     """Run a node of Tensors, or append it to the graph that is being built."""
+    if active_graph.get() is None and eager_modes.get().autocast is None:
+        cached = _run_cached(node.operator, node.inputs.values(), node.attrs, node.formats, node)
+        if cached is not None:
+            return tuple(map(over, cached))
+    return _evaluate(node)
+
+
+def _run_cached(
+    operator: type[Operator],
+    inputs: Collection[Any],
+    attrs: Mapping[str, Any],
+    formats: Mapping[str, str] | None,
+    node: Node | None = None,
+) -> list[Storage] | None:
+    """The results of the call's Routine, or None if it can have none."""
+    key: list[Any] = [operator]
+    operands: list[Storage] = []
+    try:
+        describe(inputs, key, operands)
+        if attrs:
+            key += dict, *attrs
+            describe(attrs.values(), key, operands)
+        if formats:
+            key += formats.items()
+    except NoSignature:
+        return None
+    signature = tuple(key)
+    if (routine := routines.get(signature)) is None:
+        if signature not in routines:
+            node = node or Node.of(operator, [*inputs], attrs, formats)
+            routine = _routine_of(node, signature, operands)
+            remember(signature, routine)
+        if routine is None:
+            return None
+    return eager.run(routine, operands)
+
+
+def _routine_of(node: Node, signature: Signature, operands: Sequence[Storage]) -> Routine | None:
+    load_rules()
+    operator, typed = node.operator, node.map(spec_of_tensor)
+    arguments = typed.operands
+    if len(arguments) != len(operands) or not all(map(eager.is_runnable, arguments)):
+        return None
+    specs = typed.infer()
+    if not specs or not all(map(eager.is_runnable, specs)) or operator in rules.stateful:
+        return None
+
+    def function(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+        applied = typed.with_operands(tensors)
+        return expand(applied, specs) if current_graph() is None else _evaluate(applied)
+
+    program = None
+    if not (is_composite := rules.is_composite(typed)) and operator in rules.kernel:
+        program = Program.of(kernels.bound(typed, specs), arguments)
+    elif is_composite and rules.is_built_in(rules.composite[operator]):
+        program = traced(function, arguments)
+    has_rule = operator in rules.gradient or not is_composite
+    return program and Routine(
+        operator.__name__, function, program, family_of(signature), typed if has_rule else None
+    )
+
+
+def _evaluate(node: Node) -> tuple[Tensor, ...]:
     load_rules()
     graph = current_graph()
     modes = eager_modes.get() if graph is None else graph.modes
@@ -54,12 +129,20 @@ def evaluate(node: Node) -> tuple[Tensor, ...]:
     if graph is not None:
         if not _folds(node, specs, graph):
             return _stage(node, typed, specs, graph)
+    elif active_tracer.get() is not None:
+        raise Untraceable
     elif (
         tape.is_recording()
         and (node.operator in rules.gradient or not rules.is_composite(typed))
         and any(map(tape.is_tracked, node.operands))
     ):
-        return tape.record_operator(node, lambda: _compute(node, typed, specs))
+        # The Tensors may be written to before the backward pass, so it keeps their present contents.
+        saved = node.map(Tensor.copy)
+        return tape.record(
+            saved.operands,
+            lambda: _compute(saved, typed, specs),
+            lambda results: tape.OperatorCall(saved, results),
+        )
     return _compute(node, typed, specs)
 
 
@@ -149,51 +232,8 @@ def _compute(
         return expand(node, specs)
     if node.operator not in rules.kernel:
         raise NotImplementedError(f"{node.operator.__name__} cannot run outside a compiled graph")
-    if specs[0].size > LARGEST_FOLDED and node.operator not in (BroadcastTo, Windows):
-        check_fits(specs[0].nbytes, f"the result of {node.operator.__name__}")
-    operands = node.map(Tensor._peek)
-    arrays = _run(operands, specs)
-    if len(arrays) == 1 and _is_fresh(arrays[0], operands.operands):
-        storage = Storage.owning(arrays[0], spec_of_array(arrays[0]))
-        results: tuple[Tensor, ...] = (over(storage),)
-    else:
-        results = tuple(map(wrap, _unchanging(node, operands.operands, arrays, specs)))
-    assert all(
-        spec_of_tensor(y) == spec or UNKNOWN_EXTENT in spec.shape
-        for y, spec in zip(results, specs, strict=True)
-    ), node.operator.name
-    return results
-
-
-def _run(node: Node, specs: Sequence[Spec]) -> list[Array]:
-    with np.errstate(all="ignore"):
-        arrays = node.call(rules.kernel[node.operator], result=specs[0])
-    return [np.asarray(array) for array in (arrays if len(specs) > 1 else [arrays])]
-
-
-def _is_fresh(result: Array, operands: Sequence[Array]) -> bool:
-    """Whether a Storage can own `result`. A kernel without operands may return an attribute."""
-    if not (operands and result.flags.carray):
-        return False
-    if result.base is None:
-        return all(result is not operand for operand in operands)
-    return not any(np.may_share_memory(result, operand) for operand in operands)
-
-
-def _unchanging(
-    node: Node, operands: Sequence[Array], results: list[Array], specs: Sequence[Spec]
-) -> list[Array]:
-    """`results`, made independent of any operand's memory that can be written in place."""
-    borrowed = [
-        (result, operand)
-        for tensor, operand in zip(node.operands, operands)
-        if not storage_of(tensor).is_frozen
-        for result in results
-        if np.may_share_memory(result, operand)
-    ]
-    if not borrowed:
-        return results
-    if all(is_small_part(*pair) for pair in borrowed):
-        return [result.copy() for result in results]
-    # A kernel that returns a NumPy view costs nothing to run again.
-    return _run(node.map(Tensor._array), specs)
+    operands = [frozen(x._array(), spec_of_tensor(x)) for x in node.operands]
+    results = Program.of(kernels.bound(typed, specs), typed.operands).run(operands)
+    if all(map(is_known, specs)):
+        return tuple(map(over, results))
+    return tuple(wrap(result.contents) for result in results)

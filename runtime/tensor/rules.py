@@ -7,12 +7,22 @@ A composite gets all three from one function, and may have a gradient of its own
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from msir.dialects.dtypes import Spec
 from msir.dialects.ge import Node, Operator
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 
+derived: list[dict[Any, Any]] = []
+"""The caches of what is derived from rules, which are cleared when a table is updated."""
+
+
 class Table(dict[type[Operator], Callable[..., Any]]):
+    def update(self, *others: Any, **named: Any) -> None:
+        super().update(*others, **named)
+        for cache in derived:
+            cache.clear()
+
     def __call__(self, *operators: type[Operator]) -> Callable[[Rule], Rule]:
         def register(rule: Rule) -> Rule:
             self.update(dict.fromkeys(operators, rule))
@@ -23,6 +33,20 @@ class Table(dict[type[Operator], Callable[..., Any]]):
 
 kernel = Table()
 """From NumPy arrays to arrays, which must not change its inputs. `result` is the first Spec."""
+
+
+class Specialising:
+    """A kernel in two stages, so that eager mode does the first only once for each signature.
+
+    `specialise` gives a function of the operands alone, and reads only their shapes and ranks.
+    """
+
+    def __init__(self, specialise: Callable[..., Callable[..., Any]]) -> None:
+        self.specialise = specialise
+
+    def __call__(self, node: Node, result: Spec) -> Any:
+        return node.call(self.specialise, result=result)(*node.operands)
+
 
 composite = Table()
 """From Tensors to Tensors, through other operators. `result` is the first Spec."""
@@ -60,3 +84,8 @@ def is_composite(node: Node) -> bool:
         and all(spec.dtype.storage is not None for spec in node.operands)
         and not (operator in core_when and node.call(core_when[operator]))
     )
+
+
+def is_built_in(rule: Callable[..., Any] | None) -> bool:
+    """Such a rule is a pure function of its node, which a program's own need not be."""
+    return getattr(rule, "__module__", "").startswith("msir.runtime.operators.")

@@ -34,6 +34,8 @@ def also_called(**synonyms: str) -> Callable[[Function], Function]:
 def _respelt(function: Function, renamed: dict[str, str]) -> Function:
     @functools.wraps(function)
     def method(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs:
+            return function(*args)
         respelt = {renamed.get(name, name): value for name, value in kwargs.items()}
         if len(respelt) != len(kwargs):
             raise TypeError(f"{function.__name__}() got one argument under two names")

@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -175,10 +176,13 @@ class Select(Step):
         return shape, tuple(1 if identical(n, 1) else next(kept) for n in shape)
 
     def of_array(self, array: Array) -> Array:
-        # The `...` keeps an array of rank 0 from becoming a scalar.
-        key: Any = (*self.selection.slices, ...)
-        part: Array = array[key]
+        part: Array = array[self._key]
         return part.reshape(self.selection.shape)
+
+    @cached_property
+    def _key(self) -> Any:
+        # The `...` keeps an array of rank 0 from becoming a scalar.
+        return *self.selection.slices, ...
 
     def after(self, earlier: Step) -> Step | None:
         first = earlier.selection if isinstance(earlier, Select) else None

@@ -9,10 +9,12 @@ from xdsl.ir import SSAValue
 
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Array, Shape, Spec, spec_of, spec_of_array
+from msir.runtime.execution.copying import copied
 from msir.runtime.execution.memory import Buffer, new_version
 
 Contents = Array | SSAValue
 
+_new = object.__new__
 _SMALL_PART = 8
 """A part is copied if the whole is this many times as large, so that the whole stays writable."""
 
@@ -50,30 +52,25 @@ class Storage:
         self._start(spec_of_contents(contents), contents, None, new_version())
 
     def _start(self, spec: Spec, contents: Any, memory: Array | None, version: int) -> None:
-        self.spec, self._contents, self._memory = spec, contents, memory
+        self.spec = spec
+        self._contents = contents
+        self._memory = memory
         self._version = self._variable = version
         self._buffer: Buffer | None = None
         self._lease = None
         self.has_views = self.is_volatile = self.was_read = False
 
     @staticmethod
-    def owning(array: Array, spec: Spec) -> "Storage":
-        """Takes a writable, row-major array to which nothing else refers."""
-        storage = Storage.__new__(Storage)
-        storage._start(spec, None, array, new_version())
-        return storage
-
-    @staticmethod
     def sharing(array: Array) -> "Storage":
         """Takes a writable, row-major array that its owner may go on using."""
-        storage = Storage.owning(array.view(np.ndarray), spec_of_array(array))
+        storage = owning(array.view(np.ndarray), spec_of_array(array))
         storage._lease = lambda: array
         return storage
 
     @staticmethod
     def over(buffer: Buffer, spec: Spec) -> "Storage":
         """A result of compiled code, whose type is known."""
-        storage = Storage.__new__(Storage)
+        storage = _new(Storage)
         storage._start(spec, None, buffer.array, buffer.version)
         storage._buffer = buffer
         return storage
@@ -133,7 +130,7 @@ class Storage:
             self.is_volatile |= snapshot is not None
             snapshot, self._version = None, new_version()
         if snapshot is None:
-            self._contents = memory.copy() if is_shared else memory
+            self._contents = copied(memory) if is_shared else memory
         if not is_shared:
             self._memory = self._lease = None
 
@@ -143,6 +140,29 @@ class Storage:
         memory = self._memory
         contents: Contents = self._contents if memory is None else memory
         return contents
+
+    def array(self) -> Array:
+        """As `peek`, outside any graph."""
+        self.was_read = True
+        array = self._memory
+        return as_array(self._contents) if array is None else array
+
+    def check_has_value(self) -> None:
+        self.array()
+
+    def borrow(self) -> Buffer | None:
+        """As `buffer`, for a reader that keeps nothing. It is None unless the order is row-major."""
+        buffer = self._buffer
+        if buffer is not None and self._lease is None and buffer.version == self._version:
+            self.was_read = True
+            return buffer
+        array = self.array()
+        if not array.flags.c_contiguous:
+            return None
+        buffer = Buffer.of(array, self._version)
+        if self._lease is None:
+            self._buffer = buffer
+        return buffer
 
     def part(self, select: Callable[[Array], Array]) -> Array:
         """What `select` takes from the elements, as an array that never changes."""
@@ -155,7 +175,7 @@ class Storage:
         """The elements under a new version, for a write that the caller makes at once."""
         memory = self._memory
         if memory is None:
-            memory = self._memory = np.array(as_array(self._contents), order="C")
+            memory = self._memory = copied(as_array(self._contents))
         self._contents = self._buffer = None
         self._version = self._variable = new_version()
         self.was_read = False
@@ -165,7 +185,7 @@ class Storage:
         """A NumPy array over the elements, which stay shared until it and its views are dropped."""
         self.was_read = True
         if self._memory is None:
-            self._memory = np.array(as_array(self._contents), order="C")
+            self._memory = copied(as_array(self._contents))
         lease = self._lease and self._lease()
         if lease is None:
             lease = _Lease(self._memory)
@@ -174,7 +194,7 @@ class Storage:
 
     def copy(self) -> "Storage":
         """The same value in a slot of its own."""
-        twin = Storage.__new__(Storage)
+        twin = _new(Storage)
         twin._start(self.spec, self.contents, None, self._version)
         twin._variable, twin._buffer = self._variable, self._buffer
         return twin
@@ -242,6 +262,20 @@ class Storage:
         return self.buffer().address
 
 
+def owning(array: Array, spec: Spec) -> Storage:
+    """Takes a writable, row-major array to which nothing else refers."""
+    storage = _new(Storage)
+    storage._start(spec, None, array, new_version())
+    return storage
+
+
+def frozen(array: Array, spec: Spec) -> Storage:
+    """Takes an array that never changes."""
+    storage = _new(Storage)
+    storage._start(spec, array, None, new_version())
+    return storage
+
+
 class _Lease:
     """The base of the arrays that NumPy gets, so it lives exactly as long as the last of them."""
 
@@ -250,7 +284,7 @@ class _Lease:
         self.__array_interface__ = memory.__array_interface__
 
 
-def is_small_part(part: Array, whole: Array) -> bool:
+def is_small_part(part: Array | Spec, whole: Array | Spec) -> bool:
     return part.size * _SMALL_PART <= whole.size
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from msir.dialects.dtypes import BOOL, DType
 from msir.dialects.ge import Node
-from msir.runtime.tensor.core import Tensor, storage_of, wrap
+from msir.runtime.tensor.core import Tensor, over, storage_of, wrap
 from msir.runtime.tensor.modes import eager_modes
+from msir.runtime.tensor.routines import Routine
 from msir.runtime.tensor.storage import Storage
 
 Gradients = Sequence[Tensor | None]
@@ -19,17 +19,25 @@ Pullback = Callable[[Gradients], Gradients]
 """From the gradients of a step's outputs to those of its inputs. None stands for zero."""
 
 _tapes: ContextVar[tuple[Tape, ...]] = ContextVar("tapes", default=())
+active_tapes = _tapes.get
+
+
+class Call(NamedTuple):
+    """A Routine that ran. The backward pass derives its pullback from the Routine."""
+
+    routine: Routine
+    operands: Sequence[Storage]
+    results: Sequence[Storage]
 
 
 class OperatorCall(NamedTuple):
-    """An operator that ran. The backward pass derives its pullback from its gradient rule."""
+    """An operator that ran without a Routine. Its pullback comes from its gradient rule."""
 
     node: Node
     outputs: Sequence[Tensor]
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Stands for a discarded value: which result it is, of which call in its segment."""
 
     call: int
@@ -37,19 +45,18 @@ class Origin:
 
 
 class Segment:
-    """Operator calls without the values that they gave each other. `backprop` runs them again."""
+    """Calls without the values that they gave each other. The backward pass runs them again."""
 
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
+        self.calls: list[tuple[Routine, list[Storage | Origin]]] = []
         self._origins: dict[tuple[int, int], Origin] = {}
 
-    def add(self, call: OperatorCall) -> Discarded:
-        def name(tensor: Tensor) -> tuple[int, int]:
-            return storage_of(tensor).version, version_of(tensor)
-
-        position = len(self.nodes)
-        self.nodes.append(call.node.map(lambda x: self._origins.get(name(x), x)))
-        self._origins.update((name(y), Origin(position, at)) for at, y in enumerate(call.outputs))
+    def add(self, call: Call) -> Discarded:
+        position, origins = len(self.calls), self._origins
+        operands = [origins.get((x.version, x.variable), x) for x in call.operands]
+        self.calls.append((call.routine, operands))
+        for at, y in enumerate(call.results):
+            origins[y.version, y.variable] = Origin(position, at)
         return Discarded(self, position)
 
 
@@ -58,12 +65,15 @@ class Discarded(NamedTuple):
     call: int
 
 
+Backward = Pullback | Call | OperatorCall
+
+
 class Entry(NamedTuple):
     """One recorded step. None stands for a value that the tape does not track."""
 
     inputs: Sequence[int | None]
     outputs: Sequence[int | None]
-    backward: Pullback | OperatorCall | Discarded
+    backward: Backward | Discarded
 
 
 class Tape:
@@ -78,27 +88,41 @@ class Tape:
 
     def watch(self, tensor: Tensor) -> Tensor:
         """`tensor` as an independent variable of this tape. Outer tapes see an identity."""
-        (watched,) = record([tensor], lambda: [tensor], lambda _: lambda gradients: gradients)
-        self.tracked.add(version_of(watched))
-        return watched
+        source = storage_of(tensor)
+        watched = source.copy()
+        watched.become_new_variable()
+        for tape in _tapes.get():
+            tape._add([source], [watched], _identity)
+        self.tracked.add(watched.variable)
+        return over(watched)
 
     def tracks(self, tensor: Tensor) -> bool:
         return version_of(tensor) in self.tracked
 
     def _add(
-        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: Pullback | OperatorCall
+        self, inputs: Sequence[Storage], outputs: Sequence[Storage], backward: Backward
     ) -> None:
-        sources = [tensor.dtype for tensor in inputs if self.tracks(tensor)]
-        reached = [version_of(y) for y in outputs if carries_gradient(y.dtype, sources)]
-        if reached:
-            self.tracked.update(reached)
-            kept: Pullback | OperatorCall | Discarded = backward
-            if self.segment is not None and isinstance(backward, OperatorCall):
+        keys: list[int | None] = []
+        tracked, sources = self.tracked, []
+        for x in inputs:
+            if (variable := x.variable) in tracked:
+                keys.append(variable)
+                sources.append(x.spec.dtype)
+            else:
+                keys.append(None)
+        if not sources:
+            return
+        reached = [y.variable if carries_gradient(y.spec.dtype, sources) else None for y in outputs]
+        if any(reached):
+            tracked.update(filter(None, reached))
+            kept: Backward | Discarded = backward
+            if self.segment is not None and isinstance(backward, Call):
                 kept = self.segment.add(backward)
-            self.entries.append(Entry(self._keys(inputs), self._keys(outputs), kept))
+            self.entries.append(Entry(keys, reached, kept))
 
-    def _keys(self, tensors: Sequence[Tensor]) -> list[int | None]:
-        return [version_of(tensor) if self.tracks(tensor) else None for tensor in tensors]
+
+def _identity(gradients: Gradients) -> Gradients:
+    return gradients
 
 
 def _element(dtype: DType) -> DType:
@@ -111,6 +135,8 @@ def carries_gradient(dtype: DType, sources: Sequence[DType]) -> bool:
     As in MindSpore, integer inputs get integer gradients; an integer that comes from floats is
     a step function of them.
     """
+    if dtype.kind == "float":
+        return bool(sources)
     if _element(dtype).is_integer:
         return any(_element(source).is_integer for source in sources)
     return bool(sources) and _element(dtype) is not BOOL
@@ -154,7 +180,8 @@ def is_recording() -> bool:
 
 def trackers(storage: Storage) -> list[Tape]:
     """The recording tapes that track the value of `storage`."""
-    return [tape for tape in _tapes.get() if storage.variable in tape.tracked]
+    tapes = _tapes.get()
+    return [tape for tape in tapes if storage.variable in tape.tracked] if tapes else []
 
 
 def is_tracked(tensor: Tensor) -> bool:
@@ -184,11 +211,20 @@ def record(
         outputs = [wrap(output._array()) for output in compute()]
     backward = pullback(outputs)
     for tape in tapes:
-        tape._add(inputs, outputs, backward)
+        tape._add([*map(storage_of, inputs)], [*map(storage_of, outputs)], backward)
     return tuple(output.copy() for output in outputs)
 
 
-def record_operator(node: Node, compute: Callable[[], Sequence[Tensor]]) -> tuple[Tensor, ...]:
+def record_call(
+    routine: Routine, operands: Sequence[Storage], run: Callable[[list[Storage]], list[Storage]]
+) -> list[Storage]:
+    """`run(operands)`, as one step of each tape that tracks an operand."""
+    tapes = _tapes.get()
+    if not [x for x in operands for tape in tapes if x.variable in tape.tracked]:
+        return run([*operands])
     # The Tensors may be written to before the backward pass, so it keeps their present contents.
-    node = node.map(Tensor.copy)
-    return record(node.operands, compute, lambda outputs: OperatorCall(node, outputs))
+    saved = [x.copy() for x in operands]
+    call = Call(routine, saved, run(saved))
+    for tape in tapes:
+        tape._add(saved, call.results, call)
+    return [y.copy() for y in call.results]

@@ -4,12 +4,14 @@ In eager mode a view's Storage refers to that of its base. In a graph, the evalu
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from msir.dialects.dtypes import Array, Shape
+from msir.dialects.dtypes import Array, Shape, Spec
 from msir.runtime import compat
 from msir.runtime.compat import Feature
+from msir.runtime.execution.copying import copied
 from msir.runtime.execution.memory import Buffer, new_version
 from msir.runtime.tensor import tape
 from msir.runtime.tensor.core import Tensor, current_modes, over, storage_of
@@ -83,7 +85,13 @@ class View(Storage):
         return super().buffer()
 
     def peek(self) -> Array:
-        return self.path.of_array(as_array(self._base.peek()))
+        return self.path.of_array(self._base.array())
+
+    array = peek
+
+    def borrow(self) -> Buffer | None:
+        array = self.peek()
+        return Buffer.of(array) if array.flags.c_contiguous else None
 
     def writable(self) -> Array:
         return self.path.of_array(self._base.writable())
@@ -92,7 +100,7 @@ class View(Storage):
         """A copy as in MindSpore, except of an alias of the whole base, such as `data`."""
         if self.is_whole:
             return self._base.share()
-        return np.array(self.peek(), order="C")
+        return copied(self.peek())
 
     def assign(self, source: Storage) -> None:
         if tape.trackers(self._base) or tape.trackers(source):
@@ -138,13 +146,18 @@ def view_of(x: Tensor, step: Step) -> Tensor:
     """An eager view, or a value if the layout allows none."""
     storage = storage_of(x)
     base = storage.root
-    path = (storage.path if isinstance(storage, View) else Path.to_whole(base.spec)).then(step)
+    path = _extended(storage.path if type(storage) is View else base.spec, step)
     if path is None:
         return compat.requesting((), step.read, x)
     if isinstance(step, Reshape):
         # NumPy would copy a strided base on every read.
         base.make_dense()
     return over(View(base, path))
+
+
+@lru_cache(maxsize=4096)
+def _extended(start: Path | Spec, step: Step) -> Path | None:
+    return (Path.to_whole(start) if isinstance(start, Spec) else start).then(step)
 
 
 def is_view(tensor: Tensor) -> bool:

@@ -11,6 +11,7 @@ from msir.nn.optim.optimizer import _blend, _stored
 from msir.runtime.functions.promotion import widened
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.fusion import fused_update
 
 __all__ = ["Adam", "AdamW", "Adamax", "NAdam", "RAdam"]
 
@@ -23,10 +24,33 @@ def _unbiasing(beta: float, step: Tensor) -> Tensor:
 
 
 def _averages(
-    group: Group, gradient: Tensor, mean: Parameter, square: Parameter
+    betas: Betas, gradient: Tensor, mean: Parameter, square: Parameter
 ) -> tuple[Tensor, Tensor]:
-    beta1, beta2 = group["betas"]
+    beta1, beta2 = betas
     return _blend(mean, gradient, beta1), _blend(square, gradient * gradient, beta2)
+
+
+@fused_update
+def _adam(
+    parameter: Parameter,
+    gradient: Tensor,
+    mean: Parameter,
+    square: Parameter,
+    largest: Parameter | None,
+    step: Tensor,
+    rate: Tensor,
+    betas: Betas,
+    eps: float,
+    decay: float,
+) -> None:
+    first, second = (_unbiasing(beta, step) for beta in betas)
+    average, spread = _averages(betas, gradient, mean, square)
+    if largest is not None:
+        spread = _stored(largest, ops.maximum(largest, spread))
+    update = average / (ops.sqrt(spread) / ops.sqrt(second) + eps) / first
+    if decay:
+        update = update + widened(parameter) * decay
+    ops.assign_sub(parameter, rate * update)
 
 
 class Adam(_Stepper):
@@ -58,14 +82,18 @@ class Adam(_Stepper):
     def construct(self, gradients: Gradients) -> bool:
         step, members = self._count_step(), self._members(gradients, not self._decay_is_decoupled)
         for group, parameter, gradient, mean, square, largest in members:
-            first, second = (_unbiasing(beta, step) for beta in group["betas"])
-            mean, square = _averages(group, gradient, mean, square)
-            if group["amsgrad"]:
-                square = _stored(largest, ops.maximum(largest, square))
-            update = mean / (ops.sqrt(square) / ops.sqrt(second) + group["eps"]) / first
-            if self._decay_is_decoupled and group["weight_decay"]:
-                update = update + widened(parameter) * group["weight_decay"]
-            ops.assign_sub(parameter, group["lr"] * update)
+            decay = group["weight_decay"] if self._decay_is_decoupled else 0
+            moments = mean, square, largest if group["amsgrad"] else None
+            _adam(
+                parameter,
+                gradient,
+                *moments,
+                step,
+                group["lr"],
+                group["betas"],
+                group["eps"],
+                decay,
+            )
         return True
 
 
@@ -145,7 +173,7 @@ class NAdam(_Stepper):
             (beta1, beta2), decay = group["betas"], group["momentum_decay"]
             mu, next_mu = (beta1 * (1 - 0.5 * 0.96 ** (at * decay)) for at in (step, step + 1))
             product = _stored(product, product * mu)
-            mean, square = _averages(group, gradient, mean, square)
+            mean, square = _averages(group["betas"], gradient, mean, square)
             ahead = gradient * (1 - mu) / (1 - product) + mean * next_mu / (1 - product * next_mu)
             scale = ops.sqrt(square / _unbiasing(beta2, step)) + group["eps"]
             ops.assign_sub(parameter, group["lr"] * ahead / scale)
@@ -169,7 +197,7 @@ class RAdam(_Stepper):
         step = self._count_step()
         for group, parameter, gradient, mean, square in self._members(gradients):
             first, second = (_unbiasing(beta, step) for beta in group["betas"])
-            mean, square = _averages(group, gradient, mean, square)
+            mean, square = _averages(group["betas"], gradient, mean, square)
             limit = 2 / (1 - group["betas"][1]) - 1
             length = limit - 2 * step * (1 - second) / second
             variance = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)

@@ -9,8 +9,28 @@ from msir.experimental.optim.optimizer import Gradients, Group, _Stepper
 from msir.nn.optim.optimizer import _stored
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.fusion import fused_update
 
 __all__ = ["ASGD", "SGD"]
+
+
+@fused_update
+def _sgd(
+    parameter: Parameter,
+    gradient: Tensor,
+    accum: Parameter,
+    fresh: Parameter,
+    rate: Tensor,
+    momentum: float,
+    dampening: float,
+    uses_nesterov: bool,
+) -> None:
+    if momentum:
+        continued = accum * momentum + gradient * (1 - dampening)
+        velocity = _stored(accum, ops.where(fresh > 0, gradient, continued))
+        ops.assign(fresh, ops.zeros_like(fresh))
+        gradient = gradient + velocity * momentum if uses_nesterov else velocity
+    ops.assign_sub(parameter, rate * gradient)
 
 
 class SGD(_Stepper):
@@ -46,12 +66,8 @@ class SGD(_Stepper):
 
     def construct(self, gradients: Gradients) -> bool:
         for group, parameter, gradient, accum, fresh in self._members(gradients):
-            if momentum := group["momentum"]:
-                continued = accum * momentum + gradient * (1 - group["dampening"])
-                velocity = _stored(accum, ops.where(fresh > 0, gradient, continued))
-                ops.assign(fresh, ops.zeros_like(fresh))
-                gradient = gradient + velocity * momentum if group["nesterov"] else velocity
-            ops.assign_sub(parameter, group["lr"] * gradient)
+            constants = group["momentum"], group["dampening"], group["nesterov"]
+            _sgd(parameter, gradient, accum, fresh, group["lr"], *constants)
         return True
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msir import ops
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.fusion import fused
 
 State = Sequence[Tensor]
 """The hidden vector, followed in an LSTM by the cell's."""
@@ -17,6 +18,7 @@ class Recurrence(NamedTuple):
     """The next state, from the projected input, the projected hidden vector and the state."""
 
 
+@fused
 def _lstm(of_input: Tensor, of_hidden: Tensor, state: State) -> State:
     admit, keep, candidate, show = ops.chunk(of_input + of_hidden, 4, -1)
     cell = ops.sigmoid(keep) * state[1] + ops.sigmoid(admit) * ops.tanh(candidate)

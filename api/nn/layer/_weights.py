@@ -9,6 +9,7 @@ from msir.dialects.dtypes import DType, Shape
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 
 def weight(
@@ -19,6 +20,7 @@ def weight(
     return Parameter(initializer(init, shape, dtype), name, trained)
 
 
+@fused
 def linear(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
     """`x @ matrix.T + bias` over the last axis."""
     if x.shape[-1:] != matrix.shape[1:]:

@@ -6,9 +6,13 @@ from typing import Any
 from msir import ops
 from msir.nn import _checks
 from msir.nn.optim.optimizer import Gradients, Optimizer, _blend, _decayed, _scalar, _stored
+from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.fusion import fused_update
 
 __all__ = ["AdaMax", "Adam", "AdamOffload", "AdamWeightDecay", "LazyAdam"]
+
+Betas = tuple[float, float]
 
 
 class _TwoMoments(Optimizer):
@@ -18,8 +22,46 @@ class _TwoMoments(Optimizer):
         _checks.positive(eps=eps)
         self.beta1, self.beta2, self.eps = beta1, beta2, eps
 
-    def _track(self, mean: Any, square: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        return _blend(mean, gradient, self.beta1), _blend(square, gradient * gradient, self.beta2)
+
+def _track(mean: Any, square: Any, gradient: Tensor, betas: Betas) -> tuple[Tensor, Tensor]:
+    return _blend(mean, gradient, betas[0]), _blend(square, gradient * gradient, betas[1])
+
+
+@fused_update
+def _adam(
+    parameter: Parameter,
+    gradient: Tensor,
+    rate: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    largest: Parameter | None,
+    correction: Tensor,
+    betas: Betas,
+    eps: float,
+    uses_nesterov: bool,
+) -> None:
+    mean, square = _track(mean, square, gradient, betas)
+    if largest is not None:
+        square = _stored(largest, ops.maximum(largest, square))
+    if uses_nesterov:
+        mean = mean * betas[0] + gradient * (1 - betas[0])
+    ops.assign_sub(parameter, rate * correction * mean / (ops.sqrt(square) + eps))
+
+
+@fused_update
+def _adam_weight_decay(
+    parameter: Parameter,
+    gradient: Tensor,
+    rate: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    decay: Tensor | None,
+    betas: Betas,
+    eps: float,
+) -> None:
+    mean, square = _track(mean, square, gradient, betas)
+    update = mean / (ops.sqrt(square) + eps)
+    ops.assign_sub(parameter, rate * _decayed(update, parameter, decay))
 
 
 class Adam(_TwoMoments):
@@ -59,13 +101,9 @@ class Adam(_TwoMoments):
         ops.assign(self.beta1_power, self.beta1_power * self.beta1)
         ops.assign(self.beta2_power, self.beta2_power * self.beta2)
         correction = (ops.sqrt(1 - self.beta2_power) / (1 - self.beta1_power)).reshape(())
-        for parameter, gradient, rate, mean, square, largest in steps:
-            mean, square = self._track(mean, square, gradient)
-            if self.use_amsgrad:
-                square = _stored(largest, ops.maximum(largest, square))
-            if self.use_nesterov:
-                mean = mean * self.beta1 + gradient * (1 - self.beta1)
-            ops.assign_sub(parameter, rate * correction * mean / (ops.sqrt(square) + self.eps))
+        constants = (self.beta1, self.beta2), self.eps, self.use_nesterov
+        for *member, largest in steps:
+            _adam(*member, largest if self.use_amsgrad else None, correction, *constants)
         return True
 
 
@@ -98,10 +136,8 @@ class AdamWeightDecay(_TwoMoments):
     def construct(self, gradients: Gradients) -> bool:
         states = self.moments1, self.moments2, self._decays()
         steps = self._begin_step(gradients, *states, add_decay=False)
-        for parameter, gradient, rate, mean, square, decay in steps:
-            mean, square = self._track(mean, square, gradient)
-            update = mean / (ops.sqrt(square) + self.eps)
-            ops.assign_sub(parameter, rate * _decayed(update, parameter, decay))
+        for member in steps:
+            _adam_weight_decay(*member, (self.beta1, self.beta2), self.eps)
         return True
 
 

@@ -5,10 +5,12 @@ from typing import Any
 
 from msir import ops
 from msir.dialects.dtypes import F32
-from msir.nn.optim.adam import _TwoMoments
+from msir.nn.optim.adam import Betas, _track, _TwoMoments
 from msir.nn.optim.optimizer import Gradients, _decayed
 from msir.runtime.functions.promotion import widened
+from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.fusion import fused_update
 
 __all__ = ["Lamb"]
 
@@ -38,11 +40,26 @@ class Lamb(_TwoMoments):
         states = self.moments1, self.moments2, self._decays()
         steps = self._begin_step(gradients, *states, add_decay=False)
         count = self.global_step.astype(F32).reshape(())
-        for parameter, gradient, rate, mean, square, decay in steps:
-            mean, square = self._track(mean, square, gradient)
-            direction, spread = mean / (1 - self.beta1**count), square / (1 - self.beta2**count)
-            update = _decayed(direction / (ops.sqrt(spread) + self.eps), parameter, decay)
-            size, length = _norm(parameter), _norm(update)
-            trust = ops.where((size > 0) & (length > 0), size / length, 1)
-            ops.assign_sub(parameter, rate * trust * update)
+        for member in steps:
+            _lamb(*member, count, (self.beta1, self.beta2), self.eps)
         return True
+
+
+@fused_update
+def _lamb(
+    parameter: Parameter,
+    gradient: Tensor,
+    rate: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    decay: Tensor | None,
+    count: Tensor,
+    betas: Betas,
+    eps: float,
+) -> None:
+    mean, square = _track(mean, square, gradient, betas)
+    direction, spread = mean / (1 - betas[0] ** count), square / (1 - betas[1] ** count)
+    update = _decayed(direction / (ops.sqrt(spread) + eps), parameter, decay)
+    size, length = _norm(parameter), _norm(update)
+    trust = ops.where((size > 0) & (length > 0), size / length, 1)
+    ops.assign_sub(parameter, rate * trust * update)

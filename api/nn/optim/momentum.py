@@ -6,6 +6,9 @@ from typing import Any
 from msir import ops
 from msir.nn import _checks
 from msir.nn.optim.optimizer import Gradients, Optimizer, _scalar
+from msir.runtime.parameter import Parameter
+from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.fusion import fused_update
 
 __all__ = ["Momentum"]
 
@@ -26,8 +29,20 @@ class Momentum(Optimizer):
         self.params, self.moments = self.parameters, self._state("moments")
 
     def construct(self, gradients: Gradients) -> bool:
-        for parameter, gradient, rate, moment in self._begin_step(gradients, self.moments):
-            ops.assign(moment, moment * self.momentum + gradient)
-            step = gradient + moment * self.momentum if self.use_nesterov else moment
-            ops.assign_sub(parameter, rate * step)
+        for member in self._begin_step(gradients, self.moments):
+            _momentum(*member, self.momentum, self.use_nesterov)
         return True
+
+
+@fused_update
+def _momentum(
+    parameter: Parameter,
+    gradient: Tensor,
+    rate: Tensor,
+    moment: Parameter,
+    momentum: Tensor,
+    uses_nesterov: bool,
+) -> None:
+    ops.assign(moment, moment * momentum + gradient)
+    step = gradient + moment * momentum if uses_nesterov else moment
+    ops.assign_sub(parameter, rate * step)

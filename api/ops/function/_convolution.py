@@ -11,6 +11,7 @@ from msir.runtime.functions.convolution import convolve, convolve_transposed
 from msir.runtime.functions.promotion import promote
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 __all__ = [
     "bias_add", "bidense", "conv1d", "conv2d", "conv3d", "conv3d_transpose", "conv_transpose2d",
@@ -121,6 +122,7 @@ def conv3d_transpose(
     )
 
 
+@fused
 def dense(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`."""
     if weight.ndim not in (1, 2) or input.shape[-1:] != weight.shape[-1:]:

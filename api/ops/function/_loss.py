@@ -15,6 +15,7 @@ from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.functions.windows import per_channel
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss",
@@ -34,14 +35,17 @@ def _reduced(losses: Tensor, reduction: str) -> Tensor:
     return losses.mean() if reduction == "mean" else losses.sum()
 
 
+@fused
 def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     return _reduced(f.square(to_float(input - target)), reduction)
 
 
+@fused
 def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     return _reduced(abs(input - target), reduction)
 
 
+@fused
 def smooth_l1_loss(
     input: Tensor, target: Tensor, beta: float = 1.0, reduction: str = "none"
 ) -> Tensor:
@@ -62,6 +66,7 @@ def huber_loss(
     return smooth_l1_loss(input, target, delta, reduction) * delta
 
 
+@fused
 def binary_cross_entropy(
     logits: Tensor, labels: Tensor, weight: Tensor | None = None, reduction: str = "mean"
 ) -> Tensor:
@@ -71,6 +76,7 @@ def binary_cross_entropy(
     return _reduced(losses if weight is None else losses * weight, reduction).astype(logits.dtype)
 
 
+@fused
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -97,6 +103,7 @@ def _counted(scores: Tensor, target: Tensor, ignore_index: int) -> Tensor:
     return counted
 
 
+@fused
 def nll_loss(
     inputs: Tensor,
     target: Tensor,
@@ -150,6 +157,7 @@ def _looked_up(logits: Tensor, target: Tensor, ignore_index: int, reduction: str
     return nll_loss(scores.expand_dims(1), only_class, None, -1, reduction).astype(logits.dtype)
 
 
+@fused
 def cross_entropy(
     input: Tensor,
     target: Tensor,

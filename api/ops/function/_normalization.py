@@ -13,6 +13,7 @@ from msir.runtime.functions.creation import as_shape, full
 from msir.runtime.functions.promotion import as_tensor, widened
 from msir.runtime.tensor import Tensor, control, overwrite
 from msir.runtime.tensor.dispatch import apply, apply_all
+from msir.runtime.tensor.fusion import fused
 
 __all__ = [
     "batch_norm", "clip_by_global_norm", "clip_by_norm", "group_norm", "layer_norm", "lrn",
@@ -53,9 +54,14 @@ def batch_norm(
     )
     if training:
         for old, new in zip(running, seen):
-            moved = old * (1 - momentum) + new.reshape(old.shape) * momentum
-            overwrite(old, apply(ge.StopGradient, moved.astype(old.dtype)))
+            overwrite(old, _moved(old, new, momentum))
     return y.reshape(input_x.shape)
+
+
+@fused
+def _moved(old: Tensor, new: Tensor, momentum: Any) -> Tensor:
+    moved = old * (1 - momentum) + new.reshape(old.shape) * momentum
+    return apply(ge.StopGradient, moved.astype(old.dtype))
 
 
 def layer_norm(

@@ -4,7 +4,7 @@ from typing import Any
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import DType, Shape
+from msir.dialects.dtypes import F32, DType, Shape
 from msir.dialects.ge.shapes import broadcast, normal_axis
 from msir.ops.function._activation import softmax
 from msir.ops.function._sorting import searchsorted
@@ -12,9 +12,10 @@ from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import random
 from msir.runtime.functions.creation import as_shape, iota
 from msir.runtime.functions.promotion import as_tensor, widened
-from msir.runtime.functions.random import Source, rand, randn
+from msir.runtime.functions.random import Source, rand, randn, reserve, uniform_from
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 __all__ = [
     "bernoulli", "dropout", "dropout1d", "dropout2d", "dropout3d", "gumbel_softmax", "multinomial",
@@ -147,7 +148,12 @@ def _dropped(x: Tensor, p: float, training: bool, shared: int, seed: Source = No
         )
     if not training or p == 0:
         return x.copy()
-    kept = rand(x.shape[: x.ndim - shared] + (1,) * shared, seed=seed) >= p
+    return _masked_at_random(x, reserve(x.shape[: x.ndim - shared], seed), p, shared)
+
+
+@fused
+def _masked_at_random(x: Tensor, state: Tensor, p: float, shared: int) -> Tensor:
+    kept = uniform_from(state, x.shape[: x.ndim - shared] + (1,) * shared, F32) >= p
     return f.where(kept, x * (1 / (1 - p) if p < 1 else 0), 0)
 
 
