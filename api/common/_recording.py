@@ -180,6 +180,12 @@ class Recording:
         supply = (_hooked(leaf, dx).copy() for leaf, dx in zip(self._leaves, found))
         return refilled(self.inputs, supply), tuple(supply)
 
+    def eager_footprint(self) -> int | None:
+        """About the bytes that `pull` needs, if it replays a tape and calls none of the user's code."""
+        if self._tape is None or any(vars(leaf).get(LEAF_HOOKS) for leaf in self._leaves):
+            return None
+        return backprop.recorded_bytes(self._tape)
+
     def transposed(self) -> "Recording":
         """A recording of `pull`. That is linear, so its own `pull` pushes tangents forward."""
         seeds = map_tensors(ones_like, self.outputs)

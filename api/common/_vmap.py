@@ -1,14 +1,17 @@
 """`vmap` and the Jacobians."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msir.common._autodiff import check_reach, checked_positions
 from msir.common._recording import Recording
 from msir.common._transform import Transform
 from msir.dialects.symbolic import identical
+from msir.lowering.eager_batching import batched
 from msir.lowering.vmap import call_mapped, map_items
 from msir.runtime.functions import creation
+from msir.runtime.operators.items import Unbatchable
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.trees import refilled, tensors_in
 
@@ -38,6 +41,16 @@ def _basis(likes: Sequence[Tensor], which: int, index: int | Tensor) -> list[Ten
     return [unit if at == which else creation.zeros_like(x) for at, x in enumerate(likes)]
 
 
+def _stacked(
+    row: Callable[[int | Tensor], list[Tensor]], count: int, footprint: int | None
+) -> list[Tensor]:
+    if footprint is not None and count > 1:
+        with suppress(Unbatchable):
+            return batched(row, count, footprint)
+    rows: list[Tensor] = map_items(lambda index, _: row(index), [], count)
+    return rows
+
+
 def _rows(recording: Recording) -> list[list[Tensor]]:
     """For each output and each input, the Jacobian as a matrix."""
     ys, xs = tensors_in(recording.outputs), tensors_in(recording.inputs)
@@ -50,7 +63,7 @@ def _rows(recording: Recording) -> list[list[Tensor]]:
         def row(index: int | Tensor) -> list[Tensor]:
             return tensors_in(recording.pull(_basis(ys, which, index))[0])
 
-        rows = map_items(lambda index, _: row(index), [], count)
+        rows = _stacked(row, count, recording.eager_footprint())
         return [block.reshape(count, x.size) for block, x in zip(rows, xs)]
 
     return [of(which) for which in range(len(ys))]

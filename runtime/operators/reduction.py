@@ -8,7 +8,7 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Array, DType, Spec
+from msir.dialects.dtypes import DType, Spec
 from msir.dialects.ge.shapes import Axes, as_tuple, normal_axes, normal_axis, reduced
 from msir.dialects.symbolic import identical, known_at_most
 from msir.runtime.functions import arithmetic as f

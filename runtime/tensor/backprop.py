@@ -88,6 +88,22 @@ def tape_gradients(
     return [or_zeros(found.get(version_of(x)), spec_of_tensor(x)) for x in xs]
 
 
+def recorded_bytes(record: Tape) -> int | None:
+    """The size of the values on a tape, or None unless its backward pass is only built-in rules."""
+    total = 0
+    for _, _, how in record.entries:
+        if how is tape.identity:
+            continue
+        if not isinstance(how, Call) or not _has_built_in_pullback(how.routine):
+            return None
+        total += sum(x.spec.nbytes for x in how.results)
+    return None if record.hooks else total
+
+
+def _has_built_in_pullback(routine: Routine) -> bool:
+    return routine.node is None or rules.is_built_in(rules.gradient.get(routine.node.operator))
+
+
 class _Replay:
     """The values of the one segment that the backward pass is in."""
 
@@ -144,8 +160,7 @@ class _RoutinePullback:
         self._forward, self._wanted, self._seeded = forward, wanted, seeded
         self._found: list[int] = []
         """The operands whose gradients are not zero."""
-        node = forward.node
-        self._is_pure = node is None or rules.is_built_in(rules.gradient.get(node.operator))
+        self._is_pure = _has_built_in_pullback(forward)
         program = traced(self._trace, [x.spec for x in arguments]) if self._is_pure else None
         family = forward.family_key, *wanted, *seeded
         self._routine = program and Routine(
@@ -153,8 +168,8 @@ class _RoutinePullback:
         )
 
     def run(self, arguments: Sequence[Storage]) -> Gradients:
-        # An outer tape must see the operators, to differentiate them in turn.
-        if self._routine is None or tape.active_tapes():
+        # An outer tape must see the operators to differentiate them, and a graph to batch them.
+        if self._routine is None or tape.active_tapes() or current_graph() is not None:
             if not self._is_pure and active_tracer.get() is not None:
                 raise Untraceable
             return self._gradients([*map(over, arguments)])

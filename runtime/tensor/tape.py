@@ -92,7 +92,7 @@ class Tape:
         watched = source.copy()
         watched.become_new_variable()
         for tape in _tapes.get():
-            tape._add([source], [watched], _identity)
+            tape._add([source], [watched], identity)
         self.tracked.add(watched.variable)
         return over(watched)
 
@@ -121,7 +121,7 @@ class Tape:
             self.entries.append(Entry(keys, reached, kept))
 
 
-def _identity(gradients: Gradients) -> Gradients:
+def identity(gradients: Gradients) -> Gradients:
     return gradients
 
 

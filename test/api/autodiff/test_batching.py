@@ -8,6 +8,7 @@ from xdsl.dialects import scf
 import msir as ms
 from msir import ge as ge_api
 from msir import nn, ops
+from msir.common import _vmap
 from msir.dialects import ge
 from msir.runtime.operators import items
 from msir.runtime.tensor import rules
@@ -253,3 +254,41 @@ def test_large_intermediate_values_run_in_chunks(monkeypatch):
     assert_close_in_norm(step(ms.Tensor(x)), [sums**2, 2 * sums[:, None] * np.ones_like(x)])
     text = str(step.lower(ms.Tensor(x)).ge)
     assert "3x16x16" in text and "7x16x16" not in text
+
+
+def jacobian_by_rows(function, a, b):
+    y, pullback = ms.vjp(function, a, b)
+    units = np.eye(y.size, dtype=np.float32).reshape(y.size, *y.shape)
+    rows = [pullback(ms.Tensor(unit)) for unit in units]
+    return [np.stack(column).reshape(*y.shape, *a.shape) for column in zip(*rows)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("jacobian", [ms.jacrev, ms.jacfwd])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_an_eager_jacobian_never_goes_row_by_row(name, jacobian, monkeypatch):
+    monkeypatch.delattr(_vmap, "map_items")
+    function, args = PROGRAMS[name], operands((None, None))
+    assert_close_in_norm(jacobian(function, (0, 1))(*args), jacobian_by_rows(function, *args))
+
+
+@pytest.mark.parametrize("outer", [ms.jacfwd, ms.jacrev])
+def test_an_eager_hessian_in_chunks(outer, monkeypatch):
+    monkeypatch.setattr(items, "CHUNK_BYTES", 100)
+    monkeypatch.delattr(_vmap, "map_items")
+    v = normal(7)
+    found = outer(ms.jacrev(lambda v: v * (v * v).mean()))(ms.Tensor(v))
+    term = np.eye(7, dtype=np.float32)[:, :, None] * v * 2 / 7
+    assert_close_in_norm(found, term + term.transpose(0, 2, 1) + term.transpose(2, 0, 1))
+
+
+def test_a_hook_sees_each_row_of_an_eager_jacobian():
+    seen = []
+
+    def function(x):
+        y = x * 2
+        y.register_hook(lambda dy: seen.append(dy.tolist()))
+        return y * 3
+
+    assert ms.jacrev(function)(ops.ones(2)).tolist() == [[6, 0], [0, 6]]
+    assert seen == [[3, 0], [0, 3]]
