@@ -99,6 +99,7 @@ def _next_tile(
 ) -> loop.Prefetch | None:
     """Fetch the next tile's part of a large operand, a little on each step of the reduction."""
     offset, fixed = load.offset, {v for op in (tile, *tile.enclosing()) for v in op.variables}
+    fixed.update(reduction.variables[-1:] if reduction.dot > 1 else ())
     within = Linear({v: c for v, c in offset.terms.items() if v not in fixed})
     start = offset + within * -1
     least_step = min(within.terms.values(), key=estimate, default=0)

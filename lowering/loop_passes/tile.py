@@ -172,6 +172,9 @@ class _Candidates:
         costs.free_registers = self.registers - (1 if plan.dot.accumulates else 2)
         is_widened = loop.dtype_of(packed.result) not in plan.dot.operands
         costs.decoding = [Step(frozenset(packed.offset.terms), is_widened)]
+        if not plan.dot.accumulates:
+            # The products and their additions fill every port, so a broadcast takes time too.
+            costs.decoding.append(Step(frozenset(self.loads[plan.shared].terms), 1))
         return costs
 
     def _cycles(self, vector_axis: SSAValue, slices: int, unroll: dict[SSAValue, int]) -> float:

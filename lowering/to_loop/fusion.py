@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
-from msir.dialects import ge
+from msir.dialects import ge, loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.literals import is_splat
 from msir.dialects.locations import located
@@ -52,7 +52,8 @@ class Plan:
         self._blocks: dict[Nest, Block | None] = {}
         ops = list(function.body.walk())
         self._statistics, self._epilogues = _statistics(ops), _epilogues(ops)
-        self._widenings = Widenings(function, ops)
+        self._widenings, self._of_weights = Widenings(function, ops), _of_weights(function, ops)
+        self._hoistable: set[Nest] = set()
         self._positions = {op: at for at, op in enumerate(ops)}
         self._nest_positions: dict[Nest, int] = {}
         self._updates: dict[SSAValue, list[int]] = defaultdict(list)
@@ -110,6 +111,8 @@ class Plan:
         )
         self.nests.setdefault(op.results[0], []).append(nest)
         self._blocks[nest], self._nest_positions[nest] = op.parent, self._positions[op]
+        if op.results[0] in self._of_weights:
+            self._hoistable.add(nest)
         return Site(nest, op.location, 0, self._demand)
 
     def _store_parts(self, op: ge.Operator, node: ge.Node) -> None:
@@ -201,6 +204,9 @@ class Plan:
                 and len(nests) == len(demands)
             )
         if type(op) in REDUCTIONS:
+            if value in self._of_weights and not nests <= self._hoistable:
+                # In a kernel of its own, it is computed once and not on each call.
+                return False
             # A reduction is not fused into a contraction, so that it gets a schedule that suits its
             # own loads.
             return repeats <= 1 and all(nest.contraction_order is None for nest in nests)
@@ -253,6 +259,15 @@ def _is_widely_convolved(element: Element) -> bool:
 
 def _is_gathered(element: Element) -> bool:
     return element.inlined is None and any(v.source for v in variables_of(element.index))
+
+
+def _of_weights(function: func.FuncOp, ops: Sequence[Operation]) -> set[SSAValue]:
+    """The values that follow from constants and from the weights that `function` leaves alone."""
+    found = set(loop.steady_weights(function))
+    for op in ops if found else ():
+        if isinstance(op, ge.Const) or (type(op) in rules.element and op.operands and found.issuperset(op.operands)):
+            found.update(op.results)
+    return found
 
 
 def _statistics(ops: Sequence[Operation]) -> set[SSAValue]:
