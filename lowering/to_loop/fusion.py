@@ -51,8 +51,8 @@ class Plan:
         self._demands: dict[SSAValue, list[Element]] = defaultdict(list)
         self._blocks: dict[Nest, Block | None] = {}
         ops = list(function.body.walk())
-        self._statistics, self._epilogues = _statistics(ops), _epilogues(ops)
         self._widenings, self._of_weights = Widenings(function, ops), _of_weights(function, ops)
+        self._statistics, self._epilogues = _statistics(ops, self._of_weights), _epilogues(ops)
         self._hoistable: set[Nest] = set()
         self._positions = {op: at for at, op in enumerate(ops)}
         self._nest_positions: dict[Nest, int] = {}
@@ -270,11 +270,11 @@ def _of_weights(function: func.FuncOp, ops: Sequence[Operation]) -> set[SSAValue
     return found
 
 
-def _statistics(ops: Sequence[Operation]) -> set[SSAValue]:
-    """The results of reductions, and the values of the same size that are computed from them."""
+def _statistics(ops: Sequence[Operation], hoisted: set[SSAValue]) -> set[SSAValue]:
+    """The reductions that each call computes, and the values of the same size that follow from them."""
     found: set[SSAValue] = set()
     for op in ops:
-        if type(op) in REDUCTIONS:
+        if type(op) in REDUCTIONS and op.results[0] not in hoisted:
             found.add(op.results[0])
         elif type(op) in rules.element and not isinstance(op, ge.Contract):
             size = spec_of(op.result_types[0]).size
