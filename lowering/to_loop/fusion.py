@@ -265,7 +265,9 @@ def _of_weights(function: func.FuncOp, ops: Sequence[Operation]) -> set[SSAValue
     """The values that follow from constants and from the weights that `function` leaves alone."""
     found = set(loop.steady_weights(function))
     for op in ops if found else ():
-        if isinstance(op, ge.Const) or (type(op) in rules.element and op.operands and found.issuperset(op.operands)):
+        if isinstance(op, ge.Const) or (
+            type(op) in rules.element and op.operands and found.issuperset(op.operands)
+        ):
             found.update(op.results)
     return found
 
