@@ -3,22 +3,26 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from msir.common.api import jit
-from msir.dialects.dtypes import UNKNOWN_EXTENT, Array
+from msir.dialects.dtypes import UNKNOWN_EXTENT
+from msir.lowering.importers.core.containers import on_host
 from msir.lowering.importers.core.network import InputDeclaration, Network
 from msir.lowering.importers.core.staging import Specialisation
 from msir.nn.cell import Cell
 from msir.runtime.functions.creation import zeros
 from msir.runtime.parameter import Parameter, ParameterTuple
-from msir.runtime.tensor import Tensor, spec_of_tensor, wrap
+from msir.runtime.tensor import Tensor, wrap
 from msir.runtime.tensor.graph import current_graph
+from msir.runtime.tensor.trees import map_tensors
 
 
 class ImportedModel(Cell):
     """An imported model. Call it with its inputs, by position or by name.
 
     It gives a Tensor, or a tuple if the model has several outputs. It is always compiled, once
-    for all the sizes of its free axes.
+    for all the sizes of its free axes. A sequence is a list, and an absent optional is None.
     """
 
     def __init__(self, network: Network, backend: str = "") -> None:
@@ -32,10 +36,15 @@ class ImportedModel(Cell):
             for name, x in tensors.items()
         )
         self._network, self._specialisation = network, Specialisation()
+        self._plain = tuple(
+            at
+            for at, each in enumerate(network.inputs)
+            if not (each.is_sequence or each.is_optional)
+        )
         self._specialised = jit(
             self._with_values,
             backend=backend,
-            input_signature=[tuple(map(_placeholder, network.inputs))],
+            input_signature=[tuple(_placeholder(network.inputs[at]) for at in self._plain)],
         )
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
@@ -44,43 +53,61 @@ class ImportedModel(Cell):
         return (self.construct if is_plain else super().__call__)(*inputs, **named)
 
     def construct(self, /, *inputs: Any, **named: Any) -> Any:
-        later = self.input_names[len(inputs) :]
-        if named.keys() != set(later) or len(inputs) > len(self.input_names):
+        values = self._ordered(inputs, named)
+        plain = tuple([values[at] for at in self._plain])
+        others = {at: x for at, x in enumerate(values) if x is not None and at not in self._plain}
+        if current_graph() is not None:
+            return self._with_values(plain, others)
+        self._network.check_values(values)
+
+        def attempt(fixed: set[int]) -> Any:
+            given = [at for at in sorted(fixed) if at < len(values) and values[at] is not None]
+            return self._specialised(plain, others | {at: values[at].asnumpy() for at in given})
+
+        return _on_host(self._specialisation.until_compiled(attempt))
+
+    def _ordered(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """A value for each input, and then, if any default is replaced, for each of those."""
+        network = self._network
+        later = network.declarations[len(inputs) :]
+        required = {each.name for each in network.inputs[len(inputs) :] if not each.is_optional}
+        allowed = {each.name for each in later} if named else set()
+        if not required <= named.keys() <= allowed or len(inputs) > len(network.inputs):
             given = ", ".join([f"{len(inputs)} by position", *named])
             raise TypeError(
                 f"the model takes the inputs ({', '.join(self.input_names)}), got {given}"
             )
-        ordered = [*inputs, *(named[name] for name in later)]
-        tensors = tuple([x if isinstance(x, Tensor) else Tensor(x) for x in ordered])
-        if current_graph() is not None:
-            return self._with_values(tensors, {})
-        self._network.check([spec_of_tensor(x) for x in tensors])
-
-        def attempt(fixed: set[int]) -> Any:
-            return self._specialised(tensors, {at: tensors[at].asnumpy() for at in sorted(fixed)})
-
-        return self._specialisation.until_compiled(attempt)
+        later = later if named else network.inputs[len(inputs) :]
+        values = [*inputs, *(named.get(each.name) for each in later)]
+        return [*map(_converted, values, network.declarations)]
 
     def explain(self) -> str:
         """Why each compilation happened, and for which shapes it was."""
         text: str = self._specialised.explain()
         return text
 
-    def _with_values(self, inputs: Sequence[Tensor], values: Mapping[int, Array]) -> Any:
-        """`jit` specialises on the value of an array."""
-        tensors = [Tensor(values[at]) if at in values else x for at, x in enumerate(inputs)]
-        staged = self._specialisation.stage(self._network, tensors, self.weights)
-        return self._arranged([*map(_copied, staged)])
+    def _with_values(self, plain: Sequence[Tensor], others: Mapping[int, Any]) -> Any:
+        """`others` are by position. `jit` specialises on the value of an array among them."""
+        given = dict(zip(self._plain, plain)) | dict(others)
+        values = [given.get(at) for at in range(len(self._network.declarations))]
+        inputs = [Tensor(x) if isinstance(x, np.ndarray) else x for x in values]
+        staged = self._specialisation.stage(self._network, inputs, self.weights)
+        return self._arranged([map_tensors(Tensor.copy, y) for y in staged])
 
     def _arranged(self, results: Sequence[Any]) -> Any:
         """What a call returns. A format whose outputs have a structure overrides this."""
         return results[0] if len(results) == 1 else tuple(results)
 
 
-def _copied(result: Any) -> Any:
-    if isinstance(result, list | tuple):
-        return type(result)(map(_copied, result))
-    return result.copy() if isinstance(result, Tensor) else result
+def _converted(value: Any, declared: InputDeclaration) -> Any:
+    if declared.is_sequence:
+        is_listed = isinstance(value, list | tuple)
+        return [x if isinstance(x, Tensor) else Tensor(x) for x in value] if is_listed else value
+    return value if value is None or isinstance(value, Tensor) else Tensor(value)
+
+
+def _on_host(result: Any) -> Any:
+    return tuple(map(on_host, result)) if type(result) is tuple else on_host(result)
 
 
 def _placeholder(declared: InputDeclaration) -> Tensor:

@@ -9,6 +9,7 @@ from onnx import defs, helper
 from onnx.backend.base import BackendRep, namedtupledict
 
 from msir.dialects.dtypes import spec_of_array
+from msir.lowering.importers.onnx.small_types import SMALL_TYPES
 from msir.lowering.importers.onnx.types import type_of
 from msir.onnx._model import Model
 from msir.runtime.tensor import Tensor
@@ -17,22 +18,42 @@ __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device
 
 
 class _Prepared(BackendRep):
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._outputs = namedtupledict("Outputs", model.output_names)
+    def __init__(self, source: onnx.ModelProto, backend: str) -> None:
+        self._model = Model(source, backend)
+        self._outputs = namedtupledict("Outputs", self._model.output_names)
+        self._codes = [y.type.tensor_type.elem_type for y in source.graph.output]
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is an array, a sequence of them, or a dict of them by name."""
         if kwargs:
             raise TypeError(f"run takes no options, got {', '.join(kwargs)}")
         if isinstance(inputs, Mapping):
-            results = self._model(**{name: np.asarray(x) for name, x in inputs.items()})
+            results = self._model(**{name: _held(x) for name, x in inputs.items()})
         elif isinstance(inputs, np.ndarray | np.generic):
-            results = self._model(np.asarray(inputs))
+            results = self._model(_held(inputs))
         else:
-            results = self._model(*map(np.asarray, inputs))
-        results = [results] if isinstance(results, Tensor) else results
-        return self._outputs(*map(np.array, results))
+            results = self._model(*map(_held, inputs))
+        results = [results] if len(self._codes) == 1 else results
+        return self._outputs(*map(_returned, results, self._codes))
+
+
+def _held(value: Any) -> Any:
+    """An input as a Model takes it. A list of arrays is a sequence."""
+    if value is None:
+        return None
+    if isinstance(value, list) and all(isinstance(x, np.ndarray) for x in value):
+        return value
+    array = np.asarray(value)
+    small = (kind for kind in SMALL_TYPES.values() if kind.name == array.dtype.name)
+    return array.astype(kind.holder.numpy) if (kind := next(small, None)) else array
+
+
+def _returned(value: Any, code: int) -> Any:
+    if not isinstance(value, Tensor):
+        return value and [*map(np.array, value)]
+    return (
+        np.array(value).astype(SMALL_TYPES[code].numpy) if code in SMALL_TYPES else np.array(value)
+    )
 
 
 def supports_device(device: str) -> bool:
@@ -50,7 +71,7 @@ def prepare(
     """`backend` is that of `jit`. ONNX's test runner also passes the tolerances that it applies."""
     if not supports_device(device):
         raise ValueError(f"the only device is the CPU, got {device!r}")
-    return _Prepared(Model(model, backend))
+    return _Prepared(model, backend)
 
 
 def is_compatible(model: onnx.ModelProto, device: str = "CPU") -> bool:

@@ -8,6 +8,8 @@ and gradients need no rule of their own.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from xdsl.ir import Block
+
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import I64, Shape, Spec
 from msir.dialects.symbolic import (
@@ -125,10 +127,18 @@ def cond(
     graph = current_graph()
     if graph is None or is_constant(condition):
         return control.cond(condition, then, otherwise)
-    blocks, results, arms = [new_block(), new_block()], [], []
+    blocks, results = [new_block(), new_block()], []
     for block, arm in zip(blocks, (then, otherwise)):
         with graph.inside(block):
             results.append(arm())
+    return join_branches(graph, condition, blocks, results)
+
+
+def join_branches(
+    graph: Graph, condition: Tensor, blocks: Sequence[Block], results: Sequence[Tensors]
+) -> Tensors:
+    """End the two staged `blocks` with their `results`, and choose between them."""
+    arms = []
     joins = [
         Joined.of(graph, spec_of_tensor(a)).including(graph, spec_of_tensor(b))
         for a, b in zip(*results, strict=True)

@@ -5,7 +5,7 @@ import random
 import struct
 from functools import cache
 from math import prod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -148,8 +148,15 @@ class _DefaultGenerator(Generator):
 
 default_generator: Generator = _DefaultGenerator()
 
-Source = int | Generator | None
-"""Where a function draws from: the stream of a seed, a Generator, or the default one."""
+
+class State(NamedTuple):
+    """A stream whose state, a UInt64 scalar, belongs to the caller. Each draw advances it."""
+
+    tensor: Tensor
+
+
+Source = int | Generator | State | None
+"""Where a function draws from: a seed's stream, a Generator, a State, or the default one."""
 
 
 def source(generator: Generator | None) -> Source:
@@ -159,7 +166,9 @@ def source(generator: Generator | None) -> Source:
     return generator
 
 
-def _stream(seed: Source) -> Parameter:
+def _stream(seed: Source) -> Tensor:
+    if isinstance(seed, State):
+        return seed.tensor
     if isinstance(seed, Generator | None):
         return (seed or default_generator)._variables()[1]
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:

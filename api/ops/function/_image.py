@@ -1,22 +1,18 @@
 """Resizing, warping and rearranging images."""
 
-from itertools import product
 from math import floor, prod
 from typing import Any
 
 from msir.dialects import dtypes as t
-from msir.dialects import ge
 from msir.dialects.symbolic import maximum
 from msir.ops.function._creation import meshgrid
-from msir.runtime.functions import arithmetic as f
+from msir.runtime.functions import sampling
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.creation import as_shape, iota, ones, zeros
+from msir.runtime.functions.creation import as_shape, iota, ones
 from msir.runtime.functions.pooling import adaptive_avg_pool
-from msir.runtime.functions.promotion import as_tensor, widened
-from msir.runtime.functions.resampling import resample, taps
+from msir.runtime.functions.resampling import resample
 from msir.runtime.functions.windows import per_axis
 from msir.runtime.tensor import Tensor
-from msir.runtime.tensor.dispatch import apply
 
 __all__ = [
     "affine_grid", "channel_shuffle", "grid_sample", "interpolate", "pixel_shuffle",
@@ -119,16 +115,6 @@ def affine_grid(theta: Tensor, size: Any, align_corners: bool = False) -> Tensor
     return mapped.reshape((batch, *extents, count))
 
 
-def _folded(point: Tensor, extent: int, padding_mode: str, align_corners: bool) -> Tensor:
-    """Where a point outside the image reads."""
-    if padding_mode == "zeros":
-        return point
-    low, span = (0, extent - 1) if align_corners else (-0.5, extent)
-    if padding_mode == "reflection" and span:
-        point = as_tensor(span, point.dtype) + low - abs((point - low) % (2 * span) - span)
-    return f.where(point <= 0, 0, f.where(point >= extent - 1, extent - 1, point))
-
-
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -137,48 +123,11 @@ def grid_sample(
     align_corners: bool | None = None,
 ) -> Tensor:
     """Read `input` at the points of `grid`, whose coordinates run from -1 to 1, last axis first."""
-    if mode not in ("bilinear", "nearest", "bicubic"):
-        raise ValueError(f"mode must be bilinear, nearest or bicubic, got {mode!r}")
-    if padding_mode not in ("zeros", "border", "reflection"):
-        raise ValueError(f"padding_mode must be zeros, border or reflection, got {padding_mode!r}")
-    if (
-        input.ndim not in (4, 5)
-        or grid.ndim != input.ndim
-        or (grid.shape[0], grid.shape[-1]) != (input.shape[0], input.ndim - 2)
-    ):
+    if input.ndim not in (4, 5):
         raise ValueError(
             f"a grid of shape {grid.shape} does not fit an input of shape {input.shape}"
         )
-    aligned, extents = bool(align_corners), input.shape[2:]
-
-    def neighbours(coordinate: Tensor, n: int) -> list[tuple[Tensor, Any]]:
-        point = (coordinate + 1) * (n - 1) / 2 if aligned else ((coordinate + 1) * n - 1) / 2
-        if mode != "bicubic":
-            point = _folded(point, n, padding_mode, aligned)
-        if mode == "nearest":
-            return [(f.round(point), 1)]
-        cell = f.floor(point)
-        if mode == "bilinear":
-            return [(cell + offset, w) for offset, w in taps("linear", point - cell).items()]
-        return [
-            (_folded(cell + offset, n, padding_mode, aligned), w)
-            for offset, w in taps("cubic", point - cell).items()
-        ]
-
-    cells_last = widened(input).transpose((0, *range(2, input.ndim), 1))
-    batch = iota(input.shape[0]).reshape((input.shape[0], *[1] * len(extents)))
-    sample = batch.broadcast_to(grid.shape[:-1])
-    by_axis = [neighbours(widened(grid)[..., -1 - at], n) for at, n in enumerate(extents)]
-    total = zeros((), cells_last.dtype)
-    for corner in product(*by_axis):
-        index, weight, inside = [sample], as_tensor(1, total.dtype), as_tensor(True)
-        for (cell, share), n in zip(corner, extents):
-            fits = (cell >= 0) & (cell < n)
-            index.append(f.where(fits, cell, 0).astype(t.I64))
-            weight, inside = weight * share, inside & fits
-        values = apply(ge.GatherNd, cells_last, shapes.stack(index, -1))
-        total = total + f.where(inside[..., None], values, 0) * weight[..., None]
-    return total.transpose((0, -1, *range(1, input.ndim - 1))).astype(input.dtype)
+    return sampling.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
 
 
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:

@@ -1,25 +1,28 @@
-"""Loops whose state may change its extents, and that collect outputs, as `scf.while`."""
+"""Branches and loops whose values may change their extents, or be sequences and optionals."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Spec
 from msir.dialects.symbolic import Dim, identical
+from msir.lowering.importers.core.containers import Layout, flattened, rebuilt
 from msir.lowering.importers.core.rules import constant
 from msir.runtime.functions import ragged
 from msir.runtime.functions.creation import full
 from msir.runtime.functions.ragged import Joined
 from msir.runtime.functions.shape import stack
-from msir.runtime.tensor import Tensor, spec_of_tensor
+from msir.runtime.tensor import Tensor, is_constant, spec_of_tensor
 from msir.runtime.tensor.control import Tensors, check
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.extents import bind
-from msir.runtime.tensor.graph import Graph, current_graph
+from msir.runtime.tensor.graph import Graph, current_graph, new_block
 
-Step = Callable[[Tensor, Tensors], Tensors]
+Values = Sequence[Any]
+Step = Callable[[Tensor, Values], Values]
 """From the iteration number and the loop state to the next state, then the scan outputs."""
 
 _MAX_UNROLL = 1024
@@ -121,9 +124,13 @@ def run_loop(
     return [*values[1 : 1 + size], *stacks]
 
 
-def repeat(count: int, step: Step, state: Tensors) -> Tensors:
+def repeat(count: int, step: Step, state: Values) -> Values:
     """The last state, then the stacked scan outputs. A short loop whose shapes change is unrolled."""
     can_unroll = type(count) is int and 0 < count <= _MAX_UNROLL
+    if not all(isinstance(x, Tensor) for x in state):
+        if can_unroll:
+            return _unrolled(count, step, state)
+        return repeat_while(lambda iteration, _: iteration < count, step, state, count)
     try:
         types = LoopTypes.of(step, state)
     except (TypeError, ValueError, NotImplementedError):
@@ -136,10 +143,54 @@ def repeat(count: int, step: Step, state: Tensors) -> Tensors:
     return run_loop(lambda iteration, _: iteration < count, step, state, types, count)
 
 
-def _unrolled(count: int, step: Step, state: Tensors) -> Tensors:
+def _unrolled(count: int, step: Step, state: Values) -> Values:
     rows = []
     for iteration in range(count):
         results = step(constant(iteration, t.I64), state)
         rows.append(results[len(state) :])
         state = results[: len(state)]
     return [*state, *map(stack, zip(*rows))]
+
+
+class _Widened(Exception):
+    """An iteration gave a value that the layouts of the state do not cover."""
+
+
+def repeat_while(
+    test: Callable[[Tensor, Values], Tensor], step: Step, state: Values, count: int | None = None
+) -> Values:
+    """As `run_loop`, for a state of any values. It finds their layouts and their types."""
+    layouts = [*map(Layout.of, state)]
+
+    def flat_step(iteration: Tensor, carried: Tensors) -> Tensors:
+        results = step(iteration, rebuilt(layouts, carried))
+        wider = [layout.joined(Layout.of(value)) for layout, value in zip(layouts, results)]
+        if not all(map(Layout.is_same, layouts, wider)):
+            layouts[:] = wider
+            raise _Widened
+        return [*flattened(layouts, results[: len(state)]), *results[len(state) :]]
+
+    def flat_test(iteration: Tensor, carried: Tensors) -> Tensor:
+        return test(iteration, rebuilt(layouts, carried))
+
+    while True:
+        with suppress(_Widened):
+            types = LoopTypes.of(flat_step, initial := flattened(layouts, state))
+            return rebuilt(layouts, run_loop(flat_test, flat_step, initial, types, count))
+
+
+def branch(
+    condition: Tensor, then: Callable[[], Values], otherwise: Callable[[], Values]
+) -> Values:
+    """As `ragged.cond`, for branches that give any values."""
+    if is_constant(condition):
+        return then() if condition else otherwise()
+    graph, blocks, results, flat = _graph(), [new_block(), new_block()], [], []
+    for block, arm in zip(blocks, (then, otherwise)):
+        with graph.inside(block):
+            results.append(arm())
+    layouts = [Layout.of(a).joined(Layout.of(b)) for a, b in zip(*results, strict=True)]
+    for block, values in zip(blocks, results):
+        with graph.inside(block):
+            flat.append(flattened(layouts, values))
+    return rebuilt(layouts, ragged.join_branches(graph, condition, blocks, flat))

@@ -1,7 +1,7 @@
 """A model as its reader gives it: a graph, its table of rules, its inputs and its weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -10,7 +10,7 @@ from msir.dialects.diagnostics import hint
 from msir.dialects.dtypes import UNKNOWN_EXTENT, DType, Spec
 from msir.dialects.symbolic import identical
 from msir.lowering.importers.core.graph import Graph
-from msir.lowering.importers.core.rules import Table
+from msir.lowering.importers.core.rules import Table, unsupported
 from msir.lowering.importers.core.walk import Walker, check_operators
 from msir.lowering.importers.core.weights import Weights
 from msir.runtime.tensor import Tensor, spec_of_tensor
@@ -23,6 +23,10 @@ class InputDeclaration:
     name: str
     dtype: DType
     extents: tuple[int | str, ...] | None
+    is_sequence: bool = False
+    """It is a list of such Tensors."""
+    is_optional: bool = False
+    """It may be None."""
 
     def __str__(self) -> str:
         extents = "..." if self.extents is None else ", ".join(map(str, self.extents))
@@ -30,6 +34,8 @@ class InputDeclaration:
 
     def spec(self) -> Spec:
         """Its type, with a `?` for each free axis."""
+        if self.is_sequence:
+            raise unsupported(f"IR for a model whose input '{self.name}' is a sequence")
         if self.extents is None:
             error = ValueError(f"the input '{self.name}' is {self}, which has no rank")
             raise hint(error, "give the type of each input with --arg, or its value with --input")
@@ -42,6 +48,15 @@ class InputDeclaration:
             raise TypeError(f"the input '{self.name}' must be {self}, got {spec}")
         if not self._allows(spec.shape):
             raise ValueError(f"the input '{self.name}' must be {self}, got {spec}")
+
+    def check_value(self, value: Any) -> None:
+        if value is None and self.is_optional:
+            return
+        if not isinstance(value, list if self.is_sequence else Tensor):
+            wanted = f"a list of {self}" if self.is_sequence else self
+            raise TypeError(f"the input '{self.name}' must be {wanted}, got {type(value).__name__}")
+        for x in value if self.is_sequence else [value]:
+            self.check(spec_of_tensor(x))
 
     def _allows(self, shape: Sequence[int]) -> bool:
         if self.extents is None:
@@ -64,6 +79,8 @@ class Network:
     inputs: Sequence[InputDeclaration]
     output_names: Sequence[str]
     weights: Weights = field(default_factory=Weights)
+    defaults: Sequence[InputDeclaration] = ()
+    """The constants of `graph` that a caller may replace."""
 
     def __post_init__(self) -> None:
         check_operators(self.graph, self.table)
@@ -77,10 +94,25 @@ class Network:
         for declared, spec in zip(self.inputs, specs):
             declared.check(spec)
 
+    @property
+    def declarations(self) -> list[InputDeclaration]:
+        return [*self.inputs, *self.defaults]
+
+    def check_values(self, inputs: Sequence[Any]) -> None:
+        """After the `inputs` may come a value, or None, for each of the `defaults`."""
+        for at, (declared, value) in enumerate(zip(self.declarations, inputs)):
+            if at < len(self.inputs) or value is not None:
+                declared.check_value(value)
+
     def stage(
-        self, inputs: Sequence[Tensor], weights: Sequence[Tensor], deciding: set[SSAValue]
+        self, inputs: Sequence[Any], weights: Sequence[Tensor], deciding: set[SSAValue]
     ) -> list[Any]:
         """`weights` are in the order of `self.weights.arrays`."""
-        self.check([spec_of_tensor(x) for x in inputs])
+        self.check_values(inputs)
+        count = len(self.inputs)
+        replaced = {each.name: x for each, x in zip(self.defaults, inputs[count:]) if x is not None}
+        graph = replace(self.graph, inputs=[*self.graph.inputs, *replaced])
         named = dict(zip(self.weights.arrays, weights, strict=True))
-        return Walker(self.table, named, deciding).run_graph(self.graph, inputs)
+        return Walker(self.table, named, deciding).run_graph(
+            graph, [*inputs[:count], *replaced.values()]
+        )

@@ -15,7 +15,7 @@ from msir.dialects.symbols import declare_symbols, settle
 from msir.dialects.verifier import verify
 from msir.lowering.importers.core.network import InputDeclaration, Network
 from msir.lowering.importers.core.rules import ValueNeeded, constant
-from msir.runtime.tensor import Tensor, contents, storage_of, wrap
+from msir.runtime.tensor import Tensor, contents, spec_of_tensor, storage_of, wrap
 from msir.runtime.tensor.control import check
 from msir.runtime.tensor.extents import tensor_of
 from msir.runtime.tensor.graph import Graph, building, new_block
@@ -40,7 +40,7 @@ class Specialisation:
         self.fixed, self.deciding = set[int](), set[int]()
 
     def stage(
-        self, network: Network, inputs: Sequence[Tensor], weights: Sequence[Tensor]
+        self, network: Network, inputs: Sequence[Any], weights: Sequence[Tensor]
     ) -> list[Any]:
         sources: set[SSAValue] = set()
         try:
@@ -48,7 +48,7 @@ class Specialisation:
         except ValueNeeded as error:
             sources = error.sources
             if needed := _small_inputs(inputs, sources):
-                names = ", ".join(f"'{network.inputs[at].name}'" for at in sorted(needed))
+                names = ", ".join(f"'{network.declarations[at].name}'" for at in sorted(needed))
                 hint(
                     error, f"give a constant for {names}; for ms-opt, give the inputs with --input"
                 )
@@ -72,11 +72,12 @@ class Specialisation:
                 return result
 
 
-def _small_inputs(inputs: Sequence[Tensor], sources: set[SSAValue]) -> set[int]:
+def _small_inputs(inputs: Sequence[Any], sources: set[SSAValue]) -> set[int]:
     return {
         at
         for at, x in enumerate(inputs)
-        if isinstance(data := contents(x), SSAValue)
+        if isinstance(x, Tensor)
+        and isinstance(data := contents(x), SSAValue)
         and data in sources
         and x.ndim < 2
         and estimate(x.size) <= _LARGEST_SPECIALISED
@@ -109,11 +110,21 @@ def to_module(
                 inputs[at] = _fixed(inputs[at], network.inputs[at].name, values[at])
             results = specialisation.stage(network, inputs, stored)
             tensors = [*_tensors_in(results)]
+        updated = {
+            slot.weight: x
+            for slot, x, argument in zip(slots, arguments, graph.block.args)
+            if slot.weight is not None and storage_of(x).contents is not argument
+        }
+        outputs = [Slot(spec_of_tensor(y)) for y in tensors]
+        outputs += [Slot(spec_of_tensor(x), name) for name, x in updated.items()]
+        tensors += updated.values()
         returned = graph.insert(
             func.ReturnOp(*(graph.operand(storage_of(y).contents) for y in tensors))
         )
         signature = graph.block.arg_types, returned.operand_types
-        main = func.FuncOp("main", signature, Region(graph.block), arg_attrs=marks(slots))
+        main = func.FuncOp(
+            "main", signature, Region(graph.block), arg_attrs=marks(slots), res_attrs=marks(outputs)
+        )
         declare_symbols(module := ModuleOp([main]), env)
         settle(module)
         return module

@@ -1,7 +1,7 @@
 """Staging a neutral graph, node by node, into the graph that is being built."""
 
 from collections import ChainMap, Counter
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -47,7 +47,7 @@ class Walker:
     table: Table
     weights: Mapping[str, Tensor] = field(default_factory=dict)
     deciding: set[SSAValue] = field(default_factory=set)
-    values: MutableMapping[str, Any] = field(default_factory=dict)
+    values: ChainMap[str, Any] = field(default_factory=ChainMap)
 
     def run_graph(self, graph: Graph, inputs: Sequence[Any]) -> list[Any]:
         if len(inputs) != len(graph.inputs):
@@ -56,7 +56,7 @@ class Walker:
             )
         values = {name: self.resolve(held) for name, held in graph.constants.items()}
         values.update(zip(graph.inputs, inputs))
-        inner = replace(self, values=ChainMap(values, self.values))
+        inner = replace(self, values=self.values.new_child(values))
         for node in graph.nodes:
             inner.run_node(node)
         return [inner.resolve(output) for output in graph.outputs]

@@ -1,12 +1,12 @@
 """Expanding an operator that has no rule by the function that ONNX defines it with."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import onnx
 from onnx import helper
 
+from msir.lowering.importers.core.containers import Stacked
 from msir.lowering.importers.core.graph import Graph, Node, Ref
 from msir.lowering.importers.core.rules import Rule, unsupported
 from msir.lowering.importers.core.walk import Context
@@ -15,13 +15,10 @@ from msir.lowering.importers.onnx.opsets import opsets_of, schema_of, version_of
 from msir.lowering.importers.onnx.types import type_of
 from msir.runtime.tensor import Tensor, spec_of_tensor
 
-_NOT_EXPANDED = ("Bernoulli", "SequenceMap")
-"""Their functions need operators without a rule, which would show only when they are expanded."""
-
 
 def expansion(node: Node) -> Rule | None:
     source: NodeSource = node.source
-    schema = None if node.operator in _NOT_EXPANDED else schema_of(source.node, source.opsets)
+    schema = schema_of(source.node, source.opsets)
     if schema is None or not _function_versions(schema):
         return None
     return Rule(_expand, {"context", *node.attributes})
@@ -45,14 +42,21 @@ def _function(schema: Any, source: NodeSource, inputs: Sequence[Any]) -> onnx.Fu
     for name, attribute in source.attributes.items():
         call.attribute.append(attribute)
         call.attribute[-1].name = name
-    types = [onnx.TypeProto() if x is None else type_of(spec_of_tensor(x)) for x in inputs]
+    types = [*map(_type_of, inputs)]
     body = schema.get_context_dependent_function_with_opset_version(
         version, call.SerializeToString(), [type.SerializeToString() for type in types]
     )
     return onnx.FunctionProto.FromString(body)
 
 
-def _expand(*inputs: Tensor | None, context: Context, **attributes: Any) -> list[Any]:
+def _type_of(value: Any) -> onnx.TypeProto:
+    if isinstance(value, list | Stacked):
+        # A function asks only whether an input is a sequence.
+        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(0, None))
+    return type_of(spec_of_tensor(value)) if isinstance(value, Tensor) else onnx.TypeProto()
+
+
+def _expand(*inputs: Any, context: Context, **attributes: Any) -> list[Any]:
     """The function refers to the attributes as ONNX stores them, which the node's source has."""
     source: NodeSource = context.node.source
     schema: Any = schema_of(source.node, source.opsets)
@@ -74,4 +78,4 @@ def _expand(*inputs: Tensor | None, context: Context, **attributes: Any) -> list
         Ref(name) if wanted else None for name, wanted in zip(function.output, source.node.output)
     ]
     graph = Graph(function.name, list(given), [*map(converter.node, function.node)], outputs)
-    return replace(context.walker, values={}).run_graph(graph, list(given.values()))
+    return context.walker.run_graph(graph, list(given.values()))

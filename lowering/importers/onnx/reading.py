@@ -16,13 +16,19 @@ from msir.lowering.importers.core.network import InputDeclaration, Network
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.core.walk import check_operators
 from msir.lowering.importers.core.weights import lift_weights
-from msir.lowering.importers.onnx.graphs import Converter, walk_nodes
+from msir.lowering.importers.onnx.graphs import Converter, bodies_of, walk_nodes
+from msir.lowering.importers.onnx.marking import mark_types
 from msir.lowering.importers.onnx.operators.qdq import pair_with_dequantizers
+from msir.lowering.importers.onnx.operators.random import add_keys
 from msir.lowering.importers.onnx.opsets import domain_of, opsets_of, pinned_domain, schema_of
 from msir.lowering.importers.onnx.rules import TABLE
-from msir.lowering.importers.onnx.types import array_of, dtype_of
+from msir.lowering.importers.onnx.small_types import SMALL_TYPES, unpacked
+from msir.lowering.importers.onnx.types import array_of, dtype_of, holder_of
 
 Source = str | os.PathLike[str] | onnx.ModelProto
+
+_UNOFFICIAL = ("LayerNormalization", "SimplifiedLayerNormalization")
+"""ONNX Runtime's optimiser writes these in the standard domain, whatever the opset."""
 
 
 def read(source: Source) -> Network:
@@ -38,14 +44,24 @@ def read(source: Source) -> Network:
     opsets = opsets_of(model.opset_import)
     if (opset := opsets.get("", 0)) > defs.onnx_opset_version():
         raise unsupported(f"opset {opset}, which is newer than the installed onnx package,")
-    inputs = _take_inputs(model.graph)
-    graph = Converter(opsets, partial(_take_array, path)).graph(model.graph)
+    inputs, defaults = _take_inputs(model)
+    stored = {tensor.name: _take_array(path, tensor) for tensor in model.graph.initializer}
+    # The nodes keep their protos, and with them all that was parsed, unless they are of a copy.
+    model = _copy(model)
+    _sort_nodes(model.graph, label)
+    graph = Converter(opsets, partial(_embedded_array, path)).graph(model.graph)
+    graph.constants.update(stored)
     check_operators(graph, TABLE)
     _check_nodes(model, label)
+    mark_types(graph, model.graph)
     pair_with_dequantizers(graph)
+    states = add_keys(graph)
     data = [declared.name for declared in inputs if len(declared.extents or ()) > 1]
+    weights = lift_weights(graph, TABLE, data)
+    weights.arrays.update(states)
+    weights.frozen.update(x.name for x in model.graph.initializer if x.data_type in SMALL_TYPES)
     outputs = [value.name for value in model.graph.output]
-    return Network(graph, TABLE, inputs, outputs, lift_weights(graph, TABLE, data))
+    return Network(graph, TABLE, inputs, outputs, weights, defaults)
 
 
 def _copy(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -91,26 +107,67 @@ def _share_opset(model: onnx.ModelProto, function: onnx.FunctionProto) -> None:
     function.opset_import.extend(starmap(helper.make_opsetid, {**inner, "": outer[""]}.items()))
 
 
+def _sort_nodes(graph: onnx.GraphProto, label: str) -> set[str]:
+    """Order the nodes so that each follows those it reads. Returns the names read from outside."""
+    reads = [
+        {*node.input}.union(*(_sort_nodes(body, label) for body in bodies_of(node)))
+        for node in graph.node
+    ]
+    makers = {name: at for at, node in enumerate(graph.node) for name in node.output if name}
+    needs = {
+        at: [makers[name] for name in names if name in makers] for at, names in enumerate(reads)
+    }
+    if any(maker >= at for at in needs for maker in needs[at]):
+        try:
+            order = [*TopologicalSorter({at: sorted(needs[at]) for at in needs}).static_order()]
+        except CycleError as error:
+            node = graph.node[error.args[1][0]]
+            raise ValueError(
+                f"{label} is not valid ONNX: {node.op_type} '{node.name or node.output[0]}' "
+                "depends on its own result"
+            ) from None
+        nodes = [graph.node[at] for at in order]
+        del graph.node[:]
+        graph.node.extend(nodes)
+    own = {*makers, *(x.name for x in graph.input), *(x.name for x in graph.initializer)}
+    return {y.name for y in graph.output}.union(*reads) - own
+
+
 def _take_array(model: FilePath | None, tensor: onnx.TensorProto) -> Array:
     """Empty `tensor`. Without its weights, a model is cheap to check, and under protobuf's 2 GB."""
-    is_external = external_data_helper.uses_external_data(tensor)
-    array = _external_array(model, tensor) if is_external else array_of(tensor)
+    if external_data_helper.uses_external_data(tensor):
+        data, shape = _external_bytes(model, tensor), tuple(tensor.dims)
+        kind = SMALL_TYPES.get(tensor.data_type)
+        array = unpacked(kind, data, shape) if kind else data.view(dtype_of(tensor.data_type).numpy)
+        array = array.reshape(shape)
+    else:
+        array = array_of(tensor)
     tensor.CopyFrom(onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=[0]))
     return array
 
 
-def _external_array(model: FilePath | None, tensor: onnx.TensorProto) -> Array:
+def _embedded_array(model: FilePath | None, tensor: onnx.TensorProto) -> Array:
+    """A tensor of a node keeps its data, which ONNX's function for the node may need."""
+    if external_data_helper.uses_external_data(tensor):
+        tensor.raw_data = _external_bytes(model, tensor).tobytes()
+        tensor.data_location = onnx.TensorProto.DEFAULT
+        del tensor.external_data[:]
+    return array_of(tensor)
+
+
+def _external_bytes(model: FilePath | None, tensor: onnx.TensorProto) -> Array:
     entries = {entry.key: entry.value for entry in tensor.external_data}
-    what, dtype = f"the external data of '{tensor.name}'", dtype_of(tensor.data_type).numpy
+    what, kind = f"the external data of '{tensor.name}'", SMALL_TYPES.get(tensor.data_type)
     if model is None:
         raise ValueError(f"{what} is not loaded; give the path of the model instead")
     path = path_beside(model, entries.get("location", ""), what)
-    size, offset = prod(tensor.dims) * dtype.itemsize, entries.get("offset", "0")
+    bits = kind.bits if kind else 8 * dtype_of(tensor.data_type).numpy.itemsize
+    size, offset = -(-prod(tensor.dims) * bits // 8), entries.get("offset", "0")
     if entries.get("length", str(size)) != str(size) or not offset.isdecimal():
         raise ValueError(
             f"{what} cannot be read: its shape needs {size} bytes, but it has {entries}"
         )
-    return read_range(path, int(offset), size, what).view(dtype).reshape(tuple(tensor.dims))
+    return read_range(path, int(offset), size, what)
 
 
 def _check_nodes(model: onnx.ModelProto, label: str) -> None:
@@ -119,7 +176,13 @@ def _check_nodes(model: onnx.ModelProto, label: str) -> None:
     ranked.ir_version = min(max(model.ir_version, onnx.IR_VERSION_2019_1_22), onnx.IR_VERSION)
     del ranked.graph.output[:]
     for value in ranked.graph.input:
-        value.type.tensor_type.shape.SetInParent()
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.shape.SetInParent()
+    # The checker leaves alone the domains that it does not know.
+    for node in walk_nodes(ranked.graph):
+        if node.op_type in _UNOFFICIAL and not schema_of(node, opsets_of(model.opset_import)):
+            node.domain = "onnxruntime"
+    ranked.opset_import.add(domain="onnxruntime", version=1)
     try:
         checker.check_model(ranked)
     except checker.ValidationError as error:
@@ -127,22 +190,33 @@ def _check_nodes(model: onnx.ModelProto, label: str) -> None:
 
 
 def _input(value: onnx.ValueInfoProto) -> InputDeclaration:
-    if (kind := value.type.WhichOneof("value")) != "tensor_type":
-        raise unsupported(f"the {kind} of the input '{value.name}'")
-    type = value.type.tensor_type
+    type = value.type
+    if is_optional := type.HasField("optional_type"):
+        type = type.optional_type.elem_type
+    if is_sequence := type.HasField("sequence_type"):
+        type = type.sequence_type.elem_type
+    if (kind := type.WhichOneof("value")) != "tensor_type":
+        raise unsupported(f"the {kind or 'missing type'} of the input '{value.name}'")
     extents = tuple(
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
-        for dim in type.shape.dim
+        for dim in type.tensor_type.shape.dim
     )
+    # Exporters declare the shape of one item for a whole sequence, and runtimes do not check it.
+    has_shape = type.tensor_type.HasField("shape") and not is_sequence
+    dtype = holder_of(type.tensor_type.elem_type)
     return InputDeclaration(
-        value.name, dtype_of(type.elem_type), extents if type.HasField("shape") else None
+        value.name, dtype, extents if has_shape else None, is_sequence, is_optional
     )
 
 
-def _take_inputs(graph: onnx.GraphProto) -> list[InputDeclaration]:
-    """What the caller has to give. An input that has an initializer is an input no longer."""
+def _take_inputs(model: onnx.ModelProto) -> tuple[list[InputDeclaration], list[InputDeclaration]]:
+    """What the caller has to give, and what it may give in the place of an initializer."""
+    graph, defaults = model.graph, []
     initialised = {tensor.name for tensor in graph.initializer}
     for at in reversed(range(len(graph.input))):
         if graph.input[at].name in initialised:
+            # Older versions had to list every initializer as an input.
+            if model.ir_version >= onnx.IR_VERSION_2019_1_22:
+                defaults.append(_input(graph.input[at]))
             del graph.input[at]
-    return [_input(value) for value in graph.input]
+    return [*map(_input, graph.input)], defaults[::-1]

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from typing import Any
 
 from msir.dialects import ge
 from msir.dialects.symbolic import maximum, require_equal
+from msir.lowering.importers.core import loops
 from msir.lowering.importers.core.graph import Argument, Graph, Node
-from msir.lowering.importers.core.loops import LoopTypes, repeat, run_loop
+from msir.lowering.importers.core.loops import Values
 from msir.lowering.importers.core.rules import Ints, Subgraph, axis_of, constant
+from msir.lowering.importers.core.walk import Context
+from msir.lowering.importers.onnx.operators.random import in_iteration
 from msir.lowering.importers.onnx.rules import rule
-from msir.runtime.functions import ragged
 from msir.runtime.tensor import Tensor, is_constant
 from msir.runtime.tensor.control import Tensors
 from msir.runtime.tensor.dispatch import apply
@@ -18,8 +20,8 @@ from msir.runtime.tensor.extents import known_elements
 
 
 @rule("If", controls=(0,))
-def branch(condition: Tensor, then_branch: Subgraph, else_branch: Subgraph) -> Tensors:
-    return ragged.cond(condition.reshape(()), partial(then_branch, []), partial(else_branch, []))
+def branch(condition: Tensor, then_branch: Subgraph, else_branch: Subgraph) -> Values:
+    return loops.branch(condition.reshape(()), lambda: then_branch([]), lambda: else_branch([]))
 
 
 def _is_true(condition: Tensor) -> bool:
@@ -49,38 +51,39 @@ def _scan_links(node: Node, body: Graph) -> Iterator[Sequence[str]]:
 
 
 @rule("Loop", controls=(0, 1), links=_loop_links)
-def loop(
-    limit: Tensor | None = None, condition: Tensor | None = None, *state: Tensor, body: Subgraph
-) -> Tensors:
+def loop(*inputs: Any, body: Subgraph, context: Context) -> Values:
+    # An absent optional at the end has been left out.
+    limit, condition, *state = *inputs, *[None] * (max(len(context.node.inputs), 2) - len(inputs))
     always = constant(True).reshape(() if condition is None else condition.shape)
     enters = (always if condition is None else condition).reshape(())
 
-    def step(iteration: Tensor, state: Tensors) -> Tensors:
+    def step(iteration: Tensor, state: Values) -> Values:
         """The state starts with the condition."""
-        keep_going, *results = body([iteration, always, *state[1:]])
+        keep_going, *results = in_iteration(context, iteration)([iteration, always, *state[1:]])
         return [(always if condition is None else keep_going).reshape(()), *results]
 
-    def counted_step(iteration: Tensor, state: Tensors) -> Tensors:
+    def counted_step(iteration: Tensor, state: Values) -> Values:
         keep_going, *results = step(iteration, [enters, *state])
         if not _is_true(keep_going):
             raise _MayStop
         return results
 
-    def test(iteration: Tensor, state: Tensors) -> Tensor:
-        return state[0] if limit is None else state[0] & (iteration < limit.reshape(()))
+    def test(iteration: Tensor, state: Values) -> Tensor:
+        goes_on: Tensor = state[0]
+        return goes_on if limit is None else goes_on & (iteration < limit.reshape(()))
 
     trips = None if limit is None else known_elements(limit)
     if trips is not None and _is_true(enters):
         with suppress(_MayStop):
-            return repeat(maximum(trips.item(), 0), counted_step, state)
-    initial = [enters, *state]
-    return run_loop(test, step, initial, LoopTypes.of(step, initial), None)[1:]
+            return loops.repeat(maximum(trips.item(), 0), counted_step, state)
+    return loops.repeat_while(test, step, [enters, *state])[1:]
 
 
 @rule("Scan", links=_scan_links)
 def scan(
     *inputs: Tensor,
     body: Subgraph,
+    context: Context,
     num_scan_inputs: int,
     scan_input_axes: Ints = (),
     scan_input_directions: Ints = (),
@@ -96,15 +99,15 @@ def scan(
     if not all(require_equal(count, other) for other in others):
         raise ValueError(f"needs inputs of one length, got {sorted({count, *others})}")
 
-    def step(iteration: Tensor, state: Tensors) -> Tensors:
+    def step(iteration: Tensor, state: Values) -> Values:
         directions = scan_input_directions or [0] * len(scanned)
         items = (
             apply(ge.GatherV2, x, count - 1 - iteration if backward else iteration, axis)
             for x, axis, backward in zip(scanned, axes, directions, strict=True)
         )
-        return body([*state, *items])
+        return in_iteration(context, iteration)([*state, *items])
 
-    results = list(repeat(count, step, state))
+    results = list(loops.repeat(count, step, state))
     for at, backward in enumerate(scan_output_directions, len(state)):
         if backward:
             results[at] = apply(ge.ReverseV2, results[at], (0,))

@@ -4,12 +4,13 @@ from functools import partial, reduce
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.lowering.importers.core.rules import chosen
+from msir.lowering.importers.core.rules import chosen, constant, unsupported
 from msir.lowering.importers.onnx.rules import rule
+from msir.lowering.importers.onnx.small_types import SMALL_TYPES, narrowed
 from msir.lowering.importers.onnx.types import dtype_of
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.promotion import widened
-from msir.runtime.tensor import Tensor
+from msir.runtime.tensor import Tensor, is_constant
 from msir.runtime.tensor.dispatch import apply
 
 _SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh BitwiseAnd BitwiseOr BitwiseXor Ceil Cos
@@ -101,7 +102,21 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
 @rule("Cast")
 def cast(x: Tensor, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     """`saturate` and `round_mode` are about 8-bit floats alone."""
+    if to in SMALL_TYPES:
+        return narrowed(x, SMALL_TYPES[to], saturate, round_mode)
     return x.astype(dtype_of(to))
+
+
+@rule("BitCast")
+def reinterpret(x: Tensor, to: int) -> Tensor:
+    dtype = dtype_of(to)
+    if dtype.numpy.itemsize != x.dtype.numpy.itemsize:
+        raise TypeError(f"needs a type as wide as {x.dtype}, got {dtype}")
+    if is_constant(x):
+        return constant(x._array().view(dtype.numpy))
+    if dtype is not x.dtype and (x.dtype.is_float or not dtype.is_integer):
+        raise unsupported(f"reading the bits of {x.dtype} as {dtype}")
+    return x.astype(dtype)
 
 
 @rule("CastLike", types=(1,))

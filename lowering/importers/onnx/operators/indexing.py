@@ -77,6 +77,12 @@ def gather_rows(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
+    if reduction == "mean":
+        wide = t.I64 if x.dtype.is_integer else t.F64
+        total = scatter_elements(x.astype(wide), indices, updates.astype(wide), axis, "add")
+        ones = (constant(1, wide).broadcast_to(each.shape) for each in (x, updates))
+        count = scatter_elements(next(ones), indices, next(ones), axis, "add")
+        return (total // count if x.dtype.is_integer else total / count).astype(x.dtype)
     reduction = chosen("reduction", reduction, _REDUCTIONS)
     return apply(ge.ScatterElements, x, indices, updates, axis=axis, reduction=reduction)
 

@@ -14,11 +14,15 @@ import onnx
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.lowering.importers.core.rules import Ints, axis_of, constant, unsupported
+from msir.lowering.importers.core.loops import Values, repeat
+from msir.lowering.importers.core.rules import Ints, Subgraph, axis_of, constant, unsupported
+from msir.lowering.importers.core.walk import Context
 from msir.lowering.importers.onnx.operators import (
+    control,
     elementwise,
     indexing,
     networks,
+    random,
     reduction,
     shape,
     softmax,
@@ -120,17 +124,20 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, axis: int = -1) -> T
 @rule("Dropout", before=12)
 def dropout(x: Tensor, ratio: float = 0.5) -> list[Tensor]:
     """A node cannot ask for training mode, so `ratio` has no effect."""
-    return networks.dropout(x)
+    return [x, constant(True).broadcast_to(x.shape)]
 
 
 @rule("Dropout", before=10)
 def dropout_with_numeric_mask(x: Tensor, ratio: float = 0.5) -> list[Tensor]:
-    return [y.astype(x.dtype) for y in networks.dropout(x)]
+    return [y.astype(x.dtype) for y in dropout(x)]
 
 
 @rule("Dropout", before=7)
-def dropout_with_mode(x: Tensor, is_test: int = 0, ratio: float = 0.5) -> list[Tensor]:
-    return [y.astype(x.dtype) for y in networks.dropout(x, constant(ratio), not is_test)]
+def dropout_with_mode(
+    x: Tensor, context: Context, key: Tensor | None = None, is_test: int = 0, ratio: float = 0.5
+) -> list[Tensor]:
+    results = random.dropout(x, constant(ratio), constant(not is_test), context=context, key=key)
+    return [y.astype(x.dtype) for y in results]
 
 
 @rule("BatchNormalization", frozen=(3, 4), also=("epsilon", "momentum"), before=9)
@@ -148,6 +155,26 @@ def batch_norm(
     return [y.reshape(x.shape)]
 
 
-@rule("Scan", also=("body", "directions", "num_scan_inputs"), before=9)
-def batched_scan(*inputs: Tensor | None, **options: Any) -> Tensor:
-    raise unsupported("Scan before opset 9, which has a batch axis,")
+@rule("Scan", before=9)
+def batched_scan(
+    lengths: Tensor | None,
+    *inputs: Tensor,
+    body: Subgraph,
+    context: Context,
+    num_scan_inputs: int,
+    directions: Ints = (),
+) -> Values:
+    """Every input has a batch axis first, and each of its items is scanned alone."""
+    if lengths is not None:
+        raise unsupported("sequence_lens")
+
+    def step(item: Tensor, state: Values) -> Values:
+        return control.scan(
+            *(apply(ge.GatherV2, x, item, 0) for x in inputs),
+            body=body,
+            context=random.within(context, item),
+            num_scan_inputs=num_scan_inputs,
+            scan_input_directions=directions,
+        )
+
+    return repeat(inputs[0].shape[0], step, [])

@@ -1,8 +1,8 @@
-"""Matrix products, normalisations and dropout."""
+"""Matrix products and normalisations."""
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.lowering.importers.core.rules import Ints, axis_of, constant, known, unsupported
+from msir.lowering.importers.core.rules import Ints, axis_of, unsupported
 from msir.lowering.importers.onnx.rules import rule
 from msir.lowering.importers.onnx.types import dtype_of
 from msir.runtime.functions.arithmetic import matmul, where
@@ -45,6 +45,11 @@ def gemm(
     if c is not None and beta != 0:
         y = y + _scaled(widened(c), beta).broadcast_to(y.shape)
     return y.astype(a.dtype)
+
+
+@rule("Det")
+def determinant(x: Tensor) -> Tensor:
+    return x.det()
 
 
 @rule("Einsum")
@@ -134,12 +139,3 @@ def local_response(
     pads = [((size - 1) // 2, size // 2)]
     sums = windows(squares, (size,), (1,), pads, (1,)).sum(-1).swapaxes(1, -1)
     return (widened(x) / (bias + alpha / size * sums) ** beta).astype(x.dtype)
-
-
-@rule("Dropout", known=(2,))
-def dropout(
-    x: Tensor, ratio: Tensor | None = None, training_mode: bool = False, seed: int = 0
-) -> list[Tensor]:
-    if training_mode and (ratio is None or known(ratio) != 0):
-        raise unsupported("drawing random numbers, as training mode does,")
-    return [x, constant(True).broadcast_to(x.shape)]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msir.dialects import ge
 from msir.lowering.importers.core.loops import repeat
 from msir.lowering.importers.core.rules import chosen, constant
+from msir.lowering.importers.onnx.operators.activations import Activation, activation_of
 from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.indexing import read
@@ -15,11 +16,16 @@ from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.control import Tensors
 from msir.runtime.tensor.dispatch import apply, apply_all
 
-Activation = Callable[[Tensor], Tensor]
-
-_ACTIVATIONS = {"Relu": ge.Relu, "Sigmoid": ge.Sigmoid, "Softplus": ge.Softplus, "Tanh": ge.Tanh}
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
-_SHARED = ("activations", "clip", "direction", "hidden_size", "layout")
+_SHARED = (
+    "activations",
+    "activation_alpha",
+    "activation_beta",
+    "clip",
+    "direction",
+    "hidden_size",
+    "layout",
+)
 
 
 class _RecurrentWeights(NamedTuple):
@@ -38,10 +44,10 @@ Update = Callable[[_RecurrentWeights, Tensor, Tensors], Tensors]
 """From the projected input and the state to the next state, the hidden one first."""
 
 
-def _activate(name: str, x: Tensor, clip: float | None) -> Tensor:
+def _activate(function: Activation, x: Tensor, clip: float | None) -> Tensor:
     if clip is not None:
         x = apply(ge.ClipByValue, x, constant(-clip, x.dtype), constant(clip, x.dtype))
-    return apply(chosen("activations", name, _ACTIVATIONS), x)
+    return function(x)
 
 
 def _gates(x: Tensor, count: int) -> Tensors:
@@ -82,6 +88,8 @@ def _recurrence(
     lengths: Tensor | None,
     initial: Sequence[Tensor | None],
     activations: tuple[str, ...] = (),
+    activation_alpha: tuple[float, ...] = (),
+    activation_beta: tuple[float, ...] = (),
     clip: float | None = None,
     direction: str = "forward",
     hidden_size: int | None = None,
@@ -90,11 +98,13 @@ def _recurrence(
     if hidden_size not in (None, r.shape[-1]):
         raise ValueError(f"hidden_size is {hidden_size}, but R has shape {r.shape}")
     x, zero, runs = x.swapaxes(0, layout), constant(0, x.dtype), []
+    alphas, betas = iter(activation_alpha), iter(activation_beta)
     for number, backward in enumerate(chosen("direction", direction, _DIRECTIONS)):
         names = activations[number * len(defaults) :][: len(defaults)] or defaults
         # As in ONNX Runtime, the third activation, that of an LSTM's cell state, is not clipped.
         activate = [
-            partial(_activate, name, clip=clip if at < 2 else None) for at, name in enumerate(names)
+            partial(_activate, activation_of(name, alphas, betas), clip=clip if at < 2 else None)
+            for at, name in enumerate(names)
         ]
         input_bias, bias = (zero, zero) if b is None else _gates(read(b, number), 2)
         weights = _RecurrentWeights(

@@ -2,6 +2,7 @@
 
 from itertools import accumulate
 from math import prod
+from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -83,8 +84,8 @@ def arange(start: Tensor, limit: Tensor, delta: Tensor, stash_type: int = 1) -> 
 
 
 @rule("Identity")
-def identity(x: Tensor) -> Tensor:
-    return x
+def identity(x: Any = None) -> list[Any]:
+    return [x]
 
 
 @rule("Shape", types=(0,))

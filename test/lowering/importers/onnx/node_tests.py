@@ -1,6 +1,7 @@
 """Run ONNX's node tests: `python test/lowering/importers/onnx/node_tests.py [-v] [PATTERN]`.
 
 A test passes, is refused by name, gives a wrong value, or crashes. The last two fail the run.
+Tests that expect one generator's draws, or one library's rounding errors, are counted apart.
 `--update` rewrites the list of those that pass, to which `make test-slow` holds the importer.
 """
 
@@ -37,14 +38,37 @@ def arrays(values):
     return [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x for x in values]
 
 
+def flattened(values):
+    """The arrays in sequences and optionals, and the structure that holds them."""
+    if isinstance(values, list | tuple):
+        parts = [flattened(value) for value in values]
+        return [x for arrays, _ in parts for x in arrays], [structure for _, structure in parts]
+    return ([], None) if values is None else ([np.asarray(values)], "tensor")
+
+
 def difference(case, actual, expected):
     """What ONNX's own comparison objects to, at the tolerances of the test."""
+    (actual, found), (expected, wanted) = flattened(actual), flattened(arrays(expected))
+    if found != wanted:
+        return f"gives {found} for {wanted}"
     try:
-        Runner.assert_similar_outputs(
-            [*map(np.asarray, arrays(expected))], actual, case.rtol, case.atol
-        )
+        Runner.assert_similar_outputs(expected, actual, case.rtol, case.atol)
     except AssertionError as error:
         return " ".join(str(error).split())
+    return None
+
+
+def excuse(case, inputs, actual, expected):
+    """Why a right result cannot be the expected one, if that is so. Such a test does not pass."""
+    operators = {node.op_type for node in case.model.graph.node}
+    if operators & {"Bernoulli", "RandomUniformLike"} or "training_dropout" in case.name:
+        has_types = [(y.dtype, y.shape) for y in actual] == [(y.dtype, y.shape) for y in expected]
+        return "random" if has_types else None
+    if case.name.startswith("test_dft_inverse"):
+        # It expects 1.9e-7, the rounding error of a float32 FFT, to 1e-7, where the answer is 0.
+        exact = np.fft.ifft(inputs[0].astype(np.float64) @ [1, 1j], axis=1)
+        pairs = np.stack([exact.real, exact.imag], -1).astype(np.float32)
+        return None if difference(case, actual, [pairs]) else "inexact"
     return None
 
 
@@ -56,7 +80,7 @@ def outcome(case, on="native"):
         except Exception as error:
             return "refused" if is_refusal(error) else "CRASHED", f"{type(error).__name__}: {error}"
         if reason := difference(case, actual, expected):
-            return "WRONG", reason
+            return excuse(case, inputs, actual, expected) or "WRONG", reason
     return "passed", ""
 
 
@@ -70,7 +94,7 @@ def main():
     if options.update and options.pattern:
         parser.error("--update needs all the tests")
     passed = []
-    counts = Counter(passed=0, refused=0, WRONG=0, CRASHED=0)
+    counts = Counter(passed=0, random=0, inexact=0, refused=0, WRONG=0, CRASHED=0)
     for case in node_tests():
         if re.search(options.pattern, case.name):
             verdict, reason = outcome(case, options.backend)

@@ -263,17 +263,13 @@ def test_ms_opt_takes_such_a_value_from_an_input_without_running(tmp_path):
 @pytest.mark.parametrize("opset", [11, 18])
 def test_every_unsupported_operator_is_in_one_message(opset):
     text = """g (bool c, float[2, 2] x) => (float y) {
-        a = Det(x) b = Det(x)
-        y = If(c) <then_branch = p () => (float z) { z = custom.Magic(a) }, else_branch = q () => (float z) { z = MaxUnpool(b) }>
+        a = ImageDecoder(x) b = ImageDecoder(x)
+        y = If(c) <then_branch = p () => (float z) { z = custom.Magic(a) }, else_branch = q () => (float z) { z = StringSplit(b) }>
     }"""
-    with pytest.raises(NotImplementedError, match=r": Det \(2 nodes\), MaxUnpool, custom.Magic$"):
+    with pytest.raises(
+        NotImplementedError, match=r": ImageDecoder \(2 nodes\), StringSplit, custom.Magic$"
+    ):
         ms.onnx.load(model(text, opset))
-
-
-def test_so_is_one_whose_function_cannot_be_imported():
-    made = model("g (float[2, 2] x) => (float y) { a = Bernoulli(x) y = Det(a) }")
-    with pytest.raises(NotImplementedError, match=": Bernoulli, Det$"):
-        ms.onnx.load(made)
 
 
 @pytest.mark.parametrize(

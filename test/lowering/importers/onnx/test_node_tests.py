@@ -1,10 +1,10 @@
-"""All of ONNX's node tests: those on the list pass, and every other one is refused.
+"""All of ONNX's node tests: those on the list pass, and no other one is wrong.
 
 The list is for the release of onnx that the `dev` extra pins. `node_tests.py --update` rewrites it.
 """
 
 import pytest
-from importers.onnx.node_tests import PASSING, node_tests, outcome
+from importers.onnx.node_tests import FAILURES, PASSING, node_tests, outcome
 
 pytestmark = pytest.mark.slow
 
@@ -17,10 +17,10 @@ def test_every_listed_test_exists():
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
-def test_a_node_test_passes_if_it_is_listed_and_is_refused_otherwise(shard):
+def test_a_node_test_passes_if_it_is_listed_and_is_not_wrong_otherwise(shard):
     surprises = []
     for case in node_tests()[shard::SHARDS]:
         verdict, reason = outcome(case)
-        if verdict != (expected := "passed" if case.name in LISTED else "refused"):
-            surprises.append(f"{case.name}: {verdict}, not {expected}. {reason[:300]}")
+        if verdict in FAILURES or (verdict == "passed") != (case.name in LISTED):
+            surprises.append(f"{case.name}: {verdict}. {reason[:300]}")
     assert not surprises, "\n".join(surprises)

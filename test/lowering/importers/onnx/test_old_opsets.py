@@ -92,14 +92,13 @@ def test_attributes_that_later_became_inputs():
 @pytest.mark.parametrize(
     ("opset", "node", "error", "message"),
     [
-        (6, "Dropout(x)", NotImplementedError, "random numbers"),
         (6, "BatchNormalization<is_test = 0>(x, v, v, v, v)", NotImplementedError, "training mode"),
         (6, "Add(x, v)", ValueError, "equal shapes or broadcast = 1"),
         (9, "Upsample(x, n)", ValueError, "a positive scale for each of 3 axes"),
         (1, "Pad<paddings = [0, 0, 0, 0, 1, 1]>(x)", NotImplementedError, "'paddings'"),
     ],
 )
-def test_what_is_random_invalid_or_ambiguous_is_refused(opset, node, error, message):
+def test_what_is_invalid_or_ambiguous_is_refused(opset, node, error, message):
     with pytest.raises(error, match=message):
         ms.onnx.load(one_node(opset, node, X, v=V, n=-V))(X)
 
