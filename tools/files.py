@@ -90,7 +90,7 @@ def arguments_for(
     if (count := sum(slot.weight is None for slot in slots)) != len(inputs):
         raise ValueError(f"the function takes {count} --input, got {len(inputs)}")
     supply, arrays = iter(zip(paths or [f"input {n}" for n in range(count)], inputs)), []
-    for spec, weight in slots:
+    for spec, weight, _ in slots:
         if weight is None:
             name, array = next(supply)
             if spec.dtype is BF16 and array.dtype == np.float32:

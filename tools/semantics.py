@@ -144,7 +144,7 @@ class SemanticsChecker:
         slots = signature_of(entry_function(lowered)).arguments
         numbers = np.random.default_rng(0)
         weights = {}
-        for spec, name in slots:
+        for spec, name, _ in slots:
             if name in self._weights:
                 weights[name] = self._weights[name]
             elif name is not None:

@@ -204,9 +204,12 @@ def conformed(node: ge.Node, unproved: Unproved) -> ge.Node:
     shapes = unproved.broadcast_shapes
     if shapes and all(any(same_shape(x.shape, shape) for shape in shapes) for x in node.operands):
         return _stretched(node, unproved)
-    has_axis = any(identical(n, extent) for x in node.operands for n in x.shape)
-    if not has_axis or not (unproved.is_equality or type(wanted) is int):
+    # The requirement may be on an axis plus a constant, such as its padding.
+    gaps = [gap for x in node.operands for n in x.shape if type(gap := extent - n) is int]
+    if not gaps or not (unproved.is_equality or type(wanted) is int):
         raise unproved
+    gap = min(gaps, key=abs)
+    extent, wanted = extent - gap, wanted - gap
     if unproved.is_equality:
         _check_equal(extent, wanted, ValueError, name)
     else:
