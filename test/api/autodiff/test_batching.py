@@ -112,7 +112,9 @@ def test_every_operator_that_cannot_be_expanded_has_a_rule():
 
 
 @pytest.mark.parametrize("in_axes", AXES)
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize(
+    "name", [*STRAIGHT, *CONTROL, *(pytest.param(name, marks=pytest.mark.slow) for name in LAYERS)]
+)
 def test_values(name, in_axes):
     function, args = PROGRAMS[name], operands(in_axes)
     mapped = compiled(ms.vmap(function, in_axes))

@@ -43,7 +43,9 @@ def drawn(seed):
     return x, weight, (strides, pads, dilations, groups)
 
 
-@pytest.mark.parametrize("seed", range(45))
+@pytest.mark.parametrize(
+    "seed", [*range(21), *(pytest.param(n, marks=pytest.mark.slow) for n in range(21, 45))]
+)
 def test_eager(seed):
     x, weight, geometry = drawn(seed)
     y = convolve_transposed(ms.Tensor(x), ms.Tensor(weight), None, *geometry)
