@@ -215,6 +215,7 @@ def load_param_into_net(
 
 _EXPORTERS = {
     "AIR": "msir.ge._exporting:export",
+    "MSIR": "msir.train._shipping:export",
     "ONNX": "msir.onnx:export",
 }
 """For each `file_format`, a function `(net, *inputs, file_name)`, which is imported on first use."""

@@ -21,6 +21,7 @@ PREPARE, WORKSPACE_BYTES, RUN = "msir_prepare", "msir_workspace_bytes", "msir_ru
 Prepare = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)
 WorkspaceBytes = CFUNCTYPE(c_int64, c_void_p)
 Run = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p, c_void_p, c_void_p)
+Allocate = CFUNCTYPE(c_void_p, c_void_p, c_void_p, c_int64)
 Callback = CFUNCTYPE(c_int32, c_void_p)
 
 DEEPEST_CALL = 10_000
@@ -46,11 +47,13 @@ class Host(Structure):
     void *(*allocate)(const msir_host *, void *old, int64_t bytes);
     int32_t (*message)(const msir_message *);
     int32_t (*poll)(const msir_host *);
+    void *pool;
 
     A kernel is `void (void *const *buffers, int64_t first, int64_t end, int64_t thread)`.
     `parallel_for` covers the iterations below `count` with such calls, and gives each that runs
     at the same time another `thread` below `threads`. `allocate` is `realloc`, and frees for a size
     of 0. `poll` lets the host stop a long call. Only the thread that called `run` calls back.
+    `pool` is the state of `parallel_for`.
     """
 
     _fields_ = (
@@ -59,6 +62,7 @@ class Host(Structure):
         ("allocate", c_void_p),
         ("message", Callback),
         ("poll", Callback),
+        ("pool", c_void_p),
     )
 
 

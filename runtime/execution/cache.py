@@ -1,6 +1,5 @@
 """Compiled models in the code cache."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,11 +18,11 @@ def cached_model(key: str, build: Callable[[], Image]) -> NativeModel:
     return _model(store.cached(key, entry))
 
 
-def load(path: str | os.PathLike[str]) -> NativeModel:
-    """The model of a cache entry, given its JSON file. Loading runs its code: trust the file."""
-    code, fields = store.read(Path(path))
+def load_entry(path: Path) -> NativeModel:
+    """The model of a cache entry, given its JSON file."""
+    code, fields = store.read(path)
     if fields is None:
-        raise ValueError(f"{os.fspath(path)} holds a part of msir's runtime, and no model")
+        raise ValueError(f"{path} holds a part of msir's runtime, and no model")
     return _model((code, fields))
 
 

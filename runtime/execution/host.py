@@ -12,11 +12,11 @@ from msir.runtime import platform
 from msir.runtime.execution import abi, loader, machine, store
 from msir.runtime.execution.abi import Status
 from msir.runtime.execution.manifest import Site
+from msir.runtime.execution.memory import ALIGNMENT, aligned
 from msir.runtime.locking import compilation
 
 MOST_THREADS = 1024
-"""The size of the table of shares in `pool.ll`."""
-_POOL_EXPORTS = ("msir_start", "msir_parallel_for", "msir_copy")
+_POOL_EXPORTS = ("msir_pool_bytes", "msir_start", "msir_parallel_for", "msir_copy")
 
 
 def thread_count() -> int:
@@ -39,13 +39,21 @@ def _library(file: str, *exports: str) -> loader.Library:
 
 
 @cache
-def _thread_pool() -> tuple[int, int]:
-    """Start the threads, and give their number and the address of `parallel_for`."""
+def _thread_pool() -> abi.Host:
+    """Start the threads. The result is a host that has them."""
     threads, library = thread_count(), _library("pool.ll", *_POOL_EXPORTS)
-    start = partial(ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library["msir_start"]), threads)
+    size = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(library["msir_pool_bytes"])(threads)
+    # The threads outlive the interpreter, so their memory is never freed.
+    pool = aligned(abi.Allocate(_allocate())(None, None, size + ALIGNMENT))
+    prototype = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+    start = partial(prototype(library["msir_start"]), pool, threads)
     start()
     platform.at_fork(after_in_child=start)
-    return threads, library["msir_parallel_for"]
+    return abi.Host(threads, library["msir_parallel_for"], _allocate(), pool=pool)
+
+
+def _allocate() -> int:
+    return _library("allocate.ll", "msir_allocate")["msir_allocate"]
 
 
 def parallel_copy() -> Callable[[int, int, int], None] | None:
@@ -55,16 +63,16 @@ def parallel_copy() -> Callable[[int, int, int], None] | None:
 
 @cache
 def _parallel_copy() -> Callable[[int, int, int], None]:
-    prototype = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-    return prototype(_library("pool.ll", *_POOL_EXPORTS)["msir_copy"])
+    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64)
+    copy = prototype(_library("pool.ll", *_POOL_EXPORTS)["msir_copy"])
+    return partial(copy, ctypes.addressof(_thread_pool()))
 
 
-def services(uses_threads: bool) -> tuple[int, int | None, int]:
-    """The fields of `msir_host` that all calls share: `threads`, `parallel_for` and `allocate`."""
+def services(uses_threads: bool) -> abi.Host:
+    """A host with the fields that all calls share, and without callbacks."""
     with compilation:
         thread_count()  # A bad setting is an error for small models too.
-        threads, parallel_for = _thread_pool() if uses_threads else (1, None)
-        return threads, parallel_for, _library("allocate.ll", "msir_allocate")["msir_allocate"]
+        return _thread_pool() if uses_threads else abi.Host(1, None, _allocate())
 
 
 class PythonHost:
@@ -72,7 +80,7 @@ class PythonHost:
 
     def __init__(
         self,
-        shared: tuple[int, int | None, int],
+        shared: abi.Host,
         sites: Sequence[Site],
         symbols: Callable[[], Mapping[str, int]] = dict,
     ) -> None:
@@ -81,7 +89,8 @@ class PythonHost:
         message = _callback(partial(_deliver, sites, symbols), self._errors)
         # Python runs its signal handlers in any callback, so polling has nothing more to do.
         poll = _callback(lambda _: None, self._errors)
-        self._record = abi.Host(*shared, abi.Callback(message), abi.Callback(poll))
+        self._record = abi.Host.from_buffer_copy(shared)
+        self._record.message, self._record.poll = abi.Callback(message), abi.Callback(poll)
         self.address = ctypes.addressof(self._record)
 
     def raise_for(self, status: int) -> NoReturn:

@@ -34,6 +34,7 @@ def runtime_source(file: str) -> str:
 def initialize_llvm() -> None:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    binding.initialize_native_asmparser()
 
 
 @cache
@@ -45,8 +46,10 @@ def _target_machine(machine: Machine) -> Any:
     )
 
 
-def object_code(text: str, machine: Machine, support: Sequence[str] = ()) -> bytes:
-    """Compile LLVM text, with private copies of the routines in the `support` files.
+def object_code(
+    text: str, machine: Machine, support: Sequence[str] = (), parts: Sequence[str] = ()
+) -> bytes:
+    """Compile LLVM text, with private copies of the routines in `parts` and the `support` files.
 
     Only the code generator runs: the text is vectorised already, and the optimiser gains little.
     """
@@ -54,9 +57,9 @@ def object_code(text: str, machine: Machine, support: Sequence[str] = ()) -> byt
         target, context = _target_machine(machine), binding.create_context()
         module = binding.parse_assembly(text, context)
         exported = {function.name for function in module.functions if not function.is_declaration}
-        for file in support:
-            module.link_in(binding.parse_assembly(runtime_source(file), context))
-        for function in module.functions if support else ():
+        for part in (*parts, *map(runtime_source, support)):
+            module.link_in(binding.parse_assembly(part, context))
+        for function in module.functions if support or parts else ():
             if not function.is_declaration and function.name not in exported:
                 function.linkage = "internal"
         module.triple, module.data_layout = machine.triple, str(target.target_data)

@@ -41,7 +41,7 @@ def check_supported() -> None:
 class _Context:
     """An execution context: the state of one call at a time."""
 
-    def __init__(self, shared: tuple[int, int | None, int], manifest: Manifest) -> None:
+    def __init__(self, shared: abi.Host, manifest: Manifest) -> None:
         names = [*manifest.symbols.facts.symbols] if manifest.symbols else []
         dims = self.dims = (ctypes.c_int64 * (len(names) + 1))()
         self.host = PythonHost(shared, manifest.sites, lambda: dict(zip(names, dims)))

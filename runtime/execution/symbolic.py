@@ -16,7 +16,7 @@ Fill = Callable[[list[int], list[Buffer]], int | None]
 """Runs the code on the value of each symbol, and sets those that come from data. It gives None, or
 the position of a symbol whose value lies outside its range."""
 
-_FIRST_CAPACITY = 16
+FIRST_CAPACITY = 16
 _SMALL_PART = 8
 """A result is copied out of memory that is this many times as large."""
 
@@ -42,7 +42,7 @@ class SymbolicCalls:
         self._bounds = [tuple(map(symbolic.upper_bound, layout.shape)) for layout in results]
         self._is_cut = [any(map(symbolic.depends_on_data, layout.shape)) for layout in results]
         self._buffers, self._limits = buffers, capacity_of(env)
-        self._capacities = dict.fromkeys(env.named(Origin.CAPACITY), _FIRST_CAPACITY)
+        self._capacities = dict.fromkeys(env.named(Origin.CAPACITY), FIRST_CAPACITY)
         self._pools: list[dict[int, Pool]] = [{} for _ in results]
         self._bind = symbolic.binder(env, self._patterns)
         self.binds_data = bool(env.named(Origin.DATA))
@@ -105,7 +105,7 @@ class SymbolicCalls:
         for name, limit in self._limits.items():
             # The next call starts from what this one needed, unless that is far too much.
             is_wasted = 4 * values[name] < self._capacities[limit] == capacities[limit]
-            self._capacities[limit] = max(capacities[limit] >> is_wasted, _FIRST_CAPACITY)
+            self._capacities[limit] = max(capacities[limit] >> is_wasted, FIRST_CAPACITY)
         return [
             _cut(y, tuple(symbolic.evaluate(n, values) for n in layout.shape)) if is_cut else y
             for y, layout, is_cut in zip(results, self._results, self._is_cut)

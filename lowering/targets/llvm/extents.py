@@ -18,9 +18,9 @@ class ExtentPrinter:
         self._known: dict[Polynomial | Atom, Value] = {}
 
     def __call__(self, extent: Dim) -> Value:
-        return self._polynomial(extent.polynomial)
+        return self.polynomial(extent.polynomial)
 
-    def _polynomial(self, p: Polynomial) -> Value:
+    def polynomial(self, p: Polynomial) -> Value:
         if p not in self._known:
             terms = [self._term(*term) for term in p.terms] or [i64(0)]
             self._known[p] = reduce(lambda x, y: self._b.op("add", x, y), terms)
@@ -39,7 +39,7 @@ class ExtentPrinter:
         b = self._b
         if not atom.operands:
             return b.load(b.offset(self._table(), "i64", i64(self._names.index(atom.name))), "i64")
-        x, y = map(self._polynomial, atom.operands)
+        x, y = map(self.polynomial, atom.operands)
         if atom.name != "floordiv":
             return b.intrinsic(f"s{atom.name}", x, y)
         divisor = atom.operands[1]

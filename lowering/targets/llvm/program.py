@@ -73,7 +73,8 @@ class Program(NamedTuple):
         return Image(object_code(self.text, self.manifest.machine, self.support), self.manifest)
 
 
-def print_program(module: ModuleOp, target: Target, machine: Machine) -> Program:
+def print_program(module: ModuleOp, target: Target, machine: Machine, variant: str = "") -> Program:
+    """A `variant` shares its object file with others. Its name ends those of its entry points."""
     unit = Unit(module, target.limited_to(machine))
     packs = [_pack_of(group, unit) for group in unit.groups]
     weights = sorted({at for pack in packs for at in pack.arguments})
@@ -90,15 +91,15 @@ def print_program(module: ModuleOp, target: Target, machine: Machine) -> Program
     parts = [
         _TYPES,
         _ENTRY.format(
-            name=abi.PREPARE,
+            name=abi.PREPARE + variant,
             parameters="ptr %buffers, ptr %packed",
             body=prepare,
             arena="null",
             dims="null",
         ),
-        size_function(unit, unit.main, f"i64 @{abi.WORKSPACE_BYTES}"),
+        size_function(unit, unit.main, f"i64 @{abi.WORKSPACE_BYTES}{variant}"),
         _ENTRY.format(
-            name=abi.RUN,
+            name=abi.RUN + variant,
             parameters="ptr %packed, ptr %workspace, ptr %buffers, ptr %dims",
             body=run,
             arena="%workspace",
@@ -107,7 +108,7 @@ def print_program(module: ModuleOp, target: Target, machine: Machine) -> Program
         *(f"define internal i1 {n}({PARAMETERS}) #0 {{\n{body}\n}}" for n, body in bodies.items()),
         *wrappers,
         *_arena_functions(unit, module),
-        *unit.definitions(),
+        *unit.definitions(machine if variant else None),
     ]
     arguments, results = ([layout_of(s.spec) for s in slots] for slots in signature_of(unit.main))
     uses_threads = unit.library.uses_threads

@@ -17,6 +17,7 @@ from msir.lowering.targets.llvm.layout import arena_of, pack_groups, scratch_of
 from msir.lowering.targets.llvm.routines import Library, Routine
 from msir.lowering.targets.preparation import preparation_of
 from msir.lowering.targets.target import Target
+from msir.runtime.execution.machine import Machine
 from msir.runtime.execution.manifest import Site
 from msir.runtime.execution.memory import ALIGNMENT, aligned
 
@@ -89,8 +90,11 @@ class Unit:
         files = {_SUPPORT_FILES[name] for name in self.declarations if name in _SUPPORT_FILES}
         return sorted(files | {"call.ll"} if "stack.ll" in files else files)
 
-    def definitions(self) -> list[str]:
-        """The text of the kernels, the routines, the constants and the declarations."""
+    def definitions(self, machine: Machine | None = None) -> list[str]:
+        """The text of the kernels, the routines, the constants and the declarations.
+
+        The functions name their `machine`, where it is not that of the whole object file.
+        """
         parameters = "ptr %buffers, i64 %first, i64 %end, i64 %thread"
         parts = [
             f"define internal void {name}({parameters}) #0 {{\n{body}\n}}"
@@ -104,5 +108,8 @@ class Unit:
             )
         bits = self.target.bits
         widths = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
-        attributes = f"attributes #0 = {{ nounwind {widths} }}"
+        processor = ""
+        if machine:
+            processor = f'"tune-cpu"="{machine.cpu}" "target-features"="{machine.features}" '
+        attributes = f"attributes #0 = {{ nounwind {processor}{widths} }}"
         return [*parts, "\n".join(self.declarations.values()), attributes]
