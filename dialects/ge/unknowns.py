@@ -173,6 +173,9 @@ def possible_results(node: AnyNode) -> Iterator[tuple[Spec, ...]]:
         raise TypeError(f"{node.operator.__name__} {error}") from None
     if not all(map(is_known, statics.values())) or not all(map(is_ranked, node.operands)):
         raise _not_inferable(node)
+    if (shortcut := _without_search(node, statics)) is not None:
+        yield (shortcut,)
+        return
     errors: list[Exception] = []
     scripts: list[list[bool]] = [[]]
     for count in range(1, _MOST_PATHS):
@@ -194,6 +197,23 @@ def possible_results(node: AnyNode) -> Iterator[tuple[Spec, ...]]:
                 raise min(errors, key=lambda error: "?" in str(error))
             return
     raise _not_inferable(node)
+
+
+def _without_search(node: AnyNode, statics: dict[str, Spec]) -> Spec | None:
+    """The result of an operator that sizes of unknown value leave with a rank and no extents.
+
+    Its rule asks about each size, so the number of paths would be exponential in the rank.
+    """
+    name = node.operator.__name__
+    if name in ("Reshape", "BroadcastTo") and "shape" in statics:
+        is_whole = (node.attrs.get("axis", 0), node.attrs.get("num_axes", -1)) == (0, -1)
+        rank = statics["shape"].size if is_whole and statics["shape"].ndim == 1 else 0
+    elif name in ("Pad", "PadV3") and "paddings" in statics:
+        rank = node.inputs["x"].ndim if statics["paddings"].size == 2 * node.inputs["x"].ndim else 0
+    else:
+        return None
+    x: Spec = node.inputs["x"]
+    return x.reshaped([UNKNOWN_EXTENT] * rank) if rank > 1 else None
 
 
 def _with_symbols(node: AnyNode, statics: dict[str, Spec], path: _Path) -> AnyNode:

@@ -7,10 +7,12 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec
-from msir.dialects.ge.shapes import normal_axes
+from msir.dialects.ge.shapes import Axes, normal_axes, normal_axis
 from msir.dialects.symbolic import Dim, is_static
 from msir.lowering.ge_passes.decompose import expand, is_composite
+from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.rewriting import operators, result_specs, rewrite
+from msir.runtime.functions.arithmetic import maximum
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.shape import broadcast_to, stack
 from msir.runtime.tensor import Tensor
@@ -71,6 +73,22 @@ def _convolve(
 @_RULES(ge.SortOrder)
 def _sort_order(x: Tensor) -> Tensor:
     return apply_all(ge.Sort, x)[1].astype(t.I64)
+
+
+@_RULES(ge.TopKOrder)
+def _top_k_order(x: Tensor, count: int, largest: bool) -> Tensor:
+    return apply_all(ge.TopKV2, x, count, largest=largest)[1].astype(t.I64)
+
+
+@_RULES(ge.RunningMax)
+def _running_max(x: Tensor, axis: Axes) -> Tensor:
+    """By doubling: after each step, an element has seen twice as many before it."""
+    at = normal_axis(axis, x.ndim)
+    if type(count := x.shape[at]) is Dim:
+        raise unsupported("exporting a running maximum along a free axis to AIR")
+    for step in range(max(count - 1, 0).bit_length()):
+        x = maximum(x, apply(ge.GatherV2, x, maximum(iota(count) - 2**step, 0), at))
+    return x
 
 
 def _cells(count: int, size: int, stride: int, dilation: int) -> Tensor:

@@ -1,5 +1,6 @@
 """Reading a model's files, with errors that say why one cannot be read."""
 
+import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -61,7 +62,8 @@ def parse_message(
     """As `read_message`, for a part of a file. Each error starts with `label`."""
     try:
         if text:
-            message = text_format.Parse(data.decode("utf-8-sig"), kind(), allow_unknown_field=True)
+            lines = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+            message = text_format.Parse(lines, kind(), allow_unknown_field=True)
         else:
             message = kind.FromString(data)
     except DecodeError:

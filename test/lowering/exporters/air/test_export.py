@@ -41,10 +41,12 @@ OWN = sorted(CASES.keys() - GE_OPERATORS)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("names", [OWN, pytest.param(sorted(CASES), marks=pytest.mark.slow)])
-def test_operators(names, tmp_path):
+@pytest.mark.parametrize(
+    ("names", "rows"), [(OWN, 1), pytest.param(sorted(CASES), 2, marks=pytest.mark.slow)]
+)
+def test_operators(names, rows, tmp_path):
     for name in set(names) - {"NoOp", "Variable"}:
-        for case in CASES[name][:2]:
+        for case in CASES[name][:rows]:
             dtype = t.F32 if t.F32 in case.dtypes else case.dtypes[0]
             node = case.node(dtype)
             (tmp_path / "m.air").write_bytes(write_module(module_of([node]), {}))
@@ -66,6 +68,14 @@ def test_layers_stay_whole_and_the_batch_stays_free(exported):
     assert {"Conv2D", "Relu", "MaxPoolV3", "SoftmaxV2"} <= run.kinds <= {*GE_OPERATORS, "Assert"}
     for x in (normal(3, 2, 4, 4), normal(1, 2, 4, 4)):
         assert_close(run(x), [net(ms.Tensor(x))])
+
+
+@pytest.mark.slow
+def test_the_size_of_an_image_stays_free(exported):
+    net = nn.SequentialCell(nn.Conv2d(1, 2, 3, stride=2), nn.AvgPool2d(2, 2))
+    run = exported(net, free(None, 1, None, None))
+    for x in (normal(2, 1, 8, 9), normal(3, 1, 11, 6)):
+        assert_close(run(x), [net(ms.Tensor(x))], 1e-4)
 
 
 def test_a_convolution_over_three_axes_stays_whole(exported):

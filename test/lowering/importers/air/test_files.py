@@ -60,6 +60,12 @@ def test_a_dump_runs_and_keeps_its_attributes(tmp_path, name):
     assert b"kept" in (tmp_path / name).read_bytes()
 
 
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
+def test_line_ends_and_a_byte_order_mark(tmp_path, ending):
+    (tmp_path / "m.TXT").write_bytes(b"\xef\xbb\xbf" + DUMP.read_bytes().replace(b"\n", ending))
+    assert_close(run(load(tmp_path / "m.TXT"), IMAGE), RESULTS)
+
+
 def with_control_flow():
     """For i in range(3): x = x + w if i is 0, and else x * w."""
 
@@ -176,6 +182,14 @@ def test_external_weights_stay_in_the_models_folder(tmp_path):
     assert_close(run(load(write("w.bin")), IMAGE), RESULTS)
     with pytest.raises(ValueError, match="outside the model's folder"):
         load(write("../w.bin"))
+
+
+def test_a_file_constant_is_read_from_its_offset(tmp_path):
+    (tmp_path / "w.bin").write_bytes(np.int32([1, 2, 3]).tobytes())
+    (tmp_path / "m.txt").write_text("""graph { output: "w:0" op { name: "w" type: "FileConstant"
+        attr { key: "location" value { s: "w.bin" } } attr { key: "offset" value { i: 4 } }
+        attr { key: "dtype" value { dt: 3 } } attr { key: "shape" value { list { i: 2 } } } } }""")
+    assert_close(run(load(tmp_path / "m.txt")), [np.int32([2, 3])])
 
 
 def test_ms_opt_runs_a_file_and_keeps_weights_out_of_the_text(tmp_path, monkeypatch, capfd):
