@@ -7,7 +7,7 @@ variable lets one load serve many accumulators. Costs are estimates in cycles.
 from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import product
-from math import ceil, prod
+from math import ceil, gcd, prod
 from typing import NamedTuple
 
 from xdsl.context import Context
@@ -147,9 +147,6 @@ class _Candidates:
             is_narrow(load, self.reduction) for load in self.accesses
         ):
             self.product_cost = self.tuning.integer_product
-        if packed_fields(self.reduction):
-            # The bytes and the scales stay in registers between one field and the next.
-            self.free_registers -= 2
         self.outputs = likely_points(kernel.variables)
 
     def __iter__(self) -> Iterator[_Candidate]:
@@ -168,7 +165,7 @@ class _Candidates:
         costs.dot, costs.widened = plan, [None, None]
         costs.item_bytes = [loop.dtype_of(load.result).bits // 8 for load in self.accesses]
         costs.terms_per_step = plan.dot.size * extent_of(plan.variable) / plan.padded_extent
-        costs.product_cost = 1 if plan.dot.accumulates else 1 + self.target.decoding_cost
+        costs.product_cost = 1 if plan.dot.accumulates else max(1 + self.target.decoding_cost, 1.5)
         costs.free_registers = self.registers - (1 if plan.dot.accumulates else 2)
         is_widened = loop.dtype_of(packed.result) not in plan.dot.operands
         costs.decoding = [Step(frozenset(packed.offset.terms), is_widened)]
@@ -264,7 +261,18 @@ class _Candidates:
         return max(min(most, self.tuning.most_symbolic_rows), 1)
 
     def _most_rows(self, slices: int) -> int:
-        return min((self.free_registers - slices) // slices, self.tuning.most_rows)
+        most = min((self.free_registers - slices) // slices, self.tuning.most_rows)
+        return min(most, self._rows_without_conflict()) if self.decoding else most
+
+    def _rows_without_conflict(self) -> int:
+        """Decoding favours tall tiles, whose rows evict each other if they share a set of L1."""
+        sets = (
+            self.tuning.set_bytes // gcd(int(load[v] * size), self.tuning.set_bytes)
+            for load, size, is_weight in zip(self.loads, self.item_bytes, self.invariant)
+            for v in self.kernel.variables
+            if load[v] and not is_weight
+        )
+        return self.tuning.rows_in_a_set * min(sets, default=self.tuning.most_rows)
 
     def _most_slices(self, rows: Sequence[SSAValue]) -> int:
         """How many vectors wide a tile may be. A short one needs more of them to hide latency."""

@@ -58,6 +58,9 @@ class Tiling:
     """From this stride on, reading down a column wastes most of each cache line."""
     least_panels_to_pack: int = 4
     least_reuse_to_pack: int = 32
+    set_bytes: int = 4096
+    """Addresses this far apart compete for one set of L1."""
+    rows_in_a_set: int = 6
     least_reuse_to_widen: int = 32
     integer_product: float = 3
     """A multiplication of 32-bit integers and its addition, in fused multiply-adds."""
@@ -212,7 +215,7 @@ class Target:
     @property
     def decoding_cost(self) -> float:
         """An instruction beside the multiply-adds. At 512 bits no other port is left to take it."""
-        return 1.0 if self.bits == 512 else 0.5
+        return 1.0 if self.bits == 512 else 0.25
 
     def dots(self, bits: int) -> list[Dot]:
         """The dot instructions on registers of `bits`, from the fastest."""
