@@ -19,6 +19,7 @@ from msir.dialects.dtypes import DType
 from msir.dialects.loop import at_most, extent_of, likely_extent, likely_points
 from msir.dialects.symbolic import is_static, known_at_most
 from msir.lowering.loop_passes.coalesce import coalesce
+from msir.lowering.loop_passes.groups import sum_by_groups
 from msir.lowering.loop_passes.hoist import is_invariant
 from msir.lowering.loop_passes.narrow import (
     DotPlan,
@@ -282,6 +283,9 @@ class _Candidates:
         )
         fitting = self.free_registers // (height + 1) if rows else self.free_registers
         wanted = ceil(self.tuning.accumulators_to_hide_latency / height)
+        if packed_fields(self.reduction):
+            # Each vector also keeps its bytes and its total over the groups in registers.
+            fitting = min(fitting, self.registers // 4)
         return max(usual, min(fitting, wanted, self.tuning.most_vectors))
 
     def _epilogue_cycles(self, vector_axis: SSAValue, unroll: dict[SSAValue, int]) -> float:
@@ -361,7 +365,10 @@ def _apply(
     unroll = [tiling.unroll.get(variable, 1) for variable in kernel.variables]
     if tiling.vector_axis in reduction.variables:
         order = sorted(reduction.variables, key=lambda variable: variable is tiling.vector_axis)
-        reordered(reduction, order).schedule(lanes=tiling.lanes)
+        reduction = reordered(reduction, order)
+        reduction.schedule(lanes=tiling.lanes)
+        if len(order) == 1:
+            sum_by_groups(reduction)
         kernel.schedule(unroll=unroll)
         return
     for number, load in enumerate(loop.accesses(reduction)):
@@ -441,6 +448,7 @@ def _finish(
     for number in tiling.packed:
         _pack(kernel, loads[number], tiling.widened[number], tiling.dot is not None)
     coalesce(reduction)
+    sum_by_groups(reduction_of(kernel))
 
 
 def _pack(kernel: loop.Parallel, load: loop.Access, dtype: DType | None, is_dot: bool) -> None:

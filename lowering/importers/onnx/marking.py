@@ -29,6 +29,8 @@ def mark_types(
         for body, attribute in zip(node.bodies, bodies_of(node.source.node)):
             mark_types(body, attribute, codes)
         inputs = [codes.get(x.name, 0) if x else 0 for x in node.inputs]
+        if node.operator == "com.microsoft.GatherBlockQuantized" and inputs[0] in SMALL_TYPES:
+            node.attributes = {**node.attributes, "is_packed": 0}
         if (code := _result_code(node, inputs)) in SMALL_TYPES:
             codes[node.outputs[0]] = code
             if node.operator == "CastLike":

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial, reduce
-from itertools import product
 from math import prod
 from typing import NamedTuple
 
@@ -171,11 +170,8 @@ class _Printer(JammedBody):
             return state
 
         extent, step = op.extents[axis], op.steps[axis]
-        if op.variables[axis] is moving_variable(op):
-            if axis and isinstance(op, loop.Reduce) and is_static(op.extents):
-                self._evaluate_invariants(op, axis)
-            if self._has_symbols:
-                self._anchor(op)
+        if self._has_symbols and op.variables[axis] is moving_variable(op):
+            self._anchor(op)
         if _has_even_tiles(op, axis):
             return self._b.repeat_if_any(
                 i64(0), self._b.number(ceil_div(extent, step)), 1, state, tile
@@ -196,16 +192,6 @@ class _Printer(JammedBody):
             else:
                 state = self._b.repeat(start, stop, bases.step, state, run)
         return state
-
-    def _evaluate_invariants(self, op: loop.Reduce, axis: int) -> None:
-        """Print the values that the variables from `axis` on leave alone, such as a group's scale."""
-        varying = set[SSAValue](op.variables[axis:])
-        for inner in op.body.ops:
-            if inner.regions or not varying.isdisjoint(inner.operands):
-                varying.update(inner.results)
-            elif inner.results:
-                for point in self._points(self._needs[inner.results[0]]):
-                    self._value(inner.results[0], point)
 
     def _remainder(
         self, op: loop.Loop, axis: int, start: Value, state: State, body: Callable[[State], State]
@@ -381,7 +367,9 @@ class _Printer(JammedBody):
         b, last = self._b, op.variables[-1]
         found = match_dot(op, totals[0].lanes, self._target)
         if found is None or any(total.lanes != totals[0].lanes for total in totals):
-            return self._jammed_step(op, points, [*totals])
+            for part in self._slices[last]:
+                totals = [self._combine(op, x, at | {last: part}) for x, at in zip(totals, points)]
+            return totals
 
         def operand(load: loop.Load, taken: t.DType, point: Point) -> Value:
             def read() -> Value:
@@ -401,19 +389,6 @@ class _Printer(JammedBody):
             )
             for total, at in zip(totals, points)
         ]
-
-    def _jammed_step(self, op: loop.Reduce, points: Sequence[Point], totals: list[Value]) -> State:
-        """One vector of lanes is finished before the next starts, so few values are live at once."""
-        last = op.variables[-1]
-
-        def lanes_at(number: int) -> list[int]:
-            return [part.offset for part in points[number].values() if part.lanes > 1]
-
-        has_rows = len({(*lanes_at(n),) for n in range(len(points))}) < len(points)
-        order = product(self._slices[last], range(len(points)))
-        for part, n in order if has_rows else sorted(order, key=lambda pair: pair[1]):
-            totals[n] = self._combine(op, totals[n], points[n] | {last: part})
-        return totals
 
     def _prefetch(self, op: loop.Prefetch) -> None:
         b, (start, *progress) = self._b, op.subscripts

@@ -95,13 +95,29 @@ def self_attention(
     """`past_length` is for a shared buffer alone."""
     if do_rotary or past_present_share_buffer:
         raise unsupported("do_rotary" if do_rotary else "past_present_share_buffer")
-    first, second, _ = qkv_hidden_sizes or (weight.shape[1] // 3,) * 3
-    parts = slice(first), slice(first, first + second), slice(first + second, None)
     projected = plus(matmul(x, weight), bias)
+    options = num_heads, qkv_hidden_sizes, unidirectional, scale, mask_filter_value
+    return attend_to_projection(projected, mask, past, attention_bias, *options)
+
+
+def attend_to_projection(
+    projected: Tensor,
+    mask: Tensor | None,
+    past: Tensor | None,
+    attention_bias: Tensor | None,
+    num_heads: int,
+    qkv_hidden_sizes: Ints,
+    unidirectional: int,
+    scale: float,
+    mask_filter_value: float,
+) -> list[Tensor]:
+    """The last axis of `projected` has the queries, then the keys, then the values."""
+    first, second, _ = qkv_hidden_sizes or (projected.shape[-1] // 3,) * 3
+    parts = slice(first), slice(first, first + second), slice(first + second, None)
     query, key, value = (split_heads(projected[..., part], num_heads) for part in parts)
     if past is not None:
         key, value = concat([past[0], key], 2), concat([past[1], value], 2)
-    earlier = key.shape[2] - x.shape[1] if unidirectional else None
+    earlier = key.shape[2] - projected.shape[1] if unidirectional else None
     y, _ = attend(query, key, value, mask, attention_bias, scale, earlier, mask_filter_value)
     return [y, stack([key, value])] if identical(key.shape[3], value.shape[3]) else [y]
 

@@ -1,7 +1,7 @@
 """ONNX Runtime's weights of a few bits, with a scale for each block of a row."""
 
 from msir.dialects import dtypes as t
-from msir.lowering.importers.core.rules import axis_of, constant, unsupported
+from msir.lowering.importers.core.rules import axis_of, chosen, constant, unsupported
 from msir.lowering.importers.onnx.operators.indexing import gather
 from msir.lowering.importers.onnx.operators.quantisation import broadcastable, real
 from msir.lowering.importers.onnx.rules import rule
@@ -10,6 +10,14 @@ from msir.runtime.functions.promotion import widened
 from msir.runtime.functions.quantization import unpacked_fields
 from msir.runtime.functions.shape import pad
 from msir.runtime.tensor import Tensor
+
+_FLOAT4 = (0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
+_NORMAL4 = (
+    -1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0,
+    0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0,
+)  # fmt: skip
+_CODE_BOOKS = {0: (*_FLOAT4, *(-size for size in _FLOAT4)), 1: _NORMAL4}
+"""What the 16 codes of bitsandbytes' FP4 and NF4 stand for."""
 
 
 def _fields(packed: Tensor, bits: int) -> Tensor:
@@ -61,6 +69,29 @@ def product_with_blocks(
         weight, rows = real(steps.reshape((_n, -1))[:, :_k], scales, zeros), x
     y = matmul(widened(rows), weight.T)
     return (y if bias is None else y + widened(bias)).astype(x.dtype)
+
+
+@rule("com.microsoft.MatMulBnb4")
+def product_with_codes(
+    x: Tensor,
+    packed: Tensor,
+    scales: Tensor,
+    *,
+    _k: int,
+    _n: int,
+    block_size: int,
+    quant_type: int,
+    trans_b: int = 1,
+    training_mode: int = 0,
+) -> Tensor:
+    """The high half of a byte comes first, and blocks run on from one row to the next.
+
+    `training_mode` only keeps a runtime from caching the matrix.
+    """
+    codes = unpacked_fields(packed.reshape((packed.size,)), 4)[:, ::-1].reshape((-1,))[: _k * _n]
+    levels = gather(constant(chosen("quant_type", quant_type, _CODE_BOOKS), t.F32), codes)
+    weight = (levels * widened(broadcastable(scales, levels, 0, block_size))).reshape((_n, _k))
+    return matmul(widened(x), weight.T if trans_b else weight).astype(x.dtype)
 
 
 @rule("com.microsoft.GatherBlockQuantized")

@@ -9,7 +9,7 @@ from msir.lowering.importers.core.loops import repeat
 from msir.lowering.importers.core.rules import chosen, constant
 from msir.lowering.importers.onnx.operators.activations import Activation, activation_of
 from msir.lowering.importers.onnx.rules import rule
-from msir.runtime.functions.arithmetic import where
+from msir.runtime.functions.arithmetic import matmul, where
 from msir.runtime.functions.indexing import read
 from msir.runtime.functions.shape import stack
 from msir.runtime.tensor import Tensor
@@ -17,7 +17,7 @@ from msir.runtime.tensor.control import Tensors
 from msir.runtime.tensor.dispatch import apply, apply_all
 
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
-_SHARED = (
+SHARED = (
     "activations",
     "activation_alpha",
     "activation_beta",
@@ -28,6 +28,14 @@ _SHARED = (
 )
 
 
+Product = Callable[[Tensor, Tensor, int], Tensor]
+"""From rows, a matrix and the number of its direction to their product."""
+
+
+def _float_product(rows: Tensor, matrix: Tensor, number: int) -> Tensor:
+    return matmul(rows, matrix)
+
+
 class _RecurrentWeights(NamedTuple):
     """What one direction applies to its hidden state. The columns run over the gates."""
 
@@ -35,9 +43,10 @@ class _RecurrentWeights(NamedTuple):
     weight: Tensor
     bias: Tensor
     activations: Sequence[Activation]
+    multiply: Product
 
     def recur(self, hidden: Tensor) -> Tensor:
-        return hidden @ self.weight + self.bias
+        return self.multiply(hidden, self.weight, self.number) + self.bias
 
 
 Update = Callable[[_RecurrentWeights, Tensor, Tensors], Tensors]
@@ -94,6 +103,8 @@ def _recurrence(
     direction: str = "forward",
     hidden_size: int | None = None,
     layout: int = 0,
+    input_product: Product = _float_product,
+    state_product: Product = _float_product,
 ) -> Iterator[Tensor]:
     if hidden_size not in (None, r.shape[-1]):
         raise ValueError(f"hidden_size is {hidden_size}, but R has shape {r.shape}")
@@ -108,7 +119,7 @@ def _recurrence(
         ]
         input_bias, bias = (zero, zero) if b is None else _gates(read(b, number), 2)
         weights = _RecurrentWeights(
-            number, read(r, number).T, bias.broadcast_to(r.shape[1:2]), activate
+            number, read(r, number).T, bias.broadcast_to(r.shape[1:2]), activate, state_product
         )
         state = [
             zero.broadcast_to((x.shape[1], r.shape[-1]))
@@ -116,14 +127,14 @@ def _recurrence(
             else read(part.swapaxes(0, layout), number)
             for part in initial
         ]
-        given = x @ read(w, number).T + input_bias
+        given = input_product(x, read(w, number).T, number) + input_bias
         runs.append(_over_time(partial(update, weights), given, state, lengths, backward))
     hidden, *last = zip(*runs)
     yield stack(hidden, 1).transpose((2, 0, 1, 3) if layout else (0, 1, 2, 3))
     yield from (stack(parts, layout) for parts in last)
 
 
-@rule("RNN", also=_SHARED)
+@rule("RNN", also=SHARED)
 def rnn(
     x: Tensor,
     w: Tensor,
@@ -139,7 +150,7 @@ def rnn(
     return _recurrence(update, ("Tanh",), x, w, r, b, lengths, [h], **options)
 
 
-@rule("GRU", also=_SHARED)
+@rule("GRU", also=SHARED)
 def gru(
     x: Tensor,
     w: Tensor,
@@ -163,7 +174,7 @@ def gru(
     return _recurrence(update, ("Sigmoid", "Tanh"), x, w, r, b, lengths, [h], **options)
 
 
-@rule("LSTM", also=_SHARED)
+@rule("LSTM", also=SHARED)
 def lstm(
     x: Tensor,
     w: Tensor,

@@ -281,3 +281,79 @@ def test_rows_of_a_packed_table(bits, has_zeros):
     middle = fields(zeros, bits)[:, :3].repeat(16, 1) if has_zeros else 2 ** (bits - 1)
     expected = real(fields(table, bits), scales(11, 3).repeat(16, 1), middle)[rows]
     assert_close_in_norm(model.run(), expected.astype(f32))
+
+
+@pytest.mark.parametrize(("gathered", "quantised"), [(0, 1), (1, 0), (1, 1)])
+def test_slices_of_a_table_of_four_bit_integers(gathered, quantised):
+    table, rows = integers(i8, 32, 48) // 16, np.array([[31, 0], [-2, 3]])
+    factors = scales(2, 48) if quantised == 0 else scales(32, 3)
+    stored = helper.make_tensor("", onnx.TensorProto.INT4, table.shape, table.ravel().tolist())
+    axes = {"gather_axis": gathered, "quantize_axis": quantised}
+    model = Model(rows)
+    model.add("ms.GatherBlockQuantized", stored, "x", factors, block_size=16, **axes)
+    expected = (table * factors.repeat(16, quantised)).take(rows, gathered)
+    assert_close_in_norm(model.run(), expected)
+
+
+@pytest.mark.parametrize("rows", [1, 7])
+def test_a_weight_with_a_scale_for_each_column_is_read_as_bytes(rows):
+    x, weight, zero = normal(rows, 40), integers(u8, 24, 40), integers(u8, 24)
+    model = Model(x)
+    model.add(
+        "Gemm", "x", model.add("DequantizeLinear", weight, scales(24), zero, axis=0), transB=1
+    )
+    expected = x @ real(weight.T, scales(24), zero)
+    assert_close_in_norm(model.run(), expected.astype(f32))
+    assert model.products() == [("f32", {"f32", "ui8"})]
+
+
+def test_quantised_attention_projects_in_integers():
+    x, weight = integers(u8, 2, 5, 8), integers(i8, 8, 24)
+    mask = np.array([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]], np.int32)
+    inputs = weight, normal(24), f32(0.01), scales(24), mask, u8(120), np.zeros(24, i8)
+    projected = real(x, 0.01, 120) @ real(weight, scales(24), 0) + normal(24)
+    q, k, v = projected.reshape(2, 5, 3, 2, 4).transpose(2, 0, 3, 1, 4)
+    weights = softmax(np.where(mask[:, None, None], q @ k.swapaxes(2, 3) / 2, -np.inf), -1)
+    expected = (weights @ v).swapaxes(1, 2).reshape(2, 5, 8)
+    assert_close_in_norm(run("ms.QAttention", x, *inputs, num_heads=2), expected.astype(f32))
+
+
+def test_quantised_embeddings_are_summed_and_normalised():
+    ids, kinds = np.array([[3, 0, 9]], np.int32), np.array([[0, 1, 1]], np.int32)
+    steps = [integers(u8, *shape) for shape in [(10, 8), (4, 8), (2, 8), (8,)]] + [
+        np.full(8, 9, u8)
+    ]
+    factors, zeros = [*scales(5)], [*integers(u8, 5)]
+    model = Model(ids)
+    model.add(
+        "ms.QEmbedLayerNormalization", "x", kinds, *steps, None, *factors, *zeros, epsilon=1e-5
+    )
+    model.nodes[-1].output.append("lengths")
+    words, positions, segments, gamma, beta = map(real, steps, factors, zeros)
+    total = words[ids] + positions[:3] + segments[kinds]
+    centred = total - total.mean(-1, keepdims=True)
+    expected = centred / np.sqrt(total.var(-1, keepdims=True) + 1e-5) * gamma + beta
+    assert_close_in_norm(model.run(), expected.astype(f32))
+
+
+def test_a_quantised_lstm_quantises_each_hidden_state():
+    x, w, r = normal(3, 1, 5), integers(i8, 1, 5, 16), integers(i8, 1, 4, 16)
+    factors = scales(1, 16), np.zeros((1, 16), i8), scales(1), np.zeros(1, i8)
+    found = run("ms.DynamicQuantizeLSTM", x, w, r, *[None] * 5, *factors, hidden_size=4)
+    hidden, cell, expected = None, 0, []
+    for gates in by_range(x) @ real(w[0], scales(1, 16), 0):
+        if hidden is not None:
+            gates = gates + by_range(hidden.astype(f32)) @ real(r[0], scales(1), 0)
+        entering, leaving, kept = np.split(1 / (1 + np.exp(-gates[:, :12])), 3, 1)
+        cell = kept * cell + entering * np.tanh(gates[:, 12:])
+        expected.append(hidden := leaving * np.tanh(cell))
+    assert_close_in_norm(found, np.stack(expected)[:, None].astype(f32))
+
+
+def test_a_product_with_four_bit_floats():
+    x, packed = normal(3, 24), integers(u8, 48)
+    sizes = np.array([0, 0.0625, 8, 12, 4, 6, 2, 3]) / 12
+    codes = np.stack([packed >> 4, packed & 15], 1).ravel()
+    weight = (np.concatenate([sizes, -sizes])[codes] * scales(6).repeat(16)).reshape(4, 24)
+    found = run("ms.MatMulBnb4", x, packed, scales(6), K=24, N=4, block_size=16, quant_type=0)
+    assert_close_in_norm(found, (x @ weight.T).astype(f32))
