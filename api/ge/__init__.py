@@ -7,11 +7,12 @@ from msir.dialects.ge.header import HeaderWarning
 from msir.dialects.ge.header_syntax import HeaderError
 from msir.ge import ir_option, op
 from msir.ge._building import GEFinalize, GEInitialize, aclgrph_build_model, aclgrph_save_model
+from msir.ge._desc import UNKNOWN_DIM, UNKNOWN_RANK, DataType, Format, Shape, TensorDesc
 from msir.ge._graph import Graph
 from msir.ge._operator import Operator
 from msir.ge._prototypes import define, describe_ops, function, load_ops
 from msir.ge._session import Session
-from msir.ge._tensor import UNKNOWN_DIM, UNKNOWN_RANK, DataType, Format, Shape, Tensor, TensorDesc
+from msir.ge._tensor import Tensor
 from msir.lowering.importers.ge.errors import GraphError
 
 globals().update(DataType.__members__, **Format.__members__)

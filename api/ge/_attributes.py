@@ -7,7 +7,8 @@ import numpy as np
 
 from msir.dialects.dtypes import DType
 from msir.dialects.ge.attributes import Kind
-from msir.ge._tensor import DataType, Tensor, TensorDesc, as_dtype
+from msir.ge._desc import DataType, TensorDesc, as_dtype
+from msir.ge._tensor import Tensor
 
 
 def stored(kind: Kind, value: Any) -> Any:

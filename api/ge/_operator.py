@@ -14,8 +14,8 @@ from msir.dialects.ge.formats import check_format
 from msir.dialects.ge.node import nearest
 from msir.dialects.ge.prototype import REQUIRED, Port, Subgraph
 from msir.ge._attributes import plain, shown, stored, stored_extra
+from msir.ge._desc import TensorDesc, copied
 from msir.ge._errors import UnknownName, caller
-from msir.ge._tensor import TensorDesc, copied
 from msir.lowering.importers.ge.errors import GraphError
 from msir.lowering.importers.ge.records import Slot
 from msir.lowering.importers.ge.undeclared import PADDING_ATTRS, is_convolution
@@ -125,7 +125,7 @@ class Operator:
 
     def get_input_desc(self, which: str | int) -> TensorDesc:
         """As in GE, the name of an output gives a desc in which nothing is set."""
-        if which in map(str, {*self._slots("output")} - {*self._input_order}):
+        if str(which) in map(str, {*self._slots("output")} - {*self._input_order}):
             return self._desc_of("input", None)
         return self._desc_of("input", self._slot("input", which))
 

@@ -6,8 +6,9 @@ from functools import partial
 from msir.dialects import ge as dialect
 from msir.dialects.ge.variants import Constant
 from msir.ge._attributes import from_plain, plain
+from msir.ge._desc import TensorDesc
 from msir.ge._operator import Operator, Source, SubgraphBuilder
-from msir.ge._tensor import Tensor, TensorDesc
+from msir.ge._tensor import Tensor
 from msir.ge.op import _class_of
 from msir.lowering.importers.ge.errors import blaming
 from msir.lowering.importers.ge.records import Desc, GraphDef, NodeDef, OutputRef, Slot

@@ -45,7 +45,7 @@ def read_graph(path: FilePath) -> GraphDef:
         model = read_message(file, proto.ModelDef, "a GE model", ["graph"], is_text(file))
     if not model.graph[0].op:
         raise ValueError(f"{file} is not a GE model: its graph has no nodes")
-    operators = {**every_operator(), "FileConstant": dialect.Const}
+    operators: Operators = {**every_operator(), "FileConstant": dialect.Const}
     reasons = ["it is compiled into kernels for an Ascend device"] * is_offline
     if reasons := [*reasons, *obstacles(model)]:
         source = "the model that it was compiled from" if is_offline else "a full, early dump"
