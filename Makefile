@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := build/lowest
 
-.PHONY: demo test test-slow test-lowest lint
+.PHONY: demo test test-slow test-lowest test-torch lint
 
 demo: .venv/installed
 	$(BIN)/ms-run examples/train_digits.py
@@ -16,6 +16,11 @@ test test-lowest:
 
 test-slow: .venv/installed
 	$(BIN)/pytest -q -n auto -m slow
+
+test-torch: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[torch]' expecttest
+	$(BIN)/pytest -q -n auto test/api/pytorch
+	$(BIN)/python scripts/check_torch_operators.py --samples 2
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -62,8 +62,8 @@ def __getattr__(name: str) -> Any:
     if name == "__all__":
         return sorted(
             {
-                # `from msir import *` must work without the optional package.
-                *(_SUBMODULES.keys() - {"onnx"}),
+                # `from msir import *` must need no optional package, and hide none.
+                *(_SUBMODULES.keys() - {"onnx", "torch"}),
                 *_BORROWED,
                 *(public for module in exporters for public in module.__all__),
             }

@@ -15,6 +15,7 @@ FORMATS = {
         ("*.air", "*.air.txt", "*.modeldef", "*.om", "ge_proto*.txt", "ge_onnx*.pbtxt"),
         "msir.ge._files:read_module",
     ),
+    "*.pt2": "msir.torch:read_module",
 }
 """For each pattern of a file's name, in lower case, the function that `read_model` calls.
 

@@ -27,6 +27,8 @@ class InputDeclaration:
     """It is a list of such Tensors."""
     is_optional: bool = False
     """It may be None."""
+    example: tuple[int, ...] | None = None
+    """The shape that the model was traced with, which gives its symbols their hints."""
 
     def __str__(self) -> str:
         extents = "..." if self.extents is None else ", ".join(map(str, self.extents))

@@ -1,6 +1,7 @@
 """Staging a network as `ge`, with symbols for its free axes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, TypeVar
 
 from xdsl.dialects import func
@@ -90,7 +91,8 @@ def to_module(
     """A model as verified `ge` IR for inputs of `shapes`, and its weights by name.
 
     A free axis of the model becomes a symbol, unless `shapes` gives it a number. An input that
-    decides a shape is fixed to its entry in `values`, which the module checks.
+    decides a shape is fixed to its entry in `values`, which the module checks. The new values of
+    the inputs and the weights that the model writes to follow its results.
     """
     weights = network.weights
     given = [declared.spec() for declared in network.inputs] if shapes is None else shapes
@@ -110,14 +112,11 @@ def to_module(
                 inputs[at] = _fixed(inputs[at], network.inputs[at].name, values[at])
             results = specialisation.stage(network, inputs, stored)
             tensors = [*_tensors_in(results)]
-        updated = {
-            slot.weight: x
-            for slot, x, argument in zip(slots, arguments, graph.block.args)
-            if slot.weight is not None and storage_of(x).contents is not argument
-        }
-        outputs = [Slot(spec_of_tensor(y)) for y in tensors]
-        outputs += [Slot(spec_of_tensor(x), name) for name, x in updated.items()]
-        tensors += updated.values()
+            written = [
+                at for at, x in enumerate(arguments) if contents(x) is not graph.block.args[at]
+            ]
+        outputs = [*(Slot(spec_of_tensor(y)) for y in tensors), *(slots[at] for at in written)]
+        tensors += [arguments[at] for at in written]
         returned = graph.insert(
             func.ReturnOp(*(graph.operand(storage_of(y).contents) for y in tensors))
         )
@@ -156,19 +155,20 @@ def _with_symbols(
     """A symbol for each `?`. Axes with one name share theirs."""
     named: dict[str, int] = {}
 
-    def extent(given: int, declared: int | str) -> int:
+    def extent(given: int, declared: int | str, example: int | None) -> int:
         if not identical(given, UNKNOWN_EXTENT):
             return given
         if isinstance(declared, int):
             return declared
         if declared == "?" or declared not in named:
-            named[declared] = Dim(env.declare(Symbol(), symbol_name(declared)), env)
+            named[declared] = Dim(env.declare(Symbol(hint=example), symbol_name(declared)), env)
         return named[declared]
 
-    return [
-        spec.reshaped([*map(extent, spec.shape, declared.extents or "?" * spec.ndim)])
-        for declared, spec in zip(inputs, specs)
-    ]
+    def symbolic(declared: InputDeclaration, spec: Spec) -> Spec:
+        extents, example = declared.extents or "?" * spec.ndim, declared.example or repeat(None)
+        return spec.reshaped([*map(extent, spec.shape, extents, example)])
+
+    return [*map(symbolic, inputs, specs)]
 
 
 def symbol_name(name: str) -> str | None:

@@ -27,7 +27,10 @@ def check_operators(graph: Graph, table: Table) -> None:
             f"{name} ({count} nodes)" if count > 1 else name
             for name, count in sorted(missing.items())
         )
-        raise refusal(NotImplementedError(f"these operators are not supported: {listed}"))
+        error = refusal(NotImplementedError(f"these operators are not supported: {listed}"))
+        places = (node.position for node in walk_nodes(graph) if node.operator in missing)
+        where_raised(error).extend([*filter(None, places)][:1])
+        raise error
 
 
 class Context(NamedTuple):

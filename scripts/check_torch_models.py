@@ -1,0 +1,123 @@
+"""Compare small models from torchvision, timm and transformers with eager PyTorch.
+
+    pip install '.[torch]' torchvision timm transformers
+    python scripts/check_torch_models.py [--checks infer,resize,train,export] [MODEL ...]
+
+| Check | What must agree |
+|---|---|
+| infer | The outputs of `torch.compile(model, backend="msir")` |
+| resize | The same at two more input sizes, which PyTorch traces with symbols |
+| train | In training mode: the outputs, each parameter's gradient, and the updated buffers |
+| export | The outputs of `msir.torch.load`, on the file that `torch.export.save` wrote |
+
+The reference is eager PyTorch in float64. An error counts if it is over 1e-4 of the largest value,
+and also 10 times that of eager PyTorch in float32, since a deep network can amplify any rounding.
+"""
+
+import argparse
+import copy
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import torch
+from torch_models import MODELS
+
+import msir
+
+
+def leaves(tree):
+    if isinstance(tree, msir.Tensor):
+        return [torch.from_numpy(tree.asnumpy())]
+    if isinstance(tree, dict | list | tuple):
+        return [
+            x for item in (tree.values() if isinstance(tree, dict) else tree) for x in leaves(item)
+        ]
+    return [tree.detach()] if torch.is_tensor(tree) else []
+
+
+def widened(inputs):
+    return {name: x.double() if x.is_floating_point() else x for name, x in inputs.items()}
+
+
+def error_of(found, exact):
+    """The worst error of a group of tensors, as a share of the group's largest value."""
+    assert [y.shape for y in found] == [y.shape for y in exact], "the shapes differ"
+    gaps = [(y.double() - z.double()).abs().max() for y, z in zip(found, exact) if z.numel()]
+    largest = max((float(z.abs().max()) for z in exact if z.numel()), default=1)
+    return float(torch.stack(gaps).max()) / largest if gaps else 0
+
+
+def compare(run, ours, model, inputs):
+    """`run` gives groups of tensors, from a callable, the module that it runs, and inputs."""
+    single, double = copy.deepcopy(model), copy.deepcopy(model).double()
+    found, eager = run(ours, model, inputs), run(single, single, inputs)
+    worst = 0
+    for mine, theirs, exact in zip(found, eager, run(double, double, widened(inputs))):
+        error, usual = error_of(mine, exact), error_of(theirs, exact)
+        assert error <= max(1e-4, 10 * usual), (
+            f"an error of {error:.1e}, against eager's {usual:.1e}"
+        )
+        assert usual < 1e-3, f"eager PyTorch is itself {usual:.1e} off, so this shows nothing"
+        worst = max(worst, error)
+    return worst
+
+
+def inference(function, model, inputs):
+    with torch.no_grad():
+        return [leaves(function(**inputs))]
+
+
+def training(function, model, inputs):
+    outputs, source = function(**inputs), torch.Generator().manual_seed(0)
+    y = outputs if torch.is_tensor(outputs) else outputs[0]
+    y.backward(torch.randn(y.shape, generator=source).to(y.dtype))
+    gradients = [p.grad for p in model.parameters() if p.grad is not None]
+    return [leaves(outputs), gradients, [x for x in model.buffers() if x.is_floating_point()]]
+
+
+def check(kind, model, make_inputs, backend):
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend="msir", fullgraph=True, options={"backend": backend})
+    if kind == "infer":
+        return compare(inference, compiled, model.eval(), make_inputs(0))
+    if kind == "resize":
+        compiled = torch.compile(
+            model, backend="msir", fullgraph=True, dynamic=True, options={"backend": backend}
+        )
+        return max(compare(inference, compiled, model.eval(), make_inputs(n)) for n in (1, 2))
+    if kind == "train":
+        return compare(training, compiled, model.train(), make_inputs(1))
+    with tempfile.TemporaryDirectory() as folder:
+        path, inputs = Path(folder) / "model.pt2", make_inputs(0)
+        program = torch.export.export(model.eval(), (), inputs)
+        # PyTorch cannot save the `vmap` of transformers' causal masks until it is decomposed.
+        has_vmap = any("flat_apply" in str(node.target) for node in program.graph.nodes)
+        torch.export.save(program.run_decompositions() if has_vmap else program, path)
+        return compare(inference, msir.torch.load(path, backend=backend), model, inputs)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)}")
+    parser.add_argument("--checks", default="infer,resize,train,export")
+    parser.add_argument("--backend", default="native")
+    options, failures = parser.parse_args(), 0
+    warnings.simplefilter("ignore")
+    for name in options.models or MODELS:
+        for kind in options.checks.split(","):
+            torch.manual_seed(0)
+            (model, make_inputs), start = MODELS[name](), time.process_time()
+            try:
+                outcome = f"agrees, to {check(kind, model, make_inputs, options.backend):.0e}"
+            except Exception as error:
+                failures += 1
+                outcome = f"FAILS: {type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            print(f"{name:22} {kind:7} {time.process_time() - start:5.1f} s  {outcome}", flush=True)
+    return failures
+
+
+if __name__ == "__main__":
+    sys.exit(bool(main()))
