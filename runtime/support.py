@@ -68,7 +68,7 @@ def scatter(target: Any, rows: Any, updates: Any, combine: str) -> None:
         row = min(max(rows[0], 0), len(target) - 1)
         target[row] = updates[0] if combine == "set" else combiner(combine)(target[row], updates[0])
         return
-    rows = np.clip(rows, 0, len(target) - 1)
+    rows = np.clip(rows.astype(np.int64, copy=False), 0, len(target) - 1)
     if combine == "set":
         rows, last = np.unique(rows[::-1], return_index=True)
         target[rows] = updates[::-1][last]

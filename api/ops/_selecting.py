@@ -10,6 +10,7 @@ from msir.dialects.symbolic import identical
 from msir.ops import function as ops
 from msir.ops.function._loops import State, repeat
 from msir.ops.function._shape import repeated_positions
+from msir.ops.function._sorting import nth_position
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.functions.shape import pad
@@ -34,8 +35,8 @@ def msort(x: Tensor) -> Tensor:
 def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     if not 1 <= k <= x.shape[normal_axis(dim, x.ndim)]:
         raise ValueError(f"there is no value number {k} along axis {dim} of shape {x.shape}")
-    values, positions = (part.narrow(dim, k - 1, 1) for part in ops.sort(x, dim))
-    positions = positions.astype(t.I64)
+    positions = nth_position(x, dim, k - 1)
+    values = ops.gather_elements(x, dim, positions)
     return (values, positions) if keepdim else (values.squeeze(dim), positions.squeeze(dim))
 
 

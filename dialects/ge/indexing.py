@@ -14,6 +14,8 @@ from msir.dialects.symbolic import identical, require_at_least
 
 __all__ = [
     "GatherNd",
+    "ScatterMaximum",
+    "ScatterMinimum",
     "Slice",
     "SliceUpdate",
     "StridedSlice",
@@ -157,6 +159,23 @@ class TensorScatterAdd(Scatter):
     inputs = (Input("x", T), Input("indices", t.INDEX), Input("updates", T))
     outputs = (Output("y", T),)
     also = t.REAL | t.COMPLEX
+
+
+class ScatterMaximum(Scatter):
+    """`x`, raised to `updates` at the rows of `indices`. Equal winners share the gradient."""
+
+    T = t.REAL | {t.BOOL}
+    inputs = (Input("x", T), Input("indices", t.INDEX), Input("updates", T))
+    outputs = (Output("y", T),)
+    also = T
+    portable = False
+
+
+class ScatterMinimum(Scatter):
+    """`x`, lowered to `updates` at the rows of `indices`. Equal winners share the gradient."""
+
+    inputs, outputs, also = ScatterMaximum.inputs, ScatterMaximum.outputs, ScatterMaximum.also
+    portable = False
 
 
 class Slice(Operator):

@@ -186,10 +186,12 @@ class Scatter(LoopOp):
         )
         require(
             updates.ndim == 2
-            and rows == Spec(updates.shape[:1], t.I64)
+            and rows.shape == updates.shape[:1]
+            and rows.dtype in t.INDEX
             and target.size
             and target == updates.reshaped((*target.shape[:1], updates.shape[1])),
-            "loop.scatter takes updates [n, m], i64 rows [n] and a target [r, m] that is not empty",
+            "loop.scatter takes updates [n, m], i32 or i64 rows [n], "
+            "and a target [r, m] that is not empty",
         )
 
 

@@ -31,11 +31,10 @@ def make_executable(
 ) -> Executable:
     """This lowers `module` in place. Native code on disk saves all work beyond the core operators."""
     if backend != "native" or after is not None:
-        return backends.load(
-            passes.run([passes.for_backend(backend)], module, after=after), backend
-        )
+        steps = [passes.ToLoop(guards=True), passes.for_backend(backend)]
+        return backends.load(passes.run(steps, module, after=after), backend)
     check_supported()
-    remaining = passes.ToLoop().passes(module)
+    remaining = passes.ToLoop(guards=True).passes(module)
     for step in remaining:
         if isinstance(step, ConvertGeToLoop):
             target = host_target()

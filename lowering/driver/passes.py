@@ -31,6 +31,7 @@ from msir.lowering.ge_passes.log_softmax import StabilizeLogSoftmax
 from msir.lowering.ge_passes.portable import CheckPortable
 from msir.lowering.ge_passes.simplify import Simplify
 from msir.lowering.ge_passes.specialize import InferShapes
+from msir.lowering.ge_passes.tile_rows import TileRows
 from msir.lowering.loop_passes import pipeline as loop_pipeline
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.python.calls import simplifying_passes
@@ -77,15 +78,19 @@ class ToGe(Pipeline):
             yield from (FoldBatchNorm(), StabilizeLogSoftmax(), CancelReshapes(), *_CLEANUP)
 
 
+@dataclass(frozen=True)
 class ToLoop(Pipeline):
     """Take IR as far as fused `loop` nests, which every back end runs."""
 
     name = "to-loop"
 
+    guards: bool = False
+    """Whether the caller compiles again for sizes that break a guard, so passes may add some."""
+
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         yield from (DeclareSymbols(), ToGe()) if has_unknown_arguments(module) else (ToGe(),)
         if _is_ge(module):
-            yield from (Decompose(), *_CLEANUP, HoistInvariants())
+            yield from (Decompose(), *_CLEANUP, TileRows(guards=self.guards), HoistInvariants())
             yield from (ConvertGeToLoop(), *loop_pipeline.simplifications())
 
 
@@ -122,6 +127,7 @@ _BUILT_IN: list[type[ModulePass]] = [
     Simplify,
     EliminateCommonSubexpressions,
     EliminateDeadCode,
+    TileRows,
     HoistInvariants,
     CheckPortable,
     ConvertGeToLoop,

@@ -1,18 +1,23 @@
 """Explicit bounds checks for gathers and scatters, and the canonical form of scatters."""
 
+from collections.abc import Sequence
+from functools import partial, reduce
 from math import prod
+from operator import add, and_
+from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import ge
-from msir.dialects.dtypes import I64
+from msir.dialects.dtypes import I32, I64, Shape
 from msir.dialects.loop.linear import strides_of
 from msir.dialects.symbolic import Dim, guarding, identical, known_at_most
 from msir.lowering.ge_passes.decompose import CoreGraph
 from msir.lowering.ge_passes.peephole import made_by, spec
-from msir.lowering.rewriting import before, operators, rewrite, tensor_of
-from msir.lowering.to_loop.ranges import range_of
+from msir.lowering.rewriting import before, operators, rewrite, tensor_of, value_of
+from msir.lowering.to_loop.ranges import columns_of, range_of
 from msir.runtime.operators.indexing import SCATTERS, out_of_range
+from msir.runtime.scalars import POINTWISE, REDUCTIONS
 from msir.runtime.tensor import Tensor, extents, is_constant
 from msir.runtime.tensor.dispatch import apply, apply_all
 
@@ -20,24 +25,12 @@ from msir.runtime.tensor.dispatch import apply, apply_all
 def check_indices(root: Operation) -> None:
     """Assert that indices are in range, and leave each scatter with one index into a matrix."""
     for op in operators(root):
-        if (isinstance(op, ge.GatherNd) or type(op) in SCATTERS) and not _is_in_range(op.node()):
+        if isinstance(op, ge.GatherNd) or type(op) in SCATTERS:
             # An index that is out of range fails when it is reached, so it must record no guard.
             with before(op, CoreGraph), guarding(None):
-                _assert_in_range(op.node().map(tensor_of))
+                _assert_in_range(op.node())
         if type(op) in SCATTERS:
-            rewrite(op, _scatter_rows, CoreGraph)
-
-
-def _is_in_range(node: ge.Node) -> bool:
-    """Whether each index is provably in range, as those of `x[i]` and of a sort are."""
-    indices = node.inputs["indices"]
-    joined = made_by(indices, "ConcatV2")
-    columns = joined.inputs["x"] if joined else [indices]
-    if len(columns) != spec(indices).shape[-1] or not all(
-        identical(spec(x).shape[-1], 1) for x in columns
-    ):
-        return False
-    return all(map(_is_below, columns, spec(node.inputs["x"]).shape))
+            rewrite(op, partial(_scatter_rows, columns_of(op.operands[1])), CoreGraph)
 
 
 def _is_below(index: SSAValue, extent: int) -> bool:
@@ -45,10 +38,20 @@ def _is_below(index: SSAValue, extent: int) -> bool:
     return known_at_most(0, least) and known_at_most(greatest + 1, extent)
 
 
+def _are_below(indices: Tensor, limits: int | Shape) -> Tensor:
+    wide = indices.astype(I64)
+    return ((wide >= 0) & (wide < extents.tensor_of(limits))).all()
+
+
 def _assert_in_range(node: ge.Node) -> None:
-    x, indices = node.inputs["x"], node.inputs["indices"].astype(I64)
-    limits = extents.tensor_of(x.shape[: indices.shape[-1]])
-    valid = ((indices >= 0) & (indices < limits)).all()
+    """Those of `x[i]` and of a sort are provably in range, and need no check."""
+    x, indices = spec(node.inputs["x"]), node.inputs["indices"]
+    parts_with_limits: list[tuple[SSAValue, Any]] = [(indices, x.shape[: spec(indices).shape[-1]])]
+    if columns := columns_of(indices):
+        parts_with_limits = [pair for pair in zip(columns, x.shape) if not _is_below(*pair)]
+    if not parts_with_limits:
+        return
+    valid = reduce(and_, (_are_below(tensor_of(part), limit) for part, limit in parts_with_limits))
     if not (is_constant(valid) and valid):
         shown = tuple(extents.tensor_of(n) for n in x.shape if type(n) is Dim)
         fields = (f"{{{at}}}" for at in range(len(shown)))
@@ -57,14 +60,31 @@ def _assert_in_range(node: ge.Node) -> None:
         apply_all(ge.Assert, valid, shown, error="IndexError", format=message)
 
 
-def _scatter_rows(node: ge.Node) -> Tensor:
+def _scatter_rows(columns: Sequence[SSAValue] | None, node: ge.Node) -> Tensor:
     x: Tensor = node.inputs["x"]
     indices, updates = node.inputs["indices"], node.inputs["updates"]
     if identical(x.size, 0) or identical(updates.size, 0):
         return x
     depth = indices.shape[-1]
     width = prod(x.shape[depth:])
-    rows = (indices.astype(I64) * extents.tensor_of(strides_of(x.shape[:depth]))).sum(-1)
+    strides = strides_of(x.shape[:depth])
+    if depth == 1:
+        rows = indices
+    elif columns:
+        terms = (tensor_of(c).astype(I64) * extents.tensor_of(n) for c, n in zip(columns, strides))
+        rows = reduce(add, terms)
+    else:
+        rows = (indices.astype(I64) * extents.tensor_of(strides)).sum(-1)
+    if _is_computed(rows) and known_at_most(prod(x.shape[:depth]), 2**31):
+        rows = rows.astype(I32)
     target, count = x.reshape(prod(x.shape[:depth]), width), rows.size
     updated = apply(node.operator, target, rows.reshape(count, 1), updates.reshape(count, width))
     return updated.reshape(x.shape)
+
+
+def _is_computed(rows: Tensor) -> bool:
+    """Whether the rows are stored for the scatter alone, so that narrowing them costs no pass."""
+    value = value_of(rows)
+    while reshape := made_by(value, "Reshape"):
+        value = reshape.inputs["x"]
+    return type(value.owner) in POINTWISE or type(value.owner) in REDUCTIONS

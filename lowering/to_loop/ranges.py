@@ -1,13 +1,14 @@
 """Interval analysis of integer tensors, which proves indices to be in range."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from xdsl.ir import SSAValue
 
 from msir.dialects import ge
 from msir.dialects.dtypes import I64, DType
-from msir.dialects.symbolic import estimate, is_static, known_at_most, maximum, minimum
-from msir.lowering.ge_passes.peephole import spec
+from msir.dialects.symbolic import estimate, identical, is_static, known_at_most, maximum, minimum
+from msir.lowering.ge_passes.peephole import made_by, spec
 
 Range = tuple[int, int]
 """The least and the greatest value that an element may have. They may be symbolic."""
@@ -24,7 +25,7 @@ def range_of(value: SSAValue) -> Range:
     def find(value: SSAValue, depth: int) -> Range:
         op, dtype = value.owner, spec(value).dtype
         if isinstance(op, ge.Operator) and depth < _DEEPEST:
-            operands = op.node().operands
+            operands = op.operands[1:] if isinstance(op, ge.SelectV2) else op.node().operands
             are_integers = all(spec(x).dtype.is_integer for x in operands)
             found = _of_source(op) or (
                 _of_result(op, [find(x, depth + 1) for x in operands]) if are_integers else None
@@ -35,6 +36,14 @@ def range_of(value: SSAValue) -> Range:
         return int(least), int(greatest)
 
     return find(value, 0)
+
+
+def columns_of(indices: SSAValue) -> Sequence[SSAValue] | None:
+    """The tensors that were stacked into rows of indices, each with a last extent of 1."""
+    joined = made_by(indices, "ConcatV2")
+    columns = joined.inputs["x"] if joined else [indices]
+    is_stack = len(columns) == spec(indices).shape[-1]
+    return columns if is_stack and all(identical(spec(x).shape[-1], 1) for x in columns) else None
 
 
 def _fits(found: Range, dtype: DType) -> bool:
@@ -73,6 +82,8 @@ def _of_result(op: ge.Operator, operands: list[Range]) -> Range | None:
             return a * c, b * d
         case ge.FloorMod() if known_at_most(1, c):
             return 0, d - 1
+        case ge.SelectV2():
+            return minimum(a, c), maximum(b, d)
         case ge.Minimum():
             return minimum(a, c), minimum(b, d)
         case ge.Maximum():

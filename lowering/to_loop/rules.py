@@ -20,6 +20,7 @@ from msir.lowering.to_loop.expressions import (
     likely_size,
     variables_of,
 )
+from msir.lowering.to_loop.ranges import columns_of
 from msir.runtime.operators.indexing import SCATTERS
 from msir.runtime.scalars import POINTWISE, REDUCTIONS
 from msir.runtime.tensor.rules import Table
@@ -181,10 +182,15 @@ def gather(site: Site, index: Index, x: SSAValue, indices: SSAValue, result: Spe
     if 0 in _shape(x):
         # The check that precedes the gather has failed by now.
         return site.literal(0, result.dtype)
+    columns = columns_of(indices)
+
+    def wanted(axis: int) -> Expression:
+        if columns:
+            return site.element(columns[axis], [*row, Linear()])
+        return site.element(indices, [*row, Linear(constant=axis)])
+
     picked = [
-        site.clamp(site.element(indices, [*row, Linear(constant=axis)]), extent, row)
-        if extent != 1
-        else Linear()
+        site.clamp(wanted(axis), extent, row) if extent != 1 else Linear()
         for axis, extent in enumerate(_shape(x)[:depth])
     ]
     return site.element(x, [*picked, *within])

@@ -155,7 +155,7 @@ def gather(node: ge.Node, x: Items, indices: Items, count: int) -> Tensor:
     return _moved(picked, len(rows), 0)
 
 
-@batching(ge.TensorScatterUpdate, ge.TensorScatterAdd)
+@batching(ge.TensorScatterUpdate, ge.TensorScatterAdd, ge.ScatterMaximum, ge.ScatterMinimum)
 def scatter(node: ge.Node, x: Items, indices: Items, updates: Items, count: int) -> Tensor:
     rows = _with_item_index(indices, count)
     return apply(node.operator, x.stacked(count), rows, updates.stacked(count), **node.attrs)

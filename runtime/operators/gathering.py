@@ -1,4 +1,4 @@
-"""Gathers and scatters, through GatherNd and the two TensorScatters."""
+"""Gathers and scatters, through GatherNd and the scatters of rows."""
 
 from math import prod
 
@@ -17,8 +17,10 @@ from msir.runtime.functions.scans import segmented_scan
 from msir.runtime.functions.shape import stack
 from msir.runtime.operators.axes import other_axes, positions_along
 from msir.runtime.operators.complex_numbers import larger, smaller
+from msir.runtime.operators.indexing import SCATTERS
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.extents import tensor_of
 from msir.runtime.tensor.rules import composite, data_dependent, kernel
 
 
@@ -71,18 +73,27 @@ def scatter_elements(
     positions = _checked_positions(data, axis, indices).reshape(indices.size)
     if reduction == "add" and data.dtype is t.BOOL:
         reduction = "max"
-    if combine := {"mul": f.mul, "max": larger, "min": smaller}.get(reduction):
-        positions, values = _combined_so_far(positions, values, combine)
-        values = combine(gather_flat(flat, positions), values)
-    operator = ge.TensorScatterAdd if reduction == "add" else ge.TensorScatterUpdate
-    return apply(operator, flat, positions.expand_dims(1), values).reshape(data.shape)
+    rows = positions.expand_dims(1)
+    if reduction == "mul" or (reduction in ("max", "min") and data.dtype.kind == "complex"):
+        combine = {"mul": f.mul, "max": larger, "min": smaller}[reduction]
+        return scatter_by_scan(combine, flat, rows, values).reshape(data.shape)
+    operators = {combine: operator for operator, combine in SCATTERS.items()}
+    operator = operators["set" if reduction == "none" else reduction]
+    return apply(operator, flat, rows, values).reshape(data.shape)
 
 
-def _combined_so_far(positions: Tensor, values: Tensor, combine: f.Binary) -> tuple[Tensor, Tensor]:
-    """A segmented scan: sorted by position, the last value of a segment holds its reduction."""
-    order = apply(ge.SortOrder, positions)
-    positions = gather_flat(positions, order)
-    return positions, segmented_scan(combine, positions, gather_flat(values, order))
+def scatter_by_scan(
+    combine: f.Binary, x: Tensor, indices: Tensor, updates: Tensor, finish: f.Binary | None = None
+) -> Tensor:
+    """Sort equal rows together and scan over them, so that the last of each holds their total."""
+    depth, count = indices.shape[-1], prod(indices.shape[:-1])
+    rows, values = indices.reshape(count, depth), updates.reshape((count, *x.shape[depth:]))
+    strides = [prod(x.shape[axis + 1 : depth]) for axis in range(depth)]
+    keys = (rows.astype(t.I64) * tensor_of(strides)).sum(1)
+    order = apply(ge.SortOrder, keys).expand_dims(1)
+    rows, keys, values = (apply(ge.GatherNd, z, order) for z in (rows, keys, values))
+    totals = (finish or combine)(apply(ge.GatherNd, x, rows), segmented_scan(combine, keys, values))
+    return apply(ge.TensorScatterUpdate, x, rows, totals)
 
 
 @composite(ge.ScatterNd)

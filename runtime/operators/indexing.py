@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from msir.dialects import ge
-from msir.dialects.dtypes import Array, Shape, Spec
+from msir.dialects.dtypes import I32, Array, Shape, Spec
 from msir.dialects.ge.selection import Run
 from msir.dialects.ge.shapes import Axes, as_tuple
 from msir.dialects.symbolic import estimate
@@ -20,7 +20,12 @@ from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.extents import tensor_of
 from msir.runtime.tensor.rules import Specialising, composite, core_when, gradient, kernel
 
-SCATTERS: dict[type[ge.Operator], str] = {ge.TensorScatterUpdate: "set", ge.TensorScatterAdd: "add"}
+SCATTERS: dict[type[ge.Operator], str] = {
+    ge.TensorScatterUpdate: "set",
+    ge.TensorScatterAdd: "add",
+    ge.ScatterMaximum: "max",
+    ge.ScatterMinimum: "min",
+}
 
 
 @kernel(ge.StridedSlice)
@@ -112,6 +117,16 @@ def scatter(node: ge.Node, x: Array, indices: Array, updates: Array) -> Array:
 @gradient(ge.TensorScatterAdd)
 def scatter_add_gradient(dy: Tensor, indices: Tensor) -> tuple[Tensor, None, Tensor]:
     return dy, None, apply(ge.GatherNd, dy, indices)
+
+
+@gradient(ge.ScatterMaximum, ge.ScatterMinimum)
+def scatter_extremum_gradient(
+    dy: Tensor, y: Tensor, x: Tensor, indices: Tensor, updates: Tensor
+) -> tuple[Tensor, None, Tensor]:
+    stays = (x == y) | (x != x)
+    wins = (updates == apply(ge.GatherNd, y, indices)) | (updates != updates)
+    share = dy / apply(ge.TensorScatterAdd, stays.astype(I32), indices, wins.astype(I32))
+    return where(stays, share, 0), None, where(wins, apply(ge.GatherNd, share, indices), 0)
 
 
 @gradient(ge.TensorScatterUpdate)

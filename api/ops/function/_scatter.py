@@ -1,10 +1,8 @@
 """Writing to parts of a Tensor. `tensor_scatter_*` give a new one, and `scatter_*` update theirs."""
 
 from collections.abc import Callable
-from math import prod
 from typing import Any
 
-from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.ge.shapes import normal_axis
 from msir.ops.function._elementwise import truncate_div
@@ -12,7 +10,7 @@ from msir.ops.function._indexing import _element_rows
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import as_new_shape, full, zeros
 from msir.runtime.functions.promotion import as_tensor, largest_finite
-from msir.runtime.functions.scans import segmented_scan
+from msir.runtime.operators.gathering import scatter_by_scan
 from msir.runtime.tensor import Tensor, overwrite, spec_of_tensor
 from msir.runtime.tensor.dispatch import apply
 
@@ -45,18 +43,10 @@ def tensor_scatter_sub(input_x: Tensor, indices: Tensor, updates: Tensor) -> Ten
 def _scatter_with(
     combine: f.Binary, x: Tensor, indices: Tensor, updates: Tensor, finish: f.Binary | None = None
 ) -> Tensor:
-    """Sort equal rows together and scan over them, so that the last of each holds their total."""
     ge.TensorScatterUpdate.infer(
         spec_of_tensor(x), spec_of_tensor(indices), spec_of_tensor(updates)
     )
-    depth, count = indices.shape[-1], prod(indices.shape[:-1])
-    rows = indices.reshape(count, depth)
-    strides = [prod(x.shape[axis + 1 : depth]) for axis in range(depth)]
-    keys = (rows.astype(t.I64) * strides).sum(1)
-    order = apply(ge.SortOrder, keys)
-    values = updates.astype(x.dtype).reshape((count, *x.shape[depth:]))
-    rows, totals = rows[order], segmented_scan(combine, keys[order], values[order])
-    return tensor_scatter_update(x, rows, (finish or combine)(apply(ge.GatherNd, x, rows), totals))
+    return scatter_by_scan(combine, x, indices, updates.astype(x.dtype), finish)
 
 
 def tensor_scatter_mul(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
@@ -72,11 +62,11 @@ def tensor_scatter_div(input_x: Tensor, indices: Tensor, updates: Tensor) -> Ten
 
 
 def tensor_scatter_max(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    return _scatter_with(f.maximum, input_x, indices, updates)
+    return apply(ge.ScatterMaximum, input_x, indices, as_tensor(updates, input_x.dtype))
 
 
 def tensor_scatter_min(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    return _scatter_with(f.minimum, input_x, indices, updates)
+    return apply(ge.ScatterMinimum, input_x, indices, as_tensor(updates, input_x.dtype))
 
 
 def tensor_scatter_elements(

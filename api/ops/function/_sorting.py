@@ -13,6 +13,7 @@ from msir.runtime.functions.arithmetic import maximum
 from msir.runtime.functions.creation import iota, zeros
 from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.functions.scans import State
+from msir.runtime.operators.gathering import gather_flat
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply, apply_all
 
@@ -48,11 +49,17 @@ def top_k(input_x: Tensor, k: Any, sorted: bool = True) -> tuple[Tensor, Tensor]
     return topk(input_x, k, sorted=sorted)
 
 
+def nth_position(x: Tensor, axis: int, rank: int) -> Tensor:
+    """Where the element lies that a sort would put at `rank`. The axis stays, with an extent of 1."""
+    order = apply(ge.TopKOrder, x.swapaxes(axis, -1), count=rank + 1)
+    return narrow(order, -1, rank, 1).swapaxes(axis, -1)
+
+
 def median(input: Tensor, axis: int = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The lower of two middle values, or else the first NaN, and its position."""
     if not input.ndim:
         return input.copy(), zeros((), t.I64)
-    middle = narrow(argsort(input, axis), axis, (input.shape[axis] - 1) // 2, 1)
+    middle = nth_position(input, axis, (input.shape[axis] - 1) // 2)
     missing = input != input
     positions = f.where(missing.any(axis, True), missing.argmax(axis, True), middle)
     values = gather_elements(input, axis, positions)
@@ -128,11 +135,9 @@ def unique(input: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct values in order of first appearance, and each element's position among them."""
     flat = input.flatten()
     order, places = apply(ge.SortOrder, flat), iota(flat.size)
-    ordered = flat[order]
     # The sort is stable, so each run of equal values starts with the first to appear.
-    starts = run_starts(ordered)
-    ranks = apply(ge.SortOrder, order)
-    firsts = order[starts][starts.cumsum() - 1][ranks]
+    starts = apply(ge.RunningMax, f.where(run_starts(gather_flat(flat, order)), places, 0), 0)
+    firsts = apply(ge.TensorScatterUpdate, places, order[:, None], gather_flat(order, starts))
     is_first = firsts == places
-    positions = (is_first.cumsum() - 1)[firsts].reshape(input.shape)
+    positions = gather_flat(is_first.cumsum() - 1, firsts).reshape(input.shape)
     return flat[is_first], positions.astype(t.I64 if input.dtype is t.I64 else t.I32)

@@ -176,7 +176,16 @@ def _on_integers(b: Builder, function: str, dtype: DType, x: Value, *rest: Value
             return b.select(b.op("icmp ult", rest[0], dtype.bits), shifted, 0)
         case "pow":
             return _integer_power(b, dtype, x, *rest)
+        case "floor_mod" if dtype is t.I64:
+            return _wrapped(b, x, *rest)
     return _divided(b, function, sign, x, *rest)
+
+
+def _wrapped(b: Builder, x: Value, y: Value) -> Value:
+    """An index from either end needs no division, of which there is no vector form."""
+    moved = b.op("add", x, b.select(b.op("icmp slt", x, 0), y, 0))
+    is_far = b.op("or", b.op("icmp uge", moved, y), b.op("icmp sle", y, 0))
+    return b.choose(b.any(is_far), lambda: _divided(b, "floor_mod", "s", x, y), lambda: moved)
 
 
 def _divided(b: Builder, function: str, sign: str, x: Value, y: Value) -> Value:

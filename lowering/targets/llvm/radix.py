@@ -87,7 +87,39 @@ class RadixSort(NamedTuple):
     def _lanes(self, r: Routine) -> int:
         return 2 * r.target.lanes(int(self.key[1:]))
 
+    def _thin(self, r: Routine, items: Items) -> Value:
+        """For a small limit, drop the keys that cannot be wanted, and count the others.
+
+        Of `limit` or more groups, each has a key that is at most the greatest of their minima.
+        """
+        lanes = self._lanes(r)
+
+        def lower(at: Value, state: State) -> State:
+            return [r.intrinsic("smin", state[0], r.get(items.keys, self.key, at, lanes))]
+
+        def thin() -> Value:
+            stop = r.whole_vectors(i64(0), items.count, lanes)
+            first = r.get(items.keys, self.key, i64(0), lanes)
+            (bound,) = r.repeat(i64(lanes), stop, lanes, [first], lower)
+            while half := bound.lanes // 2:
+                pair = [r.shuffle(bound, range(at, at + half)) for at in (0, half)]
+                has_spare = r.op("icmp sle", items.limit, half)
+                bound = r.select(has_spare, r.intrinsic("smin", *pair), r.intrinsic("smax", *pair))
+
+            def keep(at: Value, kept: Value) -> Value:
+                r.put(key := r.get(items.keys, self.key, at), items.keys, kept)
+                r.put(r.get(items.positions, self.position, at), items.positions, kept)
+                return r.op("add", kept, r.convert("zext", r.op("icmp sle", key, bound), "i64"))
+
+            return r.fold(i64(0), items.count, i64(0), keep)
+
+        is_few = r.op("icmp sle", items.limit, lanes // 2)
+        is_long = r.op("icmp sge", items.count, 2 * lanes)
+        return r.choose(r.op("and", is_few, is_long), thin, lambda: items.count)
+
     def _sort(self, r: Routine, items: Items) -> None:
+        items = items._replace(count=self._thin(r, items))
+
         def by_digit(digit: _Digit) -> None:
             ends = r.stack("i64", 1 << DIGIT_BITS)
             self._count(r, items, digit, ends, i64(0), items.count)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
-from msir.dialects.symbolic import identical
+from msir.dialects.symbolic import identical, known_at_most
 from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Value, i64
 from msir.lowering.targets.llvm.routines import HOST, Routine, State
 
 _ROW_LANES = 8
 """The same on every machine, so that the order of a sum is too."""
+_JAMMED_ROWS = 4
 _CHUNKS = 16
 """The parts of a long row. They do not depend on the threads, so neither does the result."""
 _MOST_COLUMNS, _LEAST_COLUMNS = 2048, 16
@@ -42,7 +43,8 @@ class _Scan:
         # Rounding would let a reordered float64 sum of positive terms fall, and a reordered
         # product could overflow where the true one is 0.
         is_rounded = self._combine == "add" and self._dtype is t.F64
-        self._may_reorder = self._combine != "mul" and not is_rounded
+        is_short = known_at_most(self._shape[1], 2 * _ROW_LANES - 1)
+        self._may_reorder = self._combine != "mul" and not is_rounded and not is_short
         is_float_sum = self._combine == "add" and self._dtype.is_float
         neutral = -0.0 if is_float_sum else loop.identity(self._combine, self._wide)
         self._neutral = partial(arithmetic.literal, neutral, self._wide)
@@ -132,10 +134,32 @@ class _Scan:
             start, carry = middle, r.shuffle(wide, [0])
         r.repeat_if_any(start, stop, 1, [carry], partial(step, 1))
 
+    def _run_together(self, r: Routine, frame: _Frame, first: Value) -> None:
+        """Several rows in order, so that each hides the latency of the others."""
+        rows = [self._row(r, frame, r.op("add", first, n)) for n in range(_JAMMED_ROWS)]
+
+        def step(at: Value, totals: State) -> State:
+            place = self._place(r, frame, at)
+            items = [self._read(r, row, place, 1) for row in rows]
+            totals = [self._join(r, total, item) for total, item in zip(totals, items)]
+            for row, total in zip(rows, totals):
+                self._write(r, row, place, total)
+            return totals
+
+        r.repeat(i64(0), frame.length, 1, [self._neutral()] * len(rows), step)
+
     def _row_job(self, r: Routine, frame: _Frame, first: Value, end: Value, _: Value) -> None:
         def scan(number: Value) -> None:
             self._run(r, self._row(r, frame, number), i64(0), frame.length, self._neutral())
 
+        def scan_together(number: Value, state: State) -> State:
+            self._run_together(r, frame, number)
+            return state
+
+        if not self._may_reorder:
+            middle = r.whole_vectors(first, end, _JAMMED_ROWS)
+            r.repeat_if_any(first, middle, _JAMMED_ROWS, [], scan_together)
+            first = middle
         r.each(first, end, scan)
 
     def _total_job(self, r: Routine, row: _Frame, first: Value, end: Value, _: Value) -> None:

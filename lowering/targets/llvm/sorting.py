@@ -6,6 +6,7 @@ a short list. When that is full it is sorted and cut, which tightens the thresho
 
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.symbolic import known_at_most, maximum
 from msir.lowering.targets.llvm import arithmetic
-from msir.lowering.targets.llvm.builder import Value, constant, i64, vector
+from msir.lowering.targets.llvm.builder import Operand, Value, constant, i64, vector
 from msir.lowering.targets.llvm.radix import PADDING, TABLE_WORDS, Items, RadixSort, chunk_count
 from msir.lowering.targets.llvm.routines import HOST, Condition, Routine, State
 
@@ -25,8 +26,6 @@ WithMemory = Callable[[Value, Callable[[Value], object]], None]
 
 _GROUP = 32
 """How many elements one branch tests against the threshold."""
-_BYTES_PER_ITEM = 40
-"""Two keys, two positions and a candidate, each of up to 8 bytes."""
 
 
 class _Rows(NamedTuple):
@@ -37,6 +36,8 @@ class _Rows(NamedTuple):
     memory: Value
     capacity: Value
     """How many items each array of a thread's memory holds."""
+    stride: Value = i64(0)
+    """The bytes of one thread's memory."""
     chunks: Value = i64(1)
     """Into how many parts each row is cut. Each part has `count` results of its own."""
 
@@ -71,6 +72,7 @@ class _Sort:
         self._radix = RadixSort(
             f"i{max(keys.dtype.bits, 32)}", "i32" if known_at_most(self._length, 2**31) else "i64"
         )
+        self._sizes = [int(element[1:]) // 8 for element in self._radix * 2]
         self._most_candidates = self._count + maximum(self._count, self._tuning.least_candidates)
 
     def print(self, source: Value, order: Value) -> None:
@@ -100,23 +102,29 @@ class _Sort:
 
     def _arrays(self, r: Routine, memory: Value, capacity: Value) -> list[Value]:
         """The four arrays of `Items`, and one for candidates."""
-        return [r.offset(memory, "i64", r.op("mul", capacity, n)) for n in range(5)]
+        starts = accumulate(self._sizes, initial=0)
+        return [r.offset(memory, "i8", r.op("mul", capacity, start)) for start in starts]
 
     def _own(self, r: Routine, rows: _Rows, thread: Value) -> Value:
-        return r.offset(
-            rows.memory, "i8", r.op("mul", r.op("mul", rows.capacity, _BYTES_PER_ITEM), thread)
-        )
+        return r.offset(rows.memory, "i8", r.op("mul", rows.stride, thread))
 
     def _reserve(
-        self, rows: _Rows, items: Value, parts: Value, extra: Value, body: Callable[[_Rows], object]
+        self,
+        rows: _Rows,
+        items: Value,
+        parts: Value,
+        body: Callable[[_Rows], object],
+        *,
+        selects: bool = False,
+        words: Operand = 0,
     ) -> None:
-        """Run `body` with memory for `parts` sets of arrays, and `extra` words after them."""
+        """Run `body` with memory for `parts` sets of arrays, and so many `words` after them."""
         r = self._r
-        capacity = r.op("and", r.op("add", items, PADDING + 7), -8)
-        size = r.op("mul", r.op("mul", capacity, _BYTES_PER_ITEM), parts)
+        capacity = r.op("and", r.op("add", items, PADDING + 15), -16)
+        stride = r.op("mul", capacity, sum(self._sizes) + 8 * selects)
         self._with_memory(
-            r.op("add", size, r.op("mul", extra, 8)),
-            lambda memory: body(rows._replace(memory=memory, capacity=capacity)),
+            r.op("add", r.op("mul", stride, parts), r.op("mul", i64(8), words)),
+            lambda memory: body(rows._replace(memory=memory, capacity=capacity, stride=stride)),
         )
 
     def _row(self, r: Routine, rows: _Rows, number: Value) -> _Rows:
@@ -162,7 +170,6 @@ class _Sort:
                 rows,
                 rows.length,
                 threads,
-                i64(0),
                 lambda x: r.share(HOST, is_shared, count, x, job),
             )
 
@@ -177,8 +184,8 @@ class _Sort:
                 rows,
                 rows.length,
                 i64(1),
-                tables,
                 lambda x: r.each(i64(0), count, partial(share_row, x)),
+                words=tables,
             )
 
         is_long = r.at_least(self._length, self._tuning.least_shared_sort)
@@ -265,8 +272,8 @@ class _Sort:
                 rows,
                 most,
                 r.threads(HOST, is_shared),
-                i64(0),
                 lambda x: r.share(HOST, is_shared, count, x, self._select_job),
+                selects=True,
             )
 
         def in_chunks() -> None:
@@ -287,7 +294,9 @@ class _Sort:
                 r.each(i64(0), count, decide)
 
             items = r.intrinsic("smax", most, entries)
-            self._reserve(rows, items, threads, r.op("mul", entries, count), two_rounds)
+            self._reserve(
+                rows, items, threads, two_rounds, selects=True, words=r.op("mul", entries, count)
+            )
 
         is_long = r.at_least(self._length, tuning.least_shared_row)
         r.when(r.both(is_long, r.at_least(tuning.few_rows, self._rows)), in_chunks, row_by_thread)

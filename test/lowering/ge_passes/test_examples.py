@@ -28,5 +28,11 @@ def test_the_pass_turns_before_into_after(name):
     if error := re.fullmatch(r"error: (.*)", after.strip()):
         with pytest.raises(InvalidIR, match=re.escape(error[1])):
             passes.run(steps, module)
+    elif "in outline" in remark:
+        # Each line stands for a later line of the result, without its operands.
+        lines = (
+            re.escape(line.strip()).replace("\\ :", ".* :") for line in after.split("\n") if line
+        )
+        assert re.search("(?s:.*)".join(lines), to_text(passes.run(steps, module)))
     else:
         assert without_names(passes.run(steps, module)) == without_names(parse(after))

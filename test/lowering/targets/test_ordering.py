@@ -51,12 +51,12 @@ SHAPES = [(3, 40), (5, 65), (70, 300), (2, 5000), (1, 270_001), (4, 70_000)]
 def test_orders_are_stable_at_every_size(dtype):
     def orders(x):
         everything = apply(ge.TopKOrder, x, count=x.shape[1], largest=True)
-        return everything, apply(ge.TopKOrder, x, count=33)
+        return everything, apply(ge.TopKOrder, x, count=33), apply(ge.TopKOrder, x, count=3)
 
     compiled = on_any_shape(orders, any_bits(dtype, 1, 1))
     for shape in SHAPES if dtype in (t.F32, t.I64) else SHAPES[:-1]:
         x = any_bits(dtype, *shape)
-        expected = stable_order(x, True), stable_order(x, False)[:, :33]
+        expected = stable_order(x, True), *(stable_order(x, False)[:, :n] for n in (33, 3))
         for run in (compiled, orders):
             for actual, wanted in zip(run(ms.Tensor(x)), expected):
                 np.testing.assert_array_equal(actual, wanted)
@@ -149,9 +149,16 @@ def test_scatters_apply_their_updates_in_order():
         ]
 
     rng, compiled = np.random.default_rng(2), None
-    for height, width, count in [(5, 1, 40), (7, 11, 30), (50, 67, 3000), (1, 32, 6000)]:
+    for height, width, count in [
+        (5, 1, 40),
+        (7, 11, 30),
+        (500, 67, 3000),
+        (9000, 2, 80_000),
+        (1, 32, 6000),
+    ]:
         x, updates = (rng.standard_normal((n, width), np.float32) for n in (height, count))
         rows = rng.integers(0, height, count)
+        rows[: count // 2].sort()
         added, replaced = x.copy(), x.copy()
         for row, update in zip(rows, updates):
             added[row] += update
@@ -159,6 +166,15 @@ def test_scatters_apply_their_updates_in_order():
         compiled = compiled or on_any_shape(scatters, x, rows, updates)
         for actual, expected in zip(compiled(*tensors(x, rows, updates)), (added, replaced)):
             np.testing.assert_array_equal(actual, expected)
+
+
+def test_equal_winners_of_a_scatter_share_the_gradient(backend):
+    def total(x, updates):
+        return ops.tensor_scatter_max(x, ms.Tensor([[0], [0], [1], [2]]), updates).sum()
+
+    dx, dupdates = ms.jit(ms.grad(total, (0, 1)))(ms.Tensor([5.0, 1, 9]), ms.Tensor([5.0, 5, 2, 3]))
+    np.testing.assert_allclose(dx, [1 / 3, 0, 1])
+    np.testing.assert_allclose(dupdates, [1 / 3, 1 / 3, 1, 0])
 
 
 STORED = """

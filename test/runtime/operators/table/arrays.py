@@ -280,6 +280,14 @@ for shape, indices in [
         indices,
         updates,
     )
+    for operator, combine in {ge.ScatterMaximum: np.maximum, ge.ScatterMinimum: np.minimum}.items():
+        case(
+            operator,
+            lambda a, i, u, c=combine: scattered(c, a, rows(i), u),
+            x(*shape),
+            indices,
+            updates,
+        )
     case(
         ge.ScatterNd,
         lambda i, u, shape: scattered(np.add, np.zeros(shape), rows(i), u),
