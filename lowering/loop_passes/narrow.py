@@ -47,6 +47,8 @@ def widened_ahead(load: loop.Access, kernel: loop.Parallel, target: Target) -> D
     (cast,) = (use.operation for use in load.result.uses)
     if not isinstance(cast, loop.Cast) or not widened_load(cast.result):
         return None
+    if any(use.operation is not reduction_of(kernel).term.owner for use in cast.result.uses):
+        return None
     return None if is_invariant(load.buffer, kernel) else loop.dtype_of(cast.result)
 
 

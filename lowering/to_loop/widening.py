@@ -26,8 +26,8 @@ class Widenings:
     def __init__(self, function: func.FuncOp, ops: Sequence[Operation]) -> None:
         slots = zip(function.args, signature_of(function).arguments)
         self._decoded: set[SSAValue] = {x for x, slot in slots if slot.weight and _holds_bytes(x)}
-        for op in ops if self._decoded else ():
-            if self._decodes(op):
+        for op in ops:
+            if _unpacks(op) or (self._decoded and self._decodes(op)):
                 self._decoded.add(op.results[0])
 
     def __contains__(self, value: SSAValue) -> bool:
@@ -64,6 +64,15 @@ class Widenings:
         if first is None or last is None or first == last:
             return None
         return self.merged_axes(source, first) if last == first + 1 else extents[first:last]
+
+
+def _unpacks(op: Operation) -> bool:
+    """Whether `op` takes several fields from each byte, which only quantised weights have."""
+    if not isinstance(op, ge.LeftShift | ge.RightShift):
+        return False
+    wide, cast = op.operands[0], op.operands[0].owner
+    is_bytes = isinstance(cast, ge.Cast) and _holds_bytes(cast.operands[0])
+    return is_bytes and _size(op.results[0]) > _size(wide)
 
 
 def _dtype(value: SSAValue) -> t.DType:

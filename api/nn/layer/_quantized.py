@@ -8,13 +8,14 @@ import numpy as np
 from msir import ops
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Array, Spec
+from msir.dialects.dtypes import Array, DType, Spec
 from msir.runtime.cell import CellBase
 from msir.runtime.functions.quantization import unpacked_fields
 from msir.runtime.functions.shape import pad
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor, wrap
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 GROUP = 32
 """How many 4-bit weights of a row share a scale."""
@@ -63,28 +64,35 @@ class QuantizedMatrix(NamedTuple):
 
     def linear(self, x: Tensor, bias: Tensor | None) -> Tensor:
         """`x @ matrix.T + bias` in Float32, rounded once to the dtype of `x`."""
-        rows, columns = self.original.shape
+        columns = self.original.shape[1]
         if x.shape[-1:] != (columns,):
             raise ValueError(f"expected {columns} features on the last axis, got shape {x.shape}")
         dtype = x.dtype if x.dtype.is_float else self.original.dtype
-        wide = t.F64 if dtype is t.F64 else t.F32
-        flat = x.reshape(math.prod(x.shape[:-1]), columns).astype(wide)
-        if self.bits == 8:
-            y = apply(ge.MatMul, flat, self.values.astype(wide), transpose_x2=True) * self.scales
-        else:
-            matrix = _from_int4(self.values, self.scales).astype(wide)
-            padded = pad(flat, [(0, 0), (0, -columns % GROUP)]) if columns % GROUP else flat
-            y = apply(ge.MatMul, padded, matrix, transpose_x2=True)
-        y = y if bias is None else y + bias.astype(wide)
-        return y.astype(dtype).reshape(*x.shape[:-1], rows)
+        return _linear(x, self.values, self.scales, bias, dtype)
 
     def _rows(self, values: Tensor, scales: Tensor) -> Tensor:
-        if self.bits == 8:
-            rows = values.astype(t.F32) * scales.expand_dims(-1)
-        else:
-            rows, columns = _from_int4(values, scales), self.original.shape[1]
-            rows = rows[..., :columns] if columns % GROUP else rows
-        return rows.astype(self.original.dtype)
+        return _decoded(values, scales, self.bits, self.original.shape[1], self.original.dtype)
+
+
+@fused
+def _linear(x: Tensor, values: Tensor, scales: Tensor, bias: Tensor | None, dtype: DType) -> Tensor:
+    wide, columns = t.F64 if dtype is t.F64 else t.F32, x.shape[-1]
+    flat = x.reshape(math.prod(x.shape[:-1]), columns).astype(wide)
+    if values.ndim == 2:
+        y = apply(ge.MatMul, flat, values.astype(wide), transpose_x2=True) * scales
+    else:
+        padded = pad(flat, [(0, 0), (0, -columns % GROUP)]) if columns % GROUP else flat
+        y = apply(ge.MatMul, padded, _from_int4(values, scales).astype(wide), transpose_x2=True)
+    y = y if bias is None else y + bias.astype(wide)
+    return y.astype(dtype).reshape(*x.shape[:-1], values.shape[0])
+
+
+@fused
+def _decoded(values: Tensor, scales: Tensor, bits: int, columns: int, dtype: DType) -> Tensor:
+    if bits == 8:
+        return (values.astype(t.F32) * scales.expand_dims(-1)).astype(dtype)
+    rows = _from_int4(values, scales)
+    return (rows[..., :columns] if columns % GROUP else rows).astype(dtype)
 
 
 def _to_int8(rows: Array) -> tuple[Array, Array]:
