@@ -3,7 +3,9 @@
 An instruction that this machine may lack is replaced by portable LLVM of its documented meaning.
 """
 
+import random
 import re
+from itertools import product
 
 import numpy as np
 import pytest
@@ -168,8 +170,8 @@ def test_products_of_halves_are_summed_in_float32(name, dtype, depth):
 )
 def test_each_processor_gets_its_instruction(name, left, right, instruction):
     arrays = [np.ones((6, 64), left), np.ones((64, 32), right)]
-    product = ops.matmul if left in (bfloat16, np.float16) else integer_product
-    text = assembly(scheduled(lambda a, b: product(a, b), arrays, MACHINES[name]), MACHINES[name])
+    multiply = ops.matmul if left in (bfloat16, np.float16) else integer_product
+    text = assembly(scheduled(lambda a, b: multiply(a, b), arrays, MACHINES[name]), MACHINES[name])
     assert re.search(instruction, text)
     assert "pmaddubsw" not in text
 
@@ -218,3 +220,56 @@ def test_every_half_is_widened_and_rounded_as_numpy_does(name):
         native.load(module, target_of(MACHINES[name]))([halves, nearby]), expected
     ):
         np.testing.assert_array_equal(found, wanted)
+
+
+EQUATIONS = ["ik,kj->ij", "ik,jk->ij", "ki,kj->ji", "bik,bjk->bij", "bik,kj->bij", "ikl,jlk->ij"]
+PAIRS = [*product([np.uint8, np.int8], repeat=2), (bfloat16, bfloat16), (np.float16, np.int8)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(24))
+def test_any_narrow_product_of_any_layout_and_with_free_axes(seed):
+    draw = random.Random(seed)
+    machine, equation = draw.choice([*MACHINES.values()]), draw.choice(EQUATIONS)
+    dtypes, terms = draw.choice(PAIRS), equation.partition("->")[0].split(",")
+    extents = {"b": 3, "l": 3} | {c: draw.choice([1, 2, 7, 16, 36, 45, 70]) for c in "ijk"}
+    is_weight, is_computed = draw.random() < 0.5, draw.random() < 0.5
+    free = draw.choice(["", *(c for c in "ijk" if not is_weight or c not in terms[1])])
+    wide = ms.int32 if np.dtype(dtypes[0]).kind in "iu" else ms.float32
+
+    def arrays():
+        shapes = ([extents[c] for c in term] for term in terms)
+        return [
+            extremes(d, *s) if np.dtype(d).kind in "iu" else normal(*s, dtype=d)
+            for d, s in zip(dtypes, shapes)
+        ]
+
+    a, b = arrays()
+    weight = ms.Parameter(b, "weight")
+
+    def contract(a, b):
+        left = ops.maximum(a, 1) if is_computed else a
+        return ops.einsum(equation, left.astype(wide), (weight if is_weight else b).astype(wide))
+
+    declared = (
+        [
+            ms.Tensor(shape=[None if c == free else extents[c] for c in term], dtype=x.dtype)
+            if free in term
+            else x
+            for term, x in zip(terms, tensors(a, b))
+        ]
+        if free
+        else None
+    )
+    compiled = ms.jit(contract, input_signature=declared)
+    module = passes.run(
+        [passes.ToNative.on(target_of(machine))], compiled.lower(*tensors(a, b)).loop
+    )
+    verify(module)
+    run = emulated(module, machine)
+    for size in (extents[free], 3, 53) if free else (0,):
+        extents[free] = size
+        a, b = arrays()
+        left = a.astype(np.float64).clip(1 if is_computed else None, np.inf)
+        expected = np.einsum(equation, left, b.astype(np.float64)).astype(wide.numpy)
+        assert_close_in_norm(run([a, b, b] if is_weight else [a, b]), [expected])

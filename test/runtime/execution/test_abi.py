@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import assert_close, assert_close_in_norm, normal, tensors
+from ml_dtypes import bfloat16
 
 import msir as ms
 from msir import ops
@@ -23,6 +24,14 @@ SYSTEMS = {
         ["aarch64-linux-gnu-gcc", "-static"],
         ["qemu-aarch64"],
     ),
+    **{
+        name: (
+            Machine("aarch64-unknown-linux-gnu", "generic", features),
+            ["aarch64-linux-gnu-gcc", "-static"],
+            ["qemu-aarch64", "-cpu", "max"],
+        )
+        for name, features in [("sdot", "+neon,+dotprod"), ("bfdot", "+neon,+dotprod,+i8mm,+bf16")]
+    },
 }
 
 
@@ -30,7 +39,7 @@ SYSTEMS = {
 def run_from_c(request, tmp_path):
     """Links with the C library alone, so a symbol of CPython would be an error."""
     machine, compiler, emulator = SYSTEMS[request.param]
-    for tool in (compiler[0], *emulator):
+    for tool in (compiler[0], *emulator[:1]):
         if not shutil.which(tool):
             pytest.skip(f"needs {tool}")
 
@@ -78,6 +87,36 @@ def test_a_layer_with_packed_weights_on_three_threads(run_from_c):
     weight = ms.Parameter(ms.Tensor(w))
     found = run_from_c(lambda x: ops.tanh(x @ weight.T), [x], [w])
     assert_close_in_norm(found, [np.tanh(x.astype(np.float64) @ w.T).astype(np.float32)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run_from_c", ["aarch64", "sdot", "bfdot"], indirect=True)
+def test_narrow_products_with_arms_instructions(run_from_c):
+    rng = np.random.default_rng(0)
+    operands = [
+        rng.integers(0, 256, (13, 70), np.uint8),
+        rng.integers(-128, 128, (13, 70), np.int8),
+    ]
+    halves = [normal(13, 45, dtype=dtype) for dtype in (bfloat16, np.float16)]
+
+    def products(u, s, *halves):
+        u, s = u.astype(ms.int32), s.astype(ms.int32)
+        return (
+            u @ s.T,
+            s @ s[::-1].T,
+            u @ u[::-1].T,
+            *(x.float() @ x[::-1].float().T for x in halves),
+        )
+
+    u, s = (x.astype(np.int32) for x in operands)
+    wide = [x.astype(np.float64) for x in halves]
+    expected = [
+        u @ s.T,
+        s @ s[::-1].T,
+        u @ u[::-1].T,
+        *((x @ x[::-1].T).astype(np.float32) for x in wide),
+    ]
+    assert_close_in_norm(run_from_c(products, [*operands, *halves]), expected)
 
 
 def test_attention_in_blocks(run_from_c):
