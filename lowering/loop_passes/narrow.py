@@ -131,6 +131,10 @@ def plan_dot(kernel: loop.Parallel, vector_axis: SSAValue, target: Target) -> Do
     if len(shared) != 1 or not variables:
         return None
     row, panel = loads[shared[0]], loads[1 - shared[0]]
+    is_reused = any(not panel.offset[v] for v in kernel.variables)
+    if not is_reused and loop.dtype_of(reduction.result).is_float:
+        # Memory bounds one row either way, and a packed copy would double the weight.
+        return None
     variable = max(variables, key=lambda v: (row.offset.estimated()[v] == 1, extent_of(v)))
     own = loop.dtype_of(row.result)
     plans = [

@@ -21,7 +21,8 @@ from msir.lowering.loop_passes.restructure import (
     split,
 )
 from msir.lowering.loop_passes.target_pass import TargetPass
-from msir.lowering.loop_passes.tile import is_contraction, serves_any_rows
+from msir.lowering.loop_passes.tile import is_contraction
+from msir.lowering.loop_passes.tile_costs import serves_any_rows
 from msir.lowering.targets.target import Target
 
 

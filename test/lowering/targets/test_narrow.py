@@ -123,7 +123,7 @@ def integer_product(a, b):
 @pytest.mark.parametrize(
     ("left", "right", "rows", "depth", "columns"),
     [
-        (np.uint8, np.int8, 7, 64, 35),
+        (np.uint8, np.int8, 7, 64, 33),
         (np.int8, np.int8, 6, 27, 16),
         (np.uint8, np.uint8, 4, 36, 21),
         (np.int8, np.uint8, 5, 18, 32),

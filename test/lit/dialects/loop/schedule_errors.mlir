@@ -71,6 +71,20 @@ func.func @main(%x: memref<20xf32>, %mask: memref<20xi1>, %y: memref<20xf32> {lo
 
 // -----
 
+func.func @main(%x: memref<20xf32>, %y: memref<f32> {loop.result}) {
+  loop.parallel () in [] {
+    // expected-error @below {{dot must be 2 or 4, and the extent of the last variable}}
+    %sum = loop.reduce add (%i) in [20] dot 4 : f32 {
+      %value = loop.load %x[%i] : f32
+      loop.yield %value
+    }
+    loop.store %sum, %y[]
+  }
+  func.return
+}
+
+// -----
+
 func.func @main(%x: memref<20xf32>, %mask: memref<20xi1>, %y: memref<20xf32> {loop.result}) {
   // expected-error @below {{interleave must be 1, 2, 4 or 8}}
   loop.parallel (%i) in [20] lanes 16 interleave 3 {

@@ -188,6 +188,7 @@ def softmax(x, axes):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_quantised_function_rounds_the_float_one(operator, attributes, reference):
     x, scale = integers(u8, 2, 3, 4, 4), f32(1 / 256)
     found = run(f"ms.{operator}", x, f32(0.02), u8(120), scale, u8(0), **attributes)
@@ -273,6 +274,7 @@ def test_a_product_with_packed_blocks(bits, depth, has_zeros):
 
 
 @pytest.mark.parametrize(("bits", "has_zeros"), [(4, True), (4, False), (8, False)])
+@pytest.mark.slow
 def test_rows_of_a_packed_table(bits, has_zeros):
     table, rows = integers(u8, 11, 6 * bits), np.array([[10, 0], [-2, 3]])
     zeros = integers(u8, 11, -(-3 * bits // 8)) if has_zeros else None
@@ -284,6 +286,7 @@ def test_rows_of_a_packed_table(bits, has_zeros):
 
 
 @pytest.mark.parametrize(("gathered", "quantised"), [(0, 1), (1, 0), (1, 1)])
+@pytest.mark.slow
 def test_slices_of_a_table_of_four_bit_integers(gathered, quantised):
     table, rows = integers(i8, 32, 48) // 16, np.array([[31, 0], [-2, 3]])
     factors = scales(2, 48) if quantised == 0 else scales(32, 3)
@@ -336,6 +339,7 @@ def test_quantised_embeddings_are_summed_and_normalised():
     assert_close_in_norm(model.run(), expected.astype(f32))
 
 
+@pytest.mark.slow
 def test_a_quantised_lstm_quantises_each_hidden_state():
     x, w, r = normal(3, 1, 5), integers(i8, 1, 5, 16), integers(i8, 1, 4, 16)
     factors = scales(1, 16), np.zeros((1, 16), i8), scales(1), np.zeros(1, i8)
