@@ -195,7 +195,7 @@ class _Driver:
             return inputs.from_python(text, options.entry, options.arg, options.strict)
         specs = [*map(inputs.parse_spec, options.arg)] or [*map(spec_of_array, self._inputs)]
         if formats.is_model(text.file):
-            module, weights = formats.read_model(text.file, specs or None, self._inputs)
+            module, weights = formats.open_model(text.file).to_module(specs or None, self._inputs)
             return inputs.Source(module, stored=weights)
         # A pass that repairs IR must receive it unverified.
         repairs = any(getattr(step, "verifies_input", False) for step in self._steps[:1])

@@ -1,23 +1,21 @@
 """The formats of the model files that the commands take."""
 
-from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from pkgutil import resolve_name
 
-from xdsl.dialects.builtin import ModuleOp
-
-from msir.dialects.dtypes import Array, Spec
+from msir.lowering.importers.core.model_files import ModelFile, NetworkFile
+from msir.lowering.importers.core.network import Network
 
 FORMATS = {
-    "*.onnx": "msir.onnx:read_module",
+    "*.onnx": "msir.onnx._model:read",
     **dict.fromkeys(
         ("*.air", "*.air.txt", "*.modeldef", "*.om", "ge_proto*.txt", "ge_onnx*.pbtxt"),
-        "msir.ge._files:read_module",
+        "msir.ge._files:read",
     ),
     "*.pt2": "msir.torch:read_module",
 }
-"""For each pattern of a file's name, in lower case, the function that `read_model` calls.
+"""For each pattern of a file's name, in lower case, a function from a path to its model.
 
 They are named and not imported, since a format may need an optional package.
 """
@@ -32,11 +30,8 @@ def is_model(path: str) -> bool:
     return _reader(path) is not None
 
 
-def read_model(
-    path: str, shapes: Sequence[Spec] | None, values: Sequence[Array]
-) -> tuple[ModuleOp, dict[str, Array]]:
-    """A model as `ge` IR for inputs of `shapes`, and its weights. `values` may decide shapes."""
+def open_model(path: str) -> ModelFile:
     reader = _reader(path)
     assert reader is not None
-    module, weights = resolve_name(reader)(path, shapes, values)
-    return module, weights
+    model: Network | ModelFile = resolve_name(reader)(path)
+    return NetworkFile(model) if isinstance(model, Network) else model

@@ -34,6 +34,8 @@ class Trace(NamedTuple):
     weights: Mapping[str, Array]
     signature: Sequence[Tensor]
     input_names: Sequence[str]
+    changes_objects: bool
+    """Whether the network sets attributes or changes containers, which no file can do."""
 
 
 def optimised(module: ModuleOp) -> ModuleOp:
@@ -92,7 +94,7 @@ def _with_free_axes(declared: Tensor, names: Mapping[int, str]) -> Tensor:
 
 
 def warn_of_fixed_axes(trace: Trace) -> None:
-    module, _, signature, names = trace
+    module, _, signature, names, _ = trace
     env, patterns = Boundary.of(module)
     fixed = [
         f"axis {axis} of {name} to {extent}"
@@ -135,6 +137,7 @@ def traced(
     ]
     lowered = jit(flattened, input_signature=refilled(signature, free)).lower(*examples)
     module = lowered.ge
-    weights = {weight.name: weight.tensor._array() for weight in lowered._program.interface.weights}
+    interface = lowered._program.interface
+    weights = {weight.name: weight.tensor._array() for weight in interface.weights}
     with annotated():
-        return Trace(optimised(module), weights, free, names)
+        return Trace(optimised(module), weights, free, names, bool(interface.effects))

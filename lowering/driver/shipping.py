@@ -48,8 +48,7 @@ def ship(
     cpus: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Write `stem` with the suffixes .o, .h, .safetensors and .json, and return the manifest."""
-    stem, architecture = Path(stem), architecture_of(triple)
-    prefix = prefix_of(stem)
+    prefix, stem, architecture = prefix_of(stem), Path(stem), architecture_of(triple)
     with compiling():
         module = passes.run([DeclareSymbols(), passes.ToGe()], module)
         module = passes.run([passes.ToLoop()], _with_likely_batch(module))
@@ -80,11 +79,12 @@ def ship(
     return manifest
 
 
-def prefix_of(stem: Path) -> str:
+def prefix_of(stem: str | os.PathLike[str]) -> str:
     """The start of the C names: the file's name, with `_` for each character that C forbids."""
-    prefix = re.sub(r"\W", "_", stem.name, flags=re.ASCII)
+    name = os.path.basename(stem)
+    prefix = re.sub(r"\W", "_", name, flags=re.ASCII)
     if not re.match("[A-Za-z]", prefix) or prefix.lower() == "msir":
-        error = ValueError(f"the name {stem.name!r} cannot begin the names of C functions")
+        error = ValueError(f"the name {name!r} cannot begin the names of C functions")
         raise hint(error, "choose one that starts with a letter, and is not msir")
     return prefix
 
@@ -155,8 +155,13 @@ def _interface(
     output_names: Sequence[str],
 ) -> tuple[bytes, Interface]:
     """The bytes of the weights file, and the interface that finds the weights in them."""
-    arguments, results = signature_of(entry_function(module))
-    arrays = {slot.weight: _weight(slot, weights) for slot in arguments if slot.weight is not None}
+    arguments, results = signature_of(main := entry_function(module))
+    successors = {slot.weight: at for at, slot in enumerate(results)}
+    arrays = {
+        slot.weight: _weight(slot, weights)
+        for slot, value in zip(arguments, main.args)
+        if slot.weight is not None and (value.uses or slot.weight in successors)
+    }
     digest = hashlib.sha256(
         repr([(str(x.spec), x.weight) for x in (*arguments, *results)]).encode()
     )
@@ -166,7 +171,6 @@ def _interface(
     data = safetensors.numpy.save(arrays, {"msir_fingerprint": fingerprint})
     start = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
     entries = json.loads(data[_LENGTH_BYTES:start])
-    successors = {slot.weight: at for at, slot in enumerate(results)}
     stored = {
         name: Stored(
             at,
@@ -175,7 +179,7 @@ def _interface(
             successors.get(name),
         )
         for at, name in enumerate(slot.weight for slot in arguments)
-        if name is not None
+        if name in arrays
     }
     ports = _ports("input", arguments, input_names), _ports("output", results, output_names)
     mark = fingerprint.encode()

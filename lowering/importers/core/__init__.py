@@ -9,6 +9,7 @@
 | `weights` | `lift_weights`, for formats that do not tell weights from other constants |
 | `loops` | Counted and open loops that collect an output in each iteration |
 | `staging` | `to_module`: a Network as verified IR, with symbols for its free axes |
+| `model_files` | What the commands ask of a model file |
 | `files`, `schemas` | Protobuf files, their schemas, and data files beside a model |
 
 To add a format:
@@ -24,7 +25,7 @@ To add a format:
    the table lacks.
 3. In `api/`, give the format a face. Its `load` is `msir.nn._imported.ImportedModel(read(path))`,
    and its `read_module(path, shapes, values)` is `staging.to_module(read(path), shapes, values)`.
-4. Add a row to `FORMATS` in `tools/formats.py`, and a section to `docs/models.md`.
+4. Add the reader to `FORMATS` in `tools/formats.py`, and a section to `docs/models.md`.
 
 A caller that compiles a graph in its own way calls `check_operators`, and then
 `Walker(table).run_graph(graph, inputs)` inside `jit`.
