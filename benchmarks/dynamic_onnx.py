@@ -1,4 +1,4 @@
-"""An ONNX file on msir, or with `--variant onnxruntime` or `--variant openvino` on that runtime."""
+"""An ONNX file on msir, or on the `--variant` onnxruntime, openvino or shipped."""
 
 import os
 import sys
@@ -26,6 +26,11 @@ def session(path):
         config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
         request = openvino.Core().compile_model(path, "CPU", config).create_infer_request()
         return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
+    if "shipped" in sys.argv:
+        from msir.runtime.execution import load
+
+        model = load(path.with_suffix(".json"))
+        return lambda inputs: model([*inputs.values()])[0]
     import msir as ms
 
     net = ms.onnx.load(path)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.dialects import ge
 from msir.dialects.diagnostics import unknown_name
 from msir.dialects.dtypes import Array, Spec
+from msir.dialects.ge.control import NetOutput
 from msir.dialects.ge.unknowns import UNKNOWN_RANK
 from msir.lowering.importers.air.reading import read_graph
 from msir.lowering.importers.core.network import InputDeclaration
@@ -49,7 +49,7 @@ class GraphFile(NamedTuple):
         for name in names:
             if name not in outputs:
                 raise unknown_name(f"graph '{self.graph.name}'", name, outputs)
-        nodes = [node for node in self.graph.nodes if node.operator is not ge.NetOutput]
+        nodes = [node for node in self.graph.nodes if node.operator is not NetOutput]
         return GraphFile(self.graph._replace(nodes=nodes, outputs=[outputs[n] for n in names]))
 
     def to_module(

@@ -137,7 +137,7 @@ def test_a_cache_is_kept_and_a_failed_call_leaves_it(tmp_path):
         cache[position] = row
         return cache[: position + 1].sum(0)
 
-    net, rows = exported(tmp_path, step, free(128), ms.Tensor(np.int32(0))), normal(3, 128)
+    net, rows = exported(tmp_path, step, normal(128), ms.Tensor(np.int32(0))), normal(3, 128)
     for _ in range(2):
         for at, row in enumerate(rows):
             assert_close(net([row, np.int32(at)]), [rows[: at + 1].sum(0)])
@@ -164,9 +164,9 @@ def test_what_needs_python_is_refused(tmp_path):
             return x
 
     with pytest.raises(NotImplementedError, match="cannot set attributes"):
-        exported(tmp_path, Counting(), free(2))
+        exported(tmp_path, Counting(), normal(2))
     with pytest.raises(NotImplementedError, match="no Python to format"):
-        exported(tmp_path, lambda x: print(x) or x, free(2))
+        exported(tmp_path, lambda x: print(x) or x, normal(2))
 
 
 def test_names_stay_inside_the_header_s_comment(ms_compile, model):
