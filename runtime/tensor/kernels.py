@@ -26,6 +26,9 @@ _SLOW: dict[type[ge.Operator], int] = {
     **dict.fromkeys((ge.Exp, ge.Log, ge.Tanh, ge.Sin, ge.Cos), 2),
     **dict.fromkeys((ge.SelectV2, ge.Pow, ge.Expm1, ge.Log1p, ge.OverlapAdd), 4),
     ge.Erf: 64,
+    **dict.fromkeys((ge.Cumsum, ge.Cumprod, ge.RunningMax, ge.TensorScatterAdd), 8),
+    **dict.fromkeys((ge.ScatterMaximum, ge.ScatterMinimum), 8),
+    ge.TopKOrder: 32,
 }
 """The work for each element, where NumPy takes several times as long as for an addition."""
 _HALF_PRECISION = 4

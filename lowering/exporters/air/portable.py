@@ -12,9 +12,10 @@ from msir.dialects.symbolic import Dim, is_static
 from msir.lowering.ge_passes.decompose import expand, is_composite
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.rewriting import operators, result_specs, rewrite
-from msir.runtime.functions.arithmetic import maximum
+from msir.runtime.functions.arithmetic import maximum, minimum
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.shape import broadcast_to, stack
+from msir.runtime.operators.gathering import scatter_by_scan
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.rules import Table
@@ -89,6 +90,12 @@ def _running_max(x: Tensor, axis: Axes) -> Tensor:
     for step in range(max(count - 1, 0).bit_length()):
         x = maximum(x, apply(ge.GatherV2, x, maximum(iota(count) - 2**step, 0), at))
     return x
+
+
+@_RULES(ge.ScatterMaximum, ge.ScatterMinimum)
+def _scatter_extremum(node: ge.Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    combine = maximum if node.operator is ge.ScatterMaximum else minimum
+    return scatter_by_scan(combine, x, indices, updates)
 
 
 def _cells(count: int, size: int, stride: int, dilation: int) -> Tensor:
