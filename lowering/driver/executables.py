@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 
 from msir.dialects import ge
 from msir.dialects.locations import positions
-from msir.lowering.driver import backends, passes
+from msir.lowering.driver import backends, passes, progress
 from msir.lowering.loop_passes.pipeline import schedule
 from msir.lowering.targets import llvm as native
 from msir.lowering.targets.target import Target, host_target
@@ -26,6 +26,7 @@ from msir.runtime.execution.native import check_supported
 from msir.runtime.operators.indexing import SCATTERS
 
 
+@progress.shown("a graph")
 def make_executable(
     module: ModuleOp, backend: str, after: passes.Observer | None = None
 ) -> Executable:
@@ -46,7 +47,9 @@ def make_executable(
 
 
 def _build(steps: Sequence[ModulePass], module: ModuleOp, target: Target) -> Image:
-    return native.image_of(passes.run(steps, module), target)
+    passes.run(steps, module)
+    progress.enter("machine code")
+    return native.image_of(module, target)
 
 
 @cache

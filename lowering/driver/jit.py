@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from msir.dialects.diagnostics import where_raised
 from msir.lowering.compiling import compiling
-from msir.lowering.driver import backends
+from msir.lowering.driver import backends, progress
 from msir.lowering.driver.arguments import Flattened, differences
 from msir.lowering.driver.compilation import Compilation
 from msir.lowering.driver.declarations import (
@@ -219,7 +219,8 @@ class Cache:
     def _compile(
         self, program: Program, key: Any, arguments: Flattened, declared: Sequence[Pattern]
     ) -> Compilation:
-        with compiling(), mode_scopes.using(DEFAULT):
+        name = getattr(program.function, "__qualname__", "a function")
+        with compiling(), mode_scopes.using(DEFAULT), progress.shown(name):
             if found := self._find(key, arguments):
                 return found
             reason = self._reason(program, key, arguments.shapes)
@@ -239,7 +240,6 @@ class Cache:
                     del self._entries[oldest]
         if self._repeats == _WARNED_AT:
             self._repeats += 1
-            name = getattr(program.function, "__qualname__", "a function")
             advice = "explain() lists the causes; pass a number that changes as a Tensor or with mutable()"
             warnings.warn(
                 f"{name} has been compiled {self._history.count} times, now because {reason}. {advice}",

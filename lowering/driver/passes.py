@@ -14,6 +14,7 @@ from msir.dialects.diagnostics import closest, hint
 from msir.dialects.signature import functions
 from msir.dialects.symbolic import guarding
 from msir.lowering.compiling import compiling
+from msir.lowering.driver import progress
 from msir.lowering.ge_passes.batch import Batch
 from msir.lowering.ge_passes.batch_norm import FoldBatchNorm
 from msir.lowering.ge_passes.cancel import CancelReshapes
@@ -169,6 +170,7 @@ def run(
             if isinstance(step, Pipeline):
                 run(step.passes(module), module, context, after)
             else:
+                progress.enter(step.name)
                 step.apply(context or Context(), module)
                 if after is not None:
                     after(step, module)
