@@ -8,9 +8,13 @@ import threading
 import numpy as np
 import pytest
 from harness import assert_close_in_norm, normal
+from xdsl.dialects import scf
 
 import msir as ms
 from msir import nn, ops
+from msir.dialects import loop
+from msir.dialects.signature import aliases_of, entry_function
+from msir.lowering.driver import passes
 from msir.runtime.tensor import storage_of
 
 SHAPE = (64, 128)
@@ -127,6 +131,21 @@ def test_an_optimizer_updates_weights_and_state_in_place():
         weight -= 0.01 * velocity
     assert len(places) == 1
     assert_close_in_norm(net.weight.asnumpy(), weight.astype(np.float32))
+
+
+def test_sgd_without_momentum_leaves_its_state_alone_until_it_gets_one():
+    weight, gradient = ms.Parameter(ops.zeros(SHAPE), name="weight"), ops.ones(SHAPE)
+    optimizer = nn.SGD([weight], 1.0)
+    step = ms.jit(lambda gradient: optimizer((gradient,)))
+    main = entry_function(passes.run([passes.ToNative()], step.lower(gradient).loop))
+    (branch,) = (op for op in main.body.ops if isinstance(op, scf.IfOp))
+    assert len(aliases_of(main)) == 3
+    stores = [op for op in branch.true_region.walk() if isinstance(op, loop.Store)]
+    assert len(stores) == 1
+    step(gradient), step(gradient)
+    optimizer.momentum.set_data(0.5)
+    step(gradient), step(gradient)
+    assert (weight.asnumpy() == -(1 + 1 + 1 + 1.5)).all()
 
 
 @pytest.mark.slow
