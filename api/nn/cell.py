@@ -65,7 +65,8 @@ class Cell(CellState, Declaring):
     _is_recomputed = False
     _autocast: Autocast | None = None
     _output_precision: DType | None = None
-    _flags: Mapping[str, Any] = {}
+    _flags: tuple[tuple[str, Any], ...] = ()
+    """Pairs and no dict, whose items each compiled call would have to check."""
     _declared: Declarations = ()
     _entry_methods = ("construct", "_construct_with_extras")
 
@@ -215,7 +216,7 @@ class Cell(CellState, Declaring):
 
     def add_flags(self, **flags: Any) -> Self:
         """Set attributes. `fp16`, `bf16` and `fp32` act as `to_float` does, on this Cell alone."""
-        self._flags = {**self._flags, **flags}
+        self._flags = tuple((dict(self._flags) | flags).items())
         for name, value in flags.items():
             setattr(self, name, value)
             if name in _PRECISIONS and (value or self._precision is _PRECISIONS[name]):

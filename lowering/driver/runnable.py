@@ -16,7 +16,7 @@ from msir.dialects.symbolic import Dim, Origin, ShapeEnv, Symbol, depends_on_dat
 from msir.dialects.symbols import declare_symbols, declared_symbols, symbols_of
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import instrumented, passes
-from msir.lowering.driver.donation import Updates, buffers_of
+from msir.lowering.driver.donation import Updates, read_only
 from msir.lowering.driver.executables import make_executable
 from msir.lowering.driver.variants import Shapes, Variants, with_hints
 from msir.lowering.ge_passes.differentiate import Differentiate
@@ -102,7 +102,7 @@ class Runnable:
         return self._variants.find(self._shapes_of(inputs)).executable
 
     def _traced(self, trace: Trace, inputs: Sequence[Tensor]) -> list[Tensor]:
-        arrays, start = [x.array for x in buffers_of(inputs)], perf_counter_ns()
+        arrays, start = [x.array for x in read_only(inputs)], perf_counter_ns()
         if self._backend not in instrumented.BACKENDS:
             results = self._executable(inputs)(arrays)
             trace.add("graph", "compiled call", start, perf_counter_ns())
@@ -119,11 +119,16 @@ class Runnable:
             return self._traced(Trace.active, inputs)
         execute = self._execute if self._variants is None else self._executable(inputs)
         if not isinstance(execute, CompiledModel):
-            return [wrap(array) for array in execute([x.array for x in buffers_of(inputs)])]
+            return [wrap(array) for array in execute([x.array for x in read_only(inputs)])]
         if updates is not None and execute.aliases:
             results = execute.run_in_place(updates.lend(inputs, execute.aliases), updates)
-        else:
-            results = execute.run(buffers_of(inputs))
+            return [
+                updates.targets[at]
+                if at in updates.buffers
+                else over(Storage.over(y, spec_of_array(y.array)))
+                for at, y in enumerate(results)
+            ]
+        results = execute.run(read_only(inputs))
         specs = self._specs if self._variants is None else [spec_of_array(y.array) for y in results]
         return [over(Storage.over(y, spec)) for y, spec in zip(results, specs)]
 

@@ -19,6 +19,7 @@ from msir.lowering.loop_passes.prefetch import InsertPrefetches
 from msir.lowering.loop_passes.privatize import PrivatizeScratch
 from msir.lowering.loop_passes.skip_masked import SkipMasked
 from msir.lowering.loop_passes.split_sums import SplitSums
+from msir.lowering.loop_passes.spread_rows import SpreadRows
 from msir.lowering.loop_passes.streams import FormStreams
 from msir.lowering.loop_passes.swap import SwapBuffers
 from msir.lowering.loop_passes.thread import Thread
@@ -48,6 +49,7 @@ def schedule(target: Target | None = None) -> list[ModulePass]:
         FuseBlocks.on(target),
         PrivatizeScratch(),
         SwapBuffers(),
+        SpreadRows.on(target),
         Thread.on(target),
         FormStreams.on(target),
         Interleave.on(target),

@@ -89,7 +89,11 @@ def _next_lines(
     is_long = loop.likely_points(reduction.variables) * tile.lanes * size > target.l1_resident_bytes
     group = reduction.dot if offset[reduction.variables[-1]] else 1
     if offset[tile.variables[-1]] == group and is_shared and is_long and offset[stepping[-1]]:
-        start = target.prefetching.steps_ahead * offset[stepping[-1]]
+        tuning, rows = target.prefetching, zip(tile.variables, tile.steps)
+        is_read_once = all(offset[v] or loop.likely_extent(v) <= step for v, step in rows)
+        is_cold = is_read_once and _is_large(load, target)
+        steps = tuning.steps_ahead_of_memory if is_cold else tuning.steps_ahead
+        start = steps * offset[stepping[-1]]
         for distance in range(0, tile.lanes * group, target.line_bytes // size):
             yield loop.Prefetch.into(1, load.buffer, [offset + (start + distance)])
 
@@ -138,7 +142,8 @@ def _next_block(
     if row is None or (rows := tile.unroll[row.index]) == 1 or not is_static([offset[row]]):
         return
     within = Linear({v: c for v, c in offset.terms.items() if v not in fixed})
-    if estimate(within.bounds(loop.extent_of)[1]) >= offset[row]:
+    length = estimate(within.bounds(loop.extent_of)[1]) + 1
+    if not length <= offset[row] < 2 * length:
         return
     ahead = offset + within * (rows - 1) + rows * offset[row]
     for distance in range(0, rows * reduction.lanes, target.line_bytes // _item_bytes(load)):

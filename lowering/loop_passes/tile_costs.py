@@ -288,7 +288,7 @@ class Candidates:
         unroll: dict[SSAValue, int] = {}
         for variable in sharing:
             rows = self.tuning.dot_product_rows // len(sharing)
-            most = min(self.registers // 2 // prod(unroll.values()), rows)
+            most = min(self.registers * 3 // 4 // prod(unroll.values()), rows)
             unroll[variable] = self._unroll_count(variable, most)
         cost = self._cycles(vector_axis, 1, unroll) + self.outputs * self.tuning.horizontal_sum
         lanes = at_most(self.width, extent_of(vector_axis))

@@ -146,6 +146,12 @@ class Ordering:
 @dataclass(frozen=True)
 class Prefetching:
     steps_ahead: int = 8
+    steps_ahead_of_memory: int = 32
+    """For a panel that is read once, and so comes from main memory."""
+    most_streams: int = 4
+    """More sequential streams than this, in one thread, read memory no faster."""
+    least_stream_bytes: int = 8 << 10
+    """From this length on, the hardware's prefetcher keeps ahead of a sequential stream."""
     most_tiles: int = 32
     """If more tiles share a panel, one stall costs less than a prefetch on every step."""
 

@@ -234,12 +234,13 @@ entry:
   %count = load i64, ptr %threads
   br label %next_share
 next_share:
-  %visited = phi i64 [0, %entry], [%following, %exhausted]
+  %visited = phi i64 [0, %entry], [%following, %move_on]
   %unwrapped = add i64 %own, %visited
   %share = urem i64 %unwrapped, %count
   %field = getelementptr %Pool, ptr %pool, i32 0, i32 11, i64 %share
   br label %look
 look:
+  %finished = phi i64 [0, %next_share], [%finished, %claim], [%one_more, %finish]
   %remaining = load atomic i64, ptr %field monotonic, align 8
   %none = icmp eq i64 %remaining, 0
   br i1 %none, label %exhausted, label %claim
@@ -269,9 +270,16 @@ run:
   call void %job(ptr %arguments, i64 %first, i64 %end, i64 %own)
   br label %finish
 finish:
-  atomicrmw sub ptr %unfinished, i64 1 release
+  %one_more = add i64 %finished, 1
   br label %look
 exhausted:
+  %has_finished = icmp ne i64 %finished, 0
+  br i1 %has_finished, label %report, label %move_on
+; All threads write this count, so its cache line is fetched once for a share and not for each chunk.
+report:
+  atomicrmw sub ptr %unfinished, i64 %finished release
+  br label %move_on
+move_on:
   %following = add i64 %visited, 1
   %more = icmp slt i64 %following, %count
   br i1 %more, label %next_share, label %done

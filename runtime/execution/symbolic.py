@@ -39,6 +39,7 @@ class SymbolicCalls:
     ) -> None:
         self._env, self._names = env, [*env.facts.symbols]
         self._patterns, self._results = [layout.shape for layout in arguments], results
+        self._varying = [at for at, x in enumerate(arguments) if not symbolic.is_static(x.shape)]
         self._bounds = [tuple(map(symbolic.upper_bound, layout.shape)) for layout in results]
         self._is_cut = [any(map(symbolic.depends_on_data, layout.shape)) for layout in results]
         self._buffers, self._limits = buffers, capacity_of(env)
@@ -51,6 +52,8 @@ class SymbolicCalls:
         self._sizes = lru_cache(maxsize=1024)(self._find_sizes)
 
     def _find_sizes(self, shapes: Shapes, capacities: tuple[int, ...]) -> _Sizes:
+        given = dict(zip(self._varying, shapes))
+        shapes = tuple(given.get(at, pattern) for at, pattern in enumerate(self._patterns))
         values = self._bind(shapes) or symbolic.bind(self._env, self._patterns, shapes)
         values |= zip(self._capacities, capacities)
         results = [
@@ -60,8 +63,8 @@ class SymbolicCalls:
         # Python's ints do not overflow, so this keeps the code's own arithmetic in range too.
         sizes = [symbolic.evaluate(n, values) for n in self._buffers]
         if min([0, *sizes, *(n for layout in results for n in layout.shape)]) < 0:
-            given = ", ".join(f"{name} = {value}" for name, value in values.items())
-            raise ValueError(f"a Tensor of this graph has a negative extent for {given}")
+            named = ", ".join(f"{name} = {value}" for name, value in values.items())
+            raise ValueError(f"a Tensor of this graph has a negative extent for {named}")
         check_fits(
             max([0, *sizes, *(layout.nbytes for layout in results)]), "a Tensor of this graph"
         )
@@ -80,7 +83,7 @@ class SymbolicCalls:
 
         `given` has the memory for some of the results.
         """
-        shapes = tuple([x.array.shape for x in arguments])
+        shapes = tuple([arguments[at].array.shape for at in self._varying])
         if not (self.binds_data or self._capacities):
             sizes = self._sizes(shapes, ())
             results = [given.get(at) or take() for at, take in enumerate(sizes.results)]

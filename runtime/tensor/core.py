@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Protocol, overload
@@ -424,6 +424,10 @@ def over(storage: Storage) -> Tensor:
 def wrap(data: Contents) -> Tensor:
     """A Tensor that holds `data` without copying it. The caller must not change it afterwards."""
     return over(Storage(data))
+
+
+def storages_of(tensors: Iterable[Tensor]) -> list[Storage]:
+    return [tensor._storage for tensor in tensors]
 
 
 def storage_of(tensor: Tensor) -> Storage:

@@ -1,7 +1,7 @@
 """What a Tensor holds: its elements, their type, and the version that names their value."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -260,6 +260,20 @@ class Storage:
     @property
     def address(self) -> int:
         return self.buffer().address
+
+
+def buffers_of(storages: Iterable[Storage]) -> list[Buffer]:
+    """The `buffer` of each. Most of a network's weights are as the last call left them."""
+    return [
+        known
+        if type(storage) is Storage
+        and storage.was_read
+        and storage._memory is None
+        and (known := storage._buffer) is not None
+        and known.version == storage._version
+        else storage.buffer()
+        for storage in storages
+    ]
 
 
 def owning(array: Array, spec: Spec) -> Storage:
