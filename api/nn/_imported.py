@@ -41,6 +41,7 @@ class ImportedModel(Cell):
             for at, each in enumerate(network.inputs)
             if not (each.is_sequence or each.is_optional)
         )
+        self._others = sorted(set(range(len(network.declarations))) - set(self._plain))
         self._specialised = jit(
             self._with_values,
             backend=backend,
@@ -55,7 +56,9 @@ class ImportedModel(Cell):
     def construct(self, /, *inputs: Any, **named: Any) -> Any:
         values = self._ordered(inputs, named)
         plain = tuple([values[at] for at in self._plain])
-        others = {at: x for at, x in enumerate(values) if x is not None and at not in self._plain}
+        others = {
+            at: values[at] for at in self._others if at < len(values) and values[at] is not None
+        }
         if current_graph() is not None:
             return self._with_values(plain, others)
         self._network.check_values(values)

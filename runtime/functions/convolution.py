@@ -5,7 +5,8 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
-from msir.dialects.symbolic import maximum, minimum
+from msir.dialects.symbolic import ceil_div, depends_on_data, maximum, minimum
+from msir.runtime.functions.dynamic import at_least
 from msir.runtime.functions.promotion import promote
 from msir.runtime.functions.shape import pad
 from msir.runtime.functions.windows import Pads, check_rank, per_channel
@@ -100,11 +101,16 @@ def convolve_transposed(
             *lifted, bias, (1, *strides), [(0, 0), *pads], (1, *dilations), groups
         ).squeeze(2)
     cuts = [(max(before, 0), max(after, 0)) for before, after in pads]
+    firsts = [
+        (size - 1) * dilation + 1 - sum(cut)
+        for size, dilation, cut in zip(weight.shape[2:], dilations, cuts)
+    ]
+    for axis, (first, stride) in enumerate(zip(firsts, strides), 2):
+        if depends_on_data(x.shape[axis]):
+            least = 1 + max(ceil_div(1 - first, stride), 0)
+            x = at_least(x, axis, least, "a transposed convolution")
     extents = tuple(
-        (n - 1) * stride + (size - 1) * dilation + 1 - sum(cut)
-        for n, size, stride, dilation, cut in zip(
-            x.shape[2:], weight.shape[2:], strides, dilations, cuts
-        )
+        (n - 1) * stride + first for n, stride, first in zip(x.shape[2:], strides, firsts)
     )
     if any(extent < 1 for extent in extents):
         raise ValueError(f"a padding of {list(pads)} leaves nothing of the result")

@@ -198,6 +198,24 @@ def _check_equal(a: int, b: int, error: type[Exception], what: str) -> None:
     control.check(as_count(a) == b, error, f"{what} needs equal extents, got {{0}} and {{1}}", a, b)
 
 
+def _checked_least(extent: int, least: int, what: str) -> int:
+    """A symbol for `extent` of which the bound is proved. One serves all that need that bound."""
+
+    def bound() -> int:
+        count, message = as_count(extent), f"{what} needs an extent of {least} or more, got {{0}}"
+        control.check(count >= least, ValueError, message, count)
+        return extents.bind(count, extent, least=least, is_new=True)
+
+    return extents.remembered(("least", _identity_of(extent), least), bound)
+
+
+def at_least(x: Tensor, axis: int, least: int, what: str) -> Tensor:
+    """`x`, with an extent from data that is proved to be `least` or more, after a check."""
+    if known_at_most(least, x.shape[axis]):
+        return x
+    return Items(axis, _iota(_checked_least(x.shape[axis], least, what))).read(x)
+
+
 def conformed(node: ge.Node, unproved: Unproved) -> ge.Node:
     """`node` on operands of which the requirement is proved, after a check at run time."""
     name, extent, wanted = node.operator.__name__, unproved.extent, unproved.wanted
@@ -213,9 +231,7 @@ def conformed(node: ge.Node, unproved: Unproved) -> ge.Node:
     if unproved.is_equality:
         _check_equal(extent, wanted, ValueError, name)
     else:
-        count, message = as_count(extent), f"{name} needs an extent of {wanted} or more, got {{0}}"
-        control.check(count >= wanted, ValueError, message, count)
-        wanted = extents.bind(count, extent, least=wanted, is_new=True)
+        wanted = _checked_least(extent, wanted, name)
 
     def conform(x: Tensor) -> Tensor:
         for axis in [axis for axis, n in enumerate(x.shape) if identical(n, extent)]:

@@ -18,7 +18,9 @@ _LONGEST_DIRECT = 512
 def _roots(turns: Tensor, n: int, dtype: DType) -> Complex:
     """exp(-2 pi i turns / n). The remainder keeps the angle small, and so exact."""
     angle = (turns % n).astype(t.F64) * (-2 * pi) / n
-    return f.cos(angle).astype(dtype), f.sin(angle).astype(dtype)
+    # The first and the middle bin of a real signal are real, and noise there would flip its phase.
+    sine = f.where(2 * turns % n == 0, 0, f.sin(angle))
+    return f.cos(angle).astype(dtype), sine.astype(dtype)
 
 
 def _times(a: Complex, b: Complex) -> Complex:

@@ -120,6 +120,15 @@ def stacked(kind: ItemType, *sequences: list[Tensor] | Stacked) -> Stacked:
     )
 
 
+def joined(*sequences: list[Tensor] | Stacked) -> Stacked:
+    """As `stacked`, under the type that their own items need."""
+    if len(sequences) == 1 and isinstance(sequences[0], Stacked):
+        return sequences[0]
+    if (kind := item_type(*sequences)) is None:
+        raise IndexError("the sequence is empty")
+    return stacked(kind, *sequences)
+
+
 def _concatenated(parts: Sequence[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else apply(ge.ConcatV2, parts, 0, N=len(parts))
 

@@ -28,6 +28,10 @@ Step = Callable[[Tensor, Values], Values]
 _MAX_UNROLL = 1024
 
 
+def is_unrollable(count: int) -> bool:
+    return type(count) is int and 0 < count <= _MAX_UNROLL
+
+
 class LoopTypes(NamedTuple):
     """The types of a loop's state, and the Specs of what it collects in one iteration."""
 
@@ -126,7 +130,7 @@ def run_loop(
 
 def repeat(count: int, step: Step, state: Values) -> Values:
     """The last state, then the stacked scan outputs. A short loop whose shapes change is unrolled."""
-    can_unroll = type(count) is int and 0 < count <= _MAX_UNROLL
+    can_unroll = is_unrollable(count)
     if not all(isinstance(x, Tensor) for x in state):
         if can_unroll:
             return _unrolled(count, step, state)

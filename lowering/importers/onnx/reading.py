@@ -173,7 +173,7 @@ def _external_bytes(model: FilePath | None, tensor: onnx.TensorProto) -> Array:
 def _check_nodes(model: onnx.ModelProto, label: str) -> None:
     """Run ONNX's checker, apart from its demand that inputs and outputs declare a rank."""
     ranked = _copy(model)
-    ranked.ir_version = min(max(model.ir_version, onnx.IR_VERSION_2019_1_22), onnx.IR_VERSION)
+    ranked.ir_version = onnx.IR_VERSION
     del ranked.graph.output[:]
     for value in ranked.graph.input:
         if value.type.HasField("tensor_type"):

@@ -152,6 +152,8 @@ def multi_head_attention(
 
     query = headed(query, slice(width))
     key, value = headed(key, slice(width, 2 * width)), headed(value, slice(2 * width, None))
+    if unidirectional and key.shape[2] != query.shape[2]:
+        raise unsupported("unidirectional attention between sequences of different lengths")
     if past_key is not None and past_value is not None:
         key, value = concat([past_key, key], 2), concat([past_value, value], 2)
     earlier = (0 if past_key is None else past_key.shape[2]) if unidirectional else None

@@ -1,14 +1,23 @@
 """If, Loop and Scan, as `scf.if` and `scf.while`."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from msir.dialects import ge
-from msir.dialects.symbolic import maximum, require_equal
+from msir.dialects.symbolic import depends_on_data, maximum, require_equal
 from msir.lowering.importers.core import loops
-from msir.lowering.importers.core.graph import Argument, Graph, Node
-from msir.lowering.importers.core.loops import Values
+from msir.lowering.importers.core.containers import Stacked, joined
+from msir.lowering.importers.core.graph import (
+    Argument,
+    Graph,
+    Node,
+    names_in,
+    walk_graphs,
+    walk_nodes,
+)
+from msir.lowering.importers.core.loops import Step, Values
 from msir.lowering.importers.core.rules import Ints, Subgraph, axis_of, constant
 from msir.lowering.importers.core.walk import Context
 from msir.lowering.importers.onnx.operators.random import in_iteration
@@ -54,12 +63,66 @@ def _scan_links(node: Node, body: Graph) -> Iterator[Sequence[str]]:
 def loop(*inputs: Any, body: Subgraph, context: Context) -> Values:
     # An absent optional at the end has been left out.
     limit, condition, *state = *inputs, *[None] * (max(len(context.node.inputs), 2) - len(inputs))
+
+    def run(iteration: Tensor, inputs: Values) -> Values:
+        return in_iteration(context, iteration)([iteration, *inputs])
+
+    trips = None if limit is None else known_elements(limit)
+    appended = _only_appended(context.node.attributes["body"])
+    if appended and (trips is None or not loops.is_unrollable(trips.item())):
+        with suppress(_ItemsVary):
+            return _collecting_loop(limit, condition, state, run, appended)
+    return _loop(limit, condition, state, run)
+
+
+def _only_appended(body: Graph) -> list[int]:
+    """The places in the state of the sequences to which an iteration only adds one last item."""
+    read = [node.inputs for node in walk_nodes(body)] + [each.outputs for each in walk_graphs(body)]
+    uses = Counter(names_in(read))
+    appends = {
+        (node.inputs[0].name, node.outputs[0])
+        for node in body.nodes
+        if node.operator == "SequenceInsert" and not any(node.inputs[2:])
+    }
+    pairs = enumerate(zip(body.inputs[2:], _names(body.outputs[1:])))
+    return [at for at, (old, new) in pairs if (old, new) in appends and uses[old] == uses[new] == 1]
+
+
+class _ItemsVary(Exception):
+    """The items that a loop appends may differ in their extents."""
+
+
+def _collecting_loop(
+    limit: Tensor | None, condition: Tensor | None, state: Values, run: Step, appended: list[int]
+) -> Values:
+    """Collect the new items as scan outputs. To carry a sequence would copy it in each iteration."""
+    kept = [at for at in range(len(state)) if at not in appended]
+
+    def run_apart(iteration: Tensor, inputs: Values) -> Values:
+        carried = dict(zip(kept, inputs[1:]))
+        goes_on, *results = run(
+            iteration, [inputs[0], *(carried.get(at, []) for at in range(len(state)))]
+        )
+        items = [results[at][0] for at in appended]
+        if any(depends_on_data(n) for item in items for n in item.shape):
+            raise _ItemsVary
+        return [goes_on, *(results[at] for at in kept), *items, *results[len(state) :]]
+
+    results = _loop(limit, condition, [state[at] for at in kept], run_apart)
+    last = dict(zip(kept + appended, results))
+    for at in appended:
+        last[at] = joined(state[at], Stacked(last[at], (None,) * (last[at].ndim - 1)))
+    return [*(last[at] for at in range(len(state))), *results[len(state) :]]
+
+
+def _loop(limit: Tensor | None, condition: Tensor | None, state: Values, run: Step) -> Values:
+    """`run` takes the condition and the state, and gives both and the scan outputs."""
     always = constant(True).reshape(() if condition is None else condition.shape)
     enters = (always if condition is None else condition).reshape(())
 
     def step(iteration: Tensor, state: Values) -> Values:
         """The state starts with the condition."""
-        keep_going, *results = in_iteration(context, iteration)([iteration, always, *state[1:]])
+        keep_going, *results = run(iteration, [always, *state[1:]])
         return [(always if condition is None else keep_going).reshape(()), *results]
 
     def counted_step(iteration: Tensor, state: Values) -> Values:

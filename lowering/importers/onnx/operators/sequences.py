@@ -7,7 +7,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.symbolic import ceil_div
 from msir.lowering.ge_passes.run_time_shapes import sizes_of
-from msir.lowering.importers.core.containers import Maybe, Stacked, item_type, stacked
+from msir.lowering.importers.core.containers import Maybe, Stacked, joined
 from msir.lowering.importers.core.rules import axis_of, constant
 from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.functions import shape as shapes
@@ -34,14 +34,6 @@ def _place(position: Tensor, length: int, spare: int = 0) -> Tensor:
     return where(at < 0, at + length, at)
 
 
-def _stacked(*sequences: Items) -> Stacked:
-    if len(sequences) == 1 and isinstance(sequences[0], Stacked):
-        return sequences[0]
-    if (kind := item_type(*sequences)) is None:
-        raise IndexError("the sequence is empty")
-    return stacked(kind, *sequences)
-
-
 @rule("SequenceEmpty")
 def empty(dtype: int = 1) -> list[Items]:
     """A sequence takes its dtype from its first item."""
@@ -63,20 +55,20 @@ def item(sequence: Items, position: Tensor) -> Tensor:
     at = _place(position, _length(sequence))
     if isinstance(sequence, list) and is_constant(at):
         return sequence[int(at)]
-    return _stacked(sequence).at(at)
+    return joined(sequence).at(at)
 
 
 @rule("SequenceInsert", controls=(2,))
 def insert(sequence: Items, new: Tensor, position: Tensor | None = None) -> list[Items]:
     count = _length(sequence)
     if position is None:
-        return [[*sequence, new] if isinstance(sequence, list) else _stacked(sequence, [new])]
+        return [[*sequence, new] if isinstance(sequence, list) else joined(sequence, [new])]
     at = _place(position, count, spare=1)
     if isinstance(sequence, list) and is_constant(at):
         return [[*sequence[: int(at)], new, *sequence[int(at) :]]]
     places = iota(count + 1)
     sources = where(places == at, count, places - (places > at).astype(t.I64))
-    return [_stacked(sequence, [new]).picked(sources)]
+    return [joined(sequence, [new]).picked(sources)]
 
 
 @rule("SequenceErase", controls=(1,))
@@ -86,13 +78,15 @@ def erase(sequence: Items, position: Tensor | None = None) -> list[Items]:
     if isinstance(sequence, list) and is_constant(at):
         return [sequence[: int(at)] + sequence[int(at) + 1 :]]
     places = iota(bind(as_count(count) - 1, count))
-    return [_stacked(sequence).picked(places + (places >= at).astype(t.I64))]
+    return [joined(sequence).picked(places + (places >= at).astype(t.I64))]
 
 
 @rule("SplitToSequence", reads=(1,))
 def split(x: Tensor, split: Tensor | None = None, axis: int = 0, keepdims: int = 1) -> list[Items]:
     axis = axis_of(axis, x.ndim)
-    if split is not None:
+    # ONNX ignores `keepdims` beside a split. PyTorch exports `unbind` with a split of 1, and relies
+    # on ONNX Runtime, which does not.
+    if split is not None and (split.ndim or not is_constant(split) or int(split) != 1):
         return [_pieces(x, axis, split.astype(t.I64)) if split.ndim else _chunks(x, axis, split)]
     if keepdims:
         return [_chunks(x, axis, constant(1))]

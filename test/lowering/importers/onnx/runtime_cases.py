@@ -196,13 +196,6 @@ def attention_cases():
         m=ints(2, 4),
     )
     case(
-        "causal_cross_attention",
-        f"y = {heads}, unidirectional = 1>(q, k, v)",
-        q="b s 4",
-        k="b n 4",
-        v="b n 4",
-    )
-    case(
         "attention_with_cache",
         f'y, e, f = {heads}, unidirectional = 1>(q, k, v, c, "", "", g, h)',
         "y e f",
@@ -302,6 +295,14 @@ def sampling_cases():
         "p, i = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x) s = Shape(x) y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(p, i, s)",
         x="1 2 5 5",
     )
+    case(
+        "length_from_data",
+        "m = Greater(k, o) v = Compress<axis = 2>(x, m) c = Conv<pads = [2, 2]>(v, w) d = ConvTranspose<strides = [2], pads = [3, 2]>(c, w) y = Conv(d, w)",
+        x="1 2 t",
+        k=longs(1, 1, 0, 1, 1, 0, 1),
+        o=Fixed(0),
+        w="2 2 5",
+    )
     case("stft", "y = STFT(x, k, w)", x="b t 1", k=Fixed(2), w="4")
     case(
         "mel",
@@ -344,6 +345,10 @@ def sequence_cases():
         k=np.int64(4),
     )
     case("append_nothing", rows + "n = SequenceLength(q)", "n", x="n 2", k=np.int64(0))
+    doubling = append.replace("BODY", "l = SequenceAt(a, j) v = Add(l, l)").replace(
+        "SequenceEmpty()", "SequenceConstruct(x)"
+    )
+    case("append_from_last", doubling, "q", x="n 2", k=np.int64(3), j=Fixed(-1))
     growing = append.replace("BODY", "j = Unsqueeze(i, o) v = Slice(x, o, j)")
     case(
         "append_growing",
@@ -361,6 +366,7 @@ def sequence_cases():
         i=np.int64(-2),
         j=np.int64(1),
     )
+    case("pytorch_unbind", "q = SplitToSequence<keepdims = 0>(x, k)", "q", x="s 2", k=Fixed(1))
     case(
         "slices",
         "q = SplitToSequence<axis = 1>(x) y = ConcatFromSequence<axis = 0>(q)",
