@@ -296,11 +296,14 @@ class _Conversion:
         )
         self._add(scf.WhileOp([], [], *regions))
 
-    def _lookup(self, views: dict[Element, Buffer], element: Element) -> Buffer:
+    def _lookup(self, views: dict[tuple[SSAValue, Shape], Buffer], element: Element) -> Buffer:
+        """Uses under one shape share a view, so that later passes see equal loads as equal."""
         buffer = self._buffers[element.value]
-        if element.view is not None and element not in views:
-            views[element] = Buffer.row_major(self._view(buffer.value, element.view))
-        return views.get(element, buffer)
+        if element.view is None:
+            return buffer
+        if (key := (element.value, element.view)) not in views:
+            views[key] = Buffer.row_major(self._view(buffer.value, element.view))
+        return views[key]
 
     def _store(self, op: ge.Operator, value: SSAValue) -> None:
         spec, nests = spec_of(value.type), self._plan.nests.get(value, [])
