@@ -51,7 +51,7 @@ def _insert(op: loop.Loop, target: Target) -> None:
             prefetches += _next_lines(load, op, tile, target)
             if _is_large(load, target) and (prefetch := _next_tile(load, op, tile, target)):
                 prefetches.append(prefetch)
-        for prefetch in _strided_lanes(op, tile, target):
+        for prefetch in (*_strided_lanes(op, tile, target), *_tile_rows(op, tile, target)):
             insert_before(op, prefetch)
     if isinstance(op, loop.Reduce) and op.lanes > 1:
         for load in _row_loads(op, target):
@@ -180,6 +180,23 @@ def _strided_lanes(
             if stride >= target.line_bytes:
                 yield loop.Prefetch.into(2, op.buffer, [op.offset], cover="lanes")
         op = op.next_op
+
+
+def _tile_rows(
+    reduction: loop.Reduce, tile: loop.Parallel, target: Target
+) -> Iterator[loop.Prefetch]:
+    """Fetch the rows of the large buffers that a tile of dot instructions reads and writes last.
+
+    Its sum is so short that the next tile would not hide their cache misses.
+    """
+    rows = next((v for v in tile.variables if tile.unroll[v.index] > 1), None)
+    if reduction.dot == 1 or reduction.parent_op() is not tile or rows is None:
+        return
+    for op in tile.body.ops:
+        if isinstance(op, loop.Access) and _is_large(op, target) and op.offset[rows]:
+            offset = op.offset
+            for row in range(tile.unroll[rows.index]) if offset[tile.variables[-1]] == 1 else ():
+                yield loop.Prefetch.into(2, op.buffer, [offset + row * offset[rows]], cover="lines")
 
 
 def _next_rows(op: loop.Loop, target: Target) -> Iterator[loop.Prefetch]:
