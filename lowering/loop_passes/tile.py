@@ -161,6 +161,7 @@ def _finish(
         return 0 if all(load.offset[variable] for load in vectors) else 2
 
     order = sorted(kernel.variables, key=place)
+    panels = None if panel_axis is None or fits else order.index(kernel.variables[panel_axis])
     unroll = [counts[variable] for variable in order]
     kernel = reordered(kernel, order)
     kernel.schedule(unroll=unroll, lanes=at_most(tiling.lanes, kernel.extents[-1]))
@@ -170,6 +171,28 @@ def _finish(
         _pack(kernel, loads[number], tiling.widened[number], tiling.dot is not None)
     coalesce(reduction)
     sum_by_groups(reduction_of(kernel))
+    if tiling.dot and panels is not None:
+        _block_panels(kernel, panels, target)
+
+
+def _block_panels(kernel: loop.Parallel, axis: int, target: Target) -> None:
+    """Take each tile's rows through as many panels as stay in cache.
+
+    Dot instructions are so fast that writing a large result in strips of one panel would bound them.
+    """
+    reduction, count = reduction_of(kernel), kernel.extents[axis]
+    result_bytes = likely_points(kernel.variables) * loop.dtype_of(reduction.result).bits // 8
+    if type(count) is not int or result_bytes <= target.l2_bytes:
+        return
+    (panel,) = (load for load in loop.accesses(reduction) if load.offset[kernel.variables[-1]])
+    bits = likely_points(reduction.variables) * kernel.lanes * loop.dtype_of(panel.result).bits
+    fitting = range(min(8 * target.panel_bytes // bits, count), 1, -1)
+    if size := next((size for size in fitting if count % size == 0), None):
+        unroll = [*kernel.unroll, 1]
+        kernel, _ = split(kernel, axis, size)
+        *outer, vector_axis = kernel.variables
+        within = outer.pop(axis + 1)
+        reordered(kernel, [*outer, within, vector_axis]).schedule(unroll=unroll)
 
 
 def _pack(kernel: loop.Parallel, load: loop.Access, dtype: DType | None, is_dot: bool) -> None:

@@ -5,6 +5,7 @@ An instruction that this machine may lack is replaced by portable LLVM of its do
 
 import random
 import re
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -273,3 +274,12 @@ def test_any_narrow_product_of_any_layout_and_with_free_axes(seed):
         left = a.astype(np.float64).clip(1 if is_computed else None, np.inf)
         expected = np.einsum(equation, left, b.astype(np.float64)).astype(wide.numpy)
         assert_close_in_norm(run([a, b, b] if is_weight else [a, b]), [expected])
+
+
+def test_a_large_result_is_written_through_blocks_of_panels():
+    a, b = extremes(np.uint8, 50, 64), extremes(np.int8, 64, 200)
+    target = replace(target_of(MACHINES["haswell"]), l2_bytes=16 << 10)
+    lowered = ms.jit(integer_product).lower(*tensors(a, b)).loop
+    module = passes.run([passes.ToNative.on(target)], lowered)
+    assert (3, 50, 4, 16) in [kernel.extents for kernel in loop.kernels(module)]
+    np.testing.assert_array_equal(native.load(module, target)([a, b])[0], a.astype(np.int32) @ b)
