@@ -42,7 +42,7 @@ class Flattened:
         self.objects: list[Any] = []
         self._positions: dict[int, int] = {}
         self.key: Hashable = (
-            tuple([self._visit(value) for value in args]),
+            (*map(self._visit, args),),
             (*zip(kwargs, map(self._visit, kwargs.values())),) if kwargs else (),
         )
 
@@ -63,7 +63,7 @@ class Flattened:
             self.tensors.append(value)
             # Most Tensors hold only their storage and their time of birth.
             if (kind is Tensor and len(value.__dict__) == 2) or is_plain_tensor(value):
-                return spec_of_tensor(value)
+                return value._storage.spec
             attributes = tensor_attributes(value).items()
             return (
                 kind,

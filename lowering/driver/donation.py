@@ -1,7 +1,7 @@
 """Letting a compiled call write a Tensor in place, where nothing else sees the Tensor's memory."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from msir.runtime import locking, platform
 from msir.runtime.execution.memory import Buffer
@@ -16,13 +16,13 @@ _lent: dict[Storage, int] = {}
 platform.at_fork(after_in_child=_lent.clear)
 
 
-def read_only(inputs: Sequence[Tensor]) -> list[Buffer]:
+def read_only(inputs: Sequence[Tensor], unversioned: Container[int] = ()) -> list[Buffer]:
     """The inputs of a call that writes none of them in place."""
     storages = storages_of(inputs)
     with locking.donating:
         if _lent:
             _await(storages)
-        return buffers_of(storages)
+        return buffers_of(storages, unversioned)
 
 
 def _await(storages: Sequence[Storage]) -> None:

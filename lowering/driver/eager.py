@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextvars import Context
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import func
@@ -26,7 +26,7 @@ from msir.runtime.execution.native import NativeModel
 from msir.runtime.tensor import Tensor, steps, wrap
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.graph import Graph, building, new_block
-from msir.runtime.tensor.routines import Routine, Run
+from msir.runtime.tensor.routines import Family, Routine, Run
 from msir.runtime.tensor.storage import Storage
 
 _MOST_SYMBOLIC = 4
@@ -120,16 +120,16 @@ class _Kernel:
 
     def __call__(self, operands: Sequence[Storage]) -> list[Storage]:
         program, orders = self._program, self._row_major
-        borrowed = [operand.borrow() for operand in operands]
-        buffers = [buffer for buffer in borrowed if buffer is not None]
-        if len(buffers) < len(operands):
-            if (strided := self._strided(operands, borrowed)) is None:
+        buffers: list[Any] = [operand.borrow() for operand in operands]
+        if None in buffers:
+            if (strided := self._strided(operands, buffers)) is None:
                 return program.run(operands)
             buffers, orders = strided
-        if orders not in self._models:
-            self._models[orders] = _isolated(partial(self._compile, orders))
-        if (model := self._models[orders]) is None:
-            return program.run(operands)
+        if (model := self._models.get(orders)) is None:
+            if orders not in self._models:
+                model = self._models[orders] = _isolated(partial(self._compile, orders))
+            if model is None:
+                return program.run(operands)
         results = model.run(buffers)
         if not self._passes_operands:
             return [*map(Storage.over, results, program.results)]
@@ -188,16 +188,16 @@ def static_kernel(routine: Routine) -> Run:
     return _Kernel(routine, compile, True) if _is_compilable(routine) else routine.program.run
 
 
-def symbolic_kernel(routine: Routine) -> Run:
+def symbolic_kernel(routine: Routine, family: Family) -> Run:
     """The code of the Routine's Family. If that cannot serve it, it gets static code."""
     if not _is_compilable(routine):
         return routine.program.run
-    model = _isolated(partial(_shared_model, routine))
+    model = _isolated(partial(_shared_model, routine, family))
     return static_kernel(routine) if model is None else _Kernel(routine, lambda _: model, False)
 
 
-def _shared_model(routine: Routine) -> NativeModel | None:
-    known: list[Variants | None] = routine.family.kernels
+def _shared_model(routine: Routine, family: Family) -> NativeModel | None:
+    known: list[Variants | None] = family.kernels
     shapes = tuple(spec.shape for spec in routine.program.arguments)
     variants = next((each for each in known if each and each.values(shapes) is not None), None)
     try:
@@ -206,7 +206,7 @@ def _shared_model(routine: Routine) -> NativeModel | None:
                 return None
             known.append(None)
             env = ShapeEnv()
-            specs = _generalised(routine, env)
+            specs = _generalised(routine, family, env)
             module = _module(routine, specs, (None,) * len(specs), env)
             variants = known[-1] = Variants(module, _load, lambda _: None)
         model = variants.find(shapes).executable
@@ -217,10 +217,10 @@ def _shared_model(routine: Routine) -> NativeModel | None:
     return model
 
 
-def _generalised(routine: Routine, env: ShapeEnv) -> list[Spec]:
+def _generalised(routine: Routine, family: Family, env: ShapeEnv) -> list[Spec]:
     """An axis that varies in the Family is symbolic. Those that always agree share a symbol."""
     arguments = routine.program.arguments
-    members = [arguments, *routine.family.members]
+    members = [arguments, *family.members]
     symbols: dict[Shape, int] = {}
 
     def extent(position: int, axis: int) -> int:

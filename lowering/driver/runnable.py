@@ -128,9 +128,9 @@ class Runnable:
                 else over(Storage.over(y, spec_of_array(y.array)))
                 for at, y in enumerate(results)
             ]
-        results = execute.run(read_only(inputs))
+        results = execute.run(read_only(inputs, self._inputs))
         specs = self._specs if self._variants is None else [spec_of_array(y.array) for y in results]
-        return [over(Storage.over(y, spec)) for y, spec in zip(results, specs)]
+        return [*map(over, map(Storage.over, results, specs))]
 
     def _pull(self, inputs: Sequence[Tensor], wanted: Positions, dys: Gradients) -> tape.Gradients:
         key = wanted, tuple(at for at, dy in enumerate(dys) if dy is not None)

@@ -1,5 +1,7 @@
 """Copies of arrays, as they enter and leave Tensors."""
 
+from threading import current_thread, main_thread
+
 import numpy as np
 
 from msir.runtime.execution.host import parallel_copy
@@ -20,7 +22,9 @@ def copied(array: Array) -> Array:
     else:
         buffer = heap.take(Layout(array.shape, array.dtype))
         copy = buffer.array
-        if size >= _PARALLEL_BYTES and array.flags.c_contiguous and (run := parallel_copy()):
+        # A thread that loads data must not take the pool from the kernels of the main one.
+        may_share = size >= _PARALLEL_BYTES and current_thread() is main_thread()
+        if may_share and array.flags.c_contiguous and (run := parallel_copy()):
             run(buffer.address, array.ctypes.data, size)
             return copy
     copy[...] = array

@@ -1,6 +1,6 @@
 """What a back end gives: a function from arrays to arrays."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -21,7 +21,7 @@ class Donations:
         """What a signal handler raised once they were written. The caller raises it at its end."""
 
 
-class CompiledModel(ABC):
+class CompiledModel:
     """An Executable that can keep what it derives from weights. Any thread may call it."""
 
     aliases: Mapping[int, int] = {}

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from itertools import starmap
+from operator import attrgetter, call
 from struct import Struct
 from typing import Any
 
@@ -28,6 +29,8 @@ from msir.runtime.execution.model import CompiledModel, Donations
 from msir.runtime.execution.packs import Packed, PackedWeights, Table
 from msir.runtime.execution.symbolic import SymbolicCalls
 from msir.runtime.support import aligned_bytes
+
+_address = attrgetter("address")
 
 
 def check_supported() -> None:
@@ -116,7 +119,11 @@ class NativeModel(CompiledModel):
             fill = partial(self._fill, context, packed, donations, arguments)
             results = self._symbolic.run(arguments, fill, given)
         else:
-            results = [given.get(at) or take() for at, take in enumerate(self._takers)]
+            results = (
+                [given.get(at) or take() for at, take in enumerate(self._takers)]
+                if given
+                else [*map(call, self._takers)]
+            )
             self._call(context, packed, donations, (*arguments, *results), None)
         self._idle.append(context)
         return results
@@ -149,21 +156,23 @@ class NativeModel(CompiledModel):
         buffers: Sequence[Buffer],
         dims: Any,
     ) -> int:
-        table, host = self._table(*[buffer.address for buffer in buffers]), context.host
+        table, host = self._table(*map(_address, buffers)), context.host
         borrowed = context.borrowed and heap.take(context.borrowed)
         workspace = context.workspace if borrowed is None else borrowed.address
-        call = host.address, packed and packed.table, workspace, table, dims
-        status: int = self._run(*call) if donations is None else self._run_to_end(call, donations)
+        arguments = host.address, packed and packed.table, workspace, table, dims
+        status: int = (
+            self._run(*arguments) if donations is None else self._run_to_end(arguments, donations)
+        )
         if status and status != abi.Status.OUT_OF_RANGE:
             host.raise_for(status)
         return status
 
-    def _run_to_end(self, call: tuple[Any, ...], donations: Donations) -> int:
+    def _run_to_end(self, arguments: tuple[Any, ...], donations: Donations) -> int:
         """A Ctrl-C is raised as the code returns. If that has written in place, the call must go on."""
         statuses: list[int] = []
         try:
             # No Python runs between the call and the append, so the status cannot be lost.
-            statuses.extend(starmap(self._run, [call]))
+            statuses.extend(starmap(self._run, [arguments]))
         except BaseException as error:
             if statuses != [abi.Status.OK]:
                 raise

@@ -104,11 +104,15 @@ erf = of_floats(ge.Erf)
 sigmoid = of_floats(ge.Sigmoid)
 
 
-@weakens_scalars
 @skips_promotion(ge.Mul)
+def product(input: Any, other: Any) -> Tensor:
+    return dispatch.apply(ge.Mul, *promotion.promote(*promotion.weakened(input, other)))
+
+
+@weakens_scalars
 def mul(input: Any, other: Any) -> Tensor:
     """`input * other`."""
-    return dispatch.apply(ge.Mul, *promotion.promote(*promotion.weakened(input, other)))
+    return product(input, other)
 
 
 @skips_promotion(ge.RealDiv, "float")

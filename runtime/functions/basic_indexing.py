@@ -53,7 +53,7 @@ def read(x: Tensor, key: Any) -> Tensor | None:
         return part
     hashable = [(i.start, i.stop, i.step) if type(i) is slice else i for i in items]
     step = _select(tuple(hashable), storage.spec.shape)
-    return step and views.rearranged(x, step)
+    return None if step is None else views.rearranged(x, step)
 
 
 @lru_cache(maxsize=4096)

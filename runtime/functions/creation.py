@@ -16,8 +16,14 @@ from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor, control, dispatch
 from msir.runtime.tensor.extents import known_elements
 
+_INT = frozenset({int})
+
 
 def as_shape(shape: Any) -> Shape:
+    if type(shape) is int:
+        return (shape,)
+    if type(shape) is tuple and _INT.issuperset(map(type, shape)):
+        return shape
     if isinstance(shape, Tensor):
         known = known_elements(shape)
         shape = (shape._array("a shape") if known is None else known).tolist()

@@ -15,6 +15,7 @@ from msir.runtime import compat, number
 from msir.runtime.binding import implementations
 from msir.runtime.functions import arithmetic, creation, indexing, promotion, reduction
 from msir.runtime.functions import shape as shapes
+from msir.runtime.functions.promotion import OPERANDS
 from msir.runtime.tensor import Axis, Tensor, steps
 from msir.runtime.tensor.graph import current_graph
 from msir.runtime.tensor.spelling import any_spelling
@@ -24,11 +25,11 @@ _Operator = Callable[[Tensor, Any], Any]
 
 
 def _forward(function: arithmetic.Binary) -> _Operator:
-    return lambda x, other: function(x, other) if promotion.is_operand(other) else NotImplemented
+    return lambda x, other: function(x, other) if isinstance(other, OPERANDS) else NotImplemented
 
 
 def _reflected(function: arithmetic.Binary) -> _Operator:
-    return lambda x, other: function(other, x) if promotion.is_operand(other) else NotImplemented
+    return lambda x, other: function(other, x) if isinstance(other, OPERANDS) else NotImplemented
 
 
 def _initial_value(data: Any, dtype: DType | None, shape: Any, init: Any) -> Tensor:
@@ -159,7 +160,7 @@ def _cumsum(x: Tensor, axis: int | None = None, dtype: DType | None = None) -> T
 _BINARY: dict[tuple[str, str], arithmetic.Binary] = {
     ("__add__", "__radd__"): arithmetic.add,
     ("__sub__", "__rsub__"): arithmetic.sub,
-    ("__mul__", "__rmul__"): arithmetic.mul,
+    ("__mul__", "__rmul__"): arithmetic.product,
     ("__truediv__", "__rtruediv__"): arithmetic.div,
     ("__floordiv__", "__rfloordiv__"): arithmetic.floor_divide,
     ("__mod__", "__rmod__"): arithmetic.remainder,

@@ -21,7 +21,7 @@ from msir.runtime.tensor.storage import Storage
 WEAK_DTYPES: dict[type, DType] = {bool: t.BOOL, int: t.I64, float: t.F32, complex: t.C64}
 SIGNIFICAND_BITS = {t.BF16: 8, t.F16: 11, t.F32: 24, t.F64: 53}
 _RANKS = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2, "complex": 3}
-_OPERANDS = (Tensor, int, float, complex, number.Number, tuple, list, np.ndarray, np.generic)
+OPERANDS = (Tensor, int, float, complex, number.Number, tuple, list, np.ndarray, np.generic)
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -59,7 +59,7 @@ def largest_finite(dtype: DType) -> float:
 
 
 def is_operand(value: Any) -> bool:
-    return isinstance(value, _OPERANDS)
+    return isinstance(value, OPERANDS)
 
 
 def weak_dtype(value: Any) -> DType | None:

@@ -22,6 +22,7 @@ from msir.runtime.tensor import Tensor, overwrite
 from msir.runtime.tensor.birth import backdate
 from msir.runtime.tensor.fusion import fused
 from msir.runtime.tensor.graph import building, current_graph
+from msir.runtime.tensor.routines import restart_counts
 
 # The increment and the two multipliers of the SplitMix64 generator.
 _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
@@ -42,12 +43,16 @@ _streams: dict[int, Parameter] = {}
 
 
 def set_seed(seed: int) -> None:
-    """Make initial weights and random operators repeatable. This seeds `random` and NumPy too."""
+    """Make initial weights, random operators and eager mode's choice of kernels repeatable.
+
+    This seeds `random` and NumPy too.
+    """
     if isinstance(seed, bool) or not isinstance(seed, int):
         raise TypeError(f"a seed must be an int, got {type(seed).__name__}")
     if seed < 0:
         raise ValueError(f"a seed cannot be negative, got {seed}")
     _refuse_in_graph("set_seed")
+    restart_counts()
     _host[:] = [np.random.default_rng(seed)]
     default_generator._restart(seed % 2**64, _host[0].integers(2**64, dtype=np.uint64))
     seed_libraries(seed)

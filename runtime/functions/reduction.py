@@ -16,7 +16,9 @@ from msir.runtime.tensor.fusion import fused
 
 
 def axes_of(x: Tensor, axis: Any) -> Shape:
-    axes = () if axis is None else creation.as_shape(axis)
+    if axis is None:
+        return tuple(range(x.ndim))
+    axes = creation.as_shape(axis)
     if not x.ndim and axes in ((0,), (-1,)):
         return ()
     return axes or tuple(range(x.ndim))
@@ -30,18 +32,22 @@ def total_dtype(x: Tensor) -> DType:
     return x.dtype if x.dtype.is_inexact or x.dtype is t.U64 else t.I64
 
 
+def _as_total(x: Tensor, dtype: Any) -> Tensor:
+    return promotion.cast(x, promotion.as_numpy_dtype(dtype) if dtype else total_dtype(x))
+
+
 def sum(
     input: Tensor, dim: Axis = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """Integers and bools add up in int64."""
-    return reduce(ge.ReduceSum, input.astype(dtype or total_dtype(input)), dim, keepdim)
+    return reduce(ge.ReduceSum, _as_total(input, dtype), dim, keepdim)
 
 
 def prod(
     input: Tensor, axis: Axis = None, keep_dims: bool = False, dtype: DType | None = None
 ) -> Tensor:
     """Integers and bools multiply in int64."""
-    return reduce(ge.ReduceProd, input.astype(dtype or total_dtype(input)), axis, keep_dims)
+    return reduce(ge.ReduceProd, _as_total(input, dtype), axis, keep_dims)
 
 
 def mean(x: Tensor, axis: Axis = None, keep_dims: bool = False) -> Tensor:

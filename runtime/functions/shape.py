@@ -23,10 +23,12 @@ from msir.runtime.functions import arithmetic, creation, promotion
 from msir.runtime.tensor import Axis, Tensor, dispatch, steps
 from msir.runtime.tensor.views import rearranged
 
+_SEQUENCES = (tuple, list, range, Tensor)
+
 
 def unpacked(arguments: tuple[Any, ...]) -> Any:
     """Lets `x.reshape(2, 3)` mean `x.reshape((2, 3))`."""
-    if len(arguments) == 1 and isinstance(arguments[0], tuple | list | range | Tensor):
+    if len(arguments) == 1 and isinstance(arguments[0], _SEQUENCES):
         return arguments[0]
     return arguments
 

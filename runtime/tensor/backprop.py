@@ -61,9 +61,10 @@ def backpropagate(
 
     accumulate(seeds)
     for step in reversed(steps):
-        run_hooks(step.outputs)
-        incoming = [totals.pop(key, None) for key in step.outputs]
-        if any(gradient is not None for gradient in incoming):
+        if hooks:
+            run_hooks(step.outputs)
+        if not totals.keys().isdisjoint(step.outputs):
+            incoming = [totals.pop(key, None) for key in step.outputs]
             accumulate(zip(step.inputs, step.pull(incoming), strict=True))
     run_hooks(list(totals))
     return totals
@@ -162,18 +163,16 @@ class _RoutinePullback:
         """The operands whose gradients are not zero."""
         self._is_pure = _has_built_in_pullback(forward)
         program = traced(self._trace, [x.spec for x in arguments]) if self._is_pure else None
-        family = forward.family_key, *wanted, *seeded
-        self._routine = program and Routine(
-            f"{forward.name} gradient", self._nonzero, program, family
-        )
+        name, family = f"{forward.name} gradient", (forward.family_key, *wanted, *seeded)
+        self.routine = None if program is None else Routine(name, self._nonzero, program, family)
 
     def run(self, arguments: Sequence[Storage]) -> Gradients:
         # An outer tape must see the operators to differentiate them, and a graph to batch them.
-        if self._routine is None or tape.active_tapes() or current_graph() is not None:
+        if self.routine is None or tape.active_tapes() or current_graph() is not None:
             if not self._is_pure and active_tracer.get() is not None:
                 raise Untraceable
             return self._gradients([*map(over, arguments)])
-        results = eager.run(self._routine, arguments)
+        results = eager.run(self.routine, arguments)
         gradients: list[Tensor | None] = [None] * len(self._wanted)
         for at, result in zip(self._found, results):
             gradients[at] = over(result)

@@ -201,11 +201,11 @@ class Tensor(
 
     @property
     def ndim(self) -> int:
-        return self._storage.spec.ndim
+        return len(self._storage.spec.shape)
 
     @property
     def size(self) -> int:
-        return self._storage.spec.size
+        return math.prod(self._storage.spec.shape)
 
     @property
     def itemsize(self) -> int:

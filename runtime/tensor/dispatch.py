@@ -109,10 +109,10 @@ def _routine_of(node: Node, signature: Signature, operands: Sequence[Storage]) -
         program = Program.of(kernels.bound(typed, specs), arguments)
     elif is_composite and rules.is_built_in(rules.composite[operator]):
         program = traced(function, arguments)
-    has_rule = operator in rules.gradient or not is_composite
-    return program and Routine(
-        operator.__name__, function, program, family_of(signature), typed if has_rule else None
-    )
+    if program is None:
+        return None
+    with_rule = typed if operator in rules.gradient or not is_composite else None
+    return Routine(operator.__name__, function, program, family_of(signature), with_rule)
 
 
 def _evaluate(node: Node) -> tuple[Tensor, ...]:

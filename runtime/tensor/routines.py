@@ -20,16 +20,19 @@ from msir.runtime.tensor.tracer import Function
 Run = Callable[[Sequence[Storage]], list[Storage]]
 
 LEAST_WORK = 1 << 16
-"""Less work than this stays on NumPy, since a native call would save next to nothing."""
-COMPILATION_WORK = 1 << 25
-"""About what a compilation costs, in the units of `Kernel.work`."""
-HEAVY_WORK = COMPILATION_WORK // 4
+LEAST_KERNELS = 6
+"""With less work and fewer NumPy kernels than these, a native call would save next to nothing."""
+_CALL_WORK = 1 << 10
+"""What it costs to call one NumPy kernel."""
+COMPILATION_WORK = 1 << 24
+"""The price of a kernel, in the units of `Kernel.work`: more than loading it, less than compiling it."""
+HEAVY_WORK = COMPILATION_WORK // 2
 """This much work is native from its first call, which also spares it NumPy's temporaries."""
 
 MANY_SHAPES = 8
 """A Family of more members than this shares kernels with symbolic extents."""
-_SYMBOLIC_COST = 4
-_STATIC_GAIN = 8
+_SYMBOLIC_COST = 8
+_STATIC_GAIN = 16
 """Beside a symbolic kernel, a static one is taken to save one part in this many of the work."""
 
 _MOST_ROUTINES = 8192
@@ -47,6 +50,18 @@ class Family:
         """Its symbolic compilations, which the compiler keeps here."""
 
 
+class _Account:
+    """The work that one Routine has done since the counts were last restarted."""
+
+    def __init__(self, routine: "Routine") -> None:
+        self.family = _families.setdefault(routine.family_key, Family())
+        if len(self.family.members) <= MANY_SHAPES:
+            self.family.members.append(routine.program.arguments)
+        self.spent = 0
+        self.is_static = False
+        self.symbolic: Run | None = None
+
+
 class Routine:
     """A pure function of Tensors, at the Specs of one signature.
 
@@ -62,45 +77,49 @@ class Routine:
         family: Hashable,
         node: Node | None = None,
     ) -> None:
-        self.function, self.program, self.family_key, self.node = function, program, family, node
-        self.name = name
+        self.name, self.function, self.program = name, function, program
+        self.family_key, self.node = family, node
         self.assigned: Sequence[int] = ()
         """For an update, the argument that takes each result."""
         self.pullbacks: dict[Hashable, Any] = {}
-        self.run: Run = program.run
-        self.spent = 0
+        calls = sum(not step.kernel.is_view for step in program.instructions)
+        self._work = program.work + calls * _CALL_WORK
+        self._may_move = program.work >= LEAST_WORK or calls >= LEAST_KERNELS
         self._static: Run | None = None
-        self._symbolic: Run | None = None
-        if program.work >= LEAST_WORK:
-            self.run = lambda operands: self.choose()(operands)
-            self.family = _families.setdefault(family, Family())
-            if len(self.family.members) <= MANY_SHAPES:
-                self.family.members.append(program.arguments)
+        self.run: Run = self._run_chosen if self._may_move else program.run
+
+    def with_pullbacks(self) -> list["Routine"]:
+        pullbacks = (pullback.routine for pullback in self.pullbacks.copy().values())
+        return [self, *filter(None, pullbacks)]
+
+    def _run_chosen(self, operands: Sequence[Storage]) -> list[Storage]:
+        return self.choose()(operands)
 
     def choose(self) -> Run:
         """What runs the next call, whose work is counted."""
-        numpy, work = self.program.run, self.program.work
-        if work < LEAST_WORK or not _may_be_native():
-            return numpy
+        is_native = settings.backend == "native" and platform.HAS_POSIX_THREADS
+        if not (self._may_move and is_native) or locking.is_compiling():
+            return self.program.run
         if settings.deterministic:
-            return self._static_kernel() if work >= HEAVY_WORK else numpy
-        if self._static is not None:
-            return self._static
-        family = self.family
-        if len(family.members) <= MANY_SHAPES:
-            self.spent += work
+            return self._static_kernel() if self.program.work >= HEAVY_WORK else self.program.run
+        account = _accounts.get(self) or _accounts.setdefault(self, _Account(self))
+        return self._static_kernel() if account.is_static else self._counted(account)
+
+    def _counted(self, account: _Account) -> Run:
+        work, family, is_heavy = self._work, account.family, self.program.work >= HEAVY_WORK
+        if account.symbolic is None:
+            account.spent += work
             family.spent += work
-            is_due = work >= HEAVY_WORK or self.spent >= COMPILATION_WORK
-            return self._static_kernel() if is_due else numpy
-        if self._symbolic is None:
-            self.spent += work
-            family.spent += work
-            if work < HEAVY_WORK and family.spent < _SYMBOLIC_COST * COMPILATION_WORK:
-                return numpy
-            self._symbolic, self.spent = eager_compiler["symbolic_kernel"](self), 0
-        self.spent += work // _STATIC_GAIN
-        is_due = self.spent >= COMPILATION_WORK and self.spent > work
-        return self._static_kernel() if is_due else self._symbolic
+            if len(family.members) <= MANY_SHAPES or self.program.work < LEAST_WORK:
+                account.is_static = is_heavy or account.spent >= COMPILATION_WORK
+            elif is_heavy or family.spent >= _SYMBOLIC_COST * COMPILATION_WORK:
+                account.symbolic, account.spent = eager_compiler["symbolic_kernel"](self, family), 0
+            else:
+                account.is_static = account.spent >= COMPILATION_WORK
+        else:
+            account.spent += work // _STATIC_GAIN
+            account.is_static = account.spent >= max(COMPILATION_WORK, work)
+        return self._static_kernel() if account.is_static else account.symbolic or self.program.run
 
     def _static_kernel(self) -> Run:
         if self._static is None:
@@ -108,26 +127,35 @@ class Routine:
         return self._static
 
 
-def _may_be_native() -> bool:
-    return (
-        settings.backend == "native" and platform.HAS_POSIX_THREADS and not locking.is_compiling()
-    )
-
-
-_families: dict[Hashable, Family] = {}
 routines: dict[Hashable, Routine | None] = {}
 """By signature. None stands for a call that cannot be traced."""
-rules.derived += routines, _families
+_accounts: dict[Routine, _Account] = {}
+_families: dict[Hashable, Family] = {}
+rules.derived += routines, _accounts, _families
+
+
+def restart_counts() -> None:
+    """Have each call choose its kernels as in a new process. The static kernels stay compiled."""
+    _accounts.clear()
+    _families.clear()
 
 
 def remember(signature: Hashable, routine: Routine | None) -> None:
-    """A full cache keeps only the latest Routines that may become native."""
+    """A full cache keeps only the Routines that have done the most work."""
     if len(routines) >= _MOST_ROUTINES:
-        hot = [
-            (key, old) for key, old in [*routines.items()] if old and old.program.work >= LEAST_WORK
-        ]
+        entries = sorted(routines.copy().items(), key=lambda entry: _spent(entry[1]))
         routines.clear()
-        routines.update(hot[-_MOST_HOT:])
-        _families.clear()
-        _families.update((old.family_key, old.family) for _, old in hot[-_MOST_HOT:])
+        routines.update(entries[-_MOST_HOT:])
+        kept = {each for old in routines.copy().values() if old for each in old.with_pullbacks()}
+        accounts = {old: account for old, account in _accounts.copy().items() if old in kept}
+        restart_counts()
+        _accounts.update(accounts)
+        _families.update((old.family_key, account.family) for old, account in accounts.items())
     routines[signature] = routine
+
+
+def _spent(routine: Routine | None) -> int:
+    account = routine and _accounts.get(routine)
+    if not account:
+        return 0
+    return COMPILATION_WORK if account.is_static or account.symbolic else account.spent

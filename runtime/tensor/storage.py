@@ -1,7 +1,7 @@
 """What a Tensor holds: its elements, their type, and the version that names their value."""
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -123,10 +123,14 @@ class Storage:
         return self.has_views or self.is_shared
 
     def _settle(self) -> None:
-        memory, snapshot, is_shared = self._memory, self._contents, self.is_shared
+        memory, snapshot = self._memory, self._contents
         if memory is None:
             return
-        if self._lease is not None and (snapshot is None or not same_bits(snapshot, memory)):
+        if self._lease is None:
+            self._contents, self._memory = memory if snapshot is None else snapshot, None
+            return
+        is_shared = self.is_shared
+        if snapshot is None or not same_bits(snapshot, memory):
             self.is_volatile |= snapshot is not None
             snapshot, self._version = None, new_version()
         if snapshot is None:
@@ -145,7 +149,9 @@ class Storage:
         """As `peek`, outside any graph."""
         self.was_read = True
         array = self._memory
-        return as_array(self._contents) if array is None else array
+        if array is None and not isinstance(array := self._contents, np.ndarray):
+            raise left_over()
+        return array
 
     def check_has_value(self) -> None:
         self.array()
@@ -262,8 +268,11 @@ class Storage:
         return self.buffer().address
 
 
-def buffers_of(storages: Iterable[Storage]) -> list[Buffer]:
-    """The `buffer` of each. Most of a network's weights are as the last call left them."""
+def buffers_of(storages: Iterable[Storage], unversioned: Container[int] = ()) -> list[Buffer]:
+    """The `buffer` of each. Most of a network's weights are as the last call left them.
+
+    Nothing lasting is derived from those at the `unversioned` positions, so they need no snapshot.
+    """
     return [
         known
         if type(storage) is Storage
@@ -271,8 +280,8 @@ def buffers_of(storages: Iterable[Storage]) -> list[Buffer]:
         and storage._memory is None
         and (known := storage._buffer) is not None
         and known.version == storage._version
-        else storage.buffer()
-        for storage in storages
+        else (storage._lease and at in unversioned and storage.borrow()) or storage.buffer()
+        for at, storage in enumerate(storages)
     ]
 
 

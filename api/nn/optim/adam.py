@@ -102,8 +102,9 @@ class Adam(_TwoMoments):
         ops.assign(self.beta2_power, self.beta2_power * self.beta2)
         correction = (ops.sqrt(1 - self.beta2_power) / (1 - self.beta1_power)).reshape(())
         constants = (self.beta1, self.beta2), self.eps, self.use_nesterov
-        for *member, largest in steps:
-            _adam(*member, largest if self.use_amsgrad else None, correction, *constants)
+        for parameter, gradient, rate, mean, square, largest in steps:
+            moments = mean, square, largest if self.use_amsgrad else None
+            _adam(parameter, gradient, rate, *moments, correction, *constants)
         return True
 
 
@@ -136,8 +137,9 @@ class AdamWeightDecay(_TwoMoments):
     def construct(self, gradients: Gradients) -> bool:
         states = self.moments1, self.moments2, self._decays()
         steps = self._begin_step(gradients, *states, add_decay=False)
-        for member in steps:
-            _adam_weight_decay(*member, (self.beta1, self.beta2), self.eps)
+        betas = self.beta1, self.beta2
+        for parameter, gradient, rate, mean, square, decay in steps:
+            _adam_weight_decay(parameter, gradient, rate, mean, square, decay, betas, self.eps)
         return True
 
 

@@ -40,8 +40,9 @@ class Lamb(_TwoMoments):
         states = self.moments1, self.moments2, self._decays()
         steps = self._begin_step(gradients, *states, add_decay=False)
         count = self.global_step.astype(F32).reshape(())
-        for member in steps:
-            _lamb(*member, count, (self.beta1, self.beta2), self.eps)
+        betas = self.beta1, self.beta2
+        for parameter, gradient, rate, mean, square, decay in steps:
+            _lamb(parameter, gradient, rate, mean, square, decay, count, betas, self.eps)
         return True
 
 

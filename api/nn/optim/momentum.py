@@ -29,8 +29,8 @@ class Momentum(Optimizer):
         self.params, self.moments = self.parameters, self._state("moments")
 
     def construct(self, gradients: Gradients) -> bool:
-        for member in self._begin_step(gradients, self.moments):
-            _momentum(*member, self.momentum, self.use_nesterov)
+        for parameter, gradient, rate, moment in self._begin_step(gradients, self.moments):
+            _momentum(parameter, gradient, rate, moment, self.momentum, self.use_nesterov)
         return True
 
 

@@ -151,7 +151,9 @@ def _halves(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 def softmax(input: Tensor, axis: Any = -1, *, dtype: DType | None = None) -> Tensor:
     x = as_tensor(input, dtype)
-    return apply(ge.SoftmaxV2, x if x.ndim else x.flatten(), axes=as_shape(axis)).reshape(x.shape)
+    if x.ndim:
+        return apply(ge.SoftmaxV2, x, axes=as_shape(axis))
+    return softmax(x.flatten(), axis).reshape(())
 
 
 def softmin(x: Tensor, axis: Any = -1, *, dtype: DType | None = None) -> Tensor:

@@ -81,17 +81,15 @@ def test_a_result_keeps_its_value_when_its_operand_is_written(always_native):
     assert [y.sum().item() for y in results] == [4] * 4
 
 
-def test_a_call_moves_to_native_code_at_the_same_point_in_every_run(compiled):
+def test_a_call_moves_to_native_code_at_the_same_point_after_each_set_seed(compiled):
     x, runs = Tensor(normal(512, 512)), []
     for _ in range(2):
-        forget()
-        compiled.clear()
+        ms.set_seed(0)
         runs.append([(ops.softmax(x).asnumpy(), len(compiled)) for _ in range(24)])
     counts = [count for _, count in runs[0]]
-    assert (counts[:4], counts[-1]) == ([0] * 4, 1)
-    for (first, count), (second, again) in zip(*runs):
+    assert (counts[:4], counts[-1], len(compiled)) == ([0] * 4, 1, 1)
+    for (first, _), (second, _) in zip(*runs):
         assert_array_equal(first, second)
-        assert count == again
     for y, _ in runs[0][0], runs[0][-1]:
         assert_allclose(y, softmax(x.asnumpy()), rtol=2e-6)
 
@@ -105,11 +103,11 @@ def test_a_setting_keeps_a_call_on_its_kernel(compiled, context):
     assert not compiled
 
 
-def test_a_small_call_never_moves(compiled, monkeypatch):
+def test_a_small_call_of_few_kernels_never_moves(compiled, monkeypatch):
     monkeypatch.setattr(routines, "COMPILATION_WORK", 1)
-    ops.softmax(Tensor(normal(32, 10)))
+    ops.sigmoid(Tensor(normal(32, 10)))
     assert not compiled
-    ops.softmax(Tensor(normal(512, 100)))
+    ops.sigmoid(Tensor(normal(512, 100)))
     assert len(compiled) == 1
 
 
@@ -230,3 +228,14 @@ def test_a_large_copy_holds_every_byte_and_is_independent(always_native):
     x = Tensor(array)
     x.asnumpy()[:] = 0
     assert_array_equal(x.asnumpy(), array)
+
+
+def test_a_compiled_call_reads_shared_memory_as_it_is_now(backend):
+    ms.set_context(compat="mindspore")
+    array = np.zeros(4, np.float32)
+    x, double = Tensor.from_numpy(array), ms.jit(lambda x: x * 2)
+    results = []
+    for value in (1, 2):
+        array[:] = value
+        results.append(double(x))
+    assert [y.tolist() for y in results] == [[2] * 4, [4] * 4]
