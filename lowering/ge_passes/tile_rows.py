@@ -21,6 +21,7 @@ from msir.dialects.symbolic import (
     guarding,
     identical,
     is_static,
+    known_at_most,
     maximum,
 )
 from msir.dialects.symbols import settle
@@ -163,7 +164,10 @@ class _Loop:
         sinks, rows = self._sweep.sinks, self._chain.rows
         last, block = sinks[-1], sinks[-1].parent
         assert block is not None
-        count, rest = divmod(rows.length, size)
+        # A symbolic remainder takes a whole block rather than none, since a maximum needs a row.
+        held_back = int(type(rows.length) is Dim and known_at_most(1, rows.length))
+        count, rest = divmod(rows.length - held_back, size)
+        rest += held_back
 
         def step(state: Sequence[Tensor]) -> Sequence[Tensor]:
             number, *results = state

@@ -18,6 +18,7 @@ from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.number import from_tensor
 from msir.runtime.tensor import Tensor, control, overwrite, spec_of_tensor
 from msir.runtime.tensor.dispatch import apply, evaluate
+from msir.runtime.tensor.fusion import fused
 
 __all__ = [
     "embedding", "gather", "gather_d", "gather_elements", "gather_nd", "index_select", "narrow",
@@ -68,6 +69,7 @@ def _element_rows(x: Tensor, axis: int, index: Tensor) -> Tensor:
     return shapes.stack([column.broadcast_to(index.shape) for column in columns], -1)
 
 
+@fused
 def gather_elements(input: Tensor, dim: Any, index: Tensor) -> Tensor:
     """Along axis 0, `y[i, j] = input[index[i, j], j]`."""
     return gather_nd(input, _element_rows(input, int(dim), index))

@@ -30,6 +30,7 @@ from msir.runtime.operators.gathering import flat_positions, gather_flat
 from msir.runtime.operators.scans import last_winners
 from msir.runtime.tensor import Axis, Tensor
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 __all__ = [
     "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "cummax",
@@ -138,10 +139,12 @@ def _running(x: Tensor, keys: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return gather_flat(x, flat_positions(x.shape, axis, places)), places
 
 
+@fused
 def cummax(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return _running(input, input, axis)
 
 
+@fused
 def cummin(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     values, places = _running(input, -input if input.dtype.is_float else ~input, axis)
     return values, places.astype(t.I32)

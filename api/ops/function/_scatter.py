@@ -13,6 +13,7 @@ from msir.runtime.functions.promotion import as_tensor, largest_finite
 from msir.runtime.operators.gathering import scatter_by_scan
 from msir.runtime.tensor import Tensor, overwrite, spec_of_tensor
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 __all__ = [
     "index_add", "index_fill", "scatter", "scatter_add", "scatter_div", "scatter_max",
@@ -49,6 +50,7 @@ def _scatter_with(
     return scatter_by_scan(combine, x, indices, updates.astype(x.dtype), finish)
 
 
+@fused
 def tensor_scatter_mul(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     return _scatter_with(f.mul, input_x, indices, updates)
 
@@ -69,6 +71,7 @@ def tensor_scatter_min(input_x: Tensor, indices: Tensor, updates: Tensor) -> Ten
     return apply(ge.ScatterMinimum, input_x, indices, as_tensor(updates, input_x.dtype))
 
 
+@fused
 def tensor_scatter_elements(
     input_x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
@@ -185,6 +188,7 @@ def _finite_limits(x: Tensor) -> tuple[Any, Any]:
     return -largest, largest
 
 
+@fused
 def unsorted_segment_sum(input_x: Tensor, segment_ids: Tensor, num_segments: Any) -> Tensor:
     return _segments(tensor_scatter_add, input_x, segment_ids, num_segments, 0)
 
@@ -193,9 +197,11 @@ def unsorted_segment_prod(x: Tensor, segment_ids: Tensor, num_segments: Any) -> 
     return _segments(tensor_scatter_mul, x, segment_ids, num_segments, 1)
 
 
+@fused
 def unsorted_segment_max(x: Tensor, segment_ids: Tensor, num_segments: Any) -> Tensor:
     return _segments(tensor_scatter_max, x, segment_ids, num_segments, _finite_limits(x)[0])
 
 
+@fused
 def unsorted_segment_min(x: Tensor, segment_ids: Tensor, num_segments: Any) -> Tensor:
     return _segments(tensor_scatter_min, x, segment_ids, num_segments, _finite_limits(x)[1])

@@ -16,6 +16,7 @@ from msir.runtime.functions.scans import State
 from msir.runtime.operators.gathering import gather_flat
 from msir.runtime.tensor import Tensor, control
 from msir.runtime.tensor.dispatch import apply, apply_all
+from msir.runtime.tensor.fusion import fused
 
 __all__ = [
     "argsort", "argwhere", "bucketize", "masked_select", "median", "nonzero", "searchsorted",
@@ -55,6 +56,7 @@ def nth_position(x: Tensor, axis: int, rank: int) -> Tensor:
     return narrow(order, -1, rank, 1).swapaxes(axis, -1)
 
 
+@fused
 def median(input: Tensor, axis: int = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The lower of two middle values, or else the first NaN, and its position."""
     if not input.ndim:
@@ -66,6 +68,7 @@ def median(input: Tensor, axis: int = -1, keepdims: bool = False) -> tuple[Tenso
     return (values, positions) if keepdims else (values.squeeze(axis), positions.squeeze(axis))
 
 
+@fused
 def searchsorted(
     sorted_sequence: Tensor,
     values: Any,

@@ -33,6 +33,7 @@ WORKLOADS = {
     "cumsum_short_rows": kernel("cumsum", ((200_000, 10), 1, "float32")),
     "cumsum_columns": kernel("cumsum", ((2048, 1024), 0, "float32")),
     "cumprod_rows": kernel("cumprod", ((8192, 192),)),
+    "cumprod_gradient": kernel("cumprod_gradient", ((8192, 192),)),
     "cummax_rows": exact("cummax", ((512, 2048),)),
     "gather_rows": exact("gather_rows", (30_000, 256, 8192)),
     "gather_elements": exact("gather_elements", (1024, 1024)),

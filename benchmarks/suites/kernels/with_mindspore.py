@@ -59,6 +59,11 @@ def cumprod(draws, shape):
     return runner(lambda x: ops.cumprod(x, 1), 1 + draws.array(*shape) / 100)
 
 
+def cumprod_gradient(draws, shape):
+    x, dy = 1 + draws.array(*shape) / 100, draws.array(*shape)
+    return runner(ms.grad(lambda x, dy: (ops.cumprod(x, 1) * dy).sum()), x, dy)
+
+
 def cummax(draws, shape):
     return runner(lambda x: ops.cummax(x, 1), draws.array(*shape))
 

@@ -1,4 +1,4 @@
-"""The kernels in eager PyTorch. A gradient is computed without its forward pass where that can be."""
+"""The kernels in eager PyTorch. The gradient of one operator is timed without its forward pass."""
 
 import torch
 import torch.nn.functional as F
@@ -59,6 +59,11 @@ def cumprod(draws, shape):
     return runner(lambda x: x.cumprod(1), 1 + draws.array(*shape) / 100)
 
 
+def cumprod_gradient(draws, shape):
+    x, dy = 1 + draws.array(*shape) / 100, draws.array(*shape)
+    return pullback(lambda x: x.cumprod(1), dy, x)
+
+
 def cummax(draws, shape):
     return runner(lambda x: x.cummax(1), draws.array(*shape))
 
@@ -73,15 +78,15 @@ def gather_elements(draws, *shape):
     return runner(lambda x, at: x.gather(1, at), x, at)
 
 
-def pullback(function, x, at, dy):
+def pullback(function, dy, x, *others):
     x = torch.as_tensor(x).requires_grad_()
-    y = function(x, torch.as_tensor(at))
+    y = function(x, *map(torch.as_tensor, others))
     return runner(lambda dy: torch.autograd.grad(y, x, dy, retain_graph=True), dy)
 
 
 def gather_gradient(draws, *shape):
     x, at, dy = draws.array(*shape), indices(draws, shape[1], *shape), draws.array(*shape)
-    return pullback(lambda x, at: x.gather(1, at), x, at, dy)
+    return pullback(lambda x, at: x.gather(1, at), dy, x, at)
 
 
 def scatter_elements(draws, *shape):
@@ -112,7 +117,7 @@ def segment_sum(draws, rows, width, count):
 
 def embedding_gradient(draws, rows, width, count):
     table, at, dy = draws.array(rows, width), indices(draws, rows, count), draws.array(count, width)
-    return pullback(lambda x, at: F.embedding(at, x), table, at, dy)
+    return pullback(lambda x, at: F.embedding(at, x), dy, table, at)
 
 
 def attend(q, k, v):

@@ -21,14 +21,14 @@ PADDING = 64
 
 
 class Items(NamedTuple):
-    """`count` keys with their positions, of which the first `limit` in order go to `order`."""
+    """`size` keys with their positions, of which the first `limit` in order go to `order`."""
 
     keys: Value
     positions: Value
     spare_keys: Value
     spare_positions: Value
     order: Value
-    count: Value
+    size: Value
     limit: Value
 
 
@@ -48,7 +48,7 @@ class _Level(NamedTuple):
     spare_keys: Value
     spare_positions: Value
     order: Value
-    count: Value
+    size: Value
     limit: Value
     host: Value
     tables: Value
@@ -76,7 +76,7 @@ class RadixSort(NamedTuple):
     position: str
 
     def run(self, r: Routine, items: Items) -> None:
-        """`items` has a count and a limit of at least 1. Its keys and positions are overwritten."""
+        """`items` has a size and a limit of at least 1. Its keys and positions are overwritten."""
         r.invoke(items, self._sort, f"@sort_{self.key}_{self.position}")
 
     def run_shared(self, r: Routine, items: Items, host: Value, tables: Value) -> None:
@@ -98,7 +98,7 @@ class RadixSort(NamedTuple):
             return [r.intrinsic("smin", state[0], r.get(items.keys, self.key, at, lanes))]
 
         def thin() -> Value:
-            stop = r.whole_vectors(i64(0), items.count, lanes)
+            stop = r.whole_vectors(i64(0), items.size, lanes)
             first = r.get(items.keys, self.key, i64(0), lanes)
             (bound,) = r.repeat(i64(lanes), stop, lanes, [first], lower)
             while half := bound.lanes // 2:
@@ -111,26 +111,30 @@ class RadixSort(NamedTuple):
                 r.put(r.get(items.positions, self.position, at), items.positions, kept)
                 return r.op("add", kept, r.convert("zext", r.op("icmp sle", key, bound), "i64"))
 
-            return r.fold(i64(0), items.count, i64(0), keep)
+            return r.fold(i64(0), items.size, i64(0), keep)
 
         is_few = r.op("icmp sle", items.limit, lanes // 2)
-        is_long = r.op("icmp sge", items.count, 2 * lanes)
-        return r.choose(r.op("and", is_few, is_long), thin, lambda: items.count)
+        is_long = r.op("icmp sge", items.size, 2 * lanes)
+        return r.choose(r.op("and", is_few, is_long), thin, lambda: items.size)
 
     def _sort(self, r: Routine, items: Items) -> None:
-        items = items._replace(count=self._thin(r, items))
+        items = items._replace(size=self._thin(r, items))
 
         def by_digit(digit: _Digit) -> None:
             ends = r.stack("i64", 1 << DIGIT_BITS)
-            self._count(r, items, digit, ends, i64(0), items.count)
+            self._count(r, items, digit, ends, i64(0), items.size)
             _to_starts(r, ends, digit.buckets, i64(1))
-            self._distribute(r, items, digit, ends, i64(0), items.count)
-            self._each_run(r, items, ends, digit.buckets, lambda _, part: self.run(r, part))
+            self._distribute(r, items, digit, ends, i64(0), items.size)
+            r.branch(
+                r.op("icmp eq", digit.shift, 0),
+                lambda: self._accept(r, items._replace(positions=items.spare_positions)),
+                lambda: self._each_run(r, items, ends, digit.buckets, lambda _, x: self.run(r, x)),
+            )
 
         def by_range() -> None:
-            self._split(r, items, self._extremes(r, items, i64(0), items.count), by_digit)
+            self._split(r, items, self._extremes(r, items, i64(0), items.size), by_digit)
 
-        is_short = r.op("icmp sle", items.count, r.target.ordering.longest_ranked)
+        is_short = r.op("icmp sle", items.size, r.target.ordering.longest_ranked)
         r.branch(is_short, partial(self._rank, r, items), by_range)
 
     def _rank(self, r: Routine, items: Items) -> None:
@@ -149,7 +153,7 @@ class RadixSort(NamedTuple):
                 precedes = r.op("or", r.op("icmp slt", other, own), is_tied)
                 return r.op("sub", rank, r.convert("sext", precedes, key))
 
-            r.put(r.fold(i64(0), items.count, constant(0, key, lanes), compare), ranks, first)
+            r.put(r.fold(i64(0), items.size, constant(0, key, lanes), compare), ranks, first)
             return state
 
         def place(at: Value) -> None:
@@ -159,8 +163,8 @@ class RadixSort(NamedTuple):
             r.store(r.convert("zext", r.get(items.positions, self.position, at), "i64"), slot)
 
         discarded = r.stack("i64", 1)
-        r.repeat(i64(0), items.count, lanes, [], count_before)
-        r.each(i64(0), items.count, place)
+        r.repeat(i64(0), items.size, lanes, [], count_before)
+        r.each(i64(0), items.size, place)
 
     def _extremes(self, r: Routine, items: Items, start: Value, stop: Value) -> State:
         """The least and the greatest key, as i64."""
@@ -179,17 +183,21 @@ class RadixSort(NamedTuple):
         """Choose the digit of a level, unless all keys are equal, and so in order already."""
         least, span = extremes[0], r.op("sub", extremes[1], extremes[0])
 
-        def keep(at: Value) -> None:
-            position = r.get(items.positions, self.position, at)
-            r.put(r.convert("zext", position, "i64"), items.order, at)
-
         def choose() -> None:
-            bits = r.intrinsic("smin", r.op("sub", _bit_length(r, items.count), 1), DIGIT_BITS)
+            bits = r.intrinsic("smin", r.op("sub", _bit_length(r, items.size), 1), DIGIT_BITS)
             shift = r.intrinsic("smax", r.op("sub", _bit_length(r, span), bits), 0)
             by_digit(_Digit(least, shift, r.op("add", r.op("lshr", span, shift), 1)))
 
-        wanted = r.intrinsic("smin", items.count, items.limit)
-        r.branch(r.op("icmp eq", span, 0), lambda: r.each(i64(0), wanted, keep), choose)
+        r.branch(r.op("icmp eq", span, 0), partial(self._accept, r, items), choose)
+
+    def _accept(self, r: Routine, items: Items) -> None:
+        """The positions are in order as they stand."""
+
+        def copy(at: Value) -> None:
+            position = r.get(items.positions, self.position, at)
+            r.put(r.convert("zext", position, "i64"), items.order, at)
+
+        r.each(i64(0), r.intrinsic("smin", items.size, items.limit), copy)
 
     def _take_slot(self, r: Routine, key: Value, digit: _Digit, counters: Value) -> Value:
         """Advance the counter of the key's bucket, and give its old value."""
@@ -263,7 +271,7 @@ class RadixSort(NamedTuple):
 
         def job(r: Routine, level: _Level, first: Value, end: Value, _: Value) -> None:
             def run(chunk: Value) -> None:
-                bounds = r.part(level.count, chunk_count(r, level.host), chunk)
+                bounds = r.part(level.size, chunk_count(r, level.host), chunk)
                 body(r, level, _table(r, level.tables, chunk), *bounds)
 
             r.each(first, end, run)
@@ -298,9 +306,9 @@ class RadixSort(NamedTuple):
         """Threads take whole buckets, but share one that would hold up the others."""
 
         def is_large(r: Routine, level: _Level, part: Items) -> Value:
-            fair = r.op("udiv", level.count, chunk_count(r, level.host))
+            fair = r.op("udiv", level.size, chunk_count(r, level.host))
             least = r.intrinsic("smax", fair, r.target.ordering.least_shared_sort)
-            return r.op("icmp sgt", part.count, least)
+            return r.op("icmp sgt", part.size, least)
 
         def job(r: Routine, level: _Level, first: Value, end: Value, _: Value) -> None:
             def sort_own(start: Value, part: Items) -> None:
@@ -317,7 +325,7 @@ class RadixSort(NamedTuple):
         # The next level reuses the tables.
         ends = r.stack("i64", 1 << DIGIT_BITS)
         r.each(i64(0), level.buckets, lambda at: r.put(r.get(last_table, "i64", at), ends, at))
-        wanted = r.intrinsic("smin", level.count, level.limit)
+        wanted = r.intrinsic("smin", level.size, level.limit)
         r.share(level.host, True, wanted, level._replace(tables=ends), job)
         self._each_run(r, level.items, ends, level.buckets, sort_large)
 

@@ -24,7 +24,7 @@ class _Frame(NamedTuple):
     updates: Value
     rows: Value
     target: Value
-    count: Value
+    size: Value
     height: Value
     width: Value
     owners: Value = i64(1)
@@ -63,7 +63,7 @@ class _Scatter:
             r.share(HOST, True, owned.owners, owned, self._job)
 
         def serial(r: Routine, frame: _Frame) -> None:
-            r.each(i64(0), frame.count, partial(self._apply, r, frame))
+            r.each(i64(0), frame.size, partial(self._apply, r, frame))
 
         # An empty target has no row to clamp to.
         r.when(
@@ -142,7 +142,7 @@ class _Scatter:
 
         def run_batch(start: Value, state: State) -> State:
             """Where rows rise with the updates, most batches belong to one thread."""
-            stop = r.intrinsic("smin", r.op("add", start, _BATCH), frame.count)
+            stop = r.intrinsic("smin", r.op("add", start, _BATCH), frame.size)
             extremes = [
                 (constant(neutral, "i32"), partial(r.intrinsic, name))
                 for neutral, name in ((-1, "umin"), (0, "umax"))
@@ -160,4 +160,4 @@ class _Scatter:
             )
             return state
 
-        r.repeat_if_any(i64(0), frame.count, _BATCH, [], run_batch)
+        r.repeat_if_any(i64(0), frame.size, _BATCH, [], run_batch)

@@ -32,14 +32,14 @@ class _Rows(NamedTuple):
     source: Value
     order: Value
     length: Value
-    count: Value
+    limit: Value
     memory: Value
     capacity: Value
     """How many items each array of a thread's memory holds."""
     stride: Value = i64(0)
     """The bytes of one thread's memory."""
     chunks: Value = i64(1)
-    """Into how many parts each row is cut. Each part has `count` results of its own."""
+    """Into how many parts each row is cut. Each part has `limit` results of its own."""
 
 
 class _Candidates(NamedTuple):
@@ -47,7 +47,7 @@ class _Candidates(NamedTuple):
     positions: Value
     filled: Value
     order: Value
-    count: Value
+    limit: Value
     memory: Value
     capacity: Value
 
@@ -130,12 +130,12 @@ class _Sort:
     def _row(self, r: Routine, rows: _Rows, number: Value) -> _Rows:
         return rows._replace(
             source=r.offset(rows.source, self._element, r.op("mul", number, rows.length)),
-            order=r.offset(rows.order, "i64", r.op("mul", number, rows.count)),
+            order=r.offset(rows.order, "i64", r.op("mul", number, rows.limit)),
         )
 
     def _items(self, r: Routine, row: _Rows) -> Items:
         arrays = self._arrays(r, row.memory, row.capacity)[:4]
-        return Items._make([*arrays, row.order, row.length, row.count])
+        return Items._make([*arrays, row.order, row.length, row.limit])
 
     def _encode(self, r: Routine, row: _Rows, start: Value, stop: Value) -> None:
         items, position = self._items(r, row), self._radix.position
@@ -192,9 +192,9 @@ class _Sort:
         r.when(is_long, row_after_row, row_by_thread)
 
     def _cut(self, r: Routine, found: _Candidates) -> None:
-        """Put the best `count` of the candidates in order."""
+        """Put the best `limit` of the candidates in order."""
         arrays, radix = self._arrays(r, found.memory, found.capacity)[:4], self._radix
-        items = Items._make([*arrays, found.order, found.filled, found.count])
+        items = Items._make([*arrays, found.order, found.filled, found.limit])
 
         def fetch(at: Value) -> None:
             position = r.get(found.positions, "i64", at)
@@ -205,12 +205,12 @@ class _Sort:
         radix.run(r, items)
 
     def _filter(self, r: Routine, found: _Candidates, start: Value, stop: Value) -> None:
-        """Select from a range that has at least `count` elements.
+        """Select from a range that has at least `limit` elements.
 
         An element that only equals the threshold comes after enough others, so it is dropped.
         """
         most = r.op(
-            "add", found.count, r.intrinsic("smax", found.count, self._tuning.least_candidates)
+            "add", found.limit, r.intrinsic("smax", found.limit, self._tuning.least_candidates)
         )
 
         def append(position: Value, filled: Value) -> Value:
@@ -219,8 +219,8 @@ class _Sort:
 
         def tighten(filled: Value) -> State:
             r.invoke(found._replace(filled=filled, order=found.positions), self._cut)
-            last = r.get(found.positions, "i64", r.op("sub", found.count, 1))
-            return [found.count, self._key(r, found.row, last)]
+            last = r.get(found.positions, "i64", r.op("sub", found.limit, 1))
+            return [found.limit, self._key(r, found.row, last)]
 
         def collect(first: Value, passes: Value, state: State) -> State:
             def take_lowest(at: Value, flags: Value) -> Value:
@@ -248,13 +248,13 @@ class _Sort:
         row, memory = self._row(r, rows, number), self._own(r, rows, thread)
         positions = self._arrays(r, memory, rows.capacity)[4]
         return _Candidates(
-            row.source, positions, i64(0), row.order, rows.count, memory, rows.capacity
+            row.source, positions, i64(0), row.order, rows.limit, memory, rows.capacity
         )
 
     def _select_job(self, r: Routine, rows: _Rows, first: Value, end: Value, thread: Value) -> None:
         def select(task: Value) -> None:
             found = self._candidates(r, rows, r.op("udiv", task, rows.chunks), thread)
-            order = r.offset(rows.order, "i64", r.op("mul", task, rows.count))
+            order = r.offset(rows.order, "i64", r.op("mul", task, rows.limit))
             bounds = r.part(rows.length, rows.chunks, r.op("urem", task, rows.chunks))
             self._filter(r, found._replace(order=order), *bounds)
 
@@ -279,7 +279,7 @@ class _Sort:
         def in_chunks() -> None:
             threads, room = r.threads(HOST), r.op("udiv", rows.length, most)
             chunks = r.intrinsic("smin", threads, room)
-            entries, tasks = r.op("mul", chunks, rows.count), r.op("mul", chunks, count)
+            entries, tasks = r.op("mul", chunks, rows.limit), r.op("mul", chunks, count)
 
             def two_rounds(rows: _Rows) -> None:
                 winners = self._own(r, rows, threads)

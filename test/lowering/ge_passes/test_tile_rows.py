@@ -140,13 +140,15 @@ def test_reductions_over_both_axes():
         distances = (a * a).sum(1)[:, None] - 2 * a @ b.T
         return distances.amin(0), distances.argmin(1), distances.amax()
 
-    a, b = normal(37, 2), normal(40, 2, seed=1)
-    run, loops = in_small_blocks(extremes, tensors(a, b), "numpy")
-    distances = (a * a).sum(1)[:, None] - 2 * a @ b.T
-    lowest, nearest, highest = run([a, b])
+    points = [ms.Tensor(shape=[None, 2], dtype=ms.float32) for _ in "ab"]
+    run, loops = in_small_blocks(extremes, points, "numpy")
     assert loops == 1
-    assert_close([lowest, highest], [distances.min(0), distances.max()], scale=1)
-    np.testing.assert_array_equal(nearest, distances.argmin(1))
+    for count in (3, 36, 37):
+        a, b = normal(count, 2), normal(42, 2, seed=1)
+        distances = (a * a).sum(1)[:, None] - 2 * a @ b.T
+        lowest, nearest, highest = run([a, b])
+        assert_close([lowest, highest], [distances.min(0), distances.max()], scale=1)
+        np.testing.assert_array_equal(nearest, distances.argmin(1))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from harness import tensors
+from machines import MACHINES
 
 import msir as ms
 from msir import ops
@@ -10,7 +11,10 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import verify
-from msir.lowering.driver import backends
+from msir.lowering.driver import backends, passes
+from msir.lowering.targets import llvm
+from msir.lowering.targets.llvm.program import print_program
+from msir.lowering.targets.target import target_of
 from msir.runtime.tensor.dispatch import apply
 
 slow = pytest.mark.slow
@@ -175,6 +179,28 @@ def test_equal_winners_of_a_scatter_share_the_gradient(backend):
     dx, dupdates = ms.jit(ms.grad(total, (0, 1)))(ms.Tensor([5.0, 1, 9]), ms.Tensor([5.0, 5, 2, 3]))
     np.testing.assert_allclose(dx, [1 / 3, 0, 1])
     np.testing.assert_allclose(dupdates, [1 / 3, 1 / 3, 1, 0])
+
+
+@slow
+@pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.cpu)
+def test_each_targets_routines_compile_for_it_and_are_right_here(machine):
+    def all_kinds(x, wide):
+        orders = [apply(ge.TopKOrder, y, count=n) for y in (x, wide) for n in (2, 5, 60, 100)]
+        return (
+            *orders,
+            wide.cumsum(0),
+            ops.tensor_scatter_add(wide, wide[0, :, None] % 3, wide[:1].tile((100, 1))),
+        )
+
+    x, wide, target = any_bits(t.F16, 3, 100), any_bits(t.I64, 3, 100), target_of(machine)
+    module = passes.run(
+        [passes.ToNative.on(target)], ms.jit(all_kinds).lower(*tensors(x, wide)).loop
+    )
+    expected = [stable_order(y, False)[:, :n] for y in (x, wide) for n in (2, 5, 60, 100)]
+    expected += [wide.cumsum(0), wide + np.bincount(wide[0] % 3)[:, None] * wide[0]]
+    for actual, wanted in zip(llvm.load(module, target)([x, wide]), expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted)
+    assert print_program(module, target, machine).compile().code.startswith(b"\x7fELF")
 
 
 STORED = """

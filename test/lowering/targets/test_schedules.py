@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from harness import assert_close, normal, sensitivity, tensors
+from machines import MACHINES
 from numpy.lib.stride_tricks import sliding_window_view
 
 import msir as ms
@@ -15,14 +16,6 @@ from msir.lowering.targets import llvm as native
 from msir.lowering.targets.llvm.program import print_program
 from msir.lowering.targets.target import Target, target_of
 from msir.runtime.execution import interp
-from msir.runtime.execution.machine import Machine
-
-MACHINES = [
-    Machine("x86_64-unknown-linux-gnu", "x86-64", "+sse2"),
-    Machine("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma"),
-    Machine("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"),
-    Machine("aarch64-unknown-linux-gnu", "generic", "+neon"),
-]
 
 
 def softmax(x):
