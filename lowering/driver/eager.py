@@ -197,7 +197,8 @@ def symbolic_kernel(routine: Routine, family: Family) -> Run:
 
 
 def _shared_model(routine: Routine, family: Family) -> NativeModel | None:
-    known: list[Variants | None] = family.kernels
+    # At some extents a result may be an argument, which the code then leaves out.
+    known: list[Variants | None] = family.kernels.setdefault(tuple(_computed(routine)), [])
     shapes = tuple(spec.shape for spec in routine.program.arguments)
     variants = next((each for each in known if each and each.values(shapes) is not None), None)
     try:

@@ -46,7 +46,7 @@ class Family:
         self.members: list[Sequence[Spec]] = []
         """The arguments of the first few."""
         self.spent = 0
-        self.kernels: list[Any] = []
+        self.kernels: dict[Hashable, list[Any]] = {}
         """Its symbolic compilations, which the compiler keeps here."""
 
 
