@@ -10,7 +10,7 @@ from msir.runtime.functions.promotion import to_float, widened
 from msir.runtime.functions.reduction import never_empty
 from msir.runtime.operators.axes import total
 from msir.runtime.operators.complex_numbers import conjugate
-from msir.runtime.operators.error_function import erfc
+from msir.runtime.operators.error_function import normal_distribution
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.rules import composite, gradient
@@ -177,16 +177,12 @@ def gelu_gradient(dy: Tensor, x: Tensor) -> Tensor:
     return (dy * slope).astype(x.dtype)
 
 
-def _normal_distribution(x: Tensor) -> Tensor:
-    return 0.5 * erfc(x * -math.sqrt(0.5))
-
-
 @composite(ge.GeluV2)
 def gelu_v2(x: Tensor, approximate: str) -> Tensor:
     if approximate == "tanh":
         return gelu(x)
     wide = widened(x)
-    return (wide * _normal_distribution(wide)).astype(x.dtype)
+    return (wide * normal_distribution(wide)).astype(x.dtype)
 
 
 @gradient(ge.GeluV2)
@@ -195,7 +191,7 @@ def gelu_v2_gradient(dy: Tensor, x: Tensor, approximate: str) -> Tensor:
         return gelu_gradient(dy, x)
     wide = widened(x)
     density = f.exp(-0.5 * wide * wide) * (1 / math.sqrt(2 * math.pi))
-    return dy * (_normal_distribution(wide) + wide * density)
+    return dy * (normal_distribution(wide) + wide * density)
 
 
 @composite(ge.Swish)

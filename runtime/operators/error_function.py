@@ -1,5 +1,6 @@
 """The complementary error function, with a small relative error where `1 - erf(x)` cancels."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,12 +31,24 @@ _COEFFICIENTS = {
 
 def erfc(x: Tensor) -> Tensor:
     """`1 - erf(x)`, for Float32 and Float64."""
-    # The gradient of `abs` is 0 at 0, which would make that of the result 0 there too.
-    z = f.where(x < 0, -x, x)
-    reciprocal = 1 / (z + 3)
-    u = 1 - 6 * reciprocal
-    tail = f.exp(-z * z) * (_polynomial(u, _COEFFICIENTS[x.dtype][::-1]) * reciprocal)
+    tail = _tail(x, 1, 1)
     return f.where(x < 0, 2 - tail, tail)
+
+
+def normal_distribution(x: Tensor) -> Tensor:
+    """`erfc(-x / sqrt(2)) / 2`."""
+    tail = _tail(x, 2, 0.5)
+    return f.where(x < 0, tail, 1 - tail)
+
+
+def _tail(x: Tensor, spread: float, factor: float) -> Tensor:
+    """`factor * erfc(abs(x) / sqrt(spread))`, with both numbers folded into the constants."""
+    unit = math.sqrt(spread)
+    # The gradient of `abs` is 0 at 0, which would make that of the result 0 there too.
+    reciprocal = 1 / (f.where(x < 0, -x, x) + 3 * unit)
+    terms = [term * factor * unit for term in _COEFFICIENTS[x.dtype][::-1]]
+    scaled = _polynomial(1 - 6 * unit * reciprocal, terms) * reciprocal
+    return f.exp(x * (-1 / spread) * x) * scaled
 
 
 def _polynomial(x: Tensor, terms: Sequence[Any]) -> Tensor:
