@@ -16,7 +16,7 @@ from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of
 from msir.dialects.loop.structure import Structures
 from msir.dialects.signature import Slot, entry_function, functions, marks
-from msir.dialects.symbolic import estimate
+from msir.dialects.symbolic import ceil_div, estimate
 from msir.lowering.loop_passes.hoist import invariant_buffers
 from msir.lowering.loop_passes.repeats import Run, tandem_repeats
 from msir.lowering.loop_passes.restructure import discard, insert_before, statements_of
@@ -58,7 +58,9 @@ class Outline(TargetPass):
                 for buffer in statement.buffers:
                     users[buffer].append(at)
             for run in tandem_repeats([x.kind for x in statements], max(self.least, 1)):
-                for layers in _alike(statements, _layers(statements, run), self.target):
+                for layers in _alike(
+                    statements, _layers(statements, run, self.target), self.target
+                ):
                     _outline(statements, layers, users, module)
         for op in block.ops:
             for region in op.regions if isinstance(op, scf.IfOp | scf.WhileOp) else ():
@@ -108,7 +110,7 @@ def _used(op: Operation) -> Iterator[SSAValue]:
     return (x for inner in op.walk() for x in inner.operands if isinstance(x.type, MemRefType))
 
 
-def _layers(statements: Sequence[_Statement], run: Run) -> list[range]:
+def _layers(statements: Sequence[_Statement], run: Run, target: Target) -> list[range]:
     """Cut the run where the least data passes between nearby kernels, which could have been fused."""
     period, latest = run.period, dict[SSAValue, int]()
     # Each entry is by how much a cut before a statement costs more than one before its predecessor.
@@ -121,10 +123,12 @@ def _layers(statements: Sequence[_Statement], run: Run) -> list[range]:
                 steps[at + 1] -= cost
             latest[buffer] = at
     costs = [*accumulate(steps)]
-    shift = min(range(period), key=lambda cut: max(costs[cut], costs[cut + period]))
-    return [
-        range(at, at + period) for at in range(run.start + shift, run.stop - period + 1, period)
-    ]
+    cost, shift = min((max(costs[cut], costs[cut + period]), cut) for cut in range(period))
+    if cost > target.l2_bytes:
+        # `loop-fuse-blocks` could keep this data in cache, so a function takes several short layers.
+        period *= ceil_div(target.fusion.longest_chain // 2, period)
+    starts = range(run.start + shift, run.stop - period + 1, period)
+    return [range(at, at + period) for at in starts]
 
 
 def _buffers(statements: Sequence[_Statement], layer: range) -> list[SSAValue]:

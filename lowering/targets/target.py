@@ -27,7 +27,7 @@ class Fusion:
     """A smaller copy is too cheap for `loop-swap-buffers` to double a loop's code."""
     least_donated_bytes: int = 16 << 10
     """Smaller state costs less to copy than to lend."""
-    least_outlined: int = 24
+    least_outlined: int = 8
     """`loop-outline` leaves a stack alone if that would spare fewer statements their compilation."""
 
 
