@@ -12,10 +12,12 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
-from msir.dialects.ge.shapes import normal_axes, with_extent
+from msir.dialects.ge.selection import Run, Selection
+from msir.dialects.ge.shapes import normal_axes, normal_axis, with_extent
 from msir.dialects.symbolic import identical
 from msir.lowering.ge_passes.peephole import spec
 from msir.runtime.functions.creation import iota
+from msir.runtime.functions.indexing import take
 from msir.runtime.operators.axes import gather_along
 from msir.runtime.scalars import POINTWISE, REDUCTIONS
 from msir.runtime.tensor import Tensor
@@ -26,6 +28,10 @@ Strides = tuple[int | None, ...]
 
 _ELEMENTWISE = {*POINTWISE, ge.Cast, ge.SelectV2, ge.BroadcastTo}
 _ELEMENTWISE |= {ge.StopGradient, ge.Watch, ge.Barrier}
+_MOVING = (
+    *(ge.Reshape, ge.Transpose, ge.GatherNd, ge.Iota),
+    *(ge.StridedSlice, ge.SliceUpdate, ge.ConcatV2),
+)
 
 
 def values_of(op: ge.Operator) -> list[SSAValue]:
@@ -34,9 +40,7 @@ def values_of(op: ge.Operator) -> list[SSAValue]:
 
 def is_local(op: Operation) -> bool:
     """Whether each element of the result takes a few elements of the operands to compute."""
-    return type(op) in _ELEMENTWISE or isinstance(
-        op, ge.Reshape | ge.Transpose | ge.GatherNd | ge.Iota
-    )
+    return type(op) in _ELEMENTWISE or isinstance(op, _MOVING)
 
 
 def divides(part: int, whole: int) -> bool:
@@ -66,6 +70,20 @@ def _labels(op: ge.Operator) -> Sequence[Sequence[Hashable]] | None:
             batch = range(len(operands[1]) - 1)
             within = axes[len(batch) :]
             return [[*[None] * operands[1][-1], *within], [*batch, None], axes]
+        case ge.StridedSlice():
+            runs = ge.StridedSlice.selection(node, operands[0]).runs
+            whole = [
+                a if run.is_whole(n) else None for a, (run, n) in enumerate(zip(runs, *operands))
+            ]
+            # Apart from axes of extent 1, the result has those of the runs, in order.
+            moving = (label for label, run in zip(whole, runs) if not identical(run.length, 1))
+            return [whole, [None if identical(n, 1) else next(moving) for n in result]]
+        case ge.SliceUpdate():
+            runs = op.selection(operands[1], node.attrs["begin"], node.attrs["strides"]).runs
+            return [[a if runs[a].is_whole(result[a]) else None for a in axes]] * 3
+        case ge.ConcatV2():
+            joined = normal_axis(node.inputs["concat_dim"], len(axes))
+            return [[None if a == joined else a for a in axes]] * (len(operands) + 1)
         case ge.Iota():
             return [axes]
     return None
@@ -146,6 +164,11 @@ class RowBlock(NamedTuple):
                     return operands[0].reshape(shape)
                 case ge.BroadcastTo():
                     return operands[0].broadcast_to(shape)
+                case ge.StridedSlice():
+                    old = spec(op.operands[0]).shape
+                    runs = zip(op.selection(op.node(), old).runs, old, operands[0].shape)
+                    own = (run if identical(n, m) else Run(0, m) for run, n, m in runs)
+                    return take(operands[0], Selection(tuple(own), shape))
                 case ge.Iota():
                     starts = self._positions(whole.size, stride).expand_dims(-1) * stride
                     return (starts + iota(stride)).reshape(shape)

@@ -48,6 +48,12 @@ def padded(q, k, v):
     return ops.softmax(q @ k.swapaxes(2, 3) + bias) @ v
 
 
+def with_sink(q, k, v):
+    """A hidden first column, so that the result is that of plain attention."""
+    sink = ops.full((*q.shape[:3], 1), -np.inf, dtype=q.dtype)
+    return ops.softmax(ops.cat([sink, q @ k.swapaxes(2, 3)], -1))[..., 1:] @ v
+
+
 def with_dropout(q, k, v):
     return ops.dropout(ops.softmax(q @ k.swapaxes(2, 3)), 0.25) @ v
 
@@ -114,7 +120,10 @@ def declared(heads, depth):
     ("form", "length", "backend"),
     [
         (causal, 35, "numpy"),
-        *(pytest.param(f, 37, "numpy", marks=slow) for f in (plain, grouped, transposed, padded)),
+        *(
+            pytest.param(f, 37, "numpy", marks=slow)
+            for f in (with_sink, grouped, transposed, padded)
+        ),
         *(pytest.param(f, n, "native", marks=slow) for f, n in [(grouped, 36), (causal, 37)]),
     ],
 )
@@ -170,7 +179,7 @@ def planned_bytes(function, arguments):
     return sum(arena.nbytes for arena in unit.arenas.values()) + unit.scratch_bytes
 
 
-FORMS = [causal, grouped, transposed, padded, with_dropout, twice, in_halves]
+FORMS = [with_sink, grouped, transposed, padded, with_dropout, twice, in_halves]
 
 
 @pytest.mark.parametrize("form", [plain, *(pytest.param(f, marks=slow) for f in FORMS)])
