@@ -16,7 +16,8 @@ from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 
 from msir.dialects.numpy_dtypes import numpy_dtype
-from msir.dialects.symbolic import Dim, guarding, is_static, resolved
+from msir.dialects.symbolic import Dim, env_of, guarding, is_static, resolved
+from msir.dialects.symbolic.polynomials import Polynomial
 from msir.dialects.symbolic.syntax import DimsAttr, Extents
 
 Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
@@ -239,6 +240,14 @@ def buffer_type(spec: Spec) -> MemRefType:
 def _shaped(kind: Any, shape: Shape, dtype: DType) -> Any:
     if is_static(shape) or is_static(shape := tuple(map(resolved, shape))):
         return _without_symbols(kind, shape, dtype)
+    forms = tuple([n.polynomial if type(n) is Dim else n for n in shape])
+    return _with_symbols(kind, forms, env_of(shape), dtype)
+
+
+@lru_cache(maxsize=1024)
+def _with_symbols(kind: Any, forms: tuple[Any, ...], env: Any, dtype: DType) -> Any:
+    """The key has the polynomial of each Dim, since hashing the Dim could specialise it."""
+    shape = [Dim(n, env) if type(n) is Polynomial else n for n in forms]
     extents = [DYNAMIC_INDEX if type(n) is Dim else n for n in shape]
     dims = DimsAttr(Extents([n for n in shape if type(n) is Dim]))
     return kind(dtype.mlir, extents, **{"encoding" if kind is TensorType else "memory_space": dims})

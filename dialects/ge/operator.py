@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from xdsl.dialects import builtin, func
@@ -47,6 +47,8 @@ class Operator(Operation, Prototype, metaclass=OpClass):
     """
 
     traits = traits_def(Pure())
+    has_plain_ports: ClassVar[bool] = False
+    """Whether each input port takes exactly one operand."""
 
     def __init_subclass__(cls) -> None:
         if "inputs" not in vars(cls) and "outputs" not in vars(cls):
@@ -59,6 +61,7 @@ class Operator(Operation, Prototype, metaclass=OpClass):
         }
         cls.groups = {port.name: port.symbol for port in cls.inputs if port.symbol}
         cls.groups = {**cls.groups, **dict.fromkeys(cls.agree, "agree")}
+        cls.has_plain_ports = all(port.kind == "required" for port in cls.inputs)
         cls.in_place = {port.name for port in cls.inputs} & {port.name for port in cls.outputs}
         registry = WITH_SUBGRAPHS if cls.subgraphs else OPERATORS
         (BUILDER_ONLY if cls.is_builder_only else registry)[cls.__name__] = cls
@@ -99,6 +102,8 @@ class Operator(Operation, Prototype, metaclass=OpClass):
     def ports(self) -> list[tuple[Port, Sequence[SSAValue]]]:
         """The operands, grouped by input port."""
         operands = list(self.operands)
+        if self.has_plain_ports and len(operands) == len(self.inputs) and not self._has_segments():
+            return [(port, [value]) for port, value in zip(self.inputs, operands)]
         segments = self.properties.get(_SEGMENTS, self.attributes.get(_SEGMENTS))
         sizes = [int(port.kind == "required") for port in self.inputs]
         if segments is not None:
@@ -122,6 +127,9 @@ class Operator(Operation, Prototype, metaclass=OpClass):
             grouped.append((port, operands[:size]))
             del operands[:size]
         return grouped
+
+    def _has_segments(self) -> bool:
+        return _SEGMENTS in self.properties or _SEGMENTS in self.attributes
 
     def _written_attributes(self) -> dict[str, Attribute]:
         written = self.properties | self.attributes

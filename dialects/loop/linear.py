@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
-from msir.dialects.symbolic import Dim, estimate, maximum, minimum
+from msir.dialects.symbolic import Dim, estimate, identical, maximum, minimum
 from msir.dialects.symbolic.polynomials import parenthesised
 
 
@@ -90,12 +92,17 @@ class Linear:
 
 def strides_of(shape: Iterable[int]) -> list[int]:
     """How many elements lie between neighbours along each axis of a row-major array."""
-    strides, stride = [], 1
-    for extent in reversed(tuple(shape)):
-        strides.append(stride)
-        stride *= extent
-    return strides[::-1]
+    extents = tuple(shape)
+    return [*accumulate(extents[:0:-1], mul, initial=1)][::-1] if extents else []
 
 
 def flat_index(subscripts: Iterable[Linear], shape: Iterable[int]) -> Linear:
-    return Linear.total(index * stride for index, stride in zip(subscripts, strides_of(shape)))
+    terms: dict[Any, int] = {}
+    constant = 0
+    for index, stride in zip(subscripts, strides_of(shape)):
+        for variable, factor in index.terms.items():
+            step = stride if identical(factor, 1) else factor * stride
+            terms[variable] = terms[variable] + step if variable in terms else step
+        if not identical(index.constant, 0):
+            constant += index.constant * stride
+    return Linear(terms, constant)

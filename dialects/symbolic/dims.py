@@ -21,19 +21,23 @@ else:
 
 Binary = Callable[[Any, Any], Any]
 
+_INTEGERS = (int, np.integer)
+_NUMBERS = (int, float, complex, np.generic, np.ndarray)
+
 
 def _operator(on_numbers: Binary, rule: Callable[..., Any] | None = None) -> tuple[Any, Any]:
     """A method and its reflection. Where `rule` does not apply, the Dim is specialised."""
 
     def apply(a: Any, b: Any) -> Any:
-        if not all(isinstance(x, int | float | complex | np.generic | np.ndarray) for x in (a, b)):
+        # `isinstance` is slow on a Dim, and index arithmetic comes here all the time.
+        are_extents = type(a) in _EXTENTS and type(b) in _EXTENTS
+        if not (are_extents or (isinstance(a, _NUMBERS) and isinstance(b, _NUMBERS))):
             return NotImplemented
         a, b = resolved(a), resolved(b)
         if (
             rule
-            and Dim in (type(a), type(b))
-            and isinstance(a, int | np.integer)
-            and isinstance(b, int | np.integer)
+            and (type(a) is Dim or type(b) is Dim)
+            and (are_extents or (isinstance(a, _INTEGERS) and isinstance(b, _INTEGERS)))
         ):
             env = env_of((a, b))
             assert env is not None
@@ -170,6 +174,9 @@ class Dim(_Int):
         return int, (int(self),)
 
 
+_EXTENTS = frozenset({int, Dim})
+
+
 def _divmod(env: ShapeEnv, a: Polynomial, b: Polynomial) -> tuple[int, int]:
     quotient = _quotient(env, a, b)
     return extent(quotient, env), extent(a - quotient * b, env)
@@ -196,7 +203,9 @@ def is_static(shape: Iterable[Any]) -> bool:
 
 def resolved(value: int) -> int:
     """A plain int, if `value` has been specialised since it was made."""
-    return extent(value.polynomial, value.env) if type(value) is Dim else value
+    if type(value) is Dim and value.env.substitutions:
+        return extent(value.polynomial, value.env)
+    return value
 
 
 def as_extent(value: Any) -> int:

@@ -1,6 +1,6 @@
 """`ge-infer-shapes`, and specialising a module to the shapes of one call."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -203,7 +203,7 @@ def _retype(values: Sequence[SSAValue], types: Sequence[Attribute], what: str) -
     if len(values) != len(types):
         raise TypeError(f"{what} {len(types)} values, but {len(values)} are declared")
     for value, type in zip(list(values), types):
-        if value.type == type:
+        if value.type is type or value.type == type:
             continue
         if not _can_be(spec_of(value.type), spec_of(type)):
             raise TypeError(f"{what} {type}, but {value.type} is declared")
@@ -267,6 +267,10 @@ def _listed(types: Sequence[Attribute]) -> str:
 @dataclass
 class _Specializer:
     module: ModuleOp
+    inferred: dict[Hashable, tuple[Sequence[Spec], object]] = field(
+        default_factory=dict, init=False
+    )
+    """Each entry also holds the objects whose ids are in its key."""
     known: KnownValues = field(default_factory=KnownValues)
     copies: dict[tuple[str, tuple[Attribute, ...]], func.FuncOp] = field(default_factory=dict)
     unfinished: list[func.FuncOp] = field(default_factory=list)
@@ -346,8 +350,7 @@ class _Specializer:
         if _has_run_time_shape(op):
             return _stage_with_run_time_shape(op)
         try:
-            with guarding(lambda: op.location):
-                specs = op.node().map(lambda value: spec_of(value.type)).infer()
+            specs = self._inferred(op)
         except Unproved:
             rewrite(op, dispatch.evaluate)
             return
@@ -361,6 +364,19 @@ class _Specializer:
             spec_of(op.operands[0].type).shape
         ):
             expand(op)
+
+    def _inferred(self, op: ge.Operator) -> Sequence[Spec]:
+        """The layers of a stack repeat their operators, whose guards need recording only once."""
+        attributes = op.properties | op.attributes
+        parts = [
+            *(x if isinstance(x.owner, ge.Const | ge.Dims) else x.type for x in op.operands),
+            *attributes.values(),
+        ]
+        key = type(op), *attributes, *map(id, parts)
+        if key not in self.inferred:
+            with guarding(lambda: op.location):
+                self.inferred[key] = op.node().map(lambda x: spec_of(x.type)).infer(), parts
+        return self.inferred[key][0]
 
     def _call(self, call: func.CallOp) -> None:
         name, types = key = call.callee.string_value(), tuple(call.operand_types)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Set
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
@@ -146,9 +147,7 @@ def _invariant_kernels(
     invariant = {
         b for b in writers if isinstance(b.owner, loop.Alloc) and b.owner.parent is block
     } - overwritten
-    for op, (_, writes) in effects.items() if varying else ():
-        if writes & invariant and varying & symbols_in(op):
-            invariant -= writes
+    is_fixed = cache(lambda op: not (varying and varying & symbols_in(op)))
     known = {op for op in effects if isinstance(op, loop.Once)}
     while True:
         before = len(invariant)
@@ -158,7 +157,10 @@ def _invariant_kernels(
                 for b in reads
             )
             if op not in known and not (
-                isinstance(op, loop.Parallel) and has_invariant_inputs and writes <= invariant
+                isinstance(op, loop.Parallel)
+                and has_invariant_inputs
+                and writes <= invariant
+                and is_fixed(op)
             ):
                 invariant -= writes
         if len(invariant) == before:

@@ -93,8 +93,9 @@ class _Writer:
 
     def write(self, target: Buffer) -> loop.Loop:
         nest = self._nest
-        loops = [kind.over([v.extent for v in group]) for kind, group in self._levels(target)]
-        for depth, (op, (_, group)) in enumerate(zip(loops, self._levels(target))):
+        levels = self._levels(target)
+        loops = [kind.over([v.extent for v in group]) for kind, group in levels]
+        for depth, (op, (_, group)) in enumerate(zip(loops, levels)):
             op.location = nest.location
             self._scopes.append(self._open(op, group, depth))
         value, _ = self._emit(nest.value)
