@@ -7,8 +7,9 @@ import numpy as np
 
 from msir.common.api import jit
 from msir.dialects.dtypes import UNKNOWN_EXTENT
-from msir.lowering.importers.core.containers import on_host
+from msir.lowering.importers.core.containers import Maybe, Stacked, on_host
 from msir.lowering.importers.core.network import InputDeclaration, Network
+from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.core.staging import Specialisation
 from msir.nn.cell import Cell
 from msir.runtime.functions.creation import zeros
@@ -60,7 +61,7 @@ class ImportedModel(Cell):
             at: values[at] for at in self._others if at < len(values) and values[at] is not None
         }
         if current_graph() is not None:
-            return self._with_values(plain, others)
+            return _inside_jit(self._with_values(plain, others))
         self._network.check_values(values)
 
         def attempt(fixed: set[int]) -> Any:
@@ -107,6 +108,15 @@ def _converted(value: Any, declared: InputDeclaration) -> Any:
         is_listed = isinstance(value, list | tuple)
         return [x if isinstance(x, Tensor) else Tensor(x) for x in value] if is_listed else value
     return value if value is None or isinstance(value, Tensor) else Tensor(value)
+
+
+def _inside_jit(result: Any) -> Any:
+    if any(isinstance(y, Maybe | Stacked) for y in (result if type(result) is tuple else [result])):
+        raise unsupported(
+            "inside compiled code, a result whose length or presence is only known at run time",
+            "call the model outside the compiled function",
+        )
+    return result
 
 
 def _on_host(result: Any) -> Any:

@@ -6,7 +6,6 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from msir.lowering.importers.core.containers import Stacked
 from msir.lowering.importers.core.graph import Graph, Node, Ref
 from msir.lowering.importers.core.rules import Rule, unsupported
 from msir.lowering.importers.core.walk import Context
@@ -42,21 +41,14 @@ def _function(schema: Any, source: NodeSource, inputs: Sequence[Any]) -> onnx.Fu
     for name, attribute in source.attributes.items():
         call.attribute.append(attribute)
         call.attribute[-1].name = name
-    types = [*map(_type_of, inputs)]
+    types = [onnx.TypeProto() if x is None else type_of(spec_of_tensor(x)) for x in inputs]
     body = schema.get_context_dependent_function_with_opset_version(
         version, call.SerializeToString(), [type.SerializeToString() for type in types]
     )
     return onnx.FunctionProto.FromString(body)
 
 
-def _type_of(value: Any) -> onnx.TypeProto:
-    if isinstance(value, list | Stacked):
-        # A function asks only whether an input is a sequence.
-        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(0, None))
-    return type_of(spec_of_tensor(value)) if isinstance(value, Tensor) else onnx.TypeProto()
-
-
-def _expand(*inputs: Any, context: Context, **attributes: Any) -> list[Any]:
+def _expand(*inputs: Tensor | None, context: Context, **attributes: Any) -> list[Any]:
     """The function refers to the attributes as ONNX stores them, which the node's source has."""
     source: NodeSource = context.node.source
     schema: Any = schema_of(source.node, source.opsets)

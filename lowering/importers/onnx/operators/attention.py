@@ -57,8 +57,8 @@ def attend(
     scale: float,
     earlier: int | None,
     mask_filter_value: float,
-) -> tuple[Tensor, Tensor]:
-    """The result with merged heads, and the scores. Inputs are (batch, heads, length, size).
+) -> Tensor:
+    """The result with merged heads. Inputs are (batch, heads, length, size).
 
     For causal attention, `earlier` is the number of keys before that of the first query.
     """
@@ -71,7 +71,7 @@ def attend(
         is_earlier = iota(total) <= iota(length).expand_dims(1) + earlier
         scores = where(is_earlier, scores, scores.dtype.limits[0])
     y = matmul(apply(ge.SoftmaxV2, scores, axes=(3,)), widened(value))
-    return merge_heads(y).astype(query.dtype), scores.astype(query.dtype)
+    return merge_heads(y).astype(query.dtype)
 
 
 @rule("com.microsoft.Attention")
@@ -118,7 +118,7 @@ def attend_to_projection(
     if past is not None:
         key, value = concat([past[0], key], 2), concat([past[1], value], 2)
     earlier = key.shape[2] - projected.shape[1] if unidirectional else None
-    y, _ = attend(query, key, value, mask, attention_bias, scale, earlier, mask_filter_value)
+    y = attend(query, key, value, mask, attention_bias, scale, earlier, mask_filter_value)
     return [y, stack([key, value])] if identical(key.shape[3], value.shape[3]) else [y]
 
 
@@ -157,8 +157,8 @@ def multi_head_attention(
     if past_key is not None and past_value is not None:
         key, value = concat([past_key, key], 2), concat([past_value, value], 2)
     earlier = (0 if past_key is None else past_key.shape[2]) if unidirectional else None
-    y, scores = attend(query, key, value, mask, attention_bias, scale, earlier, mask_filter_value)
-    return [y, key, value, scores]
+    y = attend(query, key, value, mask, attention_bias, scale, earlier, mask_filter_value)
+    return [y, key, value]
 
 
 def rotated(

@@ -20,10 +20,11 @@ from msir.lowering.importers.core.graph import (
 from msir.lowering.importers.core.loops import Step, Values
 from msir.lowering.importers.core.rules import Ints, Subgraph, axis_of, constant
 from msir.lowering.importers.core.walk import Context
+from msir.lowering.importers.onnx.operators import sequences
 from msir.lowering.importers.onnx.operators.random import in_iteration
 from msir.lowering.importers.onnx.rules import rule
 from msir.runtime.tensor import Tensor, is_constant
-from msir.runtime.tensor.control import Tensors
+from msir.runtime.tensor.control import Tensors, check
 from msir.runtime.tensor.dispatch import apply
 from msir.runtime.tensor.extents import known_elements
 
@@ -67,8 +68,37 @@ def loop(*inputs: Any, body: Subgraph, context: Context) -> Values:
     def run(iteration: Tensor, inputs: Values) -> Values:
         return in_iteration(context, iteration)([iteration, *inputs])
 
+    return _any_loop(limit, condition, state, run, _only_appended(context.node.attributes["body"]))
+
+
+@rule("SequenceMap")
+def map_items(*inputs: Any, body: Subgraph, context: Context, outputs: int) -> Values:
+    """An input that is a Tensor goes whole to every iteration."""
+    count, *others = (sequences.length(x) for x in inputs if not isinstance(x, Tensor))
+    for other in others:
+        check(
+            other == count,
+            ValueError,
+            "needs sequences of one length, got {0} and {1}",
+            count,
+            other,
+        )
+
+    def run(iteration: Tensor, state: Values) -> Values:
+        items = [x if isinstance(x, Tensor) else sequences.item(x, iteration) for x in inputs]
+        results = in_iteration(context, iteration)(items)
+        return [state[0], *(sequences.insert(old, y)[0] for old, y in zip(state[1:], results))]
+
+    empty: Values = [[] for _ in range(outputs)]
+    if is_constant(count) and not count:
+        return empty
+    return _any_loop(count, None, empty, run, list(range(outputs)))
+
+
+def _any_loop(
+    limit: Tensor | None, condition: Tensor | None, state: Values, run: Step, appended: list[int]
+) -> Values:
     trips = None if limit is None else known_elements(limit)
-    appended = _only_appended(context.node.attributes["body"])
     if appended and (trips is None or not loops.is_unrollable(trips.item())):
         with suppress(_ItemsVary):
             return _collecting_loop(limit, condition, state, run, appended)

@@ -197,7 +197,8 @@ def group_norm(
     first: Callable[[Tensor], Tensor] = _channels_first if channels_last else Tensor.copy
     if skip is not None:
         skip = skip[:, :, None, None] if skip.ndim == 2 else first(skip)
-    total = plus(first(x), skip, None if bias is None else per_channel(bias, x))
+    x = first(x)
+    total = plus(x, skip, None if bias is None else per_channel(bias, x))
     grouped = widened(total).reshape((x.shape[0], groups, x.size // (x.shape[0] * groups)))
     normal = networks.layer_norm(grouped, constant(1, grouped.dtype), epsilon=epsilon)[0]
     y = normal.reshape(total.shape) * per_channel(widened(scale), x) + per_channel(

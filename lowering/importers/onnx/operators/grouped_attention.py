@@ -84,7 +84,12 @@ def grouped_attention(
     if do_rotary:
         if cosines is None or sines is None:
             raise ValueError("do_rotary needs cos_cache and sin_cache")
-        turns = places if positions is None else positions
+        # Of a first prompt's positions, ONNX Runtime reads the very first, and counts on from it.
+        turns = (
+            places
+            if positions is None
+            else where(tokens == length, positions[0, 0] + places, positions)
+        )
         query, key = (rotated(x, turns, cosines, sines, rotary_interleaved) for x in (query, key))
     key, value = _present(past_key, key, starts, size), _present(past_value, value, starts, size)
 

@@ -240,6 +240,12 @@ def attention_cases():
 
     tables = {"more": ", c, d", "c": "9 8", "d": "9 8"}
     grouped("prompt", ", do_rotary = 1", (2, 2), 3, past="z", **tables)
+    at = tables | {"more": ", c, d, i"}
+    grouped(
+        "prompt_at", ", do_rotary = 1", (2, 2), 3, past="z", i=longs([1, 3, 4], [2, 2, 5]), **at
+    )
+    grouped("token_at", ", do_rotary = 1", (4, 4), 5, length="u", i=longs([7], [2]), **at)
+    grouped("both_ways", ", causal = 0", (1, 2), 3, past="z")
     grouped("padded_prompt", "", (1, 2), 3, past="z")
     grouped(
         "token",

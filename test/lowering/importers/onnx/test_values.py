@@ -95,3 +95,14 @@ def test_the_type_of_a_zero_point_sets_the_range():
     made.graph.initializer.append(helper.make_tensor("z", onnx.TensorProto.INT4, [], [1]))
     found = ms.onnx.load(made, backend="numpy")(np.float32([-9, 0.8, 9]))
     assert_close(found, np.float32([-4.5, 1, 3]))
+
+
+def test_a_sequence_of_a_free_length_cannot_leave_a_model_inside_jit():
+    net = load(
+        "g (float[n] x) => (seq(float[]) q) { m = Greater(x, z) k = Compress(x, m) q = SplitToSequence(k) }",
+        z=np.float32(0),
+    )
+    x = ms.Tensor([1.0, -1.0, 2.0])
+    assert_close(net(x), [np.float32([1]), np.float32([2])])
+    with pytest.raises(NotImplementedError, match="whose length or presence"):
+        ms.jit(lambda x: net(x))(x)
