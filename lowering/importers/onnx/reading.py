@@ -34,11 +34,12 @@ _UNOFFICIAL = ("LayerNormalization", "SimplifiedLayerNormalization")
 def read(source: Source) -> Network:
     if isinstance(source, onnx.ModelProto):
         model, label, path = _copy(source), "the model", None
-        if not model.HasField("graph") or not model.opset_import:
-            raise ValueError("the model is not an ONNX model: it has no graph or no opset")
     else:
         label, path = os.fspath(source), source
         model = read_message(source, onnx.ModelProto, "an ONNX model", ("graph", "opset_import"))
+    # MindIR numbers its fields like ONNX, and its functions parse as opsets without a version.
+    if not model.HasField("graph") or not any(entry.version for entry in model.opset_import):
+        raise ValueError(f"{label} is not an ONNX model: it has no graph or no opset")
     if model.functions:
         model = _inlined(model, label)
     opsets = opsets_of(model.opset_import)
