@@ -4,6 +4,7 @@
     ms-run benchmarks/language_model.py --perplexity [--text FILE]
 
 It needs the `examples` extra, and `gguf` for llama.cpp. Rates are the best of the repetitions.
+conda-forge's llama.cpp has no AVX, so build llama-bench for this processor.
 """
 
 import argparse
@@ -15,6 +16,8 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 import mindspore as ms
 import numpy as np
@@ -36,19 +39,25 @@ def seconds(function, *arguments):
     return time.perf_counter() - start
 
 
-def bandwidth():
-    """Bytes a second: the fastest of three ways in which all threads can read 512 MiB."""
+def bandwidth_probe():
+    """A function that gives bytes a second: the best of three ways for all threads to read memory."""
     matrix, threads = np.ones((1 << 15, 1 << 12), np.float32), thread_count()
     parts, tensor = np.array_split(matrix, threads), ms.Tensor(matrix)
-    total = ms.jit(lambda x: x.sum(-1))
-    with ThreadPoolExecutor(threads) as pool:
-        readers = (
-            lambda: list(pool.map(np.max, parts)),
-            lambda: total(tensor),
-            # BLAS is last, since its threads go on spinning for a while.
-            lambda: matrix @ matrix[0],
-        )
-        return matrix.nbytes / min(seconds(read) for read in readers for _ in range(5))
+    total, pool = ms.jit(lambda x: x.sum(-1)), ThreadPoolExecutor(threads)
+    total(tensor)
+    readers = (
+        lambda: list(pool.map(np.max, parts)),
+        lambda: total(tensor),
+        lambda: matrix @ matrix[0],
+    )
+
+    def probe():
+        best = min(median(seconds(read) for _ in range(5)) for read in readers)
+        # The threads of BLAS go on spinning for a while.
+        time.sleep(0.2)
+        return matrix.nbytes / best
+
+    return probe
 
 
 def bytes_of_a_token(net, depth):
@@ -63,20 +72,28 @@ def bytes_of_a_token(net, depth):
     return total
 
 
-def rates(net, options):
-    """Tokens a second for the prompt and for what follows it, and the seconds to the first token."""
-    prompt = (
-        np.random.default_rng(0).integers(net.lm_head.out_channels, size=options.prompt).tolist()
-    )
+class Speed(NamedTuple):
+    first_token: float
+    """In seconds, with the compilation."""
+    prompt: float
+    decoding: float
+    bandwidth: float
+
+
+def speed_of(net, probe, options):
+    """A shared machine's bandwidth drifts, so it is measured straight after each decoding."""
+    vocabulary = net.lm_head.out_channels
+    prompt = np.random.default_rng(0).integers(vocabulary, size=options.prompt).tolist()
     tokens = net.generate(prompt)
     first = seconds(next, tokens)
     next(tokens)
-    prefills, decodes = [], []
+    runs = []
     for _ in range(options.repetitions):
         tokens = net.generate(prompt)
-        prefills.append(seconds(next, tokens))
-        decodes.append(sum(seconds(next, tokens) for _ in range(options.tokens)))
-    return options.prompt / min(prefills), options.tokens / min(decodes), first
+        prefill = seconds(next, tokens)
+        decoding = sum(seconds(next, tokens) for _ in range(options.tokens))
+        runs.append((options.prompt / prefill, options.tokens / decoding, probe()))
+    return Speed(first, *np.max(runs, 0))
 
 
 def llama_cpp_rates(precision, options):
@@ -98,18 +115,19 @@ def llama_cpp_rates(precision, options):
 
 
 def report_speed(options):
-    limit = bandwidth()
-    print(f"{thread_count()} threads read {limit / 1e9:.1f} GB/s. Rates are in tokens/s.\n")
+    probe = bandwidth_probe()
+    print(f"{thread_count()} threads. Rates are in tokens/s.\n")
     columns = ["Weights", "First token, s", "Prompt", "Decoding", "Of the bandwidth"]
     columns += ["llama.cpp's prompt", "llama.cpp's decoding"] * bool(options.llama_bench)
     print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
     for precision in options.precisions:
         net = llama.load(options.weights, precision)
-        prefill, decode, first = rates(net, options)
-        share = decode * bytes_of_a_token(net, options.prompt + options.tokens / 2) / limit
-        cells = [precision, f"{first:.1f}", f"{prefill:.0f}", f"{decode:.1f}", f"{share:.0%}"]
+        first, prompt, decoding, bandwidth = speed_of(net, probe, options)
+        share = decoding * bytes_of_a_token(net, options.prompt + options.tokens / 2) / bandwidth
+        cells = [precision, f"{first:.1f}", f"{prompt:.0f}", f"{decoding:.1f}"]
+        cells.append(f"{share:.0%} of {bandwidth / 1e9:.1f} GB/s")
         if options.llama_bench:
-            theirs = zip(llama_cpp_rates(precision, options), (prefill, decode))
+            theirs = zip(llama_cpp_rates(precision, options), (prompt, decoding))
             cells += [f"{rate:.1f} (ours is {ours / rate:.2f}x)" for rate, ours in theirs]
         print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -141,7 +159,7 @@ def report_perplexity(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("precisions", nargs="*", default=llama.PRECISIONS)
+    parser.add_argument("precisions", nargs="*", default=llama.PRECISIONS, help="by default all")
     parser.add_argument("--weights", default=llama.WEIGHTS, help="a repository or a folder")
     parser.add_argument("--prompt", type=int, default=256, help="tokens in the prompt or a window")
     parser.add_argument("--tokens", type=int, default=32, help="tokens to decode after the prompt")
@@ -151,6 +169,8 @@ def main():
     parser.add_argument("--text", type=Path, default=ROOT / "docs/language.md")
     parser.add_argument("--warm", action="store_true", help="keep the usual code cache")
     options = parser.parse_args()
+    if unknown := set(options.precisions) - set(llama.PRECISIONS):
+        parser.error(f"the precisions are {', '.join(llama.PRECISIONS)}, not {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as empty:
         os.environ.update({} if options.warm else {"MSIR_CACHE_DIR": empty})
         (report_perplexity if options.perplexity else report_speed)(options)

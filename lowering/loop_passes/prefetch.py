@@ -145,7 +145,9 @@ def _next_block(
     length = estimate(within.bounds(loop.extent_of)[1]) + 1
     if not length <= offset[row] < 2 * length:
         return
-    ahead = offset + within * (rows - 1) + rows * offset[row]
+    # Short rows are read faster than memory answers, so the fetch runs several tiles ahead.
+    tiles = -(-target.prefetching.least_bytes_ahead // (rows * offset[row] * _item_bytes(load)))
+    ahead = offset + within * (rows - 1) + tiles * rows * offset[row]
     for distance in range(0, rows * reduction.lanes, target.line_bytes // _item_bytes(load)):
         yield loop.Prefetch.into(2, load.buffer, [ahead + distance])
 

@@ -148,6 +148,8 @@ class Prefetching:
     steps_ahead: int = 8
     steps_ahead_of_memory: int = 32
     """For a panel that is read once, and so comes from main memory."""
+    least_bytes_ahead: int = 4 << 10
+    """A stream from main memory needs about this much under way."""
     most_streams: int = 4
     """More sequential streams than this, in one thread, read memory no faster."""
     least_stream_bytes: int = 8 << 10
