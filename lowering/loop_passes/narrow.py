@@ -65,7 +65,7 @@ class Step(NamedTuple):
     """Instructions that one step of a reduction spends on widening and decoding."""
 
     variables: frozenset[SSAValue]
-    count: float
+    instructions: float
 
 
 def decoding_steps(kernel: loop.Parallel, target: Target) -> list[Step]:

@@ -131,7 +131,7 @@ class Candidates:
             tile = {variable: size for variable, (size, _) in zip(whole, shape)}
             loads = sum(prod(size for v, size in tile.items() if load[v]) for load in self.loads)
             decoding = sum(
-                step.count * prod(size for v, size in tile.items() if v in step.variables)
+                step.instructions * prod(size for v, size in tile.items() if v in step.variables)
                 for step in self.decoding
             )
             cycles = self._step_cycles(prod(tile.values()), loads, decoding)
@@ -185,7 +185,9 @@ class Candidates:
         def cycles_of_a_row(slices: int) -> float:
             height = min(self._most_rows(slices), self.tuning.most_symbolic_rows)
             tiles = _iteration_sizes(vectors, slices)
-            decoding = sum(step.count for step in self.decoding if vector_axis in step.variables)
+            decoding = sum(
+                step.instructions for step in self.decoding if vector_axis in step.variables
+            )
             steps = (self._step_cycles(n * height, n + height, n * decoding) * k for n, k in tiles)
             return sum(steps) / height
 

@@ -283,7 +283,11 @@ class _Printer(JammedBody):
         LLVM would keep some of them in registers, and spill the accumulators of `op` instead.
         """
         inside = {value for inner in op.walk() for value in inner.operands}
-        b, points = self._b, lambda value: list(self._points(self._needs[value]))
+        b = self._b
+
+        def points(value: SSAValue) -> list[Point]:
+            return list(self._points(self._needs[value]))
+
         keys = [self._key(x, point) for x in totals if x not in inside for point in points(x)]
         if len(keys) + len(points(op.result)) <= self._target.registers:
             keys = []

@@ -36,6 +36,9 @@ MACHINES = {
     "alder lake": Machine(X86, "alderlake", f"{AVX2},+avxvnni"),
     "skylake": Machine(X86, "skylake-avx512", AVX512),
     "cooper lake": Machine(X86, "cooperlake", f"{AVX512},+avx512vnni,+avx512bf16"),
+    "sapphire rapids": Machine(
+        X86, "sapphirerapids", f"{AVX512},+avx512vnni,+avxvnni,+avx512bf16,+avx512fp16"
+    ),
     "zen 4": Machine(X86, "znver4", f"{AVX512},+avx512vnni,+avx512bf16,+sse4a"),
     "neon": Machine(ARM, "generic", "+neon"),
     "neoverse n1": Machine(ARM, "generic", "+neon,+dotprod"),
@@ -267,6 +270,7 @@ def test_any_narrow_product_of_any_layout_and_with_free_axes(seed):
         [passes.ToNative.on(target_of(machine))], compiled.lower(*tensors(a, b)).loop
     )
     verify(module)
+    assert print_program(module, target_of(machine), machine).compile().code.startswith(b"\x7fELF")
     run = emulated(module, machine)
     for size in (extents[free], 3, 53) if free else (0,):
         extents[free] = size
