@@ -60,10 +60,16 @@ def combiner(name: str) -> Any:
     return {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[name]
 
 
-def scatter(target: Any, rows: Any, updates: Any, combine: str) -> None:
+def scatter(target: Any, rows: Any, updates: Any, combine: str, wraps: bool = False) -> None:
     """`target` is in row-major order."""
     if not target.size:
         return
+    if wraps:
+        rows = rows.astype(np.int64, copy=False) % target.shape[-2]
+    if rows.ndim == 2:
+        items, height, width = target.shape
+        rows = np.clip(rows.astype(np.int64), 0, height - 1) + np.arange(items)[:, None] * height
+        target, rows, updates = target.reshape(-1, width), rows.ravel(), updates.reshape(-1, width)
     if len(rows) == 1:
         row = min(max(rows[0], 0), len(target) - 1)
         target[row] = updates[0] if combine == "set" else combiner(combine)(target[row], updates[0])

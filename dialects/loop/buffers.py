@@ -172,11 +172,16 @@ class Scatter(LoopOp):
     """`loop.scatter %updates, %rows, %target {combine = "add"}`
 
     In order, row `n` of the updates is combined with row `rows[n]` of the target by add, mul, max
-    or min, or with "set" replaces it. Row numbers are clamped into the target.
+    or min, or with "set" replaces it. Row numbers are clamped into the target, or with `wrap` are
+    taken modulo its rows. The three buffers may share a leading axis of independent items.
     """
 
     name = "loop.scatter"
     arity = 3
+
+    @property
+    def wraps(self) -> bool:
+        return bool(self.attributes.get("wrap"))
 
     def check(self) -> None:
         updates, rows, target = map(buffer_spec, self.operands)
@@ -185,11 +190,12 @@ class Scatter(LoopOp):
             "loop.scatter combines by set, add, mul, max or min",
         )
         require(
-            updates.ndim == 2
-            and rows.shape == updates.shape[:1]
+            updates.ndim in (2, 3)
+            and target.ndim == updates.ndim
+            and rows.shape == updates.shape[:-1]
             and rows.dtype in t.INDEX
             and target.size
-            and target == updates.reshaped((*target.shape[:1], updates.shape[1])),
+            and target == updates.reshaped((*rows.shape[:-1], target.shape[-2], updates.shape[-1])),
             "loop.scatter takes updates [n, m], i32 or i64 rows [n], "
             "and a target [r, m] that is not empty",
         )

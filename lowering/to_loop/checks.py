@@ -15,6 +15,7 @@ from msir.dialects.symbolic import Dim, guarding, identical, known_at_most
 from msir.lowering.ge_passes.decompose import CoreGraph
 from msir.lowering.ge_passes.peephole import made_by, spec
 from msir.lowering.rewriting import before, operators, rewrite, tensor_of, value_of
+from msir.lowering.to_loop.batched_scatters import batched_scatter
 from msir.lowering.to_loop.ranges import columns_of, range_of
 from msir.runtime.operators.indexing import SCATTERS, out_of_range
 from msir.runtime.scalars import POINTWISE, REDUCTIONS
@@ -23,13 +24,13 @@ from msir.runtime.tensor.dispatch import apply, apply_all
 
 
 def check_indices(root: Operation) -> None:
-    """Assert that indices are in range, and leave each scatter with one index into a matrix."""
+    """Assert that indices are in range, and leave each scatter batched, or with one row index."""
     for op in operators(root):
         if isinstance(op, ge.GatherNd) or type(op) in SCATTERS:
             # An index that is out of range fails when it is reached, so it must record no guard.
             with before(op, CoreGraph), guarding(None):
                 _assert_in_range(op.node())
-        if type(op) in SCATTERS:
+        if type(op) in SCATTERS and not batched_scatter(op):
             rewrite(op, partial(_scatter_rows, columns_of(op.operands[1])), CoreGraph)
 
 

@@ -25,6 +25,7 @@ from msir.dialects.symbols import SYMBOLS, settle, symbols_of
 from msir.lowering.ge_passes.decompose import Decompose
 from msir.lowering.rewriting import block_of, operators, terminator
 from msir.lowering.to_loop import rules
+from msir.lowering.to_loop.batched_scatters import batched_scatter
 from msir.lowering.to_loop.checks import check_indices
 from msir.lowering.to_loop.expressions import Element, Nest
 from msir.lowering.to_loop.fusion import Plan
@@ -325,10 +326,18 @@ class _Conversion:
         for nest in nests:
             self._add(write_nest(nest, lookup, target))
         if type(op) in SCATTERS and spec.size:
+            self._scatter(op, target.value)
+
+    def _scatter(self, op: ge.Operator, target: SSAValue) -> None:
+        options: dict[str, Attribute] = {"combine": StringAttr(SCATTERS[type(op)])}
+        if batched := batched_scatter(op):
+            buffers = [*self._memory([op.operands[2], batched.rows]), target]
+            buffers = [*map(self._view, buffers, batched.shapes)]
+            options |= {"wrap": UnitAttr()} if batched.wraps else {}
+        else:
             rows, updates = self._memory(op.operands[1:])
-            rows = self._view(rows, spec_of(rows.type).shape[:1])
-            combine = StringAttr(SCATTERS[type(op)])
-            self._add(loop.Scatter.of([updates, rows, target.value], combine=combine))
+            buffers = [updates, self._view(rows, spec_of(rows.type).shape[:1]), target]
+        self._add(loop.Scatter.of(buffers, None, **options))
 
 
 def _flag(node: ge.Node, name: str, spelling: str) -> dict[str, Attribute]:

@@ -17,6 +17,7 @@ from msir.dialects.locations import located
 from msir.dialects.symbolic import estimate, is_static
 from msir.lowering.ge_passes.parts import UPDATES, viewed, whole_of
 from msir.lowering.to_loop import rules
+from msir.lowering.to_loop.batched_scatters import batched_scatter
 from msir.lowering.to_loop.expressions import (
     Element,
     Expression,
@@ -118,7 +119,8 @@ class Plan:
     def _store_parts(self, op: ge.Operator, node: ge.Node) -> None:
         spec = spec_of(op.result_types[0])
         if type(op) in SCATTERS:
-            self.pinned.update([op.results[0], *node.operands[1:]])
+            (_, rows, updates), batched = op.operands, batched_scatter(op)
+            self.pinned.update([op.results[0], batched.rows if batched else rows, updates])
         for part in node.call(rules.parts[type(op)], result=spec):
             if all(variable.extent for variable in variables_of(part.at)):
                 site = self._nest(op, part)

@@ -151,7 +151,7 @@ class _Interpreter:
             case loop.Copy():
                 buffers[1][...] = buffers[0]
             case loop.Scatter():
-                support.scatter(buffers[2], buffers[1], buffers[0], op.string("combine"))
+                support.scatter(buffers[2], buffers[1], buffers[0], op.string("combine"), op.wraps)
             case loop.Scan():
                 buffers[-1][...] = support.scan(buffers[0], 1, op.string("combine"), op.reverse)
             case loop.Sort():

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from msir.dialects import loop
-from msir.dialects.dtypes import spec_of
+from msir.dialects.dtypes import I64, spec_of
 from msir.dialects.symbolic import estimate, identical
 from msir.lowering.targets.llvm import arithmetic
 from msir.lowering.targets.llvm.builder import Value, constant, i64
@@ -38,8 +38,9 @@ def print_scatter(r: Routine, op: loop.Scatter, updates: Value, rows: Value, tar
 
 class _Scatter:
     def __init__(self, op: loop.Scatter) -> None:
-        (self._count,), index = spec_of(op.operands[1].type)
-        (self._height, self._width), self._dtype = spec_of(op.operands[2].type)
+        (*batch, self._count), index = spec_of(op.operands[1].type)
+        (*_, self._height, self._width), self._dtype = spec_of(op.operands[2].type)
+        self._items, self._wraps = batch[0] if batch else None, op.wraps
         self._combine, self._element = op.string("combine"), arithmetic.memory_type(self._dtype)
         self._index, self._row_bytes = (
             arithmetic.memory_type(index),
@@ -62,17 +63,38 @@ class _Scatter:
             owned = frame._replace(owners=r.threads(HOST), multiplier=multiplier)
             r.share(HOST, True, owned.owners, owned, self._job)
 
-        def serial(r: Routine, frame: _Frame) -> None:
-            r.each(i64(0), frame.size, partial(self._apply, r, frame))
+        def by_items(items: int) -> None:
+            work = items * self._count * self._width
+            is_shared = r.at_least(work, r.target.threading.least_work)
+            r.share(HOST, is_shared, r.number(items), frame, self._item_job)
+
+        def by_rows() -> None:
+            r.when(r.both(is_spread, is_large), shared, lambda: r.invoke(frame, self._apply_all))
 
         # An empty target has no row to clamp to.
-        r.when(
-            r.at_least(self._height, 1),
-            lambda: r.when(r.both(is_spread, is_large), shared, lambda: r.invoke(frame, serial)),
-        )
+        items = self._items
+        r.when(r.at_least(self._height, 1), by_rows if items is None else partial(by_items, items))
+
+    def _apply_all(self, r: Routine, frame: _Frame) -> None:
+        r.each(i64(0), frame.size, partial(self._apply, r, frame))
+
+    def _item_job(self, r: Routine, frame: _Frame, first: Value, end: Value, _: Value) -> None:
+        def scatter(item: Value) -> None:
+            start, top = r.op("mul", item, frame.size), r.op("mul", item, frame.height)
+            own = frame._replace(
+                updates=r.offset(frame.updates, self._element, r.op("mul", start, frame.width)),
+                rows=r.offset(frame.rows, self._index, start),
+                target=r.offset(frame.target, self._element, r.op("mul", top, frame.width)),
+            )
+            self._apply_all(r, own)
+
+        r.each(first, end, scatter)
 
     def _row(self, r: Routine, frame: _Frame, number: Value, lanes: int = 1) -> Value:
-        """Clamped into the target, in the type of the row numbers."""
+        """A row of the target, in the type of the row numbers unless they wrap."""
+        if self._wraps:
+            wide = r.convert("sext", r.get(frame.rows, self._index, number, lanes), "i64")
+            return arithmetic.compute(r, "floor_mod", I64, [wide, frame.height])
         last = r.intrinsic(
             "smin", r.op("sub", frame.height, 1), 2 ** (int(self._index[1:]) - 1) - 1
         )

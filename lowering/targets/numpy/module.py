@@ -203,7 +203,8 @@ class _Printer:
                 yield f"{op.symbol} = dims[{at}] = int({names[0]})"
                 yield from (f"if not {least} <= {op.symbol} <= {greatest}:", f"    return {at}")
             case loop.Scatter():
-                yield f"scatter({names[2]}, {names[1]}, {names[0]}, {op.string('combine')!r})"
+                options = repr(op.string("combine")) + ", wraps=True" * op.wraps
+                yield f"scatter({names[2]}, {names[1]}, {names[0]}, {options})"
             case loop.Scan():
                 yield f"{names[-1]}[...] = scan({names[0]}, 1, {op.string('combine')!r}, {op.reverse})"
             case loop.Sort():

@@ -172,6 +172,26 @@ def test_scatters_apply_their_updates_in_order():
             np.testing.assert_array_equal(actual, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, pytest.param(np.int64, marks=slow)])
+def test_scatters_along_a_last_axis_take_indices_from_either_end(dtype, backend):
+    def scatters(x, places, updates):
+        rows = ops.arange(x.shape[0])[::-1, None].broadcast_to(places.shape)
+        mirrored = ops.tensor_scatter_add(x, ops.stack([rows, places % 5], -1), updates)
+        return ops.tensor_scatter_elements(x, places, updates, 1, "add"), mirrored
+
+    x, updates = small_integers(t.F32, 9, 5), small_integers(t.F32, 9, 7)
+    places = np.random.default_rng(3).integers(-5, 5, (9, 7), dtype)
+    expected = x.copy(), x.copy()
+    for result, rows in zip(expected, (np.arange(9), np.arange(9)[::-1])):
+        np.add.at(result, (rows[:, None], places), updates)
+    arguments = tensors(x, places, updates)
+    for compiled in (ms.jit(scatters), on_any_shape(scatters, x, places, updates, backend=backend)):
+        np.testing.assert_array_equal(compiled(*arguments), expected)
+    assert to_text(ms.jit(scatters).lower(*arguments).loop).count("wrap") == 1
+    with pytest.raises(IndexError, match="out of range"):
+        ms.jit(scatters)(*tensors(x, places + 5, updates))
+
+
 def test_equal_winners_of_a_scatter_share_the_gradient(backend):
     def total(x, updates):
         return ops.tensor_scatter_max(x, ms.Tensor([[0], [0], [1], [2]]), updates).sum()
