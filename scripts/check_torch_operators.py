@@ -82,6 +82,11 @@ def specified(name, args, kwargs, results):
     """The results whose values PyTorch promises."""
     if "empty" in name:
         return []
+    if name.endswith(
+        ("embedding_bag", "forward_only", "bag.padding_idx", "kthvalue", "median.dim")
+    ):
+        # The others are scratch space for the backward pass, or positions among equal elements.
+        return results[:1]
     if name.startswith(("aten.topk", "aten.sort", "aten.argsort")) and not kwargs.get("stable"):
         # Equal elements may come in any order, and so may all of them without `sorted`.
         if "argsort" in name:
@@ -91,26 +96,35 @@ def specified(name, args, kwargs, results):
     return results
 
 
+def in_double(tree):
+    """Where PyTorch's own kernel cancels, its result in float64 is the better reference."""
+    return pytree.tree_map_only(
+        torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, tree
+    )
+
+
+def like(results, expected):
+    return pytree.tree_map(
+        lambda y, z: y.to(z.dtype) if torch.is_tensor(y) else y, results, expected
+    )
+
+
 def compare_call(function, args, kwargs, found, expected):
     def against(reference):
         name, pairs = fx.name_of(function), [*zip(found, reference)]
         # A backward operator may give more gradients than were asked for.
-        pairs = [(a, b) for a, b in pairs if "backward" not in name or None not in (a, b)]
+        pairs = [
+            (a, b) for a, b in pairs if b is not None and ("backward" not in name or a is not None)
+        ]
         ours, theirs = [a for a, _ in pairs], [b for _, b in pairs]
         compare(specified(name, args, kwargs, ours), specified(name, args, kwargs, theirs))
 
     try:
         against(expected)
     except AssertionError:
-        # Where PyTorch's own kernel cancels, its result in float64 is the better reference.
-        wide = pytree.tree_map_only(
-            torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, (args, kwargs)
-        )
+        wide = in_double((args, kwargs))
         results = function(*wide[0], **wide[1])
-        results = results if isinstance(results, list | tuple) else [results]
-        against(
-            [y.to(like.dtype) if torch.is_tensor(y) else y for y, like in zip(results, expected)]
-        )
+        against(like([*results] if isinstance(results, list | tuple) else [results], expected))
 
 
 class Checking(TorchDispatchMode):
@@ -128,6 +142,9 @@ class Checking(TorchDispatchMode):
         else:
             before = args
         result = function(*args, **kwargs)
+        if name == "aten._efficientzerotensor":
+            # It has no memory to compare with.
+            result = result.clone()
         expected = [*result] if isinstance(result, list | tuple) else [result]
         try:
             found, is_random = by_rule(name, before, kwargs, expected)
@@ -201,39 +218,53 @@ def check_rules(calls, is_whole):
     return not (checking.wrong or unreached)
 
 
+def traced(function, args, kwargs, **options):
+    torch.compiler.reset()
+    compiled = torch.compile(
+        lambda *args, **kwargs: function(*args, **kwargs), fullgraph=True, **options
+    )
+    return with_gradients(compiled, *args, **kwargs)
+
+
+def outcome_of(function, args, kwargs, expected, backend):
+    """A word for the summary, and the reason."""
+    try:
+        found = traced(function, args, kwargs, backend="msir", options={"backend": backend})
+    except NotImplementedError as error:
+        return "refused", error
+    except Exception as error:
+        try:
+            traced(function, args, kwargs, backend="aot_eager")
+        except Exception:
+            return "untraceable for PyTorch", error
+        return "WRONG", error
+    try:
+        compare(found, expected)
+    except AssertionError as error:
+        wide = in_double((args, kwargs))
+        try:
+            compare(found, like(with_gradients(function, *wide[0], **wide[1]), expected))
+        except Exception:
+            return "WRONG", error
+    return "agree", None
+
+
 def check_compiled(calls, backend):
     outcomes = defaultdict(set)
     for label, function, args, kwargs in calls:
+        torch.manual_seed(0)
+        state = torch.get_rng_state()
         try:
-            torch.manual_seed(0)
-            state = torch.get_rng_state()
             expected = with_gradients(function, *args, **kwargs)
         except RuntimeError:
             continue
-        if "empty" in label or not state.equal(torch.get_rng_state()):
-            continue
-        torch.compiler.reset()
-        try:
-            compiled = torch.compile(
-                lambda *args, **kwargs: function(*args, **kwargs),  # noqa: B023
-                backend="msir", fullgraph=True, options={"backend": backend},
-            )  # fmt: skip
-            compare(with_gradients(compiled, *args, **kwargs), expected)
-            outcome = "agree"
-        except NotImplementedError as error:
-            outcome = "are refused"
-            print(f"refused {label}: {error}", flush=True)
-        except Exception as error:
-            is_theirs = type(error).__module__.startswith("torch")
-            outcome = "cannot be traced by PyTorch" if is_theirs else "are WRONG"
-            print(
-                f"{'untraced' if is_theirs else 'WRONG'} {label}:",
-                " ".join(str(error).split())[:200],
-                flush=True,
-            )
-        outcomes[outcome].add(label)
+        if "empty" not in label and state.equal(torch.get_rng_state()):
+            outcome, reason = outcome_of(function, args, kwargs, expected, backend)
+            outcomes[outcome].add(label)
+            if reason:
+                print(f"{outcome}: {label}:", " ".join(str(reason).split())[:120], flush=True)
     print(", ".join(f"{len(labels)} {outcome}" for outcome, labels in outcomes.items()))
-    return "are WRONG" not in outcomes
+    return "WRONG" not in outcomes
 
 
 def main():

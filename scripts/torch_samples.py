@@ -40,6 +40,27 @@ def recurrent_calls():
         )
 
 
+def transformer_calls():
+    x, attention = torch.randn(2, 5, 8), [8, 2, *map(torch.randn, [(24, 8), 24, (8, 8), 8])]
+    rest = [*map(torch.randn, [8, 8, 8, 8, (6, 8), 6, (8, 6), 8])]
+    hidden = torch.rand(2, 2, 5, 5) < 0.3
+    hidden[..., 0] = False
+    for mask, kind in [(None, None), (hidden[0, 0], 0), (hidden[:, 0, 0], 1), (hidden, 2)]:
+        yield (
+            aten._native_multi_head_attention.default,
+            x,
+            x,
+            x,
+            *attention,
+            mask,
+            True,
+            not kind,
+            kind,
+        )
+        layer = aten._transformer_encoder_layer_fwd.default
+        yield layer, x, *attention, kind == 1, not kind, 1e-5, *rest, mask, kind
+
+
 def calls():
     x, image, whole = floats(3, 4), floats(2, 3, 6, 7), torch.randint(-20, 20, (3, 4))
     rows, mask, small = torch.tensor([2, 0]), whole > 0, whole.abs() % 5
@@ -66,6 +87,10 @@ def calls():
     for dim in (0, 1, -1):
         yield aten._weight_norm.default, x, torch.norm_except_dim(x, 2, dim).detach() + 1, dim
     yield from recurrent_calls()
+    yield from transformer_calls()
+    for name in ("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"):
+        for size, aligned in [([2, 3], False), ([9, 4], False), ([4, 10], True)]:
+            yield getattr(aten, name).vec, image, size, aligned, None
     yield from [
         (aten._assert_async.msg, torch.tensor(True), "holds"),
         (aten._assert_scalar.default, True, "holds"),
@@ -90,6 +115,9 @@ def calls():
         ),
         (aten._unsafe_index.Tensor, x, [None, rows]),
         (aten._unsafe_index_put.default, x, [rows], floats(2, 4), True),
+        (aten._weight_norm.default, x, floats(3, 1), 0),
+        (aten._embedding_bag_forward_only.default, x.detach(), rows, torch.tensor([0, 0, 1])),
+        (aten.normal.float_Tensor, 1.0, torch.ones(3)),
         (aten.bernoulli.Tensor, x.detach(), torch.rand(4)),
         (aten.clamp_max.default, x, 0.5),
         (aten.clip.default, x, -0.5, 0.25),

@@ -35,10 +35,12 @@ def _borrowed(x: Any) -> Tensor:
     return over(Storage.over(Buffer(array, address, new_version()), spec))
 
 
-def _sizes_of(value: Any) -> Sequence[Size]:
+def _sizes_of(placeholder: Any) -> Sequence[Size]:
+    """A number that has no expression is a symbol of its own."""
+    value = placeholder.meta.get("val")
     if isinstance(value, torch.Tensor):
         return tuple(value.shape)
-    return [value] if isinstance(value, torch.SymInt) else []
+    return [value if isinstance(value, torch.SymInt) else f"given_{placeholder.name}"]
 
 
 class CompiledGraph:
@@ -57,7 +59,7 @@ class CompiledGraph:
         self._epilogue = fx.epilogue_of(module)
         graph, _, anchored = fx.read_graph(module, self._epilogue.computed)
         check_operators(graph, TABLE)
-        inputs = [node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]
+        inputs = module.graph.find_nodes(op="placeholder")
         results = [node.meta["val"] for node in self._epilogue.computed]
         self._anchored = [at for at, name in enumerate(graph.inputs) if name in anchored]
         self._orders = [*map(_order_of, results)]
@@ -85,8 +87,9 @@ class CompiledGraph:
             self._frozen[at] = x.detach()
         order = None if x.is_contiguous() else _order_of(x)
         ordered = x if order is None else x.detach().permute(order)
-        if not ordered.is_contiguous() or x.is_neg():
-            copies.append(x.detach().resolve_neg().contiguous())
+        # A gradient that is known to be zero has no memory.
+        if not ordered.is_contiguous() or x.is_neg() or not x.data_ptr():
+            copies.append(x.detach().clone(memory_format=torch.contiguous_format))
             return Given(_borrowed(copies[-1]))
         self._latest[at] = place, (given := Given(_borrowed(ordered), order))
         return given

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 from msir.dialects.dtypes import Spec
@@ -57,6 +57,34 @@ def functional_form(operator: str) -> str | None:
     return name if name != operator and name in TABLE.rules else None
 
 
+def _for_each(node: Node) -> list[Node]:
+    """An optimizer's `_foreach` operator as one node for each tensor. Any other node stays."""
+    name, _, overload = node.operator.removeprefix("aten._foreach_").partition(".")
+    candidates = (f"aten.{name}{suffix}" for suffix in (".Tensor", "", ".Tensor_Tensor"))
+    operator = (
+        "aten.linalg_vector_norm"
+        if name == "norm"
+        else next((c for c in candidates if c in TABLE.rules), "")
+    )
+    # The Tensor of `addcmul` and `addcdiv` holds a number for each tensor.
+    if (
+        "._foreach_" not in node.operator
+        or not operator
+        or (name[:4], overload) == ("addc", "Tensor")
+    ):
+        return [node]
+    return [
+        replace(
+            node,
+            operator=operator,
+            inputs=[x[at] if isinstance(x, list) else x for x in node.inputs],
+            outputs=output,
+            source=[record],
+        )
+        for at, (output, record) in enumerate(zip(node.output_names, node.source))
+    ]
+
+
 class Functional(NamedTuple):
     graph: Graph
     written: dict[str, Ref]
@@ -68,7 +96,7 @@ class Functional(NamedTuple):
 def functionalised(graph: Graph, records: Mapping[str, Traced]) -> Functional:
     """`records` has the tensors of `graph` by name. Its bodies must be functional already."""
     rewriter = _Rewriter(records)
-    for node in graph.nodes:
+    for node in chain.from_iterable(map(_for_each, graph.nodes)):
         with naming(f"{node.operator} '{node.name}'", node.position):
             rewriter.add(node)
     given = [*graph.inputs, *graph.constants]

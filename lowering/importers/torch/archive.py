@@ -35,7 +35,7 @@ _OTHER_ARCHIVES = {
 }
 
 
-def _size(entry: Mapping[str, Any]) -> Size:
+def size_of(entry: Mapping[str, Any]) -> Size:
     return int(entry["as_int"]) if "as_int" in entry else str(entry["as_expr"]["expr_str"])
 
 
@@ -54,8 +54,8 @@ def record_of(meta: Mapping[str, Any]) -> Traced:
         raise unsupported(f"a tensor of {kind}")
     if meta["layout"] != _STRIDED:
         raise unsupported("a sparse tensor")
-    shape, strides = (tuple(map(_size, meta[key])) for key in ("sizes", "strides"))
-    return Traced(DTYPES[code], shape, strides, _size(meta["storage_offset"]))
+    shape, strides = (tuple(map(size_of, meta[key])) for key in ("sizes", "strides"))
+    return Traced(DTYPES[code], shape, strides, size_of(meta["storage_offset"]))
 
 
 class Archive:
@@ -72,6 +72,7 @@ class Archive:
         names = self._zip.namelist()
         marks = (name for name in names if name.rpartition("/")[2] == "archive_format")
         self._root = next(marks, "").removesuffix("archive_format")
+        self._bytes_read = 0
         self._blobs: dict[str, bytes] = {}
         self._arrays: dict[tuple[str, Traced], Array] = {}
         for ending, kind in _OTHER_ARCHIVES.items():
@@ -100,7 +101,8 @@ class Archive:
             raise ValueError(
                 f"{self.label}: its {name} has {entry.file_size:,} bytes, and the limit is {most:,}"
             )
-        check_fits(entry.file_size + sum(map(len, self._blobs.values())), "this model")
+        self._bytes_read += entry.file_size
+        check_fits(self._bytes_read, "this model")
         try:
             return self._zip.read(entry)
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:

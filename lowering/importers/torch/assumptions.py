@@ -3,11 +3,14 @@
 import ast
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from msir.dialects.symbolic import require_equal
 from msir.lowering.importers.torch.traced import Size, evaluate, parsed, value_in
+from msir.runtime import number
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.control import check
 
 _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
@@ -16,17 +19,29 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
 
 
 class Axis(NamedTuple):
-    """A symbolic axis of the input at `position`. `source` is how the guards spell its extent."""
+    """An axis of the input at `position`, or with None the int that the input is.
+
+    `source` is how the guards spell its value.
+    """
 
     position: int
-    axis: int
+    axis: int | None
     size: Size
     example: int
     name: str
     source: str
 
     def __str__(self) -> str:
-        return f"axis {self.axis} of the input '{self.name}'"
+        return f"{'' if self.axis is None else f'axis {self.axis} of '}the input '{self.name}'"
+
+    def value(self, inputs: Sequence[Tensor]) -> Any:
+        x = inputs[self.position]
+        return number.from_tensor(x) if self.axis is None else x.shape[self.axis]
+
+
+def _require(holds: Any, message: str) -> None:
+    """A condition on an int input is only known at run time."""
+    check(number.as_scalar(holds), ValueError, message.replace("{", "{{").replace("}", "}}"))
 
 
 class Assumptions:
@@ -41,41 +56,44 @@ class Assumptions:
         self._axes, self._ranges, self._guards = axes, ranges, guards
 
     def check(self, inputs: Sequence[Tensor]) -> None:
-        extents = {axis: inputs[axis.position].shape[axis.axis] for axis in self._axes}
-        symbols: dict[str, int] = {}
-        for axis, extent in extents.items():
-            _solve(axis.size, extent, symbols)
-        for axis, extent in extents.items():
-            if not require_equal(wanted := evaluate(axis.size, symbols.__getitem__), extent):
-                raise ValueError(f"{axis} must have the extent {wanted}, got {extent}")
+        values = {axis: axis.value(inputs) for axis in self._axes}
+        symbols: dict[str, Any] = {}
+        for axis in sorted(values, key=lambda axis: axis.axis is None):
+            _solve(axis.size, values[axis], symbols)
+        for axis, value in values.items():
+            wanted = evaluate(axis.size, symbols.__getitem__)
+            if axis.axis is None:
+                _require(wanted == value, f"{axis} must equal an extent of another input")
+            elif not require_equal(wanted, value):
+                raise ValueError(f"{axis} must have the extent {wanted}, got {value}")
         for text, (least, greatest) in self._ranges.items():
             if _symbols_in(text) <= symbols.keys():
                 value = evaluate(text, symbols.__getitem__)
-                place = next((a for a in extents if _symbols_in(a.size) == _symbols_in(text)), text)
+                place = next((a for a in values if _symbols_in(a.size) == _symbols_in(text)), text)
                 # PyTorch assumes 2 or more while tracing, and yet accepts 0 and 1.
-                if (least or 0) > 2 and value < (least or 0):
-                    raise ValueError(
-                        f"{place} is too short for the program: {text} is {value}, below {least}"
+                if least is not None and least != 2:
+                    _require(
+                        value >= least, f"{place} is too small: {text} must be {least} or more"
                     )
-                if greatest is not None and value > greatest:
-                    raise ValueError(
-                        f"{place} is too long for the program: {text} is {value}, above {greatest}"
+                if greatest is not None:
+                    _require(
+                        value <= greatest,
+                        f"{place} is too large: {text} must be {greatest} or less",
                     )
         for guard in self._guards:
-            if not self._satisfies(guard, extents):
-                raise ValueError(f"the program was exported for inputs with {guard}")
+            _require(_satisfied(guard, values), f"the program was exported for inputs with {guard}")
 
-    def _satisfies(self, guard: str, extents: Mapping[Axis, int]) -> bool:
-        named = {f"axis_{at}": pair for at, pair in enumerate(extents.items())}
-        for name, (axis, _) in named.items():
-            guard = guard.replace(axis.source, name)
-        try:
-            return _holds(parsed(guard), lambda name: named[name][1])
-        except (KeyError, NotImplementedError):
-            # Whatever it says, it held for the example.
-            return all(
-                extent == axis.example for name, (axis, extent) in named.items() if name in guard
-            )
+
+def _satisfied(guard: str, values: Mapping[Axis, Any]) -> Any:
+    named = {f"axis_{at}_": pair for at, pair in enumerate(values.items())}
+    for name, (axis, _) in named.items():
+        guard = guard.replace(axis.source, name)
+    try:
+        return _holds(parsed(guard), lambda name: named[name][1])
+    except (KeyError, TypeError, NotImplementedError):
+        # Whatever it says, it held for the example.
+        involved = [pair for name, pair in named.items() if name in guard or "L[" in guard]
+        return reduce(operator.and_, (value == axis.example for axis, value in involved), True)
 
 
 def _symbols_in(size: Size) -> set[str]:
@@ -99,13 +117,16 @@ def _solve(size: Size, extent: int, symbols: dict[str, int]) -> None:
             symbols[names.pop()] = (extent - offset) // (second - offset)
 
 
-def _holds(tree: ast.expr, value_of: Callable[[str], int]) -> bool:
+def _holds(tree: ast.expr, value_of: Callable[[str], int]) -> Any:
+    """A bool, or a Number that is one."""
     match tree:
         case ast.BoolOp(kind, parts):
-            return (all if isinstance(kind, ast.And) else any)(_holds(p, value_of) for p in parts)
+            join = operator.and_ if isinstance(kind, ast.And) else operator.or_
+            return reduce(join, (_holds(part, value_of) for part in parts))
         case ast.UnaryOp(ast.Not(), inner):
-            return not _holds(inner, value_of)
+            return _holds(inner, value_of) ^ True
         case ast.Compare(first, kinds, others):
             values = [value_in(part, value_of) for part in (first, *others)]
-            return all(_COMPARISONS[type(k)](a, b) for k, a, b in zip(kinds, values, values[1:]))
-    return bool(value_in(tree, value_of))
+            links = zip(kinds, values, values[1:])
+            return reduce(operator.and_, (_COMPARISONS[type(kind)](a, b) for kind, a, b in links))
+    return value_in(tree, value_of) != 0

@@ -1,6 +1,7 @@
 """An exported program as a Network: its inputs, its weights, and what it writes to."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from msir.lowering.importers.core.network import InputDeclaration, Network
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.core.weights import LARGEST_LITERAL, Weights
 from msir.lowering.importers.torch.aliases import functionalised
-from msir.lowering.importers.torch.archive import Archive, example_of, record_of
+from msir.lowering.importers.torch.archive import Archive, example_of, record_of, size_of
 from msir.lowering.importers.torch.assumptions import Assumptions, Axis
 from msir.lowering.importers.torch.nodes import Reader, input_names
 from msir.lowering.importers.torch.structure import Structure, read_structure
@@ -86,6 +87,16 @@ def _parameters(call: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str,
     return dict(zip([*names, *named.keys], [*positional.children, *named.children], strict=True))
 
 
+def _by_parameter(guard: str, parameters: Collection[str]) -> str:
+    """Guards index `*args` and `**kwargs`, whereas the signature names each of their items."""
+
+    def renamed(item: re.Match[str]) -> str:
+        whole, position, key = item.groups()
+        return item[0] if whole in parameters else f"L[{key or f'{whole}_{position}'!r}]"
+
+    return re.sub(r"L\['(\w+)'\]\[(?:(\d+)|'(\w+)')\]", renamed, guard)
+
+
 class _Builder:
     def __init__(self, program: Mapping[str, Any], tensors: Mapping[str, Array]) -> None:
         self._program, self._module, self._tensors = program, program["graph_module"], tensors
@@ -114,6 +125,11 @@ class _Builder:
 
     def _add_input(self, name: str, argument: Mapping[str, Any], path: str) -> None:
         ((kind, _),) = argument.items()
+        if kind == "as_sym_int":
+            entry = self._module["graph"]["sym_int_values"][name]
+            self._axes.append(
+                Axis(len(self._inputs), None, size_of(entry), example_of(entry), name, path)
+            )
         if kind in _NUMBERS:
             self._inputs.append(InputDeclaration(name, _NUMBERS[kind], ()))
             self._given[name] = Ref(f"{name}/item")
@@ -122,9 +138,8 @@ class _Builder:
         meta = self._module["graph"]["tensor_values"][name]
         record, examples = record_of(meta), tuple(map(example_of, meta["sizes"]))
         for axis, size in enumerate(record.shape):
-            if type(size) is not int:
-                source = f"{path}.size()[{axis}]"
-                self._axes.append(Axis(len(self._inputs), axis, size, examples[axis], name, source))
+            source = f"{path}.size()[{axis}]"
+            self._axes.append(Axis(len(self._inputs), axis, size, examples[axis], name, source))
         extents = tuple(n if type(n) is int else "?" for n in record.shape)
         self._inputs.append(InputDeclaration(name, record.dtype, extents, example=examples))
 
@@ -158,12 +173,12 @@ class _Builder:
                 raise unsupported(f"an output of the kind {kind}")
         return results
 
-    def _assumptions(self) -> Node:
+    def _assumptions(self, parameters: Collection[str]) -> Node:
         ranges = self._program["range_constraints"].items()
         assumptions = Assumptions(
             self._axes,
             {text: (bounds["min_val"], bounds["max_val"]) for text, bounds in ranges},
-            self._program.get("guards_code", ()),
+            [_by_parameter(guard, parameters) for guard in self._program.get("guards_code", ())],
         )
         inputs = [Ref(declared.name) for declared in self._inputs]
         return Node("msir.check_sizes", [assumptions, inputs], source=())
@@ -183,8 +198,8 @@ class _Builder:
         parameters = _parameters(call, fields)
         self._add_inputs(parameters)
         reader.given = self._given
-        if self._axes:
-            reader.nodes.insert(0, self._assumptions())
+        if any(type(axis.size) is not int for axis in self._axes):
+            reader.nodes.insert(0, self._assumptions(parameters))
         outputs = self._user_outputs(reader.read(self._module["graph"]))
         names = [declared.name for declared in self._inputs]
         graph, written, _ = functionalised(

@@ -47,8 +47,9 @@ class Seeded(Generator):
 def rule(names: str, namespace: str = "aten") -> Callable[[Function], Function]:
     """Register a function for some overloads, such as `add.Tensor`, or `relu` for `relu.default`.
 
-    Its parameter `result` receives the dtype of the first result, and `source` the Generator. What
-    it returns is converted to the recorded dtypes, so it may compute in a wider one.
+    Its parameter `records` receives those of the results, `result` the dtype of the first, and
+    `source` the Generator. What it returns is converted to the recorded dtypes, so it may compute
+    in a wider one.
     """
 
     def register(function: Function) -> Function:
@@ -58,6 +59,8 @@ def rule(names: str, namespace: str = "aten") -> Callable[[Function], Function]:
             records = context.node.source
             if "result" in parameters:
                 options["result"] = next(record.dtype for record in records if record)
+            if "records" in parameters:
+                options["records"] = records
             if "source" in parameters:
                 options["source"] = context.walker.values.get(GENERATOR)
             results = function(*arguments, **options)
@@ -68,7 +71,7 @@ def rule(names: str, namespace: str = "aten") -> Callable[[Function], Function]:
             return _as_recorded(results, records[0])
 
         for name in names.split():
-            made = Rule(apply_rule, parameters - {"result", "source"} | {"context"})
+            made = Rule(apply_rule, parameters - {"records", "result", "source"} | {"context"})
             TABLE.rules[f"{namespace}.{name}"] = {inf: made}
             if "source" in parameters:
                 _DRAWING.add(f"{namespace}.{name}")
@@ -93,7 +96,8 @@ def draws(node: Node) -> bool:
 def _as_recorded(y: Any, record: Traced | None) -> Any:
     if record is None or not isinstance(y, Tensor):
         return y
-    if y.ndim != len(record.shape) or any(
+    # The ranks differ after `squeeze` on a dynamic axis that turns out to be 1.
+    if y.ndim == len(record.shape) and any(
         type(n) is int and type(recorded) is int and n != recorded
         for n, recorded in zip(y.shape, record.shape)
     ):

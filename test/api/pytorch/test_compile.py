@@ -12,6 +12,8 @@ from msir.runtime.execution.packs import packed_bytes
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
+scan = pytest.importorskip("torch._higher_order_ops").scan
 pytestmark = pytest.mark.slow
 
 
@@ -229,3 +231,55 @@ def test_an_index_out_of_range_is_an_error_at_its_line():
 def test_what_cannot_be_obeyed_is_refused(options, x, message):
     with pytest.raises(RuntimeError, match=message):
         torch.compile(lambda x: x * 2, backend="msir", **options)(torch.tensor(x))
+
+
+def test_the_fused_kernels_of_a_transformer_in_inference():
+    layer = nn.TransformerEncoderLayer(8, 2, 12, batch_first=True).eval()
+    x, padding = torch.randn(2, 5, 8), torch.arange(5) >= torch.tensor([[3], [5]])
+
+    def function(x):
+        return layer(x, src_key_padding_mask=padding), layer.self_attn(x, x, x, need_weights=False)[
+            0
+        ]
+
+    with torch.no_grad():
+        assert_close(compiled(function)(x), function(x))
+
+
+def test_an_optimizer_step():
+    models = [model := nn.Linear(3, 2), copy.deepcopy(model)]
+    optimizers = [torch.optim.AdamW(model.parameters(), 0.1, foreach=True) for model in models]
+    steps = torch.compile(optimizers[0].step, backend="msir"), optimizers[1].step
+    for x in torch.randn(2, 4, 3):
+        for model, step in zip(models, steps):
+            model.zero_grad()
+            model(x).square().sum().backward()
+            step()
+    assert_close(*(model.state_dict() for model in models))
+
+
+def test_samples_of_a_multinomial_follow_their_weights():
+    def function(weights):
+        return torch.multinomial(weights, 4000, True), torch.multinomial(weights.expand(4000, 4), 2)
+
+    weights = torch.tensor([1.0, 0, 2, 5])
+    replaced, pairs = compiled(function)(weights)
+    for samples in (replaced, pairs[:, 0]):
+        assert_close(samples.bincount() / 4000, weights / 8, atol=0.03)
+    assert (pairs[:, 0] != pairs[:, 1]).all() and (pairs != 1).all()
+
+
+def test_scan_and_checkpointing():
+    def function(x):
+        y = checkpoint(lambda x: x.sin().sin(), x, use_reentrant=False)
+        return scan(lambda total, row: (total * row + 1, total - row), torch.ones(3), y)
+
+    x = torch.randn(4, 3, requires_grad=True)
+    results = [f(x) for f in (compiled(function), function)]
+    assert_close(*([ys, torch.autograd.grad(ys[0].sum() + ys[1].sum(), x)] for ys in results))
+
+
+def test_a_gradient_without_memory():
+    x = torch.randn(5, requires_grad=True)
+    compiled(lambda x: x * x)(x).sgn().sum().backward()
+    assert x.grad.tolist() == [0] * 5

@@ -127,3 +127,20 @@ def test_ir_takes_and_gives_the_state_of_its_random_numbers(loaded, tmp_path):
     module, weights = ms.torch.read_module(tmp_path / "m.pt2")
     results = signature_of(entry_function(module)).results
     assert [slot.weight for slot in results] == [None, *weights] == [None, "msir.random_state"]
+
+
+def test_a_branch_on_an_int_input_is_guarded(loaded):
+    def function(x, n):
+        return x * n if n % 3 else -x
+
+    model = loaded(function, x := torch.ones(2), 4, dynamic=(None, torch.export.Dim.DYNAMIC))
+    assert_close(model(x, 7), x * 7)
+    with pytest.raises(ValueError, match="exported for inputs with .* % 3"):
+        model(x, 6)
+
+
+def test_squeeze_drops_a_dynamic_axis_of_one(loaded):
+    model = loaded(
+        lambda x: x.squeeze() + 1, torch.ones(3, 1), dynamic=({0: torch.export.Dim("n")},)
+    )
+    assert [model(torch.ones(n, 1)).shape for n in (4, 1)] == [(4,), ()]

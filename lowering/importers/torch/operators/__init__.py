@@ -3,6 +3,7 @@
 from msir.lowering.importers.torch.operators import (
     activation,
     attention,
+    bags,
     control,
     convolution,
     creation,
@@ -20,10 +21,12 @@ from msir.lowering.importers.torch.operators import (
     scattering,
     shape,
     sorting,
+    special,
+    transformer,
 )
 
 __all__ = [
-    "activation", "attention", "control", "convolution", "creation", "elementwise", "indexing",
-    "losses", "normalization", "pooling", "products", "random", "recurrent", "reduction",
-    "resizing", "scalars", "scattering", "shape", "sorting",
+    "activation", "attention", "bags", "control", "convolution", "creation", "elementwise",
+    "indexing", "losses", "normalization", "pooling", "products", "random", "recurrent",
+    "reduction", "resizing", "scalars", "scattering", "shape", "sorting", "special", "transformer",
 ]  # fmt: skip

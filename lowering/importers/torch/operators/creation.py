@@ -23,7 +23,9 @@ def filled(size: Sizes, value: Scalar, *, result: DType) -> Tensor:
     return full(extents(size), value, result)
 
 
-rule("zeros empty.memory_format")(lambda size, result: filled(size, 0, result=result))
+rule("zeros empty.memory_format _efficientzerotensor")(
+    lambda size, result: filled(size, 0, result=result)
+)
 rule("empty_strided empty_permuted")(lambda size, layout, result: filled(size, 0, result=result))
 rule("ones")(lambda size, result: filled(size, 1, result=result))
 rule("new_zeros new_empty")(lambda x, size, result: filled(size, 0, result=result))

@@ -53,6 +53,18 @@ def _lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     return f.where(abs(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))
 
 
+def _is_negative(x: Tensor) -> Tensor:
+    """The sign bit, which -0.0 has too. That of a NaN is not seen."""
+    return (x < 0) | ((x == 0) & (1 / x < 0))
+
+
+def _hypotenuse(x: Tensor, y: Tensor) -> Tensor:
+    """Scaling by the larger side keeps the squares from overflowing."""
+    large, small = f.maximum(abs(x), abs(y)), f.minimum(abs(x), abs(y))
+    length = f.where(large == 0, 0, large * f.sqrt(1 + f.square(small / large)))
+    return f.where((abs(x) == math.inf) | (abs(y) == math.inf), math.inf, length)
+
+
 for _name, _operator in {
     "acos": ge.Acos, "acosh": ge.Acosh, "asin": ge.Asin, "asinh": ge.Asinh, "atan": ge.Atan,
     "atan2": ge.Atan2, "atanh": ge.Atanh, "cos": ge.Cos, "cosh": ge.Cosh, "erf": ge.Erf,
@@ -74,6 +86,8 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "exp2": lambda x: f.pow(2, x),
     "log2": lambda x: f.log(x) / math.log(2),
     "log10": lambda x: f.log(x) / math.log(10),
+    "hypot": _hypotenuse,
+    "copysign.Tensor": lambda x, y: f.where(_is_negative(y), -abs(x), abs(x)),
     "logaddexp": _log_add_exp,
     "lerp.Scalar lerp.Tensor": _lerp,
     "mul.Tensor mul.Scalar": f.mul,
@@ -107,6 +121,7 @@ rule("logical_and")(f.logical_and)
 rule("logical_or")(f.logical_or)
 rule("logical_xor")(lambda x, y: as_tensor(x, t.BOOL) ^ as_tensor(y, t.BOOL))
 rule("abs")(lambda x: abs(x))
+rule("signbit")(_is_negative)
 rule("isnan")(lambda x: x != x)
 rule("isinf")(lambda x: abs(x) == math.inf if x.dtype.is_inexact else x != x)
 rule("isfinite")(lambda x: abs(x) < math.inf if x.dtype.is_inexact else x == x)
@@ -146,13 +161,13 @@ def divide(x: Scalar, y: Scalar, rounding_mode: str | None = None, *, result: DT
 
 
 @rule("addcmul")
-def add_product(x: Tensor, y: Tensor, z: Tensor, *, value: Scalar = 1, result: DType) -> Tensor:
+def add_product(x: Tensor, y: Tensor, z: Tensor, value: Scalar = 1, *, result: DType) -> Tensor:
     x, y, z = operands(result, x, y, z)
     return x + scaled(y, value) * z
 
 
 @rule("addcdiv")
-def add_quotient(x: Tensor, y: Tensor, z: Tensor, *, value: Scalar = 1, result: DType) -> Tensor:
+def add_quotient(x: Tensor, y: Tensor, z: Tensor, value: Scalar = 1, *, result: DType) -> Tensor:
     x, y, z = operands(result, x, y, z)
     return x + scaled(y, value) / z
 

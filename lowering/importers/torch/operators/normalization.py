@@ -11,7 +11,7 @@ from msir.dialects.dtypes import Shape
 from msir.dialects.symbolic import maximum
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.torch.operators.reduction import norm
-from msir.lowering.importers.torch.table import rule
+from msir.lowering.importers.torch.table import pullback, rule
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import full
 from msir.runtime.functions.promotion import widened
@@ -225,3 +225,10 @@ def weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
     """The axis -1 stands for the norm of the whole."""
     axes = None if dim == -1 else other_axes(v.ndim, dim % v.ndim)
     return v * (g / (abs(v) if axes == () else norm(v, 2, axes, True, result=v.dtype)))
+
+
+@rule("_weight_norm_interface_backward")
+def weight_norm_backward(
+    dy: Tensor, v: Tensor, g: Tensor, norms: Tensor, dim: int
+) -> Sequence[Tensor]:
+    return pullback(lambda v, g: weight_norm(v, g, dim), dy, v, g)

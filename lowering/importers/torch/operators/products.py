@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from string import ascii_lowercase
 from typing import Any
 
 from msir.dialects import ge
@@ -65,3 +66,25 @@ def cosine_similarity(a: Tensor, b: Tensor, dim: int = 1, eps: float = 1e-8) -> 
     pair = (widened(x).broadcast_to(shape) for x in promoted(a, b))
     a, b = (x / f.maximum(norm(x, 2, dim, True, result=x.dtype), eps) for x in pair)
     return (a * b).sum(dim)
+
+
+@rule("addbmm")
+def add_summed_products(
+    x: Tensor, a: Tensor, b: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1
+) -> Tensor:
+    depth = a.shape[0] * a.shape[2]
+    wide, tall = a.swapaxes(0, 1).reshape((a.shape[1], depth)), b.reshape((depth, b.shape[2]))
+    return add_product(x, wide, tall, beta=beta, alpha=alpha)
+
+
+@rule("_trilinear")
+def trilinear(a: Tensor, b: Tensor, c: Tensor, *axes: Any) -> Tensor:
+    """`axes` gives the axes that each operand lacks, and those to sum over."""
+    letters = ascii_lowercase[: a.ndim + len(axes[0])]
+    *terms, kept = (
+        "".join(c for at, c in enumerate(letters) if at not in gone) for gone in axes[:4]
+    )
+    return einsum(f"{','.join(terms)}->{kept}", (a, b, c))
+
+
+rule("dist")(lambda a, b, order=2, *, result: norm(f.sub(*promoted(a, b)), order, result=result))

@@ -1,15 +1,19 @@
 """Random operators. They have PyTorch's distributions, and msir's stream of numbers."""
 
 from collections.abc import Sequence
+from math import inf
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Shape
-from msir.lowering.importers.torch.table import Scalar, extents, is_literal, rule, working
+from msir.dialects.dtypes import DType, Shape
+from msir.dialects.ge.shapes import broadcast
+from msir.lowering.importers.torch.operators.sorting import search_sorted, top_k
+from msir.lowering.importers.torch.table import Scalar, extents, is_literal, operands, rule, working
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import as_tensor, widened
 from msir.runtime.functions.random import Source, bits, rand, randn
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.control import check
 from msir.runtime.tensor.dispatch import apply
 
 Sizes = Sequence[Scalar]
@@ -83,3 +87,23 @@ def dropout(x: Tensor, p: Scalar, train: bool, *, source: Source) -> Tensor:
 def drop_channels(x: Tensor, p: Scalar, train: bool, *, source: Source) -> Tensor:
     shape = (*x.shape[:2], *[1] * (x.ndim - 2))
     return _thinned(x, _succeeds(shape, 1 - p, source), p) if train else x
+
+
+@rule("normal.Tensor_float normal.float_Tensor normal.Tensor_Tensor")
+def normal_around(mean: Scalar, std: Scalar = 1, *, result: DType, source: Source) -> Tensor:
+    centre, spread = operands(result, mean, std)
+    return centre + spread * randn(
+        broadcast(centre.shape, spread.shape), dtype=centre.dtype, seed=source
+    )
+
+
+@rule("multinomial")
+def multinomial(x: Tensor, count: int, replacement: bool = False, *, source: Source) -> Tensor:
+    are_valid = ((x >= 0) & (x < inf)).all() & (x > 0).any(-1).all()
+    check(are_valid, ValueError, "the weights must be finite, not negative, and not all 0")
+    if not replacement or is_literal(count, 1):
+        # The order in which independent exponential clocks with these rates ring.
+        return top_k(x.astype(t.F64) / exponential(x, source=source), count)[1]
+    totals = apply(ge.Cumsum, x.astype(t.F64), -1)
+    points = rand((*x.shape[:-1], count), dtype=t.F64, seed=source) * totals[..., -1:]
+    return search_sorted(totals, points, right=True)

@@ -1,12 +1,10 @@
 """Interpolation, on a regular grid or at given points."""
 
 from collections.abc import Sequence
-from itertools import product
-from math import floor
+from math import ceil, floor
 from typing import Any
 
 from msir.dialects import dtypes as t
-from msir.dialects import ge
 from msir.dialects.dtypes import Shape
 from msir.dialects.symbolic import identical, maximum
 from msir.lowering.importers.core.rules import chosen, unsupported
@@ -15,10 +13,9 @@ from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import full, iota
 from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.functions.resampling import taps
-from msir.runtime.functions.shape import stack
+from msir.runtime.functions.sampling import grid_sample
 from msir.runtime.operators.axes import along, gather_along
 from msir.runtime.tensor import Tensor
-from msir.runtime.tensor.dispatch import apply
 
 Scales = Sequence[float | None]
 
@@ -57,11 +54,41 @@ def _interpolated(
     return sum(rest, first)
 
 
+def _antialiased(
+    x: Tensor, axis: int, size: int, scale: float | None, kind: str, align_corners: bool
+) -> Tensor:
+    """When shrinking, the kernel widens with the step, so the extents decide the number of taps."""
+    extent, size = int(x.shape[axis]), int(size)
+    if align_corners:
+        step = (extent - 1) / (size - 1) if size > 1 else 0
+    else:
+        step = 1 / scale if scale else extent / size
+    if size == extent:
+        return x
+    stretch = max(step, 1)
+    reach = stretch * (1 if kind == "linear" else 2)
+    centres = (iota(size).astype(t.F64).expand_dims(1) + 0.5) * step
+    cells = f.floor(centres - reach + 0.5).astype(t.I64) + iota(2 * ceil(reach) + 1)
+    distance = abs(cells + 0.5 - centres) / stretch
+    if kind == "linear":
+        weights = f.maximum(1 - distance, 0)
+    else:
+        near, far = taps(kind, distance, -0.5)[0], taps(kind, distance - 1, -0.5)[-1]
+        weights = f.where(distance < 1, near, f.where(distance < 2, far, 0))
+    weights = f.where((cells >= 0) & (cells < extent), weights, 0)
+    weights = (weights / weights.sum(1, keepdims=True)).astype(x.dtype)
+    picked = gather_along(x, axis, f.minimum(f.maximum(cells, 0), extent - 1).flatten())
+    spread = picked.reshape((*x.shape[:axis], *cells.shape, *x.shape[axis + 1 :]))
+    return (spread * weights.reshape((*cells.shape, *[1] * (x.ndim - axis - 1)))).sum(axis + 1)
+
+
 def _resized(x: Tensor, sizes: Shape, scales: Scales, kind: str, align_corners: bool) -> Tensor:
     y = x if kind.startswith("nearest") else widened(to_float(x))
     for axis, size, scale in zip(range(2, x.ndim), sizes, [*scales, None, None, None]):
         if kind.startswith("nearest"):
             y = _nearest(y, axis, size, scale, 0.5 * (kind == "nearest-exact"))
+        elif kind.startswith("antialiased"):
+            y = _antialiased(y, axis, size, scale, kind.split()[1], align_corners)
         else:
             y = _interpolated(y, axis, size, scale, kind, align_corners)
     if y.dtype.is_float and x.dtype.is_integer:
@@ -100,50 +127,17 @@ for _count, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
     _register(f"_upsample_nearest_exact{_count}d", "nearest-exact")
     _register(f"upsample_{_linear}{_count}d", "linear")
 _register("upsample_bicubic2d", "cubic")
-
-
-def _folded(point: Tensor, extent: int, padding: str, align_corners: bool) -> Tensor:
-    """Where a point outside the image reads."""
-    if padding == "zeros":
-        return point
-    low, span = (0, extent - 1) if align_corners else (-0.5, extent)
-    if padding == "reflection" and span:
-        point = as_tensor(span, point.dtype) + low - abs((point - low) % (2 * span) - span)
-    return f.where(point <= 0, 0, f.where(point >= extent - 1, extent - 1, point))
+_register("_upsample_bilinear2d_aa", "antialiased linear")
+_register("_upsample_bicubic2d_aa", "antialiased cubic")
 
 
 @rule("grid_sampler grid_sampler_2d grid_sampler_3d")
 def sampled(x: Tensor, grid: Tensor, mode: int, padding_mode: int, align_corners: bool) -> Tensor:
-    """The coordinates in `grid` run from -1 to 1, and start with that of the last axis."""
-    kind = chosen("mode", mode, dict(enumerate(("linear", "nearest", "cubic"))))
+    kind = chosen("mode", mode, dict(enumerate(("bilinear", "nearest", "bicubic"))))
     padding = chosen(
         "padding_mode", padding_mode, dict(enumerate(("zeros", "border", "reflection")))
     )
-
-    def neighbours(coordinate: Tensor, n: int) -> list[tuple[Tensor, Any]]:
-        point = (coordinate + 1) / 2 * (n - 1) if align_corners else ((coordinate + 1) * n - 1) / 2
-        point = point if kind == "cubic" else _folded(point, n, padding, align_corners)
-        if kind == "nearest":
-            return [(f.round(point), 1)]
-        cell = f.floor(point)
-        found = [(cell + offset, weight) for offset, weight in taps(kind, point - cell).items()]
-        if kind == "linear":
-            return found
-        return [(_folded(cell, n, padding, align_corners), weight) for cell, weight in found]
-
-    extents, cells = x.shape[2:], widened(x).transpose((0, *range(2, x.ndim), 1))
-    images = along(iota(x.shape[0]), 0, x.ndim - 1).broadcast_to(grid.shape[:-1])
-    by_axis = [neighbours(widened(grid)[..., -1 - at], n) for at, n in enumerate(extents)]
-    y = as_tensor(0, cells.dtype)
-    for corner in product(*by_axis):
-        index, weight, is_inside = [images], as_tensor(1, y.dtype), as_tensor(True)
-        for (cell, share), n in zip(corner, extents):
-            fits = (cell >= 0) & (cell < n)
-            index.append(f.where(fits, cell, 0).astype(t.I64))
-            weight, is_inside = weight * share, is_inside & fits
-        values = apply(ge.GatherNd, cells, stack(index, -1))
-        y = y + f.where(is_inside[..., None], values, 0) * weight[..., None]
-    return y.transpose((0, -1, *range(1, x.ndim - 1)))
+    return grid_sample(x, grid, kind, padding, align_corners)
 
 
 @rule("grid_sampler_2d_backward grid_sampler_3d_backward")

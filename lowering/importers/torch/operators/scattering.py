@@ -1,8 +1,10 @@
 """Operators that give a tensor with some of its elements replaced."""
 
+from math import prod
+
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Shape
+from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.shapes import broadcast, with_extent
 from msir.dialects.symbolic import identical
 from msir.lowering.importers.core.rules import chosen
@@ -106,7 +108,7 @@ def _scattered(x: Tensor, dim: int, index: Tensor, values: Scalar, reduction: st
 
 
 @rule("scatter_add")
-def scatter_add(x: Tensor, dim: int, index: Tensor, values: Tensor) -> Tensor:
+def scatter_add(x: Tensor, dim: int, index: Tensor, values: Scalar) -> Tensor:
     return _scattered(x, dim, index, values, "add")
 
 
@@ -167,3 +169,24 @@ def masked_scatter(x: Tensor, mask: Tensor, values: Tensor) -> Tensor:
     # A spare first value serves the elements before the first that is selected.
     supply = s.pad(values.reshape((values.size,)), [(1, 0)])
     return f.where(mask, gather_flat(supply, apply(ge.Cumsum, flags, 0)).reshape(shape), x)
+
+
+@rule("masked_scatter_backward")
+def masked_scatter_backward(dy: Tensor, mask: Tensor, sizes: Shape) -> Tensor:
+    """The elements that are not selected go to a spare first place."""
+    flags, count = s.broadcast_to(mask, dy.shape).flatten().astype(t.I64), prod(sizes)
+    places = apply(ge.Cumsum, flags, 0) * flags
+    return scatter_flat(full((count + 1,), 0, dy.dtype), places, dy.flatten())[1:].reshape(sizes)
+
+
+@rule("put")
+def put(x: Tensor, index: Tensor, values: Tensor, accumulate: bool = False) -> Tensor:
+    return scatter_flat(x, index, values.reshape(index.shape), "add" if accumulate else "none")
+
+
+@rule("bincount")
+def count_values(
+    x: Tensor, weights: Tensor | None = None, minlength: int = 0, *, result: DType
+) -> Tensor:
+    (count,) = extents([f.maximum(s.pad(x.astype(t.I64), [(0, 1)], -1).max() + 1, minlength)])
+    return scatter_add(full((count,), 0, result), 0, x, 1 if weights is None else weights)

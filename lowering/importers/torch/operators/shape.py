@@ -8,7 +8,7 @@ from typing import Any
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.shapes import as_tuple, broadcast
-from msir.dialects.symbolic import ceil_div, identical, known_at_most, maximum
+from msir.dialects.symbolic import ceil_div, depends_on_data, identical, known_at_most, maximum
 from msir.lowering.importers.core.rules import chosen
 from msir.lowering.importers.torch.table import Scalar, axis_in, extents, pullback, rule
 from msir.runtime.functions import shape as s
@@ -30,12 +30,12 @@ def _replaced(x: Tensor, start: int, stop: int, sizes: Sequence[int]) -> Tensor:
     return x.reshape((*x.shape[:start], *sizes, *x.shape[stop:]))
 
 
-rule("view reshape _unsafe_view")(lambda x, size: x.reshape(extents(size)))
+rule("view view_copy reshape _unsafe_view")(lambda x, size: x.reshape(extents(size)))
 rule("view_as reshape_as")(lambda x, other: x.reshape(other.shape))
 rule("expand broadcast_to")(lambda x, size, implicit=False: s.broadcast_to(x, extents(size)))
 rule("expand_as")(lambda x, other: s.broadcast_to(x, other.shape))
 rule("unsqueeze")(lambda x, dim: s.expand_dims(x, dim))
-rule("permute")(lambda x, dims: s.transpose(x, [axis_in(x, dim) for dim in dims]))
+rule("permute permute_copy")(lambda x, dims: s.transpose(x, [axis_in(x, dim) for dim in dims]))
 rule("t numpy_T")(lambda x: s.transpose(x, range(x.ndim)[::-1]))
 rule("mT")(lambda x: s.swapaxes(x, -1, -2) if x.ndim else x)
 rule("transpose.int swapaxes")(lambda x, a, b: s.swapaxes(x, a, b) if x.ndim else x)
@@ -57,10 +57,12 @@ def unflatten(x: Tensor, dim: int, sizes: Sizes) -> Tensor:
 
 @rule("squeeze squeeze.dim squeeze.dims")
 def squeeze(x: Tensor, dims: int | Shape | None = None) -> Tensor:
-    """PyTorch's trace keeps a symbolic axis, even where it turns out to be 1."""
+    """PyTorch's trace keeps an axis whose extent comes from data."""
     named = range(x.ndim) if dims is None else [dims] if isinstance(dims, int) else dims
     axes = [axis_in(x, dim) for dim in named]
-    return x.reshape([n for at, n in enumerate(x.shape) if at not in axes or not identical(n, 1)])
+    return x.reshape(
+        [n for at, n in enumerate(x.shape) if at not in axes or depends_on_data(n) or n != 1]
+    )
 
 
 @rule("movedim.int movedim.intlist")
@@ -92,7 +94,7 @@ def select(x: Tensor, dim: int, index: Scalar) -> Tensor:
     return read(x, key_along(x, dim, index))
 
 
-@rule("narrow")
+@rule("narrow narrow_copy")
 def narrow(x: Tensor, dim: int, start: Scalar, length: Scalar) -> Tensor:
     axis = axis_in(x, dim)
     if is_run_time(start):
@@ -123,7 +125,7 @@ def chunk(x: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
     return [x] * chunks if identical(extent, 0) else split(x, ceil_div(extent, chunks), dim)
 
 
-@rule("unbind.int")
+@rule("unbind.int unbind_copy.int")
 def unbind(x: Tensor, dim: int = 0) -> list[Tensor]:
     return [select(x, dim, at) for at in range(x.shape[axis_in(x, dim)])]
 

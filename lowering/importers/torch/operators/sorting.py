@@ -2,6 +2,7 @@
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
+from msir.dialects.ge.shapes import reduced
 from msir.dialects.symbolic import is_static
 from msir.lowering.importers.torch.table import Scalar, at_least_vector, axis_in, promoted, rule
 from msir.runtime.functions import arithmetic as f
@@ -75,3 +76,30 @@ def search_sorted(
 @rule("bucketize.Tensor")
 def bucketize(x: Tensor, edges: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     return search_sorted(edges, x, right=right)
+
+
+def _at_rank(x: Tensor, dim: int, rank: Scalar, keepdim: bool) -> Tensors:
+    """The element at `rank` in ascending order, and its position."""
+    if not x.ndim:
+        return sort(x)
+    axis = axis_in(x, dim)
+    ranks = as_tensor(rank).broadcast_to(reduced(x.shape, (axis,), True))
+    picked = (apply(ge.GatherElements, y, ranks, dim=axis) for y in sort(x, axis))
+    return [y.reshape(reduced(x.shape, (axis,), keepdim)) for y in picked]
+
+
+@rule("kthvalue")
+def kth_value(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Tensors:
+    return _at_rank(x, dim, k - 1, keepdim)
+
+
+@rule("median.dim")
+def median(x: Tensor, dim: int, keepdim: bool = False) -> Tensors:
+    """The lower of two middle values, or else the first NaN. NaNs are sorted last."""
+    extent, numbers = at_least_vector(x).shape[dim], (x == x).sum(dim, keepdims=True)
+    return _at_rank(x, dim, f.where(numbers == extent, (extent - 1) // 2, numbers), keepdim)
+
+
+@rule("median")
+def overall_median(x: Tensor) -> Tensor:
+    return median(x.reshape((x.size,)), 0)[0]

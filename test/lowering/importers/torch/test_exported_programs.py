@@ -97,7 +97,11 @@ def test_a_write_to_an_input_reaches_the_caller(name):
 @pytest.mark.parametrize(
     ("name", "shapes", "message"),
     [
-        ("convolutional", [(9, 2, 6, 6)], "axis 0 of the input 'image' is too long .* above 8"),
+        (
+            "convolutional",
+            [(9, 2, 6, 6)],
+            "axis 0 of the input 'image' is too large: .* must be 8 or less",
+        ),
         ("convolutional", [(2, 2, 6, 7)], r"the input 'image' must be Float32\[\?, 2, 6, 6\]"),
         ("halving", [(6,), (12,)], "exported for inputs with .* % 3"),
         ("halving", [(4,), (10,)], "the input|exported for inputs with"),
