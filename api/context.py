@@ -3,7 +3,7 @@
 from copy import copy
 from typing import Any, NamedTuple
 
-from msir.lowering.driver import backends
+from msir.lowering.driver import backends, placement
 from msir.runtime.compat import FEATURES
 from msir.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, settings
 
@@ -24,6 +24,7 @@ _WITH_EFFECT = frozenset(
         "jit_syntax_level",
         "backend",
         "compat",
+        "passes",
         "save_graphs",
         "save_graphs_path",
     }
@@ -113,7 +114,7 @@ def _backend(name: str | None) -> str | None:
 
 
 def set_context(**kwargs: Any) -> None:
-    """Set `mode`, `jit_syntax_level`, `backend`, `compat`, `deterministic`, or `save_graphs` and its path."""
+    """Set `mode`, `jit_syntax_level`, `backend`, `compat`, `deterministic`, `passes`, or `save_graphs`."""
     if unknown := kwargs.keys() - _WITH_EFFECT - _WITHOUT_EFFECT.keys():
         raise ValueError(f"set_context has no setting '{min(unknown)}'")
     if kwargs.get("mode", GRAPH_MODE) not in (GRAPH_MODE, PYNATIVE_MODE):
@@ -125,9 +126,10 @@ def set_context(**kwargs: Any) -> None:
     strict = (
         _is_strict(kwargs["jit_syntax_level"]) if "jit_syntax_level" in kwargs else settings.strict
     )
+    placed = placement.placed_from(kwargs.pop("passes", settings.passes))
     settings.backend = _backend(kwargs.get("backend")) or settings.backend
     settings.mode, settings.strict = kwargs.get("mode", settings.mode), strict
-    settings.compat = kwargs.get("compat", settings.compat)
+    settings.compat, settings.passes = kwargs.get("compat", settings.compat), placed
     if "deterministic" in kwargs:
         settings.deterministic = kwargs["deterministic"] == "ON"
     # Programs ask for the device in order to pick what it supports, and that is always the CPU.
@@ -143,6 +145,7 @@ def get_context(attr_key: str) -> Any:
         "mode": settings.mode,
         "backend": settings.backend,
         "compat": settings.compat,
+        "passes": list(settings.passes),
         "deterministic": "ON" if settings.deterministic else "OFF",
         "jit_syntax_level": STRICT if settings.strict else LAX,
     }

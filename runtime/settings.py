@@ -1,6 +1,7 @@
 """The settings of the process."""
 
 from dataclasses import dataclass
+from typing import Any
 
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
@@ -14,6 +15,9 @@ class Settings:
     dump_directory: str | None = None
     compat: str = "msir"
     deterministic: bool = False
+    passes: tuple[Any, ...] = ()
+    """Placed passes, which every compiled graph gets."""
+    plugin_passes: tuple[Any, ...] = ()
 
 
 settings = Settings()

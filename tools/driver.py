@@ -16,7 +16,7 @@ from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, spec_of_array
 from msir.dialects.signature import entry_function, functions, signature_of
 from msir.dialects.text import parse, to_text
 from msir.lowering.compiling import compiling
-from msir.lowering.driver import backends, passes
+from msir.lowering.driver import backends, passes, placement
 from msir.lowering.ge_passes.specialize import specialize
 from msir.lowering.importers.air.errors import NotRunnable
 from msir.lowering.report import Recording, Report
@@ -140,7 +140,10 @@ class _Driver:
                 manager.observers.append(checker := self._checker(source))
             if options.report:
                 manager.observers.append(recording := Recording(module))
-            manager.run(module, [*self._steps, *self._needed()])
+            steps, placed = [*self._steps, *self._needed()], placement.process_wide()
+            if options.run:
+                placement.check_backend(placed, self._backend)
+            manager.run(module, placement.interleaved(steps, module, placed))
             if options.check_semantics:
                 checker.finish()
             if options.reduce:

@@ -13,7 +13,7 @@ import msir
 from msir.dialects import plugins
 from msir.dialects.diagnostics import hint
 from msir.lowering.compiling import compiling
-from msir.lowering.driver import passes
+from msir.lowering.driver import passes, placement
 from msir.lowering.driver.shipping import prefix_of, ship
 from msir.lowering.ge_passes.declare_symbols import DeclareSymbols
 from msir.lowering.targets.processors import Architecture, architecture_of, processor_named
@@ -71,7 +71,7 @@ def _model_path(options: argparse.Namespace) -> str:
         if options.framework not in _FRAMEWORKS:
             error = ValueError(f"--framework={options.framework} is not supported")
             raise hint(error, "1 is MindSpore, 3 is TensorFlow and 5 is ONNX")
-        if not any(fnmatchcase(path.lower(), each) for each in _FRAMEWORKS[options.framework]):
+        if not any(fnmatchcase(path, each) for each in _FRAMEWORKS[options.framework]):
             kinds = " or ".join(_FRAMEWORKS[options.framework])
             raise ValueError(f"--framework={options.framework} is for {kinds}, but got {path}")
     if options.entry and not path.endswith(".py"):
@@ -121,7 +121,10 @@ def _compile(options: argparse.Namespace) -> None:
         if options.out_nodes:
             model = model.ending_at([*filter(None, map(str.strip, options.out_nodes.split(";")))])
         module, weights = model.to_module([*input_shapes.specs_for(model.inputs, shapes)])
-        passes.run([DeclareSymbols(), passes.ToGe(), *steps], module)
+        # Python has been through `jit`, which ran the passes of plug-ins.
+        placed = () if path.endswith(".py") else placement.process_wide()
+        placement.run([DeclareSymbols(), passes.ToGe()], module, placed)
+        passes.run(steps, module)
         names = [declared.name for declared in model.inputs]
         module = input_shapes.with_ranges(module, names, shapes)
         weights |= files.read_weights(options.weights) if options.weights else {}

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from msir.dialects import plugins
-from msir.lowering.driver import backends
+from msir.lowering.driver import backends, placement
 from msir.runtime.settings import settings
 from msir.tools import alias
 from msir.tools.decoding import python_text
@@ -35,6 +35,14 @@ def _parser() -> argparse.ArgumentParser:
         help="import a plug-in first",
     )
     parser.add_argument(
+        "-p",
+        "--passes",
+        action="append",
+        default=[],
+        metavar="[STAGE:]PASS,...",
+        help="run passes on every compiled graph, at forward, ge (the default), loop or scheduled",
+    )
+    parser.add_argument(
         "--dump-ir", metavar="DIR", help="write the IR after each pass to this folder"
     )
     parser.add_argument(
@@ -42,6 +50,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("script", nargs=argparse.REMAINDER, help="the script, and its arguments")
     return parser
+
+
+def _placed(text: str) -> placement.Placed:
+    stage, colon, steps = text.partition(":")
+    # An option of a pass may have a colon too.
+    has_stage = colon and "{" not in stage
+    return placement.at(stage.strip(), steps) if has_stage else placement.at("ge", text)
 
 
 def _run_script(path: str) -> None:
@@ -81,6 +96,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         for path in options.load_plugin:
             plugins.load_file(path)
         settings.backend = backends.checked(options.backend)
+        settings.passes += tuple(map(_placed, options.passes))
         (_run_module if options.module else _run_script)(sys.argv[0])
 
     return run_command(command, "" if options.module else sys.argv[0])

@@ -9,16 +9,14 @@ from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
-from xdsl.passes import ModulePass
-
 from msir import context
 from msir.common._grad_mode import _no_grad as _no_grad
 from msir.lowering.driver.arguments import Identity
 from msir.lowering.driver.attached import attached_to
-from msir.lowering.driver.compilation import optimise
+from msir.lowering.driver.compilation import inside_a_graph
 from msir.lowering.driver.declarations import Declarations, Declaring, Inputs, separated
 from msir.lowering.driver.jit import Cache, Options
-from msir.lowering.driver.passes import parse_passes
+from msir.lowering.driver.placement import PassLike, Placed, placed_from
 from msir.lowering.python.arguments import MutableBool, MutableFloat, MutableInt
 from msir.lowering.python.local_passes import call_with_passes
 from msir.lowering.python.origins import is_user_function
@@ -74,7 +72,7 @@ class CompiledFunction(Declaring):
             call = partial(building.call, target, *args, **kwargs)
             if not (passes := cache.options.passes):
                 return call()
-            return call_with_passes(building, passes, partial(optimise, extra=passes), call)
+            return call_with_passes(building, passes, inside_a_graph, call)
         if type(target) is FunctionType:
             return cache.call(target, None, args, kwargs)
         function = self._function
@@ -122,7 +120,7 @@ class CompiledFunction(Declaring):
         """The function's `.pyfront`, `.ge`, `.loop`, `.numpy` and `.llvm` for these arguments."""
         return Lowered(
             self._cache.declared_program(self._function, *separated((args, kwargs))),
-            self._cache.options.passes,
+            self._cache.placed(),
         )
 
     def explain(self) -> str:
@@ -153,9 +151,9 @@ def jit(
     backend: str = "",
     jit_config: JitConfig | None = None,
     input_signature: Any = None,
-    passes: Sequence[ModulePass | type[ModulePass] | str] = (),
+    passes: Sequence[PassLike | Placed] = (),
 ) -> Any:
-    """Compile a function, a method or a Cell. `passes` run on its `ge` IR, in any graph that calls it.
+    """Compile a function, a method or a Cell. `passes` run on its IR, in any graph that calls it.
 
     Whatever `capture_mode`, `jit_level`, `dynamic` and `fullgraph` say, the whole function is
     compiled from its source, and an axis is symbolic once it has changed. `input_signature` has a
@@ -167,15 +165,9 @@ def jit(
         raise ValueError(f"dynamic must be 0 or 1, got {dynamic!r}")
     signature = [input_signature] if isinstance(input_signature, Tensor) else input_signature or ()
     strict = (jit_config or JitConfig(jit_level))._strict
-    extra = [step for item in passes for step in _as_passes(item)]
-    options = Options(context._backend(backend), strict, tuple(extra), dict(enumerate(signature)))
+    placed = placed_from(passes)
+    options = Options(context._backend(backend), strict, placed, dict(enumerate(signature)))
     return partial(_compiled, options=options) if function is None else _compiled(function, options)
-
-
-def _as_passes(item: ModulePass | type[ModulePass] | str) -> Sequence[ModulePass]:
-    if isinstance(item, str):
-        return parse_passes(item)
-    return [item() if isinstance(item, type) else item]
 
 
 def _compiled(function: Any, options: Options) -> Any:

@@ -20,7 +20,8 @@ from msir.ge._graph import Graph
 from msir.ge._options import Options, check_options, input_shapes
 from msir.ge._tensor import Tensor
 from msir.lowering.compiling import compiling
-from msir.lowering.driver import backends, passes
+from msir.lowering.driver import backends, placement
+from msir.lowering.driver.compilation import optimise
 from msir.lowering.driver.families import Family, described
 from msir.lowering.driver.runnable import Runnable
 from msir.lowering.driver.variants import Boundary
@@ -47,6 +48,7 @@ class _Compiled(NamedTuple):
     boundary: Boundary
     variables: Sequence[VariableState]
     hidden: Sequence[Supplier]
+    placed: Sequence[placement.Placed]
 
 
 @dataclass
@@ -76,11 +78,18 @@ def _as_graph_errors(
 class Session:
     """Holds graphs by id, and the Variables that they share by name."""
 
-    def __init__(self, options: Options | None = None, *, backend: str | None = None) -> None:
+    def __init__(
+        self,
+        options: Options | None = None,
+        *,
+        backend: str | None = None,
+        passes: Sequence[placement.PassLike | placement.Placed] = (),
+    ) -> None:
         check_options(options)
         try:
             self._backend = backends.checked(backend or settings.backend)
-        except ValueError as error:
+            self._passes = placement.placed_from(passes)
+        except (TypeError, ValueError) as error:
             raise GraphError(str(error)) from None
         self._graphs: dict[int, _Added] = {}
         self._variables: dict[str, Value] = {}
@@ -180,10 +189,13 @@ class Session:
         lines = [f"{at}: {reason}" for at, reason in enumerate(self._added(graph_id).reasons, 1)]
         return "\n".join(lines) or "not compiled yet"
 
+    def _placed(self) -> Sequence[placement.Placed]:
+        return tuple(dict.fromkeys(self._passes + placement.process_wide()))
+
     def _compiled(self, added: _Added, specs: Sequence[Spec]) -> _Compiled:
         shapes = tuple(spec.shape for spec in specs)
         for compiled in reversed(added.compiled):
-            if compiled.runnable.admits(shapes):
+            if compiled.placed == self._placed() and compiled.runnable.admits(shapes):
                 return compiled
         added.compiled.append(compiled := self._new(added, specs))
         return compiled
@@ -192,7 +204,8 @@ class Session:
         """With a symbol for each free axis if that compiles, and else for these shapes alone."""
         shapes, remark = tuple(spec.shape for spec in specs), ""
         axes = [free_axes(desc, x.ndim) for desc, x in zip(declared_inputs(added.plan), specs)]
-        for patterns in Family(shapes).attempts(shapes, axes):
+        may_try = placement.take_symbols(self._placed())
+        for patterns in Family(shapes).attempts(shapes, axes) if may_try else ():
             env = ShapeEnv()
             try:
                 compiled = self._compile(
@@ -216,10 +229,10 @@ class Session:
         with compiling(), _as_graph_errors():
             if env is not None:
                 declare_arguments(module, specs, env)
-            passes.run([passes.ToGe()], module)
+            optimise(module, placed := self._placed())
             hidden = add_hidden_arguments(module, self._streams)
-            runnable = Runnable(module, self._backend, report=added.reasons.append)
-            return _Compiled(runnable, Boundary.of(module), variables, hidden)
+            runnable = Runnable(module, self._backend, report=added.reasons.append, placed=placed)
+            return _Compiled(runnable, Boundary.of(module), variables, hidden, placed)
 
     def _value_of(self, variable: VariableState) -> Value:
         step = variable.step

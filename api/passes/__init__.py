@@ -15,6 +15,7 @@ from msir.dialects.ge.prototype import (
 from msir.dialects.text import to_text
 from msir.dialects.verifier import InvalidIR, verify
 from msir.lowering.driver.backends import load
+from msir.lowering.driver.placement import at
 from msir.lowering.rewriting import value_of
 from msir.passes._matching import Match, constant, owner, producer, same, use_count
 from msir.passes._registry import parse, register, register_backend, run
@@ -39,6 +40,7 @@ __all__ = [
     "Spec",
     "apply",
     "apply_all",
+    "at",
     "combine",
     "composite",
     "constant",

@@ -12,15 +12,24 @@ from msir.dialects import plugins, text
 from msir.dialects.verifier import verify
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import backends, passes
+from msir.lowering.driver.placement import PassLike, Placed, instances
 from msir.runtime.execution.model import Executable
+from msir.runtime.settings import settings
 
-Part = TypeVar("Part", bound=type[ModulePass] | Dialect)
+Part = TypeVar("Part", bound=type[ModulePass] | Placed | Dialect)
 Loader = TypeVar("Loader", bound=Callable[[ModuleOp], Executable])
 
 
 def register(part: Part) -> Part:
-    """Register a pass or a dialect under its name. This also works as a decorator."""
-    if isinstance(part, Dialect):
+    """Register a pass or a dialect under its name. This also works as a decorator.
+
+    What `at` gives also becomes part of every compilation.
+    """
+    if isinstance(part, Placed):
+        for step in part.steps:
+            register(type(step))
+        settings.plugin_passes = tuple(dict.fromkeys((*settings.plugin_passes, part)))
+    elif isinstance(part, Dialect):
         if any(part.name == dialect.name for dialect in text.new_context().loaded_dialects):
             raise ValueError(f"there is a dialect '{part.name}' already")
         plugins.DIALECTS[part.name] = part
@@ -32,7 +41,7 @@ def register(part: Part) -> Part:
         if passes.PASSES.setdefault(part.name, part) is not part:
             raise ValueError(f"there is a pass '{part.name}' already")
     else:
-        raise TypeError(f"register takes a pass class or a Dialect, got {part!r}")
+        raise TypeError(f"register takes a pass class, a Dialect or what `at` gives, got {part!r}")
     return part
 
 
@@ -54,13 +63,8 @@ def parse(source: str, file: str = "<text>") -> ModuleOp:
         return text.parse(source, file)
 
 
-def run(module: ModuleOp, *steps: ModulePass | type[ModulePass] | str) -> ModuleOp:
+def run(module: ModuleOp, *steps: PassLike) -> ModuleOp:
     """Run passes on `module` in place, and verify it after each. A string is read as `-p` reads it."""
     plugins.load_installed()
-    chosen: list[ModulePass] = []
-    for step in steps:
-        if isinstance(step, str):
-            chosen += passes.parse_passes(step)
-        else:
-            chosen.append(step() if isinstance(step, type) else step)
+    chosen = [step for item in steps for step in instances(item)]
     return passes.run(chosen, module, text.new_context(), after=lambda _, changed: verify(changed))

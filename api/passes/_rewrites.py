@@ -15,6 +15,7 @@ from xdsl.traits import Pure
 from msir.dialects import ge
 from msir.dialects.diagnostics import hint
 from msir.dialects.locations import locate
+from msir.lowering.driver.placement import ON_GE, ON_LOOP, STAGES
 from msir.lowering.rewriting import before, replace, tensor_of, value_of
 from msir.passes._matching import check_names, is_plain
 from msir.runtime.tensor import Tensor
@@ -23,6 +24,14 @@ from msir.runtime.tensor.graph import current_graph
 Function = Callable[..., Tensor | Sequence[Tensor] | None]
 
 _MOST_REWRITES_OF_ONE_OP = 1000
+_GONE_AFTER_FORWARD = (
+    ge.Gradient,
+    ge.Watch,
+    ge.RecomputeBegin,
+    ge.RecomputeEnd,
+    ge.MapBegin,
+    ge.MapEnd,
+)
 
 
 class _Rule(NamedTuple):
@@ -129,7 +138,16 @@ def _remove_unused(candidates: Iterable[object]) -> None:
 
 
 def _pass_of(name: str, summary: str | None, rules: Sequence[_Rule]) -> type[Rewrites]:
-    return type(name, (Rewrites,), {"name": name, "__doc__": summary or "", "_rules": rules})
+    stages = {stage for rule in rules for stage in _stages_with(rule.kind)} if rules else STAGES
+    members = {"name": name, "__doc__": summary or "", "_rules": rules, "stages": stages}
+    return type(name, (Rewrites,), members)
+
+
+def _stages_with(kind: type[Operation]) -> Sequence[str]:
+    """The stages whose IR may have such an op."""
+    if kind in _GONE_AFTER_FORWARD:
+        return ("forward",)
+    return {"pyfront": (), "ge": ON_GE, "loop": ON_LOOP}.get(kind.dialect_name(), STAGES)
 
 
 def rewrite(*kinds: type[Operation]) -> Callable[[Function], type[Rewrites]]:

@@ -7,6 +7,8 @@ from typing import Any
 from msir import nn
 from msir.common import Tensor
 from msir.common._names import refuse_options
+from msir.common.api import jit
+from msir.lowering.driver.attached import attached_to
 from msir.nn.metrics import Loss, Metric, get_metric_fn
 from msir.nn.wrap import TrainOneStepWithLossScaleCell, WithEvalCell, WithLossCell
 from msir.runtime.settings import GRAPH_MODE, settings
@@ -52,6 +54,17 @@ def _validated_epochs(frequency: int | Sequence[int], last: int) -> Sequence[int
     if frequency < 1:
         raise ValueError(f"valid_frequency must be positive, got {frequency}")
     return range(frequency, last + 1, frequency)
+
+
+def _step(network: Any) -> Any:
+    """Passes act on graphs alone, so while `set_context` has some, a step is compiled in any mode."""
+    if not settings.passes or settings.mode == GRAPH_MODE or not isinstance(network, nn.Cell):
+        return network
+    compiled = attached_to(network)
+    assert compiled is not None
+    if _step not in compiled:
+        compiled[_step] = jit(network, jit_config=network._jit_config)
+    return compiled[_step]
 
 
 def _metrics(metrics: Any) -> dict[str, Metric]:
@@ -228,7 +241,7 @@ class Model:
             # Only this Model's own evaluation is undone, so a mode that a callback chose stays.
             if not self._is_training:
                 self._set_train(self.train_network, True)
-            progress.net_outputs = self.train_network(*batch)
+            progress.net_outputs = _step(self.train_network)(*batch)
             if self._scale_manager and isinstance(
                 self.train_network, TrainOneStepWithLossScaleCell
             ):
@@ -264,7 +277,7 @@ class Model:
             progress.cur_step_num += 1
             progress.eval_dataset_element = batch
             run.tell("step_begin")
-            progress.net_outputs = outputs = self.eval_network(*batch)
+            progress.net_outputs = outputs = _step(self.eval_network)(*batch)
             outputs = outputs if isinstance(outputs, tuple | list) else (outputs,)
             if self._eval_indexes is not None:
                 outputs = [outputs[at] for at in self._eval_indexes]
@@ -290,4 +303,4 @@ class Model:
 
     def predict(self, *predict_data: Any) -> Any:
         """The network's outputs, with training switched off."""
-        return self._set_train(self.predict_network, False)(*predict_data)
+        return _step(self._set_train(self.predict_network, False))(*predict_data)

@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
+from msir.dialects import ge
 from msir.dialects.diagnostics import annotated, diagnostic_of, refusal, where_raised
 from msir.dialects.locations import locate
 from msir.dialects.symbolic import is_static
 from msir.dialects.text import to_text
-from msir.dialects.verifier import verify
-from msir.lowering.driver import passes
+from msir.lowering.driver import passes, placement
 from msir.lowering.driver.arguments import Flattened
 from msir.lowering.driver.donation import Updates
 from msir.lowering.driver.guards import GuardFunction
+from msir.lowering.driver.placement import Placed
 from msir.lowering.driver.runnable import Runnable
 from msir.lowering.driver.variants import Boundary, Shapes
 from msir.lowering.python.conversion import Program
-from msir.lowering.python.local_passes import covered_by
+from msir.lowering.python.local_passes import Transformation, covered_by
 from msir.lowering.python.results import Outcome
 from msir.lowering.python.values import Template
 from msir.runtime.settings import settings
@@ -32,19 +32,32 @@ from msir.runtime.tensor import Tensor, views
 _dump_numbers = itertools.count()
 
 
-def to_ge(program: Program, extra: Sequence[ModulePass], after: passes.Observer | None) -> ModuleOp:
-    with annotated(), covered_by(extra):
-        return optimise(program.to_pyfront(), extra, after)
+def to_ge(program: Program, placed: Sequence[Placed], after: passes.Observer | None) -> ModuleOp:
+    with annotated(), covered_by(placed):
+        return optimise(program.to_pyfront(), placed, after)
 
 
 def optimise(
-    module: ModuleOp, extra: Sequence[ModulePass], after: passes.Observer | None = None
+    module: ModuleOp, placed: Sequence[Placed], after: passes.Observer | None = None
 ) -> ModuleOp:
-    """Take `module` to optimised `ge`, in place, and then run the user's passes."""
-    passes.run([passes.ToGe()], module, after=after)
-    for step in extra:
-        verify(passes.run([step], module, after=after))
-    return module
+    """Take `module` to optimised `ge`, in place, with the user's passes on the way."""
+    return placement.run([passes.ToGe()], module, placed, after)
+
+
+def inside_a_graph(placed: Sequence[Placed], outer: Sequence[Placed]) -> Transformation:
+    """What runs the passes of a function on its own operators, when another graph calls it."""
+    placement.refuse_any(
+        placement.only(placed, placement.ON_LOOP),
+        "its function is part of a larger graph, whose nests fuse across the call",
+        "give it to the outermost jit, or to set_context",
+    )
+
+    def transform(module: ModuleOp) -> None:
+        # A gradient that the function takes is gone by the time that the caller's passes run.
+        differentiates = any(isinstance(op, ge.Gradient) for op in module.walk())
+        optimise(module, [*placed, *placement.only(outer, ["forward"] * differentiates)])
+
+    return transform
 
 
 def _dumper(program: Program) -> passes.Observer | None:
@@ -76,11 +89,11 @@ class Compilation:
         self,
         program: Program,
         backend: str,
-        extra: Sequence[ModulePass],
+        placed: Sequence[Placed],
         report: Callable[[str], None],
     ) -> None:
         after = _dumper(program)
-        module = to_ge(program, extra, after)
+        module = to_ge(program, placed, after)
         assert program.interface is not None
         self.interface = program.interface
         self.guard = GuardFunction(self.interface.guards)
@@ -95,7 +108,7 @@ class Compilation:
         """Whether the shapes of carried state, and not only those of the arguments, bind symbols."""
         self.boundary = Boundary.of(module)
         with annotated():
-            self._runnable = Runnable(module, backend, after, report)
+            self._runnable = Runnable(module, backend, after, report, placed)
             shapes = Flattened(program.args, program.kwargs).shapes
             self._runnable.prepare(self.boundary.example(self._with_state(shapes)))
 

@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 
 from msir.dialects import ge
 from msir.dialects.locations import positions
-from msir.lowering.driver import backends, passes, progress
+from msir.lowering.driver import backends, passes, placement, progress
 from msir.lowering.loop_passes.pipeline import schedule
 from msir.lowering.targets import llvm as native
 from msir.lowering.targets.target import Target, host_target
@@ -28,12 +28,18 @@ from msir.runtime.operators.indexing import SCATTERS
 
 @progress.shown("a graph")
 def make_executable(
-    module: ModuleOp, backend: str, after: passes.Observer | None = None
+    module: ModuleOp,
+    backend: str,
+    after: passes.Observer | None = None,
+    placed: Sequence[placement.Placed] = (),
 ) -> Executable:
-    """This lowers `module` in place. Native code on disk saves all work beyond the core operators."""
-    if backend != "native" or after is not None:
+    """This lowers `module` in place. Native code on disk saves all work beyond the core operators.
+
+    `placed` are the user's passes on `loop`. No key could tell what they do, so they bypass the disk.
+    """
+    if backend != "native" or after is not None or placed:
         steps = [passes.ToLoop(guards=True), passes.for_backend(backend)]
-        return backends.load(passes.run(steps, module, after=after), backend)
+        return backends.load(placement.run(steps, module, placed, after), backend)
     check_supported()
     remaining = passes.ToLoop(guards=True).passes(module)
     for step in remaining:

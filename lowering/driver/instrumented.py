@@ -11,9 +11,8 @@ from xdsl.ir import Operation
 from msir.dialects import loop
 from msir.dialects.dtypes import Array
 from msir.dialects.locations import positions
-from msir.lowering.driver import backends, passes
+from msir.lowering.driver import backends, passes, placement
 from msir.lowering.loop_passes.outline import Outline
-from msir.lowering.loop_passes.pipeline import schedule
 from msir.runtime.tracing import Line, Trace, probes
 
 BACKENDS = ("native", "interp")
@@ -51,10 +50,12 @@ def _probe(number: int) -> loop.Print:
 class Instrumented:
     """The probes go in after scheduling, so the kernels are those of the ordinary code."""
 
-    def __init__(self, module: ModuleOp, backend: str) -> None:
+    def __init__(
+        self, module: ModuleOp, backend: str, placed: Sequence[placement.Placed] = ()
+    ) -> None:
         # The layers of a stack stay apart, since each may come from lines of its own.
-        steps = [x for x in schedule() if not isinstance(x, Outline)] if backend == "native" else []
-        passes.run([passes.ToLoop(), *steps], module)
+        steps = placement.interleaved([passes.for_backend(backend)], module, placed)
+        passes.run((step for step in steps if not isinstance(step, Outline)), module)
         self._kernels: list[_Kernel] = []
         for number, kernel in enumerate(list(_kernels(module))):
             assert kernel.parent is not None

@@ -9,11 +9,9 @@ from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
-from xdsl.passes import ModulePass
-
 from msir.dialects.diagnostics import where_raised
 from msir.lowering.compiling import compiling
-from msir.lowering.driver import backends, progress
+from msir.lowering.driver import backends, placement, progress
 from msir.lowering.driver.arguments import Flattened, differences
 from msir.lowering.driver.compilation import Compilation
 from msir.lowering.driver.declarations import (
@@ -52,7 +50,7 @@ class Options:
 
     backend: str | None = None
     strict: bool | None = None
-    passes: tuple[ModulePass, ...] = ()
+    passes: tuple[placement.Placed, ...] = ()
     inputs: Inputs = field(default_factory=dict)
 
 
@@ -114,6 +112,10 @@ class Cache:
             function = partial(mode_scopes.call_with_autocast, autocast, function)
         return Program(function, args, kwargs, strict)
 
+    def placed(self) -> tuple[placement.Placed, ...]:
+        """The function's own passes, and then those of the process."""
+        return tuple(dict.fromkeys(self.options.passes + placement.process_wide()))
+
     def declarations(self, function: Callable[..., Any]) -> Declarations:
         return declared_for(function, self.options.inputs) or declarations_of(function)
 
@@ -146,6 +148,7 @@ class Cache:
             settings.backend,
             settings.compat,
             eager_modes.get().autocast,
+            placement.process_wide(),
         )
         for entry in self._hits.get(key, ()):
             if entry.guard.holds():
@@ -187,12 +190,11 @@ class Cache:
             del self._families[next(iter(self._families))]
         is_first = shared not in self._families
         family = self._families.setdefault(shared, Family(arguments.shapes))
-        compiled = partial(
-            Compilation, backend=backend, extra=self.options.passes, report=self._history.add
-        )
+        placed = self.placed()
+        compiled = partial(Compilation, backend=backend, placed=placed, report=self._history.add)
         is_abstract = any(map(is_placeholder, arguments.tensors))
         # A user's pass or back end may have been written for static shapes.
-        is_ours = backend in backends.NAMES and not self.options.passes
+        is_ours = backend in backends.NAMES and placement.take_symbols(placed)
         may_try = is_abstract or (is_ours and family.is_worth_trying)
         failure = None
         # With no symbolic argument, a later compilation may still have state that grows.
@@ -262,7 +264,7 @@ class Cache:
         others = [
             f"the {what} changed"
             for what, old, new in zip(
-                ("object", "syntax level", "back end", "compat setting", "amp level"),
+                ("object", "syntax level", "back end", "compat setting", "amp level", "passes"),
                 last[1:],
                 key[1:],
             )

@@ -105,7 +105,7 @@ class ToNative(Pipeline, TargetPass):
         yield from (ToLoop(), *loop_pipeline.schedule(self.target))
 
 
-_BUILT_IN: list[type[ModulePass]] = [
+BUILT_IN: list[type[ModulePass]] = [
     ToGe,
     ToLoop,
     ToNative,
@@ -134,7 +134,7 @@ _BUILT_IN: list[type[ModulePass]] = [
     ConvertGeToLoop,
     *(type(step) for step in (*loop_pipeline.simplifications(), *loop_pipeline.schedule())),
 ]
-PASSES = {kind.name: kind for kind in _BUILT_IN}
+PASSES = {kind.name: kind for kind in BUILT_IN}
 
 
 def parse_passes(text: str) -> list[ModulePass]:

@@ -15,7 +15,7 @@ from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.symbolic import Dim, Origin, ShapeEnv, Symbol, depends_on_data
 from msir.dialects.symbols import declare_symbols, declared_symbols, symbols_of
 from msir.lowering.compiling import compiling
-from msir.lowering.driver import instrumented, passes
+from msir.lowering.driver import instrumented, passes, placement
 from msir.lowering.driver.donation import Updates, read_only
 from msir.lowering.driver.executables import make_executable
 from msir.lowering.driver.variants import Shapes, Variants, with_hints
@@ -42,12 +42,15 @@ class Runnable:
         backend: str,
         after: passes.Observer | None = None,
         report: Callable[[str], None] = lambda _: None,
+        placed: Sequence[placement.Placed] = (),
     ) -> None:
+        placement.check_backend(placed, backend)
+        self._placed = placement.only(placed, placement.ON_LOOP)
         self._module, self._backend = module, backend
         arguments, results = signature_of(entry_function(module))
         self._inputs = [at for at, slot in enumerate(arguments) if slot.weight is None]
         self._specs = [slot.spec for slot in results]
-        lower = partial(make_executable, backend=backend, after=after)
+        lower = partial(make_executable, backend=backend, after=after, placed=self._placed)
         self._variants = Variants(module, lower, report) if symbols_of(module) else None
         self._shapes = tuple(arguments[at].spec.shape for at in self._inputs)
         if self._variants is None:
@@ -110,7 +113,9 @@ class Runnable:
         if (shapes := self._shapes_of(inputs)) not in self._instrumented:
             with compiling():
                 module = self._for_call(inputs)
-                self._instrumented[shapes] = instrumented.Instrumented(module, self._backend)
+                self._instrumented[shapes] = instrumented.Instrumented(
+                    module, self._backend, self._placed
+                )
             trace.add("compilation", "instrumenting", start, perf_counter_ns())
         return [wrap(array) for array in self._instrumented[shapes].run(trace, arrays)]
 
@@ -140,7 +145,7 @@ class Runnable:
         if pullback is None:
             with compiling():
                 module = _pullback(self._for_call(inputs), *key, shapes[len(inputs) :])
-                known.append(pullback := Runnable(module, self._backend))
+                known.append(pullback := Runnable(module, self._backend, placed=self._placed))
         found = dict(zip(wanted, pullback.run(given)))
         return [found.get(at) for at in range(len(inputs))]
 

@@ -21,7 +21,7 @@ from msir.dialects.symbolic import Origin, is_static, polynomial_of
 from msir.dialects.symbolic.environment import comparison_text
 from msir.dialects.symbols import symbols_of
 from msir.lowering.compiling import compiling
-from msir.lowering.driver import passes
+from msir.lowering.driver import passes, placement
 from msir.lowering.driver.variants import Boundary, with_hints
 from msir.lowering.ge_passes.declare_symbols import DeclareSymbols
 from msir.lowering.targets.llvm.program import print_program
@@ -51,7 +51,7 @@ def ship(
     prefix, stem, architecture = prefix_of(stem), Path(stem), architecture_of(triple)
     with compiling():
         module = passes.run([DeclareSymbols(), passes.ToGe()], module)
-        module = passes.run([passes.ToLoop()], _with_likely_batch(module))
+        module = placement.run([passes.ToLoop()], _with_likely_batch(module), _placed_at("loop"))
         _refuse_prints(module)
         data, interface = _interface(module, weights, prefix, input_names, output_names)
         names = dict.fromkeys(cpus or _usual_processors(module, architecture))
@@ -111,10 +111,14 @@ def _usual_processors(module: ModuleOp, architecture: Architecture) -> list[str]
     return [*[architecture.for_bytes] * has_bytes, *architecture.usual]
 
 
+def _placed_at(stage: str) -> Sequence[placement.Placed]:
+    return placement.only(placement.process_wide(), [stage])
+
+
 def _variant(module: ModuleOp, number: int, cpu: str, architecture: Architecture) -> Variant:
     processor, name = processor_named(cpu, architecture), f".{number}"
     copy = with_hints(module, {}) if symbols_of(module) else module.clone()
-    passes.run([passes.ToNative.on(processor.target)], copy)
+    placement.run([passes.ToNative.on(processor.target)], copy, _placed_at("scheduled"))
     return Variant(name, processor, print_program(copy, processor.target, processor.machine, name))
 
 

@@ -17,6 +17,7 @@ from msir.dialects.signature import Slot, marks
 from msir.dialects.symbolic import Dim, ShapeEnv, Symbol
 from msir.dialects.symbols import declare_symbols, settle
 from msir.lowering.compiling import compiling
+from msir.lowering.driver import placement
 from msir.lowering.driver.compilation import optimise
 from msir.lowering.driver.jit import MOST_CACHED
 from msir.lowering.driver.runnable import Runnable
@@ -78,7 +79,7 @@ class TracedFunction:
         return inputs + [items[at] for at in self._weights]
 
     def __call__(self, arguments: Sequence[Given]) -> Sequence[Tensor]:
-        form = tuple([x[1:] for x in arguments])
+        form = tuple([x[1:] for x in arguments]), placement.process_wide()
         key = form, *[arguments[at].tensor.shape for at in self._symbolic]
         if (runnable := self._hits.get(key)) is None:
             with compiling():
@@ -92,13 +93,16 @@ class TracedFunction:
             if compiled_form == form and runnable.admits(shapes):
                 return runnable
 
+        placed = placement.process_wide()
+
         def compiled(is_symbolic: bool) -> Runnable:
-            runnable = Runnable(optimise(self._module(arguments, is_symbolic), ()), self._backend)
+            module = optimise(self._module(arguments, is_symbolic), placed)
+            runnable = Runnable(module, self._backend, placed=placed)
             runnable.prepare(shapes)
             self._compiled.append((form, runnable))
             return runnable
 
-        if self._symbolic:
+        if self._symbolic and placement.take_symbols(placed):
             # As for `jit`: if the program is at fault, the static attempt raises its error.
             with suppress(TypeError, ValueError, NotImplementedError):
                 return compiled(is_symbolic=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
@@ -25,6 +25,7 @@ from msir.lowering.python.state import EvaluatorState
 from msir.runtime.tensor.graph import Graph
 
 Transformation = Callable[[ModuleOp], object]
+Part = TypeVar("Part")
 
 _enclosing: ContextVar[tuple[object, ...]] = ContextVar("passes", default=())
 
@@ -43,9 +44,9 @@ class _Begin(IRDLOperation):
 
 
 @contextmanager
-def covered_by(passes: object) -> Iterator[None]:
+def covered_by(passes: Sequence[object]) -> Iterator[None]:
     """Say that `passes` will run on all that is built meanwhile, so they must not run twice."""
-    token = _enclosing.set((*_enclosing.get(), passes))
+    token = _enclosing.set((*_enclosing.get(), *passes))
     try:
         yield
     finally:
@@ -53,11 +54,18 @@ def covered_by(passes: object) -> Iterator[None]:
 
 
 def call_with_passes(
-    graph: Graph, passes: object, transform: Transformation, call: Callable[[], Any]
+    graph: Graph,
+    passes: Sequence[Part],
+    transform: Callable[[Sequence[Part], Sequence[Any]], Transformation],
+    call: Callable[[], Any],
 ) -> Any:
-    """Make `call` in `graph`, and later apply `transform`, which runs `passes`, to its operators."""
-    if any(passes is outer for outer in _enclosing.get()):
+    """Make `call` in `graph`, and later run `passes` on its operators.
+
+    `transform` gives what runs them, from them and from those of the enclosing functions.
+    """
+    if not (passes := [each for each in passes if each not in _enclosing.get()]):
         return call()
+    transformation = transform(passes, _enclosing.get())
     if not isinstance(graph, EvaluatorState):
         raise refusal(NotImplementedError("jit(passes=...) cannot be applied inside a pass"))
     # A pass that was written for static shapes gets them.
@@ -68,7 +76,7 @@ def call_with_passes(
         with covered_by(passes):
             return call()
     finally:
-        begin.cover(graph.insert(_End()), transform)
+        begin.cover(graph.insert(_End()), transformation)
 
 
 def apply_local_passes(module: ModuleOp) -> None:

@@ -15,11 +15,11 @@ from pygments.lexers.python import PythonLexer
 from pygments.token import STANDARD_TYPES
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from msir.dialects.signature import functions
 from msir.lowering.compiling import compiling
-from msir.lowering.driver import passes
+from msir.lowering.driver import passes, placement
+from msir.lowering.python.local_passes import covered_by
 from msir.lowering.report import listings, pictures, timing
 from msir.lowering.report.listings import Line, Origin
 from msir.lowering.report.recording import Change, Recording
@@ -40,14 +40,20 @@ class Report:
 
     @classmethod
     def of(
-        cls, recording: Recording, module: ModuleOp, title: str, timed_on: str | None
+        cls,
+        recording: Recording,
+        module: ModuleOp,
+        title: str,
+        timed_on: str | None,
+        placed: Sequence[placement.Placed] = (),
     ) -> "Report":
         """Lower `module` the rest of the way, in place. `timed_on` names a back end."""
         with compiling():
-            passes.run([passes.ToLoop()], module, after=recording)
+            placement.run([passes.ToLoop()], module, placement.only(placed, ["loop"]), recording)
             unscheduled = recording.unscheduled or module
             if not any(change.step == "loop-plan-memory" for change in recording.changes):
-                passes.run([passes.ToNative()], module, after=recording)
+                late = placement.only(placed, ["scheduled"])
+                placement.run([passes.ToNative()], module, late, recording)
             code = {"NumPy": listings.of_numpy(unscheduled), "LLVM": listings.of_llvm(module)}
             timings = []
             if timed_on:
@@ -65,13 +71,16 @@ class Report:
 
 
 def report_on(
-    module: ModuleOp, title: str, extra: Sequence[ModulePass] = (), timed_on: str | None = None
+    module: ModuleOp,
+    title: str,
+    placed: Sequence[placement.Placed] = (),
+    timed_on: str | None = None,
 ) -> Report:
-    """Compile `module` in place, with `extra` passes on its `ge`, and describe that."""
-    with compiling():
+    """Compile `module` in place, with the user's passes, and describe that."""
+    with compiling(), covered_by(placed):
         recording = Recording(module)
-        passes.run([passes.ToGe(), *extra], module, after=recording)
-        return Report.of(recording, module, title, timed_on)
+        placement.run([passes.ToGe()], module, placed, recording)
+        return Report.of(recording, module, title, timed_on, placed)
 
 
 class _Page:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from msir.dialects.diagnostics import annotated
-from msir.lowering.driver import passes
+from msir.lowering.driver import passes, placement
 from msir.lowering.driver.compilation import to_ge
 from msir.lowering.driver.variants import with_hints
 from msir.lowering.python.conversion import Program
@@ -20,8 +19,8 @@ from msir.lowering.targets.numpy import to_python
 class Lowered:
     """A function at each stage, for given arguments. Each stage is made when it is first read."""
 
-    def __init__(self, program: Program, extra: Sequence[ModulePass]) -> None:
-        self._program, self._extra = program, extra
+    def __init__(self, program: Program, placed: Sequence[placement.Placed]) -> None:
+        self._program, self._placed = program, placed
 
     @cached_property
     def pyfront(self) -> ModuleOp:
@@ -29,11 +28,11 @@ class Lowered:
 
     @cached_property
     def ge(self) -> ModuleOp:
-        return to_ge(self._program, self._extra, None)
+        return to_ge(self._program, self._placed, None)
 
     @cached_property
     def loop(self) -> ModuleOp:
-        return passes.run([passes.ToLoop()], with_hints(self.ge, {}))
+        return self._lowered(passes.ToLoop(), self.ge, "loop")
 
     @cached_property
     def numpy(self) -> str:
@@ -41,7 +40,11 @@ class Lowered:
 
     @cached_property
     def llvm(self) -> str:
-        return to_llvm(passes.run([passes.ToNative()], with_hints(self.loop, {})))
+        return to_llvm(self._lowered(passes.ToNative(), self.loop, "scheduled"))
+
+    def _lowered(self, pipeline: passes.Pipeline, module: ModuleOp, stage: str) -> ModuleOp:
+        placed = placement.only(self._placed, [stage])
+        return placement.run([pipeline], with_hints(module, {}), placed)
 
     def report(self, path: str | os.PathLike[str] | None = None, *, timed: bool = False) -> Report:
         """A page that shows every stage. `timed` also runs each kernel."""
@@ -50,7 +53,7 @@ class Lowered:
             page = report_on(
                 self._program.to_pyfront(spell_imports=True),
                 title,
-                self._extra,
+                self._placed,
                 "native" if timed else None,
             )
         if path is not None:
