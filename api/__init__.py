@@ -63,7 +63,7 @@ def __getattr__(name: str) -> Any:
         return sorted(
             {
                 # `from msir import *` must need no optional package, and hide none.
-                *(_SUBMODULES.keys() - {"onnx", "torch"}),
+                *(_SUBMODULES.keys() - {"onnx", "tensorflow", "torch"}),
                 *_BORROWED,
                 *(public for module in exporters for public in module.__all__),
             }

@@ -14,10 +14,11 @@ FORMATS = {
         "msir.ge._files:read",
     ),
     "*.pt2": "msir.torch:read_module",
+    **dict.fromkeys(("*.pb", "*.pbtxt"), "msir.lowering.importers.tensorflow.reading:GraphFile"),
 }
 """For each pattern of a file's name, in lower case, a function from a path to its model.
 
-They are named and not imported, since a format may need an optional package.
+The first pattern that fits decides. They are named and not imported, since a format may need an optional package.
 """
 
 

@@ -8,6 +8,7 @@
 | `network` | `Network`: a graph with its table, declared inputs and weights |
 | `weights` | `lift_weights`, for formats that do not tell weights from other constants |
 | `loops` | Counted and open loops that collect an output in each iteration |
+| `random_keys` | A key for each random node, so that it can draw in a branch or a loop |
 | `staging` | `to_module`: a Network as verified IR, with symbols for its free axes |
 | `model_files` | What the commands ask of a model file |
 | `files`, `schemas` | Protobuf files, their schemas, and data files beside a model |

@@ -13,13 +13,14 @@ import msir.lowering.importers.onnx.operators  # noqa: F401
 from msir.dialects.dtypes import Array
 from msir.lowering.importers.core.files import FilePath, path_beside, read_message, read_range
 from msir.lowering.importers.core.network import InputDeclaration, Network
+from msir.lowering.importers.core.random_keys import add_keys
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.core.walk import check_operators
 from msir.lowering.importers.core.weights import lift_weights
 from msir.lowering.importers.onnx.graphs import Converter, bodies_of, walk_nodes
 from msir.lowering.importers.onnx.marking import mark_types
 from msir.lowering.importers.onnx.operators.qdq import pair_with_dequantizers
-from msir.lowering.importers.onnx.operators.random import add_keys
+from msir.lowering.importers.onnx.operators.random import is_random, take_seed
 from msir.lowering.importers.onnx.opsets import domain_of, opsets_of, pinned_domain, schema_of
 from msir.lowering.importers.onnx.rules import TABLE
 from msir.lowering.importers.onnx.small_types import SMALL_TYPES, unpacked
@@ -56,7 +57,7 @@ def read(source: Source) -> Network:
     _check_nodes(model, label)
     mark_types(graph, model.graph)
     pair_with_dequantizers(graph)
-    states = add_keys(graph)
+    states = add_keys(graph, is_random, take_seed)
     data = [declared.name for declared in inputs if len(declared.extents or ()) > 1]
     weights = lift_weights(graph, TABLE, data)
     weights.arrays.update(states)

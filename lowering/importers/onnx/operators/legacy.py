@@ -15,6 +15,7 @@ import onnx
 from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.lowering.importers.core.loops import Values, repeat
+from msir.lowering.importers.core.random_keys import within
 from msir.lowering.importers.core.rules import Ints, Subgraph, axis_of, constant, unsupported
 from msir.lowering.importers.core.walk import Context
 from msir.lowering.importers.onnx.operators import (
@@ -172,7 +173,7 @@ def batched_scan(
         return control.scan(
             *(apply(ge.GatherV2, x, item, 0) for x in inputs),
             body=body,
-            context=random.within(context, item),
+            context=within(context, item),
             num_scan_inputs=num_scan_inputs,
             scan_input_directions=directions,
         )

@@ -1,11 +1,5 @@
-"""Random numbers.
+"""Random numbers."""
 
-Branches and loop bodies are pure, so a node cannot advance a stream where it stands. Instead, a
-model draws one key for each random node as it starts. A node draws from its key, mixed with the
-iteration numbers of the loops around it.
-"""
-
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,8 +7,9 @@ import numpy as np
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import Array, DType
-from msir.lowering.importers.core.graph import Graph, Node, Ref, Weight, walk_nodes
+from msir.dialects.dtypes import DType
+from msir.lowering.importers.core.graph import Node
+from msir.lowering.importers.core.random_keys import RANDOM_KEY, new_key, stream, within
 from msir.lowering.importers.core.rules import Ints, Subgraph, constant
 from msir.lowering.importers.core.walk import Context
 from msir.lowering.importers.onnx.rules import rule
@@ -34,37 +29,19 @@ _RANDOM = (
     "RandomUniform",
     "RandomUniformLike",
 )
-_ITERATIONS = "msir.iterations"
 
 
-def add_keys(main: Graph) -> dict[str, Array]:
-    """Give each random node the attribute `key`. Returns the states of the nodes that have seeds."""
-    states, keys = {}, []
-    for node in filter(_is_random, walk_nodes(main)):
-        name, attributes = f"msir.random_state_{len(keys)}", dict(node.attributes)
-        if (seed := attributes.pop("seed", None)) is not None:
-            entropy = int(np.float64(seed).view(np.uint64))
-            states[name] = np.asarray(
-                np.random.default_rng(entropy).integers(2**64, dtype=np.uint64)
-            )
-        keys.append(Node("msir.RandomKey", [Weight(name)] * (name in states), [name]))
-        node.attributes = attributes | {"key": Ref(name)}
-    main.nodes = [*keys, *main.nodes]
-    return states
+def take_seed(node: Node) -> int | None:
+    attributes = node.attributes = dict(node.attributes)
+    seed = attributes.pop("seed", None)
+    return None if seed is None else int(np.float64(seed).view(np.uint64))
 
 
-def _is_random(node: Node) -> bool:
+def is_random(node: Node) -> bool:
     if node.operator != "Dropout":
         return node.operator in _RANDOM
     # Before opset 7, training is the default. From opset 12, the third input may ask for it.
     return not node.attributes.get("is_test") if node.version < 7 else any(node.inputs[2:])
-
-
-def within(context: Context, iteration: Tensor) -> Context:
-    """The context in which random nodes draw the numbers of this iteration of a loop."""
-    values = context.walker.values
-    inner = values.new_child({_ITERATIONS: (*values.get(_ITERATIONS, ()), iteration)})
-    return Context(context.node, replace(context.walker, values=inner))
 
 
 def in_iteration(context: Context, iteration: Tensor) -> Subgraph:
@@ -72,15 +49,7 @@ def in_iteration(context: Context, iteration: Tensor) -> Subgraph:
     return partial(within(context, iteration).walker.run_graph, context.node.attributes["body"])
 
 
-@rule("msir.RandomKey")
-def new_key(state: Tensor | None = None) -> Tensor:
-    return random.bits((), None if state is None else random.State(state))
-
-
-def _stream(key: Tensor, context: Context) -> random.State:
-    for iteration in context.walker.values.get(_ITERATIONS, ()):
-        key = random.bits((), random.State(key ^ iteration.astype(t.U64)))
-    return random.State(key.copy())
+rule(RANDOM_KEY)(new_key)
 
 
 def _working(dtype: DType) -> DType:
@@ -92,7 +61,7 @@ def uniform(
     shape: Ints, key: Tensor, context: Context, dtype: int = 1, low: float = 0.0, high: float = 1.0
 ) -> Tensor:
     kind = dtype_of(dtype)
-    draws = random.rand(shape, dtype=kind, seed=_stream(key, context)).astype(_working(kind))
+    draws = random.rand(shape, dtype=kind, seed=stream(key, context)).astype(_working(kind))
     return (draws * (high - low) + low).astype(kind)
 
 
@@ -106,7 +75,7 @@ def normal(
     scale: float = 1.0,
 ) -> Tensor:
     kind = dtype_of(dtype)
-    draws = random.randn(shape, dtype=_working(kind), seed=_stream(key, context))
+    draws = random.randn(shape, dtype=_working(kind), seed=stream(key, context))
     return (draws * scale + mean).astype(kind)
 
 
@@ -122,7 +91,7 @@ def normal_like(x: Tensor, dtype: int = 0, **options: Any) -> Tensor:
 
 @rule("Bernoulli")
 def bernoulli(p: Tensor, key: Tensor, context: Context, dtype: int = 0) -> Tensor:
-    draws = random.rand(p.shape, dtype=_working(p.dtype), seed=_stream(key, context))
+    draws = random.rand(p.shape, dtype=_working(p.dtype), seed=stream(key, context))
     return (draws < widened(p)).astype(dtype_of(dtype) if dtype else p.dtype)
 
 
@@ -134,7 +103,7 @@ def multinomial(
     wide = logits.astype(t.F64)
     totals = apply(ge.Exp, wide - wide.max(1, True)).cumsum(1).expand_dims(1)
     shape = (logits.shape[0], sample_size, 1)
-    points = random.rand(shape, dtype=t.F64, seed=_stream(key, context)) * totals[..., -1:]
+    points = random.rand(shape, dtype=t.F64, seed=stream(key, context)) * totals[..., -1:]
     return (totals[..., :-1] <= points).sum(2).astype(dtype_of(dtype))
 
 
@@ -154,5 +123,5 @@ def dropout(
     share = constant(0.5) if ratio is None else ratio.reshape(())
     share = where(training_mode.reshape(()), share.astype(_working(x.dtype)), 0)
     check((share >= 0) & (share < 1), ValueError, "needs a ratio in [0, 1), got {0}", share)
-    is_kept = random.rand(x.shape, dtype=share.dtype, seed=_stream(key, context)) >= share
+    is_kept = random.rand(x.shape, dtype=share.dtype, seed=stream(key, context)) >= share
     return [(widened(x) * is_kept.astype(share.dtype) / (1 - share)).astype(x.dtype), is_kept]
