@@ -1,10 +1,14 @@
 """The settings of the process."""
 
+from collections.abc import Callable
 from copy import copy
 from typing import Any, NamedTuple
 
+from msir.dialects.diagnostics import refusal
 from msir.lowering.driver import backends, placement
 from msir.runtime.compat import FEATURES
+from msir.runtime.distributed.launch import process_count
+from msir.runtime.distributed.world import group_rank
 from msir.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, settings
 
 __all__ = [
@@ -67,26 +71,41 @@ _PARALLEL_DEFAULTS: dict[str, Any] = {
     "pipeline_result_broadcast": False, "sharding_propagation": False, "strategy_ckpt_config": {},
     "strategy_ckpt_load_file": "", "strategy_ckpt_save_file": "",
 }  # fmt: skip
+_FROM_THE_JOB: dict[str, Callable[[], int]] = {
+    "device_num": process_count,
+    "global_rank": group_rank,
+}
+_MODES_OF_A_JOB = (ParallelMode.STAND_ALONE, ParallelMode.DATA_PARALLEL)
+_ONLY_AT_THEIR_DEFAULTS = ("auto_pipeline", "dataset_strategy", "full_batch")
 _parallel: dict[str, Any] = {}
 
 
 def set_auto_parallel_context(**kwargs: Any) -> None:
-    """Record the parallel settings. More than one device is an error."""
+    """Record the parallel settings. Several processes can only be data-parallel."""
+    fixed = _PARALLEL_DEFAULTS | {key: read() for key, read in _FROM_THE_JOB.items()}
     for key, value in kwargs.items():
         get_auto_parallel_context(key)
-        if (
-            key in ("device_num", "global_rank", "grad_accumulation_step", "pipeline_stages")
-            and value != _PARALLEL_DEFAULTS[key]
-        ):
-            raise NotImplementedError(f"msir runs as one process, but {key} is {value}")
+        if key in _FROM_THE_JOB and value != fixed[key]:
+            error = NotImplementedError(f"{key} is {value}, but in this job it is {fixed[key]}")
+            raise refusal(error, "start several processes with ms-run -n, or mpiexec")
+        is_refused = key in ("grad_accumulation_step", "pipeline_stages") or (
+            process_count() > 1 and key in _ONLY_AT_THEIR_DEFAULTS
+        )
+        if is_refused and value != fixed[key]:
+            raise NotImplementedError(f"msir has only data parallelism, but {key} is {value}")
         if key == "parallel_mode" and value not in ParallelMode.MODE_LIST:
             raise ValueError(f"there is no parallel_mode {value!r}")
+        if key == "parallel_mode" and process_count() > 1 and value not in _MODES_OF_A_JOB:
+            error = NotImplementedError(f"the parallel_mode {value!r} is not supported")
+            raise refusal(error, "use 'data_parallel'")
     _parallel.update(kwargs)
 
 
 def get_auto_parallel_context(attr_key: str) -> Any:
     if attr_key not in _PARALLEL_DEFAULTS:
         raise ValueError(f"the parallel context has no setting '{attr_key}'")
+    if attr_key in _FROM_THE_JOB:
+        return _FROM_THE_JOB[attr_key]()
     return (_PARALLEL_DEFAULTS | _parallel)[attr_key]
 
 

@@ -10,6 +10,7 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
 from msir.runtime.cell import CellBase, Members, joined
 from msir.runtime.hooks import Hook, HookHandle, attach
+from msir.runtime.shards import fitted_to
 from msir.runtime.tensor import Tensor, replace_value
 from msir.runtime.tensor.graph import call, current_graph
 
@@ -210,6 +211,8 @@ class CellState(CellBase):
             own[_EXTRA_STATE] = None
         for name, target in own.items():
             value = state_dict.get(key := prefix + name)
+            if isinstance(value, Tensor) and target is not None:
+                value = fitted_to(target, value)
             if key not in state_dict:
                 missing_keys += [key] if strict else []
             elif target is None:

@@ -29,6 +29,8 @@ class Parameter(Tensor, Versioned):
     key, comm_fusion = -1, 1
     sliced = cache_enable = has_init = parallel_optimizer_comm_recompute = False
     inited_param = None
+    _shard: Any = None
+    """Set by `shards.mark_as_shard`."""
 
     def __init__(
         self,

@@ -22,10 +22,18 @@ def at_fork(**hooks: Callable[[], object]) -> None:
         os.register_at_fork(**hooks)
 
 
-def cpu_count() -> int:
-    """How many CPUs this process can keep busy, given its affinity and its cgroups' quotas."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([allowed or 1, *_cpu_quotas()])
+def cpu_count(processes: int = 1) -> int:
+    """How many CPUs this process can keep busy, given its affinity and its cgroups' quotas.
+
+    It may be one of several `processes`. If their launcher has not divided the CPUs, this does.
+    """
+    if not hasattr(os, "sched_getaffinity"):
+        allowed = whole = os.cpu_count() or 1
+    else:
+        allowed = whole = len(os.sched_getaffinity(0))
+        with suppress(OSError):
+            whole = len(os.sched_getaffinity(os.getppid())) if processes > 1 else allowed
+    return max(min(allowed, *(count // processes for count in (whole, *_cpu_quotas()))), 1)
 
 
 def _cpu_quotas() -> Iterator[int]:

@@ -6,14 +6,17 @@ import runpy
 import sys
 import zipfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
 from msir.dialects import plugins
 from msir.lowering.driver import backends, placement
+from msir.runtime.distributed.launch import process_count
 from msir.runtime.settings import settings
 from msir.tools import alias
 from msir.tools.decoding import python_text
+from msir.tools.launching import end_job, launch
 from msir.tools.reporting import run_command
 
 
@@ -22,6 +25,9 @@ def _parser() -> argparse.ArgumentParser:
         prog="ms-run",
         usage="%(prog)s [options] (SCRIPT | -m MODULE) [ARG ...]",
         description="Run a MindSpore program on msir.",
+    )
+    parser.add_argument(
+        "-n", dest="count", type=int, default=1, help="start so many processes, on MPI"
     )
     parser.add_argument("--strict", action="store_true", help="compile at the STRICT syntax level")
     parser.add_argument(
@@ -84,10 +90,15 @@ def _run_module(name: str) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
+    argv = sys.argv[1:] if argv is None else argv
     options = parser.parse_args(argv)
     sys.argv = [*(options.module or ()), *options.script]
     if not sys.argv:
         parser.error("give a script, or -m and a module")
+    if options.count < 1 or len({1, options.count, process_count()}) > 2:
+        parser.error("-n must be 1 or more, and agree with a launcher that is running")
+    if options.count > process_count():
+        return run_command(partial(launch, options.count, argv))
     settings.strict = options.strict
     settings.dump_directory = options.dump_ir and os.path.abspath(options.dump_ir)
     alias.install()
@@ -99,4 +110,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         settings.passes += tuple(map(_placed, options.passes))
         (_run_module if options.module else _run_script)(sys.argv[0])
 
-    return run_command(command, "" if options.module else sys.argv[0])
+    try:
+        status = run_command(command, "" if options.module else sys.argv[0])
+    except SystemExit as exit:
+        end_job(exit.code)
+        raise
+    end_job(status)
+    return status

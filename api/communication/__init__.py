@@ -1,4 +1,4 @@
-"""Collective communication, with a world size of 1."""
+"""The processes of a job, and their groups."""
 
 from msir.communication import management
 from msir.communication.management import *

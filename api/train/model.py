@@ -8,9 +8,11 @@ from msir import nn
 from msir.common import Tensor
 from msir.common._names import refuse_options
 from msir.common.api import jit
+from msir.context import get_auto_parallel_context
 from msir.lowering.driver.attached import attached_to
 from msir.nn.metrics import Loss, Metric, get_metric_fn
 from msir.nn.wrap import TrainOneStepWithLossScaleCell, WithEvalCell, WithLossCell
+from msir.nn.wrap.grad_reducer import _broadcast_if_asked
 from msir.runtime.settings import GRAPH_MODE, settings
 from msir.train.amp import _check_boost, auto_mixed_precision, build_train_network
 from msir.train.callback._base import Callback, Progress, RunContext, loss_of
@@ -160,8 +162,8 @@ class Model:
             cur_epoch_num=0,
             cur_step_num=0,
             dataset_sink_mode=False,
-            parallel_mode="stand_alone",
-            device_number=1,
+            parallel_mode=get_auto_parallel_context("parallel_mode"),
+            device_number=get_auto_parallel_context("device_num"),
         )
 
     def train(
@@ -212,6 +214,7 @@ class Model:
                 batch_num=epoch_length or progress.batch_num,
             )
             run = _Run(progress, listed)
+            _broadcast_if_asked(self.train_network.get_parameters())
             self._set_train(self.train_network, True)
             run.tell("begin")
             for number, batches in epochs:

@@ -14,6 +14,7 @@ from msir.dialects.dtypes import Array
 from msir.runtime.cell import CellBase
 from msir.runtime.files import UnsupportedDType, write_whole
 from msir.runtime.parameter import Parameter
+from msir.runtime.shards import fitted_to, shard_of, wholes
 from msir.runtime.tensor import Tensor, wrap
 from msir.train import _formats
 
@@ -68,6 +69,7 @@ def save_checkpoint(
     """Save a Cell, a dict, or a list of Parameters or of {"name": ..., "data": ...}.
 
     The file is whole when this returns, `async_save` or not, and an older one stays until then.
+    It has the whole state of a parallel optimizer, and one process may save it alone.
     """
     path = Path(ckpt_file_name)
     format = _format_of(path, format)
@@ -75,6 +77,9 @@ def save_checkpoint(
     chosen = [
         pair for pair in _named_values(save_obj) if choice_func is None or choice_func(pair[0])
     ]
+    parts = {id(value): value for _, value in chosen if shard_of(value)}
+    whole = dict(zip(parts, map(wrap, wholes([*parts.values()]))))
+    chosen = [(name, whole.get(id(value), value)) for name, value in chosen]
     entries: dict[str, Array | str] = {}
     for name, value in (*chosen, *(append_dict or {}).items()):
         if name in entries:
@@ -169,6 +174,7 @@ def _sources(names: Sequence[str], keys: Collection[str], strict: bool) -> dict[
 def _fitted(value: Any, parameter: Parameter, strict: bool) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"the checkpoint has a {type(value).__name__} for '{parameter.name}'")
+    value = fitted_to(parameter, value)
     if value.shape != parameter.shape and {value.shape, parameter.shape} != {(), (1,)}:
         raise RuntimeError(
             f"'{parameter.name}' has the shape {parameter.shape} in the network, and {value.shape} in the checkpoint"

@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from msir.dialects.dtypes import OpaqueType, StackType
 from msir.dialects.ge.activation import *
+from msir.dialects.ge.collectives import *
 from msir.dialects.ge.contraction import *
 from msir.dialects.ge.convolution import *
 from msir.dialects.ge.creation import *

@@ -2,8 +2,9 @@
 
 from xdsl.ir import Dialect
 
-from msir.dialects.loop import buffers, nests, scalars, streams
+from msir.dialects.loop import buffers, collectives, nests, scalars, streams
 from msir.dialects.loop.buffers import *
+from msir.dialects.loop.collectives import *
 from msir.dialects.loop.linear import Linear as Linear
 from msir.dialects.loop.nests import *
 from msir.dialects.loop.scalars import *
@@ -12,7 +13,7 @@ from msir.dialects.loop.syntax import Numbers
 
 _DECLARED = [
     getattr(module, name)
-    for module in (buffers, nests, scalars, streams)
+    for module in (buffers, collectives, nests, scalars, streams)
     for name in module.__all__
 ]
 

@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects.loop import buffers
 from msir.dialects.loop.buffers import View, storage_of
+from msir.dialects.loop.collectives import Collective
 from msir.dialects.loop.nests import Access, Index, Loop, Prefetch, Store, Yield
 from msir.dialects.loop.scalars import Scalar
 from msir.dialects.signature import callee_of, result_positions
@@ -66,17 +67,22 @@ def effects_of(root: Operation | Block, known: BranchEffects | None = None) -> E
         elif not isinstance(op, _WITHOUT_EFFECTS):
             operands = op.operands[:1] if isinstance(op, Access | Prefetch) else op.operands
             used = [*map(storage_of, operands)]
-            found.writes.update(
-                _written_by_call(op, used)
-                if isinstance(op, func.CallOp)
-                else used[_WRITTEN.get(type(op), slice(0))]
-            )
-            found.reads.update(used[_READ.get(type(op), slice(None))])
+            found.writes.update(_written(op, used))
+            read = op.source_count if isinstance(op, Collective) else None
+            found.reads.update(used[_READ.get(type(op), slice(read))])
     if private:
         found = Effects(found.reads - private, found.writes - private)
     if isinstance(root, scf.IfOp):
         known[root] = found
     return found
+
+
+def _written(op: Operation, buffers: list[SSAValue]) -> list[SSAValue]:
+    if isinstance(op, func.CallOp):
+        return _written_by_call(op, buffers)
+    if isinstance(op, Collective):
+        return buffers[op.source_count :]
+    return buffers[_WRITTEN.get(type(op), slice(0))]
 
 
 def _written_by_call(call: func.CallOp, buffers: list[SSAValue]) -> list[SSAValue]:

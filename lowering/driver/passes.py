@@ -17,6 +17,7 @@ from msir.lowering.compiling import compiling
 from msir.lowering.driver import progress
 from msir.lowering.ge_passes.batch import Batch
 from msir.lowering.ge_passes.batch_norm import FoldBatchNorm
+from msir.lowering.ge_passes.bucket import BucketReductions
 from msir.lowering.ge_passes.cancel import CancelReshapes
 from msir.lowering.ge_passes.cse import EliminateCommonSubexpressions
 from msir.lowering.ge_passes.dce import EliminateDeadCode
@@ -91,6 +92,7 @@ class ToLoop(Pipeline):
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         yield from (DeclareSymbols(), ToGe()) if has_unknown_arguments(module) else (ToGe(),)
         if _is_ge(module):
+            yield BucketReductions()
             yield from (Decompose(), *_CLEANUP, TileRows(guards=self.guards), HoistInvariants())
             yield from (ConvertGeToLoop(), *loop_pipeline.simplifications())
 
@@ -118,6 +120,7 @@ BUILT_IN: list[type[ModulePass]] = [
     InferShapes,
     Differentiate,
     Batch,
+    BucketReductions,
     Inline,
     FoldBatchNorm,
     StabilizeLogSoftmax,

@@ -52,7 +52,7 @@ def ship(
     with compiling():
         module = passes.run([DeclareSymbols(), passes.ToGe()], module)
         module = placement.run([passes.ToLoop()], _with_likely_batch(module), _placed_at("loop"))
-        _refuse_prints(module)
+        _refuse_callbacks(module)
         data, interface = _interface(module, weights, prefix, input_names, output_names)
         names = dict.fromkeys(cpus or _usual_processors(module, architecture))
         variants = [_variant(module, at, name, architecture) for at, name in enumerate(names)]
@@ -97,11 +97,14 @@ def _with_likely_batch(module: ModuleOp) -> ModuleOp:
     return with_hints(module, hints) if hints else module
 
 
-def _refuse_prints(module: ModuleOp) -> None:
+def _refuse_callbacks(module: ModuleOp) -> None:
     for op in module.walk():
         if isinstance(op, loop.Print):
             error = NotImplementedError("a shipped model has no Python to format what it prints")
             raise locate(refusal(error, "return the value instead"), op.location)
+        if isinstance(op, loop.Collective):
+            error = NotImplementedError("a shipped model runs as one process")
+            raise locate(refusal(error), op.location)
 
 
 def _usual_processors(module: ModuleOp, architecture: Architecture) -> list[str]:

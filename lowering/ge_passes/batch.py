@@ -166,7 +166,8 @@ def _walk(ops: Iterable[Operation]) -> Iterable[Operation]:
 def _has_ordered_effects(body: Sequence[Operation]) -> bool:
     """Whether the body must run once for each item, even on values that they all share."""
     return any(
-        isinstance(op, ge.Print | ge.BindExtent | func.CallOp) or type(op) in rules.stateful
+        isinstance(op, ge.Print | ge.Collective | ge.BindExtent | func.CallOp)
+        or type(op) in rules.stateful
         for op in _walk(body)
     )
 

@@ -62,7 +62,7 @@ def _uncalled(module: ModuleOp) -> list[func.FuncOp]:
 
 def _has_effect(op: Operation) -> bool:
     if isinstance(op, ge.Operator):
-        return not op.results
+        return not op.results or isinstance(op, ge.Collective)
     return not isinstance(op, _STRUCTURE) and not is_side_effect_free(op)
 
 

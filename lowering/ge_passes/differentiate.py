@@ -20,7 +20,7 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.flags import condition_of
-from msir.dialects.locations import located
+from msir.dialects.locations import locate, located
 from msir.dialects.signature import functions
 from msir.dialects.symbols import settle
 from msir.lowering.ge_passes.batch import batch
@@ -263,8 +263,12 @@ class _Differentiator:
         for op in list(root.walk()):
             if any(map(_is_custom_rule, _nesting(op))):
                 continue
-            if isinstance(op, ge.Print | ge.Assert):
+            if isinstance(op, ge.Print | ge.Assert | ge.HcomBarrier):
                 replace(op, [])
+            elif isinstance(op, ge.HcomSend | ge.HcomReceive):
+                message = "the gradient of a branch, a loop or a compiled call would send again"
+                error = refusal(NotImplementedError(message), "send and receive outside it")
+                raise locate(error, op.location)
             elif isinstance(op, func.CallOp):
                 op.callee = SymbolRefAttr(self._without_effects(self._callee(op)).sym_name)
 

@@ -67,7 +67,7 @@ class FoldConstants(ModulePass):
 
     def _can_fold(self, op: ge.Operator) -> bool:
         return (
-            not isinstance(op, ge.Const | ge.BroadcastTo | ge.Iota)
+            not isinstance(op, ge.Const | ge.BroadcastTo | ge.Iota | ge.Collective)
             and (all(map(_is_literal, op.operands)) or reads_only_a_known_shape(op))
             and bool(op.results)
             and can_compute(op)

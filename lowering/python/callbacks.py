@@ -87,6 +87,8 @@ def dry_run(
     arm, ops = control.rolled_back(state, lambda: state.call(function, *args, **kwargs))
     if any(isinstance(op, ge.Print) for op in ops):
         raise refusal(TypeError(f"{subject}, so it would print once, at compile time"), _REMEDY)
+    if any(isinstance(op, ge.Collective) for op in ops):
+        raise refusal(TypeError(f"{subject}, so it would communicate at compile time"), _REMEDY)
     for place, _ in arm.transaction.changes.values():
         # Plain Python writes to the real object, and not to a private copy.
         if isinstance(place, Attribute):

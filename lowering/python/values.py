@@ -287,8 +287,8 @@ def _length_hint(iterator: Iterator[Any]) -> float:
 
 
 def has_effects(ops: Iterable[Operation]) -> bool:
-    """Whether running `ops` may print, fail, or not end."""
-    kinds = ge.Print, ge.Assert, scf.WhileOp, func.CallOp
+    """Whether running `ops` may print, communicate, fail, or not end."""
+    kinds = ge.Print, ge.Assert, ge.Collective, scf.WhileOp, func.CallOp
     return any(isinstance(inner, kinds) for op in ops for inner in op.walk())
 
 

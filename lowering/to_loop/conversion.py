@@ -115,6 +115,11 @@ def _check_bindings(module: ModuleOp) -> None:
             if isinstance(op, ge.Print) and env and env.named(Origin.CAPACITY):
                 message = "a graph cannot print if one of its Tensors has no bound on its size"
                 raise refusal(NotImplementedError(message), "print outside the compiled function")
+            if isinstance(op, ge.Collective) and env and env.named(Origin.CAPACITY):
+                message = (
+                    "a graph cannot communicate if one of its Tensors has no bound on its size"
+                )
+                raise refusal(NotImplementedError(message), "do so outside the compiled function")
 
 
 class _Conversion:
@@ -242,6 +247,9 @@ class _Conversion:
                 self._add(func.CallOp(op.callee, buffers, []))
             case ge.Print() | ge.Assert():
                 self._lower_message(op)
+            case ge.Collective():
+                sources, targets = self._memory(op.operands), self._allocate(op.results)
+                self._add(loop.Collective.between(sources, targets, op.request(op.node().attrs)))
             case ge.BindExtent():
                 self._add(loop.Bind.of(self._memory(op.operands), extent=op.attributes["extent"]))
             case ge.TopKOrder():

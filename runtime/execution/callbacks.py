@@ -1,10 +1,11 @@
-"""What `loop.print` and `loop.assert` do on the host."""
+"""What `loop.print`, `loop.assert` and `loop.collective` do on the host."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msir.dialects.diagnostics import Position, diagnostic_of
 from msir.runtime import support, tracing
+from msir.runtime.distributed.collectives import communicate
 from msir.runtime.execution.memory import Array
 
 
@@ -17,8 +18,13 @@ class HostCallback(NamedTuple):
     options: dict[str, Any] | None = None
     probe: int | None = None
     """For a profiler's probe, which notes the time instead of printing, the number of its kernel."""
+    collective: dict[str, Any] | None = None
+    """For a `loop.collective`, its request. It reads the first `sources` values, and fills the rest."""
+    sources: int = 0
 
     def run(self, values: Sequence[Array]) -> None:
+        if self.collective is not None:
+            return communicate(self.collective, values[: self.sources], values[self.sources :])
         if self.probe is not None:
             tracing.pass_probe(self.probe)
             return

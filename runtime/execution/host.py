@@ -9,10 +9,11 @@ from typing import NoReturn
 import numpy as np
 
 from msir.runtime import platform
+from msir.runtime.distributed.launch import local_process_count
 from msir.runtime.execution import abi, loader, machine, store
 from msir.runtime.execution.abi import Status
 from msir.runtime.execution.manifest import Site
-from msir.runtime.execution.memory import ALIGNMENT, aligned
+from msir.runtime.execution.memory import ALIGNMENT, Array, Layout, aligned
 from msir.runtime.locking import compilation
 
 MOST_THREADS = 1024
@@ -20,10 +21,10 @@ _POOL_EXPORTS = ("msir_pool_bytes", "msir_start", "msir_parallel_for", "msir_cop
 
 
 def thread_count() -> int:
-    """`MSIR_NUM_THREADS`, or else the CPUs that this process may use."""
+    """`MSIR_NUM_THREADS`, or else the share of the CPUs that this process of a job gets."""
     setting = os.environ.get("MSIR_NUM_THREADS")
     if not setting:
-        return min(platform.cpu_count(), MOST_THREADS)
+        return min(platform.cpu_count(local_process_count()), MOST_THREADS)
     if not setting.isdecimal() or not 1 <= int(setting) <= MOST_THREADS:
         raise ValueError(
             f"MSIR_NUM_THREADS must be a number from 1 to {MOST_THREADS}, got {setting!r}"
@@ -132,9 +133,9 @@ def _deliver(sites: Sequence[Site], symbols: Callable[[], Mapping[str, int]], ad
     layouts, callback = sites[message.site]
     layouts = [layout.at(symbols()) for layout in layouts]
     starts = (ctypes.c_void_p * len(layouts)).from_address(message.buffers)
-    callback.run(
-        [
-            np.ndarray(layout.shape, layout.dtype, ctypes.string_at(start, layout.nbytes))
-            for layout, start in zip(layouts, starts)
-        ]
-    )
+    callback.run([*map(_array_at, starts, layouts)])
+
+
+def _array_at(start: int | None, layout: Layout) -> Array:
+    """The memory itself, which the callback must not keep."""
+    return np.ndarray(*layout, (ctypes.c_char * layout.nbytes).from_address(start or 0))

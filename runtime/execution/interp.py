@@ -164,6 +164,8 @@ class _Interpreter:
                 buffers[1][...], buffers[2][...], buffers[3][...] = support.pop(
                     self._heap, buffers[0]
                 )
+            case loop.Collective():
+                callback_of(op).run(buffers)
             case loop.Message():
                 if isinstance(op, loop.Print) or not buffers[0]:
                     callback_of(op).run(buffers[op.skipped :])

@@ -5,6 +5,7 @@ from msir.runtime.functions import methods  # noqa: F401
 from msir.runtime.operators import (  # noqa: F401
     activation,
     batching,
+    collectives,
     contraction,
     convolution,
     creation,

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from msir.dialects.dtypes import Spec
-from msir.dialects.ge import Dims, Node, Operator, StopGradient
+from msir.dialects.ge import Collective, Dims, Node, Operator, StopGradient
 from msir.dialects.ge.unknowns import is_known
 from msir.dialects.symbolic import Unproved, is_static
 from msir.runtime.binding import implementations, load_rules
+from msir.runtime.distributed.collectives import communicate
 from msir.runtime.tensor import eager, extents, kernels, mode_scopes, rules, tape
 from msir.runtime.tensor.autocast import evaluate_with_casts
 from msir.runtime.tensor.birth import birth_of, clock
@@ -230,6 +231,10 @@ def _compute(
         return timed
     if rules.is_composite(typed):
         return expand(node, specs)
+    if issubclass(node.operator, Collective):
+        targets = [np.empty(spec.shape, spec.dtype.numpy) for spec in specs]
+        communicate(node.operator.request(node.attrs), [x._array() for x in node.operands], targets)
+        return tuple(map(wrap, targets))
     if node.operator not in rules.kernel:
         raise NotImplementedError(f"{node.operator.__name__} cannot run outside a compiled graph")
     operands = [frozen(x._array(), spec_of_tensor(x)) for x in node.operands]

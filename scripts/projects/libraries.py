@@ -12,13 +12,16 @@ from projects.workspace import Workspace, at_least, falling, figures, project
 COLOURS = [(230, 40, 40), (40, 230, 40), (40, 40, 230)]
 
 
-def train_mindcv(work: Workspace, model: str, ema: bool = False, **options: object) -> str:
+def train_mindcv(
+    work: Workspace, model: str, ema: bool = False, processes: int = 1, **options: object
+) -> str:
     write_image_folder(work.folder / "data/train", 160, 5)
     write_image_folder(work.folder / "data/val", 40, 5)
     common = dict(model=model, data_dir="data", num_classes=5, image_resize=32, batch_size=16)
     common |= dict(num_parallel_workers=2, ema=ema)
     schedule = dict(epoch_size=8, decay_epochs=8, log_interval=1, keep_checkpoint_max=1)
-    log = work.run("train.py", **common, **schedule, **options)
+    launch = ("-n", processes) if processes > 1 else ()
+    log = work.run(*launch, "train.py", **common, **schedule, **options)
     checkpoint = work.newest(f"ckpt/{model}-*.ckpt")
     accuracy = work.evaluate(
         r"'Top_1_Accuracy': (?:np.float64\()?",
@@ -33,6 +36,12 @@ def train_mindcv(work: Workspace, model: str, ema: bool = False, **options: obje
 @project("mindcv")
 def mindcv(work: Workspace) -> str:
     return train_mindcv(work, "resnet18", opt="momentum", lr=0.003, val_while_train=True)
+
+
+@project("mindcv")
+def mindcv_distributed(work: Workspace) -> str:
+    options = dict(opt="momentum", lr=0.006, val_while_train=True, distribute=True)
+    return train_mindcv(work, "resnet18", processes=2, **options)
 
 
 @project("mindcv")

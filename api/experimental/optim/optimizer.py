@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from msir import ops
+from msir.context import get_auto_parallel_context
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import F32, I32
 from msir.nn import _checks
 from msir.nn.cell import Cell
+from msir.runtime.distributed.world import group_size
 from msir.runtime.functions.promotion import widened
 from msir.runtime.parameter import Parameter, ParameterTuple
 from msir.runtime.tensor import Tensor
@@ -29,6 +32,9 @@ class Optimizer(Cell):
         given = list(params)
         if not given:
             raise ValueError("an optimizer needs at least one Parameter")
+        if get_auto_parallel_context("enable_parallel_optimizer") and group_size() > 1:
+            error = NotImplementedError(f"{type(self).__name__} cannot shard its state")
+            raise refusal(error, "use an optimizer of `nn`, or leave enable_parallel_optimizer off")
         self.defaults = dict(defaults)
         self.state: dict[Any, Any] = defaultdict(dict)
         self.param_groups: list[Group] = []

@@ -1,4 +1,4 @@
-"""Process groups and collectives, for one process."""
+"""Process groups and collectives."""
 
 from typing import TYPE_CHECKING, NoReturn
 

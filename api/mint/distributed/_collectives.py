@@ -1,16 +1,21 @@
-"""Collectives over one process: each result is that process's own contribution."""
+"""Collectives that write their results in place. `src` and `dst` are ranks of the world."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from msir import ops
-from msir.mint.distributed._group import check_ranks
+from msir.dialects.diagnostics import refusal
+from msir.mint.distributed._group import get_rank, get_world_size, rank_in
+from msir.runtime.distributed.collectives import gather_objects
+from msir.runtime.distributed.world import WORLD
+from msir.runtime.functions import collectives as c
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.graph import current_graph
 
 __all__ = [
     "all_gather", "all_gather_into_tensor", "all_gather_object", "all_reduce", "all_to_all",
-    "all_to_all_single", "barrier", "broadcast", "broadcast_object_list", "gather", "reduce",
-    "reduce_scatter", "reduce_scatter_tensor", "scatter",
+    "all_to_all_single", "barrier", "broadcast", "broadcast_object_list", "gather", "irecv",
+    "isend", "recv", "reduce", "reduce_scatter", "reduce_scatter_tensor", "scatter", "send",
 ]  # fmt: skip
 
 Item = TypeVar("Item")
@@ -21,74 +26,92 @@ class _Work:
         """The collective had finished when it returned."""
 
 
-def _finished(async_op: bool) -> _Work | None:
+class _Receipt(_Work):
+    """A receive happens at `wait`, so that two processes may each begin one and then send."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._pending = [arguments]
+
+    def wait(self) -> None:
+        while self._pending:
+            recv(*self._pending.pop())
+
+
+def _one_each(items: Sequence[Item], group: str | None) -> Sequence[Item]:
+    if len(items) != get_world_size(group):
+        raise ValueError(
+            f"the list needs one item for each of {get_world_size(group)} process(es), "
+            f"got {len(items)}"
+        )
+    return items
+
+
+def _written(targets: Sequence[Tensor], sources: Sequence[Tensor], async_op: bool) -> _Work | None:
+    for target, source in zip(targets, sources):
+        ops.assign(target, source.reshape(target.shape))
     return _Work() if async_op else None
 
 
-def _only(items: Sequence[Item]) -> Item:
-    if len(items) != 1:
-        raise ValueError(f"msir runs as one process, so the list needs one item, got {len(items)}")
-    return items[0]
+def _rows(x: Tensor) -> list[Tensor]:
+    return [x[at] for at in range(len(x))]
 
 
-def _check_reduction(op: str) -> None:
-    if op not in ("sum", "prod", "min", "max"):
-        raise ValueError(f"op must be sum, prod, min or max, got {op!r}")
-
-
-def _copied(target: Tensor, source: Tensor, async_op: bool) -> _Work | None:
-    ops.assign(target, source.reshape(target.shape))
-    return _finished(async_op)
+def _objects(value: Any, group: str | None) -> list[Any]:
+    if current_graph() is not None and get_world_size(group) > 1:
+        error = NotImplementedError("a graph cannot exchange Python objects")
+        raise refusal(error, "exchange them outside the compiled function")
+    return gather_objects(value, group or WORLD)
 
 
 def barrier(
     group: str | None = None, async_op: bool = False, device_ids: Any = None
 ) -> _Work | None:
-    return _finished(async_op)
+    c.barrier(group or WORLD)
+    return _written((), (), async_op)
 
 
 def broadcast(
     tensor: Tensor, src: int, group: str | None = None, async_op: bool = False
 ) -> _Work | None:
-    check_ranks(src)
-    return _finished(async_op)
+    return _written([tensor], c.broadcast([tensor], rank_in(group, src), group or WORLD), async_op)
 
 
 def broadcast_object_list(
     object_list: list[Any], src: int = 0, group: str | None = None, device: Any = None
 ) -> None:
-    check_ranks(src)
+    root = rank_in(group, src)
+    object_list[:] = _objects([*object_list] if get_rank() == src else None, group)[root]
 
 
 def all_reduce(
     tensor: Tensor, op: str = "sum", group: str | None = None, async_op: bool = False
 ) -> _Work | None:
-    _check_reduction(op)
-    return _finished(async_op)
+    return _written([tensor], [c.all_reduce(tensor, op, group or WORLD)], async_op)
 
 
 def reduce(
     tensor: Tensor, dst: int, op: str = "sum", group: str | None = None, async_op: bool = False
 ) -> _Work | None:
-    check_ranks(dst)
-    return all_reduce(tensor, op, group, async_op)
+    total = c.reduce(tensor, rank_in(group, dst), op, group or WORLD)
+    return _written([tensor] * (get_rank() == dst), [total], async_op)
 
 
 def all_gather(
     tensor_list: Sequence[Tensor], tensor: Tensor, group: str | None = None, async_op: bool = False
 ) -> _Work | None:
-    return _copied(_only(tensor_list), tensor, async_op)
+    targets = _one_each(tensor_list, group)
+    return _written(targets, _rows(c.all_gather(tensor[None], group or WORLD)), async_op)
 
 
 def all_gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, group: str | None = None, async_op: bool = False
 ) -> _Work | None:
-    return _copied(output_tensor, input_tensor, async_op)
+    return _written([output_tensor], [c.all_gather(input_tensor, group or WORLD)], async_op)
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: str | None = None) -> None:
-    _only(object_list)
-    object_list[0] = obj
+    _one_each(object_list, group)
+    object_list[:] = _objects(obj, group)
 
 
 def gather(
@@ -98,8 +121,9 @@ def gather(
     group: str | None = None,
     async_op: bool = False,
 ) -> _Work | None:
-    check_ranks(dst)
-    return _copied(_only(gather_list), tensor, async_op)
+    is_root = get_rank(group) == rank_in(group, dst)
+    targets = _one_each(gather_list, group) if is_root else ()
+    return _written(targets, _rows(c.all_gather(tensor[None], group or WORLD)), async_op)
 
 
 def scatter(
@@ -109,8 +133,11 @@ def scatter(
     group: str | None = None,
     async_op: bool = False,
 ) -> _Work | None:
-    check_ranks(src)
-    return _copied(tensor, _only(scatter_list), async_op)
+    root, own = rank_in(group, src), get_rank(group)
+    parts = _one_each(scatter_list, group) if own == root else [tensor] * get_world_size(group)
+    return _written(
+        [tensor], [c.all_to_all(ops.stack(parts), group=group or WORLD)[root]], async_op
+    )
 
 
 def reduce_scatter(
@@ -120,14 +147,14 @@ def reduce_scatter(
     group: str | None = None,
     async_op: bool = False,
 ) -> _Work | None:
-    return reduce_scatter_tensor(output, _only(input_list), op, group, async_op)
+    parts = ops.stack(_one_each(input_list, group))
+    return reduce_scatter_tensor(output, parts, op, group, async_op)
 
 
 def reduce_scatter_tensor(
     output: Tensor, input: Tensor, op: str = "sum", group: str | None = None, async_op: bool = False
 ) -> _Work | None:
-    _check_reduction(op)
-    return _copied(output, input, async_op)
+    return _written([output], [c.reduce_scatter(input, op, group or WORLD)], async_op)
 
 
 def all_to_all(
@@ -136,7 +163,9 @@ def all_to_all(
     group: str | None = None,
     async_op: bool = False,
 ) -> _Work | None:
-    return _copied(_only(output_tensor_list), _only(input_tensor_list), async_op)
+    """The inputs must have one shape."""
+    targets, parts = _one_each(output_tensor_list, group), _one_each(input_tensor_list, group)
+    return _written(targets, _rows(c.all_to_all(ops.stack(parts), group=group or WORLD)), async_op)
 
 
 def all_to_all_single(
@@ -148,6 +177,25 @@ def all_to_all_single(
     async_op: bool = False,
 ) -> _Work | None:
     for sizes in (output_split_sizes, input_split_sizes):
-        if sizes and _only(sizes) != input.shape[0]:
-            raise ValueError(f"split sizes of {sizes} do not cover shape {input.shape}")
-    return _copied(output, input, async_op)
+        if sizes and any(n * len(sizes) != input.shape[0] for n in _one_each(sizes, group)):
+            raise ValueError(f"split sizes of {sizes} do not cut shape {input.shape} evenly")
+    return _written([output], [c.all_to_all(input, group=group or WORLD)], async_op)
+
+
+def send(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> None:
+    c.send(tensor, rank_in(group, dst), tag, group or WORLD)
+
+
+def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> _Work:
+    send(tensor, dst, group, tag)
+    return _Work()
+
+
+def recv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> int:
+    place = rank_in(group, src), tag, group or WORLD
+    ops.assign(tensor, c.receive(tensor.shape, tensor.dtype, *place))
+    return 0
+
+
+def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> _Work:
+    return _Receipt(tensor, src, group, tag)

@@ -1,10 +1,12 @@
-"""Process groups, with a world size of 1."""
+"""Process groups."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from msir.communication import management
 from msir.communication.management import GlobalComm
+from msir.runtime.distributed.launch import process_count
+from msir.runtime.distributed.world import WORLD, group_ranks
 
 __all__ = [
     "destroy_process_group", "get_process_group_ranks", "get_rank", "get_world_size",
@@ -12,9 +14,12 @@ __all__ = [
 ]  # fmt: skip
 
 
-def check_ranks(*ranks: int) -> None:
-    if any(ranks):
-        raise ValueError(f"msir runs as one process, so the only rank is 0, got {max(ranks)}")
+def rank_in(group: str | None, rank: int) -> int:
+    """The place in `group` of a rank of the world."""
+    ranks = group_ranks(group or WORLD)
+    if rank not in ranks:
+        raise ValueError(f"the group has the ranks {list(ranks)}, and no rank {rank}")
+    return ranks.index(rank)
 
 
 def init_process_group(
@@ -28,16 +33,21 @@ def init_process_group(
     pg_options: Any = None,
     device_id: Any = None,
 ) -> None:
-    """One process meets no other, so the arguments that say how to meet have no effect."""
-    if world_size > 1:
-        raise NotImplementedError(f"msir runs as one process, but world_size is {world_size}")
-    check_ranks(max(rank, 0))
+    """MPI's launcher brings the processes together, so the arguments that say how have no effect."""
+    if world_size > 0 and world_size != process_count():
+        raise NotImplementedError(
+            f"MPI started {process_count()} process(es), but world_size is {world_size}"
+        )
     management.init(backend)
+    if rank >= 0 and rank != get_rank():
+        raise ValueError(f"MPI gave this process rank {get_rank()}, but rank is {rank}")
 
 
 def destroy_process_group(group: str | None = None) -> None:
-    if group in (None, GlobalComm.WORLD_COMM_GROUP):
+    if group in (None, WORLD):
         management.release()
+    elif group is not None:
+        management.destroy_group(group)
 
 
 def new_group(
@@ -48,8 +58,9 @@ def new_group(
     use_local_synchronization: bool = False,
     group_desc: str | None = None,
 ) -> str:
-    check_ranks(*ranks or ())
-    return "group_of_rank_0"
+    members = sorted(rank_in(None, rank) for rank in ranks or get_process_group_ranks())
+    management.create_group(name := f"group_of_rank_{'_'.join(map(str, members))}", members)
+    return name
 
 
 def is_available() -> bool:
@@ -61,12 +72,12 @@ def is_initialized() -> bool:
 
 
 def get_rank(group: str | None = None) -> int:
-    return management.get_rank()
+    return management.get_rank(group or WORLD)
 
 
 def get_world_size(group: str | None = None) -> int:
-    return management.get_group_size()
+    return management.get_group_size(group or WORLD)
 
 
 def get_process_group_ranks(group: str | None = None) -> list[int]:
-    return [get_rank(group)]
+    return management.get_process_group_ranks(group or WORLD)

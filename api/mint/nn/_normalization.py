@@ -6,6 +6,8 @@ from msir.dialects.dtypes import F32, I64, DType
 from msir.mint.nn import functional as F
 from msir.nn import Cell, _checks
 from msir.nn.layer._weights import weight
+from msir.ops.function._normalization import _sync_batch_norm
+from msir.runtime.distributed.world import WORLD, group_size
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.tensor import Tensor
 
@@ -18,6 +20,7 @@ class _BatchNorm(Cell):
     """`momentum` weights the new statistics. None makes the running ones a plain average."""
 
     _ranks: tuple[int, ...]
+    _group: str | None = None
 
     def __init__(
         self,
@@ -55,6 +58,9 @@ class _BatchNorm(Cell):
             count = self.num_batches_tracked.add_(1)
             momentum = 1 / count if self.momentum is None else momentum
         from_batch = self.training or self.running_mean is None
+        if self.training and self._group is not None:
+            affine = self.weight, self.bias
+            return _sync_batch_norm(input, running, *affine, momentum, self.eps, self._group)
         return F.batch_norm(input, *running, self.weight, self.bias, from_batch, momentum, self.eps)
 
     def extend_repr(self) -> str:
@@ -76,8 +82,6 @@ class BatchNorm3d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Every process group has one member, whose batch is the whole batch."""
-
     _ranks = (2, 3, 4, 5)
 
     def __init__(
@@ -92,6 +96,7 @@ class SyncBatchNorm(_BatchNorm):
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, dtype)
         self.process_group = process_group
+        self._group = (process_group or WORLD) if group_size() > 1 else None
 
 
 class GroupNorm(Cell):

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from msir import ops
+from msir.communication.management import create_group
 from msir.dialects.dtypes import F32, DType
 from msir.dialects.symbolic import minimum
 from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.nn.layer import _window
 from msir.nn.layer._weights import weight
+from msir.ops.function._normalization import _sync_batch_norm
+from msir.runtime.distributed.world import WORLD, group_rank, group_size
 from msir.runtime.tensor import Tensor
 
 __all__ = [
@@ -37,6 +40,8 @@ class _BatchNorm(Cell):
     """`momentum` weights the old moving statistics."""
 
     _ranks: tuple[int, ...]
+    _group: str | None = None
+    """The processes that share their statistics."""
 
     def __init__(
         self,
@@ -73,16 +78,11 @@ class _BatchNorm(Cell):
         from_batch = self.use_batch_statistics
         if from_batch is None:
             from_batch = self.training
-        y = ops.batch_norm(
-            x,
-            self.moving_mean,
-            self.moving_variance,
-            self.gamma,
-            self.beta,
-            from_batch,
-            self.momentum,
-            self.eps,
-        )
+        running, affine = (self.moving_mean, self.moving_variance), (self.gamma, self.beta)
+        if from_batch and self._group is not None:
+            y = _sync_batch_norm(x, running, *affine, self.momentum, self.eps, self._group)
+        else:
+            y = ops.batch_norm(x, *running, *affine, from_batch, self.momentum, self.eps)
         return _window.in_format(y, layout)
 
     def extend_repr(self) -> str:
@@ -134,7 +134,7 @@ class BatchNorm3d(Cell):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """With one device, there are no statistics to share."""
+    """It takes the statistics of all processes, or of the list of `process_groups` that has this one."""
 
     _ranks = (2, 3, 4)
 
@@ -164,6 +164,16 @@ class SyncBatchNorm(_BatchNorm):
             use_batch_statistics,
             dtype=dtype,
         )
+        if group_size() > 1:
+            self._group = WORLD if process_groups is None else _own_group(process_groups)
+
+
+def _own_group(lists: Sequence[Sequence[int]]) -> str:
+    if sorted(rank for ranks in lists for rank in ranks) != [*range(group_size())]:
+        raise ValueError(f"process_groups must have each of {group_size()} ranks once, got {lists}")
+    ranks = sorted(next(ranks for ranks in lists if group_rank() in ranks))
+    create_group(name := f"sync_batch_norm_{'_'.join(map(str, ranks))}", ranks)
+    return name
 
 
 class _InstanceNorm(Cell):

@@ -21,6 +21,8 @@ def _root_mean_square(x: Tensor) -> Tensor:
 class AdaFactor(Optimizer):
     """With `relative_step` the rate follows from the step. `compression` keeps the first moment in float16."""
 
+    _can_shard = False
+
     _spared_names = ()
 
     def __init__(

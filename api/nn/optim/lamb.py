@@ -7,6 +7,7 @@ from msir import ops
 from msir.dialects.dtypes import F32
 from msir.nn.optim.adam import Betas, _track, _TwoMoments
 from msir.nn.optim.optimizer import Gradients, _decayed
+from msir.runtime.functions.collectives import all_reduce
 from msir.runtime.functions.promotion import widened
 from msir.runtime.parameter import Parameter
 from msir.runtime.tensor import Tensor
@@ -15,8 +16,9 @@ from msir.runtime.tensor.fusion import fused_update
 __all__ = ["Lamb"]
 
 
-def _norm(x: Tensor) -> Tensor:
-    return ops.sqrt(ops.square(widened(x)).sum())
+def _norm(x: Tensor, is_part: bool = False) -> Tensor:
+    total = ops.square(widened(x)).sum()
+    return ops.sqrt(all_reduce(total) if is_part else total)
 
 
 class Lamb(_TwoMoments):
@@ -40,9 +42,9 @@ class Lamb(_TwoMoments):
         states = self.moments1, self.moments2, self._decays()
         steps = self._begin_step(gradients, *states, add_decay=False)
         count = self.global_step.astype(F32).reshape(())
-        betas = self.beta1, self.beta2
+        constants = (self.beta1, self.beta2), self.eps, self.use_parallel
         for parameter, gradient, rate, mean, square, decay in steps:
-            _lamb(parameter, gradient, rate, mean, square, decay, count, betas, self.eps)
+            _lamb(parameter, gradient, rate, mean, square, decay, count, *constants)
         return True
 
 
@@ -57,10 +59,11 @@ def _lamb(
     count: Tensor,
     betas: Betas,
     eps: float,
+    is_part: bool,
 ) -> None:
     mean, square = _track(mean, square, gradient, betas)
     direction, spread = mean / (1 - betas[0] ** count), square / (1 - betas[1] ** count)
     update = _decayed(direction / (ops.sqrt(spread) + eps), parameter, decay)
-    size, length = _norm(parameter), _norm(update)
+    size, length = _norm(parameter, is_part), _norm(update, is_part)
     trust = ops.where((size > 0) & (length > 0), size / length, 1)
     ops.assign_sub(parameter, rate * trust * update)

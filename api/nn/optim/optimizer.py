@@ -1,16 +1,21 @@
 """What optimizers share."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msir import ops
+from msir.context import get_auto_parallel_context
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import F32, I32
 from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.nn.layer.container import CellList
 from msir.nn.optim import _groups
+from msir.nn.optim._sharding import Step
+from msir.runtime.distributed.world import group_size
 from msir.runtime.functions.promotion import widened
 from msir.runtime.parameter import Parameter, ParameterTuple
+from msir.runtime.shards import mark_as_shard, part_of
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import call
 
@@ -33,6 +38,9 @@ class Optimizer(Cell):
     """
 
     use_parallel = False
+    """Whether each process holds only its part of the state."""
+    _can_shard = True
+    """Whether the step of a built-in optimizer works on parts."""
     unique = True
     _spared_names: tuple[str, ...] = ("beta", "gamma")
     _applies_decay_and_scale = True
@@ -66,10 +74,20 @@ class Optimizer(Cell):
         self._set_decays(members)
         self.grad_centralization_flags = tuple(member.is_centred for member in members)
         self._target = "CPU"
+        if get_auto_parallel_context("enable_parallel_optimizer") and group_size() > 1:
+            self._use_shards()
         # Subclasses written for MindSpore use these attributes without defining them.
         self.param_length, self.optim_filter = len(members), (True,) * len(members)
         self.assignadd, self.global_step_increase_tensor = ops.AssignAdd(), Tensor([1], I32)
         self.map_, self.hyper_map = ops.Map(), ops.HyperMap()
+
+    def _use_shards(self) -> None:
+        if not (self._can_shard and type(self).construct.__module__.startswith(__package__)):
+            error = NotImplementedError(f"{type(self).__name__} cannot shard its state")
+            raise refusal(error, "leave enable_parallel_optimizer off")
+        if any(parameter.layerwise_parallel for parameter in self.parameters):
+            raise ValueError("a parallel optimizer takes no Parameter that is layerwise_parallel")
+        self.use_parallel = True
 
     def _set_rates(self, rates: list[Any]) -> None:
         self.dynamic_lr = any(isinstance(rate, Cell) for rate in rates)
@@ -194,17 +212,17 @@ class Optimizer(Cell):
         return gradients
 
     def _state(self, prefix: str, value: float = 0) -> ParameterTuple:
-        return ParameterTuple(
-            Parameter(
-                ops.full(p.shape, value, dtype=p.dtype), f"{prefix}.{p.name}", requires_grad=False
-            )
-            for p in self.parameters
-        )
+        def state(p: Parameter) -> Parameter:
+            shape = part_of(p).shape if self.use_parallel else p.shape
+            made = Parameter(ops.full(shape, value, dtype=p.dtype), f"{prefix}.{p.name}", False)
+            return mark_as_shard(made, p.shape, self.global_step) if self.use_parallel else made
+
+        return ParameterTuple(map(state, self.parameters))
 
     def _begin_step(
         self, gradients: Gradients, *states: Iterable[Any], add_decay: bool = True
-    ) -> Iterator[tuple[Any, ...]]:
-        """Count a step. Gives each Parameter, its gradient, its rate, and its item of each state.
+    ) -> Step:
+        """Count a step, and give what it works on.
 
         A step computes in float32 at least: float16 holds neither an `eps` nor a small square.
         """
@@ -215,7 +233,7 @@ class Optimizer(Cell):
         rate = call(self.get_lr)
         rates = rate if self.is_group_lr else [rate] * len(self.parameters)
         ops.assign_add(self.global_step, 1)
-        return zip(self.parameters, gradients, rates, *states)
+        return Step([*zip(self.parameters, gradients, rates, *states)], self.use_parallel)
 
 
 def _scalar(name: str, value: Any) -> Parameter:

@@ -40,7 +40,8 @@ class SGD(Optimizer):
         if is_constant(self.momentum) or not self._starts_plain:
             self._descend(steps, is_plain=is_constant(self.momentum) and not self.momentum)
         else:
-            self._branch(list(steps))
+            self._branch(steps.members)
+            steps.finish()
         return True
 
     def _descend(self, steps: Iterable[Sequence[Any]], is_plain: bool) -> None:

@@ -7,11 +7,14 @@ from msir.common import Parameter, ParameterTuple, Tensor, float32
 from msir.common._autodiff import ALL, Form, Gradient, checked_weights
 from msir.common._names import unsupported
 from msir.common._recording import Recording
-from msir.context import ParallelMode
+from msir.context import ParallelMode, get_auto_parallel_context
 from msir.lowering.driver.declarations import Declarations, declarations_of
 from msir.nn.cell import Cell
+from msir.nn.layer.basic import Identity
 from msir.nn.wrap.grad_reducer import DistributedGradReducer
 from msir.ops.composite._grad import GradOperation
+from msir.runtime.distributed.launch import process_count
+from msir.runtime.distributed.world import group_size
 from msir.runtime.functions.creation import ones_like
 from msir.runtime.parameter import check_storable
 from msir.runtime.tensor.graph import call
@@ -161,9 +164,13 @@ class TrainOneStepCell(Cell):
         # Subclasses that write their own construct expect these.
         self.grad = GradOperation(get_by_list=True, sens_param=True)
         self.grad_no_sens = GradOperation(get_by_list=True)
-        self.grad_reducer = DistributedGradReducer(self.weights)
-        self.reducer_flag, self.parallel_mode = False, ParallelMode.STAND_ALONE
-        self.mean, self.degree = False, 1
+        self.parallel_mode = get_auto_parallel_context("parallel_mode")
+        self.reducer_flag = self.parallel_mode == ParallelMode.DATA_PARALLEL and group_size() > 1
+        self.mean = self.reducer_flag and get_auto_parallel_context("gradients_mean")
+        self.degree = group_size() if self.reducer_flag else 1
+        self.grad_reducer: Cell = Identity()
+        if self.reducer_flag or process_count() == 1:
+            self.grad_reducer = DistributedGradReducer(self.weights, self.mean)
 
     def _inner_declarations(self) -> Declarations:
         return declarations_of(self.network)

@@ -11,6 +11,7 @@ from msir.nn.cell import Cell
 from msir.nn.wrap.cell_wrapper import TrainOneStepCell
 from msir.ops.composite._mapping import HyperMap
 from msir.runtime.functions.arithmetic import maximum, where
+from msir.runtime.functions.collectives import all_reduce
 from msir.runtime.tensor.graph import call
 from msir.runtime.tensor.trees import tensors_in
 
@@ -85,7 +86,11 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         self.base, self.status = Tensor(1, float32), Tensor([0] * 8, int32)
         self.reduce_sum, self.reduce_all = ops.ReduceSum(), ops.ReduceAll()
         self.less_equal, self.equal, self.logic_not = ops.LessEqual(), ops.Equal(), ops.LogicalNot()
-        self.allreduce, self.is_distributed, self.gpu_target = ops.AllReduce(), False, False
+        self.allreduce, self.is_distributed, self.gpu_target = (
+            ops.AllReduce(),
+            self.reducer_flag,
+            False,
+        )
         self.scale_sense: Parameter = Parameter(scale, "scale_sense", requires_grad=False)
 
     def set_sense_scale(self, sens: Tensor) -> None:
@@ -96,7 +101,8 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         return False, compute_input
 
     def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
-        return ~_all_finite(compute_output)
+        overflow = ~_all_finite(compute_output)
+        return all_reduce(overflow, "max") if self.is_distributed else overflow
 
     def process_loss_scale(self, overflow: Tensor) -> Any:
         manager = self.loss_scaling_manager

@@ -1,5 +1,6 @@
 """Normalising activations, and clipping gradients by their norm."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -11,6 +12,8 @@ from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import shape as shapes
 from msir.runtime.functions.creation import as_shape, full
 from msir.runtime.functions.promotion import as_tensor, widened
+from msir.runtime.functions.sync_norm import normalised_together
+from msir.runtime.functions.windows import per_channel
 from msir.runtime.tensor import Tensor, control, overwrite
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.fusion import fused
@@ -56,6 +59,24 @@ def batch_norm(
         for old, new in zip(running, seen):
             overwrite(old, _moved(old, new, momentum))
     return y.reshape(input_x.shape)
+
+
+def _sync_batch_norm(
+    x: Tensor,
+    running: Sequence[Tensor | None],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    momentum: Any,
+    eps: float,
+    group: str,
+) -> Tensor:
+    """`batch_norm` in training, over the batches of all the processes of `group`."""
+    y, *seen = normalised_together(x, eps, group)
+    for old, new in zip(running, seen):
+        if old is not None:
+            overwrite(old, _moved(old, new, momentum))
+    scale, shift = (per_channel(each, x) for each in _affine(weight, bias, x.shape[1:2], y.dtype))
+    return (y * scale + shift).astype(x.dtype)
 
 
 @fused

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NoReturn
 from msir.dialects.diagnostics import unknown_name
 from msir.ops.operations import (
     _activation,
+    _collectives,
     _contraction,
     _creation,
     _ctc,
@@ -24,6 +25,7 @@ from msir.ops.operations import (
     _window,
 )
 from msir.ops.operations._activation import *
+from msir.ops.operations._collectives import *
 from msir.ops.operations._contraction import *
 from msir.ops.operations._creation import *
 from msir.ops.operations._ctc import *
@@ -46,6 +48,7 @@ from msir.ops.operations._window import *
 if not TYPE_CHECKING:
     __all__ = []
     __all__ += _activation.__all__
+    __all__ += _collectives.__all__
     __all__ += _contraction.__all__
     __all__ += _creation.__all__
     __all__ += _ctc.__all__

@@ -11,10 +11,10 @@ from msir.ops.primitive import Primitive
 from msir.runtime.tensor import Tensor
 
 __all__ = [
-    "AllGather", "AlltoAll", "AlltoAllV", "ApplyRotaryPosEmb", "Broadcast", "Custom", "CustomRegOp",
+    "AlltoAllV", "ApplyRotaryPosEmb", "Custom", "CustomRegOp",
     "DataType", "FlashAttentionScore", "FloatStatus", "FusedAdaFactor", "GroupTopk", "Morph",
     "MoveTo", "NPUAllocFloatStatus", "NPUClearFloatStatus", "NPUGetFloatStatus", "PagedAttention",
-    "PagedAttentionMask", "Pull", "Push", "ReduceScatter", "ReshapeAndCache", "TBERegOp",
+    "PagedAttentionMask", "Pull", "Push", "ReshapeAndCache", "TBERegOp",
     "TensorDump",
 ]  # fmt: skip
 
@@ -48,8 +48,8 @@ FusedAdaFactor, GroupTopk, Morph, MoveTo, TensorDump = _refused(
     "FusedAdaFactor GroupTopk Morph MoveTo TensorDump",
     "it serves training on many Ascends; write the step with operations on Tensors",
 )
-AllGather, AlltoAll, AlltoAllV, Broadcast, Pull, Push, ReduceScatter = _refused(
-    "AllGather AlltoAll AlltoAllV Broadcast Pull Push ReduceScatter", "it runs as one process"
+AlltoAllV, Pull, Push = _refused(
+    "AlltoAllV Pull Push", "it has only even exchanges, and no parameter server"
 )
 
 

@@ -9,13 +9,12 @@ from msir.ops.composite import partial
 from msir.ops.operations._plain import plain
 from msir.ops.primitive import Primitive
 from msir.runtime.binding import implementations
-from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import call
 from msir.runtime.tensor.trees import refilled
 
 __all__ = [
-    "AllReduce", "Assign", "AssignAdd", "AssignSub", "Cast", "DType", "Depend", "HookBackward", "Identity", "InsertGradientOf",
-    "Partial", "Print", "ReduceOp", "ScalarCast", "StopGradient",
+    "Assign", "AssignAdd", "AssignSub", "Cast", "DType", "Depend", "HookBackward", "Identity", "InsertGradientOf",
+    "Partial", "Print", "ScalarCast", "StopGradient",
 ]  # fmt: skip
 
 Cast = plain("Cast", ops.cast, "input_x dtype")
@@ -52,19 +51,3 @@ class InsertGradientOf(Primitive):
 
     def __call__(self, input_x: Any) -> Any:
         return hook_backward(input_x, lambda dys: call(self.f, refilled(input_x, dys)))
-
-
-class ReduceOp:
-    """How several devices would combine their Tensors."""
-
-    SUM, MAX, MIN, PROD, AVG = "sum", "max", "min", "prod", "avg"
-
-
-class AllReduce(Primitive):
-    """msir runs on one device, whose Tensor is the total."""
-
-    def __init__(self, op: str = ReduceOp.SUM, group: str = "hccl_world_group") -> None:
-        self.op, self.group = op, group
-
-    def __call__(self, input_x: Tensor) -> Tensor:
-        return input_x.copy()

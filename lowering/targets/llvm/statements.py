@@ -202,7 +202,7 @@ class _Printer:
                         b.number(spec_of(op.operands[2].type).nbytes),
                     ],
                 )
-            case loop.Print():
+            case loop.Print() | loop.Collective():
                 self._message(op)
             case loop.Assert():
                 b.branch(
@@ -291,10 +291,10 @@ class _Printer:
         code = Value("@msir_streams", "ptr")
         self._parallel_for(code, self._pass([*table, i64(count)], used), i64(count))
 
-    def _message(self, op: loop.Message) -> None:
-        sites = self._unit.sites
-        sites.append(Site([layout_of(spec_of(value.type)) for value in op.values], callback_of(op)))
-        self._support("msir_message", i64(len(sites) - 1), self._pass(op.values))
+    def _message(self, op: loop.Message | loop.Collective) -> None:
+        sites, values = self._unit.sites, op.values if isinstance(op, loop.Message) else op.operands
+        sites.append(Site([layout_of(spec_of(value.type)) for value in values], callback_of(op)))
+        self._support("msir_message", i64(len(sites) - 1), self._pass(values))
 
     def _while(self, op: scf.WhileOp) -> None:
         b, test = self._b, op.before_region.block

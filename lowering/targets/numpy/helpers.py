@@ -103,3 +103,10 @@ def load_weights(path: str) -> dict[str, Any]:
             entry["shape"]
         )
     return weights
+
+
+def communicate(request: dict[str, Any], sources: list[Any], targets: list[Any]) -> None:
+    """A module that has collectives needs msir, for their state."""
+    from msir.runtime.distributed import collectives
+
+    collectives.communicate(request, sources, targets)

@@ -214,6 +214,9 @@ class _Printer:
                 yield f"{names[2]}[...] = push(heap, {names[0]}, {names[1]})"
             case loop.Pop():
                 yield f"{', '.join(f'{name}[...]' for name in names[1:])} = pop(heap, {names[0]})"
+            case loop.Collective():
+                lists = (", ".join(x) for x in (names[: op.source_count], names[op.source_count :]))
+                yield f"communicate({op.request!r}, [{'], ['.join(lists)}])"
             case loop.Message():
                 yield from _message(op, names)
             case scf.IfOp():
