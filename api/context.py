@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msir.dialects.diagnostics import refusal
 from msir.lowering.driver import backends, placement
 from msir.runtime.compat import FEATURES
-from msir.runtime.distributed.launch import process_count
+from msir.runtime.distributed.launch import described_job, process_count
 from msir.runtime.distributed.world import group_rank
 from msir.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, settings
 
@@ -86,7 +86,8 @@ def set_auto_parallel_context(**kwargs: Any) -> None:
     for key, value in kwargs.items():
         get_auto_parallel_context(key)
         if key in _FROM_THE_JOB and value != fixed[key]:
-            error = NotImplementedError(f"{key} is {value}, but in this job it is {fixed[key]}")
+            message = f"{key} is {value}, but in this job of {described_job()} it is {fixed[key]}"
+            error = NotImplementedError(message)
             raise refusal(error, "start several processes with ms-run -n, or mpiexec")
         is_refused = key in ("grad_accumulation_step", "pipeline_stages") or (
             process_count() > 1 and key in _ONLY_AT_THEIR_DEFAULTS

@@ -19,3 +19,7 @@ def process_count() -> int:
 def local_process_count() -> int:
     """How many of them are on this machine, if the launcher says."""
     return _count(_LOCAL_SIZES)
+
+
+def described_job() -> str:
+    return "one process" if process_count() == 1 else f"{process_count()} processes"

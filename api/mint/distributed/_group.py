@@ -5,7 +5,7 @@ from typing import Any
 
 from msir.communication import management
 from msir.communication.management import GlobalComm
-from msir.runtime.distributed.launch import process_count
+from msir.runtime.distributed.launch import described_job, process_count
 from msir.runtime.distributed.world import WORLD, group_ranks
 
 __all__ = [
@@ -18,7 +18,8 @@ def rank_in(group: str | None, rank: int) -> int:
     """The place in `group` of a rank of the world."""
     ranks = group_ranks(group or WORLD)
     if rank not in ranks:
-        raise ValueError(f"the group has the ranks {list(ranks)}, and no rank {rank}")
+        members = f"the only rank is {ranks[0]}" if len(ranks) == 1 else f"the ranks are {[*ranks]}"
+        raise ValueError(f"in this group {members}, got {rank}")
     return ranks.index(rank)
 
 
@@ -35,9 +36,7 @@ def init_process_group(
 ) -> None:
     """MPI's launcher brings the processes together, so the arguments that say how have no effect."""
     if world_size > 0 and world_size != process_count():
-        raise NotImplementedError(
-            f"MPI started {process_count()} process(es), but world_size is {world_size}"
-        )
+        raise NotImplementedError(f"this job has {described_job()}, but world_size is {world_size}")
     management.init(backend)
     if rank >= 0 and rank != get_rank():
         raise ValueError(f"MPI gave this process rank {get_rank()}, but rank is {rank}")
