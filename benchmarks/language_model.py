@@ -166,7 +166,7 @@ def main():
     parser.add_argument("--repetitions", type=int, default=3)
     parser.add_argument("--llama-bench", help="llama.cpp's program, built for this processor")
     parser.add_argument("--perplexity", action="store_true", help="measure this instead of speed")
-    parser.add_argument("--text", type=Path, default=ROOT / "docs/language.md")
+    parser.add_argument("--text", type=Path, default=ROOT / "docs/architecture.md")
     parser.add_argument("--warm", action="store_true", help="keep the usual code cache")
     options = parser.parse_args()
     if unknown := set(options.precisions) - set(llama.PRECISIONS):
