@@ -99,7 +99,12 @@ def test_layers_with_extents_from_arguments_and_from_data_inside_a_loop():
             x, step = net(x), step + 1
         return x
 
-    assert call_counts(twice, ms.Tensor(normal(5, WIDTH)), ms.Tensor(3))
+    x, weights = normal(5, WIDTH), [p.asnumpy() for p in net.get_parameters()]
+    module = scheduled(twice, ms.Tensor(x), ms.Tensor(3))
+    assert callers(module)
+    for backend in ("interp", "numpy"):
+        (y,) = backends.load(parse(to_text(module)), backend)([x, np.array(3), *weights])
+        assert_close_in_norm(y, expected(net, expected(net, x[:3])).astype(np.float32))
     compiled = ms.jit(twice)
     for rows, count in ((5, 3), (40, 40), (33, 2)):
         x = normal(rows, WIDTH)
