@@ -78,7 +78,7 @@ def _drawn_sizes(numbers: np.random.Generator, env: ShapeEnv) -> Iterator[dict[s
 
 def drawn_inputs(numbers: np.random.Generator, module: ModuleOp) -> Iterator[list[Array]]:
     """One set of each kind. With symbols, each has other sizes."""
-    specs = [spec for spec, weight in signature_of(entry_function(module)).arguments if not weight]
+    specs = [x.spec for x in signature_of(entry_function(module)).arguments if not x.weight]
     # A loop may well never end on NaN or infinity.
     kinds = [kind for kind in _INTEGER_RANGES if kind != "special" or not _may_not_end(module)]
     for kind, values in zip(kinds, _drawn_sizes(numbers, symbols_of(module) or ShapeEnv())):

@@ -34,7 +34,7 @@ def whole_of(op: Operation) -> SSAValue | None:
 def parts_read(body: Block) -> list[SSAValue]:
     """The small parts that a loop's body reads of the tensors that it carries and updates."""
     updates = [op for op in body.ops if isinstance(op, UPDATES)]
-    versions: set[SSAValue] = {*body.args} & {viewed(op.operands[0]) for op in updates}
+    versions = {viewed(op.operands[0]) for op in updates}.intersection(body.args)
     for op in updates:
         if viewed(op.operands[0]) in versions:
             versions.add(op.results[0])

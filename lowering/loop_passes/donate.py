@@ -80,7 +80,8 @@ class _Analysis:
             self.candidates.pop(result, None)
 
     def _branch(self, op: scf.IfOp, names: Names) -> None:
-        before, after = self._writers, defaultdict(list)
+        before = self._writers
+        after: dict[SSAValue, list[tuple[Operation, Names]]] = defaultdict(list)
         for region in op.regions:
             self._writers = dict(before)
             self.visit(region.ops, names)

@@ -139,7 +139,7 @@ def _alike(
     statements: Sequence[_Statement], layers: Sequence[range], target: Target
 ) -> list[list[range]]:
     """The groups of layers whose statements pass buffers to each other in the same way."""
-    if len(layers) < 2 or _are_concurrent(statements, *layers[:2], target):
+    if len(layers) < 2 or _are_concurrent(statements, layers[0], layers[1], target):
         return []
     groups: dict[Hashable, list[range]] = defaultdict(list)
     for layer in layers:

@@ -15,6 +15,7 @@ from msir.dialects.signature import callee_of, entry_function, functions, is_lea
 from msir.dialects.symbolic import estimate
 from msir.lowering.loop_passes.in_place import as_type, copied
 from msir.lowering.loop_passes.restructure import insert_before, statements_of
+from msir.lowering.rewriting import replace
 from msir.lowering.targets.target import Fusion
 
 _INFALLIBLE = (
@@ -53,8 +54,7 @@ class OrderUpdates(ModulePass):
             if (pair := copied(kernel)) and updates.get(pair[1]) is pair[0]:
                 source, target = pair
                 insert_before(kernel, loop.Copy.of([source, as_type(target, source.type, kernel)]))
-                kernel.detach()
-                kernel.erase()
+                replace(kernel, [])
         _check_first(main.body.block, {*updates})
 
 
