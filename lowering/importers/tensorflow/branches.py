@@ -98,8 +98,8 @@ class _Analysis:
         if not arms or [choice for choice, _ in arms] != expected or expected[0].arms != len(live):
             raise unsupported(f"Merge '{op.name}', whose inputs are not the arms of one branch,")
         depth = len(shared)
-        *outer, own = (*self.levels[op.name], *[0] * (depth + 1))[: depth + 1]
-        level = self.levels[op.name] = (*outer, own + 1)
+        *outer, count = (*self.levels[op.name], *[0] * (depth + 1))[: depth + 1]
+        level = self.levels[op.name] = (*outer, count + 1)
         self.groups[_Group(level, shared, expected[0])][op.name] = [port for _, port in arms]
 
     def add_branch(self, group: _Group) -> None:
