@@ -216,6 +216,7 @@ class _Driver:
             "llvm": passes.ToNative,
             "onnx": passes.ToGe,
             "air": passes.ToGe,
+            "mindir": passes.ToGe,
         }
         return [pipelines[self._options.target]()] if self._options.target in pipelines else []
 
@@ -228,6 +229,10 @@ class _Driver:
                 from msir.ge._exporting import write_module
 
                 return write_module(module, self._weights(source))
+            case "mindir":
+                from msir._mindir import writing
+
+                return writing.write_module(module, self._weights(source))
             case "numpy":
                 text = to_python(module)
             case "llvm":

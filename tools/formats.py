@@ -13,6 +13,7 @@ FORMATS = {
         ("*.air", "*.air.txt", "*.modeldef", "*.om", "ge_proto*.txt", "ge_onnx*.pbtxt"),
         "msir.ge._files:read",
     ),
+    "*.mindir": "msir._mindir.reading:read",
     "*.pt2": "msir.torch:read_module",
     **dict.fromkeys(("*.pb", "*.pbtxt"), "msir.lowering.importers.tensorflow.reading:GraphFile"),
 }

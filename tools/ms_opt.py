@@ -28,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "-t",
         "--target",
-        choices=("mlir", "numpy", "llvm", "dot", "onnx", "air"),
+        choices=("mlir", "numpy", "llvm", "dot", "onnx", "air", "mindir"),
         help="what to print (default: mlir)",
     )
     add("-o", dest="out", metavar="OUT", help="write it to this file")
@@ -157,7 +157,7 @@ def _check_combination(options: argparse.Namespace) -> None:
         elif options.input:
             forbid(["arg"], "does not go with --input, which gives the types too")
         forbid(["backend"], reason)
-        if options.target not in ("onnx", "air"):
+        if options.target not in ("onnx", "air", "mindir"):
             forbid(["weights"], reason)
     if not options.check_semantics:
         forbid(["tolerance"], "needs --check-semantics")

@@ -36,6 +36,8 @@ class Trace(NamedTuple):
     input_names: Sequence[str]
     changes_objects: bool
     """Whether the network sets attributes or changes containers, which no file can do."""
+    outline: Any
+    """The nesting of what the network returns, for `arranged`."""
 
 
 def optimised(module: ModuleOp) -> ModuleOp:
@@ -82,6 +84,31 @@ def _outputs(result: Any) -> list[Tensor]:
     raise unsupported("exporting a result that is no Tensor, number or container of them")
 
 
+def _outline(result: Any) -> Any:
+    """`result` with `...` for each of its `_outputs` that is no constant number."""
+    if isinstance(result, tuple | list):
+        items = [_outline(item) for item in result if not isinstance(item, str | None)]
+        return items if isinstance(result, list) else tuple(items)
+    if isinstance(result, Tensor | Number):
+        return ...
+    if isinstance(result, dict) or is_record(result):
+        return _outline((*(result if isinstance(result, dict) else vars(result)).values(),))
+    return result if type(result) in (bool, int, float) else ...
+
+
+def arranged(outline: Any, outputs: Sequence[Any]) -> Any:
+    """The `outputs` of a trace, in the nesting that the network gave them."""
+    supply = iter(outputs)
+
+    def filled(part: Any) -> Any:
+        if isinstance(part, tuple | list):
+            return type(part)(map(filled, part))
+        output = next(supply)
+        return output if part is ... else part
+
+    return filled(outline)
+
+
 def _with_free_axes(declared: Tensor, names: Mapping[int, str]) -> Tensor:
     """A placeholder for `declared`. Axes of one name are equal."""
     if not names:
@@ -94,7 +121,7 @@ def _with_free_axes(declared: Tensor, names: Mapping[int, str]) -> Tensor:
 
 
 def warn_of_fixed_axes(trace: Trace) -> None:
-    module, _, signature, names, _ = trace
+    module, _, signature, names, *_ = trace
     env, patterns = Boundary.of(module)
     fixed = [
         f"axis {axis} of {name} to {extent}"
@@ -121,11 +148,15 @@ def traced(
     if not callable(net) or isinstance(net, type):
         raise TypeError(f"export takes a Cell or a function, got {net!r}")
 
+    outline: Any = None
+
     def flattened(*arguments: Any) -> tuple[Tensor, ...]:
         if compat.is_enabled(compat.Feature.IN_PLACE_OPERATORS):
             # Otherwise `x += y` on an input would give the model an extra output.
             arguments = map_tensors(Tensor.copy, arguments)
-        return tuple(_outputs(call_for_tensors(net, *arguments)))
+        nonlocal outline
+        outline = _outline(result := call_for_tensors(net, *arguments))
+        return tuple(_outputs(result))
 
     declared = {at: value for at, _, value in declarations_of(net) if at is not None}
     examples = _separate([*inputs] or [declared[at] for at in sorted(declared)])
@@ -140,4 +171,4 @@ def traced(
     interface = lowered._program.interface
     weights = {weight.name: weight.tensor._array() for weight in interface.weights}
     with annotated():
-        return Trace(optimised(module), weights, free, names, bool(interface.effects))
+        return Trace(optimised(module), weights, free, names, bool(interface.effects), outline)

@@ -4,6 +4,7 @@ from typing import NoReturn
 
 from msir.dialects.diagnostics import unknown_name
 from msir.nn import (
+    _graph_cell,
     cell,
     dynamic_lr,
     grad,
@@ -16,6 +17,7 @@ from msir.nn import (
     wrap,
 )
 from msir.nn import probability as probability
+from msir.nn._graph_cell import *
 from msir.nn.cell import *
 from msir.nn.dynamic_lr import *
 from msir.nn.grad import *
@@ -27,6 +29,7 @@ from msir.nn.optim import *
 from msir.nn.wrap import *
 
 __all__ = []
+__all__ += _graph_cell.__all__
 __all__ += cell.__all__
 __all__ += dynamic_lr.__all__
 __all__ += grad.__all__

@@ -18,7 +18,7 @@ from msir.runtime.shards import fitted_to, shard_of, wholes
 from msir.runtime.tensor import Tensor, wrap
 from msir.train import _formats
 
-__all__ = ["export", "load_checkpoint", "load_param_into_net", "save_checkpoint"]
+__all__ = ["export", "load", "load_checkpoint", "load_param_into_net", "save_checkpoint"]
 
 _FORMATS = ("ckpt", "safetensors")
 FileName = str | os.PathLike[str]
@@ -221,6 +221,7 @@ def load_param_into_net(
 
 _EXPORTERS = {
     "AIR": "msir.ge._exporting:export",
+    "MINDIR": "msir._mindir.writing:export",
     "MSIR": "msir.train._shipping:export",
     "ONNX": "msir.onnx:export",
 }
@@ -233,6 +234,12 @@ def export(net: Callable[..., Any], *inputs: Any, file_name: FileName, file_form
         error = NotImplementedError(f"the file format {file_format!r} is not supported")
         raise refusal(error, f"use one of {', '.join(map(repr, _EXPORTERS))}")
     resolve_name(_EXPORTERS[file_format])(net, *inputs, file_name=file_name)
+
+
+def load(file_name: FileName, *, dec_key: bytes | None = None, dec_mode: Any = None) -> Any:
+    """The graph in a MindIR file, for `nn.GraphCell`."""
+    refuse_options("load", dec_key=dec_key, dec_mode=dec_mode)
+    return resolve_name("msir._mindir.reading:read")(file_name)
 
 
 def _update_param(param: Parameter, new_param: Any, strict_load: bool) -> None:

@@ -111,10 +111,13 @@ def train(work: Workspace) -> str:
 @tutorial
 def save_load(work: Workspace) -> str:
     # One cell is indented with no-break spaces, which Python rejects.
-    cells = run_page(work, "save_load", without=["MINDIR", "mindir", "\N{NO-BREAK SPACE}"])
-    if (not_loaded := cells[-1].printed.strip()) != "[]":
+    # The cells that define a Model are there to show exports that fail.
+    cells = run_page(work, "save_load", without=["class Model(", "\N{NO-BREAK SPACE}"])
+    (loading,) = (cell for cell in cells if "load_param_into_net" in cell.code)
+    if (not_loaded := loading.printed.strip()) != "[]":
         raise Failure(f"these parameters were not loaded: {not_loaded}")
-    return f"{len(cells)} cells, every parameter loaded"
+    graph_cells = [cell for cell in cells if "GraphCell" in cell.code]
+    return f"{len(cells)} cells, every parameter loaded; MindIR: {as_shown(graph_cells)}"
 
 
 @tutorial

@@ -4,12 +4,23 @@ They read folders of pictures, since MindSpore reads no CIFAR-10 file of fewer t
 """
 
 from projects.pictures import write_image_folder, write_mnist
-from projects.workspace import Workspace, at_least, falling, figures, project
+from projects.workspace import Failure, Workspace, at_least, falling, figures, project
 
 TOP_1 = "'top_1_accuracy':"
 TRAIN, TEST = "data/train", "data/validation_preprocess"
 CLASSES = 5
 """The fewest for which a top-5 accuracy can be computed."""
+
+EVALUATE_MINDIR = """\
+import mindspore as ms
+import numpy as np
+from src.dataset import create_dataset
+
+ms.set_context(mode=ms.GRAPH_MODE)
+net = ms.nn.GraphCell(ms.load("net.mindir"))
+batches = create_dataset("data/test", 32).create_tuple_iterator()
+print("accuracy", np.mean([net(x).asnumpy().argmax(1) == y.asnumpy() for x, y in batches]))
+"""
 
 
 def write_data(work: Workspace, count: int, classes: int = CLASSES) -> None:
@@ -28,7 +39,11 @@ def lenet(work: Workspace) -> str:
     common = dict(device_target="CPU", data_path="data")
     log = work.run("train.py", **common, ckpt_path="out", epoch_size=24)
     accuracy = work.evaluate("'Accuracy':", "eval.py", **common, ckpt_path=work.newest())
-    return outcome(figures("loss is", log), accuracy, 0.9)
+    work.run("export.py", **common, ckpt_file=work.newest(), file_name="net", file_format="MINDIR")
+    (work.folder / "eval_mindir.py").write_text(EVALUATE_MINDIR, encoding="utf-8")
+    if abs((exported := work.evaluate("accuracy", "eval_mindir.py")) - accuracy) > 1e-6:
+        raise Failure(f"the accuracy is {accuracy}, but {exported} from the MindIR file")
+    return f"{outcome(figures('loss is', log), accuracy, 0.9)}, also from MindIR"
 
 
 @project("models", "official/cv/ResNet")

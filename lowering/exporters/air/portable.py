@@ -20,7 +20,7 @@ from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.rules import Table
 
-_RULES = Table()
+RESTATEMENTS = Table()
 
 
 def is_portable(op: ge.Operator) -> bool:
@@ -35,30 +35,32 @@ def make_portable(module: ModuleOp) -> None:
     while pending := [
         op
         for op in operators(module)
-        if type(op) in _RULES or (not is_portable(op) and is_composite(op.node()))
+        if type(op) in RESTATEMENTS or (not is_portable(op) and is_composite(op.node()))
     ]:
         for op in pending:
-            if type(op) not in _RULES or not _restate(op):
+            if type(op) not in RESTATEMENTS or not _restate(op):
                 expand(op)
 
 
 def _restate(op: ge.Operator) -> bool:
     """A rule gives None where the operator's definition should be used instead."""
-    return rewrite(op, lambda node: node.call(_RULES[type(op)], results=result_specs(op)))
+    return rewrite(op, lambda node: node.call(RESTATEMENTS[type(op)], results=result_specs(op)))
 
 
-@_RULES(ge.Watch, ge.Barrier, ge.BreakTies, ge.StraightThrough, ge.RecomputeBegin, ge.RecomputeEnd)
+@RESTATEMENTS(
+    ge.Watch, ge.Barrier, ge.BreakTies, ge.StraightThrough, ge.RecomputeBegin, ge.RecomputeEnd
+)
 def _forward(node: ge.Node, results: Sequence[Spec]) -> list[Tensor]:
     return node.operands[: len(results)]
 
 
-@_RULES(ge.Contract)
+@RESTATEMENTS(ge.Contract)
 def _contract(node: ge.Node, equation: str, results: Sequence[Spec]) -> Tensor:
     operands = tuple(x.astype(results[0].dtype) for x in node.operands)
     return apply(ge.Einsum, operands, equation=equation, N=len(operands))
 
 
-@_RULES(ge.Convolve, ge.ConvolveTransposed)
+@RESTATEMENTS(ge.Convolve, ge.ConvolveTransposed)
 def _convolve(
     node: ge.Node, x: Tensor, filter: Tensor, pads: Shape, results: Sequence[Spec]
 ) -> Tensor | None:
@@ -71,17 +73,17 @@ def _convolve(
     return apply(ge.Conv3DBackpropInput, results[0].shape, filter, x, formats=None, **given)
 
 
-@_RULES(ge.SortOrder)
+@RESTATEMENTS(ge.SortOrder)
 def _sort_order(x: Tensor) -> Tensor:
     return apply_all(ge.Sort, x)[1].astype(t.I64)
 
 
-@_RULES(ge.TopKOrder)
+@RESTATEMENTS(ge.TopKOrder)
 def _top_k_order(x: Tensor, count: int, largest: bool) -> Tensor:
     return apply_all(ge.TopKV2, x, count, largest=largest)[1].astype(t.I64)
 
 
-@_RULES(ge.RunningMax)
+@RESTATEMENTS(ge.RunningMax)
 def _running_max(x: Tensor, axis: Axes) -> Tensor:
     """By doubling: after each step, an element has seen twice as many before it."""
     at = normal_axis(axis, x.ndim)
@@ -92,7 +94,7 @@ def _running_max(x: Tensor, axis: Axes) -> Tensor:
     return x
 
 
-@_RULES(ge.ScatterMaximum, ge.ScatterMinimum)
+@RESTATEMENTS(ge.ScatterMaximum, ge.ScatterMinimum)
 def _scatter_extremum(node: ge.Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     combine = maximum if node.operator is ge.ScatterMaximum else minimum
     return scatter_by_scan(combine, x, indices, updates)
@@ -109,7 +111,7 @@ def _moved(x: Tensor, source: int, target: int) -> Tensor:
     return x.transpose(order)
 
 
-@_RULES(ge.Windows)
+@RESTATEMENTS(ge.Windows)
 def _windows(
     x: Tensor, sizes: Shape, axes: Shape, strides: Shape, dilations: Shape, results: Sequence[Spec]
 ) -> Tensor:
@@ -119,7 +121,7 @@ def _windows(
     return x
 
 
-@_RULES(ge.OverlapAdd)
+@RESTATEMENTS(ge.OverlapAdd)
 def _overlap_add(x: Tensor, shape: Shape, axes: Shape, strides: Shape, dilations: Shape) -> Tensor:
     for axis, stride, dilation in [*zip(normal_axes(axes, len(shape)), strides, dilations)][::-1]:
         cells = _cells(x.shape[axis], x.shape[-1], stride, dilation)
@@ -128,7 +130,7 @@ def _overlap_add(x: Tensor, shape: Shape, axes: Shape, strides: Shape, dilations
     return x
 
 
-@_RULES(ge.SliceUpdate)
+@RESTATEMENTS(ge.SliceUpdate)
 def _slice_update(x: Tensor, value: Tensor, begin: Shape, strides: Shape) -> Tensor:
     if not x.ndim:
         return value

@@ -147,6 +147,6 @@ def test_what_onnx_cannot_hold_is_refused(exported, tmp_path):
         exported(noisy, normal(2))
     with pytest.raises(NotImplementedError, match="a network that updates"):
         exported(nn.BatchNorm2d(2).set_train(), normal(2, 2, 3, 3))
-    with pytest.raises(NotImplementedError, match="MINDIR"):
-        ms.export(nn.ReLU(), ms.Tensor(1.0), file_name=tmp_path / "net", file_format="MINDIR")
+    with pytest.raises(NotImplementedError, match="GEIR"):
+        ms.export(nn.ReLU(), ms.Tensor(1.0), file_name=tmp_path / "net", file_format="GEIR")
     assert not list(tmp_path.iterdir())

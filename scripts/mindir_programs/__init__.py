@@ -1,0 +1,1 @@
+"""Small programs that MindSpore and msir both run, for `check_mindir.py`."""

@@ -1,0 +1,151 @@
+"""Exporting to MindIR. The reader, which MindSpore's own files test, runs what is written."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import assert_close, normal
+
+import msir as ms
+from msir import nn, ops
+from msir._mindir import writing
+from msir.lowering.importers.mindir.schema import MESSAGES
+from msir.tools import ms_opt
+
+SAMPLES = Path(__file__).with_name("samples")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_on_numpy(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = ms.get_context("backend")
+    ms.set_context(backend="numpy")
+    yield
+    ms.set_context(backend=before)
+
+
+def exported(net, *inputs):
+    examples = [x if isinstance(x, ms.Tensor) else ms.Tensor(x) for x in inputs]
+    ms.export(net, *examples, file_name="net", file_format="MINDIR")
+    return nn.GraphCell(ms.load("net.mindir"))
+
+
+def free(*shape):
+    return ms.Tensor(shape=[None, *shape], dtype=ms.float32)
+
+
+def spellings(path):
+    """For each primitive, its form, its count of inputs, and the names of its attributes."""
+    model = MESSAGES.Model.FromString(Path(path).read_bytes())
+    primitives = {f"REF::{each.name}": each for each in model.primitives}
+    used = [(primitives[n.op_type], n) for n in model.graph.node if n.op_type in primitives]
+    return {p.op_type: (p.prim_type, len(n.input), {a.name for a in p.attribute}) for p, n in used}
+
+
+def test_primitives_are_spelt_as_mindspore_spells_them():
+    sample, x = SAMPLES / "SmallCnn.mindir", normal(3, 4, 6, 6)
+    original = nn.GraphCell(ms.load(sample))
+    assert_close(exported(original, x)(x), original(x).asnumpy())
+    ours, theirs = spellings("net.mindir"), spellings(sample)
+    shared = ours.keys() & theirs.keys()
+    assert shared >= {"Load", "Conv2D", "ReLU", "MaxPool", "Reshape", "MatMul", "Softmax"}
+    for name in shared:
+        assert ours[name][:2] == theirs[name][:2]
+        assert ours[name][2] <= theirs[name][2]
+
+
+@pytest.mark.parametrize(
+    ("function", "formula"),
+    [
+        (lambda x: x[::-1, 1::2] // 0.5, lambda x: x[::-1, 1::2] // 0.5),
+        (lambda x: ops.einsum("ij,ik->kj", x, x * 2), lambda x: 2 * x.T @ x),
+        (
+            lambda x: ops.pad(x, (1, 2), value=3),
+            lambda x: np.pad(x, [(0, 0), (1, 2)], constant_values=3),
+        ),
+        (lambda x: ops.sort(x, 1, True)[0].cumsum(0), lambda x: -np.sort(-x).cumsum(0)),
+        (lambda x: x[x > 0] * x.shape[0], lambda x: x[x > 0] * len(x)),
+        (
+            lambda x: ops.where((x > 0).any(0), x, x.max()),
+            lambda x: np.where((x > 0).any(0), x, x.max()),
+        ),
+    ],
+)
+def test_operators_with_a_free_axis(function, formula):
+    net = exported(function, free(4))
+    for x in (normal(2, 4), normal(5, 4)):
+        assert_close(net(x), formula(x))
+
+
+def test_a_loop_with_a_branch():
+    def collatz(n):
+        steps = n * 0
+        while n != 1:
+            n = n // 2 if n % 2 == 0 else 3 * n + 1
+            steps = steps + 1
+        return steps
+
+    net = exported(collatz, np.int32(6))
+    assert [int(net(ms.Tensor(np.int32(n)))) for n in (1, 6, 7)] == [0, 8, 16]
+
+
+def test_results_keep_their_nesting():
+    x = normal(3)
+    (a,), [b, count] = result = exported(lambda x: ((x + 1,), [x, 3]), x)(x)
+    assert (type(result[1]), count) == (list, 3)
+    assert_close(a, x + 1)
+    assert_close(b, x)
+
+
+def test_updates_of_parameters_last():
+    class Total(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.total = ms.Parameter(ops.zeros((3,)), "total")
+
+        def construct(self, x):
+            before = self.total * 1
+            ops.assign_add(self.total, x)
+            return before
+
+    net = exported(Total(), x := normal(3))
+    for call in range(3):
+        assert_close(net(x), x * call)
+
+
+def test_a_guard_is_checked():
+    net = exported(lambda x: x * 2 if x.shape[0] > 4 else x, free())
+    assert_close(net(x := normal(5)), x * 2)
+    with pytest.raises(ValueError, match="this model needs"):
+        net(normal(3))
+
+
+def test_large_weights_get_a_file_of_their_own(monkeypatch):
+    monkeypatch.setattr(writing, "LARGEST_EMBEDDED", 0)
+    dense, x = nn.Dense(3, 2), normal(1, 3)
+    ms.export(dense, ms.Tensor(x), file_name="out/net.mindir", file_format="MINDIR")
+    assert Path("out/net_variables/data_0").stat().st_size == 3 * 64
+    expected = x @ dense.weight.asnumpy().T + dense.bias.asnumpy()
+    assert_close(nn.GraphCell(ms.load("out/net_graph.mindir"))(x), expected)
+
+
+def test_ms_opt_writes_and_runs_a_model():
+    assert (
+        ms_opt.main([str(SAMPLES / "CountedByPython.mindir"), "-t", "mindir", "-o", "m.mindir"])
+        == 0
+    )
+    np.save("x.npy", np.ones((4, 5), np.float32))
+    run = ["m.mindir", "--run", "--backend", "numpy", "--input", "x.npy", "--output", "y.npz"]
+    assert ms_opt.main(run) == 0
+    (y,) = np.load("y.npz").values()
+    assert_close(y, np.full((4, 5), 2**4 + 4, np.float32))
+
+
+def test_what_mindir_cannot_hold_is_refused(tmp_path):
+    def noisy(x):
+        print(x)
+        return x
+
+    with pytest.raises(NotImplementedError, match=r"exporting ge\.Print to MindIR"):
+        exported(noisy, normal(2))
+    assert not list(tmp_path.iterdir())
