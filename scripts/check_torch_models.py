@@ -74,28 +74,28 @@ def training(function, model, inputs):
     outputs, source = function(**inputs), torch.Generator().manual_seed(0)
     y = outputs if torch.is_tensor(outputs) else outputs[0]
     y.backward(torch.randn(y.shape, generator=source).to(y.dtype))
-    gradients = [p.grad for p in model.parameters() if p.grad is not None]
+    # For an output that is not used, AOTAutograd gives zeros where eager mode gives None.
+    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in model.parameters()]
     return [leaves(outputs), gradients, [x for x in model.buffers() if x.is_floating_point()]]
 
 
 def check(kind, model, make_inputs, backend):
     torch.compiler.reset()
-    compiled = torch.compile(model, backend="msir", fullgraph=True, options={"backend": backend})
+    # In training, LayerDrop branches on a random number, which breaks the graph.
+    options = {"fullgraph": kind != "train", "dynamic": kind == "resize"}
+    compiled = torch.compile(model, backend="msir", options={"backend": backend}, **options)
     if kind == "infer":
         return compare(inference, compiled, model.eval(), make_inputs(0))
     if kind == "resize":
-        compiled = torch.compile(
-            model, backend="msir", fullgraph=True, dynamic=True, options={"backend": backend}
-        )
         return max(compare(inference, compiled, model.eval(), make_inputs(n)) for n in (1, 2))
     if kind == "train":
         return compare(training, compiled, model.train(), make_inputs(1))
     with tempfile.TemporaryDirectory() as folder:
         path, inputs = Path(folder) / "model.pt2", make_inputs(0)
         program = torch.export.export(model.eval(), (), inputs)
-        # PyTorch cannot save the `vmap` of transformers' causal masks until it is decomposed.
+        # PyTorch cannot save the `vmap` of transformers' causal masks until it is traced again.
         has_vmap = any("flat_apply" in str(node.target) for node in program.graph.nodes)
-        torch.export.save(program.run_decompositions() if has_vmap else program, path)
+        torch.export.save(program.run_decompositions({}) if has_vmap else program, path)
         return compare(inference, msir.torch.load(path, backend=backend), model, inputs)
 
 

@@ -14,7 +14,7 @@ FORMATS = {
         "msir.ge._files:read",
     ),
     "*.mindir": "msir._mindir.reading:read",
-    "*.pt2": "msir.torch:read_module",
+    "*.pt2": "msir.torch._model:read_network",
     **dict.fromkeys(("*.pb", "*.pbtxt"), "msir.lowering.importers.tensorflow.reading:GraphFile"),
 }
 """For each pattern of a file's name, in lower case, a function from a path to its model.

@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects.dtypes import Array, Spec
+from msir.lowering.importers.core.network import Network
 from msir.lowering.importers.core.staging import to_module
 from msir.lowering.importers.torch.program import read, with_random_state
 from msir.nn._imported import ImportedModel
@@ -61,6 +62,10 @@ def load(path: str | os.PathLike[str], *, backend: str = "") -> Model:
     return Model(path, backend)
 
 
+def read_network(path: str | os.PathLike[str]) -> Network:
+    return with_random_state(read(path).network)
+
+
 def read_module(
     path: str | os.PathLike[str], shapes: Sequence[Spec] | None = None, values: Sequence[Array] = ()
 ) -> tuple[ModuleOp, dict[str, Array]]:
@@ -68,4 +73,4 @@ def read_module(
 
     A dynamic axis becomes a symbol, unless `shapes` gives it a number.
     """
-    return to_module(with_random_state(read(path).network), shapes, values)
+    return to_module(read_network(path), shapes, values)
