@@ -1,6 +1,6 @@
 """A line on the terminal that shows the stage of a long compilation."""
 
-import shutil
+import os
 import sys
 import threading
 import time
@@ -12,6 +12,11 @@ from typing import TextIO
 PATIENCE = 2.0
 """A compilation shows nothing for this many seconds."""
 _REFRESH = 0.2
+_AFTER_THE_CURSOR = "\x1b7\x1b[?7l\x1b[K{}\x1b[?7h\x1b8"
+"""Replaces the rest of the line without wrapping, and puts the cursor back.
+
+So a line that the program has begun, such as a streamed answer, stays as it is.
+"""
 
 
 class _StatusLine(threading.Thread):
@@ -23,16 +28,16 @@ class _StatusLine(threading.Thread):
         self._subject, self._stream, self._start = subject, stream, time.monotonic()
 
     def run(self) -> None:
-        width, delay = 0, PATIENCE
-        while not self.finished.wait(delay):
+        if self.finished.wait(PATIENCE):
+            return
+        while not self.finished.is_set():
             seconds = time.monotonic() - self._start
-            text = f"Compiling {self._subject}, {seconds:.0f} s: {self.stage}"
-            # A line that wraps could not be overwritten.
-            text = text[: shutil.get_terminal_size().columns - 1]
-            print(f"\r{text:{width}}", end="", file=self._stream, flush=True)
-            width, delay = len(text), _REFRESH
-        if width:
-            print(f"\r{'':{width}}\r", end="", file=self._stream, flush=True)
+            self._draw(f"[compiling {self._subject}, {seconds:.0f} s: {self.stage}]")
+            self.finished.wait(_REFRESH)
+        self._draw("")
+
+    def _draw(self, text: str) -> None:
+        print(_AFTER_THE_CURSOR.format(text), end="", file=self._stream, flush=True)
 
 
 _shown: ContextVar[_StatusLine | None] = ContextVar("status line", default=None)
@@ -41,7 +46,8 @@ _shown: ContextVar[_StatusLine | None] = ContextVar("status line", default=None)
 @contextmanager
 def shown(subject: str) -> Iterator[None]:
     """Show the progress of the block, unless it is part of one that does so already."""
-    if _shown.get() or sys.stderr is None or not sys.stderr.isatty():
+    is_terminal = sys.stderr is not None and sys.stderr.isatty()
+    if _shown.get() or not is_terminal or os.environ.get("TERM") == "dumb":
         yield
         return
     line = _StatusLine(subject, sys.stderr)

@@ -42,7 +42,10 @@ def test_a_tiny_llama_gives_the_greedy_tokens_of_pytorch(load_program, precision
     first = [3, 1, 4, 11, 10, 3, 3, 10, 15, 10, 5, 3, 13, 5, 22, 3]
     second = [2, 7, 1, 8, 2, 3, 21, 5, 13, 10, 5, 13, 23, 7, 0, 5]
     assert list(net.generate(first[:3])) == first[3:]
-    assert list(net.generate(second[:5])) == second[5:]
+    history = second[:5]
+    for token in net.generate(history):
+        history.append(token)
+    assert history == second
     assert list(net.generate(second[:9], cached=6)) == second[9:]
     assert len(net.decode.explain().splitlines()) == 1
     with pytest.raises(ValueError, match="1 to 15 tokens, not 16"):

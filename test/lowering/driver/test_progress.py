@@ -1,6 +1,7 @@
 """The status line of a long compilation."""
 
 import io
+import re
 import sys
 import threading
 from dataclasses import dataclass
@@ -38,15 +39,18 @@ def compile_on(terminal, monkeypatch, patience, seconds):
 
     monkeypatch.setattr(progress, "PATIENCE", patience)
     monkeypatch.setattr(sys, "stderr", terminal)
-    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setenv("TERM", "xterm")
     assert ms.jit(double, passes=[Slow()], backend="interp")(ms.Tensor(2)) == 4
     return terminal.getvalue()
 
 
 def test_a_long_compilation_shows_its_stage_and_erases_it(monkeypatch):
-    *lines, last, blank, end = compile_on(Terminal(), monkeypatch, 0, 60).split("\r")
-    assert any("double" in line and "s: slow-pass" in line for line in (*lines, last))
-    assert blank.isspace() and len(blank) >= len(last.rstrip()) and not end
+    written = compile_on(Terminal(), monkeypatch, 0, 60)
+    # Each drawing saves the cursor, erases what follows it, and restores it.
+    drawing = re.compile(r"\x1b7\x1b\[\?7l\x1b\[K([^\r\n\x1b]*)\x1b\[\?7h\x1b8")
+    *lines, last = drawing.findall(written)
+    assert any("double" in line and "s: slow-pass" in line for line in lines)
+    assert last == drawing.sub("", written) == ""
 
 
 def test_nothing_is_shown_in_a_file_or_for_a_short_compilation(monkeypatch):
