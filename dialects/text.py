@@ -3,6 +3,7 @@
 import io
 import re
 from bisect import bisect_right
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ def new_context() -> Context:
         *plugins.DIALECTS.values(),
     ):
         context.load_dialect(dialect)
+    context.register_dialect("pdl", lambda: import_module("xdsl.dialects.pdl").PDL)
     return context
 
 

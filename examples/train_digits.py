@@ -8,7 +8,6 @@ import time
 import mindspore as ms
 import numpy as np
 from mindspore import nn
-from sklearn.datasets import load_digits
 
 EPOCHS = 20
 BATCH = 32
@@ -34,6 +33,9 @@ class DigitNet(nn.Cell):
 
 def load_data(rng):
     """The training set and the test set, each as images and labels."""
+    # Only training needs scikit-learn, so ms-opt can compile the network without it.
+    from sklearn.datasets import load_digits
+
     digits = load_digits()
     order = rng.permutation(len(digits.target))
     images = (digits.images[order, None] / 16).astype(np.float32)

@@ -27,8 +27,10 @@ def tensor_of(value: SSAValue) -> Tensor:
 
 
 def value_of(tensor: Tensor) -> SSAValue:
-    graph = current_graph()
-    assert graph is not None
+    if (graph := current_graph()) is None:
+        raise RuntimeError(
+            "a Tensor has an SSA value only while a rewrite runs; elsewhere, use passes.apply"
+        )
     return graph.operand(contents(tensor))
 
 
@@ -109,7 +111,7 @@ def rewrite(op: ge.Operator, rule: Rewrite, kind: type[Graph] = Graph) -> bool:
     return True
 
 
-def operators(root: Operation) -> list[ge.Operator]:
+def operators(root: Operation | Block) -> list[ge.Operator]:
     return [op for op in root.walk() if isinstance(op, ge.Operator)]
 
 

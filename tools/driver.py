@@ -4,7 +4,8 @@ import json
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
@@ -19,6 +20,7 @@ from msir.lowering.compiling import compiling
 from msir.lowering.driver import backends, passes, placement
 from msir.lowering.ge_passes.specialize import specialize
 from msir.lowering.importers.air.errors import NotRunnable
+from msir.lowering.python.local_passes import covered_by
 from msir.lowering.report import Recording, Report
 from msir.lowering.targets.llvm import to_llvm
 from msir.lowering.targets.numpy import to_python
@@ -72,6 +74,16 @@ def _loading_flags(options: Namespace) -> Iterator[str]:
     for flag, paths in (("--load-plugin", options.load_plugin), ("--load-ops", options.load_ops)):
         for path in paths:
             yield from (flag, str(Path(path).resolve()))
+
+
+def _announced(steps: Sequence[ModulePass], module: ModuleOp) -> Iterator[ModulePass]:
+    """`steps`, with a warning before each that finds the module at another level than its own."""
+    for step in steps:
+        if level := placement.missing_level(step, module):
+            terminal.complain(
+                f"warning: {step.name} does nothing here, since it acts on `{level}` IR"
+            )
+        yield step
 
 
 class _Driver:
@@ -140,10 +152,12 @@ class _Driver:
                 manager.observers.append(checker := self._checker(source))
             if options.report:
                 manager.observers.append(recording := Recording(module))
-            steps, placed = [*self._steps, *self._needed()], placement.process_wide()
+            steps = chain(_announced(self._steps, module), self._needed())
+            placed = placement.process_wide()
             if options.run:
                 placement.check_backend(placed, self._backend)
-            manager.run(module, placement.interleaved(steps, module, placed))
+            with covered_by(placed):
+                manager.run(module, placement.interleaved(steps, module, placed))
             if options.check_semantics:
                 checker.finish()
             if options.reduce:

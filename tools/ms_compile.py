@@ -115,16 +115,15 @@ def _compile(options: argparse.Namespace) -> None:
         plugins.load_file(plugin)
     for header in options.load_ops:
         msir.ge.load_ops(header)
-    steps = [step for text in options.passes for step in passes.parse_passes(text)]
+    own = placement.placed_from(options.passes)
     with compiling():
         model = programs.open_program(path, options.entry, options.arg)
         if options.out_nodes:
             model = model.ending_at([*filter(None, map(str.strip, options.out_nodes.split(";")))])
         module, weights = model.to_module([*input_shapes.specs_for(model.inputs, shapes)])
         # Python has been through `jit`, which ran the passes of plug-ins.
-        placed = () if path.endswith(".py") else placement.process_wide()
+        placed = own + (() if path.endswith(".py") else placement.process_wide())
         placement.run([DeclareSymbols(), passes.ToGe()], module, placed)
-        passes.run(steps, module)
         names = [declared.name for declared in model.inputs]
         module = input_shapes.with_ranges(module, names, shapes)
         weights |= files.read_weights(options.weights) if options.weights else {}

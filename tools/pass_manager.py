@@ -83,11 +83,13 @@ class PassManager:
 
 
 def _is_crash(error: Exception, original: ModuleOp) -> bool:
-    if isinstance(error, InvalidIR) or not (where_raised(error) or is_refusal(error)):
+    if is_refusal(error):
+        return False
+    if isinstance(error, InvalidIR) or not where_raised(error):
         return True
     # Evaluating Python raises whatever the program does.
     is_python = any(isinstance(op, pyfront.Entry) for op in original.ops)
-    return not (is_python or is_refusal(error) or isinstance(error, _DIAGNOSES))
+    return not (is_python or isinstance(error, _DIAGNOSES))
 
 
 class IRPrinter:

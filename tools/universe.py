@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from xdsl.transforms import get_all_passes
 from xdsl.universe import Universe
 
 from msir.dialects import ge, loop, pyfront
@@ -21,5 +22,6 @@ UNIVERSE = Universe(
         "loop": _giving(loop.LOOP),
         "pyfront": _giving(pyfront.PYFRONT),
     },
-    all_passes={name: _giving(kind) for name, kind in PASSES.items()},
+    # xDSL refuses a second pass of one name, and its tools have their own.
+    all_passes={name: _giving(PASSES[name]) for name in PASSES.keys() - get_all_passes().keys()},
 )

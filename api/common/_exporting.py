@@ -18,6 +18,7 @@ from msir.lowering.driver.declarations import declarations_of
 from msir.lowering.driver.families import described
 from msir.lowering.driver.variants import Boundary
 from msir.lowering.ge_passes.declare_symbols import DeclareSymbols
+from msir.lowering.ge_passes.foreign import expand_all_foreign
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.python.abstract import is_record
 from msir.runtime import compat
@@ -45,7 +46,8 @@ def optimised(module: ModuleOp) -> ModuleOp:
     copy = module.clone()
     if env := declared_symbols(copy):
         rebind(copy, env.fork())
-    return passes.run([DeclareSymbols(), passes.ToGe()], copy)
+    expand_all_foreign(passes.run([DeclareSymbols(), passes.ToGe()], copy))
+    return copy
 
 
 def _separate(example: Any) -> Any:

@@ -18,11 +18,11 @@ from msir.lowering.driver.backends import load
 from msir.lowering.driver.placement import at
 from msir.lowering.rewriting import value_of
 from msir.passes._matching import Match, constant, owner, producer, same, use_count
+from msir.passes._operators import apply, apply_all, composite, gradient
+from msir.passes._patterns import pattern
 from msir.passes._registry import parse, register, register_backend, run
 from msir.passes._rewrites import Rewrites, combine, insert, rewrite
 from msir.runtime.execution.model import Executable
-from msir.runtime.tensor.dispatch import apply, apply_all
-from msir.runtime.tensor.rules import composite, gradient
 
 __all__ = [
     "Attr",
@@ -52,6 +52,7 @@ __all__ = [
     "loop",
     "owner",
     "parse",
+    "pattern",
     "producer",
     "register",
     "register_backend",

@@ -1,6 +1,9 @@
 """Matchers for the ops that define the Tensors in a rewrite."""
 
-from collections.abc import Collection
+import dataclasses
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ from msir.dialects import ge
 from msir.dialects.diagnostics import unknown_name
 from msir.dialects.dtypes import Array, spec_of
 from msir.dialects.ge.prototype import REQUIRED
+from msir.lowering.ge_passes.patterns.terms import Misses, described
 from msir.lowering.rewriting import tensor_of
 from msir.runtime.tensor import Tensor, contents
 
@@ -27,7 +31,25 @@ class Match:
         return self._parts[name.removesuffix("_")]
 
 
-def check_names(operator: type[ge.Operator], names: Collection[str]) -> None:
+_misses: ContextVar[Misses | None] = ContextVar("misses", default=None)
+
+
+@contextmanager
+def recording_misses(misses: Misses) -> Iterator[None]:
+    """Have `producer` say why it finds nothing."""
+    token = _misses.set(misses)
+    try:
+        yield
+    finally:
+        _misses.reset(token)
+
+
+def check_names(operator: type[Operation], names: Collection[str]) -> None:
+    if not issubclass(operator, ge.Operator):
+        fields = {"op", *dir(operator), *(field.name for field in dataclasses.fields(operator))}
+        for name in set(names) - fields:
+            raise TypeError(f"{operator.name} has no field '{name}'; name `op` for the op itself")
+        return
     known = [port.name for port in operator.inputs] + [attr.name for attr in operator.attrs]
     for name in names:
         if name not in (*known, "node"):
@@ -36,13 +58,13 @@ def check_names(operator: type[ge.Operator], names: Collection[str]) -> None:
             )
 
 
-def is_plain(op: ge.Operator, handled: Collection[str]) -> bool:
-    """Whether every optional input and attribute of `op` is at its default, or is in `handled`."""
-    static = (value for port, values in op.ports() if port.static for value in values)
-    if any(ge.constant_value(value) is None for value in static):
-        return False
+def unhandled(op: ge.Operator, handled: Collection[str]) -> str | None:
+    """Why not every optional input and attribute of `op` is at its default, or is in `handled`."""
+    for port, values in op.ports():
+        if port.static and any(ge.constant_value(value) is None for value in values):
+            return f"'{port.name}' of the {op.name} is no constant"
     if "node" in handled:
-        return True
+        return None
     node = op.node()
     given = [p.name for p in op.inputs if p.kind == "optional" and node.inputs[p.name] is not None]
     changed = [
@@ -50,7 +72,9 @@ def is_plain(op: ge.Operator, handled: Collection[str]) -> bool:
         for attr in op.attrs
         if attr.default is not REQUIRED and not _equal(node.attrs[attr.name], attr.default)
     ]
-    return not node.formats and all(name in handled for name in (*given, *changed))
+    others = [name for name in (*given, *changed) if name not in handled]
+    others += ["formats"] * bool(node.formats)
+    return f"the {op.name} sets '{others[0]}', which the rule does not name" if others else None
 
 
 def _equal(value: Any, default: Any) -> bool:
@@ -66,15 +90,20 @@ def producer(tensor: Tensor, operator: type[ge.Operator], *handled: str) -> Matc
 
     Its optional inputs and attributes must be at their defaults, except those named in `handled`.
     """
+    if not (isinstance(operator, type) and issubclass(operator, ge.Operator)):
+        raise TypeError(
+            f"producer takes a `ge` operator, got {operator!r}; use owner for other ops"
+        )
     check_names(operator, handled)
     value = contents(tensor)
-    if (
-        isinstance(value, OpResult)
-        and value.index == 0
-        and isinstance(value.op, operator)
-        and is_plain(value.op, handled)
-    ):
-        return Match(value.op)
+    if isinstance(value, OpResult) and value.index == 0 and isinstance(value.op, operator):
+        if (reason := unhandled(value.op, handled)) is None:
+            return Match(value.op)
+    else:
+        found = described(value) if isinstance(value, SSAValue) else "a constant"
+        reason = f"the rule asks for {operator.name} where the IR has {found}"
+    if misses := _misses.get():
+        misses.add(max(misses.progress, 0) + 1, reason)
     return None
 
 

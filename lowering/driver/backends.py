@@ -5,7 +5,9 @@ from collections.abc import Callable
 from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import plugins
+from msir.dialects.signature import functions
 from msir.lowering.targets import llvm, numpy
+from msir.lowering.to_loop.conversion import is_on_tensors
 from msir.runtime.execution import interp
 from msir.runtime.execution.model import Executable
 
@@ -31,4 +33,6 @@ def checked(name: str) -> str:
 
 def load(module: ModuleOp, backend: str) -> Executable:
     checked(backend)
+    if any(map(is_on_tensors, functions(module))):
+        raise ValueError("a back end takes `loop` IR, but this is on tensors; run to-loop first")
     return (_BUILT_IN | ADDED)[backend](module)

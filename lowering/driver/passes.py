@@ -30,6 +30,7 @@ from msir.lowering.ge_passes.inline import Inline
 from msir.lowering.ge_passes.insert_casts import InsertCasts
 from msir.lowering.ge_passes.layout import PropagateLayout
 from msir.lowering.ge_passes.log_softmax import StabilizeLogSoftmax
+from msir.lowering.ge_passes.pdl import ApplyPdl
 from msir.lowering.ge_passes.portable import CheckPortable
 from msir.lowering.ge_passes.simplify import Simplify
 from msir.lowering.ge_passes.specialize import InferShapes
@@ -134,6 +135,7 @@ BUILT_IN: list[type[ModulePass]] = [
     TileRows,
     HoistInvariants,
     CheckPortable,
+    ApplyPdl,
     ConvertGeToLoop,
     *(type(step) for step in (*loop_pipeline.simplifications(), *loop_pipeline.schedule())),
 ]

@@ -7,14 +7,15 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from msir.dialects import plugins
+from msir.dialects import plugins, pyfront
 from msir.dialects.diagnostics import closest, hint, refusal
+from msir.dialects.signature import functions
 from msir.dialects.text import new_context
 from msir.dialects.verifier import InvalidIR, verify
 from msir.lowering.driver import passes
 from msir.lowering.ge_passes.differentiate import Differentiate
 from msir.lowering.loop_passes.donate import Donate
-from msir.lowering.to_loop.conversion import ConvertGeToLoop
+from msir.lowering.to_loop.conversion import ConvertGeToLoop, is_on_tensors
 from msir.runtime.settings import settings
 
 ON_GE = ("forward", "ge")
@@ -137,6 +138,20 @@ def check_backend(placed: Iterable[Placed], backend: str) -> None:
             f"the back end '{backend}' has no schedule",
             "use the back end 'native', or the stage 'loop'",
         )
+
+
+def missing_level(step: ModulePass, module: ModuleOp) -> str | None:
+    """`ge` or `loop`, if `step` acts on that alone and `module` is at another level."""
+    allowed, found = set(stages_of(step)), functions(module)
+    if not allowed or isinstance(step, (passes.Pipeline, *_LOWERINGS)):
+        return None
+    is_python = any(isinstance(op, pyfront.Entry) for op in module.ops)
+    on_tensors = [*map(is_on_tensors, found)]
+    if allowed <= set(ON_LOOP) and (is_python or (found and all(on_tensors))):
+        return "loop"
+    if allowed <= set(ON_GE) and not any(on_tensors) and (is_python or _has_loops(module)):
+        return "ge"
+    return None
 
 
 def _has_loops(module: ModuleOp) -> bool:

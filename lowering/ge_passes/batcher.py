@@ -16,6 +16,7 @@ from msir.dialects.dtypes import spec_of
 from msir.dialects.flags import condition_of, is_flag
 from msir.dialects.locations import located
 from msir.lowering.ge_passes.decompose import is_composite
+from msir.lowering.ge_passes.foreign import has_rules, node_of
 from msir.lowering.rewriting import (
     inputs_of,
     insert_clone,
@@ -110,7 +111,7 @@ class Batcher:
             return self._if(op)
         if isinstance(op, scf.WhileOp):
             return self._while(op)
-        if isinstance(op, ge.Operator):
+        if isinstance(op, ge.Operator) or has_rules(op):
             return self._operator(op)
         raise Unbatchable
 
@@ -119,8 +120,8 @@ class Batcher:
         mapping |= {x: self.graph.flag(mapping[x]) for x in inputs if is_flag(x.owner)}
         return [Items(tensor_of(y), False) for y in insert_clone(self.graph, op, mapping).results]
 
-    def _operator(self, op: ge.Operator) -> Sequence[Items]:
-        node, specs = op.node(), result_specs(op)
+    def _operator(self, op: Operation) -> Sequence[Items]:
+        node, specs = node_of(op), result_specs(op)
         if (found := by_rule(node.map(self.read), self.count, specs)) is not None:
             return found
         # Expanding would lose a composite's own gradient, which a later pass may ask for.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge
@@ -13,6 +13,7 @@ from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.ge.unknowns import is_known
 from msir.dialects.locations import located
 from msir.dialects.symbols import settle
+from msir.lowering.ge_passes.foreign import expand_all_foreign, expand_foreign
 from msir.lowering.rewriting import operators, result_specs, rewrite, tensor_of, value_of
 from msir.runtime.tensor import dispatch, rules
 from msir.runtime.tensor.graph import Graph
@@ -42,6 +43,7 @@ class Decompose(ModulePass):
     name = "ge-decompose"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        expand_all_foreign(op)
         for operator in operators(op):
             with located(operator.location):
                 if not operator.has_meaning():
@@ -59,6 +61,8 @@ def _can_expand(op: ge.Operator) -> bool:
 
 def without_meaning(operator: type[ge.Operator]) -> NotImplementedError:
     name = operator.__name__
+    if operator.header is None:
+        return refusal(NotImplementedError(f"{name} needs a static method `infer`"))
     error = NotImplementedError(f"{name} has a prototype, from {operator.header}, but no meaning")
     return refusal(error, f'give it one with @ge.define("{name}")')
 
@@ -78,5 +82,8 @@ def is_composite(node: ge.Node) -> bool:
     return rules.is_composite(node.map(lambda value: spec_of(value.type)))
 
 
-def expand(op: ge.Operator, kind: type[Graph] = Graph) -> None:
-    rewrite(op, lambda node: dispatch.expand(node, result_specs(op)), kind)
+def expand(op: Operation, kind: type[Graph] = Graph) -> None:
+    if isinstance(op, ge.Operator):
+        rewrite(op, lambda node: dispatch.expand(node, result_specs(op)), kind)
+    else:
+        expand_foreign(op, kind)

@@ -25,6 +25,7 @@ from msir.dialects.signature import functions
 from msir.dialects.symbols import settle
 from msir.lowering.ge_passes.batch import batch
 from msir.lowering.ge_passes.decompose import expand, is_composite
+from msir.lowering.ge_passes.foreign import has_rules, node_of
 from msir.lowering.ge_passes.parts import parts_read
 from msir.lowering.ge_passes.recompute import Segment
 from msir.lowering.rewriting import (
@@ -125,9 +126,11 @@ def _reached(op: Operation, sources: Values, active: set[SSAValue]) -> list[SSAV
     return [y for y in tensors if tape.carries_gradient(_spec(y).dtype, dtypes)]
 
 
-def _needs_expansion(op: ge.Operator) -> bool:
-    has_rule = isinstance(op, ge.CustomGradient) or type(op) in rules.gradient
-    return not has_rule and is_composite(op.node())
+def _needs_expansion(op: Operation) -> bool:
+    if isinstance(op, ge.Operator):
+        has_rule = isinstance(op, ge.CustomGradient) or type(op) in rules.gradient
+        return not has_rule and is_composite(op.node())
+    return has_rules(op) and node_of(op).operator not in rules.gradient
 
 
 @dataclass
@@ -173,7 +176,7 @@ class _Differentiator:
             inputs = inputs_of(op) if op.regions else op.operands
             sources = [value for value in dict.fromkeys(inputs) if value in active]
             reached = _reached(op, sources, active)
-            if reached and isinstance(op, ge.Operator) and _needs_expansion(op):
+            if reached and _needs_expansion(op):
                 previous = op.prev_op
                 # A temporary op uses `ys`, so that replacing all uses updates them too.
                 holder = scf.YieldOp(*ys)
@@ -203,8 +206,8 @@ class _Differentiator:
             case ge.Operator() if segment is not None:
                 sources = op.node().operands
                 pullback = partial(segment.pull, op)
-            case ge.Operator():
-                node = op.node()
+            case _ if isinstance(op, ge.Operator) or has_rules(op):
+                node = node_of(op)
                 sources = node.operands
                 pullback = backprop.operator_pullback(
                     node.map(tensor_of), list(map(wrap, op.results))
@@ -218,7 +221,9 @@ class _Differentiator:
                 sources = [op.operands[at] for at in wanted]
                 pullback = partial(self._pullback_call, op, wanted)
             case _:
-                raise refusal(NotImplementedError(f"{op.name} has no gradient"))
+                error = NotImplementedError(f"{op.name} has no gradient")
+                advice = "give it one with @passes.gradient, or a definition with @passes.composite"
+                raise locate(refusal(error, advice), op.location)
 
         def located_pullback(dys: Gradients) -> Gradients:
             with self.graph.at(op.location), located(op.location):

@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape
 from msir.dialects.ge.shapes import normal_axes
+from msir.lowering.ge_passes.patterns import Pattern
 from msir.lowering.ge_passes.peephole import made_by, spec
 from msir.lowering.rewriting import before, is_concrete, operators, replace, value_of
 from msir.runtime.functions.promotion import widened
@@ -89,18 +90,23 @@ def log_normaliser(shifted: Tensor, axes: Shape) -> Tensor:
     return apply(ge.Log1p, total(powers - ones, axes) + (total(ones, axes) - 1))
 
 
+@Pattern
+def _sum_of_powers(x: Tensor, maximum: Tensor, axes: Shape = (0,), keep: bool = True) -> Tensor:
+    return apply(ge.ReduceSum, (x - maximum).exp(), axes, keep_dims=keep)
+
+
 def _stabilize(minuend: SSAValue, subtrahend: SSAValue) -> None:
     logarithm = _source(subtrahend)
-    log = made_by(logarithm, "Log")
-    summed = log and made_by(_source(log.inputs["x"]), "ReduceSum")
-    powers = summed and made_by(summed.inputs["x"], "Exp")
-    difference = powers and made_by(powers.inputs["x"], "Sub")
-    if not (log and summed and powers and difference and _is_natural(log) and _is_natural(powers)):
+    log, difference = made_by(logarithm, "Log"), made_by(minuend, "Sub")
+    if not (log and difference and _is_natural(log) and spec(minuend).dtype.is_float):
         return
-    logits, maximum, axes = difference.inputs["x1"], difference.inputs["x2"], _axes(summed)
-    # The program may spell the difference twice.
-    if made_by(minuend, "Sub") != difference or not spec(logits).dtype.is_float:
+    # The program may spell the difference twice, so it is compared by its operands.
+    logits, maximum = difference.operands
+    sums = _sum_of_powers.matches(_source(log.inputs["x"]))
+    found = next((m for m in sums if m["x"] is logits and m["maximum"] is maximum), None)
+    if found is None:
         return
+    axes = tuple(sorted(normal_axes(found["axes"], spec(logits).ndim)))
     if _is_maximum(maximum, logits, axes):
         op, result = logarithm.owner, spec(logarithm)
         assert isinstance(op, ge.Log)
@@ -111,7 +117,7 @@ def _stabilize(minuend: SSAValue, subtrahend: SSAValue) -> None:
 
 
 def _is_natural(node: ge.Node) -> bool:
-    """Whether an Exp or a Log has the base e, and neither scales nor shifts its operand."""
+    """Whether a Log has the base e, and neither scales nor shifts its operand."""
     return (node.attrs["base"], node.attrs["scale"], node.attrs["shift"]) == (-1, 1, 0)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, Spec, spec_of
@@ -34,9 +34,9 @@ POINTWISE = frozenset(
 """Operators whose result at each index depends only on their broadcast inputs at that index."""
 
 
-def apply_rules(module: ModuleOp, rules: Mapping[str, Rule]) -> None:
+def apply_rules(root: ModuleOp | Block, rules: Mapping[str, Rule]) -> None:
     """Apply the rules in one forward sweep, so that a rule sees its producers in their final form."""
-    for op in operators(module):
+    for op in operators(root):
         if (rule := rules.get(type(op).__name__)) is not None and is_concrete(op):
             # A rewrite is never worth a guard.
             with before(op), guarding(None), suppress(Undecided):

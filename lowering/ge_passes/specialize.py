@@ -40,10 +40,10 @@ from msir.dialects.symbolic import (
 from msir.dialects.symbols import extents_in, rebind, settle, symbols_of
 from msir.lowering.ge_passes import run_time_shapes
 from msir.lowering.ge_passes.decompose import expand
+from msir.lowering.ge_passes.foreign import has_rules, node_of
 from msir.lowering.ge_passes.known import KnownValues
 from msir.lowering.rewriting import (
     before,
-    operators,
     replace,
     rewrite,
     tensor_of,
@@ -129,7 +129,7 @@ def specialize(module: ModuleOp, specs: Sequence[Spec]) -> None:
 
 
 def _has_operators(function: func.FuncOp) -> bool:
-    return bool(operators(function))
+    return any(isinstance(op, ge.Operator) or has_rules(op) for op in function.walk())
 
 
 def _has_unknowns(type: Attribute) -> bool:
@@ -315,6 +315,10 @@ class _Specializer:
                 self._if(op)
             case scf.WhileOp():
                 self._while(op)
+            case _ if has_rules(op) and any(map(_has_unknowns, op.result_types)):
+                if not any(map(_has_unknowns, op.operand_types)):
+                    specs = node_of(op).map(lambda x: spec_of(x.type)).infer()
+                    _retype(op.results, list(map(tensor_type, specs)), f"{op.name} gives")
 
     def _if(self, op: scf.IfOp) -> None:
         for region in op.regions:

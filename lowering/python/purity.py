@@ -37,7 +37,7 @@ _HOUSEKEEPING = frozenset({"_thread", "_weakref", "_contextvars", "_imp", "gc", 
 
 _OPERATOR_MODULES = (
     "msir.common", "msir.dialects", "msir.lowering", "msir.mint", "msir.nn", "msir.numpy", "msir.onnx._exporting",
-    "msir.ops", "msir.runtime", "msir._checkparam", "xdsl",
+    "msir.ops", "msir.passes._operators", "msir.runtime", "msir._checkparam", "xdsl",
 )  # fmt: skip
 """The parts of msir that compute on Tensors, and keep their state in Parameters and Cells."""
 

@@ -264,6 +264,8 @@ class _Conversion:
                 self._add(kind.of([*self._memory(op.operands), *self._allocate(op.results)]))
             case _:
                 hints = ["run ge-differentiate first"] if isinstance(op, ge.Gradient) else []
+                if not type(op).__module__.startswith(("msir.", "xdsl.")):
+                    hints = ["give it a definition with @passes.composite, or lower it in a pass"]
                 raise refusal(NotImplementedError(f"{op.name} cannot be compiled to loops"), *hints)
 
     def _lower_scan(self, op: ge.Operator) -> None:

@@ -13,8 +13,8 @@ from xdsl.ir import OpResult
 
 from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import Spec
-from msir.dialects.symbolic import identical, same_shape
+from msir.dialects.dtypes import Shape, Spec
+from msir.dialects.symbolic import identical, is_static, same_shape
 from msir.runtime.tensor import control, dispatch, eager, rules, tape
 from msir.runtime.tensor.core import Tensor, contents, over, spec_of_tensor, wrap
 from msir.runtime.tensor.graph import current_graph
@@ -230,12 +230,33 @@ def operator_pullback(node: ge.Node, outputs: Sequence[Tensor]) -> Pullback:
         y, dy = (outputs[0], dys[0]) if single else (tuple(outputs), dys)
         found = node.call(rules.gradient[node.operator], y=y, dy=dy, result=y, cotangent=dy)
         found = found if isinstance(found, tuple | list) else [found]
+        _check_gradients(node, found)
         return [
             None if dx is None else _fit(dx, spec_of_tensor(x))
-            for dx, x in zip(found, node.operands, strict=True)
+            for dx, x in zip(found, node.operands)
         ]
 
     return pull
+
+
+def _check_gradients(node: ge.Node, found: Sequence[Any]) -> None:
+    rule, operands = f"the gradient of {node.operator.__name__}", node.operands
+    if len(found) != len(operands):
+        message = f"{rule} gives {len(found)} value(s) for {len(operands)} input(s)"
+        raise refusal(TypeError(message), "return a Tensor or None for each input")
+    for at, (dx, x) in enumerate(zip(found, operands)):
+        if dx is not None and not (isinstance(dx, Tensor) and _may_broadcast(x.shape, dx.shape)):
+            got = spec_of_tensor(dx) if isinstance(dx, Tensor) else type(dx).__name__
+            raise refusal(
+                TypeError(f"{rule} gives {got} for '{node.slot_name(at)}', a {spec_of_tensor(x)}")
+            )
+
+
+def _may_broadcast(shape: Shape, target: Shape) -> bool:
+    """This asks nothing about symbolic extents, so it adds no guard."""
+    return len(shape) <= len(target) and all(
+        not is_static((m, n)) or m in (1, n) for m, n in zip(shape[::-1], target[::-1])
+    )
 
 
 def _fit(gradient: Tensor, spec: Spec) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec
 from msir.dialects.ge import Collective, Dims, Node, Operator, StopGradient
 from msir.dialects.ge.unknowns import is_known
@@ -184,12 +185,25 @@ def _stage(node: Node, typed: Node, specs: Sequence[Spec], graph: Graph) -> tupl
     return tuple(map(wrap, graph.emit(staged, specs)))
 
 
+def defined(node: Node, result: Spec | None = None) -> Sequence[Tensor]:
+    """What the definition of a composite gives."""
+    results = node.call(rules.composite[node.operator], result=result)
+    if isinstance(results, Tensor):
+        return (results,)
+    if not (isinstance(results, tuple | list) and all(isinstance(y, Tensor) for y in results)):
+        name, got = node.operator.__name__, type(results).__name__
+        raise refusal(TypeError(f"the definition of {name} must return Tensors, got {got}"))
+    return results
+
+
 def expand(node: Node, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
     """A composite's results, computed through its definition."""
     started = next(clock)
-    results = node.call(rules.composite[node.operator], result=specs[0] if specs else None)
-    results = (results,) if isinstance(results, Tensor) else results
-    assert [spec_of_tensor(result) for result in results] == list(specs), node.operator.name
+    results = defined(node, specs[0] if specs else None)
+    if (found := [spec_of_tensor(result) for result in results]) != list(specs):
+        got, wanted = (", ".join(map(str, side)) for side in (found, specs))
+        message = f"the definition of {node.operator.__name__} gives ({got}), but its result type is ({wanted})"
+        raise refusal(TypeError(message), "make the composite and `infer` agree")
     # A definition may hand back one of its inputs, and a write to the result must not reach that.
     if (
         len(results) == 1
@@ -236,7 +250,12 @@ def _compute(
         communicate(node.operator.request(node.attrs), [x._array() for x in node.operands], targets)
         return tuple(map(wrap, targets))
     if node.operator not in rules.kernel:
-        raise NotImplementedError(f"{node.operator.__name__} cannot run outside a compiled graph")
+        name = node.operator.__name__
+        if not node.operator.__module__.startswith("msir."):
+            raise NotImplementedError(
+                f"{name} has no definition; give it one with @passes.composite"
+            )
+        raise NotImplementedError(f"{name} cannot run outside a compiled graph")
     operands = [frozen(x._array(), spec_of_tensor(x)) for x in node.operands]
     results = Program.of(kernels.bound(typed, specs), typed.operands).run(operands)
     if all(map(is_known, specs)):

@@ -188,6 +188,9 @@ def test_a_plug_in_joins_the_pipelines_of_ms_opt(opt):
     text = "func.func @main(%x: tensor<f32>) -> tensor<f32> {\n%y = ge.Sin(x = %x) : tensor<f32>\nfunc.return %y : tensor<f32>\n}"
     assert "ge.Sin" in opt(text, "--load-plugin", "mine.py", "-p", "ge-cse").out
     assert "ge.Sin" not in opt(text, "--load-plugin", "mine.py", "-p", "to-ge").out
+    assert "loop-tile does nothing here" in opt(text, "-p", "loop-tile").err
+    assert "ge-cse does nothing here" in opt(text, "-p", "to-loop,ge-cse").err
+    assert not opt(text, "-p", "ge-cse,to-loop,loop-tile").err
 
 
 @pytest.mark.parametrize(
