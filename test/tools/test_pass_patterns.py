@@ -137,6 +137,16 @@ def test_captured_constants_of_each_kind():
     assert found == [(X.shape, 1, False, 0.1)]
 
 
+@pytest.mark.parametrize("stage", ["forward", "ge"])
+def test_a_divisor_is_captured_although_it_has_become_a_factor(stage):
+    def scaled(x, divisor: float):
+        return x.exp() / divisor
+
+    shift = passes.pattern(scaled)(lambda x, divisor: x + divisor)
+    compiled = ms.jit(lambda x: x.exp() / 8, passes=[passes.at(stage, shift)])
+    assert_close(compiled(ms.Tensor(X)), X + 8)
+
+
 def test_examples_and_one_result_of_several():
     def pattern(x, gamma):
         return passes.apply_all(ge.RmsNorm, x.reshape(-1, 7), gamma)[1]

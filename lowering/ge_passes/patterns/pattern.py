@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice, product
+from math import frexp
 from typing import Any
 
 from xdsl.dialects import scf
@@ -33,6 +34,8 @@ _REFUSALS = (TypeError, ValueError, IndexError, NotImplementedError)
 """What a function raises for arguments that it does not take."""
 
 _EXAMPLE_CONSTANTS: dict[type, Any] = {float: 0.375, int: 1, bool: True, tuple: (1,), str: ""}
+_POWER_OF_TWO = _EXAMPLE_CONSTANTS | {float: 0.25}
+"""`ge-simplify` turns a division by such a number into a product with its reciprocal."""
 _USUAL_SPECS = (
     *(Spec((4,) * rank, t.F32) for rank in (2, 1, 4, 3)),
     Spec((4, 4), t.BOOL),
@@ -63,6 +66,8 @@ def _candidates(kind: type, seen: Iterable[Any]) -> list[Any]:
     if kind is int:
         listed += [x[0] for x in listed if type(x) is tuple and x]
         listed += [int(x) for x in listed if type(x) is float and x.is_integer()]
+    elif kind is float:
+        listed += [1 / x for x in listed if type(x) is float and abs(frexp(x)[0]) == 0.5]
     elif kind is tuple:
         listed += [(x,) for x in listed if type(x) is int]
     return [*{repr(x): x for x in listed if type(x) is kind}.values()]
@@ -88,7 +93,7 @@ class Pattern:
         kinds = {name: _constant_kind(parameter) for name, parameter in self._parameters.items()}
         self._constants = {name: kind for name, kind in kinds.items() if kind}
         self._tensors = [name for name, kind in kinds.items() if not kind]
-        self.names = tuple(kinds)
+        self.names, self._has_floats = tuple(kinds), float in kinds.values()
         for unknown in self._examples.keys() - set(self._tensors):
             raise TypeError(f"the pattern {self.name} has no Tensor parameter '{unknown}'")
 
@@ -116,7 +121,9 @@ class Pattern:
             if found and count >= 4:
                 break
             try:
-                found += [each for each in self._traced(specs) if each not in found]
+                for constants in (_EXAMPLE_CONSTANTS, _POWER_OF_TWO)[: 1 + self._has_floats]:
+                    for each in self._traced(specs, constants):
+                        found += [each] * (each not in found)
             except NotOneTensor:
                 raise
             except _REFUSALS as error:
@@ -146,13 +153,13 @@ class Pattern:
                 }
                 yield [specs[name] for name in self._tensors]
 
-    def _traced(self, specs: Sequence[Spec]) -> list[Skeleton]:
+    def _traced(self, specs: Sequence[Spec], constants: Mapping[type, Any]) -> list[Skeleton]:
         block = new_block(specs)
         names: dict[SSAValue, str] = dict(zip(block.args, self._tensors))
         arguments: dict[str, Any] = {name: wrap(value) for value, name in names.items()}
         for name, kind in self._constants.items():
             default = self._parameters[name].default
-            arguments[name] = default if type(default) is kind else _EXAMPLE_CONSTANTS[kind]
+            arguments[name] = default if type(default) is kind else constants[kind]
         with self._staged(block, arguments) as holder:
             written = skeleton_of(holder.operands[0], names)
             apply_rules(block, _CLEANUP)
