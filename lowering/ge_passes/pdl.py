@@ -99,7 +99,8 @@ class _FirstMatch(RewritePattern):
         if (block := op.parent) is None:
             return
         if is_trivially_dead(op):
-            return rewriter.erase(op)
+            rewriter.erase(op)
+            return
         previous, following = op.prev_op, op.next_op
         for pattern, rule in self._rules:
             try:
