@@ -24,6 +24,7 @@ from msir.lowering.python.local_passes import covered_by
 from msir.lowering.report import Recording, Report
 from msir.lowering.targets.llvm import to_llvm
 from msir.lowering.targets.numpy import to_python
+from msir.lowering.targets.upstream import to_upstream
 from msir.runtime import support
 from msir.tools import expectations, files, formats, inputs, terminal
 from msir.tools.catalogue import describe_passes
@@ -227,6 +228,7 @@ class _Driver:
             return [passes.for_backend(self._backend)]
         pipelines = {
             "numpy": passes.ToLoop,
+            "upstream": passes.ToLoop,
             "llvm": passes.ToNative,
             "onnx": passes.ToGe,
             "air": passes.ToGe,
@@ -251,6 +253,8 @@ class _Driver:
                 text = to_python(module)
             case "llvm":
                 text = to_llvm(module)
+            case "upstream":
+                text = to_upstream(module)
             case "dot":
                 text = to_dot(module)
             case _:

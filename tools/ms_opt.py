@@ -28,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "-t",
         "--target",
-        choices=("mlir", "numpy", "llvm", "dot", "onnx", "air", "mindir"),
+        choices=("mlir", "numpy", "llvm", "upstream", "dot", "onnx", "air", "mindir"),
         help="what to print (default: mlir)",
     )
     add("-o", dest="out", metavar="OUT", help="write it to this file")
