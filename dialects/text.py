@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import builtin, func, scf, tensor
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.irdl import IRDLOperation, OptionalDef, VerificationContext
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -20,9 +20,12 @@ from msir.dialects.diagnostics import Position, hint, register_source
 from msir.dialects.dtypes import spec_of
 from msir.dialects.literals import dense, dense_text
 from msir.dialects.locations import locate, location_at
+from msir.dialects.symbolic.syntax import DimsAttr
 from msir.dialects.verifier import InvalidIR, verify
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*')
+_LOCATION_ALIAS = re.compile(r"^(#[\w.$]+)\s*=\s*(loc\(.*)$", re.MULTILINE)
+_BARE_WHILE = re.compile(r"scf\.while\s*:")
 _DENSE_WITH_FLOAT_BITS = re.compile(
     r'dense\s*<(?=[^<>"]*?0[xX])[^<>"]*+>\s*:\s*tensor\s*<[\dx\s]*b?f(?:16|32|64)\b'
 )
@@ -84,10 +87,30 @@ def to_text(op: Operation, *, generic: bool = False, locations: bool = False) ->
     return stream.getvalue() + "\n"
 
 
+def _memory_space(type: Attribute | None, kind: type[Attribute]) -> Any:
+    """The memory space of a memref type, if it is of this kind."""
+    space = type.memory_space if isinstance(type, builtin.MemRefType) else None
+    return space if isinstance(space, kind) else None
+
+
+def _in_space(type: Any, space: Attribute) -> Any:
+    return builtin.MemRefType(type.element_type, type.shape, type.layout, space)
+
+
+def _with_plain_dims(type: Any) -> Any:
+    space = _memory_space(type, builtin.DictionaryAttr)
+    has_dims = space is not None and [*space.data] == [DimsAttr.name]
+    return _in_space(type, space.data[DimsAttr.name]) if has_dims else type
+
+
 class ExactPrinter(Printer):
     def print_attribute(self, attribute: Attribute) -> None:
         if isinstance(attribute, builtin.DenseIntOrFPElementsAttr):
             self.print_string(dense_text(attribute))
+        elif self.print_generic_format and _memory_space(attribute, DimsAttr):
+            # MLIR takes a dictionary as a memory space, but no attribute of a dialect that it lacks.
+            space = builtin.DictionaryAttr({DimsAttr.name: _memory_space(attribute, DimsAttr)})
+            super().print_attribute(_in_space(attribute, space))
         else:
             super().print_attribute(attribute)
 
@@ -112,6 +135,8 @@ class ExactPrinter(Printer):
 class _LocatingParser(Parser):
     def __init__(self, context: Context, text: str, file: str) -> None:
         self._file, self._text = file, text
+        self._aliases = _LOCATION_ALIAS.findall(text)
+        text = _LOCATION_ALIAS.sub(lambda line: " " * len(line[0]), text)
         self._line_starts = [0]
         for line in text.split("\n"):
             self._line_starts.append(self._line_starts[-1] + len(line) + 1)
@@ -123,6 +148,23 @@ class _LocatingParser(Parser):
     def position(self, offset: int) -> Position:
         line = bisect_right(self._line_starts, offset)
         return Position(self._file, line, offset - self._line_starts[line - 1] + 1)
+
+    def parse_module(self, allow_implicit_module: bool = True) -> builtin.ModuleOp:
+        """MLIR defines the aliases of locations after their uses, so those are read first."""
+        for name, text in self._aliases:
+            if name in self.attribute_aliases:
+                raise ValueError(f"the alias {name} is defined twice")
+            parser = _LocatingParser(self.ctx, text, self._file)
+            parser.attribute_aliases = self.attribute_aliases
+            try:
+                self.attribute_aliases[name] = parser.parse_attribute()
+            except ParseError as error:
+                raise ValueError(f"{error.msg}, in the alias {name}") from None
+        return super().parse_module(allow_implicit_module)
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        type: TypeAttribute | None = _with_plain_dims(super().parse_optional_type())
+        return type
 
     def parse_optional_str_literal(self) -> str | None:
         """xDSL would parse a string with both an escape and a non-ASCII letter as bytes."""
@@ -174,9 +216,24 @@ class _LocatingParser(Parser):
             elif not isinstance(definition, OptionalDef):
                 self.raise_error(f"{op.name} needs its property '{name}'", start)
 
+    def _parse_bare_while(self) -> Operation:
+        """MLIR leaves out an empty list of operands, and xDSL expects one."""
+        self.parse_keyword("scf.while")
+        self.parse_punctuation(":")
+        type = self.parse_function_type()
+        if type.inputs.data or type.outputs.data:
+            self.raise_error("an scf.while without operands and results has the type () -> ()")
+        before, _, after = self.parse_region(), self.parse_keyword("do"), self.parse_region()
+        op = scf.WhileOp((), (), before, after)
+        if attributes := self.parse_optional_attr_dict_with_keyword():
+            op.attributes |= attributes.data
+        op.location = self.parse_optional_location() or op.location
+        return op
+
     def parse_operation(self) -> Operation:
         start = self.pos
-        op = super().parse_operation()
+        is_bare = _BARE_WHILE.match(self._text, start)
+        op = self._parse_bare_while() if is_bare else super().parse_operation()
         if isinstance(op, IRDLOperation):
             self._check_properties(op, start)
         if isinstance(op.location, builtin.UnknownLoc):

@@ -21,10 +21,13 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "-p",
         "--passes",
+        "--pass-pipeline",
         action="append",
         default=[],
         help="passes and pipelines, as NAME,NAME{option=1}",
     )
+    for name in ("canonicalize", "cse"):
+        add(f"--{name}", action="append_const", const=name, dest="passes", help=f"as -p {name}")
     add(
         "-t",
         "--target",

@@ -38,6 +38,9 @@ def register(part: Part) -> Part:
             raise ValueError(
                 f"the name of a pass is made of letters, digits and hyphens, got {part.name!r}"
             )
+        if passes.PASSES.get(part.name) in (passes.Canonicalize, passes.Cse):
+            # These are xDSL's names too, so a program may register that pass or its own.
+            passes.PASSES[part.name] = part
         if passes.PASSES.setdefault(part.name, part) is not part:
             raise ValueError(f"there is a pass '{part.name}' already")
     else:

@@ -19,6 +19,9 @@ from msir.dialects.symbolic.polynomials import Polynomial, applied, polynomial, 
 _DIVISION = "floordiv"
 """In IR, `//` starts a comment."""
 
+_WORDS = {">=": "at_least", "<=": "at_most"}
+"""The generic form spells these out, since MLIR needs the brackets of an attribute to balance."""
+
 _LARGEST_NUMBER = 1 << 63
 _LARGEST_HINT = 1 << 48
 
@@ -187,6 +190,8 @@ class SymbolsAttr(Data[ShapeEnv]):
         guards = [comparison_text(p, ">=", _DIVISION) for p in facts.nonnegative]
         guards += [comparison_text(p, "<>", _DIVISION) for p in facts.nonzero]
         where = f" where [{', '.join(guards)}]" if guards else ""
+        for relation, word in _WORDS.items() if printer.print_generic_format else ():
+            where = where.replace(relation, word)
         printer.print_string(f"<[{', '.join(symbols)}]{where}>")
 
 
@@ -216,6 +221,8 @@ def _parse_symbol(parser: AttrParser, env: ShapeEnv) -> None:
 
 def _parse_guard(parser: AttrParser, env: ShapeEnv) -> None:
     left = _sum(parser)
+    if word := parser.parse_optional_keyword_in(_WORDS.values()):
+        return env.facts.assume((left - _sum(parser)) * (1 if word == _WORDS[">="] else -1))
     is_greater = parser.parse_optional_punctuation(">") or not parser.parse_punctuation("<")
     if not is_greater and parser.parse_optional_punctuation(">"):
         env.facts.assume_nonzero(left - _sum(parser))

@@ -1,11 +1,14 @@
 """Every pass by name, and the pipelines that take IR from any stage to a later one."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.transforms.canonicalize import CanonicalizePass
+from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
@@ -108,7 +111,33 @@ class ToNative(Pipeline, TargetPass):
         yield from (ToLoop(), *loop_pipeline.schedule(self.target))
 
 
+@dataclass(frozen=True)
+class Canonicalize(Pipeline):
+    """Fold constants, simplify and drop dead code, at any stage."""
+
+    name = "canonicalize"
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        if _is_ge(module):
+            yield from (FoldConstants(), Simplify(), CancelReshapes(), EliminateDeadCode())
+        yield CanonicalizePass()
+
+
+@dataclass(frozen=True)
+class Cse(Pipeline):
+    """Compute equal values once, at any stage."""
+
+    name = "cse"
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield (
+            EliminateCommonSubexpressions() if _is_ge(module) else CommonSubexpressionElimination()
+        )
+
+
 BUILT_IN: list[type[ModulePass]] = [
+    Canonicalize,
+    Cse,
     ToGe,
     ToLoop,
     ToNative,
@@ -142,10 +171,32 @@ BUILT_IN: list[type[ModulePass]] = [
 PASSES = {kind.name: kind for kind in BUILT_IN}
 
 
+_PIPELINE_PART = re.compile(r'\{(?:"[^"]*"|[^}])*\}|\s*(?:([\w.]+)\s*\(|(\)))\s*|\s*(,)\s*')
+_ANCHORS = ("builtin.module", "func.func", "any")
+
+
+def _flattened(text: str) -> str:
+    """`text` without the nesting of MLIR's pipelines. Each of our passes visits every function."""
+    depth = 0
+
+    def kept(part: re.Match[str]) -> str:
+        nonlocal depth
+        anchor, closing, comma = part.groups()
+        if anchor and anchor not in _ANCHORS:
+            raise ValueError(f"passes run on {' or '.join(_ANCHORS)}, and not on {anchor}")
+        depth += bool(anchor) - bool(closing)
+        return "" if (anchor or closing) and depth >= 0 else comma or part[0]
+
+    flat = _PIPELINE_PART.sub(kept, text)
+    if depth > 0:
+        raise ValueError(f"cannot read the passes {text!r}: a ')' is missing")
+    return flat
+
+
 def parse_passes(text: str) -> list[ModulePass]:
     """The passes of a text such as `ge-cse,loop-tile{bits=256}`."""
     try:
-        specs = list(parse_pipeline(text))
+        specs = list(parse_pipeline(_flattened(text)))
     except ArgSpecParseError as error:
         reason = str(error).strip().splitlines()[-1].strip()
         raise ValueError(f"cannot read the passes {text!r}: {reason}") from None

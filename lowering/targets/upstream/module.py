@@ -101,7 +101,9 @@ class _Function:
         writer, shared = self._writer, self._shared
         arguments, results = signature_of(self._function)
         given = [
-            Memory(writer, f"%{kind}{at}", tuple(n if is_static([n]) else None for n in shape), dtype)
+            Memory(
+                writer, f"%{kind}{at}", tuple(n if is_static([n]) else None for n in shape), dtype
+            )
             for kind, slots in (("arg", arguments), ("result", results))
             for at, (shape, dtype) in enumerate(slot.spec for slot in slots)
         ]
@@ -118,7 +120,9 @@ class _Function:
         for argument, memory in zip(self._function.args, given):
             shape = tuple(map(upper_bound, spec_of(argument.type).shape))
             is_flat = None in memory.shape
-            self._buffers[argument] = memory.reshaped([self._index(prod(shape))]) if is_flat else memory
+            self._buffers[argument] = (
+                memory.reshaped([self._index(prod(shape))]) if is_flat else memory
+            )
         if shared.has_stacks:
             self._heap.create()
         return parameters
@@ -247,7 +251,9 @@ class _Function:
     def _statement(self, op: Operation) -> None:
         writer, buffers = self._writer, self._buffers
         match op:
-            case loop.Yield() | loop.Prefetch() | scf.YieldOp() | scf.ConditionOp() | func.ReturnOp():
+            case (
+                loop.Yield() | loop.Prefetch() | scf.YieldOp() | scf.ConditionOp() | func.ReturnOp()
+            ):
                 pass
             case loop.Store():
                 buffers[op.buffer].store(self._values[op.operands[1]], *self._subscripts(op))
@@ -312,7 +318,9 @@ class _Function:
         self._writer.line(f"func.call {call} : ({', '.join(types)}) -> ()")
 
     def _routine(self, op: Operation) -> None:
-        if not isinstance(op, loop.Copy | loop.Scatter | loop.Scan | loop.Sort | loop.Push | loop.Pop):
+        if not isinstance(
+            op, loop.Copy | loop.Scatter | loop.Scan | loop.Sort | loop.Push | loop.Pop
+        ):
             raise NotImplementedError(f"{op.name} has no form in MLIR's own dialects")
         specs = [spec_of(x.type) for x in op.operands]
         if isinstance(op, loop.Push):

@@ -126,7 +126,9 @@ class Heap:
         name = self._writer.value(f"memref.load {self.name}[] : {self.TYPE}").name
         return Memory(self._writer, name, (None,), t.I8)
 
-    def _view(self, memory: Memory, offset: Value | int, dtype: t.DType | None, *size: Value) -> Memory:
+    def _view(
+        self, memory: Memory, offset: Value | int, dtype: t.DType | None, *size: Value
+    ) -> Memory:
         writer = self._writer
         view = Memory(writer, writer.fresh(), (None,) * len(size), dtype)
         place = f"{memory}[{writer.index(offset)}][{', '.join(map(str, size))}]"
