@@ -81,7 +81,7 @@ class ImportedModel(Cell):
             raise TypeError(
                 f"the model takes the inputs ({', '.join(self.input_names)}), got {given}"
             )
-        later = later if named else network.inputs[len(inputs) :]
+        later = later if named else later[: len(network.inputs) - len(inputs)]
         values = [*inputs, *(named.get(each.name) for each in later)]
         return [*map(_converted, values, network.declarations)]
 

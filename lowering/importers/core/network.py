@@ -57,7 +57,7 @@ class InputDeclaration:
         if not isinstance(value, list if self.is_sequence else Tensor):
             wanted = f"a list of {self}" if self.is_sequence else self
             raise TypeError(f"the input '{self.name}' must be {wanted}, got {type(value).__name__}")
-        for x in value if self.is_sequence else [value]:
+        for x in value if isinstance(value, list) else [value]:
             self.check(spec_of_tensor(x))
 
     def _allows(self, shape: Sequence[int]) -> bool:

@@ -22,9 +22,9 @@ def mark_types(
     codes = ChainMap(
         declared | {x.name: x.data_type for x in source.initializer}, dict(outer or {})
     )
-    for node in source.node:
-        if node.op_type in ("Constant", "ConstantOfShape"):
-            codes[node.output[0]] = next((each.t.data_type for each in node.attribute), 0)
+    for proto in source.node:
+        if proto.op_type in ("Constant", "ConstantOfShape"):
+            codes[proto.output[0]] = next((each.t.data_type for each in proto.attribute), 0)
     for node in graph.nodes:
         for body, attribute in zip(node.bodies, bodies_of(node.source.node)):
             mark_types(body, attribute, codes)

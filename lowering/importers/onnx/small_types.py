@@ -28,7 +28,8 @@ class SmallType(NamedTuple):
 
     @property
     def numpy(self) -> np.dtype[np.generic]:
-        return np.dtype(getattr(ml_dtypes, self.name))
+        scalar: type[np.generic] = getattr(ml_dtypes, self.name)
+        return np.dtype(scalar)
 
     @property
     def values(self) -> Array:
@@ -68,7 +69,7 @@ def narrowed(x: Tensor, kind: SmallType, saturate: int = 1, round_mode: str = "u
         if x.dtype.is_float:
             # ONNX leaves a float that is out of range undefined, and its own evaluator gives 0.
             x = where((x > least - 1) & (x < most + 1), x, 0)
-        return ((x.astype(t.I64) - least) % 2**kind.bits + least).astype(kind.holder)
+        return ((x.astype(t.I64) - least) % (1 << kind.bits) + least).astype(kind.holder)
     x = x.astype(t.F32 if x.dtype in t.FLOAT else t.F64)
     if kind.values.min(where=~np.isnan(kind.values), initial=1) > 0:
         return _power_of_two(x, kind, saturate, round_mode).astype(t.F32)

@@ -63,7 +63,8 @@ def _scan_links(node: Node, body: Graph) -> Iterator[Sequence[str]]:
 @rule("Loop", controls=(0, 1), links=_loop_links)
 def loop(*inputs: Any, body: Subgraph, context: Context) -> Values:
     # An absent optional at the end has been left out.
-    limit, condition, *state = *inputs, *[None] * (max(len(context.node.inputs), 2) - len(inputs))
+    absent: list[Any] = [None] * (max(len(context.node.inputs), 2) - len(inputs))
+    limit, condition, *state = [*inputs, *absent]
 
     def run(iteration: Tensor, inputs: Values) -> Values:
         return in_iteration(context, iteration)([iteration, *inputs])

@@ -76,10 +76,10 @@ def grouped_attention(
     fits = (starts >= 0) & (starts <= kept) & (last >= 0) & (last < tokens)
     message = "the lengths {0} + 1 of {1} in all do not fit {2} cached and {3} new tokens"
     check(fits & (tokens <= kept + length), ValueError, message, last, tokens, kept, length)
-    is_exact = isinstance(longest, int) and known_at_most(longest, kept + length)
-    size = (
-        maximum(longest, kept) if is_exact else bind(tokens.maximum(as_count(kept)), kept + length)
-    )
+    if isinstance(longest, int) and known_at_most(longest, kept + length):
+        size = maximum(longest, kept)
+    else:
+        size = bind(tokens.maximum(as_count(kept)), kept + length)
     places = starts.expand_dims(1) + iota(length)
     if do_rotary:
         if cosines is None or sines is None:

@@ -1,5 +1,6 @@
 """Sequences and optionals. A rule returns a list of results, so a sequence is a list inside that."""
 
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -113,7 +114,7 @@ def _pieces(x: Tensor, axis: int, lengths: Tensor) -> Items:
     extent, message = x.shape[axis], "cannot split {0} elements into {1}"
     check((lengths >= 0).all() & (lengths.sum() == extent), ValueError, message, extent, lengths)
     if type(lengths.size) is int:
-        ends = accumulate(sizes_of(lengths), initial=0)
+        ends: Iterable[Any] = accumulate(sizes_of(lengths), initial=0)
         return [sliced(x, axis, start, stop) for start, stop in pairwise(ends)]
     return _gathered(x, axis, lengths, bind(shapes.pad(lengths, [(0, 1)]).max(), extent))
 
