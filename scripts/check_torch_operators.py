@@ -172,7 +172,9 @@ def some_samples(info, dtype, count):
             "cpu", dtype, requires_grad=dtype.is_floating_point and info.supports_autograd
         )
     ]
-    return samples[:: max(len(samples) // count, 1)]
+    # The samples of the shortest run are always among them, since they reach every rule.
+    steps = [max(len(samples) // n, 1) for n in (2, count)]
+    return [sample for at, sample in enumerate(samples) if any(at % step == 0 for step in steps)]
 
 
 def with_gradients(function, *args, **kwargs):

@@ -1,4 +1,4 @@
-"""Calls of the ATen overloads that have a rule, but that no OpInfo sample reaches."""
+"""Calls of the ATen overloads that have a rule, but that few OpInfo samples reach, or none."""
 
 import torch
 
@@ -118,6 +118,13 @@ def calls():
         (aten._weight_norm.default, x, floats(3, 1), 0),
         (aten._embedding_bag_forward_only.default, x.detach(), rows, torch.tensor([0, 0, 1])),
         (aten.normal.float_Tensor, 1.0, torch.ones(3)),
+        (lambda: aten.argsort.stable(whole, stable=True, dim=0, descending=True),),
+        (lambda: aten.sort.stable(small, stable=True, descending=True),),
+        (aten.conv3d.default, image[None], floats(2, 2, 2, 3, 3), floats(2), [1, 2, 1]),
+        (aten.reflection_pad3d.default, image, [1, 2, 0, 3, 2, 1]),
+        (aten.replication_pad3d.default, image, [1, 2, 0, 3, 2, 1]),
+        (aten.std.dim, x, [1], False, True),
+        (aten.var.dim, x, [0], True),
         (aten.bernoulli.Tensor, x.detach(), torch.rand(4)),
         (aten.clamp_max.default, x, 0.5),
         (aten.clip.default, x, -0.5, 0.25),
