@@ -9,6 +9,7 @@ from msir._mindir.table import TABLE, primitive, primitives
 from msir.dialects import dtypes as t
 from msir.lowering.importers.core.rules import chosen, unsupported
 from msir.lowering.importers.core.walk import Context
+from msir.lowering.importers.mindir.values import Token
 from msir.mint.nn import functional as F
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.functions.resampling import resample
@@ -17,12 +18,8 @@ from msir.runtime.tensor import Tensor
 _CONVOLUTIONS: dict[int, Callable[..., Tensor]] = {3: F.conv1d, 4: F.conv2d, 5: F.conv3d}
 
 
-class _NotComputed:
-    """It stands for a result that only MindSpore's gradient of the primitive reads."""
-
-
 def _first(y: Tensor, count: int) -> tuple[Any, ...]:
-    return (y, *[_NotComputed()] * (count - 1))
+    return (y, *[Token.NOT_COMPUTED] * (count - 1))
 
 
 @primitive("BatchNorm")

@@ -13,6 +13,7 @@ from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.core.walk import Context
 from msir.lowering.importers.mindir.evaluation import CALL, Choice, bound
 from msir.lowering.importers.mindir.schema import CHECK
+from msir.lowering.importers.mindir.values import Token
 from msir.runtime.functions.dynamic import as_count
 from msir.runtime.number import Number, as_scalar, convert, from_tensor, kind_of
 from msir.runtime.tensor import Tensor
@@ -59,6 +60,11 @@ for _name in ("Eq", "Lt", "Le", "Gt", "Ge"):
     primitive(f"Scalar{_name}")(partial(_compared, getattr(operator, _name.lower())))
 
 
+def _is(a: Any, b: Any) -> Any:
+    """MindSpore allows only None and a bool on the right."""
+    return a == b if isinstance(a, Number) and kind_of(a) is type(b) is bool else a is b
+
+
 def _position(index: Any, length: Any) -> Tensor:
     at, count = as_count(index), as_count(length)
     check((at >= -count) & (at < count), IndexError, "index {0} is not below {1}", at, count)
@@ -86,6 +92,8 @@ def item(sequence: Any, index: Any) -> Any:
     if isinstance(sequence, Progression):
         return sequence.start + sequence.step * from_tensor(_position(index, sequence.length))
     if _is_constant(index):
+        if sequence[index] is Token.NOT_COMPUTED:
+            raise unsupported(f"result {index} of a layer's primitive, which is for its gradient,")
         return sequence[index]
     if any(isinstance(each, Tensor) for each in sequence):
         raise unsupported("choosing a Tensor from a tuple by a computed index")
@@ -174,6 +182,8 @@ primitives(
         "TensorToList": lambda x: [*map(from_tensor, x.reshape(-1))],
         "TensorToScalar": from_tensor,
         "ScalarDiv": partial(_arithmetic, operator.truediv),
+        "is_": _is,
+        "is_not": lambda a, b: _is(a, b) ^ True,
         "ScalarUadd": lambda a: a,
         "ScalarUsub": lambda a: -a,
         "ScalarMax": lambda a, b: from_tensor(ops.maximum(as_scalar(a), as_scalar(b))),

@@ -172,7 +172,7 @@ nn.Flatten() @ x
 nn.Dropout(p=0.5) @ x
 nn.PReLU(4) @ x
 nn.GELU(False) @ x
-nn.LRN(2) @ x
+ops.LRN(2) @ x
 nn.ZeroPad2d(1) @ x
 nn.ReflectionPad2d(1) @ x
 nn.Pad(((0, 0), (0, 0), (1, 1), (2, 1)), "SYMMETRIC") @ x

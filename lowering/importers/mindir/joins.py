@@ -100,7 +100,7 @@ class Scope:
             return Number(carrier)
         joined = carrier.copy()
         for leaf in sources:
-            if isinstance(leaf, Tensor) and self._is_outer(leaf) and type(path[0]) is not int:
+            if isinstance(leaf, Tensor) and type(path[0]) is not int:
                 self._memory.may_alias(joined, leaf)
         return joined
 

@@ -18,6 +18,8 @@ _INTEGERS = (2, 3, 4, 5, 6, 7, 12, 13)
 class Token(Enum):
     MONAD = auto()
     """It orders a program's effects, which the order of the nodes in a file does too."""
+    NOT_COMPUTED = auto()
+    """It stands for a result that only MindSpore's gradient of a primitive reads."""
 
 
 @dataclass(frozen=True)

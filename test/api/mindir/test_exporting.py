@@ -149,3 +149,13 @@ def test_what_mindir_cannot_hold_is_refused(tmp_path):
     with pytest.raises(NotImplementedError, match=r"exporting ge\.Print to MindIR"):
         exported(noisy, normal(2))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_request_to_exit_saves_the_network(tmp_path):
+    dense, x = nn.Dense(3, 1), normal(2, 3)
+    data = ms.dataset.NumpySlicesDataset((x, normal(2, 1)), shuffle=False).batch(2)
+    (request := tmp_path / "exit.json").write_text('{"GracefulExit": 1}')
+    model = ms.Model(dense, nn.MSELoss(), nn.SGD(dense.trainable_params()))
+    model.train(2, data, ms.train.OnRequestExit(False, True, "net", tmp_path, request))
+    net = nn.GraphCell(ms.load("rank_0/net_train.mindir"))
+    assert_close(net(x), x @ dense.weight.asnumpy().T + dense.bias.asnumpy())
