@@ -1,7 +1,7 @@
 """Loops, and the loads and stores inside them.
 
 Every index is a loop variable or a clamped value, so each has a known extent, and the verifier
-proves every access to be in bounds.
+proves every access to be in bounds. It also refuses parallel points that depend on each other.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,11 +16,13 @@ from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
+from xdsl.utils.exceptions import VerifyException
 
 from msir.dialects import dtypes as t
 from msir.dialects.dtypes import DType, spec_of
-from msir.dialects.loop.buffers import Alloc
+from msir.dialects.loop.buffers import Alloc, storage_of
 from msir.dialects.loop.linear import Linear, strides_of
+from msir.dialects.loop.overlap import Footprint, collide, sample_sizes
 from msir.dialects.loop.scalars import ARITHMETIC, Scalar, Select, dtype_of
 from msir.dialects.loop.syntax import LoopOp, Numbers, buffer_spec, require
 from msir.dialects.operands import parse_operand
@@ -109,6 +111,7 @@ class Loop(LoopOp):
     `tails` replaces a variable's last full iteration and its remainder by two iterations of that
     many points. The first `threads` variables are distributed over the thread pool. With `dot`, the
     few points of a reduction's last variable run together, as one instruction if the target has it.
+    A `manual` kernel has its author's schedule, so no pass restructures it or gives it threads.
     """
 
     region_count = 1
@@ -163,6 +166,10 @@ class Loop(LoopOp):
         return any(self.numbers("skip_masked"))
 
     @property
+    def is_manual(self) -> bool:
+        return any(self.numbers("manual"))
+
+    @property
     def threads(self) -> int:
         return next(iter(self.numbers("threads")), 0)
 
@@ -197,10 +204,11 @@ class Loop(LoopOp):
         require(
             enclosing or isinstance(self, Parallel), f"{self.name} must be inside loop.parallel"
         )
-        self._check_schedule(rank, enclosing)
-        self._check_body(enclosing)
+        self.check_schedule()
+        self._check_body()
 
-    def _check_schedule(self, rank: int, enclosing: Sequence["Loop"]) -> None:
+    def check_schedule(self) -> None:
+        rank, enclosing = len(self.extents), list(self.enclosing())
         require(
             len(self.unroll) == rank and all(1 <= count <= 64 for count in self.unroll),
             "unroll needs a count from 1 to 64 for each variable",
@@ -242,14 +250,15 @@ class Loop(LoopOp):
             not self.skips_masked or (isinstance(self, Reduce) and self.mask()),
             "skip_masked needs a reduction whose result reaches only one arm of a loop.select",
         )
+        require(not (self.is_manual and enclosing), "only an outermost loop can be manual")
+        require(
+            (not enclosing and prod(self.steps) == 1) or not private_buffers(self),
+            "a private buffer needs an outermost loop without unroll or lanes",
+        )
 
-    def _check_body(self, enclosing: Sequence["Loop"]) -> None:
+    def _check_body(self) -> None:
         for op in self.body.ops:
             if isinstance(op, Alloc):
-                require(
-                    not enclosing and prod(self.steps) == 1,
-                    "a private buffer needs an outermost loop without unroll or lanes",
-                )
                 continue
             require(
                 isinstance(op, Scalar | Subscripted | Loop | Yield),
@@ -280,6 +289,8 @@ class Loop(LoopOp):
             printer.print_string(f" threads {self.threads}")
         if self.skips_masked:
             printer.print_string(" skip_masked")
+        if self.is_manual:
+            printer.print_string(" manual")
         self.print_type(printer)
         printer.print_string(" ")
         printer.print_region(self.regions[0], print_entry_block_args=False, print_empty_block=False)
@@ -303,18 +314,44 @@ class Loop(LoopOp):
         for word in ("lanes", "interleave", "dot", "threads"):
             if parser.parse_optional_keyword(word):
                 attributes[word] = Numbers((parser.parse_integer(),))
-        if parser.parse_optional_keyword("skip_masked"):
-            attributes["skip_masked"] = Numbers((1,))
+        for word in ("skip_masked", "manual"):
+            if parser.parse_optional_keyword(word):
+                attributes[word] = Numbers((1,))
         loop = cls.of((), cls.parse_type(parser), **attributes)
         loop.add_region(parser.parse_region(variables))
         return loop
 
 
 class Parallel(Loop):
-    """Points that may run in any order. An outermost one is a kernel."""
+    """Points that may run in any order. An outermost one is a kernel.
+
+    No point may store to an element that another point loads or stores.
+    """
 
     name = "loop.parallel"
     traits = traits_def(NoTerminator())
+
+    def check(self) -> None:
+        super().check()
+        for store, other in conflicting_pairs(self, self):
+            # Only the data can tell whether computed stores meet, as in a permutation they do not.
+            if isinstance(other, Store) and (store.is_computed or other.is_computed):
+                continue
+            ours, theirs = store.footprint(), other.footprint()
+            axes, shared = [(v, v) for v in self.variables], indices_outside(self, store, other)
+            for sizes in sample_sizes([*ours.numbers(), *theirs.numbers()]):
+                if collide(ours.at(sizes), theirs.at(sizes), axes, shared):
+                    raise VerifyException(_race_message(store, other, sizes))
+
+
+def _race_message(store: "Access", other: "Access", sizes: dict[str, int]) -> str:
+    name = f"%{store.buffer.name_hint}" if store.buffer.name_hint else "a buffer"
+    verb = "stores to" if isinstance(other, Store) else "loads"
+    when = " when " + ", ".join(f"{symbol} = {size}" for symbol, size in sizes.items())
+    return (
+        "the points of loop.parallel must be independent, but one may store to an element of "
+        f"{name} that another {verb}{when if sizes else ''}; use loop.reduce or loop.for"
+    )
 
 
 class For(Loop):
@@ -323,8 +360,8 @@ class For(Loop):
     name = "loop.for"
     traits = traits_def(NoTerminator())
 
-    def check(self) -> None:
-        super().check()
+    def check_schedule(self) -> None:
+        super().check_schedule()
         require(max(self.steps, default=1) == 1, "loop.for runs one point at a time")
 
 
@@ -381,11 +418,14 @@ class Reduce(Loop):
             f"cannot reduce {self.result.type}",
         )
         require(self.term.type == self.result.type, "loop.reduce must yield its result's type")
-        require(max(self.unroll, default=1) == 1, "a reduction cannot be unrolled")
         require(
             not any(isinstance(op, Store | Parallel | For) for op in self.body.ops),
             "a reduction cannot store",
         )
+
+    def check_schedule(self) -> None:
+        super().check_schedule()
+        require(max(self.unroll, default=1) == 1, "a reduction cannot be unrolled")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.combine}")
@@ -555,6 +595,12 @@ class Access(Subscripted):
             _flattened(self.numbers("subscripts"), width, spec_of(self.buffer.type).shape)
         )
 
+    def footprint(self) -> Footprint:
+        parent = self.parent_op()
+        loops = (parent, *parent.enclosing()) if isinstance(parent, Loop) else ()
+        indices = [*(v for loop in loops for v in loop.variables), *self.operands[self.leading :]]
+        return Footprint(self.offset, {index: extent_of(index) for index in indices})
+
     def check(self) -> None:
         super().check()
         shape, dtype = buffer_spec(self.buffer)
@@ -707,3 +753,26 @@ def private_buffers(kernel: Loop) -> list[Alloc]:
 
 def accesses(root: Operation) -> list[Access]:
     return [op for op in root.walk() if isinstance(op, Access)]
+
+
+def conflicting_pairs(first: Loop, second: Loop) -> Iterator[tuple[Access, Access]]:
+    """An access of each loop to one buffer that is not private, where at least one is a store.
+
+    Within one loop the store comes first, and its pairs with loads come before those with stores.
+    """
+    private = {op.result for op in private_buffers(first)}
+    by_storage: dict[SSAValue, list[Access]] = {}
+    for access in sorted(accesses(second), key=lambda op: isinstance(op, Store)):
+        by_storage.setdefault(storage_of(access.buffer), []).append(access)
+    for ours in accesses(first):
+        if (storage := storage_of(ours.buffer)) not in private:
+            for theirs in by_storage.get(storage, ()):
+                if isinstance(ours, Store) or (isinstance(theirs, Store) and first is not second):
+                    yield ours, theirs
+
+
+def indices_outside(op: Loop, *inside: Access) -> set[SSAValue]:
+    """The indices that have one value for all the points of `op`."""
+    used = (index for access in inside for index in access.operands[access.leading :])
+    clamped = {x for x in used if isinstance(x.owner, Clamp) and not op.is_ancestor(x.owner)}
+    return clamped.union(*(outer.variables for outer in op.enclosing()))

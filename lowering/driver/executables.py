@@ -19,6 +19,7 @@ from msir.lowering.loop_passes.pipeline import schedule
 from msir.lowering.targets import llvm as native
 from msir.lowering.targets.target import Target, host_target
 from msir.lowering.to_loop.conversion import ConvertGeToLoop
+from msir.lowering.to_loop.own_kernels import has_own_kernel
 from msir.runtime.execution.cache import cached_model
 from msir.runtime.execution.manifest import Image
 from msir.runtime.execution.model import Executable
@@ -36,6 +37,7 @@ def make_executable(
     """This lowers `module` in place. Native code on disk saves all work beyond the core operators.
 
     `placed` are the user's passes on `loop`. No key could tell what they do, so they bypass the disk.
+    So does an operator with a kernel of its own.
     """
     if backend != "native" or after is not None or placed:
         steps = [passes.ToLoop(guards=True), passes.for_backend(backend)]
@@ -46,6 +48,8 @@ def make_executable(
         if isinstance(step, ConvertGeToLoop):
             target = host_target()
             rest = [step, *remaining, *schedule(target)]
+            if has_own_kernel(module):
+                return native.load(passes.run(rest, module))
             return cached_model(_fingerprint(module, target), partial(_build, rest, module, target))
         # The module has been through `to-ge`.
         passes.run([] if isinstance(step, passes.ToGe) else [step], module)

@@ -3,18 +3,16 @@
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from msir.dialects import loop
-from msir.dialects.loop.effects import BranchEffects, Effects, effects_of, users
+from msir.dialects.loop.effects import BranchEffects, Effects, effects_of
+from msir.lowering.loop_passes.merging import fuse
 from msir.lowering.loop_passes.restructure import (
-    discard,
     is_scheduled,
     kernel_blocks,
     statements_of,
 )
 from msir.lowering.loop_passes.target_pass import TargetPass
-from msir.lowering.rewriting import replace
 from msir.lowering.targets.target import Target
 
 
@@ -64,7 +62,7 @@ def _fuse_block(block: Block, target: Target, known: BranchEffects) -> None:
                 and isinstance(op, loop.Parallel)
                 and _can_fuse(other, op, theirs, effects, target)
             ):
-                _prepend(other, op)
+                fuse(other, op)
                 effects = effects_of(op)
                 del earlier[-back]
                 break
@@ -94,25 +92,3 @@ def _can_fuse(
         buffer for buffer, found in places.items() if len(found) == 1 and all(next(iter(found))[1:])
     }
     return theirs.conflicts(ours) <= own_element and bool(own_element or not first.extents)
-
-
-def _prepend(first: loop.Parallel, second: loop.Parallel) -> None:
-    """Move the body of `first` into `second`, which then takes stored values from registers."""
-    for old, new in zip(first.variables, second.variables):
-        old.replace_all_uses_with(new)
-    moved = [first.body.detach_op(op) for op in list(first.body.ops)]
-    Rewriter.insert_op(moved, InsertPoint.at_start(second.body))
-    replace(first, [])
-    stores: dict[tuple[SSAValue, tuple[int, ...]], loop.Store] = {}
-    for access in loop.accesses(second):
-        key = loop.storage_of(access.buffer), _place(access, second)
-        if isinstance(access, loop.Store):
-            stores = {other: store for other, store in stores.items() if other[0] is not key[0]}
-            stores[key] = access
-        elif key in stores:
-            replace(access, [stores[key].operands[1]])
-    for (buffer, _), store in stores.items():
-        if isinstance(buffer.owner, loop.Alloc) and list(users(buffer)) == [store]:
-            viewed = store.buffer
-            replace(store, [])
-            discard(viewed)

@@ -16,13 +16,8 @@ from msir.dialects.loop import Linear, extent_of, likely_points
 from msir.dialects.symbolic import is_static
 from msir.lowering.loop_passes.hoist import is_invariant
 from msir.lowering.loop_passes.packing import Conversions, by_stride, pack
-from msir.lowering.loop_passes.restructure import (
-    inner_loops,
-    insert_before,
-    reindexed,
-    reordered,
-    split,
-)
+from msir.lowering.loop_passes.restructure import inner_loops, insert_before, reindexed
+from msir.lowering.loop_passes.scheduling import reorder, split
 from msir.lowering.targets.dots import Dot, narrow_factors, widened_load
 from msir.lowering.targets.target import Target
 
@@ -180,7 +175,7 @@ def prepare_dot(kernel: loop.Parallel, plan: DotPlan, conversions: Conversions) 
     reduction, offset = reduction_of(kernel), operands()[0].offset.estimated()
     order = sorted(reduction.variables, key=lambda v: (v is plan.variable, -abs(offset[v])))
     extents = [*map(extent_of, order[:-1]), plan.padded_extent]
-    reduction = reindexed(reordered(reduction, order), extents, lambda new: new)
+    reduction = reindexed(reorder(reduction, order), extents, lambda new: new)
     split(reduction, len(extents) - 1, plan.dot.size)
 
 

@@ -24,6 +24,7 @@ def pack(
     The copy holds `dtype`, and its last axis ends in `padding` zeros. Returns the kernel that copies.
     """
     kernel, dtype = statement_of(load), dtype or loop.dtype_of(load.result)
+    check_packable(load, variables)
     extents = [*map(extent_of, variables)]
     shape = (*extents[:-1], *(last + padding for last in extents[-1:]))
     panel = _allocate(kernel, Spec(shape, dtype))
@@ -39,6 +40,26 @@ def pack(
         _fill(zeros, [loop.Constant.holding(0, dtype)], panel, [*outer, last + extents[-1]], load)
     _redirect(load, panel, [*map(Linear.of, variables)])
     return packing
+
+
+def check_packable(load: loop.Access, variables: Sequence[SSAValue]) -> None:
+    kernel, storage = statement_of(load), loop.storage_of(load.buffer)
+    if load.is_computed:
+        raise ValueError("pack cannot copy what is loaded at a position that depends on data")
+    own = set(variables)
+    if len(own) < len(variables) or not {*load.offset.terms} <= own <= {*load.footprint().extents}:
+        raise ValueError(
+            "pack needs each variable of the load's subscripts once, and no variable "
+            "of a loop that the load is not in"
+        )
+    order = loop.accesses(kernel)
+    if any(isinstance(op, loop.For) for op in loop.loops(kernel)):
+        order.append(order.pop(order.index(load)))
+    earlier = order[: order.index(load)]
+    if any(isinstance(op, loop.Store) and loop.storage_of(op.buffer) is storage for op in earlier):
+        raise ValueError("pack cannot copy a buffer that the kernel stores to before it loads")
+    if isinstance(storage.owner, loop.Alloc) and storage.owner.is_private:
+        raise ValueError("pack cannot copy a private buffer")
 
 
 def reads_windows(load: loop.Access) -> bool:

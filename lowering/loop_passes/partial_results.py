@@ -18,11 +18,12 @@ from msir.lowering.loop_passes.restructure import (
     is_scheduled,
     prune,
     reindexed,
-    split,
 )
+from msir.lowering.loop_passes.scheduling import split
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.loop_passes.tile import is_contraction
 from msir.lowering.loop_passes.tile_costs import serves_any_rows
+from msir.lowering.rewriting import replace
 from msir.lowering.targets.target import Target
 
 
@@ -114,21 +115,17 @@ def _in_two_stages(kernel: loop.Parallel, op: loop.Reduce, size: int) -> None:
     end = loop.Yield.of(load.results)
     load.location = end.location = op.location
     total.body.add_ops([load, end])
-    result = total.result
-    if tail is not None:
-        rest = tail.result if is_static(tail.extents) else _reduced_ahead(kernel, tail)
-        result = insert_before(op, loop.ARITHMETIC[op.combine].of([result, rest], type)).result
-    op.result.replace_all_uses_with(result)
-    kernel.body.erase_op(op)
+    if tail is not None and not is_static(tail.extents):
+        _reduce_ahead(kernel, tail)
+    replace(op, [total.result])
 
 
-def _reduced_ahead(kernel: loop.Parallel, op: loop.Reduce) -> SSAValue:
+def _reduce_ahead(kernel: loop.Parallel, op: loop.Reduce) -> None:
     """Move a symbolic remainder, which may be nearly a whole block, to a kernel of its own."""
     op = reindexed(op, [1, *op.extents], lambda new: new[1:])
     place = [Linear(), *map(Linear.of, kernel.variables)]
     load = insert_before(op, loop.Load.at([_reduce_blocks(kernel, op)], place, op.result.type))
-    kernel.body.erase_op(op)
-    return load.result
+    replace(op, [load.result])
 
 
 def _reduce_blocks(kernel: loop.Parallel, op: loop.Reduce) -> SSAValue:

@@ -26,9 +26,11 @@ def is_scheduled(kernel: Operation) -> bool:
 
 
 def is_final(kernel: Operation) -> bool:
-    """Whether `kernel` has private buffers or hints, which restructuring it would invalidate."""
+    """Whether `kernel` has a manual schedule, private buffers or hints, which must stay valid."""
     return any(
-        op.skips_masked or any(isinstance(x, loop.Alloc | loop.Prefetch) for x in op.body.ops)
+        op.is_manual
+        or op.skips_masked
+        or any(isinstance(x, loop.Alloc | loop.Prefetch) for x in op.body.ops)
         for op in loop.loops(kernel)
     )
 
@@ -78,32 +80,6 @@ def reindexed(
         new.body.add_op(inner)
     replace(op, new.results)
     return new
-
-
-def reordered(op: AnyLoop, order: Sequence[SSAValue]) -> AnyLoop:
-    old = list(op.variables)
-    if list(order) == old:
-        return op
-    return reindexed(
-        op, [loop.extent_of(v) for v in order], lambda new: [new[order.index(v)] for v in old]
-    )
-
-
-def split(op: AnyLoop, axis: int, size: int) -> tuple[AnyLoop, AnyLoop | None]:
-    """A loop whose variable at `axis` has become (block, point in it), and one for any remainder."""
-    extents = list(op.extents)
-    blocks, rest = divmod(extents[axis], size)
-    tail = None
-    if rest:
-        copy = insert_before(op, op.clone())
-        extents[axis] = rest
-        tail = reindexed(
-            copy, extents, lambda new: [*new[:axis], new[axis] + blocks * size, *new[axis + 1 :]]
-        )
-    extents[axis : axis + 1] = blocks, size
-    return reindexed(
-        op, extents, lambda new: [*new[:axis], new[axis] * size + new[axis + 1], *new[axis + 2 :]]
-    ), tail
 
 
 def flatten(access: loop.Access, kernel: Operation) -> None:

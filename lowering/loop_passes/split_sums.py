@@ -10,7 +10,8 @@ from msir.dialects import loop
 from msir.dialects.dtypes import F32
 from msir.dialects.loop import Linear
 from msir.dialects.symbolic import ceil_div, is_static, known_at_most
-from msir.lowering.loop_passes.restructure import insert_before, reindexed, split
+from msir.lowering.loop_passes.restructure import insert_before, reindexed
+from msir.lowering.loop_passes.scheduling import split
 from msir.lowering.loop_passes.target_pass import TargetPass
 
 
@@ -73,13 +74,7 @@ def _in_blocks(op: loop.Reduce, limit: int) -> loop.Reduce:
     """Split the first variable of `op` into blocks of up to `limit` iterations, if several fit."""
     inner = _iteration_counts(op)[1:]
     if is_static(inner) and (block := limit // prod(inner) * op.steps[0]) > 1:
-        op, tail = split(op, 0, block)
-        if tail is not None:
-            total = loop.ARITHMETIC["add"].of([tail.result, tail.result], op.result.type)
-            assert op.next_op is not None
-            insert_before(op.next_op, total).location = op.location
-            op.result.replace_all_uses_with(total.result)
-            total.operands[0] = op.result
+        op, _ = split(op, 0, block)
     return op
 
 

@@ -6,7 +6,8 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.symbolic import is_static
-from msir.lowering.loop_passes.restructure import is_final, reordered, split
+from msir.lowering.loop_passes.restructure import is_final
+from msir.lowering.loop_passes.scheduling import reorder, split, unroll
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.targets.target import Target
 
@@ -61,12 +62,10 @@ def _streamed_axis(kernel: loop.Parallel, target: Target) -> int | None:
 
 
 def _spread(kernel: loop.Parallel, axis: int, sections: int) -> None:
-    unroll, extent = kernel.unroll, kernel.extents[axis]
+    before, extent = kernel.unroll, kernel.extents[axis]
     whole, rest = split(kernel, axis, extent // sections)
-    counts = dict(zip(whole.variables, (*unroll[:axis], sections, 1, *unroll[axis + 1 :])))
+    unroll(whole, (*before[:axis], sections, 1, *before[axis + 1 :]))
     row = whole.variables[axis + 1]
-    order = sorted(whole.variables, key=lambda variable: variable is not row)
-    counts_in_order = [counts[variable] for variable in order]
-    reordered(whole, order).schedule(unroll=counts_in_order)
+    reorder(whole, sorted(whole.variables, key=lambda variable: variable is not row))
     if rest is not None:
-        rest.schedule(unroll=[*map(min, unroll, rest.extents)])
+        unroll(rest, [*map(min, before, rest.extents)])

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import loop
 from msir.dialects.symbolic import estimate, known_at_most
+from msir.lowering.loop_passes.scheduling import parallel
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.targets.target import Threading
 
@@ -36,7 +37,7 @@ class Thread(TargetPass):
         for kernel in loop.kernels(op):
             work = target.exact_work(kernel)
             headroom = 1 if type(work) is int else tuning.symbolic_headroom
-            if kernel.threads or estimate(work) * headroom < self.least_work:
+            if kernel.threads or kernel.is_manual or estimate(work) * headroom < self.least_work:
                 continue
             iterations, shared = 1, 0
             for count, (extent, step) in enumerate(zip(kernel.extents, kernel.steps), 1):
@@ -47,6 +48,4 @@ class Thread(TargetPass):
                     likely = extent if type(extent) is int else estimate(extent) / 2
                     iterations, shared = iterations * ceil(likely / step), count
             if shared:
-                kernel.schedule(threads=shared)
-                if any(kernel.tails):
-                    kernel.schedule(tails=(0,) * shared + kernel.tails[shared:])
+                parallel(kernel, shared)

@@ -22,12 +22,8 @@ from msir.lowering.loop_passes.narrow import (
     reduction_of,
 )
 from msir.lowering.loop_passes.packing import Conversions, move_last_axis_first, pack
-from msir.lowering.loop_passes.restructure import (
-    inner_loops,
-    is_scheduled,
-    reordered,
-    split,
-)
+from msir.lowering.loop_passes.restructure import inner_loops, is_scheduled
+from msir.lowering.loop_passes.scheduling import reorder, split, unroll, vectorize
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.loop_passes.tile_costs import Candidate, Candidates
 from msir.lowering.targets.target import Target
@@ -83,14 +79,14 @@ def _apply(
         if number not in tiling.packed and (dtype := tiling.widened[number]):
             conversions.convert(load, dtype)
     reduction = reduction_of(kernel)
-    unroll = [tiling.unroll.get(variable, 1) for variable in kernel.variables]
+    counts = [tiling.unroll.get(variable, 1) for variable in kernel.variables]
     if tiling.vector_axis in reduction.variables:
         order = sorted(reduction.variables, key=lambda variable: variable is tiling.vector_axis)
-        reduction = reordered(reduction, order)
-        reduction.schedule(lanes=tiling.lanes)
+        reduction = reorder(reduction, order)
+        vectorize(reduction, tiling.lanes)
         if len(order) == 1:
             sum_by_groups(reduction)
-        kernel.schedule(unroll=unroll)
+        unroll(kernel, counts)
         return
     for number, load in enumerate(loop.accesses(reduction)):
         if number not in tiling.packed and _crosses_planes(load, kernel, tiling, target):
@@ -104,16 +100,16 @@ def _apply(
     order = sorted(
         reduction.variables, key=lambda v: [v is last, *(-abs(offset[v]) for offset in unpacked)]
     )
-    reduction = reordered(reduction, order)
+    reduction = reorder(reduction, order)
     if last is not None:
         reduction.schedule(dot=reduction.extents[-1])
     axis = kernel.variables.index(tiling.vector_axis)
     if known_at_most(kernel.extents[axis], tiling.lanes):
-        return _finish(kernel, axis, None, unroll, tiling, target)
+        return _finish(kernel, axis, None, counts, tiling, target)
     whole, tail = split(kernel, axis, tiling.lanes)
-    _finish(whole, axis + 1, axis, [*unroll[:axis], 1, *unroll[axis:]], tiling, target)
+    _finish(whole, axis + 1, axis, [*counts[:axis], 1, *counts[axis:]], tiling, target)
     if tail is not None:
-        _finish(tail, axis, None, unroll, tiling, target)
+        _finish(tail, axis, None, counts, tiling, target)
 
 
 def _crosses_planes(
@@ -140,13 +136,13 @@ def _finish(
     kernel: loop.Parallel,
     axis: int,
     panel_axis: int | None,
-    unroll: Sequence[int],
+    counts: Sequence[int],
     tiling: Candidate,
     target: Target,
 ) -> None:
     """Order the loops so that a panel of the vector operand is used up while it is in cache."""
     vector_axis = kernel.variables[axis]
-    counts = dict(zip(kernel.variables, unroll))
+    by_variable = dict(zip(kernel.variables, counts))
     vectors = [load for load in loop.accesses(reduction_of(kernel)) if load.offset[vector_axis]]
     bits = sum(
         likely_points(load.offset.terms) * loop.dtype_of(load.result).bits for load in vectors
@@ -162,9 +158,9 @@ def _finish(
 
     order = sorted(kernel.variables, key=place)
     panels = None if panel_axis is None or fits else order.index(kernel.variables[panel_axis])
-    unroll = [counts[variable] for variable in order]
-    kernel = reordered(kernel, order)
-    kernel.schedule(unroll=unroll, lanes=at_most(tiling.lanes, kernel.extents[-1]))
+    counts = [by_variable[variable] for variable in order]
+    kernel = reorder(kernel, order)
+    vectorize(unroll(kernel, counts), at_most(tiling.lanes, kernel.extents[-1]))
     reduction = reduction_of(kernel)
     loads = loop.accesses(reduction)
     for number in tiling.packed:
@@ -188,11 +184,11 @@ def _block_panels(kernel: loop.Parallel, axis: int, target: Target) -> None:
     bits = likely_points(reduction.variables) * kernel.lanes * loop.dtype_of(panel.result).bits
     fitting = range(min(8 * target.panel_bytes // bits, count), 1, -1)
     if size := next((size for size in fitting if count % size == 0), None):
-        unroll = [*kernel.unroll, 1]
+        counts = [*kernel.unroll, 1]
         kernel, _ = split(kernel, axis, size)
         *outer, vector_axis = kernel.variables
         within = outer.pop(axis + 1)
-        reordered(kernel, [*outer, within, vector_axis]).schedule(unroll=unroll)
+        unroll(reorder(kernel, [*outer, within, vector_axis]), counts)
 
 
 def _pack(kernel: loop.Parallel, load: loop.Access, dtype: DType | None, is_dot: bool) -> None:
@@ -204,5 +200,5 @@ def _pack(kernel: loop.Parallel, load: loop.Access, dtype: DType | None, is_dot:
     if is_dot:
         # Each lane's few points are then interleaved in registers, and not stored one by one.
         *rest, lanes, points = packing.variables
-        unroll = [*(1 for _ in rest), extent_of(points), 1]
-        reordered(packing, [*rest, points, lanes]).schedule(unroll=unroll, lanes=kernel.lanes)
+        counts = [*(1 for _ in rest), extent_of(points), 1]
+        vectorize(unroll(reorder(packing, [*rest, points, lanes]), counts), kernel.lanes)

@@ -11,7 +11,8 @@ from msir.dialects.dtypes import spec_of
 from msir.dialects.loop import at_most, likely_extent, likely_points
 from msir.dialects.loop.nests import extent_of, points_inside
 from msir.lowering.loop_passes.interleave import interleave_count
-from msir.lowering.loop_passes.restructure import inner_loops, is_scheduled, reordered
+from msir.lowering.loop_passes.restructure import inner_loops, is_scheduled
+from msir.lowering.loop_passes.scheduling import reorder, unroll, vectorize
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.targets.target import Target
 
@@ -45,14 +46,13 @@ def _give_lanes(op: loop.Loop, vector_axis: SSAValue, target: Target) -> None:
     lanes = at_most(target.register_lanes(op) * _accumulators(op, target), extent_of(vector_axis))
     order = [*(v for v in op.variables if v is not vector_axis), vector_axis]
     along = _transposed_with(op, vector_axis, lanes, target)
-    unroll = [lanes if variable is along else 1 for variable in order]
+    counts = [lanes if variable is along else 1 for variable in order]
     if along is None and _is_long(op, vector_axis, target):
         wide = target.register_lanes(op) * interleave_count(op, target)
         lanes = max(lanes, at_most(wide, extent_of(vector_axis)))
-    op = reordered(op, order)
-    op.schedule(lanes=lanes)
+    op = vectorize(reorder(op, order), lanes)
     if along is not None:
-        op.schedule(unroll=unroll)
+        unroll(op, counts)
 
 
 def _is_long(op: loop.Loop, vector_axis: SSAValue, target: Target) -> bool:

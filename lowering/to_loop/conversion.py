@@ -24,11 +24,11 @@ from msir.dialects.symbolic import Origin, is_static
 from msir.dialects.symbols import SYMBOLS, settle, symbols_of
 from msir.lowering.ge_passes.decompose import Decompose
 from msir.lowering.rewriting import block_of, operators, terminator
-from msir.lowering.to_loop import rules
+from msir.lowering.to_loop import own_kernels
 from msir.lowering.to_loop.batched_scatters import batched_scatter
 from msir.lowering.to_loop.checks import check_indices
 from msir.lowering.to_loop.expressions import Element, Nest
-from msir.lowering.to_loop.fusion import Plan
+from msir.lowering.to_loop.fusion import Plan, is_planned
 from msir.lowering.to_loop.nests import Buffer, best_layout, write_nest
 from msir.runtime.execution.memory import check_fits
 from msir.runtime.operators.indexing import SCATTERS
@@ -229,10 +229,13 @@ class _Conversion:
 
     def _lower_op(self, op: Operation) -> None:
         match op:
-            case _ if type(op) in rules.element or type(op) in rules.parts:
+            case _ if is_planned(op):
                 assert isinstance(op, ge.Operator)
                 if self._plan.is_stored(op.results[0]):
                     self._store(op, op.results[0])
+            case ge.Operator() if type(op) in own_kernels.schedules:
+                self._allocate(op.results)
+                own_kernels.lower_scheduled(op, self._buffers.__getitem__, self._add)
             case _ if is_flag(op):
                 load = self._add(loop.Load.at(self._memory(op.operands), [], i1))
                 self._flags[op.results[0]] = load.result

@@ -16,7 +16,7 @@ from msir.dialects.literals import is_splat
 from msir.dialects.locations import located
 from msir.dialects.symbolic import estimate, is_static
 from msir.lowering.ge_passes.parts import UPDATES, viewed, whole_of
-from msir.lowering.to_loop import rules
+from msir.lowering.to_loop import own_kernels, rules
 from msir.lowering.to_loop.batched_scatters import batched_scatter
 from msir.lowering.to_loop.expressions import (
     Element,
@@ -40,6 +40,11 @@ _ESTIMATE_ERROR = 1.25
 """Two estimates of one symbolic size may differ by rounding, and that is no recomputation."""
 _MOST_REPEATS = 3
 """How many times a cheap op may be recomputed. Within one nest its operands are still in cache."""
+
+
+def is_planned(op: Operation) -> bool:
+    """Whether a Plan has the nests of `op`."""
+    return type(op) in rules.element or type(op) in rules.parts or own_kernels.is_fusible(op)
 
 
 class Plan:
@@ -76,8 +81,7 @@ class Plan:
             self.pinned.add(element.value)
 
     def _visit(self, op: Operation) -> None:
-        has_rule = type(op) in rules.element or type(op) in rules.parts
-        if not isinstance(op, ge.Operator) or not has_rule:
+        if not isinstance(op, ge.Operator) or not is_planned(op):
             self.pinned.update(op.operands)
             return
         (value,) = op.results
@@ -130,6 +134,8 @@ class Plan:
                     site.nest.value = site.element(part.source, part.at)
 
     def _expression(self, op: Operation, node: ge.Node, site: Site, index: Index) -> Expression:
+        if own_kernels.is_fusible(op):
+            return own_kernels.element(site, index, node, spec_of(op.result_types[0]))
         expression: Expression = node.call(
             rules.element[node.operator],
             site=site,
@@ -205,6 +211,9 @@ class Plan:
                 and all(map(_can_hold_contraction, demands))
                 and len(nests) == len(demands)
             )
+        if own_kernels.is_fusible(op):
+            # It may hold reductions, which may cut the nest.
+            return repeats <= 1 and all(map(_can_hold_own_kernel, demands))
         if type(op) in REDUCTIONS:
             if value in self._of_weights and not nests <= self._hoistable:
                 # In a kernel of its own, it is computed once and not on each call.
@@ -247,6 +256,12 @@ def _can_hold_contraction(demand: Element) -> bool:
             for element in nest.elements.values()
         )
     )
+
+
+def _can_hold_own_kernel(demand: Element) -> bool:
+    nest = demand.nest
+    is_plain = nest.contraction_order is None and not nest.offsets
+    return is_plain and variables_of(demand.index) == nest.variables
 
 
 def _is_widely_convolved(element: Element) -> bool:

@@ -8,6 +8,7 @@ import pytest
 from msir.dialects import ge, plugins
 from msir.lowering.driver import backends
 from msir.lowering.driver.passes import PASSES
+from msir.lowering.to_loop import own_kernels
 from msir.runtime.tensor import rules
 from msir.tools import ms_opt, ms_run
 
@@ -28,6 +29,9 @@ def registries(monkeypatch):
         ge.OPERATORS,
         rules.composite,
         rules.gradient,
+        rules.kernel,
+        own_kernels.kernels,
+        own_kernels.schedules,
     )
     saved = [dict(table) for table in tables]
     for name in ("path", "meta_path", "argv"):
