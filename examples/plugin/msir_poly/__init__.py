@@ -6,8 +6,9 @@ from msir_poly.fusion import fuse_softplus
 from msir_poly.lowering import convert_poly_to_ge
 from msir_poly.optimise import poly_combine
 from msir_poly.rules import polynomial
+from msir_poly.vandermonde import VandermondeProduct
 
-__all__ = ["polynomial"]
+__all__ = ["VandermondeProduct", "polynomial"]
 
 passes.register(POLY)
 passes.register(poly_combine)

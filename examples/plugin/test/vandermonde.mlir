@@ -1,7 +1,7 @@
 // RUN: ms-opt %s -p convert-ge-to-loop | filecheck %s --check-prefix NEST
-// RUN: ms-opt %s --run --backend interp | filecheck %s
-// RUN: ms-opt %s --run --backend numpy | filecheck %s
-// RUN: ms-opt %s --run --backend native | filecheck %s
+// RUN: ms-opt %s -p convert-ge-to-loop --run --backend interp | filecheck %s
+// RUN: ms-opt %s -p convert-ge-to-loop --run --backend numpy | filecheck %s
+// RUN: ms-opt %s -p convert-ge-to-loop --run --backend native | filecheck %s
 
 // The coefficients are packed with the polynomials last, where the lanes read them.
 // NEST: %[[PACKED:.*]] = loop.alloc : memref<3x2xf32>
