@@ -150,12 +150,13 @@ def test_a_kernel_that_does_nothing_loads():
     assert backends.load(module, "numpy")([normal(4)]) == []
 
 
-def test_stores_to_one_place_are_refused_at_their_kernel():
+def test_stores_to_computed_places_are_refused_at_their_kernel():
     module = parse("""
-        func.func @main(%x: memref<4xf32>, %y: memref<f32> {loop.result}) {
+        func.func @main(%x: memref<4xi64>, %y: memref<4xi64> {loop.result}) {
           loop.parallel (%i) in [4] {
-            %v = loop.load %x[%i] : f32
-            loop.store %v, %y[]
+            %v = loop.load %x[%i] : i64
+            %place = loop.clamp %v to 4 : index
+            loop.store %v, %y[%place]
           }
           func.return
         }""")
