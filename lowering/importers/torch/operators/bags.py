@@ -25,7 +25,7 @@ class _Bags(NamedTuple):
     """The bag of each index, as a column. Padding goes to a spare bag after the last."""
 
     places: Tensor
-    count: int
+    length: int
 
     @classmethod
     def of(cls, ids: Tensor, offsets: Tensor, count: int, padding_idx: int | None) -> "_Bags":
@@ -36,7 +36,9 @@ class _Bags(NamedTuple):
         return cls(f.where(is_padding, count, places).expand_dims(1), count)
 
     def sum(self, rows: Tensor) -> Tensor:
-        return apply(ge.ScatterNd, self.places, rows, (self.count + 1, rows.shape[1]))[: self.count]
+        return apply(ge.ScatterNd, self.places, rows, (self.length + 1, rows.shape[1]))[
+            : self.length
+        ]
 
     def sizes(self) -> Tensor:
         return self.sum(full(self.places.shape, 1, t.I64))
@@ -45,11 +47,11 @@ class _Bags(NamedTuple):
         return apply(ge.GatherNd, pad(rows, [(0, 1), (0, 0)]), self.places)
 
     def extremum(self, rows: Tensor, reduce: str) -> Tensor:
-        blank, places = full((self.count + 1, rows.shape[1]), 0, rows.dtype), self.places
+        blank, places = full((self.length + 1, rows.shape[1]), 0, rows.dtype), self.places
         found = scatter_reduce(
             blank, 0, places.broadcast_to(rows.shape), rows, reduce, include_self=False
         )
-        return found[: self.count]
+        return found[: self.length]
 
 
 def _unused(record: Traced, shape: Shape) -> Tensor:
@@ -74,14 +76,14 @@ def bags(
     """The last result gives the index of each maximum."""
     found = _Bags.of(ids, offsets, offsets.size - has_last_offset, padding_idx)
     rows = widened(apply(ge.GatherNd, weight, ids.expand_dims(1)))
-    unused = [_unused(records[1], ids.shape), _unused(records[2], (found.count,))]
+    unused = [_unused(records[1], ids.shape), _unused(records[2], (found.length,))]
     if mode == _MAX:
         y = found.extremum(rows, "amax")
         order = f.where(rows == found.spread(y), iota(ids.size).expand_dims(1), ids.size)
         return [y, *unused, pad(ids, [(0, 1)])[found.extremum(order, "amin")]]
     y = found.sum(rows if shares is None else rows * shares.expand_dims(1))
     y = y / f.maximum(found.sizes(), 1) if mode == _MEAN else y
-    return [y, *unused, _unused(records[3], (found.count,))]
+    return [y, *unused, _unused(records[3], (found.length,))]
 
 
 @rule("_embedding_bag_backward")
