@@ -18,7 +18,7 @@ FIXED = """
     ChosenLayer CountedByPython Counter Jumps NestedLoops SequentialLoops StateInLoop Structured
     Writes
 """.split()  # noqa: SIM905
-FREE = ("Branch", "BranchOnShape", "MintBlock", "RangeOverTheBatch", "SmallCnn")
+FREE = ("Branch", "BranchOnShape", "MintBlock", "Raising", "RangeOverTheBatch", "SmallCnn")
 
 
 def program_of(name: str) -> Program:

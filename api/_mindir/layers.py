@@ -76,8 +76,10 @@ def max_pool_with_cells(x: Tensor, *, context: Context) -> tuple[Tensor, Tensor]
 @TABLE.rule("MaxPool3DWithArgmax")
 def max_pool_3d_with_cells(x: Tensor, *, context: Context) -> tuple[Tensor, Tensor]:
     given = context.node.source.attributes
-    window = (given[name][-3:] for name in ("ksize", "strides", "pads", "dilation"))
-    y, cells = ops.max_pool3d(x, *window, given["ceil_mode"], True)
+    size, stride, pads, dilation = (
+        given[name][-3:] for name in ("ksize", "strides", "pads", "dilation")
+    )
+    y, cells = ops.max_pool3d(x, size, stride, pads, dilation, given["ceil_mode"], True)
     return y, cells.astype(
         chosen("argmax_type", given["argmax_type"], {"int32": t.I32, "int64": t.I64})
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msir import ops
 from msir._mindir.table import TABLE, primitive, primitives
 from msir.dialects import dtypes as t
+from msir.dialects import ge
 from msir.dialects.symbolic import Dim
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.core.walk import Context
@@ -18,6 +19,10 @@ from msir.runtime.functions.dynamic import as_count
 from msir.runtime.number import Number, as_scalar, convert, from_tensor, kind_of
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.control import check
+from msir.runtime.tensor.dispatch import apply_all
+from msir.runtime.tensor.graph import current_graph
+
+_ERRORS = {each.__name__: each for each in (AssertionError, IndexError, TypeError, ValueError)}
 
 
 class Progression(NamedTuple):
@@ -151,6 +156,27 @@ def require(condition: Any, data: Any) -> Tensor:
     return ops.zeros((1,), t.I32)
 
 
+@primitive("raise")
+def fail(name: Any, *arguments: Any) -> None:
+    """The message is a string, or the pieces that a JoinedStr gave. A last argument is the cause."""
+    message = arguments[0] if len(arguments) > 1 else ""
+    template, shown = "", []
+    for piece in message if isinstance(message, tuple) else [message]:
+        if isinstance(piece, Tensor | Number) or type(piece) is Dim:
+            template += f"{{{len(shown)}}}"
+            shown.append(piece if isinstance(piece, Tensor) else as_scalar(piece))
+        else:
+            template += _escaped(piece if isinstance(piece, str | int | float) else "...")
+    error, graph = _ERRORS.get(name, RuntimeError), current_graph()
+    assert graph is not None
+    graph.may_raise(error)
+    apply_all(ge.Assert, as_scalar(False), tuple(shown), error=error.__name__, format=template)
+
+
+def _escaped(text: Any) -> str:
+    return str(text).replace("{", "{{").replace("}", "}}")
+
+
 @TABLE.rule("Gather")
 def gather(
     x: Tensor, indices: Tensor, axis: Any, batch_dims: int = 0, *, context: Context
@@ -158,7 +184,7 @@ def gather(
     attributes = context.node.source.attributes
     if CHECK not in attributes:
         return ops.gather(x, indices, axis, attributes.get("batch_dims", batch_dims))
-    check(indices == 0, ValueError, str(attributes[CHECK]).replace("{", "{{").replace("}", "}}"))
+    check(indices == 0, ValueError, _escaped(attributes[CHECK]))
     return x
 
 
@@ -167,7 +193,7 @@ primitives(
         f"{CALL} Partial": bound,
         "Switch": lambda condition, then, otherwise: Choice(_truth(condition), then, otherwise),
         "Load TensorMove Identity identity Copy Clone Contiguous": lambda x: x,
-        "MakeTuple RealMakeTuple": lambda *items: items,
+        "MakeTuple RealMakeTuple JoinedStr": lambda *items: items,
         "make_list": lambda *items: [*items],
         "TupleToList": lambda items: [*_items(items)],
         "ListToTuple": lambda items: (*_items(items),),

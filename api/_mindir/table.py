@@ -54,7 +54,8 @@ def _decoded(name: str, value: Any) -> Any:
 
 def _bound(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
     """The inputs go to the parameters in order, be they keyword-only."""
-    positional, named, supply = [], {}, [*inputs]
+    positional: list[Any] = []
+    named, supply = {}, [*inputs]
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.VAR_POSITIONAL:
             positional, supply = positional + supply, []
@@ -76,7 +77,7 @@ def _attributes(names: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     """A file's other attributes are derived from these, or are notes for MindSpore's compiler."""
     found = {}
     for name in names:
-        if (key := name if name in given else _ATTRIBUTE_NAMES.get(name)) not in given:
+        if (key := name if name in given else _ATTRIBUTE_NAMES.get(name, name)) not in given:
             raise unsupported(f"this primitive without the attribute '{name}'")
         # A file has the padding of a volume for all five axes.
         found[name] = given[key][-3:] if name == "output_padding" else _decoded(name, given[key])
@@ -98,7 +99,7 @@ def _call_class(kind: type, *inputs: Any, context: Context) -> Any:
 
 @cache
 def _class_rule(name: str) -> Rule | None:
-    if name not in operations.__all__ or name in _NOT_FROM_FILES:
+    if name not in vars(operations)["__all__"] or name in _NOT_FROM_FILES:
         return None
     kind = getattr(operations, name)
     # The classes that take any arguments stand for operators that msir refuses.

@@ -215,6 +215,13 @@ class TrainingNorm(nn.Cell):
         return self.norm(x), self.norm.moving_mean * 1, self.norm.moving_variance * 1
 
 
+class Raising(nn.Cell):
+    def construct(self, x):
+        if x.shape[0] > 4:
+            raise ValueError(f"a batch of {x.shape[0]} is too large")
+        return x + 1
+
+
 class WriteToView(nn.Cell):
     def construct(self, m):
         z = m * 2
@@ -226,7 +233,7 @@ REFUSED = [WriteToView]
 """MindSpore exports these, and msir refuses their files."""
 
 CELLS = [
-    SmallCnn, MintBlock, ChosenLayer, SequentialLoops, TrainingNorm,
+    Raising, SmallCnn, MintBlock, ChosenLayer, SequentialLoops, TrainingNorm,
     Branch, Doubling, NestedLoops, Jumps, EarlyReturn, CountedByPython, OverTheBatch,
     RangeOverTheBatch, BranchOnShape, UnrolledBranches, Counter, StateInLoop, Writes, IndexedWrites,
     InPlaceMethods, Structured,

@@ -143,8 +143,10 @@ class Function:
             _write_type(info.attr_info, value.type)
 
     def after_checks(self, value: Any) -> Value:
-        value, checks, self.checks = self.operand(value), self.checks, []
-        return reduce(lambda x, y: self("Depend", x.type, x, y, attributes={}), checks, value)
+        result, checks, self.checks = self.operand(value), self.checks, []
+        for each in checks:
+            result = self("Depend", result.type, result, each, attributes={})
+        return result
 
     def operand(self, given: Any) -> Value:
         """A Value for a constant, an extent, a DType, or a tuple or list of any of these."""

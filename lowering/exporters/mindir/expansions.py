@@ -53,7 +53,8 @@ def _contraction(node: ge.Node, equation: str, results: Sequence[Spec]) -> Tenso
         term = labels[at]
         order = [term.index(axis) for group in groups for axis in group if axis in term]
         shape = [prod(extents[axis] for axis in group if axis in term) for group in groups]
-        return operands[at].transpose(order).reshape(shape)
+        y: Tensor = operands[at].transpose(order).reshape(shape)
+        return y
 
     summed = [axis for axis in extents if axis not in output]
     if not (results[0].dtype.is_float and all(x.size for x in operands)):

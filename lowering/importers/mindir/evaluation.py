@@ -42,6 +42,8 @@ _KEEP_HANDLES = frozenset(
 )  # fmt: skip
 _NEXT, _RESULT = "next", "result"
 _RETURNED = -1
+_NO_RESULT = object()
+"""What a call gives if each of its paths raises or loops for ever."""
 
 
 class Closure(NamedTuple):
@@ -113,6 +115,9 @@ class Evaluator:
         """The result. The inputs and weights that the program writes to are written."""
         state: State = {}
         result = self._call(Closure(self._main, tuple(inputs)), state)
+        if result is _NO_RESULT:
+            # What has been staged raises when it runs.
+            return ()
         result = _mapped(lambda x: self._memory.read(state, x).copy(), result)
         for handle in (*inputs, *self._walker.weights.values()):
             if (value := self._memory.read(state, handle)) is not handle:
@@ -125,10 +130,8 @@ class Evaluator:
     def _call(self, callee: Closure | Choice, state: State) -> Any:
         """A call whose result is needed here. `state` gains its writes."""
         after = self._follow(self._jump(callee, state, self._callees), self._callees)
-        if _RESULT not in after:
-            raise unsupported("a loop without an exit")
         state.update(writes_of(after))
-        return after[_RESULT]
+        return after.get(_RESULT, _NO_RESULT)
 
     def _jump(self, callee: Closure | Choice, state: State, region: Collection[Graph]) -> State:
         """A tail call. A function in `region` that nothing else calls is staged in place."""
@@ -192,6 +195,8 @@ class Evaluator:
                 if is_call and node is function.nodes[-1] and names_in(output) == [name]:
                     return self._jump(value, state, region)
                 values[name] = self._call(value, state) if is_call else value
+                if node.operator == "raise" or values[name] is _NO_RESULT:
+                    return state | {_NEXT: _RETURNED}
         finally:
             self._active[function] -= 1
         return state | {_NEXT: _RETURNED, _RESULT: self._value(output, values)}

@@ -110,6 +110,13 @@ def test_sequential_loops_stay_sequential_and_nodes_name_their_ops(capsys):
     assert 'loc("Default/Muls-op0"' in text
 
 
+def test_a_raise_fails_only_on_its_path():
+    net = load("Raising")
+    assert_close(net(x := normal(2, 4, 6, 6)), x + 1)
+    with pytest.raises(ValueError, match="a batch of 5 is too large"):
+        net(normal(5, 4, 6, 6))
+
+
 def test_a_wrong_input_is_named():
     with pytest.raises(ValueError, match=r"the input 'x' must be .*\[\?, 4, 6, 6\]"):
         load("SmallCnn")(ms.Tensor(normal(1, 3, 6, 6)))
