@@ -72,6 +72,7 @@ class ConvertGeToLoop(ModulePass):
         for function in pending:
             _check_types(function)
         Decompose().apply(ctx, op)
+        own_kernels.guard_extents(op)
         check_indices(op)
         settle(op)
         _check_bindings(op)

@@ -1,4 +1,7 @@
-"""The values of a user's kernel: scalars that record NumPy's ufuncs, and operands to subscript."""
+"""The values of a user's kernel: scalars that record NumPy's ufuncs, and operands to subscript.
+
+The kernel's own questions about symbolic extents are guarded. Those of this module are not.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.dtypes import DType, spec_of
 from msir.dialects.loop import Linear
-from msir.dialects.symbolic import as_extent, proved_at_most
+from msir.dialects.symbolic import as_extent, guarding, proved_at_most
 from msir.lowering.to_loop.expressions import (
     Expression,
     IndexVariable,
@@ -138,6 +141,7 @@ def _union(*groups: Sequence[IndexVariable]) -> tuple[IndexVariable, ...]:
     return tuple(dict.fromkeys(variable for group in groups for variable in group))
 
 
+@guarding(None)
 def _call(function: Any, inputs: Sequence[Any]) -> Any:
     if function in _DERIVED:
         return _DERIVED[function](*inputs)
@@ -225,6 +229,7 @@ class Operand:
     def __iter__(self) -> NoReturn:
         raise TypeError(f"a kernel reads '{self._name}' by subscripts, and cannot iterate over it")
 
+    @guarding(None)
     def __getitem__(self, key: Any) -> Scalar:
         scalars = [*map(as_scalar, key if isinstance(key, tuple) else (key,))]
         if len(scalars) != self.ndim:
@@ -263,12 +268,17 @@ def reduce(combine: str, extents: int | Sequence[int], term: Callable[..., Any])
         raise ValueError(f"reduce needs extents that are not negative, got {shape}")
     own = [IndexVariable(extent, site.nest.size * likely_size(shape)) for extent in shape]
     value = as_scalar(term(*(Scalar.index(Linear.of(variable)) for variable in own)))
-    dtype, free = value.dtype, tuple(v for v in value.free if v not in own)
+    return _reduction(combine, own, value)
+
+
+@guarding(None)
+def _reduction(combine: str, own: Sequence[IndexVariable], value: Scalar) -> Scalar:
+    site, dtype, free = _current(), value.dtype, tuple(v for v in value.free if v not in own)
     if combine in ("add", "mul") and not dtype.is_inexact:
         dtype = t.U64 if dtype in t.UNSIGNED else t.I64
     if dtype not in loop.ARITHMETIC[combine].dtypes:
         raise TypeError(f"a kernel cannot reduce {dtype} by {combine}")
-    if 0 in shape:
+    if any(variable.extent == 0 for variable in own):
         return Scalar(site.literal(loop.identity(combine, dtype), dtype), free)
     outer, nest = [*map(Linear.of, free)], site.nest
     if (cut := nest.prefix(outer)) is not None and cut < len(nest.variables):

@@ -1,12 +1,18 @@
 """Lowering the operators that have a kernel of their own, and applying their schedules."""
 
 from collections.abc import Callable
+from functools import partial
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import ge, loop
 from msir.dialects.dtypes import Spec, spec_of
+from msir.dialects.locations import located
 from msir.dialects.loop import Linear
+from msir.dialects.symbolic import guarding
+from msir.dialects.symbols import symbols_of
+from msir.lowering.rewriting import operators
 from msir.lowering.to_loop.expressions import (
     Expression,
     Index,
@@ -56,6 +62,22 @@ def element(site: Site, index: Index, node: ge.Node, result: Spec) -> Expression
         return converted(value, result.dtype)
 
 
+def _unfused_nest(op: ge.Operator) -> Nest:
+    spec = spec_of(op.result_types[0])
+    index = [Linear.of(IndexVariable(extent, 0)) for extent in spec.shape]
+    nest = Nest(variables_of(index), index, op.location)
+    nest.value = element(Site(nest, op.location, 0, lambda _: None), index, op.node(), spec)
+    return nest
+
+
+def guard_extents(module: ModuleOp) -> None:
+    """A dry run of each kernel, whose Python may branch on symbolic extents and so add guards."""
+    for op in operators(module) if kernels and symbols_of(module) else ():
+        if type(op) in kernels and spec_of(op.result_types[0]).size:
+            with located(op.location), guarding(partial(getattr, op, "location")):
+                _unfused_nest(op)
+
+
 def lower_scheduled(
     op: ge.Operator,
     buffer_of: Callable[[SSAValue], Buffer],
@@ -68,9 +90,7 @@ def lower_scheduled(
     node, spec = op.node(), spec_of(op.result_types[0])
     if not spec.size:
         return
-    index = [Linear.of(IndexVariable(extent, 0)) for extent in spec.shape]
-    nest = Nest(variables_of(index), index, op.location)
-    nest.value = element(Site(nest, op.location, 0, lambda _: None), index, node, spec)
+    nest = _unfused_nest(op)
     kernel = add(write_nest(nest, lambda read: buffer_of(read.value), buffer_of(op.results[0])))
     if all(spec_of(x.type).size for x in node.operands):
         node.map(lambda x: buffer_of(x).value).call(schedules[type(op)], nest=kernel)

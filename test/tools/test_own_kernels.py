@@ -79,7 +79,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", ["softmax", *(pytest.param(name, marks=pytest.mark.slow) for name in [*CASES][1:])]
+)
 def test_a_kernel_runs_eagerly_and_on_every_back_end(case, backend):
     rule, expected = CASES[case]
     own, x, rows = with_kernel(rule), ms.Tensor(X), ms.Tensor(ROWS)
@@ -114,6 +116,18 @@ def test_a_schedule_meets_one_form_at_every_size(backend):
         x = (normal(*shape) * 9).round()
         np.testing.assert_array_equal(gram(ms.Tensor(x)).asnumpy(), x @ x.T)
     assert seen[0] == (1, 1) and type(seen[-1][0]) is not int
+
+
+@pytest.mark.parametrize(
+    "factor",
+    [lambda n: 2 if n == 9 else 3, lambda n: 2 if n % 2 else 3, lambda n: {6: 2}.get(n, 3)],
+)
+def test_a_kernel_may_branch_on_a_symbolic_extent(factor):
+    own = with_kernel(lambda x: lambda i, j: x[i, j] * factor(x.shape[1]))
+    scaled = ms.jit(lambda x: passes.apply(own, x), backend="numpy")
+    for shape in (3, 4), (5, 6), (7, 9), (2, 11), (4, 8), (3, 9), (2, 6):
+        x = normal(*shape)
+        assert_close(scaled(ms.Tensor(x)), x * factor(shape[1]))
 
 
 def test_a_changed_kernel_is_not_served_from_the_code_cache():

@@ -150,6 +150,26 @@ def test_fusion_goes_as_deep_as_the_dependences_allow(backend):
     np.testing.assert_array_equal(run(module, backend, x)[0], -x[:, ::-1])
 
 
+def test_fusion_of_symbolic_loops_needs_a_proof():
+    row = "memref<?xf32, #ge.dims<[s]>>"
+
+    def stages(subscript):
+        return passes.parse(f"""
+            func.func @main(%x: {row}, %y: {row} {{loop.result}})
+                attributes {{ge.symbols = #ge.symbols<[s]>}} {{
+              %t = loop.alloc : {row}
+              loop.parallel (%i) in [s] {{ %v = loop.load %x[%i] : f32  loop.store %v, %t[%i] }}
+              loop.parallel (%i) in [s] {{
+                %v = loop.load %t[{subscript}] : f32  loop.store %v, %y[%i] }}
+              func.return }}""")
+
+    with pytest.raises(ValueError, match="depend on another point"):
+        passes.fuse(*loop.kernels(stages("(s - 1) - %i")))
+    module, x = stages("%i"), np.arange(11, dtype="f")
+    passes.split(passes.fuse(*loop.kernels(module)), 0, 4)
+    np.testing.assert_array_equal(run(module, "interp", x)[0], x)
+
+
 def test_fusion_keeps_the_order_of_statements():
     with pytest.raises(ValueError, match="depend on another point"):
         passes.fuse(*loop.kernels(two_stages("%j, %i")), depth=1)

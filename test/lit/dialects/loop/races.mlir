@@ -66,3 +66,16 @@ func.func @main(%x: memref<8x3xf32>, %y: memref<17xf32> {loop.result}) {
   }
   func.return
 }
+
+// -----
+
+// The two rows are apart at the usual sizes, and overlap from 101 on.
+func.func @main(%x: memref<?xf32, #ge.dims<[s]>>, %y: memref<?xf32, #ge.dims<[s + 100]>> {loop.result})
+    attributes {ge.symbols = #ge.symbols<[s]>} {
+  // expected-error @below {{that another stores to when s = }}
+  loop.parallel (%i, %j) in [2, s] {
+    %element = loop.load %x[%j] : f32
+    loop.store %element, %y[100 * %i + %j]
+  }
+  func.return
+}
