@@ -154,7 +154,7 @@ def as_scalar(value: Any) -> Scalar:
     if isinstance(value, Scalar):
         return value
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
-        return Scalar(_current().literal(value[()], t.from_numpy(value.dtype)))
+        return Scalar(_current().literal(np.asarray(value)[()], t.from_numpy(value.dtype)))
     if isinstance(value, int) and not isinstance(value, bool):
         return replace(Scalar.index(Linear(constant=value)), is_number=True)
     if type(value) not in _NUMBER_TYPES:
