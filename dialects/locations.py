@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     IntAttr,
     LocationAttr,
     NameLoc,
+    NoneAttr,
     StringAttr,
 )
 from xdsl.ir import Attribute
@@ -30,19 +31,34 @@ def called_from(callee: LocationAttr, caller: LocationAttr) -> LocationAttr:
     return callee if caller == UNKNOWN_LOC else CallSiteLoc(callee, caller)
 
 
+def in_cell(path: str, caller: LocationAttr) -> LocationAttr:
+    """A call of a Cell is a frame of the call stack, which has its path in place of a position."""
+    return called_from(NameLoc(StringAttr(path), NoneAttr()), caller)
+
+
 def positions(location: Attribute) -> list[Position]:
     """The position that a location names, then those of its callers."""
-    found: list[Position] = []
+    return [frame for frame in call_stack(location) if isinstance(frame, Position)]
+
+
+def cell_path(location: Attribute) -> str:
+    """The path of the innermost Cell, or the name of an imported node, if there is one."""
+    return next((frame for frame in call_stack(location) if isinstance(frame, str)), "")
+
+
+def call_stack(location: Attribute) -> list[Position | str]:
+    """The positions and the names in a location, from the innermost to the outermost."""
+    found: list[Position | str] = []
     while isinstance(location, CallSiteLoc):
-        found += positions(location.callee)
+        found += call_stack(location.callee)
         location = location.caller
     match location:
         case FileLineColLoc():
             found.append(Position(location.filename.data, location.line.data, location.column.data))
         case NameLoc():
-            found += positions(location.location)
+            found += [location.desc.data, *call_stack(location.location)]
         case FusedLoc(locations=ArrayAttr(data=[first, *_])):
-            found += positions(first)
+            found += call_stack(first)
     return found
 
 

@@ -44,7 +44,7 @@ class Structures:
             for name, attribute in op.properties.items():
                 key.append((name, self._attribute(attribute)))
             if isinstance(op, Message):
-                key.append(tuple(positions(op.location)) or str(op.location))
+                key.append(tuple(positions(op.location)))
             for region in op.regions:
                 for block in region.blocks:
                     define(block.args)

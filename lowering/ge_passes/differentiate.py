@@ -21,6 +21,7 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.flags import condition_of
 from msir.dialects.locations import locate, located
+from msir.dialects.names import suggest_name
 from msir.dialects.signature import functions
 from msir.dialects.symbols import settle
 from msir.lowering.ge_passes.batch import batch
@@ -38,7 +39,16 @@ from msir.lowering.rewriting import (
     terminator,
     value_of,
 )
-from msir.runtime.tensor import Tensor, backprop, contents, rules, spec_of_tensor, tape, wrap
+from msir.runtime.tensor import (
+    Tensor,
+    backprop,
+    contents,
+    rules,
+    spec_of_tensor,
+    storage_of,
+    tape,
+    wrap,
+)
 from msir.runtime.tensor.backprop import or_zeros
 from msir.runtime.tensor.dispatch import apply, apply_all
 from msir.runtime.tensor.graph import Graph, building, new_block
@@ -117,6 +127,12 @@ def _is_custom_rule(op: Operation) -> bool:
     return condition is not None and isinstance(condition.owner, ge.BackwardPass)
 
 
+def _name_gradients(values: Values, gradients: Iterable[Tensor | None]) -> None:
+    for value, gradient in zip(values, gradients):
+        if value.name_hint and gradient is not None:
+            suggest_name(storage_of(gradient).staged, f"{value.name_hint}.grad")
+
+
 def _reached(op: Operation, sources: Values, active: set[SSAValue]) -> list[SSAValue]:
     """The results of `op` that become active through these of its inputs."""
     if not sources or isinstance(op, ge.BackwardPass):
@@ -152,7 +168,9 @@ class _Differentiator:
         # Decomposing may have replaced operands of the request, but never one of `x`.
         seeds = map(tensor_of, request.node().inputs["dy"])
         totals = backprop.backpropagate(steps, zip(ys, seeds), active)
-        replace(request, [value_of(or_zeros(totals.get(x), _spec(x))) for x in xs])
+        dxs = [value_of(or_zeros(totals.get(x), _spec(x))) for x in xs]
+        replace(request, dxs)
+        _name_gradients(xs, map(wrap, dxs))
 
     def gradients(self, ys: Values, dys: Gradients, xs: Values) -> Gradients:
         """Differentiate through the ops of the block that is being built."""
@@ -226,6 +244,7 @@ class _Differentiator:
                 raise locate(refusal(error, advice), op.location)
 
         def located_pullback(dys: Gradients) -> Gradients:
+            _name_gradients(op.results, dys)
             with self.graph.at(op.location), located(op.location):
                 return pullback(dys)
 

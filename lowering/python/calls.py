@@ -13,7 +13,7 @@ from types import (
     MethodWrapperType,
     WrapperDescriptorType,
 )
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xdsl.context import Context
@@ -214,6 +214,13 @@ class Evaluator(EvaluatorState):
         self.monitor = CallMonitor(partial(callbacks.dry_run, self))
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        cell = function.__self__ if type(function) is MethodType else function
+        if issubclass(type(cell), CellBase) and not self.cells.is_innermost(cast(CellBase, cell)):
+            with self.calling(cast(CellBase, cell)) as path:
+                result = self.call(function, *args, **kwargs)
+            # Like those of weights, this name leaves out the root.
+            self.name(result, path.partition(".")[2])
+            return result
         self.register(function, *args, *kwargs.values())
         match function:
             case Choice():

@@ -23,6 +23,7 @@ from xdsl.ir import Block, SSAValue
 
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, tensor_type
+from msir.dialects.names import suggest_name
 from msir.lowering.python.arguments import InputShapes
 from msir.lowering.python.guards import Guards, Like, cell_value, items_of
 from msir.lowering.python.journal import UNREAD, Attribute
@@ -387,6 +388,7 @@ class CapturedEnvironment:
             argument = self._entry.insert_arg(
                 tensor_type(spec_of_tensor(tensor)), len(self._entry.args)
             )
+            suggest_name(argument, name)
             self.weights[key] = Weight(unique, tensor, argument)
         return self.weights[key].argument
 

@@ -94,6 +94,8 @@ def run_function(state: EvaluatorState, closure: Closure, arguments: dict[str, A
     variable = IteratorVariable if is_generator else LocalVariable
     variables |= {name: variable(name, _initial(name)) for name in op.option("locals")}
     variables |= {name: variable(name, value) for name, value in arguments.items()}
+    for name, value in arguments.items():
+        state.name(value, name)
     frame = Frame(closure, arguments, variables, state.call_site, state.conditions, op)
     if is_generator:
         return generators.Generator(state, frame, op, run, _run_op)
@@ -230,6 +232,7 @@ def _load(state: EvaluatorState, op: py.Load) -> Any:
         value = (
             Choice(value.selector - (value.selector > missing), bound) if bound[1:] else bound[0]
         )
+    state.name(value, name)
     return state.require_valid(value)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -17,7 +17,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from msir.dialects.diagnostics import refusal, where_raised
 from msir.dialects.dtypes import Array
 from msir.dialects.literals import is_splat
-from msir.dialects.locations import called_from, locate
+from msir.dialects.locations import called_from, in_cell, locate
 from msir.dialects.symbolic import Dim
 from msir.dialects.symbolic.environment import active_locator
 from msir.lowering.python import exposure, strict
@@ -27,6 +27,7 @@ from msir.lowering.python.environment import Address, CapturedEnvironment
 from msir.lowering.python.guards import Like
 from msir.lowering.python.journal import PLACES, UNREAD, Attribute, Journal, SharedAttribute
 from msir.lowering.python.monitor import CallMonitor
+from msir.lowering.python.naming import CellPaths, ValueNames
 from msir.lowering.python.objects import (
     CONTAINERS,
     fields_of,
@@ -46,6 +47,7 @@ from msir.lowering.python.values import (
 )
 from msir.lowering.python.views import Views
 from msir.lowering.rewriting import block_of
+from msir.runtime.cell import CellBase
 from msir.runtime.functions.arithmetic import where
 from msir.runtime.functions.ragged import resized
 from msir.runtime.state import Versioned
@@ -133,6 +135,9 @@ class EvaluatorState(Graph):
         """The captured objects that evaluation may have written, by id."""
         self._context = copy_context()
         self.frames: list[Frame] = []
+        self.cells, self._value_names = CellPaths(), ValueNames()
+        self._cell_depth: int | None = None
+        """How many frames there were when the innermost Cell was called."""
         self.conditions = 0
         """How many variable conditions enclose what is being evaluated."""
         self.handlers: list[Callable[[type[BaseException]], bool]] = []
@@ -160,7 +165,7 @@ class EvaluatorState(Graph):
 
     @property
     def location(self) -> LocationAttr:
-        if not self.frames:
+        if len(self.frames) in (0, self._cell_depth):
             return self._location
         frame = self.frames[-1]
         if frame.op not in frame.locations:
@@ -178,7 +183,30 @@ class EvaluatorState(Graph):
 
     @property
     def call_site(self) -> LocationAttr:
-        return self.location if self.frames else UNKNOWN_LOC
+        return self.location if self.frames or self._cell_depth == 0 else UNKNOWN_LOC
+
+    @contextmanager
+    def calling(self, cell: CellBase) -> Iterator[str]:
+        """Put the path of `cell` on the call stack that locations record, and yield it."""
+        with self.cells.entered(cell) as path, self.at(in_cell(path, self.call_site)):
+            outer, self._cell_depth = self._cell_depth, len(self.frames)
+            try:
+                yield path
+            finally:
+                self._cell_depth = outer
+
+    def name(self, value: Any, name: str, *, is_assigned: bool = False) -> None:
+        """Offer `name` to the SSA value that a Tensor holds. This stages and guards nothing."""
+        if not issubclass(type(value), Tensor) or name.startswith("$"):
+            return
+        contents = self.journal.written.get(value)
+        # The `self` of a subclass's `__init__` has no Storage yet.
+        with suppress(AttributeError):
+            contents = storage_of(value).staged if contents is None else contents
+        if isinstance(contents, SSAValue):
+            (self._value_names.assigned if is_assigned else self._value_names.seen_as)(
+                contents, name
+            )
 
     @contextmanager
     def evaluating(self, op: Operation) -> Iterator[None]:
@@ -225,6 +253,7 @@ class EvaluatorState(Graph):
                 "return the value, or keep it in a Parameter",
             )
         self.journal.write(variable, value)
+        self.name(value, name, is_assigned=True)
 
     def is_captured(self, value: Any) -> bool:
         return self.journal.created_at(value) < self.started

@@ -11,6 +11,7 @@ from xdsl.ir import Block, SSAValue
 from msir.dialects import pyfront as py
 from msir.dialects.diagnostics import Position
 from msir.dialects.locations import location_at
+from msir.dialects.names import suggest_name
 from msir.lowering.python import scopes
 from msir.lowering.python.source import Definition, Source
 
@@ -77,6 +78,8 @@ class _Translator:
         """Append an op, and return its result if it has one."""
         op = kind.of(self._location(node), *operands, **rest)
         self._block.add_op(op)
+        if isinstance(op, py.Load | py.GetAttr | py.Store) and not op.label.startswith("$"):
+            suggest_name(op.result if kind.gives_value else operands[0], op.label)
         return op.result if kind.gives_value else None
 
     def block(self, fill: Callable[[], object]) -> Block:

@@ -19,6 +19,7 @@ from msir.dialects.flags import is_flag
 from msir.dialects.ge.shapes import normal_axis
 from msir.dialects.literals import dense
 from msir.dialects.locations import located
+from msir.dialects.names import suggest_name
 from msir.dialects.signature import entry_function, functions, marks, signature_of
 from msir.dialects.symbolic import Origin, is_static
 from msir.dialects.symbols import SYMBOLS, settle, symbols_of
@@ -155,7 +156,9 @@ class _Conversion:
         return op
 
     def _bind(self, values: Sequence[SSAValue], buffers: Sequence[SSAValue]) -> None:
-        self._buffers.update(zip(values, map(Buffer.row_major, buffers)))
+        for value, buffer in zip(values, buffers):
+            self._buffers[value] = Buffer.row_major(buffer)
+            suggest_name(buffer, value.name_hint)
 
     def _memory(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         return [self._buffers[value].value for value in values]
@@ -336,6 +339,7 @@ class _Conversion:
             layout = best_layout(max(reversed(nests), key=_layout_priority), lookup)
             memory = self._fresh(buffer_type(spec.reshaped([spec.shape[axis] for axis in layout])))
             self._buffers[value] = Buffer(memory, layout)
+            suggest_name(memory, value.name_hint)
         target = self._buffers[value]
         for nest in nests:
             self._add(write_nest(nest, lookup, target))

@@ -84,6 +84,12 @@ class Storage:
         return contents
 
     @property
+    def staged(self) -> SSAValue | None:
+        """The SSA value that it holds, if any. Unlike `contents`, this does not count as a read."""
+        is_staged = type(self) is Storage and isinstance(self._contents, SSAValue)
+        return self._contents if is_staged else None
+
+    @property
     def version(self) -> int:
         if self._lease is not None:
             self._settle()

@@ -10,6 +10,7 @@ from xdsl.ir import Region, SSAValue
 
 from msir.dialects.diagnostics import hint
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, Spec, spec_of_array
+from msir.dialects.names import suggest_name
 from msir.dialects.signature import Slot, marks
 from msir.dialects.symbolic import Dim, ShapeEnv, Symbol, estimate, identical
 from msir.dialects.symbols import declare_symbols, settle
@@ -105,6 +106,9 @@ def to_module(
         slots += [Slot(spec_of_array(array), name) for name, array in weights.arrays.items()]
         graph = Graph(new_block([slot.spec for slot in slots]))
         graph.symbols = env
+        names = [*(declared.name for declared in network.inputs), *weights.arrays]
+        for argument, name in zip(graph.block.args, names):
+            suggest_name(argument, name)
         arguments = [wrap(argument) for argument in graph.block.args]
         inputs, stored = arguments[: len(given)], arguments[len(given) :]
         with building(graph):

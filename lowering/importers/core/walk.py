@@ -12,10 +12,11 @@ from xdsl.dialects.builtin import FileLineColLoc, IntAttr, NameLoc, StringAttr
 from xdsl.ir import SSAValue
 
 from msir.dialects.diagnostics import refusal, where_raised
+from msir.dialects.names import suggest_name
 from msir.lowering.ge_passes.run_time_shapes import sizes_of
 from msir.lowering.importers.core.graph import Argument, Graph, Node, Ref, Weight, walk_nodes
 from msir.lowering.importers.core.rules import Rule, Table, add_sources, known, unsupported
-from msir.runtime.tensor import Tensor, wrap
+from msir.runtime.tensor import Tensor, storage_of, wrap
 from msir.runtime.tensor.graph import current_graph
 
 
@@ -96,12 +97,19 @@ class Walker:
 
     def _bind(self, node: Node, result: Any) -> None:
         if isinstance(node.outputs, str):
-            self.values[node.outputs] = result
+            self._define(node.outputs, result)
             return
         results = list(result) if isinstance(result, list | tuple | Iterator) else [result]
         if any(node.outputs[len(results) :]):
             raise unsupported(f"output {len(results)}")
-        self.values.update((name, y) for name, y in zip(node.outputs, results) if name)
+        for name, y in zip(node.outputs, results):
+            if name:
+                self._define(name, y)
+
+    def _define(self, name: str, value: Any) -> None:
+        self.values[name] = value
+        if isinstance(value, Tensor):
+            suggest_name(storage_of(value).staged, name)
 
     def _apply(self, rule: Rule, node: Node) -> Any:
         inputs = [*map(self.resolve, node.inputs)]

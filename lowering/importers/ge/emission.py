@@ -18,6 +18,7 @@ from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array, tensor_typ
 from msir.dialects.ge.control import IdentityN, Save
 from msir.dialects.ge.unknowns import compatible, is_ranked
 from msir.dialects.locations import locate, location_at
+from msir.dialects.names import identifier
 from msir.lowering.ge_passes.insert_casts import with_casts
 from msir.lowering.importers.ge import control, descs, layouts, undeclared
 from msir.lowering.importers.ge.errors import NotInferred, blaming
@@ -346,8 +347,8 @@ def _invariants(step: Step) -> set[int]:
 
 
 def _named(value: SSAValue, step: Step) -> SSAValue:
-    if step.is_named and SSAValue.is_valid_name(step.name):
-        value.name_hint = step.name
+    if step.is_named:
+        value.name_hint = identifier(step.name)
     return value
 
 
