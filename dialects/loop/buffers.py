@@ -1,11 +1,12 @@
 """Ops on whole buffers, which stand between the nests."""
 
+from collections.abc import Sequence
 from string import Formatter
 from typing import Any, Self
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -15,6 +16,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Array, Spec, spec_of, spec_of_array
 from msir.dialects.literals import array_of, dense_text
 from msir.dialects.loop.syntax import LoopOp, buffer_spec, require
+from msir.dialects.names import suggest_name
 from msir.dialects.operands import parse_operand
 from msir.dialects.signature import signature_of
 from msir.dialects.symbolic import Dim, extent, is_bound_by_data, proved_at_most, upper_bound
@@ -107,6 +109,18 @@ class View(LoopOp):
     name = "loop.view"
     arity = 1
     result_count = 1
+
+    @classmethod
+    def of(
+        cls,
+        operands: Sequence[SSAValue] = (),
+        type: Attribute | None = None,
+        **attributes: Attribute,
+    ) -> Self:
+        view = super().of(operands, type, **attributes)
+        for result, source in zip(view.results, operands):
+            suggest_name(result, source.name_hint and f"{source.name_hint}.view")
+        return view
 
     def check(self) -> None:
         source, view = buffer_spec(self.operands[0]), buffer_spec(self.result)
@@ -298,6 +312,8 @@ class Message(LoopOp):
 
 
 class Print(Message):
+    """`loop.print %value {format = "..."}` has the host print its buffers, as `ge.Print` does."""
+
     name = "loop.print"
 
     @property

@@ -440,6 +440,8 @@ class Reduce(Loop):
 
 
 class Yield(LoopOp):
+    """`loop.yield %term` ends a `loop.reduce` with the term of one point."""
+
     name = "loop.yield"
     traits = traits_def(IsTerminator())
     arity = 1
@@ -522,12 +524,14 @@ class Subscripted(LoopOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_list(self.operands[: self.leading][::-1], printer.print_operand)
-        # Printed on its own, the op meets values that the printer has not named.
-        names = printer._ssa_values
-        rows = (
-            row.text(lambda at: f"%{names.get(at, '_')}", extent_text) for row in self.subscripts
-        )
-        printer.print_string(f"[{', '.join(rows)}]")
+        # Only the printer knows the names, so the text has each index's position between bars.
+        indices = [*self.operands]
+        rows = (row.text(lambda x: f"|{indices.index(x)}|", extent_text) for row in self.subscripts)
+        for at, part in enumerate(f"[{', '.join(rows)}]".split("|")):
+            if at % 2:
+                printer.print_operand(indices[int(part)])
+            else:
+                printer.print_string(part)
         self.print_type(printer)
 
     @classmethod

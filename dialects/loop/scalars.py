@@ -69,6 +69,8 @@ class Constant(Scalar):
 
 
 class Cast(Scalar):
+    """`loop.cast %x : f32` converts a scalar to another dtype."""
+
     name = "loop.cast"
     arity = 1
 
@@ -78,6 +80,8 @@ class Cast(Scalar):
 
 
 class Select(Scalar):
+    """`loop.select %condition, %then, %otherwise : f32` chooses one of two scalars by an i1."""
+
     name = "loop.select"
     arity = 3
 

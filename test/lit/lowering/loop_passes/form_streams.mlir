@@ -1,7 +1,7 @@
 // RUN: ms-opt "%s" -p 'to-loop,loop-form-streams{least_work=1000}' | filecheck "%s"
 
 // CHECK-LABEL: @a_fork_and_its_join_stay_outside
-// CHECK: loop.store %{{.*}}, %[[STEM:[0-9]+]][
+// CHECK: loop.store %{{.*}}, %[[STEM:[a-z0-9]+]][
 // CHECK: loop.streams {
 // CHECK: loop.load %[[STEM]][
 // CHECK: loop.sin
