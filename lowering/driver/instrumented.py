@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 
 from msir.dialects import loop
 from msir.dialects.dtypes import Array
-from msir.dialects.locations import positions
+from msir.dialects.locations import cell_path, positions
 from msir.lowering.driver import backends, passes, placement
 from msir.lowering.loop_passes.outline import Outline
 from msir.runtime.tracing import Line, Trace, probes
@@ -24,6 +24,7 @@ _KERNELS = (loop.Parallel, loop.Streams, loop.Copy, loop.Scatter, loop.Scan, loo
 class _Kernel(NamedTuple):
     name: str
     lines: Sequence[Line]
+    cell: str
 
 
 def _kernels(root: Operation) -> Iterator[Operation]:
@@ -35,12 +36,21 @@ def _kernels(root: Operation) -> Iterator[Operation]:
             yield from _kernels(op)
 
 
+def _sums_first(kernel: Operation) -> list[Operation]:
+    return sorted(kernel.walk(), key=lambda op: not isinstance(op, loop.Reduce))
+
+
+def cell_of(kernel: Operation) -> str:
+    """The Cell that a kernel's time is charged to. Of those fused into it, its sums cost most."""
+    return next(filter(None, (cell_path(op.location) for op in _sums_first(kernel))), "")
+
+
 def _described(kernel: Operation) -> _Kernel:
     """Its lines are those of the operators that were fused into it, led by those of its sums."""
-    ops = sorted(kernel.walk(), key=lambda op: not isinstance(op, loop.Reduce))
-    places = (place for op in ops for place in positions(op.location)[:1])
+    places = (place for op in _sums_first(kernel) for place in positions(op.location)[:1])
     name = f"{kernel.name} {list(kernel.extents)}" if isinstance(kernel, loop.Loop) else kernel.name
-    return _Kernel(name, tuple(dict.fromkeys((place.file, place.line) for place in places)))
+    lines = tuple(dict.fromkeys((place.file, place.line) for place in places))
+    return _Kernel(name, lines, cell_of(kernel))
 
 
 def _probe(number: int) -> loop.Print:
@@ -72,5 +82,6 @@ class Instrumented:
         finally:
             trace.add("graph", "compiled call", start, perf_counter_ns())
             for (number, began), (_, ended) in zip(passed[::2], passed[1::2]):
-                name, lines = self._kernels[number]
-                trace.add("kernel", name, began, ended, lines or None)
+                name, lines, cell = self._kernels[number]
+                details = {"cell": cell} if cell else {}
+                trace.add("kernel", name, began, ended, lines or None, **details)

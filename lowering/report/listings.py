@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,18 +11,23 @@ from xdsl.ir import Operation, SSAValue
 
 from msir.dialects import loop
 from msir.dialects.diagnostics import Position, source_line
-from msir.dialects.locations import location_at, positions
+from msir.dialects.locations import call_stack, location_at
 from msir.dialects.text import ExactPrinter
 from msir.lowering.targets.llvm import to_llvm
 from msir.lowering.targets.numpy import to_python
-
-Origin = tuple[str, int]
-"""A file and a line."""
 
 _LONGEST_LINE = 400
 _TAIL_KEPT = 57
 _LINES_BRIDGED = 6
 _OUTSIDE_A_KERNEL = re.compile(r"(return|def|if|while|print)\b|[pv]\d+ = ")
+
+
+class Origin(NamedTuple):
+    """A line of source as one Cell ran it. A Cell itself is an origin with no file."""
+
+    file: str
+    line: int
+    cell: str
 
 
 class Line(NamedTuple):
@@ -32,10 +37,18 @@ class Line(NamedTuple):
 
 
 def origins_of(*ops: Operation) -> tuple[Origin, ...]:
-    """The line of each op, followed by those of its callers."""
-    return tuple(
-        dict.fromkeys((place.file, place.line) for op in ops for place in positions(op.location))
-    )
+    """The line of each op, followed by those of its callers, and then by its Cell."""
+    return tuple(dict.fromkeys(origin for op in ops for origin in _origins(op)))
+
+
+def _origins(op: Operation) -> list[Origin]:
+    cell, lines = "", []
+    for frame in reversed(call_stack(op.location)):
+        if isinstance(frame, str):
+            cell = frame
+        else:
+            lines.append(Origin(frame.file, frame.line, cell))
+    return [*reversed(lines), *[Origin("", 0, cell)] * bool(cell)]
 
 
 def _shortened(lines: Iterable[Line]) -> list[Line]:
@@ -55,20 +68,37 @@ class _TracingPrinter(ExactPrinter):
         self.output = io.StringIO()
         super().__init__(self.output)
         self.starts: dict[int, Operation] = {}
-        self._names = names
+        self._names, self._taken, self._counts = names, {*names.values()}, Counter[str]()
 
     def print_op(self, op: Operation) -> None:
         self.starts[self.output.tell()] = op
         super().print_op(op)
 
     def print_ssa_value(self, value: SSAValue) -> str:
-        name = self._names.setdefault(value, f"{value.name_hint or ''}{len(self._names)}")
-        self.print_string(f"%{name}")
-        return name
+        if value not in self._names:
+            self._names[value] = self._unused(value.name_hint or "")
+        self.print_string(f"%{self._names[value]}")
+        return self._names[value]
+
+    def _unused(self, hint: str) -> str:
+        while True:
+            count = self._counts[hint]
+            self._counts[hint] += 1
+            name = (f"{hint}_{count}" if count else hint) if hint else str(count)
+            if name not in self._taken:
+                self._taken.add(name)
+                return name
+
+
+def _defined_by(op: Operation) -> list[SSAValue]:
+    return [*op.results, *(x for region in op.regions for b in region.blocks for x in b.args)]
 
 
 def of_module(module: ModuleOp, names: dict[SSAValue, str]) -> list[Line]:
     """Values keep their `names` from one listing to the next, so that a diff shows real changes."""
+    present = {value for op in module.walk() for value in _defined_by(op)}
+    for value in names.keys() - present:
+        del names[value]
     printer = _TracingPrinter(names)
     printer.print_op(module)
     lines, offset = [], 0
@@ -81,16 +111,17 @@ def of_module(module: ModuleOp, names: dict[SSAValue, str]) -> list[Line]:
 
 def of_source(origins: Iterable[Origin]) -> dict[str, list[Line]]:
     """For each file, the ranges of lines that `origins` refer to."""
-    named: dict[str, set[int]] = defaultdict(set)
-    for file, number in origins:
+    named: dict[str, dict[int, list[Origin]]] = defaultdict(dict)
+    for origin in dict.fromkeys(origins):
+        file, number, _ = origin
         # IR text can name any file, and the page is meant to be shared, so only source files are
         # quoted.
         if file.endswith((".py", ".mlir", ">")) and source_line(file, number):
-            named[file].add(number)
+            named[file].setdefault(number, []).append(origin)
     return {file: _shortened(_stretches(file, numbers)) for file, numbers in named.items()}
 
 
-def _stretches(file: str, numbers: set[int]) -> Iterator[Line]:
+def _stretches(file: str, numbers: dict[int, list[Origin]]) -> Iterator[Line]:
     """A short gap between two lines is filled in, and a long one becomes a blank line."""
     ordered = sorted(numbers)
     for previous, number in zip([ordered[0] - 1, *ordered], ordered):
@@ -99,7 +130,7 @@ def _stretches(file: str, numbers: set[int]) -> Iterator[Line]:
         else:
             for between in range(previous + 1, number):
                 yield Line(source_line(file, between), (), between)
-        yield Line(source_line(file, number), ((file, number),), number)
+        yield Line(source_line(file, number), tuple(numbers[number]), number)
 
 
 def of_numpy(module: ModuleOp) -> list[Line]:

@@ -1,33 +1,39 @@
 """Assembling the HTML page. Every string that a user chose passes through `escape`."""
 
+import json
 import os
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from html import escape
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import PurePath
 from string import Template
 
 from pygments.lexer import Lexer
 from pygments.lexers.python import PythonLexer
 from pygments.token import STANDARD_TYPES
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects.signature import functions
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import passes, placement
+from msir.lowering.driver.variants import with_hints
+from msir.lowering.loop_passes.outline import Outline
 from msir.lowering.python.local_passes import covered_by
-from msir.lowering.report import listings, pictures, timing
+from msir.lowering.report import listings, pictures, profile, timing
+from msir.lowering.report.cells import lineage
+from msir.lowering.report.graphs import GraphPictures
 from msir.lowering.report.listings import Line, Origin
 from msir.lowering.report.recording import Change, Recording
 from msir.lowering.report.syntax import IRLexer
 from msir.runtime.files import write_whole
 
 _LINES_IN_A_CHUNK = 100
-_HIDDEN_PANE = "NumPy"
+_SHOWN_PANES = ("Source", "ge", "loop")
 _IR_FILES = (".mlir", "<stdin>", "<text>")
 _NOT_TIMED = "<p>Nothing was run. Add <code>--run</code>, or <code>timed=True</code>, to time the kernels.</p>"
 
@@ -58,6 +64,8 @@ class Report:
             timings = []
             if timed_on:
                 timed = module if timed_on == "native" else unscheduled
+                if timed is module and len(functions(module)) > len(functions(unscheduled)):
+                    timed = _without_outlining(unscheduled, placed)
                 timings = list(timing.measure(timed, timed_on))
             return cls(_Page().html(title, recording, code, module, timings, timed_on))
 
@@ -68,6 +76,15 @@ class Report:
         # A frame keeps the page's style and script apart from the notebook's.
         style = "width:100%;height:640px;border:0"
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+
+
+def _without_outlining(module: ModuleOp, placed: Sequence[placement.Placed]) -> ModuleOp:
+    """A scheduled copy in which each layer of a stack has its own kernels, under its own path."""
+    module = with_hints(module, {})
+    steps = placement.interleaved(
+        [passes.ToNative()], module, placement.only(placed, ["scheduled"])
+    )
+    return passes.run((step for step in steps if not isinstance(step, Outline)), module)
 
 
 def report_on(
@@ -112,8 +129,10 @@ class _Page:
             panes="".join(_pane(name, body) for name, body in panes.items()),
             passes="".join(map(_change, recording.changes)),
             graph=self._graph(recording.graph),
-            memory=self._each_function(module, pictures.memory),
-            time=self._times(timings, timed_on) if timed_on else _NOT_TIMED,
+            memory=self._memory(module),
+            time=profile.times(timings, timed_on, self._tag) if timed_on else _NOT_TIMED,
+            # This comes last, when every origin has its number.
+            cells=escape(json.dumps([origin.cell for origin in self._numbers])),
         )
 
     def _sources(self, stages: Iterable[list[Line]]) -> Iterator[str]:
@@ -125,17 +144,26 @@ class _Page:
     def _graph(self, module: ModuleOp | None) -> str:
         if module is None:
             return "<p>The input holds no ge operators.</p>"
-        return self._each_function(module, pictures.graph)
+        views: dict[str, str] = defaultdict(str)
+        flat = ""
+        for function in functions(module):
+            drawing = GraphPictures(function, self._tag)
+            heading = f"<h3>@{escape(function.sym_name.data)}</h3>"
+            for path, picture in drawing.by_cell():
+                views[path] += heading + picture
+            flat += heading + drawing.flat()
+        if len(views) == 1:
+            return flat
+        grouped = "".join(_view(path, body) for path, body in views.items())
+        return f'<div class="grouped">{grouped}</div><div class="flat" hidden>{flat}</div>'
 
     def _tag(self, origins: Iterable[Origin]) -> str:
         numbers = [str(self._numbers.setdefault(origin, len(self._numbers))) for origin in origins]
         return f' data-from="{" ".join(numbers)}"' if numbers else ""
 
-    def _each_function(
-        self, module: ModuleOp, draw: Callable[[func.FuncOp, pictures.Tag], str]
-    ) -> str:
+    def _memory(self, module: ModuleOp) -> str:
         return "".join(
-            f"<h3>@{escape(function.sym_name.data)}</h3>{draw(function, self._tag)}"
+            f"<h3>@{escape(function.sym_name.data)}</h3>{pictures.memory(function, self._tag)}"
             for function in functions(module)
         )
 
@@ -155,52 +183,24 @@ class _Page:
             for chunk in chunks
         )
 
-    def _times(self, timings: Sequence[timing.Timing], backend: str) -> str:
-        groups: dict[tuple[Origin, ...], list[timing.Timing]] = {}
-        for one in timings:
-            groups.setdefault(tuple(sorted(one.lines)), []).append(one)
-        slowest_first = sorted(groups.items(), key=lambda item: -_seconds(item[1]))
-        total = _seconds(timings)
-        rows = "".join(self._time_row(lines, group, total) for lines, group in slowest_first)
-        return (
-            f"<p>Each kernel ran alone on the {escape(backend)} back end, on random data. "
-            "These are the best times of one call, with the cost of calling from Python. "
-            "A kernel in a loop or a branch counts once.</p>"
-            "<table><tr><th>Time</th><th>Share</th><th>Source</th><th>Kernels</th></tr>"
-            f"{rows}</table>"
-        )
 
-    def _time_row(
-        self, lines: Iterable[Origin], group: Sequence[timing.Timing], total: float
-    ) -> str:
-        share = _seconds(group) / total
-        source = "\n".join(
-            f"{PurePath(file).name}:{line.number}  {line.text.strip()}"
-            for file, shown in listings.of_source(lines).items()
-            for line in shown
-            if line.origins
-        )
-        cells = (
-            f"{_seconds(group) * 1e6:.1f} µs",
-            f'<meter value="{share:.3f}"></meter> {share:.0%}',
-            escape(source),
-            "\n".join(f"{one.seconds * 1e6:9.1f} µs  {one.kernel}" for one in group),
-        )
-        tag = self._tag(dict.fromkeys(origin for one in group for origin in one.origins))
-        return f"<tr{tag}>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
-
-
-def _seconds(timings: Iterable[timing.Timing]) -> float:
-    return sum(one.seconds for one in timings)
+def _view(path: str, body: str) -> str:
+    steps = lineage(path)
+    labels = ["Graph", *(step[len(outer) :].lstrip("./") for outer, step in pairwise(steps))]
+    trail = " › ".join(
+        f'<button data-opens="{escape(step)}">{escape(label)}</button>'
+        for step, label in zip(steps, labels)
+    )
+    return f'<div data-view="{escape(path)}" hidden><p class="trail">{trail}</p>{body}</div>'
 
 
 def _switch(name: str) -> str:
-    checked = "" if name == _HIDDEN_PANE else " checked"
+    checked = " checked" if name in _SHOWN_PANES else ""
     return f'<label><input type="checkbox" value="{name}"{checked}>{name}</label>'
 
 
 def _pane(name: str, body: str) -> str:
-    hidden = " hidden" if name == _HIDDEN_PANE else ""
+    hidden = "" if name in _SHOWN_PANES else " hidden"
     return (
         f'<article id="{name}"{hidden}><h2>{name}</h2><div class="scrolls">{body}</div></article>'
     )

@@ -16,6 +16,7 @@ from msir.dialects.symbolic import Dim, ShapeEnv, polynomial_of, symbol
 from msir.dialects.symbols import rebind, symbols_of
 from msir.dialects.text import to_text
 from msir.lowering.driver import backends
+from msir.lowering.driver.instrumented import cell_of
 from msir.lowering.report.listings import Origin, origins_of
 
 _SECONDS_EACH, _MOST_RUNS = 0.02, 200
@@ -27,19 +28,25 @@ class Timing(NamedTuple):
     origins: tuple[Origin, ...]
     lines: tuple[Origin, ...]
     """The origins of the kernel's own ops, without their callers."""
+    cell: str
     seconds: float
 
 
 def measure(module: ModuleOp, backend: str) -> Iterator[Timing]:
     known: dict[str, float] = {}
+    preparing = {op for once in module.walk() if isinstance(once, loop.Once) for op in once.walk()}
     for op in module.walk():
-        if isinstance(op, _KERNELS) and not isinstance(op.parent_op(), loop.Loop):
+        if (
+            isinstance(op, _KERNELS)
+            and op not in preparing
+            and not isinstance(op.parent_op(), loop.Loop)
+        ):
             alone = _alone(op, module)
             if (text := to_text(alone)) not in known:
                 known[text] = _best_time(_runner(alone, backend))
             name = f"{op.name} {list(op.extents)}" if isinstance(op, loop.Loop) else op.name
             lines = dict.fromkeys(origin for inner in op.walk() for origin in origins_of(inner)[:1])
-            yield Timing(name, origins_of(*op.walk()), tuple(lines), known[text])
+            yield Timing(name, origins_of(*op.walk()), tuple(lines), cell_of(op), known[text])
 
 
 def _alone(op: Operation, module: ModuleOp) -> ModuleOp:

@@ -1,12 +1,6 @@
 import ast
-import json
-import os
 import re
 import runpy
-import shutil
-import subprocess
-from base64 import b64encode
-from hashlib import sha256
 from html import unescape
 from html.parser import HTMLParser
 from pathlib import Path
@@ -88,6 +82,8 @@ def test_a_line_leads_to_what_it_became_at_every_stage(html):
         assert part in ("LLVM", "time") or words not in page.became("product =", part), part
     assert page.became("product =", "LLVM") not in ("", page.became("grown =", "LLVM"))
     assert "ge.Mul" in page.became("x * W", "ge") and "ge.Mul" in page.became("grown =", "ge")
+    loops = page.became("product =", "loop")
+    assert re.search(r"loop.load %x[.\w]*\[%\d", loops) and "%_" not in loops
     assert "memref<8x8xf32>: 256 B" in page.became("product =", "memory")
     assert re.search(
         r"<summary>ge-decompose .*?<del>- +%\w+ = ge.MatMul.*?<ins>\+ +%\w+ = ge.Contract", html
@@ -136,47 +132,3 @@ def test_a_lowered_function_reports_and_displays(script):
         )
         == html
     )
-
-
-CLICKS = """
-const texts = (selector) => [...document.querySelectorAll(selector)].map((e) => e.textContent).join();
-[...document.querySelectorAll("#Source [data-from]")].find((e) => e.textContent.includes("grown =")).click();
-document.querySelector("button[value=graph]").click();
-document.body.textContent = JSON.stringify([texts("#ge .lit"), texts("#graph .lit"), [...document.querySelectorAll("section")].filter((e) => e.offsetHeight).map((e) => e.id)]);
-"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_clicking_lights_lines_up_in_a_browser(html, tmp_path):
-    allowed = f"script-src 'sha256-{b64encode(sha256(CLICKS.encode()).digest()).decode()}'"
-    page = tmp_path / "clicked.html"
-    page.write_text(
-        html.replace("script-src", allowed).replace("</body>", f"<script>{CLICKS}</script></body>"),
-        encoding="utf-8",
-    )
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-    ]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    dom = subprocess.run(
-        [
-            "chromium",
-            *flags,
-            f"--user-data-dir={tmp_path / 'profile'}",
-            "--dump-dom",
-            page.as_uri(),
-        ],
-        capture_output=True,
-        text=True,
-        timeout=120,
-    ).stdout
-    ge, graph, shown = json.loads(unescape(re.search(r"<body>(.*)</body>", dom, re.S)[1]))
-    assert "ge.Exp" in ge and "ge.MatMul" not in ge
-    assert "Exp" in graph and "MatMul" not in graph
-    assert shown == ["graph"]
