@@ -26,6 +26,8 @@ from msir.lowering.loop_passes.narrow import (
 )
 from msir.lowering.targets.target import Target
 
+_LEAST_STATIC_ROWS = 4
+
 
 class Candidate(NamedTuple):
     cost: float
@@ -146,6 +148,10 @@ class Candidates:
             for v in self.kernel.variables
             if v is not vector_axis and not all(load[v] for load in vectors)
         ]
+        if self._serves_any_rows(vector_axis):
+            # A static axis, such as an image's width, fills the tile for a batch of any size.
+            long = (v for v in rows if type(n := extent_of(v)) is int and n >= _LEAST_STATIC_ROWS)
+            rows = [*long] or rows
         lane_bytes = sum(
             likely_points(v for v in self.reduction.variables if load[v]) * size
             for load, size in zip(self.loads, self.item_bytes)
@@ -174,13 +180,22 @@ class Candidates:
                 filled = at_most(lanes, extent_of(vector_axis))
                 yield Candidate(cost, vector_axis, filled, unroll, self.widened, packed, self.dot)
 
+    def _serves_any_rows(self, vector_axis: SSAValue) -> bool:
+        return any(x.offset[vector_axis] and serves_any_rows(x, self.kernel) for x in self.accesses)
+
     def _widths(self, vector_axis: SSAValue, rows: Sequence[SSAValue]) -> Sequence[int]:
         """The widths to try, in vectors."""
         vectors = ceil(likely_extent(vector_axis) / self.width)
-        if not any(
-            x.offset[vector_axis] and serves_any_rows(x, self.kernel) for x in self.accesses
-        ):
+        if not self._serves_any_rows(vector_axis):
             return range(min(self._most_slices(rows), vectors), 0, -1)
+
+        def cycles_of_static_rows(slices: int) -> float:
+            unrolls = ({row: self._unroll_count(row, self._most_rows(slices))} for row in rows)
+            return min(self._cycles(vector_axis, slices, x) for x in unrolls) / self.outputs
+
+        if rows and is_static(map(extent_of, rows)):
+            widths = range(min(self._most_slices(rows), vectors), 0, -1)
+            return [min(widths, key=lambda slices: round(cycles_of_static_rows(slices), 6))]
 
         def cycles_of_a_row(slices: int) -> float:
             height = min(self._most_rows(slices), self.tuning.most_symbolic_rows)
