@@ -73,7 +73,8 @@ def wholes(parameters: Sequence[Parameter]) -> list[Array]:
     versions = {repr([version for _, version in parts or ()]) for parts in answers.values()}
     if len(versions) > 1:
         raise CommunicationError("the processes' optimizers differ, or are at different steps")
+    by_shard = zip(*(answers[rank] for rank in sorted(answers)))
     return [
         np.concatenate([part for part, _ in parts])[: prod(shard.shape)].reshape(shard.shape)
-        for shard, *parts in zip(shards, *(answers[rank] for rank in sorted(answers)))
+        for shard, parts in zip(shards, by_shard)
     ]

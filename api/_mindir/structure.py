@@ -160,7 +160,8 @@ def require(condition: Any, data: Any) -> Tensor:
 def fail(name: Any, *arguments: Any) -> None:
     """The message is a string, or the pieces that a JoinedStr gave. A last argument is the cause."""
     message = arguments[0] if len(arguments) > 1 else ""
-    template, shown = "", []
+    template = ""
+    shown: list[Any] = []
     for piece in message if isinstance(message, tuple) else [message]:
         if isinstance(piece, Tensor | Number) or type(piece) is Dim:
             template += f"{{{len(shown)}}}"

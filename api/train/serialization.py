@@ -184,7 +184,8 @@ def _fitted(value: Any, parameter: Parameter, strict: bool) -> Tensor:
         raise RuntimeError(
             f"'{parameter.name}' is {parameter.dtype} in the network, and {value.dtype} in the checkpoint"
         )
-    return value.astype(parameter.dtype).reshape(parameter.shape)
+    fitted: Tensor = value.astype(parameter.dtype).reshape(parameter.shape)
+    return fitted
 
 
 def load_param_into_net(

@@ -197,10 +197,10 @@ def _interface(
 
 
 def _weight(slot: Slot, weights: Mapping[str, Array]) -> Array:
-    if slot.weight not in weights:
+    if slot.weight is None or slot.weight not in weights:
         error = ValueError(f"the weight '{slot.weight}' is missing")
         raise hint(error, "write it with ms-opt --save-weights, and give it with --weights")
-    array = np.asarray(weights[slot.weight], order="C")
+    array: Array = np.asarray(weights[slot.weight], order="C")
     found = spec_of_array(array)
     if found != (slot.spec if is_static(slot.spec.shape) else found.cast(slot.spec.dtype)):
         raise ValueError(f"the weight '{slot.weight}' must be {slot.spec}, got {found}")

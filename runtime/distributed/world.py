@@ -41,8 +41,8 @@ class World:
             remedy = "install msir[mpi], and an MPI such as the package mpich"
             raise hint(ImportError(f"several processes need mpi4py: {error}"), remedy) from None
         if MPI.COMM_WORLD.Get_size() != process_count():
-            error = CommunicationError("mpi4py and the launcher belong to different kinds of MPI")
-            raise hint(error, "start the job with the mpiexec of the MPI that mpi4py loads")
+            mixed = CommunicationError("mpi4py and the launcher belong to different kinds of MPI")
+            raise hint(mixed, "start the job with the mpiexec of the MPI that mpi4py loads")
         self.mpi, self.watch = MPI, Watch(MPI.COMM_WORLD.Dup())
         self.rank: int = self.watch.rank
         self.lock = threading.RLock()

@@ -138,4 +138,5 @@ def _deliver(sites: Sequence[Site], symbols: Callable[[], Mapping[str, int]], ad
 
 def _array_at(start: int | None, layout: Layout) -> Array:
     """The memory itself, which the callback must not keep."""
-    return np.ndarray(*layout, (ctypes.c_char * layout.nbytes).from_address(start or 0))
+    memory: Any = (ctypes.c_char * layout.nbytes).from_address(start or 0)
+    return np.ndarray(*layout, memory)

@@ -33,7 +33,7 @@ def attribute(owner: Message, name: str, default: Any = None) -> Any:
 def dtype_of(desc: Message) -> DType:
     if not 0 <= desc.dtype < len(DESC_DTYPES):
         raise ValueError(f"has the unknown dtype {desc.dtype}")
-    return DESC_DTYPES[desc.dtype]
+    return DESC_DTYPES[int(desc.dtype)]
 
 
 def layout_of(desc: Message) -> str | None:

@@ -45,7 +45,8 @@ def apply(function: str, x: Value, *others: Value) -> Value:
 def _signed_zero(x: Value) -> Value:
     """MLIR has no lowering of `math.copysign` to libm."""
     integer = t.I32 if x.dtype is t.F32 else t.I64
-    return (x.convert("bitcast", integer) & integer.limits[0]).convert("bitcast", x.dtype)
+    sign: int = integer.limits[0]
+    return (x.convert("bitcast", integer) & sign).convert("bitcast", x.dtype)
 
 
 def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:

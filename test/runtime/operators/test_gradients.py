@@ -40,7 +40,9 @@ def test_no_rule_is_left_out():
         ge.TopKOrder,
     }
     built_in = {operator for operator in rules.gradient if operator.header is None}
-    assert built_in - covered == tested_below
+    # These need several processes. See test/runtime/distributed.
+    collectives = {operator for operator in built_in if operator.__name__.startswith("Hcom")}
+    assert built_in - covered - collectives == tested_below
 
 
 def noise(like, seed):
