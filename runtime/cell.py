@@ -11,6 +11,13 @@ from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.graph import current_graph
 
+_FORMERLY_UNPREFIXED = frozenset({
+    "_after_loading", "_after_saving", "_autocast", "_backward_hooks", "_backward_pre_hooks",
+    "_before_loading", "_before_saving", "_declared", "_flags", "_hooks", "_is_persistent",
+    "_is_recomputed", "_jit_config", "_member_names", "_output_precision", "_precision", "_version",
+})  # fmt: skip
+"""Attributes that older pickles hold without `_msir` in front."""
+
 
 class Primitive(Versioned):
     """An operator as an object: its attributes go to `__init__`, and its inputs to the call."""
@@ -69,21 +76,31 @@ class Members(dict[str, Any]):
 
 
 class CellBase(Versioned):
-    """A tree of Cells and Parameters. `msir.nn.Cell` adds calling."""
+    """A tree of Cells and Parameters. `msir.nn.Cell` adds calling.
+
+    A program's subclass may use any name that MindSpore's Cell leaves free, such as `_forward`.
+    So the private names that are ours alone start with `_msir_`.
+    """
 
     training: bool = False
     _auto_prefix = True
 
-    _member_names: Mapping[str, tuple[str, ...]] = {}
+    _msir_member_names: Mapping[str, tuple[str, ...]] = {}
     """For each ParameterTuple attribute, what its members were called when it was set."""
 
-    _is_persistent: Mapping[str, bool] = {}
+    _msir_is_persistent: Mapping[str, bool] = {}
     """For each buffer, whether it belongs in the state dict."""
 
     def __init__(self, auto_prefix: bool = True) -> None:
         self._auto_prefix = auto_prefix
         # With the attribute there from the start, switching back meets the first guards again.
         vars(self).setdefault("training", self.training)
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        is_older = "_version" in state and "_msir_version" not in state
+        renamed = _FORMERLY_UNPREFIXED if is_older else frozenset[str]()
+        for name, value in state.items():
+            vars(self)[f"_msir{name}" if name in renamed else name] = value
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "training":
@@ -93,40 +110,40 @@ class CellBase(Versioned):
         if isinstance(present, Parameter) and not isinstance(value, Parameter | None):
             present.set_data(value)
             return
-        if name in self._is_persistent and not isinstance(value, Tensor | None):
+        if name in self._msir_is_persistent and not isinstance(value, Tensor | None):
             raise TypeError(
                 f"the buffer '{name}' holds a Tensor or None, not a {type(value).__name__}"
             )
         if isinstance(value, Parameter) and value.name == UNNAMED:
             value.name = name
         elif isinstance(value, ParameterTuple):
-            self._name_members(name, value)
+            self._msir_name_members(name, value)
         elif isinstance(value, CellBase) and self._auto_prefix:
             value.update_parameters_name(f"{name}.")
         if present is None and isinstance(value, Parameter | ParameterTuple | CellBase):
             # Parameters are ordered by assignment, and an earlier None must not fix the position.
-            self._before_change(name)
+            self._msir_before_change(name)
             vars(self).pop(name, None)
         super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        if name in self._is_persistent:
-            self._is_persistent = {
-                key: kept for key, kept in self._is_persistent.items() if key != name
+        if name in self._msir_is_persistent:
+            self._msir_is_persistent = {
+                key: kept for key, kept in self._msir_is_persistent.items() if key != name
             }
 
-    def _name_members(self, attribute: str, members: ParameterTuple) -> None:
+    def _msir_name_members(self, attribute: str, members: ParameterTuple) -> None:
         taken = sum(
             name.startswith(f"{UNNAMED}$")
-            for names in self._member_names.values()
+            for names in self._msir_member_names.values()
             for name in names
         )
         unnamed = (member for member in members if member.name == UNNAMED)
         for number, member in enumerate(unnamed, taken + 1):
             member.name = f"{UNNAMED}${number}"
-        self._member_names = {
-            **self._member_names,
+        self._msir_member_names = {
+            **self._msir_member_names,
             attribute: tuple(member.name for member in members),
         }
 
@@ -145,9 +162,9 @@ class CellBase(Versioned):
 
     @property
     def _params(self) -> dict[str, Parameter]:
-        return Members.of(self, dict(self._own_parameters()), self._put_parameter)
+        return Members.of(self, dict(self._msir_own_parameters()), self._msir_put_parameter)
 
-    def _put_parameter(self, name: str, parameter: Parameter | None) -> None:
+    def _msir_put_parameter(self, name: str, parameter: Parameter | None) -> None:
         self.insert_param_to_cell(name, parameter)
 
     def name_cells(self) -> dict[str, CellBase]:
@@ -189,7 +206,7 @@ class CellBase(Versioned):
 
     def insert_child_to_cell(self, child_name: str, child_cell: CellBase | None) -> None:
         """Add a child, leaving its Parameters' names as they are."""
-        self._check_new_name(child_name, CellBase)
+        self._msir_check_new_name(child_name, CellBase)
         if not isinstance(child_cell, CellBase | None):
             raise TypeError(f"a child must be a Cell, got {type(child_cell).__name__}")
         Versioned.__setattr__(self, child_name, child_cell)
@@ -197,23 +214,23 @@ class CellBase(Versioned):
     def insert_param_to_cell(
         self, param_name: str, param: Parameter | None, check_name_contain_dot: bool = True
     ) -> None:
-        self._check_new_name(param_name, Parameter, allow_dots=not check_name_contain_dot)
+        self._msir_check_new_name(param_name, Parameter, allow_dots=not check_name_contain_dot)
         if not isinstance(param, Parameter | None):
             raise TypeError(f"expected a Parameter, got {type(param).__name__}")
         setattr(self, param_name, param)
 
-    def _check_new_name(self, name: str, kind: type, allow_dots: bool = False) -> None:
+    def _msir_check_new_name(self, name: str, kind: type, allow_dots: bool = False) -> None:
         if not name or ("." in name and not allow_dots):
             raise KeyError(f"a name cannot be empty or hold a dot, got {name!r}")
         if not isinstance(getattr(self, name, None), kind | None):
             raise KeyError(f"{self.cls_name} already has another kind of attribute called '{name}'")
 
-    def _own_parameters(self) -> Iterator[tuple[str, Parameter]]:
+    def _msir_own_parameters(self) -> Iterator[tuple[str, Parameter]]:
         for name, value in list(vars(self).items()):
             if isinstance(value, Parameter):
                 yield name, value
             elif isinstance(value, ParameterTuple):
-                yield from zip(self._member_names[name], value)
+                yield from zip(self._msir_member_names[name], value)
 
     def parameters_and_names(
         self, name_prefix: str = "", expand: bool = True
@@ -222,7 +239,7 @@ class CellBase(Versioned):
         seen: set[int] = set()
         cells = self.cells_and_names(None, name_prefix) if expand else [(name_prefix, self)]
         for path, cell in cells:
-            for name, parameter in cell._own_parameters():
+            for name, parameter in cell._msir_own_parameters():
                 if id(parameter) not in seen:
                     seen.add(id(parameter))
                     yield joined(path, name), parameter

@@ -30,10 +30,10 @@ class IncompatibleKeys(NamedTuple):
 class CellState(CellBase):
     """A buffer is an ordinary Tensor attribute whose name is registered."""
 
-    _before_saving: tuple[Hook, ...] = ()
-    _after_saving: tuple[Hook, ...] = ()
-    _before_loading: tuple[Hook, ...] = ()
-    _after_loading: tuple[Hook, ...] = ()
+    _msir_before_saving: tuple[Hook, ...] = ()
+    _msir_after_saving: tuple[Hook, ...] = ()
+    _msir_before_loading: tuple[Hook, ...] = ()
+    _msir_after_loading: tuple[Hook, ...] = ()
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a Tensor that `to` converts and, if it is `persistent`, `state_dict` includes."""
@@ -43,40 +43,42 @@ class CellState(CellBase):
             raise KeyError(f"a name cannot be empty or hold a dot, got {name!r}")
         if not isinstance(tensor, Tensor | None):
             raise TypeError(f"a buffer is a Tensor or None, got {type(tensor).__name__}")
-        if name not in self._is_persistent and (name in vars(self) or hasattr(type(self), name)):
+        if name not in self._msir_is_persistent and (
+            name in vars(self) or hasattr(type(self), name)
+        ):
             raise KeyError(f"{self.cls_name} already has an attribute called '{name}'")
-        if self._is_persistent.get(name) is not bool(persistent):
-            self._is_persistent = {**self._is_persistent, name: bool(persistent)}
+        if self._msir_is_persistent.get(name) is not bool(persistent):
+            self._msir_is_persistent = {**self._msir_is_persistent, name: bool(persistent)}
         call(setattr, self, name, tensor)
 
     @property
     def _buffers(self) -> dict[str, Any]:
         # Reading through `call` has the evaluator guard each attribute.
-        found = {name: call(getattr, self, name) for name in self._is_persistent}
-        return Members.of(self, found, self._put_buffer)
+        found = {name: call(getattr, self, name) for name in self._msir_is_persistent}
+        return Members.of(self, found, self._msir_put_buffer)
 
     @_buffers.setter
     def _buffers(self, buffers: Mapping[str, Tensor | None]) -> None:
-        for name in self._is_persistent:
+        for name in self._msir_is_persistent:
             delattr(self, name)
         for name, tensor in buffers.items():
             self.register_buffer(name, tensor)
 
-    def _put_buffer(self, name: str, tensor: Tensor | None) -> None:
-        self.register_buffer(name, tensor, self._is_persistent.get(name, True))
+    def _msir_put_buffer(self, name: str, tensor: Tensor | None) -> None:
+        self.register_buffer(name, tensor, self._msir_is_persistent.get(name, True))
 
     @property
     def _non_persistent_buffers_set(self) -> frozenset[str]:
-        return frozenset(name for name, kept in self._is_persistent.items() if not kept)
+        return frozenset(name for name, kept in self._msir_is_persistent.items() if not kept)
 
-    def _tree(self, prefix: str, recurse: bool) -> list[tuple[str, Any]]:
+    def _msir_tree(self, prefix: str, recurse: bool) -> list[tuple[str, Any]]:
         return list(self.cells_and_names(None, prefix)) if recurse else [(prefix, self)]
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         seen: set[int] = set()
-        for path, cell in self._tree(prefix, recurse):
+        for path, cell in self._msir_tree(prefix, recurse):
             for name, tensor in cell._buffers.items():
                 if tensor is not None and not (remove_duplicate and id(tensor) in seen):
                     seen.add(id(tensor))
@@ -88,7 +90,7 @@ class CellState(CellBase):
     def get_buffer(self, target: str) -> Tensor:
         path, _, name = target.rpartition(".")
         cell = self.get_sub_cell(path)
-        if name not in cell._is_persistent:
+        if name not in cell._msir_is_persistent:
             raise AttributeError(f"{cell.cls_name} has no buffer called '{name}'")
         found: Tensor = call(getattr, cell, name)
         return found
@@ -114,7 +116,7 @@ class CellState(CellBase):
             for tensor in self.buffers()
             if tensor.dtype.is_inexact and tensor.dtype is not dtype
         }
-        for _, cell in self._tree("", True):
+        for _, cell in self._msir_tree("", True):
             for name, tensor in cell._buffers.items():
                 if tensor in converted:
                     call(setattr, cell, name, converted[tensor])
@@ -130,12 +132,12 @@ class CellState(CellBase):
     def set_extra_state(self, state: Any) -> None:
         raise RuntimeError(f"{self.cls_name} does not define set_extra_state")
 
-    def _own_state(self) -> dict[str, Tensor]:
+    def _msir_own_state(self) -> dict[str, Tensor]:
         buffers = self._buffers.items()
-        kept = {name: x for name, x in buffers if x is not None and self._is_persistent[name]}
-        return {**dict(self._own_parameters()), **kept}
+        kept = {name: x for name, x in buffers if x is not None and self._msir_is_persistent[name]}
+        return {**dict(self._msir_own_parameters()), **kept}
 
-    def _children(self) -> list[tuple[str, CellState]]:
+    def _msir_children(self) -> list[tuple[str, CellState]]:
         return [(name, cell) for name, cell in self._cells.items() if isinstance(cell, CellState)]
 
     def state_dict(
@@ -143,20 +145,20 @@ class CellState(CellBase):
     ) -> dict[str, Any]:
         """The Parameters and persistent buffers themselves, by every path that leads to each."""
         state: dict[str, Any] = OrderedDict() if destination is None else destination
-        for hook in self._before_saving:
+        for hook in self._msir_before_saving:
             call(hook.function, self, prefix, keep_vars)
         call(self._save_to_state_dict, state, prefix, keep_vars)
-        for name, child in self._children():
+        for name, child in self._msir_children():
             call(
                 child.state_dict, destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars
             )
-        for hook in self._after_saving:
+        for hook in self._msir_after_saving:
             if call(hook.function, self, state, prefix, {}) is not None:
                 raise RuntimeError("a state_dict hook changes the dict in place, and gives None")
         return state
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        for name, tensor in self._own_state().items():
+        for name, tensor in self._msir_own_state().items():
             destination[prefix + name] = tensor
         if type(self).get_extra_state is not CellState.get_extra_state:
             destination[prefix + _EXTRA_STATE] = call(self.get_extra_state)
@@ -172,7 +174,7 @@ class CellState(CellBase):
                 TypeError("load_state_dict cannot be compiled"), "use ops.assign for each Parameter"
             )
         keys, errors = IncompatibleKeys([], []), list[str]()
-        self._load_tree(OrderedDict(state_dict), "", keys, errors)
+        self._msir_load_tree(OrderedDict(state_dict), "", keys, errors)
         if strict:
             kinds = zip(("Missing", "Unexpected"), keys)
             errors[:0] = [f"{kind} key(s): {', '.join(names)}" for kind, names in kinds if names]
@@ -180,16 +182,16 @@ class CellState(CellBase):
             raise RuntimeError("\n\t".join([f"cannot load the state of {self.cls_name}:", *errors]))
         return keys
 
-    def _load_tree(
+    def _msir_load_tree(
         self, state: dict[str, Any], prefix: str, keys: IncompatibleKeys, errors: list[str]
     ) -> None:
         self._load_from_state_dict(state, prefix, {}, True, *keys, errors)
         parts: dict[str, dict[str, Any]] = {}
         for key, value in state.items():
             parts.setdefault(key.removeprefix(prefix).partition(".")[0], {})[key] = value
-        for name, child in self._children():
-            child._load_tree(parts.get(name, {}), f"{prefix}{name}.", keys, errors)
-        for hook in self._after_loading:
+        for name, child in self._msir_children():
+            child._msir_load_tree(parts.get(name, {}), f"{prefix}{name}.", keys, errors)
+        for hook in self._msir_after_loading:
             hook.function(self, keys)
 
     def _load_from_state_dict(
@@ -204,9 +206,9 @@ class CellState(CellBase):
     ) -> None:
         """Load this Cell's own entries. Programs override it to read older layouts."""
         reports = missing_keys, unexpected_keys, error_msgs
-        for hook in self._before_loading:
+        for hook in self._msir_before_loading:
             hook.function(self, state_dict, prefix, local_metadata, strict, *reports)
-        own: dict[str, Tensor | None] = dict(self._own_state())
+        own: dict[str, Tensor | None] = dict(self._msir_own_state())
         if type(self).set_extra_state is not CellState.set_extra_state:
             own[_EXTRA_STATE] = None
         for name, target in own.items():
@@ -234,16 +236,16 @@ class CellState(CellBase):
 
     def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Call `hook(cell, prefix, keep_vars)` as `state_dict` starts."""
-        return attach(self, "_before_saving", Hook(hook))
+        return attach(self, "_msir_before_saving", Hook(hook))
 
     def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Call `hook(cell, state_dict, prefix, local_metadata)`, which may change the dict."""
-        return attach(self, "_after_saving", Hook(hook))
+        return attach(self, "_msir_after_saving", Hook(hook))
 
     def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Call `hook(cell, ...)` with the arguments of `_load_from_state_dict`, before loading."""
-        return attach(self, "_before_loading", Hook(hook))
+        return attach(self, "_msir_before_loading", Hook(hook))
 
     def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Call `hook(cell, incompatible_keys)`, which may change those lists."""
-        return attach(self, "_after_loading", Hook(hook))
+        return attach(self, "_msir_after_loading", Hook(hook))

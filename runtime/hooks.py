@@ -21,7 +21,7 @@ class HookHandle(NamedTuple):
 
     owner: Any
     hook: Hook
-    attribute: str = "_hooks"
+    attribute: str = "_msir_hooks"
 
     def remove(self) -> None:
         hooks = getattr(self.owner, self.attribute)

@@ -55,10 +55,10 @@ class Parameter(Tensor, Versioned):
             # A function may freeze a Parameter for a part of its own forward pass.
             tape.set_tracking(self, value)
 
-    def _before_change(self, name: str) -> None:
+    def _msir_before_change(self, name: str) -> None:
         # `requires_grad` is guarded by its value, so switching back reuses the earlier compilation.
         if name != "requires_grad" or current_graph():
-            super()._before_change(name)
+            super()._msir_before_change(name)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         self.requires_grad = requires_grad

@@ -10,8 +10,8 @@ from msir.runtime.tensor.graph import current_graph
 class Versioned(Timestamped):
     """Reports each change of an attribute: to the graph under construction, or in its version."""
 
-    _version = 0
-    _unversioned: ClassVar[Set[str]] = frozenset()
+    _msir_version = 0
+    _msir_unversioned: ClassVar[Set[str]] = frozenset()
     """Attributes that compiled code does not depend on."""
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
@@ -23,23 +23,23 @@ class Versioned(Timestamped):
         return {
             name: value
             for name, value in vars(self).items()
-            if name != "_born" and name not in self._unversioned
+            if name != "_born" and name not in self._msir_unversioned
         }
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_change = vars(self).get(name, self) is not value
         if is_change:
-            self._before_change(name)
+            self._msir_before_change(name)
         object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        self._before_change(name)
+        self._msir_before_change(name)
         object.__delattr__(self, name)
 
-    def _before_change(self, name: str) -> None:
-        if name in self._unversioned or name == "_born":
+    def _msir_before_change(self, name: str) -> None:
+        if name in self._msir_unversioned or name == "_born":
             return
         if graph := current_graph():
             graph.before_setattr(self, name)
         else:
-            object.__setattr__(self, "_version", self._version + 1)
+            object.__setattr__(self, "_msir_version", self._msir_version + 1)

@@ -62,7 +62,7 @@ class Gradient(Transform):
             checked_positions(positions)
         self._positions, self._weights, self._form = positions, weights, form
 
-    def _declarations(self) -> Declarations:
+    def _msir_declarations(self) -> Declarations:
         return declarations_of(self._fn)
 
     def _compute(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -49,19 +49,19 @@ def call_with_backward_hooks(
 
     def at_inputs(gradients: Tensors) -> Tensors:
         dxs, carried = gradients[:count], gradients[count:]
-        for hook in cell._backward_hooks:
+        for hook in cell._msir_backward_hooks:
             dxs = replaced_by(hook, dxs, cell, tuple(dxs), tuple(carried or latest))
         return [*dxs, *carried]
 
     def at_outputs(gradients: Tensors) -> Tensors:
         dys = gradients[: len(gradients) - len(carriers)]
-        for hook in cell._backward_pre_hooks:
+        for hook in cell._msir_backward_pre_hooks:
             dys = replaced_by(hook, dys, cell, tuple(dys))
         latest[:] = dys
         return [*dys, *dys[: len(carriers)]]
 
     carriers: Tensors = ()
-    if cell._backward_hooks:
+    if cell._msir_backward_hooks:
         carriers = _carriers(partial(call_for_tensors, forward, *args, **kwargs))
         weights = cell.trainable_params()
         args, kwargs, carriers = tapped((args, kwargs, carriers), at_inputs, weights)

@@ -19,9 +19,9 @@ _UNATTACHED: dict[object, tuple["Transform", object]] = {}
 class Transform(Versioned, Declaring):
     """A function made from `fn`. It is compiled whole in graph mode, or if `fn` is compiled."""
 
-    _unversioned = frozenset({"_compiled"})
-    _compiled: CompiledFunction | None = None
-    _entry_methods = ("_compute",)
+    _msir_unversioned = frozenset({"_msir_compiled"})
+    _msir_compiled: CompiledFunction | None = None
+    _msir_entry_methods = ("_compute",)
     name: ClassVar[str]
 
     def __init__(self, fn: Any) -> None:
@@ -48,11 +48,11 @@ class Transform(Versioned, Declaring):
         cache = self._cache()
         if current_graph() is not None or (settings.mode != GRAPH_MODE and cache is None):
             return self._compute(*args, **kwargs)
-        if self._compiled is None:
-            self._compiled = CompiledFunction(
+        if self._msir_compiled is None:
+            self._msir_compiled = CompiledFunction(
                 self._compute, Cache(Options()) if cache is None else cache.sibling()
             )
-        return self._compiled(*args, **kwargs)
+        return self._msir_compiled(*args, **kwargs)
 
 
 def _identity(value: Any) -> object:

@@ -61,7 +61,7 @@ class CompiledFunction(Declaring):
         """What to compile now. A Cell's changes with its hooks, its precision and its class."""
         function: Any = self._target
         if isinstance(function, CellBase) and not is_user_function(type(function).__call__):
-            function = cast(Any, function)._entry()
+            function = cast(Any, function)._msir_entry()
         if isinstance(function, CompiledFunction) and not function._cache.options.passes:
             return function._function
         return cast(Callable[..., Any], function)
@@ -87,7 +87,7 @@ class CompiledFunction(Declaring):
         args, kwargs = separated((args, kwargs))
         self._cache.call(function, variant_or_none, args, kwargs, runs=False)
 
-    def _declarations(self) -> Declarations:
+    def _msir_declarations(self) -> Declarations:
         return self._cache.declarations(self._function)
 
     def _declaring(self, inputs: Inputs) -> Any:

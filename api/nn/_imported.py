@@ -51,7 +51,7 @@ class ImportedModel(Cell):
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         # Graph mode would compile `construct` whole, and so hide the values that decide shapes.
-        is_plain = self._entry() == self.construct
+        is_plain = self._msir_entry() == self.construct
         return (self.construct if is_plain else super().__call__)(*inputs, **named)
 
     def construct(self, /, *inputs: Any, **named: Any) -> Any:

@@ -55,20 +55,20 @@ class Cell(CellState, Declaring):
     requires_grad = False
     phase = "train"
     pipeline_stage: int | None = None
-    _unversioned = frozenset({"_compiled"})
-    _compiled: CompiledFunction | None = None
-    _jit_config: JitConfig | None = None
-    _precision: DType | None = None
-    _hooks: tuple[_Hook, ...] = ()
-    _backward_hooks: tuple[Hook, ...] = ()
-    _backward_pre_hooks: tuple[Hook, ...] = ()
-    _is_recomputed = False
-    _autocast: Autocast | None = None
-    _output_precision: DType | None = None
-    _flags: tuple[tuple[str, Any], ...] = ()
+    _msir_unversioned = frozenset({"_msir_compiled"})
+    _msir_compiled: CompiledFunction | None = None
+    _msir_jit_config: JitConfig | None = None
+    _msir_precision: DType | None = None
+    _msir_hooks: tuple[_Hook, ...] = ()
+    _msir_backward_hooks: tuple[Hook, ...] = ()
+    _msir_backward_pre_hooks: tuple[Hook, ...] = ()
+    _msir_is_recomputed = False
+    _msir_autocast: Autocast | None = None
+    _msir_output_precision: DType | None = None
+    _msir_flags: tuple[tuple[str, Any], ...] = ()
     """Pairs and no dict, whose items each compiled call would have to check."""
-    _declared: Declarations = ()
-    _entry_methods = ("construct", "_construct_with_extras")
+    _msir_declared: Declarations = ()
+    _msir_entry_methods = ("construct", "_msir_construct_with_extras")
 
     def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
         super().__init__(auto_prefix)
@@ -76,39 +76,39 @@ class Cell(CellState, Declaring):
             self.add_flags(**flags)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        entry = self._entry()
+        entry = self._msir_entry()
         starts_a_graph = settings.mode == GRAPH_MODE and current_graph() is None
         if not starts_a_graph or isinstance(entry, CompiledFunction):
             return call(entry, *args, **kwargs)
-        return self._compile(entry)(*args, **kwargs)
+        return self._msir_compile(entry)(*args, **kwargs)
 
     @staticmethod
     def cast(x: Any, dtype: DType) -> Any:
         """Programs for MindSpore 1 use this without making it."""
         return ops.cast(x, dtype)
 
-    def _entry(self) -> Callable[..., Any]:
+    def _msir_entry(self) -> Callable[..., Any]:
         """All that a call of this Cell does, as one function."""
         has_extras = (
-            self._precision
-            or self._hooks
-            or self._backward_hooks
-            or self._backward_pre_hooks
-            or self._is_recomputed
-            or self._autocast
+            self._msir_precision
+            or self._msir_hooks
+            or self._msir_backward_hooks
+            or self._msir_backward_pre_hooks
+            or self._msir_is_recomputed
+            or self._msir_autocast
             or hasattr(self, "bprop")
         )
-        return self._construct_with_extras if has_extras else self.construct
+        return self._msir_construct_with_extras if has_extras else self.construct
 
-    def _compile(self, entry: Callable[..., Any]) -> CompiledFunction:
-        if self._compiled is None or self._compiled._target != entry:
-            self._compiled = jit(entry, jit_config=self._jit_config)
-        assert self._compiled is not None
-        return self._compiled
+    def _msir_compile(self, entry: Callable[..., Any]) -> CompiledFunction:
+        if self._msir_compiled is None or self._msir_compiled._target != entry:
+            self._msir_compiled = jit(entry, jit_config=self._msir_jit_config)
+        assert self._msir_compiled is not None
+        return self._msir_compiled
 
-    def _construct_with_extras(self, /, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = self._cast(args), self._cast(kwargs)
-        for hook in self._hooks:
+    def _msir_construct_with_extras(self, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = self._msir_cast(args), self._msir_cast(kwargs)
+        for hook in self._msir_hooks:
             if not hook.before:
                 continue
             changed = call(hook.function, self, *hook.inputs(args, kwargs))
@@ -119,45 +119,45 @@ class Cell(CellState, Declaring):
             elif changed is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
         try:
-            if self._backward_hooks or self._backward_pre_hooks:
-                output = call_with_backward_hooks(self, self._forward, args, kwargs)
+            if self._msir_backward_hooks or self._msir_backward_pre_hooks:
+                output = call_with_backward_hooks(self, self._msir_forward, args, kwargs)
             else:
-                output = self._forward(*args, **kwargs)
+                output = self._msir_forward(*args, **kwargs)
         except Exception as error:
-            for hook in () if is_refusal(error) else self._hooks:
+            for hook in () if is_refusal(error) else self._msir_hooks:
                 if hook.always_call:
                     call(hook.function, self, *hook.inputs(args, kwargs), None)
             raise
-        for hook in self._hooks:
+        for hook in self._msir_hooks:
             if not hook.before:
                 changed = call(hook.function, self, *hook.inputs(args, kwargs), output)
                 output = output if changed is None else changed
         return output
 
-    def _forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        forward = self._construct_with_bprop if hasattr(self, "bprop") else self.construct
+    def _msir_forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        forward = self._msir_construct_with_bprop if hasattr(self, "bprop") else self.construct
         # `to_float` takes precedence over the casts that an outer Cell asks for.
-        own = self._precision and Autocast(self._precision, common=self._precision)
-        if autocast := self._autocast or own:
+        own = self._msir_precision and Autocast(self._msir_precision, common=self._msir_precision)
+        if autocast := self._msir_autocast or own:
             forward = partial(call_with_autocast, autocast, forward)
-        output = (call_recomputed if self._is_recomputed else call)(forward, *args, **kwargs)
-        precision = self._output_precision
+        output = (call_recomputed if self._msir_is_recomputed else call)(forward, *args, **kwargs)
+        precision = self._msir_output_precision
         return output if precision is None else ops.mixed_precision_cast(precision, output)
 
-    def _construct_with_bprop(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _msir_construct_with_bprop(self, /, *args: Any, **kwargs: Any) -> Any:
         return call_with_bprop(self, self.construct, args, kwargs)
 
-    def _cast(self, value: Any) -> Any:
+    def _msir_cast(self, value: Any) -> Any:
         """`value` with its float Tensors in the dtype that `to_float` chose."""
-        if self._precision is None:
+        if self._msir_precision is None:
             return value
         if type(value) in (tuple, list):
-            return type(value)(map(self._cast, value))
+            return type(value)(map(self._msir_cast, value))
         if type(value) is dict:
-            return {key: self._cast(item) for key, item in value.items()}
-        if not isinstance(value, Tensor) or value.dtype is self._precision:
+            return {key: self._msir_cast(item) for key, item in value.items()}
+        if not isinstance(value, Tensor) or value.dtype is self._msir_precision:
             return value
-        return value.astype(self._precision) if value.dtype.is_float else value
+        return value.astype(self._msir_precision) if value.dtype.is_float else value
 
     def cast_inputs(self, inputs: Any, dst_type: DType) -> tuple[Any, ...]:
         return tuple(ops.mixed_precision_cast(dst_type, item) for item in inputs)
@@ -178,33 +178,33 @@ class Cell(CellState, Declaring):
         except TypeError as error:
             raise TypeError(f"set_inputs does not fit construct{signature}: {error}") from None
         declared: Inputs = dict(enumerate(inputs)) if inputs else kwargs
-        self._declared = declared_for(self.construct, declared)
+        self._msir_declared = declared_for(self.construct, declared)
 
     def get_inputs(self) -> Any:
         """What `set_inputs` was given: a tuple, or None."""
-        return tuple(declared.value for declared in self._declared) or None
+        return tuple(declared.value for declared in self._msir_declared) or None
 
-    def _declarations(self) -> Declarations:
-        return self._declared or self._inner_declarations()
+    def _msir_declarations(self) -> Declarations:
+        return self._msir_declared or self._msir_inner_declarations()
 
-    def _inner_declarations(self) -> Declarations:
+    def _msir_inner_declarations(self) -> Declarations:
         """A wrapper gives those of the Cells to which it hands its arguments."""
         return ()
 
     def compile(self, /, *args: Any, **kwargs: Any) -> None:
         """Compile for these arguments as graph mode would, without running."""
-        entry = self._entry()
+        entry = self._msir_entry()
         is_direct = isinstance(entry, CompiledFunction)
-        cast(CompiledFunction, entry if is_direct else self._compile(entry))._prepare(
+        cast(CompiledFunction, entry if is_direct else self._msir_compile(entry))._prepare(
             *args, **kwargs
         )
 
     def compile_and_run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call this Cell as graph mode would."""
-        return self._compile(self._entry())(*args, **kwargs)
+        return self._msir_compile(self._msir_entry())(*args, **kwargs)
 
     def set_jit_config(self, jit_config: JitConfig) -> None:
-        self._jit_config, self._compiled = jit_config, None
+        self._msir_jit_config, self._msir_compiled = jit_config, None
 
     def to_float(self, dst_type: DType) -> Self:
         """Have each Cell of this tree cast its float inputs, and each layer its weights too."""
@@ -216,11 +216,11 @@ class Cell(CellState, Declaring):
 
     def add_flags(self, **flags: Any) -> Self:
         """Set attributes. `fp16`, `bf16` and `fp32` act as `to_float` does, on this Cell alone."""
-        self._flags = tuple((dict(self._flags) | flags).items())
+        self._msir_flags = tuple((dict(self._msir_flags) | flags).items())
         for name, value in flags.items():
             setattr(self, name, value)
-            if name in _PRECISIONS and (value or self._precision is _PRECISIONS[name]):
-                self._precision = _PRECISIONS[name] if value else None
+            if name in _PRECISIONS and (value or self._msir_precision is _PRECISIONS[name]):
+                self._msir_precision = _PRECISIONS[name] if value else None
         return self
 
     def add_flags_recursive(self, **flags: Any) -> Self:
@@ -230,7 +230,7 @@ class Cell(CellState, Declaring):
         return self
 
     def get_flags(self) -> dict[str, Any]:
-        return dict(self._flags)
+        return dict(self._msir_flags)
 
     def set_grad(self, requires_grad: bool = True) -> Self:
         """Set `requires_grad`. Any Cell can be differentiated, with or without it."""
@@ -245,7 +245,7 @@ class Cell(CellState, Declaring):
         refuse_options("recompute", context_fn=context_fn)
         if unknown := options.keys() - _RECOMPUTE_OPTIONS:
             raise ValueError(f"recompute has no option {', '.join(map(repr, sorted(unknown)))}")
-        self._is_recomputed = bool(mode)
+        self._msir_is_recomputed = bool(mode)
         if type(self).construct is Cell.construct:
             # A list or a dict of Cells is never called itself.
             for child in self.cells():
@@ -279,7 +279,7 @@ class Cell(CellState, Declaring):
 
         `with_kwargs` makes it `hook_fn(cell, args, kwargs)`, which may return both.
         """
-        return attach(self, "_hooks", _Hook(hook_fn, True, with_kwargs), prepend)
+        return attach(self, "_msir_hooks", _Hook(hook_fn, True, with_kwargs), prepend)
 
     def register_forward_hook(
         self,
@@ -294,15 +294,15 @@ class Cell(CellState, Declaring):
         `with_kwargs` makes it `hook_fn(cell, args, kwargs, output)`. With `always_call` it is also
         called, with None, if `construct` raises.
         """
-        return attach(self, "_hooks", _Hook(hook_fn, False, with_kwargs, always_call), prepend)
+        return attach(self, "_msir_hooks", _Hook(hook_fn, False, with_kwargs, always_call), prepend)
 
     def register_backward_pre_hook(self, hook_fn: Callable[..., Any]) -> HookHandle:
         """Call `hook_fn(cell, grad_output)` before the backward pass. A result replaces that tuple."""
-        return attach(self, "_backward_pre_hooks", Hook(hook_fn))
+        return attach(self, "_msir_backward_pre_hooks", Hook(hook_fn))
 
     def register_backward_hook(self, hook_fn: Callable[..., Any]) -> HookHandle:
         """Call `hook_fn(cell, grad_input, grad_output)` after it. A result replaces `grad_input`."""
-        return attach(self, "_backward_hooks", Hook(hook_fn))
+        return attach(self, "_msir_backward_hooks", Hook(hook_fn))
 
     def extend_repr(self) -> str:
         """What `repr` shows between the brackets."""

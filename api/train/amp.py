@@ -73,7 +73,7 @@ class _Float32Outputs(nn.Cell):
         super().__init__(auto_prefix=False)
         self._backbone = network
 
-    def _inner_declarations(self) -> Declarations:
+    def _msir_inner_declarations(self) -> Declarations:
         return declarations_of(self._backbone)
 
     def construct(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -121,9 +121,9 @@ def _auto_white_list(
 ) -> nn.Cell:
     lowered = _operators(white_list)
     for layer in _layers(network, white_list):
-        layer.to_float(dtype)._output_precision = float32
+        layer.to_float(dtype)._msir_output_precision = float32
     if lowered:
-        network._autocast = Autocast(dtype, lowered, gives_float32=True)
+        network._msir_autocast = Autocast(dtype, lowered, gives_float32=True)
     return network
 
 
@@ -155,7 +155,7 @@ def _lowered(network: nn.Cell, level: str, dtype: DType, keep_norms: bool | None
     if level == "O1":
         return _auto_white_list(network, AMP_WHITE_LIST, dtype)
     if level == "auto":
-        network._autocast = Autocast(dtype, _AUTO_LOWERED, _AUTO_WIDENED)
+        network._msir_autocast = Autocast(dtype, _AUTO_LOWERED, _AUTO_WIDENED)
         return network
     if keep_norms is None:
         keep_norms = level == "O2"

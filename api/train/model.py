@@ -65,7 +65,7 @@ def _step(network: Any) -> Any:
     compiled = attached_to(network)
     assert compiled is not None
     if _step not in compiled:
-        compiled[_step] = jit(network, jit_config=network._jit_config)
+        compiled[_step] = jit(network, jit_config=network._msir_jit_config)
     return compiled[_step]
 
 

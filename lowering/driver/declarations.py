@@ -50,19 +50,19 @@ def declared_for(function: Callable[..., Any], inputs: Inputs) -> Declarations:
 class Declaring:
     """A callable object that knows what is declared of its arguments."""
 
-    _entry_methods: Sequence[str] = ()
+    _msir_entry_methods: Sequence[str] = ()
     """Its methods that take the same arguments as it does."""
 
-    def _declarations(self) -> Declarations:
+    def _msir_declarations(self) -> Declarations:
         return ()
 
 
 def declarations_of(function: Any) -> Declarations:
     if isinstance(function, Declaring):
-        return function._declarations()
+        return function._msir_declarations()
     if isinstance(function, MethodType) and isinstance(owner := function.__self__, Declaring):
-        is_entry = getattr(function, "__name__", None) in owner._entry_methods
-        if is_entry and (found := owner._declarations()):
+        is_entry = getattr(function, "__name__", None) in owner._msir_entry_methods
+        if is_entry and (found := owner._msir_declarations()):
             return found
     return declared_for(function, getattr(function, DECLARED, {}))
 

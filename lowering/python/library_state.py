@@ -108,7 +108,7 @@ class LibraryState:
         """Guard what msir may read from `owner`, and yield each such attribute with its value."""
         guards, kind = self._guards, type(owner)
         if isinstance(owner, Parameter):
-            test = f"{{0}}._version == {owner._version} and {{0}}.requires_grad is {{1}}"
+            test = f"{{0}}._msir_version == {owner._msir_version} and {{0}}.requires_grad is {{1}}"
             guards.require(f"an attribute of {path}", test, owner, owner.requires_grad)
             return
         if not self._snapshot.expectations:

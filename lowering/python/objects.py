@@ -23,7 +23,7 @@ from msir.runtime.tensor import Tensor
 
 CONTAINERS = (list, dict, set, deque)
 VIEWS: tuple[type, ...] = (MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
-BOOKKEEPING = frozenset({"_born", "_version", "_compiled", "_jit_caches"})
+BOOKKEEPING = frozenset({"_born", "_msir_version", "_msir_compiled", "_jit_caches"})
 """Entries that msir keeps in an object's `__dict__`, on which no program depends."""
 
 _IMMUTABLE_TYPE = 1 << 8

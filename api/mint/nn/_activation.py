@@ -156,4 +156,4 @@ class PReLU(Cell):
         self.weight = weight("weight", init, (num_parameters,), dtype or F32)
 
     def construct(self, input: Tensor) -> Tensor:
-        return F.prelu(input, self._cast(self.weight))
+        return F.prelu(input, self._msir_cast(self.weight))

@@ -74,9 +74,9 @@ class Embedding(Cell):
 
     def construct(self, input: Tensor) -> Any:
         if matrix := quantized(self, "weight"):
-            return self._cast(matrix.rows_at(input))
+            return self._msir_cast(matrix.rows_at(input))
         options = self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq
-        return self._cast(F.embedding(input, self.weight, *options))
+        return self._msir_cast(F.embedding(input, self.weight, *options))
 
     def extend_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}, padding_idx={self.padding_idx}"

@@ -80,7 +80,7 @@ class _Forward(_Convolution):
         padding = self.padding
         if self.padding_mode != "zeros":
             input, padding = F.pad(input, self._reversed_padding, self.padding_mode), 0
-        kernel, bias = self._cast((self.weight, self.bias))
+        kernel, bias = self._msir_cast((self.weight, self.bias))
         return _convolution(
             self._axes, input, kernel, bias, self.stride, padding, self.dilation, self.groups
         )
@@ -137,7 +137,7 @@ class ConvTranspose2d(_Convolution):
             self._axes,
             self.dilation,
         )
-        kernel, bias = self._cast((self.weight, self.bias))
+        kernel, bias = self._msir_cast((self.weight, self.bias))
         return F.conv_transpose2d(
             input, kernel, bias, self.stride, self.padding, extra, self.groups, self.dilation
         )

@@ -75,8 +75,8 @@ class MultiheadAttention(Cell):
         query, key, value = self._projected(query, key, value)
         mixed, weights = attend(
             query,
-            extended(key, self._cast(self.bias_k), self.add_zero_attn),
-            extended(value, self._cast(self.bias_v), self.add_zero_attn),
+            extended(key, self._msir_cast(self.bias_k), self.add_zero_attn),
+            extended(value, self._msir_cast(self.bias_v), self.add_zero_attn),
             self.num_heads,
             Masks(attn_mask, key_padding_mask, key.shape[1], batched),
             self.dropout if self.training else 0,
@@ -98,7 +98,7 @@ class MultiheadAttention(Cell):
             matrices = ops.chunk(self.in_proj_weight, 3)
         biases = (None,) * 3 if self.in_proj_bias is None else ops.chunk(self.in_proj_bias, 3)
         batches = map(self._by_batch, inputs)
-        return list(map(linear, batches, self._cast(matrices), self._cast(biases)))
+        return list(map(linear, batches, self._msir_cast(matrices), self._msir_cast(biases)))
 
     def _by_batch(self, x: Tensor) -> Tensor:
         if x.ndim == 2:

@@ -58,7 +58,7 @@ class Dense(Cell):
         if matrix := quantized(self, "weight"):
             y = matrix.linear(x, self.bias)
         else:
-            y = linear(x, self._cast(self.weight), self._cast(self.bias))
+            y = linear(x, self._msir_cast(self.weight), self._msir_cast(self.bias))
         return y if self.activation is None else call(self.activation, y)
 
     def extend_repr(self) -> str:
@@ -89,7 +89,7 @@ class Linear(Cell):
     def construct(self, input: Tensor) -> Tensor:
         if matrix := quantized(self, "weight"):
             return matrix.linear(input, self.bias)
-        return ops.dense(input, self._cast(self.weight), self._cast(self.bias))
+        return ops.dense(input, self._msir_cast(self.weight), self._msir_cast(self.bias))
 
     def extend_repr(self) -> str:
         bias = ", has_bias=True" if self.has_bias else ""
@@ -123,10 +123,10 @@ class BiDense(Cell):
                 f"BiDense needs equal leading axes, got shapes {input1.shape} and {input2.shape}"
             )
         first, second = (x.reshape(-1, x.shape[-1]) for x in (input1, input2))
-        halfway = apply(ge.Contract, first, self._cast(self.weight), equation="ni,oij->noj")
+        halfway = apply(ge.Contract, first, self._msir_cast(self.weight), equation="ni,oij->noj")
         rows = apply(ge.Contract, halfway, second, equation="noj,nj->no")
         y = rows.reshape(*input1.shape[:-1], -1)
-        return y if self.bias is None else y + self._cast(self.bias)
+        return y if self.bias is None else y + self._msir_cast(self.bias)
 
 
 class Dropout(Cell):

@@ -70,8 +70,8 @@ class _Conv(Cell):
     def _convolve(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
         x = _window.channels_first(x, self.data_format)
         kernel, bias = (
-            _window.channels_first(self._cast(kernel), self.data_format),
-            self._cast(bias),
+            _window.channels_first(self._msir_cast(kernel), self.data_format),
+            self._msir_cast(bias),
         )
         if x.shape[1] != self.in_channels:
             raise ValueError(
@@ -167,7 +167,7 @@ class Conv2d(_Conv):
 
     def bias_add(self, x: Tensor, bias: Tensor) -> Tensor:
         by_channel = bias if self.data_format == "NHWC" else bias.reshape(-1, 1, 1)
-        return ops.add(x, self._cast(by_channel))
+        return ops.add(x, self._msir_cast(by_channel))
 
 
 class Conv3d(_Conv):

@@ -44,10 +44,10 @@ class Embedding(Cell):
 
     def construct(self, ids: Tensor) -> Any:
         if not self.use_one_hot:
-            return self._cast(self._rows_at(ids))
+            return self._msir_cast(self._rows_at(ids))
         known = (ids >= 0) & (ids < self.vocab_size)
         rows = self._rows_at(ops.where(known, ids, 0))
-        return self._cast(ops.where(known.expand_dims(-1), rows, 0))
+        return self._msir_cast(ops.where(known.expand_dims(-1), rows, 0))
 
     def _rows_at(self, ids: Tensor) -> Tensor:
         matrix = quantized(self, "embedding_table")

@@ -35,8 +35,8 @@ class _Step(Cell):
             raise ValueError(
                 f"{self.cls_name} needs {recurrence.states} state(s) of shape {shape}, got {[part.shape for part in state]}"
             )
-        of_input = linear(x, *self._cast((self.weight_ih, self.bias_ih)))
-        of_hidden = linear(state[0], *self._cast((self.weight_hh, self.bias_hh)))
+        of_input = linear(x, *self._msir_cast((self.weight_ih, self.bias_ih)))
+        of_hidden = linear(state[0], *self._msir_cast((self.weight_hh, self.bias_hh)))
         following = recurrence.step(of_input, of_hidden, state)
         return following if recurrence.states > 1 else following[0]
 

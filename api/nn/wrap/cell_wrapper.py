@@ -56,7 +56,7 @@ class WithLossCell(Cell):
     def backbone_network(self) -> Cell:
         return self._backbone
 
-    def _inner_declarations(self) -> Declarations:
+    def _msir_inner_declarations(self) -> Declarations:
         return _data_and_label(self._backbone, self._loss_fn)
 
     def construct(self, data: Any, label: Any) -> Any:
@@ -83,7 +83,7 @@ class WithEvalCell(Cell):
         super().__init__(auto_prefix=False)
         self._network, self._loss_fn, self.add_cast_fp32 = network, loss_fn, add_cast_fp32
 
-    def _inner_declarations(self) -> Declarations:
+    def _msir_inner_declarations(self) -> Declarations:
         return _data_and_label(self._network, self._loss_fn)
 
     def construct(self, data: Any, label: Any) -> tuple[Any, Any, Any]:
@@ -172,7 +172,7 @@ class TrainOneStepCell(Cell):
         if self.reducer_flag or process_count() == 1:
             self.grad_reducer = DistributedGradReducer(self.weights, self.mean)
 
-    def _inner_declarations(self) -> Declarations:
+    def _msir_inner_declarations(self) -> Declarations:
         return declarations_of(self.network)
 
     def _loss_and_gradients(

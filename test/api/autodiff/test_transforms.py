@@ -243,7 +243,7 @@ def test_a_gradient_that_is_asked_for_again_is_not_compiled_again():
     for _ in range(3):
         function = ops.GradOperation(get_by_list=True)(net, net.trainable_params())
         function(ops.ones((1, 2)))
-    assert function._compiled.explain() == "1: the first call"
+    assert function._msir_compiled.explain() == "1: the first call"
     assert ms.grad(net) is ms.grad(net) is not ms.grad(net, has_aux=True)
 
 

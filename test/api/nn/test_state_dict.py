@@ -127,6 +127,6 @@ def test_compile_runs_nothing_and_serves_the_call():
     ms.set_context(mode=ms.GRAPH_MODE)
     net, x = Net(), ms.Tensor([1.0, 1.0])
     net.compile(x)
-    assert (net.count.tolist(), net._compiled.explain()) == ([0], "1: the first call")
+    assert (net.count.tolist(), net._msir_compiled.explain()) == ([0], "1: the first call")
     assert net(x).tolist() == [4, 5]
-    assert net._compiled.explain() == "1: the first call"
+    assert net._msir_compiled.explain() == "1: the first call"

@@ -37,10 +37,13 @@ def test_build_compiles_the_steps_without_training():
     ms.set_context(mode=ms.GRAPH_MODE, backend="numpy")
     net, model = halving()
     model.build(ONES, ONES)
-    assert (net.weight.item(), model.train_network._compiled.explain()) == (0, "1: the first call")
+    assert (net.weight.item(), model.train_network._msir_compiled.explain()) == (
+        0,
+        "1: the first call",
+    )
     model.fit(1, ONES, ONES)
     for network in (model.train_network, model.eval_network):
-        assert network._compiled.explain() == "1: the first call"
+        assert network._msir_compiled.explain() == "1: the first call"
 
 
 def test_the_rate_falls_on_a_plateau():

@@ -25,7 +25,7 @@ def test_a_seed_gives_one_run_on_every_back_end_from_one_graph(backend):
     compiled, model = losses_of_a_seeded_run()
     assert_close(compiled, eager, 1e-4)
     assert len(set(eager)) == 3
-    assert model.train_network._compiled.explain() == "1: the first call"
+    assert model.train_network._msir_compiled.explain() == "1: the first call"
 
 
 class Weighted(nn.Cell):
@@ -181,4 +181,4 @@ def test_fit_compiles_each_graph_once():
     _, data, model = line(0.25)
     model.fit(3, data, data)
     for network in (model.train_network, model.eval_network):
-        assert network._compiled.explain() == "1: the first call"
+        assert network._msir_compiled.explain() == "1: the first call"

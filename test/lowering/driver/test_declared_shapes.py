@@ -168,7 +168,7 @@ def test_compile_and_lower_take_placeholders():
     net.compile(ROWS, ROWS)
     x, y = normal(40, 3), normal(30, 3, seed=2)
     assert_close(net.compile_and_run(Tensor(x), Tensor(y)), expected_softened(x, y))
-    assert one_symbolic_compilation(net._compiled)
+    assert one_symbolic_compilation(net._msir_compiled)
     lowered = ms.jit(lambda x, y: ops.cat([x, y])).lower(dynamic(EVEN, 3), dynamic(None, 3))
     assert "2*s0" in to_text(lowered.ge).replace(" ", "")
     assert "define" in lowered.llvm
@@ -190,14 +190,14 @@ def test_a_training_step_takes_the_declarations_of_its_network_and_loss():
 
     step, weight = trained(True)
     assert_close(weight, trained(False)[1])
-    assert one_symbolic_compilation(step._compiled)
+    assert one_symbolic_compilation(step._msir_compiled)
 
 
 def test_a_gradient_takes_the_declarations_of_its_function():
     gradient = ms.grad(ms.jit(lambda x: (x * x).sum(), input_signature=ROWS))
     for n in (1, 3):
         assert_close(gradient(Tensor(normal(n, 3))), 2 * normal(n, 3))
-    assert one_symbolic_compilation(gradient._compiled)
+    assert one_symbolic_compilation(gradient._msir_compiled)
 
 
 def test_a_model_checks_its_batches_against_the_declaration_of_its_network():
