@@ -29,18 +29,17 @@ class BucketReductions(ModulePass):
     the run, and so is the same in every process. No start moves above another collective.
 
     Before:
-        %db = ...
-        %da = ...
-        %a = ge.HcomAllReduce(x = %da) {...}
-        %b = ge.HcomAllReduce(x = %db) {...}
+        func.func @main(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+          %dx = ge.Exp(x = %x) : tensor<4xf32>
+          %other = ge.Sin(x = %dx) : tensor<4xf32>
+          %sum = ge.HcomAllReduce(x = %dx) {reduction = "sum", group = "g"} : tensor<4xf32>
+          func.return %sum, %other : tensor<4xf32>, tensor<4xf32>
+        }
 
-    After, if each fills a bucket:
-        %db = ...
-        ge.HcomAllReduceStart(x = [%db]) {bucket = 0, ...}
-        %da = ...
-        ge.HcomAllReduceStart(x = [%da]) {bucket = 1, ...}
-        %b = ge.HcomAllReduceDone() {bucket = 0, ...}
-        %a = ge.HcomAllReduceDone() {bucket = 1, ...}
+    After, in outline:
+          ge.HcomAllReduceStart(x = [%dx]) {reduction = "sum", group = "g", bucket = 0}
+          ge.Sin(x = %dx) : tensor<4xf32>
+          ge.HcomAllReduceDone()
     """
 
     name = "ge-bucket-reductions"
