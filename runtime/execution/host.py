@@ -4,7 +4,7 @@ import ctypes
 import os
 from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import cache, partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
