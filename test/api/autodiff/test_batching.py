@@ -107,6 +107,8 @@ AXES = [(0, 0), *(pytest.param(axes, marks=pytest.mark.slow) for axes in [(0, No
 
 def test_every_operator_that_cannot_be_expanded_has_a_rule():
     without = {*rules.kernel, *rules.gradient} - {*rules.batching}
+    # A body that communicates is mapped by a loop, which keeps the order of its collectives.
+    without = {operator for operator in without if not issubclass(operator, ge.Collective)}
     # NonZero never reaches a graph, since its extent comes from data.
     assert without == {ge.Const, ge.Dims, ge.Iota, ge.NonZero}
 

@@ -19,6 +19,9 @@ def warmed(function, *arguments):
     return compiled
 
 
+@pytest.mark.parametrize(
+    "backend", [pytest.param("interp", marks=pytest.mark.slow), "numpy", "native"], indirect=True
+)
 def test_what_is_prepared_from_a_weight_follows_it(backend):
     weight, x = ms.Parameter(ms.Tensor(normal(70, 40))), normal(50, 40)
     function = warmed(lambda x: x @ ops.exp(weight).T, ms.Tensor(x))

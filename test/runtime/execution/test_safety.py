@@ -206,6 +206,7 @@ def test_results_are_not_overwritten_while_a_part_of_them_lives():
     assert [float(row[0]) for row in rows] == [0, 2, 4, 6, 8]
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_and_code_is_freed(monkeypatch):
     start, loaded = NativeModel.__init__, []
     monkeypatch.setattr(

@@ -41,7 +41,7 @@ def test_no_rule_is_left_out():
     }
     built_in = {operator for operator in rules.gradient if operator.header is None}
     # These need several processes. See test/runtime/distributed.
-    collectives = {operator for operator in built_in if operator.__name__.startswith("Hcom")}
+    collectives = {operator for operator in built_in if issubclass(operator, ge.Collective)}
     assert built_in - covered - collectives == tested_below
 
 

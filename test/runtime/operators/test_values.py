@@ -25,6 +25,8 @@ def test_no_operator_is_left_out():
     }
     # Operators that draw on random state have no fixed values either. See test_random.py.
     expected -= {operator.__name__ for operator in rules.stateful}
+    # Collectives need several processes. See test/runtime/distributed.
+    expected = {name for name in expected if not issubclass(ge.OPERATORS[name], ge.Collective)}
     # The optimisers are compared with recorded steps, in test/api/ge/test_variants.py.
     assert set(CASES) == expected - set(optimizers.__all__)
 
