@@ -111,7 +111,8 @@ def _rewrite(run: Run, buckets: Sequence[tuple[Run, int]]) -> None:
     statements = [*order]
     for bucket, number in buckets:
         xs = [op.operands[0] for op in bucket]
-        earliest = max([earliest, *(order[x.owner] for x in xs if x.owner in order)])
+        owners = (x.owner for x in xs if isinstance(x.owner, Operation))
+        earliest = max([earliest, *(order.get(op, -1) for op in owners)])
         attrs = {name: bucket[0].node().attrs[name] for name in ("reduction", "group")}
         with before(statements[earliest + 1]) as graph, graph.at(bucket[0].location):
             apply_all(ge.HcomAllReduceStart, tuple(map(wrap, xs)), bucket=number, **attrs)
