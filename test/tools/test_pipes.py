@@ -44,6 +44,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_stages_run_as_separate_commands(folder, backend):
     run = f"ms-opt --run --backend {backend} --weights w.safetensors --input x.npy --output y.npz"
     shell(f"{ENTRY} -p to-ge --save-weights w.safetensors | ms-opt -p to-loop | {run}", folder)

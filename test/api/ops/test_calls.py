@@ -60,5 +60,6 @@ def test_eager(family, tmp_path):
 
 
 @pytest.mark.parametrize("family", COMPILED)
+@pytest.mark.slow
 def test_compiled(family, tmp_path):
     assert wrong_calls(family, ms.jit, tmp_path) == {}

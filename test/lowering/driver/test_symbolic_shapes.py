@@ -117,6 +117,7 @@ def growing_in_numpy(x):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.slow
 def test_the_second_compilation_serves_every_shape(program, backend):
     compiled = ms.jit(program)
     for seed, shape in enumerate(ROWS):

@@ -71,6 +71,7 @@ def scheduled(function, arrays, target):
 
 @pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.cpu)
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_each_targets_schedule_compiles_for_it_and_is_right_here(case, machine):
     function, reference, shapes = CASES[case]
     arrays = [normal(*shape) for shape in shapes]

@@ -233,7 +233,7 @@ def top_k_order(b: GraphBuilder, node: ge.Node, result: Spec) -> str:
     if not dtype.is_float:
         return order(b.cast(x.name, dtype, t.I64), count)
     # A second stable sort puts the NaNs above all numbers.
-    is_nan = b("IsNaN", x.name)
+    is_nan, last = b("IsNaN", x.name), x.spec.ndim - 1
     first = order(b("Where", is_nan, b.constant(0, dtype), x.name), x.spec.shape[-1])
-    second = order(b("GatherElements", b.cast(is_nan, t.BOOL, t.I64), first, axis=-1), count)
-    return b("GatherElements", first, second, axis=-1)
+    second = order(b("GatherElements", b.cast(is_nan, t.BOOL, t.I64), first, axis=last), count)
+    return b("GatherElements", first, second, axis=last)
