@@ -7,7 +7,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.common._exporting import arranged, optimised, traced, warn_of_fixed_axes
+from msir.common._exporting import arranged, optimised, traced, warn_of_what_is_fixed
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array
 from msir.lowering.exporters.mindir.model import embed_weights, external_weights, model_of
@@ -38,7 +38,7 @@ def export(net: Callable[..., Any], *inputs: Any, file_name: str | os.PathLike[s
     stem, trace = os.fspath(file_name).removesuffix(".mindir"), traced(net, inputs)
     with annotated():
         model = model_of(trace.module, lambda results: arranged(trace.outline, results))
-    warn_of_fixed_axes(trace)
+    warn_of_what_is_fixed(trace)
     (folder := Path(stem).parent).mkdir(parents=True, exist_ok=True)
     if _size(trace.weights) > LARGEST_EMBEDDED:
         location = f"{Path(stem).name}_variables/data_0"

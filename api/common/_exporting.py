@@ -122,7 +122,7 @@ def _with_free_axes(declared: Tensor, names: Mapping[int, str]) -> Tensor:
     return Tensor(shape=axes, dtype=declared.dtype)
 
 
-def warn_of_fixed_axes(trace: Trace) -> None:
+def warn_of_what_is_fixed(trace: Trace) -> None:
     module, _, signature, names, *_ = trace
     env, patterns = Boundary.of(module)
     fixed = [
@@ -133,6 +133,12 @@ def warn_of_fixed_axes(trace: Trace) -> None:
     ]
     if fixed:
         message = f"the network fixes {' and '.join(fixed)}: it was {described(patterns, env)}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    if trace.changes_objects:
+        message = (
+            "the network sets attributes or changes containers, which a file cannot do: "
+            "every run of it starts from their present values"
+        )
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.common._exporting import optimised, traced, warn_of_fixed_axes
+from msir.common._exporting import optimised, traced, warn_of_what_is_fixed
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array
 from msir.lowering.exporters.air.graphs import graph_of
@@ -38,5 +38,5 @@ def export(net: Callable[..., Any], *inputs: Any, file_name: str | os.PathLike[s
     stem = os.fspath(file_name).removesuffix(".air")
     trace = traced(net, inputs)
     data = _serialized(trace.module, trace.weights, Path(stem).name)
-    warn_of_fixed_axes(trace)
+    warn_of_what_is_fixed(trace)
     write_whole(f"{stem}.air", data)

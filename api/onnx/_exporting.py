@@ -7,7 +7,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.common._exporting import optimised, traced, warn_of_fixed_axes
+from msir.common._exporting import optimised, traced, warn_of_what_is_fixed
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array
 from msir.lowering.exporters.onnx.model import Interface, names_for, serialize
@@ -72,5 +72,5 @@ def export(
     trace = traced(net, inputs, names_of, interface.axis_names)
     with annotated():
         data = serialize(trace.module, trace.weights, interface)
-    warn_of_fixed_axes(trace)
+    warn_of_what_is_fixed(trace)
     write_whole(os.fspath(file_name).removesuffix(".onnx") + ".onnx", data)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from msir.common._exporting import Trace, traced, warn_of_fixed_axes
+from msir.common._exporting import Trace, traced, warn_of_what_is_fixed
 from msir.dialects.diagnostics import annotated, refusal
 from msir.lowering.driver.shipping import ship
 
@@ -20,6 +20,6 @@ def traced_with_state(net: Callable[..., Any], inputs: Sequence[Any]) -> Trace:
 def export(net: Callable[..., Any], *inputs: Any, file_name: str | os.PathLike[str]) -> None:
     """Write `net`, compiled for `inputs`, to `file_name` with each of the four suffixes."""
     trace = traced_with_state(net, inputs)
-    warn_of_fixed_axes(trace)
+    warn_of_what_is_fixed(trace)
     with annotated():
         ship(trace.module, trace.weights, file_name)

@@ -150,3 +150,20 @@ def test_what_onnx_cannot_hold_is_refused(exported, tmp_path):
     with pytest.raises(NotImplementedError, match="GEIR"):
         ms.export(nn.ReLU(), ms.Tensor(1.0), file_name=tmp_path / "net", file_format="GEIR")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("file_format", ["ONNX", "AIR", "MINDIR"])
+def test_state_in_an_attribute_is_not_dropped_in_silence(file_format, tmp_path):
+    class Running(ms.nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.total = ms.Tensor([0.0])
+
+        def construct(self, x):
+            self.total = self.total + x
+            return self.total
+
+    with pytest.warns(RuntimeWarning, match="sets attributes"):
+        ms.export(
+            Running(), ms.Tensor([1.0]), file_name=str(tmp_path / "m"), file_format=file_format
+        )
