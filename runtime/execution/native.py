@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from itertools import starmap
-from operator import attrgetter, call
+from operator import call
 from struct import Struct
 from typing import Any
 
@@ -29,8 +29,6 @@ from msir.runtime.execution.model import CompiledModel, Donations
 from msir.runtime.execution.packs import Packed, PackedWeights, Table
 from msir.runtime.execution.symbolic import SymbolicCalls
 from msir.runtime.support import aligned_bytes
-
-_address = attrgetter("address")
 
 
 def check_supported() -> None:
@@ -156,7 +154,8 @@ class NativeModel(CompiledModel):
         buffers: Sequence[Buffer],
         dims: Any,
     ) -> int:
-        table, host = self._table(*map(_address, buffers)), context.host
+        # Unpacking an iterator resizes a tuple, which would grow CPython's free list in each call.
+        table, host = self._table(*[buffer.address for buffer in buffers]), context.host
         borrowed = context.borrowed and heap.take(context.borrowed)
         workspace = context.workspace if borrowed is None else borrowed.address
         arguments = host.address, packed and packed.table, workspace, table, dims
