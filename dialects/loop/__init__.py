@@ -2,18 +2,32 @@
 
 from xdsl.ir import Dialect
 
-from msir.dialects.loop import buffers, collectives, nests, scalars, streams
+from msir.dialects.loop import (
+    buffers,
+    collectives,
+    indices,
+    nests,
+    prefetch,
+    scalars,
+    streams,
+    subscripts,
+)
 from msir.dialects.loop.buffers import *
 from msir.dialects.loop.collectives import *
+from msir.dialects.loop.indices import *
 from msir.dialects.loop.linear import Linear as Linear
 from msir.dialects.loop.nests import *
+from msir.dialects.loop.prefetch import *
+from msir.dialects.loop.queries import *
 from msir.dialects.loop.scalars import *
+from msir.dialects.loop.schedules import *
 from msir.dialects.loop.streams import *
+from msir.dialects.loop.subscripts import *
 from msir.dialects.loop.syntax import Numbers
 
 _DECLARED = [
     getattr(module, name)
-    for module in (buffers, collectives, nests, scalars, streams)
+    for module in (buffers, collectives, indices, nests, prefetch, scalars, streams, subscripts)
     for name in module.__all__
 ]
 

@@ -9,8 +9,11 @@ from xdsl.ir import Block, Operation, SSAValue
 from msir.dialects.loop import buffers
 from msir.dialects.loop.buffers import View, storage_of
 from msir.dialects.loop.collectives import Collective
-from msir.dialects.loop.nests import Access, Index, Loop, Prefetch, Store, Yield
+from msir.dialects.loop.nests import Yield
+from msir.dialects.loop.prefetch import Prefetch
 from msir.dialects.loop.scalars import Scalar
+from msir.dialects.loop.schedules import Loop
+from msir.dialects.loop.subscripts import Access, Index, Store
 from msir.dialects.signature import callee_of, result_positions
 
 _WRITTEN: dict[type, slice] = {

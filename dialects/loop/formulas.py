@@ -5,7 +5,8 @@ from collections.abc import Container, Hashable, Iterable
 from xdsl.ir import Operation, SSAValue
 
 from msir.dialects.loop.buffers import storage_of
-from msir.dialects.loop.nests import Load, Loop
+from msir.dialects.loop.schedules import Loop
+from msir.dialects.loop.subscripts import Load
 
 
 def formulas(loops: Iterable[Loop], changing: Container[SSAValue]) -> dict[Operation, int]:

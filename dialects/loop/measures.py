@@ -7,8 +7,10 @@ from xdsl.ir import Operation
 
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.buffers import Alloc, Copy
-from msir.dialects.loop.nests import INDEX, Loop, Prefetch, Store
+from msir.dialects.loop.prefetch import Prefetch
 from msir.dialects.loop.scalars import Arithmetic, dtype_of
+from msir.dialects.loop.schedules import INDEX, Loop
+from msir.dialects.loop.subscripts import Store
 
 HYPERBOLIC = ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
 EXPONENTIAL = ("exp", "expm1", "log", "log1p", "erf", *HYPERBOLIC)

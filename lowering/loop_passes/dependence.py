@@ -6,8 +6,8 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import loop
 from msir.dialects.loop import Linear
-from msir.dialects.loop.nests import conflicting_pairs, indices_outside
 from msir.dialects.loop.overlap import collide
+from msir.dialects.loop.queries import conflicting_pairs, indices_outside
 from msir.dialects.symbolic import is_static, known_at_most
 
 Axes = Sequence[tuple[SSAValue, SSAValue]]

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop import at_most, likely_extent, likely_points
-from msir.dialects.loop.nests import extent_of, points_inside
+from msir.dialects.loop.indices import extent_of, points_inside
 from msir.lowering.loop_passes.interleave import interleave_count
 from msir.lowering.loop_passes.restructure import inner_loops, is_scheduled
 from msir.lowering.loop_passes.scheduling import reorder, unroll, vectorize

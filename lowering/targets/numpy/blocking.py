@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from msir.dialects import dtypes as t
 from msir.dialects import loop
 from msir.dialects.loop import likely_extent, likely_points
-from msir.dialects.loop.nests import points_inside
+from msir.dialects.loop.indices import points_inside
 from msir.dialects.symbolic import estimate
 from msir.lowering.targets.target import Target
 

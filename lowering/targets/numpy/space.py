@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from msir.dialects import loop
 from msir.dialects.loop import likely_points
-from msir.dialects.loop.nests import extent_of, points, points_inside
+from msir.dialects.loop.indices import extent_of, points, points_inside
 from msir.dialects.symbolic import known_at_most
 from msir.lowering.targets.numpy.blocking import block_steps, is_summed_product
 from msir.lowering.targets.numpy.terms import Axes, indented, tuple_text
