@@ -1,6 +1,5 @@
 """A dataset, and the datasets that can be made from it."""
 
-import builtins
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -9,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from msir.common._names import refuse_options
-from msir.dataset import _batching
+from msir.dataset import _batching, _joining
 from msir.dataset._batching import BatchInfo, BatchSize, PadInfo
-from msir.dataset._iteration import Epochs, Run, fresh_seed
+from msir.dataset._iteration import Run, fresh_seed
 from msir.dataset._mapping import RowMap
-from msir.dataset._rows import Columns, Row, as_names, as_tensors, as_tuple, by_name, check_count
+from msir.dataset._reading import Rows, RowStream
+from msir.dataset._rows import Columns, Row, as_names, as_tuple, by_name, check_count
 from msir.dataset._samplers import DistributedSampler, RandomSampler
+from msir.dataset._shuffling import SHUFFLE_BUFFER, shuffled
 from msir.dataset._splitting import partition
 from msir.dataset._workers import Job, Workers, applied
 from msir.dialects.dtypes import Array
@@ -30,13 +31,6 @@ __all__ = [
     "zip",
 ]
 
-Rows = Callable[[Run], Iterable[Row]]
-
-SHUFFLE_BUFFER = 10_000
-"""The rows held to shuffle a stream, where the program gives no number."""
-
-_HIDDEN = "_meta-"
-"""Iterators leave out a column whose name starts with this, until it is renamed."""
 _TUNING_OPTIONS = ("max_rowsize", "cache", "offload")
 
 
@@ -47,80 +41,12 @@ def _refuse_others(owner: str, options: dict[str, Any]) -> None:
     refuse_options(owner, **others)
 
 
-def shuffled(items: Iterable[Any], size: int, generator: np.random.Generator) -> Iterator[Any]:
-    """Draw each item at random from the next `size`."""
-    source = iter(items)
-    waiting = list(itertools.islice(source, size))
-    while waiting:
-        at = int(generator.integers(len(waiting)))
-        waiting[at], waiting[-1] = waiting[-1], waiting[at]
-        yield waiting.pop()
-        waiting += itertools.islice(source, 1)
-
-
-class Dataset:
+class Dataset(RowStream):
     """Rows with named columns. Each method gives a new dataset, and reads no row.
 
     `rows` gives the rows as dicts. A program may also subclass it for a source of
     `GeneratorDataset`, and pass MindSpore's arguments by keyword.
     """
-
-    def __init__(
-        self,
-        names: Sequence[str] | None = None,
-        rows: Callable[[], Iterable[Row]] | None = None,
-        count: Callable[[], int] | None = None,
-        parent: "Dataset | None" = None,
-        *,
-        children: "Dataset | Sequence[Dataset] | None" = None,
-        num_parallel_workers: int | None = None,
-        cache: None = None,
-    ) -> None:
-        refuse_options("Dataset", cache=cache)
-        self._names = list(names or ())
-        if not all(isinstance(name, str) for name in self._names):
-            raise TypeError("Dataset takes column names first; pass 'children' by keyword")
-        if children is None:
-            children = parent
-        if len(set(self._names)) < len(self._names) or "" in self._names:
-            raise ValueError(f"columns need different names, none empty, got {self._names}")
-        self.children: list[Dataset] = (
-            [children] if isinstance(children, Dataset) else list(children or ())
-        )
-        self.num_parallel_workers: int | None = num_parallel_workers
-        self.dataset_size: int | None = None
-        self._read: Rows | None = None if rows is None else lambda run: rows()
-        self._count = count
-        self._batch_size: int = 1 if parent is None else parent._batch_size
-        self._repeats: int = 1 if parent is None else parent._repeats
-        self._is_endless: bool = parent is not None and parent._is_endless
-        self._calls_user_code = False
-
-    def _rows(self, run: Run) -> Iterable[Row]:
-        if self._read is None:
-            raise TypeError(f"{type(self).__name__} has no rows; give it to GeneratorDataset")
-        return self._read(run)
-
-    def _counted(self) -> int:
-        if self._is_endless and self._count is None:
-            raise ValueError("cannot count what a filter keeps of an endless dataset")
-        return self._count() if self._count else sum(1 for _ in self._rows(Run()))
-
-    def _stages(self) -> Iterator["Dataset"]:
-        yield self
-        for child in self.children:
-            yield from child._stages()
-
-    def _checked(self, columns: Columns) -> list[str]:
-        for name in as_names(columns):
-            if name not in self._names:
-                raise ValueError(f"there is no column '{name}'; there are {self._names}")
-        return as_names(columns)
-
-    def _replacing(self, inputs: list[str], outputs: list[str]) -> list[str]:
-        if len(inputs) != len(outputs):
-            return outputs + [name for name in self._names if name not in inputs]
-        return [dict(builtins.zip(inputs, outputs)).get(name, name) for name in self._names]
 
     def map(
         self,
@@ -336,9 +262,7 @@ class Dataset:
             yield part.shuffle(SHUFFLE_BUFFER) if randomize or self.is_shuffled() else part
 
     def project(self, columns: Columns) -> "Dataset":
-        names = self._checked(columns)
-        if not names:
-            raise ValueError("project needs at least one column")
+        names = self._chosen(columns)
         dropped = [name for name in self._names if name not in names]
 
         def step(row: Row, at: int) -> Row:
@@ -362,65 +286,6 @@ class Dataset:
     def zip(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
         return ZipDataset([self, *([datasets] if isinstance(datasets, Dataset) else datasets)])
 
-    def __len__(self) -> int:
-        if self.dataset_size is None:
-            self.dataset_size = self._counted()
-        return self.dataset_size
-
-    def get_dataset_size(self) -> int:
-        return len(self)
-
-    def get_batch_size(self) -> int:
-        return self._batch_size
-
-    def get_repeat_count(self) -> int:
-        return self._repeats
-
-    def get_col_names(self) -> list[str]:
-        return list(self._names)
-
-    def _visible_names(self) -> list[str]:
-        return [name for name in self._names if not name.startswith(_HIDDEN)]
-
-    def num_classes(self) -> int | None:
-        """The number of classes, if the source names them."""
-        return len(self.get_class_indexing()) or None
-
-    def get_class_indexing(self) -> dict[str, Any]:
-        return self.children[0].get_class_indexing() if self.children else {}
-
-    def is_shuffled(self) -> bool:
-        return isinstance(self, ShuffleDataset) or any(c.is_shuffled() for c in self.children)
-
-    def is_sharded(self) -> bool:
-        return any(child.is_sharded() for child in self.children)
-
-    def _first_row(self) -> list[Any]:
-        for row in self._rows(Run(has_workers=False)):
-            return [row[name] for name in self._visible_names()]
-        raise ValueError("the dataset has no rows")
-
-    def output_shapes(self, estimate: bool = False) -> list[list[Any]]:
-        """The shapes of the first row. With `estimate`, an extent that varies among rows is None."""
-        if not estimate:
-            return list(map(_shape, self._first_row()))
-        rows = self.take(len(self)).create_tuple_iterator(None, 1, output_numpy=True)
-        shapes = {tuple(tuple(_shape(value)) for value in row) for row in rows}
-        columns = [set(column) for column in builtins.zip(*shapes)]
-        if any(len(set(map(len, column))) > 1 for column in columns):
-            raise ValueError("cannot estimate the shape of a column whose rank varies")
-        return [
-            [axis[0] if len(set(axis)) == 1 else None for axis in builtins.zip(*column)]
-            for column in columns
-        ]
-
-    def output_types(self) -> list[np.dtype[Any]]:
-        dtypes = [np.asarray(value).dtype for value in self._first_row()]
-        return [np.dtype(dtype.kind) if dtype.kind in "SU" else dtype for dtype in dtypes]
-
-    def reset(self) -> None:
-        """Does nothing, because every epoch already starts from the first row."""
-
     def build_vocab(
         self,
         columns: Columns,
@@ -432,47 +297,6 @@ class Dataset:
         from msir.dataset.text import Vocab
 
         return Vocab.from_dataset(self, columns, freq_range, top_k, special_tokens, special_first)
-
-    def save(self, file_name: str, num_files: int = 1, file_type: str = "mindrecord") -> None:
-        """Write the rows as files that `MindDataset` reads."""
-        from msir.dataset._saving import save
-
-        if file_type != "mindrecord" or self._is_endless:
-            raise ValueError("save needs a finite dataset and the file_type 'mindrecord'")
-        save(self.create_dict_iterator(1, output_numpy=True), file_name, num_files)
-
-    def _iterator(
-        self, form: Callable[[Row], Any], num_epochs: int, output_numpy: bool
-    ) -> Iterator[Any]:
-        names = self._visible_names()
-
-        def items(run: Run) -> Iterator[Any]:
-            for row in self._rows(run):
-                yield form({n: row[n] if output_numpy else as_tensors(row[n]) for n in names})
-
-        return Epochs(items, num_epochs, names)
-
-    def create_dict_iterator(
-        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
-    ) -> Iterator[dict[str, Any]]:
-        return self._iterator(dict, num_epochs, output_numpy)
-
-    def create_tuple_iterator(
-        self,
-        columns: Columns = None,
-        num_epochs: int = -1,
-        output_numpy: bool = False,
-        do_copy: bool = False,
-    ) -> Iterator[list[Any]]:
-        chosen = self if columns is None else self.project(columns)
-        return chosen._iterator(lambda row: list(row.values()), num_epochs, output_numpy)
-
-    def __iter__(self) -> Iterator[list[Any]]:
-        return self.create_tuple_iterator(num_epochs=1)
-
-
-def _shape(value: Any) -> list[int]:
-    return [0] if isinstance(value, dict) else list(value.shape)
 
 
 class Stage(Dataset):
@@ -495,6 +319,9 @@ class RepeatDataset(Stage):
 
 class ShuffleDataset(Stage):
     """The result of `shuffle`."""
+
+    def is_shuffled(self) -> bool:
+        return True
 
 
 class MapDataset(Stage):
@@ -565,13 +392,7 @@ class ConcatDataset(Stage):
 
     def use_sampler(self, sampler: DistributedSampler | RandomSampler) -> None:
         """Deal the rows out to shards, without repeating any, or shuffle all of them."""
-        is_sharding = isinstance(sampler, DistributedSampler) and not sampler.is_shuffled()
-        is_shuffling = isinstance(sampler, RandomSampler) and not sampler.replacement
-        if not (is_sharding or is_shuffling) or sampler.num_samples or sampler.child_sampler:
-            raise ValueError(
-                "joined datasets take a DistributedSampler with shuffle=False or a RandomSampler, "
-                "without num_samples, replacement or a child"
-            )
+        _joining.check_sampler(sampler)
         self._sampler, self.dataset_size = sampler, None
 
     def is_shuffled(self) -> bool:
@@ -580,32 +401,18 @@ class ConcatDataset(Stage):
     def is_sharded(self) -> bool:
         return isinstance(self._sampler, DistributedSampler) or super().is_sharded()
 
-    def _shard(self) -> slice:
-        if not isinstance(sampler := self._sampler, DistributedSampler):
-            return slice(None)
-        first = (sampler.shard_id - max(sampler.offset, 0)) % sampler.num_shards
-        return slice(first, None, sampler.num_shards)
-
     def _counted(self) -> int:
-        return len(range(sum(map(len, self.children)))[self._shard()])
+        return len(range(sum(map(len, self.children)))[_joining.shard(self._sampler)])
 
     def _rows(self, run: Run) -> Iterable[Row]:
         if isinstance(self._sampler, DistributedSampler) and run.seed is None:
             # Shards must agree on an order, with or without a seed.
             run = run.in_fixed_order(next(self._unseeded_passes))
         if isinstance(self._sampler, RandomSampler):
-            return self._interleaved(run)
+            return _joining.interleaved(self.children, run, run.next_pass(self))
         rows = (row for part in self.children for row in part._rows(run))
-        return itertools.islice(rows, self._shard().start, None, self._shard().step)
-
-    def _interleaved(self, run: Run) -> Iterator[Row]:
-        generator = run.next_pass(self)
-        sources = [iter(part._rows(run)) for part in self.children]
-        turns = np.repeat(np.arange(len(sources)), list(map(len, self.children)))
-        rows = (
-            row for at in generator.permutation(turns) for row in itertools.islice(sources[at], 1)
-        )
-        return shuffled(rows, SHUFFLE_BUFFER, generator)
+        shard = _joining.shard(self._sampler)
+        return itertools.islice(rows, shard.start, None, shard.step)
 
 
 def _is_plain_concat(dataset: Dataset) -> bool:
@@ -616,16 +423,11 @@ class ZipDataset(Stage):
     """The result of `zip`, which is as long as the shortest dataset."""
 
     def __init__(self, datasets: Sequence[Dataset]) -> None:
-        def rows(run: Run) -> Iterator[Row]:
-            for group in builtins.zip(*(part._rows(run) for part in datasets)):
-                yield {
-                    n: row[n] for part, row in builtins.zip(datasets, group) for n in part._names
-                }
-
         if not datasets or not all(isinstance(part, Dataset) for part in datasets):
             raise TypeError("zip needs a tuple of datasets")
         finite = [part for part in datasets if not part._is_endless]
         names = [name for part in datasets for name in part._names]
+        rows = partial(_joining.zipped, datasets)
         super().__init__(names, rows, lambda: min(map(len, finite or datasets)), datasets[0])
         self.children, self._is_endless = list(datasets), not finite
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msir.dataset._iteration import Run
-from msir.dataset._pipeline import SHUFFLE_BUFFER, Stage, shuffled
+from msir.dataset._pipeline import Stage
 from msir.dataset._rows import Row, check_count
 from msir.dataset._samplers import Shuffle, check_shards, shuffle_mode
+from msir.dataset._shuffling import SHUFFLE_BUFFER, shuffled
 from msir.dataset._workers import Job, Workers
 
 _OPEN_FILES = 16
