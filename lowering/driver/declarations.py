@@ -9,7 +9,7 @@ from msir.lowering.driver.arguments import Flattened
 from msir.lowering.python.arguments import Mutable, Pattern
 from msir.lowering.python.values import ATOMS
 from msir.runtime.tensor import Tensor, storage_of
-from msir.runtime.tensor.placeholder import Placeholder, SymbolicAxis
+from msir.runtime.tensor.placeholder import Placeholder, SymbolicAxis, no_elements
 from msir.runtime.tensor.trees import map_tensors, tensors_in
 
 Inputs = Mapping[Any, Any]
@@ -69,6 +69,11 @@ def declarations_of(function: Any) -> Declarations:
 
 def is_placeholder(tensor: Tensor) -> bool:
     return isinstance(storage_of(tensor), Placeholder)
+
+
+def require_elements(tensors: Sequence[Tensor]) -> None:
+    for tensor in filter(is_placeholder, tensors):
+        raise no_elements(storage_of(tensor).spec)
 
 
 def separated(arguments: Any) -> Any:

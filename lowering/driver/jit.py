@@ -22,6 +22,7 @@ from msir.lowering.driver.declarations import (
     declared_for,
     is_placeholder,
     positional_names,
+    require_elements,
 )
 from msir.lowering.driver.families import (
     Family,
@@ -154,6 +155,8 @@ class Cache:
             if entry.guard.holds():
                 break
         else:
+            if runs:
+                require_elements(arguments.tensors)
             entry = self._find(key, arguments) or self._compile(
                 self.program(function, args, kwargs),
                 key,
@@ -176,7 +179,8 @@ class Cache:
             elif entry.admits(shapes) and entry.guard.holds():
                 found = entry
                 break
-        if found is not None:
+        # A call with a placeholder always misses, so that a hit need not look for one.
+        if found is not None and not any(map(is_placeholder, arguments.tensors)):
             self._hits = self._hits if len(self._hits) < _MOST_HITS else {}
             self._hits[key] = (*self._hits.get(key, ()), found)
         return found

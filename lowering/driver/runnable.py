@@ -13,7 +13,6 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Shape, Spec, spec_of, spec_of_array
 from msir.dialects.signature import entry_function, signature_of
 from msir.dialects.symbolic import Dim, Origin, ShapeEnv, Symbol, depends_on_data
-from msir.dialects.symbolic.binding import ShapeMismatch
 from msir.dialects.symbols import declare_symbols, declared_symbols, symbols_of
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import instrumented, passes, placement
@@ -103,12 +102,7 @@ class Runnable:
     def _executable(self, inputs: Sequence[Tensor]) -> Executable:
         if self._variants is None:
             return self._execute
-        try:
-            return self._variants.find(self._shapes_of(inputs)).executable
-        except ShapeMismatch:
-            # A Tensor that only declares a shape fits no graph, and says so itself when it is read.
-            read_only(inputs)
-            raise
+        return self._variants.find(self._shapes_of(inputs)).executable
 
     def _traced(self, trace: Trace, inputs: Sequence[Tensor]) -> list[Tensor]:
         arrays, start = [x.array for x in read_only(inputs)], perf_counter_ns()
