@@ -19,7 +19,7 @@ class Interleave(TargetPass):
 
         loop.parallel (%i) in [4096] lanes 64 { ... loop.exp ... }
 
-    becomes, with 32 registers of 512 bits,
+    becomes, with registers of 512 bits,
 
         loop.parallel (%i) in [4096] lanes 64 interleave 4 { ... loop.exp ... }
     """
@@ -44,4 +44,4 @@ def interleave_count(op: loop.Loop, target: Target) -> int:
         for inner in op.body.ops
     )
     is_innermost = not any(inner.regions for inner in op.body.ops)
-    return target.interleaved_registers if has_chain and is_innermost else 1
+    return target.vectorizing.interleaved_registers if has_chain and is_innermost else 1

@@ -82,12 +82,14 @@ class Vectorizing:
     """A body of at most this many ops leaves registers free for unrolling."""
     many_points: int = 1024
     """From this many points on, interleaved vectors repay their extra code."""
+    interleaved_registers: int = 4
+    """So many evaluations of a function such as `exp` hide its latency, even if constants spill."""
     accumulators: int = 4
     """Independent totals hide the latency of addition. A long body takes half as many."""
     least_masked_terms: int = 16
     """A shorter reduction costs no more than testing its mask."""
-    least_lanes_to_skip_exp: int = 16
-    """Fewer lanes all underflow too often by chance, so the branch would be mispredicted."""
+    least_lanes_to_branch: int = 16
+    """From so many lanes on, `exp` repays a test for whether none or all of them are extreme."""
 
 
 @dataclass(frozen=True)
@@ -253,11 +255,6 @@ class Target:
 
     def exact_work(self, op: Operation) -> int:
         return operation_count(op, _WEIGHTS)
-
-    @property
-    def interleaved_registers(self) -> int:
-        """How many evaluations of a function such as `exp` fit in the registers at once."""
-        return 1 << (self.registers // 8).bit_length() - 1
 
     @property
     def l1_resident_bytes(self) -> int:

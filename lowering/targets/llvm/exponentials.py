@@ -18,27 +18,17 @@ from msir.lowering.targets.llvm.series import (
 _LN2_HIGH = 355 / 512
 _LN2_LOW = math.log(2) - _LN2_HIGH
 
-# Chebyshev interpolants: of erf(x) / x - 1 in x^2 up to 1, and of ln erfc(x) in x - 1 up to 4.
-_ERF_NEAR = (
-    0.128379166,
-    -0.376126267,
-    0.112835947,
-    -0.026854212,
-    0.00518908742,
-    -0.000801686428,
-    7.87587504e-05,
-)
-_ERF_FAR = (
-    -1.8496055,
-    -2.63896807,
-    -0.843100849,
-    -0.0415904572,
-    0.0101048603,
-    -0.0020817321,
-    0.000336385937,
-    -3.8454646e-05,
-    2.63924396e-06,
-    -7.58268783e-08,
+# The minimax polynomial of 1 + ln(erfc(x)) / x up to 4, weighted by its effect on erf(x).
+_LOG_ERFC = (
+    -0.128379166,
+    -0.636619568,
+    -0.102776304,
+    0.0191478208,
+    0.000169511681,
+    -0.00167568715,
+    0.000637370569,
+    -0.000118863514,
+    9.38820813e-06,
 )
 
 
@@ -60,16 +50,32 @@ def _expm1_near_zero(b: Builder, r: Value) -> Value:
 
 
 def exp(b: Builder, x: Value) -> Value:
+    """A long vector takes a shorter path if no lane is extreme, or if all underflow."""
+    if x.lanes < b.target.vectorizing.least_lanes_to_branch:
+        return _any_exp(b, x)
+
+    def moderate() -> Value:
+        n, rest = _reduced(b, x)
+        scale = _power_of_two(b, n)
+        return fma(b, rest, scale, scale)
+
+    def extreme() -> Value:
+        zero = constant(0, "float", x.lanes)
+        return b.choose(b.any(_has_exp(b, x)), lambda: _any_exp(b, x), lambda: zero)
+
+    return b.choose(b.any(b.op("fcmp ogt", b.intrinsic("fabs", x), 87)), extreme, moderate)
+
+
+def _has_exp(b: Builder, x: Value) -> Value:
+    """Whether e^x is other than 0."""
+    return b.op("fcmp uge", x, -104)
+
+
+def _any_exp(b: Builder, x: Value) -> Value:
     # An underflow can take a hundred cycles, and a masked softmax would meet one in every vector.
-    counts = b.op("fcmp uge", x, -104)
-
-    def computed() -> Value:
-        power = _scaled(b, *_reduced(b, b.select(counts, at_most(b, x, 89), 0)))
-        return b.select(counts, power, 0)
-
-    if x.lanes < b.target.vectorizing.least_lanes_to_skip_exp:
-        return computed()
-    return b.choose(b.any(counts), computed, lambda: constant(0, "float", x.lanes))
+    counts = _has_exp(b, x)
+    power = _scaled(b, *_reduced(b, b.select(counts, at_most(b, x, 89), 0)))
+    return b.select(counts, power, 0)
 
 
 def _scaled(b: Builder, n: Value, rest: Value) -> Value:
@@ -81,10 +87,15 @@ def _scaled(b: Builder, n: Value, rest: Value) -> Value:
     return b.op("fmul", fma(b, rest, first, first), second)
 
 
-def tanh(b: Builder, x: Value) -> Value:
-    n, rest = _reduced(b, b.op("fmul", at_most(b, b.intrinsic("fabs", x), 10), 2))
+def _moderate_expm1(b: Builder, x: Value) -> Value:
+    """e^x - 1, where e^x is a normal number."""
+    n, rest = _reduced(b, x)
     scale = _power_of_two(b, n)
-    expm1 = fma(b, rest, scale, b.op("fsub", scale, 1))
+    return fma(b, rest, scale, b.op("fsub", scale, 1))
+
+
+def tanh(b: Builder, x: Value) -> Value:
+    expm1 = _moderate_expm1(b, b.op("fmul", at_most(b, b.intrinsic("fabs", x), 10), 2))
     return b.intrinsic("copysign", b.op("fdiv", expm1, b.op("fadd", expm1, 2)), x)
 
 
@@ -120,12 +131,10 @@ def log1p(b: Builder, x: Value) -> Value:
 
 
 def erf(b: Builder, x: Value) -> Value:
+    """-expm1(ln erfc(x)), in which nothing cancels for any x."""
     size = at_most(b, b.intrinsic("fabs", x), 4)
-    near = fma(b, polynomial(b, b.op("fmul", size, size), _ERF_NEAR), size, size)
-    n, rest = _reduced(b, polynomial(b, b.op("fsub", size, 1), _ERF_FAR))
-    scale = _power_of_two(b, n)
-    far = b.op("fsub", 1, fma(b, rest, scale, scale))
-    return b.intrinsic("copysign", b.select(b.op("fcmp ult", size, 1), near, far), x)
+    logarithm = fma(b, polynomial(b, size, _LOG_ERFC), size, b.op("fsub", -0.0, size))
+    return b.intrinsic("copysign", _moderate_expm1(b, logarithm), x)
 
 
 def power(b: Builder, x: Value, y: Value) -> Value:

@@ -1,16 +1,15 @@
 """Arithmetic, logic, activations and casts."""
 
 from functools import partial, reduce
-from math import pi, sqrt
 from typing import Any
 
-from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType
 from msir.lowering.importers.core.rules import constant, unsupported
 from msir.lowering.importers.tensorflow.rules import rule
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.promotion import widened
+from msir.runtime.operators.error_function import erfc
 from msir.runtime.tensor import Tensor, is_constant
 from msir.runtime.tensor.dispatch import apply
 
@@ -83,22 +82,7 @@ rule("Xdivy")(lambda x, y: _zero_where(x == 0, x / _one_where((x == 0) & (y == 0
 rule("Xlogy")(lambda x, y: _zero_where(x == 0, x * f.log(_one_where((x == 0) & (y == 0), y))))
 rule("Xlog1py")(lambda x, y: _zero_where(x == 0, x * f.log1p(_one_where((x == 0) & (y == -1), y))))
 rule("Softsign")(lambda x: x / (abs(x) + 1))
-
-
-@rule("Erfc")
-def complementary_error(x: Tensor) -> Tensor:
-    """Above 2, `1 - erf(x)` would lose its digits, so Laplace's continued fraction takes over."""
-    wide = widened(x)
-    # Beyond 28, the result underflows in every dtype.
-    tail, terms = wide.clamp(2, 28), 30 if x.dtype is t.F64 else 7
-    square = tail * tail
-    # The even convergents, as a quotient, which needs only one division.
-    numerator, denominator = 2 * square + (4 * terms + 1), constant(1, wide.dtype)
-    for k in range(terms, 0, -1):
-        step = (2 * square + (4 * k - 3)) * numerator - 2 * k * (2 * k - 1) * denominator
-        numerator, denominator = step, numerator
-    far = f.exp(-square) * tail * (2 / sqrt(pi)) * (denominator / numerator)
-    return f.where(wide > 2, far, 1 - f.erf(wide)).astype(x.dtype)
+rule("Erfc")(lambda x: erfc(widened(x)).astype(x.dtype))
 
 
 @rule("LeakyRelu")
