@@ -4,10 +4,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import loop
-from msir.dialects.dtypes import F32
+from msir.dialects.dtypes import F32, F64
 from msir.dialects.loop.measures import TRANSCENDENTAL
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.targets.target import Target
+
+_INLINED = {F32: TRANSCENDENTAL, F64: ("exp", "log")}
+"""Any other function is a call for each lane."""
 
 
 class Interleave(TargetPass):
@@ -39,8 +42,7 @@ def interleave_count(op: loop.Loop, target: Target) -> int:
     """How many registers of the lanes of `op` should be computed together."""
     has_chain = any(
         isinstance(inner, loop.Arithmetic)
-        and inner.function in TRANSCENDENTAL
-        and loop.dtype_of(inner.result) is F32
+        and inner.function in _INLINED.get(loop.dtype_of(inner.result), ())
         for inner in op.body.ops
     )
     is_innermost = not any(inner.regions for inner in op.body.ops)

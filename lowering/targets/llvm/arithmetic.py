@@ -10,7 +10,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
 from msir.dialects.loop.measures import CIRCULAR, EXPONENTIAL
-from msir.lowering.targets.llvm import exponentials, floats, trigonometry
+from msir.lowering.targets.llvm import doubles, exponentials, floats, trigonometry
 from msir.lowering.targets.llvm.builder import Builder, Value, constant
 
 _FLOAT = {
@@ -35,6 +35,8 @@ _INLINE: dict[str, Callable[..., Value]] = {
     **{name: getattr(exponentials, name) for name in EXPONENTIAL},
     **{name: getattr(trigonometry, name) for name in CIRCULAR},
 }
+_INLINE_DOUBLES = {"exp": doubles.exp, "log": doubles.log}
+"""A scalar calls the C library instead, so that `math.exp` gives Python's very result."""
 _INTEGER = {
     "add": "add",
     "sub": "sub",
@@ -101,6 +103,8 @@ def _on_floats(b: Builder, function: str, x: Value, *rest: Value) -> Value:
         lanes = max(value.lanes for value in (x, *rest))
         x, rest = b.splat(x, lanes), tuple(b.splat(value, lanes) for value in rest)
         return _INLINE[function](b, x, *rest)
+    if function in _INLINE_DOUBLES and x.lanes > 1:
+        return _INLINE_DOUBLES[function](b, x)
     match function:
         case "neg":
             return b.let(f"fneg {x}", x.element, x.lanes)

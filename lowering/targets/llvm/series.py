@@ -1,4 +1,4 @@
-"""The steps from which inline float32 functions are built. LLVM would call those lane by lane."""
+"""The steps from which inline functions are built. LLVM would call those lane by lane."""
 
 from collections.abc import Sequence
 
@@ -9,11 +9,11 @@ ROUNDER = 1.5 * 2**23
 
 
 def bits_of(b: Builder, x: Value) -> Value:
-    return b.convert("bitcast", x, "i32")
+    return b.convert("bitcast", x, "i32" if x.element == "float" else "i64")
 
 
 def float_of(b: Builder, bits: Value) -> Value:
-    return b.convert("bitcast", bits, "float")
+    return b.convert("bitcast", bits, "float" if bits.element == "i32" else "double")
 
 
 def fma(b: Builder, x: Operand, y: Operand, z: Operand) -> Value:
