@@ -129,9 +129,14 @@ class Facts:
             if self.proves(p - guard, False) or (factor and self.proves(factor)):
                 return True
         # A guard may bound one factor of `p` without dividing it.
-        shared = set.intersection(*({*monomial} for monomial, _ in p.terms))
-        return len(p.terms) > 1 and any(
-            self.proves(of_atom(atom)) and self.proves(p.split(atom)[0]) for atom in sorted(shared)
+        monomials = [{*monomial} for monomial, _ in p.terms if monomial]
+        return len(monomials) > 1 and any(
+            self.proves(p.split(atom)[0])
+            and (
+                (p.constant >= 0 and self.proves(of_atom(atom)))
+                or self._by_elimination(p, atom, True)
+            )
+            for atom in sorted(set.intersection(*monomials))
         )
 
     def _by_elimination(self, p: Polynomial, atom: Atom, from_guards: bool) -> bool:

@@ -90,3 +90,13 @@ def test_a_guard_bounds_one_factor_of_a_product():
     with guarding(lambda: None):
         assert a + c <= 10
     assert known_at_most(0, b * (12 - a - c)) and not known_at_most(0, b * (9 - a - c))
+
+
+def test_a_guard_bounds_a_factor_beside_a_constant():
+    """The length of `x.reshape(-1)[::2]`, where a guard alone keeps an extent of `x` positive."""
+    env = ShapeEnv()
+    a, b, c = (Dim(env.declare(Symbol(2, hint=3)), env) for _ in range(3))
+    with guarding(lambda: None):
+        assert a + c <= 10
+    size = b * (12 - a - c)
+    assert known_at_most(2, -(-size // 2)) and not known_at_most(3, -(-size // 2))
