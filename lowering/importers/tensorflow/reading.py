@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -59,6 +60,8 @@ def read(path: FilePath, inputs: Names = None, outputs: Names = None) -> Network
     results = _unread(operations) if outputs is None else _ports(outputs, operations, "outputs")
     if not results:
         raise ValueError(f"{os.fspath(path)} has no outputs")
+    if outputs is None and not _is_text(path):
+        _warn_if_unfinished(path, message, results)
     if inputs is None:
         fed = _placeholders(operations, results, with_unused=outputs is None)
     else:
@@ -113,7 +116,22 @@ def _parse(path: FilePath) -> Any:
     what = "a frozen TensorFlow graph"
     if _is_saved_model(Path(path)):
         raise hint(ValueError(f"{os.fspath(path)} is not {what}: it is a SavedModel"), _FREEZE)
-    return read_message(path, GraphDef, what, ["node"], text=Path(path).suffix.lower() == ".pbtxt")
+    return read_message(path, GraphDef, what, ["node"], text=_is_text(path))
+
+
+def _is_text(path: FilePath) -> bool:
+    return Path(path).suffix.lower() == ".pbtxt"
+
+
+def _warn_if_unfinished(path: FilePath, message: Any, results: Sequence[Port]) -> None:
+    """Any field after the nodes shows that all of them are there. Some old tools write none."""
+    if [field.name for field, _ in message.ListFields()] == ["node"]:
+        warnings.warn(
+            f"{os.fspath(path)} may be cut short: it ends after a node, without the 'versions' that "
+            f"TensorFlow writes last. Its outputs are taken to be {', '.join(map(str, results)):.200}; "
+            "if it is whole, name its outputs to silence this warning",
+            stacklevel=2,
+        )
 
 
 def _is_saved_model(path: Path) -> bool:

@@ -3,12 +3,14 @@
 import codecs
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
 from importers.tensorflow.recorded import DATA, cases, error_of
 
 import msir as ms
+from msir.lowering.importers.tensorflow.schema import GraphDef
 from msir.tools import formats, ms_opt
 
 FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }'
@@ -271,3 +273,15 @@ def test_the_commands_can_choose_outputs_and_leave_dumps_of_ge_alone():
     assert [x.name for x in model.inputs] == ["x", "n"]
     with pytest.raises(ValueError, match="a dump for viewers"):
         formats.open_model("ge_onnx_00001_graph.pbtxt")
+
+
+def test_a_file_that_ends_between_two_nodes_gives_a_warning(tmp_path):
+    whole = (DATA / "classifier_v1.pb").read_bytes()
+    nodes = GraphDef.FromString(whole).node
+    path = tmp_path / "cut.pb"
+    path.write_bytes(whole[: GraphDef(node=nodes[:-1]).ByteSize()])
+    with pytest.warns(UserWarning, match=f"may be cut short.*{nodes[-1].input[0]}"):
+        ms.tensorflow.load(path)
+    with warnings.catch_warnings(action="error"):
+        ms.tensorflow.load(path, outputs=nodes[-1].input[0])
+        ms.tensorflow.load(DATA / "classifier_v1.pb")
