@@ -34,6 +34,8 @@ class Feature(Enum):
     """In `*` and `/`, a Tensor of rank 0 takes the dtype of a larger Tensor of its kind."""
     CONSTANT_INITIALISERS = auto()
     """In a graph, a random initialiser draws once, at compile time, instead of being refused."""
+    OPERAND_CASTS = auto()
+    """In a Cell under `to_float`, arithmetic casts the Tensors that are older than the call."""
 
 
 FEATURES: dict[str, tuple[Feature, ...]] = {"msir": (), "mindspore": tuple(Feature)}
@@ -53,6 +55,17 @@ def is_program(frame: FrameType) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _is_program(module: str) -> bool:
     return not module.startswith("msir.") or module.startswith("msir.lowering.python.")
+
+
+def entry_module(frame: FrameType) -> str:
+    """The module of the library function that the program called on the way to `frame`."""
+    found: str = ""
+    caller: FrameType | None = frame
+    while caller is not None and not is_program(caller):
+        if caller.f_globals is not globals():
+            found = caller.f_globals["__name__"]
+        caller = caller.f_back
+    return found
 
 
 def entry(*features: Feature) -> Callable[[Function], Function]:

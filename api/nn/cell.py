@@ -17,6 +17,7 @@ from msir.dialects import dtypes as t
 from msir.dialects.diagnostics import is_refusal
 from msir.dialects.dtypes import DType
 from msir.lowering.driver.declarations import Declarations, Declaring, Inputs, declared_for
+from msir.runtime import compat
 from msir.runtime.cell_state import CellState
 from msir.runtime.hooks import Hook, HookHandle, attach
 from msir.runtime.parameter import Parameter
@@ -137,7 +138,8 @@ class Cell(CellState, Declaring):
     def _msir_forward(self, /, *args: Any, **kwargs: Any) -> Any:
         forward = self._msir_construct_with_bprop if hasattr(self, "bprop") else self.construct
         # `to_float` takes precedence over the casts that an outer Cell asks for.
-        own = self._msir_precision and Autocast(self._msir_precision, common=self._msir_precision)
+        dtype, casts_stored = self._msir_precision, compat.is_enabled(compat.Feature.OPERAND_CASTS)
+        own = dtype and Autocast(dtype, common=dtype, casts_stored=casts_stored)
         if autocast := self._msir_autocast or own:
             forward = partial(call_with_autocast, autocast, forward)
         output = (call_recomputed if self._msir_is_recomputed else call)(forward, *args, **kwargs)

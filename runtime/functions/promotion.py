@@ -14,7 +14,9 @@ from msir.dialects.numpy_dtypes import numpy_dtype
 from msir.dialects.symbolic import Dim
 from msir.runtime import compat, number, support
 from msir.runtime.execution.copying import copied
+from msir.runtime.functions.operand_casts import cast_stored
 from msir.runtime.tensor import Tensor, dispatch, wrap
+from msir.runtime.tensor.core import current_modes
 from msir.runtime.tensor.kernels import quietly
 from msir.runtime.tensor.storage import Storage
 
@@ -92,6 +94,8 @@ def promote(*operands: Any) -> Sequence[Tensor]:
     Python numbers are weakly typed: they take the dtype of a Tensor of their kind or a higher one.
     A sequence takes the dtype of any Tensor.
     """
+    if (modes := current_modes()).started is not None:
+        operands = (*cast_stored(operands, modes),)
     if len(operands) == 2:
         a, b = operands
         if isinstance(a, Tensor) and isinstance(b, Tensor) and a.dtype is b.dtype:

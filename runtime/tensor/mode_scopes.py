@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from msir.runtime.tensor.birth import clock
 from msir.runtime.tensor.core import current_modes
 from msir.runtime.tensor.graph import call, current_graph
 from msir.runtime.tensor.modes import Autocast, Modes, eager_modes
@@ -45,5 +46,8 @@ def using(modes: Modes) -> Iterator[None]:
 def call_with_autocast(
     autocast: Autocast | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
-    with using(current_modes()._replace(autocast=autocast)):
+    modes = current_modes()._replace(autocast=autocast)
+    if autocast and autocast.casts_stored and modes.started is None:
+        modes = modes._replace(started=next(clock))
+    with using(modes):
         return call(function, *args, **kwargs)

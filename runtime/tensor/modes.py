@@ -22,6 +22,8 @@ class Autocast(NamedTuple):
     """Whether the results of the `lowered` operators are cast to float32."""
     common: DType = F32
     """The dtype of operands that must agree and do not."""
+    casts_stored: bool = False
+    """Whether arithmetic casts the Tensors that are older than the scope to `dtype`."""
 
 
 class Modes(NamedTuple):
@@ -29,6 +31,8 @@ class Modes(NamedTuple):
     autocast: Autocast | None = None
     outer: Modes | None = None
     """The modes to go back to."""
+    started: int | None = None
+    """When the outermost scope with `casts_stored` began, by the clock of births."""
 
 
 DEFAULT = Modes()
