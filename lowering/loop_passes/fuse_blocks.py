@@ -134,9 +134,9 @@ class _Chain(NamedTuple):
         if not (size := _block_size(rows, axes[-1], most)):
             return None
         scratch = [buffer for buffer in shared if _is_private(buffer, [*members])]
-        read = {buffer for effects in members.values() for buffer in effects.reads}
+        reads = [x for effects in members.values() for x in effects.reads if x in shared]
         # Fusion saves the reads of shared buffers, and for scratch the fetch and write-back too.
-        spared = sum(_likely_bytes(x) for x in (*read.intersection(shared), *scratch * 2))
+        spared = sum(_likely_bytes(x) for x in (*reads, *scratch * 2))
         repeated = sum(_common_bytes(kernel, variables) for kernel, variables in rows.items())
         saved = spared - repeated * (count // estimate(size))
         # A smaller block leaves more of the cache to what all the blocks read.

@@ -18,6 +18,7 @@ from msir.lowering.loop_passes.predicate import PredicateUpdates
 from msir.lowering.loop_passes.prefetch import InsertPrefetches
 from msir.lowering.loop_passes.privatize import PrivatizeScratch
 from msir.lowering.loop_passes.skip_masked import SkipMasked
+from msir.lowering.loop_passes.skip_zeros import SkipZeros
 from msir.lowering.loop_passes.split_sums import SplitSums
 from msir.lowering.loop_passes.spread_rows import SpreadRows
 from msir.lowering.loop_passes.streams import FormStreams
@@ -43,6 +44,7 @@ def schedule(target: Target | None = None) -> list[ModulePass]:
         Fuse.on(target),
         PartialResults.on(target),
         Tile.on(target),
+        SkipZeros.on(target),
         Hoist(),
         Vectorize.on(target),
         SplitSums.on(target),

@@ -167,14 +167,15 @@ def _finish(
         _pack(kernel, loads[number], tiling.widened[number], tiling.dot is not None)
     coalesce(reduction)
     sum_by_groups(reduction_of(kernel))
-    if tiling.dot and panels is not None:
+    is_shallow = likely_points(reduction_of(kernel).variables) <= target.tiling.shallow_depth
+    if panels is not None and (tiling.dot or is_shallow):
         _block_panels(kernel, panels, target)
 
 
 def _block_panels(kernel: loop.Parallel, axis: int, target: Target) -> None:
     """Take each tile's rows through as many panels as stay in cache.
 
-    Dot instructions are so fast that writing a large result in strips of one panel would bound them.
+    Writing a large result in strips of one panel would bound a shallow product, or dot instructions.
     """
     reduction, count = reduction_of(kernel), kernel.extents[axis]
     result_bytes = likely_points(kernel.variables) * loop.dtype_of(reduction.result).bits // 8

@@ -64,6 +64,11 @@ class Tiling:
     least_reuse_to_widen: int = 32
     integer_product: float = 3
     """A multiplication of 32-bit integers and its addition, in fused multiply-adds."""
+    shallow_depth: int = 128
+    """A product of up to this depth waits for its stores, unless they are near each other."""
+    zero_block: int = 128
+    """A product tests so many terms at once for being zeros."""
+    least_reuse_to_skip_zeros: int = 32
     dot_product_rows: int = 8
     """The unroll count of a tile of dot products. A tile with two axes takes half on each."""
 
