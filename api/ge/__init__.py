@@ -10,6 +10,7 @@ from msir.ge._building import GEFinalize, GEInitialize, aclgrph_build_model, acl
 from msir.ge._desc import UNKNOWN_DIM, UNKNOWN_RANK, DataType, Format, Shape, TensorDesc
 from msir.ge._graph import Graph
 from msir.ge._operator import Operator
+from msir.ge._parsing import aclgrph_parse_onnx, aclgrph_parse_tensorflow
 from msir.ge._prototypes import define, describe_ops, function, load_ops
 from msir.ge._session import Session
 from msir.ge._tensor import Tensor
@@ -38,6 +39,8 @@ __all__ = [
     "aclgrph_build_finalize",
     "aclgrph_build_initialize",
     "aclgrph_build_model",
+    "aclgrph_parse_onnx",
+    "aclgrph_parse_tensorflow",
     "aclgrph_save_model",
     "define",
     "describe_ops",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from xdsl.context import Context
 from xdsl.dialects import func, scf
 from xdsl.dialects import tensor as tensor_dialect
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, NameLoc
 from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import dtypes as t
@@ -36,15 +36,30 @@ _READ_A_FORMAT = ("Resize", "LRN", "AscendDequant")
 """How the names begin of the operators that depend on a format and have no `data_format`."""
 
 
-def graph_of(module: ModuleOp, weights: Mapping[str, Array], name: str) -> GraphDef:
-    """`module` has been through `to-ge`, and is rewritten."""
+def graph_of(
+    module: ModuleOp,
+    weights: Mapping[str, Array],
+    name: str,
+    source_inputs: Sequence[str] | None = None,
+) -> GraphDef:
+    """`module` has been through `to-ge` or comes from an importer, and is rewritten.
+
+    With `source_inputs`, which names the Data, the nodes keep the names of the imported model's.
+    """
     with compiling(), building(None), guarding(None):
         Inline().apply(Context(), module)
         make_portable(module)
         settle(module)
         EliminateDeadCode().apply(Context(), module)
         _check_operators(main := entry_function(module))
-        return _main_graph(main, declared_symbols(module) or ShapeEnv(), weights, name)
+        env = declared_symbols(module) or ShapeEnv()
+        return _main_graph(main, env, weights, name, source_inputs)
+
+
+def _source_names(main: func.FuncOp) -> dict[Operation, str]:
+    """Of the ops that an imported node became, the last gives its result, and takes its name."""
+    last = {op.location.desc.data: op for op in main.walk() if isinstance(op.location, NameLoc)}
+    return {op: name for name, op in last.items()}
 
 
 def _obstacle(op: Operation) -> str | None:
@@ -65,18 +80,23 @@ def _check_operators(main: func.FuncOp) -> None:
 
 
 def _main_graph(
-    main: func.FuncOp, env: ShapeEnv, weights: Mapping[str, Array], name: str
+    main: func.FuncOp,
+    env: ShapeEnv,
+    weights: Mapping[str, Array],
+    name: str,
+    source_inputs: Sequence[str] | None,
 ) -> GraphDef:
     slots, result_slots = signature_of(main)
-    scope = Scope(Names(), Position(name, 0, 0))
+    writer = _Writer({} if source_inputs is None else _source_names(main))
+    reserved = [*writer.names.values(), *weights, *(source_inputs or ())]
+    scope = Scope(Names(reserved), Position(name, 0, 0))
     inputs = [
-        scope.data(at, slot.spec, f"input_{at}")
+        scope.data(at, slot.spec, source_inputs[at] if source_inputs else f"input_{at}")
         for at, slot in enumerate(slot for slot in slots if not slot.weight)
     ]
     _bind_symbols(scope, env, inputs)
     supply, updated = iter(inputs), {slot.weight for slot in result_slots}
     variables: dict[str, tuple[Value, Value]] = {}
-    writer = _Writer()
     for slot, argument in zip(slots, main.args):
         if not slot.weight:
             writer.values[argument] = next(supply)
@@ -143,6 +163,7 @@ def _bind_symbols(scope: Scope, env: ShapeEnv, inputs: Sequence[Value]) -> None:
 
 @dataclass
 class _Writer:
+    names: Mapping[Operation, str]
     values: dict[SSAValue, Value] = field(default_factory=dict)
 
     def block(self, scope: Scope, block: Block) -> list[Value]:
@@ -180,8 +201,9 @@ class _Writer:
                     for port, values in op.ports()
                     if values
                 }
+                name, formats = self.names.get(op, ""), _formats(node)
                 return scope.add(
-                    type(op), ports, result_specs(op), node.attrs, formats=_formats(node)
+                    type(op), ports, result_specs(op), node.attrs, name=name, formats=formats
                 )
         raise unsupported(f"exporting {op.name} to AIR")
 

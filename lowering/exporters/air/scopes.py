@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -36,10 +36,14 @@ class Value(NamedTuple):
 class Names:
     """The names of a model's nodes, which differ across its graphs too."""
 
-    def __init__(self) -> None:
-        self._counts = Counter[str]()
+    def __init__(self, reserved: Collection[str] = ()) -> None:
+        """Each of `reserved` is kept for the node that is given that name."""
+        self._counts, self._reserved = Counter(dict.fromkeys(reserved, 0)), set(reserved)
 
-    def fresh(self, stem: str) -> str:
+    def fresh(self, stem: str, is_given: bool = False) -> str:
+        if is_given and stem in self._reserved:
+            self._reserved.remove(stem)
+            return stem
         name = stem
         while name in self._counts:
             self._counts[stem] += 1
@@ -99,7 +103,7 @@ class Scope:
             input_descs = {Slot("x"): output_descs[Slot("y")]}
         node = NodeDef(
             operator=operator,
-            name=self.names.fresh(name or operator.__name__),
+            name=self.names.fresh(name or operator.__name__, bool(name)),
             is_named=bool(name),
             position=self.position,
             attrs={name: value for name, value in attrs.items() if value is not None},
