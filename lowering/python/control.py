@@ -319,19 +319,29 @@ def repeat(
     *,
     optional: bool = False,
     is_while: bool = False,
+    counters: Sequence[LocalVariable] = (),
 ) -> None:
     """Emit `while proceeds: proceeds = iteration()` as one `scf.while`.
 
     The body is evaluated until the abstract values of the loop-carried places reach a fixed point.
     An `optional` loop can be unrolled instead, so it fails at the first join conflict or exception.
+    The ints in `counters` vary from the first evaluation, since indexing a symbolic axis with
+    their initial values would leave a guard that a loop without iterations does not need.
     """
 
     def peeled() -> None:
         if (following := iteration()) is not False:
             _emit_loop(state, following, iteration, _LoopState(state, optional, is_while))
 
+    carried = _LoopState(state, optional, is_while, not optional)
+    if counters:
+        with conditional(state, block := new_block()) as arm:
+            for counter in counters:
+                state.journal.write(counter, counter.value + 1)
+        carried.end_iteration(arm)
+        block.drop_all_references()
     try:
-        _emit_loop(state, proceeds, iteration, _LoopState(state, optional, is_while, not optional))
+        _emit_loop(state, proceeds, iteration, carried)
     except _StartsGenerator:
         branch(state, proceeds, peeled, lambda: None)
 

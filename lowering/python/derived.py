@@ -12,8 +12,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from msir.dialects.dtypes import F64
-from msir.dialects.symbolic import Dim, Undecided, depends_on_data, resolved
+from msir.dialects.dtypes import BOOL, F64
+from msir.dialects.symbolic import Dim, Undecided, depends_on_data, known_at_most, maximum, resolved
 from msir.lowering.python import ratios
 from msir.lowering.python.objects import parts_of, state_of
 from msir.lowering.python.ratios import Ratio
@@ -28,6 +28,16 @@ _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _ZERO = Ratio(0, 1, ratios.Accuracy.EXACT, (), 1)
 
 Binary = Callable[[Any, Any], Any]
+
+_COMPARISONS: dict[Binary, Callable[[int], int]] = {
+    operator.gt: lambda gap: gap,
+    operator.ge: lambda gap: gap + 1,
+    operator.lt: lambda gap: -gap,
+    operator.le: lambda gap: 1 - gap,
+    operator.ne: abs,
+    operator.eq: lambda gap: 1 - abs(gap),
+}
+"""From the difference of two ints to a margin that is positive where the comparison holds."""
 
 
 class Derived(Number):
@@ -111,6 +121,11 @@ def binary(state: EvaluatorState, function: Binary, left: Any, right: Any) -> An
     if not are_known(left, right):
         return _on_data(function, left, right)
     kinds = python_type(left), python_type(right)
+    deferred = state.frames[-1].deferred_comparisons if state.frames else None
+    if deferred is not None and function in _COMPARISONS and {*kinds} <= {int, float}:
+        if isinstance(outcome := compared_at_run_time(function, left, right), Number):
+            deferred.append(outcome)
+        return outcome
     if {*kinds} <= {bool, int} and function is not operator.truediv:
         if function is not operator.pow or type(right) is Dim or right >= 0:
             return _on_integers(function, left, right)
@@ -148,6 +163,17 @@ def binary(state: EvaluatorState, function: Binary, left: Any, right: Any) -> An
     if kind in (bool, np.bool_):
         return computed
     return Derived(computed, kind, value, _ratio_of_result(function, left, right))
+
+
+def compared_at_run_time(function: Binary, left: Any, right: Any) -> bool | Number:
+    """A comparison that records no guard. It is a bool if it has a proof."""
+    if any(isinstance(x, Derived | float) for x in (left, right)):
+        return Number(function(*(number.as_scalar(x, F64) for x in (left, right))))
+    margin = _COMPARISONS[function](left - right)
+    if known_at_most(1, margin) or known_at_most(margin, 0):
+        return known_at_most(1, margin)
+    # Comparing two Tensors that hold extents would be folded, with a guard.
+    return Number(number.as_scalar(maximum(margin, 0), BOOL))
 
 
 def _ratio_of_result(function: Binary, left: Any, right: Any) -> Ratio | None:

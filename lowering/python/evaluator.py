@@ -599,6 +599,7 @@ def _while(state: EvaluatorState, op: py.While) -> None:
         lambda: operators.truth(state, run(state, test)),
         lambda: run(state, body),
         tests_a_tensor,
+        lambda: dict.fromkeys(inner.label for inner in body.walk() if isinstance(inner, py.Store)),
     )
 
 

@@ -4,14 +4,18 @@ A loop is unrolled while its condition is constant, and becomes an `scf.while` o
 varies. A long loop with a constant condition is rolled too, unless that needs a constant.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Any
 
+from msir.dialects import ge
 from msir.dialects.diagnostics import refusal
-from msir.dialects.dtypes import BOOL
-from msir.dialects.symbolic import Dim, known_at_most, maximum
-from msir.lowering.python import control
+from msir.dialects.dtypes import spec_of
+from msir.dialects.symbolic import Dim
+from msir.lowering.python import control, derived
 from msir.lowering.python.builtins import span_length
 from msir.lowering.python.control import Condition
 from msir.lowering.python.early_exit import Consumer
@@ -26,8 +30,10 @@ from msir.lowering.python.values import (
     Span,
     known_length,
 )
-from msir.runtime.number import Number, as_scalar
+from msir.lowering.rewriting import operators
+from msir.runtime.number import Number
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.core import not_constant
 
 _ATTEMPTS_TO_ROLL = 2
 """The first iteration often changes the carried types, so try again after peeling it."""
@@ -115,10 +121,17 @@ class _Loop:
         if not (self._attempts and is_long and is_worthwhile):
             return False
         self._attempts -= 1
+        return self.rolls(roll)
+
+    def rolls(self, roll: Callable[[], None]) -> bool:
+        """Return whether `roll` succeeded. What a failure emitted is not the loop's work."""
+        state = self.state
+        has_emitted = state.block.last_op is not self._last
         try:
             with state.speculating():
                 roll()
         except NeedsConstant:
+            self._last = self._last if has_emitted else state.block.last_op
             return False
         state.has_rolled = True
         return True
@@ -130,12 +143,15 @@ def run_while(
     condition: Callable[[], Condition],
     body: Callable[[], None],
     tests_a_tensor: Callable[[], bool],
+    assigned: Callable[[], Iterable[str]],
 ) -> None:
     """Evaluate a `while`. A condition on Tensors is rolled at once, even if they are constant.
 
     So is one that needs a guard, since each count of iterations would be compiled on its own.
+    The rolled loop compares extents at run time, so it serves every count. `assigned` gives the
+    variables that the body binds.
     """
-    loop = _Loop(state, until, body)
+    loop, frame = _Loop(state, until, body), state.frames[-1]
 
     needs_guards = False
 
@@ -146,12 +162,49 @@ def run_while(
         needs_guards = len(state.symbols.decisions) > guards
         return result
 
+    def test_without_guards(deferred: list[Any]) -> Condition:
+        frame.deferred_comparisons = deferred
+        try:
+            return loop.test(condition)
+        finally:
+            frame.deferred_comparisons = None
+
     def iteration() -> Condition:
         loop.iteration()
-        return test()
+        return test_without_guards([])
 
-    proceeds, iterations = test(), 0
-    while proceeds is not False:
+    def compares_extents() -> bool:
+        """A dry run. The test must have no effects, as it is repeated if rolling fails."""
+        deferred: list[Any] = []
+        with suppress(NeedsConstant), state.speculating():
+            arm, ops = control.rolled_back(state, partial(test_without_guards, deferred))
+            prints = any(isinstance(op, ge.Print) for op in ops)
+            return bool(deferred) and not (arm.raised or arm.transaction.changes or prints)
+        return False
+
+    def working_iteration() -> Condition:
+        """A loop that only computes an extent, such as the next power of two, stays unrolled."""
+        loop.iteration()
+        if not any(spec_of(x.type).ndim for op in operators(state.block) for x in op.operands):
+            raise not_constant("an extent")
+        return test_without_guards([])
+
+    def roll() -> None:
+        variables = (frame.variables.get(name) for name in assigned())
+        counters = [
+            x for x in variables if isinstance(x, LocalVariable) and type(x.value) in (int, Dim)
+        ]
+        proceeds = test_without_guards([])
+        control.repeat(state, proceeds, working_iteration, optional=True, counters=counters)
+
+    attempts = _ATTEMPTS_TO_ROLL if state.symbols.facts.symbols else 0
+    for iterations in count():
+        if attempts and loop.can_roll and compares_extents():
+            attempts -= 1
+            if loop.rolls(roll):
+                return
+        if (proceeds := test()) is False:
+            return
         if isinstance(proceeds, Number):
             return control.repeat(state, proceeds, iteration, is_while=not loop.may_have_jumped())
         if loop.try_to_roll(
@@ -159,7 +212,7 @@ def run_while(
             lambda: control.repeat(state, True, iteration, optional=True),
         ):
             return
-        proceeds, iterations = iteration(), iterations + 1
+        loop.iteration()
 
 
 def run_for(
@@ -225,9 +278,8 @@ def run_for(
 
 def _is_below(position: Any, stop: Any) -> Condition:
     """A symbolic count is tested at run time, so that few iterations need no graph of their own."""
-    if type(stop) is Dim and type(position) is int and not known_at_most(position + 1, stop):
-        # A comparison of two extents would be folded, with a guard.
-        return Number(as_scalar(maximum(stop - position, 0), BOOL))
+    if type(stop) is Dim and type(position) is int:
+        return derived.compared_at_run_time(operator.lt, position, stop)
     is_below: Condition = position < stop
     return is_below
 
@@ -249,4 +301,5 @@ def _count(loop: _Loop, start: int, stop: Any, bind: Callable[[Any], None], opti
 
     proceeds = loop.test(lambda: _is_below(start, stop))
     if proceeds is not False:
-        control.repeat(state, proceeds, iteration, optional=optional)
+        counters = [counter] * (type(stop) is Dim)
+        control.repeat(state, proceeds, iteration, optional=optional, counters=counters)

@@ -100,6 +100,8 @@ class Frame:
     """The variable by which that consumer stops the generator, if it can."""
     suspending: Set[Operation] = frozenset()
     """The ops within which that flag may be set."""
+    deferred_comparisons: list[Any] | None = None
+    """In a loop's condition, the comparisons of extents that are left to run time, without guards."""
 
     @property
     def receiver(self) -> Any:

@@ -363,7 +363,7 @@ def has_proxies(*values: Any) -> bool:
 def same(a: Any, b: Any) -> bool:
     """Whether `a` and `b` are interchangeable. Types must match, and so must a zero's sign."""
     if Dim in (type(a), type(b)):
-        return python_type(a) is python_type(b) and expects_equal(a, b)
+        return {type(a), type(b)} <= {int, Dim} and expects_equal(a, b)
     if a is b or type(a) is not type(b):
         return a is b
     if isinstance(a, float | complex):
