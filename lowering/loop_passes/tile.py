@@ -168,7 +168,7 @@ def _finish(
     coalesce(reduction)
     sum_by_groups(reduction_of(kernel))
     is_shallow = likely_points(reduction_of(kernel).variables) <= target.tiling.shallow_depth
-    if panels is not None and (tiling.dot or is_shallow):
+    if panels is not None and (tiling.dot or (is_shallow and len(vectors) == 1)):
         _block_panels(kernel, panels, target)
 
 
