@@ -68,8 +68,10 @@ class BucketReductions(ModulePass):
 
 
 def _may_fuse(op: Operation) -> bool:
+    """A bucket uses MPI's own reductions, whose extremes may drop a NaN."""
     return (
         isinstance(op, ge.HcomAllReduce)
+        and op.node().attrs["reduction"] not in ("min", "max")
         and op.node().attrs["fusion"] != 0
         and is_static(spec_of(op.operands[0].type).shape)
     )

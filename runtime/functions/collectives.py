@@ -9,7 +9,8 @@ from msir.dialects.ge.shapes import normal_axis, with_extent
 from msir.dialects.symbolic import require_equal
 from msir.runtime.distributed.world import WORLD, group_size
 from msir.runtime.functions import shape as shapes
-from msir.runtime.functions.promotion import as_tensor
+from msir.runtime.functions.arithmetic import fmod
+from msir.runtime.functions.promotion import as_tensor, widened
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply, apply_all
 
@@ -32,10 +33,21 @@ def _reduced(operator: type[ge.Collective], x: Tensor, op: str, group: str, **at
     x, size = as_tensor(x), group_size(group)
     if checked_reduction(op) and size == 1:
         return x.copy()
+    if op == "avg":
+        return _average(operator, x, group, **attrs)
     numbers = x.astype(t.I32) if x.dtype is t.BOOL else x
-    reduction = "sum" if op == "avg" else op
-    y = apply(operator, numbers, formats=None, reduction=reduction, group=group, **attrs)
-    return (y / size if op == "avg" else y).astype(x.dtype)
+    return apply(operator, numbers, formats=None, reduction=op, group=group, **attrs).astype(
+        x.dtype
+    )
+
+
+def _average(operator: type[ge.Collective], x: Tensor, group: str, **attrs: int) -> Tensor:
+    """The sum is wider than `x`, which it could overflow. Integers round towards zero."""
+    size, is_narrow_integer = group_size(group), x.dtype.is_integer and x.dtype.bits < 64
+    wide = x.astype(t.I64) if is_narrow_integer or x.dtype is t.BOOL else widened(x)
+    total = _reduced(operator, wide, "sum", group, **attrs)
+    mean = (total - fmod(total, size)) // size if x.dtype.is_integer else total / size
+    return mean.astype(x.dtype)
 
 
 def all_reduce(x: Tensor, op: str = "sum", group: str = WORLD, fusion: int = 0) -> Tensor:

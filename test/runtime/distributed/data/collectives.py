@@ -79,6 +79,13 @@ for dtype in (ms.float16, ms.bfloat16, ms.float64, ms.int8, ms.int64):
 assert ops.AllReduce("max")(Tensor([rank == 0, False])).tolist() == [True, False]
 peak = ops.AllReduce("max")(Tensor([rank, np.nan if rank == 0 else 1], ms.float32)).asnumpy()
 np.testing.assert_array_equal(peak, [last, np.nan])
+fused_peak = ops.AllReduce("max").add_prim_attr("fusion", 1)
+with_nan = Tensor(np.where(np.eye(size)[rank], np.nan, 1), ms.float32)
+assert np.isnan(ms.jit(lambda x: fused_peak(x))(with_nan).asnumpy()).all()
+# The sum of these leaves the dtype, or the integers of float32.
+for value in (np.float16(60000), np.int8(-100), np.int32(2**31 - 1), np.int64(2**40 + 1)):
+    mint.distributed.all_reduce(mean := Tensor(np.array([value])), "avg")
+    np.testing.assert_array_equal(mean.asnumpy(), np.array([value]), strict=True)
 assert ms.grad(ops.AllReduce("max"))(Tensor(float(rank))).item() == size * (rank == last)
 
 communication.create_group("ends", [0, last])
