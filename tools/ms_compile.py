@@ -71,7 +71,7 @@ def _model_path(options: argparse.Namespace) -> str:
         if options.framework not in _FRAMEWORKS:
             error = ValueError(f"--framework={options.framework} is not supported")
             raise hint(error, "1 is MindSpore, 3 is TensorFlow and 5 is ONNX")
-        if not any(fnmatchcase(path, each) for each in _FRAMEWORKS[options.framework]):
+        if not any(fnmatchcase(path.lower(), each) for each in _FRAMEWORKS[options.framework]):
             kinds = " or ".join(_FRAMEWORKS[options.framework])
             raise ValueError(f"--framework={options.framework} is for {kinds}, but got {path}")
     if options.entry and not path.endswith(".py"):

@@ -115,7 +115,7 @@ def load_checkpoint(
 ) -> dict[str, Any]:
     """A file's Parameters by name, loaded into `net` too if there is one."""
     path = Path(ckpt_file_name)
-    format = _format_of(path, format)
+    format = _format_of(Path(path.name.lower()), format)
     refuse_options("load_checkpoint", dec_key=dec_key)
     if not path.is_file():
         raise ValueError(f"there is no checkpoint file {path}")

@@ -196,3 +196,9 @@ def test_the_first_key_that_ends_in_a_name_gives_the_prefix():
     stored = {"old-weight": [[1.0]], "new.weight": [[2.0]], "new.bias": [3.0]}
     missing, _ = ms.load_param_into_net(net, {key: ms.Tensor(v) for key, v in stored.items()})
     assert (missing, float(net.weight), float(net.bias)) == ([], 1, 3)
+
+
+def test_the_suffix_of_safetensors_may_be_in_capitals(tmp_path):
+    ms.save_checkpoint({"w": ms.Tensor([1.0, 2.0])}, saved := tmp_path / "net.safetensors")
+    loaded = ms.load_checkpoint(saved.rename(tmp_path / "NET.SAFETENSORS"))
+    assert loaded["w"].tolist() == [1, 2]
