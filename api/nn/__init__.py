@@ -13,7 +13,7 @@ from msir.nn import (
     loss,
     metrics,
     optim,
-    utils,  # noqa: F401
+    utils,
     wrap,
 )
 from msir.nn import probability as probability
@@ -26,6 +26,7 @@ from msir.nn.learning_rate_schedule import *
 from msir.nn.loss import *
 from msir.nn.metrics import *
 from msir.nn.optim import *
+from msir.nn.utils import *
 from msir.nn.wrap import *
 
 __all__ = []
@@ -38,6 +39,7 @@ __all__ += learning_rate_schedule.__all__
 __all__ += loss.__all__
 __all__ += metrics.__all__
 __all__ += optim.__all__
+__all__ += utils.__all__
 __all__ += wrap.__all__
 
 

@@ -4,13 +4,14 @@ from typing import Any
 
 from msir import ops
 from msir.dialects.dtypes import F32
+from msir.nn import _checks
 from msir.nn.cell import Cell
 from msir.nn.layer.activation import _Plain
 from msir.runtime.tensor import Tensor
 
 __all__ = [
-    "ClipByNorm", "MatDet", "MatInverse", "MatMul", "Moments", "Norm", "ReduceLogSumExp", "Tril",
-    "Triu",
+    "ClipByNorm", "L1Regularizer", "MatDet", "MatInverse", "MatMul", "Moments", "Norm",
+    "ReduceLogSumExp", "Roll", "Tril", "Triu",
 ]  # fmt: skip
 
 
@@ -87,3 +88,22 @@ class MatInverse(_Plain):
 class MatDet(_Plain):
     def construct(self, a: Tensor) -> Tensor:
         return ops.det(a)
+
+
+class Roll(Cell):
+    def __init__(self, shift: Any, axis: Any) -> None:
+        super().__init__()
+        self.shift, self.axis = shift, axis
+
+    def construct(self, input_x: Tensor) -> Tensor:
+        return ops.roll(input_x, self.shift, self.axis)
+
+
+class L1Regularizer(Cell):
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        _checks.positive(scale=scale)
+        self.scale = scale
+
+    def construct(self, weights: Tensor) -> Tensor:
+        return abs(weights.astype(F32)).sum() * self.scale

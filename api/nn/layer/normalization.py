@@ -17,6 +17,7 @@ from msir.runtime.distributed.world import WORLD, group_rank, group_size
 from msir.runtime.tensor import Tensor
 
 __all__ = [
+    "LRN",
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
@@ -287,3 +288,22 @@ class LayerNorm(Cell):
 
     def extend_repr(self) -> str:
         return f"{self.normalized_shape}, epsilon={self.epsilon}"
+
+
+class LRN(Cell):
+    """Local response normalisation, over `depth_radius` channels on each side."""
+
+    def __init__(
+        self,
+        depth_radius: int = 5,
+        bias: float = 1.0,
+        alpha: float = 1.0,
+        beta: float = 0.5,
+        norm_region: str = "ACROSS_CHANNELS",
+    ) -> None:
+        super().__init__()
+        _checks.one_of(("ACROSS_CHANNELS",), norm_region=norm_region)
+        self.depth_radius, self.bias, self.alpha, self.beta = depth_radius, bias, alpha, beta
+
+    def construct(self, input_x: Tensor) -> Tensor:
+        return ops.lrn(input_x, self.depth_radius, self.bias, self.alpha, self.beta)

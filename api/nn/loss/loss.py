@@ -1,5 +1,7 @@
 """Losses as Cells."""
 
+from collections.abc import Callable
+from math import pi
 from typing import Any
 
 from msir import ops
@@ -13,8 +15,8 @@ __all__ = [
     "BCELoss", "BCEWithLogitsLoss", "CTCLoss", "CosineEmbeddingLoss", "CrossEntropyLoss",
     "DiceLoss", "GaussianNLLLoss", "HingeEmbeddingLoss", "HuberLoss", "KLDivLoss", "L1Loss",
     "LossBase", "MAELoss", "MSELoss", "MarginRankingLoss", "MultiLabelSoftMarginLoss", "NLLLoss",
-    "RMSELoss", "SmoothL1Loss", "SoftMarginLoss", "SoftmaxCrossEntropyWithLogits",
-    "TripletMarginLoss",
+    "PoissonNLLLoss", "RMSELoss", "SmoothL1Loss", "SoftMarginLoss", 
+    "SoftmaxCrossEntropyWithLogits", "TripletMarginLoss", "TripletMarginWithDistanceLoss",
 ]  # fmt: skip
 
 
@@ -280,3 +282,48 @@ class TripletMarginLoss(LossBase):
         margin = self.margin if margin is None else margin
         options = (self.p, self.eps, self.swap, self.reduction)
         return ops.triplet_margin_loss(x, positive, negative, margin, *options)
+
+
+class TripletMarginWithDistanceLoss(LossBase):
+    """The default distance is the Euclidean one, along the last axis."""
+
+    def __init__(
+        self,
+        distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+        swap: bool = False,
+        reduction: str = "mean",
+        margin: Any = 1.0,
+    ) -> None:
+        super().__init__(reduction)
+        self.distance_function, self.swap, self.margin = distance_function, swap, margin
+
+    def _distance(self, a: Tensor, b: Tensor) -> Any:
+        if self.distance_function is None:
+            return ops.vector_norm(a - b, 2, -1)
+        return call(self.distance_function, a, b)
+
+    def construct(self, x: Tensor, positive: Tensor, negative: Tensor) -> Any:
+        far = self._distance(x, negative)
+        far = ops.minimum(far, self._distance(positive, negative)) if self.swap else far
+        return call(self.get_loss, ops.relu(self._distance(x, positive) - far + self.margin))
+
+
+class PoissonNLLLoss(LossBase):
+    """With `full`, it adds Stirling's approximation of `log(target!)` for targets above 1."""
+
+    def __init__(
+        self, log_input: bool = True, full: bool = False, eps: float = 1e-8, reduction: str = "mean"
+    ) -> None:
+        super().__init__(reduction)
+        self.log_input, self.full, self.eps = log_input, full, eps
+
+    def construct(self, input: Tensor, target: Tensor) -> Any:
+        rate, log = (
+            (ops.exp(input), input) if self.log_input else (input, ops.log(input + self.eps))
+        )
+        losses = rate - target * log
+        if self.full:
+            n = ops.maximum(target, 1)
+            stirling = n * ops.log(n) - n + ops.log(2 * pi * n) / 2
+            losses = losses + ops.where(target > 1, stirling, 0)
+        return call(self.get_loss, losses)

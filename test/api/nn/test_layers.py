@@ -121,3 +121,14 @@ def test_a_list_of_rates_that_runs_out_is_an_error_in_a_compiled_step():
     step((ms.Tensor(1.0),))
     with pytest.raises(IndexError, match="ran out after 1 steps"):
         step((ms.Tensor(1.0),))
+
+
+def test_roll_shifts_each_axis():
+    x = np.arange(12).reshape(3, 4)
+    assert_close(nn.Roll((1, -2), (0, 1))(ms.Tensor(x)), np.roll(x, (1, -2), (0, 1)), 0)
+
+
+@pytest.mark.parametrize("loss, labels", [(nn.FocalLoss, [[3]]), (nn.MultiMarginLoss, [-1])])
+def test_a_label_that_is_no_class_is_refused(loss, labels):
+    with pytest.raises(IndexError, match="not one of the 3 classes"):
+        loss()(ms.Tensor([[1.0, 2.0, 3.0]]), ms.Tensor(labels))

@@ -1,10 +1,8 @@
 """Convolutions, poolings, padding and resizing. The batch axis is optional."""
 
-from math import prod
 from typing import Any
 
 from msir import ops
-from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Shape
 from msir.ops import (
     adaptive_avg_pool1d,
@@ -19,7 +17,6 @@ from msir.ops.function._pooling import _geometry
 from msir.runtime.functions import pooling
 from msir.runtime.functions import windows as w
 from msir.runtime.functions.convolution import convolve
-from msir.runtime.functions.creation import as_shape
 from msir.runtime.functions.resampling import resample
 from msir.runtime.tensor import Tensor
 
@@ -174,16 +171,7 @@ def max_unpool2d(
     output_size: Any = None,
 ) -> Tensor:
     """Zeros, with each element at the position in its channel that `max_pool2d` gave."""
-    if input.ndim not in (3, 4) or indices.shape != input.shape:
-        raise ValueError(
-            f"max_unpool2d needs an input of rank 3 or 4 and indices of its shape, got {input.shape} and {indices.shape}"
-        )
-    geometry = zip(input.shape[-2:], *_geometry(2, kernel_size, stride, padding))
-    extents = tuple((n - 1) * step + size - sum(pair) for n, size, step, pair in geometry)
-    extents = extents if output_size is None else as_shape(output_size)[-2:]
-    blank = input.new_zeros((*input.shape[:-2], prod(extents)))
-    filled = blank.scatter(-1, indices.flatten(-2).astype(t.I64), input.flatten(-2))
-    return filled.reshape((*input.shape[:-2], *extents))
+    return ops.max_unpool2d(input, indices, kernel_size, stride, padding, output_size)
 
 
 def unfold(

@@ -248,6 +248,33 @@ case("multilabel", nn.MultiLabelSoftMarginLoss, TABLE, CHANCES)
 case("ranking", lambda: nn.MarginRankingLoss(0.2), TABLE, TABLE, SIGNS)
 case("hinge", nn.HingeEmbeddingLoss, TABLE, SIGNS)
 case("cosine", nn.CosineEmbeddingLoss, TABLE, TABLE, ms.Tensor([1, -1, 1], ms.int32))
+case("focal", lambda: nn.FocalLoss(WEIGHTS, 1.5, "none"), TABLE, CLASSES.reshape(-1, 1))
+case("focal image", lambda: nn.FocalLoss(reduction="none"), IMAGE, ints(4, 2, 1, 5, 6))
+case("focal chances", lambda: nn.FocalLoss(WEIGHTS, reduction="none"), TABLE, CHANCES)
+case(
+    "multi margin",
+    lambda: nn.MultiMarginLoss(2, 0.5, "none", WEIGHTS),
+    TABLE,
+    CLASSES.astype(ms.int64),
+)
+case("poisson", lambda: nn.PoissonNLLLoss(full=True, reduction="none"), TABLE, CHANCES * 4)
+case("poisson rates", lambda: nn.PoissonNLLLoss(False), CHANCES, CHANCES * 4)
+case("triplet distance", lambda: nn.TripletMarginWithDistanceLoss(swap=True), TABLE, TABLE, TABLE)
+case(
+    "triplet volume",
+    lambda: nn.TripletMarginWithDistanceLoss(reduction="none"),
+    IMAGE,
+    IMAGE,
+    IMAGE,
+)
+case("l1 regularizer", lambda: nn.L1Regularizer(0.3), TABLE)
+case("lrn", lambda: nn.LRN(1, 2.0, 0.3, 0.75), IMAGE)
+case("lp pool 1d", lambda: nn.LPPool1d(2, 3, 2, True), (2, 3, 8))
+case("lp pool 2d", lambda: nn.LPPool2d(2, (2, 3), ceil_mode=True), IMAGE)
+case("adaptive max 3d", lambda: nn.AdaptiveMaxPool3d((2, 2, 3)), (1, 2, 3, 4, 5))
+case("unpool 1d", lambda: nn.MaxUnpool1d(3, 2, 1), (1, 1, 3), ms.Tensor([[[1, 2, 4]]]))
+case("unpool 2d", lambda: nn.MaxUnpool2d(2), (1, 1, 2), ms.Tensor([[[5, 2]]]))
+case("unpool 3d", lambda: nn.MaxUnpool3d(2), (1, 1, 1, 1, 2), ms.Tensor([[[[[5, 14]]]]]))
 
 if __name__ == "__main__":
     record(CASES, __file__)
