@@ -6,6 +6,7 @@ C code can see is repeated by the guard. A call that would reach a C function of
 unknown effects is refused before that function runs.
 """
 
+import atexit
 import copy
 import io
 import sys
@@ -125,6 +126,9 @@ class _Observation:
             id(stream) in self.reached or stream in (sys.stdout, sys.stderr)
         ):
             # The library has made this buffer for itself.
+            return None
+        if function is atexit.register and frame.f_globals is vars(weakref):
+            # The first `weakref.finalize` of a process does this, whoever calls it.
             return None
         # A guard repeats the call, which covers the C functions of other packages.
         is_standard = origins.is_library(origins.module_of(function))

@@ -13,6 +13,7 @@ import json
 import operator
 import pstats
 import re
+import subprocess
 import sys
 import threading
 import types
@@ -295,3 +296,13 @@ def test_another_threads_calls_are_not_taken_for_callbacks(capsys):
     assert ms.jit(lambda: wait(), backend="interp")() is True
     thread.join()
     assert capsys.readouterr().out == "elsewhere\n"
+
+
+@pytest.mark.slow
+def test_a_library_may_make_the_first_finalizer_of_a_process(tmp_path):
+    (script := tmp_path / "first.py").write_text(
+        "import msir as ms\n"
+        "weight = ms.Parameter(ms.Tensor([1.0]))\n"
+        "assert ms.jit(lambda: ms.amp.all_finite([weight]), backend='numpy')()\n"
+    )
+    subprocess.run([sys.executable, script], check=True)
