@@ -41,7 +41,7 @@ _OPERATOR_MODULES = (
 )  # fmt: skip
 """The parts of msir that compute on Tensors, and keep their state in Parameters and Cells."""
 
-_STATEFUL_MODULES = ("msir.mint.distributed", "msir.nn.metrics")
+_STATEFUL_MODULES = ("msir.mint.distributed._group", "msir.nn.metrics")
 """The exceptions among those, which keep state in plain Python objects."""
 
 _READERS = (

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from msir import ops
 from msir.dialects.diagnostics import refusal
 from msir.mint.distributed._group import get_rank, get_world_size, rank_in
+from msir.mint.distributed._handles import Receipt, Work
 from msir.runtime.distributed.collectives import gather_objects
 from msir.runtime.distributed.world import WORLD
 from msir.runtime.functions import collectives as c
@@ -21,22 +22,6 @@ __all__ = [
 Item = TypeVar("Item")
 
 
-class _Work:
-    def wait(self) -> None:
-        """The collective had finished when it returned."""
-
-
-class _Receipt(_Work):
-    """A receive happens at `wait`, so that two processes may each begin one and then send."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self._pending = [arguments]
-
-    def wait(self) -> None:
-        while self._pending:
-            recv(*self._pending.pop())
-
-
 def _one_each(items: Sequence[Item], group: str | None) -> Sequence[Item]:
     if len(items) != get_world_size(group):
         raise ValueError(
@@ -46,10 +31,10 @@ def _one_each(items: Sequence[Item], group: str | None) -> Sequence[Item]:
     return items
 
 
-def _written(targets: Sequence[Tensor], sources: Sequence[Tensor], async_op: bool) -> _Work | None:
+def _written(targets: Sequence[Tensor], sources: Sequence[Tensor], async_op: bool) -> Work | None:
     for target, source in zip(targets, sources):
         ops.assign(target, source.reshape(target.shape))
-    return _Work() if async_op else None
+    return Work() if async_op else None
 
 
 def _rows(x: Tensor) -> list[Tensor]:
@@ -65,14 +50,14 @@ def _objects(value: Any, group: str | None) -> list[Any]:
 
 def barrier(
     group: str | None = None, async_op: bool = False, device_ids: Any = None
-) -> _Work | None:
+) -> Work | None:
     c.barrier(group or WORLD)
     return _written((), (), async_op)
 
 
 def broadcast(
     tensor: Tensor, src: int, group: str | None = None, async_op: bool = False
-) -> _Work | None:
+) -> Work | None:
     return _written([tensor], c.broadcast([tensor], rank_in(group, src), group or WORLD), async_op)
 
 
@@ -85,27 +70,27 @@ def broadcast_object_list(
 
 def all_reduce(
     tensor: Tensor, op: str = "sum", group: str | None = None, async_op: bool = False
-) -> _Work | None:
+) -> Work | None:
     return _written([tensor], [c.all_reduce(tensor, op, group or WORLD)], async_op)
 
 
 def reduce(
     tensor: Tensor, dst: int, op: str = "sum", group: str | None = None, async_op: bool = False
-) -> _Work | None:
+) -> Work | None:
     total = c.reduce(tensor, rank_in(group, dst), op, group or WORLD)
     return _written([tensor] * (get_rank() == dst), [total], async_op)
 
 
 def all_gather(
     tensor_list: Sequence[Tensor], tensor: Tensor, group: str | None = None, async_op: bool = False
-) -> _Work | None:
+) -> Work | None:
     targets = _one_each(tensor_list, group)
     return _written(targets, _rows(c.all_gather(tensor[None], group or WORLD)), async_op)
 
 
 def all_gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, group: str | None = None, async_op: bool = False
-) -> _Work | None:
+) -> Work | None:
     return _written([output_tensor], [c.all_gather(input_tensor, group or WORLD)], async_op)
 
 
@@ -120,7 +105,7 @@ def gather(
     dst: int = 0,
     group: str | None = None,
     async_op: bool = False,
-) -> _Work | None:
+) -> Work | None:
     is_root = get_rank(group) == rank_in(group, dst)
     targets = _one_each(gather_list, group) if is_root else ()
     return _written(targets, _rows(c.all_gather(tensor[None], group or WORLD)), async_op)
@@ -132,7 +117,7 @@ def scatter(
     src: int = 0,
     group: str | None = None,
     async_op: bool = False,
-) -> _Work | None:
+) -> Work | None:
     root, own = rank_in(group, src), get_rank(group)
     parts = _one_each(scatter_list, group) if own == root else [tensor] * get_world_size(group)
     return _written(
@@ -146,14 +131,14 @@ def reduce_scatter(
     op: str = "sum",
     group: str | None = None,
     async_op: bool = False,
-) -> _Work | None:
+) -> Work | None:
     parts = ops.stack(_one_each(input_list, group))
     return reduce_scatter_tensor(output, parts, op, group, async_op)
 
 
 def reduce_scatter_tensor(
     output: Tensor, input: Tensor, op: str = "sum", group: str | None = None, async_op: bool = False
-) -> _Work | None:
+) -> Work | None:
     return _written([output], [c.reduce_scatter(input, op, group or WORLD)], async_op)
 
 
@@ -162,7 +147,7 @@ def all_to_all(
     input_tensor_list: Sequence[Tensor],
     group: str | None = None,
     async_op: bool = False,
-) -> _Work | None:
+) -> Work | None:
     """The inputs must have one shape."""
     targets, parts = _one_each(output_tensor_list, group), _one_each(input_tensor_list, group)
     return _written(targets, _rows(c.all_to_all(ops.stack(parts), group=group or WORLD)), async_op)
@@ -175,7 +160,7 @@ def all_to_all_single(
     input_split_sizes: Sequence[int] | None = None,
     group: str | None = None,
     async_op: bool = False,
-) -> _Work | None:
+) -> Work | None:
     for sizes in (output_split_sizes, input_split_sizes):
         if sizes and any(n * len(sizes) != input.shape[0] for n in _one_each(sizes, group)):
             raise ValueError(f"split sizes of {sizes} do not cut shape {input.shape} evenly")
@@ -186,16 +171,15 @@ def send(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -
     c.send(tensor, rank_in(group, dst), tag, group or WORLD)
 
 
-def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> _Work:
+def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Work:
     send(tensor, dst, group, tag)
-    return _Work()
+    return Work()
 
 
 def recv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> int:
-    place = rank_in(group, src), tag, group or WORLD
-    ops.assign(tensor, c.receive(tensor.shape, tensor.dtype, *place))
+    irecv(tensor, src, group, tag).wait()
     return 0
 
 
-def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> _Work:
-    return _Receipt(tensor, src, group, tag)
+def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> Work:
+    return Receipt(tensor, (rank_in(group, src), tag, group or WORLD))

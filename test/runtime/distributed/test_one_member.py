@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import msir as ms
-from msir import ops
+from msir import mint, ops
 from msir.dialects import ge
 from msir.runtime.distributed.watch import CommunicationError
 from msir.runtime.tensor.dispatch import apply
@@ -21,6 +21,32 @@ def test_each_operator_gives_the_process_s_own_values(backend):
 
     for run in (function, ms.jit(function)):
         assert [y.tolist() for y in run(ms.Tensor([1.0, 2.0]))] == [[2, 4], [3, 5]]
+
+
+def test_receives_take_messages_in_the_order_in_which_they_began():
+    def function(x):
+        for n in (1, 2, 3):
+            mint.distributed.send(x * n, 0)
+        targets = [mint.zeros(1) for _ in range(3)]
+        first, second = (mint.distributed.irecv(target, 0) for target in targets[:2])
+        mint.distributed.recv(targets[2], 0)
+        second.wait()
+        first.wait()
+        return targets
+
+    for run in (function, ms.jit(function, backend="numpy")):
+        assert [y.item() for y in run(ms.Tensor([1.0]))] == [1, 2, 3]
+
+
+def test_a_receive_cannot_end_in_one_branch_alone():
+    def function(x):
+        receipt = mint.distributed.irecv(y := mint.zeros(1), 0)
+        if x > 0:
+            receipt.wait()
+        return y
+
+    with pytest.raises(NotImplementedError, match="where it began"):
+        ms.jit(function)(ms.Tensor([1.0]))
 
 
 def test_what_needs_another_process_is_an_error():
