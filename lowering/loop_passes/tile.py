@@ -28,6 +28,8 @@ from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.loop_passes.tile_costs import Candidate, Candidates
 from msir.lowering.targets.target import Target
 
+_LEAST_SEARCH = 32
+
 
 class Tile(TargetPass):
     """Give each contraction a register tile, and pack the operands that it reads as vectors.
@@ -62,8 +64,11 @@ def is_contraction(kernel: loop.Parallel) -> bool:
     if len(nested) != 1 or not isinstance(nested[0], loop.Reduce) or inner_loops(nested[0]):
         return False
     loads = loop.accesses(nested[0])
+    # The search of a pooling window has too few terms to repay a tile.
+    is_window = nested[0].combine != "add" and likely_points(nested[0].variables) < _LEAST_SEARCH
     return (
-        0 not in (*kernel.extents, *nested[0].extents)
+        not is_window
+        and 0 not in (*kernel.extents, *nested[0].extents)
         and len(loads) > 1
         and not any(load.is_computed for load in loads)
         and any(not load.offset[variable] for load in loads for variable in kernel.variables)

@@ -94,7 +94,7 @@ def _accumulators(op: loop.Loop, target: Target) -> int:
 def _best(op: loop.Loop, target: Target) -> tuple[float, Choice]:
     """The cheaper choice: vectorise one variable of `op`, or choose for each inner loop."""
     nested = [_best(inner, target) for inner in inner_loops(op)]
-    own = sum(not isinstance(inner, loop.Loop | loop.Constant) for inner in op.body.ops)
+    own = sum(target.work(x) for x in op.body.ops if not isinstance(x, loop.Loop | loop.Constant))
     cost = likely_points(op.variables) * (own + sum(cost for cost, _ in nested))
     options = [(cost, [pair for _, choice in nested for pair in choice])]
     width = target.register_lanes(op)
@@ -145,7 +145,7 @@ def _iteration_cost(
             else:
                 cost += lanes * each if strided else 1
         elif not isinstance(inner, loop.Constant):
-            cost += 1
+            cost += target.work(inner)
         if any(value in varying for nested in inner.walk() for value in nested.operands):
             varying.update(inner.results)
     return cost

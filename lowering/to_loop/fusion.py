@@ -222,7 +222,7 @@ class Plan:
             # own loads.
             return repeats <= 1 and all(nest.contraction_order is None for nest in nests)
         is_cheap = (
-            len(nests) == 1 or _is_cheap_function_of_argument(op)
+            len(nests) == 1 or _is_cheap_to_recompute(op)
         ) and value not in self._epilogues
         return repeats <= 1 or (
             is_cheap and repeats <= _MOST_REPEATS and not is_contraction_operand
@@ -233,14 +233,15 @@ def _likely_size(value: SSAValue) -> int:
     return likely_size(spec_of(value.type).shape)
 
 
-def _is_cheap_function_of_argument(op: ge.Operator) -> bool:
-    """Whether `op` scales or shifts one large argument, so that recomputing it loads no more than
-    storing it.
+def _is_cheap_to_recompute(op: ge.Operator) -> bool:
+    """Whether `op` scales or shifts one large argument, or pairs the elements of small operands.
+
+    Recomputing it then loads no more than storing it would.
     """
     size = _likely_size(op.results[0])
     large = [x for x in op.operands if _likely_size(x) * _MUCH_SMALLER > size]
     is_simple = isinstance(op, ge.Add | ge.Sub | ge.Mul)
-    return is_simple and len(large) == 1 and isinstance(large[0].owner, Block)
+    return is_simple and len(large) <= 1 and all(isinstance(x.owner, Block) for x in large)
 
 
 def _can_hold_contraction(demand: Element) -> bool:

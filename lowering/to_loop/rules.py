@@ -20,6 +20,7 @@ from msir.lowering.to_loop.expressions import (
     likely_size,
     variables_of,
 )
+from msir.lowering.to_loop.powers import reduced_power, reducible_exponent
 from msir.lowering.to_loop.ranges import columns_of
 from msir.runtime.operators.indexing import SCATTERS
 from msir.runtime.scalars import POINTWISE, REDUCTIONS
@@ -103,6 +104,15 @@ def identity(site: Site, index: Index, x: SSAValue) -> Expression:
 @element(*POINTWISE)
 def pointwise(site: Site, index: Index, node: ge.Node) -> Expression:
     return site.apply(POINTWISE[node.operator], *(site.broadcast(x, index) for x in node.operands))
+
+
+@element(ge.Pow)
+def power(site: Site, index: Index, node: ge.Node, result: Spec) -> Expression:
+    """A scalar keeps the C library's result, since it may stand for a Python number."""
+    base, exponent = node.operands
+    if result.shape and (constant := reducible_exponent(exponent)):
+        return reduced_power(site, site.broadcast(base, index), constant)
+    return pointwise(site, index, node)
 
 
 @element(ge.Cast)

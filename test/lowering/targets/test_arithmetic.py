@@ -187,3 +187,19 @@ def test_float32_functions_of_two_are_within_4_ulp(name):
     np.testing.assert_array_equal(np.isnan(actual), ~known)
     np.testing.assert_array_equal(np.signbit(actual[known]), np.signbit(expected[known]))
     np.testing.assert_array_max_ulp(actual[known], expected[known], 4)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_powers_with_a_constant_exponent(dtype):
+    exponents = (0.5, -1, 3, 1.5, -0.5, -2, 4, 2.5, -1.5, -3)
+    bits = np.random.default_rng(0).bytes(20_000 * np.dtype(dtype).itemsize)
+    x = np.concatenate([np.frombuffer(bits, dtype), corners(dtype)])
+    powers = ms.jit(lambda x: [x**exponent for exponent in exponents])(ms.Tensor(x))
+    for power, exponent in zip(powers, exponents):
+        with np.errstate(all="ignore"):
+            wide = x.astype(np.longdouble)
+            expected = np.power(wide, np.full_like(wide, exponent)).astype(dtype)
+        actual, known = power.asnumpy(), ~np.isnan(expected)
+        np.testing.assert_array_equal(np.isnan(actual), ~known)
+        np.testing.assert_array_equal(np.signbit(actual[known]), np.signbit(expected[known]))
+        np.testing.assert_array_max_ulp(actual[known], expected[known], 3)
