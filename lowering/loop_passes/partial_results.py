@@ -10,6 +10,7 @@ from msir.dialects import loop
 from msir.dialects.dtypes import Spec, buffer_type
 from msir.dialects.loop import Linear
 from msir.dialects.symbolic import estimate, is_static
+from msir.lowering.loop_passes.hoist import is_invariant
 from msir.lowering.loop_passes.narrow import stored_bytes
 from msir.lowering.loop_passes.packing import reads_windows
 from msir.lowering.loop_passes.restructure import (
@@ -28,7 +29,7 @@ from msir.lowering.targets.target import Target
 
 
 class PartialResults(TargetPass):
-    """Reduce in two stages, where a kernel has too few points for threads or is too deep for L2.
+    """Reduce in two stages, where a kernel has few points, is too deep for L2, or reads by columns.
 
     The blocks do not depend on the number of threads, so neither does the result. Expects unscheduled
     kernels. Leaves a kernel that reduces each block, and one that combines the partial results:
@@ -49,8 +50,10 @@ class PartialResults(TargetPass):
             if is_scheduled(kernel):
                 continue
             for reduction in _leading_reductions(kernel):
-                size = _threaded_block(kernel, reduction, target)
-                if size := size or _cached_block(kernel, reduction, target):
+                rules = _threaded_block, _streamed_block, _cached_block
+                if size := next(
+                    filter(None, (rule(kernel, reduction, target) for rule in rules)), None
+                ):
                     _in_two_stages(kernel, reduction, size)
 
 
@@ -72,6 +75,40 @@ def _threaded_block(kernel: loop.Parallel, op: loop.Reduce, target: Target) -> i
 
 def _terms(op: loop.Loop) -> int:
     return loop.likely_points(op.variables) * max(map(_terms, inner_loops(op)), default=1)
+
+
+def _streamed_block(kernel: loop.Parallel, op: loop.Reduce, target: Target) -> int | None:
+    """A few rows of a large matrix, if a sum over all of them would walk down its columns.
+
+    Each row of a block is then read from end to end, which the hardware prefetches.
+    """
+    rows, loads = target.reductions.streamed_rows, loop.accesses(op)
+    is_plain = len(loop.loops(kernel)) == 2 and loop.dtype_of(op.result).is_float
+    if not is_plain or len(op.extents) > 1 or estimate(op.extents[0]) < 4 * rows:
+        return None
+    return rows if any(_is_read_by_columns(load, kernel, op, target) for load in loads) else None
+
+
+def _is_read_by_columns(
+    load: loop.Access, kernel: loop.Parallel, op: loop.Reduce, target: Target
+) -> bool:
+    """Whether `load` takes strips of a matrix in main memory, too seldom to repay packing it."""
+    offset, tuning = load.offset.estimated(), target.reductions
+    item_bytes = loop.dtype_of(load.result).bits // 8
+    # A weight shares the last cache with the rest of its model.
+    cached = target.l2_bytes if is_invariant(load.buffer, kernel) else target.last_cache_bytes
+    return (
+        not load.is_computed
+        and not serves_any_rows(load, kernel)
+        and any(
+            offset[v] == 1 and loop.likely_extent(v) * item_bytes >= tuning.least_streamed_bytes
+            for v in kernel.variables
+        )
+        and abs(offset[op.variables[0]]) * item_bytes >= tuning.least_streamed_bytes
+        and loop.likely_points(offset.terms) * item_bytes > cached
+        and loop.likely_points(v for v in kernel.variables if not offset[v])
+        <= tuning.most_streamed_reuse
+    )
 
 
 def _cached_block(kernel: loop.Parallel, op: loop.Reduce, target: Target) -> int | None:

@@ -108,6 +108,11 @@ class Reductions:
     most_partial_convolutions: int = 1 << 22
     """A convolution gains more from blocks, since its windows then stay in cache too."""
     least_reuse: int = 16
+    streamed_rows: int = 16
+    """The hardware's prefetcher follows this many rows at once."""
+    least_streamed_bytes: int = 2048
+    most_streamed_reuse: int = 4
+    """With more reuse, the partial results would be a large share of the matrix."""
     typical_rows: int = 128
     """Stands for a symbolic number of rows, where the layout of a weight depends on it."""
     longest_chain: int = 256

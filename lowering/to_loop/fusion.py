@@ -221,9 +221,7 @@ class Plan:
             # A reduction is not fused into a contraction, so that it gets a schedule that suits its
             # own loads.
             return repeats <= 1 and all(nest.contraction_order is None for nest in nests)
-        is_cheap = (
-            len(nests) == 1 or _is_cheap_to_recompute(op)
-        ) and value not in self._epilogues
+        is_cheap = (len(nests) == 1 or _is_cheap_to_recompute(op)) and value not in self._epilogues
         return repeats <= 1 or (
             is_cheap and repeats <= _MOST_REPEATS and not is_contraction_operand
         )

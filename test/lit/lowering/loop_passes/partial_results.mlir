@@ -35,3 +35,17 @@ func.func @a_panel_that_is_used_once_needs_no_cache(%a: tensor<2x4096xf32>, %b: 
   %y = ge.MatMul(x1 = %a, x2 = %b) : tensor<2x640xf32>
   func.return %y : tensor<2x640xf32>
 }
+
+// CHECK-LABEL: @columns_of_a_large_matrix
+// CHECK: loop.parallel ({{.*}}) in [256, 2048] {
+// CHECK-NEXT: loop.reduce add ({{.*}}) in [16] : f32
+func.func @columns_of_a_large_matrix(%x: memref<4096x2048xf32>, %y: memref<2048xf32> {loop.result}) {
+  loop.parallel (%j) in [2048] {
+    %sum = loop.reduce add (%i) in [4096] : f32 {
+      %term = loop.load %x[%i, %j] : f32
+      loop.yield %term
+    }
+    loop.store %sum, %y[%j]
+  }
+  func.return
+}
