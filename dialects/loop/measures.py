@@ -16,6 +16,7 @@ HYPERBOLIC = ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
 EXPONENTIAL = ("exp", "expm1", "log", "log1p", "erf", *HYPERBOLIC)
 CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
 TRANSCENDENTAL = ("pow", *EXPONENTIAL, *CIRCULAR)
+INLINE_IN_FLOAT64 = ("exp", "log", "tanh", "sin", "cos")
 
 
 def operation_count(root: Operation, weights: Mapping[str, int]) -> int:

@@ -5,11 +5,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from msir.dialects import loop
 from msir.dialects.dtypes import F32, F64
-from msir.dialects.loop.measures import TRANSCENDENTAL
+from msir.dialects.loop.measures import INLINE_IN_FLOAT64, TRANSCENDENTAL
 from msir.lowering.loop_passes.target_pass import TargetPass
 from msir.lowering.targets.target import Target
 
-_INLINED = {F32: TRANSCENDENTAL, F64: ("exp", "log")}
+_INLINED = {F32: TRANSCENDENTAL, F64: INLINE_IN_FLOAT64}
 """Any other function is a call for each lane."""
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from msir.dialects import dtypes as t
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
-from msir.dialects.loop.measures import CIRCULAR, EXPONENTIAL
+from msir.dialects.loop.measures import CIRCULAR, EXPONENTIAL, INLINE_IN_FLOAT64
 from msir.lowering.targets.llvm import doubles, exponentials, floats, trigonometry
 from msir.lowering.targets.llvm.builder import Builder, Value, constant
 
@@ -35,7 +35,7 @@ _INLINE: dict[str, Callable[..., Value]] = {
     **{name: getattr(exponentials, name) for name in EXPONENTIAL},
     **{name: getattr(trigonometry, name) for name in CIRCULAR},
 }
-_INLINE_DOUBLES = {"exp": doubles.exp, "log": doubles.log}
+_INLINE_DOUBLES = {name: getattr(doubles, name) for name in INLINE_IN_FLOAT64}
 """A scalar calls the C library instead, so that `math.exp` gives Python's very result."""
 _INTEGER = {
     "add": "add",

@@ -38,3 +38,11 @@ def at_least(b: Builder, x: Value, bound: float) -> Value:
 
 def wide(b: Builder, x: Value) -> Value:
     return b.convert("fpext", x, "double")
+
+
+def unless_huge(b: Builder, function: str, x: Value, limit: float, inline: Value) -> Value:
+    """Beyond `limit`, reducing the argument takes more digits of pi than `inline` has."""
+    is_huge = b.op("fcmp ugt", b.intrinsic("fabs", x), limit)
+    return b.choose(
+        b.any(is_huge), lambda: b.select(is_huge, b.each_lane(function, x), inline), lambda: inline
+    )

@@ -12,6 +12,7 @@ from msir.lowering.targets.llvm.series import (
     float_of,
     fma,
     polynomial,
+    unless_huge,
     wide,
 )
 
@@ -60,14 +61,6 @@ def _odd_series(b: Builder, x: Value, square: Value, coefficients: Sequence[floa
     return fma(b, b.op("fmul", x, square), polynomial(b, square, coefficients), x)
 
 
-def _unless_huge(b: Builder, function: str, x: Value, limit: float, inline: Value) -> Value:
-    """Beyond `limit`, reducing the argument takes more digits of pi than `_half_turns` has."""
-    is_huge = b.op("fcmp ugt", b.intrinsic("fabs", x), limit)
-    return b.choose(
-        b.any(is_huge), lambda: b.select(is_huge, b.each_lane(function, x), inline), lambda: inline
-    )
-
-
 def _wave(b: Builder, x: Value, shift: float) -> Value:
     """With x = (n - shift) pi + r, this is sin r, or its negative if n is odd."""
     n, r = _half_turns(b, x, shift)
@@ -76,11 +69,11 @@ def _wave(b: Builder, x: Value, shift: float) -> Value:
 
 
 def sin(b: Builder, x: Value) -> Value:
-    return _unless_huge(b, "sin", x, 2.0**20, b.select(b.op("fcmp oeq", x, 0), x, _wave(b, x, 0)))
+    return unless_huge(b, "sin", x, 2.0**20, b.select(b.op("fcmp oeq", x, 0), x, _wave(b, x, 0)))
 
 
 def cos(b: Builder, x: Value) -> Value:
-    return _unless_huge(b, "cos", x, 2.0**20, _wave(b, x, 0.5))
+    return unless_huge(b, "cos", x, 2.0**20, _wave(b, x, 0.5))
 
 
 def tan(b: Builder, x: Value) -> Value:
@@ -91,7 +84,7 @@ def tan(b: Builder, x: Value) -> Value:
     sine, cosine = _odd_series(b, r, square, _SINE[:5]), polynomial(b, square, _COSINE)
     above = b.select(is_odd, b.op("fsub", 0, cosine), sine)
     ratio = b.op("fdiv", above, b.select(is_odd, sine, cosine))
-    return _unless_huge(b, "tan", x, 2.0**19, b.select(b.op("fcmp oeq", x, 0), x, ratio))
+    return unless_huge(b, "tan", x, 2.0**19, b.select(b.op("fcmp oeq", x, 0), x, ratio))
 
 
 def _from(b: Builder, turn: float, is_reflected: Value, angle: Value) -> Value:

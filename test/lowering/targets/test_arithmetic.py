@@ -112,17 +112,23 @@ def test_float32_functions_are_within_4_ulp(name):
     assert_identical(actual[special], expected[special])
 
 
-@pytest.mark.parametrize("name", ["exp", "log"])
-def test_float64_functions_are_within_1_ulp(name):
+@pytest.mark.parametrize(
+    ("name", "ulps"), [("exp", 1), ("log", 1), ("sin", 1), ("cos", 1), ("tanh", 3)]
+)
+def test_float64_functions_are_within_their_bounds(name, ulps):
     every_scale = np.random.default_rng(0).integers(0, 1 << 64, 50_000, np.uint64).view(np.float64)
     ranges = [np.linspace(*ends, 20001) for ends in [(-750, 712), (-2.1, 2.1), (0, 1e-308)]]
-    x = np.concatenate([every_scale, *ranges, corners(np.float64)])
+    x = np.concatenate(
+        [every_scale, *ranges, np.arange(0, 600_000, 31) * (np.pi / 2), corners(np.float64)]
+    )
     function = getattr(ops, name)
     actual = ms.jit(lambda x: function(x))(ms.Tensor(x)).asnumpy()
     with np.errstate(all="ignore"):
         expected = getattr(np, name)(x.astype(np.longdouble)).astype(np.float64)
     np.testing.assert_array_equal(np.isnan(actual), np.isnan(expected))
-    np.testing.assert_array_max_ulp(actual[~np.isnan(expected)], expected[~np.isnan(expected)], 1)
+    np.testing.assert_array_max_ulp(
+        actual[~np.isnan(expected)], expected[~np.isnan(expected)], ulps
+    )
     special = np.isin(x, [0, 1, np.inf, -np.inf]) & np.isin(expected, [0, 1, np.inf, -np.inf])
     assert_identical(actual[special], expected[special])
 
