@@ -15,7 +15,7 @@ from msir.runtime.compat import Feature
 from msir.runtime.functions import promotion
 from msir.runtime.tensor import Tensor, over, steps, tape, views
 from msir.runtime.tensor.core import active_graph, note_write
-from msir.runtime.tensor.storage import Storage, frozen
+from msir.runtime.tensor.storage import Storage, apart_from, frozen
 from msir.runtime.tracing import Trace
 
 _BOUNDS = frozenset({int, NoneType})
@@ -80,7 +80,9 @@ def write(x: Tensor, key: Any, value: Any) -> bool:
         return False
     elements = source.array()
     try:
-        storage.writable()[items] = elements
+        target = storage.writable()
+        # A scalar is read before anything is written.
+        target[items] = apart_from(target, elements) if elements.ndim else elements
     except (IndexError, ValueError):
         return False
     note_write(x)

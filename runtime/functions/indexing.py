@@ -30,6 +30,7 @@ from msir.runtime.tensor import (
 from msir.runtime.tensor.core import note_write, spec_of_tensor
 from msir.runtime.tensor.graph import current_graph
 from msir.runtime.tensor.steps import inverse as inverse
+from msir.runtime.tensor.storage import apart_from
 
 _ALL = slice(None)
 
@@ -65,11 +66,13 @@ def write(x: Tensor, key: Any, value: Any) -> None:
         index = _Advanced.of(items, x.shape)
         updates, rows = index.updates(value)._peek(), index.rows._peek()
         target = steps.Select(index.selection).of_array(storage_of(x).writable())
-        target.transpose(index.to_front)[tuple(np.moveaxis(rows, -1, 0))] = updates
+        places = tuple(np.moveaxis(apart_from(target, rows), -1, 0))
+        target.transpose(index.to_front)[places] = apart_from(target, updates)
     else:
         selection = Selection.of(items, x.shape)
         updates = _broadcast_value(value, selection.shape)._peek()
-        steps.Select(selection).of_array(storage_of(x).writable())[...] = updates
+        target = steps.Select(selection).of_array(storage_of(x).writable())
+        target[...] = apart_from(target, updates)
     note_write(x)
 
 

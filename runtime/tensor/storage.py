@@ -313,6 +313,14 @@ class _Lease:
         self.__array_interface__ = memory.__array_interface__
 
 
+def apart_from(target: Array, source: Array) -> Array:
+    """`source`, or a copy if writing `target` could change it.
+
+    NumPy does not see to this for vectors whose strides differ, such as a row and a column.
+    """
+    return source.copy() if np.may_share_memory(target, source) else source
+
+
 def is_small_part(part: Array | Spec, whole: Array | Spec) -> bool:
     return part.size * _SMALL_PART <= whole.size
 

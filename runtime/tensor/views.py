@@ -17,7 +17,7 @@ from msir.runtime.tensor import tape
 from msir.runtime.tensor.core import Tensor, current_modes, over, storage_of
 from msir.runtime.tensor.graph import building, current_graph
 from msir.runtime.tensor.steps import Alias, Detach, Path, Reshape, Step, is_row_major
-from msir.runtime.tensor.storage import Contents, Storage, as_array, same_bits
+from msir.runtime.tensor.storage import Contents, Storage, apart_from, as_array, same_bits
 
 
 class View(Storage):
@@ -107,8 +107,8 @@ class View(Storage):
             updated = self.path.write(over(self._base), over(source))
             self._base.assign(storage_of(updated))
         else:
-            elements = source.peek()
-            self.writable()[...] = elements
+            elements, target = as_array(source.peek()), self.writable()
+            target[...] = apart_from(target, elements)
 
     def retire(self) -> None:
         self._contents, self._seen = None, -1

@@ -66,6 +66,24 @@ def test_a_write_to_a_view_reaches_its_base(statement):
     assert tensor.tolist() == array.tolist()
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[3] = {}(x[:, 5])",
+        "x[:, 5] = {}(x[1])",
+        "x[0, ::2] = {}(x[0, :3])",
+        "x[[3, 1, 2], 4] = {}(x[1:4, 4])",
+        "assign(x[3], {}(x[:, 5]))",
+    ],
+)
+def test_a_write_reads_its_source_first(statement):
+    array = np.arange(36.0).reshape(6, 6)
+    x = ms.Tensor(array) * 1
+    exec(statement.format(""), {"x": x, "assign": ops.assign})
+    exec(statement.format("copy"), {"x": array, "assign": np.copyto, "copy": np.copy})
+    np.testing.assert_array_equal(x.asnumpy(), array)
+
+
 def test_a_write_goes_back_through_a_tensor_index():
     t = counting(2, 2)
     row = t[ms.Tensor(1)]
