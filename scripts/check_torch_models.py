@@ -1,14 +1,18 @@
 """Compare small models from torchvision, timm and transformers with eager PyTorch.
 
     pip install '.[torch]' torchvision timm transformers
-    python scripts/check_torch_models.py [--checks infer,resize,train,export] [MODEL ...]
+    python scripts/check_torch_models.py [--checks infer,train,...] [--automatic] [MODEL ...]
 
 | Check | What must agree |
 |---|---|
 | infer | The outputs of `torch.compile(model, backend="msir")` |
-| resize | The same at two more input sizes, which PyTorch traces with symbols |
+| resize | The same at several input sizes, which PyTorch traces with symbols |
 | train | In training mode: the outputs, each parameter's gradient, and the updated buffers |
+| retrain | The same at several input sizes |
 | export | The outputs of `msir.torch.load`, on the file that `torch.export.save` wrote |
+
+With `--automatic` PyTorch finds the dynamic axes itself, and otherwise it is given `dynamic=True`.
+Each line counts the graphs that PyTorch traced and msir's compilations, which should be as many.
 
 The reference is eager PyTorch in float64. An error counts if it is over 1e-4 of the largest value,
 and also 10 times that of eager PyTorch in float32, since a deep network can amplify any rounding.
@@ -16,10 +20,12 @@ and also 10 times that of eager PyTorch in float32, since a deep network can amp
 
 import argparse
 import copy
+import gc
 import sys
 import tempfile
 import time
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import torch
@@ -71,6 +77,7 @@ def inference(function, model, inputs):
 
 
 def training(function, model, inputs):
+    model.zero_grad()
     outputs, source = function(**inputs), torch.Generator().manual_seed(0)
     y = outputs if torch.is_tensor(outputs) else outputs[0]
     y.backward(torch.randn(y.shape, generator=source).to(y.dtype))
@@ -79,17 +86,21 @@ def training(function, model, inputs):
     return [leaves(outputs), gradients, [x for x in model.buffers() if x.is_floating_point()]]
 
 
-def check(kind, model, make_inputs, backend):
-    torch.compiler.reset()
-    # In training, LayerDrop branches on a random number, which breaks the graph.
-    options = {"fullgraph": kind != "train", "dynamic": kind == "resize"}
-    compiled = torch.compile(model, backend="msir", options={"backend": backend}, **options)
-    if kind == "infer":
-        return compare(inference, compiled, model.eval(), make_inputs(0))
-    if kind == "resize":
-        return max(compare(inference, compiled, model.eval(), make_inputs(n)) for n in (1, 2))
-    if kind == "train":
-        return compare(training, compiled, model.train(), make_inputs(1))
+def counts():
+    gc.collect()
+    return Counter(type(value).__name__ for value in gc.get_objects())
+
+
+def check(kind, model, make_inputs, options):
+    backend, is_training = options.backend, "train" in kind
+    sizes = {"infer": [0], "train": [1]}.get(kind, [0, 1, 2, 3] if options.automatic else [1, 2, 3])
+    if kind != "export":
+        dynamic = len(sizes) > 1 and (None if options.automatic else True)
+        # In training, LayerDrop branches on a random number, which breaks the graph.
+        settings = {"fullgraph": not is_training, "dynamic": dynamic}
+        compiled = torch.compile(model, backend="msir", options={"backend": backend}, **settings)
+        run = training if is_training else inference
+        return max(compare(run, compiled, model.train(is_training), make_inputs(n)) for n in sizes)
     with tempfile.TemporaryDirectory() as folder:
         path, inputs = Path(folder) / "model.pt2", make_inputs(0)
         program = torch.export.export(model.eval(), (), inputs)
@@ -102,16 +113,20 @@ def check(kind, model, make_inputs, backend):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)}")
-    parser.add_argument("--checks", default="infer,resize,train,export")
+    parser.add_argument("--checks", default="infer,resize,train,retrain,export")
+    parser.add_argument("--automatic", action="store_true")
     parser.add_argument("--backend", default="native")
     options, failures = parser.parse_args(), 0
     warnings.simplefilter("ignore")
     for name in options.models or MODELS:
         for kind in options.checks.split(","):
             torch.manual_seed(0)
-            (model, make_inputs), start = MODELS[name](), time.process_time()
+            torch.compiler.reset()
+            (model, make_inputs), before, start = MODELS[name](), counts(), time.process_time()
             try:
-                outcome = f"agrees, to {check(kind, model, make_inputs, options.backend):.0e}"
+                outcome = f"agrees, to {check(kind, model, make_inputs, options):.0e}"
+                made = counts() - before
+                outcome += f", graphs: {made['TracedFunction']}, compiled: {made['NativeModel']}"
             except Exception as error:
                 failures += 1
                 outcome = f"FAILS: {type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -1,6 +1,6 @@
 """Small configurations of real architectures, with random weights and without dropout.
 
-Each entry gives a model, and a function from a size class, 0 to 2, to its inputs by name.
+Each entry gives a model, and a function from a size class, 0 to 3, to its inputs by name.
 """
 
 from functools import partial
