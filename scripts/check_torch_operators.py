@@ -22,6 +22,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_samples import more_calls
 
+import msir.torch  # noqa: F401
 from msir.lowering.driver.traced import Given, TracedFunction
 from msir.lowering.importers.core.graph import Graph, Node, Ref
 from msir.lowering.importers.core.walk import Walker

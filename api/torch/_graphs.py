@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ import torch
 
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array, Spec
+from msir.lowering.compiling import compiling
 from msir.lowering.driver.traced import Given, Order, TracedFunction, given_number
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.core.walk import check_operators
 from msir.lowering.importers.torch import fx
+from msir.lowering.importers.torch.aliases import Functional
 from msir.lowering.importers.torch.table import TABLE
 from msir.lowering.importers.torch.traced import Size
 from msir.runtime.execution.memory import Buffer, new_version
@@ -50,14 +53,32 @@ class CompiledGraph:
     So Parameters are plain inputs, unless the caller promises by `freezing` not to write to them.
     """
 
-    def __init__(self, module: Any, backend: str, freezing: bool = False) -> None:
+    def __init__(
+        self, module: Any, backend: str, freezing: bool = False, is_differentiated: bool = False
+    ) -> None:
+        fx.describe_random_replays(module.graph)
+        self._is_differentiated = is_differentiated
         self._module, self._backend, self._freezing = module, backend, freezing
         self._function: TracedFunction | None = None
 
+    @cached_property
+    def _epilogue(self) -> fx.Epilogue:
+        return fx.epilogue_of(self._module)
+
+    @cached_property
+    def _functional(self) -> Functional:
+        with compiling():
+            return fx.read_graph(self._module, self._epilogue.computed)
+
+    def is_functional(self) -> bool:
+        """Whether its writes can all be rewritten, and none reaches an input."""
+        try:
+            return not self._functional.written
+        except NotImplementedError:
+            return False
+
     def _read(self, given: Sequence[Any]) -> TracedFunction:
-        module = self._module
-        self._epilogue = fx.epilogue_of(module)
-        graph, _, anchored = fx.read_graph(module, self._epilogue.computed)
+        module, (graph, _, anchored) = self._module, self._functional
         check_operators(graph, TABLE)
         inputs = module.graph.find_nodes(op="placeholder")
         results = [node.meta["val"] for node in self._epilogue.computed]
@@ -75,7 +96,8 @@ class CompiledGraph:
             and {*map(type, sizes[at])} <= {int}
         }
         """Holding a Parameter keeps another from taking its address, and so its packed copy."""
-        return TracedFunction(graph, sizes, self._orders, self._backend, self._frozen.keys())
+        weights, is_differentiated = self._frozen.keys(), self._is_differentiated
+        return TracedFunction(graph, sizes, self._orders, self._backend, weights, is_differentiated)
 
     def _argument(self, at: int, x: Any, copies: list[Any]) -> Given:
         if not isinstance(x, torch.Tensor):

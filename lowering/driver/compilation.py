@@ -60,10 +60,11 @@ def inside_a_graph(placed: Sequence[Placed], outer: Sequence[Placed]) -> Transfo
     return transform
 
 
-def _dumper(program: Program) -> passes.Observer | None:
+def dumper(name: str, origin: str, source: Callable[[], ModuleOp]) -> passes.Observer | None:
+    """If graphs are to be saved, this saves `source()`, and gives what saves each pass's result."""
     if settings.dump_directory is None:
         return None
-    name = re.sub(r"\W", "_", getattr(program.function, "__qualname__", "function"))
+    name = re.sub(r"\W", "_", name)
     folder = Path(settings.dump_directory) / f"{next(_dump_numbers):03}_{name}"
     steps = itertools.count()
     folder.mkdir(parents=True, exist_ok=True)
@@ -73,7 +74,7 @@ def _dumper(program: Program) -> passes.Observer | None:
             to_text(module, locations=True), encoding="utf-8"
         )
 
-    dump("pyfront", program.to_pyfront(spell_imports=True))
+    dump(origin, source())
     return lambda step, module: dump(step.name, module)
 
 
@@ -92,7 +93,8 @@ class Compilation:
         placed: Sequence[Placed],
         report: Callable[[str], None],
     ) -> None:
-        after = _dumper(program)
+        name = getattr(program.function, "__qualname__", "function")
+        after = dumper(name, "pyfront", lambda: program.to_pyfront(spell_imports=True))
         module = to_ge(program, placed, after)
         assert program.interface is not None
         self.interface = program.interface

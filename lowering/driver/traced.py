@@ -18,7 +18,7 @@ from msir.dialects.symbolic import Dim, ShapeEnv, Symbol
 from msir.dialects.symbols import declare_symbols, settle
 from msir.lowering.compiling import compiling
 from msir.lowering.driver import placement
-from msir.lowering.driver.compilation import optimise
+from msir.lowering.driver.compilation import dumper, optimise
 from msir.lowering.driver.jit import MOST_CACHED
 from msir.lowering.driver.runnable import Runnable
 from msir.lowering.importers.core.graph import Graph, walk_nodes
@@ -54,7 +54,8 @@ class TracedFunction:
     """`sizes` has the traced sizes of each input, and `orders` the layout that each result needs.
 
     The inputs at `weights` keep their elements for as long as the same Tensors are given. If the
-    graph `draws` random numbers, it takes a UInt64 seed after its inputs.
+    graph `draws` random numbers, it takes a UInt64 seed after its inputs. It
+    `is_differentiated` if it is the forward or the backward half of a training step.
     """
 
     def __init__(
@@ -64,7 +65,9 @@ class TracedFunction:
         orders: Sequence[Order],
         backend: str,
         weights: Collection[int] = (),
+        is_differentiated: bool = False,
     ) -> None:
+        self._is_differentiated = is_differentiated
         self._graph, self._orders, self._backend, self._weights = graph, orders, backend, weights
         self._sizes = [[n if type(n) is int else str(n) for n in shape] for shape in sizes]
         self._symbolic = [at for at, shape in enumerate(self._sizes) if str in map(type, shape)]
@@ -94,10 +97,19 @@ class TracedFunction:
                 return runnable
 
         placed = placement.process_wide()
+        if self._is_differentiated:
+            placement.refuse_any(
+                placement.only(placed, ["forward"]),
+                "PyTorch has differentiated this graph already",
+                "place it at the stage 'ge', which has the forward and the backward graph",
+            )
 
         def compiled(is_symbolic: bool) -> Runnable:
-            module = optimise(self._module(arguments, is_symbolic), placed)
-            runnable = Runnable(module, self._backend, placed=placed)
+            module = self._module(arguments, is_symbolic)
+            after = dumper("torch_compile", "imported", lambda: module)
+            runnable = Runnable(
+                optimise(module, placed, after), self._backend, after, placed=placed
+            )
             runnable.prepare(shapes)
             self._compiled.append((form, runnable))
             return runnable

@@ -1,13 +1,16 @@
 """Reading an FX graph of ATen operators."""
 
 import operator
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import fx
+from torch.fx.node import map_arg
 
 import msir.lowering.importers.torch.operators  # noqa: F401
 from msir.dialects import dtypes as t
@@ -15,6 +18,7 @@ from msir.dialects.dtypes import Array, DType
 from msir.lowering.importers.core.graph import Argument, Graph, Node, Ref
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.torch.aliases import VIEWS, Functional, functionalised
+from msir.lowering.importers.torch.table import SAVED_STATE
 from msir.lowering.importers.torch.traced import Traced, naming, position_in
 
 DTYPES: dict[Any, DType] = {
@@ -26,6 +30,9 @@ DTYPES: dict[Any, DType] = {
 _PLACEMENTS = (torch.dtype, torch.device, torch.layout, torch.memory_format)
 _SETTLED = ("aten._assert_tensor_metadata",)
 """Tracing has made these checks already."""
+_SAVING_STATE = "higher_order.run_and_save_rng_state"
+_RESTORING_STATE = "higher_order.run_with_rng_state"
+_PLACES_IN_STORAGE = ("aten.sym_stride.int", "aten.sym_storage_offset")
 
 
 def name_of(target: Any) -> str:
@@ -73,6 +80,36 @@ def value_name(node: Any) -> str:
     return name
 
 
+def describe_random_replays(graph: Any) -> None:
+    """PyTorch records no value for the nodes by which checkpointing repeats a random operator."""
+    for node in graph.nodes:
+        kind = name_of(node.target) if node.op == "call_function" else None
+        if kind == _SAVING_STATE:
+            parts = {user.args[1]: user.meta["val"] for user in node.users}
+            node.meta["val"] = parts[0], parts[1]
+        elif kind == _RESTORING_STATE:
+            (state, op, *args), named = map_arg((node.args, node.kwargs), lambda x: x.meta["val"])
+            with state.fake_mode:
+                node.meta["val"] = op(*args, **named)
+
+
+def _from_sizes(node: Any) -> list[Argument]:
+    """Our tensors have no strides, so a stride is computed by the expression that PyTorch found.
+
+    Each symbol in it is a number or the extent of an axis, earlier in the graph.
+    """
+    expression, origins = str(node.meta["val"]), dict[str, Argument]()
+    for earlier in takewhile(lambda other: other is not node, node.graph.nodes):
+        value, name = earlier.meta.get("val"), Ref(value_name(earlier))
+        if isinstance(value, torch.SymInt):
+            origins.setdefault(str(value), [name, None])
+        elif isinstance(value, torch.Tensor):
+            for axis, extent in enumerate(value.shape):
+                origins.setdefault(str(extent), [name, axis])
+    symbols = sorted(origins.keys() & re.findall(r"[a-z]\w*", expression))
+    return [expression, [[symbol, *origins[symbol]] for symbol in symbols]]
+
+
 def read_graph(module: Any, outputs: Sequence[Any] | None = None) -> Functional:
     """A GraphModule as a neutral graph, with its own outputs or with these FX nodes."""
     nodes, inputs, attributes = [], [], dict[Any, Argument]()
@@ -92,8 +129,16 @@ def read_graph(module: Any, outputs: Sequence[Any] | None = None) -> Functional:
                 continue
         elif node.op == "output" or node.target is operator.getitem:
             continue
-        is_several, position = isinstance(value, list | tuple), position_in(node.stack_trace)
-        names = [f"{node.name}.{at}" for at in range(len(value))] if is_several else [node.name]
+        position, own = position_in(node.stack_trace), node.name
+        target, args, named = node.target, node.args, dict(node.kwargs)
+        if node.op == "call_function" and name_of(target) == _SAVING_STATE:
+            (_, value), (target, *args), own = value, args, f"{node.name}.1"
+            named[SAVED_STATE] = saved = Ref(f"{node.name}.0")
+            nodes.append(Node("msir.random_state", (), saved.name, source=()))
+        elif node.op == "call_function" and name_of(target) == _RESTORING_STATE:
+            named[SAVED_STATE], target, *args = args
+        is_several = isinstance(value, list | tuple)
+        names = [f"{own}.{at}" for at in range(len(value))] if is_several else [own]
         with naming(f"the value '{node.name}'", position):
             source = [*map(record_of, value if is_several else [value])]
         records.update((name, record) for name, record in zip(names, source) if record)
@@ -101,13 +146,15 @@ def read_graph(module: Any, outputs: Sequence[Any] | None = None) -> Functional:
             inputs.append(node.name)
         elif node.op == "get_attr":
             constants[node.name] = array_of(value)
-        elif (kind := name_of(node.target)) not in _SETTLED:
-            named = {name: argument(given) for name, given in node.kwargs.items()}
-            named = {name: given for name, given in named.items() if given is not None}
-            results = names if is_several else node.name
+        elif (kind := name_of(target)) in _PLACES_IN_STORAGE:
             nodes.append(
-                Node(kind, argument(node.args), results, named, node.name, 0, position, source)
+                Node("msir.size", _from_sizes(node), node.name, {}, node.name, 0, position)
             )
+        elif kind not in _SETTLED:
+            named = {name: argument(given) for name, given in named.items()}
+            named = {name: given for name, given in named.items() if given is not None}
+            results = names if is_several else own
+            nodes.append(Node(kind, argument(args), results, named, node.name, 0, position, source))
     if outputs is None:
         (returned,) = module.graph.output_node().args
         outputs = returned if isinstance(returned, list | tuple) else [returned]

@@ -30,6 +30,9 @@ TABLE = Table(ignored=("pin_memory", "non_blocking"))
 GENERATOR = "<generator>"
 """The name of the Generator that random operators draw from, if it is not the default one."""
 
+SAVED_STATE = "saved_state"
+"""The attribute of a random operator that draws from the result of `msir.random_state` instead."""
+
 Scalar = Any
 """A Python number, a Dim or a Number. In most places a Tensor may stand for one."""
 
@@ -62,7 +65,8 @@ def rule(names: str, namespace: str = "aten") -> Callable[[Function], Function]:
             if "records" in parameters:
                 options["records"] = records
             if "source" in parameters:
-                options["source"] = context.walker.values.get(GENERATOR)
+                saved, own = options.pop(SAVED_STATE, None), context.walker.values.get(GENERATOR)
+                options["source"] = own if saved is None else Seeded(saved[0].copy())
             results = function(*arguments, **options)
             if not records:
                 return results
@@ -71,7 +75,8 @@ def rule(names: str, namespace: str = "aten") -> Callable[[Function], Function]:
             return _as_recorded(results, records[0])
 
         for name in names.split():
-            made = Rule(apply_rule, parameters - {"records", "result", "source"} | {"context"})
+            taken = {"context", SAVED_STATE} if "source" in parameters else {"context"}
+            made = Rule(apply_rule, parameters - {"records", "result", "source"} | taken)
             TABLE.rules[f"{namespace}.{name}"] = {inf: made}
             if "source" in parameters:
                 _DRAWING.add(f"{namespace}.{name}")

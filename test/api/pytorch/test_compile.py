@@ -17,12 +17,6 @@ scan = pytest.importorskip("torch._higher_order_ops").scan
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
-
-
 def compiled(function, dynamic=None, **options):
     return torch.compile(function, backend="msir", fullgraph=True, dynamic=dynamic, options=options)
 

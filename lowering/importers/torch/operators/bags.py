@@ -8,6 +8,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import Shape
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.torch.operators.indexing import embedding_backward
+from msir.lowering.importers.torch.operators.reduction import norm
 from msir.lowering.importers.torch.operators.scattering import scatter_add, scatter_reduce
 from msir.lowering.importers.torch.table import rule
 from msir.lowering.importers.torch.traced import Traced
@@ -124,3 +125,13 @@ def shares_backward(
 ) -> Tensor:
     spread = _Bags.of(ids, offsets, dy.shape[0], padding_idx).spread(widened(dy))
     return (spread * apply(ge.GatherNd, weight, ids.expand_dims(1))).sum(1)
+
+
+@rule("embedding_renorm")
+def limit_norms(table: Tensor, ids: Tensor, most: float, order: float) -> Tensor:
+    """Scales down each row that `ids` names, if its norm is over `most`."""
+    places = ids.reshape((ids.size, 1)).astype(t.I64)
+    rows = widened(apply(ge.GatherNd, table, places))
+    norms = norm(rows, order, (1,), True, result=rows.dtype)
+    limited = f.where(norms > most, rows * (most / (norms + 1e-7)), rows)
+    return apply(ge.TensorScatterUpdate, table, places, limited.astype(table.dtype))

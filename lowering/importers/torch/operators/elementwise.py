@@ -137,6 +137,13 @@ def add(x: Scalar, y: Scalar, alpha: Scalar = 1, *, result: DType) -> Tensor:
     return a + scaled(b, alpha)
 
 
+@rule("fma", "prims")
+def multiply_add(x: Scalar, y: Scalar, z: Scalar, *, result: DType) -> Tensor:
+    """Dynamo writes this for `add_` and `addcmul_` when their factor is a tensor."""
+    a, b, c = operands(result, x, y, z)
+    return a * b + c
+
+
 @rule("sub.Tensor sub.Scalar")
 def subtract(x: Scalar, y: Scalar, alpha: Scalar = 1, *, result: DType) -> Tensor:
     a, b = operands(result, x, y)

@@ -24,6 +24,12 @@ rule("rand_like")(lambda x, result, source: rand(x.shape, dtype=result, seed=sou
 rule("randn_like")(lambda x, result, source: randn(x.shape, dtype=result, seed=source))
 
 
+@rule("random_state", "msir")
+def random_state(*, source: Source) -> Tensor:
+    """A seed stands for PyTorch's generator state, which only our backward graph reads."""
+    return bits((1,), source)
+
+
 @rule("uniform")
 def uniform(x: Tensor, low: float = 0, high: float = 1, *, source: Source) -> Tensor:
     return rand(x.shape, dtype=x.dtype, seed=source) * (high - low) + low

@@ -2,12 +2,14 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msir.dialects import ge
 from msir.dialects.symbolic import Dim, ceil_div, depends_on_data, maximum, minimum
+from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.torch.table import Scalar, rule
+from msir.lowering.importers.torch.traced import evaluate
 from msir.runtime import number
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.number import Number, as_scalar
@@ -81,6 +83,16 @@ rule("sym_not", "torch")(lambda a: a ^ True)
 rule("sym_sum", "torch")(lambda terms: sum(terms))
 rule("sym_float", "torch")(lambda a: _Ratio(a, 1) if type(a) is Dim else number.convert(a, float))
 rule("_sym_sqrt", "torch")(lambda a: _at_run_time(a) ** 0.5)
+
+
+@rule("size", "msir")
+def size(expression: str, origins: Sequence[tuple[str, Any, int | None]]) -> int:
+    """Each symbol of `expression` is a number, or an extent of a Tensor."""
+    values = {symbol: x if axis is None else x.shape[axis] for symbol, x, axis in origins}
+    try:
+        return evaluate(expression, values.__getitem__)
+    except KeyError:
+        raise unsupported(f"the stride {expression}, which no sizes give") from None
 
 
 def _rounding(
