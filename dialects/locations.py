@@ -1,11 +1,9 @@
 """Conversion between IR locations and source positions, and attaching them to errors."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import lru_cache
 
 from xdsl.dialects.builtin import (
-    UNKNOWN_LOC,
     ArrayAttr,
     CallSiteLoc,
     FileLineColLoc,
@@ -15,6 +13,7 @@ from xdsl.dialects.builtin import (
     NameLoc,
     NoneAttr,
     StringAttr,
+    UnknownLoc,
 )
 from xdsl.ir import Attribute
 
@@ -28,7 +27,7 @@ def location_at(position: Position) -> FileLineColLoc:
 
 
 def called_from(callee: LocationAttr, caller: LocationAttr) -> LocationAttr:
-    return callee if caller == UNKNOWN_LOC else CallSiteLoc(callee, caller)
+    return callee if type(caller) is UnknownLoc else CallSiteLoc(callee, caller)
 
 
 def in_cell(path: str, caller: LocationAttr) -> LocationAttr:
@@ -71,10 +70,17 @@ def locate(error: Error, where: Attribute | Sequence[Position]) -> Error:
     return error
 
 
-@contextmanager
-def located(location: Attribute) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        locate(error, location)
-        raise
+class located:
+    """Locates the errors of a block. Passes enter it for each op, and a class is the cheapest."""
+
+    __slots__ = ("_location",)
+
+    def __init__(self, location: Attribute) -> None:
+        self._location = location
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception):
+            locate(error, self._location)

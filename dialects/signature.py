@@ -18,7 +18,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnitAttr,
 )
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, BlockArgument, Operation
 
 from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.locations import locate
@@ -102,16 +102,33 @@ def signature_of(function: func.FuncOp) -> Signature:
     ):
         for position, kind in enumerate(kinds):
             mark: Mapping[str, Attribute] = marks.data[position].data if marks else {}
-            weight = mark.get(WEIGHT)
-            name = weight.data if isinstance(weight, StringAttr) else None
-            slot = Slot(spec_of(kind), name, _position(mark, UPDATES))
+            slot = Slot(spec_of(kind), _weight(mark), _position(mark, UPDATES))
             (signature.results if RESULT in mark else slots).append(slot)
     return signature
 
 
 def _position(mark: Mapping[str, Attribute], name: str) -> int | None:
     position = mark.get(name)
-    return position.value.data if isinstance(position, IntegerAttr) else None
+    return position.value.data if type(position) is IntegerAttr else None
+
+
+def weight_name(argument: BlockArgument) -> str | None:
+    """Its name, if `argument` is a weight of a function."""
+    function = argument.block.parent_op()
+    if not isinstance(function, func.FuncOp) or not function.arg_attrs:
+        return None
+    return _weight(function.arg_attrs.data[argument.index].data)
+
+
+def updated_weights(function: func.FuncOp) -> set[str | None]:
+    """The names of the weights whose next values are among the results."""
+    buffers = [mark for mark in function.arg_attrs or () if RESULT in mark.data]
+    return {_weight(mark.data) for mark in (*buffers, *(function.res_attrs or ()))}
+
+
+def _weight(mark: Mapping[str, Attribute]) -> str | None:
+    name = mark.get(WEIGHT)
+    return name.data if type(name) is StringAttr else None
 
 
 def aliases_of(function: func.FuncOp) -> dict[int, int]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.traits import Pure
 
 from msir.dialects import ge
@@ -116,6 +116,8 @@ def operators(root: Operation | Block) -> list[ge.Operator]:
 
 
 def block_of(value: SSAValue) -> Block | None:
+    if type(value) is OpResult:
+        return value.op.parent
     return value.owner if isinstance(value.owner, Block) else value.owner.parent
 
 

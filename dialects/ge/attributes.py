@@ -101,6 +101,9 @@ def encode(value: Any) -> Attribute:
 
 
 def decode(attribute: Attribute) -> Any:
+    if type(attribute) is builtin.DenseIntOrFPElementsAttr:
+        # Constants are the commonest, and each case of a `match` on xDSL's classes is slow.
+        return array_of(attribute)
     match attribute:
         case IntegerAttr():
             number = attribute.value.data
@@ -117,8 +120,6 @@ def decode(attribute: Attribute) -> Any:
             return {name: decode(item) for name, item in attribute.data.items()}
         case builtin.DenseArrayBase():
             return tuple(attribute.iter_values())
-        case builtin.DenseIntOrFPElementsAttr():
-            return array_of(attribute)
     return from_mlir(attribute)
 
 

@@ -41,11 +41,10 @@ class BaseNode(Generic[Op_co]):
         formats: Mapping[str, str] | None = None,
     ) -> Self:
         """Match inputs with ports by position, check the attributes, and fill in defaults."""
-        name = operator.__name__
-        wired = dict.fromkeys(port.name for port in operator.inputs)
-        wired.update(zip(wired, inputs))
+        name, given, wired = operator.__name__, iter(inputs), {}
         for port in operator.inputs:
-            if port.kind == "required" and wired[port.name] is None:
+            wired[port.name] = value = next(given, None)
+            if value is None and port.kind == "required":
                 raise TypeError(f"{name} needs its input '{port.name}'")
         values = {}
         for attr in operator.attrs:
@@ -58,7 +57,7 @@ class BaseNode(Generic[Op_co]):
                 raise TypeError(f"{name} needs its attribute '{attr.name}'")
             else:
                 values[attr.name] = attr.default
-        for unknown in attrs.keys() - values.keys():
+        for unknown in attrs.keys() - values.keys() if attrs else ():
             raise TypeError(f"{name} has no attribute '{unknown}'{nearest(unknown, values)}")
         return cls(operator, wired, values, formats or {})
 
@@ -78,16 +77,17 @@ class BaseNode(Generic[Op_co]):
         return [value for _, value in self.wired()]
 
     def with_operands(self, operands: Iterable[Any]) -> Self:
-        supply, inputs = iter(operands), dict(self.inputs)
-        for port in self.operator.inputs:
-            if port.kind == "dynamic":
-                inputs[port.name] = tuple(next(supply) for _ in inputs[port.name])
-            elif inputs[port.name] is not None and not port.static:
-                inputs[port.name] = next(supply)
-        return type(self)(self.operator, inputs, self.attrs, self.formats)
+        supply = iter(operands)
+        return self.map(lambda _: next(supply))
 
     def map(self, convert: Callable[[Any], Any]) -> Self:
-        return self.with_operands(map(convert, self.operands))
+        inputs = dict(self.inputs)
+        for port in self.operator.inputs:
+            if port.kind == "dynamic":
+                inputs[port.name] = tuple(map(convert, inputs[port.name]))
+            elif inputs[port.name] is not None and not port.static:
+                inputs[port.name] = convert(inputs[port.name])
+        return type(self)(self.operator, inputs, self.attrs, self.formats)
 
     def call(self, rule: Callable[..., Result], **extra: Any) -> Result:
         """Call `rule` with what its parameters name: ports, attributes, `extra`, or `node`.

@@ -88,13 +88,12 @@ class Operator(Operation, Prototype, metaclass=OpClass):
         attributes: Mapping[str, Attribute],
         types: Sequence[Attribute],
     ) -> Self:
-        ambiguous = sum(port.kind != "required" for port in cls.inputs) > 1
-        sizes = [len(values) for values in ports]
+        ambiguous = not cls.has_plain_ports and sum(p.kind != "required" for p in cls.inputs) > 1
         return cls.create(
             operands=[value for values in ports for value in values],
             result_types=types,
             attributes=attributes,
-            properties={_SEGMENTS: DenseArrayBase.from_list(builtin.i32, sizes)}
+            properties={_SEGMENTS: DenseArrayBase.from_list(builtin.i32, [*map(len, ports)])}
             if ambiguous
             else {},
         )
@@ -102,7 +101,7 @@ class Operator(Operation, Prototype, metaclass=OpClass):
     def ports(self) -> list[tuple[Port, Sequence[SSAValue]]]:
         """The operands, grouped by input port."""
         operands = list(self.operands)
-        if self.has_plain_ports and len(operands) == len(self.inputs) and not self._has_segments():
+        if self._has_one_operand_per_port(len(operands)):
             return [(port, [value]) for port, value in zip(self.inputs, operands)]
         segments = self.properties.get(_SEGMENTS, self.attributes.get(_SEGMENTS))
         sizes = [int(port.kind == "required") for port in self.inputs]
@@ -128,8 +127,9 @@ class Operator(Operation, Prototype, metaclass=OpClass):
             del operands[:size]
         return grouped
 
-    def _has_segments(self) -> bool:
-        return _SEGMENTS in self.properties or _SEGMENTS in self.attributes
+    def _has_one_operand_per_port(self, count: int) -> bool:
+        has_segments = _SEGMENTS in self.properties or _SEGMENTS in self.attributes
+        return self.has_plain_ports and count == len(self.inputs) and not has_segments
 
     def _written_attributes(self) -> dict[str, Attribute]:
         written = self.properties | self.attributes
@@ -161,13 +161,15 @@ class Operator(Operation, Prototype, metaclass=OpClass):
 
     def unresolved_node(self) -> Node:
         """This op as a node of SSA values, its static inputs included."""
-        inputs = [
-            tuple(values) if port.kind == "dynamic" else next(iter(values), None)
-            for port, values in self.ports()
-        ]
+        inputs: list[Any] = [*self.operands]
+        if not self._has_one_operand_per_port(len(inputs)):
+            inputs = [
+                tuple(values) if port.kind == "dynamic" else next(iter(values), None)
+                for port, values in self.ports()
+            ]
         written = self._written_attributes()
         formats = written.pop(_FORMATS, None)
-        if not isinstance(formats, DictionaryAttr | None):
+        if formats is not None and not isinstance(formats, DictionaryAttr):
             raise VerifyException(f'{self.name}: formats are written {{port = "NCHW"}}')
         return Node.of(
             type(self),

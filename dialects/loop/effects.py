@@ -17,7 +17,6 @@ from msir.dialects.loop.subscripts import Access, Index, Store
 from msir.dialects.signature import callee_of, result_positions
 
 _WRITTEN: dict[type, slice] = {
-    Store: slice(0, 1),
     buffers.Copy: slice(1, 2),
     buffers.Scatter: slice(2, 3),
     buffers.Scan: slice(-1, None),
@@ -25,12 +24,9 @@ _WRITTEN: dict[type, slice] = {
     buffers.Push: slice(2, 3),
     buffers.Pop: slice(1, 4),
 }
-_READ: dict[type, slice] = {
-    Store: slice(0),
-    **dict.fromkeys((buffers.Copy, buffers.Scan, buffers.Sort), slice(0, 1)),
-}
+_READ: dict[type, slice] = dict.fromkeys((buffers.Copy, buffers.Scan, buffers.Sort), slice(0, 1))
 """Any other op counts as reading all its buffers."""
-_WITHOUT_EFFECTS = (Scalar, Index, Yield, View, scf.IfOp, scf.ConditionOp)
+_WITHOUT_EFFECTS = (Loop, Index, Yield, View, scf.IfOp, scf.ConditionOp)
 
 
 class Effects(NamedTuple):
@@ -58,7 +54,13 @@ def effects_of(root: Operation | Block, known: BranchEffects | None = None) -> E
     found, private = Effects(set(), set()), set[SSAValue]()
     pending = list(root.ops) if isinstance(root, Block) else [root]
     for op in pending:
-        if isinstance(op, scf.IfOp) and op is not root:
+        # Most ops are inside nests, and `isinstance` is slow for the classes of xDSL.
+        if isinstance(op, Scalar):
+            continue
+        if isinstance(op, Access):
+            (found.writes if type(op) is Store else found.reads).add(storage_of(op.buffer))
+            continue
+        if type(op) is scf.IfOp and op is not root:
             reads, writes = effects_of(op, known)
             found.reads.update(reads)
             found.writes.update(writes)
@@ -68,7 +70,7 @@ def effects_of(root: Operation | Block, known: BranchEffects | None = None) -> E
         if type(op) is buffers.Alloc and op.is_private:
             private.add(op.result)
         elif not isinstance(op, _WITHOUT_EFFECTS):
-            operands = op.operands[:1] if isinstance(op, Access | Prefetch) else op.operands
+            operands = op.operands[:1] if isinstance(op, Prefetch) else op.operands
             used = [*map(storage_of, operands)]
             found.writes.update(_written(op, used))
             read = op.source_count if isinstance(op, Collective) else None

@@ -9,7 +9,7 @@ from msir.dialects.loop.indices import Clamp
 from msir.dialects.loop.schedules import Loop, private_buffers
 from msir.dialects.loop.subscripts import Access, Store
 
-__all__ = ["accesses", "loops"]
+__all__ = ["accesses", "loops", "outside_nests"]
 
 
 def loops(root: Operation) -> list[Loop]:
@@ -17,6 +17,16 @@ def loops(root: Operation) -> list[Loop]:
     found = [root] if isinstance(root, Loop) else []
     for block in (block for region in root.regions for block in region.blocks):
         found += [inner for op in block.ops if op.regions for inner in loops(op)]
+    return found
+
+
+def outside_nests(root: Operation) -> list[Operation]:
+    """As `root.walk()`, without the loops and their bodies, which hold most of the ops."""
+    found = [root]
+    for block in (block for region in root.regions for block in region.blocks):
+        for op in block.ops:
+            if not isinstance(op, Loop):
+                found += outside_nests(op) if op.regions else [op]
     return found
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import repeat
 from operator import mul
 from typing import Self
 
@@ -27,6 +28,22 @@ from msir.dialects.symbolic.syntax import (
 __all__ = ["Access", "Index", "Load", "Store", "Subscripted"]
 
 
+def _encoded(subscripts: Sequence[Linear]) -> tuple[list[SSAValue], Numbers]:
+    """The indices, and a row for each subscript: the factor of each index, then the constant."""
+    indices, numbers = [*{index: None for row in subscripts for index in row.terms}], list[int]()
+    for row in subscripts:
+        numbers += [*map(row.terms.get, indices, repeat(0)), row.constant]
+    return indices, Numbers(tuple(numbers))
+
+
+def _linear(indices: Sequence[SSAValue], row: Sequence[int]) -> Linear:
+    terms: dict[SSAValue, int] = {}
+    for index, factor in zip(indices, row):
+        if type(factor) is not int or factor:
+            terms[index] = terms[index] + factor if index in terms else factor
+    return Linear(terms, row[len(indices)])
+
+
 class Subscripted(LoopOp):
     """An op that ends in `[2 * %i + 1, %j]`. Its indices follow its `leading` operands."""
 
@@ -40,27 +57,22 @@ class Subscripted(LoopOp):
         subscripts: Sequence[Linear],
         type: Attribute | None = None,
     ) -> Self:
-        op = cls.of(operands, type)
-        op.subscripts = subscripts
-        return op
+        indices, rows = _encoded(subscripts)
+        return cls.of([*operands, *indices], type, subscripts=rows)
 
     @property
     def subscripts(self) -> Sequence[Linear]:
-        rows, width = self.numbers("subscripts"), len(self.operands) - self.leading + 1
-        return [self._linear(rows[start : start + width]) for start in range(0, len(rows), width)]
+        rows, indices = self.numbers("subscripts"), self._indices()
+        width = len(indices) + 1
+        return [_linear(indices, rows[at : at + width]) for at in range(0, len(rows), width)]
 
     @subscripts.setter
     def subscripts(self, subscripts: Sequence[Linear]) -> None:
-        indices = list(dict.fromkeys(index for row in subscripts for index in row.terms))
+        indices, self.attributes["subscripts"] = _encoded(subscripts)
         self.operands = [*self.operands[: self.leading], *indices]
-        rows = ([*(row[index] for index in indices), row.constant] for row in subscripts)
-        self.attributes["subscripts"] = Numbers(tuple(number for row in rows for number in row))
 
-    def _linear(self, row: Sequence[int]) -> Linear:
-        terms: dict[SSAValue, int] = {}
-        for index, factor in zip(self.operands[self.leading :], row):
-            terms[index] = terms.get(index, 0) + factor
-        return Linear(terms, row[len(self.operands) - self.leading])
+    def _indices(self) -> list[SSAValue]:
+        return [*self.operands][self.leading :]
 
     def check(self) -> None:
         require(len(self.operands) >= self.leading, f"{self.name} lacks an operand")
@@ -140,10 +152,8 @@ class Access(Subscripted):
     @property
     def offset(self) -> Linear:
         """The position in the buffer, in elements."""
-        width = len(self.operands) - self.leading + 1
-        return self._linear(
-            _flattened(self.numbers("subscripts"), width, spec_of(self.buffer.type).shape)
-        )
+        indices, shape = self._indices(), spec_of(self.buffer.type).shape
+        return _linear(indices, _flattened(self.numbers("subscripts"), len(indices) + 1, shape))
 
     def footprint(self) -> Footprint:
         parent = self.parent_op()

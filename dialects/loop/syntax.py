@@ -67,7 +67,7 @@ class LoopOp(Operation, metaclass=OpClass):
 
     def numbers(self, name: str) -> tuple[int, ...]:
         attribute = self.attributes.get(name)
-        return attribute.data if isinstance(attribute, Numbers) else ()
+        return attribute.data if type(attribute) is Numbers else ()
 
     def string(self, name: str) -> str:
         attribute: Any = self.attributes.get(name)

@@ -51,13 +51,15 @@ class EliminateDeadCode(ModulePass):
 
 
 def _uncalled(module: ModuleOp) -> list[func.FuncOp]:
+    if not (private := [*filter(is_private, functions(module))]):
+        return []
     called = {
         op.callee.string_value()
         for function in functions(module)
         for op in function.walk()
         if isinstance(op, func.CallOp) and op.callee.string_value() != function.sym_name.data
     }
-    return [f for f in functions(module) if is_private(f) and f.sym_name.data not in called]
+    return [function for function in private if function.sym_name.data not in called]
 
 
 def _has_effect(op: Operation) -> bool:
@@ -81,6 +83,9 @@ def _live(function: func.FuncOp) -> set[Operation | SSAValue]:
 def _needed_by_op(op: Operation) -> Iterator[Operation | SSAValue]:
     if parent := op.parent_op():
         yield parent
+    if isinstance(op, ge.Operator):
+        yield from op.operands
+        return
     yield from (terminator(block) for region in op.regions for block in region.blocks)
     if isinstance(op, scf.IfOp | scf.ConditionOp):
         yield op.operands[0]
@@ -93,6 +98,8 @@ def _needed_by_value(value: SSAValue) -> Iterator[Operation | SSAValue]:
     op = value.op if isinstance(value, OpResult) else value.block.parent_op()
     assert op is not None
     yield op
+    if not op.regions:
+        return
     if isinstance(op, scf.IfOp):
         yield from (terminator(region.block).operands[value.index] for region in op.regions)
     elif isinstance(op, scf.WhileOp):
@@ -109,7 +116,7 @@ def _sweep(block: Block, live: set[Operation | SSAValue]) -> None:
     for op in reversed(list(block.ops)):
         if op not in live:
             block.erase_op(op)
-        elif isinstance(op, scf.IfOp | scf.WhileOp):
+        elif op.regions and isinstance(op, scf.IfOp | scf.WhileOp):
             _narrow(op, live)
 
 

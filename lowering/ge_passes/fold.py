@@ -58,7 +58,7 @@ class FoldConstants(ModulePass):
             for region in op.regions:
                 for inner in region.blocks:
                     self._fold_block(inner, known)
-            if isinstance(op, scf.IfOp):
+            if op.regions and isinstance(op, scf.IfOp):
                 _fold_branch(op)
             elif isinstance(op, ge.Operator) and self._can_fold(op):
                 # An operator that fails may be in a branch that is never taken.

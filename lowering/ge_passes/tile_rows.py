@@ -7,13 +7,12 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import ge, loop
 from msir.dialects.locations import located
-from msir.dialects.signature import signature_of
+from msir.dialects.signature import weight_name
 from msir.dialects.symbolic import (
     Dim,
     depends_on_data,
@@ -129,12 +128,7 @@ def _is_weight(value: SSAValue) -> bool:
     """A product with a weight grows with its other operand alone."""
     while isinstance(value.owner, ge.Reshape | ge.Transpose | ge.Cast):
         value = value.owner.operands[0]
-    if not isinstance(value, BlockArgument):
-        return False
-    function = value.block.parent_op()
-    return isinstance(function, FuncOp) and bool(
-        signature_of(function).arguments[value.index].weight
-    )
+    return isinstance(value, BlockArgument) and bool(weight_name(value))
 
 
 def _made_from(products: Sequence[ge.Contract], ops: Sequence[ge.Operator]) -> set[SSAValue]:

@@ -7,13 +7,22 @@ from functools import cache
 from xdsl.context import Context
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of, statement_of, users
-from msir.dialects.signature import Slot, callers, functions, is_leaf, marks, signature_of
+from msir.dialects.signature import (
+    Slot,
+    callers,
+    functions,
+    is_leaf,
+    marks,
+    signature_of,
+    updated_weights,
+    weight_name,
+)
 from msir.dialects.symbolic import Origin
 from msir.dialects.symbols import symbols_in, symbols_of
 from msir.lowering.ge_passes.inline import is_private
@@ -39,7 +48,7 @@ class Hoist(ModulePass):
     name = "loop-hoist"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for repeated in [inner for inner in op.walk() if isinstance(inner, scf.WhileOp)][::-1]:
+        for repeated in [x for x in loop.outside_nests(op) if isinstance(x, scf.WhileOp)][::-1]:
             _out_of_loop(repeated)
         env = symbols_of(op)
         for function in functions(op):
@@ -119,14 +128,16 @@ def invariant_buffers(block: Block) -> Callable[[SSAValue], bool]:
 def is_invariant(buffer: SSAValue, kernel: Operation) -> bool:
     """Whether `buffer` is invariant at `kernel`, so that this pass would hoist a copy of it."""
     storage, parent = loop.storage_of(buffer), kernel.parent_op()
+    if isinstance(parent, func.FuncOp) and isinstance(storage, BlockArgument):
+        return (name := weight_name(storage)) is not None and name not in updated_weights(parent)
     writers = [statement_of(op) for op in users(storage) if storage in effects_of(op).writes]
     if isinstance(parent, scf.WhileOp):
         return not any(map(parent.is_ancestor, writers))
-    if not isinstance(parent, func.FuncOp):
-        return False
-    if isinstance(storage.owner, loop.Alloc | loop.Data):
-        return all(isinstance(writer.parent_op(), loop.Once) for writer in writers)
-    return storage in loop.steady_weights(parent)
+    return (
+        isinstance(parent, func.FuncOp)
+        and isinstance(storage.owner, loop.Alloc | loop.Data)
+        and all(isinstance(writer.parent_op(), loop.Once) for writer in writers)
+    )
 
 
 def _invariant_kernels(

@@ -33,7 +33,7 @@ class UpdateInPlace(ModulePass):
     name = "loop-update-in-place"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        owners = [inner for inner in op.walk() if not isinstance(inner, loop.Loop)]
+        owners = loop.outside_nests(op)
         for block in [block for owner in owners for r in owner.regions for block in r.blocks]:
             if any(isinstance(inner, loop.Alloc) for inner in block.ops):
                 _Merger(block).run()

@@ -34,7 +34,7 @@ class PredicateUpdates(ModulePass):
     name = "loop-predicate-updates"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in [inner for inner in op.walk() if isinstance(inner, loop.Parallel)]:
+        for kernel in loop.kernels(op):
             # Only a loop's body repeats an update often enough to repay a branch.
             if _is_repeated(kernel) and (condition := _condition_of(kernel)):
                 _predicate(kernel, condition)

@@ -39,7 +39,7 @@ class SwapBuffers(ModulePass):
     least_bytes: int = Fusion.least_swapped_bytes
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for repeated in [inner for inner in op.walk() if isinstance(inner, scf.WhileOp)]:
+        for repeated in [x for x in loop.outside_nests(op) if isinstance(x, scf.WhileOp)]:
             if _is_plain(repeated) and (copies := self._last_copies(repeated)):
                 _unroll_twice(repeated, copies)
 
