@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import MemRefType, StringAttr
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from msir.dialects.dtypes import spec_of
@@ -40,9 +40,9 @@ class Structures:
                     names[value] = -len(inputs)
                 key.append(names[value])
             for name, attribute in op.attributes.items():
-                key.append((name, self._attribute(attribute)))
+                key.append((name, self.attribute(attribute)))
             for name, attribute in op.properties.items():
-                key.append((name, self._attribute(attribute)))
+                key.append((name, self.attribute(attribute)))
             if isinstance(op, Message):
                 key.append(tuple(positions(op.location)))
             for region in op.regions:
@@ -56,23 +56,31 @@ class Structures:
         def define(values: Sequence[SSAValue]) -> None:
             for value in values:
                 names[value] = len(names)
-                key.append((self._attribute(value.type),))
+                key.append((self.attribute(value.type),))
 
         for op in ops:
             visit(op)
         storages = [*map(storage_of, inputs)]
-        key += [(self._attribute(x.type), storages.index(s)) for x, s in zip(inputs, storages)]
+        key += [(self.attribute(x.type), storages.index(s)) for x, s in zip(inputs, storages)]
         return Structure(self.number(tuple(key)), inputs)
 
     def number(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
 
-    def _attribute(self, attribute: Attribute) -> Hashable:
+    def attribute(self, attribute: Attribute) -> Hashable:
+        """A key that is equal only for attributes that mean the same."""
         if type(attribute) is Numbers or type(attribute) is StringAttr:
             return attribute.data
         known = self._attributes.get(id(attribute))
         if known is None:
-            # Unlike equality, text tells 0.0 from -0.0.
-            key = spec_of(attribute) if isinstance(attribute, MemRefType) else str(attribute)
-            known = self._attributes[id(attribute)] = self.number(key), attribute
+            known = self._attributes[id(attribute)] = self.number(_exact(attribute)), attribute
         return known[0]
+
+
+def _exact(attribute: Attribute) -> Hashable:
+    if isinstance(attribute, MemRefType):
+        return spec_of(attribute)
+    if isinstance(attribute, DenseIntOrFPElementsAttr):
+        return str(attribute.type), attribute.data.data
+    # Unlike equality, text tells 0.0 from -0.0.
+    return str(attribute)

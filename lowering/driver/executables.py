@@ -47,7 +47,7 @@ def make_executable(
     for step in remaining:
         if isinstance(step, ConvertGeToLoop):
             target = host_target()
-            rest = [step, *remaining, *schedule(target)]
+            rest = [ConvertGeToLoop(outline=True), *remaining, *schedule(target)]
             if has_own_kernel(module):
                 return native.load(passes.run(rest, module))
             return cached_model(_fingerprint(module, target), partial(_build, rest, module, target))

@@ -18,9 +18,9 @@ from msir.dialects.loop.structure import Structures
 from msir.dialects.signature import Slot, entry_function, functions, marks
 from msir.dialects.symbolic import ceil_div, estimate
 from msir.lowering.loop_passes.hoist import invariant_buffers
-from msir.lowering.loop_passes.repeats import Run, tandem_repeats
 from msir.lowering.loop_passes.restructure import discard, insert_before, statements_of
 from msir.lowering.loop_passes.target_pass import TargetPass
+from msir.lowering.repeats import Run, tandem_repeats
 from msir.lowering.targets.target import Fusion, Target
 
 

@@ -1,5 +1,6 @@
 """`loop-order-updates`, and what it shares with `loop-donate`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -11,7 +12,14 @@ from xdsl.passes import ModulePass
 from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import Effects, effects_of
-from msir.dialects.signature import callee_of, entry_function, functions, is_leaf, signature_of
+from msir.dialects.signature import (
+    callee_of,
+    callers,
+    entry_function,
+    functions,
+    is_leaf,
+    signature_of,
+)
 from msir.dialects.symbolic import estimate
 from msir.lowering.loop_passes.in_place import as_type, copied
 from msir.lowering.loop_passes.restructure import insert_before, statements_of
@@ -50,12 +58,22 @@ class OrderUpdates(ModulePass):
         if not functions(op) or not (updates := updates_of(entry_function(op), self.least_bytes)):
             return
         main = entry_function(op)
-        for kernel in loop.kernels(main):
-            if (pair := copied(kernel)) and updates.get(pair[1]) is pair[0]:
-                source, target = pair
-                insert_before(kernel, loop.Copy.of([source, as_type(target, source.type, kernel)]))
-                replace(kernel, [])
+        _copy_whole_buffers(main, updates)
+        for callee, calls in callers(op).items():
+            # In the function of a layer, what matters is the buffers that the calls pass.
+            passed = dict(zip(map(loop.storage_of, calls[-1].operands), callee.args))
+            _copy_whole_buffers(
+                callee, {passed[y]: passed[x] for y, x in updates.items() if {x, y} <= {*passed}}
+            )
         _check_first(main.body.block, {*updates})
+
+
+def _copy_whole_buffers(function: func.FuncOp, updates: Mapping[SSAValue, SSAValue]) -> None:
+    for kernel in loop.kernels(function):
+        if (pair := copied(kernel)) and updates.get(pair[1]) is pair[0]:
+            source, target = pair
+            insert_before(kernel, loop.Copy.of([source, as_type(target, source.type, kernel)]))
+            replace(kernel, [])
 
 
 def updates_of(function: func.FuncOp, least_bytes: int) -> dict[SSAValue, SSAValue]:

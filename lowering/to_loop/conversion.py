@@ -1,6 +1,7 @@
 """`convert-ge-to-loop`"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import prod
 from typing import TypeVar
@@ -23,6 +24,7 @@ from msir.dialects.names import suggest_name
 from msir.dialects.signature import entry_function, functions, marks, signature_of
 from msir.dialects.symbolic import Origin, is_static
 from msir.dialects.symbols import SYMBOLS, settle, symbols_of
+from msir.lowering.ge_passes.dce import EliminateDeadCode
 from msir.lowering.ge_passes.decompose import Decompose
 from msir.lowering.rewriting import block_of, operators, terminator
 from msir.lowering.to_loop import own_kernels
@@ -31,6 +33,7 @@ from msir.lowering.to_loop.checks import check_indices
 from msir.lowering.to_loop.expressions import Element, Nest
 from msir.lowering.to_loop.fusion import Plan, is_planned
 from msir.lowering.to_loop.nests import Buffer, best_layout, write_nest
+from msir.lowering.to_loop.stacks import Converted, outline_stacks
 from msir.runtime.execution.memory import check_fits
 from msir.runtime.operators.indexing import SCATTERS
 from msir.runtime.operators.scans import SCANS
@@ -38,6 +41,7 @@ from msir.runtime.operators.scans import SCANS
 Op = TypeVar("Op", bound=Operation)
 
 
+@dataclass(frozen=True)
 class ConvertGeToLoop(ModulePass):
     """Bufferise tensors, and lower operators to fused loop nests.
 
@@ -68,16 +72,21 @@ class ConvertGeToLoop(ModulePass):
 
     name = "convert-ge-to-loop"
 
+    outline: bool = False
+    """Whether the layers of a stack may become calls of one function, which is converted once."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        pending = [function for function in functions(op) if is_on_tensors(function)]
-        for function in pending:
+        for function in filter(is_on_tensors, functions(op)):
             _check_types(function)
         Decompose().apply(ctx, op)
         own_kernels.guard_extents(op)
         check_indices(op)
         settle(op)
         _check_bindings(op)
-        for function in pending:
+        may_outline = self.outline and functions(op) and is_on_tensors(entry_function(op))
+        if may_outline and outline_stacks(op, _convert):
+            EliminateDeadCode().apply(ctx, op)
+        for function in filter(is_on_tensors, functions(op)):
             op.body.block.insert_op_before(_Conversion(function).converted, function)
             op.body.block.erase_op(function)
 
@@ -124,6 +133,11 @@ def _check_bindings(module: ModuleOp) -> None:
                 raise refusal(NotImplementedError(message), "do so outside the compiled function")
 
 
+def _convert(function: func.FuncOp) -> Converted:
+    conversion = _Conversion(function)
+    return Converted(conversion.converted, conversion.row_major())
+
+
 class _Conversion:
     def __init__(self, function: func.FuncOp) -> None:
         self._plan = Plan(function)
@@ -149,6 +163,10 @@ class _Conversion:
         self.converted.location = function.location
         if SYMBOLS in function.attributes:
             self.converted.attributes[SYMBOLS] = function.attributes[SYMBOLS]
+
+    def row_major(self) -> set[SSAValue]:
+        stored = self._buffers.items()
+        return {value for value, (_, layout) in stored if [*layout] == sorted(layout)}
 
     def _add(self, op: Op) -> Op:
         op.location = self._location

@@ -57,7 +57,7 @@ class Plan:
         self._demands: dict[SSAValue, list[Element]] = defaultdict(list)
         self._blocks: dict[Nest, Block | None] = {}
         ops = list(function.body.walk())
-        self._widenings, self._of_weights = Widenings(function, ops), _of_weights(function, ops)
+        self._widenings, self._of_weights = Widenings(function, ops), of_weights(function, ops)
         self._statistics, self._epilogues = _statistics(ops, self._of_weights), _epilogues(ops)
         self._hoistable: set[Nest] = set()
         self._positions = {op: at for at, op in enumerate(ops)}
@@ -277,7 +277,7 @@ def _is_gathered(element: Element) -> bool:
     return element.inlined is None and any(v.source for v in variables_of(element.index))
 
 
-def _of_weights(function: func.FuncOp, ops: Sequence[Operation]) -> set[SSAValue]:
+def of_weights(function: func.FuncOp, ops: Sequence[Operation]) -> set[SSAValue]:
     """The values that follow from constants and from the weights that `function` leaves alone."""
     found = set(loop.steady_weights(function))
     for op in ops if found else ():

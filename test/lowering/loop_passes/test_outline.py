@@ -13,7 +13,7 @@ from msir.dialects.signature import callers
 from msir.dialects.text import parse, to_text
 from msir.dialects.verifier import verify
 from msir.lowering.driver import backends, passes
-from msir.lowering.loop_passes.repeats import Run, tandem_repeats
+from msir.lowering.repeats import Run, tandem_repeats
 
 WIDTH, DEPTH = 8, 12
 
