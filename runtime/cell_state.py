@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import DType
@@ -27,9 +27,17 @@ class IncompatibleKeys(NamedTuple):
         return f"IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
 
 
+class Encoding(Protocol):
+    """A weight that other Parameters stand for, as integers and scales do for a quantised matrix."""
+
+    def convert(self, layer: CellBase, dtype: DType) -> Sequence[Tensor]:
+        """Have the weight read as `dtype`, and give the Parameters that must keep their own."""
+
+
 class CellState(CellBase):
     """A buffer is an ordinary Tensor attribute whose name is registered."""
 
+    _msir_encodings: ClassVar[tuple[Encoding, ...]] = ()
     _msir_before_saving: tuple[Hook, ...] = ()
     _msir_after_saving: tuple[Hook, ...] = ()
     _msir_before_loading: tuple[Hook, ...] = ()
@@ -108,8 +116,14 @@ class CellState(CellBase):
             return self
         if not dtype.is_inexact:
             raise TypeError(f"Cell.to takes a float or complex dtype, got {dtype}")
+        encoded = {
+            id(part)
+            for _, cell in self._msir_tree("", True)
+            for encoding in cell._msir_encodings
+            for part in encoding.convert(cell, dtype)
+        }
         for parameter in self.get_parameters():
-            if parameter.dtype.is_inexact:
+            if parameter.dtype.is_inexact and id(parameter) not in encoded:
                 parameter.set_dtype(dtype)
         converted = {
             tensor: tensor.astype(dtype)

@@ -1,6 +1,7 @@
 """The matrix of a layer as 8-bit or 4-bit integers with scales."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import Array, DType, Spec
 from msir.runtime.cell import CellBase
+from msir.runtime.cell_state import CellState
 from msir.runtime.functions.quantization import unpacked_fields
 from msir.runtime.functions.shape import pad
 from msir.runtime.parameter import Parameter
@@ -131,8 +133,18 @@ class Quantizable:
     After `quantize` there is none, and reading the attribute gives the dequantised matrix.
     """
 
-    def __set_name__(self, owner: type, name: str) -> None:
+    def __set_name__(self, owner: type[CellState], name: str) -> None:
         self._name = name
+        owner._msir_encodings += (self,)
+
+    def convert(self, layer: CellBase, dtype: DType) -> Sequence[Parameter]:
+        """The scales keep their dtype, since float16 would flush small ones to zero."""
+        if (matrix := quantized(layer, self._name)) is None:
+            return ()
+        if not dtype.is_float:
+            raise TypeError(f"a quantised matrix cannot become {dtype}")
+        setattr(layer, f"_{self._name}_spec", matrix.original.cast(dtype))
+        return matrix.values, matrix.scales
 
     def __get__(self, layer: CellBase | None, owner: type | None = None) -> Any:
         if layer is None:

@@ -133,3 +133,12 @@ def test_what_cannot_be_quantized_is_refused_and_changes_nothing():
         ms.quantize(ms.quantize(dense(4, 4)), 4)
     with pytest.raises(ValueError, match="max_norm"):
         ms.quantize(mint.nn.Embedding(4, 4, max_norm=1.0))
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+def test_to_converts_the_matrix_and_keeps_its_scales(bits):
+    table = Tensor(normal(5, 64) * 2e-4)
+    layer = ms.quantize(nn.Embedding(5, 64, embedding_table=table), bits)
+    expected = decoded(layer, "embedding_table", 64).astype(np.float32).astype(np.float16)
+    rows = layer.to(ms.float16)(ops.arange(5)).asnumpy()
+    np.testing.assert_array_equal(rows, expected, strict=True)
