@@ -100,9 +100,9 @@ def _bytes(array: Array) -> Array:
 def _together(
     job: World, group: Group, request: Request, sources: Sequence[Array], targets: Sequence[Array]
 ) -> None:
-    line, peer, topic = group.communicator, request.peer or 0, (group.name, request.tag)
+    communicator, peer, topic = group.communicator, request.peer or 0, (group.name, request.tag)
     if request.kind not in ("send", "receive", "finish"):
-        job.meet(group, request.described(sources))
+        job.rendezvous(group, request.described(sources))
     match request.kind:
         case "send":
             job.send(group.ranks[peer], topic, sources)
@@ -114,34 +114,42 @@ def _together(
         case "broadcast":
             for source, target in zip(sources, targets):
                 target[...] = source
-                line.Bcast(_bytes(target), peer)
+                communicator.Bcast(_bytes(target), peer)
         case "all_gather" | "all_to_all":
-            exchange = line.Allgather if request.kind == "all_gather" else line.Alltoall
+            exchange = (
+                communicator.Allgather if request.kind == "all_gather" else communicator.Alltoall
+            )
             exchange(_bytes(sources[0]), _bytes(targets[0]))
         case "start":
             memory = _buckets(job).filled(topic, sources, _summed_as(sources[0].dtype))
             operation = getattr(job.mpi, request.reduction.upper())
-            _buckets(job).begin(topic, line.Iallreduce(job.mpi.IN_PLACE, memory, operation))
+            _buckets(job).begin(topic, communicator.Iallreduce(job.mpi.IN_PLACE, memory, operation))
         case "finish":
             _buckets(job).finish(topic, targets)
         case "all_reduce" | "reduce" | "reduce_scatter":
-            _reduce(job, line, request, sources[0], targets[0])
+            _reduce(job, communicator, request, sources[0], targets[0])
 
 
-def _reduce(job: World, line: Any, request: Request, x: Array, y: Array) -> None:
+def _reduce(job: World, communicator: Any, request: Request, x: Array, y: Array) -> None:
     dtype, operation = _summed_as(x.dtype), getattr(job.mpi, request.reduction.upper())
     total = y if y.dtype == dtype else np.empty(y.shape, dtype)
     if request.reduction in ("min", "max") and dtype.kind == "f":
         # MPI's own extremes drop a NaN or keep it, by the order of their operands.
-        everything = np.empty((line.Get_size(), *x.shape), dtype)
-        line.Allgather(x.astype(dtype), everything)
+        everything = np.empty((communicator.Get_size(), *x.shape), dtype)
+        communicator.Allgather(x.astype(dtype), everything)
         whole = getattr(everything, request.reduction)(0)
         is_part = request.kind == "reduce_scatter"
-        total[...] = np.split(whole, line.Get_size())[line.Get_rank()] if is_part else whole
+        total[...] = (
+            np.split(whole, communicator.Get_size())[communicator.Get_rank()] if is_part else whole
+        )
     else:
-        combine = line.Reduce_scatter_block if request.kind == "reduce_scatter" else line.Allreduce
+        combine = (
+            communicator.Reduce_scatter_block
+            if request.kind == "reduce_scatter"
+            else communicator.Allreduce
+        )
         combine(x.astype(dtype, copy=False), total, operation)
-    if request.kind == "reduce" and line.Get_rank() != request.peer:
+    if request.kind == "reduce" and communicator.Get_rank() != request.peer:
         y[...] = 0
     elif total is not y:
         y[...] = total
@@ -152,5 +160,5 @@ def gather_objects(value: Any, name: str) -> list[Any]:
     if (job := world()) is None:
         return [value]
     with job.lock:
-        job.meet(group := job.group(name), "an exchange of objects")
+        job.rendezvous(group := job.group(name), "an exchange of objects")
         return [*group.communicator.allgather(value)]

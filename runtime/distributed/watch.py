@@ -22,11 +22,11 @@ class CommunicationError(RuntimeError):
 
 
 class Wait(NamedTuple):
-    """For all of `peers` to enter operation number `turn` of a channel."""
+    """For all of `peers` to enter operation `number` of a channel."""
 
     what: str
     channel: Hashable
-    turn: int
+    number: int
     peers: Sequence[int]
 
 
@@ -37,10 +37,14 @@ class _Report(NamedTuple):
 
 
 class Watch:
-    """`line` is a communicator of all processes, which carries nothing else."""
+    """`communicator` spans all processes, and carries nothing else."""
 
-    def __init__(self, line: Any) -> None:
-        self._line, self.rank, self.size = line, line.Get_rank(), line.Get_size()
+    def __init__(self, communicator: Any) -> None:
+        self._communicator, self.rank, self.size = (
+            communicator,
+            communicator.Get_rank(),
+            communicator.Get_size(),
+        )
         self.counts = Counter[Hashable]()
         self.answer: Callable[[Any], Any] = lambda question: None
         """What this process tells another that asks."""
@@ -78,7 +82,9 @@ class Watch:
         """The answer of each other process, once it has come as far as this one."""
         self._answers = {}
         for rank in self._others:
-            self.post(self._line.isend((_QUESTION, self.rank, (self.counts, question)), rank))
+            self.post(
+                self._communicator.isend((_QUESTION, self.rank, (self.counts, question)), rank)
+            )
         self.until(lambda: len(self._answers) == len(self._others))
         return self._answers
 
@@ -101,10 +107,10 @@ class Watch:
     def _report(self, wait: Wait | None) -> None:
         report = self._reports[self.rank] = _Report(dict(self.counts), wait)
         for rank in self._others:
-            self.post(self._line.isend((_REPORT, self.rank, report), rank))
+            self.post(self._communicator.isend((_REPORT, self.rank, report), rank))
 
     def _listen(self, wait: Wait | None) -> None:
-        while (message := self._line.improbe()) is not None:
+        while (message := self._communicator.improbe()) is not None:
             kind, rank, body = message.recv()
             if kind == _REPORT:
                 self._reports[rank] = body
@@ -115,9 +121,11 @@ class Watch:
         for asked in [*self._questions]:
             rank, counts, question = asked
             # The operation in hand may belong to a step that the other process has finished.
-            if wait is None or wait.turn > counts.get(wait.channel, 0):
+            if wait is None or wait.number > counts.get(wait.channel, 0):
                 self._questions.remove(asked)
-                self.post(self._line.isend((_ANSWER, self.rank, self.answer(question)), rank))
+                self.post(
+                    self._communicator.isend((_ANSWER, self.rank, self.answer(question)), rank)
+                )
 
     def _check(self) -> None:
         paths, seen = [[self.rank]], {self.rank}
@@ -126,7 +134,7 @@ class Watch:
             assert waiting is not None
             for peer in waiting.peers:
                 report = self._reports.get(peer)
-                if report is None or report.counts.get(waiting.channel, 0) >= waiting.turn:
+                if report is None or report.counts.get(waiting.channel, 0) >= waiting.number:
                     continue
                 if report.wait is None or peer in path:
                     raise CommunicationError(self._explained([*path, peer]))

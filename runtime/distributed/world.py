@@ -47,7 +47,7 @@ class World:
         self.rank: int = self.watch.rank
         self.lock = threading.RLock()
         """Held for each operation, so that those of two threads cannot interleave."""
-        self._letters = MPI.COMM_WORLD.Dup()
+        self._point_to_point = MPI.COMM_WORLD.Dup()
         self._inbox: dict[Any, list[Any]] = {}
         whole = Group(WORLD, tuple(range(self.watch.size)), MPI.COMM_WORLD.Dup())
         self._groups = dict.fromkeys(WORLD_GROUPS, whole)
@@ -86,22 +86,22 @@ class World:
         if name in self._groups:
             self._groups.pop(name).communicator.Free()
 
-    def send(self, rank: int, topic: Any, letter: Any) -> None:
-        self.watch.counts["letters", self.rank, rank, topic] += 1
-        self.watch.post(self._letters.isend((self.rank, topic, letter), rank))
+    def send(self, rank: int, topic: Any, payload: Any) -> None:
+        self.watch.counts["sent", self.rank, rank, topic] += 1
+        self.watch.post(self._point_to_point.isend((self.rank, topic, payload), rank))
 
     def receive(self, rank: int, topic: Any, what: str) -> Any:
-        self.watch.counts[taken := ("taken", rank, self.rank, topic)] += 1
-        wait = Wait(what, ("letters", *taken[1:]), self.watch.counts[taken], [rank])
+        self.watch.counts[received := ("received", rank, self.rank, topic)] += 1
+        wait = Wait(what, ("sent", *received[1:]), self.watch.counts[received], [rank])
         return self.watch.until(lambda: self._collect().get((rank, topic)), wait).pop(0)
 
     def _collect(self) -> dict[Any, list[Any]]:
-        while (message := self._letters.improbe()) is not None:
-            sender, topic, letter = message.recv()
-            self._inbox.setdefault((sender, topic), []).append(letter)
+        while (message := self._point_to_point.improbe()) is not None:
+            sender, topic, payload = message.recv()
+            self._inbox.setdefault((sender, topic), []).append(payload)
         return self._inbox
 
-    def meet(self, group: Group, what: str) -> None:
+    def rendezvous(self, group: Group, what: str) -> None:
         """Wait for all of `group`, and check that `what` they are about to do is the same."""
         mark = int.from_bytes(hashlib.blake2b(what.encode(), digest_size=7).digest())
         extremes, wait = np.array([mark, -mark]), self.watch.enter(what, group.channel, group.ranks)
@@ -142,8 +142,8 @@ class World:
         for rank in range(self.watch.size):
             sent: dict[Any, int] = dict(self.watch.final_counts(rank))
             for (kind, *route), count in sent.items():
-                is_ours = kind == "letters" and route[1] == self.rank
-                if is_ours and count > self.watch.counts["taken", *route]:
+                is_ours = kind == "sent" and route[1] == self.rank
+                if is_ours and count > self.watch.counts["received", *route]:
                     raise CommunicationError(
                         f"rank {self.rank} ended without receiving all that rank {rank} sent"
                     )
