@@ -48,6 +48,8 @@ class Dataset(RowStream):
     `GeneratorDataset`, and pass MindSpore's arguments by keyword.
     """
 
+    children: list["Dataset"]
+
     def map(
         self,
         operations: Any,

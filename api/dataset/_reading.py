@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +24,9 @@ class RowStream:
         names: Sequence[str] | None = None,
         rows: Callable[[], Iterable[Row]] | None = None,
         count: Callable[[], int] | None = None,
-        parent: Self | None = None,
+        parent: "RowStream | None" = None,
         *,
-        children: Self | Sequence[Self] | None = None,
+        children: "RowStream | Sequence[RowStream] | None" = None,
         num_parallel_workers: int | None = None,
         cache: None = None,
     ) -> None:
@@ -37,7 +37,7 @@ class RowStream:
         if children is None:
             children = parent
         _check_names(self._names)
-        self.children: list[Self] = (
+        self.children: Sequence[RowStream] = (
             [children] if isinstance(children, RowStream) else list(children or ())
         )
         self.num_parallel_workers: int | None = num_parallel_workers
@@ -59,7 +59,7 @@ class RowStream:
             raise ValueError("cannot count what a filter keeps of an endless dataset")
         return self._count() if self._count else sum(1 for _ in self._rows(Run()))
 
-    def _stages(self) -> Iterator[Self]:
+    def _stages(self) -> Iterator["RowStream"]:
         yield self
         for child in self.children:
             yield from child._stages()
