@@ -9,7 +9,7 @@ from msir.runtime.distributed.world import WORLD, group_size
 from msir.runtime.functions import collectives
 from msir.runtime.parameter import Parameter
 from msir.runtime.shards import shard_of
-from msir.runtime.tensor.trees import map_tensors, refilled, tensors_in
+from msir.runtime.tensor.trees import refilled, tensors_in
 
 __all__ = ["DistributedGradReducer"]
 
@@ -59,5 +59,8 @@ class DistributedGradReducer(Cell):
             collectives.all_reduce(x, "sum", self.group, self.fusion_type) if is_shared else x
             for x, is_shared in zip(own, self.allreduce_filter)
         ]
-        result = refilled(grads, totals)
-        return map_tensors(lambda x: x / self.degree, result) if self.mean else result
+        # The divisions come last, since using a total ends a run of reductions that can be fused.
+        if self.mean:
+            pairs = zip(totals, self.allreduce_filter)
+            totals = [x / self.degree if is_shared else x for x, is_shared in pairs]
+        return refilled(grads, totals)

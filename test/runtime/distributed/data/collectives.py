@@ -88,6 +88,10 @@ for value in (np.float16(60000), np.int8(-100), np.int32(2**31 - 1), np.int64(2*
     np.testing.assert_array_equal(mean.asnumpy(), np.array([value]), strict=True)
 assert ms.grad(ops.AllReduce("max"))(Tensor(float(rank))).item() == size * (rank == last)
 
+weights = [ms.Parameter(Tensor(0.0), layerwise_parallel=is_own) for is_own in (False, True)]
+reducer = ms.nn.DistributedGradReducer(weights, mean=True)
+assert [dx.item() for dx in reducer((Tensor(2.0 * rank), Tensor(3.0)))] == [last, 3]
+
 communication.create_group("ends", [0, last])
 if rank in (0, last):
     assert communication.get_rank("ends") == (rank == last)
