@@ -61,7 +61,8 @@ def test_a_model_serves_any_shape_without_a_compiler(ms_compile, model, monkeypa
 
 def test_the_spellings_of_atc(ms_compile, model):
     options = "--framework=5 --output=net --input_shape=x:-1,2,3 --dynamic_batch_size=2,4,8"
-    ms_compile(f"--model={model}", *options.split(), "--out_nodes=dense:0;y", *ONE_CPU)
+    in_capitals = shutil.copy(model, "MODEL.ONNX")
+    ms_compile(f"--model={in_capitals}", *options.split(), "--out_nodes=dense:0;y", *ONE_CPU)
     net, x = load("net.json"), normal(8, 2, 3)
     assert_close(net([x]), [x @ W, np.maximum(x @ W, 0)])
     for shape, message in [((9, 2, 3), "batch <= 8, got batch = 9"), ((2, 3, 3), "must be 2")]:
