@@ -285,7 +285,7 @@ class TripletMarginLoss(LossBase):
 
 
 class TripletMarginWithDistanceLoss(LossBase):
-    """The default distance is the Euclidean one, along the last axis."""
+    """The default distance is the Euclidean one, along axis 1."""
 
     def __init__(
         self,
@@ -299,7 +299,7 @@ class TripletMarginWithDistanceLoss(LossBase):
 
     def _distance(self, a: Tensor, b: Tensor) -> Any:
         if self.distance_function is None:
-            return ops.vector_norm(a - b, 2, -1)
+            return ops.vector_norm(a - b, 2, 1)
         return call(self.distance_function, a, b)
 
     def construct(self, x: Tensor, positive: Tensor, negative: Tensor) -> Any:
