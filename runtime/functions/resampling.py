@@ -10,6 +10,7 @@ from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions.creation import iota
 from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.tensor import Tensor
+from msir.runtime.tensor.fusion import fused
 
 
 def taps(kind: str, fraction: Any, a: float = -0.75) -> dict[int, Any]:
@@ -40,6 +41,7 @@ def _weights(
     return {offset: weight / sum(inside.values()) for offset, weight in inside.items()}
 
 
+@fused
 def resample(
     x: Tensor,
     sizes: Shape,

@@ -15,6 +15,7 @@ from msir.runtime.functions.resampling import taps
 from msir.runtime.functions.shape import stack
 from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 Neighbours = list[tuple[Tensor, Any]]
 """Along one axis, the cells that a point reads, and their weights."""
@@ -53,6 +54,7 @@ def _folded(point: Tensor, extent: int, padding_mode: str, align_corners: bool) 
     return f.where(point <= 0, 0, f.where(point >= extent - 1, extent - 1, point))
 
 
+@fused
 def grid_sample(
     input: Tensor,
     grid: Tensor,

@@ -21,6 +21,7 @@ from msir.dialects.symbolic import (
 from msir.runtime.compat import makes_views
 from msir.runtime.functions import arithmetic, creation, promotion
 from msir.runtime.tensor import Axis, Tensor, dispatch, steps
+from msir.runtime.tensor.fusion import fused
 from msir.runtime.tensor.views import rearranged
 
 _SEQUENCES = (tuple, list, range, Tensor)
@@ -159,6 +160,7 @@ def as_pads(paddings: Any, rank: int) -> list[tuple[int, int]]:
     return [(as_extent(before), as_extent(after)) for before, after in table.tolist()]
 
 
+@fused
 def pad_from_edges(x: Tensor, pads: Sequence[tuple[int, int]], mode: str) -> Tensor:
     """As `pad`, with copies of cells: `mode` is NumPy's edge, reflect, symmetric or wrap."""
     if mode == "wrap":

@@ -25,16 +25,17 @@ def _lstm(of_input: Tensor, of_hidden: Tensor, state: State) -> State:
     return ops.sigmoid(show) * ops.tanh(cell), cell
 
 
-def _gru(of_input: Tensor, of_hidden: Tensor, state: State) -> State:
+@fused
+def _gru(of_input: Tensor, of_hidden: Tensor, hidden: Tensor) -> Tensor:
     inputs, hiddens = ops.chunk(of_input, 3, -1), ops.chunk(of_hidden, 3, -1)
     reset, keep = (ops.sigmoid(inputs[gate] + hiddens[gate]) for gate in (0, 1))
     candidate = ops.tanh(inputs[2] + reset * hiddens[2])
-    return (candidate + keep * (state[0] - candidate),)
+    return candidate + keep * (hidden - candidate)
 
 
 RECURRENCES = {
     "lstm": Recurrence(4, 2, _lstm),
-    "gru": Recurrence(3, 1, _gru),
+    "gru": Recurrence(3, 1, lambda of_input, of_hidden, old: (_gru(of_input, of_hidden, *old),)),
     "tanh": Recurrence(1, 1, lambda of_input, of_hidden, _: (ops.tanh(of_input + of_hidden),)),
     "relu": Recurrence(1, 1, lambda of_input, of_hidden, _: (ops.relu(of_input + of_hidden),)),
 }

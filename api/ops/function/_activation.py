@@ -12,6 +12,7 @@ from msir.runtime.functions.promotion import as_tensor, to_float, widened
 from msir.runtime.functions.windows import per_channel
 from msir.runtime.tensor import Tensor, overwrite
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 __all__ = [
     "celu", "elu", "fast_gelu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
@@ -33,6 +34,7 @@ def relu6(x: Tensor) -> Tensor:
     return apply(ge.Relu6, x)
 
 
+@fused
 def leaky_relu(input: Tensor, alpha: Any = 0.2) -> Tensor:
     """At 0 the gradient is the mean of the two slopes, as in MindSpore."""
     slope = as_tensor(alpha, input.dtype)
@@ -40,6 +42,7 @@ def leaky_relu(input: Tensor, alpha: Any = 0.2) -> Tensor:
     return input * slopes.astype(input.dtype)
 
 
+@fused
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     slope = weight.reshape(()) if weight.size == 1 else per_channel(weight, input)
     return f.where(input > 0, input, input * slope)
@@ -49,6 +52,7 @@ def elu(input_x: Tensor, alpha: float = 1.0) -> Tensor:
     return apply(ge.Elu, input_x, alpha=float(alpha))
 
 
+@fused
 def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
     if alpha == 0:
         raise ValueError("celu needs an alpha other than 0")
@@ -63,6 +67,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return apply(ge.GeluV2, input, approximate=approximate)
 
 
+@fused
 def fast_gelu(x: Tensor) -> Tensor:
     return x * sigmoid(1.702 * x)
 
@@ -71,6 +76,7 @@ def silu(input: Tensor) -> Tensor:
     return apply(ge.Swish, input)
 
 
+@fused
 def mish(x: Tensor) -> Tensor:
     return x * f.tanh(apply(ge.Softplus, x))
 
@@ -87,10 +93,12 @@ def hardtanh(input: Tensor, min_val: Any = -1.0, max_val: Any = 1.0) -> Tensor:
     return f.minimum(f.maximum(input, min_val), max_val).astype(input.dtype)
 
 
+@fused
 def hardshrink(input: Tensor, lambd: Any = 0.5) -> Tensor:
     return f.where(abs(input) <= lambd, 0, input)
 
 
+@fused
 def softshrink(input: Tensor, lambd: Any = 0.5) -> Tensor:
     return f.where(abs(input) <= lambd, 0, input - f.sign(input) * lambd)
 
@@ -98,6 +106,7 @@ def softshrink(input: Tensor, lambd: Any = 0.5) -> Tensor:
 soft_shrink = softshrink
 
 
+@fused
 def tanhshrink(input: Tensor) -> Tensor:
     if not input.dtype.is_float:
         return input - f.tanh(input)
@@ -117,15 +126,18 @@ def threshold(input: Tensor, thr: Any, value: Any) -> Tensor:
     return f.where(input > thr, input, as_tensor(value, input.dtype))
 
 
+@fused
 def softplus(input: Tensor, beta: Any = 1, threshold: Any = 20) -> Tensor:
     scaled = to_float(input) * beta
     return f.where(scaled > threshold, input, apply(ge.Softplus, scaled) / beta)
 
 
+@fused
 def softsign(x: Tensor) -> Tensor:
     return x / (1 + abs(x))
 
 
+@fused
 def logsigmoid(x: Tensor) -> Tensor:
     return -apply(ge.Softplus, -x)
 

@@ -23,6 +23,7 @@ from msir.runtime.functions.promotion import as_tensor
 from msir.runtime.functions.shape import concat, pad, stack
 from msir.runtime.tensor import Tensor, control, is_constant
 from msir.runtime.tensor.dispatch import apply
+from msir.runtime.tensor.fusion import fused
 
 __all__ = ["ctc_greedy_decoder", "ctc_loss"]
 
@@ -37,6 +38,13 @@ def _log_sum(*terms: Tensor) -> Tensor:
 
 def _shifted(x: Tensor, places: int, fill: Any) -> Tensor:
     return pad(x, [(0, 0), (places, 0)], fill)[:, :-places]
+
+
+@fused
+def _advanced(old: Tensor, emitted: Tensor, may_stay: Tensor, may_skip: Tensor) -> Tensor:
+    """The log-probability of each state one time later."""
+    stay, skip = f.where(may_stay, old, -inf), f.where(may_skip, _shifted(old, 2, -inf), -inf)
+    return emitted + _log_sum(stay, _shifted(old, 1, -inf), skip)
 
 
 class _Lattice:
@@ -74,11 +82,7 @@ class _Lattice:
         may_stay = ~is_label | self.merges
 
         def step(emitted: Tensor, state: State) -> State:
-            (old,) = state
-            stay, skip = f.where(may_stay, old, -inf), _shifted(old, 2, -inf)
-            return (
-                emitted + _log_sum(stay, _shifted(old, 1, -inf), f.where(may_skip, skip, -inf)),
-            )
+            return (_advanced(state[0], emitted, may_stay, may_skip),)
 
         first = self.last if backwards else zeros_like(self.last)
         start = oriented(f.log((self.states == first).astype(t.F64)))

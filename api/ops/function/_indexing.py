@@ -35,6 +35,7 @@ def _positions(indices: Any) -> Tensor:
     return positions
 
 
+@fused
 def gather(input_params: Tensor, input_indices: Tensor, axis: Any, batch_dims: int = 0) -> Tensor:
     """The slices at `input_indices` along `axis`. The first `batch_dims` axes of the two pair up."""
     indices, axis = _positions(input_indices), normal_axis(as_shape(axis), input_params.ndim)

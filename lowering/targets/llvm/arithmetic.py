@@ -35,7 +35,9 @@ _INLINE: dict[str, Callable[..., Value]] = {
     **{name: getattr(exponentials, name) for name in EXPONENTIAL},
     **{name: getattr(trigonometry, name) for name in CIRCULAR},
 }
-_INLINE_DOUBLES = {name: getattr(doubles, name) for name in INLINE_IN_FLOAT64}
+_INLINE_DOUBLES: dict[str, Callable[..., Value]] = {
+    name: getattr(doubles, name) for name in INLINE_IN_FLOAT64
+}
 """A scalar calls the C library instead, so that `math.exp` gives Python's very result."""
 _INTEGER = {
     "add": "add",
