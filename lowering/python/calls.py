@@ -1,7 +1,7 @@
 """Evaluation of calls. The user's functions are inlined, and libraries are called directly."""
 
 import weakref
-from collections.abc import Callable, Iterator, Mapping, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
 from enum import Enum
 from functools import partial
 from inspect import Parameter, Signature
@@ -54,6 +54,7 @@ from msir.lowering.python.objects import (
     receiver_of,
     state_of,
 )
+from msir.lowering.python.replay import Replays
 from msir.lowering.python.source import find_source
 from msir.lowering.python.state import MAX_CALL_DEPTH, EvaluatorState, Mode
 from msir.lowering.python.translator import translate_function
@@ -90,6 +91,12 @@ _PLAIN_ACCESS: dict[str | None, Callable[..., Any]] = {
     "__getattribute__": attributes.read_plainly,
     "__setattr__": attributes.write_plainly,
 }
+
+_STRUCTURAL = frozenset({
+    enumerate, getattr, hasattr, isinstance, iter, len, list, next, reversed, sum, super, tuple, type, zip,
+})  # fmt: skip
+"""Their rules read objects through the evaluator alone."""
+_SHOWING = ("__repr__", "__str__", "__hash__")
 
 _CAN_HAVE_RULE = (type, BuiltinMethodType, FunctionType)
 """The kinds of callable that can have a rule. Others need not be hashable."""
@@ -182,6 +189,20 @@ def _is_operator(function: Any, args: Sequence[Any]) -> bool:
     )
 
 
+def _inspected(
+    function: Any, rule: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Iterable[Any]:
+    """The objects of which a direct call may read anything, such as a name or an address."""
+    if rule and function in _STRUCTURAL:
+        return ()
+    given = reachable([receiver_of(function), args, kwargs])
+    if not _is_operator(function, args):
+        return given
+    name = getattr(function, "__name__", "__call__")
+    is_a_call = name == "construct" or (name.startswith("_") and name not in _SHOWING)
+    return () if is_a_call else (value for value in given if isinstance(value, CellBase))
+
+
 def _is_symbolic_shape(*args: Any) -> bool:
     extents = args[0] if len(args) == 1 and type(args[0]) in (tuple, list) else ()
     return {*map(type, extents)} <= {int, Dim} and any(map(derived.is_symbolic, extents))
@@ -212,12 +233,13 @@ class Evaluator(EvaluatorState):
         super().__init__(mode)
         self.definitions = definitions
         self.monitor = CallMonitor(partial(callbacks.dry_run, self))
+        self._replays = Replays(self)
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         cell = function.__self__ if type(function) is MethodType else function
         if issubclass(type(cell), CellBase) and not self.cells.is_innermost(cast(CellBase, cell)):
             with self.calling(cast(CellBase, cell)) as path:
-                result = self.call(function, *args, **kwargs)
+                result = self._call_cell(cast(CellBase, cell), path, function, args, kwargs)
             # Like those of weights, this name leaves out the root.
             self.name(result, path.partition(".")[2])
             return result
@@ -262,6 +284,14 @@ class Evaluator(EvaluatorState):
         is_msir = origins.module_of(function).startswith("msir")
         split = mixed.split_nested if is_msir else control.case_split
         return split(self, [*args, *kwargs.values()], resolved)
+
+    def _call_cell(
+        self, cell: CellBase, path: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        self.register(cell, *args, *kwargs.values())
+        method = None if function is cell else function.__func__
+        run = partial(self.call, function, *args, **kwargs)
+        return self._replays.call(cell, method, path, (args, *kwargs.items()), run)
 
     def _call_function(
         self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]
@@ -369,6 +399,8 @@ class Evaluator(EvaluatorState):
 
     def _call_directly(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         rule = builtins.FUNCTIONS.get(function) if isinstance(function, _CAN_HAVE_RULE) else None
+        if self.captured.dependencies is not None:
+            self.captured.fix(*filter(self.is_outside, _inspected(function, rule, args, kwargs)))
         if (
             rule
             and not kwargs

@@ -25,6 +25,7 @@ from msir.dialects.diagnostics import refusal
 from msir.dialects.dtypes import UNKNOWN_EXTENT, Array, tensor_type
 from msir.dialects.names import suggest_name
 from msir.lowering.python.arguments import InputShapes
+from msir.lowering.python.dependencies import Dependencies
 from msir.lowering.python.guards import Guards, Like, cell_value, items_of
 from msir.lowering.python.journal import UNREAD, Attribute
 from msir.lowering.python.library_state import LibraryState
@@ -109,6 +110,8 @@ class CapturedEnvironment:
         self._weight_names: set[str] = set()
         self.wholly_guarded: dict[int, Any] = {}
         self.globals_guarded: set[FunctionType | type] = set()
+        self.dependencies: Dependencies | None = None
+        """Those of the innermost call that is being recorded."""
 
     def __contains__(self, value: Any) -> bool:
         return id(value) in self._names
@@ -131,7 +134,27 @@ class CapturedEnvironment:
     def original(self, value: Any) -> Any:
         return self._originals.get(id(value), value)
 
+    @contextmanager
+    def recording(self, inner: Dependencies) -> Iterator[None]:
+        outer, self.dependencies = self.dependencies, inner
+        try:
+            yield
+        finally:
+            self.dependencies = outer
+            if outer is not None:
+                outer.include(inner)
+
+    def fix(self, *values: Any) -> None:
+        """Note that the call being recorded depends on these very objects, and all that they hold."""
+        if self.dependencies is not None:
+            self.dependencies.fix(*values)
+
     def capture(self, value: Any, name: str) -> Any:
+        """As `capture_reached`, for a value that comes from a global, a class or the like."""
+        self.fix(value)
+        return self.capture_reached(value, name)
+
+    def capture_reached(self, value: Any, name: str) -> Any:
         """Record `value` as captured, guard its contents, and return what stands for it."""
         pending, found = [(value, name)], []
         while pending:
@@ -282,17 +305,19 @@ class CapturedEnvironment:
         """Return what `owner` itself holds under `name`, or UNBOUND, and guard it."""
         value, path = stored(owner, name), f"{self.name_of(owner)}.{name}"
         fields = None if name in slots_of(type(owner)) else fields_of(owner)
+        if self.dependencies is not None:
+            self.dependencies.attributes[id(owner), name] = owner, name, value
         if fields is not None and id(fields) in self.wholly_guarded:
             return self.private(value)
         if isinstance(owner, CellBase) and fields is not None and isinstance(value, CellBase):
             # The guard on the whole Cell compares its children by identity.
-            return self.capture(value, path)
+            return self.capture_reached(value, path)
         self._read.add((id(owner), name))
         expected = self._pattern(owner, name, value) if may_carry else value
         expression = "stored({}, {})" if fields is None else "{}.__dict__.get({}, UNBOUND)"
         self.guards.expect(path, expected, expression, owner, name)
         if expected is value:
-            return self.capture(value, path)
+            return self.capture_reached(value, path)
         return self._stand_in(owner, name, value, partial(stored, owner, name))
 
     def has_read(self, owner: Any, name: str) -> bool:
@@ -379,7 +404,8 @@ class CapturedEnvironment:
         if array.size <= LARGEST_FOLDED:
             return None
         self._names.setdefault(id(array), (array, "a constant"))
-        return self._weight(id(array), "constant", wrap(np.asarray(array, order="C")))
+        self.fix(weight := self._weight(id(array), "constant", wrap(np.asarray(array, order="C"))))
+        return weight
 
     def _weight(self, key: int, name: str, tensor: Tensor) -> SSAValue:
         if key not in self.weights:

@@ -26,6 +26,7 @@ from msir.runtime.tensor import Tensor
 
 def guard_state(captured: CapturedEnvironment, root: Any) -> None:
     """Guard and expose all that a library could reach from the captured object `root`."""
+    captured.fix(root)
     reached = [
         value
         for value in state_of([root], captured.wholly_guarded)

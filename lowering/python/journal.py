@@ -8,7 +8,7 @@ contents.
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -154,12 +154,12 @@ class Journal:
         self.put(place, snapshot)
 
     @contextmanager
-    def undone_by(self, is_fatal: Callable[[Exception], bool]) -> Iterator[None]:
+    def undone_by(self, is_fatal: Callable[[Exception], bool]) -> Iterator[Transaction]:
         """Keep the writes of the block, unless it raises an error that `is_fatal` accepts."""
         outer, inner = self._transactions[-1], Transaction()
         self._transactions.append(inner)
         try:
-            yield
+            yield inner
         except Exception as error:
             if is_fatal(error):
                 for change in inner.changes.values():
@@ -170,6 +170,10 @@ class Journal:
             for key, change in inner.changes.items():
                 if self.created_at(change.place) < outer.start:
                     outer.changes.setdefault(key, change)
+
+    def watching(self) -> AbstractContextManager[Transaction]:
+        """Keep the writes of the block. `changes` has what each place held before them."""
+        return self.undone_by(lambda _: False)
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, SSAValue
 
@@ -53,6 +54,11 @@ def _descendants(root: CellBase) -> dict[int, tuple[CellBase, str]]:
     return found
 
 
+class Name(NamedTuple):
+    text: str
+    is_provisional: bool
+
+
 class ValueNames:
     """A value keeps the name of the first variable that is assigned it.
 
@@ -73,3 +79,15 @@ class ValueNames:
             value.name_hint = identifier(name)
             if not isinstance(value, BlockArgument):
                 self._provisional.add(value)
+
+    def of(self, value: SSAValue) -> Name:
+        return Name(value.name_hint or "", value in self._provisional)
+
+    def copy(self, name: Name, value: SSAValue, old_prefix: str, new_prefix: str) -> None:
+        """Give `value` the name of its twin in another Cell. The prefixes are their paths."""
+        if name.text and name.is_provisional:
+            self._provisional.add(value)
+            if name.text.startswith(old_prefix):
+                value.name_hint = new_prefix + name.text.removeprefix(old_prefix)
+                return
+        value.name_hint = name.text or None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -53,7 +53,7 @@ from msir.runtime.functions.ragged import resized
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, birth_of, clock, storage_of, wrap
 from msir.runtime.tensor.core import active_graph, not_constant
-from msir.runtime.tensor.graph import Graph, Op
+from msir.runtime.tensor.graph import Built, Graph, Op
 from msir.runtime.tensor.modes import DEFAULT, Modes
 from msir.runtime.tensor.storage import Contents
 
@@ -137,7 +137,7 @@ class EvaluatorState(Graph):
         """The captured objects that evaluation may have written, by id."""
         self._context = copy_context()
         self.frames: list[Frame] = []
-        self.cells, self._value_names = CellPaths(), ValueNames()
+        self.cells, self.names = CellPaths(), ValueNames()
         self._cell_depth: int | None = None
         """How many frames there were when the innermost Cell was called."""
         self.conditions = 0
@@ -206,9 +206,7 @@ class EvaluatorState(Graph):
         with suppress(AttributeError):
             contents = storage_of(value).staged if contents is None else contents
         if isinstance(contents, SSAValue):
-            (self._value_names.assigned if is_assigned else self._value_names.seen_as)(
-                contents, name
-            )
+            (self.names.assigned if is_assigned else self.names.seen_as)(contents, name)
 
     @contextmanager
     def evaluating(self, op: Operation) -> Iterator[None]:
@@ -264,7 +262,7 @@ class EvaluatorState(Graph):
         """Record the creation time of each object reachable from `values` that is new."""
         for value in reachable(values):
             if isinstance(value, Versioned) and birth_of(value) < self.started:
-                self.captured.capture(value, type(value).__name__)
+                self.captured.capture_reached(value, type(value).__name__)
             elif value not in self.captured and not isinstance(value, Tensor | tuple):
                 self.journal.register(value)
                 if (
@@ -289,8 +287,13 @@ class EvaluatorState(Graph):
         )
 
     def read(self, tensor: Tensor) -> Contents:
-        if (derived := self.views.read(tensor)) is not None:
-            return derived
+        if (contents := self.views.read(tensor)) is None:
+            contents = self._own_contents(tensor)
+        if self.captured.dependencies is not None:
+            self.captured.dependencies.add_tensor(tensor, contents)
+        return contents
+
+    def _own_contents(self, tensor: Tensor) -> Contents:
         contents: Contents = self.contents_of(tensor, self.journal.written.get(tensor))
         if isinstance(contents, Conflict):
             raise contents.error
@@ -505,10 +508,24 @@ class EvaluatorState(Graph):
         """Note the extents among `values`, as ones to specialise if the program is refused."""
         self.uses.noted += [Use(value, self.location) for value in values if type(value) is Dim]
 
+    @property
+    def is_speculative(self) -> bool:
+        return self._is_speculating or self.has_rolled
+
     def before_number_becomes_extent(self) -> None:
         """If a rolled loop may have made the number, unroll it, since static shapes run faster."""
-        if self._is_speculating or self.has_rolled:
+        if self.is_speculative:
             raise not_constant("an extent")
+
+    def once(self, key: Hashable, build: Callable[[], Built]) -> Built:
+        def build_anew() -> Built:
+            # The next call would find it built, and so stage less than this one.
+            if self.captured.dependencies is not None:
+                self.captured.dependencies.is_repeatable = False
+            return build()
+
+        self.captured.fix(key, built := super().once(key, build_anew))
+        return built
 
     def constant(self, array: Array) -> SSAValue:
         weight = None if is_splat(array) else self.captured.large_constant(array)

@@ -98,6 +98,12 @@ class Views:
     def __contains__(self, tensor: object) -> bool:
         return isinstance(tensor, Tensor) and birth_of(tensor) in self._views
 
+    def may_be_view(self, tensor: Tensor) -> bool:
+        return tensor in self or any(copy.tensor is tensor for copy in self._presumed)
+
+    def is_base(self, tensor: Tensor) -> bool:
+        return birth_of(tensor) in self._families or any(x.base is tensor for x in self._presumed)
+
     def add(self, tensor: Tensor, parent: Tensor, step: Step) -> None:
         """Record that `step` made `tensor` from `parent`, if that gives a view."""
         state, outer = self._state, self._views.get(birth_of(parent))
