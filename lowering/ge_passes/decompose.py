@@ -1,6 +1,7 @@
 """`ge-decompose`"""
 
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,6 +14,7 @@ from msir.dialects.dtypes import Spec, spec_of
 from msir.dialects.ge.unknowns import is_known
 from msir.dialects.locations import located
 from msir.dialects.symbols import settle
+from msir.lowering.ge_passes.expansions import Expansions
 from msir.lowering.ge_passes.foreign import expand_all_foreign, expand_foreign
 from msir.lowering.rewriting import operators, result_specs, rewrite, tensor_of, value_of
 from msir.runtime.tensor import dispatch, rules
@@ -44,11 +46,18 @@ class Decompose(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         expand_all_foreign(op)
+        expansions = Expansions(CoreGraph)
         for operator in operators(op):
             with located(operator.location):
                 if not operator.has_meaning():
                     raise without_meaning(type(operator))
-                if type(operator) in rules.composite and _can_expand(operator):
+                if type(operator) not in rules.composite or not _can_expand(operator):
+                    continue
+                if rules.is_built_in(rules.composite[type(operator)]):
+                    expansions.expand(
+                        operator, partial(dispatch.expand, specs=result_specs(operator))
+                    )
+                else:
                     expand(operator, CoreGraph)
         settle(op)
 

@@ -40,6 +40,7 @@ from msir.dialects.symbolic import (
 from msir.dialects.symbols import extents_in, rebind, settle, symbols_of
 from msir.lowering.ge_passes import run_time_shapes
 from msir.lowering.ge_passes.decompose import expand
+from msir.lowering.ge_passes.expansions import staging_key
 from msir.lowering.ge_passes.foreign import has_rules, node_of
 from msir.lowering.ge_passes.known import KnownValues
 from msir.lowering.rewriting import (
@@ -371,12 +372,7 @@ class _Specializer:
 
     def _inferred(self, op: ge.Operator) -> Sequence[Spec]:
         """The layers of a stack repeat their operators, whose guards need recording only once."""
-        attributes = op.properties | op.attributes
-        parts = [
-            *(x if isinstance(x.owner, ge.Const | ge.Dims) else x.type for x in op.operands),
-            *attributes.values(),
-        ]
-        key = type(op), *attributes, *map(id, parts)
+        key, parts = staging_key(op)
         if key not in self.inferred:
             with guarding(lambda: op.location):
                 self.inferred[key] = op.node().map(lambda x: spec_of(x.type)).infer(), parts
