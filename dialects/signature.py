@@ -7,6 +7,7 @@ pass the buffer of argument `n` for the result too.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from xdsl.dialects import func
@@ -52,6 +53,11 @@ def entry_function(module: ModuleOp) -> func.FuncOp:
     if not found:
         raise locate(ValueError("the module needs a function @main"), module.location)
     return found[0]
+
+
+def unused_name(module: ModuleOp, stem: str) -> str:
+    taken = {function.sym_name.data for function in functions(module)}
+    return next(name for n in count(len(taken)) if (name := f"{stem}.{n}") not in taken)
 
 
 def callee_of(call: func.CallOp) -> func.FuncOp | None:

@@ -15,7 +15,7 @@ from msir.dialects import loop
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.effects import effects_of
 from msir.dialects.loop.structure import Structures
-from msir.dialects.signature import Slot, entry_function, functions, marks
+from msir.dialects.signature import Slot, entry_function, functions, marks, unused_name
 from msir.dialects.symbolic import ceil_div, estimate
 from msir.lowering.loop_passes.hoist import invariant_buffers
 from msir.lowering.loop_passes.restructure import discard, insert_before, statements_of
@@ -183,7 +183,7 @@ def _outline(
         for buffer, flag in zip(statements[at].buffers, statements[at].invariant)
         if flag
     }
-    name = f"layer.{len(module.ops)}"
+    name = unused_name(module, "layer")
     function = _function(name, ops, [column[0] for column in passed], written, invariant)
     module.body.block.add_op(function)
     for number, layer in enumerate(layers):

@@ -39,6 +39,7 @@ from msir.lowering.python import (
     recursion,
     strict,
 )
+from msir.lowering.python.dependencies import STRUCTURAL, inspected_by
 from msir.lowering.python.desugar import Desugar
 from msir.lowering.python.environment import BUFFERS
 from msir.lowering.python.guards import Guards
@@ -91,12 +92,6 @@ _PLAIN_ACCESS: dict[str | None, Callable[..., Any]] = {
     "__getattribute__": attributes.read_plainly,
     "__setattr__": attributes.write_plainly,
 }
-
-_STRUCTURAL = frozenset({
-    enumerate, getattr, hasattr, isinstance, iter, len, list, next, reversed, sum, super, tuple, type, zip,
-})  # fmt: skip
-"""Their rules read objects through the evaluator alone."""
-_SHOWING = ("__repr__", "__str__", "__hash__")
 
 _CAN_HAVE_RULE = (type, BuiltinMethodType, FunctionType)
 """The kinds of callable that can have a rule. Others need not be hashable."""
@@ -189,20 +184,6 @@ def _is_operator(function: Any, args: Sequence[Any]) -> bool:
     )
 
 
-def _inspected(
-    function: Any, rule: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Iterable[Any]:
-    """The objects of which a direct call may read anything, such as a name or an address."""
-    if rule and function in _STRUCTURAL:
-        return ()
-    given = reachable([receiver_of(function), args, kwargs])
-    if not _is_operator(function, args):
-        return given
-    name = getattr(function, "__name__", "__call__")
-    is_a_call = name == "construct" or (name.startswith("_") and name not in _SHOWING)
-    return () if is_a_call else (value for value in given if isinstance(value, CellBase))
-
-
 def _is_symbolic_shape(*args: Any) -> bool:
     extents = args[0] if len(args) == 1 and type(args[0]) in (tuple, list) else ()
     return {*map(type, extents)} <= {int, Dim} and any(map(derived.is_symbolic, extents))
@@ -291,7 +272,7 @@ class Evaluator(EvaluatorState):
         self.register(cell, *args, *kwargs.values())
         method = None if function is cell else function.__func__
         run = partial(self.call, function, *args, **kwargs)
-        return self._replays.call(cell, method, path, (args, *kwargs.items()), run)
+        return self._replays.call(cell, (method, args, *kwargs.items()), path, run)
 
     def _call_function(
         self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]
@@ -399,8 +380,9 @@ class Evaluator(EvaluatorState):
 
     def _call_directly(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         rule = builtins.FUNCTIONS.get(function) if isinstance(function, _CAN_HAVE_RULE) else None
-        if self.captured.dependencies is not None:
-            self.captured.fix(*filter(self.is_outside, _inspected(function, rule, args, kwargs)))
+        if self.captured.dependencies is not None and not (rule and function in STRUCTURAL):
+            seen = inspected_by(function, _is_operator(function, args), [args, kwargs])
+            self.captured.fix(*filter(self.is_outside, seen))
         if (
             rule
             and not kwargs

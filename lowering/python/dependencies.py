@@ -4,6 +4,7 @@ The two calls differ in their objects: each has its own Cell, Parameters and arg
 pairs those objects one to one, and holds only if evaluation could not have told a pair apart.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any
@@ -13,9 +14,10 @@ import numpy as np
 from msir.dialects.symbolic import Dim, identical, same_shape
 from msir.lowering.python.guards import has_elements
 from msir.lowering.python.library_state import is_watched
-from msir.lowering.python.objects import BOOKKEEPING, fields_of, slots_of, state_of, stored
+from msir.lowering.python.objects import BOOKKEEPING, fields_of, receiver_of, slots_of, state_of, stored
 from msir.lowering.python.origins import is_library
-from msir.lowering.python.values import ATOMS, members, same
+from msir.lowering.python.values import ATOMS, members, reachable, same
+from msir.runtime.cell import CellBase
 from msir.runtime.parameter import Parameter
 from msir.runtime.state import Versioned
 from msir.runtime.tensor import Tensor, birth_of
@@ -23,6 +25,13 @@ from msir.runtime.tensor.storage import Contents
 
 _TENSOR_BOOKKEEPING = BOOKKEEPING | {"_storage", "_chain", "_is_implicit_copy"}
 """The elements of a Tensor are compared only if they are read."""
+
+
+STRUCTURAL = frozenset({
+    enumerate, getattr, hasattr, isinstance, iter, len, list, next, sum, super, tuple, type, zip,
+})  # fmt: skip
+"""The built-ins whose rules read objects through the evaluator alone."""
+_SHOWING = ("__repr__", "__str__", "__hash__")
 
 
 @dataclass
@@ -51,6 +60,19 @@ class Dependencies:
         self.is_repeatable &= inner.is_repeatable
         for tensor, contents in inner.tensors.values():
             self.add_tensor(tensor, contents)
+
+
+def inspected_by(function: Any, is_operator: bool, arguments: Iterable[Any]) -> Iterable[Any]:
+    """The objects of which a direct call may read anything, such as a name or an address.
+
+    An operator reads only what a renaming compares, and so does a Cell when it is called.
+    """
+    if not is_operator:
+        return receiver_of(function), *reachable(arguments)
+    name = getattr(function, "__name__", "__call__")
+    if name == "construct" or (name.startswith("_") and name not in _SHOWING):
+        return ()
+    return (value for value in reachable(arguments) if isinstance(value, CellBase))
 
 
 def has_own_fields(tensor: Tensor) -> bool:
@@ -89,7 +111,7 @@ class Renaming:
         if type(old) is Dim or type(new) is Dim:
             return type(old) is type(new) and identical(old, new)
         if isinstance(old, ATOMS):
-            return same(old, new)
+            return old is new or (same(old, new) and not (fields_of(old) or fields_of(new)))
         if id(old) in self._pairs:
             return self._pairs[id(old)][1] is new
         if old is new:

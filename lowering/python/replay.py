@@ -4,7 +4,7 @@ That needs a renaming under which the new call would read all that the earlier o
 are then made on the new objects too, so the guards and the weights are those of an evaluation.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from functools import cached_property
 from itertools import takewhile
@@ -40,14 +40,12 @@ class Replays:
 
     def __init__(self, state: EvaluatorState) -> None:
         self._state = state
-        self._known: dict[tuple[type, Any], list[_Evaluation]] = {}
+        self._known: dict[type, list[_Evaluation]] = {}
 
-    def call(
-        self, cell: CellBase, method: Any, path: str, arguments: Any, run: Callable[[], Any]
-    ) -> Any:
-        """The result of `run`, which calls `cell`, or a `method` of it, on a tuple of `arguments`."""
-        state, known = self._state, self._known.setdefault((type(cell), method), [])
-        inputs = _flattened(state, (cell, arguments))
+    def call(self, cell: CellBase, given: Sequence[Any], path: str, run: Callable[[], Any]) -> Any:
+        """The result of `run`, which calls `cell`. `given` has the method and the arguments."""
+        state, known = self._state, self._known.setdefault(type(cell), [])
+        inputs = _flattened(state, (cell, *given))
         if inputs is None or (context := _context_of(state)) is None:
             return run()
         for earlier in known:
@@ -72,7 +70,8 @@ def _flattened(state: EvaluatorState, values: Sequence[Any]) -> list[Any] | None
                 return None
             flat += [type(value), len(parts), *inner]
         elif isinstance(value, (*ATOMS, type)) or _is_plain(value) or state.is_outside(value):
-            flat.append(state.captured.original(value))
+            is_view = isinstance(value, Tensor) and state.views.may_be_view(value)
+            flat += state.captured.original(value), is_view
         else:
             return None
     return flat
@@ -82,7 +81,7 @@ def _is_plain(value: Any) -> bool:
     return type(value) is Tensor and not has_own_fields(value)
 
 
-def _context_of(state: EvaluatorState) -> tuple[Hashable, ...] | None:
+def _context_of(state: EvaluatorState) -> tuple[object, ...] | None:
     """All that a call may depend on besides its Dependencies, or None if that cannot be told."""
     if state.touched or state.attributes or state.mode.carried or state.modes.started is not None:
         # Objects have been written, or the age of a Tensor decides whether it is cast.
@@ -110,7 +109,7 @@ class _Evaluation:
     """One call that was evaluated, with its operators, its writes and its result."""
 
     def __init__(
-        self, state: EvaluatorState, inputs: Sequence[Any], context: Hashable, path: str
+        self, state: EvaluatorState, inputs: Sequence[Any], context: object, path: str
     ) -> None:
         self._state, self._inputs, self.context = state, inputs, context
         self._path, self._location = path, state.location

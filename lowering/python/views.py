@@ -93,16 +93,17 @@ class Views:
         self._views: dict[int, _View] = {}
         self._families: dict[int, _Family] = {}
         """Both are keyed by the creation time of a Tensor: the view, and the base."""
-        self._presumed: list[_PresumedCopy] = []
+        self._presumed: dict[int, _PresumedCopy] = {}
 
     def __contains__(self, tensor: object) -> bool:
         return isinstance(tensor, Tensor) and birth_of(tensor) in self._views
 
     def may_be_view(self, tensor: Tensor) -> bool:
-        return tensor in self or any(copy.tensor is tensor for copy in self._presumed)
+        return tensor in self or birth_of(tensor) in self._presumed
 
     def is_base(self, tensor: Tensor) -> bool:
-        return birth_of(tensor) in self._families or any(x.base is tensor for x in self._presumed)
+        is_presumed = any(copy.base is tensor for copy in self._presumed.values())
+        return is_presumed or birth_of(tensor) in self._families
 
     def add(self, tensor: Tensor, parent: Tensor, step: Step) -> None:
         """Record that `step` made `tensor` from `parent`, if that gives a view."""
@@ -115,7 +116,8 @@ class Views:
             path = _proved_path(before, step)
             if path is None:
                 base = outer.family.base if outer else parent
-                self._presumed.append(_PresumedCopy(tensor, base, partial(before.then, step)))
+                copy = _PresumedCopy(tensor, base, partial(before.then, step))
+                self._presumed[birth_of(tensor)] = copy
         else:
             path = before.then(step)
         if path is None:
@@ -182,7 +184,7 @@ class Views:
         """Guard that no presumed copy is a view that a write to the base `written` would reach."""
         is_joined = bool(self._presumed and self._state.aliases.keys_of(written))
         reached = {birth_of(written)}
-        for copy in reversed(self._presumed):
+        for copy in reversed(self._presumed.values()):
             if not (is_joined or reached & {birth_of(copy.tensor), birth_of(copy.base)}):
                 continue
             # The layout of its base matters too, and that may be an earlier presumed copy.

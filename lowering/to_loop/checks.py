@@ -1,17 +1,17 @@
 """Explicit bounds checks for gathers and scatters, and the canonical form of scatters."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial, reduce
 from math import prod
 from operator import add, and_
 from typing import Any
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from msir.dialects import ge
 from msir.dialects.dtypes import I32, I64, Shape
 from msir.dialects.loop.linear import strides_of
-from msir.dialects.symbolic import Dim, guarding, identical, known_at_most
+from msir.dialects.symbolic import Dim, guarding, identical, known_at_most, polynomial_of
 from msir.lowering.ge_passes.decompose import CoreGraph
 from msir.lowering.ge_passes.peephole import made_by, spec
 from msir.lowering.rewriting import before, operators, rewrite, tensor_of, value_of
@@ -25,13 +25,20 @@ from msir.runtime.tensor.dispatch import apply, apply_all
 
 def check_indices(root: Operation) -> None:
     """Assert that indices are in range, and leave each scatter batched, or with one row index."""
+    # The layers of a stack pass the same indices, whose check and row numbers then serve them all.
+    rows: dict[tuple[Block | None, SSAValue, Hashable], list[Tensor]] = {}
     for op in operators(root):
-        if isinstance(op, ge.GatherNd) or type(op) in SCATTERS:
+        if not (isinstance(op, ge.GatherNd) or type(op) in SCATTERS):
+            continue
+        x, indices, *_ = op.operands
+        key = op.parent, indices, tuple(map(polynomial_of, spec(x).shape))
+        if key not in rows:
+            rows[key] = []
             # An index that is out of range fails when it is reached, so it must record no guard.
             with before(op, CoreGraph), guarding(None):
                 _assert_in_range(op.node())
         if type(op) in SCATTERS and not batched_scatter(op):
-            rewrite(op, partial(_scatter_rows, columns_of(op.operands[1])), CoreGraph)
+            rewrite(op, partial(_scatter_rows, columns_of(indices), rows[key]), CoreGraph)
 
 
 def _is_below(index: SSAValue, extent: int) -> bool:
@@ -61,26 +68,31 @@ def _assert_in_range(node: ge.Node) -> None:
         apply_all(ge.Assert, valid, shown, error="IndexError", format=message)
 
 
-def _scatter_rows(columns: Sequence[SSAValue] | None, node: ge.Node) -> Tensor:
+def _scatter_rows(columns: Sequence[SSAValue] | None, known: list[Tensor], node: ge.Node) -> Tensor:
+    """`known` holds the row numbers, once they have been computed."""
     x: Tensor = node.inputs["x"]
     indices, updates = node.inputs["indices"], node.inputs["updates"]
     if identical(x.size, 0) or identical(updates.size, 0):
         return x
     depth = indices.shape[-1]
-    width = prod(x.shape[depth:])
-    strides = strides_of(x.shape[:depth])
-    if depth == 1:
+    known[:] = known or [_row_numbers(indices, columns, x.shape[:depth])]
+    rows, width = known[0], prod(x.shape[depth:])
+    target = x.reshape(prod(x.shape[:depth]), width)
+    return apply(node.operator, target, rows, updates.reshape(rows.size, width)).reshape(x.shape)
+
+
+def _row_numbers(indices: Tensor, columns: Sequence[SSAValue] | None, shape: Shape) -> Tensor:
+    strides = strides_of(shape)
+    if len(shape) == 1:
         rows = indices
     elif columns:
         terms = (tensor_of(c).astype(I64) * extents.tensor_of(n) for c, n in zip(columns, strides))
         rows = reduce(add, terms)
     else:
         rows = (indices.astype(I64) * extents.tensor_of(strides)).sum(-1)
-    if _is_computed(rows) and known_at_most(prod(x.shape[:depth]), 2**31):
+    if _is_computed(rows) and known_at_most(prod(shape), 2**31):
         rows = rows.astype(I32)
-    target, count = x.reshape(prod(x.shape[:depth]), width), rows.size
-    updated = apply(node.operator, target, rows.reshape(count, 1), updates.reshape(count, width))
-    return updated.reshape(x.shape)
+    return rows.reshape(rows.size, 1)
 
 
 def _is_computed(rows: Tensor) -> bool:

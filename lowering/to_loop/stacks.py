@@ -17,7 +17,7 @@ from msir.dialects import ge
 from msir.dialects.dtypes import spec_of
 from msir.dialects.loop.measures import operation_count
 from msir.dialects.loop.structure import Structures
-from msir.dialects.signature import Slot, entry_function, marks, signature_of
+from msir.dialects.signature import Slot, entry_function, marks, signature_of, unused_name
 from msir.dialects.symbolic import estimate
 from msir.lowering.repeats import Run, tandem_repeats
 from msir.lowering.rewriting import inputs_of, terminator
@@ -66,7 +66,7 @@ def outline_stacks(module: ModuleOp, convert: Convert) -> bool:
     stacks = [layers for layers in groups.values() if len(layers) > 1]
     calls: dict[_Layer, func.CallOp] = {}
     for layers in stacks:
-        callee = _function(f"layer.{len(module.ops)}", layers[0], body.invariant)
+        callee = _function(unused_name(module, "layer"), layers[0], body.invariant)
         module.body.block.add_op(callee)
         calls |= {layer: _call(callee, layer, body.ops[layer.span.start]) for layer in layers}
     for layer, call in calls.items():
@@ -130,10 +130,13 @@ class _Body:
         is_joined = isinstance(value.owner, ge.ConcatV2)
         return value in self._widenings or bool(is_joined and columns_of(value))
 
-    def live_at(self, cut: int, since: int) -> list[SSAValue]:
-        """The values that the ops from `since` to `cut` compute for later ones."""
-        made = (op.results[0] for op in self.ops[since:cut])
-        return [value for value in made if self.last_used.get(value, -1) >= cut]
+    def live_after(self, span: range) -> dict[int, list[SSAValue]]:
+        """For the cut after each op of `span`, the values from the span that later ops use."""
+        live = {span.start: list[SSAValue]()}
+        for at in span:
+            candidates = (*live[at], *self.ops[at].results)
+            live[at + 1] = [value for value in candidates if self.last_used.get(value, -1) > at]
+        return live
 
     def layer(self, span: range) -> _Layer:
         ops: dict[Operation, None] = {}
@@ -178,7 +181,8 @@ def _cut(body: _Body, run: Run, convert: Convert) -> int | None:
     if any(body.last_used.get(value, at) > at + period for at, value in results):
         # It is kept for much later, as for a backward pass, which may fuse its producer.
         return None
-    crossing = {cut: body.live_at(cut, cut - period) for cut in second}
+    live_at = body.live_after(range(run.start, second.stop))
+    crossing = {cut: live_at[cut] for cut in second}
     if not all(crossing.values()):
         # Independent layers may run at once.
         return None

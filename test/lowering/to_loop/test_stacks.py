@@ -173,3 +173,13 @@ def test_stacks_whose_kernels_a_cut_would_change_stay_flat():
     assert not call_count(with_channels_last, normal(1, 64, 8, 8))
     narrow = nn.SequentialCell([nn.Dense(8, 8, activation="tanh") for _ in range(DEPTH)])
     assert not call_count(narrow, normal(4096, 8))
+
+
+def test_gathers_share_a_check_only_for_equal_indices_and_shapes():
+    def gathers(long, short, rows):
+        return ops.gather_nd(long, rows) + ops.gather_nd(-long, rows), ops.gather_nd(short, rows)
+
+    arguments = normal(5, 2), normal(3, 2), np.array([[4]])
+    assert sum(isinstance(op, loop.Assert) for op in converted(gathers, *arguments).walk()) == 2
+    with pytest.raises(IndexError, match=r"\(3, 2\)"):
+        ms.jit(gathers, backend="numpy")(*map(ms.Tensor, arguments))

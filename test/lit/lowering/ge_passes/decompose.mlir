@@ -20,3 +20,17 @@ func.func @a_composite_with_an_unknown_extent_stays(%a: tensor<?x3xf32>, %b: ten
   %y = ge.MatMul(x1 = %a, x2 = %b) : tensor<?x4xf32>
   func.return %y : tensor<?x4xf32>
 }
+
+// A copy of an expansion reads its own operands, and an operator with other attributes gets its own.
+// CHECK-LABEL: @repeated
+// CHECK: ge.Contract(x1 = %a, x2 = %a) {equation = "ik,kj->ij"}
+// CHECK: ge.Contract(x1 = %a, x2 = %b) {equation = "ik,kj->ij"}
+// CHECK: ge.Contract(x1 = %b, x2 = %a) {equation = "ik,kj->ij"}
+// CHECK: ge.Contract(x1 = %b, x2 = %a) {equation = "ik,jk->ij"}
+func.func @repeated(%a: tensor<2x2xf32>, %b: tensor<2x2xf32>) -> tensor<2x2xf32> {
+  %p = ge.MatMul(x1 = %a, x2 = %a) : tensor<2x2xf32>
+  %q = ge.MatMul(x1 = %a, x2 = %b) : tensor<2x2xf32>
+  %r = ge.MatMul(x1 = %b, x2 = %a) : tensor<2x2xf32>
+  %s = ge.MatMul(x1 = %b, x2 = %a) {transpose_x2 = true} : tensor<2x2xf32>
+  func.return %s : tensor<2x2xf32>
+}
