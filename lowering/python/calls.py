@@ -1,7 +1,7 @@
 """Evaluation of calls. The user's functions are inlined, and libraries are called directly."""
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableSequence, Sequence
 from enum import Enum
 from functools import partial
 from inspect import Parameter, Signature

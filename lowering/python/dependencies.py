@@ -14,7 +14,14 @@ import numpy as np
 from msir.dialects.symbolic import Dim, identical, same_shape
 from msir.lowering.python.guards import has_elements
 from msir.lowering.python.library_state import is_watched
-from msir.lowering.python.objects import BOOKKEEPING, fields_of, receiver_of, slots_of, state_of, stored
+from msir.lowering.python.objects import (
+    BOOKKEEPING,
+    fields_of,
+    receiver_of,
+    slots_of,
+    state_of,
+    stored,
+)
 from msir.lowering.python.origins import is_library
 from msir.lowering.python.values import ATOMS, members, reachable, same
 from msir.runtime.cell import CellBase

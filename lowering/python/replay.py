@@ -4,7 +4,7 @@ That needs a renaming under which the new call would read all that the earlier o
 are then made on the new objects too, so the guards and the weights are those of an evaluation.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from contextvars import copy_context
 from functools import cached_property
 from itertools import takewhile
@@ -87,12 +87,12 @@ def _context_of(state: EvaluatorState) -> tuple[object, ...] | None:
         # Objects have been written, or the age of a Tensor decides whether it is cast.
         return None
     env = state.symbols
-    growing = state.aliases, state.exceptions, state.open_generators, env.facts.symbols
+    growing: list[Sized] = [state.aliases, state.exceptions, state.open_generators]
     return (
         state.block,
         state.modes,
         state.is_speculative,
-        *map(len, (*growing, env.substitutions)),
+        *map(len, (*growing, env.facts.symbols, env.substitutions)),
         *map(_Identity, (*state.handlers, *copy_context().values())),
     )
 
@@ -209,8 +209,10 @@ class _Evaluation:
         )
 
     def _pair(self, old: Contents, new: Contents, values: dict[SSAValue, SSAValue]) -> bool:
-        if isinstance(old, np.ndarray) or isinstance(new, np.ndarray):
-            return type(old) is type(new) and (old is new or has_elements(old, new))
+        if isinstance(old, np.ndarray):
+            return isinstance(new, np.ndarray) and (old is new or has_elements(old, new))
+        if isinstance(new, np.ndarray):
+            return False
         stopped = self._state.without_gradient
         is_alike = old is new or (
             (old.type is new.type or old.type == new.type)
@@ -224,8 +226,8 @@ class _Evaluation:
         for owner, name, _ in self._reads.attributes.values():
             state.captured.read_attribute(renaming[state.captured.original(owner)], name)
         state.captured.fix(*self._reads.fixed.values())
-        for old, name in self._renamed_arguments:
-            state.name(renaming[old], name.text, is_assigned=not name.is_provisional)
+        for argument, (text, is_provisional) in self._renamed_arguments:
+            state.name(renaming[argument], text, is_assigned=not is_provisional)
         relocated = _relocation(self._location, state.location, self._path, path)
         prefixes = [f"{identifier(each.partition('.')[2])}." for each in (self._path, path)]
         for op in self._ops:
