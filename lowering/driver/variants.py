@@ -56,10 +56,11 @@ class Variant(NamedTuple):
 
     def distance(self, values: Mapping[str, int]) -> float:
         """How many doublings lie between these sizes and the hints, in one symbol or in all."""
-        # Symbols that move together, such as the length of each layer's cache, count once.
-        pairs = {(values[name], hint) for name, hint in self.hints.items()}
-        ratios = [log2(max(value, 1) / max(hint, 1)) for value, hint in pairs]
-        return max(map(abs, [sum(ratios), *ratios]))
+        pairs = sorted((hint, values[name]) for name, hint in self.hints.items())
+        ratios = [log2(max(value, 1) / max(hint, 1)) for hint, value in pairs]
+        # Symbols that move together, such as the lengths of a cache and of its mask, count once.
+        by_step = {value - hint: ratio for (hint, value), ratio in zip(pairs, ratios)}
+        return max(map(abs, [sum(by_step.values()), *ratios]))
 
 
 class Variants:

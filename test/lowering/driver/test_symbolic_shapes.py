@@ -270,6 +270,14 @@ def test_a_distant_size_gets_a_schedule_of_its_own():
     assert compiled.explain().count("are far from those of its schedule") == 2
 
 
+def test_lengths_that_grow_in_step_count_once_towards_a_new_schedule():
+    compiled = ms.jit(lambda cache, mask: cache.sum() + mask.sum(), backend="numpy")
+    for length in (3, 4, 20):
+        cache, mask = (Tensor(np.ones(n, np.float32)) for n in (length, length + 2))
+        assert compiled(cache, mask) == 2 * length + 2
+    assert compilations(compiled) == 2 and "are far from" not in compiled.explain()
+
+
 def test_a_long_symbolic_sum_does_not_drift_whatever_its_hint():
     compiled = ms.jit(lambda x: x.sum(0))
     for length in (3, 4, 100, 3000):
