@@ -6,7 +6,7 @@ from typing import Any
 from msir import mint, ops
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.lowering.importers.torch.table import Scalar, rule
+from msir.lowering.importers.torch.table import Scalar, operands, rule
 from msir.runtime.functions.creation import ones, zeros
 from msir.runtime.functions.dynamic import unbounded_extent
 from msir.runtime.functions.promotion import as_tensor
@@ -14,6 +14,7 @@ from msir.runtime.tensor import Tensor
 from msir.runtime.tensor.control import check
 from msir.runtime.tensor.dispatch import apply
 
+rule("erfinv")(lambda x, result: ops.erfinv(*operands(result, x)))
 rule("histc")(lambda x, bins=100, min=0, max=0: ops.histc(x, bins, min, max))
 
 

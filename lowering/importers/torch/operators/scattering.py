@@ -146,6 +146,15 @@ def index_add(x: Tensor, dim: int, index: Tensor, values: Tensor, *, alpha: Scal
     return _along_rows(widened(x), dim, index, scaled(widened(values), alpha), ge.TensorScatterAdd)
 
 
+@rule("index_reduce")
+def index_reduce(
+    x: Tensor, dim: int, index: Tensor, values: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    places = along(at_least_vector(index), axis_in(x, dim), max(x.ndim, 1))
+    places = s.broadcast_to(places, at_least_vector(values).shape)
+    return scatter_reduce(x, dim, places, values, reduce, include_self=include_self)
+
+
 @rule("index_copy")
 def index_copy(x: Tensor, dim: int, index: Tensor, values: Tensor) -> Tensor:
     return _along_rows(x, dim, index, values, ge.TensorScatterUpdate)
