@@ -2,10 +2,13 @@
 
     python scripts/check_torch_operators.py [NAME ...]             each rule, run eagerly
     python scripts/check_torch_operators.py --compiled [NAME ...]  through torch.compile
+    python scripts/check_torch_operators.py --compiled --inference
 
 The first form intercepts each ATen call of a sample's forward and backward pass, and gives the
 same arguments to the rule. It fails if a rule is wrong, or if no sample has reached it. The second
-also covers PyTorch's decompositions, and counts the operators that are refused by name.
+also covers PyTorch's decompositions, and counts the operators that are refused by name. The third
+takes no gradients, so that it covers tracing without AOTAutograd, and adds the in-place variants.
+The rules for complex tensors are reached by `--compiled --dtypes complex64` alone.
 
 It needs `pip install '.[torch]' expecttest`. Only PyTorch's test package has the samples.
 """
@@ -42,8 +45,8 @@ def compare(found, expected):
         if not isinstance(theirs, torch.Tensor):
             assert ours == theirs or ours != ours and theirs != theirs, f"{ours} is not {theirs}"
             continue
-        tolerance = TOLERANCES.get(theirs.dtype, 0)
-        finite = theirs[theirs.isfinite()].double().abs()
+        tolerance = TOLERANCES.get(theirs.real.dtype, 0)
+        finite = theirs[theirs.isfinite()].cdouble().abs()
         scale = max(float(finite.max()), 1) if finite.numel() else 1
         torch.testing.assert_close(
             ours, theirs, rtol=tolerance, atol=tolerance * scale, equal_nan=True
@@ -136,13 +139,15 @@ class Checking(TorchDispatchMode):
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         name, kwargs = fx.name_of(function), kwargs or {}
         ruled = functional_form(name) or name
-        if ruled not in TABLE.rules:
+        if ruled not in TABLE.rules or fx.is_complex(pytree.tree_leaves((args, kwargs))):
             return function(*args, **kwargs)
         if ruled != name or "batch_norm" in name:
             before = pytree.tree_map_only(torch.Tensor, torch.clone, args)
         else:
             before = args
         result = function(*args, **kwargs)
+        if fx.is_complex(result):
+            return result
         if name == "aten._efficientzerotensor":
             # It has no memory to compare with.
             result = result.clone()
@@ -167,12 +172,10 @@ class Checking(TorchDispatchMode):
         return result
 
 
-def some_samples(info, dtype, count):
-    samples = [
-        *info.sample_inputs(
-            "cpu", dtype, requires_grad=dtype.is_floating_point and info.supports_autograd
-        )
-    ]
+def some_samples(info, dtype, count, is_inference):
+    is_inexact = dtype.is_floating_point or dtype.is_complex
+    has_gradients = is_inexact and info.supports_autograd and not is_inference
+    samples = [*info.sample_inputs("cpu", dtype, requires_grad=has_gradients)]
     # The samples of the shortest run are always among them, since they reach every rule.
     steps = [max(len(samples) // n, 1) for n in (2, count)]
     return [sample for at, sample in enumerate(samples) if any(at % step == 0 for step in steps)]
@@ -186,16 +189,27 @@ def with_gradients(function, *args, **kwargs):
         for tree in ((args, kwargs), results)
     )
     source = torch.Generator().manual_seed(0)
-    dys = [torch.randn(y.shape, generator=source).to(y.dtype) for y in ys]
+    dys = [torch.randn(y.shape, generator=source, dtype=y.dtype) for y in ys]
     return results, torch.autograd.grad(ys, xs, dys, allow_unused=True) if xs and ys else ()
 
 
-def calls_of(infos, dtypes, count):
+def on_a_copy(in_place):
+    def function(x, *args, **kwargs):
+        in_place(y := x.clone(), *args, **kwargs)
+        return y
+
+    return function
+
+
+def calls_of(infos, dtypes, count, is_inference=False):
     for info in infos:
         for dtype in dtypes:
             if dtype in info.supported_dtypes("cpu") and "jiterator" not in info.name:
-                for sample in some_samples(info, dtype, count):
-                    yield info.full_name, info.op, (sample.input, *sample.args), sample.kwargs
+                for sample in some_samples(info, dtype, count, is_inference):
+                    arguments = (sample.input, *sample.args), sample.kwargs
+                    yield info.full_name, info.op, *arguments
+                    if is_inference and info.inplace_variant and torch.is_tensor(sample.input):
+                        yield f"{info.full_name}_", on_a_copy(info.inplace_variant), *arguments
 
 
 def check_rules(calls, is_whole):
@@ -274,6 +288,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", help="those of the OpInfos to take; by default all")
     parser.add_argument("--compiled", action="store_true")
+    parser.add_argument("--inference", action="store_true")
     parser.add_argument("--backend", default="native")
     parser.add_argument("--samples", type=int, help="about how many of each OpInfo and dtype")
     parser.add_argument("--dtypes", help="such as float64,bfloat16")
@@ -285,7 +300,7 @@ def main():
     if options.compiled:
         # The first sample tends to be a scalar, so take one from the middle.
         calls = defaultdict(list)
-        for call in calls_of(infos, dtypes, 100):
+        for call in calls_of(infos, dtypes, 100, options.inference):
             calls[call[0]].append(call)
         count = (options.samples or 1) + 1
         chosen = (

@@ -1,12 +1,13 @@
 """Calling a compiled graph on PyTorch's tensors, whose memory it reads where it is."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd.forward_ad import unpack_dual
 
 from msir.dialects.diagnostics import annotated
 from msir.dialects.dtypes import Array, Spec
@@ -16,6 +17,7 @@ from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.importers.core.walk import check_operators
 from msir.lowering.importers.torch import fx
 from msir.lowering.importers.torch.aliases import Functional
+from msir.lowering.importers.torch.epilogue import Epilogue, epilogue_of
 from msir.lowering.importers.torch.table import TABLE
 from msir.lowering.importers.torch.traced import Size
 from msir.runtime.execution.memory import Buffer, new_version
@@ -25,7 +27,9 @@ from msir.runtime.tensor.storage import Storage
 
 def _order_of(value: Any) -> Order:
     record = fx.record_of(value)
-    return None if record is None or [*record.order] == sorted(record.order) else record.order
+    if record is None or [*record.order] == sorted(record.order):
+        return None
+    return (*record.order, value.ndim) if value.is_complex() else record.order
 
 
 def _borrowed(x: Any) -> Tensor:
@@ -42,8 +46,15 @@ def _sizes_of(placeholder: Any) -> Sequence[Size]:
     """A number that has no expression is a symbol of its own."""
     value = placeholder.meta.get("val")
     if isinstance(value, torch.Tensor):
-        return tuple(value.shape)
+        return (*value.shape, *[2] * value.is_complex())
     return [value if isinstance(value, torch.SymInt) else f"given_{placeholder.name}"]
+
+
+def _converter(traced: Any) -> Callable[[Array], Any]:
+    """From an array to the kind of result that PyTorch traced."""
+    if fx.is_complex(traced):
+        return lambda y: torch.view_as_complex(fx.tensor_of(y))
+    return fx.tensor_of if isinstance(traced, torch.Tensor) else np.ndarray.item
 
 
 class CompiledGraph:
@@ -62,8 +73,8 @@ class CompiledGraph:
         self._function: TracedFunction | None = None
 
     @cached_property
-    def _epilogue(self) -> fx.Epilogue:
-        return fx.epilogue_of(self._module)
+    def _epilogue(self) -> Epilogue:
+        return epilogue_of(self._module)
 
     @cached_property
     def _functional(self) -> Functional:
@@ -84,9 +95,10 @@ class CompiledGraph:
         results = [node.meta["val"] for node in self._epilogue.computed]
         self._anchored = [at for at, name in enumerate(graph.inputs) if name in anchored]
         self._orders = [*map(_order_of, results)]
-        self._are_tensors = [isinstance(y, torch.Tensor) for y in results]
+        self._converters = [*map(_converter, results)]
         self._latest: list[tuple[Any, Given]] = [(None, given_number(0))] * len(inputs)
         """For each input, the place where it was in the last call, and the argument for that."""
+        self._complex = {at for at, x in enumerate(inputs) if fx.is_complex(x.meta.get("val"))}
         sizes = [*map(_sizes_of, inputs)]
         self._frozen = {
             at: x
@@ -102,6 +114,11 @@ class CompiledGraph:
     def _argument(self, at: int, x: Any, copies: list[Any]) -> Given:
         if not isinstance(x, torch.Tensor):
             return given_number(0 if x is None else x)
+        if type(x) is not torch.nn.Parameter and unpack_dual(x).tangent is not None:
+            raise unsupported("a dual tensor", "call torch.func.jvp inside the compiled function")
+        if at in self._complex:
+            # Conjugation may have made a copy.
+            copies.append(x := fx.as_real(x))
         place, (known, given) = (x.data_ptr(), x.shape, x.stride(), x.is_neg()), self._latest[at]
         if place == known:
             return given
@@ -129,9 +146,7 @@ class CompiledGraph:
                 arguments.append(Given(wrap(np.array(seed, np.uint64))))
             arrays = [y._array() for y in function(arguments)]
         results = [
-            fx.tensor_of(y if order is None else y.transpose(steps.inverse(order)))
-            if is_tensor
-            else y.item()
-            for y, order, is_tensor in zip(arrays, self._orders, self._are_tensors)
+            convert(y if order is None else y.transpose(steps.inverse(order)))
+            for y, order, convert in zip(arrays, self._orders, self._converters)
         ]
         return self._epilogue.function(*inputs, *results)

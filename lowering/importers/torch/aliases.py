@@ -45,6 +45,8 @@ _IRREGULAR = {
     "aten.bernoulli_.float": "aten.bernoulli.p",
     "aten.floor_divide_.Tensor": "aten.floor_divide",
     "aten.normal_": "aten.normal_functional",
+    # The functional form takes its arguments in another order.
+    "aten.polygamma_": "aten.polygamma_",
     "aten.pow_.Tensor": "aten.pow.Tensor_Tensor",
     "aten.transpose_": "aten.transpose.int",
 }

@@ -25,7 +25,8 @@ _TORCH_DTYPES = {ours: theirs for theirs, ours in fx.DTYPES.items()}
 def decompositions() -> dict[Any, Any]:
     """PyTorch's way to Core ATen, for each operator that has no rule."""
     table = torch.export.default_decompositions().materialize()
-    return {op: function for op, function in table.items() if fx.name_of(op) not in TABLE.rules}
+    kept = {*TABLE.rules, "aten.complex", "aten.polar"}
+    return {op: function for op, function in table.items() if fx.name_of(op) not in kept}
 
 
 @cache

@@ -51,6 +51,7 @@ def _is_static(value: Any) -> bool:
     return (
         isinstance(value, torch.Tensor)
         and value.is_cpu
+        and not value.is_complex()
         and value.layout == torch.strided
         and {*map(type, (*value.shape, *value.stride(), value.storage_offset()))} == {int}
     )

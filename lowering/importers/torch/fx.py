@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +17,8 @@ from msir.dialects import dtypes as t
 from msir.dialects.dtypes import Array, DType
 from msir.lowering.importers.core.graph import Argument, Graph, Node, Ref
 from msir.lowering.importers.core.rules import unsupported
-from msir.lowering.importers.torch.aliases import VIEWS, Functional, functionalised
+from msir.lowering.importers.torch.aliases import Functional, functionalised
+from msir.lowering.importers.torch.operators.complex_numbers import FROM_COMPLEX, TO_COMPLEX
 from msir.lowering.importers.torch.table import SAVED_STATE
 from msir.lowering.importers.torch.traced import Traced, naming, position_in
 
@@ -27,6 +28,7 @@ DTYPES: dict[Any, DType] = {
     torch.uint64: t.U64, torch.float16: t.F16, torch.bfloat16: t.BF16, torch.float32: t.F32,
     torch.float64: t.F64,
 }  # fmt: skip
+_PART_DTYPES = {torch.complex64: torch.float32, torch.complex128: torch.float64}
 _PLACEMENTS = (torch.dtype, torch.device, torch.layout, torch.memory_format)
 _SETTLED = ("aten._assert_tensor_metadata",)
 """Tracing has made these checks already."""
@@ -57,15 +59,23 @@ def tensor_of(array: Array) -> Any:
     return torch.from_numpy(array)
 
 
+def is_complex(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(is_complex, value))
+    return isinstance(value, torch.Tensor) and value.is_complex()
+
+
 def record_of(value: Any) -> Traced | None:
+    """That of a complex tensor describes each of its parts."""
     if not isinstance(value, torch.Tensor):
         return None
+    dtype = _PART_DTYPES.get(value.dtype, value.dtype)
     if value.device.type != "cpu":
         raise unsupported(f"the device {value.device.type}", "move the model to the CPU")
-    if value.layout != torch.strided or value.is_nested or value.dtype not in DTYPES:
-        kind = value.dtype if value.dtype not in DTYPES else value.layout
+    if value.layout != torch.strided or value.is_nested or dtype not in DTYPES:
+        kind = dtype if dtype not in DTYPES else value.layout
         raise unsupported(f"a tensor of {kind}")
-    return Traced(DTYPES[value.dtype], tuple(value.shape), value.stride(), value.storage_offset())
+    return Traced(DTYPES[dtype], tuple(value.shape), value.stride(), value.storage_offset())
 
 
 def literal(value: Any) -> Argument:
@@ -110,6 +120,17 @@ def _from_sizes(node: Any) -> list[Argument]:
     return [expression, [[symbol, *origins[symbol]] for symbol in symbols]]
 
 
+def as_real(x: Any) -> Any:
+    """A complex tensor crosses the border of a graph with a last axis for its two parts."""
+    return torch.view_as_real(x.detach().resolve_conj()) if x.is_complex() else x
+
+
+def _namespace(node: Any) -> str:
+    if is_complex(node.meta.get("val")):
+        return "complex."
+    return "from_complex." * is_complex([x.meta.get("val") for x in node.all_input_nodes])
+
+
 def read_graph(module: Any, outputs: Sequence[Any] | None = None) -> Functional:
     """A GraphModule as a neutral graph, with its own outputs or with these FX nodes."""
     nodes, inputs, attributes = [], [], dict[Any, Argument]()
@@ -142,10 +163,16 @@ def read_graph(module: Any, outputs: Sequence[Any] | None = None) -> Functional:
         with naming(f"the value '{node.name}'", position):
             source = [*map(record_of, value if is_several else [value])]
         records.update((name, record) for name, record in zip(names, source) if record)
-        if node.op == "placeholder":
-            inputs.append(node.name)
-        elif node.op == "get_attr":
-            constants[node.name] = array_of(value)
+        if node.op in ("placeholder", "get_attr"):
+            if is_complex(value):
+                own = f"{node.name}.parts"
+                nodes.append(
+                    Node(f"{TO_COMPLEX}.view_as_complex", [Ref(own)], node.name, source=())
+                )
+            if node.op == "placeholder":
+                inputs.append(own)
+            else:
+                constants[own] = array_of(as_real(value))
         elif (kind := name_of(target)) in _PLACES_IN_STORAGE:
             nodes.append(
                 Node("msir.size", _from_sizes(node), node.name, {}, node.name, 0, position)
@@ -153,42 +180,14 @@ def read_graph(module: Any, outputs: Sequence[Any] | None = None) -> Functional:
         elif kind not in _SETTLED:
             named = {name: argument(given) for name, given in named.items()}
             named = {name: given for name, given in named.items() if given is not None}
-            results = names if is_several else own
+            results, kind = names if is_several else own, _namespace(node) + kind
             nodes.append(Node(kind, argument(args), results, named, node.name, 0, position, source))
     if outputs is None:
         (returned,) = module.graph.output_node().args
         outputs = returned if isinstance(returned, list | tuple) else [returned]
-    return functionalised(Graph("", inputs, nodes, argument(outputs), constants), records)
-
-
-class Epilogue(NamedTuple):
-    """The views that end a graph. PyTorch takes them, so that they alias what they do in eager mode.
-
-    `function` takes the values of the graph's inputs and then those of the nodes `computed`.
-    """
-
-    computed: list[Any]
-    function: Any
-
-
-def epilogue_of(module: Any) -> Epilogue:
-    views, computed = set[Any](), set[Any]()
-    pending = [*module.graph.output_node().all_input_nodes]
-    while pending:
-        node = pending.pop()
-        if node.op == "placeholder" or node in views:
-            continue
-        maker = node.args[0] if node.target is operator.getitem else node
-        if maker.op == "call_function" and name_of(maker.target) in VIEWS:
-            views.add(node)
-            pending += node.all_input_nodes
-        else:
-            computed.add(node)
-    nodes, graph = [*module.graph.nodes], fx.Graph()
-    results = [node for node in nodes if node in computed]
-    given = [*(node for node in nodes if node.op == "placeholder"), *results]
-    copies = {node: graph.placeholder(f"given_{at}") for at, node in enumerate(given)}
-    for node in nodes:
-        if node in views or node.op == "output":
-            copies[node] = graph.node_copy(node, copies.__getitem__)
-    return Epilogue(results, fx.GraphModule({}, graph).forward)
+    returned = argument(outputs)
+    for at, output in enumerate(outputs):
+        if isinstance(output, fx.Node) and is_complex(output.meta.get("val")):
+            nodes.append(Node(f"{FROM_COMPLEX}.view_as_real", [returned[at]], f"<{at}>", source=()))
+            returned[at] = Ref(f"<{at}>")
+    return functionalised(Graph("", inputs, nodes, returned, constants), records)

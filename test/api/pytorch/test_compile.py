@@ -219,12 +219,12 @@ def test_an_index_out_of_range_is_an_error_at_its_line():
     [
         ({"mode": "max-autotune"}, 1.0, "has no modes"),
         ({"options": {"cpp_wrapper": True}}, 1.0, "has the options backend, freezing"),
-        ({}, 1j, "a tensor of torch.complex64 is not supported"),
+        ({}, 1j, "these operators are not supported: complex.aten.sin"),
     ],
 )
 def test_what_cannot_be_obeyed_is_refused(options, x, message):
     with pytest.raises(RuntimeError, match=message):
-        torch.compile(lambda x: x * 2, backend="msir", **options)(torch.tensor(x))
+        torch.compile(lambda x: x.sin(), backend="msir", **options)(torch.tensor(x))
 
 
 def test_the_fused_kernels_of_a_transformer_in_inference():

@@ -76,6 +76,25 @@ def counting(wrap):
     return [function(torch.randn(12), torch.randint(most, (12,))) for most in (2, 6)]
 
 
+def rotating_by_complex_numbers(wrap):
+    def function(x, turns, angles):
+        z = torch.view_as_complex(x.unflatten(2, (-1, 2)))
+        z = z * turns[1 : x.shape[1] + 1] * torch.polar(torch.ones_like(angles), angles)
+        return torch.view_as_real(z).flatten(2), (z.conj() - 2j).transpose(0, 1) + x[0, 0, 0]
+
+    function, results = wrap(function, fullgraph=True), []
+    for n in (3, 5):
+        x, turns = torch.randn(2, n, 8, requires_grad=True), torch.randn(4, 9, dtype=torch.cfloat)
+        y, z = function(x, turns.t().conj(), torch.randn(4))
+        results.append((y, z, z.stride(), torch.autograd.grad(y.sin().sum() + z.abs().sum(), x)))
+    return results
+
+
+def taking_a_tangent_inside(wrap):
+    function = wrap(lambda x, dx: torch.func.jvp(torch.sin, (x,), (dx,)), fullgraph=True)
+    return function(torch.randn(3), torch.randn(3))
+
+
 def limiting_embeddings(wrap):
     table = nn.Embedding(5, 3, max_norm=1.0)
     (y := wrap(table)(torch.tensor([1, 1, 3]))).sum().backward()
@@ -101,6 +120,8 @@ def saving_strides_for_the_backward_pass(wrap):
         breaking_the_graph,
         scheduling_a_learning_rate,
         counting,
+        rotating_by_complex_numbers,
+        taking_a_tangent_inside,
         limiting_embeddings,
         saving_strides_for_the_backward_pass,
     ],
@@ -122,6 +143,12 @@ def test_checkpointing_draws_the_same_numbers_again(dynamic):
     assert 150 < first.count_nonzero() < 250 and not first.equal(second)
     for y in (first, second):
         torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], 2 * y)
+
+
+def test_a_tangent_from_outside_is_refused():
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="a dual tensor"):
+        compiled(torch.sin)(forward_ad.make_dual(torch.ones(3), torch.ones(3)))
 
 
 @passes.rewrite(ge.Sin)

@@ -4,6 +4,7 @@ from msir.lowering.importers.torch.operators import (
     activation,
     attention,
     bags,
+    complex_numbers,
     control,
     convolution,
     creation,
@@ -26,7 +27,8 @@ from msir.lowering.importers.torch.operators import (
 )
 
 __all__ = [
-    "activation", "attention", "bags", "control", "convolution", "creation", "elementwise",
-    "indexing", "losses", "normalization", "pooling", "products", "random", "recurrent",
-    "reduction", "resizing", "scalars", "scattering", "shape", "sorting", "special", "transformer",
+    "activation", "attention", "bags", "complex_numbers", "control", "convolution", "creation",
+    "elementwise", "indexing", "losses", "normalization", "pooling", "products", "random",
+    "recurrent", "reduction", "resizing", "scalars", "scattering", "shape", "sorting", "special",
+    "transformer",
 ]  # fmt: skip

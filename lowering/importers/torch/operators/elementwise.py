@@ -58,7 +58,7 @@ def _is_negative(x: Tensor) -> Tensor:
     return (x < 0) | ((x == 0) & (1 / x < 0))
 
 
-def _hypotenuse(x: Tensor, y: Tensor) -> Tensor:
+def hypotenuse(x: Tensor, y: Tensor) -> Tensor:
     """Scaling by the larger side keeps the squares from overflowing."""
     large, small = f.maximum(abs(x), abs(y)), f.minimum(abs(x), abs(y))
     length = f.where(large == 0, 0, large * f.sqrt(1 + f.square(small / large)))
@@ -86,7 +86,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "exp2": lambda x: f.pow(2, x),
     "log2": lambda x: f.log(x) / math.log(2),
     "log10": lambda x: f.log(x) / math.log(10),
-    "hypot": _hypotenuse,
+    "hypot": hypotenuse,
     "copysign.Tensor": lambda x, y: f.where(_is_negative(y), -abs(x), abs(x)),
     "logaddexp": _log_add_exp,
     "lerp.Scalar lerp.Tensor": _lerp,
