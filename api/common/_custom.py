@@ -1,6 +1,7 @@
 """Gradients that the program gives itself: a Cell's `bprop`, and `custom_vjp`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import update_wrapper
 from typing import Any
 
@@ -103,13 +104,23 @@ def _in_graph(graph: Graph, result: Any, xs: Sequence[Tensor], rule: Rule) -> An
         return list(map(wrap, graph.emit(node.map(lambda x: graph.operand(contents(x))), specs)))
 
     running, *values = staged(ge.BackwardPass, tuple(ys))
-    assert isinstance(graph, EvaluatorState)
-    with graph.journal.transaction() as transaction:
+    with _without_effects(graph):
         dxs = control.cond(
             running,
             lambda: rule(result, values[: len(ys)], values[len(ys) :]),
             lambda: [zeros_like(x) for x in xs],
         )
+    return refilled(result, staged(ge.CustomGradient, running, tuple(ys), tuple(xs), tuple(dxs)))
+
+
+@contextmanager
+def _without_effects(graph: Graph) -> Iterator[None]:
+    """An importer's graph has no journal, and only the library's own rules reach it."""
+    if not isinstance(graph, EvaluatorState):
+        yield
+        return
+    with graph.journal.transaction() as transaction:
+        yield
     if any(change.place is not graph.iterations for change in transaction.changes.values()):
         raise refusal(
             TypeError(
@@ -117,7 +128,6 @@ def _in_graph(graph: Graph, result: Any, xs: Sequence[Tensor], rule: Rule) -> An
             ),
             "do that in the forward pass, and give it to bprop as a result; or run in eager mode",
         )
-    return refilled(result, staged(ge.CustomGradient, running, tuple(ys), tuple(xs), tuple(dxs)))
 
 
 class custom_vjp(Versioned):
