@@ -43,7 +43,7 @@ def _divisor(y: Tensor) -> Tensor:
     return y
 
 
-def _log_add_exp(x: Tensor, y: Tensor) -> Tensor:
+def log_add_exp(x: Tensor, y: Tensor) -> Tensor:
     return f.maximum(x, y) + f.log1p(f.exp(f.where(x == y, 0, -abs(x - y))))
 
 
@@ -88,7 +88,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "log10": lambda x: f.log(x) / math.log(10),
     "hypot": hypotenuse,
     "copysign.Tensor": lambda x, y: f.where(_is_negative(y), -abs(x), abs(x)),
-    "logaddexp": _log_add_exp,
+    "logaddexp": log_add_exp,
     "lerp.Scalar lerp.Tensor": _lerp,
     "mul.Tensor mul.Scalar": f.mul,
     "maximum max.other clamp_min clamp_min.Tensor": f.maximum,

@@ -45,6 +45,12 @@ def index(x: Tensor, indices: Indices) -> Tensor:
     return read(x, key_of(indices))
 
 
+@rule("take")
+def take(x: Tensor, index: Tensor) -> Tensor:
+    """PyTorch's decomposition cannot be traced for an index of rank 0."""
+    return read(x.reshape((x.size,)), (index,))
+
+
 @rule("index_select")
 def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     picked = gather_along(at_least_vector(x), axis_in(x, dim), at_least_vector(index))

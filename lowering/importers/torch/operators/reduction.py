@@ -8,7 +8,7 @@ from msir.dialects import dtypes as t
 from msir.dialects import ge
 from msir.dialects.dtypes import DType, Shape
 from msir.dialects.ge.shapes import as_tuple, reduced
-from msir.lowering.importers.torch.operators.elementwise import power
+from msir.lowering.importers.torch.operators.elementwise import log_add_exp, power
 from msir.lowering.importers.torch.table import Scalar, at_least_vector, axis_in, rule, working
 from msir.runtime.functions import arithmetic as f
 from msir.runtime.functions import reduction as r
@@ -151,6 +151,13 @@ def _scan(operator: type[ge.Operator]) -> Callable[..., Tensor]:
         return apply(operator, at_least_vector(_accumulating(x, result)), dim).reshape(x.shape)
 
     return scan
+
+
+@rule("logcumsumexp")
+def log_cumulative_sum(x: Tensor, dim: int) -> Tensor:
+    terms = at_least_vector(widened(x)).swapaxes(0, dim)
+    (totals,) = prefix_scan(lambda a, b: [log_add_exp(a[0], b[0])], terms)
+    return totals.swapaxes(0, dim).reshape(x.shape)
 
 
 rule("cumsum")(_scan(ge.Cumsum))

@@ -4,7 +4,7 @@ from math import prod
 
 from msir.dialects import dtypes as t
 from msir.dialects import ge
-from msir.dialects.dtypes import DType, Shape
+from msir.dialects.dtypes import Shape
 from msir.dialects.ge.shapes import broadcast, with_extent
 from msir.dialects.symbolic import identical
 from msir.lowering.importers.core.rules import chosen
@@ -191,11 +191,3 @@ def masked_scatter_backward(dy: Tensor, mask: Tensor, sizes: Shape) -> Tensor:
 @rule("put")
 def put(x: Tensor, index: Tensor, values: Tensor, accumulate: bool = False) -> Tensor:
     return scatter_flat(x, index, values.reshape(index.shape), "add" if accumulate else "none")
-
-
-@rule("bincount")
-def count_values(
-    x: Tensor, weights: Tensor | None = None, minlength: int = 0, *, result: DType
-) -> Tensor:
-    (count,) = extents([f.maximum(s.pad(x.astype(t.I64), [(0, 1)], -1).max() + 1, minlength)])
-    return scatter_add(full((count,), 0, result), 0, x, 1 if weights is None else weights)
