@@ -118,6 +118,7 @@ def calls():
         (aten._weight_norm.default, x, floats(3, 1), 0),
         (aten._embedding_bag_forward_only.default, x.detach(), rows, torch.tensor([0, 0, 1])),
         (aten.embedding_renorm_.default, torch.randn(3, 4), rows, 0.5, 2.0),
+        (aten._neg_view.default, x),
         (aten.normal.float_Tensor, 1.0, torch.ones(3)),
         (lambda: aten.argsort.stable(whole, stable=True, dim=0, descending=True),),
         (lambda: aten.sort.stable(small, stable=True, descending=True),),

@@ -54,7 +54,7 @@ def _converter(traced: Any) -> Callable[[Array], Any]:
     """From an array to the kind of result that PyTorch traced."""
     if fx.is_complex(traced):
         return lambda y: torch.view_as_complex(fx.tensor_of(y))
-    return fx.tensor_of if isinstance(traced, torch.Tensor) else np.ndarray.item
+    return fx.tensor_of if isinstance(traced, torch.Tensor) else lambda y: y.item()
 
 
 class CompiledGraph:

@@ -34,6 +34,9 @@ VIEWS = _RESHAPES | _in_aten(
 )
 """Each result of these shares the storage of the first argument."""
 
+REINTERPRETATIONS = _in_aten("_conj _neg_view view_as_complex view_as_real")
+"""Views that only graphs without writes have, since they come with complex tensors."""
+
 _MAY_BE_VIEW = "msir.decomposed_view"
 _RESHAPES_IF_POSSIBLE = _in_aten("reshape reshape_as flatten.using_ints")
 _CONVERSIONS = _in_aten("contiguous to.dtype to.device to.dtype_layout to.other type_as")
@@ -57,6 +60,12 @@ def functional_form(operator: str) -> str | None:
     regular = re.sub(r"^aten\.__i(\w+__)", r"aten.__\1", operator)
     name = _IRREGULAR.get(operator) or re.sub(r"(?<!_)_(\.|$)", r"\1", regular)
     return name if name != operator and name in TABLE.rules else None
+
+
+def _split(operator: str) -> tuple[str, str]:
+    """The prefix that marks an operator on complex tensors, if there is one, and the rest."""
+    prefix, aten, name = operator.partition("aten.")
+    return (prefix, aten + name) if aten else ("", operator)
 
 
 def _for_each(node: Node) -> list[Node]:
@@ -129,6 +138,7 @@ class _Rewriter:
         self._records, self._numbers = dict(records), count()
         self.nodes: list[Node] = []
         self.anchored: set[str] = set()
+        self._reinterpreted: set[str] = set()
         self.versions = Counter[str]()
         """How often each storage has been written, by the name of its owner."""
         self._views: dict[str, _View] = {}
@@ -202,10 +212,13 @@ class _Rewriter:
             node = replace(node, operator=functional)
         elif functional is not None:
             return self._add_in_place(node, functional)
-        if node.operator == "aten.as_strided":
+        _, operator = _split(node.operator)
+        if operator == "aten.as_strided":
             node = self._over_storage(node)
-        elif node.operator == "aten.as_strided_scatter":
+        elif operator == "aten.as_strided_scatter":
             return self._add_strided_scatter(node)
+        elif operator in REINTERPRETATIONS:
+            self._reinterpreted.update(node.output_names)
         self._copy(node)
         if node.operator in _BATCH_NORMS and node.inputs[5] and node.inputs[3] is not None:
             self._update_statistics(node)
@@ -234,7 +247,7 @@ class _Rewriter:
             self._write(node, target.name, Ref(name))
 
     def _is_view(self, node: Node) -> bool:
-        operator = node.operator
+        _, operator = _split(node.operator)
         if operator in _DROPOUTS:
             return not (node.inputs[1] and node.inputs[2])
         if operator not in _RESHAPES_IF_POSSIBLE and operator not in _CONVERSIONS:
@@ -251,7 +264,11 @@ class _Rewriter:
         record, ordered = self._records[name], self._new_name(cause)
         if not record.is_dense:
             raise unsupported("a tensor with gaps in its storage", "call contiguous() on it first")
-        self.add(Node("aten.permute", [Ref(name), record.order], ordered, source=()))
+        if self._root(name) in self._reinterpreted:
+            advice = "call clone() on it first"
+            raise unsupported("the storage of a complex input, or of a complex view", advice)
+        prefix, _ = _split(cause.operator)
+        self.add(Node(f"{prefix}aten.permute", [Ref(name), record.order], ordered, source=()))
         return Ref(ordered)
 
     def _over_storage(self, node: Node) -> Node:
@@ -275,4 +292,5 @@ class _Rewriter:
         cells = self.current(self._in_memory_order(node, x.name))
         updated = self._emit(node, node.operator, cells, *self.current(options))
         inputs = [updated, steps.inverse(record.order)]
-        self.nodes.append(replace(node, operator="aten.permute", inputs=inputs))
+        prefix, _ = _split(node.operator)
+        self.nodes.append(replace(node, operator=f"{prefix}aten.permute", inputs=inputs))

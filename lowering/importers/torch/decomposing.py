@@ -21,10 +21,32 @@ from msir.runtime.tensor import Tensor
 _TORCH_DTYPES = {ours: theirs for theirs, ours in fx.DTYPES.items()}
 
 
+def _factored(a: Any) -> tuple[Any, Any, Any, Any]:
+    """The diagonal of U and the sign of P, and then the factors that the backward pass expects.
+
+    PyTorch factors the transpose of a contiguous matrix. A rule could not tell, as it has no strides.
+    """
+    lu, pivots, _ = torch.linalg.lu_factor_ex(a.mT if a.is_contiguous() else a)
+    exchanges = (pivots != torch.arange(1, a.shape[-1] + 1, device=a.device)).sum(-1)
+    return lu.diagonal(0, -2, -1), 1 - exchanges % 2 * 2, lu, pivots
+
+
+def _determinant(a: Any) -> tuple[Any, ...]:
+    diagonal, sign, *factors = _factored(a)
+    return sign * diagonal.prod(-1), *factors
+
+
+def _log_determinant(a: Any) -> tuple[Any, ...]:
+    diagonal, sign, *factors = _factored(a)
+    return sign * diagonal.sgn().prod(-1), diagonal.abs().log().sum(-1), *factors
+
+
 @cache
 def decompositions() -> dict[Any, Any]:
     """PyTorch's way to Core ATen, for each operator that has no rule."""
     table = torch.export.default_decompositions().materialize()
+    table[torch.ops.aten._linalg_det.default] = _determinant
+    table[torch.ops.aten._linalg_slogdet.default] = _log_determinant
     kept = {*TABLE.rules, "aten.complex", "aten.polar"}
     return {op: function for op, function in table.items() if fx.name_of(op) not in kept}
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from torch import fx
 
-from msir.lowering.importers.torch.aliases import VIEWS
+from msir.lowering.importers.torch.aliases import REINTERPRETATIONS, VIEWS
 from msir.lowering.importers.torch.fx import name_of
 
-_ALL_VIEWS = VIEWS | {"aten._conj", "aten.view_as_complex", "aten.view_as_real"}
+_ALL_VIEWS = VIEWS | REINTERPRETATIONS
 
 
 class Epilogue(NamedTuple):

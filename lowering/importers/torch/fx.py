@@ -34,6 +34,7 @@ _SETTLED = ("aten._assert_tensor_metadata",)
 """Tracing has made these checks already."""
 _SAVING_STATE = "higher_order.run_and_save_rng_state"
 _RESTORING_STATE = "higher_order.run_with_rng_state"
+_WITH_EFFECTS = "higher_order.with_effects"
 _PLACES_IN_STORAGE = ("aten.sym_stride.int", "aten.sym_storage_offset")
 
 
@@ -158,6 +159,11 @@ def read_graph(module: Any, outputs: Sequence[Any] | None = None) -> Functional:
             nodes.append(Node("msir.random_state", (), saved.name, source=()))
         elif node.op == "call_function" and name_of(target) == _RESTORING_STATE:
             named[SAVED_STATE], target, *args = args
+        elif node.op == "call_function" and name_of(target) == _WITH_EFFECTS:
+            # The token only keeps the effects in order, as our graphs do anyway.
+            (token, target, *args), value, own = args, value[1:], f"{node.name}.1"
+            value = value[0] if value else None
+            nodes.append(Node("aten.alias", [argument(token)], f"{node.name}.0", source=()))
         is_several = isinstance(value, list | tuple)
         names = [f"{own}.{at}" for at in range(len(value))] if is_several else [own]
         with naming(f"the value '{node.name}'", position):

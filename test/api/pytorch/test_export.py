@@ -56,6 +56,14 @@ def test_pytorch_decomposes_what_has_no_rule(loaded):
         assert_close(model(x), function(x))
 
 
+def test_linear_systems(loaded):
+    def function(a):
+        return a.inverse(), a.det(), torch.linalg.solve(a, a.tanh().erfinv() + 1)
+
+    model = loaded(function, torch.randn(2, 3, 3))
+    assert_close(model(a := torch.rand(2, 3, 3) + torch.eye(3).flip(0)), function(a))
+
+
 def test_a_write_through_a_view_without_a_rule_is_refused(loaded):
     def function(x):
         y = x + 1

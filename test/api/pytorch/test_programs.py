@@ -90,6 +90,42 @@ def rotating_by_complex_numbers(wrap):
     return results
 
 
+def filtering_spectra(wrap):
+    def function(x, w):
+        spectrum = torch.fft.rfft2(x, norm="ortho")
+        kept = torch.zeros_like(spectrum)
+        kept[..., :2] = torch.einsum("bif,oif->bof", spectrum[..., :2], w)
+        frames = torch.stft(x[0], 4, 2, window=torch.hann_window(4), return_complex=True)
+        return torch.fft.irfft2(kept, x.shape[1:], norm="ortho"), (1 / (frames + 9)).conj().imag
+
+    function, w, results = wrap(function, fullgraph=True), torch.randn(3, 3, 2) * (1 + 2j), []
+    for n in (8, 7):
+        ys = function(x := torch.randn(2, 3, n, requires_grad=True), w.requires_grad_())
+        results.append((ys, torch.autograd.grad(sum(y.sin().sum() for y in ys), (x, w))))
+    return results
+
+
+def solving_systems(wrap):
+    def function(a, b):
+        lower = torch.linalg.cholesky(a @ a.mT + torch.eye(a.shape[-1]))
+        solutions = torch.linalg.solve(a, b), a.inverse(), torch.cholesky_solve(b[..., None], lower)
+        return *solutions, a.det(), a.mT.det(), a.slogdet()[0] * a.mT.slogdet()[1]
+
+    function, results = wrap(function, fullgraph=True), []
+    for n in (3, 4):
+        a, b = (
+            torch.randn(s, dtype=torch.float64, requires_grad=True) for s in [(2, n, n), (2, n)]
+        )
+        ys = function(a, b)
+        results.append((ys, torch.autograd.grad(sum(y.sin().sum() for y in ys), (a, b))))
+    return results
+
+
+def initialising_by_quantiles(wrap):
+    y = wrap(torch.erfinv)(x := torch.tensor([-0.99, 0, 0.3], requires_grad=True))
+    return y, torch.autograd.grad(y.sum(), x)
+
+
 def taking_a_tangent_inside(wrap):
     function = wrap(lambda x, dx: torch.func.jvp(torch.sin, (x,), (dx,)), fullgraph=True)
     return function(torch.randn(3), torch.randn(3))
@@ -121,6 +157,9 @@ def saving_strides_for_the_backward_pass(wrap):
         scheduling_a_learning_rate,
         counting,
         rotating_by_complex_numbers,
+        filtering_spectra,
+        solving_systems,
+        initialising_by_quantiles,
         taking_a_tangent_inside,
         limiting_embeddings,
         saving_strides_for_the_backward_pass,
@@ -143,6 +182,22 @@ def test_checkpointing_draws_the_same_numbers_again(dynamic):
     assert 150 < first.count_nonzero() < 250 and not first.equal(second)
     for y in (first, second):
         torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], 2 * y)
+
+
+@pytest.mark.parametrize("has_gradient", [False, True])
+@pytest.mark.parametrize(("name", "fault"), [("inv", "singular"), ("cholesky", "positive")])
+def test_a_failed_factorisation_raises_unless_it_gives_its_info(name, fault, has_gradient):
+    a = torch.stack([torch.eye(3), torch.ones(3, 3)]).requires_grad_(has_gradient)
+    with pytest.raises(RuntimeError, match=fault):
+        compiled(getattr(torch.linalg, name), fullgraph=True)(a)
+    quiet = getattr(torch.linalg, f"{name}_ex")
+    assert compiled(quiet, fullgraph=True)(a).info.equal(quiet(a).info)
+
+
+def test_the_storage_under_a_complex_view_is_refused():
+    function = compiled(lambda z: torch.view_as_real(z[1:]).as_strided((2,), (1,), 0) + 1)
+    with pytest.raises(NotImplementedError, match="the storage of a complex"):
+        function(torch.randn(3, dtype=torch.cfloat))
 
 
 def test_a_tangent_from_outside_is_refused():

@@ -9,6 +9,7 @@ from msir.lowering.importers.torch.operators import (
     convolution,
     creation,
     elementwise,
+    fourier,
     indexing,
     losses,
     normalization,
@@ -28,7 +29,7 @@ from msir.lowering.importers.torch.operators import (
 
 __all__ = [
     "activation", "attention", "bags", "complex_numbers", "control", "convolution", "creation",
-    "elementwise", "indexing", "losses", "normalization", "pooling", "products", "random",
-    "recurrent", "reduction", "resizing", "scalars", "scattering", "shape", "sorting", "special",
-    "transformer",
+    "elementwise", "fourier", "indexing", "losses", "normalization", "pooling", "products",
+    "random", "recurrent", "reduction", "resizing", "scalars", "scattering", "shape", "sorting",
+    "special", "transformer",
 ]  # fmt: skip
