@@ -78,6 +78,6 @@ def _take_float16(graph: Graph, name: str, spec: Spec) -> None:
             node._connect(slot, cast, 0)
     graph._outputs = [new if source == old else source for source in graph._outputs or ()]
     desc = data.get_output_desc_y()
-    desc.set_data_type(DataType.DT_FLOAT16)
+    desc.set_data_type(DataType["DT_FLOAT16"])
     data.update_input_desc_x(desc)
     data.update_output_desc_y(desc)
