@@ -7,7 +7,8 @@
 
 `write` exports each program, with fixed shapes and with a free batch axis, and records its results.
 `load` runs those files. `export` writes each program anew, and `read` runs the new files. Where
-MindSpore has no CPU kernel for a program, the results expected are those of its source in msir.
+MindSpore has no CPU kernel for a program, and for those in `EXPORT_ONLY`, the results expected are
+those of its source in msir.
 """
 
 import argparse
@@ -28,6 +29,7 @@ import mindspore as ms
 import numpy as np
 from mindir_programs.cells import CELLS
 from mindir_programs.expressions import BATCHED, EXPRESSIONS, LAYERS, inputs
+from mindir_programs.rare import EXPORT_ONLY, RARE_EXPRESSIONS, RARE_LAYERS
 
 SOURCE = """\
 import mindspore as ms
@@ -53,11 +55,19 @@ class Program(NamedTuple):
     make: Callable[[], Any]
     arguments: list[str]
     is_dynamic: bool = False
+    is_export_only: bool = False
 
     def path(self, folder: Path, suffix: str) -> Path:
         return folder / f"{hashlib.sha256(self.title.encode()).hexdigest()[:10]}.{suffix}"
 
+    def model(self, folder: Path, writer: str) -> Path:
+        """A model whose weights are in a folder of their own has another name."""
+        apart = self.path(folder, f"{writer}_graph.mindir")
+        return apart if apart.exists() else self.path(folder, f"{writer}.mindir")
+
     def network(self) -> Any:
+        if self.is_export_only:
+            ms.set_seed(0)
         net, generator = self.make().set_train(False), np.random.default_rng(0)
         for name, parameter in sorted(net.parameters_and_names()):
             value = generator.uniform(0.5 if "var" in name else -0.5, 0.9, parameter.shape)
@@ -101,10 +111,11 @@ def programs(folder: Path) -> Iterator[Program]:
         return Program(title, partial(made, source), names)
 
     sys.path.append(str(folder))
-    for line in EXPRESSIONS:
+    for line in EXPRESSIONS + RARE_EXPRESSIONS + EXPORT_ONLY:
         for item in ast.parse(f"[{line}]", mode="eval").body.elts:  # type: ignore[attr-defined]
-            yield generated(ast.unparse(item), ast.unparse(item))
-    for layer, arguments in LAYERS:
+            text = ast.unparse(item)
+            yield generated(text, text)._replace(is_export_only=line in EXPORT_ONLY)
+    for layer, arguments in LAYERS + RARE_LAYERS:
         yield generated(layer, f"self.layer({arguments})", layer)
     for cell in CELLS:
         yield Program(cell.__name__, cell, [*inspect.signature(cell.construct).parameters][1:])
@@ -112,6 +123,8 @@ def programs(folder: Path) -> Iterator[Program]:
 
 def write(program: Program, folder: Path) -> str:
     """MindSpore crashes on a few programs. Repeating the command then continues after that one."""
+    if program.is_export_only:
+        return "left to msir"
     if program.path(folder, "tried").exists():
         return "tried before"
     program.path(folder, "tried").touch()
@@ -127,7 +140,7 @@ def write(program: Program, folder: Path) -> str:
 
 
 def compare(program: Program, folder: Path, writer: str) -> str:
-    if not (path := program.path(folder, f"{writer}.mindir")).exists():
+    if not (path := program.model(folder, writer)).exists():
         raise Unavailable
     is_recorded = program.path(folder, "npz").exists()
     expected = np.load(program.path(folder, "npz" if is_recorded else "source.npz")).values()
@@ -141,12 +154,15 @@ def compare(program: Program, folder: Path, writer: str) -> str:
     for actual, wanted in zip(found, expected, strict=True):
         if (actual.dtype, actual.shape) != (wanted.dtype, wanted.shape):
             raise ValueError(f"{actual.dtype}{actual.shape} is not {wanted.dtype}{wanted.shape}")
-        np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-4)
+        if wanted.dtype.kind in "iu":
+            np.testing.assert_array_equal(actual, wanted)
+        else:
+            np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-4)
     return f"agrees with {'MindSpore' if is_recorded else 'the source in msir'}"
 
 
 def record_source(program: Program, folder: Path) -> None:
-    if not program.path(folder, "mindspore.mindir").exists():
+    if not (program.is_export_only or program.model(folder, "mindspore").exists()):
         raise Unavailable
     if not program.path(folder, "npz").exists():
         np.savez(program.path(folder, "source.npz"), *program.results(program.network()))

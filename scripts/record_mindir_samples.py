@@ -15,10 +15,12 @@ from mindir_programs.expressions import inputs
 from mindspore.train import serialization
 
 FIXED = """
-    ChosenLayer CountedByPython Counter Jumps NestedLoops SequentialLoops StateInLoop Structured
-    Writes
+    Analysis ChosenLayer CountedByPython Counter Jumps NestedLoops SequentialLoops StateInLoop
+    Structured Writes
 """.split()  # noqa: SIM905
-FREE = ("Branch", "BranchOnShape", "MintBlock", "Raising", "RangeOverTheBatch", "SmallCnn")
+FREE = """
+    Branch BranchOnShape MintBlock MixedIndices Raising RangeOverTheBatch SmallCnn SteppedWrites
+""".split()  # noqa: SIM905
 
 
 def program_of(name: str) -> Program:

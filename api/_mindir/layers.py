@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 from msir import nn, ops
-from msir._mindir.table import TABLE, primitive, primitives
+from msir._mindir.table import decoded, primitive, primitives, primitives_with_attributes
 from msir.dialects import dtypes as t
 from msir.lowering.importers.core.rules import chosen, unsupported
-from msir.lowering.importers.core.walk import Context
 from msir.lowering.importers.mindir.values import Token
 from msir.mint.nn import functional as F
+from msir.ops.function._regions import deformed_taps
 from msir.runtime.functions.creation import as_shape
 from msir.runtime.functions.resampling import resample
 from msir.runtime.tensor import Tensor
@@ -63,26 +63,50 @@ def max_pool(
     return y, cells.astype(dtype)
 
 
-@TABLE.rule("MaxPoolWithArgmaxV2")
-def max_pool_with_cells(x: Tensor, *, context: Context) -> tuple[Tensor, Tensor]:
-    given = context.node.source.attributes
-    size, stride, pads, dilation = (
-        given[name][-2:] for name in ("kernel_size", "strides", "pads", "dilation")
+def _max_pool_with_cells(
+    x: Tensor,
+    *,
+    kernel_size: Any,
+    strides: Any,
+    pads: Any,
+    dilation: Any,
+    ceil_mode: bool,
+    argmax_type: int,
+) -> tuple[Tensor, Tensor]:
+    y, cells = ops.max_pool2d(
+        x, kernel_size[-2:], strides[-2:], pads[-2:], dilation[-2:], True, ceil_mode
     )
-    y, cells = ops.max_pool2d(x, size, stride, pads, dilation, True, given["ceil_mode"])
-    return y, cells.astype(chosen("argmax_type", given["argmax_type"], {3: t.I32, 4: t.I64}))
+    return y, cells.astype(chosen("argmax_type", argmax_type, {3: t.I32, 4: t.I64}))
 
 
-@TABLE.rule("MaxPool3DWithArgmax")
-def max_pool_3d_with_cells(x: Tensor, *, context: Context) -> tuple[Tensor, Tensor]:
-    given = context.node.source.attributes
-    size, stride, pads, dilation = (
-        given[name][-3:] for name in ("ksize", "strides", "pads", "dilation")
+def _max_pool_with_flat_cells(
+    x: Tensor, *, kernel_size: Any, strides: Any, pad_mode: Any, format: str
+) -> Any:
+    if decoded("pad_mode", pad_mode).lower() != "valid":
+        raise unsupported("MaxPoolWithArgmax with padding")
+    return ops.MaxPoolWithArgmax(kernel_size[1:3], strides[1:3], "valid", format)(x)
+
+
+@primitive("AdaptiveMaxPool3D")
+def adaptive_max_pool_3d(x: Tensor, size: Any) -> tuple[Tensor, Tensor]:
+    y, cells = ops.adaptive_max_pool3d(x, as_shape(size), True)
+    return y, cells.astype(t.I32)
+
+
+def _max_pool_3d_with_cells(
+    x: Tensor,
+    *,
+    ksize: Any,
+    strides: Any,
+    pads: Any,
+    dilation: Any,
+    ceil_mode: bool,
+    argmax_type: str,
+) -> tuple[Tensor, Tensor]:
+    y, cells = ops.max_pool3d(
+        x, ksize[-3:], strides[-3:], pads[-3:], dilation[-3:], ceil_mode, True
     )
-    y, cells = ops.max_pool3d(x, size, stride, pads, dilation, given["ceil_mode"], True)
-    return y, cells.astype(
-        chosen("argmax_type", given["argmax_type"], {"int32": t.I32, "int64": t.I64})
-    )
+    return y, cells.astype(chosen("argmax_type", argmax_type, {"int32": t.I32, "int64": t.I64}))
 
 
 @primitive("ExtractImagePatches")
@@ -92,12 +116,37 @@ def patches(x: Tensor, sizes: Any, strides: Any, rates: Any, same_or_valid: str)
     return y
 
 
-@TABLE.rule("Im2Col")
-def columns(x: Tensor, *, context: Context) -> Tensor:
+def _columns(x: Tensor, *, ksizes: Any, dilations: Any, pads: Any, strides: Any) -> Tensor:
     """Unlike `unfold`, it keeps the channels and the cells of a window on two axes."""
-    given = context.node.source.attributes
-    y = ops.unfold(x, *(given[name] for name in ("ksizes", "dilations", "pads", "strides")))
+    y = ops.unfold(x, ksizes, dilations, pads, strides)
     return y.reshape(x.shape[0], x.shape[1], -1, y.shape[-1])
+
+
+def _deformed(
+    x: Tensor,
+    offsets: Tensor,
+    *,
+    ksize: Any,
+    strides: Any,
+    pads: Any,
+    dilations: Any,
+    deformable_groups: int,
+    modulated: bool,
+    format: str,
+) -> Tensor:
+    """The taps of each window lie side by side, for a convolution whose stride is its size."""
+    if format != "NCHW" or not modulated:
+        raise unsupported("a deformable convolution that is not modulated, or not in NCHW,")
+    taps = deformed_taps(x, offsets, ksize, strides, pads, dilations, deformable_groups)
+    batch, channels, height, width, rows, columns = taps.shape
+    y = taps.transpose(0, 1, 4, 2, 5, 3).reshape(batch, channels, rows * height, columns * width)
+    return y.astype(x.dtype)
+
+
+def _clipped(x: Tensor, limit: Tensor, *, axis: Any) -> Any:
+    if axis != ():
+        raise unsupported("ClipByNorm along some axes only")
+    return nn.ClipByNorm().construct(x, limit)
 
 
 @primitive("Convolution")
@@ -184,5 +233,20 @@ primitives(
         ),
         "MSELossExt": F.mse_loss,
         "L1LossExt": F.l1_loss,
+    }
+)
+
+primitives_with_attributes(
+    {
+        "MaxPoolWithArgmaxV2": _max_pool_with_cells,
+        "MaxPool3DWithArgmax": _max_pool_3d_with_cells,
+        "MaxPoolWithArgmax": _max_pool_with_flat_cells,
+        "Im2Col": _columns,
+        "DeformableOffsets": _deformed,
+        "AffineGrid": lambda theta, size, *, align_corners: ops.affine_grid(
+            theta, as_shape(size), align_corners
+        ),
+        "ChannelShuffle": lambda x, *, group: ops.channel_shuffle(x, group),
+        "ClipByNorm": _clipped,
     }
 )

@@ -1,6 +1,6 @@
 """A MindIR file as a Network."""
 
-from msir._mindir import layers, structure, tensors  # noqa: F401
+from msir._mindir import analysis, indexing, layers, structure, tensors  # noqa: F401
 from msir._mindir.table import TABLE
 from msir.lowering.importers.core.files import FilePath
 from msir.lowering.importers.mindir import reading

@@ -70,7 +70,7 @@ def _is(a: Any, b: Any) -> Any:
     return a == b if isinstance(a, Number) and kind_of(a) is type(b) is bool else a is b
 
 
-def _position(index: Any, length: Any) -> Tensor:
+def position_in(index: Any, length: Any) -> Tensor:
     at, count = as_count(index), as_count(length)
     check((at >= -count) & (at < count), IndexError, "index {0} is not below {1}", at, count)
     return ops.where(at < 0, at + count, at)
@@ -78,7 +78,7 @@ def _position(index: Any, length: Any) -> Tensor:
 
 @primitive("SwitchLayer", "switch_layer")
 def switch_layer(index: Any, layers: Any) -> Any:
-    position, chosen = _position(index, len(layers)), layers[-1]
+    position, chosen = position_in(index, len(layers)), layers[-1]
     for at in reversed(range(len(layers) - 1)):
         chosen = Choice(position == at, layers[at], chosen)
     return chosen
@@ -95,14 +95,14 @@ def make_range(*bounds: Any) -> Any:
 @primitive("TupleGetItem", "RealTupleGetItem", "ListGetItem", "list_getitem")
 def item(sequence: Any, index: Any) -> Any:
     if isinstance(sequence, Progression):
-        return sequence.start + sequence.step * from_tensor(_position(index, sequence.length))
+        return sequence.start + sequence.step * from_tensor(position_in(index, sequence.length))
     if _is_constant(index):
         if sequence[index] is Token.NOT_COMPUTED:
             raise unsupported(f"result {index} of a layer's primitive, which is for its gradient,")
         return sequence[index]
     if any(isinstance(each, Tensor) for each in sequence):
         raise unsupported("choosing a Tensor from a tuple by a computed index")
-    return from_tensor(ops.stack([*map(as_scalar, sequence)])[_position(index, len(sequence))])
+    return from_tensor(ops.stack([*map(as_scalar, sequence)])[position_in(index, len(sequence))])
 
 
 def _items(sequence: Any) -> Any:

@@ -47,7 +47,7 @@ _NOT_FROM_FILES = """
 _CONTEXT = frozenset({"context"})
 
 
-def _decoded(name: str, value: Any) -> Any:
+def decoded(name: str, value: Any) -> Any:
     is_coded = name in _ENUMERATIONS and type(value) is int
     return chosen(name, value, _ENUMERATIONS[name]) if is_coded else value
 
@@ -60,9 +60,9 @@ def _bound(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
         if parameter.kind is parameter.VAR_POSITIONAL:
             positional, supply = positional + supply, []
         elif supply and parameter.kind is parameter.KEYWORD_ONLY:
-            named[name] = _decoded(name, supply.pop(0))
+            named[name] = decoded(name, supply.pop(0))
         elif supply:
-            positional.append(_decoded(name, supply.pop(0)))
+            positional.append(decoded(name, supply.pop(0)))
     if supply:
         raise unsupported(f"this primitive with {len(inputs)} inputs")
     return function(*positional, **named)
@@ -80,7 +80,7 @@ def _attributes(names: Any, given: Mapping[str, Any]) -> dict[str, Any]:
         if (key := name if name in given else _ATTRIBUTE_NAMES.get(name, name)) not in given:
             raise unsupported(f"this primitive without the attribute '{name}'")
         # A file has the padding of a volume for all five axes.
-        found[name] = given[key][-3:] if name == "output_padding" else _decoded(name, given[key])
+        found[name] = given[key][-3:] if name == "output_padding" else decoded(name, given[key])
     return found
 
 
@@ -131,3 +131,18 @@ def primitives(functions: Mapping[str, Callable[..., Any]]) -> None:
     """A key is one or more names."""
     for names, function in functions.items():
         primitive(*names.split())(function)
+
+
+def _call_with_attributes(function: Callable[..., Any], *inputs: Any, context: Context) -> Any:
+    parameters = inspect.signature(function).parameters.values()
+    names = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+    given = context.node.source.attributes
+    if missing := [name for name in names if name not in given]:
+        raise unsupported(f"this primitive without the attribute '{missing[0]}'")
+    return function(*_all_inputs(inputs, context), **{name: given[name] for name in names})
+
+
+def primitives_with_attributes(functions: Mapping[str, Callable[..., Any]]) -> None:
+    """A function takes the inputs, and the attributes that its keyword-only parameters name."""
+    for name, function in functions.items():
+        TABLE.rules[name] = {inf: Rule(partial(_call_with_attributes, function), _CONTEXT)}

@@ -53,6 +53,7 @@ primitives(
         "AddcdivExt": mint.addcdiv,
         "SelectV2": mint.where,
         "MaskedFillScalar": ops.masked_fill,
+        "MaskedScatter": Tensor.masked_scatter,
         "SumExt": mint.sum,
         "MeanExt": mint.mean,
         "ProdExt": mint.prod,

@@ -151,6 +151,80 @@ class IndexedWrites(nn.Cell):
         return z
 
 
+class BatchWrites(nn.Cell):
+    def construct(self, x, y, i):
+        z = x * 2
+        z[1:] = y[1:]
+        z[-1] = 1
+        z[..., 0] = y[..., 1]
+        z[:, :, 1::2, None] = 3
+        z[x.shape[0] - 2 :, 2] = y[0, 0]
+        z[:, i] = y[:, :3]
+        z[i[0] % 2, i[1]] = 7
+        return z
+
+
+class MaskedWrites(nn.Cell):
+    def construct(self, s, i):
+        z = s * 2
+        z[z > 1] = 1
+        z[i[:1] % 2] = s[0]
+        z[...] = z * 3
+        z[:] = z + 1
+        return z
+
+
+class SteppedWrites(nn.Cell):
+    def construct(self, s):
+        z = s * 2
+        z[::2] = s[0]
+        z[None, :, [0, 2]] = 4
+        z[1, ..., 1:] = s[0, 0, 1:]
+        return z
+
+
+class WritesWithNewAxes(nn.Cell):
+    def construct(self, s):
+        z = s * 2
+        z[None, :, 1] = s[None, :, 0]
+        z[:, None, 2:4, None] = s[:, None, :2, None]
+        z[:, 0, True] = s[:, 3:4]
+        z[None, ...] = z + 1
+        return z
+
+
+class MixedIndices(nn.Cell):
+    def construct(self, s, i):
+        return s[:, i, None, ::2], s[::2, i], s[..., i], s[1:, [True, False, True, True, False]]
+
+
+class Analysis(nn.Cell):
+    def construct(self, m, n, w):
+        return (
+            ops.searchsorted(ops.sort(m)[0], n, right=True),
+            ops.median(m, 1),
+            ops.histc(m, 4, -2, 2),
+            ops.diag_embed(m, 1),
+            ops.matrix_power(m[:, :4], 2),
+            ops.cross(m[:, :3], n[:, :3], 1),
+            ops.fold(m[None, :, :4], ms.Tensor([3, 3]), 2),
+            ops.channel_shuffle(w[:1], 2),
+            ops.deformable_conv2d(
+                w[:1], w[..., :2, :2], ops.tile(n[:, 0], (12,)).reshape(1, 12, 2, 2),
+                (2, 2), (1, 1, 1, 1), (0, 0, 0, 0),
+            ),
+        )  # fmt: skip
+
+
+class WritesInLoop(nn.Cell):
+    def construct(self, s):
+        z, at = ops.zeros_like(s), 0
+        while at != s.shape[0]:
+            z[at] = s[: at + 1].sum(0)
+            at += 1
+        return z
+
+
 class InPlaceMethods(nn.Cell):
     def construct(self, m, n):
         z = m + 1
@@ -222,6 +296,20 @@ class Raising(nn.Cell):
         return x + 1
 
 
+class LargeWeights(nn.Cell):
+    """Its weights are over 1 GiB, so they are not in the model's file."""
+
+    def __init__(self):
+        super().__init__()
+        self.table, self.dense = (
+            nn.Embedding(2**22 + 1, 64, embedding_table="zeros"),
+            nn.Dense(64, 3),
+        )
+
+    def construct(self, i):
+        return self.dense(self.table(2**22 - i * 2**20))
+
+
 class WriteToView(nn.Cell):
     def construct(self, m):
         z = m * 2
@@ -236,5 +324,6 @@ CELLS = [
     Raising, SmallCnn, MintBlock, ChosenLayer, SequentialLoops, TrainingNorm,
     Branch, Doubling, NestedLoops, Jumps, EarlyReturn, CountedByPython, OverTheBatch,
     RangeOverTheBatch, BranchOnShape, UnrolledBranches, Counter, StateInLoop, Writes, IndexedWrites,
-    InPlaceMethods, Structured,
+    InPlaceMethods, Structured, BatchWrites, MaskedWrites, WritesInLoop, SteppedWrites,
+    WritesWithNewAxes, MixedIndices, Analysis, LargeWeights,
 ]  # fmt: skip

@@ -130,26 +130,17 @@ def crop_and_resize(
     return f.where(is_inside[..., None], crops, extrapolation_value)
 
 
-def deformable_conv2d(
+def deformed_taps(
     x: Tensor,
-    weight: Tensor,
     offsets: Tensor,
-    kernel_size: Any,
+    kernel: Sequence[int],
     strides: Sequence[int],
     padding: Sequence[int],
-    bias: Tensor | None = None,
-    dilations: Sequence[int] = (1, 1, 1, 1),
-    groups: int = 1,
-    deformable_groups: int = 1,
-    modulated: bool = True,
+    dilations: Sequence[int],
+    deformable_groups: int,
 ) -> Tensor:
-    """A convolution whose taps move. The channels of `offsets` are all x, all y, and all masks."""
-    check_rank(x, 2, "deformable_conv2d")
-    if not modulated or tuple(strides[:2]) != (1, 1) or tuple(dilations[:2]) != (1, 1):
-        raise ValueError("deformable_conv2d needs modulated=True, and steps of 1 on N and C")
-    (batch, channels, *extents), kernel = x.shape, per_axis(kernel_size, 2, "kernel_size")
-    if weight.shape[1:] != (channels // groups, *kernel) or channels % deformable_groups:
-        raise ValueError(f"a weight of shape {weight.shape} does not fit an input of {x.shape}")
+    """What a deformable convolution reads, by image, channel, tap and position."""
+    batch, channels, *extents = x.shape
     spans = [(size - 1) * step + 1 for size, step in zip(kernel, dilations[2:])]
     rows, columns = (
         (extents[at] + sum(padding[2 * at : 2 * at + 2]) - spans[at]) // strides[2 + at] + 1
@@ -170,7 +161,32 @@ def deformable_conv2d(
         down + (ys - padding[0]),
         right + (xs - padding[2]),
     )
-    patches = (read * mask[..., None]).transpose(0, 5, 1, 2, 3, 4)
+    taps = (read * mask[..., None]).transpose(0, 5, 1, 2, 3, 4)
+    return taps.reshape(batch, channels, *kernel, rows, columns)
+
+
+def deformable_conv2d(
+    x: Tensor,
+    weight: Tensor,
+    offsets: Tensor,
+    kernel_size: Any,
+    strides: Sequence[int],
+    padding: Sequence[int],
+    bias: Tensor | None = None,
+    dilations: Sequence[int] = (1, 1, 1, 1),
+    groups: int = 1,
+    deformable_groups: int = 1,
+    modulated: bool = True,
+) -> Tensor:
+    """A convolution whose taps move. The channels of `offsets` are all x, all y, and all masks."""
+    check_rank(x, 2, "deformable_conv2d")
+    if not modulated or tuple(strides[:2]) != (1, 1) or tuple(dilations[:2]) != (1, 1):
+        raise ValueError("deformable_conv2d needs modulated=True, and steps of 1 on N and C")
+    (batch, channels, *_), kernel = x.shape, per_axis(kernel_size, 2, "kernel_size")
+    if weight.shape[1:] != (channels // groups, *kernel) or channels % deformable_groups:
+        raise ValueError(f"a weight of shape {weight.shape} does not fit an input of {x.shape}")
+    patches = deformed_taps(x, offsets, kernel, strides, padding, dilations, deformable_groups)
+    rows, columns = patches.shape[-2:]
     filters = widened(weight).reshape(groups, weight.shape[0] // groups, -1)
     y = filters @ patches.reshape(batch, groups, -1, rows * columns)
     y = y.reshape(batch, weight.shape[0], rows, columns).astype(x.dtype)

@@ -139,6 +139,17 @@ def test_recursion_that_is_no_loop_is_refused(tmp_path):
         net(ms.Tensor(normal(4, 5)))
 
 
+def test_a_median_that_ignores_nan_is_refused(tmp_path):
+    def ignore_nan(model):
+        (median,) = (each for each in model.primitives if each.op_type == "Median")
+        (flag,) = (each for each in median.attribute if each.name == "ignore_nan")
+        flag.i = 1
+
+    net = nn.GraphCell(ms.load(edited(tmp_path, ignore_nan, "Analysis")))
+    with pytest.raises(NotImplementedError, match="a median that ignores NaN"):
+        net(*map(ms.Tensor, recorded("Analysis", 0, "x")))
+
+
 def test_all_unsupported_primitives_are_listed(tmp_path):
     def rename(model):
         for primitive in model.primitives:
