@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from msir.dialects import ge
 from msir.dialects.dtypes import Spec
 from msir.lowering.exporters.air.portable import RESTATEMENTS
+from msir.lowering.exporters.mindir.division import exact_division, is_integer_division
 from msir.lowering.exporters.mindir.writers import WRITERS
 from msir.lowering.exporters.onnx.expansions import expansion
 from msir.lowering.ge_passes.decompose import expand, is_composite
@@ -21,6 +22,7 @@ def has_writer(op: ge.Operator) -> bool:
     return (
         found is not None
         and found.when(op.typed_node())
+        and not is_integer_division(op)
         and not any(y.uses for y in op.results[1:])
     )
 
@@ -35,6 +37,8 @@ def _expanded(op: ge.Operator) -> bool:
     kind, results = type(op), result_specs(op)
     if kind is ge.Contract:
         return rewrite(op, lambda node: node.call(_contraction, results=results))
+    if is_integer_division(op):
+        return rewrite(op, exact_division)
     if is_composite(op.node()):
         expand(op)
         return True

@@ -9,8 +9,8 @@ from msir.lowering.exporters.mindir.builder import Function, Value
 from msir.lowering.exporters.mindir.writers.table import compute_dtype, is_single, where, writer
 
 _SAME = """
-    Add Sub Mul FloorDiv FloorMod Pow Maximum Minimum Neg Abs Sqrt Exp Expm1 Log Log1p Sin Cos Tan
-    Tanh Erf Asin Acos Atan Atan2 Sinh Cosh Asinh Acosh Atanh LeftShift RightShift
+    Add Sub Mul RealDiv FloorDiv FloorMod Pow Maximum Minimum Neg Abs Sqrt Exp Expm1 Log Log1p Sin Cos
+    Tan Tanh Erf Asin Acos Atan Atan2 Sinh Cosh Asinh Acosh Atanh LeftShift RightShift
 """
 _RENAMED = {"Acos": "ACos", "Relu": "ReLU", "Relu6": "ReLU6", "HardSwish": "HSwish"}
 
@@ -19,6 +19,10 @@ _RENAMED = {"Acos": "ACos", "Relu": "ReLU", "Relu6": "ReLU6", "HardSwish": "HSwi
 @writer(ge.Relu, ge.Relu6, ge.Sigmoid, ge.HardSwish, when=is_single)
 def pointwise(b: Function, node: ge.Node, result: Spec) -> Value:
     name = node.operator.__name__
+    if result.dtype is t.U64 and node.operator in (ge.Sub, ge.Neg):
+        # MindSpore has only the signed kernels, which give the same bits.
+        signed = (b.cast(x, t.I64) for x in node.operands)
+        return b.cast(b(name, result.cast(t.I64), *signed), t.U64)
     return b(_RENAMED.get(name, name), result, *node.operands)
 
 
@@ -30,13 +34,6 @@ def comparison(b: Function, node: ge.Node, result: Spec) -> Value:
 @writer(ge.Mod, ge.BitwiseAnd, ge.BitwiseOr, ge.BitwiseXor)
 def pointwise_with_attributes(b: Function, node: ge.Node, result: Spec) -> Value:
     return b(node.operator.__name__, result, *node.operands, attributes={})
-
-
-@writer(ge.RealDiv)
-def divide(b: Function, node: ge.Node, result: Spec) -> Value:
-    if result.dtype.is_integer:
-        return b("TruncateDiv", result, *node.operands, attributes={})
-    return b("RealDiv", result, *node.operands)
 
 
 @writer(ge.Floor, ge.Ceil, ge.Round)
@@ -82,5 +79,8 @@ def running(b: Function, node: ge.Node, result: Spec) -> Value:
 @writer(ge.TopKOrder)
 def top_k_order(b: Function, node: ge.Node, result: Spec) -> Value:
     (x,), attributes = node.operands, {"axis": -1, "descending": bool(node.attrs["largest"])}
+    if x.type.dtype is t.U64:
+        # MindSpore sorts only signed integers. Flipping the top bit keeps the order.
+        x = b.cast(b("Add", x.type, x, b.scalar(2**63, t.U64)), t.I64)
     order = b.item(b("Sort", (x.type, x.type.cast(t.I32)), x, attributes=attributes), 1)
     return b("Slice", result.cast(t.I32), order, (0,) * result.ndim, result.shape)
