@@ -37,7 +37,9 @@ def export(net: Callable[..., Any], *inputs: Any, file_name: str | os.PathLike[s
     """Write `net`, compiled for `inputs`, to `file_name`, which gains `.mindir` if it lacks that."""
     stem, trace = os.fspath(file_name).removesuffix(".mindir"), traced(net, inputs)
     with annotated():
-        model = model_of(trace.module, lambda results: arranged(trace.outline, results))
+        model = model_of(
+            trace.module, lambda results: arranged(trace.outline, results), trace.unseeded
+        )
     warn_of_what_is_fixed(trace)
     (folder := Path(stem).parent).mkdir(parents=True, exist_ok=True)
     if _size(trace.weights) > LARGEST_EMBEDDED:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from msir.dialects.ge.shapes import normal_axis
 from msir.dialects.symbolic import polynomial_of
 from msir.dialects.symbols import declared_symbols, rebind
 from msir.lowering.driver import passes
-from msir.lowering.driver.declarations import declarations_of
+from msir.lowering.driver.declarations import declarations_of, is_placeholder
 from msir.lowering.driver.families import described
 from msir.lowering.driver.variants import Boundary
 from msir.lowering.ge_passes.declare_symbols import DeclareSymbols
@@ -22,6 +23,7 @@ from msir.lowering.ge_passes.foreign import expand_all_foreign
 from msir.lowering.importers.core.rules import unsupported
 from msir.lowering.python.abstract import is_record
 from msir.runtime import compat
+from msir.runtime.functions import creation, random
 from msir.runtime.number import Number, as_scalar
 from msir.runtime.tensor import Tensor, storage_of
 from msir.runtime.tensor.graph import call_for_tensors
@@ -39,6 +41,8 @@ class Trace(NamedTuple):
     """Whether the network sets attributes or changes containers, which no file can do."""
     outline: Any
     """The nesting of what the network returns, for `arranged`."""
+    unseeded: Sequence[str]
+    """The weight that holds the state of the default random stream, unless the program seeded it."""
 
 
 def optimised(module: ModuleOp) -> ModuleOp:
@@ -142,6 +146,19 @@ def warn_of_what_is_fixed(trace: Trace) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
+def _small_size(axis: SymbolicAxis) -> int:
+    """The least size that `axis` admits, preferring one that does not broadcast."""
+    first = max(axis.least, 2)
+    return next(filter(axis.admits, range(first, first + axis.divisor)), axis.least)
+
+
+def _small_example(x: Tensor) -> Tensor:
+    if not isinstance(storage := storage_of(x), Placeholder) or storage.axes is None:
+        return x
+    shape = [n if isinstance(n, int) else _small_size(n) for n in storage.axes]
+    return creation.zeros(shape, x.dtype)
+
+
 def _numbered(count: int) -> list[str]:
     return [f"input_{at}" for at in range(count)]
 
@@ -157,13 +174,15 @@ def traced(
         raise TypeError(f"export takes a Cell or a function, got {net!r}")
 
     outline: Any = None
+    has_returned = is_lowered = False
 
     def flattened(*arguments: Any) -> tuple[Tensor, ...]:
         if compat.is_enabled(compat.Feature.IN_PLACE_OPERATORS):
             # Otherwise `x += y` on an input would give the model an extra output.
             arguments = map_tensors(Tensor.copy, arguments)
-        nonlocal outline
+        nonlocal outline, has_returned
         outline = _outline(result := call_for_tensors(net, *arguments))
+        has_returned = True
         return tuple(_outputs(result))
 
     declared = {at: value for at, _, value in declarations_of(net) if at is not None}
@@ -174,9 +193,18 @@ def traced(
         _with_free_axes(x, axis_names.get(name, {}))
         for name, x in zip(names, tensors_in(signature))
     ]
-    lowered = jit(flattened, input_signature=refilled(signature, free)).lower(*examples)
-    module = lowered.ge
+    compiled = jit(flattened, input_signature=refilled(signature, free))
+    # A network that limits its input's length may raise at a placeholder's hint, so it gets a
+    # second try with small sizes. A fault that does not depend on sizes is raised by that one.
+    has_placeholders = any(map(is_placeholder, tensors_in(examples)))
+    with suppress(Exception) if has_placeholders else nullcontext():
+        module = (lowered := compiled.lower(*examples)).ge
+        is_lowered = has_returned or not has_placeholders
+    if not is_lowered:
+        module = (lowered := compiled.lower(*map_tensors(_small_example, examples))).ge
     interface = lowered._program.interface
     weights = {weight.name: weight.tensor._array() for weight in interface.weights}
+    unseeded = [weight.name for weight in interface.weights if random.is_unseeded(weight.tensor)]
     with annotated():
-        return Trace(optimised(module), weights, free, names, bool(interface.effects), outline)
+        module = optimised(module)
+    return Trace(module, weights, free, names, bool(interface.effects), outline, unseeded)

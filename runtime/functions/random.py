@@ -145,13 +145,17 @@ class _DefaultGenerator(Generator):
     """The stream of every function that is given no seed and no generator."""
 
     def __init__(self) -> None:
-        pass
+        self._is_seeded = False
+
+    def _restart(self, seed: int, state: int | np.uint64) -> None:
+        super()._restart(seed, state)
+        self._is_seeded = True
 
     def _variables(self) -> tuple[Parameter, Parameter]:
         return _default_variables()
 
 
-default_generator: Generator = _DefaultGenerator()
+default_generator = _DefaultGenerator()
 
 
 class State(NamedTuple):
@@ -181,6 +185,11 @@ def _stream(seed: Source) -> Tensor:
     if seed not in _streams:
         _streams[seed] = _new_stream(f"random_state_{seed}", _start(seed))
     return _streams[seed]
+
+
+def is_unseeded(state: Tensor) -> bool:
+    """Whether this is the state of the default stream, and the program has not seeded it."""
+    return not default_generator._is_seeded and state is _stream(None)
 
 
 def host_generator() -> "np.random.Generator":

@@ -1,6 +1,6 @@
 """A `ge` module as the files of a MindIR model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib import metadata
 from typing import Any
 
@@ -8,7 +8,8 @@ from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
-from msir.dialects.dtypes import Array, spec_of_array
+from msir.dialects import dtypes as t
+from msir.dialects.dtypes import Array, Spec, spec_of_array
 from msir.dialects.signature import Slot, entry_function, signature_of
 from msir.dialects.symbolic import ShapeEnv, guarding
 from msir.dialects.symbols import declared_symbols, settle
@@ -32,8 +33,13 @@ def one_or_all(results: Sequence[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def model_of(module: ModuleOp, arrange: Arrange = one_or_all) -> Any:
-    """The message, without the weights' data. `module` has been through `to-ge`, and is rewritten."""
+def model_of(
+    module: ModuleOp, arrange: Arrange = one_or_all, unseeded: Collection[str] = ()
+) -> Any:
+    """The message, without the weights' data. `module` has been through `to-ge`, and is rewritten.
+
+    `unseeded` names the random states that must differ from one load of the file to the next.
+    """
     with compiling(), building(None), guarding(None):
         Inline().apply(Context(), module)
         decompose(module)
@@ -41,11 +47,15 @@ def model_of(module: ModuleOp, arrange: Arrange = one_or_all) -> Any:
         EliminateDeadCode().apply(Context(), module)
         model = Model(metadata.version("msir"))
         b = Function(model, model.proto.graph, "main")
-        _write_main(b, entry_function(module), declared_symbols(module) or ShapeEnv(), arrange)
+        _write_main(
+            b, entry_function(module), declared_symbols(module) or ShapeEnv(), arrange, unseeded
+        )
     return model.proto
 
 
-def _write_main(b: Function, main: func.FuncOp, env: ShapeEnv, arrange: Arrange) -> None:
+def _write_main(
+    b: Function, main: func.FuncOp, env: ShapeEnv, arrange: Arrange, unseeded: Collection[str]
+) -> None:
     slots, result_slots = signature_of(main)
     updated, parameters = {slot.weight for slot in result_slots}, {}
     inputs: list[Value] = []
@@ -57,6 +67,8 @@ def _write_main(b: Function, main: func.FuncOp, env: ShapeEnv, arrange: Arrange)
         parameters[slot.weight] = held = Value(f"{b.name}:{slot.weight}", slot.spec)
         describe(b.proto.parameter.add(name=held.name, ref_key=slot.weight), slot.spec)
         loaded = b("Load", slot.spec, held, Token.MONAD, attributes={})
+        if slot.weight in unseeded:
+            return b("Add", slot.spec, loaded, _entropy(b))
         # A Load shares the Parameter's memory, which the update overwrites.
         return (
             b("TensorMove", slot.spec, loaded, attributes={}) if slot.weight in updated else loaded
@@ -76,6 +88,14 @@ def _write_main(b: Function, main: func.FuncOp, env: ShapeEnv, arrange: Arrange)
                 state = b("UpdateState", Token.MONAD, state, done, attributes={})
         b.checks.append(state)
     b.finish(b.operand(arrange(outputs)))
+
+
+def _entropy(b: Function) -> Value:
+    """A UInt64 from MindSpore's own generator."""
+    bounds = (b.scalar(n, t.I32) for n in (0, t.I32.limits[1]))
+    attributes = {"seed": 0, "seed2": 0, "side_effect_hidden": True}
+    drawn = b("UniformInt", Spec((1,), t.I32), (1,), *bounds, attributes=attributes)
+    return b.cast(b.reshape(drawn, ()), t.U64)
 
 
 def _weight(tensor: Any, weights: Mapping[str, Array]) -> Array:

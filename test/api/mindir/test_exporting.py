@@ -10,6 +10,7 @@ import msir as ms
 from msir import nn, ops
 from msir._mindir import writing
 from msir.lowering.importers.mindir.schema import MESSAGES
+from msir.runtime.functions import random
 from msir.tools import ms_opt
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -118,6 +119,64 @@ def test_a_guard_is_checked():
     assert_close(net(x := normal(5)), x * 2)
     with pytest.raises(ValueError, match="this model needs"):
         net(normal(3))
+
+
+@pytest.mark.parametrize("names_the_size", [False, True])
+def test_a_network_that_raises_for_large_sizes_is_exported_for_small_ones(names_the_size):
+    def limited(x):
+        if x.shape[0] > 4:
+            raise ValueError(f"{x.shape[0]} is too long" if names_the_size else "too long")
+        return x + 1
+
+    net = exported(limited, free())
+    assert_close(net(x := normal(3)), x + 1)
+    with pytest.raises(ValueError, match="this model needs"):
+        net(normal(5))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "function", "formula"),
+    [
+        (np.int64, lambda a, b: a // b, np.floor_divide),
+        (np.int64, lambda a, b: a % b, np.mod),
+        (np.int64, ops.fmod, np.fmod),
+        (np.int32, lambda a, b: a // b, np.floor_divide),
+        (np.uint8, lambda a, b: a % b, np.mod),
+        (np.uint64, lambda a, b: a // b, np.floor_divide),
+        (np.uint64, lambda a, b: a % b, np.mod),
+    ],
+)
+def test_integers_are_divided_exactly(dtype, function, formula):
+    generator = np.random.default_rng(0)
+    drawn = generator.integers(2**64, size=64, dtype=np.uint64) >> np.arange(64, dtype=np.uint64)
+    edges = np.array([0, 1, 3, 2**53 - 1, 2**53 + 1, 2**63 - 1, 2**63], np.uint64)
+    values = np.concatenate([drawn, -drawn, edges, -edges]).astype(dtype)
+    a, b = values[:, None], values[None]
+    with np.errstate(all="ignore"):
+        expected = formula(a, b)
+    np.testing.assert_array_equal(exported(function, a, b)(a, b).asnumpy(), expected, strict=True)
+    # MindSpore's kernels for these round, unlike the reader's.
+    assert not spellings("net.mindir").keys() & {"FloorDiv", "FloorMod", "Mod", "TruncateDiv"}
+
+
+def noise(x):
+    return x + ops.rand(8), ops.randint(0, 1000, (8,)), ops.randperm(8)
+
+
+@pytest.mark.parametrize("seed", [ms.set_seed, ms.manual_seed])
+def test_a_seeded_file_draws_what_the_network_would(seed):
+    seed(3)
+    net = exported(noise, x := ms.Tensor(normal(8)))
+    for _ in range(2):
+        for actual, expected in zip(net(x), noise(x), strict=True):
+            assert_close(actual, expected.asnumpy())
+
+
+def test_an_unseeded_file_draws_anew_after_each_load(monkeypatch):
+    monkeypatch.setattr(random.default_generator, "_is_seeded", False)
+    first = exported(noise, x := ms.Tensor(normal(8)))
+    second = nn.GraphCell(ms.load("net.mindir"))
+    assert first(x)[1].tolist() != second(x)[1].tolist()
 
 
 def test_large_weights_get_a_file_of_their_own(monkeypatch):
