@@ -88,6 +88,9 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         name, kwargs = name_of(op), kwargs or {}
         if op.namespace == "prim":
             return op(*args, **kwargs)
+        if torch.Tag.inplace_view in op.tags:
+            # A node holds its tensor, so this would change what was recorded before.
+            raise Unrecordable(f"{op} changes the metadata of a tensor")
         if op is _ATEN.lift_fresh.default:
             return self._constant(*args)
         # `reshape` and `to` may or may not give a view, and their definitions decide which.
@@ -110,7 +113,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
 
 def _decomposed(op: Any, args: Sequence[Any], kwargs: Any) -> Any:
     """Writes are still in the graph, so the result must alias just what that of `op` would."""
-    if torch.Tag.inplace in op.tags and torch.Tag.inplace_view not in op.tags:
+    if torch.Tag.inplace in op.tags:
         packet, overload = op.__name__.split(".")
         functional = getattr(getattr(_ATEN, packet.removesuffix("_")), overload)
         return args[0].copy_(functional(*args, **kwargs))

@@ -112,6 +112,7 @@ def test_inference_mode_and_channels_last():
     [
         lambda a, b: a.add_(1) * b,
         lambda a, b: (a + 1).unsqueeze_(0) * b,
+        lambda a, b: a @ b.outer(b),
         lambda a, b: torch.add(a, 1, out=b),
         lambda a, b: F.batch_norm(a.expand(2, 3) * 2, b, b.exp(), training=True),
     ],
