@@ -16,7 +16,7 @@ from msir.dialects.literals import is_splat
 from msir.dialects.locations import located
 from msir.dialects.symbolic import estimate, is_static
 from msir.lowering.ge_passes.parts import UPDATES, viewed, whole_of
-from msir.lowering.to_loop import own_kernels, rules
+from msir.lowering.to_loop import own_kernels, rules, splitting
 from msir.lowering.to_loop.batched_scatters import batched_scatter
 from msir.lowering.to_loop.expressions import (
     Element,
@@ -92,6 +92,8 @@ class Plan:
         if not spec.size or (isinstance(op, ge.Const) and not is_splat(node.attrs["value"])):
             self.pinned.add(value)
         elif type(op) in rules.parts:
+            if isinstance(op, ge.ConcatV2) and self._read_from_operands(op, node, demands):
+                return
             if any(map(_is_widely_convolved, demands)):
                 # A padded image is copied anyway, and its windows are read best with channels last.
                 self.pinned.add(value)
@@ -103,9 +105,27 @@ class Plan:
         elif isinstance(op, ge.Const):
             self.pinned.add(value)
         else:
-            part = rules.whole(None, spec.shape)
-            site = self._nest(op, part)
-            site.nest.value = self._expression(op, node, site, part.at)
+            for index in splitting.pieces_of(value, self._must_stay_whole):
+                site = self._nest(op, rules.Part(None, index, index))
+                site.nest.value = self._expression(op, node, site, index)
+
+    def _must_stay_whole(self, value: SSAValue) -> bool:
+        """Each piece of a nest would repeat a row's statistic, or get a thinner register tile."""
+        return value in self._statistics or (value in self._epilogues and value.has_one_use())
+
+    def _read_from_operands(
+        self, op: ge.Operator, node: ge.Node, demands: Sequence[Element]
+    ) -> bool:
+        """Inline a concatenation if no use of it crosses a seam, and return whether that is so."""
+        if op.results[0] in self.pinned or any(x.depth > _DEEPEST_EXPRESSION for x in demands):
+            return False
+        sources = [source for x in demands if (source := splitting.source_of(node, x.index))]
+        if len(sources) < len(demands):
+            return False
+        for demand, source in zip(demands, sources):
+            site = Site(demand.nest, op.location, demand.depth, self._demand)
+            demand.inlined = site.element(*source)
+        return True
 
     def _nest(self, op: Operation, part: rules.Part) -> Site:
         nest = Nest(
