@@ -133,6 +133,7 @@ def calls():
         (aten.concat.default, [x, whole], 1),
         (aten.concatenate.default, [x, x]),
         (aten.contiguous.default, x.T),
+        (aten.copysign.Scalar, x, -0.0),
         (aten.conv2d.padding, image, floats(4, 3, 2, 3), None, [1, 1], "same", [1, 2]),
         (lambda: aten.div.Scalar_mode(whole, -3, rounding_mode="trunc"),),
         (aten.fill.Tensor, x, floats()),

@@ -87,7 +87,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "log2": lambda x: f.log(x) / math.log(2),
     "log10": lambda x: f.log(x) / math.log(10),
     "hypot": hypotenuse,
-    "copysign.Tensor": lambda x, y: f.where(_is_negative(y), -abs(x), abs(x)),
+    "copysign.Scalar copysign.Tensor": lambda x, y: f.where(_is_negative(y), -abs(x), abs(x)),
     "logaddexp": log_add_exp,
     "lerp.Scalar lerp.Tensor": _lerp,
     "mul.Tensor mul.Scalar": f.mul,
