@@ -19,7 +19,7 @@ from msir.runtime.scalars import POINTWISE
 Seams = set[tuple[int, int]]
 """Pairs of an axis and a position on it, at which another operand of a concatenation begins."""
 
-_ELEMENTWISE = (*POINTWISE, ge.SelectV2, ge.Cast)
+_ELEMENTWISE: tuple[type[ge.Operator], ...] = (*POINTWISE, ge.SelectV2, ge.Cast)
 _LEAST_ELEMENTS = 1 << 15
 """Below this, a copy costs less than the kernels of the pieces."""
 _MOST_PIECES = 27
@@ -106,7 +106,7 @@ def _within_slice(value: SSAValue, levels: int) -> Seams | None:
     if not isinstance(op, ge.StridedSlice):
         return None
     runs = ge.StridedSlice.selection(op.node(), _shape(op.operands[0])).runs
-    if not same_shape([run.length for run in runs], shape):
+    if not same_shape(tuple(run.length for run in runs), shape):
         return set()
     seams = Seams()
     for axis, at in _seams_of(op.operands[0], levels - 1):
