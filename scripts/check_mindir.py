@@ -149,7 +149,8 @@ def compare(program: Program, folder: Path, writer: str) -> str:
         return ms.nn.GraphCell(ms.load(str(path)))(*arguments)
 
     # MindSpore cannot call one GraphCell with control flow for two shapes, whoever wrote its file.
-    reloads = program.is_dynamic and writer == "msir"
+    # Any other is loaded once, since loading resets the Parameters that it updates.
+    reloads = program.is_dynamic and writer == "msir" and b"Switch" in path.read_bytes()
     found = program.results(reloading if reloads else ms.nn.GraphCell(ms.load(str(path))))
     for actual, wanted in zip(found, expected, strict=True):
         if (actual.dtype, actual.shape) != (wanted.dtype, wanted.shape):
