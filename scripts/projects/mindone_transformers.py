@@ -38,26 +38,34 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     return float(np.abs(actual - expected).max() / np.abs(expected).max())
 
 
+def greedy_tokens(work: Workspace, dtype: str) -> tuple[str, float]:
+    """Compare them with the cache, without it, and for a padded batch. Also give the logits' error."""
+    script = TOOLS / "greedy_tokens.py"
+    work.run(script, "pytorch", CHAT_MODEL, dtype, "expected.npz", runner=pytorch(work))
+    work.run(script, "mindone", CHAT_MODEL, dtype, "actual.npz")
+    actual, expected = (np.load(work.folder / f"{name}.npz") for name in ("actual", "expected"))
+    tokens = [name for name in expected if name.endswith("tokens")]
+    for name in tokens:
+        if not np.array_equal(actual[name], expected[name]):
+            raise Failure(f"the {name} are {actual[name]}, not {expected[name]}")
+    error = max(
+        relative_error(actual[name], expected[name]) for name in expected if name not in tokens
+    )
+    count = sum(expected[name].size for name in tokens)
+    return f"{count} equal tokens, logits within {error:.1g}", error
+
+
 @project("mindone")
 def smollm2(work: Workspace) -> str:
-    """Greedy tokens with the cache, without it, and for a padded batch, in two precisions."""
-    reference, script, summaries = pytorch(work), TOOLS / "greedy_tokens.py", []
-    for dtype in ("float32", "bfloat16"):
-        work.run(script, "pytorch", CHAT_MODEL, dtype, "expected.npz", runner=reference)
-        work.run(script, "mindone", CHAT_MODEL, dtype, "actual.npz")
-        actual, expected = (np.load(work.folder / f"{name}.npz") for name in ("actual", "expected"))
-        tokens = [name for name in expected if name.endswith("tokens")]
-        for name in tokens:
-            if not np.array_equal(actual[name], expected[name]):
-                raise Failure(f"the {dtype} {name} are {actual[name]}, not {expected[name]}")
-        error = max(
-            relative_error(actual[name], expected[name]) for name in expected if name not in tokens
-        )
-        if dtype == "float32" and not error < TOLERANCE:
-            raise Failure(f"the float32 logits differ from PyTorch's by {error:.1g}")
-        count = sum(expected[name].size for name in tokens)
-        summaries.append(f"{count} equal tokens in {dtype}, logits within {error:.1g}")
-    return "; ".join(summaries)
+    summary, error = greedy_tokens(work, "float32")
+    if not error < TOLERANCE:
+        raise Failure(f"the logits differ from PyTorch's by {error:.1g}")
+    return summary
+
+
+@project("mindone")
+def smollm2_bfloat16(work: Workspace) -> str:
+    return greedy_tokens(work, "bfloat16")[0]
 
 
 @project("mindone")

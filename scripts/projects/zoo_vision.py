@@ -100,7 +100,8 @@ def face_quality(work: Workspace) -> str:
         (work.folder / "data" / name).with_suffix(".txt").write_text(" ".join(truth))
         rows.append("\t".join([f"data/{name}", *truth]))
     (work.folder / "labels.txt").write_text("\n".join(rows))
-    schedule = dict(per_batch_size=4, max_epoch=8, log_interval=1, ckpt_interval=16)
+    # The project's own rate is for batches of 256, and makes the loss of four pictures oscillate.
+    schedule = dict(per_batch_size=4, max_epoch=8, lr=0.001, log_interval=1, ckpt_interval=16)
     log = work.run("train.py", device_target="CPU", train_label_file="labels.txt", **schedule)
     error = work.evaluate(
         "MAE of elur:",
