@@ -43,7 +43,10 @@ class Vectorize(TargetPass):
 
 
 def _give_lanes(op: loop.Loop, vector_axis: SSAValue, target: Target) -> None:
-    lanes = at_most(target.register_lanes(op) * _accumulators(op, target), extent_of(vector_axis))
+    registers = max(
+        _accumulators(op, target), _registers_of_a_gathered_row(op, vector_axis, target)
+    )
+    lanes = at_most(target.register_lanes(op) * registers, extent_of(vector_axis))
     order = [*(v for v in op.variables if v is not vector_axis), vector_axis]
     along = _transposed_with(op, vector_axis, lanes, target)
     counts = [lanes if variable is along else 1 for variable in order]
@@ -89,6 +92,15 @@ def _accumulators(op: loop.Loop, target: Target) -> int:
     needs_registers = any(inner.name in ("loop.exp", "loop.log", "loop.tanh") for inner in ops)
     count = target.vectorizing.accumulators
     return count // 2 if needs_registers or len(ops) > target.vectorizing.short_body else count
+
+
+def _registers_of_a_gathered_row(op: loop.Loop, vector_axis: SSAValue, target: Target) -> int:
+    """Each iteration loads and clamps the row's number again, which costs more than a short body."""
+    count = target.vectorizing.gathered_row_registers
+    is_short = not inner_loops(op) and len(op.body.ops) <= target.vectorizing.short_body
+    is_wide = likely_extent(vector_axis) >= 2 * count * target.register_lanes(op)
+    gathers = any(x.is_computed and x.offset[vector_axis] == 1 for x in loop.accesses(op))
+    return count if is_short and is_wide and gathers else 1
 
 
 def _best(op: loop.Loop, target: Target) -> tuple[float, Choice]:

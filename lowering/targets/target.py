@@ -91,6 +91,8 @@ class Vectorizing:
     """So many evaluations of a function such as `exp` hide its latency, even if constants spill."""
     accumulators: int = 4
     """Independent totals hide the latency of addition. A long body takes half as many."""
+    gathered_row_registers: int = 4
+    """How many registers of a gathered row one iteration of a short body takes."""
     least_masked_terms: int = 16
     """A shorter reduction costs no more than testing its mask."""
     least_lanes_to_branch: int = 16

@@ -24,3 +24,14 @@ func.func @a_scalar_gets_no_lanes(%x: tensor<f32>) -> tensor<f32> {
   %y = ge.Exp(x = %x) : tensor<f32>
   func.return %y : tensor<f32>
 }
+
+// CHECK-LABEL: @a_gathered_row_is_copied_several_registers_at_a_time
+// CHECK: loop.parallel (%{{.*}}) in [50, 256] lanes 32
+// CHECK: loop.parallel (%{{.*}}) in [50, 40] lanes 8
+func.func @a_gathered_row_is_copied_several_registers_at_a_time(
+    %wide: tensor<100x256xf32>, %narrow: tensor<100x40xf32>, %rows: tensor<50x1xi64>
+) -> (tensor<50x256xf32>, tensor<50x40xf32>) {
+  %y = ge.GatherNd(x = %wide, indices = %rows) : tensor<50x256xf32>
+  %z = ge.GatherNd(x = %narrow, indices = %rows) : tensor<50x40xf32>
+  func.return %y, %z : tensor<50x256xf32>, tensor<50x40xf32>
+}
