@@ -107,12 +107,15 @@ def coordinates(mask: Tensor) -> list[Tensor]:
 def _true_positions(mask: Tensor) -> Any:
     """Stream compaction. The false elements all go to a spare last place."""
     flags = mask.reshape(mask.size)
-    ones = flags.astype(t.I64)
-    count = extents.bind(ones.sum(), mask.size)
-    places = arithmetic.where(flags, dispatch.apply(ge.Cumsum, ones, 0) - 1, count)
-    blank = extents.tensor_of(0).broadcast_to((count + 1,))
-    filled = dispatch.apply(ge.TensorScatterUpdate, blank, places.expand_dims(1), _iota(mask.size))
-    return contents(filled[:count])
+    count = extents.bind(flags.astype(t.I64).sum(), mask.size)
+    # The passes below are bound by memory, so they count in the narrowest type that fits.
+    dtype = t.I32 if known_at_most(mask.size, t.I32.limits[1]) else t.I64
+    spare = extents.tensor_of(count).astype(dtype)
+    places = arithmetic.where(flags, dispatch.apply(ge.Cumsum, flags.astype(dtype), 0) - 1, spare)
+    blank = extents.tensor_of(0).astype(dtype).broadcast_to((count + 1,))
+    positions = _iota(mask.size).astype(dtype)
+    filled = dispatch.apply(ge.TensorScatterUpdate, blank, places.expand_dims(1), positions)
+    return contents(filled[:count].astype(t.I64))
 
 
 @dataclass(frozen=True, eq=False)
