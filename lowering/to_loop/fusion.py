@@ -30,7 +30,7 @@ from msir.lowering.to_loop.expressions import (
 )
 from msir.lowering.to_loop.widening import Widenings
 from msir.runtime.operators.indexing import SCATTERS
-from msir.runtime.scalars import POINTWISE, REDUCTIONS
+from msir.runtime.scalars import REDUCTIONS
 
 _DEEPEST_EXPRESSION = 64
 _MOST_ELEMENTS = 256
@@ -329,7 +329,7 @@ def _epilogues(ops: Sequence[Operation]) -> set[SSAValue]:
     for op in ops:
         if isinstance(op, ge.Contract):
             found.add(op.results[0])
-        elif type(op) in POINTWISE or isinstance(op, ge.SelectV2 | ge.Cast):
+        elif isinstance(op, rules.ELEMENTWISE):
             shape = spec_of(op.result_types[0]).shape
             products = (x for x in op.operands if x in found and x.has_one_use())
             if any(spec_of(x.type).shape == shape for x in products):

@@ -49,6 +49,7 @@ VIEWS = (
 )
 """Operators that only transform indices, so inlining them is free."""
 
+ELEMENTWISE: tuple[type[ge.Operator], ...] = (*POINTWISE, ge.SelectV2, ge.Cast)
 
 _LARGE = 1 << 15
 """From this many elements on, an extra kernel costs less than writing most of them twice."""
@@ -301,11 +302,18 @@ def _border(x: SSAValue, shape: Shape, box: Shape, begin: Sequence[int]) -> Iter
                 yield Part(x, at, at)
 
 
+def joined(concatenation: ge.Node) -> tuple[int, list[tuple[SSAValue, int]]]:
+    """The axis of a concatenation, and each operand with the position at which it starts."""
+    operands = concatenation.inputs["x"]
+    axis = normal_axis(concatenation.inputs["concat_dim"], len(_shape(operands[0])))
+    return axis, [*zip(operands, accumulate((_shape(x)[axis] for x in operands), initial=0))]
+
+
 @parts(ge.ConcatV2)
-def concat(x: Sequence[SSAValue], concat_dim: Axes, result: Spec) -> list[Part]:
-    axis = normal_axis(concat_dim, result.ndim)
+def concat(node: ge.Node) -> list[Part]:
+    axis, operands = joined(node)
     found = []
-    for operand, start in zip(x, accumulate((_shape(operand)[axis] for operand in x), initial=0)):
+    for operand, start in operands:
         index = index_over(_shape(operand), 0)
         found.append(
             Part(operand, index, [at + (start if a == axis else 0) for a, at in enumerate(index)])

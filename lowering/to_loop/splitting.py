@@ -4,22 +4,20 @@ Each piece then reads within one operand, so a rolled or rotated tensor is never
 """
 
 from collections.abc import Callable
-from itertools import accumulate, pairwise, product
+from itertools import pairwise, product
 from math import prod
 
 from xdsl.ir import SSAValue
 
 from msir.dialects import ge
 from msir.dialects.dtypes import Shape, spec_of
-from msir.dialects.ge.shapes import normal_axis
 from msir.dialects.symbolic import is_static, known_at_most, same_shape
 from msir.lowering.to_loop.expressions import Index, index_over, likely_size
-from msir.runtime.scalars import POINTWISE
+from msir.lowering.to_loop.rules import ELEMENTWISE, joined
 
 Seams = set[tuple[int, int]]
 """Pairs of an axis and a position on it, at which another operand of a concatenation begins."""
 
-_ELEMENTWISE: tuple[type[ge.Operator], ...] = (*POINTWISE, ge.SelectV2, ge.Cast)
 _LEAST_ELEMENTS = 1 << 15
 """Below this, a copy costs less than the kernels of the pieces."""
 _MOST_PIECES = 27
@@ -31,16 +29,9 @@ def _shape(value: SSAValue) -> Shape:
     return spec_of(value.type).shape
 
 
-def _operands(node: ge.Node) -> tuple[int, list[tuple[SSAValue, int]]]:
-    """The axis of a concatenation, and each operand with the position at which it starts."""
-    operands = node.inputs["x"]
-    axis = normal_axis(node.inputs["concat_dim"], len(_shape(operands[0])))
-    return axis, [*zip(operands, accumulate((_shape(x)[axis] for x in operands), initial=0))]
-
-
 def source_of(concatenation: ge.Node, index: Index) -> tuple[SSAValue, Index] | None:
     """The operand that has the elements at `index`, if one has them all, and their index in it."""
-    axis, operands = _operands(concatenation)
+    axis, operands = joined(concatenation)
     least, greatest = index[axis].bounds(lambda variable: variable.extent)
     for operand, start in operands:
         end = start + _shape(operand)[axis]
@@ -74,14 +65,14 @@ def _seams_under(root: SSAValue, must_stay_whole: Callable[[SSAValue], bool]) ->
             continue
         if isinstance(op, ge.ConcatV2):
             seams |= _seams_of(value, len(shape))
-        elif isinstance(op, _ELEMENTWISE) and (value is root or _may_be_fused(value)):
+        elif isinstance(op, ELEMENTWISE) and (value is root or _may_be_fused(value)):
             pending += [x for x in op.operands if x not in seen]
             seen.update(op.operands)
     return seams
 
 
 def _may_be_fused(value: SSAValue) -> bool:
-    return all(isinstance(use.operation, _ELEMENTWISE) for use in value.uses)
+    return all(isinstance(use.operation, ELEMENTWISE) for use in value.uses)
 
 
 def _seams_of(value: SSAValue, levels: int) -> Seams:
@@ -89,7 +80,7 @@ def _seams_of(value: SSAValue, levels: int) -> Seams:
     op, shape = value.owner, _shape(value)
     if not isinstance(op, ge.ConcatV2) or not levels:
         return set()
-    axis, operands = _operands(op.node())
+    axis, operands = joined(op.node())
     seams = Seams()
     for operand, start in operands:
         if not is_static((start, shape[axis])) or (inner := _within_slice(operand, levels)) is None:
